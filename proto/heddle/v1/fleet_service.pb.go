@@ -556,7 +556,10 @@ type EnrolRequest struct {
 	CertificateRequest []byte `protobuf:"bytes,2,opt,name=certificate_request,json=certificateRequest,proto3" json:"certificate_request,omitempty"`
 	Name               string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// The caller is a runner. A token of the wrong kind is refused unspent.
-	Runner        bool `protobuf:"varint,4,opt,name=runner,proto3" json:"runner,omitempty"`
+	Runner bool `protobuf:"varint,4,opt,name=runner,proto3" json:"runner,omitempty"`
+	// The name is only a default: if a runner has it, a number is added.
+	// Otherwise the caller replaces an offline runner of that name.
+	NameIsDefault bool `protobuf:"varint,5,opt,name=name_is_default,json=nameIsDefault,proto3" json:"name_is_default,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -619,11 +622,19 @@ func (x *EnrolRequest) GetRunner() bool {
 	return false
 }
 
+func (x *EnrolRequest) GetNameIsDefault() bool {
+	if x != nil {
+		return x.NameIsDefault
+	}
+	return false
+}
+
 type EnrolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In DER.
 	Certificate   []byte     `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	Kind          CallerKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
+	Name          string     `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -672,6 +683,13 @@ func (x *EnrolResponse) GetKind() CallerKind {
 	return CallerKind_CALLER_KIND_UNSPECIFIED
 }
 
+func (x *EnrolResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 var File_heddle_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_fleet_service_proto_rawDesc = "" +
@@ -710,15 +728,17 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x13CreateTokenResponse\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.heddle.v1.TokenR\x05token\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1c\n" +
-	"\taddresses\x18\x03 \x03(\tR\taddresses\"\x83\x01\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\"\xab\x01\n" +
 	"\fEnrolRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
-	"\x06runner\x18\x04 \x01(\bR\x06runner\"\\\n" +
+	"\x06runner\x18\x04 \x01(\bR\x06runner\x12&\n" +
+	"\x0fname_is_default\x18\x05 \x01(\bR\rnameIsDefault\"p\n" +
 	"\rEnrolResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12)\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind2\xd6\x03\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\xd6\x03\n" +
 	"\fFleetService\x12R\n" +
 	"\rGetController\x12\x1f.heddle.v1.GetControllerRequest\x1a .heddle.v1.GetControllerResponse\x12L\n" +
 	"\vListRunners\x12\x1d.heddle.v1.ListRunnersRequest\x1a\x1e.heddle.v1.ListRunnersResponse\x12I\n" +

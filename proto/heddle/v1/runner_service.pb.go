@@ -337,7 +337,10 @@ type Hello struct {
 	// A lease that is not listed never started.
 	Attempts []string `protobuf:"bytes,11,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// The runner serves only this run, and is dismissed when it ends.
-	OnlyRun       string `protobuf:"bytes,12,opt,name=only_run,json=onlyRun,proto3" json:"only_run,omitempty"`
+	OnlyRun string `protobuf:"bytes,12,opt,name=only_run,json=onlyRun,proto3" json:"only_run,omitempty"`
+	// Counts this incarnation's streams. A Hello that was delayed behind a later
+	// one would not list the later stream's leases, so it is refused.
+	StreamNumber  uint64 `protobuf:"varint,13,opt,name=stream_number,json=streamNumber,proto3" json:"stream_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -454,6 +457,13 @@ func (x *Hello) GetOnlyRun() string {
 		return x.OnlyRun
 	}
 	return ""
+}
+
+func (x *Hello) GetStreamNumber() uint64 {
+	if x != nil {
+		return x.StreamNumber
+	}
+	return 0
 }
 
 type Welcome struct {
@@ -1725,7 +1735,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x03ack\x18\x05 \x01(\v2\x14.heddle.v1.ResultAckH\x00R\x03ack\x12>\n" +
 	"\rresolve_paths\x18\x06 \x01(\v2\x17.heddle.v1.ResolvePathsH\x00R\fresolvePaths\x124\n" +
 	"\tdismissal\x18\a \x01(\v2\x14.heddle.v1.DismissalH\x00R\tdismissalB\t\n" +
-	"\amessage\"\xd5\x03\n" +
+	"\amessage\"\xfa\x03\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1740,7 +1750,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06health\x18\n" +
 	" \x01(\v2\x11.heddle.v1.HealthR\x06health\x12\x1a\n" +
 	"\battempts\x18\v \x03(\tR\battempts\x12\x19\n" +
-	"\bonly_run\x18\f \x01(\tR\aonlyRun\x1a9\n" +
+	"\bonly_run\x18\f \x01(\tR\aonlyRun\x12#\n" +
+	"\rstream_number\x18\r \x01(\x04R\fstreamNumber\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x01\n" +

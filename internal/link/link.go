@@ -1,0 +1,84 @@
+// Package link owns how Heddle's parts connect: the settings that both ends of
+// a connection must share, and a member's identity.
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+)
+
+const (
+	// Protocol is the version of the runner's stream.
+	Protocol uint32 = 1
+	// InlineLimit is the size up to which a log or an answer travels inside a result.
+	InlineLimit = 4096
+
+	// maxMessage leaves room for the largest single item: a result with every
+	// artifact receipt, or a lease with the longest prompt.
+	maxMessage = 32 << 20
+
+	// A server hangs up on a client that pings more often than it allows, so
+	// the two are set together.
+	pingEvery    = 20 * time.Second
+	pingAtMost   = 10 * time.Second
+	pingPatience = 10 * time.Second
+)
+
+// ServerOptions returns the controller's half of the shared settings.
+func ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: pingPatience}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAtMost, PermitWithoutStream: true}),
+	}
+}
+
+func dialOptions(more ...grpc.DialOption) []grpc.DialOption {
+	return append(more,
+		// A host's proxy is there for its models and packages, not for its own network.
+		grpc.WithNoProxy(),
+		// An open connection is what keeps a laptop's controller alive.
+		grpc.WithIdleTimeout(0),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingPatience, PermitWithoutStream: true}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+	)
+}
+
+// DialSocket connects to a controller's Unix socket, whose file permission is
+// its only guard.
+func DialSocket(path string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///controller", dialOptions(
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		}),
+	)...)
+}
+
+// dialTLS connects to the first of addresses that answers.
+func dialTLS(addresses []string, config *tls.Config) (*grpc.ClientConn, error) {
+	var state resolver.State
+	for _, address := range addresses {
+		state.Addresses = append(state.Addresses, resolver.Address{Addr: address})
+	}
+	list := manual.NewBuilderWithScheme("heddle")
+	list.InitialState(state)
+	return grpc.NewClient("heddle:///controller", dialOptions(
+		grpc.WithResolvers(list),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
+	)...)
+}

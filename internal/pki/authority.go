@@ -1,0 +1,134 @@
+// Package pki owns the controller's certificate authority, the keys of those
+// who join it, and the format of join tokens.
+package pki
+
+import (
+	"crypto"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/disk"
+)
+
+// ServerName is in every controller's certificate. Trust comes from the pinned
+// authority, so a controller can change its address and keep its runners.
+const ServerName = "controller.heddle.invalid"
+
+const (
+	authorityLifetime = 20 * 365 * 24 * time.Hour
+	memberLifetime    = 2 * 365 * 24 * time.Hour
+	// backdate lets a host whose clock is behind accept a new certificate.
+	backdate = 7 * 24 * time.Hour
+)
+
+// Authority signs the certificates of one controller and its members.
+type Authority struct {
+	cert *x509.Certificate
+	key  crypto.PrivateKey
+}
+
+// OpenAuthority loads the authority in file, and makes one if there is no file.
+func OpenAuthority(file string, now time.Time) (*Authority, error) {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		if data, err = newAuthority(now); err == nil {
+			err = disk.WriteFile(file, data, 0o600)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the certificate authority: %w", err)
+	}
+	pair, err := tls.X509KeyPair(data, data)
+	if err != nil {
+		return nil, fmt.Errorf("the certificate authority %s is damaged: %w; restore it, or remove it and join every runner and user again", file, err)
+	}
+	return &Authority{cert: pair.Leaf, key: pair.PrivateKey}, nil
+}
+
+func newAuthority(now time.Time) ([]byte, error) {
+	key := NewKey()
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Heddle authority " + rand.Text()[:8]},
+		NotBefore:             now.Add(-backdate),
+		NotAfter:              now.Add(authorityLifetime),
+		KeyUsage:              x509.KeyUsageCertSign,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	return append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
+}
+
+// NewKey returns a fresh private key.
+func NewKey() ed25519.PrivateKey {
+	seed := make([]byte, ed25519.SeedSize)
+	rand.Read(seed)
+	return ed25519.NewKeyFromSeed(seed)
+}
+
+// Digest is what a join token pins.
+func (a *Authority) Digest() digest.Digest { return digest.Of(a.cert.Raw) }
+
+// ServerTLS returns the controller's side of mutual TLS. A client certificate
+// is optional at this level, because enrolment is how one is got.
+func (a *Authority) ServerTLS(now time.Time) (*tls.Config, error) {
+	key := NewKey()
+	cert, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		DNSNames:    []string{ServerName},
+		NotBefore:   now.Add(-backdate),
+		NotAfter:    a.cert.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, a.cert, key.Public(), a.key)
+	if err != nil {
+		return nil, fmt.Errorf("sign the controller's certificate: %w", err)
+	}
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{cert, a.cert.Raw}, PrivateKey: key}},
+		ClientAuth:   tls.VerifyClientCertIfGiven,
+		ClientCAs:    Pool(a.cert),
+	}, nil
+}
+
+// SignMember returns a client certificate in DER. It proves only the key:
+// what its holder may do is in the controller's records.
+func (a *Authority) SignMember(name string, key crypto.PublicKey, now time.Time) ([]byte, error) {
+	return x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: name},
+		NotBefore:   now.Add(-backdate),
+		NotAfter:    now.Add(memberLifetime),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, a.cert, key, a.key)
+}
+
+// MemberID names the holder of a public key, given as a SubjectPublicKeyInfo.
+func MemberID(publicKeyInfo []byte) string { return digest.Of(publicKeyInfo).String() }
+
+// Pool returns a pool that trusts only authority.
+func Pool(authority *x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(authority)
+	return pool
+}
