@@ -295,9 +295,17 @@ type Snapshot struct {
 	// The root Tree, in hex.
 	TreeSha256 string `protobuf:"bytes,1,opt,name=tree_sha256,json=treeSha256,proto3" json:"tree_sha256,omitempty"`
 	// The commit that was checked out, if any.
-	BaseCommit    string `protobuf:"bytes,2,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BaseCommit string `protobuf:"bytes,2,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	// Where the workspace lies in its repository. Empty at the top.
+	Subfolder []byte `protobuf:"bytes,3,opt,name=subfolder,proto3" json:"subfolder,omitempty"`
+	// The ignore rules that apply from outside the tree, as one ignore file, in
+	// hex. Empty if there are none.
+	IgnoreSha256 string `protobuf:"bytes,4,opt,name=ignore_sha256,json=ignoreSha256,proto3" json:"ignore_sha256,omitempty"`
+	// The paths that may differ from base_commit, each ended by a NUL, in hex.
+	// Empty if there are none.
+	UncommittedSha256 string `protobuf:"bytes,5,opt,name=uncommitted_sha256,json=uncommittedSha256,proto3" json:"uncommitted_sha256,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -340,6 +348,27 @@ func (x *Snapshot) GetTreeSha256() string {
 func (x *Snapshot) GetBaseCommit() string {
 	if x != nil {
 		return x.BaseCommit
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSubfolder() []byte {
+	if x != nil {
+		return x.Subfolder
+	}
+	return nil
+}
+
+func (x *Snapshot) GetIgnoreSha256() string {
+	if x != nil {
+		return x.IgnoreSha256
+	}
+	return ""
+}
+
+func (x *Snapshot) GetUncommittedSha256() string {
+	if x != nil {
+		return x.UncommittedSha256
 	}
 	return ""
 }
@@ -426,12 +455,15 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\x0eChangesetEntry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12.\n" +
 	"\x06before\x18\x02 \x01(\v2\x16.heddle.v1.FileVersionR\x06before\x12,\n" +
-	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\"L\n" +
+	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\"\xbe\x01\n" +
 	"\bSnapshot\x12\x1f\n" +
 	"\vtree_sha256\x18\x01 \x01(\tR\n" +
 	"treeSha256\x12\x1f\n" +
 	"\vbase_commit\x18\x02 \x01(\tR\n" +
-	"baseCommit\"`\n" +
+	"baseCommit\x12\x1c\n" +
+	"\tsubfolder\x18\x03 \x01(\fR\tsubfolder\x12#\n" +
+	"\rignore_sha256\x18\x04 \x01(\tR\fignoreSha256\x12-\n" +
+	"\x12uncommitted_sha256\x18\x05 \x01(\tR\x11uncommittedSha256\"`\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +
