@@ -1,0 +1,8 @@
+package tools
+
+var opencode = family{
+	name:          "opencode",
+	prefix:        "OPENCODE_",
+	configNames:   []string{"opencode.json", "opencode.jsonc"},
+	configFolders: []string{".opencode"},
+}

@@ -1,0 +1,158 @@
+package supervise
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// family is this process's supervisors. Its lock keeps a search for orphans
+// from meeting one that is not yet listed.
+var family = struct {
+	sync.Mutex
+	supervisors map[int]bool
+}{supervisors: map[int]bool{}}
+
+// process is a supervisor as its parent sees it.
+type process struct {
+	cmd  *exec.Cmd
+	wire *wire
+	// replies is closed when the supervisor has gone.
+	replies chan reply
+	born    uint64
+	notice  string
+}
+
+func spawn(post string) (*process, error) {
+	program, err := ownProgram()
+	if err != nil {
+		return nil, err
+	}
+	adoptOrphans()
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	p := &process{replies: make(chan reply, 1)}
+	if p.wire, err = newWire(ours); err != nil {
+		return nil, err
+	}
+	files := []*os.File{theirs}
+	if post != "" {
+		notice, err := postNotice(post)
+		if err != nil {
+			p.wire.conn.Close()
+			return nil, err
+		}
+		defer notice.Close()
+		p.notice, files = notice.Name(), append(files, notice)
+	}
+	p.cmd = &exec.Cmd{
+		Path: program,
+		Args: []string{filepath.Base(os.Args[0]), supervisorArgument},
+		// It mostly waits, and idle threads would spin on the tasks' cores. Under
+		// the race detector it would also linger for a second when it leaves.
+		Env:         []string{supervisorVariable + "=" + p.notice, "GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"},
+		Dir:         "/",
+		ExtraFiles:  files,
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := p.enlist(); err != nil {
+		p.wire.conn.Close()
+		removeNotice(p.notice)
+		return nil, err
+	}
+	go p.receive()
+	return p, nil
+}
+
+func (p *process) enlist() error {
+	family.Lock()
+	defer family.Unlock()
+	if err := p.cmd.Start(); err != nil {
+		return err
+	}
+	family.supervisors[p.cmd.Process.Pid] = true
+	p.born = birth(p.cmd.Process.Pid)
+	return nil
+}
+
+func (p *process) send(r request, files ...*os.File) error {
+	// A suspended supervisor stops reading.
+	if err := p.wire.conn.SetWriteDeadline(time.Now().Add(killPatience)); err != nil {
+		return err
+	}
+	err := send(p.wire, r, files...)
+	if err != nil {
+		_ = p.cmd.Process.Kill() // Half a message has spoiled the wire.
+	}
+	return err
+}
+
+func (p *process) receive() {
+	defer close(p.replies)
+	for {
+		var answer reply
+		if p.wire.decoder.Decode(&answer) != nil {
+			return
+		}
+		p.replies <- answer
+	}
+}
+
+// end waits for a supervisor that is idle or dead, ends the orphans that it
+// left to this process, and reports whether all are gone.
+func (p *process) end(grace time.Duration) bool {
+	p.wire.conn.Close()
+	for range p.replies {
+	}
+	impatience := time.AfterFunc(answerPatience, func() { _ = p.cmd.Process.Kill() })
+	clean := p.cmd.Wait() == nil
+	impatience.Stop()
+	family.Lock()
+	delete(family.supervisors, p.cmd.Process.Pid)
+	family.Unlock()
+
+	gone := clean || endTree(orphans{since: p.born}, grace)
+	removeNotice(p.notice)
+	return gone && hasSubreapers
+}
+
+// orphans are the trees that dead supervisors left to this process.
+//
+// They are told from children that os/exec is waiting for by their session: no
+// descendant of a supervisor can enter ours. A child that the program itself put
+// in a new session, after the supervisor started, would be mistaken for one.
+type orphans struct{ since uint64 }
+
+func (o orphans) members() (roots, all []entry) {
+	family.Lock()
+	defer family.Unlock()
+	return o.find()
+}
+
+func (o orphans) find() (roots, all []entry) {
+	self, session := os.Getpid(), ownSession()
+	return descend(listProcesses(), func(e entry) bool {
+		return hasSubreapers && e.parent == self && e.session != session && e.born >= o.since && !family.supervisors[e.pid]
+	})
+}
+
+// gone can trust an empty list: a child stays in it, if only as a zombie, until
+// it is reaped here, and by then its own children have become ours.
+func (o orphans) gone(patience time.Duration) bool {
+	family.Lock()
+	roots, _ := o.find()
+	for _, root := range roots {
+		_, _ = syscall.Wait4(root.pid, nil, syscall.WNOHANG|waitForAll, nil)
+	}
+	family.Unlock()
+	if len(roots) > 0 {
+		time.Sleep(patience)
+	}
+	return len(roots) == 0
+}

@@ -1,0 +1,219 @@
+package supervise
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// A supervisor is known by both, so that neither a typed word nor an inherited
+// variable makes one. The variable's value is its notice.
+const (
+	supervisorArgument = "(supervisor)"
+	supervisorVariable = "HEDDLE_SUPERVISOR"
+
+	socketFD = 3
+	noticeFD = 4
+)
+
+// Init turns this process into a supervisor if it was started as one, and then
+// never returns. Call it first in main, and in TestMain.
+func Init() {
+	notice, marked := os.LookupEnv(supervisorVariable)
+	if !marked || len(os.Args) != 2 || os.Args[1] != supervisorArgument {
+		return
+	}
+	if notice != "" {
+		syscall.CloseOnExec(noticeFD)
+	}
+	w, err := newWire(os.NewFile(socketFD, "runner"))
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "a supervisor is started by a runner:", err)
+		os.Exit(2)
+	}
+	adoptOrphans()
+	takeName(os.Args[0])
+	s := &server{wire: w, requests: make(chan delivery), signals: make(chan os.Signal, 1)}
+	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	go s.receive()
+	s.serve()
+	if s.survivors {
+		os.Exit(1)
+	}
+	if hasSubreapers {
+		removeNotice(notice)
+	}
+	os.Exit(0)
+}
+
+// server is the supervisor's own side.
+type server struct {
+	wire *wire
+	// requests is closed when the parent has gone.
+	requests chan delivery
+	signals  chan os.Signal
+	// survivors says that a tree could not be ended.
+	survivors bool
+}
+
+type delivery struct {
+	request
+	files []int
+}
+
+func (s *server) receive() {
+	defer close(s.requests)
+	for {
+		var d delivery
+		if s.wire.decoder.Decode(&d.request) != nil {
+			return
+		}
+		if d.Start != nil {
+			d.files, s.wire.received = s.wire.received, nil
+		}
+		s.requests <- d
+	}
+}
+
+func (s *server) serve() {
+	for {
+		select {
+		case <-s.signals:
+			return
+		case d, open := <-s.requests:
+			if !open {
+				return
+			}
+			if d.Start == nil {
+				continue
+			}
+			answer := s.run(d)
+			if send(s.wire, answer) != nil || answer.Leaving {
+				return
+			}
+		}
+	}
+}
+
+func (s *server) run(d delivery) reply {
+	if len(d.files) < 3 {
+		closeAll(d.files)
+		return reply{Errno: syscall.EMFILE}
+	}
+	defer closeAll(d.files[3:])
+	pid, err := syscall.ForkExec(d.Start.Path, d.Start.Args, &syscall.ProcAttr{
+		Dir:   d.Start.Dir,
+		Env:   d.Start.Env,
+		Files: []uintptr{uintptr(d.files[0]), uintptr(d.files[1]), uintptr(d.files[2])},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
+	})
+	closeAll(d.files[:3])
+	if err != nil {
+		errno := syscall.EINVAL
+		errors.As(err, &errno)
+		return reply{Errno: errno}
+	}
+	b := &brood{leader: pid, ended: make(chan leaderEnd, 1), childless: make(chan struct{})}
+	go b.reap()
+	result, alone := s.watch(b, d.Deadline)
+	s.survivors = !alone && !endTree(b, d.Start.Grace)
+	result.Confirmed = hasSubreapers && !s.survivors
+	return reply{Result: result, Leaving: s.survivors || result.Ending == Abandoned}
+}
+
+// watch waits for a reason to end the tree. alone says that it is gone already.
+func (s *server) watch(b *brood, left time.Duration) (result Result, alone bool) {
+	var expiry <-chan time.Time
+	for {
+		if left != 0 {
+			expiry, left = time.After(left), 0
+		}
+		select {
+		case end := <-b.ended:
+			if end.status.Signaled() {
+				return Result{Ending: Signaled, Signal: end.status.Signal()}, end.alone
+			}
+			return Result{Ending: Exited, Code: end.status.ExitStatus()}, end.alone
+		case <-expiry:
+			return Result{Ending: Expired}, false
+		case <-s.signals:
+			return Result{Ending: Abandoned}, false
+		case d, open := <-s.requests:
+			if !open {
+				return Result{Ending: Abandoned}, false
+			}
+			if d.Stop {
+				return Result{Ending: Stopped}, false
+			}
+			left = d.Deadline
+		}
+	}
+}
+
+// brood is the tree of one command: all of the supervisor's descendants.
+type brood struct {
+	leader    int
+	ended     chan leaderEnd
+	childless chan struct{}
+}
+
+type leaderEnd struct {
+	status syscall.WaitStatus
+	alone  bool
+}
+
+func (b *brood) reap() {
+	defer close(b.childless)
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, waitForAll, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			return
+		}
+		if pid != b.leader {
+			continue
+		}
+		// Most commands leave nothing, and this spares them the process table.
+		_, err = syscall.Wait4(-1, nil, syscall.WNOHANG|waitForAll, nil)
+		alone := hasSubreapers && errors.Is(err, syscall.ECHILD)
+		select {
+		case b.ended <- leaderEnd{status, alone}:
+		default: // A descendant was given the leader's id again.
+		}
+		if alone {
+			return
+		}
+	}
+}
+
+func (b *brood) members() (roots, all []entry) {
+	self := os.Getpid()
+	return descend(listProcesses(), func(e entry) bool {
+		return e.parent == self || !hasSubreapers && e.session == self && e.pid != self
+	})
+}
+
+func (b *brood) gone(patience time.Duration) bool {
+	select {
+	case <-b.childless:
+	case <-time.After(patience):
+		return false
+	}
+	if hasSubreapers {
+		return true
+	}
+	if roots, _ := b.members(); len(roots) > 0 {
+		time.Sleep(patience)
+		return false
+	}
+	return true
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		_ = syscall.Close(fd)
+	}
+}

@@ -1,0 +1,41 @@
+package supervise
+
+import (
+	"bytes"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	hasSubreapers = false
+	waitForAll    = 0
+)
+
+// adoptOrphans has nothing to ask for: launchd inherits every orphan.
+func adoptOrphans() {}
+
+func ownProgram() (string, error) { return os.Executable() }
+
+// takeName has nothing to do: a process is named after its file.
+func takeName(string) {}
+
+func listProcesses() []entry {
+	processes, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	table := make([]entry, 0, len(processes))
+	for i := range processes {
+		p := &processes[i]
+		if session, err := unix.Getsid(int(p.Proc.P_pid)); err == nil && p.Proc.P_pid > 0 {
+			table = append(table, entry{pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid), session: session})
+		}
+	}
+	return table
+}
+
+// birth is needed only to recognise adopted orphans.
+func birth(int) uint64 { return 0 }
+
+func hasVariable(pid int, variable string) bool {
+	arguments, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return bytes.Contains(arguments, []byte("\x00"+variable+"\x00"))
+}
