@@ -1,0 +1,210 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/yamlfile"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+var (
+	modes = map[string]heddlev1.WorkspaceMode{
+		"snapshot": heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT,
+		"direct":   heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
+		"none":     heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE,
+	}
+	validVarName = regexp.MustCompile(`^` + varName + `$`)
+)
+
+// Parse compiles a plan file, YAML or JSON. file names it in faults, and gives
+// the plan its default name. The error is Faults, with every fault at once.
+func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
+	c := &compiler{
+		opts: opts, report: &yamlfile.Report{File: file}, plan: &heddlev1.Plan{},
+		scripts: map[*yamlfile.Node]*script{}, groups: map[string][]string{},
+	}
+	if root := yamlfile.Read(data, c.report); root != nil {
+		c.compile(root)
+	}
+	if err := c.report.Err(); err != nil {
+		return nil, err
+	}
+	return c.plan, nil
+}
+
+// compiler turns what was written into a Plan. It reports what only the file
+// can show, and leaves every other rule to the checker.
+type compiler struct {
+	opts   Options
+	report *yamlfile.Report
+	plan   *heddlev1.Plan
+
+	top, workspace *section
+	origins        []*section          // for each compiled task
+	groups         map[string][]string // the tasks of each for_each
+
+	vars     map[string]string
+	varNames suggester
+	scripts  map[*yamlfile.Node]*script
+	paths    *resolver
+
+	spent int
+	// tooBig is the limit that stopped the compilation, if any did.
+	tooBig error
+}
+
+// spend counts text as it is produced, so that a small file cannot expand to
+// fill the memory before its size is checked. Some of it is only an
+// intermediate step, hence the margin.
+func (c *compiler) spend(bytes int) bool {
+	if c.spent += bytes; c.spent > 2*MaxCompiledBytes && c.tooBig == nil {
+		c.tooBig = errTooLarge
+	}
+	return c.tooBig == nil
+}
+
+func (c *compiler) compile(root *yamlfile.Node) {
+	var ok bool
+	if c.top, ok = newSection(c.report, "the plan", root, planKeys); !ok {
+		return
+	}
+	c.readVars()
+	top := &reader{compiler: c, section: c.top, task: noTask}
+	if c.plan.Name = top.text("name"); c.plan.Name == "" {
+		c.plan.Name = stem(c.report.File)
+	}
+	c.plan.Objective = top.text("objective")
+	c.plan.MaxParallel, _ = parsed(top, "max_parallel", yamlfile.ParseCount)
+	if c.opts.MaxParallel > 0 {
+		c.plan.MaxParallel = uint32(min(c.opts.MaxParallel, math.MaxInt32))
+	}
+	c.readWorkspace()
+	c.readTasks(top)
+	c.expandGroups()
+	if c.tooBig != nil {
+		c.report.Addf(c.top.lineOf("tasks", ""), "%v", c.tooBig)
+		return
+	}
+	rules := checker{report: c.broken, paths: c.paths, groups: slices.Sorted(maps.Keys(c.groups))}
+	rules.check(c.plan)
+	c.askCanRun()
+}
+
+// stem is a file's name without folder and extension, made fit to be a plan's.
+func stem(file string) string {
+	base := filepath.Base(file)
+	name := strings.Join(strings.FieldsFunc(strings.TrimSuffix(base, filepath.Ext(base)), unicode.IsControl), " ")
+	if name = strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""); name == "" {
+		return "plan"
+	}
+	return name
+}
+
+func (c *compiler) readVars() {
+	c.vars = map[string]string{}
+	if n := c.top.own("vars"); n != nil {
+		fields, err := n.AsMap()
+		if err != nil {
+			c.report.Addf(n.Line, "vars %v", err)
+		}
+		for _, f := range fields {
+			if !validVarName.MatchString(f.Key) {
+				c.report.Addf(f.Line, `the name of the var %.80q may hold only letters, digits, "_", "-" and "."`, f.Key)
+			}
+			if c.vars[f.Key], err = f.Value.AsText(); err != nil {
+				c.report.Addf(f.Line, "the var %.80q %v", f.Key, err)
+			}
+			c.varNames.known = append(c.varNames.known, f.Key)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.opts.Vars)) {
+		if _, declared := c.vars[name]; declared {
+			c.vars[name] = c.opts.Vars[name]
+		} else {
+			c.report.Addf(c.top.lineOf("vars", ""), "--var %.80q is not declared under vars%s", name, c.varNames.hint(name))
+		}
+	}
+}
+
+func (c *compiler) readWorkspace() {
+	switch n := c.top.own("workspace"); {
+	case n == nil:
+		c.workspace = &section{line: c.top.line}
+	case n.Kind == yamlfile.Scalar:
+		c.workspace = &section{line: n.Line, fields: []yamlfile.Field{{Key: "path", Line: n.Line, Value: n}}}
+	default:
+		c.workspace, _ = newSection(c.report, "workspace", n, workspaceKeys)
+	}
+	r := &reader{compiler: c, section: c.workspace, owner: "workspace", task: noTask}
+	w := &heddlev1.Workspace{Mode: modes["snapshot"], Path: r.text("path"), Setup: r.script("setup")}
+	if mode, ok := parsed(r, "mode", parseMode); ok {
+		w.Mode = mode
+	}
+	var readlink scope.Readlink
+	if c.opts.Workspace != nil {
+		declared := w.Path
+		var err error
+		if w.Path, readlink, err = c.opts.Workspace(declared, w.Mode); err != nil {
+			if _, isMode := modes[declared]; isMode {
+				err = fmt.Errorf("%w; for the mode, write workspace: {mode: %s}", err, declared)
+			}
+			r.fault(r.lineOf("path", ""), "path", sentence{err})
+		}
+	}
+	c.paths = newResolver(readlink)
+	w.Cache, w.SetupInputs = r.resolved("cache"), r.resolved("setup_inputs")
+	c.plan.Workspace = w
+}
+
+func parseMode(text string) (heddlev1.WorkspaceMode, error) {
+	if mode, ok := modes[strings.ToLower(strings.TrimSpace(text))]; ok {
+		return mode, nil
+	}
+	return 0, fmt.Errorf("must be snapshot, direct or none, not %.40q", text)
+}
+
+// broken reports a fault of the compiled plan at the line that caused it.
+func (c *compiler) broken(at place, err error) {
+	s, owner := c.top, ""
+	if at.task != noTask {
+		s, owner = c.origins[at.task], taskName(c.plan.Tasks[at.task].Id, at.task)
+	} else if slices.Contains(workspaceKeys.known, at.key) {
+		s, owner = c.workspace, "workspace"
+	}
+	if s.claim(at.key, reporter{task: at.task, checking: true}) {
+		c.report.Addf(s.lineOf(at.key, at.entry), "%s", describe(s.ownerOf(at.key, owner), at.key, err))
+	}
+}
+
+// ownerOf blames the defaults for what came from there, so that their fault
+// reads the same for every task and is shown once.
+func (s *section) ownerOf(key, owner string) string {
+	if s.own(key) == nil && s.defaults.own(key) != nil {
+		return "defaults"
+	}
+	return owner
+}
+
+func (c *compiler) askCanRun() {
+	if c.opts.CanRun == nil {
+		return
+	}
+	var refused *section
+	for i, t := range c.plan.Tasks {
+		if c.origins[i] == refused {
+			continue
+		}
+		if key, err := c.opts.CanRun(t); err != nil {
+			refused = c.origins[i]
+			c.broken(place{task: i, key: key}, sentence{err})
+		}
+	}
+}

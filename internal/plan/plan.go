@@ -1,0 +1,107 @@
+// Package plan owns the plan file: it compiles one into a heddlev1.Plan, and
+// holds the rules that every Plan must meet, whoever made it. It does no I/O.
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/yamlfile"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// MaxBytes is the size of the largest plan file.
+	MaxBytes = yamlfile.MaxBytes
+	// MaxCompiledBytes is the size of the largest marshalled Plan.
+	MaxCompiledBytes = 64 << 20
+	// MaxTasks is the most tasks in a plan, with for_each expanded.
+	MaxTasks = 200_000
+
+	maxEdges     = 2_000_000
+	maxItems     = 100_000 // of one for_each
+	maxTextBytes = 1 << 20 // one script, prompt or objective
+	// maxSpecBytes keeps a lease well within one gRPC message.
+	maxSpecBytes = 2 << 20
+	// maxEnvBytes is the most that Linux passes on in one variable.
+	maxEnvBytes  = 128<<10 - 1
+	maxIDBytes   = 128
+	maxNameBytes = 256 // a plan's name, a model or a label
+	maxRetries   = 100
+	maxDuration  = 365 * 24 * time.Hour
+
+	defaultTimeout      = 30 * time.Minute
+	defaultQueueTimeout = time.Hour
+	defaultIdleTimeout  = 15 * time.Minute // for agents
+)
+
+type (
+	// Fault is one thing that is wrong with a plan.
+	Fault = yamlfile.Fault
+	// Faults is the error of Parse and Validate.
+	Faults = yamlfile.Faults
+)
+
+// Options is what a plan file does not say.
+type Options struct {
+	// Vars override the values that the plan declares.
+	Vars map[string]string
+	// MaxParallel overrides the plan's when it is above zero.
+	MaxParallel int
+	// Workspace turns the plan's workspace path, "" if it has none, into the
+	// absolute root and a reader of its links. If it is nil, the path is kept
+	// as written and no link is followed.
+	Workspace func(declared string, mode heddlev1.WorkspaceMode) (root string, readlink scope.Readlink, err error)
+	// CanRun, if set, may refuse a task. Its error is reported at that key,
+	// once for each task as written.
+	CanRun func(*heddlev1.TaskSpec) (key string, err error)
+}
+
+// Graph returns the graph of a valid plan, with tasks in plan order. class
+// gives each task's dag class; nil puts all in class 0.
+func Graph(p *heddlev1.Plan, class func(task int) int) (*dag.Graph, error) {
+	var err error
+	nodes := graphNodes(p.GetTasks(), func(task int, key, name string) {
+		if err == nil {
+			err = fmt.Errorf("task %q: %s names the unknown task %q", p.Tasks[task].GetId(), key, name)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if class != nil {
+		for i := range nodes {
+			nodes[i].Class = class(i)
+		}
+	}
+	return dag.NewGraph(nodes)
+}
+
+// graphNodes links tasks by id. It reports the links that lead nowhere, and
+// leaves them out.
+func graphNodes(tasks []*heddlev1.TaskSpec, unknown func(task int, key, name string)) []dag.Node {
+	index := make(map[string]int, len(tasks))
+	for i := len(tasks) - 1; i >= 0; i-- {
+		index[tasks[i].GetId()] = i
+	}
+	link := func(task int, key string, names []string) (deps []int) {
+		for _, name := range names {
+			if dep, ok := index[name]; ok {
+				deps = append(deps, dep)
+			} else {
+				unknown(task, key, name)
+			}
+		}
+		return deps
+	}
+	nodes := make([]dag.Node, len(tasks))
+	for i, t := range tasks {
+		nodes[i] = dag.Node{
+			ID: t.GetId(), Needs: link(i, "needs", t.GetNeeds()), After: link(i, "after", t.GetAfter()),
+			Scope: t.GetWrites(), Gate: t.GetGate(), AllowFailure: t.GetAllowFailure(),
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,204 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const notAvailable = "is not available in this release"
+
+var (
+	shellName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	reservedEnv = []string{"HEDDLE_RUN", "HEDDLE_TASK", "HEDDLE_ATTEMPT", "HEDDLE_RUNNER"}
+)
+
+func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
+	c.rule(i, "id", checkID(t.GetId()))
+	c.checkWork(i, t)
+	c.rule(i, "verify", checkText(t.GetVerify(), maxTextBytes))
+	c.checkPaths(i, "writes", t.GetWrites())
+	c.checkPaths(i, "scratch", t.GetScratch())
+	c.checkPaths(i, "artifacts", t.GetArtifacts())
+	c.checkPairs(i, "env", t.GetEnv(), checkEnv)
+	c.checkPairs(i, "runs_on", t.GetRunsOn(), checkLabel)
+	if t.GetGate() && len(t.GetWrites()) > 0 {
+		c.rule(i, "writes", errors.New("is refused on a gate, which is always read-only: make the change in a task that the gate needs"))
+	}
+	if t.GetGate() && t.GetAllowFailure() {
+		c.rule(i, "allow_failure", errors.New("is refused on a gate: no setting turns a failed gate into a pass"))
+	}
+	c.rule(i, "timeout", checkDuration(t.GetTimeout()))
+	c.rule(i, "queue_timeout", checkDuration(t.GetQueueTimeout()))
+	if t.GetIdleTimeout() != nil {
+		c.rule(i, "idle_timeout", checkDuration(t.GetIdleTimeout()))
+	}
+	if t.GetMaxRetries() > maxRetries {
+		c.rule(i, "max_retries", fmt.Errorf("is above the limit of %d", maxRetries))
+	}
+	// A lease carries the task without its edges.
+	if size := proto.Size(t); size > maxSpecBytes && size-proto.Size(&heddlev1.TaskSpec{Needs: t.Needs, After: t.After}) > maxSpecBytes {
+		c.rule(i, "", sentencef("it is larger than the limit of %d MiB for one task", maxSpecBytes>>20))
+	}
+}
+
+func (c *checker) checkWork(i int, t *heddlev1.TaskSpec) {
+	switch work := t.GetWork().(type) {
+	case *heddlev1.TaskSpec_Run:
+		c.rule(i, "run", checkInstruction(work.Run))
+		onlyAgents := errors.New("belongs to a task with a prompt, not to one with run")
+		if t.Tool != "" {
+			c.rule(i, "tool", onlyAgents)
+		}
+		if t.Model != "" {
+			c.rule(i, "model", onlyAgents)
+		}
+	case *heddlev1.TaskSpec_Prompt:
+		c.rule(i, "prompt", checkInstruction(work.Prompt))
+		if t.Tool == "" {
+			c.rule(i, "tool", sentencef("a prompt with no tool %s: add tool: opencode, kilo or another that a runner offers", notAvailable))
+		} else {
+			c.rule(i, "tool", checkID(t.Tool))
+		}
+		c.rule(i, "model", checkName(t.Model))
+		if strings.HasPrefix(t.Model, "-") {
+			c.rule(i, "model", errors.New(`must not start with "-", which a tool would read as an option`))
+		}
+	default:
+		c.rule(i, "run", sentencef("it has nothing to do: add run or prompt"))
+	}
+}
+
+func (c *checker) checkPairs(task int, key string, pairs map[string]string, check func(name, value string) error) {
+	if len(pairs) == 0 {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		if err := check(name, pairs[name]); err != nil {
+			c.report(place{task, key, name}, fmt.Errorf("%.80q %w", name, err))
+		}
+	}
+}
+
+func checkEnv(name, value string) error {
+	switch {
+	case !shellName.MatchString(name):
+		return errors.New("is not a variable's name: use letters, digits and _, and no digit first")
+	case slices.Contains(reservedEnv, name):
+		return errors.New("is reserved: Heddle sets it for every task")
+	case len(name)+len("=")+len(value) > maxEnvBytes:
+		return fmt.Errorf("is longer than the limit of %d bytes for a variable: put the text in a file", maxEnvBytes)
+	}
+	return checkText(value, maxEnvBytes)
+}
+
+func checkLabel(name, value string) error {
+	if name == "" || strings.Contains(name, "=") {
+		return errors.New(`is not a label's name: write "name: value"`)
+	}
+	if err := checkName(name); err != nil {
+		return err
+	}
+	return checkName(value)
+}
+
+func checkText(text string, limit int) error {
+	switch {
+	case len(text) > limit:
+		return fmt.Errorf("is longer than the limit of %d bytes", limit)
+	case strings.ContainsRune(text, 0):
+		return errors.New("holds a NUL character")
+	case !utf8.ValidString(text):
+		return errors.New("is not UTF-8")
+	}
+	return nil
+}
+
+func checkInstruction(text string) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("is empty")
+	}
+	return checkText(text, maxTextBytes)
+}
+
+// checkName accepts what can stand in one line of a table.
+func checkName(name string) error {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return errors.New("must be one line, with no control characters")
+	}
+	return checkText(name, maxNameBytes)
+}
+
+func checkDuration(d *durationpb.Duration) error {
+	switch {
+	case d == nil:
+		return errors.New("is not set")
+	case !d.IsValid() || d.AsDuration() <= 0:
+		return errors.New("must be more than zero")
+	case d.AsDuration() > maxDuration:
+		return fmt.Errorf("is above the limit of %.0fh", maxDuration.Hours())
+	}
+	return nil
+}
+
+// resolver resolves the entries of the keys that hold paths. Many tasks share
+// folders, so it asks about each link once.
+type resolver struct {
+	readlink scope.Readlink
+	links    map[string]link
+}
+
+type link struct {
+	target string
+	exists bool
+}
+
+func newResolver(readlink scope.Readlink) *resolver {
+	return &resolver{readlink: readlink, links: map[string]link{}}
+}
+
+func (r *resolver) follow(name string) (string, bool) {
+	l, known := r.links[name]
+	if !known {
+		l.target, l.exists = r.readlink(name)
+		r.links[name] = l
+	}
+	return l.target, l.exists
+}
+
+func (r *resolver) resolve(key, entry string) ([]string, error) {
+	if path.IsAbs(entry) && key != "writes" {
+		return nil, fmt.Errorf("%.200q must be relative to the workspace", entry)
+	}
+	if strings.HasPrefix(entry, "~/") {
+		return nil, fmt.Errorf("%.200q starts with ~, which only a shell expands: write the path out", entry)
+	}
+	// A scope is compared with where changes really fall. The other keys name
+	// paths in a checkout, whose links the runner judges as it finds them.
+	var readlink scope.Readlink
+	if r.readlink != nil && (key == "writes" || key == "scratch") {
+		readlink = r.follow
+	}
+	resolved, err := scope.Resolve(entry, readlink)
+	for _, name := range resolved {
+		if !utf8.ValidString(name) {
+			return nil, fmt.Errorf("%q leads to a name that is not UTF-8: name the folder above it", entry)
+		}
+		if (name == "." || name == "**") && (key == "artifacts" || key == "cache") {
+			return nil, fmt.Errorf("%q is the whole workspace: name files or folders in it", entry)
+		}
+	}
+	return resolved, err
+}

@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/heddle-run/heddle/internal/yamlfile"
+)
+
+// vocabulary is the keys of one kind of section. To build a later key, move it
+// to known and read it where its neighbours are read.
+type vocabulary struct{ known, later []string }
+
+var (
+	planKeys = vocabulary{
+		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "tasks"},
+		later: []string{"profile", "routing", "budget"},
+	}
+	workspaceKeys = vocabulary{known: []string{"path", "mode", "setup", "cache", "setup_inputs"}}
+	taskKeys      = vocabulary{
+		known: []string{
+			"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
+			"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
+		},
+		later: []string{"role", "complexity", "skills", "strengths", "rework", "panel", "fallback", "approval", "budget"},
+	}
+	// ownKeys make a task what it is, so defaults cannot set them.
+	ownKeys = []string{"id", "run", "prompt", "for_each"}
+)
+
+// section is one map of the file: the top, the workspace, the defaults or a
+// task as written.
+type section struct {
+	line   int
+	fields []yamlfile.Field
+	// defaults supplies the keys that the section leaves out. It may be nil.
+	defaults *section
+	// faulted remembers who first reported each key, so that a fault is not
+	// repeated for every item of a for_each, nor again by a later rule.
+	faulted map[string]reporter
+}
+
+// reporter is one pass over one compiled task.
+type reporter struct {
+	task     int
+	checking bool
+}
+
+// newSection reports the keys that the vocabulary lacks.
+func newSection(report *yamlfile.Report, what string, n *yamlfile.Node, words vocabulary) (s *section, ok bool) {
+	fields, err := n.AsMap()
+	if err != nil {
+		report.Addf(n.Line, "%s %v", what, err)
+	}
+	s = &section{line: n.Line}
+	for _, f := range fields {
+		switch {
+		case slices.Contains(words.known, f.Key):
+		case slices.Contains(words.later, f.Key):
+			report.Addf(f.Line, "%s %s: remove it", f.Key, notAvailable)
+		default:
+			report.Addf(f.Line, "unknown key %.80q in %s; %s", f.Key, what, words.hint(f.Key))
+			continue
+		}
+		s.fields = append(s.fields, f)
+	}
+	return s, err == nil
+}
+
+// otherNames are what similar tools call a key. No spelling leads from them to ours.
+var otherNames = map[string]string{
+	"depends_on": "needs", "depends": "needs", "deps": "needs", "dependencies": "needs", "requires": "needs",
+	"command": "run", "cmd": "run", "script": "run", "name": "id", "retries": "max_retries", "retry": "max_retries",
+	"environment": "env", "matrix": "for_each", "jobs": "tasks", "steps": "tasks", "variables": "vars",
+}
+
+func (v vocabulary) hint(key string) string {
+	nearest := otherNames[key]
+	if !slices.Contains(v.known, nearest) {
+		nearest = yamlfile.Nearest(key, slices.Concat(v.known, v.later))
+	}
+	if slices.Contains(taskKeys.known, key) {
+		return "it belongs in a task"
+	}
+	return fmt.Sprintf("did you mean %q?", nearest)
+}
+
+// written returns a key of the section itself, even an empty one.
+func (s *section) written(key string) (yamlfile.Field, bool) {
+	if s != nil {
+		for _, f := range s.fields {
+			if f.Key == key {
+				return f, true
+			}
+		}
+	}
+	return yamlfile.Field{}, false
+}
+
+// own returns the value that the section itself gives a key, or nil.
+func (s *section) own(key string) *yamlfile.Node {
+	if f, ok := s.written(key); ok && f.Value.Kind != yamlfile.Null {
+		return f.Value
+	}
+	return nil
+}
+
+// value returns a key's own or default value, or nil.
+func (s *section) value(key string) *yamlfile.Node {
+	if n := s.own(key); n != nil {
+		return n
+	}
+	return s.defaults.own(key)
+}
+
+// lineOf finds an entry of a key or, failing that, the key or the section.
+func (s *section) lineOf(key, entry string) int {
+	line := s.line
+	for _, from := range []*section{s.defaults, s} {
+		f, ok := from.written(key)
+		if !ok {
+			continue
+		}
+		line = f.Line
+		if i := slices.IndexFunc(f.Value.Items, func(n *yamlfile.Node) bool { return n.Text == entry }); i >= 0 {
+			line = f.Value.Items[i].Line
+		}
+		if i := slices.IndexFunc(f.Value.Fields, func(f yamlfile.Field) bool { return f.Key == entry }); i >= 0 {
+			line = f.Value.Fields[i].Line
+		}
+	}
+	return line
+}
+
+// claim reports whether by may report faults of this key.
+func (s *section) claim(key string, by reporter) bool {
+	if s.faulted == nil {
+		s.faulted = map[string]reporter{}
+	}
+	first, taken := s.faulted[key]
+	if !taken {
+		s.faulted[key] = by
+	}
+	return !taken || first == by
+}

@@ -1,0 +1,94 @@
+package yamlfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxFaults is more than anybody reads, and bounds what bad input can cost.
+const maxFaults = 1000
+
+// Fault is one thing that is wrong with a file.
+type Fault struct {
+	File string
+	// Line counts from 1. It is zero for a fault of the whole file.
+	Line    int
+	Message string
+}
+
+func (f Fault) Error() string {
+	switch {
+	case f.File == "":
+		return f.Message
+	case f.Line == 0:
+		return f.File + ": " + f.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
+}
+
+// Faults is everything that is wrong with a file, one fault a line.
+type Faults []Fault
+
+func (fs Faults) Error() string {
+	lines := make([]string, len(fs))
+	for i, f := range fs {
+		lines[i] = f.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Report collects the faults of one file.
+type Report struct {
+	File     string
+	faults   Faults
+	seen     map[Fault]bool
+	overflow bool
+}
+
+// Addf records a fault, unless the same one is on record.
+func (r *Report) Addf(line int, format string, args ...any) {
+	if len(r.faults) == maxFaults {
+		r.overflow = true
+		return
+	}
+	f := Fault{File: r.File, Line: line, Message: fmt.Sprintf(format, args...)}
+	if r.seen == nil {
+		r.seen = map[Fault]bool{}
+	}
+	if !r.seen[f] {
+		r.seen[f] = true
+		r.faults = append(r.faults, f)
+	}
+}
+
+// Err returns the Faults, sorted by line, or nil.
+func (r *Report) Err() error {
+	if len(r.faults) == 0 {
+		return nil
+	}
+	faults := slices.Clone(r.faults)
+	slices.SortStableFunc(faults, func(a, b Fault) int { return a.Line - b.Line })
+	if r.overflow {
+		faults = append(faults, Fault{File: r.File, Message: fmt.Sprintf("only the first %d faults are shown", maxFaults)})
+	}
+	return faults
+}
+
+// Nearest returns the known word that is closest to a mistyped one, or "" if
+// none is known.
+func Nearest(word string, known []string) string {
+	const longestCompared = 128
+	word = strings.ToLower(word[:min(len(word), longestCompared)])
+	var nearest string
+	var least int
+	for i, candidate := range known {
+		lower := strings.ToLower(candidate[:min(len(candidate), longestCompared)])
+		if d := levenshtein.ComputeDistance(word, lower); i == 0 || d < least {
+			nearest, least = candidate, d
+		}
+	}
+	return nearest
+}

@@ -1,0 +1,119 @@
+package yamlfile
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Kind is the shape of a value.
+type Kind uint8
+
+const (
+	// Null is a key with nothing after it, or null.
+	Null Kind = iota
+	// Scalar is text, a number or a boolean. Whoever reads it decides which.
+	Scalar
+	List
+	Map
+)
+
+// Node is a value in a file. Aliases share nodes, so do not change one.
+type Node struct {
+	Kind Kind
+	Line int
+	// Text is a scalar as it was typed: 1.10 stays 1.10.
+	Text  string
+	Items []*Node
+	// Fields have distinct keys, and include the merged ones.
+	Fields []Field
+
+	weight int // how many values it holds once aliases are written out
+}
+
+// Field is one key of a map.
+type Field struct {
+	Key   string
+	Line  int
+	Value *Node
+}
+
+// AsText returns a scalar. Null is the empty text.
+func (n *Node) AsText() (string, error) {
+	if n.Kind == List || n.Kind == Map {
+		return "", fmt.Errorf("must be text, but is %s; if it is meant as text, put it in quotes", n.describe())
+	}
+	return n.Text, nil
+}
+
+// AsList returns a list's items. A scalar is a list of one, and null of none.
+func (n *Node) AsList() ([]*Node, error) {
+	switch n.Kind {
+	case Map:
+		return nil, fmt.Errorf(`must be a list, but is %s; start each item with "- "`, n.describe())
+	case Scalar:
+		return []*Node{n}, nil
+	default:
+		return n.Items, nil
+	}
+}
+
+// AsMap returns a map's fields. Null has none.
+func (n *Node) AsMap() ([]Field, error) {
+	if n.Kind == Scalar || n.Kind == List && len(n.Items) > 0 {
+		return nil, fmt.Errorf(`must be a map of "key: value", but is %s`, n.describe())
+	}
+	return n.Fields, nil
+}
+
+func (n *Node) describe() string {
+	switch n.Kind {
+	case List:
+		return "a list"
+	case Map:
+		return "a map"
+	default:
+		return fmt.Sprintf("the text %.40q", n.Text)
+	}
+}
+
+// ParseBool reads a boolean in any of YAML's spellings.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("must be true or false, not %.40q", text)
+}
+
+// ParseCount reads a whole number that is not negative.
+func ParseCount(text string) (uint32, error) {
+	n, ok := parseDecimal(text)
+	if !ok || n < 0 || n > math.MaxInt32 || n != math.Trunc(n) {
+		return 0, fmt.Errorf("must be a whole number from 0 to %d, not %.40q", math.MaxInt32, text)
+	}
+	return uint32(n), nil
+}
+
+// ParseDuration reads a duration such as 1h30m, or a number of seconds.
+func ParseDuration(text string) (time.Duration, error) {
+	spelled := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	if seconds, ok := parseDecimal(text); ok {
+		spelled = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
+	}
+	d, err := time.ParseDuration(spelled)
+	if err != nil {
+		return 0, fmt.Errorf("must be a duration such as 90s, 10m or 1h30m, or a number of seconds, not %.40q", text)
+	}
+	return d, nil
+}
+
+func parseDecimal(text string) (float64, bool) {
+	text = strings.TrimSpace(text)
+	n, err := strconv.ParseFloat(text, 64)
+	return n, err == nil && strings.Trim(text, "0123456789+-.eE_") == ""
+}
