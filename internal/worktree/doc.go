@@ -1,0 +1,11 @@
+// Package worktree owns the passage between folders on disk and trees of blobs.
+// It packs a user's workspace, moves a slot's checkout from head to head,
+// collects what an attempt changed, and hands a change back as a diff, as edits
+// or as a branch.
+//
+// Content is stored exactly as it lies on disk. The git command lists files,
+// judges ignore rules, writes diffs and makes repositories; it never converts
+// content, except on the way to a branch.
+//
+// Every blob.Source given to this package must allow concurrent use.
+package worktree
