@@ -23,10 +23,11 @@ var (
 	inArithmetic = &restriction{regexp.MustCompile(`^-?[0-9]+$`), "in arithmetic", "only a whole number may stand there"}
 	inName       = &restriction{regexp.MustCompile(`^[A-Za-z0-9_]+$`), "in the name of a variable or function", "only letters, digits and _ may stand there"}
 	// Shells disagree on these characters in a here-document within $(...).
-	inCapturedDoc = &restriction{regexp.MustCompile("^[^()'\"`\\\\]*$"), "in a quoted here-document inside $(...)", "leave the delimiter unquoted"}
-	inTabbedDoc   = &restriction{regexp.MustCompile("^[^()'\"`\\\\\t\n]*$"), "in a quoted here-document with <<-", "leave the delimiter unquoted"}
+	inCapturedDoc       = &restriction{regexp.MustCompile("^[^()'\"`\\\\]*$"), "in a quoted here-document inside $(...)", "leave the delimiter unquoted"}
+	inCapturedTabbedDoc = &restriction{regexp.MustCompile("^[^()'\"`\\\\\t\n]*$"), inCapturedDoc.where, inCapturedDoc.advice}
+	// <<- drops the tabs that start a line.
+	inTabbedDoc = &restriction{regexp.MustCompile(`^[^\t\n]*$`), "in a quoted here-document with <<-", "leave the delimiter unquoted"}
 
-	inDelimiter    = &restriction{nil, "in the delimiter of a here-document", "use a fixed word"}
 	afterDollar    = &restriction{nil, "right after a $", `remove the $, or write \$ for a dollar sign`}
 	afterBackslash = &restriction{nil, "right after a backslash", "remove the backslash, or double it"}
 	afterVariable  = &restriction{nil, "right after a variable's name", "write ${NAME}"}
@@ -85,6 +86,7 @@ type context struct {
 
 func (s *script) locate(file *syntax.File) {
 	stack := []context{{hole: hole{quoting: unquoted}}}
+	var dollarEnd syntax.Pos
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if node == nil {
 			stack = stack[:len(stack)-1]
@@ -96,7 +98,17 @@ func (s *script) locate(file *syntax.File) {
 		case *syntax.Lit:
 			param, _ := outer.node.(*syntax.ParamExp)
 			s.place(node.Value, here.hole, param != nil && param.Short)
+			if strings.HasSuffix(node.Value, "$") {
+				dollarEnd = node.End()
+			}
 		case *syntax.SglQuoted:
+			// In $'...' some shells read backslashes as escapes, and others do not.
+			if node.Pos() == dollarEnd {
+				here.restrict(inDollarText)
+				if endsInEscape(node.Value) {
+					s.err = errors.New(`has \' inside $'...', which shells read differently, so its placeholders cannot be passed safely: use ordinary quotes`)
+				}
+			}
 			s.place(node.Value, here.hole, false)
 		}
 		stack = append(stack, here)
@@ -113,20 +125,22 @@ func (s *script) place(text string, at hole, shortName bool) {
 		if err != nil || i >= len(s.holes) {
 			continue
 		}
-		h, before := at, s.texts[i]
+		h := at
 		h.name = s.holes[i].name
-		literal := h.quoting == inSingleQuotes || h.quoting == verbatim && h.only != inBackquotes && h.only != inExpansion && h.only != inDollarText
-		switch escaped := (len(before)-len(strings.TrimRight(before, `\`)))%2 == 1; {
+		literal := h.quoting == inSingleQuotes || h.quoting == verbatim
+		switch {
 		case shortName && strings.HasPrefix(text, s.prefix):
 			h.only = afterDollar
 		case shortName && h.quoting == verbatim:
 			h.only = afterVariable
-		case escaped && !literal:
+		case endsInEscape(s.texts[i]) && !literal:
 			h.only = afterBackslash
 		}
 		s.holes[i] = h
 	}
 }
+
+func endsInEscape(text string) bool { return (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 }
 
 // enter returns the context of a child of c.node.
 func (c context) enter(child syntax.Node) context {
@@ -152,9 +166,6 @@ func (c context) enter(child syntax.Node) context {
 	case *syntax.DblQuoted:
 		c.requote(inDoubleQuotes)
 	case *syntax.SglQuoted:
-		if child.Dollar {
-			c.restrict(inDollarText)
-		}
 		c.requote(inSingleQuotes)
 	case *syntax.CmdSubst:
 		if child.Backquotes {
@@ -170,11 +181,7 @@ func (c context) enter(child syntax.Node) context {
 }
 
 func (c *context) enterRedirect(r *syntax.Redirect, child syntax.Node) {
-	if r.Op != syntax.Hdoc && r.Op != syntax.DashHdoc {
-		return
-	}
 	if child != r.Hdoc {
-		c.restrict(inDelimiter)
 		return
 	}
 	delimiter, quoted := delimiterOf(r.Word)
@@ -184,6 +191,8 @@ func (c *context) enterRedirect(r *syntax.Redirect, child syntax.Node) {
 		c.indirect = c.only == nil
 	case len(c.delimiters) > 0:
 		c.restrict(inNestedDoc)
+	case c.captured && r.Op == syntax.DashHdoc:
+		c.restrict(inCapturedTabbedDoc)
 	case r.Op == syntax.DashHdoc:
 		c.restrict(inTabbedDoc)
 	case c.captured:
@@ -211,7 +220,7 @@ func (c *context) enterExpansion(p *syntax.ParamExp, child syntax.Node) {
 // restrict lets only harmless values through, and those as they are. A
 // restriction lasts for everything inside, unless a narrower one follows.
 func (c *context) restrict(r *restriction) {
-	if c.only == nil || r == inArithmetic || r == inName && c.only != inArithmetic || r.allowed == nil {
+	if c.only == nil || r == inArithmetic || r == inName && c.only != inArithmetic {
 		c.only = r
 	}
 	c.quoting, c.indirect = verbatim, false
