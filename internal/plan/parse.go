@@ -179,7 +179,7 @@ func (c *compiler) broken(at place, err error) {
 	} else if slices.Contains(workspaceKeys.known, at.key) {
 		s, owner = c.workspace, "workspace"
 	}
-	if s.claim(at.key, reporter{task: at.task, checking: true}) {
+	if !c.report.Full() && s.claim(at.key, reporter{task: at.task, checking: true}) {
 		c.report.Addf(s.lineOf(at.key, at.entry), "%s", describe(s.ownerOf(at.key, owner), at.key, err))
 	}
 }

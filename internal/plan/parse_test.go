@@ -141,9 +141,9 @@ tasks:
   - {id: A, prompt: p}
   - {id: r, prompt: p, role: ops}
   - {id: s, approval: "go?"}
-`, Options{Vars: map[string]string{"versoin": "2"}},
+`, Options{Vars: map[string]string{"vrsn": "2"}},
 		"1 budget is not available in this release",
-		`2 --var "versoin" is not declared under vars; did you mean "version"?`,
+		`2 --var "vrsn" is not declared under vars; did you mean "version"?`,
 		"3 defaults: timeout must be a duration",
 		"3 defaults: max_retries is above the limit of 100",
 		`7 unknown key "neds" in a task; did you mean "needs"?`,

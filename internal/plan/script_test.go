@@ -45,7 +45,7 @@ var safeOrRefused = []string{
 	"cat <<-\\EOF\n\t<{{item}}>\n\tEOF",
 	"printf %s \"$(cat <<'EOF'\n<{{item}}>\nEOF\n)\"",
 	"printf %s \"`printf '<%s>' {{item}}`\"",
-	`printf %s "<${UNSET:-$UNSET"{{item}}"}>"`,
+	`printf %s "<${UNSET:-${UNSET}"{{item}}"}>"`,
 	"cat <<EOF\n<${UNSET:-{{item}}}>\nEOF",
 }
 

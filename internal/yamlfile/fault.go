@@ -64,6 +64,10 @@ func (r *Report) Addf(line int, format string, args ...any) {
 	}
 }
 
+// Full reports whether faults are being dropped, so that a caller can skip the
+// work of placing more.
+func (r *Report) Full() bool { return r.overflow }
+
 // Err returns the Faults, sorted by line, or nil.
 func (r *Report) Err() error {
 	if len(r.faults) == 0 {

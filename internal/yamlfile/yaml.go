@@ -50,6 +50,7 @@ func explain(text []byte, err error) (line int, message string) {
 	lines := bytes.Split(bytes.TrimRight(text, "\r\n"), []byte{'\n'})
 	line = min(max(problem.Mark.Line, 1), len(lines))
 	source := string(lines[line-1])
+	nearby := string(lines[max(line-2, 0)]) + source
 	indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]
 	message = "not valid YAML: " + problem.Message
 	switch start := problem.ContextMark.Line; {
@@ -57,6 +58,12 @@ func explain(text []byte, err error) (line int, message string) {
 		return line, message
 	case strings.Contains(indent, "\t"):
 		return line, "this line is indented with a tab, which YAML does not allow: use spaces"
+	case strings.HasPrefix(source, "```"):
+		return line, "this line is a Markdown code fence: remove it, and the one that closes it"
+	case strings.Contains(nearby, "\u00a0"):
+		return line, message + "; this line or the one above holds a no-break space: use an ordinary one"
+	case strings.HasPrefix(strings.TrimSpace(nearby), "//"), strings.HasPrefix(source[len(indent):], "//"):
+		return line, message + `; a comment starts with "#", not "//"`
 	case unquotedBraces(source):
 		return line, quoteBraces
 	case strings.Contains(problem.Message, "mapping values are not allowed"):
