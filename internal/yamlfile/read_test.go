@@ -71,7 +71,7 @@ func TestAmbiguousFilesNameLineAndCause(t *testing.T) {
 		{"a: 1\nb: \x00\n", "f:2:", "control character"},
 		{"```yaml\na: 1\n```\n", "f:1:", "code fence"},
 		{"a:\u00a01\nb: 2\n", "f:2:", "no-break space"},
-		{"{\n  // why\n  \"a\": 1\n}", "f:3:", "a comment starts"},
+		{"// why\n{\n  \"a\": 1\n}", "f:3:", "a comment starts"},
 		{"a: &a [*a]\n", "f:1:", "its own anchor"},
 		{"<<: text\n", "f:1:", "must be a map"},
 		{bomb, "f:", "limit"},

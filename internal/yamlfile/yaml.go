@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -62,7 +63,7 @@ func explain(text []byte, err error) (line int, message string) {
 		return line, "this line is a Markdown code fence: remove it, and the one that closes it"
 	case strings.Contains(nearby, "\u00a0"):
 		return line, message + "; this line or the one above holds a no-break space: use an ordinary one"
-	case strings.HasPrefix(strings.TrimSpace(nearby), "//"), strings.HasPrefix(source[len(indent):], "//"):
+	case slices.ContainsFunc(lines[max(line-3, 0):line], isSlashComment):
 		return line, message + `; a comment starts with "#", not "//"`
 	case unquotedBraces(source):
 		return line, quoteBraces
@@ -76,6 +77,8 @@ func explain(text []byte, err error) (line int, message string) {
 	}
 	return line, message
 }
+
+func isSlashComment(line []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(line), []byte("//")) }
 
 // unquotedBraces reports whether "{{" stands where YAML gives it a meaning: at
 // the start of a value, or between brackets.
