@@ -1,0 +1,164 @@
+// Package api owns the gRPC handlers. They check input and do all slow work
+// (blobs, plans, the store's listings) on their own goroutines, and enter the
+// loop only to decide.
+package api
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/streams"
+	"github.com/heddle-run/heddle/controlplane/internal/wake"
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/pki"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Parts are what the handlers work with.
+type Parts struct {
+	Loop  *loop.Loop
+	Store *store.Store
+	Blobs *blob.Store
+	Logs  logs.Dir
+	// Authority is nil, and Addresses empty, when nobody can join.
+	Authority *pki.Authority
+	Addresses []string
+	LostAfter time.Duration
+	Laptop    bool
+	Logger    hclog.Logger
+}
+
+// API serves every service.
+type API struct {
+	heddlev1.UnimplementedRunServiceServer
+	heddlev1.UnimplementedBlobServiceServer
+	heddlev1.UnimplementedRunnerServiceServer
+	heddlev1.UnimplementedFleetServiceServer
+	Parts
+
+	streams streams.Registry
+	// journals wakes by run id, and outputs by attempt id.
+	journals, outputs wake.Hub
+	// finishedWork has the plans of finished runs that were read lately, by digest.
+	finishedWork *lru.Cache[string, *ledger.Work]
+	// heads has the trees of running snapshot runs, by run id.
+	heads *lru.Cache[string, *head]
+}
+
+// New returns the handlers.
+func New(parts Parts) *API {
+	// lru.New fails only for a size below one.
+	finishedWork, _ := lru.New[string, *ledger.Work](4)
+	heads, _ := lru.New[string, *head](256)
+	return &API{Parts: parts, finishedWork: finishedWork, heads: heads}
+}
+
+// NewServer returns a gRPC server with every service on it.
+func (a *API) NewServer(options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(append(options,
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			reply, err := next(ctx, req)
+			return reply, a.toStatus(err)
+		}),
+		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			return a.toStatus(next(server, stream))
+		}),
+		// The store is closed after the server, and no handler may outlive it.
+		grpc.WaitForHandlers(true),
+	)...)
+	heddlev1.RegisterRunServiceServer(server, a)
+	heddlev1.RegisterBlobServiceServer(server, a)
+	heddlev1.RegisterRunnerServiceServer(server, a)
+	heddlev1.RegisterFleetServiceServer(server, a)
+	return server
+}
+
+// Publish passes on what the loop has committed.
+func (a *API) Publish(output ledger.Output) {
+	for _, message := range output.Messages {
+		a.streams.Deliver(message)
+	}
+	for _, attempt := range output.Ended {
+		a.outputs.Notify(attempt.ID)
+		if attempt.HasLogs {
+			if err := a.Logs.Remove(attempt.ID); err != nil {
+				a.Logger.Warn("cannot remove a live log", "attempt", attempt.ID, "error", err)
+			}
+		}
+	}
+	for _, run := range output.Journaled {
+		a.journals.Notify(run)
+	}
+	for _, run := range output.Finished {
+		a.heads.Remove(run)
+		a.Logger.Info("run finished", "run", run)
+	}
+}
+
+// decide runs a command that may refuse, and returns its answer once that is durable.
+func decide[T any](a *API, command func(l *ledger.Ledger, now time.Time) (T, error)) (answer T, err error) {
+	if stopped := a.Loop.Do(func(l *ledger.Ledger, now time.Time) { answer, err = command(l, now) }); stopped != nil {
+		return answer, stopped
+	}
+	return answer, err
+}
+
+// read returns one answer from the store.
+func read[T any](a *API, query func(store.Reader) (T, error)) (answer T, err error) {
+	err = a.Store.View(func(r store.Reader) (err error) {
+		answer, err = query(r)
+		return err
+	})
+	return answer, err
+}
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+// toStatus gives an error the code that tells a caller what to do about it.
+func (a *API) toStatus(err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	code := codes.Internal
+	switch {
+	case errors.Is(err, ledger.ErrNotFound), errors.Is(err, store.ErrNotFound), errors.Is(err, blob.ErrNotFound):
+		code = codes.NotFound
+	case errors.Is(err, ledger.ErrDenied):
+		code = codes.PermissionDenied
+	case errors.Is(err, ledger.ErrBadToken):
+		code = codes.Unauthenticated
+	case errors.Is(err, ledger.ErrRefused):
+		code = codes.FailedPrecondition
+	case errors.Is(err, loop.ErrStopped):
+		code = codes.Unavailable
+	case errors.Is(err, context.Canceled):
+		code = codes.Canceled
+	case errors.Is(err, context.DeadlineExceeded):
+		code = codes.DeadlineExceeded
+	case errors.Is(err, blob.ErrTooLarge), errors.Is(err, logs.ErrTooLong):
+		code = codes.InvalidArgument
+	case errors.Is(err, store.ErrDamaged), errors.Is(err, blob.ErrDamaged):
+		code = codes.DataLoss
+	case disk.IsFull(err):
+		code = codes.ResourceExhausted
+	}
+	if code == codes.Internal || code == codes.DataLoss || code == codes.ResourceExhausted {
+		a.Logger.Error("a call failed", "error", err)
+	}
+	return status.Error(code, strings.ToValidUTF8(err.Error(), "\uFFFD"))
+}

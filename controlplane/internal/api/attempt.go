@@ -1,0 +1,155 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/internal/blob/transfer"
+	"github.com/heddle-run/heddle/internal/digest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file has the calls that a runner makes on behalf of an attempt.
+
+const maxDigestsPerCall = 1 << 17
+
+func (a *API) lease(attempt string) (ledger.LiveLease, error) {
+	return decide(a, func(l *ledger.Ledger, _ time.Time) (ledger.LiveLease, error) {
+		lease, live := l.Lease(attempt)
+		if !live {
+			return lease, status.Errorf(codes.FailedPrecondition, "attempt %.40q holds no lease", attempt)
+		}
+		return lease, nil
+	})
+}
+
+// ownLease returns a live lease if the caller holds it.
+func (a *API) ownLease(ctx context.Context, attempt string) (ledger.LiveLease, error) {
+	lease, err := a.lease(attempt)
+	if err == nil && lease.Member != auth.CallerOf(ctx).ID {
+		return lease, status.Errorf(codes.PermissionDenied, "attempt %s is leased to another runner", attempt)
+	}
+	return lease, err
+}
+
+// AppendLog implements RunnerService.
+func (a *API) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*heddlev1.AppendLogResponse, error) {
+	if !isLog(req.GetKind()) || req.GetOffset() < 0 {
+		return nil, invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
+	}
+	if _, err := a.ownLease(ctx, req.GetAttempt()); err != nil {
+		return nil, err
+	}
+	size, err := a.Logs.Append(req.GetAttempt(), req.GetKind(), req.GetOffset(), req.GetData())
+	a.outputs.Notify(req.GetAttempt())
+	return &heddlev1.AppendLogResponse{Size: size}, err
+}
+
+func isLog(kind heddlev1.OutputKind) bool {
+	return kind >= heddlev1.OutputKind_OUTPUT_KIND_STDOUT && kind <= heddlev1.OutputKind_OUTPUT_KIND_VERIFY
+}
+
+// GetLandings implements RunnerService.
+func (a *API) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest) (*heddlev1.GetLandingsResponse, error) {
+	lease, err := a.ownLease(ctx, req.GetAttempt())
+	if err != nil || req.GetAfter() >= lease.Head {
+		return &heddlev1.GetLandingsResponse{}, err
+	}
+	landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
+		return r.Landings(lease.RunNumber, req.GetAfter(), min(pageSize, int(lease.Head-req.GetAfter())))
+	})
+	return &heddlev1.GetLandingsResponse{Landings: landings}, err
+}
+
+// mayMoveBlobs lets people through, and holds a runner to a lease of its own.
+// The lease is nil for a person.
+func (a *API) mayMoveBlobs(ctx context.Context, attempt string) (*ledger.LiveLease, error) {
+	if attempt == "" && auth.CallerOf(ctx).Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
+		return nil, nil
+	}
+	lease, err := a.ownLease(ctx, attempt)
+	return &lease, err
+}
+
+// FindMissingBlobs implements BlobService.
+func (a *API) FindMissingBlobs(ctx context.Context, req *heddlev1.FindMissingBlobsRequest) (*heddlev1.FindMissingBlobsResponse, error) {
+	if _, err := a.mayMoveBlobs(ctx, req.GetAttempt()); err != nil {
+		return nil, err
+	}
+	digests, err := parseDigests(req.GetSha256())
+	reply := &heddlev1.FindMissingBlobsResponse{}
+	for _, d := range digests {
+		if !a.Blobs.Has(d) {
+			reply.Sha256 = append(reply.Sha256, d[:])
+		}
+	}
+	return reply, err
+}
+
+// UploadBlobs implements BlobService.
+func (a *API) UploadBlobs(wire heddlev1.BlobService_UploadBlobsServer) error {
+	first, err := wire.Recv()
+	if err != nil {
+		return invalid("the upload has no first message: %v", err)
+	}
+	if _, err := a.mayMoveBlobs(wire.Context(), first.GetAttempt()); err != nil {
+		return err
+	}
+	if err := transfer.Receive(first, wire.Recv, a.Blobs); err != nil {
+		if status.Code(err) == codes.ResourceExhausted {
+			a.Logger.Error("an upload failed", "error", status.Convert(err).Message())
+		}
+		return err
+	}
+	return wire.SendAndClose(&heddlev1.UploadBlobsResponse{})
+}
+
+// DownloadBlobs implements BlobService.
+func (a *API) DownloadBlobs(req *heddlev1.DownloadBlobsRequest, wire heddlev1.BlobService_DownloadBlobsServer) error {
+	digests, err := parseDigests(req.GetSha256())
+	if err != nil {
+		return err
+	}
+	lease, err := a.mayMoveBlobs(wire.Context(), req.GetAttempt())
+	if err == nil && lease != nil {
+		err = a.belongToRun(*lease, digests)
+	}
+	if err != nil {
+		return err
+	}
+	return transfer.Send(a.Blobs, req.GetSha256(), wire.Send)
+}
+
+func (a *API) belongToRun(lease ledger.LiveLease, digests []digest.Digest) error {
+	if lease.Snapshot == nil {
+		return status.Errorf(codes.PermissionDenied, "run %s has no blobs for a runner to read", lease.Run)
+	}
+	return a.withHead(lease, func(h *head) error {
+		for _, d := range digests {
+			if !h.blobs[d] {
+				return status.Errorf(codes.PermissionDenied, "blob %s is not part of run %s", d, lease.Run)
+			}
+		}
+		return nil
+	})
+}
+
+func parseDigests(raw [][]byte) ([]digest.Digest, error) {
+	if len(raw) > maxDigestsPerCall {
+		return nil, invalid("one call may name at most %d blobs", maxDigestsPerCall)
+	}
+	digests := make([]digest.Digest, len(raw))
+	for i := range raw {
+		var err error
+		if digests[i], err = digest.FromBytes(raw[i]); err != nil {
+			return nil, invalid("%v", err)
+		}
+	}
+	return digests, nil
+}

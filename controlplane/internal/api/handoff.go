@@ -1,0 +1,78 @@
+package api
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	maxHandoffs = 64
+	// handoffBytes is shared equally among the answers.
+	handoffBytes = 64 << 10
+	// commandTailBytes is all that is handed on of a command's output.
+	commandTailBytes = 2 << 10
+)
+
+// GetHandoffs implements RunnerService.
+func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest) (*heddlev1.GetHandoffsResponse, error) {
+	lease, err := a.ownLease(ctx, req.GetAttempt())
+	if err != nil {
+		return nil, err
+	}
+	node := lease.Work.Graph.Node(lease.Task)
+	earlier := slices.Concat(node.Needs, node.After)
+	shown := earlier[:min(len(earlier), maxHandoffs)]
+	reply := &heddlev1.GetHandoffsResponse{Omitted: uint32(len(earlier) - len(shown))}
+	for _, i := range shown {
+		task, err := read(a, func(r store.Reader) (storedTask, error) { return readTask(r, lease.RunNumber, lease.Work, i) })
+		if err != nil {
+			return nil, err
+		}
+		handoff := &heddlev1.Handoff{Task: task.status.GetId(), State: task.status.GetState()}
+		if handoff.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
+			handoff.Reason = task.status.GetReason()
+		}
+		if len(task.ended) > 0 {
+			last := task.ended[len(task.ended)-1]
+			if last.GetStatus().GetLanding() != 0 {
+				handoff.Changed = last.GetStatus().GetChanged()
+			}
+			if handoff.Answer, err = a.conclusion(last, task.status.GetTool() != "", int64(handoffBytes/len(shown))); err != nil {
+				return nil, err
+			}
+		}
+		reply.Handoffs = append(reply.Handoffs, handoff)
+	}
+	return reply, nil
+}
+
+// conclusion returns the end of an agent's answer or of a command's stdout,
+// which is where either says how it went.
+func (a *API) conclusion(attempt *record.Attempt, agent bool, limit int64) (string, error) {
+	kind := heddlev1.OutputKind_OUTPUT_KIND_ANSWER
+	if !agent {
+		kind, limit = heddlev1.OutputKind_OUTPUT_KIND_STDOUT, min(limit, commandTailBytes)
+	}
+	receipt := findReceipt(attempt, kind, nil)
+	if receipt == nil {
+		return "", nil
+	}
+	var text strings.Builder
+	skipped := max(0, receipt.GetSize()-limit)
+	if skipped > 0 {
+		text.WriteString("[the start is left out]\n")
+	}
+	content, err := a.openReceipt(attempt, receipt, skipped)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	_, err = io.Copy(&text, content)
+	return strings.ToValidUTF8(text.String(), "\uFFFD"), err
+}

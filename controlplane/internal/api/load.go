@@ -1,0 +1,101 @@
+package api
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/plan"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// LoadLedger reads all that a ledger starts from. Finished runs stay on disk.
+func LoadLedger(db *store.Store, blobs blob.Source) (stored ledger.Stored, err error) {
+	err = db.View(func(r store.Reader) (err error) {
+		stored.Revision, stored.LastRunNumber = r.Revision(), r.LastRunNumber()
+		for _, number := range r.LiveRunNumbers() {
+			run, err := loadLiveRun(r, blobs, number)
+			if err != nil {
+				return fmt.Errorf("load unfinished run %s: %w", run.Record.GetStatus().GetId(), err)
+			}
+			stored.Runs = append(stored.Runs, run)
+		}
+		stored.Fleet, err = r.Fleet()
+		return err
+	})
+	return stored, err
+}
+
+func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.StoredRun, err error) {
+	if run.Record, err = r.Run(number); err != nil {
+		return run, err
+	}
+	if run.Tasks, err = r.Tasks(number); err != nil {
+		return run, err
+	}
+	if run.Work, err = loadWork(blobs, run.Record); err != nil {
+		return run, err
+	}
+	if sum := run.Record.GetInheritanceSha256(); sum != "" {
+		run.Inheritance = &record.Inheritance{}
+		err = loadMessage(blobs, sum, blob.MaxBytes, run.Inheritance)
+	}
+	return run, err
+}
+
+func loadWork(blobs blob.Source, run *record.Run) (*ledger.Work, error) {
+	p, err := loadPlan(blobs, run.GetStatus().GetPlanSha256())
+	if err != nil {
+		return nil, err
+	}
+	return ledger.Prepare(p)
+}
+
+func loadPlan(blobs blob.Source, sum string) (*heddlev1.Plan, error) {
+	p := &heddlev1.Plan{}
+	return p, loadMessage(blobs, sum, plan.MaxCompiledBytes, p)
+}
+
+func loadMessage(blobs blob.Source, sum string, limit int64, into proto.Message) error {
+	data, err := loadBytes(blobs, sum, limit)
+	if err != nil {
+		return err
+	}
+	return proto.Unmarshal(data, into)
+}
+
+func loadChangeset(blobs blob.Source, sum string) (manifest.Changeset, error) {
+	data, err := loadBytes(blobs, sum, manifest.MaxChangesetBytes)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.UnmarshalChangeset(data)
+}
+
+func loadBytes(blobs blob.Source, sum string, limit int64) ([]byte, error) {
+	d, err := digest.Parse(sum)
+	if err != nil {
+		return nil, err
+	}
+	return blob.Read(blobs, d, limit)
+}
+
+// loadSnapshot returns a snapshot's tree, and the blobs that it names beside that.
+func loadSnapshot(blobs blob.Source, snapshot *heddlev1.Snapshot) (*manifest.Manifest, []digest.Digest, error) {
+	root, err := digest.Parse(snapshot.GetTreeSha256())
+	if err != nil {
+		return nil, nil, err
+	}
+	tree, err := manifest.Load(root, blob.ReadEach(blobs, manifest.MaxTreeBytes))
+	if err != nil {
+		return nil, nil, err
+	}
+	others, err := manifest.SnapshotBlobs(snapshot)
+	return tree, others, err
+}

@@ -1,0 +1,160 @@
+package api
+
+import (
+	"cmp"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// continueRun completes a retry's request from the run it retries, and returns that run.
+func (a *API) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, error) {
+	earlier, err := a.run(req.GetRetryOf())
+	if err != nil {
+		return nil, err
+	}
+	if earlier.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
+		return nil, status.Errorf(codes.FailedPrecondition, "run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
+	}
+	req.PlanSha256 = cmp.Or(req.GetPlanSha256(), earlier.GetStatus().GetPlanSha256())
+	req.Snapshot = earlier.GetStatus().GetSnapshot()
+	return earlier, nil
+}
+
+// history is a finished run as a retry sees it.
+type history struct {
+	run      *record.Run
+	work     *ledger.Work
+	tasks    map[int]*record.Task
+	landings []*heddlev1.Landing
+}
+
+// inherit works out what s keeps of the run it retries, and stores that as a blob.
+func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
+	past := history{run: earlier}
+	if past.work, err = a.work(earlier); err != nil {
+		return err
+	}
+	err = a.Store.View(func(r store.Reader) (err error) {
+		if past.tasks, err = r.Tasks(earlier.GetNumber()); err == nil {
+			past.landings, err = r.Landings(earlier.GetNumber(), 0, store.All)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	keep, err := a.chooseKept(s, past)
+	if err != nil {
+		return err
+	}
+
+	s.Inheritance = &record.Inheritance{Tasks: map[uint32]*record.Task{}}
+	for _, landing := range past.landings {
+		if i, ok := s.Work.Graph.Index(landing.GetTask()); ok && keep[i] {
+			landing.Number = uint32(len(s.Inheritance.GetLandings()) + 1)
+			s.Inheritance.Landings = append(s.Inheritance.Landings, landing)
+		}
+	}
+	kept := 0
+	for i, spec := range s.Work.Plan.GetTasks() {
+		old, ok := past.work.Graph.Index(spec.GetId())
+		if !ok {
+			continue
+		}
+		before, task := past.tasks[old], &record.Task{Status: s.Work.Describe(i)}
+		switch {
+		case keep[i]:
+			kept++
+			task.Kept = cmp.Or(before.GetKept(), &record.TaskRef{Run: earlier.GetNumber(), Task: uint32(old)})
+			task.Status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), earlier.GetStatus().GetId())
+			task.Status.Verdict = before.GetStatus().GetVerdict()
+		case before.GetStatus().GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED && before.GetLastFailure() != "":
+			task.LastFailure = before.GetLastFailure()
+			if a.stillFits(before.GetCheckpointSha256(), past.work.Plan.GetTasks()[old], spec) {
+				task.CheckpointSha256 = before.GetCheckpointSha256()
+			}
+		default:
+			continue
+		}
+		s.Inheritance.Tasks[uint32(i)] = task
+	}
+	if kept == s.Work.Graph.Len() && kept == past.work.Graph.Len() {
+		return status.Errorf(codes.FailedPrecondition, "every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`", earlier.GetStatus().GetId())
+	}
+
+	data, err := proto.Marshal(s.Inheritance)
+	if err != nil {
+		return err
+	}
+	ref, err := a.Blobs.Put(data)
+	s.InheritanceSHA256 = ref.Digest.String()
+	return err
+}
+
+// chooseKept says which tasks of the new plan need not run again.
+func (a *API) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
+	graph := s.Work.Graph
+	reusable := make([]bool, graph.Len())
+	for i, spec := range s.Work.Plan.GetTasks() {
+		old, ok := past.work.Graph.Index(spec.GetId())
+		reusable[i] = ok && past.tasks[old].GetStatus().GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED &&
+			sameWork(past.work.Plan.GetTasks()[old], spec)
+	}
+	for _, id := range s.Request.GetRedo() {
+		i, ok := graph.Index(id)
+		if !ok {
+			return nil, noTask(past.run, id)
+		}
+		reusable[i] = false
+	}
+	landed := make([]dag.Landed, len(past.landings))
+	for n, landing := range past.landings {
+		changes, err := loadChangeset(a.Blobs, landing.GetChangesetSha256())
+		if err != nil {
+			return nil, err
+		}
+		landed[n] = dag.Landed{Task: -1, Paths: changes.Paths()}
+		if i, ok := graph.Index(landing.GetTask()); ok {
+			landed[n].Task = i
+		}
+	}
+	return dag.Retry(graph, reusable, landed), nil
+}
+
+// sameWork reports whether two versions of a task differ in nothing but patience.
+func sameWork(before, after *heddlev1.TaskSpec) bool {
+	essence := func(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
+		spec = proto.CloneOf(spec)
+		spec.Timeout, spec.IdleTimeout, spec.QueueTimeout, spec.MaxRetries, spec.AllowFailure = nil, nil, nil, nil, false
+		return spec
+	}
+	return proto.Equal(before, after) || proto.Equal(essence(before), essence(after))
+}
+
+// stillFits reports whether a corrected task should start from its old
+// checkpoint. A changed command expects the tree as the head has it.
+func (a *API) stillFits(checkpoint string, before, after *heddlev1.TaskSpec) bool {
+	if checkpoint == "" || before.GetRun() != after.GetRun() {
+		return false
+	}
+	changes, err := loadChangeset(a.Blobs, checkpoint)
+	if err != nil {
+		a.Logger.Warn("a retry starts without its checkpoint", "task", after.GetId(), "error", err)
+		return false
+	}
+	for _, entry := range changes {
+		if !scope.Scope(after.GetWrites()).Contains(entry.Path) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,166 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// pageSize is the most that one message of a listing holds.
+const pageSize = 500
+
+// run returns the run with this whole id.
+func (a *API) run(id string) (*record.Run, error) {
+	run, err := read(a, func(r store.Reader) (*record.Run, error) { return r.RunByID(id) })
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, noRun(id)
+	}
+	return run, err
+}
+
+func noRun(id string) error {
+	return status.Errorf(codes.NotFound, "there is no run %.40q; `heddle runs` lists them", id)
+}
+
+// GetRun implements RunService.
+func (a *API) GetRun(ctx context.Context, req *heddlev1.GetRunRequest) (*heddlev1.GetRunResponse, error) {
+	run, err := read(a, func(r store.Reader) (*record.Run, error) {
+		if req.GetRun() == "last" {
+			return latestRun(r, auth.CallerOf(ctx).ID, req)
+		}
+		switch ids := r.RunIDs(req.GetRun(), 4); {
+		case len(ids) == 0 || req.GetRun() == "":
+			return nil, noRun(req.GetRun())
+		case len(ids) > 1 && ids[0] != req.GetRun():
+			return nil, invalid("%q is the start of several runs (%s); type more of the id", req.GetRun(), strings.Join(ids, ", "))
+		default:
+			return r.RunByID(ids[0])
+		}
+	})
+	return &heddlev1.GetRunResponse{Run: run.GetStatus()}, err
+}
+
+// latestRun prefers the nearest workspace at or above the caller's folder.
+func latestRun(r store.Reader, owner string, req *heddlev1.GetRunRequest) (*record.Run, error) {
+	for dir, below := req.GetDirectory(), ""; dir != below && len(dir) <= 4096; dir, below = filepath.Dir(dir), dir {
+		if run, err := r.LatestRun(owner, req.GetMachineId(), dir); !errors.Is(err, store.ErrNotFound) {
+			return run, err
+		}
+	}
+	run, err := r.LatestRun(owner, "", "")
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, status.Error(codes.NotFound, "you have submitted no run here yet; start one with `heddle run`")
+	}
+	return run, err
+}
+
+// ListRuns implements RunService.
+func (a *API) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) (*heddlev1.ListRunsResponse, error) {
+	number, err := parsePageToken(req.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
+	size := pageSize
+	if asked := int(req.GetPageSize()); asked > 0 {
+		size = min(asked, pageSize)
+	}
+	return read(a, func(r store.Reader) (*heddlev1.ListRunsResponse, error) {
+		reply := &heddlev1.ListRunsResponse{}
+		if last := int(r.LastRunNumber()); number == 0 || number > last {
+			number = last
+		}
+		// A filter that matches little must not keep the transaction open for long.
+		for stop := max(0, number-10*pageSize); number > stop && len(reply.Runs) < size; number-- {
+			stored, err := r.Run(uint64(number))
+			if err != nil {
+				return nil, err
+			}
+			run := stored.GetStatus()
+			if (req.GetName() == "" || req.GetName() == run.GetName()) && (req.GetState() == 0 || req.GetState() == run.GetState()) {
+				reply.Runs = append(reply.Runs, run)
+			}
+		}
+		if number > 0 {
+			reply.NextPageToken = strconv.Itoa(number)
+		}
+		return reply, nil
+	})
+}
+
+func parsePageToken(token string) (int, error) {
+	if token == "" {
+		return 0, nil
+	}
+	position, err := strconv.Atoi(token)
+	if err != nil || position < 0 {
+		return 0, invalid("%.40q is not a page token from this listing", token)
+	}
+	return position, nil
+}
+
+// ListLandings implements RunService.
+func (a *API) ListLandings(_ context.Context, req *heddlev1.ListLandingsRequest) (*heddlev1.ListLandingsResponse, error) {
+	run, err := a.run(req.GetRun())
+	if err != nil || req.GetAfter() >= run.GetStatus().GetHead() {
+		return &heddlev1.ListLandingsResponse{}, err
+	}
+	landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
+		return r.Landings(run.GetNumber(), req.GetAfter(), pageSize)
+	})
+	return &heddlev1.ListLandingsResponse{Landings: landings}, err
+}
+
+// WatchRun implements RunService. It reads the store, so a watcher costs the loop nothing.
+func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_WatchRunServer) error {
+	changed, unsubscribe := a.journals.Subscribe(req.GetRun())
+	defer unsubscribe()
+	for after := req.GetAfterSeq(); ; {
+		run, err := a.run(req.GetRun())
+		if err != nil {
+			return err
+		}
+		for after < run.GetStatus().GetLastSeq() {
+			events, err := read(a, func(r store.Reader) ([]*heddlev1.Event, error) { return r.Events(run.GetNumber(), after, pageSize) })
+			if err != nil {
+				return err
+			}
+			if len(events) == 0 {
+				return status.Errorf(codes.DataLoss, "the journal of run %s lacks event %d", req.GetRun(), after+1)
+			}
+			if err := wire.Send(&heddlev1.WatchRunResponse{Events: events}); err != nil {
+				return err
+			}
+			after = events[len(events)-1].GetSeq()
+		}
+		if !req.GetFollow() || run.GetStatus().GetState() != heddlev1.RunState_RUN_STATE_RUNNING {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-wire.Context().Done():
+			return wire.Context().Err()
+		}
+	}
+}
+
+// CancelRun implements RunService.
+func (a *API) CancelRun(ctx context.Context, req *heddlev1.CancelRunRequest) (*heddlev1.CancelRunResponse, error) {
+	if _, err := a.run(req.GetRun()); err != nil {
+		return nil, err
+	}
+	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.CancelRunResponse, error) {
+		return &heddlev1.CancelRunResponse{}, l.Cancel(now, auth.CallerOf(ctx), req.GetRun(), req.GetTask())
+	})
+}

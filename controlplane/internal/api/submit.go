@@ -1,0 +1,166 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/plan"
+	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	maxKeyBytes      = 1024
+	maxSnapshotBytes = 16 << 10
+	maxWarnings      = 5
+)
+
+var runIDPattern = regexp.MustCompile(`^[a-z0-9]{8,32}$`)
+
+// SubmitRun implements RunService.
+func (a *API) SubmitRun(ctx context.Context, req *heddlev1.SubmitRunRequest) (*heddlev1.SubmitRunResponse, error) {
+	caller := auth.CallerOf(ctx)
+	switch {
+	case !runIDPattern.MatchString(req.GetId()):
+		return nil, invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
+	case max(len(req.GetIdempotencyKey()), len(req.GetMachineId())) > maxKeyBytes:
+		return nil, invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
+	case proto.Size(req.GetSnapshot()) > maxSnapshotBytes:
+		return nil, invalid("a Snapshot message may have at most %d bytes", maxSnapshotBytes)
+	case req.GetTimeout().AsDuration() < 0:
+		return nil, invalid("the run's timeout is negative")
+	}
+	submission, err := a.preflight(caller, req)
+	if err != nil {
+		return nil, err
+	}
+
+	var neighbours []ledger.Neighbour
+	run, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
+		// Looking here, between commits, leaves no moment in which a run is
+		// neither in the ledger nor in the store.
+		run, err := read(a, func(r store.Reader) (*record.Run, error) { return submittedBefore(r, caller, req) })
+		if errors.Is(err, store.ErrNotFound) {
+			run, err = l.Submit(now, submission), nil
+			neighbours = l.Neighbours(run)
+		}
+		return run, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if run.GetOwner() != caller.ID {
+		return nil, status.Errorf(codes.AlreadyExists, "the run id %s is taken; choose another", req.GetId())
+	}
+	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name, "tasks", run.GetStatus().GetCounts().GetTotal())
+	return &heddlev1.SubmitRunResponse{Run: run.GetStatus(), Warnings: overlapWarnings(submission.Work, neighbours)}, nil
+}
+
+func submittedBefore(r store.Reader, caller ledger.Caller, req *heddlev1.SubmitRunRequest) (*record.Run, error) {
+	run, err := r.RunByID(req.GetId())
+	if errors.Is(err, store.ErrNotFound) && req.GetIdempotencyKey() != "" {
+		return r.RunByIdempotencyKey(caller.ID, req.GetIdempotencyKey())
+	}
+	return run, err
+}
+
+// preflight checks the whole submission. The client has done the same, but the
+// controller takes no client's word.
+func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s ledger.Submission, err error) {
+	s = ledger.Submission{Caller: caller, Request: req}
+	var earlier *record.Run
+	if req.GetRetryOf() != "" {
+		if earlier, err = a.continueRun(req); err != nil {
+			return s, err
+		}
+	}
+	p, err := loadPlan(a.Blobs, req.GetPlanSha256())
+	if err != nil {
+		return s, invalid("the plan cannot be read: %v; upload it first", err)
+	}
+	if mode := earlier.GetStatus().GetWorkspace().GetMode(); earlier != nil && mode != p.GetWorkspace().GetMode() {
+		return s, invalid("the plan has another workspace mode than run %s; submit it as a new run", req.GetRetryOf())
+	}
+
+	var readlink scope.Readlink
+	if p.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
+		tree, err := a.wholeSnapshot(req.GetSnapshot())
+		if err != nil {
+			return s, invalid("the snapshot is not whole: %v; submit the run again", err)
+		}
+		readlink = tree.Readlink(blob.ReadEach(a.Blobs, manifest.MaxPathBytes))
+	} else {
+		req.Snapshot = nil
+	}
+	if err := plan.Validate(p, readlink); err != nil {
+		return s, invalid("%v", err)
+	}
+	if s.Work, err = ledger.Prepare(p); err != nil {
+		return s, invalid("%v", err)
+	}
+	if earlier != nil {
+		err = a.inherit(&s, earlier)
+	}
+	return s, err
+}
+
+// wholeSnapshot loads a snapshot's tree, and checks that every blob is here.
+func (a *API) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifest, error) {
+	tree, others, err := loadSnapshot(a.Blobs, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	for path, file := range tree.All() {
+		if err := a.holds(file.Ref()); err != nil {
+			return nil, fmt.Errorf("%s: %w", manifest.Quote(path), err)
+		}
+	}
+	for _, d := range others {
+		if _, err := a.Blobs.Size(d); err != nil {
+			return nil, err
+		}
+	}
+	return tree, nil
+}
+
+// overlapWarnings names the live runs from the same workspace that may write
+// the same paths. Each has a snapshot of its own, so they meet only at apply.
+func overlapWarnings(work *ledger.Work, neighbours []ledger.Neighbour) (warnings []string) {
+	isSnapshot := func(w *ledger.Work) bool {
+		return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
+	}
+	if len(neighbours) == 0 || !isSnapshot(work) {
+		return nil
+	}
+	ours := scope.NewIndex[string]()
+	for _, task := range work.Plan.GetTasks() {
+		relative, _ := scope.Scope(task.GetWrites()).Split()
+		ours.Add(task.GetId(), relative)
+	}
+	for _, other := range neighbours {
+		if !isSnapshot(other.Work) || len(warnings) == maxWarnings {
+			continue
+		}
+		for _, task := range other.Work.Plan.GetTasks() {
+			if c, overlaps := ours.Conflict(task.GetWrites()); overlaps {
+				warnings = append(warnings, fmt.Sprintf("task %s writes %s, which overlaps %s of task %s in run %s, still running from this workspace; applying both may conflict",
+					c.Key, c.Held, c.Wanted, task.GetId(), other.ID))
+				break
+			}
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,157 @@
+// Package auth owns who a caller is, and which calls each kind of caller may make.
+package auth
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/internal/pki"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	admin  = heddlev1.CallerKind_CALLER_KIND_ADMIN
+	user   = heddlev1.CallerKind_CALLER_KIND_USER
+	viewer = heddlev1.CallerKind_CALLER_KIND_VIEWER
+	runner = heddlev1.CallerKind_CALLER_KIND_RUNNER
+	// stranger is a caller with no certificate, or with one that is not on record.
+	stranger = heddlev1.CallerKind_CALLER_KIND_UNSPECIFIED
+)
+
+type kinds []heddlev1.CallerKind
+
+var (
+	admins  = kinds{admin}
+	users   = kinds{admin, user}
+	readers = kinds{admin, user, viewer}
+	// A user may bring a runner for a run of their own.
+	workers = kinds{admin, user, runner}
+	members = kinds{admin, user, viewer, runner}
+)
+
+// allowed is the one table of who may call what. A call that is missing from
+// it is denied. Handlers add the rules about whose run or attempt it is.
+var allowed = map[string]kinds{
+	heddlev1.RunService_SubmitRun_FullMethodName:    users,
+	heddlev1.RunService_CancelRun_FullMethodName:    users,
+	heddlev1.RunService_GetRun_FullMethodName:       readers,
+	heddlev1.RunService_ListRuns_FullMethodName:     readers,
+	heddlev1.RunService_ListTasks_FullMethodName:    readers,
+	heddlev1.RunService_ListLandings_FullMethodName: readers,
+	heddlev1.RunService_WatchRun_FullMethodName:     readers,
+	heddlev1.RunService_ReadOutput_FullMethodName:   readers,
+
+	heddlev1.BlobService_FindMissingBlobs_FullMethodName: workers,
+	heddlev1.BlobService_UploadBlobs_FullMethodName:      workers,
+	heddlev1.BlobService_DownloadBlobs_FullMethodName:    members,
+
+	heddlev1.RunnerService_Attach_FullMethodName:      workers,
+	heddlev1.RunnerService_AppendLog_FullMethodName:   workers,
+	heddlev1.RunnerService_GetLandings_FullMethodName: workers,
+	heddlev1.RunnerService_GetHandoffs_FullMethodName: workers,
+
+	heddlev1.FleetService_GetController_FullMethodName: members,
+	heddlev1.FleetService_ListRunners_FullMethodName:   readers,
+	heddlev1.FleetService_ListClaims_FullMethodName:    readers,
+	heddlev1.FleetService_ReleaseClaim_FullMethodName:  admins,
+	heddlev1.FleetService_CreateToken_FullMethodName:   admins,
+	heddlev1.FleetService_Enrol_FullMethodName:         {admin, user, viewer, runner, stranger},
+}
+
+// Authorize returns a gRPC status unless this kind of caller may call method.
+func Authorize(kind heddlev1.CallerKind, method string) error {
+	switch {
+	case slices.Contains(allowed[method], kind):
+		return nil
+	case kind == stranger:
+		return status.Error(codes.Unauthenticated, "this controller does not know these credentials, or they were replaced; join or log in again with a new token")
+	}
+	return status.Errorf(codes.PermissionDenied, "a caller of kind %s may not call %s; ask the controller's admin for a token of a kind that may", words.Of(kind), path.Base(method))
+}
+
+// Identify says who is calling. A stranger is the zero Caller.
+type Identify func(context.Context) (ledger.Caller, error)
+
+// AsAdmin is for the Unix socket, which only its owner can open.
+func AsAdmin(name string) Identify {
+	return func(context.Context) (ledger.Caller, error) {
+		return ledger.Caller{ID: ledger.AdminID, Name: name, Kind: admin}, nil
+	}
+}
+
+// ByCertificate looks up the key of a verified client certificate. It does so
+// on every call, so a member that is removed is out at once.
+func ByCertificate(db *store.Store) Identify {
+	return func(ctx context.Context) (caller ledger.Caller, err error) {
+		p, ok := peer.FromContext(ctx)
+		if !ok {
+			return caller, nil
+		}
+		info, ok := p.AuthInfo.(credentials.TLSInfo)
+		if !ok || len(info.State.VerifiedChains) == 0 {
+			return caller, nil
+		}
+		err = db.View(func(r store.Reader) error {
+			member, err := r.Member(pki.MemberID(info.State.VerifiedChains[0][0].RawSubjectPublicKeyInfo))
+			caller = ledger.Caller{ID: member.GetId(), Name: member.GetName(), Kind: member.GetKind()}
+			return err
+		})
+		if errors.Is(err, store.ErrNotFound) {
+			err = nil
+		}
+		return caller, err
+	}
+}
+
+type callerKey struct{}
+
+// CallerOf returns the caller of a call that Guard admitted.
+func CallerOf(ctx context.Context) ledger.Caller {
+	caller, _ := ctx.Value(callerKey{}).(ledger.Caller)
+	return caller
+}
+
+// Guard returns the options that put every call of a server through the table.
+func Guard(identify Identify) []grpc.ServerOption {
+	admit := func(ctx context.Context, method string) (context.Context, error) {
+		caller, err := identify(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return context.WithValue(ctx, callerKey{}, caller), Authorize(caller.Kind, method)
+	}
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			ctx, err := admit(ctx, info.FullMethod)
+			if err != nil {
+				return nil, err
+			}
+			return next(ctx, req)
+		}),
+		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			ctx, err := admit(stream.Context(), info.FullMethod)
+			if err != nil {
+				return err
+			}
+			return next(server, admitted{stream, ctx})
+		}),
+	}
+}
+
+type admitted struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (a admitted) Context() context.Context { return a.ctx }

@@ -1,0 +1,198 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// class is the state of the tasks of a run that have one demand.
+type class struct {
+	// able are the connected runners that could take such a task, given a slot.
+	able []*runner
+	// resolved has each runner's answer about the class's real paths.
+	resolved map[StreamID]*resolution
+	// claimWait is why real paths were last found taken.
+	claimWait string
+
+	// The class is stranded while nobody is able. Its clock runs only then, and
+	// queue_timeout is measured on it.
+	stranded      bool
+	strandedSince time.Time
+	strandedFor   time.Duration
+	// announced says that this stranding is in the journal.
+	announced bool
+	// alarm is when the queue will next be looked at.
+	alarm time.Time
+
+	ready int
+	// queue has the ready tasks, oldest first, among entries that are out of date.
+	queue []queued
+}
+
+type queued struct {
+	task      int
+	readiness uint32
+	// clock is what the class's clock showed when the task became ready.
+	clock time.Duration
+}
+
+func (c *class) clock(now time.Time) time.Duration {
+	if c.stranded {
+		return c.strandedFor + now.Sub(c.strandedSince)
+	}
+	return c.strandedFor
+}
+
+func (r *run) classOf(task int) int { return r.work.Graph.Node(task).Class }
+
+func (r *run) unready(i int) {
+	if t := &r.tasks[i]; t.ready {
+		t.ready = false
+		r.classes[r.classOf(i)].ready--
+	}
+}
+
+// oldest returns the class's task that has been ready for longest.
+func (r *run) oldest(c *class) (queued, bool) {
+	for ; len(c.queue) > 0; c.queue = c.queue[1:] {
+		if head, t := c.queue[0], r.tasks[c.queue[0].task]; t.ready && t.readiness == head.readiness {
+			return head, true
+		}
+	}
+	return queued{}, false
+}
+
+// reviewClasses brings a run's classes up to date with the fleet and with the
+// tasks that have become ready.
+func (l *Ledger) reviewClasses(r *run, now time.Time) {
+	if r.reviewed != l.fleetVersion {
+		r.reviewed = l.fleetVersion
+		for k := range r.classes {
+			l.findAble(r, k, now)
+		}
+	}
+	arrived := r.newlyReady
+	r.newlyReady = nil
+	for _, i := range arrived {
+		t, k := &r.tasks[i], r.classOf(i)
+		if t.decided || t.ready || t.lease != nil {
+			continue
+		}
+		c := &r.classes[k]
+		t.ready = true
+		t.readiness++
+		c.ready++
+		c.queue = append(c.queue, queued{i, t.readiness, c.clock(now)})
+		l.watchQueue(r, k, now)
+	}
+}
+
+// findAble works out who could take a class's tasks.
+func (l *Ledger) findAble(r *run, k int, now time.Time) {
+	c := &r.classes[k]
+	c.able = c.able[:0]
+	for _, host := range l.online {
+		if l.fits(r, k, host) && host.problem() == "" && c.resolved[host.stream].problem() == "" {
+			c.able = append(c.able, host)
+		}
+	}
+	if stranded := len(c.able) == 0; stranded != c.stranded {
+		c.strandedFor = c.clock(now)
+		c.stranded, c.strandedSince, c.announced = stranded, now, false
+		r.scheduler.SetRunnable(k, !stranded)
+	}
+	l.watchQueue(r, k, now)
+}
+
+func (l *Ledger) fits(r *run, k int, host *runner) bool {
+	hello := host.record.GetHello()
+	return (hello.GetOnlyRun() == "" || hello.GetOnlyRun() == r.id()) && r.work.demands[k].need.MetBy(hello)
+}
+
+// watchQueue says that a stranded class waits, and sets the alarm for the
+// queue_timeout of its oldest task.
+func (l *Ledger) watchQueue(r *run, k int, now time.Time) {
+	c := &r.classes[k]
+	head, waiting := r.oldest(c)
+	if !waiting || !c.stranded {
+		return
+	}
+	own := l.runners[ownRunnerKey(r.id())]
+	// On a laptop, that the run's own runner is still starting is no news.
+	if !c.announced && (!l.config.Laptop || own.connected()) {
+		c.announced = true
+		l.journalWait(r, head.task, now, heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for "+l.missingRunner(r, k))
+	}
+	due := now.Add(head.clock + r.work.demands[k].queueTimeout - c.clock(now))
+	if l.hopeless(r) {
+		due = now
+	}
+	if c.alarm.IsZero() || due.Before(c.alarm) {
+		c.alarm = due
+		l.later(r, due, func(r *run, now time.Time) {
+			if c := &r.classes[k]; c.alarm.Equal(due) {
+				c.alarm = time.Time{}
+				l.expireQueue(r, k, now)
+			}
+		})
+	}
+}
+
+// hopeless reports that waiting cannot help: the only runner that this run
+// will ever have is here, and well.
+func (l *Ledger) hopeless(r *run) bool {
+	own := l.runners[ownRunnerKey(r.id())]
+	return l.config.Laptop && own.connected() && own.problem() == ""
+}
+
+// expireQueue fails the tasks that nobody has been able to take for too long.
+func (l *Ledger) expireQueue(r *run, k int, now time.Time) {
+	c, limit := &r.classes[k], r.work.demands[k].queueTimeout
+	if r.reviewed != l.fleetVersion {
+		return // The review that follows may find a runner, and sets the alarm again if not.
+	}
+	for c.stranded && !l.out.full() {
+		head, waiting := r.oldest(c)
+		if !waiting {
+			return
+		}
+		switch missing := l.missingRunner(r, k); {
+		case l.hopeless(r):
+			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
+		case c.clock(now)-head.clock >= limit:
+			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
+		default:
+			l.watchQueue(r, k, now)
+			return
+		}
+	}
+	r.reviewed = 0 // The Change is full; the next review goes on from here.
+}
+
+// missingRunner says what runner a stranded class needs, and why the nearest will not do.
+func (l *Ledger) missingRunner(r *run, k int) string {
+	need := r.work.demands[k].need.String()
+	nearest := slices.IndexFunc(l.online, func(host *runner) bool { return l.fits(r, k, host) })
+	switch {
+	case nearest >= 0:
+		host := l.online[nearest]
+		problem := host.problem()
+		if problem == "" {
+			problem = r.classes[k].resolved[host.stream].problem()
+		}
+		return fmt.Sprintf("%s that can take it (%s: %s)", need, host.name(), problem)
+	case len(l.online) == 0:
+		return need + " (none is connected)"
+	}
+	return need
+}
+
+func (l *Ledger) journalWait(r *run, i int, now time.Time, kind heddlev1.WaitKind, reason string) {
+	l.journal(r, now, &heddlev1.Event{
+		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.spec(i).GetId(),
+		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Reason: reason,
+	})
+}

@@ -1,0 +1,111 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// dispatch grants leases until no run can place another task.
+func (l *Ledger) dispatch(now time.Time) {
+	if l.freeSlots == 0 {
+		return
+	}
+	var contenders []*run
+	for _, r := range l.runs {
+		if !r.stopping() && r.record.GetInheritanceSha256() == "" && r.counts().GetWaiting() > 0 {
+			contenders = append(contenders, r)
+		}
+	}
+	for len(contenders) > 0 && l.freeSlots > 0 && !l.out.full() {
+		turn := schedule.NextRun(contenders, func(r *run) schedule.Share {
+			return schedule.Share{Running: int(r.counts().GetRunning()), LastTurn: r.lastTurn}
+		})
+		r := contenders[turn]
+		if batch := r.scheduler.Next(1, func(task int) bool { return l.place(r, task, now) }); len(batch) == 0 {
+			contenders = slices.Delete(contenders, turn, turn+1)
+		}
+	}
+}
+
+// place leases a task to the least loaded runner that can take it now.
+func (l *Ledger) place(r *run, i int, now time.Time) bool {
+	k := r.classOf(i)
+	r.classes[k].claimWait = ""
+	host, found := schedule.LeastLoaded(r.classes[k].able, (*runner).load, func(host *runner) bool {
+		return !r.work.demands[k].needsResolving() || l.mayClaim(r, k, host)
+	})
+	if found {
+		l.grant(r, i, host, now)
+	} else if wait := r.classes[k].claimWait; wait != "" && !r.tasks[i].toldOfClaim {
+		r.tasks[i].toldOfClaim = true
+		l.journalWait(r, i, now, heddlev1.WaitKind_WAIT_KIND_CLAIM, wait)
+	}
+	return found
+}
+
+// grant takes a lease and its claims, in one Change.
+func (l *Ledger) grant(r *run, i int, host *runner, now time.Time) {
+	l.turns++
+	r.lastTurn = l.turns
+	r.unready(i)
+
+	status, rec := r.record.GetStatus(), r.recordOf(i)
+	rec.Attempts++
+	attempt := &heddlev1.Attempt{
+		Id:        l.config.NewAttemptID(),
+		Number:    rec.GetAttempts(),
+		Round:     1,
+		Runner:    host.name(),
+		Head:      status.GetHead(),
+		StartedAt: timestamppb.New(now),
+	}
+	rec.Lease = &record.Lease{Attempt: attempt, RunnerKey: host.record.GetKey()}
+	held := l.hold(r, i, host)
+	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_RUNNING)
+	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
+
+	l.out.sendLease(host.stream, &heddlev1.Lease{
+		Attempt:          attempt.GetId(),
+		Run:              r.id(),
+		Task:             withoutEdges(r.spec(i)),
+		Number:           attempt.GetNumber(),
+		Objective:        objectiveFor(r.work.Plan, r.spec(i)),
+		Workspace:        status.GetWorkspace(),
+		Snapshot:         status.GetSnapshot(),
+		Head:             attempt.GetHead(),
+		CheckpointSha256: rec.GetCheckpointSha256(),
+		LastFailure:      rec.GetLastFailure(),
+		RealPaths:        l.claimRealPaths(held, now),
+	})
+}
+
+func objectiveFor(p *heddlev1.Plan, task *heddlev1.TaskSpec) string {
+	if isAgent(task) {
+		return p.GetObjective()
+	}
+	return ""
+}
+
+func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }
+
+// withoutEdges leaves out the lists that grow with the plan. The copy shares
+// its other fields with spec, which nobody changes.
+func withoutEdges(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
+	if len(spec.GetNeeds())+len(spec.GetAfter()) == 0 {
+		return spec
+	}
+	bare := &heddlev1.TaskSpec{}
+	spec.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		bare.ProtoReflect().Set(field, value)
+		return true
+	})
+	bare.Needs, bare.After = nil, nil
+	return bare
+}

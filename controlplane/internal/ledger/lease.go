@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// stopGrace is how long a runner has to confirm a cancellation. It covers
+	// the five seconds between TERM and KILL, and saving the checkpoint.
+	stopGrace = 20 * time.Second
+	// maxReturns keeps a task that every runner hands back from going round forever.
+	maxReturns = 10
+	// returnPause is how long a task that was handed back sits out.
+	returnPause = 200 * time.Millisecond
+)
+
+// lease is a running attempt. Its id is the fence: once the lease has left the
+// ledger, nothing under that id can land.
+type lease struct {
+	run    *run
+	task   int
+	host   *runner
+	record *record.Lease
+}
+
+func (h *lease) id() string      { return h.record.GetAttempt().GetId() }
+func (h *lease) cancelled() bool { return h.record.GetCancelled() != "" }
+
+func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason string) *heddlev1.Event {
+	attempt := h.record.GetAttempt()
+	return &heddlev1.Event{
+		Kind: kind, Task: h.run.spec(h.task).GetId(), Attempt: attempt.GetNumber(), Runner: attempt.GetRunner(),
+		TaskState: state, Termination: attempt.GetTermination(), Landing: attempt.GetLanding(), Reason: reason,
+	}
+}
+
+// hold enters the lease that is in a task's record.
+func (l *Ledger) hold(r *run, i int, host *runner) *lease {
+	held := &lease{run: r, task: i, host: host, record: r.tasks[i].record.GetLease()}
+	r.tasks[i].lease = held
+	l.leases[held.id()] = held
+	l.changeRunner(host, func() { host.leases[held.id()] = held })
+	return held
+}
+
+func (l *Ledger) release(held *lease, hasLogs bool) {
+	t := &held.run.tasks[held.task]
+	t.lease, t.record.Lease = nil, nil
+	delete(l.leases, held.id())
+	l.changeRunner(held.host, func() { delete(held.host.leases, held.id()) })
+	l.out.ended = append(l.out.ended, EndedAttempt{ID: held.id(), HasLogs: hasLogs})
+}
+
+// cancelLease fences the landing at once. The attempt itself ends when its
+// processes are reported gone, or when no such report can be expected.
+func (l *Ledger) cancelLease(held *lease, now time.Time, reason string) {
+	held.record.Cancelled = reason
+	if !held.host.connected() {
+		l.giveUp(held, now, reason)
+		return
+	}
+	l.writeTask(held.run, held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
+	l.out.send(held.host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: &heddlev1.StopAttempt{Attempt: held.id()}}})
+	l.awaitStop(held, now)
+}
+
+func (l *Ledger) awaitStop(held *lease, now time.Time) {
+	id := held.id()
+	l.timers.add(now.Add(stopGrace), func(now time.Time) {
+		if held := l.leases[id]; held != nil {
+			l.giveUp(held, now, held.record.GetCancelled())
+		}
+	})
+}
+
+// giveUp ends an attempt without its runner's word.
+func (l *Ledger) giveUp(held *lease, now time.Time, reason string) {
+	termination := heddlev1.Termination_TERMINATION_LOST
+	if held.cancelled() {
+		termination = heddlev1.Termination_TERMINATION_CANCELLED
+	}
+	l.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
+		Termination: termination,
+		Cleanup:     heddlev1.Cleanup_CLEANUP_UNCONFIRMED,
+		Failure:     &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_HOST, Message: reason},
+	}}, false)
+}
+
+// takeBack ends a lease that never started. It leaves no attempt on record and
+// spends no retry.
+func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.Duration) {
+	r, i := held.run, held.task
+	t := &r.tasks[i]
+	l.release(held, true)
+	l.dropClaim(held.id())
+	t.record.Attempts--
+	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING, reason))
+	switch {
+	case held.cancelled():
+		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
+	case t.returns >= maxReturns:
+		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", t.returns, held.host.name(), reason))
+	default:
+		l.requeue(r, i, now, pause)
+	}
+}
+
+// requeue makes a task wait for another lease, which comes no sooner than after pause.
+func (l *Ledger) requeue(r *run, i int, now time.Time, pause time.Duration) {
+	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+	r.scheduler.Pause(i)
+	l.later(r, now.Add(pause), func(r *run, _ time.Time) {
+		if !r.tasks[i].decided {
+			r.scheduler.Resume(i)
+			r.newlyReady = append(r.newlyReady, i)
+		}
+	})
+}

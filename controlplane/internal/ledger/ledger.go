@@ -1,0 +1,176 @@
+// Package ledger owns runs, tasks, leases, claims and membership, as a state
+// machine that does no I/O.
+//
+// Commands and the time go in. Flush then gives out a Change and messages. The
+// caller must commit the Change before it sends the messages or answers the
+// commands, and must drop the ledger if the commit fails, because the ledger's
+// memory is then ahead of the disk. A command that returns an error has
+// changed nothing.
+package ledger
+
+import (
+	"errors"
+	"time"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/scope"
+)
+
+// The kinds of refusal. Every error of a command matches one.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrDenied   = errors.New("denied")
+	ErrBadToken = errors.New("bad token")
+	// ErrRefused means that the command makes no sense in the present state.
+	ErrRefused = errors.New("refused")
+)
+
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }
+
+func refuse(kind error, text string) error { return refusal{kind, text} }
+
+// Config is what a ledger needs from its owner.
+type Config struct {
+	// LostAfter is how long a runner may be silent before its attempts are lost.
+	LostAfter time.Duration
+	// Laptop says that no runner will ever come but each run's own.
+	Laptop bool
+	// NewAttemptID returns an id that nobody can guess and that never repeats.
+	NewAttemptID func() string
+}
+
+// Stored is what a ledger starts from.
+type Stored struct {
+	Revision      uint64
+	LastRunNumber uint64
+	// Runs are the unfinished ones, oldest first.
+	Runs  []StoredRun
+	Fleet record.Fleet
+}
+
+// StoredRun is an unfinished run as the store has it.
+type StoredRun struct {
+	Record *record.Run
+	Work   *Work
+	Tasks  map[int]*record.Task
+	// Inheritance is set while the record names one.
+	Inheritance *record.Inheritance
+}
+
+// Ledger is the controller's state. It has one owner, and is not safe for
+// concurrent use.
+type Ledger struct {
+	config        Config
+	revision      uint64
+	lastRunNumber uint64
+	// turns counts the leases granted, so that runs can take turns.
+	turns uint64
+
+	runs     []*run // unfinished, oldest first
+	runsByID map[string]*run
+	leases   map[string]*lease // by attempt id
+
+	runners  map[string]*runner // by key
+	byStream map[StreamID]*runner
+	// online is in the order of arrival, which keeps placement deterministic.
+	online    []*runner
+	freeSlots int
+	// fleetVersion rises whenever the answer to "who could take this" may change.
+	fleetVersion uint64
+
+	claims   map[string]*record.Claim // by attempt id
+	machines map[string]*machine
+
+	tokens  map[string]*record.Token // by the digest of the secret
+	members map[string]*record.Member
+
+	timers timers
+	out    outbox
+}
+
+// New rebuilds a ledger from the store. Every lease gets a fresh term, since
+// nothing is known of what the runners did meanwhile.
+func New(config Config, stored Stored, now time.Time) *Ledger {
+	l := &Ledger{
+		config:        config,
+		revision:      stored.Revision,
+		lastRunNumber: stored.LastRunNumber,
+		runsByID:      map[string]*run{},
+		leases:        map[string]*lease{},
+		runners:       map[string]*runner{},
+		byStream:      map[StreamID]*runner{},
+		fleetVersion:  1,
+		claims:        map[string]*record.Claim{},
+		machines:      map[string]*machine{},
+		tokens:        map[string]*record.Token{},
+		members:       map[string]*record.Member{},
+	}
+	for _, token := range stored.Fleet.Tokens {
+		l.tokens[string(token.GetSecretSha256())] = token
+	}
+	for _, member := range stored.Fleet.Members {
+		l.members[member.GetId()] = member
+	}
+	for _, rec := range stored.Fleet.Runners {
+		r := &runner{record: rec, leases: map[string]*lease{}}
+		l.runners[rec.GetKey()] = r
+		l.awaitReturn(r, now)
+	}
+	for _, claim := range stored.Fleet.Claims {
+		l.claims[claim.GetStatus().GetId()] = claim
+		l.machine(claim.GetStatus().GetMachineId()).held.Add(claim.GetStatus().GetId(), scope.Scope(claim.GetStatus().GetPaths()))
+	}
+	for _, r := range stored.Runs {
+		l.restoreRun(r, now)
+	}
+	return l
+}
+
+// Flush does what is due, grants what can be granted, and returns all that has
+// been decided since the last Flush. A result and the leases that it unlocks
+// thus share a Change.
+func (l *Ledger) Flush(now time.Time) Output {
+	l.timers.fire(now)
+	for _, r := range l.runs {
+		l.reviewClasses(r, now)
+		l.drainBacklog(r, now)
+	}
+	l.dispatch(now)
+
+	live := l.runs[:0]
+	backlog := false
+	for _, r := range l.runs {
+		if r.ended() {
+			l.finishRun(r, now)
+		} else {
+			live = append(live, r)
+			backlog = backlog || len(r.backlog) > 0 || len(r.newlyReady) > 0
+		}
+		if r.dirty {
+			r.dirty = false
+			l.out.put(record.Table_TABLE_RUNS, record.RunKey(r.number()), r.record)
+			l.out.journaled = append(l.out.journaled, r.id())
+		}
+	}
+	clear(l.runs[len(live):])
+	l.runs = live
+
+	output := l.out.take(l.revision)
+	output.More = output.More || backlog
+	if output.Change != nil {
+		l.revision++
+	}
+	return output
+}
+
+// NextDeadline returns when Flush must be called even if no command comes.
+func (l *Ledger) NextDeadline() (time.Time, bool) { return l.timers.next() }
+
+// Idle reports whether every run has finished.
+func (l *Ledger) Idle() bool { return len(l.runs) == 0 }

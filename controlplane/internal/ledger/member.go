@@ -1,0 +1,88 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/digest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// CreateToken records a join token. Only the digest of its secret is kept.
+func (l *Ledger) CreateToken(now time.Time, caller Caller, req *heddlev1.CreateTokenRequest) *heddlev1.Token {
+	sum := digest.Of(req.GetSecret())
+	if l.tokens[string(sum[:])] == nil {
+		l.putToken(&record.Token{SecretSha256: sum[:], Status: &heddlev1.Token{
+			Id: sum.String()[:12], Kind: req.GetKind(), UsesLeft: req.GetUses(),
+			ExpiresAt: timestamppb.New(now.Add(req.GetTtl().AsDuration())), CreatedBy: caller.Name,
+		}})
+	}
+	return proto.CloneOf(l.tokens[string(sum[:])].GetStatus())
+}
+
+func (l *Ledger) putToken(token *record.Token) {
+	l.tokens[string(token.GetSecretSha256())] = token
+	l.out.put(record.Table_TABLE_TOKENS, token.GetSecretSha256(), token)
+}
+
+// Enrol spends one use of a token to make the holder of a key a member.
+func (l *Ledger) Enrol(now time.Time, memberID string, req *heddlev1.EnrolRequest) (*record.Member, error) {
+	const getAnother = "; get a new one on the controller with `heddle token create`"
+	sum := digest.Of(req.GetSecret())
+	token := l.tokens[string(sum[:])]
+	status := token.GetStatus()
+	forRunner := status.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
+	switch member := l.members[memberID]; {
+	case token == nil:
+		return nil, refuse(ErrBadToken, "this controller does not know the token"+getAnother)
+	case forRunner && !req.GetRunner():
+		return nil, refuse(ErrBadToken, "this token is for `heddle runner --join`; to log in, get one from `heddle token create --kind user`")
+	case !forRunner && req.GetRunner():
+		return nil, refuse(ErrBadToken, "this token is for `heddle login`; a runner needs one from `heddle token create --kind runner`")
+	case member.GetToken() == status.GetId():
+		return proto.CloneOf(member), nil
+	case !now.Before(status.GetExpiresAt().AsTime()):
+		return nil, refuse(ErrBadToken, "the token expired at "+status.GetExpiresAt().AsTime().Format(time.RFC3339)+getAnother)
+	case status.GetUsesLeft() == 0:
+		return nil, refuse(ErrBadToken, "the token has been used up"+getAnother)
+	}
+
+	member := &record.Member{Id: memberID, Kind: status.GetKind(), Name: req.GetName(), Token: status.GetId()}
+	if forRunner {
+		if err := l.nameRunner(member, req.GetNameIsDefault()); err != nil {
+			return nil, err
+		}
+	}
+	status.UsesLeft--
+	l.putToken(token)
+	l.members[memberID] = member
+	l.out.put(record.Table_TABLE_MEMBERS, []byte(memberID), member)
+	return proto.CloneOf(member), nil
+}
+
+// nameRunner gives member a name that no other runner has. A name that was
+// asked for is taken over from a runner that is offline; a default gets a number.
+func (l *Ledger) nameRunner(member *record.Member, isDefault bool) error {
+	holders := map[string]string{}
+	for id, other := range l.members {
+		if other.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER && id != member.GetId() {
+			holders[other.GetName()] = id
+		}
+	}
+	asked := member.GetName()
+	for n := 2; isDefault && holders[member.GetName()] != ""; n++ {
+		member.Name = fmt.Sprintf("%s-%d", asked, n)
+	}
+	if former := holders[member.GetName()]; former != "" {
+		if l.runners[asked].connected() {
+			return refuse(ErrRefused, fmt.Sprintf("a runner named %q is online; choose another --name, or stop that runner first", asked))
+		}
+		delete(l.members, former)
+		l.out.delete(record.Table_TABLE_MEMBERS, []byte(former))
+	}
+	return nil
+}

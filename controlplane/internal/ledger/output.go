@@ -1,0 +1,126 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// changeBudget is the size at which the ledger stops adding work of its own
+	// to a Change. The rest goes into the next one.
+	changeBudget = 384 << 10
+	// batchBudget is the size at which a LeaseBatch is closed.
+	batchBudget = 1 << 20
+)
+
+// StreamID names one stream of one runner. Zero is no stream.
+type StreamID uint64
+
+// Message is something to send on a stream.
+type Message struct {
+	To StreamID
+	// Body is nil to say that the stream has been replaced, and should be closed.
+	Body *heddlev1.AttachResponse
+}
+
+// Output is all that one Flush decided.
+type Output struct {
+	// Change is nil if there is nothing to store.
+	Change   *record.Change
+	Messages []Message
+	// Journaled has the ids of the runs that changed, and Finished those that ended.
+	Journaled, Finished []string
+	// Ended has the attempts whose leases ended.
+	Ended []EndedAttempt
+	// More says that work is left over, and Flush should be called again at once.
+	More bool
+}
+
+// EndedAttempt names an attempt whose lease has ended.
+type EndedAttempt struct {
+	ID string
+	// HasLogs says that its receipts hold its logs, so the live ones can go.
+	HasLogs bool
+}
+
+// outbox collects an Output.
+type outbox struct {
+	writes              []*record.Write
+	size                int
+	messages            []Message
+	batches             map[StreamID]*openBatch
+	journaled, finished []string
+	ended               []EndedAttempt
+}
+
+type openBatch struct {
+	batch *heddlev1.LeaseBatch
+	size  int
+}
+
+func (o *outbox) full() bool { return o.size >= changeBudget }
+
+// put encodes value now, so later changes to it do not reach this Change.
+func (o *outbox) put(table record.Table, key []byte, value proto.Message) {
+	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(value)
+	if err != nil {
+		// Only text that is not UTF-8 fails, and all of ours came through a decoder that checks it.
+		panic(fmt.Sprintf("encode a record of %v: %v", table, err))
+	}
+	o.putBytes(table, key, data)
+}
+
+func (o *outbox) putBytes(table record.Table, key, value []byte) {
+	o.writes = append(o.writes, &record.Write{Table: table, Key: key, Value: value})
+	o.size += len(key) + len(value)
+}
+
+func (o *outbox) delete(table record.Table, key []byte) {
+	o.writes = append(o.writes, &record.Write{Table: table, Key: key, Delete: true})
+	o.size += len(key)
+}
+
+func (o *outbox) send(to StreamID, body *heddlev1.AttachResponse) {
+	if to != 0 {
+		o.messages = append(o.messages, Message{To: to, Body: body})
+	}
+}
+
+func (o *outbox) sendLease(to StreamID, lease *heddlev1.Lease) {
+	open := o.batches[to]
+	if open == nil || open.size >= batchBudget {
+		open = &openBatch{batch: &heddlev1.LeaseBatch{}}
+		if o.batches == nil {
+			o.batches = map[StreamID]*openBatch{}
+		}
+		o.batches[to] = open
+		o.send(to, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Leases{Leases: open.batch}})
+	}
+	open.batch.Leases = append(open.batch.Leases, lease)
+	open.size += proto.Size(lease)
+}
+
+func (o *outbox) take(base uint64) Output {
+	output := Output{Messages: o.messages, Journaled: o.journaled, Finished: o.finished, Ended: o.ended, More: o.full()}
+	if len(o.writes) > 0 {
+		output.Change = &record.Change{Base: base, Writes: o.writes}
+	}
+	*o = outbox{}
+	return output
+}
+
+// journal appends event to the run's journal, in the Change that holds the
+// state it describes.
+func (l *Ledger) journal(r *run, now time.Time, event *heddlev1.Event) {
+	status := r.record.GetStatus()
+	status.LastSeq++
+	event.Seq, event.Time, event.RunState = status.GetLastSeq(), timestamppb.New(now), status.GetState()
+	l.out.put(record.Table_TABLE_JOURNAL, record.EventKey(r.number(), event.GetSeq()), event)
+	r.dirty = true
+}

@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Queries change nothing, and what they return may be read outside the loop.
+
+// Wait is why a task waits.
+type Wait struct {
+	Kind   heddlev1.WaitKind
+	Reason string
+}
+
+// Waits explains the waiting tasks of a run from one index up to another.
+func (l *Ledger) Waits(runID string, from, to int) map[int]Wait {
+	r := l.runsByID[runID]
+	if r == nil {
+		return nil
+	}
+	waits := map[int]Wait{}
+	for i := from; i < to; i++ {
+		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
+			waits[i] = l.explainWait(r, i)
+		}
+	}
+	return waits
+}
+
+func (l *Ledger) explainWait(r *run, i int) Wait {
+	if r.tasks[i].decided {
+		return Wait{heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, "waits for its end to be recorded"}
+	}
+	wait, k := r.scheduler.Wait(i), r.classOf(i)
+	var reason string
+	switch wait.Kind {
+	case heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
+		reason = "waits for " + r.spec(wait.On).GetId()
+	case heddlev1.WaitKind_WAIT_KIND_SCOPE:
+		reason = fmt.Sprintf("waits for %s, which also writes %s", r.spec(wait.On).GetId(), wait.Path)
+	case heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL:
+		reason = fmt.Sprintf("waits its turn: max_parallel is %d", r.work.Plan.GetMaxParallel())
+	case heddlev1.WaitKind_WAIT_KIND_BACKOFF:
+		reason = "waits to be tried again"
+	case heddlev1.WaitKind_WAIT_KIND_RUNNER:
+		reason = "waits for " + l.missingRunner(r, k)
+	default:
+		if claim := r.classes[k].claimWait; claim != "" {
+			return Wait{heddlev1.WaitKind_WAIT_KIND_CLAIM, claim}
+		}
+		reason = "waits for a free slot on " + r.work.demands[k].need.String()
+	}
+	return Wait{wait.Kind, reason}
+}
+
+// LiveLease describes a running attempt.
+type LiveLease struct {
+	Run       string
+	RunNumber uint64
+	Snapshot  *heddlev1.Snapshot
+	Work      *Work
+	Task      int
+	Head      uint32
+	// Checkpoint is the changeset that it was given, in hex.
+	Checkpoint string
+	RunnerKey  string
+	// Member is the member that its runner attached as.
+	Member string
+}
+
+// Spec returns the leased task.
+func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Plan.GetTasks()[h.Task] }
+
+// Lease looks up a running attempt.
+func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
+	held := l.leases[attempt]
+	if held == nil {
+		return LiveLease{}, false
+	}
+	r := held.run
+	return LiveLease{
+		Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot(), Work: r.work, Task: held.task,
+		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
+		RunnerKey: held.host.record.GetKey(), Member: held.host.record.GetMember(),
+	}, true
+}
+
+// Work returns the plan of an unfinished run, or nil.
+func (l *Ledger) Work(runID string) *Work {
+	if r := l.runsByID[runID]; r != nil {
+		return r.work
+	}
+	return nil
+}
+
+// Neighbour is an unfinished run that has the same workspace as another.
+type Neighbour struct {
+	ID   string
+	Work *Work
+}
+
+// Neighbours lists the other unfinished runs from the workspace of rec.
+func (l *Ledger) Neighbours(rec *record.Run) (neighbours []Neighbour) {
+	for _, r := range l.runs {
+		if r.number() != rec.GetNumber() && !r.stopping() && r.record.GetMachineId() == rec.GetMachineId() &&
+			r.work.Plan.GetWorkspace().GetPath() == rec.GetStatus().GetWorkspace().GetPath() {
+			neighbours = append(neighbours, Neighbour{r.id(), r.work})
+		}
+	}
+	return neighbours
+}
+
+// Runners lists the runners, by name.
+func (l *Ledger) Runners() (runners []*heddlev1.Runner) {
+	for _, host := range l.runners {
+		hello := host.record.GetHello()
+		runners = append(runners, &heddlev1.Runner{
+			Name: host.name(), Online: host.connected(), Slots: hello.GetSlots(), Busy: uint32(len(host.leases)),
+			Labels: maps.Clone(hello.GetLabels()), Tools: hello.GetTools(),
+			Problem: host.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
+		})
+	}
+	slices.SortFunc(runners, func(a, b *heddlev1.Runner) int {
+		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetOnlyRun(), b.GetOnlyRun()))
+	})
+	return runners
+}

@@ -1,0 +1,180 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = time.Minute
+)
+
+// Report is a result whose evidence has been checked: every receipt's bytes
+// are durable, and its changeset may land in the task's scope.
+type Report struct {
+	Result *heddlev1.AttemptResult
+	// Changed samples the paths of the changeset. It is nil if that is empty.
+	Changed *heddlev1.PathSample
+}
+
+// Finish takes a runner's result, which the ledger then owns. It reports false
+// if that runner no longer holds the lease; such a result lands nothing.
+func (l *Ledger) Finish(now time.Time, runnerKey string, report Report) (accepted bool) {
+	result := report.Result
+	held := l.leases[result.GetAttempt()]
+	if held == nil || held.host.record.GetKey() != runnerKey {
+		l.settleLateClaim(runnerKey, result)
+		return false
+	}
+	if !result.GetHandedBack() {
+		l.conclude(held, now, report, true)
+		return true
+	}
+	// A runner that has said what is wrong with it gets no more leases, so only
+	// the returns of one that claims to be well could go on forever.
+	if held.host.problem() == "" {
+		held.run.tasks[held.task].returns++
+	}
+	delete(held.run.classes[held.run.classOf(held.task)].resolved, held.host.stream)
+	l.takeBack(held, now, result.GetFailure().GetMessage(), returnPause)
+	return true
+}
+
+// conclude ends an attempt: it releases the lease and its claims, lands the
+// change or keeps it as a checkpoint, and ends the task or queues it again.
+func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bool) {
+	r, i, result := held.run, held.task, report.Result
+	spec, rec := r.spec(i), r.recordOf(i)
+	stored := held.complete(now, report)
+	stored.Reported = reported
+	attempt := stored.GetStatus()
+
+	l.release(held, output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil)
+	r.tasks[i].returns, r.tasks[i].toldOfClaim = 0, false
+	r.spend(attempt.GetUsage())
+	rec.Status.Verdict = attempt.GetVerdict()
+
+	var changeset string
+	if report.Changed != nil {
+		changeset = output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET).GetSha256()
+	}
+	if attempt.GetFailure() != nil {
+		rec.Failures++
+		rec.LastFailure = attempt.GetFailure().GetMessage()
+		rec.CheckpointSha256 = cmp.Or(changeset, rec.GetCheckpointSha256())
+	} else if changeset != "" {
+		attempt.Landing = l.land(r, spec.GetId(), changeset)
+	}
+	l.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), stored)
+
+	next := nextState(spec, attempt, rec.GetFailures(), held.cancelled())
+	reason, _, _ := strings.Cut(attempt.GetFailure().GetMessage(), "\n")
+	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next, reason))
+	if attempt.GetLanding() != 0 {
+		l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next, words.Count(report.Changed.GetTotal(), "path")))
+	}
+	l.settleClaim(held, now, reported)
+	if next == heddlev1.TaskState_TASK_STATE_WAITING {
+		l.requeue(r, i, now, backoff(rec.GetFailures()))
+	} else {
+		l.endTask(r, i, now, next, reason)
+	}
+}
+
+// complete fills in the lease's attempt from its result, and binds each
+// receipt to it.
+func (h *lease) complete(now time.Time, report Report) *record.Attempt {
+	result, spec, a := report.Result, h.run.spec(h.task), h.record.GetAttempt()
+	a.FinishedAt, a.Duration = timestamppb.New(now), result.GetDuration()
+	a.Termination, a.ExitCode, a.Signal = result.GetTermination(), result.ExitCode, result.GetSignal()
+	a.Cleanup = cmp.Or(result.GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
+	a.Usage, a.Changed, a.Discarded, a.Resumed = result.GetUsage(), report.Changed, result.GetDiscarded(), result.GetResumed()
+	a.Failure = judge(spec, result)
+	if h.cancelled() {
+		a.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: h.record.GetCancelled()}
+	}
+	// A pass counts only from an attempt that succeeded as a whole.
+	if spec.GetGate() && (a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
+		a.Verdict = result.GetVerdict()
+	}
+
+	stored := &record.Attempt{Status: a}
+	for _, out := range result.GetOutputs() {
+		receipt := out.GetReceipt()
+		receipt.Run, receipt.Task, receipt.Attempt, receipt.Runner, receipt.Head = h.run.id(), spec.GetId(), a.GetId(), a.GetRunner(), a.GetHead()
+		a.Receipts = append(a.Receipts, receipt)
+		if len(out.GetInline()) > 0 {
+			if stored.Inline == nil {
+				stored.Inline = map[int32][]byte{}
+			}
+			stored.Inline[int32(receipt.GetKind())] = out.GetInline()
+		}
+	}
+	return stored
+}
+
+// judge returns why an attempt failed, or nil. That the runner names no
+// failure is not enough: success needs evidence.
+func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Failure {
+	lacking := func(what string) *heddlev1.Failure {
+		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, Message: "the runner's result has " + what}
+	}
+	switch {
+	case result.GetFailure().GetMessage() != "":
+		return result.GetFailure()
+	case result.GetFailure() != nil:
+		return lacking("a failure without a message")
+	case result.GetTermination() != heddlev1.Termination_TERMINATION_EXITED || result.ExitCode == nil:
+		return lacking("no exit status")
+	// An agent tool's exit code misleads, so its adapter has weighed that with its stream.
+	case !isAgent(spec) && result.GetExitCode() != 0:
+		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("exit status %d", result.GetExitCode())}
+	case output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) == nil || output(result, heddlev1.OutputKind_OUTPUT_KIND_STDERR) == nil:
+		return lacking("no receipt for stdout or stderr")
+	case isAgent(spec) && output(result, heddlev1.OutputKind_OUTPUT_KIND_ANSWER) == nil:
+		return lacking("no answer")
+	case spec.GetGate() && result.GetVerdict() != heddlev1.Verdict_VERDICT_PASS:
+		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "the gate ended without a passing verdict"}
+	}
+	return nil
+}
+
+func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.ArtifactReceipt {
+	outputs := result.GetOutputs()
+	if i := slices.IndexFunc(outputs, func(o *heddlev1.Output) bool { return o.GetReceipt().GetKind() == kind }); i >= 0 {
+		return outputs[i].GetReceipt()
+	}
+	return nil
+}
+
+// nextState returns a task's state after an attempt. WAITING means a retry.
+func nextState(spec *heddlev1.TaskSpec, attempt *heddlev1.Attempt, failures uint32, cancelled bool) heddlev1.TaskState {
+	retries := spec.GetMaxRetries()
+	if spec.MaxRetries == nil && isAgent(spec) && attempt.GetTermination() == heddlev1.Termination_TERMINATION_LOST {
+		retries = 1
+	}
+	switch {
+	case cancelled:
+		return heddlev1.TaskState_TASK_STATE_CANCELLED
+	case attempt.GetFailure() == nil:
+		return heddlev1.TaskState_TASK_STATE_SUCCEEDED
+	// A failing verdict is an answer; asking again until it passes would defeat the gate.
+	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL || failures > retries:
+		return heddlev1.TaskState_TASK_STATE_FAILED
+	}
+	return heddlev1.TaskState_TASK_STATE_WAITING
+}
+
+func backoff(failures uint32) time.Duration {
+	return min(maxBackoff, firstBackoff<<min(failures-1, 16))
+}

@@ -1,0 +1,277 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// run is an unfinished run.
+type run struct {
+	record    *record.Run
+	work      *Work
+	scheduler *dag.Scheduler
+	tasks     []task
+	classes   []class
+	// backlog is what has been decided but did not fit the Change so far.
+	backlog []step
+	// newlyReady are the tasks that reviewClasses has yet to see.
+	newlyReady []int
+	// reviewed is the fleetVersion that the classes were last compared with.
+	reviewed uint64
+	lastTurn uint64
+	// dirty says that record must be written at the next Flush.
+	dirty bool
+}
+
+func (r *run) id() string                   { return r.record.GetStatus().GetId() }
+func (r *run) number() uint64               { return r.record.GetNumber() }
+func (r *run) counts() *heddlev1.TaskCounts { return r.record.GetStatus().GetCounts() }
+func (r *run) spec(i int) *heddlev1.TaskSpec {
+	return r.work.Plan.GetTasks()[i]
+}
+func (r *run) stopping() bool {
+	return r.record.GetStopping() != heddlev1.RunState_RUN_STATE_UNSPECIFIED
+}
+func (r *run) ended() bool {
+	return r.counts().GetWaiting()+r.counts().GetRunning() == 0 && len(r.backlog) == 0
+}
+
+// Caller is who gave a command.
+type Caller struct {
+	// ID is a member id, or AdminID.
+	ID   string
+	Name string
+	Kind heddlev1.CallerKind
+}
+
+// AdminID stands for whoever can open the controller's Unix socket.
+const AdminID = "admin"
+
+// Owns reports whether the caller may stop or serve a run with this owner.
+func (c Caller) Owns(owner string) bool {
+	return c.ID == owner || c.Kind == heddlev1.CallerKind_CALLER_KIND_ADMIN
+}
+
+// Submission is a run that has passed preflight, and whose blobs are durable.
+type Submission struct {
+	Caller  Caller
+	Request *heddlev1.SubmitRunRequest
+	Work    *Work
+	// For a retry: what it takes over, and the blob that holds the same.
+	Inheritance       *record.Inheritance
+	InheritanceSHA256 string
+}
+
+// Submit starts a run, or returns the unfinished one that has its id or its
+// idempotency key. The caller has looked among the finished ones.
+func (l *Ledger) Submit(now time.Time, s Submission) *record.Run {
+	req := s.Request
+	if r := l.runsByID[req.GetId()]; r != nil {
+		return proto.CloneOf(r.record)
+	}
+	if key := req.GetIdempotencyKey(); key != "" {
+		for _, r := range l.runs {
+			if r.record.GetIdempotencyKey() == key && r.record.GetOwner() == s.Caller.ID {
+				return proto.CloneOf(r.record)
+			}
+		}
+	}
+
+	l.lastRunNumber++
+	total := uint32(len(s.Work.Plan.GetTasks()))
+	rec := &record.Run{
+		Number:            l.lastRunNumber,
+		Owner:             s.Caller.ID,
+		MachineId:         req.GetMachineId(),
+		IdempotencyKey:    req.GetIdempotencyKey(),
+		InheritanceSha256: s.InheritanceSHA256,
+		Status: &heddlev1.Run{
+			Id:          req.GetId(),
+			Name:        s.Work.Plan.GetName(),
+			State:       heddlev1.RunState_RUN_STATE_RUNNING,
+			Owner:       s.Caller.Name,
+			Workspace:   s.Work.Plan.GetWorkspace(),
+			SubmittedAt: timestamppb.New(now),
+			Counts:      &heddlev1.TaskCounts{Total: total, Waiting: total},
+			PlanSha256:  req.GetPlanSha256(),
+			Snapshot:    req.GetSnapshot(),
+			RetryOf:     req.GetRetryOf(),
+		},
+	}
+	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
+		rec.Deadline = timestamppb.New(now.Add(timeout))
+	}
+	l.indexRun(rec)
+	r := l.restoreRun(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
+	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Actor: s.Caller.Name})
+	return proto.CloneOf(rec)
+}
+
+func (l *Ledger) indexRun(rec *record.Run) {
+	number := record.RunKey(rec.GetNumber())
+	l.out.putBytes(record.Table_TABLE_RUN_IDS, []byte(rec.GetStatus().GetId()), number)
+	l.out.putBytes(record.Table_TABLE_LIVE_RUNS, number, nil)
+	l.out.putBytes(record.Table_TABLE_LATEST, record.LatestKey(rec.GetOwner(), "", ""), number)
+	l.out.putBytes(record.Table_TABLE_LATEST, record.LatestKey(rec.GetOwner(), rec.GetMachineId(), rec.GetStatus().GetWorkspace().GetPath()), number)
+	if key := rec.GetIdempotencyKey(); key != "" {
+		l.out.putBytes(record.Table_TABLE_IDEMPOTENCY, record.IdempotencyKey(rec.GetOwner(), key), number)
+	}
+}
+
+// restoreRun brings a run into memory. A new run is one with no task records.
+// All that was decided but not yet stored is derived again from what was.
+func (l *Ledger) restoreRun(stored StoredRun, now time.Time) *run {
+	r := &run{
+		record:    stored.Record,
+		work:      stored.Work,
+		scheduler: dag.NewScheduler(stored.Work.Graph, int(stored.Work.Plan.GetMaxParallel())),
+		tasks:     make([]task, stored.Work.Graph.Len()),
+		classes:   make([]class, len(stored.Work.demands)),
+	}
+	l.runs = append(l.runs, r)
+	l.runsByID[r.id()] = r
+
+	for i := range r.tasks {
+		r.tasks[i].state = heddlev1.TaskState_TASK_STATE_WAITING
+	}
+	recorded := slices.Sorted(maps.Keys(stored.Tasks))
+	for _, i := range recorded {
+		l.restoreTask(r, i, stored.Tasks[i], now)
+	}
+	l.inherit(r, stored.Inheritance, stored.Tasks)
+	for _, i := range recorded {
+		if state := r.tasks[i].state; r.tasks[i].decided && state != heddlev1.TaskState_TASK_STATE_BLOCKED {
+			r.follow(r.scheduler.Finish(i, state))
+		}
+	}
+	r.newlyReady = r.scheduler.Ready()
+
+	if r.stopping() {
+		r.cancelWaiting()
+	} else if deadline := r.record.GetDeadline(); deadline != nil {
+		// Through now, so that the timer runs on the monotonic clock.
+		l.later(r, now.Add(deadline.AsTime().Sub(now)), l.timeOutRun)
+	}
+	return r
+}
+
+// Cancel stops an unfinished run, or one of its tasks. From now on nothing of
+// it can land. A run or task that has ended is left as it is.
+func (l *Ledger) Cancel(now time.Time, caller Caller, runID, taskID string) error {
+	r := l.runsByID[runID]
+	if r == nil {
+		return nil
+	}
+	if !caller.Owns(r.record.GetOwner()) {
+		return refuse(ErrDenied, fmt.Sprintf("run %s belongs to %s; ask them or an admin to cancel it", runID, r.record.GetStatus().GetOwner()))
+	}
+	reason := "cancelled by " + caller.Name
+	if taskID == "" {
+		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_CANCELLED, reason, caller.Name)
+		return nil
+	}
+
+	i, ok := r.work.Graph.Index(taskID)
+	if !ok {
+		return refuse(ErrNotFound, fmt.Sprintf("run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID))
+	}
+	t := &r.tasks[i]
+	if t.decided || t.lease != nil && t.lease.cancelled() {
+		return nil
+	}
+	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Task: taskID, TaskState: t.state, Actor: caller.Name, Reason: reason})
+	if t.lease != nil {
+		l.cancelLease(t.lease, now, reason)
+	} else {
+		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, reason)
+	}
+	return nil
+}
+
+func (l *Ledger) timeOutRun(r *run, now time.Time) {
+	limit := r.record.GetDeadline().AsTime().Sub(r.record.GetStatus().GetSubmittedAt().AsTime())
+	l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the run timed out after %v", limit), "")
+}
+
+func (l *Ledger) stopRun(r *run, now time.Time, state heddlev1.RunState, reason, actor string) {
+	if r.stopping() || r.ended() {
+		return
+	}
+	r.record.Stopping, r.record.Status.Reason = state, reason
+	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Actor: actor, Reason: reason})
+	r.cancelWaiting()
+	for i := range r.tasks {
+		if held := r.tasks[i].lease; held != nil && !held.cancelled() {
+			l.cancelLease(held, now, reason)
+		}
+	}
+}
+
+// finishRun records the end of a run whose tasks have all ended, and lets go of it.
+func (l *Ledger) finishRun(r *run, now time.Time) {
+	status := r.record.GetStatus()
+	status.State, status.Reason = r.outcome()
+	status.FinishedAt = timestamppb.New(now)
+	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_FINISHED, Reason: status.GetReason()})
+	l.out.delete(record.Table_TABLE_LIVE_RUNS, record.RunKey(r.number()))
+	l.out.finished = append(l.out.finished, r.id())
+	delete(l.runsByID, r.id())
+	l.dismissRunnerOf(r.id())
+}
+
+func (r *run) outcome() (heddlev1.RunState, string) {
+	if r.stopping() {
+		return r.record.GetStopping(), r.record.GetStatus().GetReason()
+	}
+	var failed, cancelled []string
+	for i, t := range r.tasks {
+		switch {
+		case t.state == heddlev1.TaskState_TASK_STATE_FAILED && !r.spec(i).GetAllowFailure():
+			failed = append(failed, r.spec(i).GetId())
+		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
+			cancelled = append(cancelled, r.spec(i).GetId())
+		}
+	}
+	switch {
+	case failed != nil:
+		return heddlev1.RunState_RUN_STATE_FAILED, someTasks(failed) + " failed"
+	case cancelled != nil:
+		return heddlev1.RunState_RUN_STATE_CANCELLED, someTasks(cancelled) + " cancelled"
+	}
+	return heddlev1.RunState_RUN_STATE_SUCCEEDED, ""
+}
+
+func someTasks(ids []string) string {
+	if len(ids) == 1 {
+		return "task " + ids[0]
+	}
+	return fmt.Sprintf("%s and %s", ids[0], words.Count(len(ids)-1, "more task"))
+}
+
+// spend adds an attempt's usage to the run's. One unknown price makes the sum unknown.
+func (r *run) spend(usage *heddlev1.Usage) {
+	if usage == nil {
+		return
+	}
+	status := r.record.GetStatus()
+	sum := status.GetUsage()
+	r.record.CostUnknown = r.record.GetCostUnknown() || usage.CostUsd == nil && usage.GetInputTokens()+usage.GetOutputTokens() > 0
+	status.Usage = &heddlev1.Usage{
+		InputTokens:  sum.GetInputTokens() + usage.GetInputTokens(),
+		OutputTokens: sum.GetOutputTokens() + usage.GetOutputTokens(),
+		CachedTokens: sum.GetCachedTokens() + usage.GetCachedTokens(),
+	}
+	if !r.record.GetCostUnknown() {
+		status.Usage.CostUsd = new(sum.GetCostUsd() + usage.GetCostUsd())
+	}
+}

@@ -1,0 +1,243 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// runner is a runner that has been welcomed at some time.
+type runner struct {
+	record *record.Runner
+	stream StreamID
+	leases map[string]*lease // by attempt id
+	// absences tells the timer of this absence from those of earlier ones.
+	absences uint64
+	// asked counts the ResolvePaths that it has not answered.
+	asked int
+}
+
+func (h *runner) name() string    { return h.record.GetHello().GetName() }
+func (h *runner) machine() string { return h.record.GetHello().GetMachineId() }
+func (h *runner) problem() string { return h.record.GetHello().GetHealth().GetProblem() }
+func (h *runner) connected() bool { return h != nil && h.stream != 0 }
+func (h *runner) load() schedule.Load {
+	return schedule.Load{Busy: len(h.leases), Slots: int(h.record.GetHello().GetSlots())}
+}
+
+func (h *runner) free() int {
+	if !h.connected() {
+		return 0
+	}
+	return h.load().Free()
+}
+
+// held returns the runner's leases in a fixed order.
+func (h *runner) held() (leases []*lease) {
+	for _, id := range slices.Sorted(maps.Keys(h.leases)) {
+		leases = append(leases, h.leases[id])
+	}
+	return leases
+}
+
+// changeRunner keeps the count of free slots true across a change to host.
+func (l *Ledger) changeRunner(host *runner, change func()) {
+	l.freeSlots -= host.free()
+	change()
+	l.freeSlots += host.free()
+}
+
+// ownRunnerKey is the key of the runner that serves only this run. No
+// runner's name has a slash, so it cannot be another's key.
+func ownRunnerKey(run string) string { return "run/" + run }
+
+// HeartbeatInterval gives a silent runner several chances before it is lost.
+func HeartbeatInterval(lostAfter time.Duration) time.Duration {
+	return min(lostAfter/6, 10*time.Second)
+}
+
+// ContestedError means that a runner's successor has arrived while its old
+// stream is still open. If that stream answers, the newcomer is a clone.
+type ContestedError struct {
+	Stream StreamID
+	Name   string
+}
+
+func (e *ContestedError) Error() string { return clonedText(e.Name) }
+func (e *ContestedError) Unwrap() error { return ErrRefused }
+
+func clonedText(name string) string {
+	return fmt.Sprintf("another runner is using the identity %q, so this state folder is a copy (a cloned machine, or a restored backup); "+
+		"remove the folder on this host and join with a new token", name)
+}
+
+// Attach welcomes a runner's stream, and settles what happened to its leases
+// while it was away. The ledger then owns hello. It returns the runner's key.
+func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *heddlev1.Hello) (key string, err error) {
+	key = caller.Name
+	if caller.Kind == heddlev1.CallerKind_CALLER_KIND_RUNNER {
+		hello.Name, hello.OnlyRun = caller.Name, ""
+	} else {
+		key = ownRunnerKey(hello.GetOnlyRun())
+		switch r := l.runsByID[hello.GetOnlyRun()]; {
+		case hello.GetOnlyRun() == "" || r != nil && !caller.Owns(r.record.GetOwner()):
+			return "", refuse(ErrDenied, "without a runner token, a runner may serve only a run of your own; join with one from `heddle token create --kind runner`")
+		case r == nil:
+			l.dismiss(stream)
+			return key, nil
+		}
+	}
+
+	host := l.runners[key]
+	if host == nil {
+		host = &runner{leases: map[string]*lease{}}
+	}
+	sameFolder, err := host.admit(caller, hello)
+	if err != nil {
+		return "", err
+	}
+	l.runners[key] = host
+	if host.connected() {
+		l.out.send(host.stream, nil)
+		l.disconnect(host)
+	}
+
+	listed := hello.GetAttempts()
+	hello.Attempts, hello.EarlierIncarnations = nil, nil
+	if hello.Labels == nil {
+		hello.Labels = map[string]string{}
+	}
+	hello.Labels["name"] = hello.GetName()
+	host.record = &record.Runner{Key: key, Hello: hello, Member: caller.ID}
+	l.out.put(record.Table_TABLE_RUNNERS, []byte(key), host.record)
+
+	l.changeRunner(host, func() { host.stream = stream })
+	host.absences++
+	l.byStream[stream] = host
+	l.online = append(l.online, host)
+	l.fleetVersion++
+
+	l.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Welcome{Welcome: &heddlev1.Welcome{
+		LostAfter:         durationpb.New(l.config.LostAfter),
+		HeartbeatInterval: durationpb.New(HeartbeatInterval(l.config.LostAfter)),
+		Stop:              l.reconcile(host, now, listed, sameFolder),
+	}}})
+	return key, nil
+}
+
+// admit decides whether hello may speak for this runner, and whether it comes
+// from the state folder that has the runner's start records.
+func (h *runner) admit(caller Caller, hello *heddlev1.Hello) (sameFolder bool, err error) {
+	last := h.record.GetHello()
+	switch {
+	case last == nil:
+		return false, nil
+	case hello.GetIncarnation() == last.GetIncarnation():
+		if hello.GetStreamNumber() < last.GetStreamNumber() {
+			return false, refuse(ErrRefused, "a later stream of this runner has overtaken this one")
+		}
+		return true, nil
+	case slices.Contains(hello.GetEarlierIncarnations(), last.GetIncarnation()):
+		if h.connected() {
+			return false, &ContestedError{Stream: h.stream, Name: h.name()}
+		}
+		return true, nil
+	// A new token, or a run's own runner, may start from an empty folder.
+	case !h.connected() && (caller.ID != h.record.GetMember() || hello.GetOnlyRun() != ""):
+		return false, nil
+	}
+	return false, refuse(ErrRefused, clonedText(h.name()))
+}
+
+// reconcile compares a runner's leases with the attempts that it lists, and
+// returns those it must stop.
+func (l *Ledger) reconcile(host *runner, now time.Time, attempts []string, sameFolder bool) (stop []string) {
+	listed := make(map[string]bool, len(attempts))
+	for _, id := range attempts {
+		listed[id] = true
+		if held := host.leases[id]; held == nil || held.cancelled() {
+			stop = append(stop, id)
+		}
+	}
+	for _, held := range host.held() {
+		switch {
+		case listed[held.id()]:
+		case sameFolder:
+			l.takeBack(held, now, "the lease had not started when "+host.name()+" reconnected", 0)
+		default:
+			l.giveUp(held, now, fmt.Sprintf("runner %s came back with a new state folder", host.name()))
+		}
+	}
+	l.reconcileClaims(host, listed, sameFolder)
+	return stop
+}
+
+// Detach notes that a stream has ended. Its leases stand until the runner has
+// been silent for LostAfter.
+func (l *Ledger) Detach(now time.Time, stream StreamID, lastHeard time.Time) {
+	host := l.byStream[stream]
+	if host == nil {
+		return
+	}
+	l.disconnect(host)
+	l.awaitReturn(host, lastHeard)
+	for _, held := range host.held() {
+		if held.cancelled() {
+			l.giveUp(held, now, held.record.GetCancelled())
+		}
+	}
+}
+
+func (l *Ledger) disconnect(host *runner) {
+	l.forgetResolutions(host)
+	delete(l.byStream, host.stream)
+	l.online = slices.DeleteFunc(l.online, func(other *runner) bool { return other == host })
+	l.changeRunner(host, func() { host.stream = 0 })
+	l.fleetVersion++
+}
+
+func (l *Ledger) awaitReturn(host *runner, lastHeard time.Time) {
+	host.absences++
+	absence := host.absences
+	l.timers.add(lastHeard.Add(l.config.LostAfter), func(now time.Time) {
+		if host.absences != absence {
+			return
+		}
+		for _, held := range host.held() {
+			l.giveUp(held, now, fmt.Sprintf("runner %s was not heard from for %v", host.name(), l.config.LostAfter))
+		}
+	})
+}
+
+// SetHealth notes whether a runner can take work.
+func (l *Ledger) SetHealth(stream StreamID, health *heddlev1.Health) {
+	if host := l.byStream[stream]; host != nil {
+		host.record.Hello.Health = health
+		l.fleetVersion++
+	}
+}
+
+func (l *Ledger) dismissRunnerOf(run string) {
+	key := ownRunnerKey(run)
+	host := l.runners[key]
+	if host == nil {
+		return
+	}
+	if host.connected() {
+		l.dismiss(host.stream)
+		l.disconnect(host)
+	}
+	delete(l.runners, key)
+	l.out.delete(record.Table_TABLE_RUNNERS, []byte(key))
+}
+
+func (l *Ledger) dismiss(stream StreamID) {
+	l.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}}})
+}

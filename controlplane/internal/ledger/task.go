@@ -1,0 +1,203 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/dag"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// task is one task of an unfinished run.
+type task struct {
+	// record is nil until something happens to the task, and again after its end.
+	record *record.Task
+	lease  *lease
+	// state is what has been written.
+	state heddlev1.TaskState
+	// decided says that its end is settled, though that may still be in the backlog.
+	decided bool
+	// ready says that it waits for nothing but a place. readiness counts how
+	// often that has begun, which tells its entry in a class's queue from older ones.
+	ready     bool
+	readiness uint32
+	// returns counts the leases handed back since its last attempt.
+	returns uint8
+	// toldOfClaim keeps a wait for a real path to one journal entry.
+	toldOfClaim bool
+}
+
+// step is one piece of a cascade that may be too long for a single Change.
+type step func(l *Ledger, r *run, now time.Time)
+
+func (l *Ledger) drainBacklog(r *run, now time.Time) {
+	for len(r.backlog) > 0 && !l.out.full() {
+		next := r.backlog[0]
+		r.backlog = r.backlog[1:]
+		next(l, r, now)
+	}
+}
+
+func (r *run) recordOf(i int) *record.Task {
+	if r.tasks[i].record == nil {
+		r.tasks[i].record = &record.Task{Status: r.work.Describe(i)}
+	}
+	return r.tasks[i].record
+}
+
+// writeTask moves a task to a state, and stores its record.
+func (l *Ledger) writeTask(r *run, i int, state heddlev1.TaskState) {
+	t := &r.tasks[i]
+	*count(r.counts(), t.state)--
+	*count(r.counts(), state)++
+	t.state, r.dirty = state, true
+	rec := r.recordOf(i)
+	rec.Status.State = state
+	l.out.put(record.Table_TABLE_TASKS, record.TaskKey(r.number(), i), rec)
+}
+
+func count(counts *heddlev1.TaskCounts, state heddlev1.TaskState) *uint32 {
+	switch state {
+	case heddlev1.TaskState_TASK_STATE_WAITING:
+		return &counts.Waiting
+	case heddlev1.TaskState_TASK_STATE_RUNNING:
+		return &counts.Running
+	case heddlev1.TaskState_TASK_STATE_SUCCEEDED:
+		return &counts.Succeeded
+	case heddlev1.TaskState_TASK_STATE_FAILED:
+		return &counts.Failed
+	case heddlev1.TaskState_TASK_STATE_BLOCKED:
+		return &counts.Blocked
+	default:
+		return &counts.Cancelled
+	}
+}
+
+// endTask ends a task that holds no lease, and follows the consequences.
+func (l *Ledger) endTask(r *run, i int, now time.Time, state heddlev1.TaskState, reason string) {
+	r.decide(i)
+	l.writeEnd(r, i, now, state, reason)
+	r.follow(r.scheduler.Finish(i, state))
+}
+
+// decide settles a task's end. It reports false if that was settled before.
+func (r *run) decide(i int) bool {
+	if r.tasks[i].decided {
+		return false
+	}
+	r.unready(i)
+	r.tasks[i].decided = true
+	return true
+}
+
+func (l *Ledger) writeEnd(r *run, i int, now time.Time, state heddlev1.TaskState, reason string) {
+	rec := r.recordOf(i)
+	rec.Status.Reason = reason
+	l.writeTask(r, i, state)
+	l.journal(r, now, &heddlev1.Event{
+		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.spec(i).GetId(), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
+	})
+	r.tasks[i].record = nil
+}
+
+func (r *run) follow(effects dag.Effects) {
+	r.newlyReady = append(r.newlyReady, effects.Ready...)
+	for _, block := range effects.Blocked {
+		if r.decide(block.Task) {
+			r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
+				l.writeEnd(r, block.Task, now, heddlev1.TaskState_TASK_STATE_BLOCKED, r.whyBlocked(block))
+			})
+		}
+	}
+}
+
+func (r *run) whyBlocked(block dag.Block) string {
+	by := r.spec(block.By).GetId()
+	switch state := r.tasks[block.By].state; {
+	case block.Gate == block.By:
+		return fmt.Sprintf("needs gate %s, which did not pass", by)
+	case block.Gate >= 0:
+		return fmt.Sprintf("needs %s, which comes after gate %s; that gate did not pass", by, r.spec(block.Gate).GetId())
+	case state == heddlev1.TaskState_TASK_STATE_FAILED:
+		return fmt.Sprintf("needs %s, which failed", by)
+	case state == heddlev1.TaskState_TASK_STATE_CANCELLED:
+		return fmt.Sprintf("needs %s, which was cancelled", by)
+	}
+	return fmt.Sprintf("needs %s, which is blocked", by)
+}
+
+// cancelWaiting cancels every task of a stopping run that holds no lease.
+func (r *run) cancelWaiting() {
+	for i := range r.tasks {
+		if r.tasks[i].lease == nil && r.decide(i) {
+			r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
+				l.writeEnd(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, r.record.GetStatus().GetReason())
+			})
+		}
+	}
+}
+
+func (l *Ledger) restoreTask(r *run, i int, rec *record.Task, now time.Time) {
+	t := &r.tasks[i]
+	t.state = rec.GetStatus().GetState()
+	switch t.state {
+	case heddlev1.TaskState_TASK_STATE_WAITING:
+		t.record = rec
+	case heddlev1.TaskState_TASK_STATE_RUNNING:
+		t.record = rec
+		r.scheduler.Start(i)
+		if held := l.hold(r, i, l.runners[rec.GetLease().GetRunnerKey()]); held.cancelled() {
+			l.awaitStop(held, now)
+		}
+	default:
+		t.decided = true
+	}
+}
+
+// inherit takes over what a retry keeps. Nothing is leased until all of it is
+// stored, since every attempt starts from the kept landings.
+func (l *Ledger) inherit(r *run, from *record.Inheritance, stored map[int]*record.Task) {
+	if from == nil {
+		return
+	}
+	for _, landing := range from.GetLandings()[r.record.GetStatus().GetHead():] {
+		r.backlog = append(r.backlog, func(l *Ledger, r *run, _ time.Time) { l.land(r, landing.GetTask(), landing.GetChangesetSha256()) })
+	}
+	var kept []int
+	for _, index := range slices.Sorted(maps.Keys(from.GetTasks())) {
+		i, rec := int(index), from.GetTasks()[index]
+		if stored[i] != nil {
+			continue
+		}
+		r.tasks[i].record = proto.CloneOf(rec)
+		if rec.GetKept() != nil {
+			r.decide(i)
+			kept = append(kept, i)
+		}
+		r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
+			if rec.GetKept() != nil {
+				l.writeEnd(r, i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, "kept from run "+rec.GetStatus().GetKeptFrom())
+			} else if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
+				l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+			}
+		})
+	}
+	r.backlog = append(r.backlog, func(_ *Ledger, r *run, _ time.Time) { r.record.InheritanceSha256, r.dirty = "", true })
+	for _, i := range kept {
+		r.follow(r.scheduler.Finish(i, heddlev1.TaskState_TASK_STATE_SUCCEEDED))
+	}
+}
+
+// land appends a changeset to the run, and returns its number.
+func (l *Ledger) land(r *run, task, changeset string) uint32 {
+	r.record.Status.Head++
+	r.dirty = true
+	number := r.record.GetStatus().GetHead()
+	l.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset})
+	return number
+}

@@ -1,0 +1,63 @@
+package ledger
+
+import (
+	"container/heap"
+	"time"
+)
+
+// timers is a heap of things to do later. None is ever cancelled: each looks
+// up its subject by id when it fires, and does nothing if that has moved on.
+type timers struct {
+	heap  timerHeap
+	added uint64
+}
+
+type timer struct {
+	at    time.Time
+	order uint64
+	fire  func(now time.Time)
+}
+
+func (t *timers) add(at time.Time, fire func(now time.Time)) {
+	t.added++
+	heap.Push(&t.heap, timer{at, t.added, fire})
+}
+
+func (t *timers) next() (time.Time, bool) {
+	if len(t.heap) == 0 {
+		return time.Time{}, false
+	}
+	return t.heap[0].at, true
+}
+
+func (t *timers) fire(now time.Time) {
+	for len(t.heap) > 0 && !t.heap[0].at.After(now) {
+		heap.Pop(&t.heap).(timer).fire(now)
+	}
+}
+
+// later calls fire at a time, if the run is still unfinished then.
+func (l *Ledger) later(r *run, at time.Time, fire func(r *run, now time.Time)) {
+	id := r.id()
+	l.timers.add(at, func(now time.Time) {
+		if r := l.runsByID[id]; r != nil {
+			fire(r, now)
+		}
+	})
+}
+
+type timerHeap []timer
+
+func (h timerHeap) Len() int      { return len(h) }
+func (h timerHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h timerHeap) Less(i, j int) bool {
+	return h[i].at.Before(h[j].at) || h[i].at.Equal(h[j].at) && h[i].order < h[j].order
+}
+func (h *timerHeap) Push(t any) { *h = append(*h, t.(timer)) }
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last] = timer{}
+	*h = (*h)[:last]
+	return t
+}

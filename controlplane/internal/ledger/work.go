@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/plan"
+	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Work is a plan made ready to run. Making it takes time in proportion to the
+// plan, so callers do that before they enter the loop. It never changes, and
+// may be read from anywhere.
+type Work struct {
+	Plan    *heddlev1.Plan
+	Graph   *dag.Graph
+	demands []demand // by class
+}
+
+// demand is all that placement knows of a task. Tasks with equal demands form
+// a class, and are decided about together.
+type demand struct {
+	need         schedule.Need
+	queueTimeout time.Duration
+	realPaths    scope.Scope
+	// directory must exist on the runner, for a direct workspace.
+	directory string
+	// first is the class's first task, which stands for it in ResolvePaths.
+	first int
+}
+
+func (d demand) needsResolving() bool { return len(d.realPaths) > 0 || d.directory != "" }
+
+// Prepare builds the graph and the classes of a plan that has passed preflight.
+func Prepare(p *heddlev1.Plan) (*Work, error) {
+	work := &Work{Plan: p}
+	classes := make([]int, len(p.GetTasks()))
+	known := map[string]int{}
+	for i, task := range p.GetTasks() {
+		d := demandOf(p.GetWorkspace(), task)
+		key := fmt.Sprintf("%q %q %d %q", d.need.Tool, d.need.Labels, d.queueTimeout, d.realPaths)
+		class, ok := known[key]
+		if !ok {
+			class, d.first = len(work.demands), i
+			known[key] = class
+			work.demands = append(work.demands, d)
+		}
+		classes[i] = class
+	}
+	var err error
+	work.Graph, err = plan.Graph(p, func(task int) int { return classes[task] })
+	return work, err
+}
+
+func demandOf(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) demand {
+	relative, absolute := scope.Scope(task.GetWrites()).Split()
+	d := demand{need: schedule.NeedOf(task), queueTimeout: task.GetQueueTimeout().AsDuration(), realPaths: absolute}
+	if workspace.GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
+		d.directory = workspace.GetPath()
+		for _, entry := range relative {
+			d.realPaths = append(d.realPaths, scope.Escape(d.directory)+"/"+entry)
+		}
+	}
+	return d
+}
+
+// Describe returns a task's status before anything has happened to it.
+func (w *Work) Describe(task int) *heddlev1.Task {
+	spec := w.Plan.GetTasks()[task]
+	return &heddlev1.Task{
+		Id:           spec.GetId(),
+		State:        heddlev1.TaskState_TASK_STATE_WAITING,
+		Gate:         spec.GetGate(),
+		AllowFailure: spec.GetAllowFailure(),
+		Tool:         spec.GetTool(),
+	}
+}

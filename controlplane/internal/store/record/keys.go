@@ -1,0 +1,61 @@
+// Package record owns the messages and keys that the controller stores. It
+// does no I/O, so the ledger can describe a Change without knowing the store.
+package record
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/digest"
+)
+
+// Keys are big-endian and start with the run's number. New records so fall at
+// the end of their table, and a commit dirties few pages.
+
+// RunKey is a run's key, and the prefix of all that belongs to it.
+func RunKey(run uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 16), run) }
+
+// RunNumber reads the number at the start of a key, or in an index's value.
+func RunNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key) }
+
+// TaskKey is a task's key, and the prefix of its attempts.
+func TaskKey(run uint64, task int) []byte {
+	return binary.BigEndian.AppendUint32(RunKey(run), uint32(task))
+}
+
+// TaskIndex reads the task's place in the plan from a TaskKey.
+func TaskIndex(key []byte) int { return int(binary.BigEndian.Uint32(key[8:])) }
+
+// AttemptKey is an attempt's key.
+func AttemptKey(run uint64, task int, attempt uint32) []byte {
+	return binary.BigEndian.AppendUint32(TaskKey(run, task), attempt)
+}
+
+// LandingKey is a landing's key.
+func LandingKey(run uint64, landing uint32) []byte {
+	return binary.BigEndian.AppendUint32(RunKey(run), landing)
+}
+
+// EventKey is a journal entry's key.
+func EventKey(run, seq uint64) []byte { return binary.BigEndian.AppendUint64(RunKey(run), seq) }
+
+// IdempotencyKey is the key of an owner's idempotency key.
+func IdempotencyKey(owner, key string) []byte { return hashed(owner, key) }
+
+// LatestKey is the key of an owner's latest run in a workspace, or anywhere
+// if machine and path are empty.
+func LatestKey(owner, machine, path string) []byte { return hashed(owner, machine, path) }
+
+// hashed gives text of any length a key of one length.
+func hashed(parts ...string) []byte {
+	sum := digest.Of([]byte(strings.Join(parts, "\x00")))
+	return sum[:]
+}
+
+// Fleet is the stored state that outlives runs.
+type Fleet struct {
+	Claims  []*Claim
+	Runners []*Runner
+	Tokens  []*Token
+	Members []*Member
+}

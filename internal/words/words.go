@@ -1,0 +1,56 @@
+// Package words owns how states and counts are put into text. State names come
+// from the proto's enums, so there is no second vocabulary to keep in step.
+package words
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// Enum is a generated enum.
+type Enum interface {
+	~int32
+	protoreflect.Enum
+}
+
+// Of returns a value's name without its prefix: "timed out" for
+// TERMINATION_TIMED_OUT. A value from a later release is its number.
+func Of[E Enum](value E) string {
+	values := value.Descriptor().Values()
+	known := values.ByNumber(value.Number())
+	if known == nil {
+		return fmt.Sprint(int32(value))
+	}
+	prefix := strings.TrimSuffix(string(values.ByNumber(0).Name()), "UNSPECIFIED")
+	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(string(known.Name()), prefix), "_", " "))
+}
+
+// All returns the words of every value but the unspecified one.
+func All[E Enum]() (names []string) {
+	values := E(0).Descriptor().Values()
+	for i := 1; i < values.Len(); i++ {
+		names = append(names, Of(E(values.Get(i).Number())))
+	}
+	return names
+}
+
+// Parse returns the value with this word or this full name, in any letter case.
+func Parse[E Enum](text string) (E, error) {
+	values := E(0).Descriptor().Values()
+	for i := 1; i < values.Len(); i++ {
+		if value := E(values.Get(i).Number()); strings.EqualFold(text, Of(value)) || strings.EqualFold(text, string(values.Get(i).Name())) {
+			return value, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not one of %s", text, strings.Join(All[E](), ", "))
+}
+
+// Count returns "1 task" or "2 tasks".
+func Count[N ~int | ~uint32](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
