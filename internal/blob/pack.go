@@ -21,7 +21,7 @@ const (
 	packTrailerBytes = 8
 	// An empty file named PACK.DIGEST.damaged withdraws one blob of a pack.
 	damagedSuffix = ".damaged"
-	// changesFile grows by a byte whenever the folder of packs changes. Its size
+	// changesFile grows by a byte whenever a pack is added to the folder. Its size
 	// tells other processes exactly when to look again, which the folder's
 	// coarse modification time cannot.
 	changesFile = "changes"

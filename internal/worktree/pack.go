@@ -15,6 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/digest"
@@ -227,8 +228,11 @@ func changed(path string) error {
 }
 
 func unreadable(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrChanged) {
-		return changed(path)
+	// All of these mean that the path is gone, or is now of another kind.
+	for _, sign := range []error{ErrChanged, unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EINVAL} {
+		if errors.Is(err, sign) {
+			return changed(path)
+		}
 	}
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err

@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -63,7 +64,7 @@ func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, h
 		if err == nil {
 			err = c.installRepository(next)
 		}
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || errors.Is(err, blob.ErrDamaged) {
 			return err
 		}
 		// Whatever has damaged the repository, a new one mends it.
