@@ -17,6 +17,7 @@ func BenchmarkLargeTree(b *testing.B) {
 	writeTree(b, dir, tree)
 	measure := func(name string, work func(b *testing.B)) {
 		b.Run(name, func(b *testing.B) {
+			work(b) // Warms the caches.
 			for b.Loop() {
 				work(b)
 			}
@@ -37,11 +38,10 @@ func BenchmarkLargeTree(b *testing.B) {
 	r := submit(b, dir)
 	measure("first move", func(b *testing.B) {
 		b.StopTimer()
-		var err error
-		r.slot, err = OpenCheckout(newDir(b, ""))
+		slot, err := OpenCheckout(newDir(b, ""))
 		check(b, err)
 		b.StartTimer()
-		r.move()
+		check(b, slot.Move(background, r.packed.Snapshot, r.head, r.store, MoveOptions{}))
 	})
 	r.move()
 	measure("same head", func(*testing.B) {
