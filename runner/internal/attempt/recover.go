@@ -1,0 +1,75 @@
+package attempt
+
+import (
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/supervise"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+// Recover ends the attempts that an earlier process left running, readies the
+// state folder, and returns every result in the outbox. Call it before Run.
+func (h *Host) Recover() ([]*heddlev1.AttemptResult, error) {
+	entries := h.Spool.Entries()
+	results := make([]*heddlev1.AttemptResult, len(entries))
+	var waiting sync.WaitGroup
+	var unrecorded atomic.Bool
+	for i, entry := range entries {
+		if results[i] = entry.Result; entry.Result == nil {
+			waiting.Go(func() {
+				if results[i] = h.bury(entry.Start); !h.record(results[i]) {
+					unrecorded.Store(true)
+				}
+			})
+		}
+	}
+	waiting.Wait()
+
+	scratch := filepath.Join(h.Dir, scratchDir)
+	stale := []string{scratch}
+	if !unrecorded.Load() { // Otherwise the next process needs the same evidence.
+		stale = append(stale, filepath.Join(h.Dir, supervisorsDir))
+	}
+	for _, dir := range stale {
+		if err := disk.RemoveAll(dir); err != nil {
+			h.Logger.Warn("could not tidy up after an earlier runner", "error", err)
+		}
+	}
+	return results, disk.Explain(os.MkdirAll(scratch, 0o700), h.Dir)
+}
+
+// bury returns the result of an attempt whose runner died.
+func (h *Host) bury(start spool.Start) *heddlev1.AttemptResult {
+	result := &heddlev1.AttemptResult{
+		Attempt: start.Attempt, Run: start.Run, Task: start.Task,
+		Termination: heddlev1.Termination_TERMINATION_LOST,
+		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		Failure:     h.failure(heddlev1.FailureKind_FAILURE_KIND_HOST, "the runner died while the task ran"),
+	}
+	rebooted := start.Boot != "" && host.BootID() != "" && start.Boot != host.BootID()
+	if start.Machine != host.MachineID() || !rebooted && !supervise.Await(h.post(start.Slot)) {
+		supervise.EndMarked(h.marker(start.Attempt))
+		result.Cleanup = heddlev1.Cleanup_CLEANUP_UNCONFIRMED
+	}
+	h.Logger.Warn("a task was lost with the last runner process", "run", start.Run, "task", start.Task, "cleanup", result.GetCleanup())
+
+	for _, kind := range []heddlev1.OutputKind{
+		heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
+		heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
+	} {
+		output, err := h.Spool.ReopenLog(start.Attempt, kind).Seal()
+		if err != nil {
+			h.Logger.Warn("part of a lost task's log is gone", "task", start.Task, "error", err)
+		}
+		if output.GetReceipt().GetSize() > 0 || kind == heddlev1.OutputKind_OUTPUT_KIND_STDOUT || kind == heddlev1.OutputKind_OUTPUT_KIND_STDERR {
+			result.Outputs = append(result.Outputs, output)
+		}
+	}
+	return result
+}

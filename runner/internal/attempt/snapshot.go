@@ -1,0 +1,209 @@
+package attempt
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/worktree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+const (
+	// maxRepairs bounds how often a checkout starts over to replace damaged blobs.
+	maxRepairs = 3
+	// maxDiffedFile is the largest file whose change is shown in a prompt.
+	maxDiffedFile  = 1 << 20
+	maxDiffedFiles = 200
+)
+
+// snapshot is an attempt's checkout of its run's head.
+type snapshot struct {
+	berth    *pool.Berth
+	checkout *worktree.Checkout
+	head     *manifest.Manifest
+	// checkpoint is the change of the last failed attempt, and fits says that it
+	// still applies.
+	checkpoint manifest.Changeset
+	fits       bool
+}
+
+func (a *attempt) writes() scope.Scope {
+	relative, _ := scope.Scope(a.task.GetWrites()).Split()
+	return relative
+}
+
+func (a *attempt) checkOut(ctx context.Context) error {
+	workspace := a.lease.GetWorkspace()
+	berth, err := a.host.Checkouts.Take(fmt.Sprintf("%q %q", workspace.GetPath(), workspace.GetCache()))
+	if err != nil {
+		return err
+	}
+	a.snapshot = &snapshot{berth: berth}
+	for repairs := 0; ; repairs++ {
+		if err = a.move(ctx, repairs > 0); !spoiledLocally(err) || repairs == maxRepairs {
+			return err
+		}
+		a.host.Logger.Warn("fetching a blob again", "error", err)
+	}
+}
+
+func (a *attempt) move(ctx context.Context, afresh bool) (err error) {
+	s := a.snapshot
+	if s.head, err = a.fetchHead(ctx, afresh); err != nil {
+		return fmt.Errorf("fetch the workspace: %w", err)
+	}
+	if err := a.fetchCheckpoint(ctx); err != nil {
+		return fmt.Errorf("fetch the last attempt's change: %w", err)
+	}
+	if s.checkout, err = worktree.OpenCheckout(s.berth.Dir()); err != nil {
+		return err
+	}
+	a.dir = s.checkout.Dir()
+	return s.checkout.Move(ctx, a.lease.GetSnapshot(), s.head, a.host.Blobs, worktree.MoveOptions{Keep: a.lease.GetWorkspace().GetCache()})
+}
+
+func (a *attempt) fetchCheckpoint(ctx context.Context) error {
+	if a.lease.GetCheckpointSha256() == "" {
+		return nil
+	}
+	d, err := digest.Parse(a.lease.GetCheckpointSha256())
+	if err == nil {
+		err = a.fetch(ctx, []digest.Digest{d})
+	}
+	if err != nil {
+		return err
+	}
+	s := a.snapshot
+	if s.checkpoint, err = a.host.readChangeset(d); err != nil {
+		return err
+	}
+	// An artifact must be this attempt's own.
+	s.checkpoint = slices.DeleteFunc(s.checkpoint, func(e manifest.Entry) bool { return scope.Scope(a.task.GetArtifacts()).Contains(e.Path) })
+	if s.fits = s.head.Check(s.checkpoint, a.writes()) == nil; !s.fits {
+		return nil
+	}
+	var contents []digest.Digest
+	for _, ref := range s.checkpoint.Refs() {
+		contents = append(contents, ref.Digest)
+	}
+	return a.fetch(ctx, contents)
+}
+
+// checkpointDiff shows a checkpoint that no longer applies.
+func (a *attempt) checkpointDiff(ctx context.Context) (string, error) {
+	s := a.snapshot
+	if s.fits || len(s.checkpoint) == 0 {
+		return "", nil
+	}
+	var shown manifest.Changeset
+	var contents []digest.Digest
+	var hidden []string
+	for _, e := range s.checkpoint {
+		if len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
+			hidden = append(hidden, e.Path)
+			continue
+		}
+		shown = append(shown, e)
+		for _, version := range []manifest.File{e.Before, e.After} {
+			if version.Exists() {
+				contents = append(contents, version.Digest)
+			}
+		}
+	}
+	var diff bytes.Buffer
+	cut := false
+	err := a.fetch(ctx, contents)
+	if err == nil {
+		err = worktree.Diff(ctx, writerFunc(func(p []byte) {
+			room := min(len(p), prompt.MaxCheckpoint-maxMessage-diff.Len())
+			diff.Write(p[:room])
+			cut = cut || room < len(p)
+		}), shown, a.host.Blobs, worktree.DiffOptions{})
+	}
+	if err != nil {
+		return "", fmt.Errorf("show the last attempt's change: %w", err)
+	}
+	if cut {
+		diff.WriteString("\n[the rest of the diff is left out]\n")
+	}
+	if len(hidden) > 0 {
+		diff.WriteString("[not shown: " + manifest.List(hidden) + "]\n")
+	}
+	return strings.ToValidUTF8(diff.String(), "\uFFFD"), nil
+}
+
+// stage readies the folder between setup and work. Nothing is removed from a
+// direct workspace, whose files are the user's only copy.
+func (a *attempt) stage() error {
+	if a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
+		return nil
+	}
+	if err := worktree.RemoveArtifacts(a.dir, a.task.GetArtifacts()); err != nil {
+		return err
+	}
+	s := a.snapshot
+	if s == nil || !s.fits || len(s.checkpoint) == 0 {
+		return nil
+	}
+	if err := s.checkout.Overlay(s.checkpoint, a.host.Blobs); err != nil {
+		return fmt.Errorf("restore the last attempt's change: %w", err)
+	}
+	a.result.Resumed = true
+	return nil
+}
+
+// collect stores the change inside the scope, even if it then reports a write
+// outside, because that is the next attempt's checkpoint.
+func (a *attempt) collect(ctx context.Context) error {
+	s := a.snapshot
+	if s == nil {
+		return nil
+	}
+	batch := a.host.Blobs.NewBatch()
+	defer batch.Abort()
+	found, err := s.checkout.Collect(ctx, batch, worktree.CollectOptions{
+		Writes: a.writes(), Scratch: a.task.GetScratch(), Cache: a.lease.GetWorkspace().GetCache(), Artifacts: a.task.GetArtifacts(),
+	})
+	if err != nil {
+		return blame(heddlev1.FailureKind_FAILURE_KIND_SCOPE, err)
+	}
+	// A task that edits the lock file has probably changed the cache to match.
+	if slices.ContainsFunc(append(found.Inside.Paths(), found.Outside...), scope.Scope(a.lease.GetWorkspace().GetSetupInputs()).Contains) {
+		a.warn(s.berth.SetSetup(""))
+	}
+	if len(a.task.GetWrites()) == 0 {
+		a.result.Discarded = manifest.Sample(found.Outside)
+		return nil
+	}
+
+	if err := s.head.Check(found.Inside, a.writes()); err != nil {
+		return blame(heddlev1.FailureKind_FAILURE_KIND_SCOPE, err)
+	}
+	encoded := found.Inside.Marshal()
+	if len(encoded) > manifest.MaxChangesetBytes {
+		return faultf(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the list of %d changed files is over the limit of %d MiB; ignore generated files, or split the task",
+			len(found.Inside), manifest.MaxChangesetBytes>>20)
+	}
+	ref, err := batch.Add(bytes.NewReader(encoded))
+	if err == nil {
+		err = batch.Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("store the change: %w", err)
+	}
+	const kind = heddlev1.OutputKind_OUTPUT_KIND_CHANGESET
+	a.addReceipt(&heddlev1.ArtifactReceipt{Name: spool.Name(kind), Kind: kind}, ref)
+	if len(found.Outside) > 0 {
+		return faultf(heddlev1.FailureKind_FAILURE_KIND_SCOPE, "wrote outside its scope: %s", manifest.List(found.Outside))
+	}
+	return nil
+}

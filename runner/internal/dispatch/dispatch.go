@@ -1,0 +1,144 @@
+// Package dispatch owns the attempts that a runner holds, and its one stream to
+// the controller: which leases wait, run or await an answer, and what is said
+// about them on each new stream.
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/attempt"
+)
+
+const (
+	// farewell is how long a runner that is leaving waits for its results to be
+	// acknowledged. What is not stays in the outbox.
+	farewell = 3 * time.Second
+	// assumedLostAfter holds until a Welcome says otherwise.
+	assumedLostAfter = 5 * time.Minute
+	shuttingDown     = "the runner is shutting down"
+)
+
+// ErrDismissed means that the one run that the runner served has ended.
+var ErrDismissed = errors.New("dismissed by the controller")
+
+// Config is what Serve needs.
+type Config struct {
+	Host *attempt.Host
+	// Hello has the fields that are the same on every stream.
+	Hello *heddlev1.Hello
+	// Outbox has the results that earlier processes left.
+	Outbox []*heddlev1.AttemptResult
+	// CheckDisks says why there is no room for more work.
+	CheckDisks func() error
+}
+
+type dispatcher struct {
+	Config
+	slots *slots
+	// online lasts as long as there may be a stream, which is beyond Serve's context.
+	online context.Context
+	// leave makes Serve wind up, and return the cause.
+	leave      context.CancelCauseFunc
+	goroutines sync.WaitGroup
+	// outOfTouch fires at Host.Deadline.
+	outOfTouch *time.Timer
+	// progress wakes Serve while it winds up.
+	progress chan struct{}
+
+	mu   sync.Mutex
+	held map[string]*holding
+	// working counts the holdings that have no result yet.
+	working  int
+	finished recent
+	problem  string
+	leaving  bool
+	// outgoing is the queue of the stream that is open and welcomed, or nil.
+	outgoing *queue
+}
+
+// Serve takes leases until ctx ends, and then returns nil. Otherwise it returns
+// ErrDismissed or a gRPC status. Either way no attempt is left running.
+func Serve(ctx context.Context, cfg Config) error {
+	d := &dispatcher{Config: cfg, held: map[string]*holding{}, progress: make(chan struct{}, 1)}
+	d.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
+	defer d.slots.close()
+	serving, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	online, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	d.online, d.leave = online, leave
+	d.outOfTouch = time.AfterFunc(assumedLostAfter, d.loseTouch)
+	defer d.outOfTouch.Stop()
+
+	d.checkHealth()
+	for _, result := range cfg.Outbox {
+		d.held[result.GetAttempt()] = &holding{stop: func(error) {}}
+	}
+	for _, result := range cfg.Outbox {
+		d.goroutines.Go(func() { d.deliver(result) })
+	}
+	d.goroutines.Go(d.watchHealth)
+	d.goroutines.Go(func() { leave(d.stayAttached()) })
+
+	<-serving.Done()
+	err := context.Cause(serving)
+	if ctx.Err() != nil && !errors.Is(err, ErrDismissed) {
+		err = nil
+	}
+	d.windUp()
+	hangUp()
+	d.goroutines.Wait()
+	return err
+}
+
+// windUp stops every attempt, and gives the results a moment to get through.
+func (d *dispatcher) windUp() {
+	d.mu.Lock()
+	d.leaving = true
+	d.setProblem(shuttingDown)
+	d.mu.Unlock()
+	d.stopAll(attempt.Interrupted("the runner was shut down"))
+	d.await(nil, func() bool { return d.working == 0 })
+	d.await(time.After(farewell), func() bool { return len(d.held) == 0 || d.outgoing == nil })
+}
+
+// await calls done with the lock held.
+func (d *dispatcher) await(timeout <-chan time.Time, done func() bool) {
+	for {
+		d.mu.Lock()
+		finished := done()
+		d.mu.Unlock()
+		if finished {
+			return
+		}
+		select {
+		case <-d.progress:
+		case <-timeout:
+			return
+		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// loseTouch stops the attempts that the controller has by now called lost.
+func (d *dispatcher) loseTouch() {
+	d.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
+	d.stopAll(attempt.ErrOutOfTouch)
+	// Nobody looks after a runner that serves one run, so it must not linger.
+	if d.Hello.GetOnlyRun() != "" {
+		d.leave(status.Error(codes.Unavailable, "the controller has been silent for too long; attaching to the run starts this runner again"))
+	}
+}

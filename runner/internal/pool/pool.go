@@ -1,0 +1,155 @@
+// Package pool owns the warm checkouts in a folder, which several runners may
+// share. Each is taken under a file lock, and belongs to one workspace at a time.
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/disk"
+)
+
+// What each numbered folder holds.
+const (
+	lockFile      = "lock"
+	workspaceFile = "workspace"
+	setupFile     = "setup"
+	checkoutDir   = "checkout"
+)
+
+// Pool is a folder of checkouts.
+type Pool struct {
+	Dir string
+	// Capacity is how many are made before one passes to another workspace. More
+	// are made only while all are taken.
+	Capacity int
+}
+
+// Berth is the place of one checkout, held until Release.
+type Berth struct {
+	dir string
+	// Lock keeps others out for as long as any process has it open.
+	Lock *os.File
+}
+
+// Take returns a berth that is empty or was last used for the same workspace.
+func (p Pool) Take(workspace string) (*Berth, error) {
+	b, err := p.find(workspace)
+	if err == nil {
+		if err = b.assign(workspace); err != nil {
+			b.Release()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("take a checkout: %w", disk.Explain(err, p.Dir))
+	}
+	return b, nil
+}
+
+func (p Pool) find(workspace string) (*Berth, error) {
+	type candidate struct {
+		number int
+		used   time.Time
+	}
+	var others []candidate
+	count := 0
+	for ; ; count++ {
+		info, err := os.Stat(filepath.Join(p.folder(count), lockFile))
+		if err != nil {
+			break
+		}
+		if owner := readText(p.folder(count), workspaceFile); owner != workspace && owner != "" {
+			others = append(others, candidate{count, info.ModTime()})
+		} else if b, err := p.try(count); b != nil || err != nil {
+			return b, err
+		}
+	}
+	if count >= p.Capacity {
+		slices.SortFunc(others, func(a, b candidate) int { return a.used.Compare(b.used) })
+		for _, other := range others {
+			if b, err := p.try(other.number); b != nil || err != nil {
+				return b, err
+			}
+		}
+	}
+	for ; ; count++ {
+		if b, err := p.try(count); b != nil || err != nil {
+			return b, err
+		}
+	}
+}
+
+func (p Pool) folder(number int) string { return filepath.Join(p.Dir, strconv.Itoa(number)) }
+
+// try returns nil if somebody has the berth.
+func (p Pool) try(number int) (*Berth, error) {
+	dir := p.folder(number)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		lock.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
+	}
+	_ = os.Chtimes(lock.Name(), time.Time{}, time.Now()) // Only the choice of what to evict depends on it.
+	return &Berth{dir: dir, Lock: lock}, nil
+}
+
+func (b *Berth) assign(workspace string) error {
+	if readText(b.dir, workspaceFile) == workspace {
+		return nil
+	}
+	if err := b.Empty(); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(b.dir, workspaceFile), []byte(workspace), 0o600)
+}
+
+// Dir returns the folder for the checkout.
+func (b *Berth) Dir() string { return filepath.Join(b.dir, checkoutDir) }
+
+// Empty removes the checkout with its caches.
+func (b *Berth) Empty() error {
+	return errors.Join(b.SetSetup(""), os.RemoveAll(filepath.Join(b.dir, workspaceFile)), disk.RemoveAll(b.Dir()))
+}
+
+// Setup returns what SetSetup last noted.
+func (b *Berth) Setup() string { return readText(b.dir, setupFile) }
+
+// SetSetup notes which setup filled the caches, or with "" that none did.
+func (b *Berth) SetSetup(stamp string) error {
+	file := filepath.Join(b.dir, setupFile)
+	if stamp != "" {
+		return disk.Explain(os.WriteFile(file, []byte(stamp), 0o600), b.dir)
+	}
+	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Release gives the berth back.
+func (b *Berth) Release() {
+	// Closing alone would wait for every copy, such as one in a child about to exec.
+	_ = syscall.Flock(int(b.Lock.Fd()), syscall.LOCK_UN)
+	b.Lock.Close()
+}
+
+func readText(dir, name string) string {
+	data, _ := os.ReadFile(filepath.Join(dir, name))
+	return string(data)
+}

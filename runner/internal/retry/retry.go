@@ -1,0 +1,65 @@
+// Package retry owns how a runner rides out a controller that is away: which
+// failures pass, and how long to pause.
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// maxDoubtful bounds the tries after failures that may be a cut connection or a
+// lasting fault.
+const maxDoubtful = 5
+
+// Pauses returns pauses that start short and grow to at most two seconds.
+func Pauses() backoff.BackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: 20 * time.Millisecond, Multiplier: 1.7, RandomizationFactor: 0.25, MaxInterval: 1600 * time.Millisecond,
+	}
+}
+
+// Sleep reports whether the pause passed before ctx ended.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
+}
+
+// Do repeats call until it succeeds, fails for good, or ctx ends. waiting, if
+// set, is told of each kind of failure that Do waits out.
+func Do(ctx context.Context, waiting func(error), call func() error) error {
+	pauses, doubtful, told := Pauses(), 0, codes.OK
+	for {
+		err := call()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		code := status.Code(err)
+		switch code {
+		case codes.Unavailable, codes.DeadlineExceeded, codes.Aborted, codes.ResourceExhausted:
+		case codes.Internal, codes.Canceled:
+			if doubtful++; doubtful == maxDoubtful {
+				return err
+			}
+		default:
+			return err
+		}
+		if waiting != nil && code != told {
+			told = code
+			waiting(err)
+		}
+		if !Sleep(ctx, pauses.NextBackOff()) {
+			return context.Cause(ctx)
+		}
+	}
+}

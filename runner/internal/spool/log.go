@@ -1,0 +1,204 @@
+package spool
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/link"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// A log keeps its first MaxHead and its last MaxTail bytes.
+const (
+	MaxHead = 64 << 20
+	MaxTail = 1 << 20
+)
+
+// IsLog reports whether outputs of this kind lie in the spool, and not in the
+// blob store.
+func IsLog(kind heddlev1.OutputKind) bool {
+	return kind != heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && kind != heddlev1.OutputKind_OUTPUT_KIND_FILE
+}
+
+// Name returns the name of an output that is not a declared file.
+func Name(kind heddlev1.OutputKind) string {
+	return strings.ToLower(strings.TrimPrefix(kind.String(), "OUTPUT_KIND_"))
+}
+
+// logStem makes any attempt id safe as a file name.
+func logStem(attempt string) string { return digest.Of([]byte(attempt)).String()[:32] }
+
+func (s *Spool) logPath(attempt string, kind heddlev1.OutputKind) string {
+	return filepath.Join(s.dir, logsDir, logStem(attempt)+"."+Name(kind))
+}
+
+// Log is one output of an attempt, written in constant memory. Its file appears
+// with the first byte. It is safe for concurrent use.
+type Log struct {
+	spool   *Spool
+	attempt string
+	kind    heddlev1.OutputKind
+
+	mu   sync.Mutex
+	file *os.File
+	hash hash.Hash
+	// stored is the file's size, and total the number of bytes offered.
+	stored, total int64
+	// recent ends as the output does. tail is the same for what lies past the head.
+	recent, tail []byte
+	failure      error
+}
+
+// NewLog starts a log.
+func (s *Spool) NewLog(attempt string, kind heddlev1.OutputKind) *Log {
+	return &Log{spool: s, attempt: attempt, kind: kind, hash: sha256.New()}
+}
+
+// ReopenLog returns what an earlier process had written to a log, ready to be
+// sealed.
+func (s *Spool) ReopenLog(attempt string, kind heddlev1.OutputKind) *Log {
+	l := s.NewLog(attempt, kind)
+	file, err := os.OpenFile(s.logPath(attempt, kind), os.O_RDWR, 0)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			l.failure = err
+		}
+		return l
+	}
+	l.file = file
+	l.stored, l.failure = io.Copy(l.hash, file)
+	l.total = l.stored
+	l.recent = make([]byte, min(l.stored, link.InlineLimit))
+	if _, err := file.ReadAt(l.recent, l.stored-int64(len(l.recent))); err != nil {
+		l.recent, l.failure = nil, err
+	}
+	if l.stored == MaxHead {
+		l.store([]byte("\n[heddle: any further output was lost with the runner]\n"))
+	}
+	return l
+}
+
+// Write fails once the disk has. The log then still keeps its last bytes.
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	head := min(int64(len(p)), max(0, MaxHead-l.total))
+	l.total += int64(len(p))
+	l.recent = keepLast(l.recent, p, link.InlineLimit)
+	l.tail = keepLast(l.tail, p[head:], MaxTail)
+	l.store(p[:head])
+	return len(p), l.failure
+}
+
+// keepLast appends p, and keeps at least the last n bytes and at most twice that.
+func keepLast(kept, p []byte, n int) []byte {
+	if p = last(p, n); len(kept)+len(p) > 2*n {
+		kept = kept[:copy(kept, last(kept, n))]
+	}
+	return append(kept, p...)
+}
+
+func last(p []byte, n int) []byte { return p[max(0, len(p)-n):] }
+
+func (l *Log) store(p []byte) {
+	if len(p) == 0 || l.failure != nil {
+		return
+	}
+	var err error
+	if l.file == nil {
+		l.file, err = os.OpenFile(l.spool.logPath(l.attempt, l.kind), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	}
+	if err == nil {
+		_, err = l.file.Write(p)
+	}
+	if l.fail(err); err == nil {
+		l.hash.Write(p)
+		l.stored += int64(len(p))
+	}
+}
+
+func (l *Log) fail(err error) {
+	if err != nil && l.failure == nil {
+		l.failure = fmt.Errorf("keep the task's %s: %w", Name(l.kind), disk.Explain(err, l.spool.dir))
+	}
+}
+
+// End returns the last few kilobytes.
+func (l *Log) End() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return string(last(l.recent, link.InlineLimit))
+}
+
+// ReadHead returns up to limit bytes of the head, from offset on. It may not be
+// called once Seal has been.
+func (l *Log) ReadHead(offset int64, limit int) ([]byte, error) {
+	l.mu.Lock()
+	file, stored := l.file, l.stored
+	l.mu.Unlock()
+	if offset < 0 || offset >= stored {
+		return nil, nil
+	}
+	data := make([]byte, min(int64(limit), stored-offset))
+	_, err := file.ReadAt(data, offset)
+	return data, err
+}
+
+// Seal ends the log and returns its output: inline if it is small, and otherwise
+// durable. After an error the output is still valid, but has only the log's end.
+func (l *Log) Seal() (*heddlev1.Output, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file != nil {
+		defer l.file.Close()
+	}
+	if l.total <= link.InlineLimit {
+		return l.inline(l.recent, 0), nil
+	}
+	omitted := max(0, l.total-max(l.stored, MaxHead)-MaxTail)
+	if omitted > 0 {
+		l.store(fmt.Appendf(nil, "\n[heddle: %d bytes are missing here; a log keeps its first %d MiB and its last %d MiB]\n", omitted, MaxHead>>20, MaxTail>>20))
+	}
+	l.store(last(l.tail, MaxTail))
+	if l.failure == nil {
+		l.fail(errors.Join(l.file.Sync(), disk.SyncDir(filepath.Join(l.spool.dir, logsDir))))
+	}
+	if l.failure == nil {
+		return &heddlev1.Output{Receipt: l.receipt(digest.Digest(l.hash.Sum(nil)), l.stored, omitted)}, nil
+	}
+	_ = os.Remove(l.spool.logPath(l.attempt, l.kind)) // It is of no use, and the disk may need the room.
+	end := last(l.recent, link.InlineLimit/2)
+	omitted = l.total - int64(len(end))
+	return l.inline(fmt.Appendf(nil, "[heddle: %d bytes are missing here; the runner could not store them]\n%s", omitted, end), omitted), l.failure
+}
+
+func (l *Log) inline(content []byte, omitted int64) *heddlev1.Output {
+	return &heddlev1.Output{Receipt: l.receipt(digest.Of(content), int64(len(content)), omitted), Inline: bytes.Clone(content)}
+}
+
+func (l *Log) receipt(d digest.Digest, size, omitted int64) *heddlev1.ArtifactReceipt {
+	return &heddlev1.ArtifactReceipt{Name: Name(l.kind), Kind: l.kind, Sha256: d.String(), Size: size, OmittedBytes: omitted}
+}
+
+// OpenLog reads a sealed log that is not inline, and checks it against ref.
+func (s *Spool) OpenLog(attempt string, kind heddlev1.OutputKind, ref digest.Ref) (io.ReadCloser, error) {
+	file, err := os.Open(s.logPath(attempt, kind))
+	if err != nil {
+		return nil, err
+	}
+	return blob.Verify(file, ref, func() error {
+		return fmt.Errorf("blob %s in %s is %w", ref.Digest, file.Name(), blob.ErrDamaged)
+	}), nil
+}

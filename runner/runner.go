@@ -1,0 +1,152 @@
+// Package runner executes a controller's tasks on this machine. It dials out,
+// holds one stream, supervises every process that a task starts, and keeps each
+// result on disk until the controller has answered it.
+//
+// A program that calls Run must call Init first in main.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/supervise"
+	"github.com/heddle-run/heddle/internal/version"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/attempt"
+	"github.com/heddle-run/heddle/runner/internal/dispatch"
+	"github.com/heddle-run/heddle/runner/internal/environ"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/retry"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+const (
+	// minFree is the free space below which a runner takes no work.
+	minFree = 32 << 20
+	// checkoutsPerSlot lets two workspaces alternate and both stay warm.
+	checkoutsPerSlot = 2
+)
+
+// Init must be the first call in main. A runner starts copies of its own program
+// as supervisors; in such a copy Init never returns.
+func Init() { supervise.Init() }
+
+// Run serves tasks until ctx ends, and then stops them, reports them as lost and
+// returns nil. A laptop runner also returns nil when its run has ended, after
+// removing its state folder. A refusal by the controller is returned with its
+// gRPC status; a controller that is away is waited for.
+//
+// On Linux, Run makes the calling process a child subreaper.
+func Run(ctx context.Context, cfg Config) error {
+	if err := cfg.complete(); err != nil {
+		return err
+	}
+	policy := environ.Policy{Inherit: cfg.Laptop != nil, Plain: cfg.Env, Secret: cfg.PassEnv, JoinToken: cfg.JoinToken}
+	env, err := policy.Apply(os.Environ())
+	if err != nil {
+		return configError{err}
+	}
+	for _, warning := range env.Warnings {
+		cfg.Logger.Warn(warning)
+	}
+	programs, err := findTools(&cfg)
+	if err != nil {
+		return err
+	}
+	dir, unlock, err := lockFolder(ctx, cfg.Dir)
+	if err == nil {
+		defer unlock()
+		cfg.Dir = dir
+		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: programs, Logger: cfg.Logger})
+	}
+	switch {
+	case errors.Is(err, dispatch.ErrDismissed) && cfg.Laptop != nil:
+		return disk.RemoveAll(dir)
+	case ctx.Err() != nil:
+		return nil
+	}
+	return err
+}
+
+// serve completes h and puts it to work.
+func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
+	if h.Spool, err = spool.Open(cfg.Dir); err != nil {
+		return err
+	}
+	defer h.Spool.Close()
+	if count := h.Spool.Damaged(); count > 0 {
+		cfg.Logger.Warn("skipped damaged records; a task that they named may run again", "folder", cfg.Dir, "count", count)
+	}
+	outbox, err := h.Recover()
+	if err != nil {
+		return err
+	}
+	if h.Blobs, err = blob.Open(filepath.Join(cfg.poolDir(), "blobs")); err != nil {
+		return err
+	}
+	defer h.Blobs.Close()
+	h.Checkouts = pool.Pool{Dir: filepath.Join(cfg.poolDir(), "checkouts"), Capacity: checkoutsPerSlot * cfg.Slots}
+
+	name, conn, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	h.Name, h.Controller = name, conn
+
+	hello := &heddlev1.Hello{
+		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
+		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Tools: offerTools(ctx, cfg, h.Tools, h.Environment),
+	}
+	maps.Copy(hello.Labels, cfg.Labels)
+	if cfg.Laptop != nil {
+		hello.OnlyRun = cfg.Laptop.Run
+	}
+	return dispatch.Serve(ctx, dispatch.Config{Host: h, Hello: hello, Outbox: outbox, CheckDisks: func() error {
+		err := disk.CheckFree(cfg.Dir, minFree)
+		if err == nil && cfg.poolDir() != cfg.Dir {
+			err = disk.CheckFree(cfg.poolDir(), minFree)
+		}
+		return err
+	}})
+}
+
+// connect returns the runner's name and its way to the controller.
+func connect(ctx context.Context, cfg *Config) (string, *grpc.ClientConn, error) {
+	if cfg.Laptop != nil {
+		conn, err := link.DialSocket(cfg.Laptop.Socket)
+		return cmp.Or(cfg.Name, host.Name()), conn, err
+	}
+	var id *link.Identity
+	err := retry.Do(ctx, func(err error) {
+		cfg.Logger.Warn("cannot join yet; trying again", "error", status.Convert(err).Message())
+	}, func() (err error) {
+		if cfg.JoinToken == "" {
+			id, err = link.Load(cfg.identityFile())
+		} else {
+			id, err = link.Join(ctx, link.JoinRequest{
+				Token: cfg.JoinToken, Name: cfg.Name, DefaultName: host.Name(), Runner: true, File: cfg.identityFile(),
+			})
+		}
+		return err
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	if cfg.Name != "" && cfg.Name != id.Name {
+		cfg.Logger.Warn("the runner keeps the name that it joined under; to change it, join with a new token", "name", id.Name)
+	}
+	conn, err := id.Dial()
+	return id.Name, conn, err
+}
