@@ -139,3 +139,16 @@ func TestDiff(t *testing.T) {
 		}
 	}
 }
+
+func TestGitAppliesWhatItCannotReadFromItself(t *testing.T) {
+	for before, task := range map[string]string{
+		"ln -s target link":            "mv link moved; mkdir link; echo a >link/a",
+		"mkdir 'dir '; touch 'dir /a'": "chmod +x 'dir /a'",
+	} {
+		r := submit(t, newDir(t, before))
+		var patch strings.Builder
+		check(t, Diff(background, &patch, r.task(task), r.store, DiffOptions{}))
+		sh(t, r.dir, "git apply <<'END'\n"+patch.String()+"END")
+		wantTree(t, r.dir, readTree(t, r.slot.Dir()))
+	}
+}

@@ -2,11 +2,13 @@ package worktree
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"os"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -89,7 +91,12 @@ func TestEveryChangeSurvivesTheRoundTrip(t *testing.T) {
 		wantTree(t, clone, tree)
 		wantTree(t, dir, submitted)
 
-		if len(net) > 0 {
+		// git apply takes no patch at all for a path below a link that loops.
+		belowLoop := func(e manifest.Entry) bool {
+			_, err := os.Lstat(dir + "/" + e.Path)
+			return errors.Is(err, syscall.ELOOP)
+		}
+		if len(net) > 0 && !slices.ContainsFunc(net, belowLoop) {
 			patched, patch := newDir(t, ""), new(bytes.Buffer)
 			check(t, Export(patched, r.base, r.store))
 			check(t, Diff(background, patch, net, r.store, DiffOptions{}))
