@@ -110,6 +110,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		machines:      map[string]*machine{},
 		tokens:        map[string]*record.Token{},
 		members:       map[string]*record.Member{},
+		out:           outbox{budget: changeBudget},
 	}
 	for _, token := range stored.Fleet.Tokens {
 		l.tokens[string(token.GetSecretSha256())] = token

@@ -51,6 +51,8 @@ type EndedAttempt struct {
 
 // outbox collects an Output.
 type outbox struct {
+	// budget is changeBudget, but for tests of what spills over.
+	budget              int
 	writes              []*record.Write
 	size                int
 	messages            []Message
@@ -64,7 +66,7 @@ type openBatch struct {
 	size  int
 }
 
-func (o *outbox) full() bool { return o.size >= changeBudget }
+func (o *outbox) full() bool { return o.size >= o.budget }
 
 // put encodes value now, so later changes to it do not reach this Change.
 func (o *outbox) put(table record.Table, key []byte, value proto.Message) {
@@ -111,7 +113,7 @@ func (o *outbox) take(base uint64) Output {
 	if len(o.writes) > 0 {
 		output.Change = &record.Change{Base: base, Writes: o.writes}
 	}
-	*o = outbox{}
+	*o = outbox{budget: o.budget}
 	return output
 }
 

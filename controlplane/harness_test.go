@@ -1,0 +1,227 @@
+package controlplane_test
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/blob/transfer"
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/manifest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// These tests speak the protocol by hand to a real controller, so that they
+// can say what no well-behaved client or runner would.
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+type controller struct {
+	t      *testing.T
+	config controlplane.Config
+	stop   func()
+	admin  *caller
+}
+
+func startController(t *testing.T) *controller {
+	// A test's own folder can have too long a name for a socket.
+	sockets := must(os.MkdirTemp("", "heddle"))
+	t.Cleanup(func() { os.RemoveAll(sockets) })
+	c := &controller{t: t, config: controlplane.Config{Dir: t.TempDir(), Socket: filepath.Join(sockets, "s"), Listen: "127.0.0.1:0"}}
+	c.start()
+	t.Cleanup(func() { c.stop() })
+	c.admin = newCaller(t, must(link.DialSocket(c.config.Socket)))
+	return c
+}
+
+func (c *controller) start() {
+	server := must(controlplane.Open(c.config))
+	c.config.Listen = server.Addresses()[0]
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- server.Serve(ctx) }()
+	c.stop = func() {
+		cancel()
+		if err := <-done; err != nil {
+			c.t.Error(err)
+		}
+	}
+}
+
+func (c *controller) token(kind heddlev1.CallerKind) string {
+	secret := []byte(rand.Text()[:16])
+	return must(c.admin.CreateToken(c.t.Context(), &heddlev1.CreateTokenRequest{Secret: secret, Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
+}
+
+func (c *controller) join(kind heddlev1.CallerKind, name string) *caller {
+	identity := must(link.Join(c.t.Context(), link.JoinRequest{
+		Token: c.token(kind), Name: name, Runner: kind == heddlev1.CallerKind_CALLER_KIND_RUNNER, File: filepath.Join(c.t.TempDir(), "identity"),
+	}))
+	return newCaller(c.t, must(identity.Dial()))
+}
+
+type caller struct {
+	t    *testing.T
+	conn *grpc.ClientConn
+	heddlev1.RunServiceClient
+	heddlev1.BlobServiceClient
+	heddlev1.RunnerServiceClient
+	heddlev1.FleetServiceClient
+}
+
+func newCaller(t *testing.T, conn *grpc.ClientConn) *caller {
+	t.Cleanup(func() { conn.Close() })
+	return &caller{t, conn, heddlev1.NewRunServiceClient(conn), heddlev1.NewBlobServiceClient(conn), heddlev1.NewRunnerServiceClient(conn), heddlev1.NewFleetServiceClient(conn)}
+}
+
+// reconnect waits until a restarted controller answers.
+func (c *caller) reconnect() {
+	for {
+		if _, err := c.GetController(c.t.Context(), &heddlev1.GetControllerRequest{}, grpc.WaitForReady(true)); err == nil {
+			return
+		}
+	}
+}
+
+func (c *caller) upload(attempt string, blobs blob.Memory) {
+	var refs []digest.Ref
+	for d, data := range blobs {
+		refs = append(refs, digest.Ref{Digest: d, Size: int64(len(data))})
+	}
+	if err := (transfer.Remote{Client: c, Attempt: attempt}).Upload(c.t.Context(), blobs, refs); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// creating returns the changeset that makes these files. Content that starts
+// with "-> " is a symlink.
+func creating(blobs blob.Memory, files map[string]string) (changes manifest.Changeset) {
+	for path, content := range files {
+		kind := heddlev1.FileKind_FILE_KIND_REGULAR
+		if target, isLink := strings.CutPrefix(content, "-> "); isLink {
+			kind, content = heddlev1.FileKind_FILE_KIND_SYMLINK, target
+		}
+		ref := blobs.Add([]byte(content))
+		changes = append(changes, manifest.Entry{Path: path, After: manifest.File{Kind: kind, Digest: ref.Digest, Size: ref.Size}})
+	}
+	changes.Sort()
+	return changes
+}
+
+func task(id string, writes ...string) *heddlev1.TaskSpec {
+	return &heddlev1.TaskSpec{Id: id, Work: &heddlev1.TaskSpec_Run{Run: "true"}, Writes: writes, Timeout: durationpb.New(time.Hour), QueueTimeout: durationpb.New(time.Hour)}
+}
+
+// prepare uploads a plan and a snapshot of files, and returns the request to submit them.
+func (c *caller) prepare(files map[string]string, tasks ...*heddlev1.TaskSpec) *heddlev1.SubmitRunRequest {
+	blobs := blob.Memory{}
+	tree := manifest.Encode(creating(blobs, files), blobs.Add)
+	plan := blobs.Add(must(proto.Marshal(&heddlev1.Plan{
+		Name: "test", Tasks: tasks, Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Path: "/project"},
+	})))
+	c.upload("", blobs)
+	return &heddlev1.SubmitRunRequest{Id: strings.ToLower(rand.Text()[:12]), PlanSha256: plan.Digest.String(), Snapshot: &heddlev1.Snapshot{TreeSha256: tree.String()}}
+}
+
+func (c *caller) submit(files map[string]string, tasks ...*heddlev1.TaskSpec) string {
+	return must(c.SubmitRun(c.t.Context(), c.prepare(files, tasks...))).GetRun().GetId()
+}
+
+func (c *caller) task(run, id string) *heddlev1.Task {
+	return must(c.ListTasks(c.t.Context(), &heddlev1.ListTasksRequest{Run: run, Task: id})).GetTasks()[0]
+}
+
+func (c *caller) journal(run string) (events []*heddlev1.Event) {
+	stream := must(c.WatchRun(c.t.Context(), &heddlev1.WatchRunRequest{Run: run}))
+	for {
+		page, err := stream.Recv()
+		if err == io.EOF {
+			return events
+		}
+		events = append(events, must(page, err).GetEvents()...)
+	}
+}
+
+// worker is a runner's stream, worked by the test.
+type worker struct {
+	*caller
+	stream heddlev1.RunnerService_AttachClient
+	leases []*heddlev1.Lease
+}
+
+func (c *caller) attach(holding ...string) *worker {
+	w := &worker{caller: c, stream: must(c.Attach(c.t.Context()))}
+	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
+		Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1, Attempts: holding, Tools: []*heddlev1.Tool{{Name: "kilo"}},
+	}}})
+	if w.receive().GetWelcome() == nil {
+		c.t.Fatal("the first message is no Welcome")
+	}
+	return w
+}
+
+func (w *worker) send(m *heddlev1.AttachRequest) {
+	if err := w.stream.Send(m); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *worker) receive() *heddlev1.AttachResponse {
+	m := must(w.stream.Recv())
+	w.leases = append(w.leases, m.GetLeases().GetLeases()...)
+	return m
+}
+
+func (w *worker) lease() *heddlev1.Lease {
+	for len(w.leases) == 0 {
+		w.receive()
+	}
+	lease := w.leases[0]
+	w.leases = w.leases[1:]
+	return lease
+}
+
+func inline(kind heddlev1.OutputKind, text string) *heddlev1.Output {
+	return &heddlev1.Output{Inline: []byte(text), Receipt: &heddlev1.ArtifactReceipt{Kind: kind, Sha256: digest.Of([]byte(text)).String(), Size: int64(len(text))}}
+}
+
+// success uploads the files that an attempt made, and returns its result.
+func (w *worker) success(lease *heddlev1.Lease, stdout string, files map[string]string) *heddlev1.AttemptResult {
+	blobs := blob.Memory{}
+	changeset := blobs.Add(creating(blobs, files).Marshal())
+	w.upload(lease.GetAttempt(), blobs)
+	return &heddlev1.AttemptResult{
+		Attempt: lease.GetAttempt(), Run: lease.GetRun(), Task: lease.GetTask().GetId(),
+		Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)), Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		Outputs: []*heddlev1.Output{
+			inline(heddlev1.OutputKind_OUTPUT_KIND_STDOUT, stdout), inline(heddlev1.OutputKind_OUTPUT_KIND_STDERR, ""),
+			{Receipt: &heddlev1.ArtifactReceipt{Kind: heddlev1.OutputKind_OUTPUT_KIND_CHANGESET, Sha256: changeset.Digest.String(), Size: changeset.Size}},
+		},
+	}
+}
+
+func (w *worker) report(result *heddlev1.AttemptResult) heddlev1.ResultOutcome {
+	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Result{Result: result}})
+	for {
+		if ack := w.receive().GetAck(); ack != nil {
+			return ack.GetOutcome()
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package auth
+
+import (
+	"slices"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+func everyMethod() (methods []string) {
+	for _, service := range []grpc.ServiceDesc{
+		heddlev1.RunService_ServiceDesc, heddlev1.BlobService_ServiceDesc, heddlev1.RunnerService_ServiceDesc, heddlev1.FleetService_ServiceDesc,
+	} {
+		for _, method := range service.Methods {
+			methods = append(methods, "/"+service.ServiceName+"/"+method.MethodName)
+		}
+		for _, stream := range service.Streams {
+			methods = append(methods, "/"+service.ServiceName+"/"+stream.StreamName)
+		}
+	}
+	return methods
+}
+
+func TestContractUnknownActionAndUnknownCallerAreDenied(t *testing.T) {
+	for _, kind := range []heddlev1.CallerKind{admin, user, viewer, runner, stranger} {
+		if Authorize(kind, "/heddle.v1.RunService/DeleteEverything") == nil {
+			t.Errorf("%v may call a method that is not in the table", kind)
+		}
+	}
+	const undeclared = heddlev1.CallerKind(99)
+	for _, method := range everyMethod() {
+		if Authorize(undeclared, method) == nil {
+			t.Errorf("an undeclared kind of caller may call %s", method)
+		}
+		if err := Authorize(stranger, method); method != heddlev1.FleetService_Enrol_FullMethodName && status.Code(err) != codes.Unauthenticated {
+			t.Errorf("a stranger who calls %s gets %v", method, err)
+		}
+	}
+}
+
+func TestTableListsExactlyTheMethodsThatExist(t *testing.T) {
+	methods := everyMethod()
+	for _, method := range methods {
+		if err := Authorize(admin, method); err != nil {
+			t.Errorf("%s is missing from the table: %v", method, err)
+		}
+	}
+	for method := range allowed {
+		if !slices.Contains(methods, method) {
+			t.Errorf("the table has %s, which does not exist", method)
+		}
+	}
+}

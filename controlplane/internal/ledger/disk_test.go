@@ -1,0 +1,160 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// memoryDisk is what a store would hold after the same Changes. A ledger that
+// restarts knows nothing else.
+type memoryDisk struct {
+	tb       testing.TB
+	revision uint64
+	runs     map[uint64]*diskRun
+	live     map[uint64]bool
+	claims   map[string]*record.Claim
+	runners  map[string]*record.Runner
+	tokens   map[string]*record.Token
+	members  map[string]*record.Member
+	// work and inheritance stand for the blobs, by run id.
+	work        map[string]*Work
+	inheritance map[string]*record.Inheritance
+}
+
+type diskRun struct {
+	record   *record.Run
+	tasks    map[int]*record.Task
+	attempts map[string]*record.Attempt // by attempt id
+	landings []*heddlev1.Landing
+	events   []*heddlev1.Event
+}
+
+func newMemoryDisk(tb testing.TB) *memoryDisk {
+	return &memoryDisk{
+		tb: tb, runs: map[uint64]*diskRun{}, live: map[uint64]bool{}, claims: map[string]*record.Claim{},
+		runners: map[string]*record.Runner{}, tokens: map[string]*record.Token{}, members: map[string]*record.Member{},
+		work: map[string]*Work{}, inheritance: map[string]*record.Inheritance{},
+	}
+}
+
+func decoded[M proto.Message](d *memoryDisk, w *record.Write, into M) M {
+	if err := proto.Unmarshal(w.GetValue(), into); err != nil {
+		d.tb.Fatal(err)
+	}
+	return into
+}
+
+func write[M proto.Message](d *memoryDisk, table map[string]M, w *record.Write, into M) {
+	if w.GetDelete() {
+		delete(table, string(w.GetKey()))
+	} else {
+		table[string(w.GetKey())] = decoded(d, w, into)
+	}
+}
+
+func (d *memoryDisk) run(key []byte) *diskRun {
+	number := record.RunNumber(key)
+	if d.runs[number] == nil {
+		d.runs[number] = &diskRun{tasks: map[int]*record.Task{}, attempts: map[string]*record.Attempt{}}
+	}
+	return d.runs[number]
+}
+
+func (d *memoryDisk) byID(id string) *diskRun {
+	for _, r := range d.runs {
+		if r.record.GetStatus().GetId() == id {
+			return r
+		}
+	}
+	return nil
+}
+
+// commit applies a Change, and fails the test if a journal or a run's landings get a gap.
+func (d *memoryDisk) commit(c *record.Change) {
+	if c.GetBase() != d.revision {
+		d.tb.Fatalf("a Change is based on revision %d, and the disk is at %d", c.GetBase(), d.revision)
+	}
+	d.revision++
+	for _, w := range c.GetWrites() {
+		switch key := w.GetKey(); w.GetTable() {
+		case record.Table_TABLE_RUNS:
+			d.run(key).record = decoded(d, w, &record.Run{})
+		case record.Table_TABLE_LIVE_RUNS:
+			if d.live[record.RunNumber(key)] = true; w.GetDelete() {
+				delete(d.live, record.RunNumber(key))
+			}
+		case record.Table_TABLE_TASKS:
+			d.run(key).tasks[record.TaskIndex(key)] = decoded(d, w, &record.Task{})
+		case record.Table_TABLE_ATTEMPTS:
+			attempt, r := decoded(d, w, &record.Attempt{}), d.run(key)
+			if r.attempts[attempt.GetStatus().GetId()] != nil {
+				d.tb.Fatalf("attempt %s ended twice", attempt.GetStatus().GetId())
+			}
+			r.attempts[attempt.GetStatus().GetId()] = attempt
+		case record.Table_TABLE_LANDINGS:
+			r := d.run(key)
+			if r.landings = append(r.landings, decoded(d, w, &heddlev1.Landing{})); int(binary.BigEndian.Uint32(key[8:])) != len(r.landings) {
+				d.tb.Fatalf("landing %d has the key %x", len(r.landings), key)
+			}
+		case record.Table_TABLE_JOURNAL:
+			r := d.run(key)
+			if r.events = append(r.events, decoded(d, w, &heddlev1.Event{})); int(binary.BigEndian.Uint64(key[8:])) != len(r.events) {
+				d.tb.Fatalf("event %d has the key %x", len(r.events), key)
+			}
+		case record.Table_TABLE_CLAIMS:
+			write(d, d.claims, w, &record.Claim{})
+		case record.Table_TABLE_RUNNERS:
+			write(d, d.runners, w, &record.Runner{})
+		case record.Table_TABLE_TOKENS:
+			write(d, d.tokens, w, &record.Token{})
+		case record.Table_TABLE_MEMBERS:
+			write(d, d.members, w, &record.Member{})
+		}
+	}
+}
+
+func (d *memoryDisk) liveRuns() (runs []*diskRun) {
+	for _, number := range slices.Sorted(maps.Keys(d.live)) {
+		runs = append(runs, d.runs[number])
+	}
+	return runs
+}
+
+func (d *memoryDisk) stored() Stored {
+	s := Stored{Revision: d.revision, LastRunNumber: uint64(len(d.runs)), Fleet: record.Fleet{
+		Claims: clones(d.claims), Runners: clones(d.runners), Tokens: clones(d.tokens), Members: clones(d.members),
+	}}
+	for _, r := range d.liveRuns() {
+		id := r.record.GetStatus().GetId()
+		run := StoredRun{Record: proto.CloneOf(r.record), Work: d.work[id], Tasks: map[int]*record.Task{}}
+		for i, task := range r.tasks {
+			run.Tasks[i] = proto.CloneOf(task)
+		}
+		if r.record.GetInheritanceSha256() != "" {
+			run.Inheritance = d.inheritance[id]
+		}
+		s.Runs = append(s.Runs, run)
+	}
+	return s
+}
+
+func clones[M proto.Message](table map[string]M) (values []M) {
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		values = append(values, proto.CloneOf(table[key]))
+	}
+	return values
+}
+
+func (r *diskRun) state(task int) heddlev1.TaskState {
+	if rec := r.tasks[task]; rec != nil {
+		return rec.GetStatus().GetState()
+	}
+	return heddlev1.TaskState_TASK_STATE_WAITING
+}

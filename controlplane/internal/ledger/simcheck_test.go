@@ -1,0 +1,196 @@
+package ledger
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// truth is what really happened, kept apart from what the ledger believes.
+// Its maps are by attempt id, but for starts.
+type truth struct {
+	acknowledged []string
+	// fenced were running when a cancellation was acknowledged.
+	succeeded, accepted, fenced map[string]bool
+	// starts has the attempts that were executed, by run and task.
+	starts    map[[2]string][]string
+	processes map[string]process
+}
+
+type process struct {
+	machine string
+	paths   scope.Scope
+}
+
+func newTruth() truth {
+	return truth{
+		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{},
+		starts: map[[2]string][]string{}, processes: map[string]process{},
+	}
+}
+
+// started records an execution, and checks promises 3 and 6.
+func (w *world) started(r *simRunner, lease *heddlev1.Lease) {
+	id, spec := lease.GetAttempt(), lease.GetTask()
+	w.logf("%s: starts %s, task %s of %s", r.name, id, spec.GetId(), lease.GetRun())
+	p := process{machine: r.hello.GetMachineId()}
+	_, absolute := scope.Scope(spec.GetWrites()).Split()
+	for _, path := range absolute {
+		p.paths = append(p.paths, simResolve(path))
+	}
+	w.truth.processes[id] = p
+
+	key := [2]string{lease.GetRun(), spec.GetId()}
+	if slices.Contains(w.truth.starts[key], id) {
+		w.fatalf("%s started twice", id)
+	}
+	w.truth.starts[key] = append(w.truth.starts[key], id)
+	allowed := 1 + int(spec.GetMaxRetries())
+	if spec.MaxRetries == nil && spec.GetTool() != "" {
+		allowed++
+	}
+	if len(w.truth.starts[key]) > allowed {
+		w.fatalf("%v was started by %v, and may be started %d times", key, w.truth.starts[key], allowed)
+	}
+
+	run, work := w.disk.byID(lease.GetRun()), w.disk.work[lease.GetRun()]
+	if run == nil {
+		w.fatalf("%s was sent before it was committed", id)
+	}
+	i, _ := work.Graph.Index(spec.GetId())
+	for _, need := range work.Graph.Node(i).Needs {
+		state := run.state(need)
+		tolerated := state == heddlev1.TaskState_TASK_STATE_FAILED && work.Graph.Node(need).AllowFailure
+		if state != heddlev1.TaskState_TASK_STATE_SUCCEEDED && !tolerated || behindFailedGate(run, work, need) {
+			w.fatalf("%v started, but needs %s, which is %v or behind a failed gate", key, work.Graph.Node(need).ID, state)
+		}
+	}
+}
+
+// behindFailedGate reports whether a task needs, or comes after, a gate that did not pass.
+func behindFailedGate(run *diskRun, work *Work, task int) bool {
+	node := work.Graph.Node(task)
+	if node.Gate && run.state(task) != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
+		return true
+	}
+	return slices.ContainsFunc(slices.Concat(node.Needs, node.After), func(earlier int) bool { return behindFailedGate(run, work, earlier) })
+}
+
+// checkProcesses holds promise 1 for real paths, against processes and not leases.
+func (w *world) checkProcesses() {
+	for a, first := range w.truth.processes {
+		for b, second := range w.truth.processes {
+			if a < b && first.machine == second.machine && first.paths.Overlaps(second.paths) {
+				w.fatalf("%s and %s both have processes in %v on %s", a, b, first.paths, first.machine)
+			}
+		}
+	}
+}
+
+func (w *world) checkDisk(output Output) {
+	for _, id := range output.Journaled {
+		run := w.disk.byID(id)
+		w.checkTasks(run, w.disk.work[id])
+		w.checkLandings(run)
+		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) || int(status.GetHead()) != len(run.landings) {
+			w.fatalf("%v has %d events and %d landings", status, len(run.events), len(run.landings))
+		}
+		for i, wait := range w.ledger.Waits(id, 0, w.disk.work[id].Graph.Len()) {
+			if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
+				w.fatalf("task %d of %s waits and does not say what for", i, id)
+			}
+		}
+	}
+}
+
+// checkTasks holds promises 1 and 5, max_parallel, and the run's counts.
+func (w *world) checkTasks(run *diskRun, work *Work) {
+	counts := &heddlev1.TaskCounts{Total: uint32(work.Graph.Len())}
+	var held scope.Scope
+	for i, spec := range work.Plan.GetTasks() {
+		*count(counts, run.state(i))++
+		rec := run.tasks[i]
+		if rec.GetLease() != nil {
+			if held.Overlaps(spec.GetWrites()) {
+				w.fatalf("%s holds %v beside %v", spec.GetId(), spec.GetWrites(), held)
+			}
+			held = append(held, spec.GetWrites()...)
+		}
+		key := [2]string{run.record.GetStatus().GetId(), spec.GetId()}
+		switch run.state(i) {
+		case heddlev1.TaskState_TASK_STATE_SUCCEEDED:
+			if rec.GetKept() == nil && !slices.ContainsFunc(w.truth.starts[key], func(id string) bool { return w.truth.succeeded[id] && !w.truth.fenced[id] }) {
+				w.fatalf("%v succeeded, and none of its attempts did", key)
+			}
+		case heddlev1.TaskState_TASK_STATE_FAILED, heddlev1.TaskState_TASK_STATE_BLOCKED, heddlev1.TaskState_TASK_STATE_CANCELLED:
+			if rec.GetStatus().GetReason() == "" {
+				w.fatalf("%v ended without a reason", key)
+			}
+		}
+	}
+	if !proto.Equal(counts, run.record.GetStatus().GetCounts()) {
+		w.fatalf("the run counts %v, and its tasks %v", run.record.GetStatus().GetCounts(), counts)
+	}
+	if limit := work.Plan.GetMaxParallel(); limit > 0 && counts.GetRunning() > limit {
+		w.fatalf("%d tasks run, and max_parallel is %d", counts.GetRunning(), limit)
+	}
+}
+
+// checkLandings holds promise 2.
+func (w *world) checkLandings(run *diskRun) {
+	inherited := len(w.disk.inheritance[run.record.GetStatus().GetId()].GetLandings())
+	landed := map[string]bool{}
+	for n, landing := range run.landings {
+		id := landing.GetChangesetSha256()
+		if landed[landing.GetTask()] || !w.truth.succeeded[id] || w.truth.fenced[id] {
+			w.fatalf("%v landed twice, without succeeding, or after it was cancelled", landing)
+		}
+		landed[landing.GetTask()] = true
+		if n >= inherited && run.attempts[id].GetStatus().GetLanding() != landing.GetNumber() {
+			w.fatalf("%v landed without its lease", landing)
+		}
+	}
+}
+
+// checkEnd holds promise 6: all that was acknowledged is on the disk.
+func (w *world) checkEnd() {
+	for _, id := range w.truth.acknowledged {
+		if w.disk.byID(id) == nil {
+			w.fatalf("%s was acknowledged and is gone", id)
+		}
+	}
+	for _, run := range w.disk.runs {
+		status := run.record.GetStatus()
+		for id := range run.attempts {
+			delete(w.truth.accepted, id)
+		}
+		for _, event := range run.events {
+			for _, what := range []string{event.GetKind().String(), event.GetTermination().String(), event.GetTaskState().String(), event.GetRunState().String()} {
+				w.seen[what]++
+			}
+		}
+		if last := run.events[len(run.events)-1]; last.GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {
+			w.fatalf("the journal of %s ends with %v", status.GetId(), last)
+		}
+		writers := 0
+		for i, spec := range w.disk.work[status.GetId()].Plan.GetTasks() {
+			succeeded := run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
+			if succeeded && len(spec.GetWrites()) > 0 {
+				writers++
+			}
+			tolerated := run.state(i) == heddlev1.TaskState_TASK_STATE_FAILED && spec.GetAllowFailure()
+			if status.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED && !succeeded && !tolerated {
+				w.fatalf("%s succeeded, and its task %s is %v", status.GetId(), spec.GetId(), run.state(i))
+			}
+		}
+		if writers != len(run.landings) {
+			w.fatalf("%s has %d writers that succeeded and %d landings", status.GetId(), writers, len(run.landings))
+		}
+	}
+	if len(w.truth.accepted) > 0 {
+		w.fatalf("these results were accepted and are gone: %v", w.truth.accepted)
+	}
+}

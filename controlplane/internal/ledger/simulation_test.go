@@ -1,0 +1,307 @@
+package ledger
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/dag"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+var (
+	simSeed  = flag.Uint64("sim.seed", 1, "the seed of the simulation's first episode")
+	simSteps = flag.Int("sim.steps", 200_000, "how many faulty steps to simulate")
+)
+
+const (
+	episodeSteps = 1000
+	simLostAfter = time.Minute
+)
+
+// TestSimulation runs the real ledger against modelled runners, on a fake
+// clock, with seeded faults. The promises are checked after every step, and
+// once the faults stop every run must finish.
+func TestSimulation(t *testing.T) {
+	episodes := max(1, *simSteps/episodeSteps)
+	t.Logf("seeds %d to %d, %d steps each", *simSeed, *simSeed+uint64(episodes)-1, episodeSteps)
+	seen := map[string]int{}
+	for episode := range episodes {
+		newWorld(t, *simSeed+uint64(episode), seen).play()
+	}
+	t.Log(seen)
+	if episodes < 50 {
+		return
+	}
+	// A simulation that never reaches a fault proves nothing about it.
+	for _, what := range []string{
+		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task",
+		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
+		heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED.String(), heddlev1.Termination_TERMINATION_LOST.String(),
+		heddlev1.TaskState_TASK_STATE_BLOCKED.String(), heddlev1.RunState_RUN_STATE_SUCCEEDED.String(),
+	} {
+		if seen[what] == 0 {
+			t.Errorf("the simulation never met: %s", what)
+		}
+	}
+}
+
+func TestSimulationIsDeterministic(t *testing.T) {
+	first, second := newWorld(t, 7, map[string]int{}), newWorld(t, 7, map[string]int{})
+	first.play()
+	second.play()
+	if !slices.Equal(first.trace, second.trace) {
+		t.Error("two episodes with one seed went differently")
+	}
+}
+
+// world is one episode: a controller, its disk, and the runners around it.
+type world struct {
+	t      *testing.T
+	seed   uint64
+	rng    *rand.Rand
+	now    time.Time
+	faulty bool
+	trace  []string
+	seen   map[string]int
+
+	disk   *memoryDisk
+	ledger *Ledger
+	// acks run once the commands so far are committed, like the loop's replies.
+	acks    []func()
+	runners []*simRunner
+	wires   []*wire
+	ids     int
+
+	truth truth
+}
+
+func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth()}
+	w.disk = newMemoryDisk(t)
+	w.runners = []*simRunner{newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3)}
+	w.boot()
+	return w
+}
+
+func (w *world) logf(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf(format, args...))
+}
+
+func (w *world) fatalf(format string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("%s\n%s\nrepeat with -sim.seed=%d -sim.steps=%d",
+		strings.Join(w.trace[max(0, len(w.trace)-60):], "\n"), fmt.Sprintf(format, args...), w.seed, episodeSteps)
+}
+
+func (w *world) newID(prefix string) string {
+	w.ids++
+	return fmt.Sprintf("%s%06d", prefix, w.ids)
+}
+
+// chance is true about once in n calls, and never once the faults have stopped.
+func (w *world) chance(n int) bool { return w.faulty && w.rng.IntN(n) == 0 }
+
+func pick[T any](w *world, from ...T) T { return from[w.rng.IntN(len(from))] }
+
+func (w *world) boot() {
+	w.ledger = New(Config{LostAfter: simLostAfter, NewAttemptID: func() string { return w.newID("attempt") }}, w.disk.stored(), w.now)
+	// A small budget spreads cascades over several Changes, with crashes between them.
+	w.ledger.out.budget = pick(w, 200, 1000, changeBudget)
+}
+
+func (w *world) play() {
+	w.faulty = true
+	for range episodeSteps {
+		w.step()
+		w.checkProcesses()
+	}
+	w.faulty = false
+	for i := 0; len(w.disk.live) > 0 || !w.ledger.Idle(); i++ {
+		if i == 200*episodeSteps {
+			r := w.disk.liveRuns()[0]
+			w.fatalf("run %v never finished: %v", r.record, w.ledger.Waits(r.record.GetStatus().GetId(), 0, int(r.record.GetStatus().GetCounts().GetTotal())))
+		}
+		w.step()
+		w.checkProcesses()
+	}
+	w.checkEnd()
+}
+
+func (w *world) step() {
+	switch n := w.rng.IntN(100); {
+	case n < 22:
+		w.flush()
+	case n < 50 && len(w.wires) > 0:
+		pick(w, w.wires...).carry()
+	case n < 88:
+		pick(w, w.runners...).step()
+	case n < 95:
+		pause := pick(w, 100*time.Millisecond, time.Second, 3*time.Second)
+		if w.chance(12) {
+			pause = simLostAfter
+		}
+		w.now = w.now.Add(pause)
+	case n < 97:
+		w.operate()
+	case w.faulty && len(w.disk.live) < 3:
+		w.submit()
+	case w.chance(5):
+		w.cancel()
+	}
+}
+
+// flush does what the loop does, and may crash on either side of the commit.
+func (w *world) flush() {
+	output := w.ledger.Flush(w.now)
+	if w.chance(120) {
+		w.crash("crash before commit")
+		return
+	}
+	if output.Change != nil {
+		w.disk.commit(output.Change)
+		w.checkDisk(output)
+	}
+	if w.chance(120) {
+		w.crash("crash before send")
+		return
+	}
+	for _, m := range output.Messages {
+		if i := slices.IndexFunc(w.wires, func(c *wire) bool { return c.id == m.To }); i >= 0 {
+			w.wires[i].deliver(proto.CloneOf(m.Body))
+		}
+	}
+	for _, ack := range w.acks {
+		ack()
+	}
+	w.acks = nil
+}
+
+func (w *world) crash(how string) {
+	w.logf("controller: %s", how)
+	w.seen[how]++
+	for _, c := range w.wires {
+		c.broken = true
+	}
+	w.wires, w.acks = nil, nil
+	w.boot()
+}
+
+var simOwner = Caller{ID: "owner", Name: "owner", Kind: heddlev1.CallerKind_CALLER_KIND_USER}
+
+func (w *world) submit() {
+	id := w.newID("run")
+	s := Submission{Caller: simOwner, Request: &heddlev1.SubmitRunRequest{Id: id}}
+	if w.chance(8) {
+		s.Request.Timeout = durationpb.New(2 * time.Minute)
+	}
+	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
+		s.Work = w.disk.work[last.record.GetStatus().GetId()]
+		s.Inheritance, s.InheritanceSHA256 = w.inheritance(last, s.Work), "inheritance"
+	} else {
+		var err error
+		if s.Work, err = Prepare(w.randomPlan()); err != nil {
+			w.t.Fatal(err)
+		}
+	}
+	w.disk.work[id], w.disk.inheritance[id] = s.Work, s.Inheritance
+	w.logf("submit %s", id)
+	first, again := w.ledger.Submit(w.now, s), w.ledger.Submit(w.now, s)
+	if first.GetNumber() != again.GetNumber() {
+		w.fatalf("submitting %s twice made two runs", id)
+	}
+	w.acks = append(w.acks, func() { w.truth.acknowledged = append(w.truth.acknowledged, id) })
+}
+
+func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
+	reusable := make([]bool, work.Graph.Len())
+	for i := range reusable {
+		reusable[i] = earlier.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
+	}
+	keep := dag.Retry(work.Graph, reusable, nil)
+	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
+	for i, kept := range keep {
+		if kept {
+			w.seen["kept task"]++
+			inheritance.Tasks[uint32(i)] = &record.Task{Status: work.Describe(i), Kept: &record.TaskRef{Run: earlier.record.GetNumber(), Task: uint32(i)}}
+		} else if sum := earlier.tasks[i].GetCheckpointSha256(); sum != "" {
+			inheritance.Tasks[uint32(i)] = &record.Task{Status: work.Describe(i), CheckpointSha256: sum}
+		}
+	}
+	for _, landing := range earlier.landings {
+		if i, _ := work.Graph.Index(landing.GetTask()); keep[i] {
+			inheritance.Landings = append(inheritance.Landings, landing)
+		}
+	}
+	return inheritance
+}
+
+func (w *world) randomPlan() *heddlev1.Plan {
+	p := &heddlev1.Plan{MaxParallel: pick[uint32](w, 0, 0, 2), Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}}
+	for i := range 1 + w.rng.IntN(9) {
+		task := &heddlev1.TaskSpec{Id: fmt.Sprint("t", i), Work: &heddlev1.TaskSpec_Run{Run: "true"}, QueueTimeout: durationpb.New(5 * time.Minute)}
+		for j := range i {
+			if w.chance(4) {
+				task.Needs = append(task.Needs, fmt.Sprint("t", j))
+			} else if w.chance(8) {
+				task.After = append(task.After, fmt.Sprint("t", j))
+			}
+		}
+		if task.Gate = w.chance(5); !task.GetGate() {
+			task.AllowFailure = w.chance(6)
+			task.Writes = pick(w, nil, []string{"."}, []string{"src"}, []string{"src/a"}, []string{"src/b", "docs"}, []string{"src-old"},
+				[]string{"/srv/data"}, []string{"/srv/data/x", "docs"}, []string{"/link/x"})
+		}
+		if w.chance(4) {
+			task.Work, task.Tool = &heddlev1.TaskSpec_Prompt{Prompt: "work"}, "kilo"
+		}
+		if w.chance(30) {
+			task.RunsOn = map[string]string{"os": "plan9"}
+		}
+		task.MaxRetries = pick(w, nil, new(uint32(0)), new(uint32(2)))
+		p.Tasks = append(p.Tasks, task)
+	}
+	// The plan's order must not matter, least of all to a restart.
+	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })
+	return p
+}
+
+func (w *world) cancel() {
+	if len(w.disk.live) == 0 {
+		return
+	}
+	run := pick(w, w.disk.liveRuns()...)
+	id, task := run.record.GetStatus().GetId(), pick(w, "", "t0")
+	w.logf("cancel %s %s", id, task)
+	if err := w.ledger.Cancel(w.now, simOwner, id, task); err != nil {
+		w.fatalf("cancel: %v", err)
+	}
+	w.acks = append(w.acks, func() {
+		for i, rec := range run.tasks {
+			if rec.GetLease() != nil && (task == "" || w.disk.work[id].Graph.Node(i).ID == task) {
+				w.truth.fenced[rec.GetLease().GetAttempt().GetId()] = true
+			}
+		}
+	})
+}
+
+// operate is an operator who ends stray processes, and only then releases their claim.
+func (w *world) operate() {
+	for _, id := range slices.Sorted(maps.Keys(w.disk.claims)) {
+		held := slices.ContainsFunc(w.runners, func(r *simRunner) bool { return r.attempts[id] != nil })
+		if w.disk.claims[id].GetStarted() && !held && w.ledger.claims[id] != nil {
+			delete(w.truth.processes, id)
+			_, err := w.ledger.ReleaseClaim(id)
+			w.logf("release %s: %v", id, err)
+		}
+	}
+}
