@@ -1,0 +1,114 @@
+package runner_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// startProcess runs a runner of its own, behind the given wrapper if any.
+func (c *controller) startProcess(wrapper ...string) *exec.Cmd {
+	self, _ := os.Executable()
+	words := slices.Concat(wrapper, []string{self, "runner", c.dir})
+	cmd := exec.CommandContext(c.t.Context(), words[0], words[1:]...)
+	must(c.t, cmd.Start())
+	c.t.Cleanup(func() { _ = cmd.Wait() })
+	return cmd
+}
+
+func stat(pid int) string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return string(data)
+}
+
+func alive(pid int) bool { return stat(pid) != "" && !strings.Contains(stat(pid), ") Z ") }
+
+func TestRestartedRunnerReportsItsDeadAttempts(t *testing.T) {
+	t.Parallel()
+	for _, want := range []heddlev1.Cleanup{heddlev1.Cleanup_CLEANUP_CONFIRMED, heddlev1.Cleanup_CLEANUP_UNCONFIRMED} {
+		c := newController(t)
+		process := c.startProcess()
+		s := c.welcome()
+		l, supervisor, pid := s.sleeper()
+		if want == heddlev1.Cleanup_CLEANUP_UNCONFIRMED {
+			must(t, process.Process.Signal(syscall.SIGSTOP))
+			for !strings.Contains(stat(process.Process.Pid), ") T ") {
+				time.Sleep(time.Millisecond)
+			}
+			must(t, syscall.Kill(supervisor, syscall.SIGKILL))
+		}
+		must(t, process.Process.Kill())
+		_ = process.Wait()
+
+		c.startProcess()
+		next := c.welcome()
+		same(t, "a successor", slices.Contains(next.hello.GetEarlierIncarnations(), s.hello.GetIncarnation()), true)
+		same(t, "listed", strings.Join(next.hello.GetAttempts(), " "), l.GetAttempt())
+		result := next.result()
+		expect(t, result, "LOST HOST: the runner died while the task ran")
+		same(t, "cleanup", result.GetCleanup(), want)
+		same(t, "stdout", c.output(result, "stdout"), fmt.Sprintln(supervisor, pid))
+		same(t, "the sleeper lives", alive(pid), false)
+	}
+}
+
+func TestResultSurvivesAKilledRunner(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	process := c.startProcess()
+	s := c.welcome()
+	s.lease(c.inSnapshot("echo second >a.txt", "a.txt"))
+	first := s.unanswered()
+	must(t, process.Process.Kill())
+	_ = process.Wait()
+	again := c.serve().result()
+	expect(t, again, "EXITED 0")
+	same(t, "the change", c.output(again, "changeset"), c.output(first, "changeset"))
+}
+
+func TestCopyOfALiveStateFolderKillsNothing(t *testing.T) {
+	t.Parallel()
+	original, clone := newController(t), newController(t)
+	s := original.serve()
+	l, _, pid := s.sleeper()
+	must(t, os.CopyFS(clone.config.Dir, os.DirFS(original.config.Dir)))
+	same(t, "the copy's word", clone.serve().result().GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
+	same(t, "the original's task lives", alive(pid), true)
+	s.stop(l)
+	same(t, "the original's word", s.result().GetCleanup(), heddlev1.Cleanup_CLEANUP_CONFIRMED)
+}
+
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	must(t, os.Mkdir(c.config.Dir, 0o700))
+	// The small disk exists only in the runner's own mount namespace.
+	onSmallDisk := []string{"unshare", "-rm", "sh", "-c", `mount -t tmpfs -o size=40m small "$0" && exec "$@"`, c.config.Dir}
+	if out, err := exec.Command(onSmallDisk[0], slices.Concat(onSmallDisk[1:], []string{"true"})...).CombinedOutput(); err != nil {
+		t.Skipf("this user cannot mount a small disk: %v: %s", err, out)
+	}
+	process := c.startProcess(onSmallDisk...)
+	s := c.welcome()
+	const full = "HOST: *is full"
+
+	expect(t, s.run(command("exec cat /dev/zero")), "SIGNALED SIGTERM "+full)
+	gate := command(`cat /dev/zero >../../filler 2>/dev/null`)
+	gate.Task.Gate = true
+	expect(t, s.run(gate), "EXITED 1 "+full)
+	expect(t, s.run(command("true")), "NOT_STARTED handed back "+full)
+	s.end <- nil
+	s = c.welcome()
+	same(t, "the Hello names the disk", strings.Contains(s.hello.GetHealth().GetProblem(), c.config.Dir), true)
+
+	must(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/filler", process.Process.Pid, c.config.Dir)))
+	health := receive(t, s.messages).GetHealth()
+	same(t, "well again", health != nil && health.GetProblem() == "", true)
+	expect(t, s.run(command("true")), "EXITED 0")
+}

@@ -1,0 +1,36 @@
+package pool
+
+import (
+	"os"
+	"testing"
+)
+
+func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
+	p := Pool{Dir: t.TempDir(), Capacity: 2}
+	take := func(workspace string) *Berth {
+		b, err := p.Take(workspace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return b
+	}
+	first, second := take("a"), take("a")
+	if first.Dir() == second.Dir() {
+		t.Fatal("one berth was given out twice")
+	}
+	for _, b := range []*Berth{first, second} {
+		if os.Mkdir(b.Dir(), 0o700) != nil || b.SetSetup("done") != nil {
+			t.Fatal("cannot fill the berth")
+		}
+		b.Release()
+	}
+	warm, evicted := take("a"), take("b")
+	defer warm.Release()
+	defer evicted.Release()
+	if warm.Setup() != "done" {
+		t.Error("the workspace did not get its berth back")
+	}
+	if _, err := os.Stat(evicted.Dir()); evicted.Dir() != second.Dir() || evicted.Setup() != "" || err == nil {
+		t.Errorf("another workspace got %s with setup %q (%v)", evicted.Dir(), evicted.Setup(), err)
+	}
+}

@@ -1,0 +1,148 @@
+package runner_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner"
+)
+
+// sleeper returns once a task is running, as its live log shows.
+func (s *stream) sleeper() (l *heddlev1.Lease, supervisor, pid int) {
+	s.t.Helper()
+	l = command("echo $PPID $$; exec sleep 600")
+	s.lease(l)
+	_, err := fmt.Sscan(string(receive(s.t, s.appended).GetData()), &supervisor, &pid)
+	must(s.t, err)
+	return l, supervisor, pid
+}
+
+func TestLeasesBeyondTheSlotsWaitAndCanBeStopped(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	c.config.Slots = 1
+	s := c.serve()
+	running, _, _ := s.sleeper()
+	stopped, waiting := command("echo stopped >>"+c.dir+"/ran"), command("echo waiting >>"+c.dir+"/ran")
+	s.lease(stopped, waiting, waiting)
+	s.stop(stopped)
+	expect(t, s.result(), "CANCELLED PROCESS: cancelled")
+	s.stop(running)
+	got := []string{outline(s.result()), outline(s.result())}
+	slices.Sort(got)
+	same(t, "results", strings.Join(got, ", "), "CANCELLED PROCESS: cancelled, EXITED 0")
+	s.lease(waiting)
+	same(t, "what ran", s.output(s.run(command("cat "+c.dir+"/ran")), "stdout"), "waiting\n")
+}
+
+func TestNewStreamReconciles(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	s := c.serve()
+	running, _, _ := s.sleeper()
+	ended := command("true")
+	s.lease(ended)
+	s.unanswered()
+	s.end <- status.Error(codes.Unavailable, "restarting")
+
+	next := c.welcome(running.GetAttempt())
+	same(t, "incarnation", next.hello.GetIncarnation(), s.hello.GetIncarnation())
+	same(t, "stream number", next.hello.GetStreamNumber(), 2)
+	same(t, "attempts listed", len(next.hello.GetAttempts()), 2)
+	results := map[string]*heddlev1.AttemptResult{}
+	for range 2 {
+		result := next.result()
+		results[result.GetAttempt()] = result
+	}
+	expect(t, results[ended.GetAttempt()], "EXITED 0")
+	expect(t, results[running.GetAttempt()], "CANCELLED PROCESS: cancelled")
+	next.send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Heartbeat{Heartbeat: &heddlev1.Heartbeat{}}})
+	same(t, "a heartbeat is answered", receive(t, next.messages).GetHeartbeat() != nil, true)
+	next.end <- nil
+	same(t, "attempts listed once answered", len(c.welcome().hello.GetAttempts()), 0)
+}
+
+func TestUploadWaitsOutWhatPassesAndReportsWhatDoesNot(t *testing.T) {
+	t.Parallel()
+	s := newController(t).serve()
+	const noisy = "dd if=/dev/zero bs=1000 count=300 2>/dev/null"
+	s.uploadFaults <- status.Error(codes.Unavailable, "away")
+	s.uploadFaults <- status.Error(codes.ResourceExhausted, "disk full")
+	same(t, "stdout's size", len(s.output(s.run(command(noisy)), "stdout")), 300_000)
+	s.uploadFaults <- status.Error(codes.FailedPrecondition, "the lease has ended")
+	expect(t, s.run(command(noisy)), "EXITED 0")
+	s.uploadFaults <- status.Error(codes.InvalidArgument, "no good")
+	expect(t, s.run(command(noisy)), "EXITED 0 HOST: upload the outputs: the controller says: no good")
+}
+
+func TestSilentControllerEndsAttemptsAndALaptopRunner(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	c.lostAfter = 2 * time.Second
+	ended := c.start(t.Context())
+	c.welcome().lease(command("sleep 600"))
+	receive(t, c.streams) // The silent stream was dropped, and this one is never welcomed.
+	same(t, "status", status.Code(receive(t, ended)), codes.Unavailable)
+	c.lostAfter = time.Hour
+	expect(t, c.serve().result(), "LOST HOST: the runner did not hear from the controller for too long")
+}
+
+func TestShutdownReportsAttemptsLost(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	ctx, stop := context.WithCancel(t.Context())
+	ended := c.start(ctx)
+	s := c.welcome()
+	s.sleeper()
+	stop()
+	same(t, "problem", receive(t, s.messages).GetHealth().GetProblem(), "the runner is shutting down")
+	expect(t, s.result(), "LOST HOST: the runner was shut down")
+	must(t, receive(t, ended))
+}
+
+func TestLockRefusalAndDismissal(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	ended := c.start(t.Context())
+	s := receive(t, c.streams)
+	if err := runner.Run(t.Context(), c.config); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("process %d", os.Getpid())) {
+		t.Errorf("a second runner: %v", err)
+	}
+	s.end <- status.Error(codes.FailedPrecondition, "a clone")
+	same(t, "status", status.Code(receive(t, ended)), codes.FailedPrecondition)
+
+	ended = c.start(t.Context())
+	c.welcome().send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}}})
+	must(t, receive(t, ended))
+	if _, err := os.Stat(c.config.Dir); err == nil {
+		t.Error("the state folder is still there")
+	}
+}
+
+func TestBadConfigIsRefusedBeforeAnythingIsMade(t *testing.T) {
+	t.Parallel()
+	for want, cfg := range map[string]runner.Config{
+		"--slots":    {JoinToken: "token", Slots: -1},
+		"--name":     {JoinToken: "token", Name: "a b"},
+		"--label":    {JoinToken: "token", Labels: map[string]string{"": "x"}},
+		"--pass-env": {JoinToken: "token", PassEnv: []string{"UNSET"}},
+		"/no/tool":   {JoinToken: "token", Tools: map[string]string{"mine": "/no/tool"}},
+		"--join":     {},
+	} {
+		cfg.Dir = t.TempDir() + "/state"
+		err := runner.Run(t.Context(), cfg)
+		if _, absent := os.Stat(cfg.Dir); !errors.Is(err, runner.ErrConfig) || !strings.Contains(err.Error(), want) || absent == nil {
+			t.Errorf("%s: %v", want, err)
+		}
+	}
+}
