@@ -359,6 +359,21 @@ func TestClonedRunnerIsRefusedAndASuccessorIsNot(t *testing.T) {
 	}
 }
 
+func TestDelayedHelloCannotTakeBackARunningLease(t *testing.T) {
+	s := newStory(t)
+	hello := func(stream uint64) *heddlev1.Hello {
+		return &heddlev1.Hello{Incarnation: "first", StreamNumber: stream, Slots: 1}
+	}
+	if err := s.tryAttach("one", hello(2)); err != nil {
+		t.Fatal(err)
+	}
+	s.submit("r", shell("once"))
+	if err := s.tryAttach("one", hello(1)); !errors.Is(err, ErrRefused) {
+		t.Errorf("the overtaken Hello gave %v", err)
+	}
+	s.wantLeases("r/once@one")
+}
+
 func TestLongCascadeContinuesOverSeveralChanges(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
