@@ -52,6 +52,15 @@ func TestEndingsAreDistinct(t *testing.T) {
 	same(t, "folders left", len(left), 0)
 }
 
+func TestNoneWorkspaceIsAlwaysEmpty(t *testing.T) {
+	t.Parallel()
+	s := newController(t).serve()
+	for _, script := range []string{"true", ": >.hidden", "chmod 500 .", `rmdir "$PWD"`, `rmdir "$PWD"; ln -s .. "$PWD"`} {
+		expect(t, s.run(command(script)), "EXITED 0")
+		same(t, "after "+script, s.output(s.run(command("ls -A; ls -ld . | cut -c1-10")), "stdout"), "drwx------\n")
+	}
+}
+
 func TestTaskEnvironmentAndMasking(t *testing.T) {
 	t.Parallel()
 	s := newController(t).serve()

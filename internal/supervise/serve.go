@@ -129,7 +129,7 @@ func (s *server) watch(b *brood, left time.Duration) (result Result, alone bool)
 	var expiry <-chan time.Time
 	for {
 		if left != 0 {
-			expiry, left = time.After(left), 0
+			expiry = time.After(left)
 		}
 		select {
 		case end := <-b.ended:

@@ -30,9 +30,11 @@ type attempt struct {
 	// started says that the start is on record.
 	started bool
 
-	// dir is where its processes run. snapshot is set if that is a checkout.
+	// dir is where its processes run. snapshot is set if that is a checkout, and
+	// vacant if it started empty.
 	dir      string
 	snapshot *snapshot
+	vacant   *vacant
 	// scratch are the folders to remove at the end.
 	scratch []string
 	logs    []*log
@@ -167,7 +169,7 @@ func (a *attempt) enter(ctx context.Context) (err error) {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
 		a.dir, err = filepath.EvalSymlinks(a.lease.GetWorkspace().GetPath())
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
-		a.dir, err = a.newScratch()
+		return a.enterVacant()
 	default:
 		err = fmt.Errorf("this runner does not know the workspace mode %s; upgrade it", a.mode())
 	}
@@ -201,7 +203,7 @@ func (a *attempt) diskFull(err error) error {
 // the runner might never get the attempt that would clean it.
 func (a *attempt) leave(diskFull bool) {
 	for _, dir := range a.scratch {
-		if os.Remove(dir) != nil {
+		if !a.passOn(dir) {
 			a.warn(disk.RemoveAll(dir))
 		}
 	}

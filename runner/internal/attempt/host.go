@@ -48,6 +48,7 @@ type Host struct {
 type Slot struct {
 	number     int
 	supervisor supervise.Supervisor
+	vacant     *vacant
 }
 
 // NewSlot returns a slot. No two at a time may have the same number.
