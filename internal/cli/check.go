@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/cli/show"
+	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/plan"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// maxListed is how many batches or turns check prints as text.
+const maxListed = 100
+
+// forecast is what a plan would do if every task succeeded.
+type forecast struct {
+	Name      string     `json:"name"`
+	Workspace show.Proto `json:"workspace"`
+	Batches   [][]string `json:"batches"`
+	Turns     []turn     `json:"turns"`
+	Warnings  []string   `json:"warnings"`
+}
+
+// turn is a task that waits for another's scope.
+type turn struct {
+	Task  string `json:"task"`
+	After string `json:"after"`
+	Path  string `json:"path"`
+}
+
+func simulate(p *heddlev1.Plan) (forecast, error) {
+	f := forecast{Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Turns: []turn{}}
+	graph, err := plan.Graph(p, nil)
+	if err != nil {
+		return f, err
+	}
+	batches, turns := dag.Simulate(graph, int(p.GetMaxParallel()))
+	for _, batch := range batches {
+		ids := make([]string, len(batch))
+		for i, task := range slices.Sorted(slices.Values(batch)) {
+			ids[i] = graph.Node(task).ID
+		}
+		f.Batches = append(f.Batches, ids)
+	}
+	for _, t := range turns {
+		f.Turns = append(f.Turns, turn{graph.Node(t.Task).ID, graph.Node(t.After).ID, t.Path})
+	}
+	return f, nil
+}
+
+// wholeWorkspaceTurns says which agents make tasks take turns by claiming
+// everything, as one without `writes` does. It is empty if none does.
+func wholeWorkspaceTurns(p *heddlev1.Plan) string {
+	greedy := map[string]bool{}
+	for _, task := range p.GetTasks() {
+		if task.GetPrompt() != "" && slices.Equal(task.GetWrites(), []string{"."}) {
+			greedy[task.GetId()] = true
+		}
+	}
+	if len(greedy) == 0 {
+		return ""
+	}
+	// A plan that has been compiled has a graph.
+	f, _ := simulate(p)
+	causes := map[string]bool{}
+	for _, t := range f.Turns {
+		causes[t.Task], causes[t.After] = greedy[t.Task], greedy[t.After]
+	}
+	maps.DeleteFunc(causes, func(_ string, isCause bool) bool { return !isCause })
+	if len(causes) == 0 {
+		return ""
+	}
+	return "tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " + show.Some(slices.Sorted(maps.Keys(causes)))
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var flags planFlags
+	cmd := a.showing(&cobra.Command{
+		Use: "check [PLAN]", Short: "Check a plan and show its batches, without starting anything",
+		Long: `Check a plan (default: heddle.yaml), and show the batches that it would run in and
+the paths that make tasks take turns. It warns of tasks that nobody could take.
+This is a simulation: it starts no task and no controller.`,
+		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
+	}, a.located(neverStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		p, err := caller.Compile(flags.source(cmp.Or(args[0], caller.DefaultPlan)), false)
+		if err != nil {
+			return err
+		}
+		f, err := simulate(p)
+		if err != nil {
+			return err
+		}
+		f.Warnings = show.List(untakeable(ctx, conn, p))
+		if text := wholeWorkspaceTurns(p); text != "" {
+			f.Warnings = append(f.Warnings, text)
+		}
+		err = sayJSON(a, f, func() { a.sayForecast(p, f) })
+		for _, warning := range f.Warnings {
+			a.err.Say("warning: %s", warning)
+		}
+		a.err.Say("The plan is valid. This was a simulation: nothing was started.")
+		return err
+	}))
+	flags.add(cmd)
+	flags.addWorkspace(cmd)
+	return cmd
+}
+
+func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
+	workspace := p.GetWorkspace()
+	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), workspace.GetPath(), words.Of(workspace.GetMode()))
+	for i, batch := range f.Batches[:min(len(f.Batches), maxListed)] {
+		a.out.Say("batch %d: %s", i+1, show.Some(batch))
+	}
+	for _, t := range f.Turns[:min(len(f.Turns), maxListed)] {
+		a.out.Say("%s takes its turn after %s, which writes %s", t.Task, t.After, t.Path)
+	}
+	if max(len(f.Batches), len(f.Turns)) > maxListed {
+		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.", len(f.Batches), len(f.Turns), maxListed)
+	}
+}
+
+// untakeable returns a warning for each reason why nobody could take a task.
+func untakeable(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warnings []string) {
+	obstacle, err := obstacles(ctx, conn)
+	if err != nil {
+		return []string{"cannot tell whether a runner could take the tasks: " + err.Error()}
+	}
+	stuck := map[string][]string{}
+	for _, task := range p.GetTasks() {
+		if why := obstacle(task); why != "" {
+			stuck[why] = append(stuck[why], task.GetId())
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(stuck)) {
+		warnings = append(warnings, fmt.Sprintf("nobody could take %s: %s", show.Some(stuck[why]), why))
+	}
+	return warnings
+}
+
+// obstacles returns what says why a task could not be placed now, or "".
+func obstacles(ctx context.Context, conn *caller.Conn) (func(*heddlev1.TaskSpec) string, error) {
+	laptop, err := conn.OnLaptop(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if laptop {
+		canRun := caller.ThisMachine()
+		return func(task *heddlev1.TaskSpec) string {
+			if _, err := canRun(task); err != nil {
+				return err.Error()
+			}
+			return ""
+		}, nil
+	}
+	if err := conn.Connect(ctx); err != nil {
+		return nil, err
+	}
+	runners, err := conn.Runners(ctx)
+	return func(task *heddlev1.TaskSpec) string {
+		if slices.ContainsFunc(runners, func(r *heddlev1.Runner) bool { return couldTake(r, task) }) {
+			return ""
+		}
+		var needs []string
+		if task.GetTool() != "" {
+			needs = append(needs, "the tool "+task.GetTool())
+		}
+		for _, key := range slices.Sorted(maps.Keys(task.GetRunsOn())) {
+			needs = append(needs, "the label "+key+"="+task.GetRunsOn()[key])
+		}
+		if needs == nil {
+			return "no runner is online and able to work"
+		}
+		return "no runner that is online has " + strings.Join(needs, " and ")
+	}, err
+}
+
+func couldTake(r *heddlev1.Runner, task *heddlev1.TaskSpec) bool {
+	for key, want := range task.GetRunsOn() {
+		if have, ok := r.GetLabels()[key]; !ok || have != want {
+			return false
+		}
+	}
+	hasTool := task.GetTool() == "" || slices.ContainsFunc(r.GetTools(), func(t *heddlev1.Tool) bool { return t.GetName() == task.GetTool() })
+	return hasTool && r.GetOnline() && r.GetProblem() == "" && r.GetOnlyRun() == ""
+}

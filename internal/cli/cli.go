@@ -1,0 +1,208 @@
+// Package cli owns the heddle command: its flags, what goes to which output,
+// and its exit statuses.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/cli/show"
+	"github.com/heddle-run/heddle/internal/plan"
+	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/worktree"
+	"github.com/heddle-run/heddle/runner"
+)
+
+// exit is an exit status. As an error, it has been explained already.
+type exit int
+
+const (
+	exitOK          exit = 0
+	exitFailed      exit = 1
+	exitUsage       exit = 2
+	exitUnreachable exit = 3
+	exitDenied      exit = 4
+	exitConflict    exit = 5
+	exitInterrupted exit = 130
+)
+
+func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
+
+// app is one invocation.
+type app struct {
+	out, err show.Screen
+	// program is the name that the user called us by, as a shell word.
+	program string
+	json    bool
+	// parsed is set once cobra has accepted the command line.
+	parsed bool
+	// progress is set while a run is followed, and then owns err.
+	progress atomic.Pointer[show.Progress]
+}
+
+// Main runs the command in os.Args, and returns its exit status.
+func Main() int {
+	runner.Init()
+	ctx, interrupt := context.WithCancel(context.Background())
+	defer interrupt()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		interrupt()
+		<-signals
+		os.Exit(int(exitInterrupted))
+	}()
+	a := &app{out: show.NewScreen(os.Stdout), err: show.NewScreen(os.Stderr), program: shellWord(os.Args[0])}
+	return int(a.execute(ctx, os.Args[1:]))
+}
+
+func (a *app) execute(ctx context.Context, args []string) exit {
+	root := a.root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if status, explained := errors.AsType[exit](err); explained || err == nil {
+		return status
+	}
+	if !a.parsed {
+		a.err.Say("heddle: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), a.program+strings.TrimPrefix(cmd.CommandPath(), "heddle"))
+		return exitUsage
+	}
+	if faults, ok := errors.AsType[plan.Faults](err); ok {
+		a.err.Say("%v\nheddle: nothing was started", faults)
+		return exitUsage
+	}
+	if ctx.Err() != nil {
+		// Whatever failed, a git that got the same signal for one, did so because of it.
+		a.err.Say("heddle: interrupted%s", strings.TrimPrefix(": "+err.Error(), ": "+context.Canceled.Error()))
+		return exitInterrupted
+	}
+	a.err.Say("heddle: %s", strings.ReplaceAll(err.Error(), "`heddle ", "`"+a.program+" "))
+	return statusOf(err)
+}
+
+func statusOf(err error) exit {
+	_, conflict := errors.AsType[*worktree.ConflictError](err)
+	switch {
+	case conflict:
+		return exitConflict
+	case errors.Is(err, caller.ErrDenied):
+		return exitDenied
+	case errors.Is(err, caller.ErrUnreachable):
+		return exitUnreachable
+	case errors.Is(err, caller.ErrInvalid), errors.Is(err, controlplane.ErrConfig), errors.Is(err, runner.ErrConfig):
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "heddle",
+		Short: "Run a graph of coding-agent tasks, and get one conflict-free change back",
+		Long: `Heddle runs a graph of coding-agent tasks, on this machine or across build
+machines, and hands back one conflict-free change.
+
+RUN is a run's id, a unique prefix of it, or "last". HEDDLE_HOME holds all state,
+and HEDDLE_TOKEN stands in for a login.`,
+		Example:       "  heddle init\n  heddle run\n  heddle diff last\n  heddle apply last",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.out)
+	root.SetErr(a.err)
+	root.SetVersionTemplate("heddle {{.Version}}\n")
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Run a plan:", a.initCommand(), a.checkCommand(), a.runCommand(), a.attachCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand())
+	group("Look at a run:", a.runsCommand(), a.statusCommand(), a.eventsCommand(), a.logsCommand(), a.answerCommand(), a.auditCommand())
+	group("Take its results:", a.diffCommand(), a.applyCommand(), a.artifactsCommand(), a.checkoutCommand())
+	group("Operate a fleet:", a.controllerCommand(), a.runnerCommand(), a.tokenCommand(), a.loginCommand(), a.logoutCommand(), a.runnersCommand(), a.claimsCommand())
+	root.AddCommand(a.versionCommand(), a.backgroundController(), a.backgroundRunner())
+	return root
+}
+
+// action is the body of a command.
+type action func(ctx context.Context, args []string) error
+
+// command completes cmd. Its Use line says how many arguments it takes: words
+// in brackets may be left out, and one that ends in "..." may be repeated.
+func (a *app) command(cmd *cobra.Command, run action) *cobra.Command {
+	names := strings.Fields(cmd.Use)[1:]
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			if names[len(args)] == "RUN" {
+				return errors.New(`RUN is missing: give a run's id, the start of one, or "last"`)
+			}
+			return fmt.Errorf("%s is missing", names[len(args)])
+		case len(args) > len(names) && !strings.Contains(cmd.Use, "..."):
+			return fmt.Errorf("unexpected argument %.80q", args[len(names)])
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.parsed = true
+		for len(args) < len(names) && !strings.Contains(names[len(args)], "...") {
+			args = append(args, "")
+		}
+		return run(cmd.Context(), args)
+	}
+	return cmd
+}
+
+// showing is command for one that takes --json.
+func (a *app) showing(cmd *cobra.Command, run action) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return a.command(cmd, run)
+}
+
+// hint returns a command line that can be pasted as it is.
+func (a *app) hint(args ...string) string {
+	line := a.program
+	for _, arg := range args {
+		line += " " + shellWord(arg)
+	}
+	return line
+}
+
+func shellWord(text string) string {
+	if quoted, err := syntax.Quote(text, syntax.LangBash); err == nil {
+		return quoted
+	}
+	return text
+}
+
+// sayJSON or a text answers most commands.
+func sayJSON[T any](a *app, value T, text func()) error {
+	if a.json {
+		return show.JSON(a.out, value)
+	}
+	text()
+	return nil
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return a.showing(&cobra.Command{Use: "version", Short: "Print this program's release", Example: "  heddle version"},
+		func(context.Context, []string) error {
+			return sayJSON(a, map[string]string{"version": version.String()}, func() { a.out.Say("heddle %s", version.String()) })
+		})
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/version"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// starting says whether a command may start a laptop's controller.
+type starting bool
+
+const (
+	mayStart   starting = true
+	neverStart starting = false
+)
+
+// connAction is the body of a command that uses a controller.
+type connAction func(ctx context.Context, conn *caller.Conn, args []string) error
+
+// located gives run a Conn that is not connected yet.
+func (a *app) located(start starting, run connAction) action {
+	return func(ctx context.Context, args []string) error {
+		// If this fails, the program is looked up in PATH.
+		executable, _ := os.Executable()
+		conn, err := caller.Locate(caller.Options{Executable: executable, Version: version.String(), NeverStart: start == neverStart, Notify: a.notify})
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return run(ctx, conn, args)
+	}
+}
+
+func (a *app) connected(start starting, run connAction) action {
+	return a.located(start, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		if err := conn.Connect(ctx); err != nil {
+			return err
+		}
+		return run(ctx, conn, args)
+	})
+}
+
+// withRun looks up the first argument as a run, and passes on the others.
+func (a *app) withRun(use func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error) action {
+	return a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		run, err := conn.Run(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return use(ctx, conn, run, args[1:])
+	})
+}
+
+func (a *app) notify(notice caller.Notice) {
+	if progress := a.progress.Load(); progress != nil {
+		progress.Say("heddle: " + notice.Text)
+	} else {
+		a.err.Say("heddle: %s", notice.Text)
+	}
+}

@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/cli/show"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// cancelWait is well past the time that a controller gives a runner to stop a task.
+const cancelWait = time.Minute
+
+// follow shows a run's progress until it ends. beside runs meanwhile, with a
+// context that ends then.
+func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, beside func(context.Context, *show.Progress)) error {
+	progress := show.NewProgress(a.err, run, a.err.Terminal() && os.Getenv("TERM") != "dumb")
+	a.progress.Store(progress)
+	ctx, stop := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	defer func() {
+		stop()
+		helpers.Wait()
+		a.progress.Store(nil)
+		progress.Close()
+	}()
+	if beside != nil {
+		helpers.Go(func() { beside(ctx, progress) })
+	}
+	helpers.Go(func() {
+		frames := time.NewTicker(show.FrameEvery)
+		defer frames.Stop()
+		for {
+			select {
+			case now := <-frames.C:
+				progress.Draw(now)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	for event, err := range conn.Watch(ctx, run, 0) {
+		if err != nil {
+			return err
+		}
+		progress.Add(event, time.Now())
+	}
+	return nil
+}
+
+// followOwn follows a run that this command submitted, and cancels it when
+// interrupt ends.
+func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddlev1.Run, to *caller.Destination) error {
+	ctx := context.WithoutCancel(interrupt)
+	err := a.follow(ctx, conn, run, func(ctx context.Context, progress *show.Progress) {
+		select {
+		case <-ctx.Done():
+		case <-interrupt.Done():
+			progress.Say("Cancelling; interrupt again to leave without waiting.")
+			if err := conn.Patient().Quiet().Cancel(ctx, run.GetId(), ""); err != nil && ctx.Err() == nil {
+				progress.Say("heddle: cannot cancel the run: " + err.Error())
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if interrupt.Err() != nil {
+		to = nil
+	}
+	err = a.conclude(ctx, conn.Patient(), run.GetId(), to)
+	if interrupt.Err() != nil && to == nil {
+		return exitInterrupted
+	}
+	return err
+}
+
+// conclude sums up a run that has ended, applies it if it succeeded and to is
+// set, and returns its exit status.
+func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *caller.Destination) error {
+	run, err := conn.Status(ctx, id)
+	if err != nil {
+		return err
+	}
+	a.err.Summary(run, func(task *heddlev1.Task) []string { return tails(ctx, conn, id, task) })
+	if a.json {
+		if err := show.JSON(a.out, show.Proto{Message: run}); err != nil {
+			return err
+		}
+	}
+	if to != nil && caller.Succeeded(run) {
+		_, err := a.apply(ctx, conn, run, *to)
+		return err
+	}
+	if to != nil {
+		a.err.Say("Nothing was applied.")
+	}
+	if steps := a.nextSteps(run); len(steps) > 0 {
+		a.err.Say("Next:")
+		for _, step := range steps {
+			a.err.Say("  %s", step)
+		}
+	}
+	return outcome(run)
+}
+
+func outcome(run *heddlev1.Run) error {
+	if caller.Succeeded(run) {
+		return nil
+	}
+	return exitFailed
+}
+
+// nextSteps has no comments on its lines, which not every shell would take.
+func (a *app) nextSteps(run *heddlev1.Run) (steps []string) {
+	id := run.GetId()
+	var failed, answered string
+	var hasFiles bool
+	for _, task := range run.GetTasks() {
+		attempt := show.LastAttempt(task)
+		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !task.GetAllowFailure() {
+			failed = task.GetId()
+		}
+		if caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER).GetSize() > 0 {
+			answered = task.GetId()
+		}
+		hasFiles = hasFiles || caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_FILE) != nil
+	}
+	add := func(applies bool, args ...string) {
+		if applies {
+			steps = append(steps, a.hint(args...))
+		}
+	}
+	succeeded, changed := caller.Succeeded(run), run.GetHead() > 0
+	add(failed != "", "logs", id, failed)
+	add(!succeeded, "retry", id)
+	add(!succeeded && changed, "apply", "--partial", id)
+	add(succeeded && answered != "", "answer", id, answered)
+	add(succeeded && changed, "diff", id)
+	add(succeeded && changed, "apply", id)
+	add(hasFiles, "artifacts", id, "-o", "artifacts")
+	add(len(steps) == 0, "logs", id)
+	return steps
+}
+
+// left explains an interrupt of a command that only watches.
+func (a *app) left(ctx context.Context, run *heddlev1.Run, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	a.err.Say("The run goes on. To stop it: %s", a.hint("cancel", run.GetId()))
+	return exitInterrupted
+}
+
+func (a *app) attachCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "attach RUN", Short: "Follow a run again",
+		Long:    "Follow a run, and end with its summary and its exit status. Ctrl-C only leaves.",
+		Example: "  heddle attach last",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
+		a.err.Say("Following run %s (%s) on %s.", run.GetId(), run.GetName(), conn)
+		if err := a.follow(ctx, conn, run, nil); err != nil {
+			return a.left(ctx, run, err)
+		}
+		return a.conclude(ctx, conn.Patient(), run.GetId(), nil)
+	}))
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "wait RUN", Short: "Wait silently for a run, and end with its exit status",
+		Example: `  id=$(heddle run --detach) && heddle wait "$id" && heddle apply "$id"`,
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
+		ended, err := conn.Wait(ctx, run)
+		if err != nil {
+			return a.left(ctx, run, err)
+		}
+		if a.json {
+			if err := a.showStatus(ctx, conn.Patient(), ended); err != nil {
+				return err
+			}
+		}
+		return outcome(ended)
+	}))
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "cancel RUN [TASK]", Short: "Stop a run, or one of its tasks",
+		Long:    "Stop a run, or one of its tasks, and return once it has ended. What needs a\ncancelled task is blocked; the rest of the run goes on.",
+		Example: "  heddle cancel last\n  heddle cancel last docs.api",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) (err error) {
+		id, taskID := run.GetId(), args[0]
+		subject, ended, state := "Run "+id, !caller.Running(run), words.Of(run.GetState())
+		if taskID != "" {
+			task, err := conn.Task(ctx, id, taskID)
+			if err != nil {
+				return err
+			}
+			subject, ended, state = "Task "+taskID, caller.Ended(task.GetState()), words.Of(task.GetState())
+		}
+		if ended {
+			a.err.Say("%s had already ended: %s.", subject, state)
+		} else if state, err = cancelAndWait(ctx, conn, run, taskID); err != nil {
+			return err
+		} else {
+			a.err.Say("%s has ended: %s.", subject, state)
+		}
+		if !a.json {
+			return nil
+		}
+		if run, err = conn.Run(ctx, id); err != nil {
+			return err
+		}
+		return a.showStatus(ctx, conn, run)
+	}))
+}
+
+// cancelAndWait returns the state in which the run or the task ended.
+func cancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string) (string, error) {
+	if err := conn.Cancel(ctx, run.GetId(), task); err != nil {
+		return "", err
+	}
+	bounded, stop := context.WithTimeout(ctx, cancelWait)
+	defer stop()
+	for event, err := range conn.Watch(bounded, run, run.GetLastSeq()) {
+		switch {
+		case err != nil && (bounded.Err() == nil || ctx.Err() != nil):
+			return "", err
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED:
+			return words.Of(event.GetRunState()), nil
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED && event.GetTask() == task:
+			return words.Of(event.GetTaskState()), nil
+		}
+	}
+	return "", fmt.Errorf("nothing more can land, but it has not ended within %v; go on waiting with `heddle attach %s`", cancelWait, run.GetId())
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/local"
+	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/runner"
+)
+
+// maxTokenFile is far more than any token needs.
+const maxTokenFile = 64 << 10
+
+func newLogger(name string, to io.Writer) hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{Name: name, Output: to})
+}
+
+// withHome gives run the home that the environment names.
+func withHome(run func(ctx context.Context, home local.Home, args []string) error) action {
+	return func(ctx context.Context, args []string) error {
+		home, err := local.FindHome("")
+		if err == nil {
+			err = home.Make(string(home))
+		}
+		if err != nil {
+			return caller.Invalid("%w", err)
+		}
+		return run(ctx, home, args)
+	}
+}
+
+// serveController tells opened how the start went, and then serves until ctx ends.
+func serveController(ctx context.Context, home local.Home, config controlplane.Config, opened func(error)) (err error) {
+	var server *controlplane.Server
+	config.Dir = home.ControllerDir()
+	if err = home.Make(config.Dir); err == nil {
+		config.Socket, err = home.Socket()
+	}
+	if err == nil {
+		server, err = controlplane.Open(config)
+	}
+	if opened(err); err != nil {
+		return err
+	}
+	config.Logger.Info("listening", "addresses", strings.Join(server.Addresses(), ","), "socket", config.Socket, "version", version.String(), "pid", os.Getpid())
+	if err = server.Serve(ctx); err == nil {
+		config.Logger.Info("stopped")
+	}
+	return err
+}
+
+func (a *app) controllerCommand() *cobra.Command {
+	var config controlplane.Config
+	listen, lostAfter := word(":7480"), period(controlplane.DefaultLostAfter)
+	cmd := a.command(&cobra.Command{
+		Use:   "controller",
+		Short: "Serve runners and clients",
+		Long: `Serve runners and clients over TLS, with all state in HEDDLE_HOME. Commands on
+this machine with the same HEDDLE_HOME reach it as its admin, without a login.
+
+Stopping it interrupts no task: runners keep their results until it is back.`,
+		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com",
+	}, withHome(func(ctx context.Context, home local.Home, _ []string) error {
+		config.Listen, config.LostAfter, config.Logger = string(listen), time.Duration(lostAfter), newLogger("controller", a.err)
+		return serveController(ctx, home, config, func(error) {})
+	}))
+	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
+	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil, "an `ADDR` to put in join tokens, in place of this machine's own (repeatable)")
+	cmd.Flags().Var(&lostAfter, "lost-after", "how long a runner may be silent before its attempts are lost")
+	return cmd
+}
+
+func (a *app) runnerCommand() *cobra.Command {
+	var (
+		config                runner.Config
+		token, joinFile, name word
+		slots                 count
+		labels, tools         = pairs{}, pairs{bareKeys: true}
+	)
+	cmd := a.command(&cobra.Command{
+		Use:   "runner",
+		Short: "Run a controller's tasks on this machine",
+		Long: `Run a controller's tasks on this machine. The token is needed only the first time.
+Whoever may submit a run can execute anything here, as this user.
+
+Tasks get HOME, PATH and the locale, proxy, certificate and XDG settings, and
+whatever --env and --pass-env add.`,
+		Example: "  heddle runner --join TOKEN\n  heddle runner --slots 4 --label gpu=yes --pass-env ANTHROPIC_API_KEY",
+	}, withHome(func(ctx context.Context, home local.Home, _ []string) (err error) {
+		if config.JoinToken = string(token); joinFile != "" {
+			if token != "" {
+				return caller.Invalid("give the token with --join or with --join-file, not both")
+			}
+			if config.JoinToken, err = readToken(string(joinFile)); err != nil {
+				return err
+			}
+		}
+		config.Dir, config.Name, config.Slots = home.RunnerDir(), string(name), int(slots)
+		config.Labels, config.Tools, config.Logger = labels.values, tools.values, newLogger("runner", a.err)
+		return caller.FromStatus(runner.Run(ctx, config))
+	}))
+	flags := cmd.Flags()
+	flags.Var(&token, "join", "a `TOKEN` of the kind runner")
+	flags.Var(&joinFile, "join-file", "a `FILE` that holds the token, which keeps it out of the process list")
+	flags.Var(&name, "name", "the `NAME` to join under (default: the host's)")
+	flags.Var(&slots, "slots", "how many tasks run at once (default: by CPUs and memory)")
+	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
+	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
+	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
+	flags.StringArrayVar(&config.PassEnv, "pass-env", nil, "the `NAME` of a secret for tasks, masked in their output (repeatable)")
+	return cmd
+}
+
+func readToken(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", caller.Invalid("--join-file: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxTokenFile))
+	if err != nil {
+		return "", caller.Invalid("--join-file: %w", err)
+	}
+	token := strings.TrimSpace(string(data))
+	if token == "" {
+		return "", caller.Invalid("%s is empty; put a token from `heddle token create --kind runner` in it", name)
+	}
+	return token, nil
+}
+
+func (a *app) backgroundController() *cobra.Command {
+	return a.command(&cobra.Command{Use: local.ControllerCommand + " HOME", Hidden: true}, func(ctx context.Context, args []string) error {
+		home, opened := local.Home(args[0]), local.BecomeController()
+		return serveController(ctx, home, controlplane.Config{Laptop: true, Logger: newLogger("controller", home.Log(local.ControllerCommand))}, opened)
+	})
+}
+
+func (a *app) backgroundRunner() *cobra.Command {
+	return a.command(&cobra.Command{Use: local.RunnerCommand + " HOME RUN", Hidden: true}, func(ctx context.Context, args []string) error {
+		home, run := local.Home(args[0]), args[1]
+		return home.BecomeRunner(run, func(options local.RunnerOptions) error {
+			socket, err := home.Socket()
+			if err != nil {
+				return err
+			}
+			logger := newLogger("runner", home.Log(local.RunnerCommand)).With("run", run)
+			logger.Info("started", "pid", os.Getpid())
+			return caller.FromStatus(runner.Run(ctx, runner.Config{
+				Dir: home.RunDir(run), Slots: options.Slots, Logger: logger,
+				Laptop: &runner.Laptop{Socket: socket, Run: run, Pool: home.PoolDir(), Tools: options.Tools},
+			}))
+		})
+	})
+}

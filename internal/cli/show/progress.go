@@ -1,0 +1,194 @@
+package show
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// FrameEvery is how often Draw should be called.
+	FrameEvery = 100 * time.Millisecond
+	// largeRun is the number of tasks past which a terminal keeps no line for a
+	// task that went well, and for no more than this many others.
+	largeRun = 40
+	// maxLiveRows is the height of the part that is redrawn.
+	maxLiveRows = 20
+	stateWidth  = 10
+)
+
+// Progress shows a run from its events alone: as plain lines, or on a terminal
+// as the tasks that have ended above a live block of those under way. It is
+// safe for concurrent use.
+type Progress struct {
+	screen Screen
+	live   bool
+	run    *heddlev1.Run
+
+	mu     sync.Mutex
+	counts tally
+	// active has the tasks that run, or wait for a reason that was journaled.
+	active map[string]*activity
+	// skew is how far this machine's clock is ahead of the controller's.
+	skew time.Duration
+	// unwritten is what the next Draw puts above the live block.
+	unwritten strings.Builder
+	kept      int
+	// drawn has the width of each line of the live block that is on screen.
+	drawn []int
+}
+
+type activity struct {
+	*heddlev1.Event
+	// took is how long the task's last attempt ran.
+	took time.Duration
+}
+
+// NewProgress expects the run's events from the first on. live asks for the
+// terminal's form.
+func NewProgress(screen Screen, run *heddlev1.Run, live bool) *Progress {
+	return &Progress{screen: screen, live: live, run: run, counts: tally{waiting: run.GetCounts().GetTotal()}, active: map[string]*activity{}}
+}
+
+// Say adds a line that stays.
+func (p *Progress) Say(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unwritten.WriteString(Line(text) + "\n")
+}
+
+// Add takes the next event.
+func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e.GetSeq() > p.run.GetLastSeq() {
+		p.skew = now.Sub(e.GetTime().AsTime())
+	}
+	switch e.GetKind() {
+	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
+		if p.move(e); !p.live {
+			p.keep(e, detail(e))
+		}
+	case heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED:
+		p.move(e)
+		p.keep(e, e.GetReason())
+	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
+		took := e.GetTime().AsTime().Sub(p.active[e.GetTask()].event().GetTime().AsTime())
+		if e.GetTaskState() == waiting {
+			p.move(e)
+			p.keep(e, detail(e))
+		} else if a := p.active[e.GetTask()]; a != nil {
+			a.took = took
+		}
+	case heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
+		text := e.GetReason()
+		if a := p.active[e.GetTask()]; a != nil && a.took > 0 {
+			text = Duration(a.took) + "  " + text
+		}
+		p.move(e)
+		delete(p.active, e.GetTask())
+		p.keep(e, text)
+	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
+		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
+	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
+		p.unwritten.WriteString(Line(fmt.Sprintf("%s of %s: %s", words.Of(e.GetKind()), e.GetTask(), e.GetReason())) + "\n")
+	}
+}
+
+func (a *activity) event() *heddlev1.Event {
+	if a == nil {
+		return nil
+	}
+	return a.Event
+}
+
+// move puts a task in the event's state.
+func (p *Progress) move(e *heddlev1.Event) {
+	p.counts[cmp.Or(p.active[e.GetTask()].event().GetTaskState(), waiting)]--
+	p.counts[e.GetTaskState()]++
+	p.active[e.GetTask()] = &activity{Event: e}
+}
+
+func detail(e *heddlev1.Event) string {
+	switch {
+	case e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
+		return fmt.Sprintf("to be tried again; attempt %d: %s", e.GetAttempt(), e.GetReason())
+	case e.GetTaskState() != running:
+		return e.GetReason()
+	case e.GetAttempt() > 1:
+		return fmt.Sprintf("on %s, attempt %d", e.GetRunner(), e.GetAttempt())
+	}
+	return "on " + e.GetRunner()
+}
+
+func (p *Progress) line(e *heddlev1.Event, text string) string {
+	state := words.Of(e.GetTaskState())
+	return pad(p.screen.paint(e.GetTaskState(), state), stateWidth) + " " + Line(e.GetTask()+"  "+text)
+}
+
+func (p *Progress) keep(e *heddlev1.Event, text string) {
+	if p.live && p.run.GetCounts().GetTotal() > largeRun {
+		if state := e.GetTaskState(); state != failed && state != waiting || p.kept == largeRun {
+			return
+		}
+		p.kept++
+	}
+	p.unwritten.WriteString(p.line(e, text) + "\n")
+}
+
+// Draw brings the screen up to date.
+func (p *Progress) Draw(now time.Time) { p.draw(now, p.live) }
+
+// Close writes what is left, and takes the live block away.
+func (p *Progress) Close() { p.draw(time.Time{}, false) }
+
+func (p *Progress) draw(now time.Time, block bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var frame strings.Builder
+	if len(p.drawn) > 0 {
+		// A window that was made narrower has wrapped the lines since.
+		width, _ := p.screen.Size()
+		rows := 0
+		for _, drawn := range p.drawn {
+			rows += max(1, (drawn+width-1)/width)
+		}
+		frame.WriteString("\r" + ansi.CursorUp(rows) + ansi.EraseScreenBelow)
+	}
+	frame.WriteString(p.unwritten.String())
+	p.unwritten.Reset()
+	if p.drawn = nil; block {
+		width, height := p.screen.Size()
+		for _, line := range p.block(now.Add(-p.skew), min(height-1, maxLiveRows)) {
+			line = ansi.Truncate(line, width-1, "…")
+			p.drawn = append(p.drawn, ansi.StringWidth(line))
+			frame.WriteString(line + "\n")
+		}
+	}
+	if frame.Len() > 0 {
+		fmt.Fprint(p.screen, frame.String())
+	}
+}
+
+// block returns the tasks that have been under way longest and the counts, in
+// at most that many rows.
+func (p *Progress) block(now time.Time, rows int) (lines []string) {
+	active := slices.SortedFunc(maps.Values(p.active), func(a, b *activity) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
+	for _, a := range active[:max(0, min(len(active), rows-1))] {
+		lines = append(lines, p.line(a.Event, elapsed(a.GetTime().AsTime(), now)+"  "+detail(a.Event)))
+	}
+	return append(lines, fmt.Sprintf("[%s] %s", elapsed(p.run.GetSubmittedAt().AsTime(), now), p.counts))
+}
+
+func elapsed(since, now time.Time) string {
+	return max(0, now.Sub(since)).Truncate(time.Second).String()
+}

@@ -1,0 +1,167 @@
+// Package show owns how runs look to a person or a script: text that is safe on
+// a terminal, JSON, tables, live progress and the summary. It calls no controller.
+package show
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
+)
+
+// maxLineBytes is the length at which an endless line is broken.
+const maxLineBytes = 64 << 10
+
+// Text makes anybody's text safe for a terminal. Escape sequences go, lines and
+// tabs stay, and any other control character is replaced.
+func Text(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r == utf8.RuneError || unsafe(r) }) {
+		return text
+	}
+	// Line by line, so that a sequence that never ends takes only its own.
+	lines := strings.Split(strings.ToValidUTF8(text, "\uFFFD"), "\n")
+	for i, line := range lines {
+		lines[i] = strings.Map(func(r rune) rune {
+			switch {
+			case r == '\r':
+				return '\n'
+			case unsafe(r):
+				return utf8.RuneError
+			}
+			return r
+		}, strings.Trim(ansi.Strip(line), "\r"))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func unsafe(r rune) bool {
+	overridesDirection := r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069
+	return overridesDirection || unicode.IsControl(r) && r != '\n' && r != '\t'
+}
+
+// Line is Text on one line.
+func Line(text string) string {
+	return strings.NewReplacer("\n", " ", "\t", " ").Replace(strings.TrimSpace(Text(text)))
+}
+
+// Indent is Text with a prefix before each line and a newline after it.
+func Indent(prefix, text string) string {
+	return prefix + strings.ReplaceAll(Text(strings.TrimSuffix(text, "\n")), "\n", "\n"+prefix) + "\n"
+}
+
+// Lines is a writer that passes on whole lines as Indent makes them, so that
+// several of them can share an output.
+type Lines struct {
+	To      io.Writer
+	Prefix  string
+	pending []byte
+}
+
+func (l *Lines) Write(data []byte) (int, error) {
+	l.pending = append(l.pending, data...)
+	end := bytes.LastIndexByte(l.pending, '\n') + 1
+	if len(l.pending)-end > maxLineBytes {
+		// The last character may be incomplete.
+		for end = len(l.pending) - 1; end > len(l.pending)-utf8.UTFMax && !utf8.RuneStart(l.pending[end]); {
+			end--
+		}
+	}
+	return len(data), l.emit(end)
+}
+
+// Close passes on a last line that has no newline.
+func (l *Lines) Close() error { return l.emit(len(l.pending)) }
+
+func (l *Lines) emit(end int) error {
+	if end == 0 {
+		return nil
+	}
+	_, err := io.WriteString(l.To, Indent(l.Prefix, string(l.pending[:end])))
+	l.pending = append(l.pending[:0], l.pending[end:]...)
+	return err
+}
+
+// Screen is an output, and what it can do.
+type Screen struct {
+	io.Writer
+	// Size returns the window's columns and rows. It is nil for a pipe or a file.
+	Size  func() (width, height int)
+	Color bool
+}
+
+// NewScreen looks at what file is connected to.
+func NewScreen(file *os.File) Screen {
+	fd := int(file.Fd())
+	if !term.IsTerminal(fd) {
+		return Screen{Writer: file}
+	}
+	return Screen{Writer: file, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", Size: func() (int, int) {
+		if width, height, err := term.GetSize(fd); err == nil && width > 0 && height > 0 {
+			return width, height
+		}
+		return 80, 24
+	}}
+}
+
+// Terminal reports whether a person is probably looking.
+func (s Screen) Terminal() bool { return s.Size != nil }
+
+// Say writes one message, made safe, and a newline.
+func (s Screen) Say(format string, args ...any) {
+	fmt.Fprintln(s, Text(fmt.Sprintf(format, args...)))
+}
+
+// Table writes rows in columns, each cell made safe.
+func (s Screen) Table(rows [][]string) {
+	var widths []int
+	for _, row := range rows {
+		for i := range row {
+			if row[i] = Line(row[i]); i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], ansi.StringWidth(row[i]))
+		}
+	}
+	var table strings.Builder
+	for _, row := range rows {
+		var line string
+		for i, cell := range row[:len(row)-1] {
+			line += pad(cell, widths[i]+2)
+		}
+		table.WriteString(strings.TrimRight(line+row[len(row)-1], " ") + "\n")
+	}
+	fmt.Fprint(s, table.String())
+}
+
+func pad(text string, width int) string {
+	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
+}
+
+// Duration rounds to what a person cares about.
+func Duration(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		d = max(d, 0).Round(time.Millisecond)
+	case d < 10*time.Second:
+		d = d.Round(100 * time.Millisecond)
+	default:
+		d = d.Round(time.Second)
+	}
+	return d.String()
+}
+
+// Some names the first few of a list, and counts the rest.
+func Some(names []string) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

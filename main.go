@@ -1,0 +1,10 @@
+// Heddle runs a graph of coding-agent tasks across build machines.
+package main
+
+import (
+	"os"
+
+	"github.com/heddle-run/heddle/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }
