@@ -53,8 +53,9 @@ type Options struct {
 
 // Notice is news about the way to a run, as opposed to the run itself.
 type Notice struct {
-	// Lost is set when the controller has gone away.
+	// Lost is set when the controller has gone away, and Back when it has returned.
 	Lost error
+	Back bool
 	Text string
 }
 
@@ -232,7 +233,7 @@ func (c *Conn) reconnect(ctx context.Context, since time.Time, lost error) error
 			return err
 		}
 		if c.awaitReady(ctx) {
-			c.tell(Notice{Text: "reconnected"})
+			c.tell(Notice{Back: true, Text: "reconnected"})
 			return nil
 		}
 	}

@@ -1,0 +1,104 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/worktree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Read copies the output that a receipt stands for to w: a log, an answer or a
+// declared file. Receipts are in the attempts that Status and Wait return. The
+// bytes are checked against the receipt as they pass, so after an error what
+// was written must be thrown away.
+func (c *Client) Read(ctx context.Context, w io.Writer, receipt *heddlev1.ArtifactReceipt) error {
+	task, err := c.conn.Task(ctx, receipt.GetRun(), receipt.GetTask())
+	if err != nil {
+		return err
+	}
+	for _, attempt := range task.GetAttempts() {
+		if attempt.GetId() == receipt.GetAttempt() {
+			return c.conn.ReadReceipt(ctx, w, caller.Attempt{Attempt: attempt, Run: receipt.GetRun(), Task: task}, receipt)
+		}
+	}
+	return caller.Invalid("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())
+}
+
+// Output copies a log or the answer of a task's latest attempt to w, as Read
+// does. Of a running attempt it copies what there is so far, which has no
+// receipt yet. An output that the attempt does not have is empty.
+func (c *Client) Output(ctx context.Context, w io.Writer, run, task string, kind heddlev1.OutputKind) error {
+	found, err := c.conn.Run(ctx, run)
+	if err != nil {
+		return err
+	}
+	a := caller.Attempt{Run: found.GetId()}
+	if a.Task, err = c.conn.Task(ctx, a.Run, task); err != nil {
+		return err
+	}
+	if a.Attempt, err = caller.FindAttempt(a.Task, 0); err != nil {
+		return err
+	}
+	return c.conn.ReadOutput(ctx, w, a, kind, false)
+}
+
+// Diff writes all that a run has landed as a patch that `git apply` takes. If
+// task is not empty it writes what that task changed, even if it failed.
+func (c *Client) Diff(ctx context.Context, w io.Writer, run, task string) error {
+	found, err := c.conn.Run(ctx, run)
+	if err != nil {
+		return err
+	}
+	changes, err := c.conn.Change(ctx, found, task)
+	if err != nil {
+		return err
+	}
+	return c.conn.WriteDiff(ctx, w, changes, worktree.DiffOptions{})
+}
+
+// ApplyOptions say where a change goes, and how much of it.
+type ApplyOptions struct {
+	// Workspace is the folder to apply to. The default is the run's own.
+	Workspace string
+	// Branch, if set, is a new branch that gets a commit for each task. The
+	// working tree and the index are then left alone.
+	Branch string
+	// Partial allows a run that did not succeed. It leaves out what a failed
+	// gate covers, and what builds on that.
+	Partial bool
+}
+
+// Applied is what Apply did.
+type Applied struct {
+	Workspace string
+	// Paths are those that changed.
+	Paths []string
+	// Commit is the tip of the branch.
+	Commit string
+	// LeftOut are the tasks whose changes a partial apply passed over.
+	LeftOut       []string
+	GatesNeverRan []string
+}
+
+// ConflictError says that nothing was applied, because these paths were edited
+// after the run was submitted. The heddle command's exit status 5 stands for it.
+type ConflictError struct{ Paths []string }
+
+func (e *ConflictError) Error() string { return (&worktree.ConflictError{Paths: e.Paths}).Error() }
+
+// Apply brings the change of a run that has ended into a working tree, or onto
+// a branch. Applying it again changes nothing.
+func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (Applied, error) {
+	found, err := c.conn.Run(ctx, run)
+	if err != nil {
+		return Applied{}, err
+	}
+	applied, err := c.conn.Apply(ctx, found, caller.Destination(options))
+	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
+		err = &ConflictError{Paths: conflict.Paths}
+	}
+	return Applied(applied), err
+}
