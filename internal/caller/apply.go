@@ -100,6 +100,9 @@ func (c *Conn) Apply(ctx context.Context, run *heddlev1.Run, to Destination) (ap
 	if to.Branch != "" {
 		applied.Paths = manifest.Squash(kept.changes).Paths()
 		applied.Commit, err = c.branch(ctx, run, kept, applied.Workspace, to.Branch)
+		if err != nil && !errors.Is(err, ErrUnreachable) && to.BranchExists(ctx, applied.Workspace) {
+			err = Invalid("%w", err)
+		}
 		return applied, err
 	}
 	past, err := c.history(ctx, run, all)

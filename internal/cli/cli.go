@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -191,13 +192,19 @@ func shellWord(text string) string {
 	return text
 }
 
-// sayJSON or a text answers most commands.
+// sayJSON prints value if --json was given, and otherwise calls text.
 func sayJSON[T any](a *app, value T, text func()) error {
 	if a.json {
 		return show.JSON(a.out, value)
 	}
+	// Collected first, so that an output that cannot take it is an error.
+	var answer bytes.Buffer
+	out := a.out.Writer
+	a.out.Writer = &answer
 	text()
-	return nil
+	a.out.Writer = out
+	_, err := answer.WriteTo(out)
+	return err
 }
 
 func (a *app) versionCommand() *cobra.Command {

@@ -16,6 +16,11 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+func noFleet(conn *caller.Conn) error {
+	return caller.Unreachable("no controller is deployed here, and nobody can join %s; "+
+		"start one with `heddle controller` once no run is under way, or point this client at one with `heddle login TOKEN`", conn)
+}
+
 func (a *app) tokenCommand() *cobra.Command {
 	var kind choice[heddlev1.CallerKind]
 	uses, ttl := count(1), period(24*time.Hour)
@@ -24,21 +29,22 @@ func (a *app) tokenCommand() *cobra.Command {
 		Use: "create", Short: "Print a token that lets a runner or a person join", Example: example,
 	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		if conn.Laptop() {
-			return caller.Unreachable("only %s runs here, and nobody can join it; once its runs have ended, start one with `heddle controller`", conn)
+			return noFleet(conn)
 		}
 		reply, err := conn.CreateToken(ctx, kind.value, uint32(uses), time.Duration(ttl))
 		if err != nil {
 			return err
 		}
-		return sayJSON(a, show.Proto{Message: reply}, func() {
-			use := "heddle login TOKEN"
-			if kind.value == heddlev1.CallerKind_CALLER_KIND_RUNNER {
-				use = "heddle runner --join TOKEN"
-			}
-			a.out.Say("%s", reply.GetText())
-			a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s", words.Of(kind.value), words.Count(int(uses), "use"),
-				reply.GetToken().GetExpiresAt().AsTime().Local().Format(time.DateTime), strings.Join(reply.GetAddresses(), ", "), use)
-		})
+		if err := sayJSON(a, show.Proto{Message: reply}, func() { a.out.Say("%s", reply.GetText()) }); err != nil {
+			return err
+		}
+		use := "heddle login TOKEN"
+		if kind.value == heddlev1.CallerKind_CALLER_KIND_RUNNER {
+			use = "heddle runner --join TOKEN"
+		}
+		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s", words.Of(kind.value), words.Count(int(uses), "use"),
+			reply.GetToken().GetExpiresAt().AsTime().Local().Format(time.DateTime), strings.Join(reply.GetAddresses(), ", "), use)
+		return nil
 	}))
 	create.Flags().Var(&kind, "kind", "who may use it (required)")
 	create.Flags().Var(&uses, "uses", "how many may join with it")
@@ -98,6 +104,10 @@ func (a *app) runnersCommand() *cobra.Command {
 		runners, err := conn.Runners(ctx)
 		if err != nil {
 			return err
+		}
+		// The answer must not depend on whether the last command's controller has left yet.
+		if conn.Laptop() && len(runners) == 0 {
+			return noFleet(conn)
 		}
 		return sayJSON(a, map[string][]show.Proto{"runners": show.Protos(runners)}, func() {
 			if len(runners) == 0 {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
+	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -126,6 +128,11 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 			return err
 		}
 		p, err := conn.Prepare(ctx, source)
+		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
+			for i := range faults {
+				faults[i].Line = 0 // The user has not seen the plan that was made for them.
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -31,8 +31,8 @@ type RunnerOptions struct {
 }
 
 // tryLock returns the locked file, or nil if the run's runner holds it.
-func (h Home) tryLock(run string) (*os.File, error) {
-	alive, err := os.OpenFile(filepath.Join(h.RunDir(run), aliveFile), os.O_RDWR|os.O_CREATE, 0o600)
+func (h Home) tryLock(run string, flag int) (*os.File, error) {
+	alive, err := os.OpenFile(filepath.Join(h.RunDir(run), aliveFile), os.O_RDWR|flag, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (h Home) tryLock(run string) (*os.File, error) {
 // RunnerAlive reports whether the run's background runner has been started and
 // has not ended.
 func (h Home) RunnerAlive(run string) bool {
-	alive, err := h.tryLock(run)
+	alive, err := h.tryLock(run, 0)
 	if alive != nil {
 		alive.Close()
 	}
@@ -63,7 +63,7 @@ func (l Launcher) EnsureRunner(run string, options func() (RunnerOptions, error)
 	if err := l.Home.Make(dir); err != nil {
 		return false, err
 	}
-	alive, err := l.Home.tryLock(run)
+	alive, err := l.Home.tryLock(run, os.O_CREATE)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil // Its runner has just finished, and removed the folder.
 	}
@@ -122,7 +122,7 @@ func (h Home) RunnerFailure(run string) string {
 // ForgetRunner removes what the dead runner of a finished run has left. One
 // that is alive does that itself.
 func (h Home) ForgetRunner(run string) {
-	if alive, _ := h.tryLock(run); alive != nil {
+	if alive, _ := h.tryLock(run, 0); alive != nil {
 		defer alive.Close()
 		// What stays costs only space.
 		_ = disk.RemoveAll(h.RunDir(run))
