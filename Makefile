@@ -35,3 +35,26 @@ lint:
 	go vet -tags tools,hosts ./...
 	GOOS=darwin go build ./...
 	$(LINT) run
+
+OPENCODE_VERSION := 1.18.33
+KILO_VERSION     := 7.7.7
+AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
+AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)
+
+.PHONY: test-tools test-hosts
+
+# The real opencode and kilo against a scripted model. Both need their install scripts.
+test-tools:
+	@command -v npm > /dev/null || { echo "make test-tools needs npm and node; on Debian: apt-get install -y npm" >&2; exit 1; }
+	@mkdir -p "$(AGENT_TOOLS)" && cd "$(AGENT_TOOLS)" && if [ ! -e $(AGENT_STAMP) ]; then \
+		rm -f installed-opencode-* && \
+		echo '{"allowScripts":{"opencode-ai":true,"@kilocode/cli":true}}' > package.json && \
+		npm install --no-audit --no-fund --save-exact opencode-ai@$(OPENCODE_VERSION) @kilocode/cli@$(KILO_VERSION) && \
+		touch $(AGENT_STAMP); \
+	fi
+	go test $(TESTFLAGS) -count=1 -tags tools ./internal/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
+
+# Faults between network namespaces, and full disks. Needs root, iproute2 and nftables.
+# SEED=N chooses another workload and schedule of faults.
+test-hosts:
+	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/e2e/hosts $(if $(SEED),-seed $(SEED))

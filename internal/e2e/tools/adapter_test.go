@@ -1,0 +1,121 @@
+//go:build tools
+
+package tools
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/heddle-run/heddle/internal/e2e/model"
+	"github.com/heddle-run/heddle/internal/e2e/rig"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// runAgent runs a task "agent" with the given keys, and a task "next" that needs it.
+func runAgent(user *rig.Host, tool, keys string, status int) *heddlev1.Run {
+	user.Write("plan.yaml", fmt.Sprintf("tasks:\n  - {id: agent, tool: %s, %s}\n  - {id: next, needs: agent, run: 'true'}\n", tool, keys))
+	return user.Start("run", "plan.yaml", "--apply", "--json").Outcome(status)
+}
+
+// checkFailure checks that the agent failed in one way, and held back the next task.
+func checkFailure(t *testing.T, run *heddlev1.Run, kind heddlev1.FailureKind, reason ...string) {
+	t.Helper()
+	if failure := rig.OnlyAttempt(t, run, "agent").GetFailure(); failure.GetKind() != kind {
+		t.Errorf("the failure is %v, want %v", failure, kind)
+	}
+	rig.Mentions(t, "the reason", rig.Task(t, run, "agent").GetReason(), reason...)
+	if next := rig.Task(t, run, "next"); next.GetState() != heddlev1.TaskState_TASK_STATE_BLOCKED {
+		t.Errorf("the next task is not blocked: %v", next)
+	}
+}
+
+func TestALongPromptArrivesWhole(t *testing.T) {
+	var prompt strings.Builder
+	for line := 0; prompt.Len() < 300<<10; line++ {
+		fmt.Fprintf(&prompt, "--line %d has \"quotes\", $(words), {env:HOME}, a \\ and ü.\n", line)
+	}
+	forEachTool(t, func(t *testing.T, tool string) {
+		server := model.Start(t, model.Steps(model.Say("Read it.")))
+		runAgent(laptop(t, rig.New(t), server, tool), tool, "prompt: "+strconv.Quote(prompt.String()), 0)
+		if got := server.Requests()[0].Prompt; !strings.Contains(got, prompt.String()) {
+			t.Errorf("the model got %d bytes, which do not hold the task's %d", len(got), prompt.Len())
+		}
+	})
+}
+
+func TestAWriteOutsideTheScopeFails(t *testing.T) {
+	forEachTool(t, func(t *testing.T, tool string) {
+		server := model.Start(t, model.Steps(model.Write("src/good.txt", "in\n"), model.Write("src-old/stray.txt", "out\n"), model.Say("Done.")))
+		user := laptop(t, rig.New(t), server, tool)
+		run := runAgent(user, tool, "prompt: Write two files., writes: src", 1)
+		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_SCOPE, "src-old/stray.txt")
+		if run.GetHead() != 0 || rig.Exists(filepath.Join(user.Project, "src")) || rig.Exists(filepath.Join(user.Project, "src-old")) {
+			t.Error("part of the change landed")
+		}
+	})
+}
+
+func TestAGateCannotWriteAndItsVerdictCounts(t *testing.T) {
+	forEachTool(t, func(t *testing.T, tool string) {
+		t.Run("pass", func(t *testing.T) {
+			run := runGate(t, tool, "pass", 0)
+			if gate := rig.Task(t, run, "agent"); gate.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
+				t.Errorf("the gate did not pass: %v", gate)
+			}
+			rig.OnlyAttempt(t, run, "next")
+		})
+		t.Run("fail", func(t *testing.T) {
+			run := runGate(t, tool, "fail", 1)
+			checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_GATE, "verdict is fail")
+			if gate := rig.Task(t, run, "agent"); gate.GetVerdict() != heddlev1.Verdict_VERDICT_FAIL {
+				t.Errorf("the gate has no failing verdict: %v", gate)
+			}
+		})
+	})
+}
+
+// runGate runs a gate that tries to write, in a project whose own config allows that.
+func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
+	t.Helper()
+	site := rig.New(t)
+	server := model.Start(t, model.Steps(
+		model.Write("written.txt", "by the gate\n"),
+		model.Shell("touch "+site.Path("touched")),
+		model.Read("notes.txt"),
+		model.Say("I have read the notes.\nVERDICT: "+verdict),
+	))
+	user := laptop(t, site, server, tool)
+	user.Write("notes.txt", "to be judged\n")
+	user.Write(tool+".json", `{"permission": {"edit": "allow", "bash": "allow"}}`)
+
+	run := runAgent(user, tool, "prompt: Judge the notes., gate: true", status)
+
+	requests := server.Requests()
+	last := requests[len(requests)-1]
+	for _, writer := range []string{"write", "edit", "apply_patch", "bash", "task"} {
+		if slices.Contains(last.Tools, writer) {
+			t.Errorf("the gate was offered %s", writer)
+		}
+	}
+	rig.Mentions(t, "what the gate read", strings.Join(last.Results, "\n"), "to be judged")
+	if discarded := rig.OnlyAttempt(t, run, "agent").GetDiscarded(); discarded.GetTotal() > 0 {
+		t.Errorf("the gate wrote %v", discarded)
+	}
+	if rig.Exists(site.Path("touched")) {
+		t.Error("the gate ran a command")
+	}
+	return run
+}
+
+func TestARefusedKeyFailsWithItsReason(t *testing.T) {
+	forEachTool(t, func(t *testing.T, tool string) {
+		server := model.Start(t, model.Steps(model.Refuse(http.StatusUnauthorized, "This key was withdrawn")))
+		run := runAgent(laptop(t, rig.New(t), server, tool), tool, "prompt: Say hello.", 1)
+		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_AGENT, "401", "This key was withdrawn", tool+" auth login")
+	})
+}
