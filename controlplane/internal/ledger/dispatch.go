@@ -38,7 +38,7 @@ func (l *Ledger) dispatch(now time.Time) {
 func (l *Ledger) place(r *run, i int, now time.Time) bool {
 	k := r.classOf(i)
 	r.classes[k].claimWait = ""
-	host, found := schedule.LeastLoaded(r.classes[k].able, (*runner).load, func(host *runner) bool {
+	host, found := schedule.LeastLoaded(r.candidates(i), (*runner).load, func(host *runner) bool {
 		return !r.work.demands[k].needsResolving() || l.mayClaim(r, k, host)
 	})
 	if found {
@@ -48,6 +48,20 @@ func (l *Ledger) place(r *run, i int, now time.Time) bool {
 		l.journalWait(r, i, now, heddlev1.WaitKind_WAIT_KIND_CLAIM, wait)
 	}
 	return found
+}
+
+// candidates are the able runners that have not handed the task back, or all
+// of them if each has. One whose disk is too small for this checkout is well
+// and idle, and would otherwise be first in line every time.
+func (r *run) candidates(i int) []*runner {
+	able, declinedBy := r.classes[r.classOf(i)].able, r.tasks[i].declinedBy
+	if len(declinedBy) == 0 {
+		return able
+	}
+	if others := slices.DeleteFunc(slices.Clone(able), func(host *runner) bool { return slices.Contains(declinedBy, host) }); len(others) > 0 {
+		return others
+	}
+	return able
 }
 
 // grant takes a lease and its claims, in one Change.

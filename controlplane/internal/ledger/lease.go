@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -90,6 +91,27 @@ func (l *Ledger) giveUp(held *lease, now time.Time, reason string) {
 	}}, false)
 }
 
+// handBack takes back a lease that its runner could not start.
+func (l *Ledger) handBack(held *lease, now time.Time, reason string) {
+	r, host := held.run, held.host
+	t, c := &r.tasks[held.task], &r.classes[r.classOf(held.task)]
+	// A runner that has said what is wrong with it gets no more leases, so only
+	// the returns of one that claims to be well could go on forever.
+	if host.problem() == "" {
+		if slices.Contains(t.declinedBy, host) {
+			t.returns++
+		} else {
+			t.declinedBy = append(t.declinedBy, host)
+		}
+	}
+	// An answer with a problem is being asked again already, and the class would
+	// never learn that the runner has become able if that question were forgotten.
+	if c.resolved[host.stream].problem() == "" {
+		delete(c.resolved, host.stream)
+	}
+	l.takeBack(held, now, reason, returnPause)
+}
+
 // takeBack ends a lease that never started. It leaves no attempt on record and
 // spends no retry.
 func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.Duration) {
@@ -103,7 +125,7 @@ func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.
 	case held.cancelled():
 		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
 	case t.returns >= maxReturns:
-		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", t.returns, held.host.name(), reason))
+		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", int(t.returns)+len(t.declinedBy), held.host.name(), reason))
 	default:
 		l.requeue(r, i, now, pause)
 	}

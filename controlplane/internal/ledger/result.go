@@ -40,13 +40,7 @@ func (l *Ledger) Finish(now time.Time, runnerKey string, report Report) (accepte
 		l.conclude(held, now, report, true)
 		return true
 	}
-	// A runner that has said what is wrong with it gets no more leases, so only
-	// the returns of one that claims to be well could go on forever.
-	if held.host.problem() == "" {
-		held.run.tasks[held.task].returns++
-	}
-	delete(held.run.classes[held.run.classOf(held.task)].resolved, held.host.stream)
-	l.takeBack(held, now, result.GetFailure().GetMessage(), returnPause)
+	l.handBack(held, now, result.GetFailure().GetMessage())
 	return true
 }
 
@@ -60,7 +54,7 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 	attempt := stored.GetStatus()
 
 	l.release(held, output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil)
-	r.tasks[i].returns, r.tasks[i].toldOfClaim = 0, false
+	r.tasks[i].returns, r.tasks[i].declinedBy, r.tasks[i].toldOfClaim = 0, nil, false
 	r.spend(attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
 

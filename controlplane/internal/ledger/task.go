@@ -26,8 +26,10 @@ type task struct {
 	// often that has begun, which tells its entry in a class's queue from older ones.
 	ready     bool
 	readiness uint32
-	// returns counts the leases handed back since its last attempt.
-	returns uint8
+	// declinedBy are the runners that have handed it back since its last attempt,
+	// and returns counts how often one of them did so again.
+	declinedBy []*runner
+	returns    uint8
 	// toldOfClaim keeps a wait for a real path to one journal entry.
 	toldOfClaim bool
 }
