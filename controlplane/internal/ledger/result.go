@@ -53,7 +53,7 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 	stored.Reported = reported
 	attempt := stored.GetStatus()
 
-	l.release(held, output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil)
+	l.release(held, hasLogs(result))
 	r.tasks[i].returns, r.tasks[i].declinedBy, r.tasks[i].toldOfClaim = 0, nil, false
 	r.spend(attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
@@ -65,7 +65,10 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 	if attempt.GetFailure() != nil {
 		rec.Failures++
 		rec.LastFailure = attempt.GetFailure().GetMessage()
-		rec.CheckpointSha256 = cmp.Or(changeset, rec.GetCheckpointSha256())
+		// An attempt that started from the checkpoint and ended with no change has undone it.
+		if changeset != "" || result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil {
+			rec.CheckpointSha256 = changeset
+		}
 	} else if changeset != "" {
 		attempt.Landing = l.land(r, spec.GetId(), changeset)
 	}
@@ -133,7 +136,7 @@ func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Fa
 	// An agent tool's exit code misleads, so its adapter has weighed that with its stream.
 	case !isAgent(spec) && result.GetExitCode() != 0:
 		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("exit status %d", result.GetExitCode())}
-	case output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) == nil || output(result, heddlev1.OutputKind_OUTPUT_KIND_STDERR) == nil:
+	case !hasLogs(result):
 		return lacking("no receipt for stdout or stderr")
 	case isAgent(spec) && output(result, heddlev1.OutputKind_OUTPUT_KIND_ANSWER) == nil:
 		return lacking("no answer")
@@ -141,6 +144,10 @@ func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Fa
 		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "the gate ended without a passing verdict"}
 	}
 	return nil
+}
+
+func hasLogs(result *heddlev1.AttemptResult) bool {
+	return output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil && output(result, heddlev1.OutputKind_OUTPUT_KIND_STDERR) != nil
 }
 
 func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.ArtifactReceipt {
