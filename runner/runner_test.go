@@ -146,3 +146,20 @@ func TestBadConfigIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		}
 	}
 }
+
+func TestDismissedRunnerStillReportsItsCleanup(t *testing.T) {
+	t.Parallel()
+	for _, reconnect := range []bool{false, true} {
+		c := newController(t)
+		ended := c.start(t.Context())
+		s := c.welcome()
+		s.sleeper()
+		if reconnect {
+			s.end <- status.Error(codes.Unavailable, "restarting")
+			s = receive(t, c.streams)
+		}
+		s.send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}}})
+		same(t, "the result has a cleanup", s.result().GetCleanup() != heddlev1.Cleanup_CLEANUP_UNSPECIFIED, true)
+		must(t, receive(t, ended))
+	}
+}

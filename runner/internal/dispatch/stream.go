@@ -42,7 +42,7 @@ func (d *dispatcher) stayAttached() error {
 		case codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
 			return err
 		}
-		if errors.Is(err, ErrDismissed) || d.online.Err() != nil {
+		if d.online.Err() != nil {
 			return err
 		}
 		if s.welcome != nil || !complained {
@@ -64,6 +64,8 @@ type stream struct {
 	call    heddlev1.RunnerService_AttachClient
 	queue   queue
 	welcome *heddlev1.Welcome
+	// dismissed says that the run has ended, which may come in place of a Welcome.
+	dismissed bool
 	// heard is when the controller last spoke, and extended when that last moved
 	// the deadline.
 	heard, extended time.Time
@@ -98,10 +100,14 @@ func (s *stream) run(number uint64) (err error) {
 		case err != nil && ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case err != nil:
-		case s.welcome == nil:
-			err = s.open(hello, message)
-		default:
+		case message.GetDismissal() != nil:
+			s.dismiss(hello)
+		case s.welcome != nil:
 			err = s.handle(message)
+		case s.dismissed:
+			s.acknowledged(message.GetAck().GetAttempt())
+		default:
+			err = s.open(hello, message)
 		}
 	}
 	return err
@@ -118,11 +124,8 @@ func (s *stream) hello(number uint64) *heddlev1.Hello {
 	return hello
 }
 
-// open takes the first message, and says again what is still unanswered.
+// open takes the Welcome.
 func (s *stream) open(hello *heddlev1.Hello, message *heddlev1.AttachResponse) error {
-	if message.GetDismissal() != nil {
-		return ErrDismissed
-	}
 	welcome := message.GetWelcome()
 	if welcome.GetLostAfter().AsDuration() <= 0 || welcome.GetHeartbeatInterval().AsDuration() <= 0 {
 		return status.Error(codes.FailedPrecondition, "the controller did not answer with a valid Welcome; run the same release of Heddle on both")
@@ -134,7 +137,23 @@ func (s *stream) open(hello *heddlev1.Hello, message *heddlev1.AttachResponse) e
 	for _, id := range welcome.GetStop() {
 		s.cancel(id)
 	}
+	s.resume(hello)
+	return nil
+}
 
+// dismiss makes the runner leave, but keeps the stream open meanwhile. The run
+// may have ended without the runner's word, and then only its results can
+// release the real paths that are in quarantine.
+func (s *stream) dismiss(hello *heddlev1.Hello) {
+	if s.welcome == nil && !s.dismissed {
+		s.resume(hello)
+	}
+	s.dismissed = true
+	s.leave(ErrDismissed)
+}
+
+// resume makes this the stream to send on, and says again what is still unanswered.
+func (s *stream) resume(hello *heddlev1.Hello) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.outgoing = &s.queue
@@ -146,7 +165,6 @@ func (s *stream) open(hello *heddlev1.Hello, message *heddlev1.AttachResponse) e
 			s.queue.push(resultMessage(h.result))
 		}
 	}
-	return nil
 }
 
 func (s *stream) detach() {
@@ -197,8 +215,6 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 		s.goroutines.Go(func() {
 			s.queue.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_PathsResolved{PathsResolved: resolvePaths(m.ResolvePaths)}})
 		})
-	case *heddlev1.AttachResponse_Dismissal:
-		return ErrDismissed
 	}
 	return nil
 }
