@@ -284,3 +284,19 @@ func TestListingsArePaged(t *testing.T) {
 		t.Errorf("got %d tasks in %d pages", seen, pages)
 	}
 }
+
+func TestUserCannotSpeakForTheRunnerOfAnothersFinishedRun(t *testing.T) {
+	c := startController(t)
+	alice, bob := c.join(asUser, "alice"), c.join(asUser, "bob")
+	run := alice.submit(nil, task("t"))
+	must(alice.CancelRun(t.Context(), &heddlev1.CancelRunRequest{Run: run}))
+	for who, want := range map[*caller]codes.Code{alice: codes.OK, bob: codes.PermissionDenied} {
+		stream := must(who.Attach(t.Context()))
+		hello := &heddlev1.Hello{Protocol: link.Protocol, Incarnation: "i", MachineId: "m", Slots: 1, OnlyRun: run}
+		if err := stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: hello}}); err != nil {
+			t.Fatal(err)
+		}
+		_, err := stream.Recv()
+		wantCode(t, "the answer", err, want)
+	}
+}

@@ -79,6 +79,13 @@ func checkHello(hello *heddlev1.Hello) error {
 // welcome attaches a stream. A successor gets in once its predecessor's stream
 // has stopped answering.
 func (a *API) welcome(stream *streams.Stream, caller ledger.Caller, hello *heddlev1.Hello) (string, error) {
+	// The ledger has forgotten who owned a finished run, and the late results of
+	// that run's runner still release claims.
+	if only := hello.GetOnlyRun(); only != "" && caller.Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
+		if run, err := a.run(only); err == nil && !caller.Owns(run.GetOwner()) {
+			return "", status.Errorf(codes.PermissionDenied, "run %s belongs to %s; a runner without a runner token may serve only a run of your own", only, run.GetStatus().GetOwner())
+		}
+	}
 	attach := func(l *ledger.Ledger, now time.Time) (string, error) { return l.Attach(now, stream.ID, caller, hello) }
 	key, err := decide(a, attach)
 	if contested, ok := errors.AsType[*ledger.ContestedError](err); ok && !a.streams.Answers(contested.Stream) {
