@@ -1,7 +1,9 @@
 package api
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -39,14 +41,22 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	if run.Tasks, err = r.Tasks(number); err != nil {
 		return run, err
 	}
-	if run.Work, err = loadWork(blobs, run.Record); err != nil {
-		return run, err
-	}
-	if sum := run.Record.GetInheritanceSha256(); sum != "" {
+	run.Work, err = loadWork(blobs, run.Record)
+	if sum := run.Record.GetInheritanceSha256(); err == nil && sum != "" {
 		run.Inheritance = &record.Inheritance{}
 		err = loadMessage(blobs, sum, blob.MaxBytes, run.Inheritance)
 	}
+	// One damaged blob must cost its own run, and not keep the controller from starting.
+	if isLost(err) {
+		run.Damage = strings.ToValidUTF8(fmt.Sprintf("the controller has lost the run's plan, so submit it again: %v", err), "\uFFFD")
+		run.Inheritance = nil
+		run.Work, err = ledger.StandIn(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
+	}
 	return run, err
+}
+
+func isLost(err error) bool {
+	return errors.Is(err, blob.ErrDamaged) || errors.Is(err, blob.ErrNotFound)
 }
 
 func loadWork(blobs blob.Source, run *record.Run) (*ledger.Work, error) {

@@ -40,7 +40,8 @@ type history struct {
 // inherit works out what s keeps of the run it retries, and stores that as a blob.
 func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 	past := history{run: earlier}
-	if past.work, err = a.work(earlier); err != nil {
+	// Not a.work, whose stand-in would make every task look changed.
+	if past.work, err = loadWork(a.Blobs, earlier); err != nil {
 		return err
 	}
 	err = a.Store.View(func(r store.Reader) (err error) {

@@ -32,7 +32,15 @@ func (a *API) work(run *record.Run) (*ledger.Work, error) {
 	if work, err = loadWork(a.Blobs, run); err == nil {
 		a.finishedWork.Add(sum, work)
 	}
-	return work, err
+	if !isLost(err) {
+		return work, err
+	}
+	// Every task of a finished run has a record, so its results outlive its plan.
+	tasks, err := read(a, func(r store.Reader) (map[int]*record.Task, error) { return r.Tasks(run.GetNumber()) })
+	if err != nil {
+		return nil, err
+	}
+	return ledger.StandIn(int(run.GetStatus().GetCounts().GetTotal()), tasks)
 }
 
 // task returns a run, and the place of one task in its plan.

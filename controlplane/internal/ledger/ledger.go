@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // The kinds of refusal. Every error of a command matches one.
@@ -61,6 +62,8 @@ type StoredRun struct {
 	Tasks  map[int]*record.Task
 	// Inheritance is set while the record names one.
 	Inheritance *record.Inheritance
+	// Damage says why the run cannot go on. Work is then only a StandIn.
+	Damage string
 }
 
 // Ledger is the controller's state. It has one owner, and is not safe for
@@ -128,7 +131,9 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		l.machine(claim.GetStatus().GetMachineId()).held.Add(claim.GetStatus().GetId(), scope.Scope(claim.GetStatus().GetPaths()))
 	}
 	for _, r := range stored.Runs {
-		l.restoreRun(r, now)
+		if restored := l.restoreRun(r, now); r.Damage != "" {
+			l.stopRun(restored, now, heddlev1.RunState_RUN_STATE_FAILED, r.Damage, "")
+		}
 	}
 	return l
 }

@@ -1,10 +1,12 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/dag"
 	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/scope"
@@ -53,6 +55,16 @@ func Prepare(p *heddlev1.Plan) (*Work, error) {
 	var err error
 	work.Graph, err = plan.Graph(p, func(task int) int { return classes[task] })
 	return work, err
+}
+
+// StandIn returns enough of a lost plan to end its run: so many tasks, named
+// as far as their records tell.
+func StandIn(total int, tasks map[int]*record.Task) (*Work, error) {
+	p := &heddlev1.Plan{Tasks: make([]*heddlev1.TaskSpec, total)}
+	for i := range p.Tasks {
+		p.Tasks[i] = &heddlev1.TaskSpec{Id: cmp.Or(tasks[i].GetStatus().GetId(), fmt.Sprintf("#%d", i+1))}
+	}
+	return Prepare(p)
 }
 
 func demandOf(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) demand {
