@@ -120,7 +120,7 @@ func (s *Server) open() (err error) {
 	}
 	s.ledger = ledger.New(ledger.Config{LostAfter: s.config.LostAfter, Laptop: s.config.Laptop, NewAttemptID: newAttemptID}, stored, time.Now())
 	s.api = api.New(api.Parts{
-		Loop: loop.New(), Store: s.store, Blobs: s.blobs, Logs: logs.Dir(filepath.Join(dir, "logs")),
+		Loop: loop.New(), Store: s.store, Blobs: s.blobs, Logs: logs.NewDir(filepath.Join(dir, "logs")),
 		LostAfter: s.config.LostAfter, Laptop: s.config.Laptop, Logger: s.config.Logger,
 	})
 	if s.config.Listen != "" {

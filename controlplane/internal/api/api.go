@@ -32,7 +32,7 @@ type Parts struct {
 	Loop  *loop.Loop
 	Store *store.Store
 	Blobs *blob.Store
-	Logs  logs.Dir
+	Logs  *logs.Dir
 	// Authority is nil, and Addresses empty, when nobody can join.
 	Authority *pki.Authority
 	Addresses []string

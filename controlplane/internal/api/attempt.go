@@ -43,6 +43,12 @@ func (a *API) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*h
 	if !isLog(req.GetKind()) || req.GetOffset() < 0 {
 		return nil, invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
 	}
+	done := a.Logs.Announce(req.GetAttempt())
+	defer func() {
+		if err := done(); err != nil {
+			a.Logger.Warn("cannot remove a live log", "attempt", req.GetAttempt(), "error", err)
+		}
+	}()
 	if _, err := a.ownLease(ctx, req.GetAttempt()); err != nil {
 		return nil, err
 	}

@@ -4,11 +4,13 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/heddle-run/heddle/internal/disk"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -22,16 +24,54 @@ var ErrTooLong = fmt.Errorf("a live log may have at most %d MiB", maxBytes>>20)
 
 // Dir is the folder of live logs. Attempt ids are the controller's own, and so
 // are safe as file names.
-type Dir string
+type Dir struct {
+	root string
 
-func (d Dir) path(attempt string, kind heddlev1.OutputKind) string {
-	return filepath.Join(string(d), attempt, kind.String())
+	mu      sync.Mutex
+	writers map[string]*writers // by attempt
+}
+
+// writers are the calls that may be about to append to one attempt's logs.
+type writers struct {
+	count   int
+	removed bool
+}
+
+// NewDir returns the live logs under root.
+func NewDir(root string) *Dir { return &Dir{root: root, writers: map[string]*writers{}} }
+
+// Announce must come before a writer checks that the attempt still runs, and
+// done after its Append. A Remove between the two is then repeated by done, so
+// the late Append leaves nothing behind.
+func (d *Dir) Announce(attempt string) (done func() error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	w := cmp.Or(d.writers[attempt], &writers{})
+	d.writers[attempt] = w
+	w.count++
+	return func() error {
+		d.mu.Lock()
+		w.count--
+		last, removed := w.count == 0, w.removed
+		if last {
+			delete(d.writers, attempt)
+		}
+		d.mu.Unlock()
+		if last && removed {
+			return d.Remove(attempt)
+		}
+		return nil
+	}
+}
+
+func (d *Dir) path(attempt string, kind heddlev1.OutputKind) string {
+	return filepath.Join(d.root, attempt, kind.String())
 }
 
 // Append writes data at offset, and returns the log's size. Repeating it
 // changes nothing, and data beyond the end is not taken.
-func (d Dir) Append(attempt string, kind heddlev1.OutputKind, offset int64, data []byte) (size int64, err error) {
-	defer func() { err = disk.Explain(err, string(d)) }()
+func (d *Dir) Append(attempt string, kind heddlev1.OutputKind, offset int64, data []byte) (size int64, err error) {
+	defer func() { err = disk.Explain(err, d.root) }()
 	if offset > maxBytes-int64(len(data)) {
 		return 0, ErrTooLong
 	}
@@ -56,7 +96,7 @@ func (d Dir) Append(attempt string, kind heddlev1.OutputKind, offset int64, data
 }
 
 // Open returns a log, or nil if nothing has been appended to it.
-func (d Dir) Open(attempt string, kind heddlev1.OutputKind) (*os.File, error) {
+func (d *Dir) Open(attempt string, kind heddlev1.OutputKind) (*os.File, error) {
 	file, err := os.Open(d.path(attempt, kind))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -65,4 +105,11 @@ func (d Dir) Open(attempt string, kind heddlev1.OutputKind) (*os.File, error) {
 }
 
 // Remove deletes an attempt's logs.
-func (d Dir) Remove(attempt string) error { return os.RemoveAll(filepath.Join(string(d), attempt)) }
+func (d *Dir) Remove(attempt string) error {
+	d.mu.Lock()
+	if w := d.writers[attempt]; w != nil {
+		w.removed = true
+	}
+	d.mu.Unlock()
+	return os.RemoveAll(filepath.Join(d.root, attempt))
+}
