@@ -1,0 +1,79 @@
+package rules
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/heddle-run/heddle/"
+
+// importGraph maps each package, without the module's prefix, to its direct imports.
+func importGraph(t *testing.T) map[string][]string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	graph := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+		fields := strings.Fields(line)
+		graph[fields[0]] = fields[1:]
+	}
+	return graph
+}
+
+func within(pkg string, trees ...string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
+}
+
+// pathTo returns a chain of imports from pkg into a forbidden tree. It follows
+// our own code only, and stops at the generated contract, which holds the
+// states and the gRPC stubs in one package.
+func pathTo(graph map[string][]string, pkg string, forbidden []string, seen map[string]bool) []string {
+	if within(pkg, forbidden...) {
+		return []string{pkg}
+	}
+	if seen[pkg] || !strings.HasPrefix(pkg, "./") || within(pkg, "./proto") {
+		return nil
+	}
+	seen[pkg] = true
+	for _, imported := range graph[pkg] {
+		if rest := pathTo(graph, imported, forbidden, seen); rest != nil {
+			return append([]string{pkg}, rest...)
+		}
+	}
+	return nil
+}
+
+func TestImportGraph(t *testing.T) {
+	const bbolt = "go.etcd.io/bbolt"
+	inputOutput := []string{"os", "net", "syscall", "golang.org/x/sys", "google.golang.org/grpc", bbolt}
+	pure := slices.Concat(inputOutput, []string{"./runner", "./controlplane"})
+	graph := importGraph(t)
+	for tree, forbidden := range map[string][]string{
+		"./internal/dag":                   pure,
+		"./internal/scope":                 pure,
+		"./internal/plan":                  pure,
+		"./internal/manifest":              pure,
+		"./internal/agent/prompt":          pure,
+		"./controlplane/internal/ledger":   inputOutput,
+		"./controlplane/internal/schedule": inputOutput,
+		"./controlplane":                   {"os/exec", "./internal/supervise", "./runner"},
+		"./runner":                         {"./controlplane", bbolt},
+		"./client":                         {"./controlplane", "./runner", bbolt},
+	} {
+		if _, exists := graph[tree]; !exists {
+			t.Errorf("there is no package %s", tree)
+		}
+		for pkg := range graph {
+			if !within(pkg, tree) {
+				continue
+			}
+			if chain := pathTo(graph, pkg, forbidden, map[string]bool{}); chain != nil {
+				t.Errorf("forbidden import: %s", strings.Join(chain, " -> "))
+			}
+		}
+	}
+}
