@@ -43,8 +43,8 @@ type Progress struct {
 	// unwritten is what the next Draw puts above the live block.
 	unwritten strings.Builder
 	kept      int
-	// drawn has the width of each line of the live block that is on screen.
-	drawn []int
+	// drawn is the live block that is on screen.
+	drawn []string
 }
 
 type activity struct {
@@ -154,29 +154,38 @@ func (p *Progress) Close() { p.draw(time.Time{}, false) }
 func (p *Progress) draw(now time.Time, block bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	var lines []string
+	var width, height int
+	if p.live {
+		width, height = p.screen.Size()
+	}
+	if block {
+		// The block stays off the top row: erasing from there counts as clearing
+		// the screen, which some terminals copy into their history.
+		lines = p.block(now.Add(-p.skew), min(height-2, maxLiveRows))
+		for i, line := range lines {
+			lines[i] = ansi.Truncate(line, width-1, "…")
+		}
+	}
+	if p.unwritten.Len() == 0 && slices.Equal(lines, p.drawn) {
+		return
+	}
 	var frame strings.Builder
 	if len(p.drawn) > 0 {
 		// A window that was made narrower has wrapped the lines since.
-		width, _ := p.screen.Size()
 		rows := 0
-		for _, drawn := range p.drawn {
-			rows += max(1, (drawn+width-1)/width)
+		for _, line := range p.drawn {
+			rows += max(1, (ansi.StringWidth(line)+width-1)/width)
 		}
 		frame.WriteString("\r" + ansi.CursorUp(rows) + ansi.EraseScreenBelow)
 	}
 	frame.WriteString(p.unwritten.String())
 	p.unwritten.Reset()
-	if p.drawn = nil; block {
-		width, height := p.screen.Size()
-		for _, line := range p.block(now.Add(-p.skew), min(height-1, maxLiveRows)) {
-			line = ansi.Truncate(line, width-1, "…")
-			p.drawn = append(p.drawn, ansi.StringWidth(line))
-			frame.WriteString(line + "\n")
-		}
+	for _, line := range lines {
+		frame.WriteString(line + "\n")
 	}
-	if frame.Len() > 0 {
-		fmt.Fprint(p.screen, frame.String())
-	}
+	p.drawn = lines
+	fmt.Fprint(p.screen, frame.String())
 }
 
 // block returns the tasks that have been under way longest and the counts, in
