@@ -12,7 +12,8 @@ import (
 
 func TestDamagedPlanFailsItsRunAndNotTheController(t *testing.T) {
 	c := startController(t)
-	w := c.join(asRunner, "one").attach()
+	runner := c.join(asRunner, "one")
+	w := runner.attach()
 	request := c.admin.prepare(nil, task("the-first-task", "a"), task("second"), task("third"))
 	run := must(c.admin.SubmitRun(t.Context(), request)).GetRun().GetId()
 	w.report(w.success(w.lease(), "", files{"a": "1"}))
@@ -33,6 +34,8 @@ func TestDamagedPlanFailsItsRunAndNotTheController(t *testing.T) {
 	}
 	c.start()
 	c.admin.reconnect()
+	runner.reconnect()
+	runner.attach()
 
 	if got := c.admin.task(run, "the-first-task"); got.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
 		t.Errorf("the finished task is %v", got)

@@ -13,6 +13,8 @@ const (
 	// stopGrace is how long a runner has to confirm a cancellation. It covers
 	// the five seconds between TERM and KILL, and saving the checkpoint.
 	stopGrace = 20 * time.Second
+	// redialGrace is how long a live runner may take to find a restarted controller.
+	redialGrace = 6 * time.Second
 	// maxReturns keeps a task that every runner hands back from going round forever.
 	maxReturns = 10
 	// returnPause is how long a task that was handed back sits out.
@@ -60,9 +62,18 @@ func (l *Ledger) release(held *lease, hasLogs bool) {
 // processes are reported gone, or when no such report can be expected.
 func (l *Ledger) cancelLease(held *lease, now time.Time, reason string) {
 	held.record.Cancelled = reason
-	if !held.host.connected() {
-		l.giveUp(held, now, reason)
-		return
+	if host := held.host; !host.connected() {
+		if !now.Before(host.expectedBy) {
+			l.giveUp(held, now, reason)
+			return
+		}
+		// It has had no chance to connect. Ending now would leave its processes
+		// running, and a laptop's controller would be gone before it could be told.
+		l.timers.add(host.expectedBy, func(now time.Time) {
+			if l.leases[held.id()] != nil && !host.connected() {
+				l.giveUp(held, now, reason)
+			}
+		})
 	}
 	l.writeTask(held.run, held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
 	l.out.send(held.host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: &heddlev1.StopAttempt{Attempt: held.id()}}})

@@ -122,7 +122,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		l.members[member.GetId()] = member
 	}
 	for _, rec := range stored.Fleet.Runners {
-		r := &runner{record: rec, leases: map[string]*lease{}}
+		r := &runner{record: rec, leases: map[string]*lease{}, expectedBy: now.Add(redialGrace)}
 		l.runners[rec.GetKey()] = r
 		l.awaitReturn(r, now)
 	}

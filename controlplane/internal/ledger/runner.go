@@ -20,6 +20,8 @@ type runner struct {
 	leases map[string]*lease // by attempt id
 	// absences tells the timer of this absence from those of earlier ones.
 	absences uint64
+	// expectedBy is set until its first stream since the controller started.
+	expectedBy time.Time
 	// asked counts the ResolvePaths that it has not answered.
 	asked int
 }
@@ -120,6 +122,7 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 
 	l.changeRunner(host, func() { host.stream = stream })
 	host.absences++
+	host.expectedBy = time.Time{}
 	l.byStream[stream] = host
 	l.online = append(l.online, host)
 	l.fleetVersion++
