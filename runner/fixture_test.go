@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/internal/blob"
@@ -85,6 +87,8 @@ type controller struct {
 	appended  chan *heddlev1.AppendLogRequest
 	// uploadFaults answer the next uploads.
 	uploadFaults chan error
+	// cutAfter, if set, is the most blobs that one call gets through.
+	cutAfter int
 
 	mu       sync.Mutex
 	landings []*heddlev1.Landing
@@ -214,7 +218,17 @@ func (c *controller) GetHandoffs(context.Context, *heddlev1.GetHandoffsRequest) 
 	return &heddlev1.GetHandoffsResponse{Handoffs: []*heddlev1.Handoff{{Task: "earlier", Answer: "use buckets"}}}, nil
 }
 
+func (c *controller) cut(blobs int) error {
+	if c.cutAfter > 0 && blobs > c.cutAfter {
+		return status.Error(codes.Unavailable, "the link was cut")
+	}
+	return nil
+}
+
 func (c *controller) FindMissingBlobs(_ context.Context, r *heddlev1.FindMissingBlobsRequest) (*heddlev1.FindMissingBlobsResponse, error) {
+	if err := c.cut(len(r.GetSha256())); err != nil {
+		return nil, err
+	}
 	select {
 	case err := <-c.uploadFaults:
 		return nil, err
@@ -235,6 +249,9 @@ func (c *controller) UploadBlobs(call heddlev1.BlobService_UploadBlobsServer) er
 }
 
 func (c *controller) DownloadBlobs(r *heddlev1.DownloadBlobsRequest, call heddlev1.BlobService_DownloadBlobsServer) error {
+	if err := c.cut(len(r.GetSha256())); err != nil {
+		return err
+	}
 	return transfer.Send(c.blobs, r.GetSha256(), call.Send)
 }
 

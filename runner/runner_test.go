@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
 )
@@ -162,4 +163,13 @@ func TestDismissedRunnerStillReportsItsCleanup(t *testing.T) {
 		same(t, "the result has a cleanup", s.result().GetCleanup() != heddlev1.Cleanup_CLEANUP_UNSPECIFIED, true)
 		must(t, receive(t, ended))
 	}
+}
+
+func TestTransfersGetThroughALinkThatIsOftenCut(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	c.cutAfter = 1
+	result := c.serve().run(c.inSnapshot("cat lock lock >a.txt; echo new >b.txt", "a.txt", "b.txt"))
+	expect(t, result, "EXITED 0")
+	same(t, "the new file arrived", c.blobs.Has(digest.Of([]byte("new\n"))), true)
 }

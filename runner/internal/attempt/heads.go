@@ -161,7 +161,7 @@ func (e downloadError) Unwrap() error { return e.error }
 // fetch brings blobs into the store, and waits for a controller that is away.
 func (a *attempt) fetch(ctx context.Context, digests []digest.Digest) error {
 	remote := a.host.remote(a.lease.GetAttempt())
-	if err := retry.Do(ctx, nil, func() error { return remote.Fetch(ctx, a.host.Blobs, digests) }); err != nil {
+	if err := retry.InParts(ctx, nil, digests, func(part []digest.Digest) error { return remote.Fetch(ctx, a.host.Blobs, part) }); err != nil {
 		return downloadError{err}
 	}
 	return nil

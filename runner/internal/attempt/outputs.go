@@ -60,9 +60,9 @@ func (h *Host) Upload(ctx context.Context, result *heddlev1.AttemptResult) (*hed
 	}
 	source, err := h.outgoing(result)
 	if err == nil {
-		err = retry.Do(ctx, func(err error) {
+		err = retry.InParts(ctx, func(err error) {
 			h.Logger.Warn("cannot upload a result yet; trying again", "task", result.GetTask(), "error", plain(err))
-		}, func() error { return h.remote(result.GetAttempt()).Upload(ctx, source, source.refs) })
+		}, source.refs, func(part []digest.Ref) error { return h.remote(result.GetAttempt()).Upload(ctx, source, part) })
 	}
 	// A lease that has ended takes no blobs, but its cleanup still releases claims.
 	if err == nil || status.Code(err) == codes.FailedPrecondition {

@@ -63,3 +63,22 @@ func Do(ctx context.Context, waiting func(error), call func() error) error {
 		}
 	}
 }
+
+// InParts is Do for a call that keeps nothing of a list unless it gets through
+// all of it. It offers less after each failure and more after each success, so
+// a link that is often cut still makes progress.
+func InParts[T any](ctx context.Context, waiting func(error), items []T, call func([]T) error) error {
+	for size := len(items); len(items) > 0; size = min(2*size, len(items)) {
+		if err := Do(ctx, waiting, func() error {
+			err := call(items[:size])
+			if err != nil {
+				size = (size + 1) / 2
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		items = items[size:]
+	}
+	return nil
+}
