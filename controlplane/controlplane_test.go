@@ -254,8 +254,12 @@ func TestSubmittingAgainFindsTheRun(t *testing.T) {
 	sameKey.IdempotencyKey = "nightly"
 	for _, when := range []string{"while it runs", "after it ended"} {
 		for _, again := range []*heddlev1.SubmitRunRequest{request, sameKey} {
-			if got := must(admin.SubmitRun(t.Context(), again)).GetRun().GetId(); got != run {
+			reply := must(admin.SubmitRun(t.Context(), again))
+			if got := reply.GetRun().GetId(); got != run {
 				t.Errorf("%s: got run %s, want %s", when, got, run)
+			}
+			if warned := len(reply.GetWarnings()) > 0; warned != (again == sameKey) {
+				t.Errorf("%s: the warnings are %q", when, reply.GetWarnings())
 			}
 		}
 		must(admin.CancelRun(t.Context(), &heddlev1.CancelRunRequest{Run: run}))

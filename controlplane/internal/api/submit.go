@@ -66,7 +66,16 @@ func (a *API) SubmitRun(ctx context.Context, req *heddlev1.SubmitRunRequest) (*h
 		return nil, status.Errorf(codes.AlreadyExists, "the run id %s is taken; choose another", req.GetId())
 	}
 	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name, "tasks", run.GetStatus().GetCounts().GetTotal())
-	return &heddlev1.SubmitRunResponse{Run: run.GetStatus(), Warnings: overlapWarnings(submission.Work, neighbours)}, nil
+	warnings := overlapWarnings(submission.Work, neighbours)
+	if found := run.GetStatus(); found.GetId() != req.GetId() && !sameRequest(found, req) {
+		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, which was submitted with another plan or other files; nothing new was started, so use another key to run these", found.GetId()))
+	}
+	return &heddlev1.SubmitRunResponse{Run: run.GetStatus(), Warnings: warnings}, nil
+}
+
+func sameRequest(run *heddlev1.Run, req *heddlev1.SubmitRunRequest) bool {
+	return run.GetPlanSha256() == req.GetPlanSha256() && run.GetRetryOf() == req.GetRetryOf() &&
+		run.GetSnapshot().GetTreeSha256() == req.GetSnapshot().GetTreeSha256()
 }
 
 func submittedBefore(r store.Reader, caller ledger.Caller, req *heddlev1.SubmitRunRequest) (*record.Run, error) {
