@@ -8,12 +8,15 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/e2e/rig"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
+
+const slots = 3
 
 var seed = flag.Uint64("seed", 1, "the seed of the workload and of the schedule of faults")
 
@@ -38,6 +41,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	site.AwaitFile("starts")
 	rivalID := strings.TrimSpace(user.Heddle("run", "rival.yaml", "--detach"))
 
+	// No schedule is sure to catch a runner at work and let it report that in time.
+	site.Await("a busy runner", func() bool { return user.Runner(runners[0].Host.Name).GetBusy() == slots })
+	runners[0].Signal(syscall.SIGKILL)
+	runners[0].Restart()
 	began := time.Now()
 	for _, s := range schedule(random, lanes) {
 		site.Sleep(s.at - time.Since(began))
@@ -47,6 +54,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	if follower.Ended() {
 		t.Error("the run, or the command that follows it, did not outlast the faults")
 	}
+	t.Logf("%d attempts started during the faults", strings.Count(rig.ReadFile(t, site.Path("starts")), "\n"))
 	rig.WriteFile(t, site.Path("calm"), "")
 	run := follower.Outcome(0)
 	user.Heddle("wait", rivalID)
@@ -79,7 +87,7 @@ func startFleet(site *rig.Site, net *network) (*rig.Controller, []*rig.Runner, [
 	for i, oneWay := range []direction{inbound, outbound, inbound} {
 		h := site.Host(fmt.Sprint("runner", i+1))
 		net.plugIn(h)
-		runner := controller.Join(h, token, "--slots", "3")
+		runner := controller.Join(h, token, "--slots", fmt.Sprint(slots))
 		runners = append(runners, runner)
 		v := victim{h, func() *rig.Process { return runner.Process }, runner.Restart}
 		// The long faults are shared out, so that the fleet is left some time to work.

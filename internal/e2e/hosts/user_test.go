@@ -55,8 +55,9 @@ func TestLockedFoldersDoNotReachTheNextTask(t *testing.T) {
 			h.GiveTo(nobody)
 			c.join(h, 1)
 			c.user.Write("src/main.txt", "the project\n")
+			c.user.Write("plan.yaml", fmt.Sprintf(lockedPlan, tc.mode, tc.keys, tc.ending))
 
-			run := c.run(fmt.Sprintf(lockedPlan, tc.mode, tc.keys, tc.ending)).Outcome(tc.status)
+			run := c.user.Start("run", "plan.yaml", "--json").Outcome(tc.status)
 
 			if failure := rig.OnlyAttempt(t, run, "next").GetFailure(); failure != nil {
 				t.Fatalf("the next task failed: %v", failure)

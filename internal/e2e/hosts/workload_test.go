@@ -50,7 +50,7 @@ func (c *chore) claimRealPath(random *rand.Rand, site *rig.Site) {
 func snapshotChores(random *rand.Rand, site *rig.Site) []chore {
 	chores := make([]chore, 400)
 	for i := range chores {
-		c := chore{id: fmt.Sprint("s", i), seconds: 0.6 + random.Float64()}
+		c := chore{id: fmt.Sprint("s", i), seconds: 0.3 + 0.8*random.Float64()}
 		order := random.Perm(shelves)
 		switch {
 		case i%100 == 50:
