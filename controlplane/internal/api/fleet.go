@@ -19,7 +19,11 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-var memberNamePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]{0,127}$`)
+// The length is checked apart, since a counted repeat of these classes takes
+// milliseconds to compile, in every process.
+var memberNamePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]*$`)
+
+const maxNameBytes = 128
 
 var errNoAddress = status.Error(codes.FailedPrecondition, "this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
 
@@ -91,8 +95,8 @@ func (a *API) Enrol(_ context.Context, req *heddlev1.EnrolRequest) (*heddlev1.En
 	if a.Authority == nil {
 		return nil, errNoAddress
 	}
-	if !memberNamePattern.MatchString(req.GetName()) {
-		return nil, invalid("%.140q is not a name: use up to 128 letters, digits and _ . @ -", req.GetName())
+	if len(req.GetName()) > maxNameBytes || !memberNamePattern.MatchString(req.GetName()) {
+		return nil, invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes", req.GetName(), maxNameBytes)
 	}
 	request, err := x509.ParseCertificateRequest(req.GetCertificateRequest())
 	if err == nil {
