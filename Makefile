@@ -57,4 +57,4 @@ test-tools:
 # Faults between network namespaces, and full disks. Needs root, iproute2 and nftables.
 # SEED=N chooses another workload and schedule of faults.
 test-hosts:
-	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/e2e/hosts $(if $(SEED),-seed $(SEED))
+	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/e2e/hosts -seed $(or $(SEED),1)

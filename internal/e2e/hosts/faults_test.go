@@ -21,7 +21,7 @@ const slots = 3
 var seed = flag.Uint64("seed", 1, "the seed of the workload and of the schedule of faults")
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
-	fmt.Printf("faults with -seed=%d\n", *seed) // Shown without -v too.
+	t.Logf("make test-hosts SEED=%d", *seed)
 	random := rand.New(rand.NewPCG(*seed, 0))
 	net := newNetwork(t)
 	site := rig.New(t)
