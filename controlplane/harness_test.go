@@ -3,6 +3,7 @@ package controlplane_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -152,7 +153,7 @@ func (c *caller) journal(run string) (events []*heddlev1.Event) {
 	stream := must(c.WatchRun(c.t.Context(), &heddlev1.WatchRunRequest{Run: run}))
 	for {
 		page, err := stream.Recv()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return events
 		}
 		events = append(events, must(page, err).GetEvents()...)
