@@ -38,6 +38,7 @@ func (c *Conn) Events(ctx context.Context, runID string, after uint64) iter.Seq2
 // either background process again.
 func (c *Conn) Watch(ctx context.Context, run *heddlev1.Run, after uint64) iter.Seq2[*heddlev1.Event, error] {
 	return func(yield func(*heddlev1.Event, error) bool) {
+		outer := ctx
 		ctx, stop := context.WithCancelCause(ctx)
 		var tending sync.WaitGroup
 		patient := c.Patient()
@@ -55,7 +56,7 @@ func (c *Conn) Watch(ctx context.Context, run *heddlev1.Run, after uint64) iter.
 		stop(nil)
 		tending.Wait()
 		if finished && c.Laptop() {
-			c.launcher.Home.ForgetRunner(run.GetId())
+			c.launcher.RetireRunner(outer, run.GetId())
 		}
 		if err != nil {
 			yield(nil, err)

@@ -176,7 +176,7 @@ func TestARunnerIsStartedOnceAndAgainWithItsOptions(t *testing.T) {
 		if l.Home.RunnerAlive("r") || !must(l.EnsureRunner("r", options)) {
 			t.Fatal("a runner that is not there was not started")
 		}
-		if l.Home.ForgetRunner("r"); !l.Home.RunnerAlive("r") || must(l.EnsureRunner("r", options)) {
+		if l.RetireRunner(t.Context(), "r"); !l.Home.RunnerAlive("r") || must(l.EnsureRunner("r", options)) {
 			t.Error("a runner that is starting was taken for dead")
 		}
 		must(os.OpenFile(l.Home.path("pipe"), os.O_WRONLY, 0)).Close()
@@ -188,7 +188,10 @@ func TestARunnerIsStartedOnceAndAgainWithItsOptions(t *testing.T) {
 			t.Errorf("the runner %s", got)
 		}
 	}
-	if l.Home.ForgetRunner("r"); len(must(os.ReadDir(filepath.Dir(l.Home.RunDir("r"))))) > 0 {
+	// The pipe opens only if the runner is started once more.
+	startedAgain := make(chan error)
+	go func() { startedAgain <- must(os.OpenFile(l.Home.path("pipe"), os.O_WRONLY, 0)).Close() }()
+	if l.RetireRunner(t.Context(), "r"); <-startedAgain != nil || len(must(os.ReadDir(filepath.Dir(l.Home.RunDir("r"))))) > 0 {
 		t.Error("the dead runner's folder stays")
 	}
 }

@@ -1,12 +1,14 @@
 package local
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +23,9 @@ const (
 	optionsFile = "options.json"
 	failureFile = "failure"
 )
+
+// retirePatience covers ending a process tree that ignores TERM.
+const retirePatience = 30 * time.Second
 
 // RunnerOptions are what a run's background runner is started with, each time.
 // The environment is not among them, since it holds secrets.
@@ -119,12 +124,25 @@ func (h Home) RunnerFailure(run string) string {
 	return "see " + h.logFile(RunnerCommand)
 }
 
-// ForgetRunner removes what the dead runner of a finished run has left. One
-// that is alive does that itself.
-func (h Home) ForgetRunner(run string) {
-	if alive, _ := h.tryLock(run, 0); alive != nil {
-		defer alive.Close()
-		// What stays costs only space.
-		_ = disk.RemoveAll(h.RunDir(run))
+// RetireRunner deals with the dead runner of a finished run. It is started once
+// more, because only it can end what its attempts left and confirm that they
+// are gone, which frees their claims. One that is alive leaves by itself.
+func (l Launcher) RetireRunner(ctx context.Context, run string) {
+	alive, _ := l.Home.tryLock(run, 0)
+	if alive == nil {
+		return
 	}
+	err := l.start(alive, RunnerCommand, run)
+	alive.Close()
+	ctx, cancel := context.WithTimeout(ctx, retirePatience)
+	defer cancel()
+	for err == nil && l.Home.RunnerAlive(run) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(lockRetry):
+		}
+	}
+	// A runner that got through has removed its folder. What stays costs only space.
+	_ = disk.RemoveAll(l.Home.RunDir(run))
 }
