@@ -56,7 +56,7 @@ func (c *Client) Diff(ctx context.Context, w io.Writer, run, task string) error 
 	if err != nil {
 		return err
 	}
-	return c.conn.WriteDiff(ctx, w, changes, worktree.DiffOptions{})
+	return c.conn.WriteDiff(ctx, w, found, changes, worktree.DiffOptions{})
 }
 
 // ApplyOptions say where a change goes, and how much of it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"path"
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/blob"
@@ -62,8 +63,13 @@ func (c *Conn) work(ctx context.Context, run *heddlev1.Run, taskID string, numbe
 	return a, changes, err
 }
 
-// WriteDiff writes changes as a patch.
-func (c *Conn) WriteDiff(ctx context.Context, w io.Writer, changes manifest.Changeset, options worktree.DiffOptions) error {
+// WriteDiff writes changes of run as a patch. Its paths start at the top of the
+// repository, since `git apply` silently skips any others.
+func (c *Conn) WriteDiff(ctx context.Context, w io.Writer, run *heddlev1.Run, changes manifest.Changeset, options worktree.DiffOptions) error {
+	changes = slices.Clone(changes)
+	for i, e := range changes {
+		changes[i].Path = path.Join(string(run.GetSnapshot().GetSubfolder()), e.Path)
+	}
 	return c.withBlobs(ctx, contents(changes, true), func(blobs blob.Source) error {
 		return worktree.Diff(ctx, w, changes, blobs, options)
 	})

@@ -32,7 +32,7 @@ func (a *app) diffCommand() *cobra.Command {
 			return err
 		case a.json:
 			var patch strings.Builder
-			if err := conn.WriteDiff(ctx, &patch, changes, options); err != nil {
+			if err := conn.WriteDiff(ctx, &patch, run, changes, options); err != nil {
 				return err
 			}
 			return show.JSON(a.out, struct {
@@ -44,10 +44,10 @@ func (a *app) diffCommand() *cobra.Command {
 			return nil
 		case a.out.Terminal() && !a.out.Color:
 			lines := &show.Lines{To: a.out}
-			return cmp.Or(conn.WriteDiff(ctx, lines, changes, options), lines.Close())
+			return cmp.Or(conn.WriteDiff(ctx, lines, run, changes, options), lines.Close())
 		}
 		options.Color = a.out.Color
-		return conn.WriteDiff(ctx, a.out, changes, options)
+		return conn.WriteDiff(ctx, a.out, run, changes, options)
 	}))
 	cmd.Flags().BoolVar(&options.Stat, "stat", false, "a line for each file")
 	return cmd
