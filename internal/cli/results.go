@@ -81,11 +81,17 @@ that was checked out at submission, and leaves your files and index alone.`,
 func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to caller.Destination) (caller.Applied, error) {
 	applied, err := conn.Apply(ctx, run, to)
 	if _, conflict := errors.AsType[*worktree.ConflictError](err); conflict {
-		flags := ""
+		again := "heddle apply " + run.GetId()
 		if to.Partial {
-			flags = " --partial"
+			again += " --partial"
 		}
-		err = fmt.Errorf("%w\nUndo those edits and apply again, or merge with git after `heddle apply %[2]s%[3]s --branch heddle/%[2]s`", err, run.GetId(), flags)
+		if to.Workspace != "" {
+			again += " --workspace " + shellWord(to.Workspace)
+		}
+		err = fmt.Errorf("%w\nUndo those edits or move those files away, and go on with `%s`", err, again)
+		if _, ok := worktree.Root(applied.Workspace); ok {
+			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
+		}
 	}
 	if err != nil {
 		return applied, err

@@ -26,7 +26,7 @@ const stagingDir = ".heddle-apply"
 type ConflictError struct{ Paths []string }
 
 func (e *ConflictError) Error() string {
-	return "nothing was applied, because these paths were edited after the run was submitted: " + manifest.List(e.Paths)
+	return "nothing was applied, because these paths were edited after the run was submitted, or are ignored files that it never saw: " + manifest.List(e.Paths)
 }
 
 // Apply brings each path of net to its After, and returns those that it had to
