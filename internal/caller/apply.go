@@ -62,7 +62,31 @@ func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (
 	if d.Branch == "HEAD" || strings.HasPrefix(d.Branch, "-") || !gitAgrees(ctx, dir, "check-ref-format", "refs/heads/"+d.Branch) {
 		return "", Invalid("git does not allow %s as the name of a branch; choose another", manifest.Quote(d.Branch))
 	}
-	return dir, nil
+	return dir, d.branchFits(ctx, dir)
+}
+
+// branchFits says why a well-formed branch could not be made. git keeps
+// branches as files, so "a" and "a/b" cannot both exist.
+func (d Destination) branchFits(ctx context.Context, dir string) error {
+	top, _, _ := strings.Cut(d.Branch, "/")
+	for _, other := range gitWords(ctx, dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+top) {
+		if other == d.Branch {
+			return nil
+		}
+		if strings.HasPrefix(other, d.Branch+"/") || strings.HasPrefix(d.Branch, other+"/") {
+			return Invalid("git cannot keep %s beside the branch %s; choose another name", manifest.Quote(d.Branch), manifest.Quote(other))
+		}
+	}
+	if slices.Contains(gitWords(ctx, dir, "symbolic-ref", "-q", "HEAD"), "refs/heads/"+d.Branch) {
+		return Invalid("the branch %s is checked out and has no commit yet; choose another name", manifest.Quote(d.Branch))
+	}
+	return nil
+}
+
+// gitWords returns what git prints, which is nothing if it fails.
+func gitWords(ctx context.Context, dir string, args ...string) []string {
+	out, _ := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output()
+	return strings.Fields(string(out))
 }
 
 // BranchExists reports whether the repository of dir has the branch already.
