@@ -31,6 +31,9 @@ func TestWhereTheWorkspaceIs(t *testing.T) {
 		{"an override is from here", "repo/plans/p.yaml", "app", "plain", "plain"},
 		{"links are resolved", "link/p.yaml", "app", "", "repo/plans/app"},
 		{"the parent of a link is the real one", "link/p.yaml", "..", "", "repo"},
+		{"a piped plan stands in the working directory", "/dev/stdin", "{}", "", "."},
+		{"and so does a substituted one", "/dev/fd/63", "plain", "", "plain"},
+		{"as some shells name it", "/proc/self/fd/11", "plain", "", "plain"},
 		{"a direct path stays as written", "p.yaml", "{mode: direct, path: link/absent}", "", "link/absent"},
 	} {
 		data := fmt.Appendf(nil, "workspace: %s\ntasks: [{id: a, run: ls}]", tc.workspace)

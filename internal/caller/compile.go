@@ -94,6 +94,10 @@ func (s Source) workspacePath(declared string) (string, error) {
 		return absolute(".", s.Workspace)
 	}
 	folder, _ := filepath.Split(s.File)
+	// A plan that comes through a pipe has no folder of its own.
+	if slices.Contains([]string{"/dev/", "/dev/fd/", "/proc/self/fd/"}, folder) {
+		folder = "."
+	}
 	folder, err := absolute(".", folder)
 	if err != nil || declared != "" {
 		return absolute(folder, declared)
