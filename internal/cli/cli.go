@@ -158,6 +158,12 @@ func (a *app) command(cmd *cobra.Command, run action) *cobra.Command {
 		case len(args) > len(names) && !strings.Contains(cmd.Use, "..."):
 			return fmt.Errorf("unexpected argument %.80q", args[len(names)])
 		}
+		// A shell variable that was not set must not turn "this task" into "all".
+		for i, arg := range args {
+			if name := names[min(i, len(names)-1)]; arg == "" && strings.HasPrefix(name, "[") {
+				return fmt.Errorf("%s is empty; give one, or leave it out", strings.Trim(name, "[.]"))
+			}
+		}
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

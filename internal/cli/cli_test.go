@@ -85,6 +85,15 @@ func TestBadInputStartsNothing(t *testing.T) {
 	}
 }
 
+func TestAnEmptyArgumentIsNotOneLeftOut(t *testing.T) {
+	sandbox(t)
+	for _, args := range [][]string{{"cancel", "last", ""}, {"run", ""}, {"retry", "last", "a", ""}} {
+		if status, _, stderr := heddle(t, args...); status != exitUsage || !strings.Contains(stderr, "is empty") {
+			t.Errorf("%q: %v: %s", args, status, stderr)
+		}
+	}
+}
+
 func TestInitWritesAValidPlanAndNeverOverwrites(t *testing.T) {
 	sandbox(t)
 	if status, _, stderr := heddle(t, "init"); status != exitOK || !strings.Contains(stderr, "  'my tools/heddle' run\n") {
