@@ -74,6 +74,7 @@ func TestBadInputStartsNothing(t *testing.T) {
 		{"run good.yaml --tool kilo", exitUsage, "go with --prompt"},
 		{"run --prompt hi", exitUsage, "--tool"},
 		{"run --prompt hi --tool kilo", exitUsage, "kilo is not on this machine's PATH"},
+		{"init plan.json", exitUsage, "is YAML"},
 		{"runner --join-file absent", exitUsage, "absent"},
 		{"login nonsense", exitDenied, "token"},
 		{"runners", exitUnreachable, "no controller runs"},

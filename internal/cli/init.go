@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +28,9 @@ func (a *app) initCommand() *cobra.Command {
 		name, next := cmp.Or(args[0], caller.DefaultPlan), a.hint("run")
 		if name != caller.DefaultPlan {
 			next = a.hint("run", name)
+		}
+		if strings.EqualFold(filepath.Ext(name), ".json") {
+			return caller.Invalid("the starter plan is YAML, with comments; give it a name that ends in .yaml")
 		}
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if errors.Is(err, fs.ErrExist) {
