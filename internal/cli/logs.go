@@ -140,6 +140,9 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 			}
 		}
 	}
+	if !toCome && p.attempt > 0 && len(p.printed) == 0 {
+		return caller.Invalid("no task of run %[1]s has an attempt %[2]d; `heddle status %[1]s` shows each one's latest", p.run.GetId(), p.attempt)
+	}
 	if !toCome {
 		return nil
 	}
