@@ -53,6 +53,9 @@ func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(p
 	if err != nil {
 		return nil, err
 	}
+	if err := checkWritable(root, steps); err != nil {
+		return nil, fmt.Errorf("nothing was applied: %w", err)
+	}
 	staging := filepath.Join(root, stagingDir)
 	defer os.RemoveAll(staging)
 	if err := stage(ctx, staging, steps, blobs); err != nil {
@@ -68,6 +71,30 @@ func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(p
 		changed = append(changed, s.Path)
 	}
 	return changed, nil
+}
+
+// checkWritable finds a folder that would stop the steps halfway, such as one
+// that a container made as root.
+func checkWritable(root string, steps []step) error {
+	folders, checked := newFolderCheck(root), map[string]bool{}
+	for _, s := range steps {
+		// The nearest folder that exists is the one that gets or loses an entry.
+		for folder := filepath.Dir(s.Path); folder != "." && !checked[folder]; folder = filepath.Dir(folder) {
+			checked[folder] = true
+			st, err := stampBelow(folders, folder)
+			if err != nil {
+				return err
+			}
+			if st.kind() != directory {
+				continue
+			}
+			if err := unix.Access(root+"/"+folder, unix.W_OK); err != nil {
+				return fmt.Errorf("write in the folder %s: %w; make it writable, and apply again", manifest.Quote(folder), err)
+			}
+			break
+		}
+	}
+	return nil
 }
 
 func stagedPath(staging string, step int) string { return filepath.Join(staging, strconv.Itoa(step)) }

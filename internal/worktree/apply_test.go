@@ -152,3 +152,20 @@ func TestGitAppliesWhatItCannotReadFromItself(t *testing.T) {
 		wantTree(t, r.dir, readTree(t, r.slot.Dir()))
 	}
 }
+
+func TestAFolderThatCannotBeWrittenStopsApplyBeforeItBegins(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root may write every folder")
+	}
+	for _, script := range []string{"echo A >src/a", "rm src/a", "mkdir -p src/new/deep; touch src/new/deep/n"} {
+		r := submit(t, newDir(t, project))
+		net := r.task("touch first; rm -r docs; " + script)
+		const describe = "find . | sort; find . -type f | sort | xargs cksum"
+		before := sh(t, r.dir, "chmod a-w src; "+describe)
+		_, err := r.apply(net)
+		if !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "nothing was applied") {
+			t.Errorf("%s: got %v", script, err)
+		}
+		wantOutput(t, r.dir, "chmod u+w src; "+describe, before)
+	}
+}
