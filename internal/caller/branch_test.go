@@ -28,7 +28,7 @@ func TestABranchThatGitWouldRefuseIsRefusedBeforeTheWork(t *testing.T) {
 		"feat": "", "feature/a": "", "fi": "", "fix/two": "",
 	} {
 		_, err := Destination{Branch: branch}.Check(t.Context(), workspace)
-		if want == "" && err != nil || want != "" && !(errors.Is(err, ErrInvalid) && strings.Contains(err.Error(), want)) {
+		if want == "" && err != nil || want != "" && (!errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %v, want %q", branch, err, want)
 		}
 	}
