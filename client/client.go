@@ -104,8 +104,8 @@ func (c *Client) Status(ctx context.Context, run string) (*heddlev1.Run, error) 
 	return c.conn.Status(ctx, run)
 }
 
-// Filter chooses runs. A field that is left zero matches all.
-type Filter struct {
+// RunFilter chooses runs. A field that is left zero matches all.
+type RunFilter struct {
 	// Name is the plan's.
 	Name  string
 	State heddlev1.RunState
@@ -114,13 +114,23 @@ type Filter struct {
 }
 
 // Runs lists runs without their tasks, newest first.
-func (c *Client) Runs(ctx context.Context, filter Filter) ([]*heddlev1.Run, error) {
+func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]*heddlev1.Run, error) {
 	return c.conn.Runs(ctx, filter.Name, filter.State, filter.Limit)
 }
 
-// Cancel stops a run, or only one task if task is not empty. It returns once
-// nothing more of it can land; Wait returns once its processes are gone.
-func (c *Client) Cancel(ctx context.Context, run, task string) error {
+// Cancel stops a run. It returns once nothing more of it can land; Wait returns
+// once its processes are gone.
+func (c *Client) Cancel(ctx context.Context, run string) error { return c.cancel(ctx, run, "") }
+
+// CancelTask stops one task, as Cancel does a run. What needs it is blocked.
+func (c *Client) CancelTask(ctx context.Context, run, task string) error {
+	if task == "" {
+		return caller.Invalid("CancelTask needs a task's id; Cancel stops a whole run")
+	}
+	return c.cancel(ctx, run, task)
+}
+
+func (c *Client) cancel(ctx context.Context, run, task string) error {
 	found, err := c.conn.Run(ctx, run)
 	if err != nil {
 		return err

@@ -67,7 +67,10 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 		}
 		if event.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED && event.GetTask() == "a" && len(notices) == 0 {
 			f.stopController()
-			go func() { cancelled <- f.Cancel(t.Context(), run.GetId(), "a") }()
+			if err := f.CancelTask(t.Context(), run.GetId(), ""); !errors.Is(err, client.ErrInvalid) {
+				t.Errorf("cancelling a task with no name gave %v", err)
+			}
+			go func() { cancelled <- f.CancelTask(t.Context(), run.GetId(), "a") }()
 		}
 	}
 	ended := must(f.Status(t.Context(), run.GetId()))
@@ -106,11 +109,11 @@ func TestReadHoldsBytesToTheirReceipt(t *testing.T) {
 	receipts := run.GetTasks()[0].GetAttempts()[0].GetReceipts()
 	file := receipts[slices.IndexFunc(receipts, func(r *heddlev1.ArtifactReceipt) bool { return r.GetName() == "out" })]
 	var content, patch strings.Builder
-	if err := f.Read(ctx, &content, file); err != nil || content.String() != "made\n" {
+	if err := f.ReadReceipt(ctx, &content, file); err != nil || content.String() != "made\n" {
 		t.Errorf("got %q, %v", &content, err)
 	}
 	file.Sha256 = strings.Repeat("0", 64)
-	if err := f.Read(ctx, io.Discard, file); err == nil || !strings.Contains(err.Error(), "out of task a, attempt 1: damaged") {
+	if err := f.ReadReceipt(ctx, io.Discard, file); err == nil || !strings.Contains(err.Error(), "out of task a, attempt 1: damaged") {
 		t.Errorf("got %v", err)
 	}
 	if err := f.Diff(ctx, &patch, run.GetId(), "a"); err != nil || !strings.Contains(patch.String(), "+made") {
@@ -126,7 +129,7 @@ func TestAKeyNamesOneRunAndABrokenPlanNone(t *testing.T) {
 	s := f.submission("tasks: [{id: a, run: echo}]")
 	s.IdempotencyKey = "k"
 	first, second := must(f.Submit(ctx, s)), must(f.Submit(ctx, s))
-	if runs := must(f.Runs(ctx, client.Filter{})); len(runs) != 1 || first.Repeated || !second.Repeated || second.Run.GetId() != first.Run.GetId() {
+	if runs := must(f.Runs(ctx, client.RunFilter{})); len(runs) != 1 || first.Repeated || !second.Repeated || second.Run.GetId() != first.Run.GetId() {
 		t.Errorf("got %v, then %v, and the runs %v", first, second, runs)
 	}
 }

@@ -52,7 +52,7 @@ tasks:
 			fmt.Println(event.GetTask(), event.GetTaskState())
 		}
 	}
-	if err := heddle.Output(ctx, os.Stdout, id, "test", heddlev1.OutputKind_OUTPUT_KIND_STDOUT); err != nil {
+	if err := heddle.ReadOutput(ctx, os.Stdout, id, "test", heddlev1.OutputKind_OUTPUT_KIND_STDOUT); err != nil {
 		log.Fatal(err)
 	}
 	applied, err := heddle.Apply(ctx, id, client.ApplyOptions{})

@@ -10,11 +10,11 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Read copies the output that a receipt stands for to w: a log, an answer or a
+// ReadReceipt copies the output that a receipt stands for to w: a log, an answer or a
 // declared file. Receipts are in the attempts that Status and Wait return. The
 // bytes are checked against the receipt as they pass, so after an error what
 // was written must be thrown away.
-func (c *Client) Read(ctx context.Context, w io.Writer, receipt *heddlev1.ArtifactReceipt) error {
+func (c *Client) ReadReceipt(ctx context.Context, w io.Writer, receipt *heddlev1.ArtifactReceipt) error {
 	task, err := c.conn.Task(ctx, receipt.GetRun(), receipt.GetTask())
 	if err != nil {
 		return err
@@ -27,10 +27,10 @@ func (c *Client) Read(ctx context.Context, w io.Writer, receipt *heddlev1.Artifa
 	return caller.Invalid("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())
 }
 
-// Output copies a log or the answer of a task's latest attempt to w, as Read
+// ReadOutput copies a log or the answer of a task's latest attempt to w, as ReadReceipt
 // does. Of a running attempt it copies what there is so far, which has no
 // receipt yet. An output that the attempt does not have is empty.
-func (c *Client) Output(ctx context.Context, w io.Writer, run, task string, kind heddlev1.OutputKind) error {
+func (c *Client) ReadOutput(ctx context.Context, w io.Writer, run, task string, kind heddlev1.OutputKind) error {
 	found, err := c.conn.Run(ctx, run)
 	if err != nil {
 		return err

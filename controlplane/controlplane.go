@@ -60,6 +60,7 @@ type Config struct {
 	// Laptop says that each run brings its own runner, and makes Serve return
 	// once there is no unfinished run and no connection.
 	Laptop bool
+	// Logger may be nil.
 	Logger hclog.Logger
 }
 
@@ -79,7 +80,7 @@ type endpoint struct {
 	server   *grpc.Server
 }
 
-// Open takes the folder and starts listening. The caller must call Serve.
+// Open takes the folder and starts listening. The caller must call Serve or Close.
 func Open(config Config) (*Server, error) {
 	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
 	if config.Logger == nil {
@@ -93,7 +94,7 @@ func Open(config Config) (*Server, error) {
 	}
 	s := &Server{config: config, visitors: newVisitors()}
 	if err := s.open(); err != nil {
-		return nil, errors.Join(err, s.close())
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -225,10 +226,12 @@ func (s *Server) Serve(ctx context.Context) error {
 			return nil
 		})
 	}
-	return errors.Join(group.Wait(), s.close())
+	return errors.Join(group.Wait(), s.Close())
 }
 
-func (s *Server) close() error {
+// Close releases the folder and the addresses of a Server that is not serving.
+// Closing it again does no harm.
+func (s *Server) Close() error {
 	for _, e := range s.endpoints {
 		e.listener.Close()
 	}
@@ -239,6 +242,7 @@ func (s *Server) close() error {
 	if s.store != nil {
 		errs = append(errs, s.store.Close())
 	}
+	s.blobs, s.store = nil, nil
 	return errors.Join(errs...)
 }
 

@@ -1,6 +1,7 @@
 package controlplane_test
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
@@ -302,5 +304,16 @@ func TestUserCannotSpeakForTheRunnerOfAnothersFinishedRun(t *testing.T) {
 		}
 		_, err := stream.Recv()
 		wantCode(t, "the answer", err, want)
+	}
+}
+
+func TestClosingAServerThatNeverServedFreesItsFolderAndAddress(t *testing.T) {
+	config := controlplane.Config{Dir: t.TempDir(), Listen: "127.0.0.1:0"}
+	for range 2 {
+		server := must(controlplane.Open(config))
+		config.Listen = server.Addresses()[0]
+		if err := errors.Join(server.Close(), server.Close()); err != nil {
+			t.Fatal(err)
+		}
 	}
 }

@@ -42,8 +42,8 @@ type Config struct {
 	Tools map[string]string
 	// Env lists variables for tasks, as NAME or NAME=VALUE.
 	Env []string
-	// PassEnv names variables for tasks whose values are masked in all output.
-	PassEnv []string
+	// SecretEnv names variables for tasks whose values are masked in all output.
+	SecretEnv []string
 	// Logger may be nil.
 	Logger hclog.Logger
 	// Laptop is set for a runner that serves one run of a local controller.

@@ -52,7 +52,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
-	policy := environ.Policy{Inherit: cfg.Laptop != nil, Plain: cfg.Env, Secret: cfg.PassEnv, JoinToken: cfg.JoinToken}
+	policy := environ.Policy{Inherit: cfg.Laptop != nil, Plain: cfg.Env, Secret: cfg.SecretEnv, JoinToken: cfg.JoinToken}
 	env, err := policy.Apply(os.Environ())
 	if err != nil {
 		return configError{err}

@@ -136,7 +136,7 @@ func TestBadConfigIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		"--slots":    {JoinToken: "token", Slots: -1},
 		"--name":     {JoinToken: "token", Name: "a b"},
 		"--label":    {JoinToken: "token", Labels: map[string]string{"": "x"}},
-		"--pass-env": {JoinToken: "token", PassEnv: []string{"UNSET"}},
+		"--pass-env": {JoinToken: "token", SecretEnv: []string{"UNSET"}},
 		"/no/tool":   {JoinToken: "token", Tools: map[string]string{"mine": "/no/tool"}},
 		"--join":     {},
 	} {

@@ -116,7 +116,7 @@ whatever --env and --pass-env add.`,
 	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
 	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
 	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
-	flags.StringArrayVar(&config.PassEnv, "pass-env", nil, "the `NAME` of a secret for tasks, masked in their output (repeatable)")
+	flags.StringArrayVar(&config.SecretEnv, "pass-env", nil, "the `NAME` of a secret for tasks, masked in their output (repeatable)")
 	return cmd
 }
 

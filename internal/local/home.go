@@ -44,7 +44,14 @@ func (h Home) path(parts ...string) string {
 
 // Make creates a folder of the home, and the home itself, for their owner only.
 func (h Home) Make(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	_, missing := os.Stat(string(h))
+	err := os.MkdirAll(dir, 0o700)
+	// The home holds keys, and CI jobs often put it inside their repository. A
+	// folder that was there before may hold files that git should see.
+	if err == nil && missing != nil {
+		err = os.WriteFile(h.path(".gitignore"), []byte("*\n"), 0o600)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot keep state in %s (%w); set HEDDLE_HOME to a folder that you can write", h, err)
 	}
 	return nil

@@ -77,7 +77,7 @@ func Authorize(kind heddlev1.CallerKind, method string) error {
 	case kind == stranger:
 		return status.Error(codes.Unauthenticated, "this controller does not know these credentials, or they were replaced; join or log in again with a new token")
 	}
-	return status.Errorf(codes.PermissionDenied, "a caller of kind %s may not call %s; ask the controller's admin for a token of a kind that may", words.Of(kind), path.Base(method))
+	return status.Errorf(codes.PermissionDenied, "the %s token that you joined with does not allow this (%s); ask the controller's admin for one of another kind", words.Of(kind), path.Base(method))
 }
 
 // Identify says who is calling. A stranger is the zero Caller.

@@ -200,6 +200,7 @@ func (l *Ledger) Detach(now time.Time, stream StreamID, lastHeard time.Time) {
 
 func (l *Ledger) disconnect(host *runner) {
 	l.forgetResolutions(host)
+	host.record.Hello.Health = nil // Its next Hello says how it is by then.
 	delete(l.byStream, host.stream)
 	l.online = slices.DeleteFunc(l.online, func(other *runner) bool { return other == host })
 	l.changeRunner(host, func() { host.stream = 0 })
