@@ -30,9 +30,13 @@ type Plan struct {
 	// Given to every agent.
 	Objective string `protobuf:"bytes,2,opt,name=objective,proto3" json:"objective,omitempty"`
 	// Zero means no limit.
-	MaxParallel   uint32      `protobuf:"varint,3,opt,name=max_parallel,json=maxParallel,proto3" json:"max_parallel,omitempty"`
-	Workspace     *Workspace  `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Tasks         []*TaskSpec `protobuf:"bytes,5,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	MaxParallel uint32      `protobuf:"varint,3,opt,name=max_parallel,json=maxParallel,proto3" json:"max_parallel,omitempty"`
+	Workspace   *Workspace  `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Tasks       []*TaskSpec `protobuf:"bytes,5,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Profile     *Profile    `protobuf:"bytes,6,opt,name=profile,proto3" json:"profile,omitempty"`
+	Budget      *Budget     `protobuf:"bytes,7,opt,name=budget,proto3" json:"budget,omitempty"`
+	// What preflight has to say about a plan that it accepts.
+	Warnings      []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +102,27 @@ func (x *Plan) GetWorkspace() *Workspace {
 func (x *Plan) GetTasks() []*TaskSpec {
 	if x != nil {
 		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Plan) GetProfile() *Profile {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *Plan) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
+func (x *Plan) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -190,9 +215,10 @@ type TaskSpec struct {
 	//
 	//	*TaskSpec_Run
 	//	*TaskSpec_Prompt
+	//	*TaskSpec_Approval
 	Work isTaskSpec_Work `protobuf_oneof:"work"`
 	Tool string          `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
-	// Empty means the tool's own default.
+	// The task's own model, which is a pin. `route` says what is to run.
 	Model string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	// Tasks that must succeed first.
 	Needs []string `protobuf:"bytes,6,rep,name=needs,proto3" json:"needs,omitempty"`
@@ -210,14 +236,31 @@ type TaskSpec struct {
 	Artifacts []string          `protobuf:"bytes,13,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	// A shell command that must pass after the work.
 	Verify string `protobuf:"bytes,14,opt,name=verify,proto3" json:"verify,omitempty"`
-	// For one attempt: setup, work and verify together.
+	// For one attempt: setup, work and verify together. Unset only for an
+	// approval that may wait forever.
 	Timeout *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The longest silence on stdout and stderr. Unset means no limit.
 	IdleTimeout  *durationpb.Duration `protobuf:"bytes,16,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
 	QueueTimeout *durationpb.Duration `protobuf:"bytes,17,opt,name=queue_timeout,json=queueTimeout,proto3" json:"queue_timeout,omitempty"`
 	// Unset means no retry, except for one after a lost agent attempt.
-	MaxRetries    *uint32 `protobuf:"varint,18,opt,name=max_retries,json=maxRetries,proto3,oneof" json:"max_retries,omitempty"`
-	AllowFailure  bool    `protobuf:"varint,19,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
+	MaxRetries   *uint32 `protobuf:"varint,18,opt,name=max_retries,json=maxRetries,proto3,oneof" json:"max_retries,omitempty"`
+	AllowFailure bool    `protobuf:"varint,19,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
+	Role         string  `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
+	// For an agent. Unset means `model`, or else the tool's own default.
+	Route *Route `protobuf:"bytes,22,opt,name=route,proto3" json:"route,omitempty"`
+	// The role's `launch_command` and `args`, split into words. The first is the program.
+	LaunchCommand []string `protobuf:"bytes,23,rep,name=launch_command,json=launchCommand,proto3" json:"launch_command,omitempty"`
+	// Launches the tool without the means to write, whatever else the task declares.
+	ReadOnly bool `protobuf:"varint,24,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// If the task fails, the run stops.
+	AbortOnFailure bool `protobuf:"varint,25,opt,name=abort_on_failure,json=abortOnFailure,proto3" json:"abort_on_failure,omitempty"`
+	// How often a gate's failing verdict goes back to the agents that it covers.
+	Rework uint32 `protobuf:"varint,26,opt,name=rework,proto3" json:"rework,omitempty"`
+	// The models that each judge an agent's gate.
+	Panel []string `protobuf:"bytes,27,rep,name=panel,proto3" json:"panel,omitempty"`
+	// The models to use, in order, when a quota runs out.
+	Fallback      []string       `protobuf:"bytes,28,rep,name=fallback,proto3" json:"fallback,omitempty"`
+	Reservations  []*Reservation `protobuf:"bytes,29,rep,name=reservations,proto3" json:"reservations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +322,15 @@ func (x *TaskSpec) GetPrompt() string {
 	if x != nil {
 		if x, ok := x.Work.(*TaskSpec_Prompt); ok {
 			return x.Prompt
+		}
+	}
+	return ""
+}
+
+func (x *TaskSpec) GetApproval() string {
+	if x != nil {
+		if x, ok := x.Work.(*TaskSpec_Approval); ok {
+			return x.Approval
 		}
 	}
 	return ""
@@ -396,6 +448,69 @@ func (x *TaskSpec) GetAllowFailure() bool {
 	return false
 }
 
+func (x *TaskSpec) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *TaskSpec) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetLaunchCommand() []string {
+	if x != nil {
+		return x.LaunchCommand
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *TaskSpec) GetAbortOnFailure() bool {
+	if x != nil {
+		return x.AbortOnFailure
+	}
+	return false
+}
+
+func (x *TaskSpec) GetRework() uint32 {
+	if x != nil {
+		return x.Rework
+	}
+	return 0
+}
+
+func (x *TaskSpec) GetPanel() []string {
+	if x != nil {
+		return x.Panel
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetFallback() []string {
+	if x != nil {
+		return x.Fallback
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetReservations() []*Reservation {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -410,31 +525,96 @@ type TaskSpec_Prompt struct {
 	Prompt string `protobuf:"bytes,3,opt,name=prompt,proto3,oneof"`
 }
 
+type TaskSpec_Approval struct {
+	// The question for a person. Such a task is a gate, and takes no lease.
+	Approval string `protobuf:"bytes,20,opt,name=approval,proto3,oneof"`
+}
+
 func (*TaskSpec_Run) isTaskSpec_Work() {}
 
 func (*TaskSpec_Prompt) isTaskSpec_Work() {}
+
+func (*TaskSpec_Approval) isTaskSpec_Work() {}
+
+// Budget stops a run once its agents have used this much. Zero is no limit.
+type Budget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Usd   float64                `protobuf:"fixed64,1,opt,name=usd,proto3" json:"usd,omitempty"`
+	// Input and output together.
+	Tokens        int64 `protobuf:"varint,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Budget) Reset() {
+	*x = Budget{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Budget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Budget) ProtoMessage() {}
+
+func (x *Budget) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Budget.ProtoReflect.Descriptor instead.
+func (*Budget) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Budget) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
+	}
+	return 0
+}
+
+func (x *Budget) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
 
 var File_heddle_v1_plan_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/state.proto\"\xba\x01\n" +
+	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\"\xaf\x02\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tobjective\x18\x02 \x01(\tR\tobjective\x12!\n" +
 	"\fmax_parallel\x18\x03 \x01(\rR\vmaxParallel\x122\n" +
 	"\tworkspace\x18\x04 \x01(\v2\x14.heddle.v1.WorkspaceR\tworkspace\x12)\n" +
-	"\x05tasks\x18\x05 \x03(\v2\x13.heddle.v1.TaskSpecR\x05tasks\"\x9c\x01\n" +
+	"\x05tasks\x18\x05 \x03(\v2\x13.heddle.v1.TaskSpecR\x05tasks\x12,\n" +
+	"\aprofile\x18\x06 \x01(\v2\x12.heddle.v1.ProfileR\aprofile\x12)\n" +
+	"\x06budget\x18\a \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x1a\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\"\x9c\x01\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
 	"\x05setup\x18\x03 \x01(\tR\x05setup\x12\x14\n" +
 	"\x05cache\x18\x04 \x03(\tR\x05cache\x12!\n" +
-	"\fsetup_inputs\x18\x05 \x03(\tR\vsetupInputs\"\x8d\x06\n" +
+	"\fsetup_inputs\x18\x05 \x03(\tR\vsetupInputs\"\xdb\b\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
-	"\x06prompt\x18\x03 \x01(\tH\x00R\x06prompt\x12\x12\n" +
+	"\x06prompt\x18\x03 \x01(\tH\x00R\x06prompt\x12\x1c\n" +
+	"\bapproval\x18\x14 \x01(\tH\x00R\bapproval\x12\x12\n" +
 	"\x04tool\x18\x04 \x01(\tR\x04tool\x12\x14\n" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12\x14\n" +
 	"\x05needs\x18\x06 \x03(\tR\x05needs\x12\x14\n" +
@@ -452,7 +632,16 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\rqueue_timeout\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\fqueueTimeout\x12$\n" +
 	"\vmax_retries\x18\x12 \x01(\rH\x01R\n" +
 	"maxRetries\x88\x01\x01\x12#\n" +
-	"\rallow_failure\x18\x13 \x01(\bR\fallowFailure\x1a9\n" +
+	"\rallow_failure\x18\x13 \x01(\bR\fallowFailure\x12\x12\n" +
+	"\x04role\x18\x15 \x01(\tR\x04role\x12&\n" +
+	"\x05route\x18\x16 \x01(\v2\x10.heddle.v1.RouteR\x05route\x12%\n" +
+	"\x0elaunch_command\x18\x17 \x03(\tR\rlaunchCommand\x12\x1b\n" +
+	"\tread_only\x18\x18 \x01(\bR\breadOnly\x12(\n" +
+	"\x10abort_on_failure\x18\x19 \x01(\bR\x0eabortOnFailure\x12\x16\n" +
+	"\x06rework\x18\x1a \x01(\rR\x06rework\x12\x14\n" +
+	"\x05panel\x18\x1b \x03(\tR\x05panel\x12\x1a\n" +
+	"\bfallback\x18\x1c \x03(\tR\bfallback\x12:\n" +
+	"\freservations\x18\x1d \x03(\v2\x16.heddle.v1.ReservationR\freservations\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -460,7 +649,10 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04workB\x0e\n" +
-	"\f_max_retriesB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\f_max_retries\"2\n" +
+	"\x06Budget\x12\x10\n" +
+	"\x03usd\x18\x01 \x01(\x01R\x03usd\x12\x16\n" +
+	"\x06tokens\x18\x02 \x01(\x03R\x06tokensB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_plan_proto_rawDescOnce sync.Once
@@ -474,30 +666,38 @@ func file_heddle_v1_plan_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_plan_proto_rawDescData
 }
 
-var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_heddle_v1_plan_proto_goTypes = []any{
 	(*Plan)(nil),                // 0: heddle.v1.Plan
 	(*Workspace)(nil),           // 1: heddle.v1.Workspace
 	(*TaskSpec)(nil),            // 2: heddle.v1.TaskSpec
-	nil,                         // 3: heddle.v1.TaskSpec.RunsOnEntry
-	nil,                         // 4: heddle.v1.TaskSpec.EnvEntry
-	(WorkspaceMode)(0),          // 5: heddle.v1.WorkspaceMode
-	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
+	(*Budget)(nil),              // 3: heddle.v1.Budget
+	nil,                         // 4: heddle.v1.TaskSpec.RunsOnEntry
+	nil,                         // 5: heddle.v1.TaskSpec.EnvEntry
+	(*Profile)(nil),             // 6: heddle.v1.Profile
+	(WorkspaceMode)(0),          // 7: heddle.v1.WorkspaceMode
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*Route)(nil),               // 9: heddle.v1.Route
+	(*Reservation)(nil),         // 10: heddle.v1.Reservation
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
-	1, // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
-	2, // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
-	5, // 2: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	3, // 3: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	4, // 4: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	6, // 5: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	6, // 6: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	6, // 7: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
+	2,  // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
+	6,  // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
+	3,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
+	7,  // 4: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
+	4,  // 5: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	5,  // 6: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	8,  // 7: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	8,  // 8: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	8,  // 9: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	9,  // 10: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	10, // 11: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -505,10 +705,12 @@ func file_heddle_v1_plan_proto_init() {
 	if File_heddle_v1_plan_proto != nil {
 		return
 	}
+	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_plan_proto_msgTypes[2].OneofWrappers = []any{
 		(*TaskSpec_Run)(nil),
 		(*TaskSpec_Prompt)(nil),
+		(*TaskSpec_Approval)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -516,7 +718,7 @@ func file_heddle_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_plan_proto_rawDesc), len(file_heddle_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -48,9 +48,15 @@ type Run struct {
 	// The `seq` of the latest event.
 	LastSeq uint64 `protobuf:"varint,15,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
 	// The controller leaves this empty; clients fill it from ListTasks.
-	Tasks         []*Task `protobuf:"bytes,16,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tasks []*Task `protobuf:"bytes,16,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Like `tasks`, filled by clients.
+	Reservations []*Reservation `protobuf:"bytes,17,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	Budget       *Budget        `protobuf:"bytes,18,opt,name=budget,proto3" json:"budget,omitempty"`
+	// The profile's name, and how many distinct models it asks for.
+	Profile           string `protobuf:"bytes,19,opt,name=profile,proto3" json:"profile,omitempty"`
+	MinModelsRequired uint32 `protobuf:"varint,20,opt,name=min_models_required,json=minModelsRequired,proto3" json:"min_models_required,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -195,6 +201,34 @@ func (x *Run) GetTasks() []*Task {
 	return nil
 }
 
+func (x *Run) GetReservations() []*Reservation {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
+func (x *Run) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
+func (x *Run) GetProfile() string {
+	if x != nil {
+		return x.Profile
+	}
+	return ""
+}
+
+func (x *Run) GetMinModelsRequired() uint32 {
+	if x != nil {
+		return x.MinModelsRequired
+	}
+	return 0
+}
+
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Total         uint32                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
@@ -301,7 +335,16 @@ type Task struct {
 	// Empty for a shell task.
 	Tool string `protobuf:"bytes,9,opt,name=tool,proto3" json:"tool,omitempty"`
 	// The earlier run in which it succeeded. Its attempts are that run's.
-	KeptFrom      string `protobuf:"bytes,10,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
+	KeptFrom string `protobuf:"bytes,10,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
+	Role     string `protobuf:"bytes,11,opt,name=role,proto3" json:"role,omitempty"`
+	// What was requested. Each attempt has the whole record.
+	Routing *Routing `protobuf:"bytes,12,opt,name=routing,proto3" json:"routing,omitempty"`
+	// The sum over its finished attempts.
+	Usage *Usage `protobuf:"bytes,13,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Those known at submission. Attempts have their own.
+	Reservations []*Reservation `protobuf:"bytes,14,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	// The question, if a person decides it.
+	Approval      string `protobuf:"bytes,15,opt,name=approval,proto3" json:"approval,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +449,41 @@ func (x *Task) GetKeptFrom() string {
 	return ""
 }
 
+func (x *Task) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Task) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *Task) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Task) GetReservations() []*Reservation {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
+func (x *Task) GetApproval() string {
+	if x != nil {
+		return x.Approval
+	}
+	return ""
+}
+
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Random. It is also the lease's id, and fences the result.
@@ -437,7 +515,14 @@ type Attempt struct {
 	// It started from the checkpoint of the attempt before.
 	Resumed bool `protobuf:"varint,19,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	// How long the runner worked on it.
-	Duration      *durationpb.Duration `protobuf:"bytes,20,opt,name=duration,proto3" json:"duration,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,20,opt,name=duration,proto3" json:"duration,omitempty"`
+	Routing  *Routing             `protobuf:"bytes,21,opt,name=routing,proto3" json:"routing,omitempty"`
+	// Each model's part, for a panel.
+	Votes        []*Vote        `protobuf:"bytes,22,rep,name=votes,proto3" json:"votes,omitempty"`
+	Reservations []*Reservation `protobuf:"bytes,23,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	// For an approval: who decided, and what they said.
+	DecidedBy     string `protobuf:"bytes,24,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	Comment       string `protobuf:"bytes,25,opt,name=comment,proto3" json:"comment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +697,111 @@ func (x *Attempt) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *Attempt) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *Attempt) GetVotes() []*Vote {
+	if x != nil {
+		return x.Votes
+	}
+	return nil
+}
+
+func (x *Attempt) GetReservations() []*Reservation {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
+func (x *Attempt) GetDecidedBy() string {
+	if x != nil {
+		return x.DecidedBy
+	}
+	return ""
+}
+
+func (x *Attempt) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+// Vote is one model's answer in a panel.
+type Vote struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Routing *Routing               `protobuf:"bytes,1,opt,name=routing,proto3" json:"routing,omitempty"`
+	// Unspecified if it gave none; `failure` then says why.
+	Verdict       Verdict  `protobuf:"varint,2,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	Failure       *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	Usage         *Usage   `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vote) Reset() {
+	*x = Vote{}
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vote) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vote) ProtoMessage() {}
+
+func (x *Vote) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vote.ProtoReflect.Descriptor instead.
+func (*Vote) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Vote) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *Vote) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *Vote) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Vote) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=heddle.v1.FailureKind" json:"kind,omitempty"`
@@ -622,7 +812,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +824,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +837,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -676,7 +866,7 @@ type PathSample struct {
 
 func (x *PathSample) Reset() {
 	*x = PathSample{}
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +878,7 @@ func (x *PathSample) String() string {
 func (*PathSample) ProtoMessage() {}
 
 func (x *PathSample) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +891,7 @@ func (x *PathSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathSample.ProtoReflect.Descriptor instead.
 func (*PathSample) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PathSample) GetPaths() []string {
@@ -733,7 +923,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +935,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -758,7 +948,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -816,7 +1006,7 @@ type ArtifactReceipt struct {
 
 func (x *ArtifactReceipt) Reset() {
 	*x = ArtifactReceipt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +1018,7 @@ func (x *ArtifactReceipt) String() string {
 func (*ArtifactReceipt) ProtoMessage() {}
 
 func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +1031,7 @@ func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArtifactReceipt.ProtoReflect.Descriptor instead.
 func (*ArtifactReceipt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ArtifactReceipt) GetName() string {
@@ -948,13 +1138,14 @@ type Event struct {
 	Landing     uint32      `protobuf:"varint,12,opt,name=landing,proto3" json:"landing,omitempty"`
 	// Who asked for it.
 	Actor         string `protobuf:"bytes,13,opt,name=actor,proto3" json:"actor,omitempty"`
+	Round         uint32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1157,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1170,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1073,11 +1264,18 @@ func (x *Event) GetActor() string {
 	return ""
 }
 
+func (x *Event) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
 var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xcc\x04\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xfd\x05\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1097,7 +1295,11 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bretry_of\x18\r \x01(\tR\aretryOf\x12&\n" +
 	"\x05usage\x18\x0e \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12\x19\n" +
 	"\blast_seq\x18\x0f \x01(\x04R\alastSeq\x12%\n" +
-	"\x05tasks\x18\x10 \x03(\v2\x0f.heddle.v1.TaskR\x05tasks\"\xc4\x01\n" +
+	"\x05tasks\x18\x10 \x03(\v2\x0f.heddle.v1.TaskR\x05tasks\x12:\n" +
+	"\freservations\x18\x11 \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12)\n" +
+	"\x06budget\x18\x12 \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x18\n" +
+	"\aprofile\x18\x13 \x01(\tR\aprofile\x12.\n" +
+	"\x13min_models_required\x18\x14 \x01(\rR\x11minModelsRequired\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1106,7 +1308,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xd1\x02\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\x93\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1118,7 +1320,12 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\rallow_failure\x18\b \x01(\bR\fallowFailure\x12\x12\n" +
 	"\x04tool\x18\t \x01(\tR\x04tool\x12\x1b\n" +
 	"\tkept_from\x18\n" +
-	" \x01(\tR\bkeptFrom\"\xa8\x06\n" +
+	" \x01(\tR\bkeptFrom\x12\x12\n" +
+	"\x04role\x18\v \x01(\tR\x04role\x12,\n" +
+	"\arouting\x18\f \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12&\n" +
+	"\x05usage\x18\r \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12:\n" +
+	"\freservations\x18\x0e \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x1a\n" +
+	"\bapproval\x18\x0f \x01(\tR\bapproval\"\xf2\a\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -1142,9 +1349,20 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\achanged\x18\x11 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\x123\n" +
 	"\tdiscarded\x18\x12 \x01(\v2\x15.heddle.v1.PathSampleR\tdiscarded\x12\x18\n" +
 	"\aresumed\x18\x13 \x01(\bR\aresumed\x125\n" +
-	"\bduration\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\bdurationB\f\n" +
+	"\bduration\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12,\n" +
+	"\arouting\x18\x15 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12%\n" +
+	"\x05votes\x18\x16 \x03(\v2\x0f.heddle.v1.VoteR\x05votes\x12:\n" +
+	"\freservations\x18\x17 \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x1d\n" +
 	"\n" +
-	"_exit_code\"O\n" +
+	"decided_by\x18\x18 \x01(\tR\tdecidedBy\x12\x18\n" +
+	"\acomment\x18\x19 \x01(\tR\acommentB\f\n" +
+	"\n" +
+	"_exit_code\"\xb8\x01\n" +
+	"\x04Vote\x12,\n" +
+	"\arouting\x18\x01 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12,\n" +
+	"\averdict\x18\x02 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12,\n" +
+	"\afailure\x18\x03 \x01(\v2\x12.heddle.v1.FailureR\afailure\x12&\n" +
+	"\x05usage\x18\x04 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"O\n" +
 	"\aFailure\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.heddle.v1.FailureKindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"8\n" +
@@ -1171,7 +1389,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aattempt\x18\n" +
 	" \x01(\tR\aattempt\x12\x16\n" +
 	"\x06runner\x18\v \x01(\tR\x06runner\x12\x12\n" +
-	"\x04head\x18\f \x01(\rR\x04head\"\xd1\x03\n" +
+	"\x04head\x18\f \x01(\rR\x04head\"\xe7\x03\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12(\n" +
@@ -1187,7 +1405,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	" \x01(\x0e2\x16.heddle.v1.TerminationR\vtermination\x12\x16\n" +
 	"\x06reason\x18\v \x01(\tR\x06reason\x12\x18\n" +
 	"\alanding\x18\f \x01(\rR\alanding\x12\x14\n" +
-	"\x05actor\x18\r \x01(\tR\x05actorB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x05actor\x18\r \x01(\tR\x05actor\x12\x14\n" +
+	"\x05round\x18\x0e \x01(\rR\x05roundB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_proto_rawDescOnce sync.Once
@@ -1201,70 +1420,86 @@ func file_heddle_v1_run_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_proto_rawDescData
 }
 
-var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heddle_v1_run_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: heddle.v1.Run
 	(*TaskCounts)(nil),            // 1: heddle.v1.TaskCounts
 	(*Task)(nil),                  // 2: heddle.v1.Task
 	(*Attempt)(nil),               // 3: heddle.v1.Attempt
-	(*Failure)(nil),               // 4: heddle.v1.Failure
-	(*PathSample)(nil),            // 5: heddle.v1.PathSample
-	(*Usage)(nil),                 // 6: heddle.v1.Usage
-	(*ArtifactReceipt)(nil),       // 7: heddle.v1.ArtifactReceipt
-	(*Event)(nil),                 // 8: heddle.v1.Event
-	(RunState)(0),                 // 9: heddle.v1.RunState
-	(*Workspace)(nil),             // 10: heddle.v1.Workspace
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*Snapshot)(nil),              // 12: heddle.v1.Snapshot
-	(TaskState)(0),                // 13: heddle.v1.TaskState
-	(WaitKind)(0),                 // 14: heddle.v1.WaitKind
-	(Verdict)(0),                  // 15: heddle.v1.Verdict
-	(Termination)(0),              // 16: heddle.v1.Termination
-	(Cleanup)(0),                  // 17: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(FailureKind)(0),              // 19: heddle.v1.FailureKind
-	(OutputKind)(0),               // 20: heddle.v1.OutputKind
-	(FileKind)(0),                 // 21: heddle.v1.FileKind
-	(EventKind)(0),                // 22: heddle.v1.EventKind
+	(*Vote)(nil),                  // 4: heddle.v1.Vote
+	(*Failure)(nil),               // 5: heddle.v1.Failure
+	(*PathSample)(nil),            // 6: heddle.v1.PathSample
+	(*Usage)(nil),                 // 7: heddle.v1.Usage
+	(*ArtifactReceipt)(nil),       // 8: heddle.v1.ArtifactReceipt
+	(*Event)(nil),                 // 9: heddle.v1.Event
+	(RunState)(0),                 // 10: heddle.v1.RunState
+	(*Workspace)(nil),             // 11: heddle.v1.Workspace
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Snapshot)(nil),              // 13: heddle.v1.Snapshot
+	(*Reservation)(nil),           // 14: heddle.v1.Reservation
+	(*Budget)(nil),                // 15: heddle.v1.Budget
+	(TaskState)(0),                // 16: heddle.v1.TaskState
+	(WaitKind)(0),                 // 17: heddle.v1.WaitKind
+	(Verdict)(0),                  // 18: heddle.v1.Verdict
+	(*Routing)(nil),               // 19: heddle.v1.Routing
+	(Termination)(0),              // 20: heddle.v1.Termination
+	(Cleanup)(0),                  // 21: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(FailureKind)(0),              // 23: heddle.v1.FailureKind
+	(OutputKind)(0),               // 24: heddle.v1.OutputKind
+	(FileKind)(0),                 // 25: heddle.v1.FileKind
+	(EventKind)(0),                // 26: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
-	9,  // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
-	10, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
-	11, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
-	11, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
+	10, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
+	11, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
+	12, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
+	12, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
 	1,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
-	12, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
-	6,  // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
+	13, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
+	7,  // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
 	2,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
-	13, // 8: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	14, // 9: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	15, // 10: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	3,  // 11: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	11, // 12: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	11, // 13: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	16, // 14: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	17, // 15: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	4,  // 16: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	15, // 17: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	6,  // 18: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	7,  // 19: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	5,  // 20: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	5,  // 21: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	18, // 22: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	19, // 23: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	20, // 24: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	21, // 25: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	11, // 26: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	22, // 27: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	13, // 28: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	9,  // 29: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	14, // 30: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	16, // 31: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	14, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
+	15, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
+	16, // 10: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	17, // 11: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	18, // 12: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	3,  // 13: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	19, // 14: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	7,  // 15: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	14, // 16: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	12, // 17: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	12, // 18: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	20, // 19: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	21, // 20: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	5,  // 21: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	18, // 22: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	7,  // 23: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	8,  // 24: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	6,  // 25: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	6,  // 26: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	22, // 27: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	19, // 28: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	4,  // 29: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	14, // 30: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	19, // 31: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	18, // 32: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	5,  // 33: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	7,  // 34: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	23, // 35: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	24, // 36: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	25, // 37: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	12, // 38: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	26, // 39: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	16, // 40: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	10, // 41: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	17, // 42: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	20, // 43: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -1273,17 +1508,18 @@ func file_heddle_v1_run_proto_init() {
 		return
 	}
 	file_heddle_v1_plan_proto_init()
+	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
 	file_heddle_v1_run_proto_msgTypes[3].OneofWrappers = []any{}
-	file_heddle_v1_run_proto_msgTypes[6].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_proto_rawDesc), len(file_heddle_v1_run_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

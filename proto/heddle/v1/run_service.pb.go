@@ -954,6 +954,122 @@ func (*CancelRunResponse) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{15}
 }
 
+type DecideApprovalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Task  string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	// The number of the attempt that this decision will be: one more than the
+	// task has. So a repeat cannot decide a later round, whose change the caller
+	// has not seen.
+	Attempt uint32  `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Verdict Verdict `protobuf:"varint,4,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	// Goes on record, and to the agents if a rejection starts rework.
+	Comment       string `protobuf:"bytes,5,opt,name=comment,proto3" json:"comment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideApprovalRequest) Reset() {
+	*x = DecideApprovalRequest{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideApprovalRequest) ProtoMessage() {}
+
+func (x *DecideApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideApprovalRequest.ProtoReflect.Descriptor instead.
+func (*DecideApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DecideApprovalRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *DecideApprovalRequest) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *DecideApprovalRequest) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *DecideApprovalRequest) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *DecideApprovalRequest) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+type DecideApprovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideApprovalResponse) Reset() {
+	*x = DecideApprovalResponse{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideApprovalResponse) ProtoMessage() {}
+
+func (x *DecideApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideApprovalResponse.ProtoReflect.Descriptor instead.
+func (*DecideApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{17}
+}
+
 var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
@@ -1021,7 +1137,14 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x10CancelRunRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\"\x13\n" +
-	"\x11CancelRunResponse2\xcd\x04\n" +
+	"\x11CancelRunResponse\"\x9f\x01\n" +
+	"\x15DecideApprovalRequest\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\x12,\n" +
+	"\averdict\x18\x04 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12\x18\n" +
+	"\acomment\x18\x05 \x01(\tR\acomment\"\x18\n" +
+	"\x16DecideApprovalResponse2\xa4\x05\n" +
 	"\n" +
 	"RunService\x12F\n" +
 	"\tSubmitRun\x12\x1b.heddle.v1.SubmitRunRequest\x1a\x1c.heddle.v1.SubmitRunResponse\x12=\n" +
@@ -1032,7 +1155,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\bWatchRun\x12\x1a.heddle.v1.WatchRunRequest\x1a\x1b.heddle.v1.WatchRunResponse0\x01\x12K\n" +
 	"\n" +
 	"ReadOutput\x12\x1c.heddle.v1.ReadOutputRequest\x1a\x1d.heddle.v1.ReadOutputResponse0\x01\x12F\n" +
-	"\tCancelRun\x12\x1b.heddle.v1.CancelRunRequest\x1a\x1c.heddle.v1.CancelRunResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\tCancelRun\x12\x1b.heddle.v1.CancelRunRequest\x1a\x1c.heddle.v1.CancelRunResponse\x12U\n" +
+	"\x0eDecideApproval\x12 .heddle.v1.DecideApprovalRequest\x1a!.heddle.v1.DecideApprovalResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_service_proto_rawDescOnce sync.Once
@@ -1046,65 +1170,71 @@ func file_heddle_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_service_proto_rawDescData
 }
 
-var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_heddle_v1_run_service_proto_goTypes = []any{
-	(*SubmitRunRequest)(nil),     // 0: heddle.v1.SubmitRunRequest
-	(*SubmitRunResponse)(nil),    // 1: heddle.v1.SubmitRunResponse
-	(*GetRunRequest)(nil),        // 2: heddle.v1.GetRunRequest
-	(*GetRunResponse)(nil),       // 3: heddle.v1.GetRunResponse
-	(*ListRunsRequest)(nil),      // 4: heddle.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),     // 5: heddle.v1.ListRunsResponse
-	(*ListTasksRequest)(nil),     // 6: heddle.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),    // 7: heddle.v1.ListTasksResponse
-	(*ListLandingsRequest)(nil),  // 8: heddle.v1.ListLandingsRequest
-	(*ListLandingsResponse)(nil), // 9: heddle.v1.ListLandingsResponse
-	(*WatchRunRequest)(nil),      // 10: heddle.v1.WatchRunRequest
-	(*WatchRunResponse)(nil),     // 11: heddle.v1.WatchRunResponse
-	(*ReadOutputRequest)(nil),    // 12: heddle.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 13: heddle.v1.ReadOutputResponse
-	(*CancelRunRequest)(nil),     // 14: heddle.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),    // 15: heddle.v1.CancelRunResponse
-	(*Snapshot)(nil),             // 16: heddle.v1.Snapshot
-	(*durationpb.Duration)(nil),  // 17: google.protobuf.Duration
-	(*Run)(nil),                  // 18: heddle.v1.Run
-	(RunState)(0),                // 19: heddle.v1.RunState
-	(*Task)(nil),                 // 20: heddle.v1.Task
-	(*Landing)(nil),              // 21: heddle.v1.Landing
-	(*Event)(nil),                // 22: heddle.v1.Event
-	(OutputKind)(0),              // 23: heddle.v1.OutputKind
+	(*SubmitRunRequest)(nil),       // 0: heddle.v1.SubmitRunRequest
+	(*SubmitRunResponse)(nil),      // 1: heddle.v1.SubmitRunResponse
+	(*GetRunRequest)(nil),          // 2: heddle.v1.GetRunRequest
+	(*GetRunResponse)(nil),         // 3: heddle.v1.GetRunResponse
+	(*ListRunsRequest)(nil),        // 4: heddle.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 5: heddle.v1.ListRunsResponse
+	(*ListTasksRequest)(nil),       // 6: heddle.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),      // 7: heddle.v1.ListTasksResponse
+	(*ListLandingsRequest)(nil),    // 8: heddle.v1.ListLandingsRequest
+	(*ListLandingsResponse)(nil),   // 9: heddle.v1.ListLandingsResponse
+	(*WatchRunRequest)(nil),        // 10: heddle.v1.WatchRunRequest
+	(*WatchRunResponse)(nil),       // 11: heddle.v1.WatchRunResponse
+	(*ReadOutputRequest)(nil),      // 12: heddle.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),     // 13: heddle.v1.ReadOutputResponse
+	(*CancelRunRequest)(nil),       // 14: heddle.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),      // 15: heddle.v1.CancelRunResponse
+	(*DecideApprovalRequest)(nil),  // 16: heddle.v1.DecideApprovalRequest
+	(*DecideApprovalResponse)(nil), // 17: heddle.v1.DecideApprovalResponse
+	(*Snapshot)(nil),               // 18: heddle.v1.Snapshot
+	(*durationpb.Duration)(nil),    // 19: google.protobuf.Duration
+	(*Run)(nil),                    // 20: heddle.v1.Run
+	(RunState)(0),                  // 21: heddle.v1.RunState
+	(*Task)(nil),                   // 22: heddle.v1.Task
+	(*Landing)(nil),                // 23: heddle.v1.Landing
+	(*Event)(nil),                  // 24: heddle.v1.Event
+	(OutputKind)(0),                // 25: heddle.v1.OutputKind
+	(Verdict)(0),                   // 26: heddle.v1.Verdict
 }
 var file_heddle_v1_run_service_proto_depIdxs = []int32{
-	16, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
-	17, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
-	18, // 2: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
-	18, // 3: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
-	19, // 4: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
-	18, // 5: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
-	20, // 6: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
-	21, // 7: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
-	22, // 8: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
-	23, // 9: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
-	0,  // 10: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
-	2,  // 11: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
-	4,  // 12: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
-	6,  // 13: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
-	8,  // 14: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
-	10, // 15: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
-	12, // 16: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
-	14, // 17: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
-	1,  // 18: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
-	3,  // 19: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
-	5,  // 20: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
-	7,  // 21: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
-	9,  // 22: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
-	11, // 23: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
-	13, // 24: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
-	15, // 25: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
-	18, // [18:26] is the sub-list for method output_type
-	10, // [10:18] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	18, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
+	19, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
+	20, // 2: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
+	20, // 3: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
+	21, // 4: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
+	20, // 5: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
+	22, // 6: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
+	23, // 7: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
+	24, // 8: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
+	25, // 9: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
+	26, // 10: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
+	0,  // 11: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
+	2,  // 12: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
+	4,  // 13: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
+	6,  // 14: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
+	8,  // 15: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
+	10, // 16: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
+	12, // 17: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
+	14, // 18: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
+	16, // 19: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
+	1,  // 20: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
+	3,  // 21: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
+	5,  // 22: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
+	7,  // 23: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
+	9,  // 24: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
+	11, // 25: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
+	13, // 26: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
+	15, // 27: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
+	17, // 28: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
+	20, // [20:29] is the sub-list for method output_type
+	11, // [11:20] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_service_proto_init() }
@@ -1121,7 +1251,7 @@ func file_heddle_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_service_proto_rawDesc), len(file_heddle_v1_run_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,14 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RunService_SubmitRun_FullMethodName    = "/heddle.v1.RunService/SubmitRun"
-	RunService_GetRun_FullMethodName       = "/heddle.v1.RunService/GetRun"
-	RunService_ListRuns_FullMethodName     = "/heddle.v1.RunService/ListRuns"
-	RunService_ListTasks_FullMethodName    = "/heddle.v1.RunService/ListTasks"
-	RunService_ListLandings_FullMethodName = "/heddle.v1.RunService/ListLandings"
-	RunService_WatchRun_FullMethodName     = "/heddle.v1.RunService/WatchRun"
-	RunService_ReadOutput_FullMethodName   = "/heddle.v1.RunService/ReadOutput"
-	RunService_CancelRun_FullMethodName    = "/heddle.v1.RunService/CancelRun"
+	RunService_SubmitRun_FullMethodName      = "/heddle.v1.RunService/SubmitRun"
+	RunService_GetRun_FullMethodName         = "/heddle.v1.RunService/GetRun"
+	RunService_ListRuns_FullMethodName       = "/heddle.v1.RunService/ListRuns"
+	RunService_ListTasks_FullMethodName      = "/heddle.v1.RunService/ListTasks"
+	RunService_ListLandings_FullMethodName   = "/heddle.v1.RunService/ListLandings"
+	RunService_WatchRun_FullMethodName       = "/heddle.v1.RunService/WatchRun"
+	RunService_ReadOutput_FullMethodName     = "/heddle.v1.RunService/ReadOutput"
+	RunService_CancelRun_FullMethodName      = "/heddle.v1.RunService/CancelRun"
+	RunService_DecideApproval_FullMethodName = "/heddle.v1.RunService/DecideApproval"
 )
 
 // RunServiceClient is the client API for RunService service.
@@ -54,6 +55,9 @@ type RunServiceClient interface {
 	// CancelRun returns once nothing more can land. Cancelling what has ended
 	// changes nothing.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
+	// DecideApproval gives the verdict of an approval that is waiting for one.
+	// Repeating it changes nothing.
+	DecideApproval(ctx context.Context, in *DecideApprovalRequest, opts ...grpc.CallOption) (*DecideApprovalResponse, error)
 }
 
 type runServiceClient struct {
@@ -162,6 +166,16 @@ func (c *runServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, 
 	return out, nil
 }
 
+func (c *runServiceClient) DecideApproval(ctx context.Context, in *DecideApprovalRequest, opts ...grpc.CallOption) (*DecideApprovalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DecideApprovalResponse)
+	err := c.cc.Invoke(ctx, RunService_DecideApproval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RunServiceServer is the server API for RunService service.
 // All implementations must embed UnimplementedRunServiceServer
 // for forward compatibility.
@@ -187,6 +201,9 @@ type RunServiceServer interface {
 	// CancelRun returns once nothing more can land. Cancelling what has ended
 	// changes nothing.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
+	// DecideApproval gives the verdict of an approval that is waiting for one.
+	// Repeating it changes nothing.
+	DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error)
 	mustEmbedUnimplementedRunServiceServer()
 }
 
@@ -220,6 +237,9 @@ func (UnimplementedRunServiceServer) ReadOutput(*ReadOutputRequest, grpc.ServerS
 }
 func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
+}
+func (UnimplementedRunServiceServer) DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DecideApproval not implemented")
 }
 func (UnimplementedRunServiceServer) mustEmbedUnimplementedRunServiceServer() {}
 func (UnimplementedRunServiceServer) testEmbeddedByValue()                    {}
@@ -372,6 +392,24 @@ func _RunService_CancelRun_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunService_DecideApproval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DecideApprovalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).DecideApproval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_DecideApproval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).DecideApproval(ctx, req.(*DecideApprovalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RunService_ServiceDesc is the grpc.ServiceDesc for RunService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -402,6 +440,10 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelRun",
 			Handler:    _RunService_CancelRun_Handler,
+		},
+		{
+			MethodName: "DecideApproval",
+			Handler:    _RunService_DecideApproval_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

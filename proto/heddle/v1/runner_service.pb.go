@@ -31,6 +31,7 @@ type AttachRequest struct {
 	//	*AttachRequest_Result
 	//	*AttachRequest_Health
 	//	*AttachRequest_PathsResolved
+	//	*AttachRequest_Usage
 	Message       isAttachRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -118,6 +119,15 @@ func (x *AttachRequest) GetPathsResolved() *PathsResolved {
 	return nil
 }
 
+func (x *AttachRequest) GetUsage() *UsageReport {
+	if x != nil {
+		if x, ok := x.Message.(*AttachRequest_Usage); ok {
+			return x.Usage
+		}
+	}
+	return nil
+}
+
 type isAttachRequest_Message interface {
 	isAttachRequest_Message()
 }
@@ -142,6 +152,10 @@ type AttachRequest_PathsResolved struct {
 	PathsResolved *PathsResolved `protobuf:"bytes,5,opt,name=paths_resolved,json=pathsResolved,proto3,oneof"`
 }
 
+type AttachRequest_Usage struct {
+	Usage *UsageReport `protobuf:"bytes,6,opt,name=usage,proto3,oneof"`
+}
+
 func (*AttachRequest_Hello) isAttachRequest_Message() {}
 
 func (*AttachRequest_Heartbeat) isAttachRequest_Message() {}
@@ -151,6 +165,8 @@ func (*AttachRequest_Result) isAttachRequest_Message() {}
 func (*AttachRequest_Health) isAttachRequest_Message() {}
 
 func (*AttachRequest_PathsResolved) isAttachRequest_Message() {}
+
+func (*AttachRequest_Usage) isAttachRequest_Message() {}
 
 type AttachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -675,7 +691,13 @@ type Lease struct {
 	LastFailure string `protobuf:"bytes,10,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// The real paths that are claimed for it. If one leads elsewhere by launch,
 	// the runner hands the lease back.
-	RealPaths     []*RealPath `protobuf:"bytes,11,rep,name=real_paths,json=realPaths,proto3" json:"real_paths,omitempty"`
+	RealPaths []*RealPath `protobuf:"bytes,11,rep,name=real_paths,json=realPaths,proto3" json:"real_paths,omitempty"`
+	// For an agent.
+	Profile *Profile `protobuf:"bytes,12,opt,name=profile,proto3" json:"profile,omitempty"`
+	Round   uint32   `protobuf:"varint,13,opt,name=round,proto3" json:"round,omitempty"`
+	// The model from the task's `fallback` list to use in place of its route's
+	// choice. It is pinned, and recorded as an adjustment.
+	FallbackModel string `protobuf:"bytes,14,opt,name=fallback_model,json=fallbackModel,proto3" json:"fallback_model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -785,6 +807,27 @@ func (x *Lease) GetRealPaths() []*RealPath {
 		return x.RealPaths
 	}
 	return nil
+}
+
+func (x *Lease) GetProfile() *Profile {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *Lease) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Lease) GetFallbackModel() string {
+	if x != nil {
+		return x.FallbackModel
+	}
+	return ""
 }
 
 type RealPath struct {
@@ -903,10 +946,18 @@ type AttemptResult struct {
 	Verdict Verdict  `protobuf:"varint,10,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
 	Usage   *Usage   `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	// A success has stdout and stderr, and an agent's has the answer.
-	Outputs       []*Output            `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
-	Discarded     *PathSample          `protobuf:"bytes,13,opt,name=discarded,proto3" json:"discarded,omitempty"`
-	Resumed       bool                 `protobuf:"varint,14,opt,name=resumed,proto3" json:"resumed,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,15,opt,name=duration,proto3" json:"duration,omitempty"`
+	Outputs   []*Output            `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	Discarded *PathSample          `protobuf:"bytes,13,opt,name=discarded,proto3" json:"discarded,omitempty"`
+	Resumed   bool                 `protobuf:"varint,14,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	Duration  *durationpb.Duration `protobuf:"bytes,15,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The route's record, with the host's own adjustments, `resolved` and `ran`.
+	Routing      *Routing       `protobuf:"bytes,16,opt,name=routing,proto3" json:"routing,omitempty"`
+	Votes        []*Vote        `protobuf:"bytes,17,rep,name=votes,proto3" json:"votes,omitempty"`
+	Reservations []*Reservation `protobuf:"bytes,18,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	// The tasks that a failing verdict names in its REWORK line.
+	Rework []string `protobuf:"bytes,19,rep,name=rework,proto3" json:"rework,omitempty"`
+	// With FAILURE_KIND_QUOTA: how long the provider asked to wait, if it said.
+	RetryAfter    *durationpb.Duration `protobuf:"bytes,20,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1046,6 +1097,41 @@ func (x *AttemptResult) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *AttemptResult) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetVotes() []*Vote {
+	if x != nil {
+		return x.Votes
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetReservations() []*Reservation {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetRework() []string {
+	if x != nil {
+		return x.Rework
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetRetryAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return nil
+}
+
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Receipt *ArtifactReceipt       `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
@@ -1099,6 +1185,59 @@ func (x *Output) GetInline() []byte {
 	return nil
 }
 
+// UsageReport is what a running attempt has used so far, in all.
+type UsageReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageReport) Reset() {
+	*x = UsageReport{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageReport) ProtoMessage() {}
+
+func (x *UsageReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
+func (*UsageReport) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UsageReport) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *UsageReport) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type ResultAck struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -1109,7 +1248,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1260,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1273,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{12}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -1166,7 +1305,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1317,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1330,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{13}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -1236,7 +1375,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1387,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1400,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -1301,7 +1440,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1452,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1465,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
 }
 
 type AppendLogRequest struct {
@@ -1343,7 +1482,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1494,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1507,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -1409,7 +1548,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1560,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1573,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -1445,16 +1584,19 @@ func (x *AppendLogResponse) GetSize() int64 {
 }
 
 type GetLandingsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	After         uint32                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	After   uint32                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// Lists only those of the tasks that the attempt's task needs, directly or
+	// not. An empty page is the end.
+	Covered       bool `protobuf:"varint,3,opt,name=covered,proto3" json:"covered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1608,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1621,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -1496,6 +1638,13 @@ func (x *GetLandingsRequest) GetAfter() uint32 {
 	return 0
 }
 
+func (x *GetLandingsRequest) GetCovered() bool {
+	if x != nil {
+		return x.Covered
+	}
+	return false
+}
+
 type GetLandingsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Landings      []*Landing             `protobuf:"bytes,1,rep,name=landings,proto3" json:"landings,omitempty"`
@@ -1505,7 +1654,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1666,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1679,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -1549,7 +1698,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1710,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1723,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -1588,14 +1737,16 @@ type GetHandoffsResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Handoffs []*Handoff             `protobuf:"bytes,1,rep,name=handoffs,proto3" json:"handoffs,omitempty"`
 	// How many more there are than fit.
-	Omitted       uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Omitted uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	// In a round of rework: what the gate found.
+	Findings      *Handoff `protobuf:"bytes,3,opt,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +1758,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1771,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -1635,6 +1786,13 @@ func (x *GetHandoffsResponse) GetOmitted() uint32 {
 		return x.Omitted
 	}
 	return 0
+}
+
+func (x *GetHandoffsResponse) GetFindings() *Handoff {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
 }
 
 type Handoff struct {
@@ -1652,7 +1810,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1822,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1835,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Handoff) GetTask() string {
@@ -1719,13 +1877,14 @@ var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x9e\x02\n" +
+	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xce\x02\n" +
 	"\rAttachRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.heddle.v1.HelloH\x00R\x05hello\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x122\n" +
 	"\x06result\x18\x03 \x01(\v2\x18.heddle.v1.AttemptResultH\x00R\x06result\x12+\n" +
 	"\x06health\x18\x04 \x01(\v2\x11.heddle.v1.HealthH\x00R\x06health\x12A\n" +
-	"\x0epaths_resolved\x18\x05 \x01(\v2\x18.heddle.v1.PathsResolvedH\x00R\rpathsResolvedB\t\n" +
+	"\x0epaths_resolved\x18\x05 \x01(\v2\x18.heddle.v1.PathsResolvedH\x00R\rpathsResolved\x12.\n" +
+	"\x05usage\x18\x06 \x01(\v2\x16.heddle.v1.UsageReportH\x00R\x05usageB\t\n" +
 	"\amessage\"\x80\x03\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
@@ -1765,7 +1924,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\x8f\x03\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xfa\x03\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1779,12 +1938,15 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\flast_failure\x18\n" +
 	" \x01(\tR\vlastFailure\x122\n" +
 	"\n" +
-	"real_paths\x18\v \x03(\v2\x13.heddle.v1.RealPathR\trealPaths\"<\n" +
+	"real_paths\x18\v \x03(\v2\x13.heddle.v1.RealPathR\trealPaths\x12,\n" +
+	"\aprofile\x18\f \x01(\v2\x12.heddle.v1.ProfileR\aprofile\x12\x14\n" +
+	"\x05round\x18\r \x01(\rR\x05round\x12%\n" +
+	"\x0efallback_model\x18\x0e \x01(\tR\rfallbackModel\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xd7\x04\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xbc\x06\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1802,12 +1964,21 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\aoutputs\x18\f \x03(\v2\x11.heddle.v1.OutputR\aoutputs\x123\n" +
 	"\tdiscarded\x18\r \x01(\v2\x15.heddle.v1.PathSampleR\tdiscarded\x12\x18\n" +
 	"\aresumed\x18\x0e \x01(\bR\aresumed\x125\n" +
-	"\bduration\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\bdurationB\f\n" +
+	"\bduration\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\bduration\x12,\n" +
+	"\arouting\x18\x10 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12%\n" +
+	"\x05votes\x18\x11 \x03(\v2\x0f.heddle.v1.VoteR\x05votes\x12:\n" +
+	"\freservations\x18\x12 \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x16\n" +
+	"\x06rework\x18\x13 \x03(\tR\x06rework\x12:\n" +
+	"\vretry_after\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryAfterB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
 	"\areceipt\x18\x01 \x01(\v2\x1a.heddle.v1.ArtifactReceiptR\areceipt\x12\x16\n" +
-	"\x06inline\x18\x02 \x01(\fR\x06inline\"Y\n" +
+	"\x06inline\x18\x02 \x01(\fR\x06inline\"O\n" +
+	"\vUsageReport\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12&\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"Y\n" +
 	"\tResultAck\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x122\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x18.heddle.v1.ResultOutcomeR\aoutcome\"h\n" +
@@ -1828,17 +1999,19 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x04 \x01(\fR\x04data\"'\n" +
 	"\x11AppendLogResponse\x12\x12\n" +
-	"\x04size\x18\x01 \x01(\x03R\x04size\"D\n" +
+	"\x04size\x18\x01 \x01(\x03R\x04size\"^\n" +
 	"\x12GetLandingsRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\rR\x05after\"E\n" +
+	"\x05after\x18\x02 \x01(\rR\x05after\x12\x18\n" +
+	"\acovered\x18\x03 \x01(\bR\acovered\"E\n" +
 	"\x13GetLandingsResponse\x12.\n" +
 	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\".\n" +
 	"\x12GetHandoffsRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"_\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x8f\x01\n" +
 	"\x13GetHandoffsResponse\x12.\n" +
 	"\bhandoffs\x18\x01 \x03(\v2\x12.heddle.v1.HandoffR\bhandoffs\x12\x18\n" +
-	"\aomitted\x18\x02 \x01(\rR\aomitted\"\xaa\x01\n" +
+	"\aomitted\x18\x02 \x01(\rR\aomitted\x12.\n" +
+	"\bfindings\x18\x03 \x01(\v2\x12.heddle.v1.HandoffR\bfindings\"\xaa\x01\n" +
 	"\aHandoff\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1863,7 +2036,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -1877,87 +2050,100 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*StopAttempt)(nil),         // 9: heddle.v1.StopAttempt
 	(*AttemptResult)(nil),       // 10: heddle.v1.AttemptResult
 	(*Output)(nil),              // 11: heddle.v1.Output
-	(*ResultAck)(nil),           // 12: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 13: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 14: heddle.v1.PathsResolved
-	(*Dismissal)(nil),           // 15: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 16: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 17: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 18: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 19: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 20: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 21: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 22: heddle.v1.Handoff
-	nil,                         // 23: heddle.v1.Hello.LabelsEntry
-	(*Tool)(nil),                // 24: heddle.v1.Tool
-	(*durationpb.Duration)(nil), // 25: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 26: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 27: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 28: heddle.v1.Snapshot
-	(Termination)(0),            // 29: heddle.v1.Termination
-	(Cleanup)(0),                // 30: heddle.v1.Cleanup
-	(*Failure)(nil),             // 31: heddle.v1.Failure
-	(Verdict)(0),                // 32: heddle.v1.Verdict
-	(*Usage)(nil),               // 33: heddle.v1.Usage
-	(*PathSample)(nil),          // 34: heddle.v1.PathSample
-	(*ArtifactReceipt)(nil),     // 35: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 36: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 37: heddle.v1.OutputKind
-	(*Landing)(nil),             // 38: heddle.v1.Landing
-	(TaskState)(0),              // 39: heddle.v1.TaskState
+	(*UsageReport)(nil),         // 12: heddle.v1.UsageReport
+	(*ResultAck)(nil),           // 13: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 14: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 15: heddle.v1.PathsResolved
+	(*Dismissal)(nil),           // 16: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 17: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 18: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 19: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 20: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 21: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 22: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 23: heddle.v1.Handoff
+	nil,                         // 24: heddle.v1.Hello.LabelsEntry
+	(*Tool)(nil),                // 25: heddle.v1.Tool
+	(*durationpb.Duration)(nil), // 26: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 27: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 28: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 29: heddle.v1.Snapshot
+	(*Profile)(nil),             // 30: heddle.v1.Profile
+	(Termination)(0),            // 31: heddle.v1.Termination
+	(Cleanup)(0),                // 32: heddle.v1.Cleanup
+	(*Failure)(nil),             // 33: heddle.v1.Failure
+	(Verdict)(0),                // 34: heddle.v1.Verdict
+	(*Usage)(nil),               // 35: heddle.v1.Usage
+	(*PathSample)(nil),          // 36: heddle.v1.PathSample
+	(*Routing)(nil),             // 37: heddle.v1.Routing
+	(*Vote)(nil),                // 38: heddle.v1.Vote
+	(*Reservation)(nil),         // 39: heddle.v1.Reservation
+	(*ArtifactReceipt)(nil),     // 40: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 41: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 42: heddle.v1.OutputKind
+	(*Landing)(nil),             // 43: heddle.v1.Landing
+	(TaskState)(0),              // 44: heddle.v1.TaskState
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	10, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	14, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
-	3,  // 5: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
-	4,  // 6: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
-	6,  // 7: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
-	9,  // 8: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	12, // 9: heddle.v1.AttachResponse.ack:type_name -> heddle.v1.ResultAck
-	13, // 10: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	15, // 11: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	23, // 12: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	24, // 13: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
-	5,  // 14: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	25, // 15: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	25, // 16: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	7,  // 17: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	26, // 18: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	27, // 19: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	28, // 20: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	8,  // 21: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	29, // 22: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	30, // 23: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	31, // 24: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	32, // 25: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	33, // 26: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	11, // 27: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	34, // 28: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	25, // 29: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	35, // 30: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	36, // 31: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	8,  // 32: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	37, // 33: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	38, // 34: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	22, // 35: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	39, // 36: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	34, // 37: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	0,  // 38: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	16, // 39: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	18, // 40: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	20, // 41: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	1,  // 42: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	17, // 43: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	19, // 44: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	21, // 45: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	42, // [42:46] is the sub-list for method output_type
-	38, // [38:42] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	15, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	12, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
+	3,  // 6: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
+	4,  // 7: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
+	6,  // 8: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
+	9,  // 9: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
+	13, // 10: heddle.v1.AttachResponse.ack:type_name -> heddle.v1.ResultAck
+	14, // 11: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	16, // 12: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	24, // 13: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	25, // 14: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	5,  // 15: heddle.v1.Hello.health:type_name -> heddle.v1.Health
+	26, // 16: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	26, // 17: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	7,  // 18: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	27, // 19: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	28, // 20: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	29, // 21: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	8,  // 22: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	30, // 23: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	31, // 24: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	32, // 25: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	33, // 26: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	34, // 27: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	35, // 28: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	11, // 29: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	36, // 30: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	26, // 31: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	37, // 32: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	38, // 33: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	39, // 34: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	26, // 35: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	40, // 36: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	35, // 37: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	41, // 38: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	8,  // 39: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	42, // 40: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	43, // 41: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	23, // 42: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	23, // 43: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	44, // 44: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	36, // 45: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	0,  // 46: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	17, // 47: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	19, // 48: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	21, // 49: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	1,  // 50: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	18, // 51: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	20, // 52: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	22, // 53: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	50, // [50:54] is the sub-list for method output_type
+	46, // [46:50] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -1967,6 +2153,7 @@ func file_heddle_v1_runner_service_proto_init() {
 	}
 	file_heddle_v1_fleet_proto_init()
 	file_heddle_v1_plan_proto_init()
+	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_run_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
@@ -1976,6 +2163,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachRequest_Result)(nil),
 		(*AttachRequest_Health)(nil),
 		(*AttachRequest_PathsResolved)(nil),
+		(*AttachRequest_Usage)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[1].OneofWrappers = []any{
 		(*AttachResponse_Welcome)(nil),
@@ -1993,7 +2181,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

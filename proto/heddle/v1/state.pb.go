@@ -157,6 +157,10 @@ const (
 	WaitKind_WAIT_KIND_BACKOFF WaitKind = 6
 	// A claim on an overlapping real path is held or quarantined.
 	WaitKind_WAIT_KIND_CLAIM WaitKind = 7
+	// A person has to approve or reject it.
+	WaitKind_WAIT_KIND_APPROVAL WaitKind = 8
+	// Every model that it may use is rate-limited or out of quota.
+	WaitKind_WAIT_KIND_QUOTA WaitKind = 9
 )
 
 // Enum value maps for WaitKind.
@@ -170,6 +174,8 @@ var (
 		5: "WAIT_KIND_RUNNER",
 		6: "WAIT_KIND_BACKOFF",
 		7: "WAIT_KIND_CLAIM",
+		8: "WAIT_KIND_APPROVAL",
+		9: "WAIT_KIND_QUOTA",
 	}
 	WaitKind_value = map[string]int32{
 		"WAIT_KIND_UNSPECIFIED":  0,
@@ -180,6 +186,8 @@ var (
 		"WAIT_KIND_RUNNER":       5,
 		"WAIT_KIND_BACKOFF":      6,
 		"WAIT_KIND_CLAIM":        7,
+		"WAIT_KIND_APPROVAL":     8,
+		"WAIT_KIND_QUOTA":        9,
 	}
 )
 
@@ -398,21 +406,32 @@ const (
 	FailureKind_FAILURE_KIND_HOST FailureKind = 8
 	// The result lacks a receipt, or names bytes that the controller does not have.
 	FailureKind_FAILURE_KIND_EVIDENCE FailureKind = 9
+	// The model's provider said that a rate limit or a quota is used up. This
+	// spends no retry.
+	FailureKind_FAILURE_KIND_QUOTA FailureKind = 10
+	// The tool cannot work on this runner: it will not start, or its key is
+	// refused. This spends no retry.
+	FailureKind_FAILURE_KIND_TOOL FailureKind = 11
+	// The model is unknown or ambiguous, or another one answered for a pinned one.
+	FailureKind_FAILURE_KIND_MODEL FailureKind = 12
 )
 
 // Enum value maps for FailureKind.
 var (
 	FailureKind_name = map[int32]string{
-		0: "FAILURE_KIND_UNSPECIFIED",
-		1: "FAILURE_KIND_PROCESS",
-		2: "FAILURE_KIND_SETUP",
-		3: "FAILURE_KIND_VERIFY",
-		4: "FAILURE_KIND_SCOPE",
-		5: "FAILURE_KIND_ARTIFACT",
-		6: "FAILURE_KIND_AGENT",
-		7: "FAILURE_KIND_GATE",
-		8: "FAILURE_KIND_HOST",
-		9: "FAILURE_KIND_EVIDENCE",
+		0:  "FAILURE_KIND_UNSPECIFIED",
+		1:  "FAILURE_KIND_PROCESS",
+		2:  "FAILURE_KIND_SETUP",
+		3:  "FAILURE_KIND_VERIFY",
+		4:  "FAILURE_KIND_SCOPE",
+		5:  "FAILURE_KIND_ARTIFACT",
+		6:  "FAILURE_KIND_AGENT",
+		7:  "FAILURE_KIND_GATE",
+		8:  "FAILURE_KIND_HOST",
+		9:  "FAILURE_KIND_EVIDENCE",
+		10: "FAILURE_KIND_QUOTA",
+		11: "FAILURE_KIND_TOOL",
+		12: "FAILURE_KIND_MODEL",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -425,6 +444,9 @@ var (
 		"FAILURE_KIND_GATE":        7,
 		"FAILURE_KIND_HOST":        8,
 		"FAILURE_KIND_EVIDENCE":    9,
+		"FAILURE_KIND_QUOTA":       10,
+		"FAILURE_KIND_TOOL":        11,
+		"FAILURE_KIND_MODEL":       12,
 	}
 )
 
@@ -704,6 +726,8 @@ const (
 	EventKind_EVENT_KIND_CLAIM_QUARANTINED EventKind = 9
 	// Always a run's last event.
 	EventKind_EVENT_KIND_RUN_FINISHED EventKind = 10
+	// A failing verdict sent this task into a new round.
+	EventKind_EVENT_KIND_ROUND_STARTED EventKind = 11
 )
 
 // Enum value maps for EventKind.
@@ -720,6 +744,7 @@ var (
 		8:  "EVENT_KIND_CANCEL_REQUESTED",
 		9:  "EVENT_KIND_CLAIM_QUARANTINED",
 		10: "EVENT_KIND_RUN_FINISHED",
+		11: "EVENT_KIND_ROUND_STARTED",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":       0,
@@ -733,6 +758,7 @@ var (
 		"EVENT_KIND_CANCEL_REQUESTED":  8,
 		"EVENT_KIND_CLAIM_QUARANTINED": 9,
 		"EVENT_KIND_RUN_FINISHED":      10,
+		"EVENT_KIND_ROUND_STARTED":     11,
 	}
 )
 
@@ -873,6 +899,166 @@ func (CallerKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
+// Tier is how strong a model a task is worth.
+type Tier int32
+
+const (
+	Tier_TIER_UNSPECIFIED Tier = 0
+	Tier_TIER_FAST        Tier = 1
+	Tier_TIER_BALANCED    Tier = 2
+	Tier_TIER_DEEP        Tier = 3
+)
+
+// Enum value maps for Tier.
+var (
+	Tier_name = map[int32]string{
+		0: "TIER_UNSPECIFIED",
+		1: "TIER_FAST",
+		2: "TIER_BALANCED",
+		3: "TIER_DEEP",
+	}
+	Tier_value = map[string]int32{
+		"TIER_UNSPECIFIED": 0,
+		"TIER_FAST":        1,
+		"TIER_BALANCED":    2,
+		"TIER_DEEP":        3,
+	}
+)
+
+func (x Tier) Enum() *Tier {
+	p := new(Tier)
+	*p = x
+	return p
+}
+
+func (x Tier) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Tier) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[14].Descriptor()
+}
+
+func (Tier) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[14]
+}
+
+func (x Tier) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Tier.Descriptor instead.
+func (Tier) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{14}
+}
+
+type RoutingMode int32
+
+const (
+	RoutingMode_ROUTING_MODE_UNSPECIFIED RoutingMode = 0
+	// The profile as written.
+	RoutingMode_ROUTING_MODE_PIN RoutingMode = 1
+	// The tier follows from the task's complexity.
+	RoutingMode_ROUTING_MODE_AUTO RoutingMode = 2
+	// As auto, within the profile's bounds and pins.
+	RoutingMode_ROUTING_MODE_HYBRID RoutingMode = 3
+)
+
+// Enum value maps for RoutingMode.
+var (
+	RoutingMode_name = map[int32]string{
+		0: "ROUTING_MODE_UNSPECIFIED",
+		1: "ROUTING_MODE_PIN",
+		2: "ROUTING_MODE_AUTO",
+		3: "ROUTING_MODE_HYBRID",
+	}
+	RoutingMode_value = map[string]int32{
+		"ROUTING_MODE_UNSPECIFIED": 0,
+		"ROUTING_MODE_PIN":         1,
+		"ROUTING_MODE_AUTO":        2,
+		"ROUTING_MODE_HYBRID":      3,
+	}
+)
+
+func (x RoutingMode) Enum() *RoutingMode {
+	p := new(RoutingMode)
+	*p = x
+	return p
+}
+
+func (x RoutingMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RoutingMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[15].Descriptor()
+}
+
+func (RoutingMode) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[15]
+}
+
+func (x RoutingMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RoutingMode.Descriptor instead.
+func (RoutingMode) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{15}
+}
+
+// Evidence is how a model is known to have run.
+type Evidence int32
+
+const (
+	Evidence_EVIDENCE_UNSPECIFIED Evidence = 0
+	// The tool or the gateway said so.
+	Evidence_EVIDENCE_REPORTED Evidence = 1
+	// It was on the command line of a tool that refuses unknown models.
+	Evidence_EVIDENCE_LAUNCHED Evidence = 2
+)
+
+// Enum value maps for Evidence.
+var (
+	Evidence_name = map[int32]string{
+		0: "EVIDENCE_UNSPECIFIED",
+		1: "EVIDENCE_REPORTED",
+		2: "EVIDENCE_LAUNCHED",
+	}
+	Evidence_value = map[string]int32{
+		"EVIDENCE_UNSPECIFIED": 0,
+		"EVIDENCE_REPORTED":    1,
+		"EVIDENCE_LAUNCHED":    2,
+	}
+)
+
+func (x Evidence) Enum() *Evidence {
+	p := new(Evidence)
+	*p = x
+	return p
+}
+
+func (x Evidence) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Evidence) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[16].Descriptor()
+}
+
+func (Evidence) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[16]
+}
+
+func (x Evidence) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Evidence.Descriptor instead.
+func (Evidence) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{16}
+}
+
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_state_proto_rawDesc = "" +
@@ -891,7 +1077,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x16\n" +
 	"\x12TASK_STATE_BLOCKED\x10\x05\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x06*\xc6\x01\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x06*\xf3\x01\n" +
 	"\bWaitKind\x12\x19\n" +
 	"\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14WAIT_KIND_DEPENDENCY\x10\x01\x12\x13\n" +
@@ -900,7 +1086,9 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x0eWAIT_KIND_SLOT\x10\x04\x12\x14\n" +
 	"\x10WAIT_KIND_RUNNER\x10\x05\x12\x15\n" +
 	"\x11WAIT_KIND_BACKOFF\x10\x06\x12\x13\n" +
-	"\x0fWAIT_KIND_CLAIM\x10\a*\xc5\x01\n" +
+	"\x0fWAIT_KIND_CLAIM\x10\a\x12\x16\n" +
+	"\x12WAIT_KIND_APPROVAL\x10\b\x12\x13\n" +
+	"\x0fWAIT_KIND_QUOTA\x10\t*\xc5\x01\n" +
 	"\vTermination\x12\x1b\n" +
 	"\x17TERMINATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TERMINATION_EXITED\x10\x01\x12\x18\n" +
@@ -917,7 +1105,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\x8a\x02\n" +
+	"\fVERDICT_FAIL\x10\x02*\xd1\x02\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -928,7 +1116,11 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12FAILURE_KIND_AGENT\x10\x06\x12\x15\n" +
 	"\x11FAILURE_KIND_GATE\x10\a\x12\x15\n" +
 	"\x11FAILURE_KIND_HOST\x10\b\x12\x19\n" +
-	"\x15FAILURE_KIND_EVIDENCE\x10\t*\\\n" +
+	"\x15FAILURE_KIND_EVIDENCE\x10\t\x12\x16\n" +
+	"\x12FAILURE_KIND_QUOTA\x10\n" +
+	"\x12\x15\n" +
+	"\x11FAILURE_KIND_TOOL\x10\v\x12\x16\n" +
+	"\x12FAILURE_KIND_MODEL\x10\f*\\\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -954,7 +1146,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_KIND_EXECUTABLE\x10\x02\x12\x15\n" +
 	"\x11FILE_KIND_SYMLINK\x10\x03\x12\x17\n" +
-	"\x13FILE_KIND_DIRECTORY\x10\x04*\xdd\x02\n" +
+	"\x13FILE_KIND_DIRECTORY\x10\x04*\xfb\x02\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18EVENT_KIND_RUN_SUBMITTED\x10\x01\x12\x1b\n" +
@@ -967,7 +1159,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x1bEVENT_KIND_CANCEL_REQUESTED\x10\b\x12 \n" +
 	"\x1cEVENT_KIND_CLAIM_QUARANTINED\x10\t\x12\x1b\n" +
 	"\x17EVENT_KIND_RUN_FINISHED\x10\n" +
-	"*\x84\x01\n" +
+	"\x12\x1c\n" +
+	"\x18EVENT_KIND_ROUND_STARTED\x10\v*\x84\x01\n" +
 	"\rResultOutcome\x12\x1e\n" +
 	"\x1aRESULT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RESULT_OUTCOME_ACCEPTED\x10\x01\x12\x1c\n" +
@@ -979,7 +1172,21 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11CALLER_KIND_ADMIN\x10\x01\x12\x14\n" +
 	"\x10CALLER_KIND_USER\x10\x02\x12\x16\n" +
 	"\x12CALLER_KIND_VIEWER\x10\x03\x12\x16\n" +
-	"\x12CALLER_KIND_RUNNER\x10\x04B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x12CALLER_KIND_RUNNER\x10\x04*M\n" +
+	"\x04Tier\x12\x14\n" +
+	"\x10TIER_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tTIER_FAST\x10\x01\x12\x11\n" +
+	"\rTIER_BALANCED\x10\x02\x12\r\n" +
+	"\tTIER_DEEP\x10\x03*q\n" +
+	"\vRoutingMode\x12\x1c\n" +
+	"\x18ROUTING_MODE_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10ROUTING_MODE_PIN\x10\x01\x12\x15\n" +
+	"\x11ROUTING_MODE_AUTO\x10\x02\x12\x17\n" +
+	"\x13ROUTING_MODE_HYBRID\x10\x03*R\n" +
+	"\bEvidence\x12\x18\n" +
+	"\x14EVIDENCE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11EVIDENCE_REPORTED\x10\x01\x12\x15\n" +
+	"\x11EVIDENCE_LAUNCHED\x10\x02B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_state_proto_rawDescOnce sync.Once
@@ -993,7 +1200,7 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 14)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 17)
 var file_heddle_v1_state_proto_goTypes = []any{
 	(RunState)(0),      // 0: heddle.v1.RunState
 	(TaskState)(0),     // 1: heddle.v1.TaskState
@@ -1009,6 +1216,9 @@ var file_heddle_v1_state_proto_goTypes = []any{
 	(EventKind)(0),     // 11: heddle.v1.EventKind
 	(ResultOutcome)(0), // 12: heddle.v1.ResultOutcome
 	(CallerKind)(0),    // 13: heddle.v1.CallerKind
+	(Tier)(0),          // 14: heddle.v1.Tier
+	(RoutingMode)(0),   // 15: heddle.v1.RoutingMode
+	(Evidence)(0),      // 16: heddle.v1.Evidence
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -1028,7 +1238,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      14,
+			NumEnums:      17,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,
