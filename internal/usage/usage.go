@@ -1,0 +1,27 @@
+// Package usage owns how tokens and dollars add up. An unknown price is not a
+// price of zero: it makes every sum that it is part of unknown.
+package usage
+
+import heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+
+// Tokens returns input and output together.
+func Tokens(u *heddlev1.Usage) int64 { return u.GetInputTokens() + u.GetOutputTokens() }
+
+// Unpriced reports whether tokens were used at a price that is not known.
+func Unpriced(u *heddlev1.Usage) bool { return Tokens(u) > 0 && u.CostUsd == nil }
+
+// Sum returns a and b together. Either may be nil, and neither is changed.
+func Sum(a, b *heddlev1.Usage) *heddlev1.Usage {
+	if a == nil && b == nil {
+		return nil
+	}
+	sum := &heddlev1.Usage{
+		InputTokens:  a.GetInputTokens() + b.GetInputTokens(),
+		OutputTokens: a.GetOutputTokens() + b.GetOutputTokens(),
+		CachedTokens: a.GetCachedTokens() + b.GetCachedTokens(),
+	}
+	if !Unpriced(a) && !Unpriced(b) {
+		sum.CostUsd = new(a.GetCostUsd() + b.GetCostUsd())
+	}
+	return sum
+}
