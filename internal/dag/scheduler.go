@@ -97,6 +97,9 @@ func (s *Scheduler) Ready() []int {
 	return tasks
 }
 
+// IsReady reports whether Ready would list a task.
+func (s *Scheduler) IsReady(task int) bool { return s.tasks[task].phase == ready }
+
 // Next offers the ready tasks whose scopes are free to place, longest
 // remaining chain first, and returns the ones it took, at most limit. Those
 // are now running. A refusal stands for the task's whole class until Next

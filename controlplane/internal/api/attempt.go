@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -67,10 +68,24 @@ func (a *API) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest)
 	if err != nil || req.GetAfter() >= lease.Head {
 		return &heddlev1.GetLandingsResponse{}, err
 	}
-	landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
-		return r.Landings(lease.RunNumber, req.GetAfter(), min(pageSize, int(lease.Head-req.GetAfter())))
-	})
-	return &heddlev1.GetLandingsResponse{Landings: landings}, err
+	var covered []bool
+	if req.GetCovered() {
+		covered = lease.Work.Graph.Covered(lease.Task)
+	}
+	reply := &heddlev1.GetLandingsResponse{}
+	for after := req.GetAfter(); after < lease.Head && len(reply.Landings) == 0; after += pageSize {
+		landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
+			return r.Landings(lease.RunNumber, after, min(pageSize, int(lease.Head-after)))
+		})
+		if err != nil {
+			return nil, err
+		}
+		reply.Landings = slices.DeleteFunc(landings, func(landing *heddlev1.Landing) bool {
+			task, _ := lease.Work.Graph.Index(landing.GetTask())
+			return covered != nil && !covered[task]
+		})
+	}
+	return reply, nil
 }
 
 // mayMoveBlobs lets people through, and holds a runner to a lease of its own.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -17,6 +18,7 @@ const (
 	handoffBytes = 64 << 10
 	// commandTailBytes is all that is handed on of a command's output.
 	commandTailBytes = 2 << 10
+	findingsBytes    = 24 << 10
 )
 
 // GetHandoffs implements RunnerService.
@@ -49,16 +51,51 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 		}
 		reply.Handoffs = append(reply.Handoffs, handoff)
 	}
-	return reply, nil
+	if lease.Findings != nil {
+		reply.Findings, err = a.findings(lease)
+	}
+	return reply, err
+}
+
+// findings returns what the gate said that sent a task into this round.
+func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
+	gate := lease.Work.Plan.GetTasks()[lease.Findings.GetGate()]
+	attempt, err := read(a, func(r store.Reader) (*record.Attempt, error) {
+		return r.Attempt(lease.RunNumber, int(lease.Findings.GetGate()), lease.Findings.GetAttempt())
+	})
+	if err != nil {
+		return nil, err
+	}
+	kinds := []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_ANSWER}
+	if gate.GetTool() == "" {
+		kinds = []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR}
+	}
+	reason, _, _ := strings.Cut(attempt.GetStatus().GetFailure().GetMessage(), "\n")
+	findings := &heddlev1.Handoff{Task: gate.GetId(), State: heddlev1.TaskState_TASK_STATE_FAILED, Reason: reason, Answer: attempt.GetStatus().GetComment()}
+	for _, kind := range kinds {
+		text, err := a.endOf(attempt, kind, int64(findingsBytes/len(kinds)))
+		if err != nil {
+			return nil, err
+		}
+		findings.Answer += text
+	}
+	return findings, nil
 }
 
 // conclusion returns the end of an agent's answer or of a command's stdout,
 // which is where either says how it went.
 func (a *API) conclusion(attempt *record.Attempt, agent bool, limit int64) (string, error) {
-	kind := heddlev1.OutputKind_OUTPUT_KIND_ANSWER
-	if !agent {
-		kind, limit = heddlev1.OutputKind_OUTPUT_KIND_STDOUT, min(limit, commandTailBytes)
+	switch {
+	case agent:
+		return a.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER, limit)
+	case attempt.GetStatus().GetDecidedBy() != "":
+		return attempt.GetStatus().GetComment(), nil
 	}
+	return a.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, min(limit, commandTailBytes))
+}
+
+// endOf returns up to limit bytes from the end of an output, as text.
+func (a *API) endOf(attempt *record.Attempt, kind heddlev1.OutputKind, limit int64) (string, error) {
 	receipt := findReceipt(attempt, kind, nil)
 	if receipt == nil {
 		return "", nil

@@ -77,6 +77,7 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 			kept++
 			task.Kept = cmp.Or(before.GetKept(), &record.TaskRef{Run: earlier.GetNumber(), Task: uint32(old)})
 			task.Status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), earlier.GetStatus().GetId())
+			task.Landed = before.GetLanded()
 			task.Status.Verdict = before.GetStatus().GetVerdict()
 		case before.GetStatus().GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED && before.GetLastFailure() != "":
 			task.LastFailure = before.GetLastFailure()

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -86,6 +87,7 @@ func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task st
 	task.ended, err = r.Attempts(run, index)
 	for _, attempt := range task.ended {
 		task.status.Attempts = append(task.status.Attempts, attempt.GetStatus())
+		task.status.Usage = usage.Sum(task.status.GetUsage(), attempt.GetStatus().GetUsage())
 	}
 	if running := rec.GetLease().GetAttempt(); running != nil {
 		task.status.Attempts = append(task.status.Attempts, running)

@@ -43,14 +43,15 @@ var (
 // allowed is the one table of who may call what. A call that is missing from
 // it is denied. Handlers add the rules about whose run or attempt it is.
 var allowed = map[string]kinds{
-	heddlev1.RunService_SubmitRun_FullMethodName:    users,
-	heddlev1.RunService_CancelRun_FullMethodName:    users,
-	heddlev1.RunService_GetRun_FullMethodName:       readers,
-	heddlev1.RunService_ListRuns_FullMethodName:     readers,
-	heddlev1.RunService_ListTasks_FullMethodName:    readers,
-	heddlev1.RunService_ListLandings_FullMethodName: readers,
-	heddlev1.RunService_WatchRun_FullMethodName:     readers,
-	heddlev1.RunService_ReadOutput_FullMethodName:   readers,
+	heddlev1.RunService_SubmitRun_FullMethodName:      users,
+	heddlev1.RunService_CancelRun_FullMethodName:      users,
+	heddlev1.RunService_DecideApproval_FullMethodName: users,
+	heddlev1.RunService_GetRun_FullMethodName:         readers,
+	heddlev1.RunService_ListRuns_FullMethodName:       readers,
+	heddlev1.RunService_ListTasks_FullMethodName:      readers,
+	heddlev1.RunService_ListLandings_FullMethodName:   readers,
+	heddlev1.RunService_WatchRun_FullMethodName:       readers,
+	heddlev1.RunService_ReadOutput_FullMethodName:     readers,
 
 	heddlev1.BlobService_FindMissingBlobs_FullMethodName: workers,
 	heddlev1.BlobService_UploadBlobs_FullMethodName:      workers,

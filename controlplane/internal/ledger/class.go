@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -70,21 +71,27 @@ func (r *run) oldest(c *class) (queued, bool) {
 func (l *Ledger) reviewClasses(r *run, now time.Time) {
 	if r.reviewed != l.fleetVersion {
 		r.reviewed = l.fleetVersion
-		for k := range r.classes {
-			l.findAble(r, k, now)
+		for k, d := range r.work.demands {
+			if !d.approval {
+				l.findAble(r, k, now)
+			}
 		}
 	}
 	arrived := r.newlyReady
 	r.newlyReady = nil
 	for _, i := range arrived {
 		t, k := &r.tasks[i], r.classOf(i)
-		if t.decided || t.ready || t.lease != nil {
+		if t.decided || t.ready || t.lease != nil || !r.scheduler.IsReady(i) {
 			continue
 		}
 		c := &r.classes[k]
 		t.ready = true
 		t.readiness++
 		c.ready++
+		if r.work.demands[k].approval {
+			l.askApproval(r, i, now)
+			continue
+		}
 		c.queue = append(c.queue, queued{i, t.readiness, c.clock(now)})
 		l.watchQueue(r, k, now)
 	}
@@ -95,7 +102,7 @@ func (l *Ledger) findAble(r *run, k int, now time.Time) {
 	c := &r.classes[k]
 	c.able = c.able[:0]
 	for _, host := range l.online {
-		if l.fits(r, k, host) && host.problem() == "" && c.resolved[host.stream].problem() == "" {
+		if l.fits(r, k, host) && r.obstacle(k, host) == "" {
 			c.able = append(c.able, host)
 		}
 	}
@@ -105,6 +112,11 @@ func (l *Ledger) findAble(r *run, k int, now time.Time) {
 		r.scheduler.SetRunnable(k, !stranded)
 	}
 	l.watchQueue(r, k, now)
+}
+
+// obstacle says why a runner that has what a class needs cannot take it now.
+func (r *run) obstacle(k int, host *runner) string {
+	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].need.Tool], r.classes[k].resolved[host.stream].problem())
 }
 
 func (l *Ledger) fits(r *run, k int, host *runner) bool {
@@ -179,11 +191,7 @@ func (l *Ledger) missingRunner(r *run, k int) string {
 	switch {
 	case nearest >= 0:
 		host := l.online[nearest]
-		problem := host.problem()
-		if problem == "" {
-			problem = r.classes[k].resolved[host.stream].problem()
-		}
-		return fmt.Sprintf("%s that can take it (%s: %s)", need, host.name(), problem)
+		return fmt.Sprintf("%s that can take it (%s: %s)", need, host.name(), r.obstacle(k, host))
 	case len(l.online) == 0:
 		return need + " (none is connected)"
 	}

@@ -38,9 +38,17 @@ func (l *Ledger) dispatch(now time.Time) {
 func (l *Ledger) place(r *run, i int, now time.Time) bool {
 	k := r.classOf(i)
 	r.classes[k].claimWait = ""
-	host, found := schedule.LeastLoaded(r.candidates(i), (*runner).load, func(host *runner) bool {
-		return !r.work.demands[k].needsResolving() || l.mayClaim(r, k, host)
-	})
+	choose := func(notKey string) (*runner, bool) {
+		return schedule.LeastLoaded(r.candidates(i), (*runner).load, func(host *runner) bool {
+			return host.record.GetKey() != notKey && (!r.work.demands[k].needsResolving() || l.mayClaim(r, k, host))
+		})
+	}
+	// A retry prefers another runner, in case the first was at fault.
+	failedOn := r.tasks[i].record.GetLastRunner()
+	host, found := choose(failedOn)
+	if !found && failedOn != "" {
+		host, found = choose("")
+	}
 	if found {
 		l.grant(r, i, host, now)
 	} else if wait := r.classes[k].claimWait; wait != "" && !r.tasks[i].toldOfClaim {
@@ -50,15 +58,18 @@ func (l *Ledger) place(r *run, i int, now time.Time) bool {
 	return found
 }
 
-// candidates are the able runners that have not handed the task back, or all
+// candidates are the able runners that have not handed the task back or refused it, or all
 // of them if each has. One whose disk is too small for this checkout is well
 // and idle, and would otherwise be first in line every time.
 func (r *run) candidates(i int) []*runner {
 	able, declinedBy := r.classes[r.classOf(i)].able, r.tasks[i].declinedBy
-	if len(declinedBy) == 0 {
+	refusedBy := r.tasks[i].record.GetRefusedBy()
+	if len(declinedBy)+len(refusedBy) == 0 {
 		return able
 	}
-	if others := slices.DeleteFunc(slices.Clone(able), func(host *runner) bool { return slices.Contains(declinedBy, host) }); len(others) > 0 {
+	if others := slices.DeleteFunc(slices.Clone(able), func(host *runner) bool {
+		return slices.Contains(declinedBy, host) || slices.Contains(refusedBy, host.record.GetKey())
+	}); len(others) > 0 {
 		return others
 	}
 	return able
@@ -75,7 +86,7 @@ func (l *Ledger) grant(r *run, i int, host *runner, now time.Time) {
 	attempt := &heddlev1.Attempt{
 		Id:        l.config.NewAttemptID(),
 		Number:    rec.GetAttempts(),
-		Round:     1,
+		Round:     rec.GetEarlierRounds() + 1,
 		Runner:    host.name(),
 		Head:      status.GetHead(),
 		StartedAt: timestamppb.New(now),
@@ -85,26 +96,26 @@ func (l *Ledger) grant(r *run, i int, host *runner, now time.Time) {
 	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_RUNNING)
 	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
 
-	l.out.sendLease(host.stream, &heddlev1.Lease{
+	message := &heddlev1.Lease{
 		Attempt:          attempt.GetId(),
 		Run:              r.id(),
 		Task:             withoutEdges(r.spec(i)),
 		Number:           attempt.GetNumber(),
-		Objective:        objectiveFor(r.work.Plan, r.spec(i)),
+		Round:            attempt.GetRound(),
 		Workspace:        status.GetWorkspace(),
 		Snapshot:         status.GetSnapshot(),
 		Head:             attempt.GetHead(),
 		CheckpointSha256: rec.GetCheckpointSha256(),
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        l.claimRealPaths(held, now),
-	})
-}
-
-func objectiveFor(p *heddlev1.Plan, task *heddlev1.TaskSpec) string {
-	if isAgent(task) {
-		return p.GetObjective()
 	}
-	return ""
+	if isAgent(r.spec(i)) {
+		message.Objective, message.Profile = r.work.Plan.GetObjective(), r.work.Plan.GetProfile()
+	}
+	if moved := rec.GetFallbacks(); moved > 0 {
+		message.FallbackModel = r.spec(i).GetFallback()[moved-1]
+	}
+	l.out.sendLease(host.stream, message)
 }
 
 func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -33,10 +35,13 @@ type lease struct {
 func (h *lease) id() string      { return h.record.GetAttempt().GetId() }
 func (h *lease) cancelled() bool { return h.record.GetCancelled() != "" }
 
+// stopping reports that the task will end with this attempt, whatever its result.
+func (h *lease) stopping() bool { return h.cancelled() && !h.record.GetSuperseded() }
+
 func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason string) *heddlev1.Event {
 	attempt := h.record.GetAttempt()
 	return &heddlev1.Event{
-		Kind: kind, Task: h.run.spec(h.task).GetId(), Attempt: attempt.GetNumber(), Runner: attempt.GetRunner(),
+		Kind: kind, Task: h.run.spec(h.task).GetId(), Attempt: attempt.GetNumber(), Round: attempt.GetRound(), Runner: attempt.GetRunner(),
 		TaskState: state, Termination: attempt.GetTermination(), Landing: attempt.GetLanding(), Reason: reason,
 	}
 }
@@ -60,8 +65,8 @@ func (l *Ledger) release(held *lease, hasLogs bool) {
 
 // cancelLease fences the landing at once. The attempt itself ends when its
 // processes are reported gone, or when no such report can be expected.
-func (l *Ledger) cancelLease(held *lease, now time.Time, reason string) {
-	held.record.Cancelled = reason
+func (l *Ledger) cancelLease(held *lease, now time.Time, reason string, superseded bool) {
+	held.record.Cancelled, held.record.Superseded = reason, superseded
 	if host := held.host; !host.connected() {
 		if !now.Before(host.expectedBy) {
 			l.giveUp(held, now, reason)
@@ -71,7 +76,7 @@ func (l *Ledger) cancelLease(held *lease, now time.Time, reason string) {
 		// running, and a laptop's controller would be gone before it could be told.
 		l.timers.add(host.expectedBy, func(now time.Time) {
 			if l.leases[held.id()] != nil && !host.connected() {
-				l.giveUp(held, now, reason)
+				l.giveUp(held, now, held.record.GetCancelled())
 			}
 		})
 	}
@@ -130,24 +135,40 @@ func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.
 	t := &r.tasks[i]
 	l.release(held, true)
 	l.dropClaim(held.id())
+	delete(r.spending, held.id())
 	t.record.Attempts--
 	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING, reason))
 	switch {
+	case held.record.GetSuperseded():
+		l.carryOn(r, i, now, sequel{superseded: true})
 	case held.cancelled():
 		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
 	case t.returns >= maxReturns:
 		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", int(t.returns)+len(t.declinedBy), held.host.name(), reason))
 	default:
-		l.requeue(r, i, now, pause)
+		l.requeue(r, i, now, again(pause))
 	}
 }
 
-// requeue makes a task wait for another lease, which comes no sooner than after pause.
-func (l *Ledger) requeue(r *run, i int, now time.Time, pause time.Duration) {
+// requeue makes a task wait for another lease, which comes no sooner than after its pause.
+func (l *Ledger) requeue(r *run, i int, now time.Time, next sequel) {
+	rec := r.recordOf(i)
+	rec.NotBefore, rec.PauseKind, rec.PauseReason = timestamppb.New(now.Add(next.pause)), next.wait, next.reason
 	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+	if next.reason != "" {
+		l.journalWait(r, i, now, next.wait, next.reason)
+	}
+	l.pause(r, i, now)
+}
+
+// pause keeps a task from being offered until the time in its record.
+func (l *Ledger) pause(r *run, i int, now time.Time) {
+	until := r.tasks[i].record.GetNotBefore()
 	r.scheduler.Pause(i)
-	l.later(r, now.Add(pause), func(r *run, _ time.Time) {
-		if !r.tasks[i].decided {
+	// Through now, so that the timer runs on the monotonic clock.
+	l.later(r, now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
+		if t := &r.tasks[i]; !t.decided && t.record.GetNotBefore() == until {
+			t.record.NotBefore = nil
 			r.scheduler.Resume(i)
 			r.newlyReady = append(r.newlyReady, i)
 		}

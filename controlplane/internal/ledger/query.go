@@ -47,8 +47,12 @@ func (l *Ledger) explainWait(r *run, i int) Wait {
 	case heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL:
 		reason = fmt.Sprintf("waits its turn: max_parallel is %d", r.work.Plan.GetMaxParallel())
 	case heddlev1.WaitKind_WAIT_KIND_BACKOFF:
-		reason = "waits to be tried again"
+		rec := r.tasks[i].record
+		return Wait{rec.GetPauseKind(), cmp.Or(rec.GetPauseReason(), "waits to be tried again")}
 	case heddlev1.WaitKind_WAIT_KIND_RUNNER:
+		if r.work.demands[k].approval {
+			return Wait{heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i)}
+		}
 		reason = "waits for " + l.missingRunner(r, k)
 	default:
 		if claim := r.classes[k].claimWait; claim != "" {
@@ -69,7 +73,9 @@ type LiveLease struct {
 	Head      uint32
 	// Checkpoint is the changeset that it was given, in hex.
 	Checkpoint string
-	RunnerKey  string
+	// Findings is the gate's attempt that started its round, if any did.
+	Findings  *record.Findings
+	RunnerKey string
 	// Member is the member that its runner attached as.
 	Member string
 }
@@ -87,7 +93,7 @@ func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
 	return LiveLease{
 		Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot(), Work: r.work, Task: held.task,
 		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
-		RunnerKey: held.host.record.GetKey(), Member: held.host.record.GetMember(),
+		Findings: r.tasks[held.task].record.GetFindings(), RunnerKey: held.host.record.GetKey(), Member: held.host.record.GetMember(),
 	}, true
 }
 
@@ -120,9 +126,13 @@ func (l *Ledger) Neighbours(rec *record.Run) (neighbours []Neighbour) {
 func (l *Ledger) Runners() (runners []*heddlev1.Runner) {
 	for _, host := range l.runners {
 		hello := host.record.GetHello()
+		var tools []*heddlev1.Tool
+		for _, tool := range hello.GetTools() {
+			tools = append(tools, &heddlev1.Tool{Name: tool.GetName(), Version: tool.GetVersion(), Problem: host.withdrawn[tool.GetName()]})
+		}
 		runners = append(runners, &heddlev1.Runner{
 			Name: host.name(), Online: host.connected(), Slots: hello.GetSlots(), Busy: uint32(len(host.leases)),
-			Labels: maps.Clone(hello.GetLabels()), Tools: hello.GetTools(),
+			Labels: maps.Clone(hello.GetLabels()), Tools: tools,
 			Problem: host.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
 		})
 	}

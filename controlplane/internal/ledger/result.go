@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-)
-
-const (
-	firstBackoff = time.Second
-	maxBackoff   = time.Minute
 )
 
 // Report is a result whose evidence has been checked: every receipt's bytes
@@ -55,7 +50,7 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 
 	l.release(held, hasLogs(result))
 	r.tasks[i].returns, r.tasks[i].declinedBy, r.tasks[i].toldOfClaim = 0, nil, false
-	r.spend(attempt.GetUsage())
+	r.spend(held, attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
 
 	var changeset string
@@ -63,29 +58,23 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 		changeset = output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET).GetSha256()
 	}
 	if attempt.GetFailure() != nil {
-		rec.Failures++
-		rec.LastFailure = attempt.GetFailure().GetMessage()
 		// An attempt that started from the checkpoint and ended with no change has undone it.
 		if changeset != "" || result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil {
 			rec.CheckpointSha256 = changeset
 		}
 	} else if changeset != "" {
-		attempt.Landing = l.land(r, spec.GetId(), changeset)
+		attempt.Landing, rec.Landed = l.land(r, spec.GetId(), changeset), true
 	}
 	l.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), stored)
 
-	next := nextState(spec, attempt, rec.GetFailures(), held.cancelled())
-	reason, _, _ := strings.Cut(attempt.GetFailure().GetMessage(), "\n")
-	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next, reason))
+	next := l.sequelOf(held, result, now)
+	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next.state, headline(attempt.GetFailure())))
 	if attempt.GetLanding() != 0 {
-		l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next, words.Count(report.Changed.GetTotal(), "path")))
+		l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next.state, words.Count(report.Changed.GetTotal(), "path")))
 	}
 	l.settleClaim(held, now, reported)
-	if next == heddlev1.TaskState_TASK_STATE_WAITING {
-		l.requeue(r, i, now, backoff(rec.GetFailures()))
-	} else {
-		l.endTask(r, i, now, next, reason)
-	}
+	l.carryOn(r, i, now, next)
+	l.enforceBudget(r, now)
 }
 
 // complete fills in the lease's attempt from its result, and binds each
@@ -95,13 +84,16 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.FinishedAt, a.Duration = timestamppb.New(now), result.GetDuration()
 	a.Termination, a.ExitCode, a.Signal = result.GetTermination(), result.ExitCode, result.GetSignal()
 	a.Cleanup = cmp.Or(result.GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
-	a.Usage, a.Changed, a.Discarded, a.Resumed = result.GetUsage(), report.Changed, result.GetDiscarded(), result.GetResumed()
+	a.Changed, a.Discarded, a.Resumed = report.Changed, result.GetDiscarded(), result.GetResumed()
+	// What a lost attempt had reported was spent all the same.
+	a.Usage = cmp.Or(result.GetUsage(), h.run.spending[h.id()])
+	a.Routing, a.Votes, a.Reservations = routingOf(spec, result.GetRouting()), result.GetVotes(), result.GetReservations()
 	a.Failure = judge(spec, result)
 	if h.cancelled() {
 		a.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: h.record.GetCancelled()}
 	}
 	// A pass counts only from an attempt that succeeded as a whole.
-	if spec.GetGate() && (a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
+	if spec.GetGate() && !h.record.GetSuperseded() && (a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
 		a.Verdict = result.GetVerdict()
 	}
 
@@ -118,6 +110,20 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 		}
 	}
 	return stored
+}
+
+// routingOf joins what was requested at submission, which no runner can
+// rewrite, with what the runner says became of it.
+func routingOf(spec *heddlev1.TaskSpec, reported *heddlev1.Routing) *heddlev1.Routing {
+	routing := proto.CloneOf(spec.GetRoute().GetRecord())
+	if routing == nil {
+		return reported
+	}
+	if later := reported.GetAdjustments(); len(later) > len(routing.GetAdjustments()) {
+		routing.Adjustments = append(routing.Adjustments, later[len(routing.GetAdjustments()):]...)
+	}
+	routing.Resolved, routing.Ran = reported.GetResolved(), reported.GetRan()
+	return routing
 }
 
 // judge returns why an attempt failed, or nil. That the runner names no
@@ -156,26 +162,4 @@ func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.
 		return outputs[i].GetReceipt()
 	}
 	return nil
-}
-
-// nextState returns a task's state after an attempt. WAITING means a retry.
-func nextState(spec *heddlev1.TaskSpec, attempt *heddlev1.Attempt, failures uint32, cancelled bool) heddlev1.TaskState {
-	retries := spec.GetMaxRetries()
-	if spec.MaxRetries == nil && isAgent(spec) && attempt.GetTermination() == heddlev1.Termination_TERMINATION_LOST {
-		retries = 1
-	}
-	switch {
-	case cancelled:
-		return heddlev1.TaskState_TASK_STATE_CANCELLED
-	case attempt.GetFailure() == nil:
-		return heddlev1.TaskState_TASK_STATE_SUCCEEDED
-	// A failing verdict is an answer; asking again until it passes would defeat the gate.
-	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL || failures > retries:
-		return heddlev1.TaskState_TASK_STATE_FAILED
-	}
-	return heddlev1.TaskState_TASK_STATE_WAITING
-}
-
-func backoff(failures uint32) time.Duration {
-	return min(maxBackoff, firstBackoff<<min(failures-1, 16))
 }

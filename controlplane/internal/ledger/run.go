@@ -29,6 +29,8 @@ type run struct {
 	// reviewed is the fleetVersion that the classes were last compared with.
 	reviewed uint64
 	lastTurn uint64
+	// spending is what running attempts have reported so far, by attempt id.
+	spending map[string]*heddlev1.Usage
 	// dirty says that record must be written at the next Flush.
 	dirty bool
 }
@@ -106,6 +108,10 @@ func (l *Ledger) Submit(now time.Time, s Submission) *record.Run {
 			PlanSha256:  req.GetPlanSha256(),
 			Snapshot:    req.GetSnapshot(),
 			RetryOf:     req.GetRetryOf(),
+			Budget:      s.Work.Plan.GetBudget(),
+			Profile:     s.Work.Plan.GetProfile().GetName(),
+
+			MinModelsRequired: s.Work.Plan.GetProfile().GetMinModelsRequired(),
 		},
 	}
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
@@ -134,7 +140,8 @@ func (l *Ledger) restoreRun(stored StoredRun, now time.Time) *run {
 	r := &run{
 		record:    stored.Record,
 		work:      stored.Work,
-		scheduler: dag.NewScheduler(stored.Work.Graph, int(stored.Work.Plan.GetMaxParallel())),
+		scheduler: stored.Work.newScheduler(),
+		spending:  map[string]*heddlev1.Usage{},
 		tasks:     make([]task, stored.Work.Graph.Len()),
 		classes:   make([]class, len(stored.Work.demands)),
 	}
@@ -186,12 +193,12 @@ func (l *Ledger) Cancel(now time.Time, caller Caller, runID, taskID string) erro
 		return refuse(ErrNotFound, fmt.Sprintf("run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID))
 	}
 	t := &r.tasks[i]
-	if t.decided || t.lease != nil && t.lease.cancelled() {
+	if t.decided || t.lease != nil && t.lease.stopping() {
 		return nil
 	}
 	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Task: taskID, TaskState: t.state, Actor: caller.Name, Reason: reason})
 	if t.lease != nil {
-		l.cancelLease(t.lease, now, reason)
+		l.cancelLease(t.lease, now, reason, false)
 	} else {
 		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, reason)
 	}
@@ -211,8 +218,8 @@ func (l *Ledger) stopRun(r *run, now time.Time, state heddlev1.RunState, reason,
 	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Actor: actor, Reason: reason})
 	r.cancelWaiting()
 	for i := range r.tasks {
-		if held := r.tasks[i].lease; held != nil && !held.cancelled() {
-			l.cancelLease(held, now, reason)
+		if held := r.tasks[i].lease; held != nil && !held.stopping() {
+			l.cancelLease(held, now, reason, false)
 		}
 	}
 }
@@ -256,22 +263,4 @@ func someTasks(ids []string) string {
 		return "task " + ids[0]
 	}
 	return fmt.Sprintf("%s and %s", ids[0], words.Count(len(ids)-1, "more task"))
-}
-
-// spend adds an attempt's usage to the run's. One unknown price makes the sum unknown.
-func (r *run) spend(usage *heddlev1.Usage) {
-	if usage == nil {
-		return
-	}
-	status := r.record.GetStatus()
-	sum := status.GetUsage()
-	r.record.CostUnknown = r.record.GetCostUnknown() || usage.CostUsd == nil && usage.GetInputTokens()+usage.GetOutputTokens() > 0
-	status.Usage = &heddlev1.Usage{
-		InputTokens:  sum.GetInputTokens() + usage.GetInputTokens(),
-		OutputTokens: sum.GetOutputTokens() + usage.GetOutputTokens(),
-		CachedTokens: sum.GetCachedTokens() + usage.GetCachedTokens(),
-	}
-	if !r.record.GetCostUnknown() {
-		status.Usage.CostUsd = new(sum.GetCostUsd() + usage.GetCostUsd())
-	}
 }

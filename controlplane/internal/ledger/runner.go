@@ -24,6 +24,8 @@ type runner struct {
 	expectedBy time.Time
 	// asked counts the ResolvePaths that it has not answered.
 	asked int
+	// withdrawn says why a tool is not to be used here for now, by its name.
+	withdrawn map[string]string
 }
 
 func (h *runner) name() string    { return h.record.GetHello().GetName() }
@@ -111,6 +113,9 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 		l.disconnect(host)
 	}
 
+	if hello.GetIncarnation() != host.record.GetHello().GetIncarnation() {
+		clear(host.withdrawn) // Restarting a runner is how it is given a new key.
+	}
 	listed := hello.GetAttempts()
 	hello.Attempts, hello.EarlierIncarnations = nil, nil
 	if hello.Labels == nil {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -14,7 +15,9 @@ import (
 type truth struct {
 	acknowledged []string
 	// fenced were running when a cancellation was acknowledged.
-	succeeded, accepted, fenced map[string]bool
+	// excused failed in a way that spends no retry.
+	succeeded, accepted, fenced, excused map[string]bool
+	rounds                               map[string]uint32
 	// starts has the attempts that were executed, by run and task.
 	starts    map[[2]string][]string
 	processes map[string]process
@@ -27,12 +30,13 @@ type process struct {
 
 func newTruth() truth {
 	return truth{
-		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{},
+		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{}, excused: map[string]bool{},
+		rounds: map[string]uint32{},
 		starts: map[[2]string][]string{}, processes: map[string]process{},
 	}
 }
 
-// started records an execution, and checks promises 3 and 6.
+// started records an execution, and checks promise 6.
 func (w *world) started(r *simRunner, lease *heddlev1.Lease) {
 	id, spec := lease.GetAttempt(), lease.GetTask()
 	w.logf("%s: starts %s, task %s of %s", r.name, id, spec.GetId(), lease.GetRun())
@@ -52,20 +56,27 @@ func (w *world) started(r *simRunner, lease *heddlev1.Lease) {
 	if spec.MaxRetries == nil && spec.GetTool() != "" {
 		allowed++
 	}
-	if len(w.truth.starts[key]) > allowed {
+	w.truth.rounds[id] = lease.GetRound()
+	counted := slices.DeleteFunc(slices.Clone(w.truth.starts[key]), func(other string) bool {
+		return w.truth.excused[other] || w.truth.rounds[other] != lease.GetRound()
+	})
+	if len(counted) > allowed {
 		w.fatalf("%v was started by %v, and may be started %d times", key, w.truth.starts[key], allowed)
 	}
 
-	run, work := w.disk.byID(lease.GetRun()), w.disk.work[lease.GetRun()]
-	if run == nil {
+	if w.disk.byID(lease.GetRun()) == nil {
 		w.fatalf("%s was sent before it was committed", id)
 	}
-	i, _ := work.Graph.Index(spec.GetId())
+}
+
+// checkNeeds holds promise 3 for a task that runs or has succeeded. It must go
+// on holding, so rework has to take along all that built on what it repeats.
+func (w *world) checkNeeds(run *diskRun, work *Work, i int) {
 	for _, need := range work.Graph.Node(i).Needs {
 		state := run.state(need)
 		tolerated := state == heddlev1.TaskState_TASK_STATE_FAILED && work.Graph.Node(need).AllowFailure
 		if state != heddlev1.TaskState_TASK_STATE_SUCCEEDED && !tolerated || behindFailedGate(run, work, need) {
-			w.fatalf("%v started, but needs %s, which is %v or behind a failed gate", key, work.Graph.Node(need).ID, state)
+			w.fatalf("%v has gone ahead, but needs %s, which is %v or behind a failed gate", run.tasks[i], work.Graph.Node(need).ID, state)
 		}
 	}
 }
@@ -119,10 +130,19 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 			}
 			held = append(held, spec.GetWrites()...)
 		}
+		if rec.GetLease().GetSuperseded() {
+			w.seen["superseded"]++
+			w.truth.fenced[rec.GetLease().GetAttempt().GetId()] = true
+		} else if rec.GetLease() != nil || run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED && rec.GetKept() == nil {
+			w.checkNeeds(run, work, i)
+		}
 		key := [2]string{run.record.GetStatus().GetId(), spec.GetId()}
 		switch run.state(i) {
 		case heddlev1.TaskState_TASK_STATE_SUCCEEDED:
-			if rec.GetKept() == nil && !slices.ContainsFunc(w.truth.starts[key], func(id string) bool { return w.truth.succeeded[id] && !w.truth.fenced[id] }) {
+			inThisRound := func(id string) bool {
+				return w.truth.succeeded[id] && !w.truth.fenced[id] && w.truth.rounds[id] == rec.GetEarlierRounds()+1
+			}
+			if rec.GetKept() == nil && spec.GetApproval() == "" && !slices.ContainsFunc(w.truth.starts[key], inThisRound) {
 				w.fatalf("%v succeeded, and none of its attempts did", key)
 			}
 		case heddlev1.TaskState_TASK_STATE_FAILED, heddlev1.TaskState_TASK_STATE_BLOCKED, heddlev1.TaskState_TASK_STATE_CANCELLED:
@@ -145,10 +165,11 @@ func (w *world) checkLandings(run *diskRun) {
 	landed := map[string]bool{}
 	for n, landing := range run.landings {
 		id := landing.GetChangesetSha256()
-		if landed[landing.GetTask()] || !w.truth.succeeded[id] || w.truth.fenced[id] {
+		round := fmt.Sprint(landing.GetTask(), " ", w.truth.rounds[id])
+		if n >= inherited && landed[round] || !w.truth.succeeded[id] || w.truth.fenced[id] {
 			w.fatalf("%v landed twice, without succeeding, or after it was cancelled", landing)
 		}
-		landed[landing.GetTask()] = true
+		landed[round] = n >= inherited
 		if n >= inherited && run.attempts[id].GetStatus().GetLanding() != landing.GetNumber() {
 			w.fatalf("%v landed without its lease", landing)
 		}
@@ -175,19 +196,16 @@ func (w *world) checkEnd() {
 		if last := run.events[len(run.events)-1]; last.GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {
 			w.fatalf("the journal of %s ends with %v", status.GetId(), last)
 		}
-		writers := 0
 		for i, spec := range w.disk.work[status.GetId()].Plan.GetTasks() {
 			succeeded := run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
-			if succeeded && len(spec.GetWrites()) > 0 {
-				writers++
+			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool { return l.GetTask() == spec.GetId() })
+			if succeeded && len(spec.GetWrites()) > 0 && !landed || landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {
+				w.fatalf("%v, and has landed: %v", run.tasks[i], landed)
 			}
 			tolerated := run.state(i) == heddlev1.TaskState_TASK_STATE_FAILED && spec.GetAllowFailure()
 			if status.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED && !succeeded && !tolerated {
 				w.fatalf("%s succeeded, and its task %s is %v", status.GetId(), spec.GetId(), run.state(i))
 			}
-		}
-		if writers != len(run.landings) {
-			w.fatalf("%s has %d writers that succeeded and %d landings", status.GetId(), writers, len(run.landings))
 		}
 	}
 	if len(w.truth.accepted) > 0 {

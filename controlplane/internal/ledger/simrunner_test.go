@@ -218,7 +218,12 @@ func (r *simRunner) work(a *simAttempt) {
 	case a.stopped && !w.chance(3):
 		r.end(a, failed(heddlev1.Termination_TERMINATION_CANCELLED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
 	case w.chance(2): // still working
-	case w.chance(8):
+	case a.lease.GetTask().GetTool() != "" && w.chance(12):
+		result := failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
+		result.Failure.Kind = pick(w, heddlev1.FailureKind_FAILURE_KIND_QUOTA, heddlev1.FailureKind_FAILURE_KIND_TOOL)
+		w.truth.excused[a.lease.GetAttempt()] = true
+		r.end(a, result)
+	case w.chance(8) || a.lease.GetTask().GetRework() > 0 && w.chance(2):
 		result := failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
 		result.Verdict = pick(w, heddlev1.Verdict_VERDICT_FAIL, heddlev1.Verdict_VERDICT_UNSPECIFIED)
 		result.Outputs = succeeded(a.lease).GetOutputs()
@@ -268,7 +273,7 @@ func failed(termination heddlev1.Termination, cleanup heddlev1.Cleanup) *heddlev
 func succeeded(lease *heddlev1.Lease) *heddlev1.AttemptResult {
 	result := &heddlev1.AttemptResult{
 		Attempt: lease.GetAttempt(), Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)),
-		Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED, Verdict: heddlev1.Verdict_VERDICT_PASS,
+		Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED, Verdict: heddlev1.Verdict_VERDICT_PASS, Usage: &heddlev1.Usage{InputTokens: 100},
 	}
 	kinds := []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_ANSWER}
 	if len(lease.GetTask().GetWrites()) > 0 {

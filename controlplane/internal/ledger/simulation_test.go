@@ -44,7 +44,8 @@ func TestSimulation(t *testing.T) {
 	}
 	// A simulation that never reaches a fault proves nothing about it.
 	for _, what := range []string{
-		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task",
+		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "superseded", "decision",
+		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
 		heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED.String(), heddlev1.Termination_TERMINATION_LOST.String(),
 		heddlev1.TaskState_TASK_STATE_BLOCKED.String(), heddlev1.RunState_RUN_STATE_SUCCEEDED.String(),
@@ -88,7 +89,7 @@ type world struct {
 func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth()}
 	w.disk = newMemoryDisk(t)
-	w.runners = []*simRunner{newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3)}
+	w.runners = []*simRunner{newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3, "kilo")}
 	w.boot()
 	return w
 }
@@ -153,6 +154,7 @@ func (w *world) step() {
 		w.now = w.now.Add(pause)
 	case n < 97:
 		w.operate()
+		w.approve()
 	case w.faulty && len(w.disk.live) < 3:
 		w.submit()
 	case w.chance(5):
@@ -247,22 +249,29 @@ func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
 
 func (w *world) randomPlan() *heddlev1.Plan {
 	p := &heddlev1.Plan{MaxParallel: pick[uint32](w, 0, 0, 2), Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}}
+	if w.chance(10) {
+		p.Budget = &heddlev1.Budget{Tokens: 300}
+	}
 	for i := range 1 + w.rng.IntN(9) {
 		task := &heddlev1.TaskSpec{Id: fmt.Sprint("t", i), Work: &heddlev1.TaskSpec_Run{Run: "true"}, QueueTimeout: durationpb.New(5 * time.Minute)}
 		for j := range i {
-			if w.chance(4) {
+			if w.chance(3) {
 				task.Needs = append(task.Needs, fmt.Sprint("t", j))
 			} else if w.chance(8) {
 				task.After = append(task.After, fmt.Sprint("t", j))
 			}
 		}
-		if task.Gate = w.chance(5); !task.GetGate() {
+		if task.Gate = w.chance(4); task.GetGate() {
+			task.Rework = pick[uint32](w, 0, 1, 2)
+		} else {
 			task.AllowFailure = w.chance(6)
 			task.Writes = pick(w, nil, []string{"."}, []string{"src"}, []string{"src/a"}, []string{"src/b", "docs"}, []string{"src-old"},
 				[]string{"/srv/data"}, []string{"/srv/data/x", "docs"}, []string{"/link/x"})
 		}
-		if w.chance(4) {
-			task.Work, task.Tool = &heddlev1.TaskSpec_Prompt{Prompt: "work"}, "kilo"
+		if w.chance(2) {
+			task.Work, task.Tool, task.Fallback = &heddlev1.TaskSpec_Prompt{Prompt: "work"}, "kilo", pick(w, nil, []string{"other"})
+		} else if task.GetGate() && w.chance(3) {
+			task.Work, task.Timeout = &heddlev1.TaskSpec_Approval{Approval: "Well?"}, pick(w, nil, durationpb.New(time.Minute))
 		}
 		if w.chance(30) {
 			task.RunsOn = map[string]string{"os": "plan9"}
@@ -302,6 +311,20 @@ func (w *world) operate() {
 			delete(w.truth.processes, id)
 			_, err := w.ledger.ReleaseClaim(id)
 			w.logf("release %s: %v", id, err)
+		}
+	}
+}
+
+// approve is a person who decides the approvals that they have been asked about.
+func (w *world) approve() {
+	for _, run := range w.disk.liveRuns() {
+		for _, i := range slices.Sorted(maps.Keys(run.tasks)) {
+			if rec := run.tasks[i]; rec.GetAskedAt() != nil && w.ledger.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
+				Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Attempt: rec.GetAttempts() + 1,
+				Verdict: pick(w, heddlev1.Verdict_VERDICT_PASS, heddlev1.Verdict_VERDICT_FAIL),
+			}) == nil {
+				w.seen["decision"]++
+			}
 		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 
 // task is one task of an unfinished run.
 type task struct {
-	// record is nil until something happens to the task, and again after its end.
+	// record is nil until something happens to the task, and again after its end
+	// unless rework could bring it back.
 	record *record.Task
 	lease  *lease
 	// state is what has been written.
@@ -85,6 +86,9 @@ func (l *Ledger) endTask(r *run, i int, now time.Time, state heddlev1.TaskState,
 	r.decide(i)
 	l.writeEnd(r, i, now, state, reason)
 	r.follow(r.scheduler.Finish(i, state))
+	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() {
+		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.spec(i).GetId()), "")
+	}
 }
 
 // decide settles a task's end. It reports false if that was settled before.
@@ -104,7 +108,9 @@ func (l *Ledger) writeEnd(r *run, i int, now time.Time, state heddlev1.TaskState
 	l.journal(r, now, &heddlev1.Event{
 		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.spec(i).GetId(), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
 	})
-	r.tasks[i].record = nil
+	if !r.work.reworks {
+		r.tasks[i].record = nil
+	}
 }
 
 func (r *run) follow(effects dag.Effects) {
@@ -149,7 +155,9 @@ func (l *Ledger) restoreTask(r *run, i int, rec *record.Task, now time.Time) {
 	t.state = rec.GetStatus().GetState()
 	switch t.state {
 	case heddlev1.TaskState_TASK_STATE_WAITING:
-		t.record = rec
+		if t.record = rec; rec.GetNotBefore() != nil {
+			l.pause(r, i, now)
+		}
 	case heddlev1.TaskState_TASK_STATE_RUNNING:
 		t.record = rec
 		r.scheduler.Start(i)
@@ -157,7 +165,9 @@ func (l *Ledger) restoreTask(r *run, i int, rec *record.Task, now time.Time) {
 			l.awaitStop(held, now)
 		}
 	default:
-		t.decided = true
+		if t.decided = true; r.work.reworks {
+			t.record = rec
+		}
 	}
 }
 

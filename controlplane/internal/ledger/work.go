@@ -20,6 +20,8 @@ type Work struct {
 	Plan    *heddlev1.Plan
 	Graph   *dag.Graph
 	demands []demand // by class
+	// reworks says that some gate can start a new round.
+	reworks bool
 }
 
 // demand is all that placement knows of a task. Tasks with equal demands form
@@ -30,6 +32,8 @@ type demand struct {
 	realPaths    scope.Scope
 	// directory must exist on the runner, for a direct workspace.
 	directory string
+	// approval is set for the tasks that a person decides, and no runner takes.
+	approval bool
 	// first is the class's first task, which stands for it in ResolvePaths.
 	first int
 }
@@ -43,7 +47,7 @@ func Prepare(p *heddlev1.Plan) (*Work, error) {
 	known := map[string]int{}
 	for i, task := range p.GetTasks() {
 		d := demandOf(p.GetWorkspace(), task)
-		key := fmt.Sprintf("%q %q %d %q", d.need.Tool, d.need.Labels, d.queueTimeout, d.realPaths)
+		key := fmt.Sprintf("%q %q %d %q %t", d.need.Tool, d.need.Labels, d.queueTimeout, d.realPaths, d.approval)
 		class, ok := known[key]
 		if !ok {
 			class, d.first = len(work.demands), i
@@ -51,6 +55,7 @@ func Prepare(p *heddlev1.Plan) (*Work, error) {
 			work.demands = append(work.demands, d)
 		}
 		classes[i] = class
+		work.reworks = work.reworks || task.GetRework() > 0
 	}
 	var err error
 	work.Graph, err = plan.Graph(p, func(task int) int { return classes[task] })
@@ -68,6 +73,9 @@ func StandIn(total int, tasks map[int]*record.Task) (*Work, error) {
 }
 
 func demandOf(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) demand {
+	if task.GetApproval() != "" {
+		return demand{approval: true}
+	}
 	relative, absolute := scope.Scope(task.GetWrites()).Split()
 	d := demand{need: schedule.NeedOf(task), queueTimeout: task.GetQueueTimeout().AsDuration(), realPaths: absolute}
 	if workspace.GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
@@ -79,6 +87,16 @@ func demandOf(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) demand {
 	return d
 }
 
+func (w *Work) newScheduler() *dag.Scheduler {
+	scheduler := dag.NewScheduler(w.Graph, int(w.Plan.GetMaxParallel()))
+	for k, d := range w.demands {
+		if d.approval {
+			scheduler.SetRunnable(k, false)
+		}
+	}
+	return scheduler
+}
+
 // Describe returns a task's status before anything has happened to it.
 func (w *Work) Describe(task int) *heddlev1.Task {
 	spec := w.Plan.GetTasks()[task]
@@ -88,5 +106,9 @@ func (w *Work) Describe(task int) *heddlev1.Task {
 		Gate:         spec.GetGate(),
 		AllowFailure: spec.GetAllowFailure(),
 		Tool:         spec.GetTool(),
+		Role:         spec.GetRole(),
+		Routing:      spec.GetRoute().GetRecord(),
+		Reservations: spec.GetReservations(),
+		Approval:     spec.GetApproval(),
 	}
 }

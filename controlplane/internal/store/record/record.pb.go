@@ -255,8 +255,8 @@ type Run struct {
 	Stopping v1.RunState `protobuf:"varint,7,opt,name=stopping,proto3,enum=heddle.v1.RunState" json:"stopping,omitempty"`
 	// An Inheritance blob, in hex, until all its landings are copied.
 	InheritanceSha256 string `protobuf:"bytes,8,opt,name=inheritance_sha256,json=inheritanceSha256,proto3" json:"inheritance_sha256,omitempty"`
-	// Some attempt used tokens at an unknown price.
-	CostUnknown   bool `protobuf:"varint,9,opt,name=cost_unknown,json=costUnknown,proto3" json:"cost_unknown,omitempty"`
+	// The cost of the attempts whose price is known, which is what a budget can count.
+	KnownCostUsd  float64 `protobuf:"fixed64,9,opt,name=known_cost_usd,json=knownCostUsd,proto3" json:"known_cost_usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,11 +347,11 @@ func (x *Run) GetInheritanceSha256() string {
 	return ""
 }
 
-func (x *Run) GetCostUnknown() bool {
+func (x *Run) GetKnownCostUsd() float64 {
 	if x != nil {
-		return x.CostUnknown
+		return x.KnownCostUsd
 	}
-	return false
+	return 0
 }
 
 // Task is written once something has happened to the task.
@@ -360,7 +360,7 @@ type Task struct {
 	// Without attempts.
 	Status   *v1.Task `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
 	Attempts uint32   `protobuf:"varint,2,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	// The failed attempts, which count against max_retries.
+	// The failed attempts of this round that count against max_retries.
 	Failures         uint32 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
 	LastFailure      string `protobuf:"bytes,4,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	CheckpointSha256 string `protobuf:"bytes,5,opt,name=checkpoint_sha256,json=checkpointSha256,proto3" json:"checkpoint_sha256,omitempty"`
@@ -368,7 +368,30 @@ type Task struct {
 	// inside the run's workspace.
 	Lease *Lease `protobuf:"bytes,6,opt,name=lease,proto3" json:"lease,omitempty"`
 	// Where the attempts of a kept task are.
-	Kept          *TaskRef `protobuf:"bytes,7,opt,name=kept,proto3" json:"kept,omitempty"`
+	Kept *TaskRef `protobuf:"bytes,7,opt,name=kept,proto3" json:"kept,omitempty"`
+	// The end of its pause, and what the pause is for.
+	NotBefore   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
+	PauseKind   v1.WaitKind            `protobuf:"varint,9,opt,name=pause_kind,json=pauseKind,proto3,enum=heddle.v1.WaitKind" json:"pause_kind,omitempty"`
+	PauseReason string                 `protobuf:"bytes,10,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
+	// The key of the runner of its last failed attempt.
+	LastRunner string `protobuf:"bytes,11,opt,name=last_runner,json=lastRunner,proto3" json:"last_runner,omitempty"`
+	// The keys of the runners on which its tool could not work.
+	RefusedBy []string `protobuf:"bytes,12,rep,name=refused_by,json=refusedBy,proto3" json:"refused_by,omitempty"`
+	// How many models of its `fallback` list it has moved on to.
+	Fallbacks uint32 `protobuf:"varint,13,opt,name=fallbacks,proto3" json:"fallbacks,omitempty"`
+	// Since when all its models have been out of quota, and how often it has waited since.
+	OutOfQuotaSince *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=out_of_quota_since,json=outOfQuotaSince,proto3" json:"out_of_quota_since,omitempty"`
+	QuotaWaits      uint32                 `protobuf:"varint,15,opt,name=quota_waits,json=quotaWaits,proto3" json:"quota_waits,omitempty"`
+	// The rounds before this one.
+	EarlierRounds uint32 `protobuf:"varint,16,opt,name=earlier_rounds,json=earlierRounds,proto3" json:"earlier_rounds,omitempty"`
+	// Some round has landed a change.
+	Landed bool `protobuf:"varint,17,opt,name=landed,proto3" json:"landed,omitempty"`
+	// For a gate: how often its verdict has started rework.
+	Reworks uint32 `protobuf:"varint,18,opt,name=reworks,proto3" json:"reworks,omitempty"`
+	// The gate's attempt that started this round.
+	Findings *Findings `protobuf:"bytes,19,opt,name=findings,proto3" json:"findings,omitempty"`
+	// For an approval: when it was put to a person.
+	AskedAt       *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=asked_at,json=askedAt,proto3" json:"asked_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,6 +475,149 @@ func (x *Task) GetKept() *TaskRef {
 	return nil
 }
 
+func (x *Task) GetNotBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotBefore
+	}
+	return nil
+}
+
+func (x *Task) GetPauseKind() v1.WaitKind {
+	if x != nil {
+		return x.PauseKind
+	}
+	return v1.WaitKind(0)
+}
+
+func (x *Task) GetPauseReason() string {
+	if x != nil {
+		return x.PauseReason
+	}
+	return ""
+}
+
+func (x *Task) GetLastRunner() string {
+	if x != nil {
+		return x.LastRunner
+	}
+	return ""
+}
+
+func (x *Task) GetRefusedBy() []string {
+	if x != nil {
+		return x.RefusedBy
+	}
+	return nil
+}
+
+func (x *Task) GetFallbacks() uint32 {
+	if x != nil {
+		return x.Fallbacks
+	}
+	return 0
+}
+
+func (x *Task) GetOutOfQuotaSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OutOfQuotaSince
+	}
+	return nil
+}
+
+func (x *Task) GetQuotaWaits() uint32 {
+	if x != nil {
+		return x.QuotaWaits
+	}
+	return 0
+}
+
+func (x *Task) GetEarlierRounds() uint32 {
+	if x != nil {
+		return x.EarlierRounds
+	}
+	return 0
+}
+
+func (x *Task) GetLanded() bool {
+	if x != nil {
+		return x.Landed
+	}
+	return false
+}
+
+func (x *Task) GetReworks() uint32 {
+	if x != nil {
+		return x.Reworks
+	}
+	return 0
+}
+
+func (x *Task) GetFindings() *Findings {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *Task) GetAskedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AskedAt
+	}
+	return nil
+}
+
+type Findings struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gate          uint32                 `protobuf:"varint,1,opt,name=gate,proto3" json:"gate,omitempty"`
+	Attempt       uint32                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Findings) Reset() {
+	*x = Findings{}
+	mi := &file_record_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Findings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Findings) ProtoMessage() {}
+
+func (x *Findings) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Findings.ProtoReflect.Descriptor instead.
+func (*Findings) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Findings) GetGate() uint32 {
+	if x != nil {
+		return x.Gate
+	}
+	return 0
+}
+
+func (x *Findings) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type TaskRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -462,7 +628,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +640,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +653,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{4}
+	return file_record_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TaskRef) GetRun() uint64 {
@@ -509,14 +675,16 @@ type Lease struct {
 	Attempt   *v1.Attempt            `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	RunnerKey string                 `protobuf:"bytes,2,opt,name=runner_key,json=runnerKey,proto3" json:"runner_key,omitempty"`
 	// Why it was cancelled. From then on it can land nothing.
-	Cancelled     string `protobuf:"bytes,3,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	Cancelled string `protobuf:"bytes,3,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	// It was cancelled only because its task is to run again in a new round.
+	Superseded    bool `protobuf:"varint,4,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +696,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +709,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{5}
+	return file_record_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Lease) GetAttempt() *v1.Attempt {
@@ -565,6 +733,13 @@ func (x *Lease) GetCancelled() string {
 	return ""
 }
 
+func (x *Lease) GetSuperseded() bool {
+	if x != nil {
+		return x.Superseded
+	}
+	return false
+}
+
 // Attempt is written when the attempt has ended.
 type Attempt struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -579,7 +754,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +766,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +779,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{6}
+	return file_record_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attempt) GetStatus() *v1.Attempt {
@@ -641,7 +816,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +828,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +841,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{7}
+	return file_record_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Claim) GetStatus() *v1.Claim {
@@ -703,7 +878,7 @@ type Runner struct {
 
 func (x *Runner) Reset() {
 	*x = Runner{}
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +890,7 @@ func (x *Runner) String() string {
 func (*Runner) ProtoMessage() {}
 
 func (x *Runner) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +903,7 @@ func (x *Runner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runner.ProtoReflect.Descriptor instead.
 func (*Runner) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{8}
+	return file_record_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Runner) GetKey() string {
@@ -762,7 +937,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -774,7 +949,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -787,7 +962,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{9}
+	return file_record_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Token) GetStatus() *v1.Token {
@@ -819,7 +994,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1006,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1019,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{10}
+	return file_record_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Member) GetId() string {
@@ -888,7 +1063,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +1075,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1088,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{11}
+	return file_record_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -942,7 +1117,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\x0e2\x14.heddle.record.TableR\x05table\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\fR\x05value\x12\x16\n" +
-	"\x06delete\x18\x04 \x01(\bR\x06delete\"\xde\x02\n" +
+	"\x06delete\x18\x04 \x01(\bR\x06delete\"\xe1\x02\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x06status\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x06status\x12\x14\n" +
@@ -952,8 +1127,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x05 \x01(\tR\x0eidempotencyKey\x126\n" +
 	"\bdeadline\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12/\n" +
 	"\bstopping\x18\a \x01(\x0e2\x13.heddle.v1.RunStateR\bstopping\x12-\n" +
-	"\x12inheritance_sha256\x18\b \x01(\tR\x11inheritanceSha256\x12!\n" +
-	"\fcost_unknown\x18\t \x01(\bR\vcostUnknown\"\x8f\x02\n" +
+	"\x12inheritance_sha256\x18\b \x01(\tR\x11inheritanceSha256\x12$\n" +
+	"\x0eknown_cost_usd\x18\t \x01(\x01R\fknownCostUsd\"\xae\x06\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -961,15 +1136,40 @@ const file_record_record_proto_rawDesc = "" +
 	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12+\n" +
 	"\x11checkpoint_sha256\x18\x05 \x01(\tR\x10checkpointSha256\x12*\n" +
 	"\x05lease\x18\x06 \x01(\v2\x14.heddle.record.LeaseR\x05lease\x12*\n" +
-	"\x04kept\x18\a \x01(\v2\x16.heddle.record.TaskRefR\x04kept\"/\n" +
+	"\x04kept\x18\a \x01(\v2\x16.heddle.record.TaskRefR\x04kept\x129\n" +
+	"\n" +
+	"not_before\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tnotBefore\x122\n" +
+	"\n" +
+	"pause_kind\x18\t \x01(\x0e2\x13.heddle.v1.WaitKindR\tpauseKind\x12!\n" +
+	"\fpause_reason\x18\n" +
+	" \x01(\tR\vpauseReason\x12\x1f\n" +
+	"\vlast_runner\x18\v \x01(\tR\n" +
+	"lastRunner\x12\x1d\n" +
+	"\n" +
+	"refused_by\x18\f \x03(\tR\trefusedBy\x12\x1c\n" +
+	"\tfallbacks\x18\r \x01(\rR\tfallbacks\x12G\n" +
+	"\x12out_of_quota_since\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x0foutOfQuotaSince\x12\x1f\n" +
+	"\vquota_waits\x18\x0f \x01(\rR\n" +
+	"quotaWaits\x12%\n" +
+	"\x0eearlier_rounds\x18\x10 \x01(\rR\rearlierRounds\x12\x16\n" +
+	"\x06landed\x18\x11 \x01(\bR\x06landed\x12\x18\n" +
+	"\areworks\x18\x12 \x01(\rR\areworks\x123\n" +
+	"\bfindings\x18\x13 \x01(\v2\x17.heddle.record.FindingsR\bfindings\x125\n" +
+	"\basked_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\aaskedAt\"8\n" +
+	"\bFindings\x12\x12\n" +
+	"\x04gate\x18\x01 \x01(\rR\x04gate\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\"/\n" +
 	"\aTaskRef\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
-	"\x04task\x18\x02 \x01(\rR\x04task\"r\n" +
+	"\x04task\x18\x02 \x01(\rR\x04task\"\x92\x01\n" +
 	"\x05Lease\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.heddle.v1.AttemptR\aattempt\x12\x1d\n" +
 	"\n" +
 	"runner_key\x18\x02 \x01(\tR\trunnerKey\x12\x1c\n" +
-	"\tcancelled\x18\x03 \x01(\tR\tcancelled\"\xc8\x01\n" +
+	"\tcancelled\x18\x03 \x01(\tR\tcancelled\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x04 \x01(\bR\n" +
+	"superseded\"\xc8\x01\n" +
 	"\aAttempt\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.AttemptR\x06status\x12:\n" +
 	"\x06inline\x18\x02 \x03(\v2\".heddle.record.Attempt.InlineEntryR\x06inline\x12\x1a\n" +
@@ -1032,58 +1232,65 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
 	(*Write)(nil),                 // 2: heddle.record.Write
 	(*Run)(nil),                   // 3: heddle.record.Run
 	(*Task)(nil),                  // 4: heddle.record.Task
-	(*TaskRef)(nil),               // 5: heddle.record.TaskRef
-	(*Lease)(nil),                 // 6: heddle.record.Lease
-	(*Attempt)(nil),               // 7: heddle.record.Attempt
-	(*Claim)(nil),                 // 8: heddle.record.Claim
-	(*Runner)(nil),                // 9: heddle.record.Runner
-	(*Token)(nil),                 // 10: heddle.record.Token
-	(*Member)(nil),                // 11: heddle.record.Member
-	(*Inheritance)(nil),           // 12: heddle.record.Inheritance
-	nil,                           // 13: heddle.record.Attempt.InlineEntry
-	nil,                           // 14: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 15: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 17: heddle.v1.RunState
-	(*v1.Task)(nil),               // 18: heddle.v1.Task
-	(*v1.Attempt)(nil),            // 19: heddle.v1.Attempt
-	(*v1.Claim)(nil),              // 20: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 21: heddle.v1.Hello
-	(*v1.Token)(nil),              // 22: heddle.v1.Token
-	(v1.CallerKind)(0),            // 23: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 24: heddle.v1.Landing
+	(*Findings)(nil),              // 5: heddle.record.Findings
+	(*TaskRef)(nil),               // 6: heddle.record.TaskRef
+	(*Lease)(nil),                 // 7: heddle.record.Lease
+	(*Attempt)(nil),               // 8: heddle.record.Attempt
+	(*Claim)(nil),                 // 9: heddle.record.Claim
+	(*Runner)(nil),                // 10: heddle.record.Runner
+	(*Token)(nil),                 // 11: heddle.record.Token
+	(*Member)(nil),                // 12: heddle.record.Member
+	(*Inheritance)(nil),           // 13: heddle.record.Inheritance
+	nil,                           // 14: heddle.record.Attempt.InlineEntry
+	nil,                           // 15: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 16: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 18: heddle.v1.RunState
+	(*v1.Task)(nil),               // 19: heddle.v1.Task
+	(v1.WaitKind)(0),              // 20: heddle.v1.WaitKind
+	(*v1.Attempt)(nil),            // 21: heddle.v1.Attempt
+	(*v1.Claim)(nil),              // 22: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 23: heddle.v1.Hello
+	(*v1.Token)(nil),              // 24: heddle.v1.Token
+	(v1.CallerKind)(0),            // 25: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 26: heddle.v1.Landing
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	15, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	16, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	17, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	18, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
-	6,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	5,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	19, // 8: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	19, // 9: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	13, // 10: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	20, // 11: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	21, // 12: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	22, // 13: heddle.record.Token.status:type_name -> heddle.v1.Token
-	23, // 14: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	14, // 15: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	24, // 16: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	4,  // 17: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	17, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	18, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	19, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
+	7,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	6,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	17, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	20, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	17, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	5,  // 11: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	17, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	21, // 13: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	21, // 14: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	14, // 15: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	22, // 16: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	23, // 17: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	24, // 18: heddle.record.Token.status:type_name -> heddle.v1.Token
+	25, // 19: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	15, // 20: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	26, // 21: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	4,  // 22: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -1097,7 +1304,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

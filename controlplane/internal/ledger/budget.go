@@ -1,0 +1,50 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// ReportUsage notes what a running attempt has used so far. It is not stored:
+// the runner says it again with every report, and with the result.
+func (l *Ledger) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
+	if held := l.leases[report.GetAttempt()]; held != nil && held.host.record.GetKey() == runnerKey {
+		held.run.spending[held.id()] = report.GetUsage()
+		l.enforceBudget(held.run, now)
+	}
+}
+
+// spend adds an ended attempt's usage to the run's.
+func (r *run) spend(held *lease, used *heddlev1.Usage) {
+	delete(r.spending, held.id())
+	r.record.Status.Usage = usage.Sum(r.record.GetStatus().GetUsage(), used)
+	r.record.KnownCostUsd += used.GetCostUsd()
+}
+
+// enforceBudget stops a run that has used its budget up. Tokens at an unknown
+// price count toward a budget in tokens only.
+func (l *Ledger) enforceBudget(r *run, now time.Time) {
+	budget := r.work.Plan.GetBudget()
+	if budget == nil {
+		return
+	}
+	tokens, dollars := usage.Tokens(r.record.GetStatus().GetUsage()), r.record.GetKnownCostUsd()
+	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
+		tokens, dollars = tokens+usage.Tokens(r.spending[id]), dollars+r.spending[id].GetCostUsd()
+	}
+	var used string
+	switch {
+	case budget.GetUsd() > 0 && dollars >= budget.GetUsd():
+		used = fmt.Sprintf("$%.4g of $%.4g", dollars, budget.GetUsd())
+	case budget.GetTokens() > 0 && tokens >= budget.GetTokens():
+		used = fmt.Sprintf("%d of %d tokens", tokens, budget.GetTokens())
+	default:
+		return
+	}
+	l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
+}

@@ -1,0 +1,150 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// afterFailingVerdict sends the work back if the gate has rework left and
+// someone to send it to. Otherwise the verdict is final.
+func (r *run) afterFailingVerdict(gate int, reason string, named []string) sequel {
+	if r.recordOf(gate).GetReworks() < r.spec(gate).GetRework() {
+		if agents := r.agentsToRework(gate, named); agents != nil {
+			return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
+		}
+	}
+	return failure(reason)
+}
+
+// agentsToRework returns the covered agents that a verdict names, by their own
+// id or that of their for_each. If it names none, they are all that wrote, or
+// else all that should have.
+func (r *run) agentsToRework(gate int, named []string) []int {
+	var byName, wrote, mayWrite []int
+	for i, covered := range r.work.Graph.Covered(gate) {
+		spec := r.spec(i)
+		if !covered || !isAgent(spec) || spec.GetGate() {
+			continue
+		}
+		if slices.ContainsFunc(named, func(name string) bool { return r.names(name, i) }) {
+			byName = append(byName, i)
+		}
+		if r.tasks[i].record.GetLanded() {
+			wrote = append(wrote, i)
+		}
+		if len(spec.GetWrites()) > 0 {
+			mayWrite = append(mayWrite, i)
+		}
+	}
+	for _, agents := range [][]int{byName, wrote} {
+		if agents != nil {
+			return agents
+		}
+	}
+	return mayWrite
+}
+
+func (r *run) names(name string, task int) bool {
+	if exact, isTask := r.work.Graph.Index(name); isTask {
+		return exact == task
+	}
+	return strings.HasPrefix(r.spec(task).GetId(), name+".")
+}
+
+// rework starts a new round for agents and for all downstream of them that has
+// started, the gate included. What has landed stays, and the agents go on from
+// it. All of this shares the verdict's Change, however large that gets, so
+// that no restart can find half a round.
+func (l *Ledger) rework(r *run, gate int, agents []int, now time.Time) {
+	verdict := r.recordOf(gate)
+	verdict.Reworks++
+	findings := &record.Findings{Gate: uint32(gate), Attempt: verdict.GetAttempts()}
+	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)", r.spec(gate).GetId(), verdict.GetReworks(), r.spec(gate).GetRework())
+
+	var running []*lease
+	for i, affected := range r.work.Graph.Downstream(agents) {
+		t := &r.tasks[i]
+		switch {
+		case !affected || t.record == nil:
+		case t.lease != nil:
+			running = append(running, t.lease)
+		// A person's cancellation stands, and reschedule sees what is still blocked.
+		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED || t.state == heddlev1.TaskState_TASK_STATE_BLOCKED:
+		default:
+			if _, sentBack := slices.BinarySearch(agents, i); sentBack {
+				t.record.Findings = findings
+			}
+			l.startRound(r, i, now, reason)
+		}
+	}
+	l.reschedule(r, now, reason)
+	for _, held := range running {
+		if !held.cancelled() {
+			l.cancelLease(held, now, "superseded: "+reason, true)
+		}
+	}
+}
+
+// startRound leaves of a task's record only what outlasts a round.
+func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
+	t, before := &r.tasks[i], r.recordOf(i)
+	r.unready(i)
+	t.decided = false
+	t.record = &record.Task{
+		Status: r.work.Describe(i), Attempts: before.GetAttempts(), EarlierRounds: before.GetEarlierRounds(),
+		Landed: before.GetLanded(), Reworks: before.GetReworks(), Findings: before.GetFindings(),
+	}
+	if before.GetAttempts() > 0 || before.GetKept() != nil {
+		t.record.EarlierRounds++
+	}
+	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+	l.journal(r, now, &heddlev1.Event{
+		Kind: heddlev1.EventKind_EVENT_KIND_ROUND_STARTED, Task: r.spec(i).GetId(), Round: t.record.GetEarlierRounds() + 1,
+		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Reason: reason,
+	})
+}
+
+// reschedule derives a new scheduler from the tasks' latest rounds, as a restart would.
+func (l *Ledger) reschedule(r *run, now time.Time, reason string) {
+	// Only blocked tasks can be in the backlog of a run that is leasing, and they are derived again.
+	r.scheduler, r.backlog = r.work.newScheduler(), nil
+	for k, c := range r.classes {
+		if c.stranded {
+			r.scheduler.SetRunnable(k, false)
+		}
+	}
+	for i := range r.tasks {
+		switch t := &r.tasks[i]; {
+		case t.lease != nil:
+			r.scheduler.Start(i)
+		case t.state == heddlev1.TaskState_TASK_STATE_WAITING:
+			if t.decided = false; t.record.GetNotBefore() != nil {
+				r.scheduler.Pause(i)
+			}
+		}
+	}
+	stillBlocked := map[int]bool{}
+	for i, t := range r.tasks {
+		if t.decided && t.state != heddlev1.TaskState_TASK_STATE_BLOCKED && t.state != heddlev1.TaskState_TASK_STATE_WAITING {
+			effects := r.scheduler.Finish(i, t.state)
+			r.follow(effects)
+			for _, block := range effects.Blocked {
+				stillBlocked[block.Task] = true
+			}
+		}
+	}
+	for i := range r.tasks {
+		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_BLOCKED && !stillBlocked[i] {
+			l.startRound(r, i, now, reason)
+		}
+		if !r.scheduler.IsReady(i) {
+			r.unready(i)
+		}
+	}
+	r.newlyReady = r.scheduler.Ready()
+}

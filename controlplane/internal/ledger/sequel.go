@@ -1,0 +1,180 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = time.Minute
+
+	// A provider that does not say when to come back is asked again at growing intervals.
+	firstQuotaPause = 30 * time.Second
+	maxQuotaPause   = 15 * time.Minute
+	// maxQuotaWait outlasts the usual five-hour window, and still ends within a night.
+	maxQuotaWait = 6 * time.Hour
+
+	// withdrawal is how long a runner is not offered tasks for a tool that could not work there.
+	withdrawal = time.Minute
+)
+
+// sequel is what follows an attempt.
+type sequel struct {
+	state  heddlev1.TaskState
+	reason string
+	// For a task that waits again: for how long, and what for.
+	pause time.Duration
+	wait  heddlev1.WaitKind
+	// rework are the agents that a gate sends back to work.
+	rework []int
+	// superseded says that the task has a new round to run.
+	superseded bool
+}
+
+func again(pause time.Duration) sequel {
+	return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, pause: pause, wait: heddlev1.WaitKind_WAIT_KIND_BACKOFF}
+}
+
+func failure(reason string) sequel {
+	return sequel{state: heddlev1.TaskState_TASK_STATE_FAILED, reason: reason}
+}
+
+func headline(f *heddlev1.Failure) string {
+	line, _, _ := strings.Cut(f.GetMessage(), "\n")
+	return line
+}
+
+// sequelOf decides what follows an attempt, and notes in the task's record
+// what the next one must know.
+func (l *Ledger) sequelOf(held *lease, result *heddlev1.AttemptResult, now time.Time) sequel {
+	r, i, attempt := held.run, held.task, held.record.GetAttempt()
+	spec, rec, failed := r.spec(i), r.recordOf(i), attempt.GetFailure()
+	switch {
+	case held.record.GetSuperseded():
+		return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, superseded: true}
+	case held.cancelled():
+	case failed == nil:
+		rec.Findings = nil // They have been dealt with.
+	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
+		rec.LastFailure = failed.GetMessage()
+		return r.afterFailingVerdict(i, headline(failed), result.GetRework())
+	case isAgent(spec) && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_QUOTA:
+		return afterQuota(spec, rec, headline(failed), result.GetRetryAfter().AsDuration(), now)
+	case isAgent(spec) && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_TOOL:
+		return l.afterToolFailure(held, headline(failed), now)
+	}
+	if failed != nil {
+		rec.Failures++
+		rec.LastFailure, rec.LastRunner = failed.GetMessage(), held.host.record.GetKey()
+		rec.OutOfQuotaSince, rec.QuotaWaits = nil, 0
+	}
+	if state := nextState(spec, attempt, rec.GetFailures(), held.cancelled()); state != heddlev1.TaskState_TASK_STATE_WAITING {
+		return sequel{state: state, reason: headline(failed)}
+	}
+	return again(backoff(rec.GetFailures()))
+}
+
+// carryOn does what a sequel says to a task that holds no lease.
+func (l *Ledger) carryOn(r *run, i int, now time.Time, next sequel) {
+	switch {
+	case next.rework != nil:
+		l.rework(r, i, next.rework, now)
+	case next.superseded:
+		const reason = "what it builds on is being reworked"
+		l.startRound(r, i, now, reason)
+		// What it needs may have failed while it was being stopped.
+		l.reschedule(r, now, reason)
+	case next.state == heddlev1.TaskState_TASK_STATE_WAITING:
+		l.requeue(r, i, now, next)
+	default:
+		l.endTask(r, i, now, next.state, next.reason)
+	}
+}
+
+// afterQuota moves a task to its next fallback model, or else lets it wait. No
+// retry is spent, since the task has done nothing wrong.
+func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAfter time.Duration, now time.Time) sequel {
+	next := sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, wait: heddlev1.WaitKind_WAIT_KIND_QUOTA}
+	if moved := int(rec.GetFallbacks()); moved < len(spec.GetFallback()) {
+		rec.Fallbacks++
+		next.reason = fmt.Sprintf("moves to its fallback %s: %s", spec.GetFallback()[moved], cause)
+		return next
+	}
+	rec.OutOfQuotaSince = cmp.Or(rec.GetOutOfQuotaSince(), timestamppb.New(now))
+	left := rec.GetOutOfQuotaSince().AsTime().Add(maxQuotaWait).Sub(now)
+	if left <= 0 {
+		return failure(fmt.Sprintf("waited %v for a quota; give it a `fallback` model, or retry later: %s", maxQuotaWait, cause))
+	}
+	next.pause = min(maxQuotaPause, firstQuotaPause<<min(rec.GetQuotaWaits(), 16))
+	if retryAfter > 0 {
+		// Rising with each wait, so that a provider that always says "one second" is not asked all night.
+		next.pause = max(retryAfter, min(next.pause, time.Second<<min(rec.GetQuotaWaits(), 16)))
+	}
+	next.pause = min(next.pause, left)
+	rec.QuotaWaits++
+	rec.Fallbacks = 0
+	next.reason = fmt.Sprintf("waits for a quota until %s: %s", now.Add(next.pause).UTC().Format(time.RFC3339), cause)
+	return next
+}
+
+// afterToolFailure withdraws the tool on that runner for a while, and lets the
+// task move on to another without spending a retry.
+func (l *Ledger) afterToolFailure(held *lease, cause string, now time.Time) sequel {
+	r, host := held.run, held.host
+	tool, rec := r.spec(held.task).GetTool(), r.recordOf(held.task)
+	if host.withdrawn[tool] == "" {
+		if host.withdrawn == nil {
+			host.withdrawn = map[string]string{}
+		}
+		host.withdrawn[tool] = cause
+		l.fleetVersion++
+		l.timers.add(now.Add(withdrawal), func(time.Time) {
+			delete(host.withdrawn, tool)
+			l.fleetVersion++
+		})
+	}
+	if !slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) {
+		rec.RefusedBy = append(rec.RefusedBy, host.record.GetKey())
+	}
+	untried := func(other *runner) bool {
+		return l.fits(r, r.classOf(held.task), other) && !slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
+	}
+	if slices.ContainsFunc(l.online, untried) {
+		return again(0)
+	}
+	if len(rec.GetRefusedBy()) > 1 {
+		cause = fmt.Sprintf("%s cannot work on any of %d runners; on %s: %s", tool, len(rec.GetRefusedBy()), host.name(), cause)
+	}
+	return failure(cause)
+}
+
+// nextState returns a task's state after an attempt. WAITING means a retry.
+func nextState(spec *heddlev1.TaskSpec, attempt *heddlev1.Attempt, failures uint32, cancelled bool) heddlev1.TaskState {
+	retries := spec.GetMaxRetries()
+	if spec.MaxRetries == nil && isAgent(spec) && attempt.GetTermination() == heddlev1.Termination_TERMINATION_LOST {
+		retries = 1
+	}
+	switch {
+	case cancelled:
+		return heddlev1.TaskState_TASK_STATE_CANCELLED
+	case attempt.GetFailure() == nil:
+		return heddlev1.TaskState_TASK_STATE_SUCCEEDED
+	// A failing verdict is an answer; asking again until it passes would defeat the gate.
+	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL || failures > retries:
+		return heddlev1.TaskState_TASK_STATE_FAILED
+	}
+	return heddlev1.TaskState_TASK_STATE_WAITING
+}
+
+func backoff(failures uint32) time.Duration {
+	return min(maxBackoff, firstBackoff<<min(failures-1, 16))
+}
