@@ -164,7 +164,7 @@ func (c *Conn) soundPart(ctx context.Context, run *heddlev1.Run, all landed, not
 	for n, id := range all.tasks {
 		if keep[landings[n].Task] {
 			kept.tasks, kept.changes = append(kept.tasks, id), append(kept.changes, all.changes[n])
-		} else {
+		} else if !slices.Contains(note.LeftOut, id) {
 			note.LeftOut = append(note.LeftOut, id)
 		}
 	}

@@ -35,8 +35,24 @@ func (c *Conn) Change(ctx context.Context, run *heddlev1.Run, task string) (mani
 		all, err := c.landings(ctx, run.GetId(), run.GetHead())
 		return manifest.Squash(all.changes), err
 	}
-	_, changes, err := c.work(ctx, run, task, 0)
-	return changes, err
+	last, changes, err := c.work(ctx, run, task, 0)
+	if err != nil {
+		return nil, err
+	}
+	// Rework goes on from what the earlier rounds have landed.
+	var rounds []manifest.Changeset
+	for _, earlier := range last.Task.GetAttempts() {
+		if earlier.GetLanding() == 0 || earlier.GetNumber() >= last.GetNumber() {
+			continue
+		}
+		round := Attempt{Run: last.Run, Task: last.Task, Attempt: earlier}
+		landed, err := c.changeset(ctx, round, FindReceipt(earlier, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET))
+		if err != nil {
+			return nil, err
+		}
+		rounds = append(rounds, landed)
+	}
+	return manifest.Squash(append(rounds, changes)), nil
 }
 
 // work returns an ended attempt and its change. For the number zero that is the

@@ -91,6 +91,24 @@ func (c *Conn) Cancel(ctx context.Context, runID, task string) error {
 	return err
 }
 
+// Decide gives the verdict of an approval, and returns the task as it then stands.
+func (c *Conn) Decide(ctx context.Context, runID, taskID string, verdict heddlev1.Verdict, comment string) (*heddlev1.Task, error) {
+	task, err := c.Task(ctx, runID, taskID)
+	if err != nil {
+		return nil, err
+	}
+	attempt := uint32(len(task.GetAttempts()))
+	// For one that has ended, this asks whether its last decision was the same.
+	if !Ended(task.GetState()) {
+		attempt++
+	}
+	request := &heddlev1.DecideApprovalRequest{Run: runID, Task: task.GetId(), Attempt: attempt, Verdict: verdict, Comment: text(comment)}
+	if _, err := c.runs().DecideApproval(ctx, request); err != nil {
+		return nil, err
+	}
+	return c.Task(ctx, runID, taskID)
+}
+
 // FindAttempt returns a task's attempt by its number, or the latest for zero.
 func FindAttempt(task *heddlev1.Task, number uint32) (*heddlev1.Attempt, error) {
 	attempts := task.GetAttempts()

@@ -30,3 +30,12 @@ func (g *Graph) Downstream(tasks []int) []bool {
 	}
 	return marked
 }
+
+// Covers marks the tasks that need, directly or not, a task that matches.
+func (g *Graph) Covers(matches func(task int) bool) []bool {
+	covers := make([]bool, g.Len())
+	for _, i := range g.order {
+		covers[i] = slices.ContainsFunc(g.nodes[i].Needs, func(need int) bool { return covers[need] || matches(need) })
+	}
+	return covers
+}

@@ -87,6 +87,7 @@ func (c *compiler) compile(root *yamlfile.Node) {
 		c.plan.MaxParallel = uint32(min(c.opts.MaxParallel, math.MaxInt32))
 	}
 	c.readWorkspace()
+	c.readBudget()
 	c.readTasks(top)
 	c.expandGroups()
 	if c.tooBig != nil {

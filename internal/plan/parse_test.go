@@ -119,7 +119,7 @@ func expectFaults(t *testing.T, text string, opts Options, want ...string) {
 }
 
 func TestEveryFaultIsReportedOnceAtItsLine(t *testing.T) {
-	expectFaults(t, `budget: {usd: 2}
+	expectFaults(t, `budget: {usd: lots}
 vars: {version: 1}
 defaults: {timeout: soon, max_retries: 101}
 tasks:
@@ -140,9 +140,9 @@ tasks:
   - {id: review, gate: true, run: x, writes: src, allow_failure: true}
   - {id: A, prompt: p}
   - {id: r, prompt: p, role: ops}
-  - {id: s, approval: "go?"}
+  - {id: s, approval: "go?", writes: src}
 `, Options{Vars: map[string]string{"vrsn": "2"}},
-		"1 budget is not available in this release",
+		"1 budget: usd must be a plain number",
 		`2 --var "vrsn" is not declared under vars; did you mean "version"?`,
 		"3 defaults: timeout must be a duration",
 		"3 defaults: max_retries is above the limit of 100",
@@ -156,7 +156,7 @@ tasks:
 		"20 a prompt with no tool is not available in this release",
 		"20 only by letter case",
 		"21 role is not available",
-		"22 approval is not available",
+		"22 writes is refused on an approval",
 	)
 }
 
@@ -165,7 +165,7 @@ func TestSingleFaults(t *testing.T) {
 		"run: x":                    "id is missing",
 		"id: ../a, run: x":          "must start with",
 		`id: "a\e[2J", run: x`:      `"a\x1b[2J"`,
-		"id: a":                     "add run or prompt",
+		"id: a":                     "add run, prompt or approval",
 		"id: a, run: ' '":           "run is empty",
 		"id: a, run: [x]":           "must be text",
 		`id: a, run: "a\0"`:         "NUL",

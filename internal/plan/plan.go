@@ -30,6 +30,8 @@ const (
 	maxIDBytes   = 128
 	maxNameBytes = 256 // a plan's name, a model or a label
 	maxRetries   = 100
+	maxRework    = 20
+	maxModels    = 16 // of one panel or fallback list
 	maxDuration  = 365 * 24 * time.Hour
 
 	defaultTimeout      = 30 * time.Minute

@@ -159,6 +159,12 @@ func (r *reader) each(key string, use func(text string, line int)) {
 	}
 }
 
+// texts reads a list of plain values.
+func (r *reader) texts(key string) (texts []string) {
+	r.each(key, func(text string, _ int) { texts = append(texts, text) })
+	return texts
+}
+
 // resolved reads a list of paths and patterns.
 func (r *reader) resolved(key string) (entries []string) {
 	r.each(key, func(entry string, line int) {

@@ -27,6 +27,11 @@ var (
 
 func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
 	c.rule(i, "id", checkID(t.GetId()))
+	c.checkJudging(i, t)
+	if _, isApproval := t.GetWork().(*heddlev1.TaskSpec_Approval); isApproval {
+		c.checkApproval(i, t)
+		return
+	}
 	c.checkWork(i, t)
 	c.rule(i, "verify", checkText(t.GetVerify(), maxTextBytes))
 	c.checkPaths(i, "writes", t.GetWrites())
@@ -65,6 +70,12 @@ func (c *checker) checkWork(i int, t *heddlev1.TaskSpec) {
 		if t.Model != "" {
 			c.rule(i, "model", onlyAgents)
 		}
+		if len(t.Panel) > 0 {
+			c.rule(i, "panel", onlyAgents)
+		}
+		if len(t.Fallback) > 0 {
+			c.rule(i, "fallback", onlyAgents)
+		}
 	case *heddlev1.TaskSpec_Prompt:
 		c.rule(i, "prompt", checkInstruction(work.Prompt))
 		if t.Tool == "" {
@@ -72,12 +83,34 @@ func (c *checker) checkWork(i int, t *heddlev1.TaskSpec) {
 		} else {
 			c.rule(i, "tool", checkID(t.Tool))
 		}
-		c.rule(i, "model", checkName(t.Model))
-		if strings.HasPrefix(t.Model, "-") {
-			c.rule(i, "model", errors.New(`must not start with "-", which a tool would read as an option`))
-		}
+		c.rule(i, "model", checkModel(t.Model))
+		c.checkModels(i, "panel", t.Panel)
+		c.checkModels(i, "fallback", t.Fallback)
 	default:
-		c.rule(i, "run", sentencef("it has nothing to do: add run or prompt"))
+		c.rule(i, "run", sentencef("it has nothing to do: add run, prompt or approval"))
+	}
+}
+
+func checkModel(model string) error {
+	if strings.HasPrefix(model, "-") {
+		return errors.New(`must not start with "-", which a tool would read as an option`)
+	}
+	return checkName(model)
+}
+
+func (c *checker) checkModels(task int, key string, models []string) {
+	if len(models) > maxModels {
+		c.rule(task, key, fmt.Errorf("has more than the limit of %d models", maxModels))
+		return
+	}
+	for n, model := range models {
+		err := checkModel(model)
+		if model == "" || slices.Contains(models[:n], model) {
+			err = fmt.Errorf("has %q twice or empty: name each model once", model)
+		}
+		if err != nil {
+			c.report(place{task, key, model}, err)
+		}
 	}
 }
 

@@ -13,19 +13,21 @@ type vocabulary struct{ known, later []string }
 
 var (
 	planKeys = vocabulary{
-		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "tasks"},
-		later: []string{"profile", "routing", "budget"},
+		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "tasks"},
+		later: []string{"profile", "routing"},
 	}
 	workspaceKeys = vocabulary{known: []string{"path", "mode", "setup", "cache", "setup_inputs"}}
+	budgetKeys    = vocabulary{known: []string{"usd", "tokens"}}
 	taskKeys      = vocabulary{
 		known: []string{
 			"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 			"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
+			"approval", "rework", "panel", "fallback",
 		},
-		later: []string{"role", "complexity", "skills", "strengths", "rework", "panel", "fallback", "approval", "budget"},
+		later: []string{"role", "complexity", "skills", "strengths"},
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
-	ownKeys = []string{"id", "run", "prompt", "for_each"}
+	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}
 )
 
 // section is one map of the file: the top, the workspace, the defaults or a
@@ -81,6 +83,9 @@ func (v vocabulary) hint(key string) string {
 	}
 	if slices.Contains(taskKeys.known, key) {
 		return "it belongs in a task"
+	}
+	if slices.Contains(planKeys.known, key) && !slices.Contains(v.known, otherNames[key]) {
+		return "it belongs at the top of the plan"
 	}
 	return fmt.Sprintf("did you mean %q?", nearest)
 }

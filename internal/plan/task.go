@@ -134,19 +134,25 @@ func (r *reader) add(id, group string) {
 		r.tooBig = errTooManyTasks
 		return
 	}
-	t := &heddlev1.TaskSpec{
-		Id:           id,
-		Needs:        r.dependencies("needs", id, group),
-		After:        r.dependencies("after", id, group),
-		Scratch:      r.resolved("scratch"),
-		Gate:         r.flag("gate"),
-		RunsOn:       r.pairs("runs_on"),
-		Env:          r.pairs("env"),
-		Artifacts:    r.resolved("artifacts"),
-		Verify:       r.script("verify"),
-		Timeout:      r.duration("timeout", defaultTimeout),
-		QueueTimeout: r.duration("queue_timeout", defaultQueueTimeout),
+	t := &heddlev1.TaskSpec{Id: id, Needs: r.dependencies("needs", id, group), After: r.dependencies("after", id, group)}
+	if r.own("approval") != nil {
+		r.readApproval(t)
+	} else {
+		r.readLeased(t)
 	}
+	if r.applies("rework", t.Gate) {
+		t.Rework, _ = parsed(r, "rework", yamlfile.ParseCount)
+	}
+	r.plan.Tasks = append(r.plan.Tasks, t)
+	r.origins = append(r.origins, r.section)
+}
+
+// readLeased completes a task that a runner carries out.
+func (r *reader) readLeased(t *heddlev1.TaskSpec) {
+	t.Scratch, t.Artifacts = r.resolved("scratch"), r.resolved("artifacts")
+	t.RunsOn, t.Env = r.pairs("runs_on"), r.pairs("env")
+	t.Gate, t.Verify = r.flag("gate"), r.script("verify")
+	t.Timeout, t.QueueTimeout = r.duration("timeout", defaultTimeout), r.duration("queue_timeout", defaultQueueTimeout)
 	if retries, ok := parsed(r, "max_retries", yamlfile.ParseCount); ok {
 		t.MaxRetries = &retries
 	}
@@ -154,8 +160,14 @@ func (r *reader) add(id, group string) {
 	if r.applies("tool", agent) {
 		t.Tool = r.text("tool")
 	}
-	if r.applies("model", agent) {
+	if r.applies("model", agent && r.own("panel") == nil) {
 		t.Model = r.text("model")
+	}
+	if r.applies("panel", agent && t.Gate) {
+		t.Panel = r.texts("panel")
+	}
+	if r.applies("fallback", agent && t.Panel == nil) {
+		t.Fallback = r.texts("fallback")
 	}
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")
@@ -170,8 +182,6 @@ func (r *reader) add(id, group string) {
 			t.IdleTimeout = idle
 		}
 	}
-	r.plan.Tasks = append(r.plan.Tasks, t)
-	r.origins = append(r.origins, r.section)
 }
 
 // applies reports whether a key is to be read. A default that does not suit
@@ -181,10 +191,7 @@ func (r *reader) applies(key string, suits bool) bool {
 }
 
 func (r *reader) readWork(t *heddlev1.TaskSpec) (agent bool) {
-	// These keys have been refused already, which explains what is missing.
-	if r.value("approval") != nil {
-		r.claim("run", reporter{task: r.task})
-	}
+	// This key has been refused already, which explains what is missing.
 	if r.value("role") != nil && r.value("tool") == nil {
 		r.claim("tool", reporter{task: r.task})
 	}

@@ -91,6 +91,7 @@ func (c *checker) check(p *heddlev1.Plan) {
 	c.rule(noTask, "name", checkName(p.GetName()))
 	c.rule(noTask, "objective", checkText(p.GetObjective(), maxTextBytes))
 	c.checkWorkspace(p.GetWorkspace())
+	c.rule(noTask, "budget", checkBudget(p.GetBudget()))
 	ids := make(map[string]string, len(p.GetTasks()))
 	for i, t := range p.GetTasks() {
 		c.checkTask(i, t)
@@ -101,7 +102,9 @@ func (c *checker) check(p *heddlev1.Plan) {
 			ids[folded] = t.GetId()
 		}
 	}
-	c.checkGraph(p.GetTasks())
+	if graph := c.checkGraph(p.GetTasks()); graph != nil {
+		c.checkRework(p.GetTasks(), graph)
+	}
 }
 
 func duplicateID(id, other string) error {
@@ -172,7 +175,8 @@ func (c *checker) checkPaths(task int, key string, entries []string) {
 	}
 }
 
-func (c *checker) checkGraph(tasks []*heddlev1.TaskSpec) {
+// checkGraph returns the graph, or nil if it has a cycle.
+func (c *checker) checkGraph(tasks []*heddlev1.TaskSpec) *dag.Graph {
 	var names *suggester
 	nodes := graphNodes(tasks, func(task int, key, name string) {
 		if names == nil {
@@ -192,9 +196,9 @@ func (c *checker) checkGraph(tasks []*heddlev1.TaskSpec) {
 		index[nodes[i].ID] = i
 	}
 	var first *dag.CycleError
-	if _, err := dag.NewGraph(nodes); !errors.As(err, &first) {
+	if graph, err := dag.NewGraph(nodes); !errors.As(err, &first) {
 		c.rule(noTask, "tasks", err)
-		return
+		return graph
 	}
 	for _, cycle := range append([]*dag.CycleError{first}, first.More...) {
 		at := place{task: index[cycle.Path[0]], key: "needs", entry: cycle.Path[1]}
@@ -203,6 +207,7 @@ func (c *checker) checkGraph(tasks []*heddlev1.TaskSpec) {
 		}
 		c.report(at, fmt.Errorf("makes a cycle: %s", abridge(cycle.Path)))
 	}
+	return nil
 }
 
 // abridge keeps a very long cycle to one screen.

@@ -112,6 +112,15 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// ParseAmount reads a number of zero or more, which may have a fraction.
+func ParseAmount(text string) (float64, error) {
+	amount, ok := parseDecimal(text)
+	if !ok || amount < 0 {
+		return 0, fmt.Errorf("must be a plain number such as 20 or 2.5, not %.40q", text)
+	}
+	return amount, nil
+}
+
 func parseDecimal(text string) (float64, bool) {
 	text = strings.TrimSpace(text)
 	n, err := strconv.ParseFloat(text, 64)

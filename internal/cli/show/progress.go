@@ -38,6 +38,8 @@ type Progress struct {
 	counts tally
 	// active has the tasks that run, or wait for a reason that was journaled.
 	active map[string]*activity
+	// ended has the state of each task that has ended, since rework may start it again.
+	ended map[string]heddlev1.TaskState
 	// skew is how far this machine's clock is ahead of the controller's.
 	skew time.Duration
 	// unwritten is what the next Draw puts above the live block.
@@ -56,7 +58,8 @@ type activity struct {
 // NewProgress expects the run's events from the first on. live asks for the
 // terminal's form.
 func NewProgress(screen Screen, run *heddlev1.Run, live bool) *Progress {
-	return &Progress{screen: screen, live: live, run: run, counts: tally{waiting: run.GetCounts().GetTotal()}, active: map[string]*activity{}}
+	return &Progress{screen: screen, live: live, run: run, counts: tally{waiting: run.GetCounts().GetTotal()}, active: map[string]*activity{},
+		ended: map[string]heddlev1.TaskState{}}
 }
 
 // Say adds a line that stays.
@@ -75,7 +78,8 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	}
 	switch e.GetKind() {
 	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
-		if p.move(e); !p.live {
+		// An approval's command must be whole to be pasted, which the live block cannot promise.
+		if p.move(e); !p.live || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
 			p.keep(e, detail(e))
 		}
 	case heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED:
@@ -96,7 +100,15 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		}
 		p.move(e)
 		delete(p.active, e.GetTask())
+		p.ended[e.GetTask()] = e.GetTaskState()
 		p.keep(e, text)
+	case heddlev1.EventKind_EVENT_KIND_ROUND_STARTED:
+		p.move(e)
+		delete(p.active, e.GetTask())
+		delete(p.ended, e.GetTask())
+		if e.GetRound() > 1 {
+			p.keep(e, fmt.Sprintf("for round %d: %s", e.GetRound(), e.GetReason()))
+		}
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
@@ -113,7 +125,7 @@ func (a *activity) event() *heddlev1.Event {
 
 // move puts a task in the event's state.
 func (p *Progress) move(e *heddlev1.Event) {
-	p.counts[cmp.Or(p.active[e.GetTask()].event().GetTaskState(), waiting)]--
+	p.counts[cmp.Or(p.active[e.GetTask()].event().GetTaskState(), p.ended[e.GetTask()], waiting)]--
 	p.counts[e.GetTaskState()]++
 	p.active[e.GetTask()] = &activity{Event: e}
 }

@@ -80,6 +80,17 @@ func usage(u *heddlev1.Usage) string {
 	return fmt.Sprintf("%s, $%.4f", text, u.GetCostUsd())
 }
 
+func budget(run *heddlev1.Run) string {
+	var parts []string
+	if tokens := run.GetBudget().GetTokens(); tokens > 0 {
+		parts = append(parts, humanize.Comma(tokens)+" tokens")
+	}
+	if usd := run.GetBudget().GetUsd(); usd > 0 {
+		parts = append(parts, "$"+humanize.Ftoa(usd))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // LastAttempt returns a task's latest attempt, or nil.
 func LastAttempt(task *heddlev1.Task) *heddlev1.Attempt {
 	if attempts := task.GetAttempts(); len(attempts) > 0 {
@@ -97,6 +108,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		{"workspace", fmt.Sprintf("%s (%s)", run.GetWorkspace().GetPath(), words.Of(run.GetWorkspace().GetMode()))},
 		{"retry of", run.GetRetryOf()},
 		{"usage", usage(run.GetUsage())},
+		{"budget", budget(run)},
 	}
 	s.Table(slices.DeleteFunc(facts, func(fact []string) bool { return fact[1] == "" }))
 	rows := [][]string{{"TASK", "STATE", "ATTEMPT", "RUNNER", "TIME", "NOTE"}}
@@ -108,7 +120,11 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		if a.GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED {
 			note += " (cleanup " + words.Of(a.GetCleanup()) + ")"
 		}
-		rows = append(rows, []string{task, state, fmt.Sprint(a.GetNumber()), a.GetRunner(), span(a.GetStartedAt(), a.GetFinishedAt(), now), note})
+		number := fmt.Sprint(a.GetNumber())
+		if a.GetRound() > 1 {
+			number += fmt.Sprintf(" (round %d)", a.GetRound())
+		}
+		rows = append(rows, []string{task, state, number, cmp.Or(a.GetRunner(), a.GetDecidedBy()), span(a.GetStartedAt(), a.GetFinishedAt(), now), note})
 	}
 	for _, task := range run.GetTasks() {
 		row(task.GetId(), words.Of(task.GetState()), LastAttempt(task), note(task))
@@ -136,6 +152,9 @@ func note(task *heddlev1.Task) string {
 		parts = append(parts, "changed "+words.Count(a.GetChanged().GetTotal(), "path"))
 	} else if n := a.GetDiscarded().GetTotal(); n > 0 {
 		parts = append(parts, "read-only, so its change to "+words.Count(n, "path")+" was discarded")
+	}
+	if text := usage(task.GetUsage()); text != "" {
+		parts = append(parts, text)
 	}
 	return strings.Join(parts, "; ")
 }
@@ -166,8 +185,9 @@ func (s Screen) Event(e *heddlev1.Event) {
 	}
 	add(e.GetTask() != "", e.GetTask())
 	add(e.GetAttempt() > 0, fmt.Sprint("attempt ", e.GetAttempt()))
+	add(e.GetRound() > 1, fmt.Sprint("round ", e.GetRound()))
 	add(e.GetRunner() != "", "on "+e.GetRunner())
-	add(e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, words.Of(e.GetTermination()))
+	add(e.GetTermination() != heddlev1.Termination_TERMINATION_UNSPECIFIED && e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, words.Of(e.GetTermination()))
 	add(e.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, words.Of(e.GetTaskState()))
 	add(e.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED, words.Of(e.GetRunState()))
 	add(e.GetActor() != "", "by "+e.GetActor())
@@ -179,8 +199,11 @@ func (s Screen) Event(e *heddlev1.Event) {
 func (s Screen) Runners(runners []*heddlev1.Runner) {
 	rows := [][]string{{"RUNNER", "ONLINE", "SLOTS", "TOOLS", "LABELS", "NOTE"}}
 	for _, r := range runners {
-		var tools, labels []string
+		var tools, labels, withdrawn []string
 		for _, tool := range r.GetTools() {
+			if tool.GetProblem() != "" {
+				withdrawn = append(withdrawn, tool.GetName()+" is withdrawn for now: "+tool.GetProblem())
+			}
 			tools = append(tools, strings.TrimSpace(tool.GetName()+" "+tool.GetVersion()))
 		}
 		for _, key := range slices.Sorted(maps.Keys(r.GetLabels())) {
@@ -188,7 +211,7 @@ func (s Screen) Runners(runners []*heddlev1.Runner) {
 				labels = append(labels, key+"="+r.GetLabels()[key])
 			}
 		}
-		online, note := "no", r.GetProblem()
+		online, note := "no", cmp.Or(r.GetProblem(), strings.Join(withdrawn, "; "))
 		if r.GetOnline() {
 			online = "yes"
 		}
