@@ -115,7 +115,11 @@ func many(n int, spec func(id string) *heddlev1.TaskSpec) (tasks []*heddlev1.Tas
 }
 
 func (s *story) submit(id string, tasks ...*heddlev1.TaskSpec) {
-	work, err := Prepare(&heddlev1.Plan{Tasks: tasks})
+	s.submitPlan(id, &heddlev1.Plan{Tasks: tasks})
+}
+
+func (s *story) submitPlan(id string, p *heddlev1.Plan) {
+	work, err := Prepare(p)
 	if err != nil {
 		s.tb.Fatal(err)
 	}

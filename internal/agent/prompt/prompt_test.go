@@ -53,7 +53,7 @@ func TestOverheadIsBoundedAndTheTaskIsWhole(t *testing.T) {
 		paths := slices.Repeat([]string{"some/long/path"}, 5000)
 		task.Writes, task.Scratch, task.Artifacts, task.Verify, task.Gate = paths, paths, paths, huge, true
 		got := Build(Input{
-			Task: task, LastFailure: huge, CheckpointDiff: huge,
+			Task: task, LastFailure: huge, CheckpointDiff: huge, Findings: &heddlev1.Handoff{Answer: huge}, CoveredDiff: "/a/file",
 			Handoffs: slices.Repeat([]*heddlev1.Handoff{{Task: "t", Answer: huge}}, count),
 		})
 		if overhead := len(got) - len(task.GetPrompt()); overhead > MaxOverhead || !strings.Contains(got, task.GetPrompt()) || !utf8.ValidString(got) {
@@ -77,6 +77,19 @@ func TestOnlyTheLastLineIsAVerdict(t *testing.T) {
 	} {
 		if got := Verdict(answer); got != want {
 			t.Errorf("%q: %v, want %v", answer, got, want)
+		}
+	}
+}
+
+func TestReworkIsReadOnlyFromTheLineBeforeTheVerdict(t *testing.T) {
+	for answer, want := range map[string][]string{
+		"Bad.\nREWORK: a, docs.api\nVERDICT: fail":          {"a", "docs.api"},
+		"**Rework:** `a`, `b`.\r\n\r\nVERDICT: fail\r\n":    {"a", "b"},
+		"REWORK: a\nOn second thought, all.\nVERDICT: fail": nil,
+		"VERDICT: fail": nil,
+	} {
+		if got := Rework(answer); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", answer, got, want)
 		}
 	}
 }

@@ -13,14 +13,52 @@ const verdictInstructions = "You are a gate: later work starts only if you pass 
 	"and then end your answer with a line that is exactly `VERDICT: pass` or exactly `VERDICT: fail`. " +
 	"Write nothing after that line. An answer without it fails."
 
+const reworkInstructions = " If you fail the work, its authors get your findings and try again. To send back only some of them, " +
+	"put a line `REWORK: id, id` with their task ids just before the verdict."
+
+// maxReworkNames is far more than an answer needs, and keeps a result small.
+const maxReworkNames = 1000
+
+func gateInstructions(task *heddlev1.TaskSpec) string {
+	if task.GetRework() > 0 {
+		return verdictInstructions + reworkInstructions
+	}
+	return verdictInstructions
+}
+
+var reworkLine = regexp.MustCompile("(?i)^[*_`# ]*rework[*_]*:(.*)$")
+
+// Rework returns the task ids in the line just before an answer's verdict.
+func Rework(answer string) (ids []string) {
+	before, _ := cutLastLine(answer)
+	_, line := cutLastLine(before)
+	match := reworkLine.FindStringSubmatch(strings.ToValidUTF8(line, ""))
+	if match == nil {
+		return nil
+	}
+	for word := range strings.FieldsFuncSeq(match[1], func(r rune) bool { return strings.ContainsRune(", \t*`\"'", r) }) {
+		if id := strings.TrimSuffix(word, "."); id != "" && len(id) <= 256 && len(ids) < maxReworkNames {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// cutLastLine splits off the last line that is not empty.
+func cutLastLine(text string) (before, line string) {
+	text = strings.TrimSpace(text)
+	start := strings.LastIndexByte(text, '\n') + 1
+	return text[:start], strings.TrimSpace(text[start:])
+}
+
 // Models like to add emphasis or a full stop.
 var verdictLine = regexp.MustCompile("(?i)^[*_`# ]*verdict[*_]*:[*_` \t]*(pass|fail)[*_`.]*$")
 
 // Verdict reads a gate's answer. Only its last non-empty line counts, so a
 // verdict that is quoted along the way decides nothing.
 func Verdict(answer string) heddlev1.Verdict {
-	answer = strings.TrimSpace(answer)
-	match := verdictLine.FindStringSubmatch(strings.TrimSpace(answer[strings.LastIndexByte(answer, '\n')+1:]))
+	_, line := cutLastLine(answer)
+	match := verdictLine.FindStringSubmatch(line)
 	switch {
 	case match == nil:
 		return heddlev1.Verdict_VERDICT_UNSPECIFIED

@@ -36,6 +36,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 	in := prompt.Input{
 		Objective: a.lease.GetObjective(), Task: a.task, Mode: a.mode(), LastFailure: a.lease.GetLastFailure(),
 		Handoffs: reply.GetHandoffs(), OmittedHandoffs: int(reply.GetOmitted()),
+		Findings: reply.GetFindings(), CoveredDiff: a.coveredDiff,
 	}
 	if a.snapshot != nil {
 		in.CheckpointDiff, err = a.checkpointDiff(ctx)
@@ -98,6 +99,7 @@ func (a *attempt) runAgent(ctx context.Context, brief prompt.Input) error {
 	case heddlev1.Verdict_VERDICT_PASS:
 		return nil
 	case heddlev1.Verdict_VERDICT_FAIL:
+		a.result.Rework = prompt.Rework(a.host.Environment.Secrets.Hide(outcome.Answer))
 		return faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "%s", withExcerpt("the verdict is fail", answer.end()))
 	default:
 		return faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "no verdict: the answer's last line must be `VERDICT: pass` or `VERDICT: fail`")

@@ -35,7 +35,9 @@ type attempt struct {
 	dir      string
 	snapshot *snapshot
 	vacant   *vacant
-	// scratch are the folders to remove at the end.
+	// coveredDiff is the file with the change that a gate judges.
+	coveredDiff string
+	// scratch are the paths to remove at the end.
 	scratch []string
 	logs    []*log
 }
@@ -102,6 +104,9 @@ func (a *attempt) execute(ctx context.Context) error {
 		return err
 	}
 	if err := a.enter(ctx); err != nil {
+		return err
+	}
+	if err := a.writeCoveredDiff(ctx); err != nil {
 		return err
 	}
 	brief, err := a.fetchBrief(ctx)

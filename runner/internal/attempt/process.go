@@ -70,6 +70,9 @@ func (a *attempt) environment() []string {
 	for _, name := range slices.Sorted(maps.Keys(a.task.GetEnv())) {
 		own = append(own, name+"="+a.task.GetEnv()[name])
 	}
+	if a.coveredDiff != "" {
+		own = append(own, "HEDDLE_DIFF="+a.coveredDiff)
+	}
 	return environ.Merge(a.host.Environment.Variables, own, []string{
 		"PWD=" + a.dir,
 		"HEDDLE_RUN=" + a.lease.GetRun(),

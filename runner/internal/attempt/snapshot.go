@@ -105,7 +105,6 @@ func (a *attempt) checkpointDiff(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	var shown manifest.Changeset
-	var contents []digest.Digest
 	var hidden []string
 	for _, e := range s.checkpoint {
 		if len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
@@ -113,15 +112,10 @@ func (a *attempt) checkpointDiff(ctx context.Context) (string, error) {
 			continue
 		}
 		shown = append(shown, e)
-		for _, version := range []manifest.File{e.Before, e.After} {
-			if version.Exists() {
-				contents = append(contents, version.Digest)
-			}
-		}
 	}
 	var diff bytes.Buffer
 	cut := false
-	err := a.fetch(ctx, contents)
+	err := a.fetch(ctx, bothSides(shown))
 	if err == nil {
 		err = worktree.Diff(ctx, writerFunc(func(p []byte) {
 			room := min(len(p), prompt.MaxCheckpoint-maxMessage-diff.Len())

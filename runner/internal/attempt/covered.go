@@ -1,0 +1,82 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/worktree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/retry"
+)
+
+// coveredDiffPath is inside the folder, where a sandboxed agent may read, and
+// under .git, which is never collected.
+const coveredDiffPath = ".git/heddle-covered.diff"
+
+// writeCoveredDiff gives a gate the whole change of the tasks that it covers.
+func (a *attempt) writeCoveredDiff(ctx context.Context) error {
+	if a.snapshot == nil || !a.task.GetGate() {
+		return nil
+	}
+	changes, err := a.coveredChange(ctx)
+	if err == nil {
+		err = a.fetch(ctx, bothSides(changes))
+	}
+	if err != nil {
+		return fmt.Errorf("fetch the change that the gate covers: %w", err)
+	}
+	path := filepath.Join(a.dir, coveredDiffPath)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	if err != nil {
+		return err
+	}
+	a.coveredDiff, a.scratch = path, append(a.scratch, path)
+	return errors.Join(worktree.Diff(ctx, file, changes, a.host.Blobs, worktree.DiffOptions{}), file.Close())
+}
+
+func (a *attempt) coveredChange(ctx context.Context) (manifest.Changeset, error) {
+	var all []manifest.Changeset
+	request := &heddlev1.GetLandingsRequest{Attempt: a.lease.GetAttempt(), Covered: true}
+	for request.GetAfter() < a.lease.GetHead() {
+		var page *heddlev1.GetLandingsResponse
+		if err := retry.Do(ctx, nil, func() (err error) {
+			page, err = a.host.service().GetLandings(ctx, request)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		if len(page.GetLandings()) == 0 {
+			break
+		}
+		for _, landing := range page.GetLandings() {
+			// The checkout was built from these, so they are here.
+			d, err := digest.Parse(landing.GetChangesetSha256())
+			if err != nil {
+				return nil, err
+			}
+			changes, err := a.host.readChangeset(d)
+			if err != nil {
+				return nil, err
+			}
+			all, request.After = append(all, changes), landing.GetNumber()
+		}
+	}
+	return manifest.Squash(all), nil
+}
+
+// bothSides returns the contents that a diff of changes reads.
+func bothSides(changes manifest.Changeset) (contents []digest.Digest) {
+	for _, e := range changes {
+		for _, version := range []manifest.File{e.Before, e.After} {
+			if version.Exists() {
+				contents = append(contents, version.Digest)
+			}
+		}
+	}
+	return contents
+}
