@@ -139,7 +139,7 @@ func (l *Ledger) watchQueue(r *run, k int, now time.Time) {
 		l.journalWait(r, head.task, now, heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for "+l.missingRunner(r, k))
 	}
 	due := now.Add(head.clock + r.work.demands[k].queueTimeout - c.clock(now))
-	if l.hopeless(r) {
+	if l.hopeless(r, k) {
 		due = now
 	}
 	if c.alarm.IsZero() || due.Before(c.alarm) {
@@ -154,10 +154,11 @@ func (l *Ledger) watchQueue(r *run, k int, now time.Time) {
 }
 
 // hopeless reports that waiting cannot help: the only runner that this run
-// will ever have is here, and well.
-func (l *Ledger) hopeless(r *run) bool {
+// will ever have is here, and well. A tool that is withdrawn comes back, and
+// may then work with another task's model.
+func (l *Ledger) hopeless(r *run, k int) bool {
 	own := l.runners[ownRunnerKey(r.id())]
-	return l.config.Laptop && own.connected() && own.problem() == ""
+	return l.config.Laptop && own.connected() && own.problem() == "" && own.withdrawn[r.work.demands[k].need.Tool] == ""
 }
 
 // expireQueue fails the tasks that nobody has been able to take for too long.
@@ -172,7 +173,7 @@ func (l *Ledger) expireQueue(r *run, k int, now time.Time) {
 			return
 		}
 		switch missing := l.missingRunner(r, k); {
-		case l.hopeless(r):
+		case l.hopeless(r, k):
 			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
 		case c.clock(now)-head.clock >= limit:
 			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))

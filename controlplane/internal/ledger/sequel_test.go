@@ -188,3 +188,22 @@ func TestRunnerCannotRewriteWhatWasRequested(t *testing.T) {
 		t.Errorf("the record is %v", got)
 	}
 }
+
+func TestOnALaptopOneBadKeyDoesNotFailTasksThatWereNeverTried(t *testing.T) {
+	s := newStory(t)
+	s.ledger.config.Laptop = true
+	missing := agent("missing")
+	missing.Tool = "other"
+	s.submit("r", agent("a"), agent("b"), missing)
+	hello := &heddlev1.Hello{Name: ownRunnerKey("r"), OnlyRun: "r", Incarnation: "first", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}}}
+	if _, err := s.ledger.Attach(s.now, 1, simOwner, hello); err != nil {
+		t.Fatal(err)
+	}
+	s.settle()
+	s.wantTask("r", 2, isFailed, "this machine cannot run it")
+	s.finish(failedWith(heddlev1.FailureKind_FAILURE_KIND_TOOL, "bad key"))
+	s.wantTask("r", 0, isFailed, "bad key")
+	s.wantTask("r", 1, isWaiting, "bad key")
+	s.advance(withdrawal)
+	s.wantTask("r", 1, isRunning, "")
+}

@@ -132,6 +132,9 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 		}
 		if rec.GetLease().GetSuperseded() {
 			w.seen["superseded"]++
+		}
+		// A cancelled lease may outlast what it built on, so it must land nothing.
+		if rec.GetLease().GetCancelled() != "" {
 			w.truth.fenced[rec.GetLease().GetAttempt().GetId()] = true
 		} else if rec.GetLease() != nil || run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED && rec.GetKept() == nil {
 			w.checkNeeds(run, work, i)
