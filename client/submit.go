@@ -23,6 +23,11 @@ type Submission struct {
 	MaxParallel int
 	// Workspace overrides the plan's workspace path.
 	Workspace string
+	// Profile overrides the plan's routing profile. It is "FILE" or "FILE#KEY",
+	// from the working directory.
+	Profile string
+	// Routing overrides the plan's routing mode, unless it is unspecified.
+	Routing heddlev1.RoutingMode
 	// Timeout fails the run if it has not ended by then. Zero is no limit.
 	Timeout time.Duration
 	// IdempotencyKey makes this caller's later submissions with the same key
@@ -31,7 +36,10 @@ type Submission struct {
 }
 
 func (s Submission) source() caller.Source {
-	return caller.Source{File: cmp.Or(s.File, caller.DefaultPlan), Data: s.Plan, Vars: s.Vars, MaxParallel: s.MaxParallel, Workspace: s.Workspace}
+	return caller.Source{
+		File: cmp.Or(s.File, caller.DefaultPlan), Data: s.Plan, Vars: s.Vars, MaxParallel: s.MaxParallel, Workspace: s.Workspace,
+		Profile: s.Profile, Routing: s.Routing,
+	}
 }
 
 func (s Submission) terms() caller.Terms {
@@ -42,7 +50,7 @@ func (s Submission) terms() caller.Terms {
 type Submitted struct {
 	// Run has no tasks; Status lists them.
 	Run *heddlev1.Run
-	// Warnings are the controller's, for a person to read.
+	// Warnings are preflight's and the controller's, for a person to read.
 	Warnings []string
 	// Repeated says that the idempotency key named an earlier run.
 	Repeated bool

@@ -30,6 +30,10 @@ type Source struct {
 	Data        []byte
 	Vars        map[string]string
 	MaxParallel int
+	// Profile replaces the plan's. It is "FILE" or "FILE#KEY", from the working directory.
+	Profile string
+	// Routing replaces the plan's mode, unless it is unspecified.
+	Routing heddlev1.RoutingMode
 	// Workspace replaces the plan's path. It is relative to the working directory.
 	Workspace string
 	// retried says that Workspace is an earlier run's, and need not exist here.
@@ -45,7 +49,10 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 			return nil, err
 		}
 	}
-	options := plan.Options{Vars: source.Vars, MaxParallel: source.MaxParallel, Workspace: source.workspace}
+	options := plan.Options{
+		Vars: source.Vars, MaxParallel: source.MaxParallel, Workspace: source.workspace,
+		Profile: source.Profile, Routing: source.Routing, ReadProfile: source.readProfile,
+	}
 	if laptop {
 		options.CanRun = ThisMachine()
 	}
@@ -57,20 +64,38 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 }
 
 func readPlan(name string) ([]byte, error) {
-	file, err := os.Open(name)
+	data, err := readBounded(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, Invalid("there is no plan file %s; name another, or write a starter with `heddle init`", manifest.Quote(name))
 	}
 	if err != nil {
 		return nil, Invalid("cannot read the plan: %w", err)
 	}
+	return data, nil
+}
+
+func (s Source) readProfile(path string, declared bool) (file string, data []byte, err error) {
+	if folder, _ := filepath.Split(s.File); declared && !filepath.IsAbs(path) {
+		path = folder + path // Not cleaned: after a symlink, ".." is not the parent in the text.
+	}
+	data, err = readBounded(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil, fmt.Errorf("there is no profile file %s; a plan names it from its own folder, and --profile from the working directory", manifest.Quote(path))
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("cannot read the profile: %w", err)
+	}
+	return path, data, nil
+}
+
+func readBounded(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
 	defer file.Close()
 	// One byte more lets the parser name the limit.
-	data, err := io.ReadAll(io.LimitReader(file, plan.MaxBytes+1))
-	if err != nil {
-		return nil, Invalid("cannot read the plan: %w", err)
-	}
-	return data, nil
+	return io.ReadAll(io.LimitReader(file, plan.MaxBytes+1))
 }
 
 func (s Source) workspace(declared string, mode heddlev1.WorkspaceMode) (root string, _ scope.Readlink, err error) {

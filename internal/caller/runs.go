@@ -38,14 +38,21 @@ func (c *Conn) Run(ctx context.Context, name string) (*heddlev1.Run, error) {
 	return reply.GetRun(), err
 }
 
-// Status returns a run with all its tasks.
+// Status returns a run with all its tasks and reservations.
 func (c *Conn) Status(ctx context.Context, name string) (*heddlev1.Run, error) {
 	run, err := c.Run(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	run.Tasks, err = c.Tasks(ctx, run.GetId())
-	return run, err
+	return run, c.Complete(ctx, run)
+}
+
+// Complete adds its tasks and its reservations to a run.
+func (c *Conn) Complete(ctx context.Context, run *heddlev1.Run) (err error) {
+	if run.Tasks, err = c.Tasks(ctx, run.GetId()); err == nil {
+		run.Reservations = reservations(run)
+	}
+	return err
 }
 
 // Tasks lists a run's tasks in the plan's order.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -140,6 +141,9 @@ func (c *Conn) PrepareRetry(ctx context.Context, earlier *heddlev1.Run, source S
 	if len(source.Vars) > 0 {
 		return nil, Invalid("run %s keeps its plan with the vars filled in; to change one, name the plan file too (--plan)", earlier.GetId())
 	}
+	if source.Profile != "" || source.Routing != heddlev1.RoutingMode_ROUTING_MODE_UNSPECIFIED {
+		return nil, Invalid("run %s keeps its plan with the routing decided; to change the profile or the mode, name the plan file too (--plan)", earlier.GetId())
+	}
 	p, err := c.Plan(ctx, earlier)
 	if err == nil && source.MaxParallel > 0 {
 		p.MaxParallel = uint32(source.MaxParallel)
@@ -185,7 +189,7 @@ func (c *Conn) start(ctx context.Context, request *heddlev1.SubmitRunRequest, p 
 	}
 
 	run := reply.GetRun()
-	submitted := Submitted{Run: run, Warnings: reply.GetWarnings(), Repeated: run.GetId() != request.GetId()}
+	submitted := Submitted{Run: run, Warnings: slices.Concat(p.GetWarnings(), reply.GetWarnings()), Repeated: run.GetId() != request.GetId()}
 	if submitted.Repeated {
 		p = nil
 	}

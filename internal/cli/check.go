@@ -18,7 +18,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// maxListed is how many batches or turns check prints as text.
+// maxListed is how many batches, turns or routes check prints as text.
 const maxListed = 100
 
 // forecast is what a plan would do if every task succeeded.
@@ -27,7 +27,47 @@ type forecast struct {
 	Workspace show.Proto `json:"workspace"`
 	Batches   [][]string `json:"batches"`
 	Turns     []turn     `json:"turns"`
+	Routing   []route    `json:"routing"`
 	Warnings  []string   `json:"warnings"`
+}
+
+// route is an agent's likely routing. The runner that takes the task has the last word.
+type route struct {
+	Task         string       `json:"task"`
+	Tool         string       `json:"tool"`
+	ReadOnly     bool         `json:"read_only"`
+	Provisional  bool         `json:"provisional"`
+	Explanation  string       `json:"explanation"`
+	Route        show.Proto   `json:"route"`
+	Reservations []show.Proto `json:"reservations"`
+}
+
+func routes(p *heddlev1.Plan) []route {
+	list := []route{}
+	for _, task := range p.GetTasks() {
+		if task.GetRoute() != nil {
+			list = append(list, route{
+				Task: task.GetId(), Tool: task.GetTool(), ReadOnly: task.GetReadOnly(), Provisional: true, Explanation: show.Route(task, p.GetProfile()),
+				Route: show.Proto{Message: task.GetRoute()}, Reservations: show.Protos(task.GetReservations()),
+			})
+		}
+	}
+	return list
+}
+
+// reserved returns a warning for each reservation that is known before the run.
+func reserved(p *heddlev1.Plan) (warnings []string) {
+	tasks := map[string][]string{}
+	for _, task := range p.GetTasks() {
+		for _, r := range task.GetReservations() {
+			text := r.GetConcern() + "; " + r.GetSuggestion()
+			tasks[text] = append(tasks[text], task.GetId())
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(tasks)) {
+		warnings = append(warnings, fmt.Sprintf("reservation (%s): %s", show.Some(tasks[text]), text))
+	}
+	return warnings
 }
 
 // turn is a task that waits for another's scope.
@@ -86,8 +126,9 @@ func (a *app) checkCommand() *cobra.Command {
 	var flags planFlags
 	cmd := a.showing(&cobra.Command{
 		Use: "check [PLAN]", Short: "Check a plan and show its batches, without starting anything",
-		Long: `Check a plan (default: heddle.yaml), and show the batches that it would run in and
-the paths that make tasks take turns. It warns of tasks that nobody could take.
+		Long: `Check a plan (default: heddle.yaml), and show the batches that it would run in, the
+paths that make tasks take turns, and each agent's likely tool and model. It warns
+of tasks that nobody could take.
 This is a simulation: it starts no task and no controller.`,
 		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
 	}, a.located(neverStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
@@ -99,7 +140,8 @@ This is a simulation: it starts no task and no controller.`,
 		if err != nil {
 			return err
 		}
-		f.Warnings = show.List(untakeable(ctx, conn, p))
+		f.Routing = routes(p)
+		f.Warnings = show.List(slices.Concat(p.GetWarnings(), reserved(p), untakeable(ctx, conn, p)))
 		if text := wholeWorkspaceTurns(p); text != "" {
 			f.Warnings = append(f.Warnings, text)
 		}
@@ -126,6 +168,15 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	}
 	if max(len(f.Batches), len(f.Turns)) > maxListed {
 		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.", len(f.Batches), len(f.Turns), maxListed)
+	}
+	if len(f.Routing) > 0 {
+		a.out.Say("Routing (provisional: the runner resolves each model just before launch):")
+	}
+	for _, r := range f.Routing[:min(len(f.Routing), maxListed)] {
+		a.out.Say("  %s: %s", r.Task, r.Explanation)
+	}
+	if len(f.Routing) > maxListed {
+		a.out.Say("Of %d agents, %d are shown; --json has all.", len(f.Routing), maxListed)
 	}
 }
 

@@ -57,8 +57,8 @@ func (a *app) statusCommand() *cobra.Command {
 	}))
 }
 
-func (a *app) showStatus(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (err error) {
-	if run.Tasks, err = conn.Tasks(ctx, run.GetId()); err != nil {
+func (a *app) showStatus(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
+	if err := conn.Complete(ctx, run); err != nil {
 		return err
 	}
 	return sayJSON(a, show.Proto{Message: run}, func() { a.out.Status(run, time.Now()) })

@@ -21,11 +21,15 @@ type planFlags struct {
 	vars        pairs
 	maxParallel count
 	workspace   word
+	profile     word
+	routing     choice[heddlev1.RoutingMode]
 }
 
 func (f *planFlags) add(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.vars, "var", "override one of the plan's vars (repeatable)")
 	cmd.Flags().Var(&f.maxParallel, "max-parallel", "run at most this many tasks at once")
+	cmd.Flags().Var(&f.profile, "profile", "the routing profile, in place of the plan's: `FILE`, or FILE#KEY for one of several")
+	cmd.Flags().Var(&f.routing, "routing", "the routing mode, in place of the plan's")
 }
 
 func (f *planFlags) addWorkspace(cmd *cobra.Command) {
@@ -33,7 +37,10 @@ func (f *planFlags) addWorkspace(cmd *cobra.Command) {
 }
 
 func (f *planFlags) source(file string) caller.Source {
-	return caller.Source{File: file, Vars: f.vars.values, MaxParallel: int(f.maxParallel), Workspace: string(f.workspace)}
+	return caller.Source{
+		File: file, Vars: f.vars.values, MaxParallel: int(f.maxParallel), Workspace: string(f.workspace),
+		Profile: string(f.profile), Routing: f.routing.value,
+	}
 }
 
 // submitFlags say how run and retry submit, and what they do afterwards.
@@ -130,7 +137,9 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		p, err := conn.Prepare(ctx, source)
 		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
 			for i := range faults {
-				faults[i].Line = 0 // The user has not seen the plan that was made for them.
+				if faults[i].File == source.File {
+					faults[i].Line = 0 // The user has not seen the plan that was made for them.
+				}
 			}
 		}
 		if err != nil {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/profile"
+	"github.com/heddle-run/heddle/internal/routing"
 	"github.com/heddle-run/heddle/internal/scope"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -29,13 +31,17 @@ var (
 func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
 	c := &compiler{
 		opts: opts, report: &yamlfile.Report{File: file}, plan: &heddlev1.Plan{},
-		scripts: map[*yamlfile.Node]*script{}, groups: map[string][]string{},
+		scripts: map[*yamlfile.Node]*script{}, groups: map[string][]string{}, stated: map[int]routing.Stated{},
 	}
 	if root := yamlfile.Read(data, c.report); root != nil {
 		c.compile(root)
 	}
-	if err := c.report.Err(); err != nil {
-		return nil, err
+	faults := faultsOf(c.report)
+	if c.profileReport != nil && c.profileReport != c.report {
+		faults = append(faultsOf(c.profileReport), faults...)
+	}
+	if len(faults) > 0 {
+		return nil, faults
 	}
 	return c.plan, nil
 }
@@ -55,6 +61,13 @@ type compiler struct {
 	varNames suggester
 	scripts  map[*yamlfile.Node]*script
 	paths    *resolver
+
+	mode    heddlev1.RoutingMode
+	profile *profile.Profile // nil if it could not be read
+	// profileReport is report itself, unless the profile has a file of its own.
+	profileReport *yamlfile.Report
+	roleNames     suggester
+	stated        map[int]routing.Stated // by compiled task
 
 	spent int
 	// tooBig is the limit that stopped the compilation, if any did.
@@ -88,8 +101,10 @@ func (c *compiler) compile(root *yamlfile.Node) {
 	}
 	c.readWorkspace()
 	c.readBudget()
+	c.readRouting(top)
 	c.readTasks(top)
 	c.expandGroups()
+	c.routeAgents()
 	if c.tooBig != nil {
 		c.report.Addf(c.top.lineOf("tasks", ""), "%v", c.tooBig)
 		return
@@ -204,7 +219,9 @@ func (c *compiler) askCanRun() {
 			continue
 		}
 		if key, err := c.opts.CanRun(t); err != nil {
-			refused = c.origins[i]
+			if refused = c.origins[i]; key == "tool" && t.Role != "" && refused.own(key) == nil {
+				key = "role"
+			}
 			c.broken(place{task: i, key: key}, sentence{err})
 		}
 	}

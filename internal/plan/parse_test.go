@@ -56,7 +56,8 @@ tasks:
 	const (
 		env   = ` env {key: "A" value: "1"} env {key: "B" value: "2"} `
 		times = ` timeout {seconds: 1800} queue_timeout {seconds: 3600} `
-		agent = ` tool: "kilo" model: "a/b" ` + env + times
+		route = ` route {record {mode: ROUTING_MODE_PIN requested {model: "a/b"}} choice {model: "a/b"} source: "task" pinned: true} `
+		agent = ` tool: "kilo" model: "a/b" ` + route + env + times
 	)
 	want := &heddlev1.Plan{}
 	if err := prototext.Unmarshal([]byte(`name: "nightly" objective: "Ship 2 {{item}} of {{name}}." max_parallel: 4
@@ -68,7 +69,7 @@ tasks {id: "docs.cmd-my-tool" prompt: "Do ./cmd/my tool" writes: "docs/cmd/my to
 tasks {id: "lint.cmd-my-tool" run: "lint './cmd/my tool'" needs: "docs.cmd-my-tool" artifacts: "out.txt"
   runs_on {key: "os" value: "linux"} allow_failure: true`+env+times+`}
 tasks {id: "all" prompt: "Tidy." tool: "opencode" model: "a/b" verify: "make" after: "lint.cmd-my-tool" writes: "." allow_failure: true
-  timeout {seconds: 1800} queue_timeout {seconds: 7200} idle_timeout {seconds: 900}`+env+`}
+  timeout {seconds: 1800} queue_timeout {seconds: 7200} idle_timeout {seconds: 900}`+route+env+`}
 tasks {id: "review" gate: true prompt: "Judge." needs: ["docs.api", "docs.cmd-my-tool"] idle_timeout {seconds: 900}`+agent+`}`), want); err != nil {
 		t.Fatal(err)
 	}
@@ -155,7 +156,7 @@ tasks:
 		"19 allow_failure is refused on a gate",
 		"20 a prompt with no tool is not available in this release",
 		"20 only by letter case",
-		"21 role is not available",
+		"21 has no tool, and running in place is not available",
 		"22 writes is refused on an approval",
 	)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/scope"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -28,11 +29,11 @@ const (
 	// maxEnvBytes is the most that Linux passes on in one variable.
 	maxEnvBytes  = 128<<10 - 1
 	maxIDBytes   = 128
-	maxNameBytes = 256 // a plan's name, a model or a label
-	maxRetries   = 100
+	maxNameBytes = profile.MaxNameBytes // a plan's name, a model or a label
+	maxRetries   = profile.MaxRetries
 	maxRework    = 20
 	maxModels    = 16 // of one panel or fallback list
-	maxDuration  = 365 * 24 * time.Hour
+	maxDuration  = profile.MaxDuration
 
 	defaultTimeout      = 30 * time.Minute
 	defaultQueueTimeout = time.Hour
@@ -52,6 +53,13 @@ type Options struct {
 	Vars map[string]string
 	// MaxParallel overrides the plan's when it is above zero.
 	MaxParallel int
+	// Routing overrides the plan's mode, unless it is unspecified.
+	Routing heddlev1.RoutingMode
+	// Profile, as "FILE" or "FILE#KEY", overrides the plan's.
+	Profile string
+	// ReadProfile returns a profile's file, and its name for faults. declared
+	// says that the path is the plan's own, and so starts at the plan's folder.
+	ReadProfile func(path string, declared bool) (file string, data []byte, err error)
 	// Workspace turns the plan's workspace path, "" if it has none, into the
 	// absolute root and a reader of its links. If it is nil, the path is kept
 	// as written and no link is followed.

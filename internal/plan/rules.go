@@ -8,12 +8,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -63,18 +63,17 @@ func (c *checker) checkWork(i int, t *heddlev1.TaskSpec) {
 	switch work := t.GetWork().(type) {
 	case *heddlev1.TaskSpec_Run:
 		c.rule(i, "run", checkInstruction(work.Run))
-		onlyAgents := errors.New("belongs to a task with a prompt, not to one with run")
 		if t.Tool != "" {
-			c.rule(i, "tool", onlyAgents)
+			c.rule(i, "tool", errOnlyAgents)
 		}
 		if t.Model != "" {
-			c.rule(i, "model", onlyAgents)
+			c.rule(i, "model", errOnlyAgents)
 		}
 		if len(t.Panel) > 0 {
-			c.rule(i, "panel", onlyAgents)
+			c.rule(i, "panel", errOnlyAgents)
 		}
 		if len(t.Fallback) > 0 {
-			c.rule(i, "fallback", onlyAgents)
+			c.rule(i, "fallback", errOnlyAgents)
 		}
 	case *heddlev1.TaskSpec_Prompt:
 		c.rule(i, "prompt", checkInstruction(work.Prompt))
@@ -83,19 +82,12 @@ func (c *checker) checkWork(i int, t *heddlev1.TaskSpec) {
 		} else {
 			c.rule(i, "tool", checkID(t.Tool))
 		}
-		c.rule(i, "model", checkModel(t.Model))
+		c.rule(i, "model", profile.CheckModel(t.Model))
 		c.checkModels(i, "panel", t.Panel)
 		c.checkModels(i, "fallback", t.Fallback)
 	default:
 		c.rule(i, "run", sentencef("it has nothing to do: add run, prompt or approval"))
 	}
-}
-
-func checkModel(model string) error {
-	if strings.HasPrefix(model, "-") {
-		return errors.New(`must not start with "-", which a tool would read as an option`)
-	}
-	return checkName(model)
 }
 
 func (c *checker) checkModels(task int, key string, models []string) {
@@ -104,7 +96,7 @@ func (c *checker) checkModels(task int, key string, models []string) {
 		return
 	}
 	for n, model := range models {
-		err := checkModel(model)
+		err := profile.CheckModel(model)
 		if model == "" || slices.Contains(models[:n], model) {
 			err = fmt.Errorf("has %q twice or empty: name each model once", model)
 		}
@@ -141,10 +133,10 @@ func checkLabel(name, value string) error {
 	if name == "" || strings.Contains(name, "=") {
 		return errors.New(`is not a label's name: write "name: value"`)
 	}
-	if err := checkName(name); err != nil {
+	if err := profile.CheckName(name); err != nil {
 		return err
 	}
-	return checkName(value)
+	return profile.CheckName(value)
 }
 
 func checkText(text string, limit int) error {
@@ -164,14 +156,6 @@ func checkInstruction(text string) error {
 		return errors.New("is empty")
 	}
 	return checkText(text, maxTextBytes)
-}
-
-// checkName accepts what can stand in one line of a table.
-func checkName(name string) error {
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		return errors.New("must be one line, with no control characters")
-	}
-	return checkText(name, maxNameBytes)
 }
 
 func checkDuration(d *durationpb.Duration) error {

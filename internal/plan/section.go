@@ -13,8 +13,7 @@ type vocabulary struct{ known, later []string }
 
 var (
 	planKeys = vocabulary{
-		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "tasks"},
-		later: []string{"profile", "routing"},
+		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"},
 	}
 	workspaceKeys = vocabulary{known: []string{"path", "mode", "setup", "cache", "setup_inputs"}}
 	budgetKeys    = vocabulary{known: []string{"usd", "tokens"}}
@@ -22,9 +21,9 @@ var (
 		known: []string{
 			"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 			"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
-			"approval", "rework", "panel", "fallback",
+			"approval", "rework", "panel", "fallback", "role", "complexity",
 		},
-		later: []string{"role", "complexity", "skills", "strengths"},
+		later: []string{"skills", "strengths"},
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}

@@ -157,12 +157,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.MaxRetries = &retries
 	}
 	agent := r.readWork(t)
-	if r.applies("tool", agent) {
-		t.Tool = r.text("tool")
-	}
-	if r.applies("model", agent && r.own("panel") == nil) {
-		t.Model = r.text("model")
-	}
+	role := r.readRole(t, agent)
+	r.readAgent(t, agent, role)
+	r.readComplexity(agent)
 	if r.applies("panel", agent && t.Gate) {
 		t.Panel = r.texts("panel")
 	}
@@ -172,10 +169,16 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")
 	}
-	if r.applies("writes", !t.Gate) {
+	if r.applies("writes", !t.Gate && !t.ReadOnly) {
 		t.Writes = r.resolved("writes")
-	} else if agent && !t.Gate && r.plan.Workspace.Mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE {
+	} else if agent && !t.Gate && !t.ReadOnly && r.plan.Workspace.Mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE {
 		t.Writes = []string{"."}
+	}
+	if role != nil {
+		r.checkAuthority(t, role)
+	}
+	if agent && r.profile != nil {
+		r.applyLimits(t)
 	}
 	if agent || r.value("idle_timeout") != nil {
 		if idle := r.duration("idle_timeout", defaultIdleTimeout); idle.AsDuration() != 0 {
@@ -191,10 +194,6 @@ func (r *reader) applies(key string, suits bool) bool {
 }
 
 func (r *reader) readWork(t *heddlev1.TaskSpec) (agent bool) {
-	// This key has been refused already, which explains what is missing.
-	if r.value("role") != nil && r.value("tool") == nil {
-		r.claim("tool", reporter{task: r.task})
-	}
 	run, prompt := r.own("run"), r.own("prompt")
 	if run != nil && prompt != nil {
 		r.fault(max(run.Line, prompt.Line), "run", sentencef("it has both run and prompt: keep one, or put the command in verify"))

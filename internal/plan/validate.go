@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/scope"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -88,13 +89,16 @@ func (c *checker) check(p *heddlev1.Plan) {
 	if len(p.GetTasks()) == 0 {
 		c.rule(noTask, "tasks", errors.New("is missing or empty: a plan needs at least one task"))
 	}
-	c.rule(noTask, "name", checkName(p.GetName()))
+	c.rule(noTask, "name", profile.CheckName(p.GetName()))
 	c.rule(noTask, "objective", checkText(p.GetObjective(), maxTextBytes))
 	c.checkWorkspace(p.GetWorkspace())
 	c.rule(noTask, "budget", checkBudget(p.GetBudget()))
+	c.rule(noTask, "profile", profile.CheckShared(p.GetProfile()))
+	c.rule(noTask, "warnings", checkWarnings(p.GetWarnings()))
 	ids := make(map[string]string, len(p.GetTasks()))
 	for i, t := range p.GetTasks() {
 		c.checkTask(i, t)
+		c.checkRouting(i, t, p)
 		folded := foldID(t.GetId())
 		if other, taken := ids[folded]; taken {
 			c.rule(i, "id", duplicateID(t.GetId(), other))

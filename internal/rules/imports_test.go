@@ -56,6 +56,8 @@ func TestImportGraph(t *testing.T) {
 		"./internal/dag":                   pure,
 		"./internal/scope":                 pure,
 		"./internal/plan":                  pure,
+		"./internal/profile":               pure,
+		"./internal/routing":               pure,
 		"./internal/manifest":              pure,
 		"./internal/agent/prompt":          pure,
 		"./controlplane/internal/ledger":   inputOutput,

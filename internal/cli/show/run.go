@@ -107,6 +107,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		{"submitted", fmt.Sprintf("%s by %s", run.GetSubmittedAt().AsTime().Local().Format(time.DateTime), run.GetOwner())},
 		{"workspace", fmt.Sprintf("%s (%s)", run.GetWorkspace().GetPath(), words.Of(run.GetWorkspace().GetMode()))},
 		{"retry of", run.GetRetryOf()},
+		{"profile", run.GetProfile()},
 		{"usage", usage(run.GetUsage())},
 		{"budget", budget(run)},
 	}
@@ -135,6 +136,8 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 	}
 	s.Say("")
 	s.Table(rows)
+	s.routing(run)
+	s.reservations(run, len(run.GetReservations()))
 }
 
 func note(task *heddlev1.Task) string {

@@ -37,6 +37,7 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 		a := LastAttempt(task)
 		s.Say("The cleanup of %s is %s: its processes may still run on %s.", task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
 	})
+	s.reservations(run, maxDetailed)
 	state := failed
 	if run.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
 		state = succeeded
