@@ -36,7 +36,7 @@ func (c *compiler) routeAgents() {
 		var unreadable, contradiction error
 		in.LaunchModel, unreadable = profile.LaunchModel(t.Tool, t.LaunchCommand)
 		t.Route, t.Reservations, contradiction = routing.Decide(in)
-		if err := cmp.Or(unreadable, contradiction, checkLaunch(t, c.plan.Workspace)); err != nil {
+		if err := cmp.Or(unreadable, contradiction, checkLaunch(t)); err != nil {
 			c.profileReport.Addf(in.Role.LaunchLine, "roles.%.80s.tool.launch_command %v", t.Role, err)
 			t.LaunchCommand = nil // The checker would blame the task for it too.
 		}
@@ -66,8 +66,8 @@ func needsDepths(p *heddlev1.Plan) []uint32 {
 	return depths
 }
 
-func checkLaunch(t *heddlev1.TaskSpec, w *heddlev1.Workspace) error {
-	readOnly := t.GetReadOnly() || t.GetGate() || len(t.GetWrites()) == 0 && w.GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE
+func checkLaunch(t *heddlev1.TaskSpec) error {
+	readOnly := t.GetReadOnly() || t.GetGate()
 	return cmp.Or(profile.CheckWords(t.GetLaunchCommand()), profile.CheckLaunch(t.GetTool(), t.GetLaunchCommand(), readOnly))
 }
 
@@ -81,7 +81,7 @@ func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
 		return
 	}
 	c.rule(i, "role", profile.CheckName(t.Role))
-	c.rule(i, "launch_command", checkLaunch(t, p.GetWorkspace()))
+	c.rule(i, "launch_command", checkLaunch(t))
 	if t.ReadOnly && len(t.Writes) > 0 && !t.Gate {
 		c.rule(i, "writes", errors.New("is refused on a task whose role may not write"))
 	}

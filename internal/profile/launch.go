@@ -96,11 +96,12 @@ var (
 		"claude": {
 			formats: map[string]string{"--output-format": "stream-json", "--input-format": "text"},
 			loosening: map[string]string{
-				"--permission-mode": "plan", "--agent": "", "--tools": "", "--allowedTools": "", "--allowed-tools": "", "--settings": "",
+				"--permission-mode": "plan", "--agent": "", "--tools": "", "--allowedTools": "", "--allowed-tools": "",
+				"--settings": "", "--setting-sources": "", "--mcp-config": "",
 			},
 		},
 		"codex": {loosening: map[string]string{
-			"-s": "read-only", "--sandbox": "read-only", "sandbox_mode": "read-only", "--full-auto": "", "--add-dir": "",
+			"-s": "read-only", "--sandbox": "read-only", "sandbox_mode": "read-only", "--full-auto": "", "--approve-for-me": "", "--add-dir": "",
 		}},
 	}
 )
