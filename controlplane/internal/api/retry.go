@@ -132,11 +132,14 @@ func (a *API) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
 	return dag.Retry(graph, reusable, landed), nil
 }
 
-// sameWork reports whether two versions of a task differ in nothing but patience.
+// sameWork reports whether two versions of a task differ only in what happens
+// when it goes wrong, or in how the choice of its model is explained.
 func sameWork(before, after *heddlev1.TaskSpec) bool {
 	essence := func(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
 		spec = proto.CloneOf(spec)
 		spec.Timeout, spec.IdleTimeout, spec.QueueTimeout, spec.MaxRetries, spec.AllowFailure = nil, nil, nil, nil, false
+		spec.AbortOnFailure, spec.Fallback, spec.Rework, spec.Reservations = false, nil, 0, nil
+		spec.Route = &heddlev1.Route{Choice: spec.GetRoute().GetChoice()}
 		return spec
 	}
 	return proto.Equal(before, after) || proto.Equal(essence(before), essence(after))
