@@ -12,6 +12,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
@@ -68,7 +69,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err == nil {
 		defer unlock()
 		cfg.Dir = dir
-		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: programs, Logger: cfg.Logger})
+		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: programs, GatewayURL: gatewayURL(env), Logger: cfg.Logger})
 	}
 	switch {
 	case errors.Is(err, dispatch.ErrDismissed) && cfg.Laptop != nil:
@@ -77,6 +78,17 @@ func Run(ctx context.Context, cfg Config) error {
 		return nil
 	}
 	return err
+}
+
+// gatewayURL prefers what --env gives the tasks to the runner's own variable.
+func gatewayURL(env environ.Environment) string {
+	const name = "FAIGATE_BASE_URL"
+	for _, variable := range env.Variables {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return os.Getenv(name)
 }
 
 // serve completes h and puts it to work.

@@ -1,17 +1,11 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 )
 
-// maxEvent leaves room for the longest answer, escaped.
-const maxEvent = 2 * MaxAnswer
-
-// event is one line of `run --format json`.
+// event is one line of a family's `run --format json`.
 type event struct {
 	Type string
 	Part struct {
@@ -33,21 +27,9 @@ type event struct {
 	Error toolError
 }
 
-// parseEvent tolerates fields of unexpected types, because each tool that a
-// model can call has its own input and metadata.
-func parseEvent(line []byte) (event, bool) {
-	var e event
-	if !bytes.HasPrefix(line, []byte("{")) {
-		return e, false
-	}
-	var mismatch *json.UnmarshalTypeError
-	err := json.Unmarshal(line, &e)
-	return e, err == nil || errors.As(err, &mismatch)
-}
-
 type toolError struct {
-	name, message string
-	status        int
+	name string
+	providerError
 }
 
 // UnmarshalJSON reads an object, or the plain string that kilo also uses.
@@ -58,19 +40,52 @@ func (e *toolError) UnmarshalJSON(data []byte) error {
 	var fields struct {
 		Name, Message string
 		Data          struct {
-			Message    string
-			StatusCode int
+			Message         string
+			StatusCode      int
+			ResponseHeaders struct {
+				RetryAfter string `json:"retry-after"`
+			}
 		}
 	}
 	_ = json.Unmarshal(data, &fields) // An error of an unknown shape is still an error.
-	*e = toolError{fields.Name, cmp.Or(fields.Data.Message, fields.Message), fields.Data.StatusCode}
+	*e = toolError{fields.Name, providerError{
+		status: fields.Data.StatusCode, message: cmp.Or(fields.Data.Message, fields.Message, fields.Name),
+		retryAfter: parseRetryAfter(fields.Data.ResponseHeaders.RetryAfter),
+	}}
 	return nil
 }
 
-func (e toolError) String() string {
-	text := cmp.Or(e.message, e.name, "an error without a message")
-	if e.status != 0 {
-		return fmt.Sprintf("the model's provider answered %d: %s", e.status, text)
+func describeEvent(line []byte) (text string, known bool) {
+	e, ok := parse[event](line)
+	switch e.Type {
+	case "step_start":
+	case "step_finish":
+		if reason := e.Part.Reason; reason != "stop" && reason != "tool-calls" {
+			text = "[the reply ended early: " + reason + "]"
+		}
+	case "text", "reasoning":
+		if !e.Part.Synthetic {
+			text = e.Part.Text
+		}
+	case "tool_use":
+		text = describeCall(&e)
+	case "error":
+		text = "error: " + e.Error.String()
+	default:
+		return "", false
+	}
+	return text, ok
+}
+
+func describeCall(e *event) string {
+	state := &e.Part.State
+	text := callLine(e.Part.Tool, cmp.Or(state.Input.Command, state.Input.Pattern, state.Title, state.Input.FilePath))
+	if state.Input.Command != "" {
+		text += indentEnd(state.Output)
+	}
+	text += exitLine(state.Metadata.Exit)
+	if state.Status == "error" {
+		text += indentEnd("failed: " + state.Error)
 	}
 	return text
 }

@@ -1,14 +1,12 @@
 package tools
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"io"
+	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // family is opencode or one of its forks. They share a command line, a config
@@ -23,104 +21,79 @@ type family struct {
 	forced, defaults []string
 }
 
-// Later rules win, so the order matters.
-const readOnlyAgent = `{"mode":"primary","permission":{"*":"deny","read":"allow","glob":"allow","grep":"allow"}}`
+func (f family) traits() Traits {
+	return Traits{Gateway: true, Listing: []string{"models"}, ListingEnv: f.env(), modelFlags: []string{"-m", "--model"}}
+}
 
-func (f family) start(r Request) (*Session, error) {
-	// Without a title the tool spends an unreported model call on one.
-	args := []string{"run", "--format", "json", "--auto", "--dir", r.Dir, "--title", r.Title}
-	if r.Model != "" {
-		if strings.HasPrefix(r.Model, "-") {
-			return nil, fmt.Errorf("%q is not a model; %s takes provider/model", r.Model, f.name)
-		}
-		args = append(args, "-m", r.Model)
-	}
-	var agent string
-	if r.ReadOnly {
-		// Configs merge, so a project could loosen an agent whose name it knew.
-		agent = "heddle-read-only-" + strings.ToLower(rand.Text()[:12])
-		args = append(args, "--agent", agent)
-	}
-	configVariable := f.prefix + "CONFIG_CONTENT"
-	users, _ := r.getenv(configVariable)
-	config, err := inlineConfig(users, agent)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a JSON object: %w; correct it or unset it", configVariable, err)
-	}
+func (family) render(w io.Writer) io.WriteCloser { return newRenderer(w, describeEvent) }
 
-	env := append([]string{
-		configVariable + "=" + config,
-		"PWD=" + r.Dir,           // The tools trust it over their real folder.
-		"TMPDIR=" + r.TempDir,    // Each launch leaks a library there.
+func (f family) env() []string {
+	return append([]string{
 		f.prefix + "DB=:memory:", // Launches that share a database race on its schema.
 		f.prefix + "DISABLE_AUTOUPDATE=1",
 		f.prefix + "DISABLE_SHARE=1",
 	}, f.forced...)
-	for _, variable := range f.defaults {
-		name, _, _ := strings.Cut(variable, "=")
-		if _, set := r.getenv(name); !set {
-			env = append(env, variable)
-		}
-	}
-
-	before := f.survey(r.Dir)
-	t := &transcript{tool: f.name, request: r}
-	stdout := &lines{limit: maxEvent, line: t.readEvent, overlong: t.skipEvent}
-	stderr := &lines{limit: maxWarning, line: t.readWarning, overlong: func([]byte) {}}
-	return &Session{Args: args, Env: env, Stdout: stdout, Stderr: stderr, Conclude: func(exit Exit) Outcome {
-		stdout.flush()
-		stderr.flush()
-		before.removeLitter()
-		return t.outcome(exit)
-	}}, nil
 }
 
-// object keeps its members as they were written.
-type object map[string]json.RawMessage
-
-// parseObject reads JSON that may have comments and trailing commas.
-func parseObject(text []byte) (object, error) {
-	o := object{}
-	if len(bytes.TrimSpace(text)) == 0 {
-		return o, nil
+func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adjustment, err error) {
+	args = newCommandLine(r.Command)
+	// The tool would take "exec" for a folder, and exit with 0 having done nothing.
+	if len(args) > 0 && args[0] == "exec" {
+		args[0] = "run"
+		moved = append(moved, &heddlev1.Adjustment{Kind: "launch_command", From: f.name + " exec", To: f.name + " run"})
 	}
-	standard, err := hujson.Standardize(append(bytes.Clone(text), '\n'))
+	args.supplySubcommand("run")
+	err = args.supplyFormat("--format", "json")
+	args.supply("--auto")
+	args.supply("--dir", r.Dir)
+	// Without a title the tool spends an unreported model call on one.
+	args.supply("--title", r.Title)
+	// Only the log tells of a call that is being retried.
+	args.supply("--print-logs")
+	args.supply("--log-level", "WARN")
+	args.supplyModel(r.Model, f.traits().modelFlags)
+	return args, moved, err
+}
+
+func (f family) start(r Request) (*Session, error) {
+	args, moved, err := f.commandLine(r)
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(standard, &o); err != nil || o == nil {
-		return nil, errors.New("it holds another kind of value")
+	if err := r.refuseWidening(args, "--agent", "--attach", "--command"); err != nil {
+		return nil, err
 	}
-	return o, nil
-}
-
-func (o object) encode() ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false) // The tools expand {file:PATH} before they parse.
-	err := encoder.Encode(o)
-	return bytes.TrimSpace(out.Bytes()), err
-}
-
-// inlineConfig adds Heddle's settings to the user's own inline config.
-func inlineConfig(users, agent string) (string, error) {
-	config, err := parseObject([]byte(users))
+	var settings []setting
+	if r.ReadOnly {
+		// Configs merge, so a project could loosen an agent whose name it knew.
+		agent := "heddle-read-only-" + strings.ToLower(rand.Text()[:12])
+		args.add("--agent", agent)
+		settings = append(settings, setting{[]string{"agent", agent}, readOnlyAgent})
+	}
+	if model, _ := args.value(f.traits().modelFlags...); r.GatewayURL != "" {
+		// The tools expand {env:NAME} and {file:PATH} anywhere in a config.
+		if strings.ContainsAny(model, "{}") {
+			return nil, troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q cannot be declared to %s: a model's name has no braces", model, f.name)
+		}
+		settings = append(settings, gatewaySettings(model, r.GatewayURL)...)
+	}
+	configVariable := f.prefix + "CONFIG_CONTENT"
+	users, _ := r.getenv(configVariable)
+	config, err := inlineConfig(users, settings)
 	if err != nil {
-		return "", err
+		return nil, failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err)
 	}
-	config["autoupdate"] = json.RawMessage(`false`)
-	config["share"] = json.RawMessage(`"disabled"`)
-	config["snapshot"] = json.RawMessage(`false`)
-	if agent != "" {
-		agents, err := parseObject(config["agent"])
-		if err != nil {
-			return "", fmt.Errorf("agent: %w", err)
-		}
-		agents[agent] = json.RawMessage(readOnlyAgent)
-		if config["agent"], err = agents.encode(); err != nil {
-			return "", err
-		}
-	}
-	text, err := config.encode()
-	return string(text), err
+	// The tools trust PWD over their real folder.
+	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.Dir}, f.env(), r.unset(f.defaults...))
+
+	before := f.survey(r.Dir)
+	t := &transcript{tool: f.name, request: r, retries: retries{abort: r.Abort, blind: true}}
+	stdout := &lines{limit: maxEvent, line: t.readEvent, overlong: t.skipEvent}
+	stderr := &lines{limit: maxWarning, line: t.readWarning, overlong: func([]byte) {}}
+	return &Session{Args: args, Env: env, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: func(exit Exit) Outcome {
+		stdout.flush()
+		stderr.flush()
+		before.removeLitter()
+		return Outcome{Answer: t.answer.text.String(), Usage: t.usage, Strict: true, Trouble: t.trouble(exit)}
+	}}, nil
 }

@@ -1,5 +1,7 @@
 package tools
 
+func init() { register(kilo.name, kilo) }
+
 // kilo is a fork of opencode, and also reads that tool's project files.
 var kilo = family{
 	name:          "kilo",

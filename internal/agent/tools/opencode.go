@@ -1,5 +1,7 @@
 package tools
 
+func init() { register(opencode.name, opencode) }
+
 var opencode = family{
 	name:          "opencode",
 	prefix:        "OPENCODE_",

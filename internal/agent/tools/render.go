@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -11,16 +10,23 @@ import (
 // the rest.
 const shownLines = 10
 
-// renderer shows a family's event stream.
+// renderer shows an event stream.
 type renderer struct {
 	to    io.Writer
 	lines lines
 	err   error
 }
 
-func (family) render(w io.Writer) io.WriteCloser {
+// newRenderer shows each line as describe has it, or unchanged if that does not know it.
+func newRenderer(w io.Writer, describe func(line []byte) (text string, known bool)) *renderer {
 	r := &renderer{to: w}
-	r.lines = lines{limit: maxEvent, line: r.show, overlong: r.emit}
+	r.lines = lines{limit: maxEvent, overlong: r.emit, line: func(line []byte) {
+		if text, known := describe(line); !known {
+			r.emit(line)
+		} else if strings.TrimSpace(text) != "" {
+			r.emit([]byte(strings.TrimRight(text, "\n") + "\n"))
+		}
+	}}
 	return r
 }
 
@@ -40,46 +46,15 @@ func (r *renderer) emit(p []byte) {
 	}
 }
 
-func (r *renderer) show(line []byte) {
-	e, ok := parseEvent(line)
-	if !ok {
-		r.emit(line)
-		return
-	}
-	say := func(text string) { r.emit([]byte(strings.TrimRight(text, "\n") + "\n")) }
-	switch e.Type {
-	case "step_start":
-	case "step_finish":
-		if reason := e.Part.Reason; reason != "stop" && reason != "tool-calls" {
-			say("[the reply ended early: " + reason + "]")
-		}
-	case "text", "reasoning":
-		if !e.Part.Synthetic && strings.TrimSpace(e.Part.Text) != "" {
-			say(e.Part.Text)
-		}
-	case "tool_use":
-		say(describeCall(&e))
-	case "error":
-		say("error: " + e.Error.String())
-	default:
-		r.emit(line)
-	}
+func callLine(tool, subject string) string {
+	return strings.TrimSpace("> "+tool+" "+strings.ReplaceAll(subject, "\n", "\n> ")) + "\n"
 }
 
-func describeCall(e *event) string {
-	state := &e.Part.State
-	subject := cmp.Or(state.Input.Command, state.Input.Pattern, state.Title, state.Input.FilePath)
-	text := strings.TrimSpace("> "+e.Part.Tool+" "+strings.ReplaceAll(subject, "\n", "\n> ")) + "\n"
-	if state.Input.Command != "" {
-		text += indentEnd(state.Output)
+func exitLine(code int) string {
+	if code == 0 {
+		return ""
 	}
-	if state.Metadata.Exit != 0 {
-		text += fmt.Sprintf("  exit status %d\n", state.Metadata.Exit)
-	}
-	if state.Status == "error" {
-		text += indentEnd("failed: " + state.Error)
-	}
-	return text
+	return fmt.Sprintf("  exit status %d\n", code)
 }
 
 func indentEnd(output string) string {

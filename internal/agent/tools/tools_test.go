@@ -65,7 +65,7 @@ func TestRecordedFailuresAreExplained(t *testing.T) {
 }
 
 func TestRecordedSuccessHasAnswerAndUsage(t *testing.T) {
-	for _, tool := range Known() {
+	for _, tool := range []string{"opencode", "kilo"} {
 		got := judge(t, tool, "noise\n"+sample(t, tool+"-ok")+`{"type":"news","part":7}`, Exit{})
 		if got.Problem != "" || got.Answer != "Wrote hello.txt and read it back." ||
 			got.Usage.GetInputTokens() != 3000 || got.Usage.GetOutputTokens() != 150 || math.Abs(got.Usage.GetCostUsd()-0.01125) > 1e-9 {
@@ -132,7 +132,7 @@ func TestLaunchKeepsTheUsersSettings(t *testing.T) {
 		`KILO_CONFIG_CONTENT={"permission":{"z":"deny","a":"allow"}, /* mine */ "agent":{"mine":{}}, "snapshot":true,}`,
 	}})
 	agent := session.Args[len(session.Args)-1]
-	if want := []string{"run", "--format", "json", "--auto", "--dir", "/work", "--title", "t", "--agent", agent}; !slices.Equal(session.Args, want) {
+	if want := []string{"run", "--format", "json", "--auto", "--dir", "/work", "--title", "t", "--print-logs", "--log-level", "WARN", "--agent", agent}; !slices.Equal(session.Args, want) {
 		t.Errorf("arguments %q", session.Args)
 	}
 	env := strings.Join(session.Env, "\n")

@@ -3,9 +3,11 @@ package tools
 import (
 	"bytes"
 	"fmt"
-	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -13,13 +15,14 @@ const (
 	// maxUnknownFinishes in a row is opencode's hot loop: it asks again at once,
 	// for ever, when a reply has no finish reason.
 	maxUnknownFinishes = 5
-	maxWarning         = 4 << 10
+	maxWarning         = 64 << 10
 )
 
 // transcript is what a family's event stream has said so far.
 type transcript struct {
 	tool    string
 	request Request
+	retries retries
 
 	// Of the latest step.
 	answer   answerBuffer
@@ -35,19 +38,20 @@ type transcript struct {
 	// exit with 1 even when it compacts and ends well.
 	overflowed bool
 
-	usage    heddlev1.Usage
-	cost     float64
-	unpriced bool
+	spoke bool
+	usage *heddlev1.Usage
 
 	// unrestricted belongs to the writer of stderr, and the rest to that of stdout.
 	unrestricted bool
 }
 
 func (t *transcript) readEvent(line []byte) {
-	e, ok := parseEvent(line)
+	e, ok := parse[event](line)
 	if !ok {
 		return
 	}
+	t.spoke = true
+	t.retries.over()
 	switch e.Type {
 	case "step_start":
 		t.answer, t.reason, t.rejected = answerBuffer{}, "", ""
@@ -85,13 +89,15 @@ func (t *transcript) finishStep(e *event) {
 	}
 
 	tokens := e.Part.Tokens
-	input, output := tokens.Input+tokens.Cache.Read+tokens.Cache.Write, tokens.Output+tokens.Reasoning
-	t.usage.InputTokens += input
-	t.usage.OutputTokens += output
-	t.usage.CachedTokens += tokens.Cache.Read
-	t.cost += e.Part.Cost
+	step := &heddlev1.Usage{
+		InputTokens: tokens.Input + tokens.Cache.Read + tokens.Cache.Write, OutputTokens: tokens.Output + tokens.Reasoning, CachedTokens: tokens.Cache.Read,
+	}
 	// The tools say zero for a model whose price they do not know.
-	t.unpriced = t.unpriced || e.Part.Cost == 0 && input+output > 0
+	if e.Part.Cost > 0 {
+		step.CostUsd = &e.Part.Cost
+	}
+	t.usage = usage.Sum(t.usage, step)
+	t.request.Used(t.usage)
 
 	if t.reason != "unknown" {
 		t.unknownFinishes = 0
@@ -101,70 +107,81 @@ func (t *transcript) finishStep(e *event) {
 	}
 }
 
-// readWarning catches a read-only launch that goes on with write access, as
-// kilo does after silently dropping an inline config that it finds invalid.
+var (
+	failedCall = regexp.MustCompile(`message="stream error".* error(?:\.error)?=("(?:[^"\\]|\\.)*"|\S+)`)
+	// The stream does not show when such a call succeeds after all.
+	sideCall = regexp.MustCompile(` (small=true|mode=subagent) `)
+)
+
+// readWarning learns from the tool's log what its stream hides.
 func (t *transcript) readWarning(line []byte) {
+	// kilo goes on with write access after silently dropping an inline config that it finds invalid.
 	if t.request.ReadOnly && bytes.Contains(line, []byte("Falling back to default agent")) {
 		t.unrestricted = true
 		t.request.Abort()
 	}
-}
-
-func (t *transcript) outcome(exit Exit) Outcome {
-	out := Outcome{Answer: t.answer.text.String(), Problem: t.problem(exit)}
-	if t.steps > 0 {
-		out.Usage = &t.usage
-		if !t.unpriced {
-			out.Usage.CostUsd = &t.cost
+	if match := failedCall.FindSubmatch(line); match != nil && !sideCall.Match(line) {
+		message, err := strconv.Unquote(string(match[1]))
+		if err != nil {
+			message = string(match[1])
 		}
+		t.retries.failed(providerError{message: strings.TrimPrefix(message, "AI_APICallError: ")})
 	}
-	return out
 }
 
-// problem judges the exit status and the stream together, since each alone
+// trouble judges the exit status and the stream together, since each alone
 // misleads in both directions.
-func (t *transcript) problem(exit Exit) string {
+func (t *transcript) trouble(exit Exit) Trouble {
+	retried, stopped := t.retries.conclude(t.remedies(), exit)
 	switch {
 	case t.unrestricted:
-		return fmt.Sprintf("%s did not load the read-only agent, so it was stopped; check its inline config for an invalid field", t.tool)
+		return failedf("%s did not load the read-only agent, so it was stopped; check its inline config for an invalid field", t.tool)
 	case t.looped:
-		return fmt.Sprintf("%s was stopped after %d replies in a row without a finish reason; check that the provider's URL leads to a model API", t.tool, maxUnknownFinishes)
+		return failedf("%s was stopped after %d replies in a row without a finish reason; check that the provider's URL leads to a model API", t.tool, maxUnknownFinishes)
+	case stopped:
+		return retried
 	case t.rejected != "" && t.reason != "stop":
-		return fmt.Sprintf("%s stopped when it was refused permission to use %q; allow that in its config", t.tool, t.rejected)
+		return failedf("%s stopped when it was refused permission to use %q; allow that in its config", t.tool, t.rejected)
 	case t.failure != nil:
-		return fmt.Sprintf("%s: %s%s", t.tool, t.failure, t.advice())
+		return t.explainFailure()
+	case exit.Code != 0 && !t.spoke:
+		return earlyExit(t.tool, t.request, exit)
 	case exit.Code != 0 && (exit.Code != 1 || !t.overflowed):
-		return exitProblem(t.tool, exit)
+		return badExit(t.tool, exit)
 	case t.steps == 0:
-		return fmt.Sprintf("%s ended without a reply from the model; check that `%s run` works on this runner", t.tool, t.tool)
+		return failedf("%s ended without a reply from the model; check that `%s run` works on this runner", t.tool, t.tool)
 	case t.reason == "length":
-		return "the answer was cut off at the model's output limit; ask for less, or raise the limit"
+		return cutOff
 	case t.reason == "tool-calls":
-		return t.tool + " ended just after a tool call, without an answer"
+		return failedf("%s ended just after a tool call, without an answer", t.tool)
 	case t.reason == "":
-		return t.tool + " ended in the middle of a step, without an answer"
+		return failedf("%s ended in the middle of a step, without an answer", t.tool)
 	case t.reason != "stop":
-		return fmt.Sprintf("the model's reply broke off (finish reason %q); check the provider", t.reason)
-	case t.answer.overflowed:
-		return answerTooLong
-	case t.answer.text.Len() == 0:
-		return "the model gave an empty answer"
+		return failedf("the model's reply broke off (finish reason %q); check the provider", t.reason)
 	}
-	return ""
+	return t.answer.trouble()
 }
 
-func (t *transcript) advice() string {
-	switch {
-	case t.failure.status == http.StatusUnauthorized || t.failure.status == http.StatusForbidden:
-		return fmt.Sprintf(" (log in with `%s auth login` on the runner, or give it the key with --pass-env)", t.tool)
-	case t.failure.name == "ContextOverflowError":
-		return " (split the task, or choose a model with a longer context)"
-	case t.failure.name != "UnknownError" || t.steps > 0:
-		return ""
+func (t *transcript) remedies() remedies {
+	r := remedies{tool: t.tool, login: t.tool + " auth login"}
+	if t.request.Model == "" {
+		r.model = fmt.Sprintf("check that %s has a default model on the runner, or set `model`", t.tool)
+	} else {
+		r.model = fmt.Sprintf("check that `%s models` on the runner lists %s, and that its provider serves it", t.tool, t.request.Model)
+	}
+	return r
+}
+
+func (t *transcript) explainFailure() Trouble {
+	switch failure := t.failure; {
+	case failure.name == "ContextOverflowError":
+		return failedf("%s: %s (split the task, or choose a model with a longer context)", t.tool, failure)
+	case failure.name == "ProviderAuthError":
+		return t.remedies().explain(providerError{message: failure.name + ": " + failure.message})
 	// This is all that opencode says about a model that it does not know.
-	case t.request.Model != "":
-		return fmt.Sprintf(" (check that `%s models` on the runner lists %s)", t.tool, t.request.Model)
+	case failure.name == "UnknownError" && t.steps == 0 && strings.HasPrefix(failure.message, "Unexpected server error"):
+		return troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%s: %s (%s)", t.tool, failure, t.remedies().model)
 	default:
-		return fmt.Sprintf(" (check that %s has a default model on the runner, or set `model`)", t.tool)
+		return t.remedies().explain(failure.providerError)
 	}
 }

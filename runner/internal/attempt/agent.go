@@ -1,21 +1,17 @@
 package attempt
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
-	"github.com/heddle-run/heddle/internal/agent/tools"
-	"github.com/heddle-run/heddle/internal/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/environ"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
-
-var errToolAborted = errors.New("stopped by its adapter")
 
 // fetchBrief gathers what an agent is told.
 func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
@@ -52,56 +48,33 @@ func (a *attempt) mayWrite() bool {
 
 func (a *attempt) runAgent(ctx context.Context, brief prompt.Input) error {
 	answer := a.log(heddlev1.OutputKind_OUTPUT_KIND_ANSWER)
-	temp, err := a.newScratch()
-	if err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	env := a.environment()
-	session, err := tools.Start(a.task.GetTool(), tools.Request{
-		Dir: a.dir, TempDir: temp, Title: "heddle-" + a.task.GetId(), Model: a.task.GetModel(),
-		ReadOnly: !a.mayWrite(), Env: env, Abort: func() { stop(errToolAborted) },
-	})
-	if err != nil {
-		return blame(heddlev1.FailureKind_FAILURE_KIND_AGENT, err)
-	}
 	brief.Resumed = a.result.GetResumed()
-	program := a.host.Tools[a.task.GetTool()]
-	e, err := a.work(ctx, supervise.Command{
-		Path:  program,
-		Args:  append([]string{program}, session.Args...),
-		Env:   environ.Merge(env, session.Env),
-		Stdin: []byte(prompt.Build(brief)),
-	}, session.Stdout, session.Stderr)
-	if err != nil {
-		return err
+	if len(a.task.GetPanel()) > 0 {
+		return a.runPanel(ctx, prompt.Build(brief))
 	}
+	t := a.ask(ctx, prompt.Build(brief), "")
+	a.result.Routing, a.result.Verdict = t.Routing, t.verdict
+	_, _ = io.WriteString(answer, t.outcome.Answer) // Sealing the log reports a failure.
+	if t.verdict != heddlev1.Verdict_VERDICT_FAIL {
+		return t.err
+	}
+	a.result.Rework = prompt.Rework(a.host.Environment.Secrets.Hide(t.outcome.Answer))
+	return faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "%s", withExcerpt("the verdict is fail", answer.end()))
+}
 
-	exit := tools.Exit{Code: -1, Stderr: excerpt(a.log(heddlev1.OutputKind_OUTPUT_KIND_STDERR).end())}
-	if e.Ending == supervise.Exited {
-		exit.Code = e.Code
+func (a *attempt) reserve(reservations ...*heddlev1.Reservation) {
+	for _, r := range reservations {
+		r.Task = a.task.GetId()
+		a.result.Reservations = append(a.result.Reservations, r)
 	}
-	outcome := session.Conclude(exit)
-	a.result.Usage = outcome.Usage
-	_, _ = io.WriteString(answer, outcome.Answer) // Sealing the log reports a failure.
-	switch {
-	case e.cause != nil && !errors.Is(e.cause, errToolAborted):
-		return e.cause
-	case e.Ending == supervise.Signaled:
-		return faultf(heddlev1.FailureKind_FAILURE_KIND_PROCESS, "%s was %s", a.task.GetTool(), e)
-	case outcome.Problem != "" || e.cause != nil:
-		return faultf(heddlev1.FailureKind_FAILURE_KIND_AGENT, "%s", cmp.Or(outcome.Problem, e.String()))
-	case !a.task.GetGate():
-		return nil
+}
+
+// addAdjustments leaves out what submission has recorded already.
+func addAdjustments(recorded, more []*heddlev1.Adjustment) []*heddlev1.Adjustment {
+	for _, adjustment := range more {
+		if !slices.ContainsFunc(recorded, func(old *heddlev1.Adjustment) bool { return proto.Equal(old, adjustment) }) {
+			recorded = append(recorded, adjustment)
+		}
 	}
-	switch a.result.Verdict = prompt.Verdict(outcome.Answer); a.result.GetVerdict() {
-	case heddlev1.Verdict_VERDICT_PASS:
-		return nil
-	case heddlev1.Verdict_VERDICT_FAIL:
-		a.result.Rework = prompt.Rework(a.host.Environment.Secrets.Hide(outcome.Answer))
-		return faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "%s", withExcerpt("the verdict is fail", answer.end()))
-	default:
-		return faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "no verdict: the answer's last line must be `VERDICT: pass` or `VERDICT: fail`")
-	}
+	return recorded
 }

@@ -27,6 +27,8 @@ type attempt struct {
 	result *heddlev1.AttemptResult
 	// abort stops the attempt's processes with a cause.
 	abort context.CancelCauseFunc
+	// used is told what its agents have used so far.
+	used func(*heddlev1.Usage)
 	// started says that the start is on record.
 	started bool
 
@@ -44,10 +46,11 @@ type attempt struct {
 
 // Run carries out a lease, and returns its result, which is in the outbox if
 // anything was executed. To stop it, end ctx with a cause from this package.
-func (h *Host) Run(ctx context.Context, slot *Slot, lease *heddlev1.Lease) *heddlev1.AttemptResult {
+// used is told an agent's usage so far, and must not block.
+func (h *Host) Run(ctx context.Context, slot *Slot, lease *heddlev1.Lease, used func(*heddlev1.Usage)) *heddlev1.AttemptResult {
 	began := time.Now()
 	a := h.newAttempt(lease)
-	a.slot = slot
+	a.slot, a.used = slot, used
 	ctx, a.abort = context.WithCancelCause(ctx)
 	defer a.abort(nil)
 
@@ -83,6 +86,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease) *attempt {
 		Task:        lease.GetTask().GetId(),
 		Termination: heddlev1.Termination_TERMINATION_NOT_STARTED,
 		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		Routing:     plannedRouting(lease),
 	}}
 	a.log(heddlev1.OutputKind_OUTPUT_KIND_STDOUT)
 	a.log(heddlev1.OutputKind_OUTPUT_KIND_STDERR)
@@ -233,6 +237,9 @@ func (a *attempt) conclude(err error) {
 	}
 	f := asFault(err)
 	a.result.Failure = a.host.failure(f.kind, f.message)
+	if f.kind == heddlev1.FailureKind_FAILURE_KIND_QUOTA && f.retryAfter > 0 {
+		a.result.RetryAfter = durationpb.New(f.retryAfter)
+	}
 	if a.result.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
 		a.result.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
@@ -28,6 +29,10 @@ type fault struct {
 	termination heddlev1.Termination
 	// handBack asks for another lease instead, if nothing has been executed.
 	handBack bool
+	// retryAfter is how long a provider asked to wait.
+	retryAfter time.Duration
+	// silence marks the idle timeout, and unstartable a program that would not execute.
+	silence, unstartable bool
 }
 
 func (f *fault) Error() string { return f.message }

@@ -31,7 +31,9 @@ type Host struct {
 	Name, Dir   string
 	Environment environ.Environment
 	// Tools maps the names of agent tools to their programs.
-	Tools      map[string]string
+	Tools map[string]string
+	// GatewayURL is the runner's FAIGATE_BASE_URL, or empty.
+	GatewayURL string
 	Spool      *spool.Spool
 	Blobs      *blob.Store
 	Checkouts  pool.Pool
@@ -40,8 +42,9 @@ type Host struct {
 	// Deadline is when attempts end unless the controller is heard again.
 	Deadline supervise.Deadline
 
-	heads  heads
-	shared sharedFolders
+	heads    heads
+	listings listings
+	shared   sharedFolders
 }
 
 // Slot runs one attempt at a time.

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -114,7 +115,10 @@ func (a *attempt) launch(ctx context.Context, c supervise.Command) (ending, erro
 	}
 	result, err := a.slot.supervisor.Run(ctx, c)
 	if err != nil {
-		return ending{}, blame(heddlev1.FailureKind_FAILURE_KIND_PROCESS, err)
+		if disk.IsFull(err) {
+			return ending{}, err
+		}
+		return ending{}, &fault{kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, message: err.Error(), unstartable: !errors.Is(err, unix.E2BIG)}
 	}
 	if !result.Confirmed {
 		a.result.Cleanup = heddlev1.Cleanup_CLEANUP_UNCONFIRMED
@@ -156,7 +160,9 @@ func (a *attempt) work(ctx context.Context, c supervise.Command, stdout, stderr 
 		var stop context.CancelCauseFunc
 		ctx, stop = context.WithCancelCause(ctx)
 		defer stop(nil)
-		timer := time.AfterFunc(limit, func() { stop(timedOut("timed out: no output for %s (idle_timeout)", limit)) })
+		idle := timedOut("timed out: no output for %s (idle_timeout)", limit)
+		idle.silence = true
+		timer := time.AfterFunc(limit, func() { stop(idle) })
 		defer timer.Stop()
 		active = writerFunc(func([]byte) { timer.Reset(limit) })
 	}

@@ -12,6 +12,8 @@ type holding struct {
 	stop context.CancelCauseFunc
 	// result is set once it may be sent.
 	result *heddlev1.AttemptResult
+	// usage is the latest report of a running agent.
+	usage *heddlev1.UsageReport
 }
 
 // accept registers a lease before it returns, so that the next Hello lists it.
@@ -52,12 +54,21 @@ func (d *dispatcher) carryOut(ctx context.Context, lease *heddlev1.Lease) *heddl
 	}
 	log := d.Host.Logger
 	log.Debug("task started", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "attempt", lease.GetNumber())
-	result := d.Host.Run(ctx, slot, lease)
+	result := d.Host.Run(ctx, slot, lease, func(used *heddlev1.Usage) { d.reportUsage(lease.GetAttempt(), used) })
 	log.Debug("task ended", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "termination", result.GetTermination())
 	if result.GetFailure() != nil {
 		d.checkHealth() // The controller should hear of a full disk before it leases again.
 	}
 	return result
+}
+
+func (d *dispatcher) reportUsage(id string, used *heddlev1.Usage) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if h := d.held[id]; h != nil && used != nil {
+		h.usage = &heddlev1.UsageReport{Attempt: id, Usage: used}
+		d.outgoing.pushUsage(h.usage)
+	}
 }
 
 func (d *dispatcher) deliver(result *heddlev1.AttemptResult) {

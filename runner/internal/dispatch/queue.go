@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -24,6 +25,18 @@ func (q *queue) push(message *heddlev1.AttachRequest) {
 	q.messages = append(q.messages, message)
 	q.mu.Unlock()
 	signal(q.filled)
+}
+
+// pushUsage replaces the attempt's report if that is still waiting, so a slow
+// link gets fewer.
+func (q *queue) pushUsage(report *heddlev1.UsageReport) {
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	q.messages = slices.DeleteFunc(q.messages, func(m *heddlev1.AttachRequest) bool { return m.GetUsage().GetAttempt() == report.GetAttempt() })
+	q.mu.Unlock()
+	q.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Usage{Usage: report}})
 }
 
 // drain is the stream's only sender.

@@ -163,6 +163,8 @@ func (s *stream) resume(hello *heddlev1.Hello) {
 	for _, h := range s.held {
 		if h.result != nil {
 			s.queue.push(resultMessage(h.result))
+		} else if h.usage != nil {
+			s.queue.pushUsage(h.usage)
 		}
 	}
 }

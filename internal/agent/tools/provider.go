@@ -1,0 +1,117 @@
+package tools
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// maxRetryAfter keeps an absurd number from overflowing.
+const maxRetryAfter = 365 * 24 * time.Hour
+
+// providerError is a failed call to a model, as far as a tool tells of it.
+type providerError struct {
+	// status is zero if the tool did not give one.
+	status     int
+	message    string
+	retryAfter time.Duration
+}
+
+type cause int
+
+const (
+	otherCause cause = iota
+	badKey
+	noQuota
+	noSuchModel
+	unreachable
+)
+
+// The tools often drop the status, and providers differ in which one they use.
+var (
+	quotaWords   = regexp.MustCompile(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
+	keyWords     = regexp.MustCompile(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
+	modelWords   = regexp.MustCompile(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
+	networkWords = regexp.MustCompile(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
+	waitWords    = regexp.MustCompile(`(?i)(?:try again in|retry (?:in|after)|resets? in) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z]* ?)+)`)
+	waitPart     = regexp.MustCompile(`([\d.]+) ?(ms|milli|h|m|s)`)
+)
+
+func (e providerError) cause() cause {
+	switch {
+	case e.status == http.StatusUnauthorized:
+		return badKey
+	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired || quotaWords.MatchString(e.message):
+		return noQuota
+	case e.status == http.StatusNotFound || modelWords.MatchString(e.message):
+		return noSuchModel
+	case e.status == http.StatusForbidden || keyWords.MatchString(e.message):
+		return badKey
+	case networkWords.MatchString(e.message):
+		return unreachable
+	}
+	return otherCause
+}
+
+// wait is how long the provider asked for, in a header or else in words.
+func (e providerError) wait() time.Duration {
+	phrase := waitWords.FindStringSubmatch(e.message)
+	if e.retryAfter > 0 || phrase == nil {
+		return e.retryAfter
+	}
+	var total time.Duration
+	for _, part := range waitPart.FindAllStringSubmatch(strings.ToLower(phrase[1]), 3) {
+		d, _ := time.ParseDuration(part[1] + strings.Replace(part[2], "milli", "ms", 1)) // Nonsense adds nothing.
+		total += min(d, maxRetryAfter)
+	}
+	return total
+}
+
+// parseRetryAfter reads the header of that name.
+func parseRetryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	}
+	if when, err := http.ParseTime(header); err == nil {
+		return max(0, time.Until(when))
+	}
+	return 0
+}
+
+func (e providerError) String() string {
+	text := cmp.Or(e.message, "an error without a message")
+	if e.status != 0 {
+		return fmt.Sprintf("the model's provider answered %d: %s", e.status, text)
+	}
+	return text
+}
+
+// remedies are what a person can do about a tool's failed calls.
+type remedies struct {
+	tool string
+	// login is the command that logs it in, and model the advice for an unknown model.
+	login, model string
+}
+
+func (r remedies) explain(e providerError) Trouble {
+	switch e.cause() {
+	case badKey:
+		return troublef(heddlev1.FailureKind_FAILURE_KIND_TOOL, "%s: %s (log in with `%s` on the runner, or give it the key with --pass-env)", r.tool, e, r.login)
+	case noQuota:
+		t := troublef(heddlev1.FailureKind_FAILURE_KIND_QUOTA, "%s reached a rate limit or quota: %s", r.tool, e)
+		t.RetryAfter = e.wait()
+		return t
+	case noSuchModel:
+		return troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%s: %s (%s)", r.tool, e, r.model)
+	case unreachable:
+		return failedf("%s cannot reach the model's provider: %s (check its URL, and the runner's network)", r.tool, e)
+	default:
+		return failedf("%s: %s", r.tool, e)
+	}
+}

@@ -1,0 +1,131 @@
+package attempt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/agent/resolve"
+	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/supervise"
+	"github.com/heddle-run/heddle/internal/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/environ"
+)
+
+var errToolAborted = errors.New("stopped by its adapter")
+
+// reply is what came of one launch of an agent's tool, with one model.
+type reply struct {
+	resolve.Resolution
+	outcome tools.Outcome
+	verdict heddlev1.Verdict
+	// err is why there is no answer to rely on.
+	err error
+}
+
+// ask adds the launch's usage and reservations to the result.
+func (a *attempt) ask(ctx context.Context, text, member string) *reply {
+	t := &reply{}
+	if t.Resolution, t.err = a.resolveModel(ctx, member); t.err == nil {
+		t.err = a.launchWatched(ctx, t, text)
+	}
+	a.result.Usage = usage.Sum(a.result.GetUsage(), t.outcome.Usage)
+	a.reserve(t.Reservations...)
+	if t.err == nil && a.task.GetGate() {
+		if t.verdict = prompt.Verdict(t.outcome.Answer); t.verdict == heddlev1.Verdict_VERDICT_UNSPECIFIED {
+			t.err = faultf(heddlev1.FailureKind_FAILURE_KIND_GATE, "no verdict: the answer's last line must be `VERDICT: pass` or `VERDICT: fail`")
+		}
+	}
+	return t
+}
+
+// launchWatched launches the tool, and records which model answered.
+func (a *attempt) launchWatched(ctx context.Context, t *reply, text string) error {
+	gatewayURL, served := "", func() []string { return nil }
+	if t.ViaGateway {
+		watcher, err := resolve.Watch(a.host.GatewayURL)
+		if err != nil {
+			return err
+		}
+		defer watcher.Close()
+		gatewayURL, served = watcher.URL(), watcher.Served
+	}
+	err := a.launchTool(ctx, t, text, gatewayURL)
+	launched := t.outcome.Strict && (t.outcome.Answer != "" || usage.Tokens(t.outcome.Usage) > 0)
+	substituted := resolve.Conclude(&t.Resolution, served(), t.outcome.Model, launched)
+	return cmp.Or(err, blame(heddlev1.FailureKind_FAILURE_KIND_MODEL, substituted))
+}
+
+func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL string) error {
+	moved, err := a.checkProgram()
+	if err != nil {
+		return err
+	}
+	temp, err := a.newScratch()
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	env, earlier := a.environment(), a.result.GetUsage()
+	session, err := tools.Start(a.task.GetTool(), tools.Request{
+		Dir: a.dir, TempDir: temp, Title: "heddle-" + a.task.GetId(), Command: a.launchWords(),
+		Model: t.Routing.GetResolved().GetModel(), GatewayURL: gatewayURL,
+		ReadOnly: a.task.GetReadOnly() || len(a.task.GetPanel()) > 0 || !a.mayWrite(), Env: env,
+		Abort: func() { stop(errToolAborted) },
+		Used:  func(used *heddlev1.Usage) { a.used(usage.Sum(earlier, used)) },
+	})
+	if err != nil {
+		trouble, _ := errors.AsType[tools.Trouble](err)
+		return blame(cmp.Or(trouble.Kind, heddlev1.FailureKind_FAILURE_KIND_AGENT), err)
+	}
+	t.Routing.Adjustments = addAdjustments(t.Routing.GetAdjustments(), append(moved, session.Adjustments...))
+	program := a.host.Tools[a.task.GetTool()]
+	stderr := newTail(a.host)
+	e, err := a.work(ctx, supervise.Command{
+		Path:  program,
+		Args:  append([]string{program}, session.Args...),
+		Env:   environ.Merge(env, session.Env),
+		Stdin: []byte(text),
+	}, session.Stdout, io.MultiWriter(session.Stderr, stderr))
+	if err != nil {
+		return a.cannotStart(err)
+	}
+	exit := tools.Exit{Code: -1, Stderr: excerpt(stderr.end())}
+	if e.Ending == supervise.Exited {
+		exit.Code = e.Code
+	}
+	t.outcome = session.Conclude(exit)
+	return a.judge(e, t.outcome.Trouble)
+}
+
+// judge weighs how a tool's process ended against what its adapter saw.
+func (a *attempt) judge(e ending, trouble tools.Trouble) error {
+	own := &fault{kind: trouble.Kind, message: trouble.Problem, retryAfter: trouble.RetryAfter}
+	stopper, _ := errors.AsType[*fault](e.cause)
+	switch {
+	case trouble.Retrying && stopper != nil && stopper.termination == heddlev1.Termination_TERMINATION_TIMED_OUT:
+		if stopper.silence && trouble.Kind != heddlev1.FailureKind_FAILURE_KIND_AGENT {
+			return own
+		}
+		return timedOut("%s, while retrying after this: %s", stopper, trouble.Problem)
+	case e.cause != nil && !errors.Is(e.cause, errToolAborted):
+		return e.cause
+	case e.Ending == supervise.Signaled:
+		return faultf(heddlev1.FailureKind_FAILURE_KIND_PROCESS, "%s was %s", a.task.GetTool(), e)
+	case trouble.Problem != "":
+		return own
+	}
+	return nil
+}
+
+// cannotStart puts a program that would not execute down to the host's tool.
+func (a *attempt) cannotStart(err error) error {
+	if f, ok := errors.AsType[*fault](err); ok && f.unstartable {
+		return faultf(heddlev1.FailureKind_FAILURE_KIND_TOOL, "%s does not start on this runner: %s", a.task.GetTool(), f.message)
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package attempt
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/agent/resolve"
+	"github.com/heddle-run/heddle/internal/agent/tools"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// launchWords are the words of the task's launch command after its program.
+func (a *attempt) launchWords() []string {
+	words := a.task.GetLaunchCommand()
+	return words[min(1, len(words)):]
+}
+
+// checkProgram records that a runner starts only its own program for a tool,
+// whatever the launch command begins with.
+func (a *attempt) checkProgram() ([]*heddlev1.Adjustment, error) {
+	tool, words := a.task.GetTool(), a.task.GetLaunchCommand()
+	isTool := func(word string) bool { return path.Base(word) == tool }
+	switch {
+	case len(words) == 0 || words[0] == tool || words[0] == a.host.Tools[tool]:
+		return nil, nil
+	case !isTool(words[0]) && slices.ContainsFunc(words, isTool):
+		// The wrapper may be a sandbox, so it cannot be left out.
+		return nil, faultf(heddlev1.FailureKind_FAILURE_KIND_AGENT,
+			"launch_command starts %s through %s, but a runner starts only its own tools; put that in a script, and offer it with `heddle runner --tool %s=SCRIPT`", tool, words[0], tool)
+	}
+	return []*heddlev1.Adjustment{{Kind: "launch_command", From: words[0], To: a.host.Tools[tool]}}, nil
+}
+
+// resolveModel decides the model of one launch: a panel's member if one is
+// given, else the lease's fallback, else the route's choice.
+func (a *attempt) resolveModel(ctx context.Context, member string) (resolve.Resolution, error) {
+	traits := tools.TraitsOf(a.task.GetTool())
+	req := resolve.Request{
+		Route: a.task.GetRoute(), Model: a.task.GetModel(), Override: member, Profile: a.lease.GetProfile(), BareNames: traits.BareNames,
+	}
+	if member == "" {
+		req.Override, req.OverrideKind = a.lease.GetFallbackModel(), "fallback"
+	}
+	if traits.Gateway {
+		req.GatewayURL = a.host.GatewayURL
+	}
+	if traits.Listing != nil {
+		req.List = func(ctx context.Context) ([]string, error) { return a.listModels(ctx, traits) }
+	}
+	resolution, err := resolve.Resolve(ctx, req)
+	if ctx.Err() != nil {
+		return resolution, context.Cause(ctx)
+	}
+	// An adapter never overrides a flag, so the record would name a model that did not run.
+	if own := traits.ModelIn(a.launchWords()); err == nil && own != "" && !delivers(resolution, req, own) {
+		return resolution, faultf(heddlev1.FailureKind_FAILURE_KIND_MODEL,
+			"launch_command names the model %s, so %q cannot be delivered; write {{model}} there instead", own, resolution.Routing.GetResolved().GetModel())
+	}
+	return resolution, blame(heddlev1.FailureKind_FAILURE_KIND_MODEL, err)
+}
+
+// delivers reports whether launching with a model carries out a resolution.
+func delivers(r resolve.Resolution, req resolve.Request, model string) bool {
+	asked := req.Override
+	if asked == "" {
+		asked = req.Route.GetChoice().GetModel()
+	}
+	resolved := r.Routing.GetResolved().GetModel()
+	return resolved == "" || model == resolved || r.ViaGateway && model == asked
+}
+
+// plannedRouting is the record of an attempt that ends before it resolves a model.
+func plannedRouting(lease *heddlev1.Lease) *heddlev1.Routing {
+	return proto.CloneOf(lease.GetTask().GetRoute().GetRecord())
+}
