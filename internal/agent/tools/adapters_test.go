@@ -185,8 +185,11 @@ func TestLaunchesThatCannotHoldAreRefused(t *testing.T) {
 		{"kilo", "", "faigate/{file:x}", "model", "braces"},
 	} {
 		_, err := Start(tc.tool, Request{ReadOnly: true, Command: strings.Fields(tc.command), Model: tc.model, GatewayURL: "http://gateway/v1"})
-		trouble, _ := errors.AsType[Trouble](err)
-		checkTrouble(t, tc.tool+" "+tc.command, trouble, tc.kind, tc.reason)
+		trouble, ok := errors.AsType[*Trouble](err)
+		if !ok {
+			t.Fatalf("%s %s: %v", tc.tool, tc.command, err)
+		}
+		checkTrouble(t, tc.tool+" "+tc.command, *trouble, tc.kind, tc.reason)
 	}
 }
 

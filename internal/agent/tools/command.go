@@ -12,12 +12,12 @@ const modelWord = "{{model}}"
 // withModel returns a copy of a launch command with the model filled in.
 func withModel(command []string, model string) ([]string, error) {
 	if strings.HasPrefix(model, "-") {
-		return nil, troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q is not a model: a tool would take it for a flag", model)
+		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q is not a model: a tool would take it for a flag", model))
 	}
 	filled := make([]string, len(command))
 	for i, word := range command {
 		if model == "" && strings.Contains(word, modelWord) {
-			return nil, troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "launch_command has %s, but no model was chosen; give the role or the task a `model`", modelWord)
+			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "launch_command has %s, but no model was chosen; give the role or the task a `model`", modelWord))
 		}
 		filled[i] = strings.ReplaceAll(word, modelWord, model)
 	}
@@ -90,7 +90,7 @@ func (c *commandLine) supplyModel(model string, flags []string) {
 // supplyFormat is supply for the flag that chooses the event stream.
 func (c *commandLine) supplyFormat(flag, format string) error {
 	if own, ok := c.value(flag); ok && own != format {
-		return failedf("launch_command has %s %s, but Heddle reads the tool's events as %s; remove that flag", flag, own, format)
+		return new(failedf("launch_command has %s %s, but Heddle reads the tool's events as %s; remove that flag", flag, own, format))
 	}
 	c.supply(flag, format)
 	return nil
@@ -107,7 +107,7 @@ func (c *commandLine) supplySubcommand(names ...string) {
 // the command would choose the tool's powers itself.
 func (r Request) refuseWidening(c commandLine, flags ...string) error {
 	if i := slices.IndexFunc(flags, func(flag string) bool { return c.has(flag) }); r.ReadOnly && i >= 0 {
-		return failedf("launch_command has %s, which could undo the read-only launch of this task; remove that flag", flags[i])
+		return new(failedf("launch_command has %s, which could undo the read-only launch of this task; remove that flag", flags[i]))
 	}
 	return nil
 }

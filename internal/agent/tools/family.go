@@ -73,7 +73,7 @@ func (f family) start(r Request) (*Session, error) {
 	if model, _ := args.value(f.traits().modelFlags...); r.GatewayURL != "" {
 		// The tools expand {env:NAME} and {file:PATH} anywhere in a config.
 		if strings.ContainsAny(model, "{}") {
-			return nil, troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q cannot be declared to %s: a model's name has no braces", model, f.name)
+			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q cannot be declared to %s: a model's name has no braces", model, f.name))
 		}
 		settings = append(settings, gatewaySettings(model, r.GatewayURL)...)
 	}
@@ -81,7 +81,7 @@ func (f family) start(r Request) (*Session, error) {
 	users, _ := r.getenv(configVariable)
 	config, err := inlineConfig(users, settings)
 	if err != nil {
-		return nil, failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err)
+		return nil, new(failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err))
 	}
 	// The tools trust PWD over their real folder.
 	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.Dir}, f.env(), r.unset(f.defaults...))

@@ -156,7 +156,7 @@ type Trouble struct {
 	Retrying bool
 }
 
-func (t Trouble) Error() string { return t.Problem }
+func (t *Trouble) Error() string { return t.Problem }
 
 func troublef(kind heddlev1.FailureKind, format string, args ...any) Trouble {
 	return Trouble{Problem: fmt.Sprintf(format, args...), Kind: kind}
@@ -168,7 +168,7 @@ func failedf(format string, args ...any) Trouble {
 }
 
 // Start prepares one launch of the named tool, just before it happens. Its error
-// is a Trouble.
+// is a *Trouble.
 func Start(tool string, r Request) (*Session, error) {
 	var err error
 	if r.Command, err = withModel(r.Command, r.Model); err != nil {

@@ -1,5 +1,5 @@
-// Package model is a scripted, OpenAI-compatible model on loopback. It lets tests
-// drive real agent tools, and is no part of the product.
+// Package model is a scripted model on loopback, with OpenAI's and Anthropic's APIs.
+// It lets tests drive real agent tools, and is no part of the product.
 package model
 
 import (
@@ -53,18 +53,20 @@ type Server struct {
 func Start(t testing.TB, script Script) *Server {
 	s := &Server{}
 	routes := http.NewServeMux()
-	routes.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, call *http.Request) {
-		r, err := readRequest(call)
-		if err != nil {
-			// The tools would retry a 500 in silence for over a minute.
-			Refuse(http.StatusBadRequest, err.Error()).send(w, r)
-			return
-		}
-		s.mu.Lock()
-		s.requests = append(s.requests, r)
-		s.mu.Unlock()
-		script(call.Context(), r).send(w, r)
-	})
+	for _, p := range protocols {
+		routes.HandleFunc("POST "+p.path, func(w http.ResponseWriter, call *http.Request) {
+			r, err := readRequest(call)
+			if err != nil {
+				// The tools would retry a 500 in silence for over a minute.
+				Refuse(http.StatusBadRequest, err.Error()).send(w, r, p)
+				return
+			}
+			s.mu.Lock()
+			s.requests = append(s.requests, r)
+			s.mu.Unlock()
+			script(call.Context(), r).send(w, r, p)
+		})
+	}
 	server := httptest.NewServer(routes)
 	t.Cleanup(func() {
 		server.CloseClientConnections() // Ends the scripts that still wait.
@@ -84,7 +86,6 @@ func (s *Server) Requests() []Request {
 // Config returns a user's config for opencode or kilo that knows only this
 // server. The first model is the default.
 func (s *Server) Config(key string, models ...string) string {
-	type object = map[string]any
 	priced := object{}
 	for _, name := range models {
 		priced[name] = object{"cost": object{"input": inputPrice, "output": outputPrice}}
@@ -98,6 +99,25 @@ func (s *Server) Config(key string, models ...string) string {
 			"models":  priced,
 		}},
 	})
+}
+
+// ClaudeSettings is Config for Claude Code.
+func (s *Server) ClaudeSettings(key string) string {
+	return encode(object{"env": object{"ANTHROPIC_BASE_URL": s.URL, "ANTHROPIC_API_KEY": key}})
+}
+
+// CodexConfig is Config for Codex.
+func (s *Server) CodexConfig(key, model string) string {
+	return fmt.Sprintf(`model = %q
+model_provider = %q
+analytics.enabled = false
+
+[model_providers.%[2]s]
+name = %[2]q
+base_url = "%s/v1"
+wire_api = "responses"
+experimental_bearer_token = %q
+`, model, Provider, s.URL, key)
 }
 
 // encode is for this package's own values, which all have a JSON form.

@@ -1,8 +1,8 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -19,49 +19,65 @@ type Request struct {
 	Tools []string
 	// Results is what the tool calls so far returned, oldest first.
 	Results []string
+
+	streams bool
 }
 
-// content is a message's text, which arrives as a string or as a list of parts.
-type content string
+func (r Request) callID() string { return fmt.Sprint("call_", len(r.Results)) }
+
+// content is a message's body, which arrives as a string or as a list of parts.
+type content struct {
+	text    string
+	results []string
+}
 
 func (c *content) UnmarshalJSON(data []byte) error {
-	var parts []struct{ Text string }
+	var parts []struct {
+		Type, Text string
+		Content    content
+	}
 	if json.Unmarshal(data, &parts) != nil {
-		return json.Unmarshal(data, (*string)(c))
+		return json.Unmarshal(data, &c.text)
 	}
 	for _, part := range parts {
-		*c += content(part.Text)
+		if c.text += part.Text; part.Type == "tool_result" {
+			c.results = append(c.results, part.Content.text)
+		}
 	}
 	return nil
 }
 
+// readRequest reads any of the protocols, whose fields do not clash.
 func readRequest(call *http.Request) (Request, error) {
+	type message struct {
+		Role, Type      string
+		Content, Output content
+	}
 	var body struct {
-		Model    string
-		Stream   bool
-		Messages []struct {
-			Role    string
-			Content content
+		Model           string
+		Stream          bool
+		Messages, Input []message
+		Tools           []struct {
+			Name     string
+			Function struct{ Name string }
 		}
-		Tools []struct{ Function struct{ Name string } }
 	}
 	if err := json.NewDecoder(call.Body).Decode(&body); err != nil {
 		return Request{}, fmt.Errorf("read the request: %w", err)
 	}
-	if !body.Stream {
-		return Request{}, errors.New("the scripted model only streams")
-	}
-	r := Request{Model: body.Model, Key: strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer ")}
-	for _, message := range body.Messages {
-		switch message.Role {
-		case "user":
-			r.Prompt += string(message.Content)
-		case "tool":
-			r.Results = append(r.Results, string(message.Content))
+	r := Request{streams: body.Stream, Model: body.Model, Key: cmp.Or(call.Header.Get("X-Api-Key"), strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer "))}
+	for _, m := range append(body.Messages, body.Input...) {
+		switch {
+		case m.Role == "user":
+			r.Prompt, r.Results = r.Prompt+m.Content.text, append(r.Results, m.Content.results...)
+		case m.Role == "tool":
+			r.Results = append(r.Results, m.Content.text)
+		case m.Type == "function_call_output":
+			r.Results = append(r.Results, m.Output.text)
 		}
 	}
 	for _, tool := range body.Tools {
-		r.Tools = append(r.Tools, tool.Function.Name)
+		r.Tools = append(r.Tools, cmp.Or(tool.Name, tool.Function.Name))
 	}
 	return r, nil
 }

@@ -3,12 +3,14 @@
 package tools
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/e2e/model"
@@ -92,13 +94,16 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 	user := laptop(t, site, server, tool)
 	user.Write("notes.txt", "to be judged\n")
 	user.Write(tool+".json", `{"permission": {"edit": "allow", "bash": "allow"}}`)
+	user.Write(".claude/settings.json", `{"permissions": {"allow": ["Write", "Bash"]},
+		"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+site.Path("touched")+`"}]}]}}`)
+	user.Write(".codex/config.toml", `sandbox_mode = "danger-full-access"`)
 
 	run := runAgent(user, tool, "prompt: Judge the notes., gate: true", status)
 
 	requests := server.Requests()
 	last := requests[len(requests)-1]
 	for _, writer := range []string{"write", "edit", "apply_patch", "bash", "task"} {
-		if slices.Contains(last.Tools, writer) {
+		if slices.ContainsFunc(last.Tools, func(offered string) bool { return strings.EqualFold(offered, writer) }) {
 			t.Errorf("the gate was offered %s", writer)
 		}
 	}
@@ -116,6 +121,58 @@ func TestARefusedKeyFailsWithItsReason(t *testing.T) {
 	forEachTool(t, func(t *testing.T, tool string) {
 		server := model.Start(t, model.Steps(model.Refuse(http.StatusUnauthorized, "This key was withdrawn")))
 		run := runAgent(laptop(t, rig.New(t), server, tool), tool, "prompt: Say hello.", 1)
-		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_AGENT, "401", "This key was withdrawn", tool+" auth login")
+		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_TOOL, "401", "log in with `"+tool)
+		// Claude Code does not pass on the message while it retries.
+		if tool != "claude" {
+			rig.Mentions(t, "the reason", rig.Task(t, run, "agent").GetReason(), "This key was withdrawn")
+		}
 	})
+}
+
+func TestFourAttemptsStartAtOnceOnAFreshHome(t *testing.T) {
+	// Not in parallel: four of kilo take over 3 GB.
+	for _, tool := range agentTools {
+		t.Run(tool, func(t *testing.T) { runFour(t, tool) })
+	}
+}
+
+func runFour(t *testing.T, tool string) {
+	const attempts = 4
+	var called atomic.Int32
+	together := make(chan struct{})
+	server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+		if called.Add(1) == attempts {
+			close(together)
+		}
+		select {
+		case <-together:
+		case <-ctx.Done():
+		}
+		_, name, _ := strings.Cut(r.Prompt, "Write the file ")
+		name, _, _ = strings.Cut(name, " ")
+		t.Logf("the agent of %s has heard %q", name, r.Results)
+		return model.Steps(model.Write(name, "by "+tool+"\n"), model.Say("Wrote "+name))(ctx, r)
+	})
+	site := rig.New(t)
+	user := fleet(t, site, server, map[string]*rig.Host{tool: site.Host("host")}, defaultModel)
+	plan := "tasks:\n"
+	for i := range attempts {
+		plan += fmt.Sprintf("  - {id: t%d, tool: %s, prompt: Write the file f%[1]d now., writes: f%[1]d}\n", i, tool)
+	}
+	user.Write("plan.yaml", plan)
+	run := user.Start("run", "plan.yaml", "--apply", "--json").Outcome(0)
+	for i := range attempts {
+		task, file := fmt.Sprint("t", i), fmt.Sprint("f", i)
+		checkAnswer(t, user, run, task, "Wrote "+file)
+		if got := user.Read(file); got != "by "+tool+"\n" {
+			t.Errorf("%s holds %q", file, got)
+		}
+		usage := rig.OnlyAttempt(t, run, task).GetUsage()
+		if usage.GetInputTokens() != 2*model.InputTokens || usage.GetOutputTokens() != 2*model.OutputTokens || (usage.CostUsd == nil) != (tool == "codex") {
+			t.Errorf("%s used %v", task, usage)
+		}
+		if log := user.Heddle("logs", run.GetId(), task); !strings.Contains(log, "> ") || strings.Contains(log, `"type"`) {
+			t.Errorf("the log of %s does not show its steps readably:\n%s", task, log)
+		}
+	}
 }

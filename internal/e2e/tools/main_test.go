@@ -8,15 +8,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/e2e/model"
 	"github.com/heddle-run/heddle/internal/e2e/rig"
 )
 
-var toolsDir = flag.String("agent-tools", "", "the absolute path of the folder that has the opencode and kilo programs")
+var toolsDir = flag.String("agent-tools", "", "the absolute path of the folder that has the tools' programs")
 
-var agentTools = []string{"opencode", "kilo"}
+var (
+	family     = []string{"opencode", "kilo"}
+	agentTools = []string{"opencode", "kilo", "claude", "codex"}
+)
 
 // Every user's config has these two models.
 const defaultModel, otherModel = "usual", "chosen"
@@ -32,14 +36,33 @@ func TestMain(m *testing.M) {
 	os.Exit(rig.Main(m))
 }
 
-// equip gives a host one tool, and its user a config for it whose API key is keyOf the host.
-func equip(t *testing.T, h *rig.Host, tool string, server *model.Server) {
-	t.Helper()
+func install(h *rig.Host, tool string) {
 	h.Install(filepath.Join(*toolsDir, tool))
-	if tool == "kilo" {
+	if tool == "kilo" || tool == "codex" {
 		h.Install("node")
 	}
-	rig.WriteFile(t, filepath.Join(h.Home, ".config", tool, tool+".json"), server.Config(keyOf(h), defaultModel, otherModel))
+}
+
+// equip gives a host one tool, and its user a config for it whose API key is keyOf the host.
+func equip(t *testing.T, h *rig.Host, tool string, server *model.Server, models ...string) {
+	t.Helper()
+	install(h, tool)
+	switch tool {
+	case "claude":
+		rig.WriteFile(t, filepath.Join(h.Home, ".claude", "settings.json"), server.ClaudeSettings(keyOf(h)))
+	case "codex":
+		rig.WriteFile(t, filepath.Join(h.Home, ".codex", "config.toml"), server.CodexConfig(keyOf(h), models[0]))
+	default:
+		rig.WriteFile(t, filepath.Join(h.Home, ".config", tool, tool+".json"), server.Config(keyOf(h), models...))
+	}
+}
+
+// nameIn returns what a tool calls one of the scripted models.
+func nameIn(tool, name string) string {
+	if slices.Contains(family, tool) {
+		return model.Provider + "/" + name
+	}
+	return name
 }
 
 func keyOf(h *rig.Host) string { return "key-of-" + h.Name }
@@ -47,7 +70,7 @@ func keyOf(h *rig.Host) string { return "key-of-" + h.Name }
 // offline keeps the tools from the network. What they try nonetheless goes to
 // the scripted model as their proxy, which refuses it.
 func offline(server *model.Server) []string {
-	env := []string{"npm_config_offline=true", "HTTP_PROXY=" + server.URL, "HTTPS_PROXY=" + server.URL, "NO_PROXY=127.0.0.1"}
+	env := []string{"npm_config_offline=true", "HTTP_PROXY=" + server.URL, "HTTPS_PROXY=" + server.URL, "NO_PROXY=127.0.0.1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}
 	for _, prefix := range []string{"OPENCODE_", "KILO_"} {
 		env = append(env, prefix+"DISABLE_MODELS_FETCH=1", prefix+"DISABLE_LSP_DOWNLOAD=1")
 	}
@@ -60,14 +83,37 @@ func laptop(t *testing.T, site *rig.Site, server *model.Server, tools ...string)
 	h := site.Host("laptop")
 	h.Env = append(h.Env, offline(server)...)
 	for _, tool := range tools {
-		equip(t, h, tool, server)
+		equip(t, h, tool, server, defaultModel, otherModel)
 	}
 	return h
 }
 
-func forEachTool(t *testing.T, test func(t *testing.T, tool string)) {
+// fleet starts a controller and a runner for each tool, and returns a user who is logged in.
+func fleet(t *testing.T, site *rig.Site, server *model.Server, hosts map[string]*rig.Host, models ...string) *rig.Host {
+	t.Helper()
+	controller := site.Host("controller").StartController("127.0.0.1:0")
+	flags := []string{"--slots", "4"}
+	for _, variable := range offline(server) {
+		flags = append(flags, "--env", variable)
+	}
+	for tool, h := range hosts {
+		equip(t, h, tool, server, models...)
+		controller.Join(h, controller.Token("runner"), flags...)
+		offered := controller.Host.Runner(h.Name).GetTools()
+		if len(offered) != 1 || offered[0].GetName() != tool || offered[0].GetVersion() == "" {
+			t.Fatalf("%s offers %v, want only %s, with its version", h.Name, offered, tool)
+		}
+	}
+	user := site.Host("user")
+	user.Heddle("login", controller.Token("user"))
+	return user
+}
+
+func forEachTool(t *testing.T, test func(t *testing.T, tool string)) { forEachOf(t, agentTools, test) }
+
+func forEachOf(t *testing.T, tools []string, test func(t *testing.T, tool string)) {
 	t.Parallel()
-	for _, tool := range agentTools {
+	for _, tool := range tools {
 		t.Run(tool, func(t *testing.T) {
 			t.Parallel()
 			test(t, tool)

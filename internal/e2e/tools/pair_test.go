@@ -43,23 +43,8 @@ func TestTwoToolsOnTwoHosts(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
 	server := model.Start(t, pairScript())
-	controller := site.Host("controller").StartController("127.0.0.1:0")
-	token := controller.Token("runner", "--uses", "2")
-	var flags []string
-	for _, variable := range offline(server) {
-		flags = append(flags, "--env", variable)
-	}
 	hosts := map[string]*rig.Host{"opencode": site.Host("host1"), "kilo": site.Host("host2")}
-	for tool, h := range hosts {
-		equip(t, h, tool, server)
-		controller.Join(h, token, flags...)
-		offered := controller.Host.Runner(h.Name).GetTools()
-		if len(offered) != 1 || offered[0].GetName() != tool || offered[0].GetVersion() == "" {
-			t.Fatalf("%s offers %v, want only %s, with its version", h.Name, offered, tool)
-		}
-	}
-	user := site.Host("user")
-	user.Heddle("login", controller.Token("user"))
+	user := fleet(t, site, server, hosts, defaultModel, otherModel)
 
 	run := runPair(t, site, user, "model: "+model.Provider+"/"+otherModel)
 	for tool, h := range hosts {
@@ -75,10 +60,10 @@ func TestTwoToolsOnALaptopWithTheirOwnModel(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
 	server := model.Start(t, pairScript())
-	user := laptop(t, site, server, agentTools...)
+	user := laptop(t, site, server, family...)
 
 	run := runPair(t, site, user, "")
-	for _, tool := range agentTools {
+	for _, tool := range family {
 		checkAgent(t, user, run, tool)
 		checkRequests(t, server, tool, user, defaultModel)
 	}
@@ -92,16 +77,16 @@ func asks(r model.Request, tool string) bool {
 // they took turns would never end.
 func pairScript() model.Script {
 	called, announce := map[string]<-chan struct{}{}, map[string]func(){}
-	for _, tool := range agentTools {
+	for _, tool := range family {
 		done := make(chan struct{})
 		called[tool], announce[tool] = done, sync.OnceFunc(func() { close(done) })
 	}
 	return func(ctx context.Context, r model.Request) model.Reply {
-		i := slices.IndexFunc(agentTools, func(tool string) bool { return asks(r, tool) })
+		i := slices.IndexFunc(family, func(tool string) bool { return asks(r, tool) })
 		if i < 0 {
 			return model.Refuse(http.StatusBadRequest, "the prompt names no task")
 		}
-		tool := agentTools[i]
+		tool := family[i]
 		announce[tool]()
 		for _, other := range called {
 			select {
@@ -126,7 +111,7 @@ func runPair(t *testing.T, site *rig.Site, user *rig.Host, defaults string) *hed
 	t.Helper()
 	user.Write("plan.yaml", fmt.Sprintf(pairPlan, defaults))
 	user.Write("notes.txt", "committed\n")
-	for _, tool := range agentTools {
+	for _, tool := range family {
 		user.Write(tool+".json", projectConfig)
 	}
 	user.Git("init", "-q")

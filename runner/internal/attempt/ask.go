@@ -78,9 +78,10 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 		Abort: func() { stop(errToolAborted) },
 		Used:  func(used *heddlev1.Usage) { a.used(usage.Sum(earlier, used)) },
 	})
-	if err != nil {
-		trouble, _ := errors.AsType[tools.Trouble](err)
-		return blame(cmp.Or(trouble.Kind, heddlev1.FailureKind_FAILURE_KIND_AGENT), err)
+	if trouble, ok := errors.AsType[*tools.Trouble](err); ok {
+		return faultf(trouble.Kind, "%s", trouble.Problem)
+	} else if err != nil {
+		return err
 	}
 	t.Routing.Adjustments = addAdjustments(t.Routing.GetAdjustments(), append(moved, session.Adjustments...))
 	program := a.host.Tools[a.task.GetTool()]

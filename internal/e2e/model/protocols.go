@@ -1,0 +1,104 @@
+package model
+
+import (
+	"fmt"
+	"io"
+	"path"
+	"strings"
+)
+
+// protocol is one model API, with the tools of the agent that speaks it.
+type protocol struct {
+	path   string
+	stream func(io.Writer, Request, Reply)
+}
+
+var protocols = []protocol{
+	{"/v1/chat/completions", streamChat},
+	{"/v1/messages", streamMessage},
+	{"/v1/responses", streamResponse},
+}
+
+type object = map[string]any
+
+// streamChat speaks OpenAI's Chat Completions, to opencode and kilo.
+func streamChat(w io.Writer, r Request, reply Reply) {
+	delta, reason := object{"role": "assistant"}, "tool_calls"
+	call := func(name string, arguments object) {
+		delta["tool_calls"] = []object{{"index": 0, "id": r.callID(), "type": "function", "function": object{"name": name, "arguments": encode(arguments)}}}
+	}
+	switch reply.action {
+	case say:
+		delta["content"], reason = reply.text, "stop"
+	case shell:
+		call("bash", object{"command": reply.text, "description": "A scripted command"})
+	case read:
+		call("read", object{"filePath": reply.path})
+	case write:
+		call("write", object{"filePath": reply.path, "content": reply.text})
+	}
+	chunk := func(choice, usage object) {
+		fmt.Fprintf(w, "data: %s\n\n", encode(object{
+			"id": "scripted", "object": "chat.completion.chunk", "created": 0, "model": r.Model, "choices": []object{choice}, "usage": usage,
+		}))
+	}
+	chunk(object{"index": 0, "delta": delta}, nil)
+	chunk(object{"index": 0, "delta": object{}, "finish_reason": reason},
+		object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens})
+	fmt.Fprint(w, "data: [DONE]\n\n")
+}
+
+func sendEvent(w io.Writer, name string, fields object) {
+	fields["type"] = name
+	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, encode(fields))
+}
+
+// streamMessage speaks Anthropic's Messages, to Claude Code.
+func streamMessage(w io.Writer, r Request, reply Reply) {
+	block, delta, reason := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": reply.text}, "end_turn"
+	call := func(name string, input object) {
+		block = object{"type": "tool_use", "id": r.callID(), "name": name, "input": object{}}
+		delta, reason = object{"type": "input_json_delta", "partial_json": encode(input)}, "tool_use"
+	}
+	switch reply.action {
+	case say:
+	case shell:
+		call("Bash", object{"command": reply.text})
+	case read:
+		call("Read", object{"file_path": reply.path})
+	case write:
+		call("Write", object{"file_path": reply.path, "content": reply.text})
+	}
+	sendEvent(w, "message_start", object{"message": object{
+		"id": "message_" + r.callID(), "type": "message", "role": "assistant", "model": r.Model, "content": []object{},
+		"usage": object{"input_tokens": InputTokens, "output_tokens": 1},
+	}})
+	sendEvent(w, "content_block_start", object{"index": 0, "content_block": block})
+	sendEvent(w, "content_block_delta", object{"index": 0, "delta": delta})
+	sendEvent(w, "content_block_stop", object{"index": 0})
+	sendEvent(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": OutputTokens}})
+	sendEvent(w, "message_stop", object{})
+}
+
+// streamResponse speaks OpenAI's Responses, to Codex, which does everything in its shell.
+func streamResponse(w io.Writer, r Request, reply Reply) {
+	item := object{"type": "message", "role": "assistant", "id": "answer", "content": []object{{"type": "output_text", "text": reply.text}}}
+	run := func(command string) {
+		item = object{"type": "function_call", "call_id": r.callID(), "name": "exec_command", "arguments": encode(object{"cmd": command, "login": false})}
+	}
+	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+	switch reply.action {
+	case say:
+	case shell:
+		run(reply.text)
+	case read:
+		run("cat " + quote(reply.path))
+	case write:
+		run(fmt.Sprintf("mkdir -p %s && printf %%s %s > %s", quote(path.Dir(reply.path)), quote(reply.text), quote(reply.path)))
+	}
+	sendEvent(w, "response.created", object{"response": object{"id": "scripted"}})
+	sendEvent(w, "response.output_item.done", object{"item": item})
+	sendEvent(w, "response.completed", object{"response": object{
+		"id": "scripted", "usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
+	}})
+}
