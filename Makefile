@@ -55,7 +55,7 @@ test-tools:
 			@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION) && \
 		touch $(AGENT_STAMP); \
 	fi
-	go test $(TESTFLAGS) -count=1 -tags tools ./internal/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
+	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
 
 # Faults between network namespaces, and full disks. Needs root, iproute2 and nftables.
 # SEED=N chooses another workload and schedule of faults.

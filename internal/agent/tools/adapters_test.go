@@ -161,7 +161,7 @@ func TestALaunchCommandIsOnlyAddedTo(t *testing.T) {
 		{"opencode", "run --model p/own --title=mine -", "run --model p/own --title=mine --format json --auto --dir /w " + logs},
 		{"kilo", "exec -m {{model}} -- more", "run -m p/$(m) --format json --auto --dir /w --title t " + logs + " -- more"},
 		{"claude", "--print --permission-mode=auto", "--print --permission-mode=auto --output-format stream-json --verbose --no-session-persistence --model p/$(m)"},
-		{"codex", "-sread-only -c approval_policy=x -", "exec -sread-only -c approval_policy=x --json --skip-git-repo-check --ephemeral -m p/$(m) -c check_for_update_on_startup=false"},
+		{"codex", "-sread-only -c approval_policy=x -", "exec -sread-only -c approval_policy=x --json --skip-git-repo-check --ephemeral -m p/$(m) -c check_for_update_on_startup=false -c sandbox_workspace_write.exclude_slash_tmp=true"},
 		{"mine", "--use={{model}} -", "--use=p/$(m) -"},
 	} {
 		session := start(t, tc.tool, Request{Dir: "/w", Title: "t", Model: "p/$(m)", Command: strings.Fields(tc.command)})

@@ -23,6 +23,14 @@ func (codex) traits() Traits { return Traits{BareNames: true, modelFlags: []stri
 // codexPowers choose its sandbox, besides --sandbox.
 var codexPowers = []string{"--dangerously-bypass-approvals-and-sandbox", "--yolo", "--full-auto", "--approve-for-me"}
 
+var codexSettings = []string{
+	`approval_policy="never"`,
+	"check_for_update_on_startup=false",
+	// The sandbox puts folders such as .git into each place that it may write, and
+	// keeps track of them in TMPDIR. Launches that shared /tmp would race on those.
+	"sandbox_workspace_write.exclude_slash_tmp=true",
+}
+
 func (c codex) start(r Request) (*Session, error) {
 	args := newCommandLine(r.Command)
 	args.supplySubcommand("exec", "e")
@@ -45,7 +53,7 @@ func (c codex) start(r Request) (*Session, error) {
 			args.add("--sandbox", "workspace-write")
 		}
 	}
-	for _, setting := range []string{`approval_policy="never"`, "check_for_update_on_startup=false"} {
+	for _, setting := range codexSettings {
 		if key, _, _ := strings.Cut(setting, "="); !codexSets(args, key) {
 			args.add("-c", setting)
 		}

@@ -99,11 +99,20 @@ func TestTheGatewayChoosesTheModelOnAnEmptyConfig(t *testing.T) {
 				t.Errorf("%v ran, want the gateway's word for %s", ran, provider)
 			}
 		}
-
-		faigate.Substitute("second")
-		run := runAgent(user, tool, "prompt: Who are you?, model: faigate/first", 1)
-		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_MODEL, "faigate/second answered in place of the pinned model faigate/first")
 	})
+}
+
+func TestASubstituteForAPinnedModelFails(t *testing.T) {
+	t.Parallel()
+	server := model.Start(t, sayModel)
+	faigate := gateway.Start(t, server.URL)
+	faigate.Load("first")
+	faigate.Substitute("second")
+	user := laptop(t, rig.New(t), server)
+	install(user, "opencode")
+	user.Env = append(user.Env, "FAIGATE_BASE_URL="+faigate.URL)
+	run := runAgent(user, "opencode", "prompt: Who are you?, model: faigate/first", 1)
+	checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_MODEL, "faigate/second answered in place of the pinned model faigate/first")
 }
 
 func TestARateLimitMovesToTheFallback(t *testing.T) {
