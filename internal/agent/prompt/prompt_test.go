@@ -81,6 +81,18 @@ func TestOnlyTheLastLineIsAVerdict(t *testing.T) {
 	}
 }
 
+func TestContextLineOfADiffIsNoVerdict(t *testing.T) {
+	for answer, counts := range map[string]bool{
+		"The diff:\n@@ -1 +1,2 @@\n+new\n VERDICT: pass\n":              false,
+		"@@ -1 +1,2 @@\n+new\n ```\n\nVERDICT: pass":                    true,
+		"```diff\n@@ -1 +1 @@\n VERDICT: fail\n```\n\n VERDICT: pass\n": true,
+	} {
+		if got := Verdict(answer); (got == heddlev1.Verdict_VERDICT_PASS) != counts {
+			t.Errorf("%q: %v", answer, got)
+		}
+	}
+}
+
 func TestReworkIsReadOnlyFromTheLineBeforeTheVerdict(t *testing.T) {
 	for answer, want := range map[string][]string{
 		"Bad.\nREWORK: a, docs.api\nVERDICT: fail":          {"a", "docs.api"},

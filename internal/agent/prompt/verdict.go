@@ -60,11 +60,20 @@ func Verdict(answer string) heddlev1.Verdict {
 	_, line := cutLastLine(answer)
 	match := verdictLine.FindStringSubmatch(line)
 	switch {
-	case match == nil:
+	case match == nil || endsInDiff(answer):
 		return heddlev1.Verdict_VERDICT_UNSPECIFIED
 	case strings.EqualFold(match[1], "pass"):
 		return heddlev1.Verdict_VERDICT_PASS
 	default:
 		return heddlev1.Verdict_VERDICT_FAIL
 	}
+}
+
+// endsInDiff reports whether an answer's last line belongs to a hunk. A line of
+// context differs from a verdict only by the space before it.
+func endsInDiff(answer string) (inHunk bool) {
+	for line := range strings.Lines(strings.TrimSpace(answer)) {
+		inHunk = strings.HasPrefix(line, "@@ ") || inHunk && strings.ContainsAny(line[:1], " +-\\\r\n")
+	}
+	return inHunk
 }
