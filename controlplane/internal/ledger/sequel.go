@@ -145,8 +145,12 @@ func (l *Ledger) afterToolFailure(held *lease, cause string, now time.Time) sequ
 	if !slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) {
 		rec.RefusedBy = append(rec.RefusedBy, host.record.GetKey())
 	}
+	// A withdrawal passes by itself. Any other obstacle may last, and the task
+	// would meanwhile go back to this runner every time its own had passed.
+	k := r.classOf(held.task)
 	untried := func(other *runner) bool {
-		return l.fits(r, r.classOf(held.task), other) && !slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
+		return l.fits(r, k, other) && other.problem() == "" && r.classes[k].resolved[other.stream].problem() == "" &&
+			!slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
 	}
 	if slices.ContainsFunc(l.online, untried) {
 		return again(0)

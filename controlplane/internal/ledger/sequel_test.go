@@ -87,6 +87,18 @@ func TestBrokenToolIsWithdrawnAndTheTaskMovesOn(t *testing.T) {
 	s.wantTask("other", 0, isRunning, "")
 }
 
+func TestBrokenToolIsNotTriedForeverBesideARunnerThatTakesNoWork(t *testing.T) {
+	s := newStory(t)
+	s.attach("one", 1, "kilo")
+	full := &heddlev1.Hello{Incarnation: "first", MachineId: "other", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}}, Health: &heddlev1.Health{Problem: "the disk is full"}}
+	if err := s.tryAttach("full", full); err != nil {
+		t.Fatal(err)
+	}
+	s.submit("r", agent("t"))
+	s.finish(failedWith(heddlev1.FailureKind_FAILURE_KIND_TOOL, "bad key"))
+	s.wantTask("r", 0, isFailed, "bad key")
+}
+
 func TestRetryPrefersAnotherRunner(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
