@@ -83,10 +83,12 @@ func count(counts *heddlev1.TaskCounts, state heddlev1.TaskState) *uint32 {
 
 // endTask ends a task that holds no lease, and follows the consequences.
 func (l *Ledger) endTask(r *run, i int, now time.Time, state heddlev1.TaskState, reason string) {
+	// A model that gives a failing verdict has not failed.
+	answered := r.recordOf(i).GetStatus().GetVerdict() == heddlev1.Verdict_VERDICT_FAIL
 	r.decide(i)
 	l.writeEnd(r, i, now, state, reason)
 	r.follow(r.scheduler.Finish(i, state))
-	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() {
+	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() && !answered {
 		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.spec(i).GetId()), "")
 	}
 }
