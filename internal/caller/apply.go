@@ -249,6 +249,7 @@ func (c *Conn) branch(ctx context.Context, run *heddlev1.Run, kept landed, dir, 
 	if err != nil {
 		return "", err
 	}
+	kept = kept.joinRounds()
 	commits := make([]worktree.Commit, len(kept.tasks))
 	for n, task := range kept.tasks {
 		message := fmt.Sprintf("%s: %s\n\nHeddle-Run: %s\nHeddle-Task: %[2]s", run.GetName(), task, run.GetId())
