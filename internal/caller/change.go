@@ -39,18 +39,19 @@ func (c *Conn) Change(ctx context.Context, run *heddlev1.Run, task string) (mani
 	if err != nil {
 		return nil, err
 	}
-	// Rework goes on from what the earlier rounds have landed.
+	if last.GetRound() <= 1 {
+		return changes, nil
+	}
+	// Rework goes on from what the earlier rounds have landed, perhaps in a run that this one retries.
+	before, err := c.landings(ctx, last.origin(), last.GetHead())
+	if err != nil {
+		return nil, err
+	}
 	var rounds []manifest.Changeset
-	for _, earlier := range last.Task.GetAttempts() {
-		if earlier.GetLanding() == 0 || earlier.GetNumber() >= last.GetNumber() {
-			continue
+	for n, id := range before.tasks {
+		if id == task {
+			rounds = append(rounds, before.changes[n])
 		}
-		round := Attempt{Run: last.Run, Task: last.Task, Attempt: earlier}
-		landed, err := c.changeset(ctx, round, FindReceipt(earlier, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET))
-		if err != nil {
-			return nil, err
-		}
-		rounds = append(rounds, landed)
 	}
 	return manifest.Squash(append(rounds, changes)), nil
 }
