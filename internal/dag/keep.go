@@ -48,6 +48,12 @@ func Partial(g *Graph, states []heddlev1.TaskState, landed []Landed) (keep []boo
 		rejected := succeeded(task) && c.exists && (c.failed || !c.passed)
 		keep[task] = g.nodes[task].passes(states[task]) && !rejected
 	}
+	// Unless it failed in a round of rework, and an earlier round has landed.
+	for _, l := range landed {
+		if l.Task != none && !succeeded(l.Task) {
+			keep[l.Task] = false
+		}
+	}
 	leaveOut(g, keep, landed, func(e edge) bool { return e.needs })
 	for task := range keep {
 		keep[task] = keep[task] && succeeded(task)

@@ -29,6 +29,10 @@ func TestPartial(t *testing.T) {
 		{"one passed, one failed", []Node{{}, gate(0), gate(0)}, states{succeeded, succeeded, failed}, nil, "[false false false]", "[]"},
 		{"an allowed failure", []Node{{AllowFailure: true}, needs(0)}, states{failed, succeeded}, nil, "[false true]", "[]"},
 		{
+			"an allowed failure that landed in an earlier round", []Node{{AllowFailure: true}, {}}, states{failed, succeeded},
+			[]Landed{{0, []string{"a"}}, {1, []string{"a"}}}, "[false false]", "[]",
+		},
+		{
 			"rejected work behind an allowed failure", []Node{{}, gate(0), {AllowFailure: true, Needs: []int{0}}, needs(2)},
 			states{succeeded, failed, failed, succeeded}, nil, "[false false false false]", "[]",
 		},
