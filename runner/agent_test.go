@@ -115,11 +115,13 @@ esac`)
 		reservations        int
 	}{
 		{"p/yes p/yes2", "EXITED 0 VERDICT_PASS", "[]", 0},
-		{"p/yes twin", "EXITED 0 VERDICT_PASS", "[]", 1},
-		{"p/yes p/spent", "EXITED 0 VERDICT_PASS", "[]", 2},
+		{"p/yes twin", "EXITED 0 GATE: no verdict: the panel's quorum is 2 distinct models, and it had 1", "[]", 0},
+		{"p/yes p/spent", "EXITED 0 QUOTA: no verdict*", "[]", 0},
+		{"p/yes p/yes2 p/spent", "EXITED 0 VERDICT_PASS", "[]", 1},
+		{"p/no p/spent", "EXITED 0 VERDICT_FAIL GATE: *", "[]", 1},
 		{"p/no-b p/no-a p/yes", "EXITED 0 VERDICT_FAIL GATE: the verdict is fail, from p/no-b, p/no-a*", "[a b]", 0},
 		{"p/no-b p/no", "EXITED 0 VERDICT_FAIL GATE: *", "[]", 0},
-		{"p/spent p/vague", "EXITED 0 GATE: no verdict from any model*", "[]", 0},
+		{"p/spent p/vague", "EXITED 0 GATE: no verdict*", "[]", 0},
 		{"p/spent", "EXITED 1 QUOTA: *", "[]", 0},
 	} {
 		l := asAgent(command(""), "opencode")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -61,20 +62,16 @@ func (a *attempt) tally(members []member) error {
 			against, findings = append(against, m.name), append(findings, a.host.Environment.Secrets.Hide(m.outcome.Answer))
 		}
 	}
-	if len(models) == 0 {
-		return noVerdict(silent)
+	// One failing verdict is enough to fail the gate, but a pass needs the quorum.
+	slices.Sort(models)
+	distinct, quorum := len(slices.Compact(models)), max(1, int(a.lease.GetProfile().GetMinModelsRequired()))
+	if len(against) == 0 && distinct < quorum {
+		return noVerdict(silent, fmt.Sprintf("no verdict: the panel's quorum is %s, and it had %d", words.Count(quorum, "distinct model"), distinct))
 	}
 	for _, m := range silent {
 		a.reserve(&heddlev1.Reservation{
 			Concern:    fmt.Sprintf("%s gave no verdict: %s", m.name, headline(a.host.failure(0, plain(m.err)).GetMessage())),
 			Suggestion: "mend or replace that model of the panel, and run the gate again",
-		})
-	}
-	slices.Sort(models)
-	if distinct, quorum := len(slices.Compact(models)), int(a.lease.GetProfile().GetMinModelsRequired()); distinct < quorum {
-		a.reserve(&heddlev1.Reservation{
-			Concern:    fmt.Sprintf("the profile requires %d distinct models (min_models_required), and %d gave a verdict", quorum, distinct),
-			Suggestion: "add another model to `panel`",
 		})
 	}
 	if len(against) == 0 {
@@ -101,12 +98,13 @@ func mergeRework(answers []string) (names []string) {
 
 // noVerdict keeps a kind that all the failures share, so that a panel which is
 // out of quota waits, and one whose tool is broken moves on.
-func noVerdict(members []member) error {
-	first := asFault(members[0].err)
-	f := &fault{kind: first.kind, termination: first.termination, message: "no verdict from any model of the panel"}
-	for _, m := range members {
+func noVerdict(silent []member, message string) error {
+	f := &fault{kind: heddlev1.FailureKind_FAILURE_KIND_GATE, message: message}
+	for i, m := range silent {
 		own := asFault(m.err)
-		if own.kind != first.kind {
+		if i == 0 {
+			f.kind, f.termination = own.kind, own.termination
+		} else if own.kind != f.kind {
 			f.kind, f.termination = heddlev1.FailureKind_FAILURE_KIND_GATE, heddlev1.Termination_TERMINATION_UNSPECIFIED
 		}
 		f.retryAfter = max(f.retryAfter, own.retryAfter)
