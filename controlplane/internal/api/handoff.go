@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxHandoffs = 64
+	maxHandoffs   = 64
+	maxReworkable = 200
 	// handoffBytes is shared equally among the answers.
 	handoffBytes = 64 << 10
 	// commandTailBytes is all that is handed on of a command's output.
@@ -42,19 +43,39 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 		}
 		if len(task.ended) > 0 {
 			last := task.ended[len(task.ended)-1]
-			if last.GetStatus().GetLanding() != 0 {
-				handoff.Changed = last.GetStatus().GetChanged()
-			}
+			handoff.Changed = landedPaths(task.ended)
 			if handoff.Answer, err = a.conclusion(last, task.status.GetTool() != "", int64(handoffBytes/len(shown))); err != nil {
 				return nil, err
 			}
 		}
 		reply.Handoffs = append(reply.Handoffs, handoff)
 	}
+	if lease.Spec().GetRework() > 0 {
+		for i, covered := range lease.Work.Graph.Covered(lease.Task) {
+			if spec := lease.Work.Plan.GetTasks()[i]; covered && spec.GetPrompt() != "" && !spec.GetGate() && len(reply.Reworkable) < maxReworkable {
+				reply.Reworkable = append(reply.Reworkable, spec.GetId())
+			}
+		}
+	}
 	if lease.Findings != nil {
 		reply.Findings, err = a.findings(lease)
 	}
 	return reply, err
+}
+
+// landedPaths joins the samples of a task's rounds. The total is the least that
+// they prove, since samples cannot tell how far the rounds overlap.
+func landedPaths(attempts []*record.Attempt) *heddlev1.PathSample {
+	joined := &heddlev1.PathSample{}
+	for _, attempt := range attempts {
+		if status := attempt.GetStatus(); status.GetLanding() != 0 {
+			joined.Paths = append(joined.Paths, status.GetChanged().GetPaths()...)
+			joined.Total = max(joined.GetTotal(), status.GetChanged().GetTotal())
+		}
+	}
+	joined.Paths = slices.Compact(slices.Sorted(slices.Values(joined.GetPaths())))
+	joined.Total = max(joined.GetTotal(), uint32(len(joined.GetPaths())))
+	return joined
 }
 
 // findings returns what the gate said that sent a task into this round.

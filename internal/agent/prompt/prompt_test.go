@@ -51,9 +51,9 @@ func TestOverheadIsBoundedAndTheTaskIsWhole(t *testing.T) {
 	for _, count := range []int{1, 64, 300} {
 		task := agentTask(huge + huge)
 		paths := slices.Repeat([]string{"some/long/path"}, 5000)
-		task.Writes, task.Scratch, task.Artifacts, task.Verify, task.Gate = paths, paths, paths, huge, true
+		task.Writes, task.Scratch, task.Artifacts, task.Verify, task.Gate, task.Rework = paths, paths, paths, huge, true, 1
 		got := Build(Input{
-			Task: task, LastFailure: huge, CheckpointDiff: huge, Findings: &heddlev1.Handoff{Answer: huge}, CoveredDiff: "/a/file",
+			Task: task, LastFailure: huge, CheckpointDiff: huge, Findings: &heddlev1.Handoff{Answer: huge}, CoveredDiff: "/a/file", Reworkable: paths,
 			Handoffs: slices.Repeat([]*heddlev1.Handoff{{Task: "t", Answer: huge}}, count),
 		})
 		if overhead := len(got) - len(task.GetPrompt()); overhead > MaxOverhead || !strings.Contains(got, task.GetPrompt()) || !utf8.ValidString(got) {

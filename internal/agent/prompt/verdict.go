@@ -19,9 +19,9 @@ const reworkInstructions = " If you fail the work, its authors get your findings
 // maxReworkNames is far more than an answer needs, and keeps a result small.
 const maxReworkNames = 1000
 
-func gateInstructions(task *heddlev1.TaskSpec) string {
+func gateInstructions(task *heddlev1.TaskSpec, reworkable []string) string {
 	if task.GetRework() > 0 {
-		return verdictInstructions + reworkInstructions
+		return verdictInstructions + reworkInstructions + " They are:\n" + list(reworkable)
 	}
 	return verdictInstructions
 }

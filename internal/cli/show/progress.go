@@ -133,7 +133,7 @@ func (p *Progress) move(e *heddlev1.Event) {
 func detail(e *heddlev1.Event) string {
 	switch {
 	case e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
-		return fmt.Sprintf("to be tried again; attempt %d: %s", e.GetAttempt(), e.GetReason())
+		return fmt.Sprintf("to go again after attempt %d: %s", e.GetAttempt(), e.GetReason())
 	case e.GetTaskState() != running:
 		return e.GetReason()
 	case e.GetAttempt() > 1:

@@ -123,7 +123,7 @@ func TestAPipeGetsPlainLines(t *testing.T) {
 	j.add(taskFinished, "b", 0, blocked, "needs a")
 	j.Close()
 	const want = `running    a  on r1
-waiting    a  to be tried again; attempt 1: exit status 1
+waiting    a  to go again after attempt 1: exit status 1
 running    a  on r1, attempt 2
 failed     a  1s  boom
 blocked    b  needs a

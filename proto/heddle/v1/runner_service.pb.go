@@ -1739,7 +1739,9 @@ type GetHandoffsResponse struct {
 	// How many more there are than fit.
 	Omitted uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
 	// In a round of rework: what the gate found.
-	Findings      *Handoff `protobuf:"bytes,3,opt,name=findings,proto3" json:"findings,omitempty"`
+	Findings *Handoff `protobuf:"bytes,3,opt,name=findings,proto3" json:"findings,omitempty"`
+	// For a gate with rework: the first of the agents that its verdict may name.
+	Reworkable    []string `protobuf:"bytes,4,rep,name=reworkable,proto3" json:"reworkable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1791,6 +1793,13 @@ func (x *GetHandoffsResponse) GetOmitted() uint32 {
 func (x *GetHandoffsResponse) GetFindings() *Handoff {
 	if x != nil {
 		return x.Findings
+	}
+	return nil
+}
+
+func (x *GetHandoffsResponse) GetReworkable() []string {
+	if x != nil {
+		return x.Reworkable
 	}
 	return nil
 }
@@ -2007,11 +2016,14 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x13GetLandingsResponse\x12.\n" +
 	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\".\n" +
 	"\x12GetHandoffsRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x8f\x01\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xaf\x01\n" +
 	"\x13GetHandoffsResponse\x12.\n" +
 	"\bhandoffs\x18\x01 \x03(\v2\x12.heddle.v1.HandoffR\bhandoffs\x12\x18\n" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12.\n" +
-	"\bfindings\x18\x03 \x01(\v2\x12.heddle.v1.HandoffR\bfindings\"\xaa\x01\n" +
+	"\bfindings\x18\x03 \x01(\v2\x12.heddle.v1.HandoffR\bfindings\x12\x1e\n" +
+	"\n" +
+	"reworkable\x18\x04 \x03(\tR\n" +
+	"reworkable\"\xaa\x01\n" +
 	"\aHandoff\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +

@@ -32,7 +32,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 	in := prompt.Input{
 		Objective: a.lease.GetObjective(), Task: a.task, Mode: a.mode(), LastFailure: a.lease.GetLastFailure(),
 		Handoffs: reply.GetHandoffs(), OmittedHandoffs: int(reply.GetOmitted()),
-		Findings: reply.GetFindings(), CoveredDiff: a.coveredDiff,
+		Findings: reply.GetFindings(), Reworkable: reply.GetReworkable(), CoveredDiff: a.coveredDiff,
 	}
 	if a.snapshot != nil {
 		in.CheckpointDiff, err = a.checkpointDiff(ctx)
