@@ -155,7 +155,7 @@ func runFour(t *testing.T, tool string) {
 	})
 	site := rig.New(t)
 	user := fleet(t, site, server, map[string]*rig.Host{tool: site.Host("host")}, defaultModel)
-	plan := "tasks:\n"
+	plan := "defaults: {timeout: 4m}\ntasks:\n" // If one fails to start, the others wait for it.
 	for i := range attempts {
 		plan += fmt.Sprintf("  - {id: t%d, tool: %s, prompt: Write the file f%[1]d now., writes: f%[1]d}\n", i, tool)
 	}
