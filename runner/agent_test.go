@@ -73,8 +73,12 @@ func TestAToolsTroublesHaveTheirKind(t *testing.T) {
 	expect(t, s.run(l), "NOT_STARTED MODEL: launch_command names the model first-1*")
 
 	l = agent("claude", "")
-	l.Task.LaunchCommand = []string{"jail", "claude"}
-	expect(t, s.run(l), "NOT_STARTED AGENT: launch_command starts claude through jail*")
+	l.Task.LaunchCommand = []string{"no-such-jail", "claude"}
+	expect(t, s.run(l), `NOT_STARTED AGENT: claude does not start on this runner: exec: "no-such-jail"*`)
+
+	l.Task.LaunchCommand, l.Attempt = []string{"env", "-u", "HEDDLE_MODEL", c.config.Tools["claude"]}, l.GetAttempt()+"-wrapped"
+	l.Task.Model = "other-2"
+	expect(t, s.run(l), "EXITED 0")
 
 	must(t, os.Remove(c.config.Tools["gone"]))
 	expect(t, s.run(agent("gone", "")), "NOT_STARTED TOOL: gone does not start on this runner*")

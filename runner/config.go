@@ -58,7 +58,8 @@ type Laptop struct {
 	// Pool is a folder for blobs and warm checkouts, shared with the user's other
 	// laptop runners. The default is Config.Dir.
 	Pool string
-	// Tools are the only agent tools to look for.
+	// Tools are the only agent tools to offer. One that is not on PATH can be
+	// started only by a task's launch command.
 	Tools []string
 }
 

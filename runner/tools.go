@@ -50,6 +50,8 @@ func findTools(cfg *Config) (map[string]string, error) {
 			programs[name] = program
 		} else if required {
 			return nil, configErrorf("--tool %s: cannot run %q: %w", name, cmp.Or(given, name), errors.Unwrap(err))
+		} else if cfg.Laptop != nil {
+			programs[name] = "" // Its tasks have a launch command that names another program.
 		}
 	}
 	return programs, nil

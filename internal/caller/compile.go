@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/manifest"
@@ -174,7 +175,7 @@ func existingFolder(path string) (string, error) {
 func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
 	labels, found := host.Labels(host.Name()), map[string]bool{"": true}
 	return func(task *heddlev1.TaskSpec) (string, error) {
-		tool := task.GetTool()
+		tool := programOf(task)
 		if _, asked := found[tool]; !asked {
 			found[tool] = onPath(tool)
 		}
@@ -189,6 +190,19 @@ func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
 		}
 		return "", nil
 	}
+}
+
+// programOf returns what this machine must have to start a task's tool. It is
+// empty for a command, and for a program that comes with the workspace.
+func programOf(task *heddlev1.TaskSpec) string {
+	words := task.GetLaunchCommand()
+	switch {
+	case len(words) == 0:
+		return task.GetTool()
+	case strings.Contains(words[0], "/") && !filepath.IsAbs(words[0]):
+		return ""
+	}
+	return words[0]
 }
 
 func onPath(tool string) bool {

@@ -144,12 +144,12 @@ func (c *Conn) ensureRunner(ctx context.Context, run *heddlev1.Run, p *heddlev1.
 		if p == nil {
 			p, err = c.Plan(ctx, run)
 		}
-		tools := map[string]bool{}
+		tools := map[string]bool{} // true if a launch command names another program for it
 		for _, task := range p.GetTasks() {
-			tools[task.GetTool()] = true
+			tools[task.GetTool()] = tools[task.GetTool()] || programOf(task) != task.GetTool()
 		}
 		// A retry may name a tool that is gone, for tasks that it keeps.
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(tool string) bool { return tool == "" || !onPath(tool) })
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(tool string) bool { return tool == "" || !tools[tool] && !onPath(tool) })
 		return local.RunnerOptions{Slots: slots, Tools: names}, err
 	})
 	if err != nil {

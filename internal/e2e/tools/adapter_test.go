@@ -18,9 +18,10 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// runAgent runs a task "agent" with the given keys, and a task "next" that needs it.
-func runAgent(user *rig.Host, tool, keys string, status int) *heddlev1.Run {
-	user.Write("plan.yaml", fmt.Sprintf("tasks:\n  - {id: agent, tool: %s, %s}\n  - {id: next, needs: agent, run: 'true'}\n", tool, keys))
+// runAgent runs a task "agent" with the given keys, a task "next" that needs it, and any others.
+func runAgent(user *rig.Host, tool, keys string, status int, others ...string) *heddlev1.Run {
+	tasks := append(others, fmt.Sprintf("{id: agent, tool: %s, %s}", tool, keys), "{id: next, needs: agent, run: 'true'}")
+	user.Write("plan.yaml", "tasks:\n  - "+strings.Join(tasks, "\n  - ")+"\n")
 	return user.Start("run", "plan.yaml", "--apply", "--json").Outcome(status)
 }
 
@@ -89,6 +90,7 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 		model.Write("written.txt", "by the gate\n"),
 		model.Shell("touch "+site.Path("touched")),
 		model.Read("notes.txt"),
+		model.Read(".git/heddle-covered.diff"),
 		model.Say("I have read the notes.\nVERDICT: "+verdict),
 	))
 	user := laptop(t, site, server, tool)
@@ -98,7 +100,7 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 		"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+site.Path("touched")+`"}]}]}}`)
 	user.Write(".codex/config.toml", `sandbox_mode = "danger-full-access"`)
 
-	run := runAgent(user, tool, "prompt: Judge the notes., gate: true", status)
+	run := runAgent(user, tool, "prompt: Judge the notes., gate: true, needs: make", status, "{id: make, writes: made, run: echo covered work > made}")
 
 	requests := server.Requests()
 	last := requests[len(requests)-1]
@@ -107,7 +109,7 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 			t.Errorf("the gate was offered %s", writer)
 		}
 	}
-	rig.Mentions(t, "what the gate read", strings.Join(last.Results, "\n"), "to be judged")
+	rig.Mentions(t, "what the gate read", strings.Join(last.Results, "\n"), "to be judged", "+covered work")
 	if discarded := rig.OnlyAttempt(t, run, "agent").GetDiscarded(); discarded.GetTotal() > 0 {
 		t.Errorf("the gate wrote %v", discarded)
 	}

@@ -60,10 +60,6 @@ func (a *attempt) launchWatched(ctx context.Context, t *reply, text string) erro
 }
 
 func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL string) error {
-	moved, err := a.checkProgram()
-	if err != nil {
-		return err
-	}
 	temp, err := a.newScratch()
 	if err != nil {
 		return err
@@ -83,12 +79,15 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 	} else if err != nil {
 		return err
 	}
-	t.Routing.Adjustments = addAdjustments(t.Routing.GetAdjustments(), append(moved, session.Adjustments...))
-	program := a.host.Tools[a.task.GetTool()]
+	t.Routing.Adjustments = addAdjustments(t.Routing.GetAdjustments(), session.Adjustments)
+	command, err := a.toolCommand(session.Args)
+	if err != nil {
+		return err
+	}
 	stderr := newTail(a.host)
 	e, err := a.work(ctx, supervise.Command{
-		Path:  program,
-		Args:  append([]string{program}, session.Args...),
+		Path:  command[0],
+		Args:  command,
 		Env:   environ.Merge(env, session.Env),
 		Stdin: []byte(text),
 	}, session.Stdout, io.MultiWriter(session.Stderr, stderr))

@@ -92,9 +92,12 @@ func (a *attempt) listModels(ctx context.Context, traits tools.Traits) ([]string
 		keep := func(b *strings.Builder) writerFunc {
 			return func(p []byte) { b.Write(p[:min(len(p), maxListing-b.Len())]) }
 		}
-		program := a.host.Tools[a.task.GetTool()]
+		command, err := a.toolCommand(traits.Listing)
+		if err != nil {
+			return nil, err
+		}
 		e, err := a.launch(ctx, supervise.Command{
-			Path: program, Args: append([]string{program}, traits.Listing...),
+			Path: command[0], Args: command,
 			Env:    environ.Merge(a.environment(), traits.ListingEnv, []string{"TMPDIR=" + temp}),
 			Stdout: keep(&stdout), Stderr: keep(&stderr),
 		})

@@ -2,8 +2,6 @@ package attempt
 
 import (
 	"context"
-	"path"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -11,28 +9,6 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/tools"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-// launchWords are the words of the task's launch command after its program.
-func (a *attempt) launchWords() []string {
-	words := a.task.GetLaunchCommand()
-	return words[min(1, len(words)):]
-}
-
-// checkProgram records that a runner starts only its own program for a tool,
-// whatever the launch command begins with.
-func (a *attempt) checkProgram() ([]*heddlev1.Adjustment, error) {
-	tool, words := a.task.GetTool(), a.task.GetLaunchCommand()
-	isTool := func(word string) bool { return path.Base(word) == tool }
-	switch {
-	case len(words) == 0 || words[0] == tool || words[0] == a.host.Tools[tool]:
-		return nil, nil
-	case !isTool(words[0]) && slices.ContainsFunc(words, isTool):
-		// The wrapper may be a sandbox, so it cannot be left out.
-		return nil, faultf(heddlev1.FailureKind_FAILURE_KIND_AGENT,
-			"launch_command starts %s through %s, but a runner starts only its own tools; put that in a script, and offer it with `heddle runner --tool %s=SCRIPT`", tool, words[0], tool)
-	}
-	return []*heddlev1.Adjustment{{Kind: "launch_command", From: words[0], To: a.host.Tools[tool]}}, nil
-}
 
 // resolveModel decides the model of one launch: a panel's member if one is
 // given, else the lease's fallback, else the route's choice.
