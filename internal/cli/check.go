@@ -188,7 +188,7 @@ func untakeable(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warni
 	}
 	stuck := map[string][]string{}
 	for _, task := range p.GetTasks() {
-		if why := obstacle(task); why != "" {
+		if why := obstacle(task); why != "" && task.GetApproval() == "" {
 			stuck[why] = append(stuck[why], task.GetId())
 		}
 	}
