@@ -65,9 +65,12 @@ func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
 	}
 }
 
+// Reworkable reports whether a gate that covers a task may send it back to work.
+func Reworkable(t *heddlev1.TaskSpec) bool { return t.GetPrompt() != "" && !t.GetGate() }
+
 // checkRework refuses rework that would have nobody to go to.
 func (c *checker) checkRework(tasks []*heddlev1.TaskSpec, graph *dag.Graph) {
-	coversAgent := graph.Covers(func(i int) bool { return tasks[i].GetPrompt() != "" && !tasks[i].GetGate() })
+	coversAgent := graph.Covers(func(i int) bool { return Reworkable(tasks[i]) })
 	for i, t := range tasks {
 		if t.GetRework() > 0 && t.GetGate() && !coversAgent[i] {
 			c.rule(i, "rework", errors.New("has nobody to go to: the gate needs no agent, directly or not"))

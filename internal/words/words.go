@@ -1,5 +1,6 @@
-// Package words owns how states and counts are put into text. State names come
-// from the proto's enums, so there is no second vocabulary to keep in step.
+// Package words owns how states, counts and failures are put into text. State
+// names come from the proto's enums, so there is no second vocabulary to keep
+// in step.
 package words
 
 import (
@@ -53,4 +54,10 @@ func Count[N ~int | ~uint32](n N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Reason returns the short form of a failure's message, which is its first line.
+func Reason(message string) string {
+	line, _, _ := strings.Cut(message, "\n")
+	return line
 }

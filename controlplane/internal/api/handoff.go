@@ -9,6 +9,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/plan"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -52,7 +54,7 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 	}
 	if lease.Spec().GetRework() > 0 {
 		for i, covered := range lease.Work.Graph.Covered(lease.Task) {
-			if spec := lease.Work.Plan.GetTasks()[i]; covered && spec.GetPrompt() != "" && !spec.GetGate() && len(reply.Reworkable) < maxReworkable {
+			if spec := lease.Work.Plan.GetTasks()[i]; covered && plan.Reworkable(spec) && len(reply.Reworkable) < maxReworkable {
 				reply.Reworkable = append(reply.Reworkable, spec.GetId())
 			}
 		}
@@ -91,7 +93,7 @@ func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
 	if gate.GetTool() == "" {
 		kinds = []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR}
 	}
-	reason, _, _ := strings.Cut(attempt.GetStatus().GetFailure().GetMessage(), "\n")
+	reason := words.Reason(attempt.GetStatus().GetFailure().GetMessage())
 	findings := &heddlev1.Handoff{Task: gate.GetId(), State: heddlev1.TaskState_TASK_STATE_FAILED, Reason: reason, Answer: attempt.GetStatus().GetComment()}
 	for _, kind := range kinds {
 		text, err := a.endOf(attempt, kind, int64(findingsBytes/len(kinds)))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -28,7 +29,7 @@ func (r *run) agentsToRework(gate int, named []string) []int {
 	var byName, wrote, mayWrite []int
 	for i, covered := range r.work.Graph.Covered(gate) {
 		spec := r.spec(i)
-		if !covered || !isAgent(spec) || spec.GetGate() {
+		if !covered || !plan.Reworkable(spec) {
 			continue
 		}
 		if slices.ContainsFunc(named, func(name string) bool { return r.names(name, i) }) {

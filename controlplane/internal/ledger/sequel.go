@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -48,10 +48,7 @@ func failure(reason string) sequel {
 	return sequel{state: heddlev1.TaskState_TASK_STATE_FAILED, reason: reason}
 }
 
-func headline(f *heddlev1.Failure) string {
-	line, _, _ := strings.Cut(f.GetMessage(), "\n")
-	return line
-}
+func headline(f *heddlev1.Failure) string { return words.Reason(f.GetMessage()) }
 
 // sequelOf decides what follows an attempt, and notes in the task's record
 // what the next one must know.

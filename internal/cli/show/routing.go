@@ -137,7 +137,7 @@ func vote(v *heddlev1.Vote) string {
 	if v.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		return "voted " + words.Of(v.GetVerdict())
 	}
-	why, _, _ := strings.Cut(v.GetFailure().GetMessage(), "\n")
+	why := words.Reason(v.GetFailure().GetMessage())
 	return "no vote: " + why
 }
 

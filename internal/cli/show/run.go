@@ -130,7 +130,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 	for _, task := range run.GetTasks() {
 		row(task.GetId(), words.Of(task.GetState()), LastAttempt(task), note(task))
 		for i := len(task.GetAttempts()) - 2; i >= 0; i-- {
-			why, _, _ := strings.Cut(task.GetAttempts()[i].GetFailure().GetMessage(), "\n")
+			why := words.Reason(task.GetAttempts()[i].GetFailure().GetMessage())
 			row("", "", task.GetAttempts()[i], why)
 		}
 	}

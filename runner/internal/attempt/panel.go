@@ -30,7 +30,7 @@ func (a *attempt) runPanel(ctx context.Context, text string) error {
 		if m.err != nil {
 			f := asFault(m.err)
 			vote.Failure = a.host.failure(f.kind, f.message)
-			said = strings.TrimSpace(said + "\n\n(No verdict: " + headline(vote.GetFailure().GetMessage()) + ")")
+			said = strings.TrimSpace(said + "\n\n(No verdict: " + words.Reason(vote.GetFailure().GetMessage()) + ")")
 		}
 		a.result.Votes = append(a.result.Votes, vote)
 		fmt.Fprintf(a.log(heddlev1.OutputKind_OUTPUT_KIND_ANSWER), "## %s\n\n%s\n\n", name, said)
@@ -70,7 +70,7 @@ func (a *attempt) tally(members []member) error {
 	}
 	for _, m := range silent {
 		a.reserve(&heddlev1.Reservation{
-			Concern:    fmt.Sprintf("%s gave no verdict: %s", m.name, headline(a.host.failure(0, plain(m.err)).GetMessage())),
+			Concern:    fmt.Sprintf("%s gave no verdict: %s", m.name, words.Reason(a.host.failure(0, plain(m.err)).GetMessage())),
 			Suggestion: "mend or replace that model of the panel, and run the gate again",
 		})
 	}
@@ -108,12 +108,7 @@ func noVerdict(silent []member, message string) error {
 			f.kind, f.termination = heddlev1.FailureKind_FAILURE_KIND_GATE, heddlev1.Termination_TERMINATION_UNSPECIFIED
 		}
 		f.retryAfter = max(f.retryAfter, own.retryAfter)
-		f.message += fmt.Sprintf("; %s: %s", m.name, headline(own.message))
+		f.message += fmt.Sprintf("; %s: %s", m.name, words.Reason(own.message))
 	}
 	return f
-}
-
-func headline(message string) string {
-	line, _, _ := strings.Cut(message, "\n")
-	return line
 }
