@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/seeded"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -50,7 +51,7 @@ func TestPartial(t *testing.T) {
 }
 
 func TestRetryAgreesWithRepeatingTheRule(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		g := drawGraph(t)
 		reusable, landed := make([]bool, g.Len()), make([]Landed, rapid.IntRange(0, 10).Draw(t, "landings"))
 		for i := range reusable {

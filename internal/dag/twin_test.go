@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/heddle-run/heddle/internal/seeded"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -185,7 +186,7 @@ func (w *twin) restore(t *rapid.T, g *Graph, maxParallel int) *Scheduler {
 }
 
 func TestSchedulerAgreesWithItsTwin(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		g, maxParallel := drawGraph(t), rapid.IntRange(0, 4).Draw(t, "max parallel")
 		s := NewScheduler(g, maxParallel)
 		w := &twin{g.nodes, slices.Repeat([]heddlev1.TaskState{waiting}, g.Len()), map[int]bool{}, map[int]bool{}}

@@ -1,5 +1,6 @@
 // Package disk owns the file operations that are easy to get wrong: writing
-// durably, removing what a task has locked, and saying which disk is full.
+// durably, removing what a task has locked or a killed process has left, and
+// saying which disk is full.
 package disk
 
 import (

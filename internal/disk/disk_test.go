@@ -1,10 +1,13 @@
 package disk
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,5 +64,27 @@ func TestWriteFileReplacesAndLeavesNothingElse(t *testing.T) {
 	info, _ := os.Stat(dir + "/f")
 	if len(entries) != 1 || string(data) != "new" || info.Mode() != 0o600 {
 		t.Errorf("got %v holding %q with mode %v", entries, data, info.Mode())
+	}
+}
+
+func TestTempDirSweepsOnlyWhatNobodyHolds(t *testing.T) {
+	parent := t.TempDir()
+	t.Setenv("TMPDIR", parent)
+	live, removeLive, err := TempDir()
+	left, named := parent+"/"+tempPrefix+rand.Text(), parent+"/"+tempPrefix+"notes"
+	if err := errors.Join(err, os.MkdirAll(left+"/deep", 0o700), os.Mkdir(named, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	_, remove, err := TempDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	remove()
+	if got, _ := filepath.Glob(parent + "/*"); !slices.Equal(got, []string{live, named}) {
+		t.Errorf("got %q, want %s and %s", got, live, named)
+	}
+	removeLive()
+	if _, err := os.Lstat(live); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the folder is left: %v", err)
 	}
 }

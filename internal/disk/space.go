@@ -38,7 +38,11 @@ func Explain(err error, path string) error {
 // are free on the disk that holds dir, or will hold it.
 func CheckFree(dir string, need uint64) error {
 	var stat unix.Statfs_t
-	if err := unix.Statfs(nearestExisting(dir), &stat); err != nil {
+	err := unix.Statfs(dir, &stat)
+	if err != nil {
+		err = unix.Statfs(nearestExisting(dir), &stat)
+	}
+	if err != nil {
 		return fmt.Errorf("measure the free space in %s: %w", dir, err)
 	}
 	free := stat.Bavail * uint64(stat.Bsize)

@@ -2,19 +2,14 @@ package mask
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1") // The command line is parsed later, and wins.
-	os.Exit(m.Run())
-}
+	"github.com/heddle-run/heddle/internal/seeded"
+)
 
 func TestSecretIsHiddenInEverySpelling(t *testing.T) {
 	const secret = "first \"line\" <é>\nab\nthird/line\\x\n"
@@ -55,7 +50,7 @@ func TestOrdinaryOutputIsNotHeldBack(t *testing.T) {
 }
 
 func TestWriterAgreesWithANaiveTwin(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		values := rapid.SliceOfN(rapid.StringMatching(`[ab]{8,10}`), 1, 3).Draw(t, "secrets")
 		text := strings.Join(rapid.SliceOf(rapid.OneOf(rapid.SampledFrom(values), rapid.StringMatching(`[abc]{0,9}`))).Draw(t, "pieces"), "")
 		hidden := make([]bool, len(text))

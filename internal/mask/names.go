@@ -4,12 +4,17 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)`)
+	secretName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)`)
+	})
 	// These say where a secret is, or which one to use.
-	pointerName = regexp.MustCompile(`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
+	pointerName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
+	})
 )
 
 // Suspects returns the values of NamedSuspects.
@@ -25,7 +30,7 @@ func Suspects(environ []string) (values []string) {
 func NamedSuspects(environ []string) (secrets []Secret) {
 	for _, variable := range environ {
 		name, value, _ := strings.Cut(variable, "=")
-		if secretName.MatchString(name) && !pointerName.MatchString(name) {
+		if secretName().MatchString(name) && !pointerName().MatchString(name) {
 			secrets = append(secrets, Secret{name, value, true})
 		} else if address, err := url.Parse(value); err == nil {
 			if password, ok := address.User.Password(); ok {

@@ -96,6 +96,21 @@ func Some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
+// Shorten keeps the start and the end of text, about limit bytes in all.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head, tail := limit/2, len(text)-limit/2
+	for head > 0 && !utf8.RuneStart(text[head]) {
+		head--
+	}
+	for tail < len(text) && !utf8.RuneStart(text[tail]) {
+		tail++
+	}
+	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", text[:head], tail-head, text[tail:])
+}
+
 // JSON writes one document, on one line if indent is empty.
 func JSON[T any](w io.Writer, value T, indent string) error {
 	var raw, safe bytes.Buffer

@@ -23,7 +23,7 @@ func Resolve(entry string) (string, error) {
 	if !path.IsAbs(entry) {
 		return "", fmt.Errorf("%q is not an absolute path", entry)
 	}
-	names, pattern := splitLiteral(entry)
+	names, pattern := scope.PlainNames(entry)
 	resolved, err := follow(names)
 	if err != nil {
 		return "", fmt.Errorf("resolve %q: %w", entry, err)
@@ -35,26 +35,6 @@ func Resolve(entry string) (string, error) {
 		return resolved, nil
 	}
 	return strings.TrimSuffix(resolved, "/") + "/" + pattern, nil
-}
-
-// splitLiteral returns the leading segments that each mean one name, unescaped,
-// and the rest of the entry.
-func splitLiteral(entry string) (names []string, pattern string) {
-	segments := strings.Split(entry, "/")
-	for i, segment := range segments {
-		var name strings.Builder
-		for j := 0; j < len(segment); j++ {
-			if segment[j] == '\\' && j+1 < len(segment) {
-				j++
-			}
-			name.WriteByte(segment[j])
-		}
-		if scope.Escape(name.String()) != segment {
-			return names, strings.Join(segments[i:], "/")
-		}
-		names = append(names, name.String())
-	}
-	return names, ""
 }
 
 func follow(names []string) (string, error) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
+
+	"github.com/heddle-run/heddle/internal/seeded"
 )
 
 func joined(parts *rapid.Generator[string], most int, separator string) *rapid.Generator[string] {
@@ -34,7 +36,7 @@ func universe() (paths []string) {
 
 func TestAPathInBothScopesMeansOverlap(t *testing.T) {
 	paths := universe()
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		drawn := rapid.SliceOfN(entries, 5, 5).Draw(t, "entries")
 		for _, p := range paths {
 			holders := slices.DeleteFunc(slices.Clone(drawn), func(e string) bool { return !Scope{e}.Contains(p) })
@@ -49,7 +51,7 @@ func TestAPathInBothScopesMeansOverlap(t *testing.T) {
 
 func TestContainsAgreesWithMatchingEveryFolder(t *testing.T) {
 	paths := slices.DeleteFunc(universe(), func(p string) bool { return strings.ContainsAny(p, patternChars) })
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		// The library lets a negated class match "/", which no shell does.
 		entry := entries.Filter(func(e string) bool { return !strings.Contains(e, "!") }).Draw(t, "entry")
 		s := Scope{entry}
@@ -74,7 +76,7 @@ func TestIndexAgreesWithComparingEveryHolder(t *testing.T) {
 		key   int
 		scope Scope
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		index := NewIndex[int]()
 		var holders []holder
 		forget := func(t *rapid.T) int {

@@ -47,7 +47,7 @@ func resolve(entry string, readlink Readlink) ([]string, error) {
 	if path.IsAbs(entry) {
 		return []string{entry}, nil
 	}
-	names, rest := plainNames(entry)
+	names, rest := PlainNames(entry)
 	w := walk{readlink: readlink}
 	var entries []string
 	for i, name := range names {
@@ -65,9 +65,9 @@ func resolve(entry string, readlink Readlink) ([]string, error) {
 	return entries, nil
 }
 
-// plainNames returns the unescaped names before an entry's first pattern, and
+// PlainNames returns the unescaped names before an entry's first pattern, and
 // the text from there on.
-func plainNames(entry string) (names []string, rest string) {
+func PlainNames(entry string) (names []string, rest string) {
 	texts := split(entry)
 	for i, text := range texts {
 		name := parseSegment(text).name
@@ -86,7 +86,7 @@ func checkSyntax(entry string) error {
 	if strings.ContainsRune(entry, 0) {
 		return errors.New("holds a NUL character")
 	}
-	_, rest := plainNames(entry)
+	_, rest := PlainNames(entry)
 	if rest == "" {
 		return nil
 	}

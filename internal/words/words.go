@@ -1,6 +1,6 @@
-// Package words owns how states, counts and failures are put into text. State
-// names come from the proto's enums, so there is no second vocabulary to keep
-// in step.
+// Package words owns how states, counts and failures are put into text, and which
+// word a typed one means. State names come from the proto's enums, so there is no
+// second vocabulary to keep in step.
 package words
 
 import (
@@ -44,9 +44,11 @@ func All[E Enum]() (names []string) {
 // Dashed is Of as one word, the way that people type it: "free-local".
 func Dashed[E Enum](value E) string { return strings.ReplaceAll(Of(value), " ", "-") }
 
-// Parse returns the value with this word or this full name, in any letter case.
+// Parse returns the value with this word or this full name, in any letter case
+// and whatever space stands around it.
 func Parse[E Enum](text string) (E, error) {
 	values := E(0).Descriptor().Values()
+	text = strings.TrimSpace(text)
 	spaced := strings.NewReplacer("-", " ", "_", " ").Replace(text)
 	for i := 1; i < values.Len(); i++ {
 		if value := E(values.Get(i).Number()); strings.EqualFold(spaced, Of(value)) || strings.EqualFold(text, string(values.Get(i).Name())) {
