@@ -54,9 +54,9 @@ func spawn(post string) (*process, error) {
 	p.cmd = &exec.Cmd{
 		Path: program,
 		Args: []string{filepath.Base(os.Args[0]), supervisorArgument},
-		// It mostly waits, and idle threads would spin on the tasks' cores. Under
+		// It mostly waits, and a second thread would spin on the tasks' cores. Under
 		// the race detector it would also linger for a second when it leaves.
-		Env:         []string{supervisorVariable + "=" + p.notice, "GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"},
+		Env:         []string{supervisorVariable + "=" + p.notice, "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"},
 		Dir:         "/",
 		ExtraFiles:  files,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},

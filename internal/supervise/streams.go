@@ -8,6 +8,14 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The ends of a pipe.
+const (
+	readEnd = iota
+	writeEnd
 )
 
 // maxPipeSize bounds what is read after the tree has ended, in case a process
@@ -25,7 +33,9 @@ type streams struct {
 	hold  *os.File
 	// ours and theirs are the ends of the pipes.
 	ours, theirs []*os.File
-	copying      sync.WaitGroup
+	// copiers each serve one of ours, and close it.
+	copiers []func()
+	copying sync.WaitGroup
 }
 
 func openStreams(c Command) (*streams, error) {
@@ -58,26 +68,43 @@ func (s *streams) open(c Command) (err error) {
 }
 
 func (s *streams) input(data []byte) (*os.File, error) {
-	r, w, err := os.Pipe()
+	w, r, err := s.pipe(writeEnd)
 	if err != nil {
 		return nil, err
 	}
-	s.ours, s.theirs = append(s.ours, w), append(s.theirs, r)
-	s.copying.Go(func() {
+	s.copiers = append(s.copiers, func() {
+		defer w.Close()
 		_, _ = w.Write(data) // A command need not read its input.
-		w.Close()
 	})
 	return r, nil
 }
 
 func (s *streams) output(to io.Writer) (*os.File, error) {
-	r, w, err := os.Pipe()
+	r, w, err := s.pipe(readEnd)
 	if err != nil {
 		return nil, err
 	}
-	s.ours, s.theirs = append(s.ours, r), append(s.theirs, w)
-	s.copying.Go(func() { drain(r, to) })
+	s.copiers = append(s.copiers, func() {
+		defer r.Close()
+		drain(r, to)
+	})
 	return w, nil
+}
+
+// pipe has only our end polled. os.Pipe would prepare both for that, and the
+// command's would have to be changed back.
+func (s *streams) pipe(ourEnd int) (ours, theirs *os.File, err error) {
+	var ends [2]int
+	if err := openPipe(ends[:]); err != nil {
+		return nil, nil, os.NewSyscallError("pipe", err)
+	}
+	if _, err := unix.FcntlInt(uintptr(ends[ourEnd]), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
+		closeAll(ends[:])
+		return nil, nil, os.NewSyscallError("fcntl", err)
+	}
+	ours, theirs = os.NewFile(uintptr(ends[ourEnd]), "pipe"), os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
+	s.ours, s.theirs = append(s.ours, ours), append(s.theirs, theirs)
+	return ours, theirs, nil
 }
 
 func (s *streams) childFiles() []*os.File {
@@ -87,9 +114,14 @@ func (s *streams) childFiles() []*os.File {
 	return append(s.stdio[:], s.hold)
 }
 
+// handedOver starts the copying. It comes after the order to start, which so has
+// less to wait for.
 func (s *streams) handedOver() {
 	for _, f := range s.theirs {
 		f.Close()
+	}
+	for _, copier := range s.copiers {
+		s.copying.Go(copier)
 	}
 }
 
@@ -97,12 +129,9 @@ func (s *streams) handedOver() {
 // because a process outside the tree may have been given one.
 func (s *streams) finish() {
 	for _, f := range s.ours {
-		_ = f.SetDeadline(time.Unix(1, 0)) // Fails only for the input, once that is closed.
+		_ = f.SetDeadline(time.Unix(1, 0)) // Fails only if its copier is done.
 	}
 	s.copying.Wait()
-	for _, f := range s.ours {
-		f.Close()
-	}
 }
 
 // drain goes on reading when to fails, so that the command is not blocked.

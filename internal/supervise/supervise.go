@@ -134,6 +134,18 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Result, error) {
 	}
 }
 
+// Prepare starts the supervisor's process ahead of Run, so that it gets ready
+// while the caller does something else.
+func (s *Supervisor) Prepare() (err error) {
+	if s.process != nil {
+		return nil
+	}
+	if s.process, err = spawn(s.Post); err != nil {
+		return fmt.Errorf("start a supervisor: %w", err)
+	}
+	return nil
+}
+
 // Close ends the supervisor's process. It must not be called during Run.
 func (s *Supervisor) Close() {
 	if s.process != nil {
@@ -150,9 +162,8 @@ func (s *Supervisor) start(r request, files []*os.File) error {
 		}
 		s.retire() // It died while idle.
 	}
-	var err error
-	if s.process, err = spawn(s.Post); err != nil {
-		return fmt.Errorf("start a supervisor: %w", err)
+	if err := s.Prepare(); err != nil {
+		return err
 	}
 	if err := s.process.send(r, files...); err != nil {
 		s.retire()

@@ -192,8 +192,11 @@ func TestSupervisorIsReusedAndReplacedIfItDiesIdle(t *testing.T) {
 		}
 		return pids[0]
 	}
-	first := supervisor()
-	if supervisor() != first {
+	if err := s.Prepare(); err != nil {
+		t.Fatal(err)
+	}
+	first := s.process.cmd.Process.Pid
+	if one, other := supervisor(), supervisor(); one != first || other != first {
 		t.Fatal("each command has a new supervisor")
 	}
 	_ = syscall.Kill(first, syscall.SIGKILL)

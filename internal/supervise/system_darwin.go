@@ -3,6 +3,7 @@ package supervise
 import (
 	"bytes"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +15,17 @@ const (
 
 // adoptOrphans has nothing to ask for: launchd inherits every orphan.
 func adoptOrphans() {}
+
+func openPipe(ends []int) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := syscall.Pipe(ends); err != nil {
+		return err
+	}
+	syscall.CloseOnExec(ends[readEnd])
+	syscall.CloseOnExec(ends[writeEnd])
+	return nil
+}
 
 func OwnProgram() (string, error) { return os.Executable() }
 

@@ -18,6 +18,8 @@ func adoptOrphans() {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // Every kernel that Go runs on has it.
 }
 
+func openPipe(ends []int) error { return unix.Pipe2(ends, unix.O_CLOEXEC) }
+
 // OwnProgram stays this very program after an upgrade has replaced its file.
 func OwnProgram() (string, error) {
 	const self = "/proc/self/exe"
