@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/plain"
 	"github.com/heddle-run/heddle/internal/skills"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -86,7 +87,7 @@ func skillTexts(texts []SkillText) string {
 		if text.Folder != "" {
 			out.WriteString("Its files are in " + text.Folder + "\n")
 		}
-		out.WriteString(fenced(shorten(text.Body, max(minHandoff, room-reserved))))
+		out.WriteString(fenced(plain.Shorten(text.Body, max(minHandoff, room-reserved))))
 	}
 	return out.String()
 }

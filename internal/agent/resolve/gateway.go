@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -27,7 +28,7 @@ var (
 	defaultModes = map[string]string{"fast": "eco", "balanced": "auto", "deep": "premium"}
 	// plainName is a name from outside that is safe on a command line, on a
 	// terminal, and in a config whose strings expand "{file:…}".
-	plainName = regexp.MustCompile(`^\w[\w.:/@+~-]{0,199}$`)
+	plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.:/@+~-]{0,199}$`) })
 )
 
 // routeReply is the answer to POST /api/route.
@@ -54,7 +55,7 @@ func (reply routeReply) provider() (string, error) {
 	switch selected := reply.Selected; {
 	case selected == nil:
 		return "", fmt.Errorf("the gateway chose %.100q, which it has not loaded", reply.Decision.Provider)
-	case !plainName.MatchString(selected.Name):
+	case !plainName().MatchString(selected.Name):
 		return "", fmt.Errorf("the gateway chose %.100q, which is no usable name", selected.Name)
 	case selected.Healthy != nil && !*selected.Healthy:
 		return "", fmt.Errorf("the gateway chose %s, which it calls unhealthy", selected.Name)

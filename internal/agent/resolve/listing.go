@@ -22,7 +22,7 @@ func match(name string, listing []string) ([]string, error) {
 	for _, line := range listing {
 		line = strings.TrimSpace(line)
 		provider, id, ok := strings.Cut(line, "/")
-		if !ok || !plainName.MatchString(line) {
+		if !ok || !plainName().MatchString(line) {
 			continue
 		}
 		known = append(known, line)

@@ -71,7 +71,7 @@ func (w *Watcher) note(response *http.Response) error {
 	if provider == "" || response.StatusCode != http.StatusOK {
 		return nil
 	}
-	if !plainName.MatchString(provider) {
+	if !plainName().MatchString(provider) {
 		provider = strconv.QuoteToASCII(provider[:min(len(provider), 100)])
 	}
 	w.mu.Lock()

@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -299,4 +302,40 @@ func (b claudeBlock) describe(byModel bool, commands map[string]bool) string {
 		}
 	}
 	return ""
+}
+
+// claudeEndpoint needs a server that speaks Anthropic's Messages API too. It
+// takes a settings file, since the user's and the project's outrank variables.
+func (r Request) claudeEndpoint(args *commandLine) error {
+	if args.has("--settings") {
+		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, or name a model", r.Producer.GetName()))
+	}
+	key := cmp.Or(r.Key, "none")
+	settings, err := json.Marshal(map[string]map[string]string{"env": {
+		"ANTHROPIC_BASE_URL": strings.TrimSuffix(r.Producer.GetBaseUrl(), "/v1"), // It adds that itself.
+		// Both are replaced, so that a key of the user's own cannot go to this server.
+		"ANTHROPIC_API_KEY": key, "ANTHROPIC_AUTH_TOKEN": key,
+		"ANTHROPIC_DEFAULT_HAIKU_MODEL": r.Model, "CLAUDE_CODE_USE_BEDROCK": "", "CLAUDE_CODE_USE_VERTEX": "",
+	}})
+	file := filepath.Join(r.TempDir, "producer-settings.json")
+	if err == nil {
+		err = os.WriteFile(file, settings, 0o600)
+	}
+	args.add("--settings", file)
+	return err
+}
+
+// claudeSkills are flags that add to any others of their names.
+func (r Request) claudeSkills() []string {
+	program, args, ok := r.skillBridge()
+	if !ok {
+		return nil
+	}
+	// Without alwaysLoad the model would have to search for the tools first.
+	config := `{"mcpServers":{` + quoted(skillserver.Name) + `:{"command":` + program + `,"args":[` + args + `],"alwaysLoad":true}}}`
+	flags := []string{"--mcp-config", config, "--allowedTools", "mcp__" + skillserver.Name}
+	for _, dir := range r.AlsoRead {
+		flags = append(flags, "--add-dir", dir)
+	}
+	return flags
 }

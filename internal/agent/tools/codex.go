@@ -3,12 +3,14 @@ package tools
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -210,4 +212,24 @@ func (e *codexEvent) describeItem() (text string, known bool) {
 		return callLine(cmp.Or(item.Tool, item.Type), cmp.Or(item.Query, item.Server)), true
 	}
 	return "", false
+}
+
+// codexEndpoint needs a server that speaks OpenAI's Responses API too.
+func (r Request) codexEndpoint() []string {
+	return []string{
+		"-c", "model_provider=" + quoted(producerProvider),
+		"-c", fmt.Sprintf(`model_providers.%s={name=%s,base_url=%s,env_key=%s,wire_api="responses"}`,
+			producerProvider, quoted(producerProvider), quoted(r.Producer.GetBaseUrl()), quoted(keyVariable)),
+	}
+}
+
+// codexSkills name no folder, because its sandbox lets everything be read.
+func (r Request) codexSkills() []string {
+	program, args, ok := r.skillBridge()
+	if !ok {
+		return nil
+	}
+	const server = "mcp_servers." + skillserver.Name
+	// A call that needed approval would be cancelled.
+	return []string{"-c", server + ".command=" + program, "-c", server + ".args=[" + args + "]", "-c", server + `.default_tools_approval_mode="approve"`}
 }

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -110,4 +111,9 @@ func (r Request) refuseWidening(c commandLine, flags ...string) error {
 		return new(failedf("launch_command has %s, which could undo the read-only launch of this task; remove that flag", flags[i]))
 	}
 	return nil
+}
+
+func quoted(text string) string {
+	encoded, _ := json.Marshal(text) // Every string has a JSON form.
+	return string(encoded)
 }

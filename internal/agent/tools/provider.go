@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
@@ -31,23 +32,31 @@ const (
 
 // The tools often drop the status, and providers differ in which one they use.
 var (
-	quotaWords   = regexp.MustCompile(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
-	keyWords     = regexp.MustCompile(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
-	modelWords   = regexp.MustCompile(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
-	networkWords = regexp.MustCompile(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
+	quotaWords = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
+	})
+	keyWords = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
+	})
+	modelWords = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
+	})
+	networkWords = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
+	})
 )
 
 func (e providerError) cause() cause {
 	switch {
 	case e.status == http.StatusUnauthorized:
 		return badKey
-	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired || quotaWords.MatchString(e.message):
+	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired || quotaWords().MatchString(e.message):
 		return noQuota
-	case e.status == http.StatusNotFound || modelWords.MatchString(e.message):
+	case e.status == http.StatusNotFound || modelWords().MatchString(e.message):
 		return noSuchModel
-	case e.status == http.StatusForbidden || keyWords.MatchString(e.message):
+	case e.status == http.StatusForbidden || keyWords().MatchString(e.message):
 		return badKey
-	case networkWords.MatchString(e.message):
+	case networkWords().MatchString(e.message):
 		return unreachable
 	}
 	return otherCause

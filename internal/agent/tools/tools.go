@@ -2,7 +2,8 @@
 // is launched, and how its output is judged and shown. It starts no process.
 //
 // Every tool gets its prompt on stdin, which is then closed. A tool's adapter is
-// one file, which registers it.
+// the file of its name, which registers it. opencode and kilo differ only in data,
+// and share the files that start with family.
 package tools
 
 import (

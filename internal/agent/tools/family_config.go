@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/heddle-run/heddle/internal/agent/skillserver"
 )
 
 // Later rules win, so the order matters.
@@ -65,11 +67,6 @@ func (o object) set(s setting) error {
 	return nil
 }
 
-func quoted(text string) string {
-	encoded, _ := json.Marshal(text) // Every string has a JSON form.
-	return string(encoded)
-}
-
 // gatewaySettings declare a model, which the tools would otherwise refuse.
 func gatewaySettings(model, url string) []setting {
 	provider, id, _ := strings.Cut(model, "/")
@@ -98,4 +95,32 @@ func inlineConfig(users string, settings []setting) (string, error) {
 	}
 	text, err := config.encode()
 	return string(text), err
+}
+
+func (r Request) producerSettings() []setting {
+	p := r.Producer
+	model := []string{"provider", producerProvider, "models", p.GetModel()}
+	settings := append(gatewaySettings(r.Model, p.GetBaseUrl()),
+		setting{[]string{"provider", producerProvider, "options", "apiKey"}, quoted("{env:" + keyVariable + "}")})
+	if price := p.GetPrice(); price != nil {
+		settings = append(settings, setting{append(model, "cost"), fmt.Sprintf(`{"input":%g,"output":%g}`, price.GetInput(), price.GetOutput())})
+	}
+	return settings
+}
+
+// familySkills add the server to the user's own, and open it to a read-only agent.
+func (r Request) familySkills(c commandLine) []setting {
+	program, args, ok := r.skillBridge()
+	if !ok {
+		return nil
+	}
+	settings := []setting{{[]string{"mcp", skillserver.Name}, `{"type":"local","enabled":true,"timeout":60000,"command":[` + program + "," + args + "]}"}}
+	if agent, _ := c.value("--agent"); r.ReadOnly {
+		// These sort after the agent's rule "*", and so win over it.
+		settings = append(settings, setting{[]string{"agent", agent, "permission", skillserver.Name + "_*"}, `"allow"`})
+		for _, dir := range r.AlsoRead {
+			settings = append(settings, setting{[]string{"agent", agent, "permission", "external_directory", dir + "/*"}, `"allow"`})
+		}
+	}
+	return settings
 }
