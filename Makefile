@@ -1,10 +1,14 @@
 BUF  := go tool -modfile=internal/tools/buf/go.mod buf
 LINT := go tool -modfile=internal/tools/lint/go.mod golangci-lint
 
+# Only the race detector needs cgo. With it, tests would compile the dependencies
+# once for themselves and once more for the binary that they run.
+export CGO_ENABLED := $(if $(filter -race,$(TESTFLAGS)),1,0)
+
 .PHONY: build dist check-dist demo demo-opencode test soak fuzz generate check-generated lint fixture proto-image
 
 build:
-	CGO_ENABLED=0 go build -o bin/heddle .
+	go build -o bin/heddle .
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2> /dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -16,7 +20,7 @@ dist:
 	@set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=heddle-$(VERSION)-$$os-$$arch; \
 		echo "dist/$$name.tar.gz"; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o "dist/$$name/heddle" \
+		GOOS=$$os GOARCH=$$arch go build -trimpath -o "dist/$$name/heddle" \
 			-ldflags "-s -w -X github.com/heddle-run/heddle/internal/version.release=$(VERSION)" .; \
 		cp README.md examples/deploy/heddle* "dist/$$name"; \
 		COPYFILE_DISABLE=1 tar -C dist --numeric-owner -czf "dist/$$name.tar.gz" "$$name"; \
@@ -24,10 +28,12 @@ dist:
 	done
 	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
 
-# Builds this machine's archive, runs its binary and verifies its units. Needs systemd.
+# Builds this machine's archive, runs its binary and verifies its units, and tries each way
+# to install. Needs root and systemd.
 check-dist:
 	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH)
 	.ci/check-dist "$(VERSION)"
+	.ci/check-install
 
 demo: build
 	@examples/demo.sh "$(CURDIR)/bin/heddle" heddle.yaml
@@ -53,6 +59,7 @@ fuzz:
 
 generate:
 	$(BUF) generate
+	go test -count=1 ./internal/cli -run TheReferenceIsCurrent -write-reference
 
 check-generated:
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate -o "$$fresh" && \
@@ -75,7 +82,7 @@ lint:
 	@# As one image: module by module, buf would miss each one's files in the other.
 	$(BUF) build -o - | $(BUF) breaking - --against $(PROTO_IMAGE) --config '{"version": "v2", "breaking": {"use": ["FILE"]}}'
 	go vet -tags tools,hosts,live,cluster,web,bench ./...
-	GOOS=darwin go build ./...
+	GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' ./...
 	$(LINT) run
 
 OPENCODE_VERSION := 1.18.33
@@ -99,7 +106,7 @@ test-tools:
 	fi
 	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
 
-# Faults between network namespaces, and full disks. Needs root, iproute2, nftables and strace.
+# Faults between network namespaces, full disks and Git LFS. Needs root, iproute2, nftables, strace and git-lfs.
 # SEED=N chooses another workload and schedule of faults.
 test-hosts:
 	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/e2e/hosts -seed $(or $(SEED),1)
@@ -107,7 +114,7 @@ test-hosts:
 # Blobs in a bucket, and several controllers. Needs SeaweedFS's weed on PATH, and what test-hosts needs.
 test-cluster:
 	go test $(TESTFLAGS) -count=1 -tags cluster -run TestS3 ./controlplane
-	go test $(TESTFLAGS) -count=1 -timeout 20m -tags cluster ./internal/e2e/cluster
+	go test $(TESTFLAGS) -count=1 -timeout 20m -parallel 4 -tags cluster ./internal/e2e/cluster
 
 # Every figure of docs/performance.md. BENCH=Chain chooses some. Linux only.
 bench:

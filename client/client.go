@@ -1,11 +1,13 @@
 // Package client submits plans to a Heddle controller, follows and cancels
-// runs, and fetches what they made. It finds its controller as the heddle
-// command does.
+// runs, decides their approvals, and fetches what they made. It finds its
+// controller as the heddle command does. Start with [Open].
 //
 // Wherever a method takes a run, that is an id, a unique prefix, or "last".
 // Watch and Wait ride out a controller's absence for as long as their context
 // lasts. Submit and Retry keep trying for half a minute, and other calls for a
 // few seconds.
+//
+// Fields may be added to the structs here, so name the ones that you set.
 package client
 
 import (
@@ -107,7 +109,8 @@ func (c *Client) Status(ctx context.Context, run string) (*heddlev1.Run, error) 
 // RunFilter chooses runs. A field that is left zero matches all.
 type RunFilter struct {
 	// Name is the plan's.
-	Name  string
+	Name string
+	// State is the run's.
 	State heddlev1.RunState
 	// Limit is the most runs to list.
 	Limit int

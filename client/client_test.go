@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/client"
+	"github.com/heddle-run/heddle/internal/e2e/embedded"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -34,12 +35,13 @@ func (f fixture) submission(plan string) client.Submission {
 }
 
 func (f fixture) finish(submitted client.Submitted, err error) *heddlev1.Run {
-	check(err)
+	embedded.Check(err)
 	return must(f.Wait(f.t.Context(), submitted.Run.GetId()))
 }
 
 func (f fixture) write(name, content string) {
-	check(os.WriteFile(filepath.Join(f.project, name), []byte(content), 0o600))
+	path := filepath.Join(f.project, name)
+	embedded.Check(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
 }
 
 func (f fixture) files() string {
@@ -55,7 +57,7 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 	var notices []bool
 	f = newFixture(t, client.Options{OnReconnect: func(lost error) {
 		if notices = append(notices, errors.Is(lost, client.ErrUnreachable)); len(notices) == 1 {
-			f.startController()
+			f.startController(f.controller.Address)
 		}
 	}})
 	run := must(f.Submit(t.Context(), f.submission("tasks: [{id: a, run: sleep 600}, {id: b, after: a, run: echo}]"))).Run
@@ -66,7 +68,7 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 			t.Fatalf("event %d is %v, %v", seq, event, err)
 		}
 		if event.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED && event.GetTask() == "a" && len(notices) == 0 {
-			f.stopController()
+			f.controller.Stop()
 			if err := f.CancelTask(t.Context(), run.GetId(), ""); !errors.Is(err, client.ErrInvalid) {
 				t.Errorf("cancelling a task with no name gave %v", err)
 			}
@@ -76,6 +78,15 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 	ended := must(f.Status(t.Context(), run.GetId()))
 	if err := <-cancelled; err != nil || ended.GetLastSeq() != seq || ended.GetCounts().GetSucceeded() != 1 || !slices.Equal(notices, []bool{true, false}) {
 		t.Errorf("after %d events, the notices %v and %v: %v", seq, notices, err, ended)
+	}
+}
+
+func TestCancelStopsTheWholeRun(t *testing.T) {
+	f := newFixture(t, client.Options{})
+	submitted, err := f.Submit(t.Context(), f.submission("tasks: [{id: a, run: sleep 600}, {id: b, after: a, run: echo}]"))
+	ended := f.finish(submitted, errors.Join(err, f.Cancel(t.Context(), submitted.Run.GetId())))
+	if ended.GetState() != heddlev1.RunState_RUN_STATE_CANCELLED || ended.GetCounts().GetCancelled() != 2 {
+		t.Errorf("the run is %v", ended)
 	}
 }
 
@@ -100,6 +111,20 @@ func TestApplyingARetryTakesBackWhatOnlyTheEarlierRunDid(t *testing.T) {
 	f.write("both", "1\n")
 	if must(f.Apply(ctx, "last", client.ApplyOptions{})); f.files() != "both=2 edited=mine old=0" {
 		t.Errorf("got %s", f.files())
+	}
+}
+
+func TestApplyingARetryLeavesTheUsersFolderOrFileInAnOldPlace(t *testing.T) {
+	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f.write("old", "0")
+	f.write("gone/old", "0")
+	first := f.finish(f.Submit(ctx, f.submission(`tasks: [{id: a, writes: ., run: rm -r old gone}]`)))
+	must(f.Apply(ctx, first.GetId(), client.ApplyOptions{}))
+	f.finish(f.Retry(ctx, first.GetId(), client.Submission{Plan: []byte(`tasks: [{id: a, writes: new, run: echo > new}]`)}))
+	f.write("old/mine", "mine")
+	f.write("gone", "mine")
+	if applied, err := f.Apply(ctx, "last", client.ApplyOptions{}); err != nil || !slices.Equal(applied.Paths, []string{"new"}) {
+		t.Errorf("got %v, %v", applied, err)
 	}
 }
 
@@ -136,7 +161,7 @@ func TestAKeyNamesOneRunAndABrokenPlanNone(t *testing.T) {
 
 func TestATokenIsSpentOnceForAHomeThatIsNeverPacked(t *testing.T) {
 	f, ctx := newFixture(t, client.Options{}), t.Context()
-	options := client.Options{Home: filepath.Join(f.project, "state"), Token: f.token(heddlev1.CallerKind_CALLER_KIND_USER)}
+	options := client.Options{Home: filepath.Join(f.project, "state"), Token: f.controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)}
 	must(client.Open(ctx, options)).Close()
 	user := must(client.Open(ctx, options))
 	defer user.Close()

@@ -73,24 +73,37 @@ type ApplyOptions struct {
 
 // Applied is what Apply did.
 type Applied struct {
+	// Workspace is the folder that it was applied to.
 	Workspace string
 	// Paths are those that changed.
 	Paths []string
-	// Commit is the tip of the branch.
+	// Replaced are those of them, in ignored folders, that held a file of the user's.
+	Replaced []string
+	// Kept is the folder, relative to Workspace, that now has those files.
+	Kept string
+	// Commit is the tip of the branch, if one was asked for.
 	Commit string
 	// LeftOut are the tasks whose changes a partial apply passed over.
-	LeftOut       []string
+	LeftOut []string
+	// GatesNeverRan are the gates that gave a partial apply no verdict to go by.
 	GatesNeverRan []string
 }
 
 // ConflictError says that nothing was applied, because these paths were edited
 // after the run was submitted. The heddle command's exit status 5 stands for it.
-type ConflictError struct{ Paths []string }
+type ConflictError struct {
+	// Paths are relative to the workspace.
+	Paths []string
+	// Ignored are those of Paths that git ignores, which need not have been edited.
+	Ignored []string
+}
 
-func (e *ConflictError) Error() string { return (&worktree.ConflictError{Paths: e.Paths}).Error() }
+// Error names the paths.
+func (e *ConflictError) Error() string { return (*worktree.ConflictError)(e).Error() }
 
 // Apply brings the change of a run that has ended into a working tree, or onto
-// a branch. Applying it again changes nothing.
+// a branch. Applying it again changes nothing. If a path was edited meanwhile,
+// the error is a [*ConflictError].
 func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (Applied, error) {
 	found, err := c.conn.Run(ctx, run)
 	if err != nil {
@@ -98,7 +111,7 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (A
 	}
 	applied, err := c.conn.Apply(ctx, found, caller.Destination(options))
 	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
-		err = &ConflictError{Paths: conflict.Paths}
+		err = (*ConflictError)(conflict)
 	}
 	return Applied(applied), err
 }

@@ -3,6 +3,7 @@ package controlplane_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/e2e/port"
 	"github.com/heddle-run/heddle/internal/link"
 	"github.com/heddle-run/heddle/internal/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -107,6 +109,9 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 		{name: "other bytes than the receipt", spoil: func(r *heddlev1.AttemptResult) { r.Outputs[0].Inline = []byte("no") }, reason: "do not match"},
 		{name: "a blob that was never sent", spoil: func(r *heddlev1.AttemptResult) { r.Outputs[0].Inline = nil }, reason: "not found"},
 		{name: "a bad exit and no failure", spoil: func(r *heddlev1.AttemptResult) { r.ExitCode = new(int32(3)) }, reason: "exit status 3"},
+		{name: "no exit and no failure", spoil: func(r *heddlev1.AttemptResult) { r.ExitCode = nil }, reason: "no exit status"},
+		{name: "a signal and no failure", spoil: func(r *heddlev1.AttemptResult) { r.Termination = heddlev1.Termination_TERMINATION_SIGNALED }, reason: "no exit status"},
+		{name: "a failure without a message", spoil: func(r *heddlev1.AttemptResult) { r.Failure = &heddlev1.Failure{} }, reason: "without a message"},
 	} {
 		run := c.admin.submit(files{"src/readme": "r", "src/link": "-> /etc"}, task("t", "src"))
 		result := w.success(w.lease(), "ok", tc.made)
@@ -308,12 +313,63 @@ func TestUserCannotSpeakForTheRunnerOfAnothersFinishedRun(t *testing.T) {
 }
 
 func TestClosingAServerThatNeverServedFreesItsFolderAndAddress(t *testing.T) {
-	config := controlplane.Config{Dir: t.TempDir(), Listen: "127.0.0.1:0"}
+	config := controlplane.Config{Dir: t.TempDir(), Listen: port.Loopback()}
 	for range 2 {
-		server := must(controlplane.Open(config))
-		config.Listen = server.Addresses()[0]
+		server := must(controlplane.Open(t.Context(), config))
 		if err := errors.Join(server.Close(), server.Close()); err != nil {
 			t.Fatal(err)
+		}
+	}
+}
+
+func TestEnclosedBlobsAreTakenOnlyFromTheLeasesHolder(t *testing.T) {
+	c := startController(t)
+	holder := c.join(asRunner, "holder").attach()
+	run := c.admin.submit(nil, task("a", "out"))
+	lease := holder.lease()
+	report := func(w *worker, content string) (_ heddlev1.ResultOutcome, stored bool) {
+		outcome, sum := w.report(enclosing(lease, files{"out": content})), digest.Of([]byte(content))
+		missing := must(c.admin.FindMissingBlobs(t.Context(), &heddlev1.FindMissingBlobsRequest{Sha256: [][]byte{sum[:]}}))
+		return outcome, len(missing.GetSha256()) == 0
+	}
+
+	if outcome, stored := report(c.join(asRunner, "other").attach(), "planted"); outcome != heddlev1.ResultOutcome_RESULT_OUTCOME_STALE || stored {
+		t.Errorf("another runner's result is %v, and its file stored: %v", outcome, stored)
+	}
+	if outcome, stored := report(holder, "made"); outcome != heddlev1.ResultOutcome_RESULT_OUTCOME_ACCEPTED || !stored {
+		t.Errorf("the holder's result is %v, and its file stored: %v", outcome, stored)
+	}
+	if attempt := c.admin.task(run, "a").GetAttempts()[0]; attempt.GetLanding() != 1 {
+		t.Errorf("nothing landed: %v", attempt)
+	}
+}
+
+func TestEnclosedBlobsThatCannotBeStoredFailTheirAttempt(t *testing.T) {
+	c := startController(t)
+	w := c.join(asRunner, "one").attach()
+	run := c.admin.submit(nil, task("a", "out"))
+	// A file in the folder's place stops root too.
+	staging := filepath.Join(c.config.Dir, "blobs", "tmp")
+	must(0, errors.Join(os.RemoveAll(staging), os.WriteFile(staging, nil, 0o600)))
+
+	w.report(enclosing(w.lease(), files{"out": "made"}))
+	attempt := c.admin.task(run, "a").GetAttempts()[0]
+	if failure := attempt.GetFailure(); failure.GetKind() != heddlev1.FailureKind_FAILURE_KIND_HOST || !strings.Contains(failure.GetMessage(), "cannot store") || attempt.GetLanding() != 0 {
+		t.Errorf("the attempt is %v", attempt)
+	}
+}
+
+func TestWatchingOnlyTheEndGivesOneEvent(t *testing.T) {
+	c := startController(t)
+	w := c.join(asRunner, "one").attach()
+	request := &heddlev1.WatchRunRequest{Run: c.admin.submit(nil, task("a", "out")), Follow: true, OnlyEnd: true}
+	early := must(c.admin.WatchRun(t.Context(), request))
+	w.report(w.success(w.lease(), "", files{"out": "made"}))
+	for _, stream := range []heddlev1.RunService_WatchRunClient{early, must(c.admin.WatchRun(t.Context(), request))} {
+		var events []*heddlev1.Event
+		drain(stream.Recv, func(page *heddlev1.WatchRunResponse) { events = append(events, page.GetEvents()...) })
+		if len(events) != 1 || events[0].GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {
+			t.Errorf("the events are %v", events)
 		}
 	}
 }

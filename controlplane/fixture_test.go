@@ -175,15 +175,21 @@ func withFormat(t *testing.T, format uint64) controlplane.Config {
 }
 
 func TestOnlyAnOlderFormatMayLackTablesAndANewerOneIsUntouched(t *testing.T) {
-	older := withFormat(t, store.Format-1)
+	// The first start upgrades it, and the second would refuse a table that is still missing.
+	c := startController(t)
+	c.config.Dir = withFormat(t, store.Format-1).Dir
 	for range 2 {
-		must(0, must(controlplane.Open(older)).Close())
+		c.restart()
+		c.admin.submit(nil, task("t")) // Its upload goes into the table that was missing.
+		if got := c.admin.stdout("finished", "t"); got != "done" {
+			t.Errorf("after the upgrade, an old log is %q", got)
+		}
 	}
 	for format, want := range map[uint64]string{store.Format: "is damaged", store.Format + 1: "upgrade heddle"} {
 		config := withFormat(t, format)
 		file := filepath.Join(config.Dir, "ledger.db")
 		before, size := must(os.ReadFile(file)), sizeOf(config.Dir)
-		if _, err := controlplane.Open(config); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := controlplane.Open(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("format %d gave %v", format, err)
 		}
 		if !bytes.Equal(must(os.ReadFile(file)), before) || sizeOf(config.Dir) != size {

@@ -21,6 +21,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/laptop"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -308,7 +309,7 @@ func TestLaptopSweepsAsItLeavesAndKeepsItsLatestRuns(t *testing.T) {
 	c.admin.conn.Close()
 	defer c.start()
 	runsAfterAVisit := func() int {
-		server := must(controlplane.Open(controlplane.Config{Dir: c.config.Dir, Socket: c.config.Socket, Laptop: true, Retention: time.Nanosecond}))
+		server := must(controlplane.Open(t.Context(), controlplane.Config{Dir: c.config.Dir, Socket: c.config.Socket, Laptop: laptop.NewController(), Retention: time.Nanosecond}))
 		must(net.Dial("unix", c.config.Socket)).Close()
 		must(0, server.Serve(t.Context()))
 		return len(countRows(t, c.config.Dir)["TABLE_RUNS"])

@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/e2e/port"
 	"github.com/heddle-run/heddle/internal/link"
 	"github.com/heddle-run/heddle/internal/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -48,7 +51,7 @@ func startController(t *testing.T) *controller {
 	// A test's own folder can have too long a name for a socket.
 	sockets := must(os.MkdirTemp("", "heddle"))
 	t.Cleanup(func() { os.RemoveAll(sockets) })
-	c := &controller{t: t, config: controlplane.Config{Dir: t.TempDir(), Socket: filepath.Join(sockets, "s"), Listen: "127.0.0.1:0", Blobs: newBlobLocation()}}
+	c := &controller{t: t, config: controlplane.Config{Dir: t.TempDir(), Socket: filepath.Join(sockets, "s"), Listen: port.Loopback(), Blobs: newBlobLocation()}}
 	c.start()
 	t.Cleanup(func() { c.stop() })
 	c.admin = newCaller(t, must(link.DialSocket(c.config.Socket)))
@@ -56,8 +59,7 @@ func startController(t *testing.T) *controller {
 }
 
 func (c *controller) start() {
-	server := must(controlplane.Open(c.config))
-	c.config.Listen = server.Addresses()[0]
+	server := must(controlplane.Open(context.Background(), c.config))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- server.Serve(ctx) }()
@@ -222,8 +224,22 @@ func inline(kind heddlev1.OutputKind, text string) *heddlev1.Output {
 // success uploads the files that an attempt made, and returns its result.
 func (w *worker) success(lease *heddlev1.Lease, stdout string, files map[string]string) *heddlev1.AttemptResult {
 	blobs := blob.Memory{}
-	changeset := blobs.Add(creating(blobs, files).Marshal())
+	result := succeeded(lease, stdout, files, blobs)
 	w.upload(lease.GetAttempt(), blobs)
+	return result
+}
+
+// enclosing returns a result that carries the files that an attempt made.
+func enclosing(lease *heddlev1.Lease, files map[string]string) *heddlev1.AttemptResult {
+	blobs := blob.Memory{}
+	result := succeeded(lease, "", files, blobs)
+	result.Enclosed = slices.Collect(maps.Values(blobs))
+	return result
+}
+
+// succeeded returns a result, and adds what it names to blobs.
+func succeeded(lease *heddlev1.Lease, stdout string, files map[string]string, blobs blob.Memory) *heddlev1.AttemptResult {
+	changeset := blobs.Add(creating(blobs, files).Marshal())
 	return &heddlev1.AttemptResult{
 		Attempt: lease.GetAttempt(), Run: lease.GetRun(), Task: lease.GetTask().GetId(),
 		Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)), Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED,
@@ -237,8 +253,8 @@ func (w *worker) success(lease *heddlev1.Lease, stdout string, files map[string]
 func (w *worker) report(result *heddlev1.AttemptResult) heddlev1.ResultOutcome {
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Result{Result: result}})
 	for {
-		if ack := w.receive().GetAck(); ack != nil {
-			return ack.GetOutcome()
+		if acks := w.receive().GetAcks().GetAcks(); acks != nil {
+			return acks[0].GetOutcome()
 		}
 	}
 }

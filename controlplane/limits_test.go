@@ -143,6 +143,7 @@ func TestResultPastALimitFailsItsAttempt(t *testing.T) {
 		"limit of 64 MiB":         func(r *heddlev1.AttemptResult) { r.Outputs[2].Receipt.Size = manifest.MaxChangesetBytes + 1 },
 		"limit of 24 KiB":         func(r *heddlev1.AttemptResult) { r.Outputs[0].Receipt.Name = strings.Repeat("n", 1<<20) },
 		"limit of 1 MiB":          func(r *heddlev1.AttemptResult) { r.Signal = strings.Repeat("s", 1<<20) },
+		"limit of 64 KiB":         func(r *heddlev1.AttemptResult) { r.Enclosed = [][]byte{make([]byte, 64<<10), {1}} },
 		"limit of 16 GiB": func(r *heddlev1.AttemptResult) {
 			blobs := blob.Memory{}
 			ref := blobs.Add(huge(5).Marshal())

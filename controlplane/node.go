@@ -91,7 +91,7 @@ func (s *Server) ownAddresses() []string {
 
 // findMembership returns the node that this controller is or is to be, if any.
 // To join, it fetches the cluster's authority.
-func (s *Server) findMembership() (_ *membership, founds bool, err error) {
+func (s *Server) findMembership(ctx context.Context) (_ *membership, founds bool, err error) {
 	m, err := readMembership(s.config.Dir)
 	switch {
 	case err != nil || m == nil && !s.config.Cluster && s.config.JoinToken == "":
@@ -104,7 +104,7 @@ func (s *Server) findMembership() (_ *membership, founds bool, err error) {
 	case m != nil:
 		return m, false, nil
 	case s.config.JoinToken != "":
-		m, err = s.enrol()
+		m, err = s.enrol(ctx)
 		return m, false, err
 	case s.config.Blobs == "":
 		return nil, false, fmt.Errorf("%w: a cluster needs --blobs s3://BUCKET/PREFIX, since raft carries only the records, and the next leader must find the files and logs that they name", ErrConfig)
@@ -112,11 +112,11 @@ func (s *Server) findMembership() (_ *membership, founds bool, err error) {
 	return &membership{Peer: cluster.Peer{Name: cmp.Or(s.config.Name, host.Name()), Addresses: s.ownAddresses()}, Blobs: s.config.Blobs}, true, nil
 }
 
-func (s *Server) enrol() (*membership, error) {
+func (s *Server) enrol(ctx context.Context) (*membership, error) {
 	if revision, err := s.store.Revision(); err != nil || revision > 0 {
 		return nil, cmp.Or(err, fmt.Errorf("%w: %s has a history of its own, which joining would lose; use an empty HEDDLE_HOME, or make this the first node with --cluster", ErrConfig, s.config.Dir))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), joinPatience)
+	ctx, cancel := context.WithTimeout(ctx, joinPatience)
 	defer cancel()
 	m := &membership{Peer: cluster.Peer{Name: cmp.Or(s.config.Name, host.Name()), Addresses: s.ownAddresses()}}
 	identity, err := link.Join(ctx, link.JoinRequest{Token: s.config.JoinToken, DefaultName: m.Name, Controller: true, File: filepath.Join(s.config.Dir, joinFile)})
@@ -171,7 +171,7 @@ func (s *Server) serveAsNode(ctx context.Context) error {
 			if t == nil {
 				return err
 			}
-			return t.serve(ctx, doors, s.node.Term(ctx).Commit)
+			return s.serveTerm(ctx, t, doors, s.node.Term(ctx).Commit)
 		},
 		StandIn: func(ctx context.Context, doors cluster.Doors) error {
 			return s.serveDoors(ctx, doors, &auth.Streams{}, func(options ...grpc.ServerOption) *grpc.Server { return api.NewStandIn(s.node, options...) })
@@ -241,9 +241,11 @@ func (s *Server) abandonJoin(cause error) error {
 	return fmt.Errorf("join the cluster: %w", cause)
 }
 
-// RecoverCluster makes the stopped node in dir a cluster of one, after the
-// majority of its cluster has been lost for good. It keeps all that reached this node.
-func RecoverCluster(dir string) (name string, err error) {
+// RecoverCluster makes the stopped node in dir a cluster of one, and returns its
+// name. It is for when the majority of the cluster is lost for good: what had not
+// reached this node is lost too, and no other node may run again with its present
+// folder. It refuses while it can reach one.
+func RecoverCluster(ctx context.Context, dir string) (name string, err error) {
 	m, err := readMembership(dir)
 	if m == nil {
 		return "", cmp.Or(err, fmt.Errorf("%w: %s is not the folder of a cluster's node", ErrConfig, dir))
@@ -261,11 +263,11 @@ func RecoverCluster(dir string) (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	running, err := node.FindRunning(context.Background())
+	running, err := node.FindRunning(ctx)
 	if running != nil {
 		err = fmt.Errorf("%w: node %s still runs at %s, and two clusters would collect each other's blobs; stop every other node first, or join this one again with an empty folder",
 			ErrConfig, running.Name, strings.Join(running.Addresses, ", "))
-	} else if err == nil {
+	} else if err = cmp.Or(err, ctx.Err()); err == nil { // A search that was given up proves nothing.
 		err = node.Found()
 	}
 	return m.Name, errors.Join(err, node.Close())

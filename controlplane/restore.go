@@ -24,15 +24,19 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// ErrArchive matches the errors of Restore that are the archive's fault.
+// ErrArchive matches the errors of [Restore] that are the archive's fault: it is
+// damaged, cut short, from a newer release, or no backup at all.
 var ErrArchive = archive.ErrRefused
 
 // restoreBatchBytes keeps a pack small enough to be copied when part of it is collected.
 const restoreBatchBytes = 64 << 20
 
-// Restore makes a controller's folder from a backup, and fails the runs that
-// were unfinished in it. config.Dir must be empty or absent, and after an error still is.
-// With config.Blobs, which must be a place that no controller has used, the blobs go there.
+// Restore makes a controller's folder from an archive that `heddle backup` or
+// StorageService.Backup wrote, and fails the runs that were unfinished in it.
+//
+// It reads three fields of config. Dir must be empty or absent, and after an error
+// still is. The blobs go to Blobs, if that is set, which must be a place that no
+// controller has used. Logger hears of that.
 func Restore(ctx context.Context, config Config, from io.Reader) (*heddlev1.BackupSummary, error) {
 	dir := config.Dir
 	if real, err := filepath.EvalSymlinks(dir); err == nil {

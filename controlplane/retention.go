@@ -12,16 +12,12 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/api"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/wake"
 )
-
-// DefaultRetention is what `heddle controller` keeps unless told otherwise.
-const DefaultRetention = 90 * 24 * time.Hour
 
 // retention is none for a laptop's controller in the folder of a deployed one,
 // which may have been told to keep more.
 func (s *Server) retention() time.Duration {
-	if _, err := os.Stat(filepath.Join(s.config.Dir, authorityFile)); s.config.Laptop && !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(s.config.Dir, authorityFile)); s.config.onLaptop() && !errors.Is(err, fs.ErrNotExist) {
 		return 0
 	}
 	return s.config.Retention
@@ -30,14 +26,14 @@ func (s *Server) retention() time.Duration {
 // keepHouse applies the retention until ctx ends, or a laptop's controller may
 // leave. That one sweeps only once nobody is waiting for it, and lets newcomers in meanwhile.
 func (s *Server) keepHouse(ctx context.Context, a *api.API) {
-	if !s.config.Laptop {
+	if !s.config.onLaptop() {
 		a.Retain(ctx)
 		return
 	}
 	var sweeps sync.WaitGroup
 	defer sweeps.Wait()
 	var sweeping atomic.Bool
-	s.visitors.awaitQuiet(ctx, func() (idle bool) {
+	s.config.Laptop.AwaitQuiet(ctx, func() (idle bool) {
 		if a.Loop.Inspect(func(l *ledger.Ledger) { idle = l.Idle() }) != nil || !idle || sweeping.Load() {
 			return false
 		}
@@ -48,7 +44,7 @@ func (s *Server) keepHouse(ctx context.Context, a *api.API) {
 		sweeps.Go(func() {
 			a.ApplyRetention(ctx)
 			sweeping.Store(false)
-			wake.Signal(s.visitors.changed)
+			s.config.Laptop.Reconsider()
 		})
 		return false
 	})

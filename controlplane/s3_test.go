@@ -56,7 +56,7 @@ func TestS3(t *testing.T) {
 		_, err := c.admin.SubmitRun(t.Context(), request)
 		wantCode(t, "a submission", err, codes.Unavailable)
 		store.Restart()
-		for w.receive().GetAck() == nil {
+		for w.receive().GetAcks() == nil {
 			w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Heartbeat{Heartbeat: &heddlev1.Heartbeat{}}})
 		}
 		if got := c.admin.task(run, "t"); got.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {

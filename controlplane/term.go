@@ -2,6 +2,8 @@ package controlplane
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
@@ -20,14 +22,13 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/controlplane/internal/wake"
 	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/wake"
 )
 
 // term is a ledger and the handlers around it. A controller on its own has one
 // for as long as it runs, and a node of a cluster one for each time that it leads.
 type term struct {
-	*Server
 	ledger *ledger.Ledger
 	api    *api.API
 	// endRequests ends those to the bucket, which would keep handlers from returning.
@@ -52,52 +53,52 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 		return nil, err
 	}
 	joined := func(r *record.Runner) bool { return r.GetHello().GetOnlyRun() == "" }
-	if s.config.Laptop && len(stored.Runs) > 0 && slices.ContainsFunc(stored.Fleet.Runners, joined) {
+	if s.config.onLaptop() && len(stored.Runs) > 0 && slices.ContainsFunc(stored.Fleet.Runners, joined) {
 		// Its runners could not reach us, and their attempts would be called lost.
 		return nil, fmt.Errorf("%s belongs to a deployed controller with unfinished runs; start it with `heddle controller`", s.config.Dir)
 	}
 	return &term{
-		Server: s, endRequests: endRequests,
-		ledger: ledger.New(ledger.Config{LostAfter: s.config.LostAfter, Laptop: s.config.Laptop, Notify: s.hook != nil, NewAttemptID: newAttemptID}, stored, time.Now()),
+		endRequests: endRequests,
+		ledger:      ledger.New(ledger.Config{LostAfter: s.config.LostAfter, Laptop: s.config.onLaptop(), Notify: s.hook != nil, NewAttemptID: newAttemptID}, stored, time.Now()),
 		api: api.New(api.Parts{
 			Loop: itsLoop, Store: s.store, Blobs: blobs, Logs: liveLogs,
 			Authority: s.authority, Addresses: s.addresses, Node: s.node, BlobLocation: s.config.Blobs,
 			AuthorityFile: filepath.Join(s.config.Dir, authorityFile), Retention: s.retention(),
-			CertificateLifetime: s.config.CertificateLifetime, LostAfter: s.config.LostAfter, Laptop: s.config.Laptop, Logger: s.config.Logger,
+			CertificateLifetime: s.config.CertificateLifetime, LostAfter: s.config.LostAfter, Laptop: s.config.onLaptop(), Logger: s.config.Logger,
 		}),
 	}, nil
 }
 
-// serve returns when ctx ends or a commit fails.
-func (t *term) serve(ctx context.Context, doors cluster.Doors, commit loop.Commit) error {
+// serveTerm returns when ctx ends or a commit fails.
+func (s *Server) serveTerm(ctx context.Context, t *term, doors cluster.Doors, commit loop.Commit) error {
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, t.endRequests)
-	t.current.Store(t.api.Loop)
-	defer t.current.Store(nil)
+	s.current.Store(t.api.Loop)
+	defer s.current.Store(nil)
 	noticed := make(chan struct{}, 1)
 	group.Go(func() error {
-		return t.api.Loop.Run(ctx, t.ledger, t.timed(commit), func(output ledger.Output) {
+		return t.api.Loop.Run(ctx, t.ledger, s.timed(commit), func(output ledger.Output) {
 			t.api.Publish(output)
-			t.metrics.Observe(output)
-			if len(output.Finished) > 0 {
-				wake.Signal(t.visitors.changed)
+			s.metrics.Observe(output)
+			if len(output.Finished) > 0 && s.config.onLaptop() {
+				s.config.Laptop.Reconsider()
 			}
 			if output.Noticed {
 				wake.Signal(noticed)
 			}
 		})
 	})
-	group.Go(func() error { return t.serveDoors(ctx, doors, &t.api.Calls, t.api.NewServer) })
-	if t.hook != nil {
+	group.Go(func() error { return s.serveDoors(ctx, doors, &t.api.Calls, t.api.NewServer) })
+	if s.hook != nil {
 		group.Go(func() error {
-			t.hook.Run(ctx, t.api, noticed, t.config.Logger, t.metrics.Undelivered)
+			s.hook.Run(ctx, t.api, noticed, s.config.Logger, s.metrics.Undelivered)
 			return nil
 		})
 	}
 	group.Go(func() error {
-		t.keepHouse(ctx, t.api)
+		s.keepHouse(ctx, t.api)
 		leave()
 		return nil
 	})
@@ -120,8 +121,8 @@ func (s *Server) serveDoors(ctx context.Context, doors cluster.Doors, calls *aut
 	group, ctx := errgroup.WithContext(ctx)
 	serve := func(listener net.Listener, identify auth.Identify, options ...grpc.ServerOption) {
 		server := newServer(slices.Concat(options, link.ServerOptions(), auth.Guard(identify, calls))...)
-		if s.config.Laptop {
-			listener = s.visitors.count(listener)
+		if s.config.onLaptop() {
+			listener = s.config.Laptop.Count(listener)
 		}
 		group.Go(func() error {
 			if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
@@ -146,4 +147,18 @@ func (s *Server) serveDoors(ctx context.Context, doors cluster.Doors, calls *aut
 		serve(doors.Admin, auth.AsAdmin(name))
 	}
 	return group.Wait()
+}
+
+// commitAlone is the loop's Commit where nobody else could be in charge.
+func (s *Server) commitAlone(change *record.Change) error {
+	if change == nil {
+		return nil
+	}
+	return s.store.Commit(change)
+}
+
+func newAttemptID() string {
+	var id [10]byte
+	rand.Read(id[:])
+	return hex.EncodeToString(id[:])
 }

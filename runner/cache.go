@@ -14,11 +14,6 @@ import (
 )
 
 const (
-	// DefaultCacheSize is the default of Config.CacheSize.
-	DefaultCacheSize = 20 << 30
-	// DefaultCacheAge is the default of Config.CacheAge.
-	DefaultCacheAge = 7 * 24 * time.Hour
-
 	// checkoutsPerSlot lets two workspaces alternate and both stay warm.
 	checkoutsPerSlot = 2
 	// The pause between two trims is trimInterval, or trimRest times what the last

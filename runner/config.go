@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/laptop"
 	"github.com/heddle-run/heddle/internal/link"
 )
 
@@ -23,63 +24,66 @@ const (
 	maxLabelValue = 256
 )
 
-// ErrConfig is matched by the errors that a different Config would mend.
+const (
+	// DefaultCacheSize is the default of [Config.CacheSize].
+	DefaultCacheSize = 20 << 30
+	// DefaultCacheAge is the default of [Config.CacheAge].
+	DefaultCacheAge = 7 * 24 * time.Hour
+)
+
+// ErrConfig matches the errors that a different [Config] would mend. Their text
+// names a setting by its flag in `heddle runner`.
 var ErrConfig = errors.New("bad runner configuration")
 
-// Config describes a runner.
+// Config describes a runner. It needs Dir, and the first time JoinToken.
 type Config struct {
-	// Dir is its state folder, which it creates and locks.
+	// Dir is its state folder, which it makes and locks. It holds the runner's
+	// identity, so a copy of it is refused as a clone.
 	Dir string
-	// JoinToken is needed only the first time.
+	// JoinToken is a token of the kind "runner", which also says where the controller
+	// is. Passing the same one at every start does no harm.
 	JoinToken string
 	// Name is the name to join under. The default is the host's.
 	Name string
 	// Slots is how many attempts run at once. Zero chooses by CPUs and memory.
 	Slots int
-	// Labels are added to os, arch and name.
+	// Labels are what a task's runs_on is matched with, beside os, arch and name.
 	Labels map[string]string
+
 	// Tools maps the names of agent tools to their programs, or to "" for a search
 	// of PATH. The known tools on PATH are offered as well.
 	Tools map[string]string
-	// ToolPath lists folders to search for tools ahead of PATH. FindTools adds
-	// those of npm and version managers. Tasks get both on their PATH.
-	ToolPath  []string
+	// ToolPath lists folders to search for tools ahead of PATH. Tasks get them on
+	// their PATH too.
+	ToolPath []string
+	// FindTools adds the folders of npm and of version managers to ToolPath.
 	FindTools bool
-	// CacheSize bounds the blobs and checkouts that are kept, in bytes, and CacheAge
-	// is how long they are kept unused. Zero chooses the default.
-	CacheSize int64
-	CacheAge  time.Duration
-	// Drain may be nil. Once it is closed the runner takes nothing new, and Run
-	// returns nil when the controller has the results of all that it held.
-	Drain <-chan struct{}
-	// Env lists variables for tasks, as NAME or NAME=VALUE.
-	Env []string
-	// SecretEnv names variables for tasks whose values are masked in all output. An
-	// attempt that writes one into its change or an artifact fails.
-	SecretEnv []string
-	// KeyDir holds a file for each producer's key that is not in this process's
-	// environment, named as its variable. It may be empty.
-	KeyDir string
-	// Logger may be nil.
-	Logger hclog.Logger
-	// Laptop is set for a runner that serves one run of a local controller.
-	Laptop *Laptop
-}
 
-// Laptop describes a runner that works for the user who started it. Its tasks
-// get that user's whole environment.
-type Laptop struct {
-	// Socket is the controller's Unix socket, and Run the id of the run to serve.
-	Socket, Run string
-	// IdentityFile, if set, is the user's login to a deployed controller, which is
-	// then dialled in place of Socket.
-	IdentityFile string
-	// Pool is a folder for blobs and warm checkouts, shared with the user's other
-	// laptop runners. The default is Config.Dir.
-	Pool string
-	// Tools are the only agent tools to offer. One that is not on PATH can be
-	// started only by a task's launch command.
-	Tools []string
+	// Env lists variables for tasks, as NAME=VALUE, or as NAME for this process's
+	// value. Otherwise tasks get only HOME, PATH, and the locale, proxy, certificate
+	// and XDG settings.
+	Env []string
+	// SecretEnv names variables of this process that tasks get, and whose values are
+	// masked in all output. An attempt that writes one into its change or an artifact fails.
+	SecretEnv []string
+	// KeyDir, if set, holds the keys of producers that are not in this process's
+	// environment, each in a file named as its variable.
+	KeyDir string
+
+	// CacheSize bounds the files and checkouts that are kept between attempts, in
+	// bytes. Zero is [DefaultCacheSize].
+	CacheSize int64
+	// CacheAge is how long they are kept unused. Zero is [DefaultCacheAge].
+	CacheAge time.Duration
+
+	// Drain, once it is closed, makes the runner take nothing new. [Run] then returns
+	// nil when the controller has the results of all that it held. It may be nil.
+	Drain <-chan struct{}
+	// Logger gets the runner's own log. Nil discards it.
+	Logger hclog.Logger
+
+	// Laptop is for the heddle command alone, and is no part of the API. Leave it nil.
+	Laptop *laptop.Runner
 }
 
 type configError struct{ error }
@@ -89,8 +93,8 @@ func (configError) Is(target error) bool { return target == ErrConfig }
 func configErrorf(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
 
 var (
-	plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-	labelKey  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
+	plainWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`) })
+	labelKey  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`) })
 )
 
 // complete checks c and fills in its defaults. It changes nothing on disk.
@@ -102,7 +106,7 @@ func (c *Config) complete() error {
 		return configErrorf("--slots %d: a runner has from 1 to %d slots", c.Slots, maxSlots)
 	case c.CacheSize < 0 || c.CacheAge < 0:
 		return configErrorf("--cache-size and --cache-age must be above zero")
-	case c.Name != "" && !plainWord.MatchString(c.Name):
+	case c.Name != "" && !plainWord().MatchString(c.Name):
 		return configErrorf("--name %q: a name has at most 63 letters, digits, dots, _ and -, and starts with a letter or digit", c.Name)
 	case c.Laptop != nil && (c.Laptop.Socket == "" || c.Laptop.Run == ""):
 		return configErrorf("a laptop runner needs a socket and a run")
@@ -111,7 +115,7 @@ func (c *Config) complete() error {
 		switch {
 		case key == "name":
 			return configErrorf("--label name: that label is always the runner's name; use --name")
-		case !labelKey.MatchString(key):
+		case !labelKey().MatchString(key):
 			return configErrorf("--label %q: a key has at most 63 letters, digits, dots, /, _ and -, and starts with a letter or digit", key)
 		case len(value) > maxLabelValue || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 			return configErrorf("--label %s: a value is plain text of at most %d bytes", key, maxLabelValue)
@@ -130,7 +134,7 @@ func (c *Config) complete() error {
 	return nil
 }
 
-func (c *Config) identityFile() string { return filepath.Join(c.Dir, "identity.json") }
+func (c *Config) identityFile() string { return link.RunnerIdentityFile(c.Dir) }
 
 func (c *Config) poolDir() string {
 	if c.Laptop == nil || c.Laptop.Pool == "" {

@@ -29,7 +29,7 @@ func TestUndeliveredResultOutlastsItsRunnerAndAnothersTrim(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	ended := c.start(ctx)
-	l := c.inSnapshot("echo kept >report")
+	l := c.inSnapshot(printsMuch + "echo kept >report")
 	l.Task.Artifacts = []string{"report"}
 	c.uploadsFail.Store(true)
 	c.welcome().lease(l)

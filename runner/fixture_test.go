@@ -21,6 +21,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/laptop"
 	"github.com/heddle-run/heddle/internal/link"
 	"github.com/heddle-run/heddle/internal/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -30,6 +31,8 @@ import (
 const (
 	secret   = "line one of it\n\"two\"\nline three"
 	patience = time.Minute
+	// printsMuch has too much output for its result to enclose, so there is an upload.
+	printsMuch = "seq 20000; "
 )
 
 // TestMain also plays a runner that can be killed.
@@ -55,7 +58,7 @@ func TestMain(m *testing.M) {
 }
 
 func configIn(dir string) runner.Config {
-	return runner.Config{Dir: dir + "/state", Name: "here", Slots: 2, Laptop: &runner.Laptop{Socket: dir + "/socket", Run: "run", Pool: dir + "/pool"}}
+	return runner.Config{Dir: dir + "/state", Name: "here", Slots: 2, Laptop: &laptop.Runner{Socket: dir + "/socket", Run: "run", Pool: dir + "/pool"}}
 }
 
 func must(t testing.TB, err error) {
@@ -79,6 +82,7 @@ func receive[T any](t testing.TB, c <-chan T) (value T) {
 type controller struct {
 	heddlev1.UnimplementedRunnerServiceServer
 	heddlev1.UnimplementedBlobServiceServer
+	heddlev1.UnimplementedSkillServiceServer
 	t         testing.TB
 	dir       string
 	config    runner.Config
@@ -115,6 +119,7 @@ func newController(t testing.TB) *controller {
 	server := grpc.NewServer(link.ServerOptions()...)
 	heddlev1.RegisterRunnerServiceServer(server, c)
 	heddlev1.RegisterBlobServiceServer(server, c)
+	heddlev1.RegisterSkillServiceServer(server, c)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return c
@@ -150,6 +155,11 @@ func (c *controller) Attach(call heddlev1.RunnerService_AttachServer) error {
 	s := &stream{controller: c, call: call, hello: first.GetHello(), messages: make(chan *heddlev1.AttachRequest, 100), end: make(chan error, 1)}
 	go func() {
 		for message, err := call.Recv(); err == nil; message, err = call.Recv() {
+			for _, content := range message.GetResult().GetEnclosed() {
+				if _, err := blob.Put(c.blobs.NewWriter(), content); err != nil {
+					c.t.Error(err)
+				}
+			}
 			s.messages <- message
 		}
 	}()
@@ -195,7 +205,7 @@ func (s *stream) unanswered() *heddlev1.AttemptResult {
 func (s *stream) result() *heddlev1.AttemptResult {
 	s.t.Helper()
 	result := s.unanswered()
-	s.send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Ack{Ack: &heddlev1.ResultAck{Attempt: result.GetAttempt()}}})
+	s.send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{{Attempt: result.GetAttempt()}}}}})
 	return result
 }
 
@@ -221,6 +231,10 @@ func (c *controller) GetLandings(_ context.Context, r *heddlev1.GetLandingsReque
 
 func (c *controller) GetHandoffs(context.Context, *heddlev1.GetHandoffsRequest) (*heddlev1.GetHandoffsResponse, error) {
 	return &heddlev1.GetHandoffsResponse{Handoffs: []*heddlev1.Handoff{{Task: "earlier", Answer: "use buckets"}}}, nil
+}
+
+func (c *controller) SearchSkills(context.Context, *heddlev1.SearchSkillsRequest) (*heddlev1.SearchSkillsResponse, error) {
+	return &heddlev1.SearchSkillsResponse{}, nil
 }
 
 func (c *controller) cut(blobs int) error {
@@ -273,7 +287,7 @@ func command(script string) *heddlev1.Lease {
 }
 
 func (c *controller) put(data []byte) digest.Ref {
-	ref, err := c.blobs.Put(data)
+	ref, err := blob.Put(c.blobs.NewBatch(), data)
 	must(c.t, err)
 	return ref
 }

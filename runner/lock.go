@@ -45,14 +45,3 @@ func lockFolder(ctx context.Context, dir string) (resolved string, unlock func()
 	_ = os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600) // Only the refusal above reads it.
 	return resolved, func() { _ = lock.Unlock() }, nil
 }
-
-// lockLease keeps two commands from working on one lease's folder at once.
-func lockLease(dir string) (unlock func(), err error) {
-	lock := flock.New(filepath.Join(dir, "busy"))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the lease's folder: %w", disk.Explain(err, dir))
-	} else if !locked {
-		return nil, errors.New("another command is finishing it now; wait for that one")
-	}
-	return func() { _ = lock.Unlock() }, nil
-}

@@ -1,8 +1,9 @@
-// Package runner executes a controller's tasks on this machine. It dials out,
-// holds one stream, supervises every process that a task starts, and keeps each
-// result on disk until the controller has answered it.
+// Package runner is Heddle's runner, for a program that embeds one. It executes a
+// controller's tasks on this machine: it dials out, supervises every process that
+// a task starts, and keeps each result on disk until the controller has answered it.
+// Whoever may submit a run can execute anything here, as this process's user.
 //
-// A program that calls Run must call Init first in main.
+// A program that calls [Run] must call [Init] first in main.
 package runner
 
 import (
@@ -17,7 +18,9 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/producer"
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/environ"
 	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/inventory"
 	"github.com/heddle-run/heddle/internal/keys"
 	"github.com/heddle-run/heddle/internal/link"
 	"github.com/heddle-run/heddle/internal/supervise"
@@ -25,8 +28,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/dispatch"
-	"github.com/heddle-run/heddle/runner/internal/environ"
-	"github.com/heddle-run/heddle/runner/internal/inventory"
 	"github.com/heddle-run/heddle/runner/internal/serving"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
@@ -34,8 +35,9 @@ import (
 // minFree is the free space below which a runner takes no work.
 const minFree = 32 << 20
 
-// Init must be the first call in main. A runner starts copies of its own program
-// as supervisors; in such a copy Init never returns.
+// Init must be the first call in main, and in TestMain. A runner starts copies of
+// its own program, to supervise processes and to be the built-in agent. In such a
+// copy Init never returns. Otherwise it returns at once.
 func Init() {
 	producer.Init()
 	supervise.Init()
@@ -43,11 +45,12 @@ func Init() {
 }
 
 // Run serves tasks until ctx ends, and then stops them, reports them as lost and
-// returns nil. Config.Drain ends it gently. A laptop runner also returns nil when its run has ended, after
-// removing its state folder. A refusal by the controller is returned with its
-// gRPC status; a controller that is away is waited for.
+// returns nil. [Config.Drain] ends it gently. It waits for a controller that is
+// away, and returns a refusal by the controller with its gRPC status.
 //
-// On Linux, Run makes the calling process a child subreaper.
+// On Linux, Run makes the calling process a child subreaper. If a task kills its
+// supervisor, the runner ends what was orphaned, and would take a child that the
+// program itself has started in a new session for part of that.
 func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.complete(); err != nil {
 		return err
@@ -71,7 +74,7 @@ func Run(ctx context.Context, cfg Config) error {
 		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: inventory.New(search), GatewayURL: gatewayURL(env), Logger: cfg.Logger})
 	}
 	switch {
-	case errors.Is(err, dispatch.ErrDismissed) && cfg.Laptop != nil:
+	case errors.Is(err, dispatch.ErrDismissed) && cfg.Laptop != nil: // Its one run has ended.
 		return disk.RemoveAll(dir)
 	case ctx.Err() != nil:
 		return nil

@@ -169,7 +169,33 @@ func TestTransfersGetThroughALinkThatIsOftenCut(t *testing.T) {
 	t.Parallel()
 	c := newController(t)
 	c.cutAfter = 1
-	result := c.serve().run(c.inSnapshot("cat lock lock >a.txt; echo new >b.txt", "a.txt", "b.txt"))
+	result := c.serve().run(c.inSnapshot(printsMuch+"cat lock lock >a.txt; echo new >b.txt", "a.txt", "b.txt"))
 	expect(t, result, "EXITED 0")
 	same(t, "the new file arrived", c.blobs.Has(digest.Of([]byte("new\n"))), true)
+}
+
+func TestSmallChangeNeedsNoUpload(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	c.uploadsFail.Store(true)
+	expect(t, c.serve().run(c.inSnapshot("echo new >b.txt", "b.txt")), "EXITED 0")
+	same(t, "the new file arrived", c.blobs.Has(digest.Of([]byte("new\n"))), true)
+}
+
+func TestHeadsAreReachedInAnyOrder(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	s := c.serve()
+	at := func(head uint32, script string, writes ...string) *heddlev1.AttemptResult {
+		l := c.inSnapshot(script, writes...)
+		l.Head = head
+		return s.run(l)
+	}
+	for head, script := range []string{"rm a.txt; mkdir a.txt; echo inner >a.txt/in", "rm -r a.txt; echo second >lock", "echo third >a.txt"} {
+		c.land(at(uint32(head), script, "."))
+	}
+	trees := []string{"first a.txt\nfirst lock\n", "inner\nfirst lock\n", "second\n", "third\nsecond\n"}
+	for _, head := range []uint32{3, 1, 0, 2, 3} {
+		same(t, fmt.Sprint("head ", head), c.output(at(head, "cat a.txt a.txt/in lock; true"), "stdout"), trees[head])
+	}
 }

@@ -2,17 +2,15 @@ package runner
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/tools"
-	"github.com/heddle-run/heddle/runner/internal/environ"
-	"github.com/heddle-run/heddle/runner/internal/inventory"
+	"github.com/heddle-run/heddle/internal/environ"
+	"github.com/heddle-run/heddle/internal/inventory"
 )
 
 // toolSearch says which tools the runner looks for. A laptop asks none for its
@@ -36,7 +34,7 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		given, required := cfg.Tools[name]
 		program := cmp.Or(given, name)
-		if !plainWord.MatchString(name) {
+		if !plainWord().MatchString(name) {
 			return search, configErrorf("--tool %q: a tool's name has only letters, digits, dots, _ and -; give a program as NAME=PATH", name)
 		}
 		if required && search.Locate(program) == "" {
@@ -48,29 +46,4 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 		})
 	}
 	return search, nil
-}
-
-// ToolProbe is how an agent tool answered --version.
-type ToolProbe struct {
-	Name, Path, Version string
-	Err                 error
-}
-
-// ProbeTools asks each known tool on PATH for its version, all at once, in the
-// environment that a laptop's runner or else a deployed one would give a task.
-func ProbeTools(ctx context.Context, laptop bool) (probes []ToolProbe, err error) {
-	env, err := environ.Policy{Inherit: laptop}.Apply(os.Environ())
-	if err != nil {
-		return nil, err
-	}
-	search, err := toolSearch(&Config{}, env)
-	if err != nil {
-		return nil, err
-	}
-	found := inventory.New(search)
-	found.Refresh(ctx, time.Now())
-	for _, tool := range found.Tools() {
-		probes = append(probes, ToolProbe{Name: tool.Name, Path: tool.Path, Version: tool.Version, Err: tool.Err})
-	}
-	return probes, nil
 }

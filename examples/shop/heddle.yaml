@@ -5,7 +5,8 @@ tasks:
   # Three tasks with separate scopes, so they run at once and need no merge.
   - id: fix
     for_each: [cart, price, stock]
-    run: go fix ./{{item}}
+    # Under -trimpath, Go would reuse a cached fix that names the files of another checkout.
+    run: go fix -trimpath=false ./{{item}}
     writes: "{{item}}"
   - id: reference
     needs: fix

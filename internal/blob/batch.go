@@ -158,8 +158,8 @@ func (b *Batch) publish() error {
 	if len(b.staged) == 0 {
 		return nil
 	}
-	b.store.publishing.Add(1)
-	defer b.store.publishing.Add(-1)
+	b.store.unflushed.add(b.staged, 1)
+	defer b.store.unflushed.add(b.staged, -1)
 	folders := map[string]bool{}
 	for ; len(b.staged) > 0; b.staged = b.staged[1:] {
 		if err := os.Rename(b.staged[0].temp, b.staged[0].final); err != nil {

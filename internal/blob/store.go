@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/digest"
@@ -29,15 +29,37 @@ const abandonedAfter = 24 * time.Hour
 
 // Store keeps blobs in a folder. Goroutines and processes may share it.
 type Store struct {
-	dir   string
-	packs *packSet
-	// publishing counts the batches whose names are visible but not yet flushed.
-	publishing atomic.Int32
+	dir       string
+	packs     *packSet
+	unflushed nameCounts
+}
+
+// nameCounts holds the files whose names may be visible but are not yet flushed.
+// Several batches may bring the same one.
+type nameCounts struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (n *nameCounts) add(files []stagedFile, by int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, file := range files {
+		if n.counts[file.final] += by; n.counts[file.final] == 0 {
+			delete(n.counts, file.final)
+		}
+	}
+}
+
+func (n *nameCounts) has(path string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.counts[path] > 0
 }
 
 // Open opens the store in dir, creating it if need be.
 func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir}
+	s := &Store{dir: dir, unflushed: nameCounts{counts: map[string]int{}}}
 	err := s.createFolders()
 	if err == nil {
 		s.packs, err = openPackSet(s.path(packDir))
@@ -96,7 +118,7 @@ func (s *Store) Size(d digest.Digest) (int64, error) {
 		return 0, nil
 	}
 	at, err := s.locate(d)
-	if err == nil && s.publishing.Load() > 0 {
+	if err == nil && s.unflushed.has(at.file) {
 		// The caller may record the blob before its writer has flushed its name.
 		err = disk.SyncDir(filepath.Dir(at.file))
 	}
@@ -178,6 +200,3 @@ func (s *Store) openPacked(d digest.Digest, at location) (io.ReadCloser, error) 
 func damaged(d digest.Digest, at location) error {
 	return fmt.Errorf("blob %s in %s is %w; it has been set aside, and sending it again replaces it", d, at.file, ErrDamaged)
 }
-
-// Put stores data durably.
-func (s *Store) Put(data []byte) (digest.Ref, error) { return Put(s.NewBatch(), data) }

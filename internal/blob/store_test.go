@@ -148,7 +148,7 @@ func TestDamageIsNamedSetAsideAndMended(t *testing.T) {
 			if s.Has(victim) || open(t, dir).Has(victim) {
 				t.Error("the damaged blob still counts as present")
 			}
-			if _, err := s.Put(blobs[0]); err != nil {
+			if _, err := Put(s.NewBatch(), blobs[0]); err != nil {
 				t.Fatal(err)
 			}
 			for _, reader := range []*Store{s, other, open(t, dir)} {
@@ -174,7 +174,7 @@ func TestLargeBlobsStream(t *testing.T) {
 	s, data := open(t, t.TempDir()), make([]byte, 32<<20)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	ref, err := s.Put(data)
+	ref, err := Put(s.NewBatch(), data)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,5 +190,26 @@ func TestLargeBlobsStream(t *testing.T) {
 	}
 	if _, err := Read(s, ref.Digest, 100); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// With the folder gone, a flush shows as a failure.
+func TestOnlyAnUnflushedNameCostsAFlush(t *testing.T) {
+	s, blobs := open(t, t.TempDir()), numbered(minPackBlobs)
+	storeAll(t, s, blobs)
+	d := digest.Of(blobs[0])
+	at, err := s.locate(d)
+	if err := errors.Join(err, os.RemoveAll(s.path(packDir))); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		file    string
+		by      int
+		flushes bool
+	}{{"another", 1, false}, {at.file, 1, true}, {at.file, 1, true}, {at.file, -1, true}, {at.file, -1, false}} {
+		s.unflushed.add([]stagedFile{{final: step.file}}, step.by)
+		if _, err := s.Size(d); (err != nil) != step.flushes {
+			t.Errorf("after %+v: got %v", step, err)
+		}
 	}
 }

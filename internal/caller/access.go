@@ -51,12 +51,6 @@ func (c *Conn) Revoke(ctx context.Context, name string, all bool) ([]*heddlev1.M
 	return reply.GetMembers(), err
 }
 
-// Drain stops giving a runner work, or with false starts again.
-func (c *Conn) Drain(ctx context.Context, name string, drained bool) (*heddlev1.Runner, error) {
-	reply, err := c.fleet().DrainRunner(ctx, &heddlev1.DrainRunnerRequest{Name: name, Undrain: !drained})
-	return reply.GetRunner(), err
-}
-
 // History lists the administrative acts after a seq, oldest first.
 func (c *Conn) History(ctx context.Context, after uint64) (acts []*heddlev1.Act, _ error) {
 	for {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -34,6 +33,9 @@ type Applied struct {
 	Workspace string `json:"workspace"`
 	// Paths are those that changed.
 	Paths []string `json:"paths"`
+	// Replaced are those of them, in ignored folders, whose earlier file is now in the folder Kept.
+	Replaced []string `json:"replaced,omitempty"`
+	Kept     string   `json:"kept,omitempty"`
 	// Commit is the tip of the branch.
 	Commit string `json:"commit"`
 	// LeftOut are the tasks whose landed changes were not applied.
@@ -56,46 +58,18 @@ func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (
 	if d.Branch == "" {
 		return dir, nil
 	}
-	if _, ok := worktree.Root(dir); !ok {
-		return "", Invalid("%s is not part of a git repository, so it cannot have a branch; apply the change to the folder instead", manifest.Quote(dir))
-	}
-	if d.Branch == "HEAD" || strings.HasPrefix(d.Branch, "-") || !gitAgrees(ctx, dir, "check-ref-format", "refs/heads/"+d.Branch) {
-		return "", Invalid("git does not allow %s as the name of a branch; choose another", manifest.Quote(d.Branch))
-	}
-	return dir, d.branchFits(ctx, dir)
+	_, err = worktree.CheckBranch(ctx, dir, d.Branch)
+	return dir, asInvalid(err)
 }
 
-// branchFits says why a well-formed branch could not be made. git keeps
-// branches as files, so "a" and "a/b" cannot both exist.
-func (d Destination) branchFits(ctx context.Context, dir string) error {
-	top, _, _ := strings.Cut(d.Branch, "/")
-	for _, other := range gitWords(ctx, dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/"+top) {
-		if other == d.Branch {
-			return nil
-		}
-		if strings.HasPrefix(other, d.Branch+"/") || strings.HasPrefix(d.Branch, other+"/") {
-			return Invalid("git cannot keep %s beside the branch %s; choose another name", manifest.Quote(d.Branch), manifest.Quote(other))
-		}
-	}
-	if slices.Contains(gitWords(ctx, dir, "symbolic-ref", "-q", "HEAD"), "refs/heads/"+d.Branch) {
-		return Invalid("the branch %s is checked out and has no commit yet; choose another name", manifest.Quote(d.Branch))
-	}
-	return nil
-}
-
-// gitWords returns what git prints, which is nothing if it fails.
-func gitWords(ctx context.Context, dir string, args ...string) []string {
-	out, _ := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output()
-	return strings.Fields(string(out))
-}
-
-// BranchExists reports whether the repository of dir has the branch already.
+// BranchExists reports whether the repository of dir, which Check has returned,
+// has the branch already.
 func (d Destination) BranchExists(ctx context.Context, dir string) bool {
-	return d.Branch != "" && gitAgrees(ctx, dir, "show-ref", "--quiet", "--verify", "refs/heads/"+d.Branch)
-}
-
-func gitAgrees(ctx context.Context, dir string, args ...string) bool {
-	return exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Run() == nil
+	if d.Branch == "" {
+		return false
+	}
+	exists, _ := worktree.CheckBranch(ctx, dir, d.Branch) // Check has reported that.
+	return exists
 }
 
 // Apply brings a finished run's change to its destination. A conflict is a
@@ -124,17 +98,23 @@ func (c *Conn) Apply(ctx context.Context, run *heddlev1.Run, to Destination) (ap
 	if to.Branch != "" {
 		applied.Paths = manifest.Squash(kept.changes).Paths()
 		applied.Commit, err = c.branch(ctx, run, kept, applied.Workspace, to.Branch)
-		if err != nil && !errors.Is(err, ErrUnreachable) && to.BranchExists(ctx, applied.Workspace) {
-			err = Invalid("%w", err)
-		}
-		return applied, err
+		return applied, asInvalid(err)
 	}
 	past, err := c.history(ctx, run, all)
 	if err != nil {
 		return applied, err
 	}
-	applied.Paths, err = c.edit(ctx, applied.Workspace, manifest.Squash(kept.changes), past)
-	return applied, err
+	edits, err := c.edit(ctx, applied.Workspace, manifest.Squash(kept.changes), past)
+	applied.Paths, applied.Replaced, applied.Kept = edits.Paths, edits.Replaced, edits.Kept
+	return applied, asInvalid(err)
+}
+
+// asInvalid makes a refusal by the user's repository a fault of the input.
+func asInvalid(err error) error {
+	if errors.Is(err, worktree.ErrRefused) {
+		return Invalid("%w", err)
+	}
+	return err
 }
 
 // soundPart returns the landings that a partial apply keeps, and notes the rest.
@@ -210,8 +190,25 @@ func (c *Conn) history(ctx context.Context, run *heddlev1.Run, all landed) (past
 	}
 }
 
+// leaveAlone gives up undoing the paths at, above or below any of edited, which is sorted.
+func (h history) leaveAlone(edited []string) {
+	for _, path := range edited {
+		delete(h.undo, path)
+		for parent := range manifest.Parents(path) {
+			delete(h.undo, parent)
+		}
+	}
+	for path := range h.undo {
+		for parent := range manifest.Parents(path) {
+			if _, found := slices.BinarySearch(edited, parent); found {
+				delete(h.undo, path)
+			}
+		}
+	}
+}
+
 // edit brings net into the working tree, and undoes the rest of past.
-func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, past history) (changed []string, err error) {
+func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, past history) (changed worktree.Applied, err error) {
 	for _, e := range net {
 		delete(past.undo, e.Path)
 	}
@@ -231,9 +228,7 @@ func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, pas
 			return err
 		}
 		// The user's edit of a path that this run leaves alone is in nobody's way.
-		for _, path := range conflict.Paths {
-			delete(past.undo, path)
-		}
+		past.leaveAlone(conflict.Paths)
 		changed, err = worktree.Apply(ctx, dir, withUndo(), known, blobs)
 		return err
 	})

@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -46,11 +46,11 @@ func (c *Conn) read(ctx context.Context, digests []digest.Digest) (blobs [][]byt
 
 // withBlobs fetches blobs into a store that lasts as long as use does.
 func (c *Conn) withBlobs(ctx context.Context, digests []digest.Digest, use func(blob.Source) error) error {
-	dir, err := os.MkdirTemp("", "heddle-blobs-")
+	dir, remove, err := disk.TempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer remove()
 	store, err := blob.Open(dir)
 	if err != nil {
 		return err

@@ -19,21 +19,38 @@ type Ending struct {
 	Already bool
 }
 
-// CancelAndWait stops a run, or that task of it, and returns once it has ended.
-func (c *Conn) CancelAndWait(ctx context.Context, run *heddlev1.Run, taskID string) (Ending, error) {
-	before := Ending{words.Of(run.GetState()), !Running(run)}
-	if taskID != "" {
-		task, err := c.Task(ctx, run.GetId(), taskID)
+// Cancel stops a run, or only the named task. It returns once nothing more of
+// it can land, which may be before its processes are gone.
+func (c *Conn) Cancel(ctx context.Context, runID, task string) error {
+	_, err := c.runs().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: runID, Task: text(task)})
+	return err
+}
+
+// CancelAndWait stops a run, or the tasks of it that a name stands for, and
+// returns once they have ended. Of several, the Ending is the last one's.
+func (c *Conn) CancelAndWait(ctx context.Context, run *heddlev1.Run, name string) (Ending, error) {
+	// open has the ids to cancel, where the empty one is the run's.
+	state, open := words.Of(run.GetState()), map[string]bool{}
+	if name != "" {
+		tasks, err := c.TasksNamed(ctx, run.GetId(), name)
 		if err != nil {
 			return Ending{}, err
 		}
-		before = Ending{words.Of(task.GetState()), Ended(task.GetState())}
+		for _, task := range tasks {
+			if state = words.Of(task.GetState()); !Ended(task.GetState()) {
+				open[task.GetId()] = true
+			}
+		}
+	} else if Running(run) {
+		open[""] = true
 	}
-	if before.Already {
-		return before, nil
+	if len(open) == 0 {
+		return Ending{State: state, Already: true}, nil
 	}
-	if err := c.Cancel(ctx, run.GetId(), taskID); err != nil {
-		return Ending{}, err
+	for id := range open {
+		if err := c.Cancel(ctx, run.GetId(), id); err != nil {
+			return Ending{}, err
+		}
 	}
 	bounded, stop := context.WithTimeout(ctx, cancelWait)
 	defer stop()
@@ -43,8 +60,10 @@ func (c *Conn) CancelAndWait(ctx context.Context, run *heddlev1.Run, taskID stri
 			return Ending{}, err
 		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED:
 			return Ending{State: words.Of(event.GetRunState())}, nil
-		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED && event.GetTask() == taskID:
-			return Ending{State: words.Of(event.GetTaskState())}, nil
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
+			if delete(open, event.GetTask()); len(open) == 0 {
+				return Ending{State: words.Of(event.GetTaskState())}, nil
+			}
 		}
 	}
 	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; go on waiting with `heddle attach %s`", cancelWait, run.GetId())

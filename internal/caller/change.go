@@ -2,6 +2,8 @@ package caller
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"os"
 	"path"
@@ -83,6 +85,7 @@ func (c *Conn) work(ctx context.Context, run *heddlev1.Run, taskID string, numbe
 // WriteDiff writes changes of run as a patch. Its paths start at the top of the
 // repository, since `git apply` silently skips any others.
 func (c *Conn) WriteDiff(ctx context.Context, w io.Writer, run *heddlev1.Run, changes manifest.Changeset, options worktree.DiffOptions) error {
+	options.SHA256 = len(run.GetSnapshot().GetBaseCommit()) == hex.EncodedLen(sha256.Size)
 	changes = slices.Clone(changes)
 	for i, e := range changes {
 		changes[i].Path = path.Join(string(run.GetSnapshot().GetSubfolder()), e.Path)

@@ -3,19 +3,15 @@ package caller
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/manifest"
 	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -50,9 +46,14 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 			return nil, err
 		}
 	}
+	chosen := source.Workspace != ""
 	options := plan.Options{
-		Vars: source.Vars, MaxParallel: source.MaxParallel, Workspace: source.workspace,
+		Vars: source.Vars, MaxParallel: source.MaxParallel,
 		Profile: source.Profile, Routing: source.Routing, ReadProfile: source.readProfile,
+		Workspace: func(declared string, mode heddlev1.WorkspaceMode) (string, scope.Readlink, error) {
+			chosen = chosen || declared != "" || mode == heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE
+			return source.workspace(declared, mode)
+		},
 	}
 	if laptop {
 		options.CanRun = ThisMachine()
@@ -61,7 +62,22 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 	if err != nil {
 		return nil, Invalid("%w", err)
 	}
+	if !chosen {
+		compiled.Warnings = append(compiled.Warnings, strayPlan(compiled.GetWorkspace().GetPath())...)
+	}
 	return compiled, nil
+}
+
+// strayPlan warns of a default workspace that is in no repository, while the
+// user is in one: a plan that is kept elsewhere is probably meant for that.
+func strayPlan(workspace string) (warnings []string) {
+	if _, tracked := worktree.Root(workspace); tracked {
+		return nil
+	}
+	if here, ok := worktree.Root("."); ok {
+		return []string{fmt.Sprintf("the workspace is the plan's folder, %s; to work on the repository that you are in, add --workspace %s", manifest.Quote(workspace), manifest.Quote(here))}
+	}
+	return nil
 }
 
 func readPlan(name string) ([]byte, error) {
@@ -95,8 +111,7 @@ func readBounded(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	// One byte more lets the parser name the limit.
-	return io.ReadAll(io.LimitReader(file, plan.MaxBytes+1))
+	return textfile.ReadAll(file)
 }
 
 func (s Source) workspace(declared string, mode heddlev1.WorkspaceMode) (root string, _ scope.Readlink, err error) {
@@ -168,47 +183,4 @@ func existingFolder(path string) (string, error) {
 		return "", fmt.Errorf("%s is not a folder", manifest.Quote(path))
 	}
 	return real, nil
-}
-
-// ThisMachine returns a test of whether a run's own runner could take a task.
-// A refusal names the key of the plan that is at fault.
-func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
-	labels, found := host.Labels(host.Name()), map[string]bool{"": true}
-	return func(task *heddlev1.TaskSpec) (string, error) {
-		if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
-			return "", nil
-		}
-		tool := programOf(task)
-		if _, asked := found[tool]; !asked {
-			found[tool] = onPath(tool)
-		}
-		if !found[tool] {
-			return "tool", fmt.Errorf("the tool %s is not on this machine's PATH; install it, or log in to a controller whose runners have it", tool)
-		}
-		for _, key := range slices.Sorted(maps.Keys(task.GetRunsOn())) {
-			if have, ok := labels[key]; !ok || have != task.GetRunsOn()[key] {
-				return "runs_on", fmt.Errorf("this machine lacks the label %s=%s (it has os=%s, arch=%s and name=%s); log in to a controller whose runners have it",
-					key, task.GetRunsOn()[key], labels["os"], labels["arch"], labels["name"])
-			}
-		}
-		return "", nil
-	}
-}
-
-// programOf returns what this machine must have to start a task's tool. It is
-// empty for a command, and for a program that comes with the workspace.
-func programOf(task *heddlev1.TaskSpec) string {
-	words := task.GetLaunchCommand()
-	switch {
-	case len(words) == 0:
-		return task.GetTool()
-	case strings.Contains(words[0], "/") && !filepath.IsAbs(words[0]):
-		return ""
-	}
-	return words[0]
-}
-
-func onPath(tool string) bool {
-	_, err := exec.LookPath(tool)
-	return err == nil
 }

@@ -64,3 +64,8 @@ func lostIfMissing(err error) error {
 	}
 	return err
 }
+
+// cannotLook reports whether an error says nothing about what was to be read.
+func cannotLook(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(FromStatus(err), ErrUnreachable) || errors.Is(FromStatus(err), ErrDenied))
+}

@@ -12,6 +12,31 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// Turn is a task that waits for another's scope.
+type Turn struct {
+	Task  string `json:"task"`
+	After string `json:"after"`
+	Path  string `json:"path"`
+}
+
+// Simulate plays a compiled plan forward as if every task succeeded. Each batch
+// is in the plan's order.
+func Simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
+	graph, _ := plan.Graph(p, nil) // Compiling has built it once.
+	indexes, waits := dag.Simulate(graph, int(p.GetMaxParallel()))
+	for _, batch := range indexes {
+		ids := make([]string, len(batch))
+		for i, task := range slices.Sorted(slices.Values(batch)) {
+			ids[i] = graph.Node(task).ID
+		}
+		batches = append(batches, ids)
+	}
+	for _, t := range waits {
+		turns = append(turns, Turn{graph.Node(t.Task).ID, graph.Node(t.After).ID, t.Path})
+	}
+	return batches, turns
+}
+
 // Forewarn returns all that is worth knowing before a valid plan is run.
 func (c *Conn) Forewarn(ctx context.Context, p *heddlev1.Plan) []string {
 	warnings := slices.Concat(p.GetWarnings(), plan.Vague(p), reserved(p), untakeable(ctx, c, p))
@@ -57,13 +82,10 @@ func WholeWorkspaceTurns(p *heddlev1.Plan) string {
 	if len(greedy) == 0 {
 		return ""
 	}
-	// A plan that has been compiled has a graph.
-	graph, _ := plan.Graph(p, nil)
-	_, turns := dag.Simulate(graph, int(p.GetMaxParallel()))
+	_, turns := Simulate(p)
 	causes := map[string]bool{}
 	for _, t := range turns {
-		task, after := graph.Node(t.Task).ID, graph.Node(t.After).ID
-		causes[task], causes[after] = greedy[task], greedy[after]
+		causes[t.Task], causes[t.After] = greedy[t.Task], greedy[t.After]
 	}
 	maps.DeleteFunc(causes, func(_ string, isCause bool) bool { return !isCause })
 	if len(causes) == 0 {

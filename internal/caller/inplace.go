@@ -42,11 +42,13 @@ func CallsHarness(event *heddlev1.Event) bool {
 // WaitOrHandOver is Wait for a caller who may be the run's harness, and so must
 // not wait for itself. It also returns once tasks are the caller's to do.
 func (c *Conn) WaitOrHandOver(ctx context.Context, run *heddlev1.Run) (_ *heddlev1.Run, own []*heddlev1.InPlaceTask, err error) {
+	if run.GetInPlace() != byHarness {
+		run, err = c.Wait(ctx, run)
+		return run, nil, err
+	}
 	patient := c.Patient()
-	if run.GetInPlace() == byHarness {
-		if own, err = patient.InPlaceTasks(ctx, run.GetId(), ""); err != nil {
-			return nil, nil, err
-		}
+	if own, err = patient.InPlaceTasks(ctx, run.GetId(), ""); err != nil {
+		return nil, nil, err
 	}
 	if own == nil {
 		for event, err := range c.Watch(ctx, run, run.GetLastSeq()) {

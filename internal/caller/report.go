@@ -2,7 +2,6 @@ package caller
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -13,11 +12,6 @@ import (
 	"github.com/heddle-run/heddle/internal/report"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-// cannotLook reports whether an error says nothing about what was to be read.
-func cannotLook(ctx context.Context, err error) bool {
-	return err != nil && (ctx.Err() != nil || errors.Is(FromStatus(err), ErrUnreachable) || errors.Is(FromStatus(err), ErrDenied))
-}
 
 // Report makes a run's Product Quality Report. What the controller has lost is
 // named in it, and is no error.

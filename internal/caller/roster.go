@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/keys"
@@ -37,28 +38,75 @@ func (c *Conn) RemoveProducer(ctx context.Context, p *heddlev1.Producer) error {
 // Keys are the model keys of this host.
 func (c *Conn) Keys() keys.Dir { return keys.Dir(c.launcher.Home.KeyDir()) }
 
-// LocalProducer returns the strongest producer that this host has the key for.
-// model, if given, names the ones to choose from.
-func (c *Conn) LocalProducer(ctx context.Context, model string) (_ *heddlev1.Producer, key string, err error) {
+// LocalProducer is a producer with its key on this host.
+type LocalProducer struct {
+	*heddlev1.Producer
+	Key string
+}
+
+// LocalProducers returns the producers that this host has the key for, strongest
+// first, and at least one. model, if given, names the ones to choose from.
+func (c *Conn) LocalProducers(ctx context.Context, model string) (usable []LocalProducer, _ error) {
 	producers, err := c.Producers(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	if len(producers) == 0 {
-		return nil, "", Invalid("%s: this needs a model, and there is no producer; add one with `heddle setup`", roster.Gap)
+		return nil, Invalid("%s: this needs a model, and there is no producer; add one with `heddle setup`", roster.Gap)
 	}
 	if model != "" {
 		if producers = roster.Named(model, producers); producers == nil {
-			return nil, "", Invalid("no producer has the name or the model %.80q; `heddle producer list` shows them", model)
+			return nil, Invalid("no producer has the name or the model %.80q; `heddle producer list` shows them", model)
 		}
 	}
 	slices.SortStableFunc(producers, func(a, b *heddlev1.Producer) int { return int(b.GetTier() - a.GetTier()) })
 	var obstacles []error
 	for _, p := range producers {
-		if key, err = c.Keys().For(p, host.Name()); err == nil {
-			return p, key, nil
+		if key, err := c.Keys().For(p, host.Name()); err == nil {
+			usable = append(usable, LocalProducer{p, key})
+		} else {
+			obstacles = append(obstacles, fmt.Errorf("producer %s: %w", p.GetName(), err))
 		}
-		obstacles = append(obstacles, fmt.Errorf("producer %s: %w", p.GetName(), err))
 	}
-	return nil, "", Invalid("this calls the model from this machine, which has no key for it:\n%w", errors.Join(obstacles...))
+	if usable != nil {
+		return usable, nil
+	}
+	return nil, Invalid("this calls the model from this machine, which has no key for it:\n%w", errors.Join(obstacles...))
+}
+
+const (
+	// checkWait is how long runners get to try a new producer.
+	checkWait = 5 * time.Second
+	checkPoll = 50 * time.Millisecond
+)
+
+// ProducersWithHosts is Producers, with who can serve each. On a laptop, whose
+// runners last only for a run, that is this machine if it has the key.
+func (c *Conn) ProducersWithHosts(ctx context.Context) ([]*heddlev1.Producer, error) {
+	producers, err := c.Producers(ctx)
+	if err != nil || !c.Laptop() {
+		return producers, err
+	}
+	for _, p := range producers {
+		here := &heddlev1.ProducerHost{Runner: host.Name()}
+		if _, err := c.Keys().For(p, here.GetRunner()); err != nil {
+			here.Problem = err.Error()
+		}
+		p.Status = &heddlev1.ProducerStatus{Busy: p.GetStatus().GetBusy(), Cooling: p.GetStatus().GetCooling(), Hosts: []*heddlev1.ProducerHost{here}}
+	}
+	return producers, nil
+}
+
+// CheckedProducers is ProducersWithHosts, after a short wait for the runners
+// that are still trying one.
+func (c *Conn) CheckedProducers(ctx context.Context) ([]*heddlev1.Producer, error) {
+	checking := func(p *heddlev1.Producer) bool {
+		return slices.ContainsFunc(p.GetStatus().GetHosts(), (*heddlev1.ProducerHost).GetChecking)
+	}
+	for deadline := time.Now().Add(checkWait); ; time.Sleep(checkPoll) {
+		producers, err := c.ProducersWithHosts(ctx)
+		if err != nil || !slices.ContainsFunc(producers, checking) || time.Now().After(deadline) {
+			return producers, err
+		}
+	}
 }

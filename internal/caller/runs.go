@@ -2,8 +2,10 @@ package caller
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/host"
@@ -87,6 +89,24 @@ func (c *Conn) Task(ctx context.Context, runID, id string) (*heddlev1.Task, erro
 	return page.GetTasks()[0], nil
 }
 
+// TasksNamed returns what a name stands for, as in a plan's `needs`: one task, or
+// else those of a for_each. The empty name stands for all.
+func (c *Conn) TasksNamed(ctx context.Context, runID, name string) ([]*heddlev1.Task, error) {
+	if name == "" {
+		return c.Tasks(ctx, runID)
+	}
+	task, noSuchTask := c.Task(ctx, runID, name)
+	if !errors.Is(noSuchTask, ErrInvalid) {
+		return []*heddlev1.Task{task}, noSuchTask
+	}
+	tasks, err := c.Tasks(ctx, runID)
+	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool { return !strings.HasPrefix(t.GetId(), name+".") })
+	if err == nil && len(tasks) == 0 {
+		err = noSuchTask
+	}
+	return tasks, err
+}
+
 // Runs lists the newest runs that match, at most limit of them unless that is
 // zero. An empty name and an unspecified state match all.
 func (c *Conn) Runs(ctx context.Context, name string, state heddlev1.RunState, limit int) ([]*heddlev1.Run, error) {
@@ -98,37 +118,6 @@ func (c *Conn) Runs(ctx context.Context, name string, state heddlev1.RunState, l
 		}
 		return page.GetRuns(), page.GetNextPageToken(), err
 	})
-}
-
-// Cancel stops a run, or only the named task. It returns once nothing more of
-// it can land, which may be before its processes are gone.
-func (c *Conn) Cancel(ctx context.Context, runID, task string) error {
-	_, err := c.runs().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: runID, Task: text(task)})
-	return err
-}
-
-// Decide gives the verdict of an approval, and returns the task as it then stands.
-func (c *Conn) Decide(ctx context.Context, runID, taskID string, verdict heddlev1.Verdict, comment string) (*heddlev1.Task, error) {
-	task, err := c.Task(ctx, runID, taskID)
-	if err != nil {
-		return nil, err
-	}
-	attempt := uint32(len(task.GetAttempts()))
-	// For one that has ended, this asks whether its last decision was the same.
-	if !Ended(task.GetState()) {
-		attempt++
-	}
-	if err := c.DecideAttempt(ctx, runID, task.GetId(), attempt, verdict, comment); err != nil {
-		return nil, err
-	}
-	return c.Task(ctx, runID, taskID)
-}
-
-// DecideAttempt gives the verdict that is to be an approval's attempt of this
-// number. It is refused if a later round waits by now.
-func (c *Conn) DecideAttempt(ctx context.Context, runID, taskID string, attempt uint32, verdict heddlev1.Verdict, comment string) error {
-	_, err := c.runs().DecideApproval(ctx, &heddlev1.DecideApprovalRequest{Run: runID, Task: text(taskID), Attempt: attempt, Verdict: verdict, Comment: text(comment)})
-	return err
 }
 
 // FindAttempt returns a task's attempt by its number, or the latest for zero.

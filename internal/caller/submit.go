@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -160,8 +161,28 @@ func (c *Conn) Retry(ctx context.Context, earlier *heddlev1.Run, p *heddlev1.Pla
 		return Submitted{}, err
 	}
 	request := terms.request()
-	request.RetryOf, request.Redo = earlier.GetId(), redo
+	request.RetryOf = earlier.GetId()
+	for _, name := range redo {
+		request.Redo = append(request.Redo, idsNamed(p, name)...)
+	}
 	return c.start(ctx, request, p, terms)
+}
+
+// idsNamed is TasksNamed for a plan. A name that stands for nothing stays, for
+// the controller to refuse.
+func idsNamed(p *heddlev1.Plan, name string) (ids []string) {
+	for _, task := range p.GetTasks() {
+		if task.GetId() == name {
+			return []string{name}
+		}
+		if strings.HasPrefix(task.GetId(), name+".") {
+			ids = append(ids, task.GetId())
+		}
+	}
+	if ids == nil {
+		return []string{name}
+	}
+	return ids
 }
 
 func (c *Conn) start(ctx context.Context, request *heddlev1.SubmitRunRequest, p *heddlev1.Plan, terms Terms) (Submitted, error) {

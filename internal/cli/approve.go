@@ -31,7 +31,10 @@ func (a *app) deciding(verdict heddlev1.Verdict, cmd *cobra.Command) *cobra.Comm
 	var comment word
 	cmd.Flags().VarP(&comment, "comment", "m", "`TEXT` to record with the decision")
 	return a.showing(cmd, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		task, err := conn.Decide(ctx, run.GetId(), args[0], verdict, string(comment))
+		if err := conn.Decide(ctx, run.GetId(), args[0], verdict, string(comment)); err != nil {
+			return err
+		}
+		task, err := conn.Task(ctx, run.GetId(), args[0])
 		if err != nil {
 			return err
 		}

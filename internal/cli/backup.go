@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -93,7 +92,7 @@ func writeWhole(name string, replace bool, write func(io.Writer) error) error {
 
 func (a *app) sayContents(verb string, summary *heddlev1.BackupSummary) {
 	a.err.Say("%s %s, %s and %s, as of %s.", verb, words.Count(summary.GetRuns(), "run"), words.Count(summary.GetMembers(), "member"),
-		words.Count(summary.GetBlobs(), "blob"), summary.GetTakenAt().AsTime().Local().Format(time.DateTime))
+		words.Count(summary.GetBlobs(), "blob"), when(summary.GetTakenAt().AsTime()))
 	if lost := summary.GetLostBlobs(); lost > 0 {
 		a.err.Say("The archive lacks %s that the controller had lost; its log names them.", words.Count(lost, "blob"))
 	}

@@ -3,14 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
-	"github.com/heddle-run/heddle/internal/dag"
-	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -20,13 +17,13 @@ const maxListed = 100
 
 // forecast is what a plan would do if every task succeeded.
 type forecast struct {
-	Name      string     `json:"name"`
-	Workspace show.Proto `json:"workspace"`
-	Batches   [][]string `json:"batches"`
-	Turns     []turn     `json:"turns"`
-	Routing   []route    `json:"routing"`
-	InPlace   []string   `json:"in_place"`
-	Warnings  []string   `json:"warnings"`
+	Name      string        `json:"name"`
+	Workspace show.Proto    `json:"workspace"`
+	Batches   [][]string    `json:"batches"`
+	Turns     []caller.Turn `json:"turns"`
+	Routing   []route       `json:"routing"`
+	InPlace   []string      `json:"in_place"`
+	Warnings  []string      `json:"warnings"`
 }
 
 // route is an agent's likely routing. The runner that takes the task has the last word.
@@ -53,33 +50,6 @@ func routes(p *heddlev1.Plan) []route {
 	return list
 }
 
-// turn is a task that waits for another's scope.
-type turn struct {
-	Task  string `json:"task"`
-	After string `json:"after"`
-	Path  string `json:"path"`
-}
-
-func simulate(p *heddlev1.Plan) (forecast, error) {
-	f := forecast{Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Turns: []turn{}}
-	graph, err := plan.Graph(p, nil)
-	if err != nil {
-		return f, err
-	}
-	batches, turns := dag.Simulate(graph, int(p.GetMaxParallel()))
-	for _, batch := range batches {
-		ids := make([]string, len(batch))
-		for i, task := range slices.Sorted(slices.Values(batch)) {
-			ids[i] = graph.Node(task).ID
-		}
-		f.Batches = append(f.Batches, ids)
-	}
-	for _, t := range turns {
-		f.Turns = append(f.Turns, turn{graph.Node(t.Task).ID, graph.Node(t.After).ID, t.Path})
-	}
-	return f, nil
-}
-
 func (a *app) checkCommand() *cobra.Command {
 	var flags planFlags
 	var graph graphFlag
@@ -95,12 +65,11 @@ This is a simulation: it starts no task.`,
 		if err != nil {
 			return err
 		}
-		f, err := simulate(p)
-		if err != nil {
-			return err
+		batches, turns := caller.Simulate(p)
+		f := forecast{
+			Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Batches: batches, Turns: show.List(turns),
+			Routing: routes(p), InPlace: caller.InPlaceIDs(p), Warnings: show.List(conn.Forewarn(ctx, p)),
 		}
-		f.Routing = routes(p)
-		f.InPlace, f.Warnings = caller.InPlaceIDs(p), show.List(conn.Forewarn(ctx, p))
 		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
 		for _, warning := range f.Warnings {
 			a.err.Say("warning: %s", warning)

@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/caller"
@@ -225,37 +223,6 @@ func choicesOf(word string) []string {
 func (a *app) showing(cmd *cobra.Command, run action) *cobra.Command {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
 	return a.command(cmd, run)
-}
-
-// hint returns a command line that can be pasted as it is.
-func (a *app) hint(args ...string) string {
-	line := a.program
-	for _, arg := range args {
-		line += " " + shellWord(arg)
-	}
-	return line
-}
-
-func shellWord(text string) string {
-	if quoted, err := syntax.Quote(text, syntax.LangBash); err == nil {
-		return quoted
-	}
-	return text
-}
-
-// sayJSON prints value if --json was given, and otherwise calls text.
-func sayJSON[T any](a *app, value T, text func()) error {
-	if a.json {
-		return show.JSON(a.out, value)
-	}
-	// Collected first, so that an output that cannot take it is an error.
-	var answer bytes.Buffer
-	out := a.out.Writer
-	a.out.Writer = &answer
-	text()
-	a.out.Writer = out
-	_, err := answer.WriteTo(out)
-	return err
 }
 
 func (a *app) versionCommand() *cobra.Command {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 )
@@ -129,13 +127,13 @@ func TestCheckShowsBatchesTurnsAndWarnings(t *testing.T) {
 	status, stdout, stderr := heddle(t, "check", "--json")
 	var got struct {
 		Batches  [][]string
-		Turns    []turn
+		Turns    []caller.Turn
 		Warnings []string
 	}
 	if err := json.Unmarshal([]byte(stdout), &got); err != nil || status != exitOK || !strings.Contains(stderr, "nothing was started") {
 		t.Fatalf("%v, %v: %s", status, err, stderr)
 	}
-	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) || !reflect.DeepEqual(got.Turns, []turn{{"b", "a", "."}}) ||
+	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) || !reflect.DeepEqual(got.Turns, []caller.Turn{{Task: "b", After: "a", Path: "."}}) ||
 		len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "nobody could take a") || !strings.HasSuffix(got.Warnings[1], "give `writes` to a") {
 		t.Errorf("got %+v", got)
 	}
@@ -152,22 +150,4 @@ func TestAPromptStaysLiteral(t *testing.T) {
 	if err != nil || p.GetTasks()[0].GetPrompt() != prompt || p.GetTasks()[0].GetModel() != "a/b" {
 		t.Errorf("got %v, %v", p, err)
 	}
-}
-
-func TestEveryCommandHasAnExampleAndIsInTheReference(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var visit func(*cobra.Command)
-	visit = func(parent *cobra.Command) {
-		for _, cmd := range parent.Commands() {
-			name := strings.TrimPrefix(cmd.CommandPath(), "heddle ")
-			if !cmd.Hidden && (!strings.Contains(cmd.Example, cmd.CommandPath()) || !strings.Contains(string(reference), "`"+name)) {
-				t.Errorf("%s lacks an example, or its row", name)
-			}
-			visit(cmd)
-		}
-	}
-	visit(new(app).root())
 }

@@ -21,7 +21,7 @@ func (a *app) clusterCommand() *cobra.Command {
 		Use: "cluster", Short: "Show the controllers of a cluster, their leader and their lag",
 		Long:    "Show the controllers of a cluster. Lag is how many changes one has yet to store.\nAny node answers, with or without a leader.",
 		Example: "  heddle cluster\n  heddle cluster remove ctl-2",
-	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
+	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		nodes, err := conn.Nodes(ctx)
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func (a *app) clusterCommand() *cobra.Command {
 	}))
 	cmd.AddCommand(a.command(&cobra.Command{
 		Use: "remove NAME", Short: "Take a controller out of the cluster", Example: "  heddle cluster remove ctl-2",
-	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
 		err := conn.RemoveNode(ctx, args[0])
 		if err == nil {
 			a.err.Say("Removed %s. Stop it, and delete its controller folder, which holds the cluster's key.", args[0])
@@ -65,11 +65,11 @@ is lost for good, on the survivor with the highest revision in "cluster --json".
 What had not reached this node is lost. Every other node must stay off until its
 folder has been emptied, or there would be two clusters with one blob store.`,
 		Example: "  heddle cluster recover --others-are-gone",
-	}, withHome(func(_ context.Context, home local.Home, _ []string) error {
+	}, withHome(func(ctx context.Context, home local.Home, _ []string) error {
 		if !lost {
 			return caller.Invalid("this is safe only if the other nodes never run again as they are; if so, add --others-are-gone")
 		}
-		name, err := controlplane.RecoverCluster(home.ControllerDir())
+		name, err := controlplane.RecoverCluster(ctx, home.ControllerDir())
 		if err == nil {
 			a.err.Say("%s is now a cluster of one. Start it as before, and join new nodes with `%s`.", name, a.hint("token", "create", "--kind", "controller"))
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/local"
 	"github.com/heddle-run/heddle/internal/version"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -47,6 +48,17 @@ func (a *app) connected(start starting, run connAction) action {
 	})
 }
 
+// deployed is for a command that administers a fleet. It refuses a laptop's
+// controller, so that the answer does not depend on whether that has left yet.
+func (a *app) deployed(run connAction) action {
+	return a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		if conn.Laptop() {
+			return noFleet(conn)
+		}
+		return run(ctx, conn, args)
+	})
+}
+
 // withRun looks up the first argument as a run, and passes on the others.
 func (a *app) withRun(use func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error) action {
 	return a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
@@ -63,5 +75,24 @@ func (a *app) notify(notice caller.Notice) {
 		progress.Say("heddle: " + notice.Text)
 	} else {
 		a.err.Say("heddle: %s", notice.Text)
+	}
+}
+
+func noFleet(conn *caller.Conn) error {
+	return caller.Unreachable("no controller is deployed here, and nobody can join %s; "+
+		"start one with `heddle controller` once no run is under way, or point this client at one with `heddle login TOKEN`", conn)
+}
+
+// withHome gives run the home that the environment names.
+func withHome(run func(ctx context.Context, home local.Home, args []string) error) action {
+	return func(ctx context.Context, args []string) error {
+		home, err := local.FindHome("")
+		if err == nil {
+			err = home.Make(string(home))
+		}
+		if err != nil {
+			return caller.Invalid("%w", err)
+		}
+		return run(ctx, home, args)
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/producer"
+	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/mask"
 	"github.com/heddle-run/heddle/internal/usage"
@@ -29,29 +31,62 @@ func (s steps) Write(line []byte) (int, error) {
 }
 
 // conversation is one with a producer, whose steps and cost are shown on a screen.
+// When that producer's endpoint fails, the next takes over.
 type conversation struct {
-	with    *heddlev1.Producer
-	screen  show.Screen
-	agent   *producer.Agent
-	secrets mask.Secrets
-	used    *heddlev1.Usage
+	// producers has the current one first.
+	producers []caller.LocalProducer
+	equip     func(*producer.Config)
+	screen    show.Screen
+	secrets   mask.Secrets
+
+	agent *producer.Agent
+	// soFar is all that was said, for a producer that takes over.
+	soFar strings.Builder
+	used  *heddlev1.Usage
 }
 
-// converseWith starts one. config is from producer.For. Close it after use.
-func (a *app) converseWith(p *heddlev1.Producer, config producer.Config) *conversation {
-	secrets := mask.New(append(mask.Suspects(os.Environ()), config.Endpoint.Key)...)
-	config.Secrets, config.Events = secrets.Values(), steps{a.err}
-	return &conversation{with: p, screen: a.err, agent: producer.New(config), secrets: secrets}
+// converseWith starts one. equip gives each producer's agent its tools. Close it after use.
+func (a *app) converseWith(producers []caller.LocalProducer, equip func(*producer.Config)) *conversation {
+	secrets := mask.Suspects(os.Environ())
+	for _, p := range producers {
+		secrets = append(secrets, p.Key)
+	}
+	c := &conversation{producers: producers, equip: equip, screen: a.err, secrets: mask.New(secrets...)}
+	c.startAgent()
+	return c
+}
+
+func (c *conversation) startAgent() {
+	config := producer.For(c.producers[0].Producer, c.producers[0].Key)
+	config.Secrets, config.Events = c.secrets.Values(), steps{c.screen}
+	c.equip(&config)
+	c.agent = producer.New(config)
+}
+
+// partner names the current producer and its model.
+func (c *conversation) partner() string {
+	return fmt.Sprintf("%s (%s)", c.producers[0].GetName(), c.producers[0].GetModel())
 }
 
 // ask says whose endpoint an error came from.
-func (c *conversation) ask(ctx context.Context, text string) (answer string, err error) {
-	reply, err := c.agent.Ask(ctx, text)
-	c.used = usage.Sum(c.used, reply.Usage)
-	if _, endpoint := errors.AsType[*chat.Error](err); endpoint {
-		err = fmt.Errorf("producer %s at %s: %w; check it with `heddle producer list`, or choose another with --model", c.with.GetName(), c.with.GetBaseUrl(), err)
+func (c *conversation) ask(ctx context.Context, text string) (answer string, _ error) {
+	c.soFar.WriteString(text)
+	for {
+		reply, err := c.agent.Ask(ctx, text)
+		c.used, answer = usage.Sum(c.used, reply.Usage), c.secrets.Hide(reply.Answer)
+		if _, endpoint := errors.AsType[*chat.Error](err); !endpoint {
+			fmt.Fprintf(&c.soFar, "\n\n# Your answer\n\n%s\n\n# My reply\n\n", answer)
+			return answer, err
+		}
+		err = fmt.Errorf("producer %s at %s: %w", c.producers[0].GetName(), c.producers[0].GetBaseUrl(), err)
+		if len(c.producers) == 1 {
+			return answer, fmt.Errorf("%w; check it with `heddle producer list`, or choose another with --model", err)
+		}
+		c.agent.Close()
+		c.producers, text = c.producers[1:], c.soFar.String()
+		c.startAgent()
+		c.screen.Say("warning: %v\nGoing on with %s.", err, c.partner())
 	}
-	return c.secrets.Hide(reply.Answer), err
 }
 
 func (c *conversation) close() {

@@ -82,7 +82,7 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 	if err := conn.Connect(ctx); err != nil {
 		return nil, err
 	}
-	p, key, err := conn.LocalProducer(ctx, string(flags.model))
+	drafters, err := conn.LocalProducers(ctx, string(flags.model))
 	if err != nil {
 		return nil, err
 	}
@@ -94,16 +94,16 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 	if err != nil {
 		return nil, err
 	}
-	config := producer.For(p, key)
-	config.Dir, config.ReadOnly = survey.Root, true
-	config.Visible = func(path string) bool {
-		_, listed := slices.BinarySearch(survey.Files, path)
-		return listed
-	}
-	talk := a.converseWith(p, config)
+	talk := a.converseWith(drafters, func(config *producer.Config) {
+		config.Dir, config.ReadOnly = survey.Root, true
+		config.Visible = func(path string) bool {
+			_, listed := slices.BinarySearch(survey.Files, path)
+			return listed
+		}
+	})
 	defer talk.close()
 
-	a.err.Say("Drafting with %s (%s), from %s in %s.", p.GetName(), p.GetModel(), words.Count(len(survey.Files), "file"), survey.Root)
+	a.err.Say("Drafting with %s, from %s in %s.", talk.partner(), words.Count(len(survey.Files), "file"), survey.Root)
 	return draft.Write(ctx, draft.Brief{
 		Objective: objective, Files: survey.Files, Workspace: survey.Declared, Producers: producers, Ask: talk.ask,
 		Preflight: func(file []byte) (*heddlev1.Plan, error) {

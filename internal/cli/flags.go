@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -125,4 +127,53 @@ func (c *choice[E]) String() string {
 func (c *choice[E]) Set(text string) (err error) {
 	c.value, err = words.Parse[E](text)
 	return err
+}
+
+const day = 24 * time.Hour
+
+// age is a period that may also be zero, or whole days.
+type age time.Duration
+
+func (a *age) Type() string { return "D" }
+
+func (a *age) String() string {
+	switch d := time.Duration(*a); {
+	case d == 0:
+		return ""
+	case d%day == 0:
+		return strconv.Itoa(int(d/day)) + "d"
+	default:
+		return d.String()
+	}
+}
+
+func (a *age) Set(text string) error {
+	number, inDays := strings.CutSuffix(text, "d")
+	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
+		*a = age(time.Duration(days) * day)
+		return nil
+	}
+	// A plain number is seconds elsewhere, and would here be meant as days.
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return errors.New("must be a time with its unit, such as 12h or 30d, or 0")
+	}
+	*a = age(d)
+	return nil
+}
+
+// oneOf is a flag that takes one of a few words, and starts as the first.
+type oneOf struct {
+	words []string
+	value string
+}
+
+func (o *oneOf) Type() string   { return strings.Join(o.words, "|") }
+func (o *oneOf) String() string { return cmp.Or(o.value, o.words[0]) }
+
+func (o *oneOf) Set(text string) error {
+	if o.value = strings.ToLower(text); !slices.Contains(o.words, o.value) {
+		return errors.New("must be one of " + strings.Join(o.words, ", "))
+	}
+	return nil
 }

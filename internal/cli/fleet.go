@@ -2,109 +2,17 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"os"
-	"strings"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
-	"github.com/heddle-run/heddle/internal/local"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-func noFleet(conn *caller.Conn) error {
-	return caller.Unreachable("no controller is deployed here, and nobody can join %s; "+
-		"start one with `heddle controller` once no run is under way, or point this client at one with `heddle login TOKEN`", conn)
-}
-
-func (a *app) tokenCommand() *cobra.Command {
-	var kind choice[heddlev1.CallerKind]
-	var labels pairs
-	var name word
-	uses, ttl := count(1), period(24*time.Hour)
-	const example = "  heddle token create --kind runner --uses 2\n  heddle token create --kind user --ttl 1h"
-	create := a.showing(&cobra.Command{
-		Use: "create", Short: "Print a token that lets a runner or a person join", Example: example,
-	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		if conn.Laptop() {
-			return noFleet(conn)
-		}
-		if kind.value == heddlev1.CallerKind_CALLER_KIND_CONTROLLER {
-			// Without a cluster, the token would be of no use yet.
-			if _, err := conn.Nodes(ctx); err != nil {
-				return err
-			}
-		}
-		reply, err := conn.CreateToken(ctx, &heddlev1.CreateTokenRequest{
-			Kind: kind.value, Uses: uint32(uses), Ttl: durationpb.New(time.Duration(ttl)), Labels: labels.values, Name: string(name),
-		})
-		if err != nil {
-			return err
-		}
-		if err := sayJSON(a, show.Proto{Message: reply}, func() { a.out.Say("%s", reply.GetText()) }); err != nil {
-			return err
-		}
-		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s TOKEN", words.Of(kind.value), words.Count(int(uses), "use"),
-			reply.GetToken().GetExpiresAt().AsTime().Local().Format(time.DateTime), strings.Join(reply.GetAddresses(), ", "), words.JoinCommand(kind.value))
-		return nil
-	}))
-	create.Flags().Var(&kind, "kind", "who may use it (required)")
-	create.Flags().Var(&uses, "uses", "how many may join with it")
-	create.Flags().Var(&ttl, "ttl", "how long it can be used to join")
-	create.Flags().Var(&labels, "label", "a label that a runner gets; it may then claim no other (repeatable)")
-	create.Flags().Var(&name, "name", "the `NAME` of whoever joins with it, which they then cannot choose")
-	cobra.CheckErr(create.MarkFlagRequired("kind"))
-	token := &cobra.Command{
-		Use: "token", Short: "Make, list and revoke join tokens", Example: example, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: create, list or revoke") },
-	}
-	token.AddCommand(create, a.tokenList(), a.tokenRevoke())
-	return token
-}
-
-func (a *app) loginCommand() *cobra.Command {
-	return a.command(&cobra.Command{
-		Use: "login TOKEN", Short: "Point this client at a controller",
-		Long:    "Exchange a token from `heddle token create --kind user` for a certificate.\nLater commands with this HEDDLE_HOME go to that controller.",
-		Example: "  heddle login TOKEN",
-	}, withHome(func(ctx context.Context, home local.Home, args []string) error {
-		identity, err := caller.Login(ctx, home, args[0])
-		if err == nil {
-			a.err.Say("Logged in as %s to the controller at %s.", identity.Name, strings.Join(identity.Addresses, ", "))
-			a.warnOfToken()
-		}
-		return err
-	}))
-}
-
-func (a *app) logoutCommand() *cobra.Command {
-	return a.command(&cobra.Command{
-		Use: "logout", Short: "Point this client back at this machine", Example: "  heddle logout",
-	}, withHome(func(_ context.Context, home local.Home, _ []string) error {
-		was, err := caller.Logout(home)
-		switch {
-		case err != nil:
-			return err
-		case was:
-			a.err.Say("Logged out. Runs now stay on this machine.")
-		default:
-			a.err.Say("You were not logged in.")
-		}
-		a.warnOfToken()
-		return nil
-	}))
-}
-
-func (a *app) warnOfToken() {
-	if os.Getenv("HEDDLE_TOKEN") != "" {
-		a.err.Say("warning: HEDDLE_TOKEN is set, and decides the controller for as long as it is")
-	}
-}
 
 func (a *app) runnersCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
@@ -159,4 +67,54 @@ func (a *app) claimsCommand() *cobra.Command {
 		})
 	})))
 	return claims
+}
+
+// drainInterval is how often `drain --wait` looks whether the runner is idle.
+const drainInterval = 250 * time.Millisecond
+
+func (a *app) drainCommand() *cobra.Command {
+	var wait bool
+	cmd := a.showing(&cobra.Command{
+		Use: "drain NAME", Short: "Give a runner no new work",
+		Long:    "Give a runner no new work. It finishes what it holds, and stays drained across\nrestarts until undrain.",
+		Example: "  heddle drain build-7 --wait",
+	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
+		runner, err := conn.Drain(ctx, args[0], true)
+		if err != nil {
+			return err
+		}
+		a.err.Say("%s takes no new work, and has %s left. To undo: %s", runner.GetName(), words.Count(runner.GetBusy(), "attempt"), a.hint("undrain", runner.GetName()))
+		for wait && runner.GetBusy() > 0 {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(drainInterval):
+			}
+			runners, err := conn.Patient().Runners(ctx)
+			if err != nil {
+				return err
+			}
+			i := slices.IndexFunc(runners, func(r *heddlev1.Runner) bool { return r.GetName() == args[0] && r.GetDrained() })
+			if i < 0 {
+				return fmt.Errorf("somebody has undrained or revoked %s meanwhile", args[0])
+			}
+			runner = runners[i]
+		}
+		return sayJSON(a, show.Proto{Message: runner}, func() {})
+	}))
+	cmd.Flags().BoolVar(&wait, "wait", false, "return only when it holds no attempt")
+	return cmd
+}
+
+func (a *app) undrainCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "undrain NAME", Short: "Give a drained runner work again", Example: "  heddle undrain build-7",
+	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
+		runner, err := conn.Drain(ctx, args[0], false)
+		if err != nil {
+			return err
+		}
+		a.err.Say("%s is no longer drained.", runner.GetName())
+		return sayJSON(a, show.Proto{Message: runner}, func() {})
+	}))
 }

@@ -113,7 +113,7 @@ func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *ca
 	if to != nil {
 		a.err.Say("Nothing was applied.")
 	}
-	if steps := a.nextSteps(run); len(steps) > 0 {
+	if steps := a.nextSteps(run, to); len(steps) > 0 {
 		a.err.Say("Next:")
 		for _, step := range steps {
 			a.err.Say("  %s", step)
@@ -130,7 +130,7 @@ func outcome(run *heddlev1.Run) error {
 }
 
 // nextSteps has no comments on its lines, which not every shell would take.
-func (a *app) nextSteps(run *heddlev1.Run) (steps []string) {
+func (a *app) nextSteps(run *heddlev1.Run, to *caller.Destination) (steps []string) {
 	id := run.GetId()
 	var failed, answered string
 	var hasFiles bool
@@ -151,8 +151,15 @@ func (a *app) nextSteps(run *heddlev1.Run) (steps []string) {
 	}
 	succeeded, changed := caller.Succeeded(run), run.GetHead() > 0
 	add(failed != "", "logs", id, failed)
-	add(!succeeded, "retry", id)
-	add(!succeeded && changed, "apply", "--partial", id)
+	retry, partial := []string{"retry", id}, []string{"apply", "--partial", id}
+	switch {
+	case to != nil && to.Branch != "":
+		retry, partial = append(retry, "--branch", to.Branch), append(partial, "--branch", to.Branch)
+	case to != nil:
+		retry = append(retry, "--apply")
+	}
+	add(!succeeded, retry...)
+	add(!succeeded && changed, partial...)
 	add(succeeded && answered != "", "answer", id, answered)
 	add(succeeded && changed, "diff", id)
 	add(succeeded && changed, "apply", id)
@@ -228,7 +235,7 @@ func (a *app) endWait(ctx context.Context, conn *caller.Conn, id string, status 
 func (a *app) cancelCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "cancel RUN [TASK]", Short: "Stop a run, or one of its tasks",
-		Long:    "Stop a run, or one of its tasks, and return once it has ended. What needs a\ncancelled task is blocked; the rest of the run goes on.",
+		Long:    "Stop a run, or one of its tasks, and wait up to a minute for its end. What needs\na cancelled task is blocked; the rest of the run goes on.",
 		Example: "  heddle cancel last\n  heddle cancel last docs.api",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) (err error) {
 		id, taskID := run.GetId(), args[0]

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,50 +10,19 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-const day = 24 * time.Hour
-
-// age is a period that may also be zero, or whole days.
-type age time.Duration
-
-func (a *age) Type() string { return "D" }
-
-func (a *age) String() string {
-	switch d := time.Duration(*a); {
-	case d == 0:
-		return ""
-	case d%day == 0:
-		return strconv.Itoa(int(d/day)) + "d"
-	default:
-		return d.String()
-	}
-}
-
-func (a *age) Set(text string) error {
-	number, inDays := strings.CutSuffix(text, "d")
-	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
-		*a = age(time.Duration(days) * day)
-		return nil
-	}
-	// A plain number is seconds elsewhere, and would here be meant as days.
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return errors.New("must be a time with its unit, such as 12h or 30d, or 0")
-	}
-	*a = age(d)
-	return nil
-}
+// defaultRetention is how long a controller keeps a finished run unless it is told otherwise.
+const defaultRetention = 90 * 24 * time.Hour
 
 // laptopRetention is that of the controller that starts on demand. A setting
 // that cannot be read must not remove anything.
 func laptopRetention() (time.Duration, error) {
-	retention := age(controlplane.DefaultRetention)
+	retention := age(defaultRetention)
 	if text := os.Getenv("HEDDLE_RETENTION"); text != "" {
 		if err := retention.Set(text); err != nil {
 			return 0, caller.Invalid("HEDDLE_RETENTION %w", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -51,7 +52,7 @@ func mermaidText(text string) string {
 	return spelled.String()
 }
 
-func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []turn) {
+func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []caller.Turn) {
 	fmt.Fprint(w, n.start)
 	numbers := map[string]int{}
 	for i, task := range p.GetTasks() {

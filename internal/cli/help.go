@@ -56,9 +56,7 @@ func (a *app) schemaCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "schema plan|profile", Short: "Print the JSON Schema of a plan or a profile, for an editor",
 		Long: `Print the JSON Schema of a plan or a profile. Save it, and name it in the first
-line of a YAML file:
-
-  # yaml-language-server: $schema=plan.schema.json`,
+line of a YAML file: "# yaml-language-server: $schema=plan.schema.json".`,
 		Example: "  heddle schema plan > plan.schema.json\n  heddle schema profile > profile.schema.json",
 	}, func(_ context.Context, args []string) error {
 		if args[0] == "plan" {

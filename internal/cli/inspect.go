@@ -96,7 +96,7 @@ func (a *app) eventsCommand() *cobra.Command {
 func (a *app) auditCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "audit RUN", Short: "Check every receipt of a run against its bytes",
-		Long:    "Read every output of every attempt, and check its digest, its size, and that its\nreceipt names the run, task, attempt, runner and head that it is listed under.",
+		Long:    "Read every output of every attempt, and check its digest, its size, and that its\nreceipt names the run, task, attempt, runner and head that it is listed under.\nEach bad one is named, and the exit status is then 1.",
 		Example: "  heddle audit last",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) (err error) {
 		if run.Tasks, err = conn.Tasks(ctx, run.GetId()); err != nil {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
@@ -88,7 +87,7 @@ func peek(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown
 		return
 	}
 	var logs sync.WaitGroup
-	for _, kind := range []heddlev1.OutputKind{setupLog, stdoutLog, stderrLog, verifyLog} {
+	for _, kind := range caller.Logs {
 		logs.Go(func() {
 			err := rendered(&tailWriter{to: func(tail string) { progress.Output(shown, tail) }}, task, kind, func(w io.Writer) error {
 				return conn.ReadOutput(ctx, &cappedWriter{w, maxPeeked}, caller.Attempt{Attempt: attempt, Run: runID, Task: task}, kind, true)

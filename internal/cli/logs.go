@@ -42,7 +42,7 @@ func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.
 	attempt := caller.Attempt{Attempt: show.LastAttempt(task), Run: runID, Task: task}
 	kinds := []heddlev1.OutputKind{stdoutLog, stderrLog}
 	switch attempt.GetFailure().GetKind() {
-	case heddlev1.FailureKind_FAILURE_KIND_UNSPECIFIED:
+	case heddlev1.FailureKind_FAILURE_KIND_UNSPECIFIED, heddlev1.FailureKind_FAILURE_KIND_SCOPE:
 		return nil
 	case heddlev1.FailureKind_FAILURE_KIND_SETUP:
 		kinds = []heddlev1.OutputKind{setupLog}
@@ -69,8 +69,10 @@ func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.
 type logPrinter struct {
 	conn *caller.Conn
 	run  *heddlev1.Run
-	// task and attempt narrow the choice when they are set.
-	task              string
+	// name and attempt narrow the choice when they are set. single says that
+	// name is that of one task.
+	name              string
+	single            bool
 	attempt           uint32
 	follow, raw, json bool
 
@@ -89,16 +91,16 @@ func (a *app) logsCommand() *cobra.Command {
 An agent's events are shown as steps, and terminal escapes are taken out.`,
 		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		p.conn, p.run, p.task, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
+		p.conn, p.run, p.name, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
 		if p.follow = p.follow && caller.Running(run); p.follow {
 			p.conn = conn.Patient().Quiet()
 		}
-		if p.raw && (p.json || p.task == "" && run.GetCounts().GetTotal() > 1) {
-			return caller.Invalid("--raw prints one task's stdout as it is; name the task, and leave out --json")
-		}
-		tasks, err := chosenTasks(ctx, conn, run, p.task)
+		tasks, err := conn.TasksNamed(ctx, run.GetId(), p.name)
 		if err != nil {
 			return err
+		}
+		if p.single = tasks[0].GetId() == p.name; p.raw && (p.json || len(tasks) > 1) {
+			return caller.Invalid("--raw prints one task's stdout as it is; name the task, and leave out --json")
 		}
 		return p.print(ctx, conn, tasks)
 	}))
@@ -108,25 +110,16 @@ An agent's events are shown as steps, and terminal escapes are taken out.`,
 	return cmd
 }
 
-// chosenTasks returns the task that was named, or else all.
-func chosenTasks(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) ([]*heddlev1.Task, error) {
-	if id == "" {
-		return conn.Tasks(ctx, run.GetId())
-	}
-	task, err := conn.Task(ctx, run.GetId(), id)
-	return []*heddlev1.Task{task}, err
-}
-
 func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*heddlev1.Task) error {
 	var live []caller.Attempt
-	toCome := p.follow
+	toCome := map[string]bool{} // the tasks that may have more to print
 	for _, task := range tasks {
 		attempt, err := caller.FindAttempt(task, p.attempt)
-		if p.task != "" && (caller.Ended(task.GetState()) || err == nil && p.attempt > 0 && attempt.GetFinishedAt() != nil) {
-			toCome = false
+		if over := caller.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil; p.follow && (!over || p.name == "") {
+			toCome[task.GetId()] = true
 		}
 		switch a := (caller.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task}); {
-		case err != nil && p.task != "" && !toCome:
+		case err != nil && p.single && len(toCome) == 0:
 			return err
 		case err != nil:
 		case p.follow && attempt.GetFinishedAt() == nil:
@@ -137,17 +130,17 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 			}
 		}
 	}
-	if !toCome && p.attempt > 0 && len(p.printed) == 0 {
+	if len(toCome) == 0 && p.attempt > 0 && len(p.printed) == 0 {
 		return caller.Invalid("no task of run %[1]s has an attempt %[2]d; `heddle status %[1]s` shows each one's latest", p.run.GetId(), p.attempt)
 	}
-	if !toCome {
+	if len(toCome) == 0 {
 		return nil
 	}
-	return p.followAll(ctx, watcher, live)
+	return p.followAll(ctx, watcher, live, toCome)
 }
 
 // followAll prints the attempts that are live, and those that the journal announces.
-func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []caller.Attempt) error {
+func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []caller.Attempt, toCome map[string]bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxFollowed)
 	// A task's attempts are printed one after the other.
@@ -168,14 +161,19 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 			start(a.Task.GetId(), func() error { return p.printAttempt(ctx, a) })
 		}
 		for event, err := range watcher.Watch(ctx, p.run, p.run.GetLastSeq()) {
-			ours := (p.task == "" || p.task == event.GetTask()) && (p.attempt == 0 || p.attempt == event.GetAttempt())
+			ours := toCome[event.GetTask()] && (p.attempt == 0 || p.attempt == event.GetAttempt())
 			switch kind := event.GetKind(); {
 			case err != nil:
 				return err
 			case ours && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED:
 				start(event.GetTask(), func() error { return p.printLeased(ctx, event) })
-			case p.task != event.GetTask() || p.task == "":
 			case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, ours && p.attempt > 0 && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
+				// Of a whole run, rework may bring back a task that has ended.
+				if p.name != "" {
+					delete(toCome, event.GetTask())
+				}
+			}
+			if len(toCome) == 0 {
 				return nil
 			}
 		}
@@ -211,7 +209,7 @@ func (p *logPrinter) printAttempt(ctx context.Context, a caller.Attempt) error {
 	if !p.follow || a.GetFinishedAt() != nil {
 		group.SetLimit(1)
 	}
-	for _, kind := range []heddlev1.OutputKind{setupLog, stdoutLog, stderrLog, verifyLog} {
+	for _, kind := range caller.Logs {
 		group.Go(func() error {
 			lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
 			if p.json {
@@ -226,7 +224,7 @@ func (p *logPrinter) printAttempt(ctx context.Context, a caller.Attempt) error {
 
 func (p *logPrinter) prefix(a caller.Attempt, kind heddlev1.OutputKind) string {
 	var parts []string
-	if p.task == "" {
+	if !p.single {
 		parts = append(parts, a.Task.GetId())
 	}
 	if kind == setupLog || kind == verifyLog {

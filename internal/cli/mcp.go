@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/mcp"
@@ -20,6 +19,6 @@ starts this command, in the project's folder.`,
 		if a.personPresent() {
 			a.err.Say("This waits for an MCP client on stdin. Add it to your agent tool, as `%s` shows.", a.hint("mcp", "--help"))
 		}
-		return mcp.Serve(ctx, mcp.Config{Caller: a.callerOptions(mayStart), Transport: &sdk.StdioTransport{}})
+		return mcp.Serve(ctx, a.callerOptions(mayStart))
 	})
 }

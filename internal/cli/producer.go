@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/keys"
 	"github.com/heddle-run/heddle/internal/local"
 	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -133,8 +133,11 @@ func (a *app) readKey(ctx context.Context, variable string) (string, error) {
 		key, err := setup.ReadHidden(ctx, os.Stdin, a.err, "The key for "+variable+" (not shown):")
 		return key, leftAQuestion(err)
 	}
-	data, err := setup.Interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, 2*keys.MaxBytes)) })
-	return strings.TrimSpace(string(data)), err
+	text, err := setup.Interruptibly(ctx, func() (string, error) { return textfile.Read("stdin", os.Stdin) })
+	if _, bad := errors.AsType[textfile.Faults](err); bad {
+		return "", caller.Invalid("the key for %s: %w", variable, err)
+	}
+	return strings.TrimSpace(text), err
 }
 
 // sayWhoServes tells which hosts can serve the named producers, or all of them.

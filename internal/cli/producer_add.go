@@ -16,7 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/roster"
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -58,7 +58,7 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 		return nil, caller.Invalid("give --model, the id that the endpoint takes")
 	case f.provider != "" && !found:
 		return nil, caller.Invalid("%.40q is not a well-known provider (the nearest is %s); give one of %s, or --base-url",
-			f.provider, yamlfile.Nearest(string(f.provider), known.Names()), strings.Join(known.Names(), ", "))
+			f.provider, words.Nearest(string(f.provider), known.Names()), strings.Join(known.Names(), ", "))
 	case f.provider == "" && f.baseURL == "":
 		return nil, caller.Invalid("give --base-url, or --provider with one of %s", strings.Join(known.Names(), ", "))
 	case f.provider == "":
@@ -168,6 +168,6 @@ func (a *app) warnOfEndpoint(ctx context.Context, conn *caller.Conn, p *heddlev1
 	case len(listing) == 0:
 		a.err.Say("warning: the endpoint does not list %s, or any model", p.GetModel())
 	case !roster.Lists(listing, p.GetModel()):
-		a.err.Say("warning: the endpoint does not list %s; the nearest that it has is %s", p.GetModel(), show.Line(yamlfile.Nearest(p.GetModel(), listing)))
+		a.err.Say("warning: the endpoint does not list %s; the nearest that it has is %s", p.GetModel(), show.Line(words.Nearest(p.GetModel(), listing)))
 	}
 }

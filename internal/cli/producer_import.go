@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,8 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/manifest"
 	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
-	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -79,7 +78,7 @@ func readOldEntry(in roster.Import, name string) (*heddlev1.Producer, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
+	data, err := textfile.ReadAll(file)
 	if err != nil {
 		return nil, err
 	}

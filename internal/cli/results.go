@@ -23,7 +23,7 @@ func (a *app) diffCommand() *cobra.Command {
 	var options worktree.DiffOptions
 	cmd := a.showing(&cobra.Command{
 		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
-		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`.",
+		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		changes, err := conn.Change(ctx, run, args[0])
@@ -62,7 +62,9 @@ func (a *app) applyCommand() *cobra.Command {
 edited a path that it changes, nothing is applied and the paths are named.
 
 --branch cannot conflict. It makes a commit for each task on top of the commit
-that was checked out at submission, and leaves your files and index alone.`,
+that was checked out at submission, and leaves your files and index alone.
+
+It names what --partial leaves out, and the gates that never ran.`,
 		Example: "  heddle apply last\n  heddle apply last --branch rate-limit\n  heddle apply last --partial",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		applied, err := a.apply(ctx, conn, run, caller.Destination{Workspace: string(workspace), Branch: string(branch), Partial: partial})
@@ -80,7 +82,7 @@ that was checked out at submission, and leaves your files and index alone.`,
 
 func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to caller.Destination) (caller.Applied, error) {
 	applied, err := conn.Apply(ctx, run, to)
-	if _, conflict := errors.AsType[*worktree.ConflictError](err); conflict {
+	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
 		again := "heddle apply " + run.GetId()
 		if to.Partial {
 			again += " --partial"
@@ -88,13 +90,21 @@ func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t
 		if to.Workspace != "" {
 			again += " --workspace " + shellWord(to.Workspace)
 		}
-		err = fmt.Errorf("%w\nUndo those edits or move those files away, and go on with `%s`", err, again)
-		if _, ok := worktree.Root(applied.Workspace); ok {
+		advice := "Undo those edits or move those files away"
+		if len(conflict.Ignored) == len(conflict.Paths) {
+			advice = "Move those files away or delete them"
+		}
+		err = fmt.Errorf("%w\n%s, and go on with `%s`", err, advice, again)
+		// A merge would overwrite an ignored file without a word.
+		if _, ok := worktree.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
 			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
 		}
 	}
 	if err != nil {
 		return applied, err
+	}
+	if len(applied.Replaced) > 0 {
+		a.err.Say("Replaced files in ignored folders, and kept yours in %s: %s", applied.Kept, manifest.List(applied.Replaced))
 	}
 	if len(applied.LeftOut) > 0 {
 		a.err.Say("Left out the changes of: %s", show.Some(applied.LeftOut))
@@ -132,7 +142,7 @@ func (a *app) checkoutCommand() *cobra.Command {
 
 // latestAttempts returns the latest attempt of each chosen task that has one.
 func latestAttempts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (attempts []caller.Attempt, err error) {
-	tasks, err := chosenTasks(ctx, conn, run, id)
+	tasks, err := conn.TasksNamed(ctx, run.GetId(), id)
 	for _, task := range tasks {
 		if attempt := show.LastAttempt(task); attempt != nil {
 			attempts = append(attempts, caller.Attempt{Attempt: attempt, Run: run.GetId(), Task: task})
@@ -145,7 +155,7 @@ func (a *app) artifactsCommand() *cobra.Command {
 	var dir word
 	cmd := a.showing(&cobra.Command{
 		Use: "artifacts RUN [TASK]", Short: "List or fetch the files that tasks declared",
-		Long:    "List the files that tasks declared in `artifacts`, or fetch them with -o.\nWithout TASK, each task's files go in a folder of its name.",
+		Long:    "List the files that tasks declared in `artifacts`, or fetch them with -o.\nOf several tasks, each one's files go in a folder of its name.",
 		Example: "  heddle artifacts last\n  heddle artifacts last test -o out",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		attempts, err := latestAttempts(ctx, conn, run, args[0])
@@ -156,7 +166,7 @@ func (a *app) artifactsCommand() *cobra.Command {
 		rows := [][]string{{"TASK", "PATH", "SIZE", "SHA256"}}
 		for _, attempt := range attempts {
 			files, into := attempt.Files(), string(dir)
-			if args[0] == "" {
+			if args[0] != attempt.Task.GetId() {
 				into = filepath.Join(into, attempt.Task.GetId())
 			}
 			if dir != "" && len(files) > 0 {

@@ -59,7 +59,7 @@ func (f *submitFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print only the run's id, and leave it running")
 	flags.BoolVar(&f.apply, "apply", false, "if the run succeeds, bring its change into the working tree")
-	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`")
+	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`, even with --apply")
 	flags.Var(&f.slots, "slots", "how many tasks this machine runs at once, without a deployed controller")
 	flags.Var(&f.timeout, "timeout", "fail the run if it has not ended by then")
 	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: on a terminal a producer, if their models resolve here)")
@@ -148,7 +148,7 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 	}))
 	flags.add(cmd)
 	flags.addWorkspace(cmd)
-	cmd.Flags().Var(&prompt.prompt, "prompt", "run this one agent task, with no plan file")
+	cmd.Flags().Var(&prompt.prompt, "prompt", "run one task, named agent, that may write the whole workspace, with no plan file")
 	cmd.Flags().Var(&prompt.tool, "tool", "the `NAME` of the agent tool for --prompt (default: a producer from the roster)")
 	cmd.Flags().Var(&prompt.model, "model", "the `MODEL` for --prompt (default: the tool's own, or any producer's)")
 	return cmd
@@ -162,7 +162,8 @@ func (a *app) retryCommand() *cobra.Command {
 		Short: "Follow a new run that keeps what succeeded",
 		Long: `Follow a new run that keeps what succeeded, apart from the tasks named and what
 depends on them. It starts from the same snapshot, so it does not see your later
-edits. With --plan, a task that was changed runs again too.`,
+edits. With --plan, a task that was changed runs again too. --var, --profile and
+--routing need --plan.`,
 		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
 		p, err := conn.PrepareRetry(ctx, earlier, flags.source(string(file)))

@@ -3,42 +3,26 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/laptop"
 	"github.com/heddle-run/heddle/internal/local"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/version"
 	"github.com/heddle-run/heddle/runner"
 )
 
-// maxTokenFile is far more than any token needs.
-const maxTokenFile = 64 << 10
-
-func newLogger(name string, to io.Writer) hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{Name: name, Output: to})
-}
-
-// withHome gives run the home that the environment names.
-func withHome(run func(ctx context.Context, home local.Home, args []string) error) action {
-	return func(ctx context.Context, args []string) error {
-		home, err := local.FindHome("")
-		if err == nil {
-			err = home.Make(string(home))
-		}
-		if err != nil {
-			return caller.Invalid("%w", err)
-		}
-		return run(ctx, home, args)
-	}
-}
+// controllerGCPercent gives up a little speed for memory. Most of a large
+// controller's heap is plans and connections, which no collection frees.
+const controllerGCPercent = 45
 
 // serveController tells opened how the start went, and then serves until ctx ends.
 func serveController(ctx context.Context, home local.Home, config controlplane.Config, opened func(error)) (err error) {
@@ -48,9 +32,11 @@ func serveController(ctx context.Context, home local.Home, config controlplane.C
 		config.Socket, err = home.Socket()
 	}
 	if err == nil {
-		server, err = controlplane.Open(config)
+		server, err = controlplane.Open(ctx, config)
 	}
-	if opened(err); err != nil {
+	if opened(err); err != nil && ctx.Err() != nil {
+		return nil // It was stopped while it joined or moved its blobs, and the next start goes on.
+	} else if err != nil {
 		return err
 	}
 	config.Logger.Info("listening", "addresses", strings.Join(server.Addresses(), ","), "socket", config.Socket, "version", version.String(), "pid", os.Getpid())
@@ -65,7 +51,7 @@ func (a *app) controllerCommand() *cobra.Command {
 	var log logFlags
 	var join joinFlags
 	certLifetime := period(controlplane.DefaultCertificateLifetime)
-	config.Retention = controlplane.DefaultRetention
+	config.Retention = defaultRetention
 	listen, lostAfter := word(":7480"), period(controlplane.DefaultLostAfter)
 	cmd := a.command(&cobra.Command{
 		Use:   "controller",
@@ -80,6 +66,9 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		config.Listen, config.LostAfter, config.Logger = string(listen), time.Duration(lostAfter), log.logger("controller", a.err)
 		if config.JoinToken, err = join.token(); err != nil {
 			return err
+		}
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(controllerGCPercent)
 		}
 		return caller.FromStatus(serveController(ctx, home, config, func(error) {}))
 	}))
@@ -181,11 +170,11 @@ func readToken(name string) (string, error) {
 		return "", caller.Invalid("--join-file: %w", err)
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxTokenFile))
+	text, err := textfile.Read(name, file)
 	if err != nil {
 		return "", caller.Invalid("--join-file: %w", err)
 	}
-	token := strings.TrimSpace(string(data))
+	token := strings.TrimSpace(text)
 	if token == "" {
 		return "", caller.Invalid("%s is empty; put a token from `heddle token create` in it", name)
 	}
@@ -200,7 +189,7 @@ func (a *app) backgroundController() *cobra.Command {
 			opened(err)
 			return err
 		}
-		return serveController(ctx, home, controlplane.Config{Laptop: true, Retention: retention, Logger: newLogger("controller", home.Log(local.ControllerCommand))}, opened)
+		return serveController(ctx, home, controlplane.Config{Laptop: laptop.NewController(), Retention: retention, Logger: newLogger("controller", home.Log(local.ControllerCommand))}, opened)
 	})
 }
 
@@ -217,7 +206,7 @@ func (a *app) backgroundRunner() *cobra.Command {
 			logger.Info("started", "pid", os.Getpid())
 			return caller.FromStatus(runner.Run(ctx, runner.Config{
 				Dir: home.RunDir(run), KeyDir: home.KeyDir(), Slots: options.Slots, Logger: logger, CacheSize: cache.CacheSize, CacheAge: cache.CacheAge,
-				Laptop: &runner.Laptop{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: home.PoolDir(), Tools: options.Tools},
+				Laptop: &laptop.Runner{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: home.PoolDir(), Tools: options.Tools},
 			}))
 		})
 	})

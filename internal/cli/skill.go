@@ -14,7 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/catalog"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/skills"
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -149,7 +149,7 @@ func noSuchSkill(ctx context.Context, conn *caller.Conn, project *skills.Project
 	if len(names) == 0 {
 		return caller.Invalid("there is no skill named %.80q, nor any other; add some with `heddle skill add`", name)
 	}
-	return caller.Invalid("there is no skill named %.80q; the nearest is %s, and `heddle skill list` shows all", name, yamlfile.Nearest(name, names))
+	return caller.Invalid("there is no skill named %.80q; the nearest is %s, and `heddle skill list` shows all", name, words.Nearest(name, names))
 }
 
 func (a *app) skillShowCommand() *cobra.Command {

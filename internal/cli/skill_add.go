@@ -11,8 +11,8 @@ import (
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/skills"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
-	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 // additions is what `skill add` has done.
@@ -94,7 +94,7 @@ func (a *app) soundSkills(paths []string, did *additions) iter.Seq[skills.Found]
 	for i, path := range paths {
 		sources[i] = skillSource(path)
 	}
-	tell := func(prefix string, faults yamlfile.Faults, list *[]skillFault) {
+	tell := func(prefix string, faults textfile.Faults, list *[]skillFault) {
 		for _, fault := range faults {
 			a.err.Say("%s%v", prefix, fault)
 			*list = append(*list, skillFault(fault))

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/producer"
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/cli/setup"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/skills"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -58,12 +58,12 @@ func (a *app) skillNewCommand() *cobra.Command {
 			"answer is one line of stdin. The result is NAME/SKILL.md; nothing is overwritten.",
 		Example: "  heddle skill new\n  heddle skill new release-notes --about \"Release notes from our git log\" --yes",
 	}
-	cmd.Flags().StringVar(&s.about, "about", "", "what the skill is for")
-	cmd.Flags().StringVar(&s.model, "model", "", "the producer to talk to, by its name or its model")
-	cmd.Flags().StringVarP(&s.parent, "output", "o", ".", "where to make the skill's folder")
+	cmd.Flags().StringVar(&s.about, "about", "", "`TEXT` that says what the skill is for")
+	cmd.Flags().StringVar(&s.model, "model", "", "the producer to talk to, by its name or its `MODEL`")
+	cmd.Flags().StringVarP(&s.parent, "output", "o", ".", "the `DIR` in which to make the skill's folder")
 	cmd.Flags().BoolVarP(&s.yes, "yes", "y", false, "ask nothing: take the first valid draft, and add it to the library")
 	cmd.Flags().BoolVar(&s.noAdd, "no-add", false, "do not add it to the library")
-	return a.command(cmd, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+	return a.showing(cmd, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		if s.name = args[0]; !s.yes {
 			s.answers = bufio.NewReader(cmd.InOrStdin())
 		}
@@ -80,7 +80,7 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 	if err := conn.Connect(ctx); err != nil {
 		return err
 	}
-	p, key, err := conn.LocalProducer(ctx, s.model)
+	writers, err := conn.LocalProducers(ctx, s.model)
 	if err != nil {
 		return err
 	}
@@ -90,11 +90,9 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 	if s.about = cmp.Or(strings.TrimSpace(s.about), s.name); s.about == "" {
 		return caller.Invalid("say what the skill is for, with --about TEXT")
 	}
-	config := producer.For(p, key)
-	config.NoTools = true
-	s.talk = s.converseWith(p, config)
+	s.talk = s.converseWith(writers, withoutTools)
 	defer s.talk.close()
-	s.err.Say("Writing with %s (%s).", p.GetName(), p.GetModel())
+	s.err.Say("Writing with %s.", s.talk.partner())
 	bundle, err := s.converse(ctx)
 	if err != nil {
 		return err
@@ -104,9 +102,13 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 		s.out.Say("%s", bundle.GetFiles()[0].GetContent())
 		return fmt.Errorf("the skill is printed above, because it could not be saved: %w", err)
 	}
-	s.out.Say("%s", dir)
+	if err := sayJSON(s.app, map[string]string{"name": bundle.GetName(), "dir": dir}, func() { s.out.Say("%s", dir) }); err != nil {
+		return err
+	}
 	return s.offerToAdd(ctx, conn, dir)
 }
+
+func withoutTools(config *producer.Config) { config.NoTools = true }
 
 // ask returns one line. It returns "" for good once stdin has ended or ctx has.
 func (s *skillAuthor) ask(ctx context.Context, question string) string {
@@ -114,26 +116,13 @@ func (s *skillAuthor) ask(ctx context.Context, question string) string {
 		return ""
 	}
 	fmt.Fprintf(s.err, "%s\n> ", show.Text(question))
-	type answer struct {
-		line string
-		err  error
-	}
-	// A read of stdin cannot be interrupted, so it is left to the process's end.
-	read := make(chan answer, 1)
-	go func(from *bufio.Reader) {
-		line, err := from.ReadString('\n')
-		read <- answer{line, err}
-	}(s.answers)
-	got := answer{err: io.EOF}
-	select {
-	case got = <-read:
-	case <-ctx.Done():
-	}
-	if got.err != nil {
+	from := s.answers
+	line, err := setup.Interruptibly(ctx, func() (string, error) { return from.ReadString('\n') })
+	if err != nil {
 		s.answers = nil
 		s.err.Say("")
 	}
-	return strings.TrimSpace(got.line)
+	return strings.TrimSpace(line)
 }
 
 func isYes(answer string) bool {

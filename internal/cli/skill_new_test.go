@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/heddle-run/heddle/internal/agent/chat"
-	"github.com/heddle-run/heddle/internal/agent/producer"
+	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/e2e/model"
 )
@@ -44,7 +43,7 @@ func TestASkillIsWrittenInConversation(t *testing.T) {
 			})
 			var shown strings.Builder
 			s := &skillAuthor{app: &app{err: show.Screen{Writer: &shown}}, about: "boats", answers: bufio.NewReader(strings.NewReader(tc.stdin))}
-			s.talk = s.converseWith(nil, producer.Config{Endpoint: chat.Endpoint{BaseURL: server.URL + "/v1", Model: "m"}, NoTools: true})
+			s.talk = s.converseWith([]caller.LocalProducer{servedBy("m", server)}, withoutTools)
 			bundle, err := s.converse(t.Context())
 			if s.talk.close(); !strings.Contains(shown.String(), "The model used ") {
 				t.Errorf("the cost is not in:\n%s", &shown)

@@ -5,19 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/cli/setup"
 	"github.com/heddle-run/heddle/internal/cli/show"
 	"github.com/heddle-run/heddle/internal/harness"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
-	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -117,7 +116,7 @@ checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 		}); err != nil {
 			return err
 		}
-		a.err.Say("Took task %s, until %s. When you have done it:\n  %s", taken.Task, taken.Deadline.Local().Format(time.DateTime), a.finishLine(taken.Lease, taken.Gate))
+		a.err.Say("Took task %s, until %s. When you have done it:\n  %s", taken.Task, when(taken.Deadline), a.finishLine(taken.Lease, taken.Gate))
 		return nil
 	}))
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until a task can be taken")
@@ -150,7 +149,7 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 		if file != "" && answer != "" {
 			return caller.Invalid("give the answer with --answer or with --answer-file, not both")
 		} else if file != "" {
-			if work.Answer, err = readAnswer(string(file)); err != nil {
+			if work.Answer, err = setup.Interruptibly(ctx, func() (string, error) { return readAnswer(string(file)) }); err != nil {
 				return caller.Invalid("--answer-file: %w", err)
 			}
 		}
@@ -188,14 +187,7 @@ func readAnswer(name string) (string, error) {
 		}
 		defer file.Close()
 	}
-	// Enough to be past the limit in any encoding.
-	data, err := io.ReadAll(io.LimitReader(file, 4*tools.MaxAnswer))
-	if err != nil {
-		return "", err
-	}
-	report := &yamlfile.Report{File: name}
-	text, _ := yamlfile.Decode(data, report)
-	return string(text), report.Err()
+	return textfile.Read(name, file)
 }
 
 func (a *app) taskReleaseCommand() *cobra.Command {

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,15 +9,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/e2e/embedded"
+	"github.com/heddle-run/heddle/internal/e2e/port"
 	"github.com/heddle-run/heddle/internal/keys"
+	"github.com/heddle-run/heddle/internal/laptop"
 	"github.com/heddle-run/heddle/internal/local"
 	"github.com/heddle-run/heddle/internal/version"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -95,31 +94,13 @@ func expect(t *testing.T, findings []Finding, patterns ...string) (report string
 	return report
 }
 
-// serve runs a controller in home until the test ends, or stop is called.
-func (r *rig) serve(home local.Home, config controlplane.Config) (admin *caller.Conn, stop func()) {
-	r.check(home.Make(home.ControllerDir()))
-	config.Dir, config.Socket = home.ControllerDir(), must(home.Socket())
-	server := must(controlplane.Open(config))
-	stop = r.background(server.Serve, func() { server.Close() })
-	admin = must(caller.Locate(caller.Options{Home: string(home), NeverStart: true}))
-	r.check(admin.Connect(r.Context()))
+// serve runs a controller in home until the test ends, or it is stopped.
+func (r *rig) serve(home local.Home, config controlplane.Config) (_ *embedded.Controller, admin *caller.Conn) {
+	controller := embedded.StartController(home, config)
+	r.Cleanup(controller.Stop)
+	admin = controller.Admin()
 	r.Cleanup(func() { admin.Close() })
-	return admin, stop
-}
-
-func (r *rig) background(run func(context.Context) error, after func()) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error)
-	go func() { ended <- run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-ended; err != nil {
-			r.Error(err)
-		}
-		after()
-	})
-	r.Cleanup(stop)
-	return stop
+	return controller, admin
 }
 
 func TestANewHomeIsSoundAndStaysEmpty(t *testing.T) {
@@ -158,6 +139,12 @@ func TestTools(t *testing.T) {
 	// A deployed runner would not pass that variable on.
 	r.write(r.home.RunnerIdentity(), "damaged", 0o600)
 	r.expect("problem tools: opencode .*--pass-env", "problem tools: (kilo|claude)", "problem controller: .*this machine's runner.*damaged")
+}
+
+func TestAFleetsUserNeedsNoTools(t *testing.T) {
+	r := newRig(t)
+	r.write(r.home.LoginFile(), "damaged", 0o600)
+	r.expect("ok tools: none here.*heddle runners", "problem controller: ")
 }
 
 func TestAToolThatHangs(t *testing.T) {
@@ -209,7 +196,7 @@ func TestGateway(t *testing.T) {
 
 func TestALaptopsProducersAndRelease(t *testing.T) {
 	r := newRig(t)
-	admin, _ := r.serve(r.home, controlplane.Config{Laptop: true})
+	_, admin := r.serve(r.home, controlplane.Config{Laptop: laptop.NewController()})
 	r.expect("ok controller: this machine's own controller, because there is no login", "note producers: there is none")
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, req *http.Request) {
@@ -242,12 +229,9 @@ func TestALaptopsProducersAndRelease(t *testing.T) {
 
 func TestADeployedController(t *testing.T) {
 	r := newRig(t)
-	home, config := local.Home(t.TempDir()), controlplane.Config{Listen: "127.0.0.1:0"}
-	admin, stop := r.serve(home, config)
-	newToken := func(kind heddlev1.CallerKind) string {
-		return must(admin.CreateToken(t.Context(), &heddlev1.CreateTokenRequest{Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
-	}
-	user := newToken(heddlev1.CallerKind_CALLER_KIND_USER)
+	home, config := local.Home(t.TempDir()), controlplane.Config{Listen: port.Loopback()}
+	controller, admin := r.serve(home, config)
+	user := controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)
 	t.Setenv("HEDDLE_TOKEN", "nonsense")
 	r.expect("problem controller: HEDDLE_TOKEN")
 	t.Setenv("HEDDLE_TOKEN", user)
@@ -255,11 +239,11 @@ func TestADeployedController(t *testing.T) {
 		t.Error("the home was created")
 	}
 	t.Setenv("HEDDLE_TOKEN", "")
-	config.Listen = must(caller.Login(t.Context(), r.home, user)).Addresses[0]
+	must(caller.Login(t.Context(), r.home, user))
 	r.expect("ok controller: .*127.0.0.1.*logged in", "problem runners: no runner is online")
 
-	one := runner.Config{Dir: t.TempDir(), Name: "one", JoinToken: newToken(heddlev1.CallerKind_CALLER_KIND_RUNNER)}
-	stopRunner := r.background(func(ctx context.Context) error { return runner.Run(ctx, one) }, func() {})
+	stopRunner := controller.StartRunner(runner.Config{Dir: t.TempDir(), Name: "one"})
+	t.Cleanup(stopRunner)
 	for runners := []*heddlev1.Runner(nil); len(runners) == 0 || !runners[0].GetOnline(); time.Sleep(5 * time.Millisecond) {
 		runners = must(admin.Runners(t.Context()))
 	}
@@ -272,7 +256,7 @@ func TestADeployedController(t *testing.T) {
 	r.expect("problem producers: p cannot be used on one: .*NEVER_SET")
 
 	stopRunner()
-	stop()
+	controller.Stop()
 	r.expect("problem controller: no answer from .*logged in")
 	t.Setenv("HEDDLE_TOKEN", user)
 	r.expect("problem controller: cannot reach .*HEDDLE_TOKEN names")

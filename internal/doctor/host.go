@@ -13,9 +13,9 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/inventory"
 	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/worktree"
-	"github.com/heddle-run/heddle/runner"
 )
 
 func (e exam) checkHome() (findings []Finding) {
@@ -50,9 +50,12 @@ func (e exam) checkHome() (findings []Finding) {
 
 func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 	laptop := token() == "" && !exists(e.home.LoginFile()) && !exists(e.home.RunnerIdentity())
-	probes, err := runner.ProbeTools(ctx, laptop)
+	probes, err := inventory.Probe(ctx, laptop)
 	if err != nil {
 		return []Finding{Tools.problem(err.Error(), "check PATH")}
+	}
+	if len(probes) == 0 && !laptop && !exists(e.home.RunnerIdentity()) {
+		return []Finding{Tools.ok("none here, and none needed: %s lists those of the fleet", command("heddle", "runners"))}
 	}
 	if len(probes) == 0 {
 		return []Finding{Tools.note("no agent tool is on PATH ("+strings.Join(tools.Known(), ", ")+")", "install one to run its tasks on this machine; commands and producers need none")}

@@ -12,8 +12,8 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// MaxRounds is how many answers a model may give.
-const MaxRounds = 4
+// maxRounds is how many answers a model may give.
+const maxRounds = 4
 
 //go:embed instructions.md
 var instructions string
@@ -50,7 +50,7 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	return fmt.Sprintf("the model gave no usable plan in %d tries; its last had these faults:\n%s", MaxRounds, strings.Join(e.Problems, "\n"))
+	return fmt.Sprintf("the model gave no usable plan in %d tries; its last had these faults:\n%s", maxRounds, strings.Join(e.Problems, "\n"))
 }
 
 // Write asks for a plan until one has no fault. A plan that is only weak goes
@@ -67,13 +67,13 @@ func Write(ctx context.Context, b Brief) (*Draft, error) {
 		}
 		draft, problems := b.review(answer)
 		switch {
-		case draft != nil && (draft.Weaknesses == nil || weak != nil || round == MaxRounds):
+		case draft != nil && (draft.Weaknesses == nil || weak != nil || round == maxRounds):
 			return draft, nil
 		case draft != nil:
 			weak, problems = draft, draft.Weaknesses
-		case round == MaxRounds && weak != nil:
+		case round == maxRounds && weak != nil:
 			return weak, nil
-		case round == MaxRounds:
+		case round == maxRounds:
 			return nil, &RefusedError{Answer: answer, Problems: problems}
 		}
 		b.SentBack(problems)

@@ -52,13 +52,15 @@ func TestPlanIsFoundHoweverItIsAnswered(t *testing.T) {
 
 func TestWhatGoesBackToTheModel(t *testing.T) {
 	for answer, want := range map[string]string{
-		"I would start with the limiter.":                    "plan:1:",
-		sound + "  - {id: b, needs: c, run: x}\n":            `plan:4: task "b": needs names the unknown task "c"`,
-		sound + "  - {id: b, prompt: Document the above.}\n": `task b leans on "the above"`,
-		sound + "  - {id: b, run: x, writes: /etc}\n":        "task b writes an absolute path",
-		"workspace: {path: /, mode: direct}\n" + sound:       "may not set workspace",
-		sound + "  - {id: b, prompt: Read., model: opus}\n":  "task b names a model that no producer has",
-		work: "no gate judges task a",
+		"I would start with the limiter.":                     "plan:1:",
+		sound + "  - {id: b, needs: c, run: x}\n":             `plan:4: task "b": needs names the unknown task "c"`,
+		sound + "  - {id: b, prompt: Document the above.}\n":  `task b leans on "the above"`,
+		sound + "  - {id: b, run: x, writes: /etc}\n":         "task b writes an absolute path",
+		"workspace: {path: /, mode: direct}\n" + sound:        "may not set workspace",
+		sound + "  - {id: b, prompt: Read., model: opus}\n":   "task b names a model that no producer has",
+		"Workspace: /\n" + sound:                              "may not set workspace",
+		"<<: {profile: {name: p}}\n" + sound:                  "may not set profile",
+		work:                                                  "no gate judges task a",
 		strings.Replace(sound, " writes: [limit.go],", "", 1): "task a claims the whole workspace",
 		strings.Replace(sound, ", verify: go vet", "", 1):     "no command checks the work",
 	} {
@@ -75,8 +77,8 @@ func TestWeakPlanStandsButAFaultyOneDoesNot(t *testing.T) {
 			t.Errorf("%q gave %v and %v", answers, draft, err)
 		}
 	}
-	_, told, err := converse(slices.Repeat([]string{"tasks: []"}, 2*MaxRounds)...)
-	if _, refused := errors.AsType[*RefusedError](err); !refused || len(told) != MaxRounds {
+	_, told, err := converse(slices.Repeat([]string{"tasks: []"}, 2*maxRounds)...)
+	if _, refused := errors.AsType[*RefusedError](err); !refused || len(told) != maxRounds {
 		t.Errorf("%d answers gave %v", len(told), err)
 	}
 }

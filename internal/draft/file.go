@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/heddle-run/heddle/internal/textfile"
+	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 // planIn returns the last fenced block of an answer that holds tasks, or else
@@ -45,8 +48,25 @@ func (k refusedKey) Error() string {
 	return fmt.Sprintf("the plan may not set %s: remove it", string(k))
 }
 
+// checkKeys reads a plan's top as preflight will, merged keys included.
+func checkKeys(text string) error {
+	var faults textfile.Report
+	if root := yamlfile.Read([]byte(text), &faults); root != nil {
+		fields, _ := root.AsKeywords(&faults) // Preflight explains a plan that is no map.
+		for _, f := range fields {
+			if f.Key == "workspace" || f.Key == "profile" {
+				return refusedKey(f.Key)
+			}
+		}
+	}
+	return faults.Err()
+}
+
 // complete puts the user's own objective, and the workspace if one is given, into a plan's text.
 func complete(text, objective, workspace string) ([]byte, error) {
+	if err := checkKeys(text); err != nil {
+		return nil, err
+	}
 	var document yaml.Node
 	if err := yaml.Load([]byte(text), &document); err != nil {
 		return nil, err
@@ -63,9 +83,7 @@ func complete(text, objective, workspace string) ([]byte, error) {
 	}
 	var name, rest []*yaml.Node
 	for field := range slices.Chunk(top.Content, 2) {
-		switch key := field[0].Value; key {
-		case "workspace", "profile":
-			return nil, refusedKey(key)
+		switch strings.ToLower(field[0].Value) {
 		case "name":
 			name = append(name, field...)
 		case "objective":

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/heddle-run/heddle/internal/e2e/rig"
 )
 
 // patience is how long anything may take before its test is called stuck.
@@ -27,6 +29,7 @@ type cluster struct {
 	work      string
 	address   string
 	processes map[string]*process
+	survey    rig.Survey
 }
 
 type process struct {

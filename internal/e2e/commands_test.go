@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/heddle-run/heddle/internal/e2e/port"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,6 +36,11 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"endpoint":    positive(startEndpoint),
 	"skill-model": positive(startSkillModel),
 	"skill-race":  positive(raceSkillWrite),
+	"shell":       positive(shell),
+	"task":        positive(runTask),
+	"survey":      positive(survey),
+	"changed":     positive(changed),
+	"hold-git":    positive(holdGit),
 	"gone":        gone,
 	"vanishes":    positive(vanishes),
 }
@@ -48,19 +54,18 @@ func positive(command func(*testscript.TestScript, []string)) func(*testscript.T
 	}
 }
 
-var loopback = regexp.MustCompile(`listening.*(127\.0\.0\.1:\d+)`)
+var loopback = regexp.MustCompile(`listening.*127\.0\.0\.1:\d+`)
 
 // controller [FLAG...] starts the controller, again on the address it had before.
 func startController(ts *testscript.TestScript, flags []string) {
 	c := clusterOf(ts)
 	if c.address == "" {
-		c.address = "127.0.0.1:0"
+		c.address = port.Loopback()
 	}
 	p := c.start(ts, "controller", c.home("controller"), append([]string{"controller", "--listen", c.address}, flags...)...)
 	if !eventually(func() bool { return p.exited() || loopback.MatchString(p.output()) }) || p.exited() {
 		ts.Fatalf("the controller did not start: %s", p.output())
 	}
-	c.address = loopback.FindStringSubmatch(p.output())[1]
 }
 
 // runner NAME [FLAG...] starts a runner, joins it the first time, and waits until it is online.

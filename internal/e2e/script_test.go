@@ -18,10 +18,6 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	examples, err := filepath.Abs("../../examples")
-	if err != nil {
-		t.Fatal(err)
-	}
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
@@ -35,7 +31,6 @@ func TestScripts(t *testing.T) {
 				"HOME":                home,
 				"HEDDLE_HOME":         filepath.Join(home, "heddle"),
 				"THREE_LINES":         "first-line-of-it\n\"second\\line\" <é>\nthird/line/of/it",
-				"EXAMPLES":            examples,
 				"GIT_CONFIG_NOSYSTEM": "1",
 				"GIT_AUTHOR_NAME":     "Test", "GIT_AUTHOR_EMAIL": "test@example.com",
 				"GIT_COMMITTER_NAME": "Test", "GIT_COMMITTER_EMAIL": "test@example.com",

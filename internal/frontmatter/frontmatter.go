@@ -1,11 +1,11 @@
-// Package frontmatter reads Markdown files that open with a header between two
+// Package frontmatter owns the Markdown files that open with a header between two
 // "---" lines: skills, and the entries of an old roster. It does no I/O.
 package frontmatter
 
 import (
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/textfile"
 )
 
 // File is such a file, with every line ending in "\n".
@@ -19,82 +19,69 @@ type File struct {
 
 // Split decodes a file and finds its header. It reports false, and says why in
 // report, if there is nothing to go on with.
-func Split(data []byte, report *yamlfile.Report) (File, bool) {
-	decoded, ok := yamlfile.Decode(data, report)
+func Split(data []byte, report *textfile.Report) (File, bool) {
+	decoded, ok := textfile.Decode(data, report)
 	if !ok {
 		return File{}, false
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
+	text := string(decoded)
 	start := strings.TrimLeft(text, " \t\n")
 	opening := 1 + strings.Count(text[:len(text)-len(start)], "\n")
 	first, rest, _ := strings.Cut(start, "\n")
 	if !isFence(first) {
 		return File{Body: text}, true
 	}
+	header, body, closed := cutAtFence(rest)
+	if !closed {
+		report.Addf(opening, `the header that starts here has no end: add a line "---" after it`)
+		return File{}, false
+	}
+	body = fromFirstText(body)
+	if opensWithHeader(body) {
+		report.Addf(1+strings.Count(text[:len(text)-len(body)], "\n"), "a second header starts here: join the two, or put it in a file of its own")
+		return File{}, false
+	}
+	return File{HasHeader: true, Header: header, HeaderLine: opening + 1, Body: withOneEnding(body)}, true
+}
+
+func cutAtFence(text string) (before, after string, found bool) {
 	end := 0
-	for line := range strings.Lines(rest) {
+	for line := range strings.Lines(text) {
 		if isFence(line) {
-			return File{HasHeader: true, Header: rest[:end], HeaderLine: opening + 1, Body: strings.TrimLeft(rest[end+len(line):], "\n")}, true
+			return text[:end], text[end+len(line):], true
 		}
 		end += len(line)
 	}
-	report.Addf(opening, `the header that starts here has no end: add a line "---" after it`)
-	return File{}, false
+	return text, "", false
+}
+
+// opensWithHeader tells a header, which is all keys, from text between two rules.
+func opensWithHeader(body string) bool {
+	first, rest, _ := strings.Cut(body, "\n")
+	header, _, closed := cutAtFence(rest)
+	if !isFence(first) || !closed || header == "" {
+		return false
+	}
+	for line := range strings.Lines(header) {
+		if !pattern().stray.MatchString(line) {
+			return false
+		}
+	}
+	return true
+}
+
+// withOneEnding leaves one "\n" after the last text, however the file ended.
+func withOneEnding(text string) string {
+	if text = strings.TrimRight(text, " \t\n"); text == "" {
+		return ""
+	}
+	return text + "\n"
+}
+
+// fromFirstText drops the blank lines at the start.
+func fromFirstText(text string) string {
+	blank := text[:len(text)-len(strings.TrimLeft(text, " \t\n"))]
+	return text[strings.LastIndexByte(blank, '\n')+1:]
 }
 
 func isFence(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
-
-// Fields is a loose header, by its keys in lower case.
-type Fields map[string]field
-
-type field struct {
-	value string
-	line  int
-}
-
-// Loose reads a header that is not YAML: each line splits at its first colon.
-// Indented "- item" lines continue the key above as a list.
-func (f File) Loose(report *yamlfile.Report) Fields {
-	fields, last := Fields{}, ""
-	for i, line := range strings.Split(f.Header, "\n") {
-		number := f.HeaderLine + i
-		line = strings.TrimSpace(line)
-		key, value, found := strings.Cut(line, ":")
-		key = strings.ToLower(strings.TrimSpace(key))
-		switch item, isItem := strings.CutPrefix(line, "- "); {
-		case line == "" || line[0] == '#':
-		case isItem && last != "":
-			fields[last] = field{strings.TrimPrefix(fields[last].value+", "+item, ", "), fields[last].line}
-		case !found || key == "":
-			report.Addf(number, `%.60q is not a "key: value" line: add the colon, or remove the line`, line)
-		case fields[key].line != 0:
-			report.Addf(number, "duplicate key %.80q, first on line %d: keep one of them", key, fields[key].line)
-		default:
-			fields[key], last = field{strings.TrimSpace(value), number}, key
-		}
-	}
-	return fields
-}
-
-// Line returns where a key stands, or zero.
-func (f Fields) Line(key string) int { return f[key].line }
-
-// Text returns a key's value, without quotes around the whole of it.
-func (f Fields) Text(key string) string { return unquote(f[key].value) }
-
-// List returns a key's comma-separated items. Brackets around them are optional.
-func (f Fields) List(key string) (items []string) {
-	for item := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(f.Text(key), "["), "]"), ",") {
-		if item = unquote(strings.TrimSpace(item)); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-func unquote(text string) string {
-	if last := len(text) - 1; last > 0 && (text[0] == '"' || text[0] == '\'') && strings.IndexByte(text[1:], text[0]) == last-1 {
-		return text[1:last]
-	}
-	return text
-}

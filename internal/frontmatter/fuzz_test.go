@@ -2,12 +2,12 @@ package frontmatter
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
@@ -15,7 +15,7 @@ func FuzzLooseHeader(f *testing.F) {
 	f.Add("---\nName: a: b\ntags:\n  - x\n  - 'y'\n# note\n---\n\nBody\n")
 	f.Add("\ufeff\r\n--- \r\nlist: [a, \"b\"]\r\nlist: again\r\n---")
 	f.Fuzz(func(t *testing.T, text string) {
-		var report yamlfile.Report
+		var report textfile.Report
 		file, ok := Split([]byte(text), &report)
 		if ok != (report.Err() == nil) {
 			t.Fatalf("Split says %v, and reports %v", ok, report.Err())
@@ -26,24 +26,27 @@ func FuzzLooseHeader(f *testing.F) {
 		if !file.HasHeader {
 			return
 		}
-		fields, lines := file.Loose(&report), strings.Split(file.Header, "\n")
+		fields, lines := file.Loose(&report, &textfile.Report{}), strings.Split(file.Header, "\n")
 		written := "---\n"
-		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			if line := lines[fields.Line(key)-file.HeaderLine]; !strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), key) {
-				t.Fatalf("%q is said to stand on the line %q", key, line)
+		fields = slices.DeleteFunc(fields, func(f yamlfile.Field) bool {
+			if items, _ := (Fields{f}).List(f.Key); slices.Contains(items, "") {
+				t.Fatalf("%q has an empty item", f.Key)
 			}
-			if slices.Contains(fields.List(key), "") {
-				t.Fatalf("%q has an empty item", key)
+			// Only a word is sure to be spelled in the file as it is read.
+			return f.Value.Kind != yamlfile.Scalar || f.Key == "" || strings.Trim(f.Key, "abcdefghijklmnopqrstuvwxyz_") != ""
+		})
+		for _, f := range fields {
+			if line := lines[f.Line-file.HeaderLine]; !strings.Contains(strings.ToLower(line), f.Key) {
+				t.Fatalf("%q is said to stand on the line %q", f.Key, line)
 			}
-			written += fmt.Sprintf("%s:%s\n", key, fields[key].value)
+			written += fmt.Sprintf("%s:%+q\n", f.Key, f.Value.Text)
 		}
 		again, _ := Split([]byte(strings.ReplaceAll(written+"---\n"+file.Body, "\n", "\r\n")), &report)
 		if again.Body != file.Body {
 			t.Fatalf("the body %q came back as %q", file.Body, again.Body)
 		}
-		// A key that opens like a list's item is one, once another key stands above it.
-		if !strings.Contains(written, "\n- ") && !maps.EqualFunc(fields, again.Loose(&report), func(a, b field) bool { return strings.TrimSpace(a.value) == b.value }) {
-			t.Fatalf("%v came back as %v", fields, again.Loose(&report))
+		if !slices.EqualFunc(fields, again.Loose(&report, &report), func(a, b yamlfile.Field) bool { return a.Key == b.Key && a.Value.Text == b.Value.Text }) {
+			t.Fatalf("%s came back as %v", written, again.Loose(&report, &report))
 		}
 	})
 }

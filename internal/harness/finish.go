@@ -12,7 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner"
+	"github.com/heddle-run/heddle/runner/inplace"
 )
 
 // Work is what the harness says of a task. A gate's Verdict may be the last line
@@ -100,8 +100,7 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 		return nil, caller.Invalid("task %s is not finished: %w", taken.Task, err)
 	}
 
-	result, err := runner.InPlace{Controller: conn.Wire(), Lease: open.GetLease(), Dir: open.GetFolder(), KeyDir: string(conn.Keys())}.Deliver(ctx,
-		runner.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
+	result, err := inplace.Deliver(ctx, conn, open.GetLease(), open.GetFolder(), inplace.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
 	if err == nil {
 		_, err = conn.Patient().TaskService().FinishTask(ctx, &heddlev1.FinishTaskRequest{Result: result, RequestId: rand.Text()})
 	}

@@ -8,29 +8,21 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-const (
-	// privateDir is in the project, where a sandboxed harness may write. It is never packed.
-	privateDir = ".heddle"
-	takenFile  = "lease.json"
-)
+const takenFile = "lease.json"
 
-// makeFolder returns a new folder for a lease: in the run's workspace, or in the
-// working directory if this machine does not have that.
+// makeFolder returns a new folder for a lease: in the run's workspace, where a
+// sandboxed harness may write, or in the working directory if this machine does
+// not have that.
 func makeFolder(run *heddlev1.Run, task string) (string, error) {
 	project := run.GetWorkspace().GetPath()
 	if info, err := os.Stat(project); err != nil || !info.IsDir() {
 		project = "."
 	}
-	private, err := filepath.Abs(filepath.Join(project, privateDir))
-	if err == nil {
-		err = os.MkdirAll(private, 0o777)
-	}
-	if err == nil {
-		err = os.WriteFile(filepath.Join(private, ".gitignore"), []byte("*\n"), 0o666)
-	}
+	private, err := worktree.MakePrivateDir(project)
 	var folder string
 	if err == nil {
 		// With a colon, no folder below it could be put on a PATH.

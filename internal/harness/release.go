@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -66,7 +67,7 @@ func letGo(ctx context.Context, conn *caller.Conn, run, id string) (Released, er
 			return Released{Ended: why, Kept: dirOf(run, attempt)}, nil
 		}
 	}
-	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. Any edits are still in its folder under "+privateDir, "")
+	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. Any edits are still in its folder under "+worktree.PrivateDir, "")
 }
 
 // refuseClosed says what became of a lease that cannot be finished, and where its edits are.

@@ -18,7 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/realpath"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner"
+	"github.com/heddle-run/heddle/runner/inplace"
 )
 
 // claimInterval is how often a task is tried again whose real paths another run
@@ -194,7 +194,7 @@ func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddl
 	}
 
 	lease := reply.GetLease()
-	brief, err := runner.InPlace{Controller: conn.Wire(), Lease: lease, Dir: request.GetFolder()}.Prepare(ctx)
+	brief, err := inplace.Prepare(ctx, conn, lease, request.GetFolder())
 	taken := &Taken{
 		Lease: LeaseName(run.GetId(), lease.GetAttempt()), Run: run.GetId(), Task: task.GetTask(),
 		Dir: brief.Dir, Prompt: brief.Prompt, PromptFile: filepath.Join(request.GetFolder(), "prompt.md"), Gate: task.GetGate(), Deadline: reply.GetDeadline().AsTime(),

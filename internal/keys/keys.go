@@ -13,11 +13,12 @@ import (
 
 	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// MaxBytes is the size of the longest key.
-const MaxBytes = 16 << 10
+// maxBytes is the size of the longest key.
+const maxBytes = 16 << 10
 
 // Dir is the folder of saved keys. Empty is none.
 type Dir string
@@ -31,11 +32,21 @@ func (d Dir) Lookup(variable string) (string, error) {
 	if key := strings.TrimSpace(os.Getenv(variable)); key != "" || d == "" {
 		return key, nil
 	}
-	data, err := os.ReadFile(d.file(variable))
+	key, err := readFile(d.file(variable))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("read the key %s: %w", variable, err)
 	}
-	return strings.TrimSpace(string(data)), nil
+	return strings.TrimSpace(key), nil
+}
+
+// readFile takes a key's file as Save writes it, or as a person does.
+func readFile(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return textfile.Read(name, file)
 }
 
 // Save keeps a key under its variable's name.
@@ -43,12 +54,14 @@ func (d Dir) Save(variable, key string) error {
 	if err := roster.CheckKeyEnv(variable); err != nil {
 		return err
 	}
-	key = strings.TrimSpace(strings.TrimPrefix(key, "\uFEFF"))
+	key = strings.TrimSpace(key)
 	switch {
 	case key == "":
 		return fmt.Errorf("the key for %s is empty", variable)
-	case len(key) > MaxBytes || strings.ContainsFunc(key, func(r rune) bool { return r > unicode.MaxASCII || r <= ' ' }):
-		return fmt.Errorf("the key for %s is not one word of at most %d bytes; give the key alone", variable, MaxBytes)
+	case len(key) > maxBytes || strings.ContainsFunc(key, func(r rune) bool { return r > unicode.MaxASCII || r <= ' ' }):
+		return fmt.Errorf("the key for %s is not one word of at most %d bytes; give the key alone", variable, maxBytes)
+	case strings.HasPrefix(key, variable+"=") || strings.ContainsAny(key[:1], `"'`):
+		return fmt.Errorf("the key for %s has quotes or its variable's name around it; give the key alone", variable)
 	}
 	err := os.MkdirAll(string(d), 0o700)
 	if err == nil {

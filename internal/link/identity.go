@@ -16,6 +16,9 @@ import (
 	"github.com/heddle-run/heddle/internal/disk"
 )
 
+// RunnerIdentityFile is where a runner with this state folder keeps its Identity.
+func RunnerIdentityFile(dir string) string { return filepath.Join(dir, "identity.json") }
+
 // Identity is a runner's or a user's membership of one controller.
 type Identity struct {
 	Name      string   `json:"name"`

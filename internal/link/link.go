@@ -18,12 +18,18 @@ const (
 	Protocol uint32 = 1
 	// InlineLimit is the size up to which a log or an answer travels inside a result.
 	InlineLimit = 4096
+	// EnclosedLimit is the size up to which all the blobs of a result do.
+	EnclosedLimit = 64 << 10
 
 	// maxMessage leaves room for the largest single item: a result with every
 	// artifact receipt, or a lease with the longest prompt.
 	maxMessage = 32 << 20
 	// maxOpenCalls is for one connection. A client's further calls wait on its own side.
 	maxOpenCalls = 1024
+
+	// window is how much of a stream may be under way. It is fixed, because gRPC
+	// would otherwise measure the link with a ping after nearly every message.
+	window = 4 << 20
 
 	// A server hangs up on a client that pings more often than it allows, so
 	// the two are set together.
@@ -38,6 +44,10 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.ForceServerCodecV2(newRequestCodec()),
 		grpc.MaxConcurrentStreams(maxOpenCalls),
+		// TLS has a buffer already, and a large one here would be paid for each runner.
+		grpc.ReadBufferSize(2 << 10),
+		grpc.StaticStreamWindowSize(window),
+		grpc.StaticConnWindowSize(2 * window),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: pingPatience}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAtMost, PermitWithoutStream: true}),
 	}
@@ -49,6 +59,8 @@ func dialOptions(more ...grpc.DialOption) []grpc.DialOption {
 		grpc.WithNoProxy(),
 		// An open connection is what keeps a laptop's controller alive.
 		grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(2*window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingPatience, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/link"
 )
 
 // maxSocketPath is the longest path that a Unix socket may have on every
@@ -70,7 +71,7 @@ func (h Home) RunDir(run string) string { return h.path("laptop", "runs", run) }
 func (h Home) PoolDir() string { return h.path("laptop", "pool") }
 
 // RunnerIdentity is the file that joining gives `heddle runner`.
-func (h Home) RunnerIdentity() string { return filepath.Join(h.RunnerDir(), "identity.json") }
+func (h Home) RunnerIdentity() string { return link.RunnerIdentityFile(h.RunnerDir()) }
 
 // HasRunner reports whether a runner has joined from this home.
 func (h Home) HasRunner() bool {

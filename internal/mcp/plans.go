@@ -4,10 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/caller"
-	"github.com/heddle-run/heddle/internal/dag"
 	"github.com/heddle-run/heddle/internal/plain"
 	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/words"
@@ -109,18 +109,10 @@ func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 	if err != nil {
 		return nil, err
 	}
-	graph, err := plan.Graph(p, nil)
-	if err != nil {
-		return nil, err
-	}
 	var lines []string
-	batches, _ := dag.Simulate(graph, int(p.GetMaxParallel()))
+	batches, _ := caller.Simulate(p)
 	for _, batch := range batches {
-		var ids []string
-		for _, task := range batch {
-			ids = append(ids, graph.Node(task).ID)
-		}
-		lines = append(lines, plain.Some(ids))
+		lines = append(lines, plain.Some(batch))
 	}
 	return &checked{
 		Valid: true, Workspace: p.GetWorkspace().GetPath(), Batches: some(lines), InPlace: some(caller.InPlaceIDs(p)), Warnings: some(c.conn.Forewarn(ctx, p)),
@@ -171,9 +163,13 @@ func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send
 	if err != nil {
 		return nil, err
 	}
+	warnings := slices.Concat(sent.Warnings, plan.Vague(p))
+	if text := caller.WholeWorkspaceTurns(p); text != "" {
+		warnings = append(warnings, text)
+	}
 	out := &submitted{
 		Run: sent.Run.GetId(), Workspace: sent.Run.GetWorkspace().GetPath(), Tasks: sent.Run.GetCounts().GetTotal(),
-		Warnings: some(append(sent.Warnings, plan.Vague(p)...)), Next: "Call wait_run.",
+		Warnings: some(warnings), Next: "Call wait_run.",
 	}
 	if sent.Run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 		out.InPlace, out.Next = some(caller.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."

@@ -47,6 +47,7 @@ func (s *server) addResultTools() {
 			}
 			applied, err := c.conn.Apply(ctx, run, caller.Destination{Branch: in.Branch, Partial: in.Partial})
 			applied.Paths, applied.LeftOut, applied.GatesNeverRan = some(applied.Paths), some(applied.LeftOut), some(applied.GatesNeverRan)
+			applied.Replaced = some(applied.Replaced)
 			return applied, err
 		})
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
@@ -28,32 +27,26 @@ const (
 	maxWait = 40 * time.Second
 )
 
-// Config is what Serve needs.
-type Config struct {
-	Caller    caller.Options
-	Transport sdk.Transport
-}
-
 type server struct {
-	Config
-	sdk  *sdk.Server
-	slow *slowCalls
+	options caller.Options
+	sdk     *sdk.Server
+	slow    *slowCalls
 
 	mu sync.Mutex
 	// leases are the attempts that were taken here and are not yet handed in, oldest first.
 	leases []string
 }
 
-// Serve answers one client until it leaves, or ctx ends.
-func Serve(ctx context.Context, config Config) error {
-	skillDir, err := os.MkdirTemp("", "heddle-skills-")
+// Serve answers one client on stdin and stdout until it leaves, or ctx ends.
+func Serve(ctx context.Context, options caller.Options) error {
+	skillDir, remove, err := disk.TempDir()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = disk.RemoveAll(skillDir) }() // What stays costs only space.
+	defer remove()
 	s := &server{
-		Config: config, slow: newSlowCalls(ctx),
-		sdk: sdk.NewServer(&sdk.Implementation{Name: "heddle", Version: config.Caller.Version}, &sdk.ServerOptions{Instructions: instructions}),
+		options: options, slow: newSlowCalls(ctx),
+		sdk: sdk.NewServer(&sdk.Implementation{Name: "heddle", Version: options.Version}, &sdk.ServerOptions{Instructions: instructions}),
 	}
 	defer s.slow.close()
 	s.addPlanTools()
@@ -61,7 +54,7 @@ func Serve(ctx context.Context, config Config) error {
 	s.addResultTools()
 	s.addTaskTools()
 	s.addSkillTools(skillDir)
-	if err := s.sdk.Run(ctx, config.Transport); ctx.Err() == nil {
+	if err := s.sdk.Run(ctx, stdio()); ctx.Err() == nil {
 		return err
 	}
 	return nil // A signal is how many clients say that they have finished.
@@ -70,7 +63,7 @@ func Serve(ctx context.Context, config Config) error {
 // dial gives each call a connection of its own, so that an idle server keeps no
 // laptop's controller alive, and a new login counts at once.
 func dial[Out any](s *server, use func(*caller.Conn) (Out, error)) (out Out, err error) {
-	conn, err := caller.Locate(s.Caller)
+	conn, err := caller.Locate(s.options)
 	if err != nil {
 		return out, err
 	}
@@ -89,11 +82,13 @@ type call struct {
 type text string
 
 // effect says whether a tool changes anything.
-type effect bool
+type effect int
 
 const (
-	looks effect = false
-	acts  effect = true
+	looks effect = iota
+	acts
+	// takes is acts, where two equal calls at once each want a thing of their own.
+	takes
 )
 
 // add registers a tool. One that acts is carried through even if it takes longer
@@ -128,7 +123,7 @@ func add[In, Out any](s *server, name string, e effect, description string, run 
 		if err != nil {
 			return nil, nil, err
 		}
-		result, err := s.slow.join(ctx, name+string(arguments), patience, work)
+		result, err := s.slow.join(ctx, name+string(arguments), e != takes, patience, work)
 		if result == nil && err == nil {
 			result, err = resultOf(pending{true, "This is still at work. Call " + name + " again with exactly the same arguments to get its result."})
 		}

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,17 +20,21 @@ type slowCalls struct {
 	working sync.WaitGroup
 
 	mu    sync.Mutex
-	calls map[string]*slowCall
+	calls []*slowCall
 }
 
 type slowCall struct {
+	key string
+	// waiting counts the requests that wait for it now.
+	waiting int
+
 	done   chan struct{}
 	result *sdk.CallToolResult
 	err    error
 }
 
 func newSlowCalls(ctx context.Context) *slowCalls {
-	s := &slowCalls{calls: map[string]*slowCall{}}
+	s := &slowCalls{}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
@@ -40,23 +45,31 @@ func (s *slowCalls) close() {
 }
 
 // join starts work unless that of the same key is under way, and waits for it.
-// It returns neither a result nor an error if that takes longer than limit.
-func (s *slowCalls) join(ctx context.Context, key string, limit time.Duration, work func(context.Context) (*sdk.CallToolResult, error)) (*sdk.CallToolResult, error) {
+// Without share, it passes over work for which another request is waiting. It
+// returns neither a result nor an error if the work takes longer than limit.
+func (s *slowCalls) join(ctx context.Context, key string, share bool, limit time.Duration, work func(context.Context) (*sdk.CallToolResult, error)) (*sdk.CallToolResult, error) {
 	s.mu.Lock()
-	c := s.calls[key]
-	if c == nil {
-		c = &slowCall{done: make(chan struct{})}
-		s.calls[key] = c
+	c := &slowCall{key: key, done: make(chan struct{})}
+	if i := slices.IndexFunc(s.calls, func(c *slowCall) bool { return c.key == key && (share || c.waiting == 0) }); i >= 0 {
+		c = s.calls[i]
+	} else {
+		s.calls = append(s.calls, c)
 		s.working.Go(func() {
 			c.result, c.err = work(s.ctx)
 			close(c.done)
-			time.AfterFunc(unclaimedFor, func() { s.forget(key, c) })
+			time.AfterFunc(unclaimedFor, func() { s.forget(c) })
 		})
 	}
+	c.waiting++
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.waiting--
+	}()
 	select {
 	case <-c.done:
-		s.forget(key, c)
+		s.forget(c)
 		return c.result, c.err
 	case <-time.After(limit):
 		return nil, nil
@@ -65,10 +78,8 @@ func (s *slowCalls) join(ctx context.Context, key string, limit time.Duration, w
 	}
 }
 
-func (s *slowCalls) forget(key string, c *slowCall) {
+func (s *slowCalls) forget(c *slowCall) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.calls[key] == c {
-		delete(s.calls, key)
-	}
+	s.calls = slices.DeleteFunc(s.calls, func(other *slowCall) bool { return other == c })
 }

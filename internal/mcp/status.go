@@ -72,8 +72,8 @@ func urgency(task *heddlev1.Task) int {
 	return 3
 }
 
-// statusOf shows a run, or only the task with this id.
-func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (*status, error) {
+// statusOf shows a run, or only the tasks that a name stands for.
+func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (*status, error) {
 	if err := conn.Complete(ctx, run); err != nil {
 		return nil, err
 	}
@@ -85,14 +85,18 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id stri
 		out.Usage = usage.Text(run.GetUsage())
 	}
 	shown, reservations := slices.Clone(run.GetTasks()), run.GetReservations()
-	if id != "" {
-		task, err := conn.Task(ctx, run.GetId(), id)
-		if err != nil {
+	if name != "" {
+		var err error
+		if shown, err = conn.TasksNamed(ctx, run.GetId(), name); err != nil {
 			return nil, err
 		}
-		shown = []*heddlev1.Task{task}
-		reservations = slices.DeleteFunc(reservations, func(r *heddlev1.Reservation) bool { return r.GetTask() != id })
-	} else if len(shown) > maxTasks {
+		named := map[string]bool{}
+		for _, task := range shown {
+			named[task.GetId()] = true
+		}
+		reservations = slices.DeleteFunc(reservations, func(r *heddlev1.Reservation) bool { return !named[r.GetTask()] })
+	}
+	if len(shown) > maxTasks {
 		slices.SortStableFunc(shown, func(a, b *heddlev1.Task) int { return urgency(a) - urgency(b) })
 		shown, out.TasksLeftOut = shown[:maxTasks], len(shown)-maxTasks
 	}

@@ -46,7 +46,7 @@ type finished struct {
 }
 
 func (s *server) addTaskTools() {
-	add(s, "take_task", acts, "Take a task that wait_run lists under for_you. Returns its lease, its prompt, and the dir to do it in, which is a copy of the project with the run's changes so far. "+
+	add(s, "take_task", takes, "Take a task that wait_run lists under for_you. Returns its lease, its prompt, and the dir to do it in, which is a copy of the project with the run's changes so far. "+
 		"Read and edit files only in that dir, and then call finish_task.", s.takeTask)
 	add(s, "finish_task", acts, "Hand in a task that you have taken. Its change is collected and its verify is run. If that names a fault, the lease stays open: put it right and call this again.", s.finishTask)
 }

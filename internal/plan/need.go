@@ -28,12 +28,29 @@ type Offerer interface {
 
 // MetBy reports whether a runner has the tool and the labels.
 func (n Need) MetBy(runner Offerer) bool {
-	for key, want := range n.Labels {
-		if got, ok := runner.GetLabels()[key]; !ok || got != want {
-			return false
-		}
+	if _, unmet := n.UnmetLabel(runner.GetLabels()); unmet {
+		return false
 	}
 	return n.Tool == "" || slices.ContainsFunc(runner.GetTools(), func(t *heddlev1.Tool) bool { return t.GetName() == n.Tool })
+}
+
+// UnmetLabel returns the first label, by name, that a runner lacks. Letter case does not count.
+func (n Need) UnmetLabel(labels map[string]string) (name string, unmet bool) {
+	for key, want := range n.Labels {
+		if !hasLabel(labels, key, want) && (!unmet || key < name) {
+			name, unmet = key, true
+		}
+	}
+	return name, unmet
+}
+
+func hasLabel(labels map[string]string, name, value string) bool {
+	for key, got := range labels {
+		if strings.EqualFold(key, name) && strings.EqualFold(got, value) {
+			return true
+		}
+	}
+	return false
 }
 
 // String describes the runner that would do, as in "a runner with tool kilo

@@ -8,50 +8,58 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/routing"
 	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/textfile"
+	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-var (
-	modes = map[string]heddlev1.WorkspaceMode{
-		"snapshot": heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT,
-		"direct":   heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
-		"none":     heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE,
-	}
-	validVarName = regexp.MustCompile(`^` + varName + `$`)
-)
+var validVarName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + varName + `$`) })
 
 // Parse compiles a plan file, YAML or JSON. file names it in faults, and gives
 // the plan its default name. The error is Faults, with every fault at once.
 func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
 	c := &compiler{
-		opts: opts, report: &yamlfile.Report{File: file}, plan: &heddlev1.Plan{},
-		scripts: map[*yamlfile.Node]*script{}, groups: map[string][]string{}, stated: map[int]routing.Stated{},
+		opts: opts, report: &textfile.Report{File: file}, warnings: &textfile.Report{File: file}, plan: &heddlev1.Plan{},
+		scripts: map[*yamlfile.Node]*script.Script{}, groups: map[string][]string{}, stated: map[int]routing.Stated{}, examined: map[use]bool{},
 	}
 	if root := yamlfile.Read(data, c.report); root != nil {
 		c.compile(root)
 	}
-	faults := faultsOf(c.report)
+	faults := c.report.Faults()
 	if c.profileReport != nil && c.profileReport != c.report {
-		faults = append(faultsOf(c.profileReport), faults...)
+		faults = append(c.profileReport.Faults(), faults...)
 	}
 	if len(faults) > 0 {
 		return nil, faults
 	}
+	c.listWarnings()
 	return c.plan, nil
+}
+
+func (c *compiler) listWarnings() {
+	for i, warning := range append(c.warnings.Faults(), c.profileWarnings...) {
+		if i == maxWarnings-1 {
+			c.plan.Warnings = append(c.plan.Warnings, "there are more warnings, which are not listed")
+			break
+		}
+		c.plan.Warnings = append(c.plan.Warnings, strings.ToValidUTF8(warning.Error(), "\uFFFD"))
+	}
 }
 
 // compiler turns what was written into a Plan. It reports what only the file
 // can show, and leaves every other rule to the checker.
 type compiler struct {
-	opts   Options
-	report *yamlfile.Report
-	plan   *heddlev1.Plan
+	opts             Options
+	report, warnings *textfile.Report
+	plan             *heddlev1.Plan
 
 	top, workspace *section
 	origins        []*section          // for each compiled task
@@ -59,15 +67,17 @@ type compiler struct {
 
 	vars     map[string]string
 	varNames suggester
-	scripts  map[*yamlfile.Node]*script
+	scripts  map[*yamlfile.Node]*script.Script
 	paths    *resolver
+	examined map[use]bool // for slips
 
 	mode    heddlev1.RoutingMode
 	profile *profile.Profile // nil if it could not be read
 	// profileReport is report itself, unless the profile has a file of its own.
-	profileReport *yamlfile.Report
-	roleNames     suggester
-	stated        map[int]routing.Stated // by compiled task
+	profileReport   *textfile.Report
+	profileWarnings Faults
+	roleNames       suggester
+	stated          map[int]routing.Stated // by compiled task
 
 	spent int
 	// tooBig is the limit that stopped the compilation, if any did.
@@ -86,7 +96,7 @@ func (c *compiler) spend(bytes int) bool {
 
 func (c *compiler) compile(root *yamlfile.Node) {
 	var ok bool
-	if c.top, ok = newSection(c.report, "the plan", root, planKeys); !ok {
+	if c.top, ok = newSection(c.report, wholePlan, root, planKeys); !ok {
 		return
 	}
 	c.readVars()
@@ -132,7 +142,7 @@ func (c *compiler) readVars() {
 			c.report.Addf(n.Line, "vars %v", err)
 		}
 		for _, f := range fields {
-			if !validVarName.MatchString(f.Key) {
+			if !validVarName().MatchString(f.Key) {
 				c.report.Addf(f.Line, `the name of the var %.80q may hold only letters, digits, "_", "-" and "."`, f.Key)
 			}
 			if c.vars[f.Key], err = f.Value.AsText(); err != nil {
@@ -160,7 +170,7 @@ func (c *compiler) readWorkspace() {
 		c.workspace, _ = newSection(c.report, "workspace", n, workspaceKeys)
 	}
 	r := &reader{compiler: c, section: c.workspace, owner: "workspace", task: noTask}
-	w := &heddlev1.Workspace{Mode: modes["snapshot"], Path: r.text("path"), Setup: r.script("setup")}
+	w := &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Path: r.text("path"), Setup: r.script("setup")}
 	if mode, ok := parsed(r, "mode", parseMode); ok {
 		w.Mode = mode
 	}
@@ -169,7 +179,7 @@ func (c *compiler) readWorkspace() {
 		declared := w.Path
 		var err error
 		if w.Path, readlink, err = c.opts.Workspace(declared, w.Mode); err != nil {
-			if _, isMode := modes[declared]; isMode {
+			if _, notMode := parseMode(declared); notMode == nil {
 				err = fmt.Errorf("%w; for the mode, write workspace: {mode: %s}", err, declared)
 			}
 			r.fault(r.lineOf("path", ""), "path", sentence{err})
@@ -181,7 +191,7 @@ func (c *compiler) readWorkspace() {
 }
 
 func parseMode(text string) (heddlev1.WorkspaceMode, error) {
-	if mode, ok := modes[strings.ToLower(strings.TrimSpace(text))]; ok {
+	if mode, err := words.Parse[heddlev1.WorkspaceMode](text); err == nil {
 		return mode, nil
 	}
 	return 0, fmt.Errorf("must be snapshot, direct or none, not %.40q", text)
@@ -192,7 +202,7 @@ func (c *compiler) broken(at place, err error) {
 	s, owner := c.top, ""
 	if at.task != noTask {
 		s, owner = c.origins[at.task], taskName(c.plan.Tasks[at.task].Id, at.task)
-	} else if slices.Contains(workspaceKeys.known, at.key) {
+	} else if slices.Contains(workspaceKeys, at.key) {
 		s, owner = c.workspace, "workspace"
 	}
 	if !c.report.Full() && s.claim(at.key, reporter{task: at.task, checking: true}) {

@@ -206,8 +206,49 @@ func TestSingleFaults(t *testing.T) {
 	for key, want := range map[string]string{
 		"workspace: missing": "2 no such folder", "workspace: {mode: copy}": "2 snapshot, direct or none",
 		"workspace: {cache: ../x}": "2 leaves", "defaults: {run: x}": "2 cannot set run", "timeout: 5": "2 belongs in a task",
+		"common: &common {timeout: 5}": `2 starts with "x-"`,
 	} {
 		expectFaults(t, "tasks: [{id: a, run: x}]\n"+key, Options{}, want)
+	}
+}
+
+func TestALikelySlipIsAWarning(t *testing.T) {
+	for keys, want := range map[string]string{
+		"prompt: Fix issue #12 now":                            `prompt ends before "#12 now"`,
+		"prompt: Fix it # soon":                                "",
+		"prompt: 'Fix #12' #13":                                "",
+		"run: |\n    make \\ \n      all":                      "remove the space",
+		"writes: -a\n    -b\n  run: x":                         `a space after each "-"`,
+		"run: make #all":                                       "",
+		"run: echo {{ item }}\n  for_each: [a, b]":             "the placeholder is {{item}}",
+		"prompt: Do {{ITEM}}\n  for_each: [a, b]":              "the placeholder is {{item}}",
+		"prompt: Explain {{ item }} and ${{ vars.other }}":     "",
+		"prompt: Ship {{ vars.v }}":                            "the placeholder is {{vars.v}}",
+		"for_each: a, b\n  run: x":                             `for_each has the one entry "a, b"`,
+		"writes: ['a, b', '{a, b}', 'app/\\[id\\]']\n  run: x": "",
+		"writes: src\\api\n  run: x":                           "separate folders with /",
+		"writes: [“src”]\n  run: x":                            "curly quotes",
+		"writes: [src, '!src/keys']\n  run: x":                 "excludes nothing",
+		"writes: |\n    a\n    b\n  run: x":                    `start each line of a list with "- "`,
+		"writes: a\n    b\n  run: x":                           `start each line of a list with "- "`,
+		"run: rm -r öut\n    make src":                         "joins into one command",
+		"run: >\n    make\n    all":                            "",
+		"run:\n    make all # once":                            "",
+		"prompt: Fix it\n    soon":                             "",
+	} {
+		got := mustParse(t, "vars: {v: 1}\ntasks:\n- id: a\n  "+keys+"\n", nil).GetWarnings()
+		if want == "" && got != nil || want != "" && (len(got) != 1 || !strings.HasPrefix(got[0], "plans/nightly.yaml:4: ") || !strings.Contains(got[0], want)) {
+			t.Errorf("%s: got %q, want %q", keys, got, want)
+		}
+	}
+}
+
+func TestALabelIsMetInAnyLetterCase(t *testing.T) {
+	runner := &heddlev1.Hello{Labels: map[string]string{"os": "linux", "GPU": "A100"}}
+	for labels, want := range map[string]bool{"{OS: Linux, gpu: a100}": true, "{os: darwin}": false, "{os: linux, zone: ''}": false} {
+		if got := NeedOf(mustParse(t, "tasks: [{id: a, run: x, runs_on: "+labels+"}]", nil).Tasks[0]).MetBy(runner); got != want {
+			t.Errorf("%s: got %v", labels, got)
+		}
 	}
 }
 
@@ -238,10 +279,12 @@ func TestASmallFileCannotGrowPastTheLimits(t *testing.T) {
 
 func TestValidateTrustsNoClient(t *testing.T) {
 	for want, spoil := range map[string]func(*heddlev1.Plan){
-		"at least one task":    func(p *heddlev1.Plan) { p.Tasks = nil },
-		"limit of 200000":      func(p *heddlev1.Plan) { p.Tasks = make([]*heddlev1.TaskSpec, MaxTasks+1) },
-		"mode must be":         func(p *heddlev1.Plan) { p.Workspace = nil },
-		"must be absolute":     func(p *heddlev1.Plan) { p.Workspace = &heddlev1.Workspace{Mode: modes["direct"], Path: "x"} },
+		"at least one task": func(p *heddlev1.Plan) { p.Tasks = nil },
+		"limit of 200000":   func(p *heddlev1.Plan) { p.Tasks = make([]*heddlev1.TaskSpec, MaxTasks+1) },
+		"mode must be":      func(p *heddlev1.Plan) { p.Workspace = nil },
+		"must be absolute": func(p *heddlev1.Plan) {
+			p.Workspace = &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT, Path: "x"}
+		},
 		"id is missing":        func(p *heddlev1.Plan) { p.Tasks[0] = nil },
 		"timeout is not set":   func(p *heddlev1.Plan) { p.Tasks[0].Timeout = nil },
 		`"a/../b" is not res`:  func(p *heddlev1.Plan) { p.Tasks[0].Writes = []string{"a/../b", "b"} },

@@ -9,14 +9,13 @@ import (
 	"github.com/heddle-run/heddle/internal/dag"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
-	// MaxBytes is the size of the largest plan file.
-	MaxBytes = yamlfile.MaxBytes
 	// MaxCompiledBytes is the size of the largest marshalled Plan.
 	MaxCompiledBytes = 64 << 20
 	// MaxTasks is the most tasks in a plan, with for_each expanded.
@@ -38,17 +37,16 @@ const (
 	maxSkills    = 32 // that one task names
 	maxDuration  = profile.MaxDuration
 
+	maxWarnings     = 50
+	maxWarningBytes = 8 << 10
+
 	defaultTimeout      = 30 * time.Minute
 	defaultQueueTimeout = time.Hour
 	defaultIdleTimeout  = 15 * time.Minute // for agents
 )
 
-type (
-	// Fault is one thing that is wrong with a plan.
-	Fault = yamlfile.Fault
-	// Faults is the error of Parse and Validate.
-	Faults = yamlfile.Faults
-)
+// Faults is the error of Parse and Validate.
+type Faults = textfile.Faults
 
 // Options is what a plan file does not say.
 type Options struct {

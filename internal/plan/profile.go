@@ -2,19 +2,14 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/profile"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-)
-
-const (
-	maxWarnings     = 50
-	maxWarningBytes = 8 << 10
 )
 
 // readRouting reads the mode and the profile. A profile that cannot be read
@@ -29,7 +24,7 @@ func (c *compiler) readRouting(top *reader) {
 	switch n := top.own("profile"); {
 	case c.opts.Profile != "":
 		root, key = c.loadProfile(c.opts.Profile, false, 0)
-	case n == nil:
+	case n == nil || n.Kind != yamlfile.Scalar && len(n.Fields)+len(n.Items) == 0:
 		c.profile = profile.Default()
 	case n.Kind != yamlfile.Scalar:
 		root = n
@@ -41,26 +36,15 @@ func (c *compiler) readRouting(top *reader) {
 	if root == nil {
 		return
 	}
-	warnings := &yamlfile.Report{File: c.profileReport.File}
+	warnings := &textfile.Report{File: c.profileReport.File}
 	if c.profile = profile.Read(root, key, c.profileReport, warnings); c.profile != nil {
 		c.plan.Profile = c.profile.Shared
 	}
-	for i, warning := range faultsOf(warnings) {
-		if i == maxWarnings-1 {
-			c.plan.Warnings = append(c.plan.Warnings, "the profile has more unknown keys, which are not listed")
-			break
-		}
-		c.plan.Warnings = append(c.plan.Warnings, strings.ToValidUTF8(warning.Error(), "\uFFFD"))
-	}
-}
-
-func faultsOf(report *yamlfile.Report) Faults {
-	faults, _ := errors.AsType[Faults](report.Err())
-	return faults
+	c.profileWarnings = warnings.Faults()
 }
 
 func parseRouting(text string) (heddlev1.RoutingMode, error) {
-	mode, err := words.Parse[heddlev1.RoutingMode](strings.TrimSpace(text))
+	mode, err := words.Parse[heddlev1.RoutingMode](text)
 	if err != nil {
 		return 0, fmt.Errorf("must be pin, auto or hybrid, not %.40q", text)
 	}
@@ -81,6 +65,6 @@ func (c *compiler) loadProfile(path string, declared bool, line int) (root *yaml
 		c.report.Addf(line, "%v", err)
 		return nil, ""
 	}
-	c.profileReport = &yamlfile.Report{File: file}
+	c.profileReport = &textfile.Report{File: file}
 	return yamlfile.Read(data, c.profileReport), key
 }

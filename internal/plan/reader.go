@@ -5,16 +5,18 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 const varName = `[\pL\pN_][\pL\pN_.-]*`
 
-var placeholder = regexp.MustCompile(`\{\{(item|vars\.` + varName + `)\}\}`)
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{(item|vars\.` + varName + `)\}\}`) })
 
 // reader reads the values of a section, with placeholders replaced. A value
 // that has a fault is reported and reads as absent.
@@ -54,7 +56,7 @@ func (r *reader) expand(text string) (string, error) {
 		return text, nil
 	}
 	var firstErr error
-	text = placeholder.ReplaceAllStringFunc(text, func(match string) string {
+	text = placeholder().ReplaceAllStringFunc(text, func(match string) string {
 		value, err := r.lookup(strings.Trim(match, "{}"))
 		if firstErr == nil {
 			firstErr = err
@@ -71,6 +73,7 @@ func (r *reader) textOf(key string, n *yamlfile.Node) (text string, ok bool) {
 	if n == nil {
 		return "", false
 	}
+	r.warnOfText(key, n)
 	text, err := n.AsText()
 	if err == nil {
 		text, err = r.expand(text)
@@ -93,12 +96,14 @@ func (r *reader) script(key string) string {
 	if n == nil {
 		return ""
 	}
+	r.warnOfText(key, n)
+	r.warnOfScript(key, n)
 	text, err := n.AsText()
 	if err == nil && r.spend(len(text)) && len(text) <= maxTextBytes && strings.Contains(text, "{{") {
 		if r.scripts[n] == nil {
-			r.scripts[n] = parseScript(text)
+			r.scripts[n] = script.Parse(text, placeholder(), maxTextBytes)
 		}
-		text, err = r.scripts[n].render(r.lookup)
+		text, err = r.scripts[n].Render(r.lookup)
 		r.spend(max(len(text)-len(n.Text), 0))
 	}
 	if err != nil {
@@ -143,6 +148,7 @@ func (r *reader) each(key string, use func(text string, line int)) {
 	if n == nil {
 		return
 	}
+	r.warnOfList(key, n)
 	items, err := n.AsList()
 	if err != nil {
 		r.fault(n.Line, key, err)
@@ -168,6 +174,7 @@ func (r *reader) texts(key string) (texts []string) {
 // resolved reads a list of paths and patterns.
 func (r *reader) resolved(key string) (entries []string) {
 	r.each(key, func(entry string, line int) {
+		r.warnOfPath(key, entry, line)
 		resolved, err := r.paths.resolve(key, entry)
 		if err != nil {
 			r.fault(line, key, err)

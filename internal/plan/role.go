@@ -19,7 +19,7 @@ func (r *reader) readRole(t *heddlev1.TaskSpec, agent bool) *profile.Role {
 	if !r.applies("role", agent) {
 		return nil
 	}
-	if t.Role = r.text("role"); t.Role == "" || !agent {
+	if t.Role = strings.ToLower(r.text("role")); t.Role == "" || !agent {
 		return nil
 	}
 	if r.profile != nil {
@@ -42,7 +42,7 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 func (r *reader) readAgent(t *heddlev1.TaskSpec, agent bool, role *profile.Role) {
 	named := role != nil && r.own("role") != nil
 	if r.applies("tool", agent && (!named || role.Tool == "")) {
-		t.Tool = r.text("tool")
+		t.Tool = profile.ToolName(r.text("tool"))
 	}
 	if r.applies("model", agent && r.own("panel") == nil && (!named || role.Model == "" && role.Pin == "")) {
 		t.Model = r.text("model")
@@ -93,7 +93,7 @@ func (r *reader) applyLimits(t *heddlev1.TaskSpec) {
 
 var errOnlyAgents = errors.New("belongs to a task with a prompt, not to one with run")
 
-var complexityKeys = vocabulary{known: []string{"points", "criteria", "depth"}}
+var complexityKeys = vocabulary{"points", "criteria", "depth"}
 
 // readComplexity keeps what the task states until its depth is known.
 func (r *reader) readComplexity(agent bool) {

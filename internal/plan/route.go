@@ -73,9 +73,8 @@ func checkLaunch(t *heddlev1.TaskSpec) error {
 
 // checkRouting holds the fields that a profile fills in.
 func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
-	routed := &heddlev1.TaskSpec{Route: t.GetRoute(), Reservations: t.GetReservations()}
 	if _, agent := t.GetWork().(*heddlev1.TaskSpec_Prompt); !agent {
-		if t.GetRun() != "" && (t.Role != "" || len(t.LaunchCommand) > 0 || t.ReadOnly || proto.Size(routed) > 0) {
+		if t.GetRun() != "" && (t.Role != "" || len(t.LaunchCommand) > 0 || t.ReadOnly || proto.Size(t.Route) > 0 || len(t.Reservations) > 0) {
 			c.rule(i, "role", errOnlyAgents)
 		}
 		return
@@ -91,7 +90,7 @@ func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
 	if quorum := p.GetProfile().GetMinModelsRequired(); len(t.Panel) > 0 && len(t.Panel) < int(quorum) {
 		c.rule(i, "panel", fmt.Errorf("could never pass with %d of the %d models that the profile's min_models_required asks for: add models", len(t.Panel), quorum))
 	}
-	if proto.Size(routed) > maxRouteBytes {
+	if proto.Size(&heddlev1.TaskSpec{Route: t.Route, Reservations: t.Reservations}) > maxRouteBytes {
 		c.rule(i, "model", sentencef("its route and reservations are larger than the limit of %d KiB", maxRouteBytes>>10))
 	} else if profile.CheckModel(t.Model) == nil && profile.CheckName(t.Role) == nil { // Else the route repeats their fault.
 		c.rule(i, "route", checkRoute(t.Route))

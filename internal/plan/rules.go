@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -15,12 +15,11 @@ import (
 
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/roster"
-	"github.com/heddle-run/heddle/internal/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 var (
-	shellName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	shellName   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`) })
 	reservedEnv = []string{"HEDDLE_RUN", "HEDDLE_TASK", "HEDDLE_ATTEMPT", "HEDDLE_RUNNER"}
 )
 
@@ -125,7 +124,7 @@ func (c *checker) checkPairs(task int, key string, pairs map[string]string, chec
 
 func checkEnv(name, value string) error {
 	switch {
-	case !shellName.MatchString(name):
+	case !shellName().MatchString(name):
 		return errors.New("is not a variable's name: use letters, digits and _, and no digit first")
 	case slices.Contains(reservedEnv, name):
 		return errors.New("is reserved: Heddle sets it for every task")
@@ -174,54 +173,4 @@ func checkDuration(d *durationpb.Duration) error {
 		return fmt.Errorf("is above the limit of %.0fh", maxDuration.Hours())
 	}
 	return nil
-}
-
-// resolver resolves the entries of the keys that hold paths. Many tasks share
-// folders, so it asks about each link once.
-type resolver struct {
-	readlink scope.Readlink
-	links    map[string]link
-}
-
-type link struct {
-	target string
-	exists bool
-}
-
-func newResolver(readlink scope.Readlink) *resolver {
-	return &resolver{readlink: readlink, links: map[string]link{}}
-}
-
-func (r *resolver) follow(name string) (string, bool) {
-	l, known := r.links[name]
-	if !known {
-		l.target, l.exists = r.readlink(name)
-		r.links[name] = l
-	}
-	return l.target, l.exists
-}
-
-func (r *resolver) resolve(key, entry string) ([]string, error) {
-	if path.IsAbs(entry) && key != "writes" {
-		return nil, fmt.Errorf("%.200q must be relative to the workspace", entry)
-	}
-	if strings.HasPrefix(entry, "~/") {
-		return nil, fmt.Errorf("%.200q starts with ~, which only a shell expands: write the path out", entry)
-	}
-	// A scope is compared with where changes really fall. The other keys name
-	// paths in a checkout, whose links the runner judges as it finds them.
-	var readlink scope.Readlink
-	if r.readlink != nil && (key == "writes" || key == "scratch") {
-		readlink = r.follow
-	}
-	resolved, err := scope.Resolve(entry, readlink)
-	for _, name := range resolved {
-		if !utf8.ValidString(name) {
-			return nil, fmt.Errorf("%q leads to a name that is not UTF-8: name the folder above it", entry)
-		}
-		if (name == "." || name == "**") && (key == "artifacts" || key == "cache") {
-			return nil, fmt.Errorf("%q is the whole workspace: name files or folders in it", entry)
-		}
-	}
-	return resolved, err
 }

@@ -4,24 +4,22 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/textfile"
+	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 // vocabulary is the keys of one kind of section.
-type vocabulary struct{ known []string }
+type vocabulary []string
 
 var (
-	planKeys = vocabulary{
-		known: []string{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"},
-	}
-	workspaceKeys = vocabulary{known: []string{"path", "mode", "setup", "cache", "setup_inputs"}}
-	budgetKeys    = vocabulary{known: []string{"usd", "tokens"}}
+	planKeys      = vocabulary{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"}
+	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs"}
+	budgetKeys    = vocabulary{"usd", "tokens"}
 	taskKeys      = vocabulary{
-		known: []string{
-			"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
-			"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
-			"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths",
-		},
+		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
+		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
+		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths",
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}
@@ -45,19 +43,23 @@ type reporter struct {
 	checking bool
 }
 
+// wholePlan is what faults call the top section.
+const wholePlan = "the plan"
+
 // newSection reports the keys that the vocabulary lacks.
-func newSection(report *yamlfile.Report, what string, n *yamlfile.Node, words vocabulary) (s *section, ok bool) {
-	fields, err := n.AsMap()
+func newSection(report *textfile.Report, what string, n *yamlfile.Node, keys vocabulary) (s *section, ok bool) {
+	fields, err := n.AsKeywords(report)
 	if err != nil {
 		report.Addf(n.Line, "%s %v", what, err)
 	}
 	s = &section{line: n.Line}
 	for _, f := range fields {
-		if !slices.Contains(words.known, f.Key) {
-			report.Addf(f.Line, "unknown key %.80q in %s; %s", f.Key, what, words.hint(f.Key))
-			continue
+		switch {
+		case slices.Contains(keys, f.Key):
+			s.fields = append(s.fields, f)
+		case what != wholePlan || !f.IsAside():
+			report.Addf(f.Line, "unknown key %.80q in %s; %s", f.Typed(), what, keys.hint(f))
 		}
-		s.fields = append(s.fields, f)
 	}
 	return s, err == nil
 }
@@ -69,16 +71,20 @@ var otherNames = map[string]string{
 	"environment": "env", "matrix": "for_each", "jobs": "tasks", "steps": "tasks", "variables": "vars",
 }
 
-func (v vocabulary) hint(key string) string {
+func (v vocabulary) hint(f yamlfile.Field) string {
+	key := f.Key
 	nearest := otherNames[key]
-	if !slices.Contains(v.known, nearest) {
-		nearest = yamlfile.Nearest(key, v.known)
+	if !slices.Contains(v, nearest) {
+		nearest = words.Nearest(key, v)
 	}
-	if slices.Contains(taskKeys.known, key) {
+	if slices.Contains(taskKeys, key) {
 		return "it belongs in a task"
 	}
-	if slices.Contains(planKeys.known, key) && !slices.Contains(v.known, otherNames[key]) {
+	if slices.Contains(planKeys, key) && !slices.Contains(v, otherNames[key]) {
 		return "it belongs at the top of the plan"
+	}
+	if f.Value.Anchored {
+		return fmt.Sprintf(`did you mean %q? A place for anchors is a key at the top that starts with "x-"`, nearest)
 	}
 	return fmt.Sprintf("did you mean %q?", nearest)
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,7 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/dag"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/scope"
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/textfile"
+	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -22,7 +22,7 @@ import (
 // controller need trust no client. Scopes must be resolved already, and the
 // defaults filled in. readlink may be nil. The error is Faults.
 func Validate(p *heddlev1.Plan, readlink scope.Readlink) error {
-	var report yamlfile.Report
+	var report textfile.Report
 	c := checker{paths: newResolver(readlink), report: func(at place, err error) {
 		if at.task == noTask {
 			report.Addf(0, "%s", describe("", at.key, err))
@@ -151,7 +151,7 @@ func checkTotals(p *heddlev1.Plan) error {
 }
 
 func (c *checker) checkWorkspace(w *heddlev1.Workspace) {
-	if !slices.Contains(slices.Collect(maps.Values(modes)), w.GetMode()) {
+	if _, err := parseMode(words.Of(w.GetMode())); err != nil {
 		c.rule(noTask, "mode", sentencef("the workspace's mode must be snapshot, direct or none"))
 	}
 	c.rule(noTask, "path", checkText(w.GetPath(), maxTextBytes))
@@ -163,27 +163,6 @@ func (c *checker) checkWorkspace(w *heddlev1.Workspace) {
 	c.checkPaths(noTask, "setup_inputs", w.GetSetupInputs())
 	if proto.Size(w) > maxSpecBytes {
 		c.rule(noTask, "workspace", fmt.Errorf("is larger than the limit of %d MiB", maxSpecBytes>>20))
-	}
-}
-
-func (c *checker) checkPaths(task int, key string, entries []string) {
-	var sorted []string
-	for _, entry := range entries {
-		resolved, err := c.paths.resolve(key, entry)
-		for _, r := range resolved {
-			if r == entry {
-				continue
-			}
-			if sorted == nil {
-				sorted = slices.Sorted(slices.Values(entries))
-			}
-			if _, listed := slices.BinarySearch(sorted, r); !listed || !slices.Contains(resolved, entry) {
-				err = fmt.Errorf("%q is not resolved: it stands for %q", entry, resolved)
-			}
-		}
-		if err != nil {
-			c.report(place{task, key, entry}, err)
-		}
 	}
 }
 
@@ -243,7 +222,7 @@ func (s *suggester) hint(word string) string {
 	if s.compared += len(s.known); s.compared > maxComparisons {
 		return ""
 	}
-	if nearest := yamlfile.Nearest(word, s.known); nearest != "" {
+	if nearest := words.Nearest(word, s.known); nearest != "" {
 		return fmt.Sprintf("; did you mean %.80q?", nearest)
 	}
 	return ""

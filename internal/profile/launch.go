@@ -106,6 +106,14 @@ var (
 	}
 )
 
+// ToolName spells a known tool's name as runners do, and any other as it is.
+func ToolName(typed string) string {
+	if _, known := dialects[strings.ToLower(typed)]; known {
+		return strings.ToLower(typed)
+	}
+	return typed
+}
+
 // option is a flag, with the word that would be its value.
 type option struct{ name, value string }
 

@@ -35,8 +35,9 @@ type Profile struct {
 	Tier   heddlev1.Tier
 	// Floor and Ceiling are unspecified where there is no bound.
 	Floor, Ceiling heddlev1.Tier
-	Roles          map[string]*Role
-	Limits         Limits
+	// Roles are by their names in lower case.
+	Roles  map[string]*Role
+	Limits Limits
 }
 
 // Role is a kind of work, with the means to do it.
@@ -131,7 +132,7 @@ func CheckShared(p *heddlev1.Profile) error {
 
 // ParseTier reads a tier's word.
 func ParseTier(text string) (heddlev1.Tier, error) {
-	tier, err := words.Parse[heddlev1.Tier](strings.TrimSpace(text))
+	tier, err := words.Parse[heddlev1.Tier](text)
 	if err != nil {
 		return 0, fmt.Errorf("must be fast, balanced or deep, not %.40q", text)
 	}

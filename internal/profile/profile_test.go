@@ -6,11 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 func parse(text, key string) (p *Profile, faults, warnings error) {
-	bad, odd := &yamlfile.Report{File: "p"}, &yamlfile.Report{File: "p"}
+	bad, odd := &textfile.Report{File: "p"}, &textfile.Report{File: "p"}
 	if root := yamlfile.Read([]byte(text), bad); root != nil {
 		p = Read(root, key, bad, odd)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -15,14 +16,14 @@ import (
 
 var topKeys = []string{"name", "tier", "floor_tier", "ceiling_tier", "metadata", "roles", "limits", "aliases", "tiers", "gateway_modes"}
 
-type reader struct{ faults, warnings *yamlfile.Report }
+type reader struct{ faults, warnings *textfile.Report }
 
 // Read returns the profile in root, which is one profile or a map of them; key
 // picks one. A profile with faults is returned as far as it could be read, so
 // that the plan can be checked too. It is nil if there is none to go on with.
-func Read(root *yamlfile.Node, key string, faults, warnings *yamlfile.Report) *Profile {
+func Read(root *yamlfile.Node, key string, faults, warnings *textfile.Report) *Profile {
 	r := &reader{faults: faults, warnings: warnings}
-	fields, err := root.AsMap()
+	fields, err := root.AsKeywords(faults)
 	if err != nil {
 		faults.Addf(root.Line, "a profile %v", err)
 		return nil
@@ -33,10 +34,10 @@ func Read(root *yamlfile.Node, key string, faults, warnings *yamlfile.Report) *P
 		if !ok {
 			return nil
 		}
-		return section{reader: r, fields: picked.Value.Fields}.profile(picked.Line, picked.Key)
+		return section{reader: r, fields: top.enter(picked).fields}.profile(picked.Line, picked.Typed())
 	}
 	p := top.profile(root.Line, "")
-	if key != "" && key != p.Shared.GetName() {
+	if key != "" && !strings.EqualFold(key, p.Shared.GetName()) {
 		faults.Addf(root.Line, "the file holds only the profile %q: remove #%s", p.Shared.GetName(), label(key))
 	}
 	return p
@@ -48,7 +49,7 @@ func (s section) isProfile() bool {
 		return true
 	}
 	return !slices.ContainsFunc(s.fields, func(f yamlfile.Field) bool {
-		return f.Value.Kind == yamlfile.Map && !slices.Contains(topKeys, f.Key)
+		return f.Value.Kind == yamlfile.Map && !slices.Contains(topKeys, f.Key) && !f.IsAside()
 	}) || s.get("roles").Value != nil
 }
 
@@ -59,10 +60,12 @@ func (s section) pick(line int, key string) (picked yamlfile.Field, ok bool) {
 		if f.Value.Kind != yamlfile.Map {
 			continue
 		}
-		if picked = f; f.Key == key {
+		if f.Key == strings.ToLower(key) {
 			return f, true
 		}
-		keys = append(keys, label(f.Key))
+		if !f.IsAside() {
+			picked, keys = f, append(keys, label(f.Typed()))
+		}
 	}
 	listed := strings.Join(keys[:min(len(keys), longestList)], ", ")
 	switch {
@@ -114,8 +117,10 @@ func tierWord(text string) (string, error) {
 func (s section) models(key string, parseKey func(string) (string, error)) map[string]string {
 	models, entries := map[string]string{}, s.enter(s.get(key))
 	for _, f := range entries.fields {
-		if name, err := parseKey(f.Key); err != nil {
+		if name, err := parseKey(f.Typed()); err != nil {
 			entries.fault(f, err)
+		} else if models[name] != "" {
+			entries.fault(f, fmt.Errorf("names %s again: keep one", name))
 		} else if model := entries.text(f, CheckModel); model != "" {
 			models[name] = model
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"sync"
 
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
@@ -16,7 +17,7 @@ const (
 	CanJudge = "can_approve_gate"
 )
 
-var toolName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+var toolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,127}$`) })
 
 // role reads one entry of `roles`. builtIn is the role of that name which
 // always exists, or nil.
@@ -49,7 +50,7 @@ func checkPin(model string) error {
 }
 
 func checkTool(name string) error {
-	if name != "" && !toolName.MatchString(name) {
+	if name != "" && !toolName().MatchString(name) {
 		return errors.New(`must be a tool's name, with only letters, digits, ".", "_" and "-"; a command goes in launch_command`)
 	}
 	return nil
@@ -58,14 +59,14 @@ func checkTool(name string) error {
 func (s section) tool(role *Role) {
 	f := s.get("tool")
 	if f.Value != nil && f.Value.Kind == yamlfile.Scalar {
-		role.Tool = s.text(f, checkTool)
+		role.Tool = ToolName(s.text(f, checkTool))
 		return
 	}
 	tool := s.enter(f).knowing("name", "launch_command", "args")
 	command, args := tool.get("launch_command"), tool.get("args")
-	role.Tool, role.LaunchLine = tool.text(tool.get("name"), checkTool), cmp.Or(command.Line, args.Line)
+	role.Tool, role.LaunchLine = ToolName(tool.text(tool.get("name"), checkTool)), cmp.Or(command.Line, args.Line)
 	role.Launch, _ = read(tool, command, splitWords)
-	if len(role.Launch) > 0 && role.Tool == "" && toolName.MatchString(path.Base(role.Launch[0])) {
+	if len(role.Launch) > 0 && role.Tool == "" && toolName().MatchString(path.Base(role.Launch[0])) {
 		role.Tool = path.Base(role.Launch[0])
 	}
 	if more := tool.words(args); len(more) > 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/heddle-run/heddle/internal/words"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
@@ -28,7 +29,7 @@ func (s section) get(key string) yamlfile.Field {
 }
 
 func (s section) fault(f yamlfile.Field, err error) {
-	s.faults.Addf(f.Line, "%s%s %v", s.path, label(f.Key), err)
+	s.faults.Addf(f.Line, "%s%s %v", s.path, label(f.Typed()), err)
 }
 
 // label keeps a user's key short, and on one line.
@@ -37,12 +38,12 @@ func label(key string) string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(key[:min(len(key), longest)], "")), " ")
 }
 
-// enter returns the map that a field holds.
+// enter returns the map that a field holds, with its keys in lower case.
 func (s section) enter(f yamlfile.Field) section {
-	inner := section{reader: s.reader, path: s.path + label(f.Key) + "."}
+	inner := section{reader: s.reader, path: s.path + label(f.Typed()) + "."}
 	if f.Value != nil {
 		var err error
-		if inner.fields, err = f.Value.AsMap(); err != nil {
+		if inner.fields, err = f.Value.AsKeywords(s.faults); err != nil {
 			s.fault(f, err)
 		}
 	}
@@ -54,11 +55,11 @@ func (s section) enter(f yamlfile.Field) section {
 func (s section) knowing(known ...string) section {
 	const longestSlip = 2
 	for _, f := range s.fields {
-		if slices.Contains(known, f.Key) || s.warnings.Full() {
+		if slices.Contains(known, f.Key) || f.IsAside() || s.warnings.Full() {
 			continue
 		}
-		hint, key := "", label(f.Key)
-		if nearest := yamlfile.Nearest(key, known); levenshtein.ComputeDistance(strings.ToLower(key), nearest) <= longestSlip {
+		hint, key := "", label(f.Typed())
+		if nearest := words.Nearest(key, known); levenshtein.ComputeDistance(strings.ToLower(key), nearest) <= longestSlip {
 			hint = `; did you mean "` + nearest + `"?`
 		}
 		s.warnings.Addf(f.Line, "the profile's unknown key %q is ignored%s", s.path+key, hint)

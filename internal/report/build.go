@@ -2,13 +2,13 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/plain"
 	"github.com/heddle-run/heddle/internal/usage"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -47,14 +47,7 @@ func Quoted(task *heddlev1.Task) []*heddlev1.Attempt {
 }
 
 // Shorten keeps both ends of a long text, since a conclusion stands last.
-func Shorten(text string) string {
-	if text = strings.TrimSpace(text); len(text) <= maxTextBytes {
-		return text
-	}
-	const half = maxTextBytes / 2
-	return fmt.Sprintf("%s\n[%d bytes left out]\n%s",
-		strings.ToValidUTF8(text[:half], ""), len(text)-2*half, strings.ToValidUTF8(text[len(text)-half:], ""))
-}
+func Shorten(text string) string { return plain.Shorten(strings.TrimSpace(text), maxTextBytes) }
 
 // IsAgent reports whether a model carries the task out.
 func IsAgent(task *heddlev1.Task) bool {

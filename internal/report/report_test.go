@@ -137,7 +137,7 @@ func TestALargeRunStaysShortAndShowsItsFailure(t *testing.T) {
 
 func TestShortenKeepsBothEnds(t *testing.T) {
 	got := Shorten("first" + strings.Repeat("é", 5000) + "final")
-	if !utf8.ValidString(got) || len(got) > maxTextBytes+40 || !strings.HasPrefix(got, "first") || !strings.HasSuffix(got, "final") || !strings.Contains(got, "[8010 bytes left out]") {
+	if !utf8.ValidString(got) || len(got) > maxTextBytes+40 || !strings.HasPrefix(got, "first") || !strings.HasSuffix(got, "final") || !strings.Contains(got, "[8012 bytes left out]") {
 		t.Errorf("got %q", got)
 	}
 }

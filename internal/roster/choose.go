@@ -69,8 +69,8 @@ func costRank(cost heddlev1.CostClass) int {
 	return int(cmp.Or(cost, heddlev1.CostClass_COST_CLASS_PAID_CLOUD))
 }
 
-// TierOf returns the routing tier that a model's tier stands for.
-func TierOf(tier heddlev1.ModelTier) heddlev1.Tier {
+// tierOf returns the routing tier that a model's tier stands for.
+func tierOf(tier heddlev1.ModelTier) heddlev1.Tier {
 	switch {
 	case tier <= heddlev1.ModelTier_MODEL_TIER_GENERALIST:
 		return heddlev1.Tier_TIER_FAST
@@ -84,7 +84,7 @@ func distance(have heddlev1.ModelTier, want heddlev1.Tier) int {
 	if want == heddlev1.Tier_TIER_UNSPECIFIED {
 		return 0
 	}
-	gap := int(TierOf(have) - want)
+	gap := int(tierOf(have) - want)
 	return max(gap, -gap)
 }
 

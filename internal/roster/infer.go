@@ -29,11 +29,16 @@ type family struct {
 //go:embed families.csv
 var familyTable string
 
+// rowsOf reads an embedded table, which a test holds to its format.
+func rowsOf(table string) [][]string {
+	reader := csv.NewReader(strings.NewReader(table))
+	reader.Comment = '#'
+	rows, _ := reader.ReadAll()
+	return rows
+}
+
 var families = sync.OnceValue(func() (all []family) {
-	table := csv.NewReader(strings.NewReader(familyTable))
-	table.Comment = '#'
-	rows, _ := table.ReadAll() // A test holds the table to its format.
-	for _, row := range rows {
+	for _, row := range rowsOf(familyTable) {
 		tier, _ := words.Parse[heddlev1.ModelTier](row[1])
 		cost, _ := words.Parse[heddlev1.CostClass](row[2])
 		all = append(all, family{row[0], Traits{tier, cost, strings.Fields(row[3])}})
@@ -51,7 +56,7 @@ func Infer(model, baseURL string) Traits {
 			break
 		}
 	}
-	if IsLoopback(baseURL) {
+	if isLoopback(baseURL) {
 		traits.Cost = heddlev1.CostClass_COST_CLASS_FREE_LOCAL
 	}
 	traits.Strengths = slices.Clone(traits.Strengths)
@@ -75,8 +80,8 @@ func namesFamily(id, name string) bool {
 	}
 }
 
-// IsLoopback reports whether an address leads to the machine that calls it.
-func IsLoopback(baseURL string) bool {
+// isLoopback reports whether an address leads to the machine that calls it.
+func isLoopback(baseURL string) bool {
 	parsed, err := url.Parse(baseURL)
 	if err != nil {
 		return false

@@ -3,7 +3,6 @@ package roster
 import (
 	"cmp"
 	_ "embed"
-	"encoding/csv"
 	"fmt"
 	"net/url"
 	"slices"
@@ -27,10 +26,7 @@ type Providers []Provider
 
 // WellKnown returns them, at the addresses that the environment gives.
 func WellKnown(getenv func(string) string) (all Providers) {
-	table := csv.NewReader(strings.NewReader(providerTable))
-	table.Comment = '#'
-	rows, _ := table.ReadAll() // A test holds the table to its format.
-	for _, row := range rows {
+	for _, row := range rowsOf(providerTable) {
 		all = append(all, Provider{row[0], row[1], cmp.Or(getenv(row[3]), row[2]), row[4], strings.Fields(row[5])})
 	}
 	return all
@@ -68,8 +64,8 @@ func (all Providers) At(baseURL string) Provider {
 	return known
 }
 
-// Serving guesses who serves a model, and returns the id that it takes there.
-func (all Providers) Serving(model string) (_ Provider, id string, found bool) {
+// serving guesses who serves a model, and returns the id that it takes there.
+func (all Providers) serving(model string) (_ Provider, id string, found bool) {
 	makes := func(p Provider, id string) bool {
 		return slices.ContainsFunc(p.modelPrefixes, func(prefix string) bool {
 			return strings.HasPrefix(strings.ToLower(id), prefix) && namesFamily(strings.ToLower(id), prefix)

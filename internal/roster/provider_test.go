@@ -11,7 +11,7 @@ func TestEveryWellKnownProviderMakesAProducer(t *testing.T) {
 		t.Fatalf("the table has %d rows", len(wellKnown))
 	}
 	for _, p := range wellKnown {
-		if _, err := Complete(&heddlev1.Producer{Name: p.Name, Model: "m", BaseUrl: p.BaseURL, KeyEnv: p.KeyEnv}); err != nil || IsLoopback(p.BaseURL) != (p.KeyEnv == "") {
+		if _, err := Complete(&heddlev1.Producer{Name: p.Name, Model: "m", BaseUrl: p.BaseURL, KeyEnv: p.KeyEnv}); err != nil || isLoopback(p.BaseURL) != (p.KeyEnv == "") {
 			t.Errorf("%+v: %v", p, err)
 		}
 	}
@@ -25,7 +25,7 @@ func TestWhoServesAModel(t *testing.T) {
 		"deepseek/deepseek-r1:free": "openrouter deepseek/deepseek-r1:free", "deepseek-ai/DeepSeek-V3": " deepseek-ai/DeepSeek-V3",
 		"anthropic:claude-haiku-4-5": "anthropic claude-haiku-4-5", "sonnet": " sonnet",
 	} {
-		if p, id, _ := wellKnown.Serving(model); p.Name+" "+id != want {
+		if p, id, _ := wellKnown.serving(model); p.Name+" "+id != want {
 			t.Errorf("%s: got %s %s, want %s", model, p.Name, id, want)
 		}
 	}

@@ -25,8 +25,8 @@ const (
 	MaxProducers = 128
 	// DefaultCap is how many tasks a producer is given at once.
 	DefaultCap = 4
-	// MaxStrengths bounds those of a producer, and a task's floor.
-	MaxStrengths = 32
+	// maxStrengths bounds those of a producer, and a task's floor.
+	maxStrengths = 32
 
 	maxCap           = 10_000
 	maxWordBytes     = 64
@@ -77,7 +77,7 @@ func Strengths(written []string) (strengths []string) {
 	for _, text := range written {
 		strength := strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return r == '_' || r == '-' || unicode.IsSpace(r) }), "-")
 		// Past the limit they are refused, so there is no need to compare them all.
-		if len(strengths) > MaxStrengths || !slices.Contains(strengths, strength) {
+		if len(strengths) > maxStrengths || !slices.Contains(strengths, strength) {
 			strengths = append(strengths, strength)
 		}
 	}
@@ -86,8 +86,8 @@ func Strengths(written []string) (strengths []string) {
 
 // CheckStrengths refuses what cannot be a list of strengths.
 func CheckStrengths(strengths []string) error {
-	if len(strengths) > MaxStrengths {
-		return fmt.Errorf("has more than the limit of %d strengths", MaxStrengths)
+	if len(strengths) > maxStrengths {
+		return fmt.Errorf("has more than the limit of %d strengths", maxStrengths)
 	}
 	for _, strength := range strengths {
 		if !isWord(strength) {
@@ -100,7 +100,7 @@ func CheckStrengths(strengths []string) error {
 func isWord(text string) bool {
 	first, _ := utf8.DecodeRuneInString(text)
 	return len(text) <= maxWordBytes && isWordPart(first) &&
-		!strings.ContainsFunc(text, func(r rune) bool { return !isWordPart(r) && !strings.ContainsRune("._-", r) })
+		!strings.ContainsFunc(text, func(r rune) bool { return !isWordPart(r) && !unicode.IsMark(r) && !strings.ContainsRune("._-", r) })
 }
 
 func isWordPart(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }

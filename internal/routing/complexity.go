@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -47,12 +48,12 @@ func points(task *heddlev1.TaskSpec) uint32 {
 	return uint32(1 + words/wordsPerPoint + scope)
 }
 
-var listItem = regexp.MustCompile(`^\s*([-*+•]|\d+[.)])\s+\S`)
+var listItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*([-*+•]|\d+[.)])\s+\S`) })
 
 // criteria are the items of the prompt's lists, and `verify`.
 func criteria(task *heddlev1.TaskSpec) (n uint32) {
 	for line := range strings.Lines(task.GetPrompt()) {
-		if listItem.MatchString(line) {
+		if listItem().MatchString(line) {
 			n++
 		}
 	}

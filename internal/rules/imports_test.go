@@ -1,7 +1,12 @@
 package rules
 
 import (
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -60,10 +65,13 @@ func TestImportGraph(t *testing.T) {
 		"./internal/profile":               pure,
 		"./internal/routing":               pure,
 		"./internal/roster":                pure,
+		"./internal/textfile":              pure,
+		"./internal/yamlfile":              pure,
 		"./internal/frontmatter":           pure,
 		"./internal/manifest":              pure,
 		"./internal/skills":                pure,
 		"./internal/report":                pure,
+		"./internal/environ":               pure,
 		"./internal/agent/prompt":          pure,
 		"./controlplane/internal/ledger":   inputOutput,
 		"./controlplane/internal/schedule": inputOutput,
@@ -83,4 +91,59 @@ func TestImportGraph(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEveryPackageHasADocComment(t *testing.T) {
+	out, err := exec.Command("go", "list", "-f", `{{if not .Doc}}{{.ImportPath}}{{end}}`, module+"...").Output()
+	if err != nil || len(out) > 0 {
+		t.Errorf("these do not say what they own (%v):\n%s", err, out)
+	}
+}
+
+// What is exported here has to keep working, so it is added to on purpose.
+func TestPublicAPI(t *testing.T) {
+	for dir, want := range map[string]string{
+		"client": `Applied ApplyOptions Client Client.Apply Client.Approve Client.Cancel Client.CancelTask Client.Close Client.Diff Client.ReadOutput
+			Client.ReadReceipt Client.Reject Client.Retry Client.Runs Client.Status Client.Submit Client.Wait Client.Watch ConflictError ConflictError.Error
+			ErrDenied ErrInvalid ErrUnreachable Open Options RunFilter Submission Submitted`,
+		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
+			Server Server.Addresses Server.Close Server.Serve`,
+		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run`,
+	} {
+		if got := exportedNames(t, dir); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s exports %v", dir, got)
+		}
+	}
+}
+
+func exportedNames(t *testing.T, dir string) (names []string) {
+	set := token.NewFileSet()
+	var files []*ast.File
+	for name, text := range projectFiles(t, ".go") {
+		if path.Dir(name) == dir && !strings.HasSuffix(name, "_test.go") {
+			file, err := parser.ParseFile(set, name, text, 0)
+			if err != nil {
+				t.Fatal(err)
+			}
+			files = append(files, file)
+		}
+	}
+	pkg, err := doc.NewFromFiles(set, files, module+dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values, funcs := slices.Concat(pkg.Consts, pkg.Vars), pkg.Funcs
+	for _, kind := range pkg.Types {
+		names, values, funcs = append(names, kind.Name), slices.Concat(values, kind.Consts, kind.Vars), append(funcs, kind.Funcs...)
+		for _, method := range kind.Methods {
+			names = append(names, kind.Name+"."+method.Name)
+		}
+	}
+	for _, value := range values {
+		names = append(names, value.Names...)
+	}
+	for _, function := range funcs {
+		names = append(names, function.Name)
+	}
+	return slices.Sorted(slices.Values(names))
 }

@@ -23,13 +23,13 @@ func Plan() *Schema {
 	}
 	return &Schema{
 		Draft: draft, Title: "Heddle plan", Description: "A graph of tasks for coding agents, commands and people.",
-		Type: []string{"object"}, Required: []string{"tasks"}, Closed: true, Definitions: definitions,
+		Type: []string{"object"}, Required: []string{"tasks"}, Closed: true, ByPattern: asides(), Definitions: definitions,
 		Properties: keys{
 			"name":         a("text", "The run's name in listings. Default: the file's name."),
 			"objective":    a("text", "Text that every agent is given."),
 			"max_parallel": a("count", "The most tasks that run at once. Default: 0, no limit."),
 			"routing":      a("routing", "How a task's model is chosen: pin (default), auto or hybrid."),
-			"profile":      either(ref("text"), ref("profiles")).about("Which tool and model each role uses: FILE or FILE#KEY from the plan's folder, or the profile itself."),
+			"profile":      either(ref("text"), closed(nil), ref("profiles")).about("Which tool and model each role uses: FILE or FILE#KEY from the plan's folder, or the profile itself."),
 			"vars":         mapOf("text", "Values for {{vars.NAME}}, which --var NAME=VALUE overrides."),
 			"defaults":     closed(shared).about("Keys for every task. A task's own key replaces the default; env and runs_on merge by name."),
 			"tasks":        {Description: "The tasks. Each has an id, and one of run, prompt and approval.", Type: []string{"array"}, MinItems: 1, Items: task},

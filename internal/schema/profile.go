@@ -16,7 +16,7 @@ func Profile() *Schema {
 // roles, or by having no map under a key that a profile does not know.
 func profiles() *Schema {
 	named := &Schema{Required: []string{"name"}, Properties: keys{"name": typed("string", "number", "boolean")}}
-	noneInside := &Schema{Properties: keys{}, Others: &Schema{Not: typed("object")}}
+	noneInside := &Schema{Properties: keys{}, ByPattern: asides(), Others: &Schema{Not: typed("object")}}
 	for key := range oneProfile().Properties {
 		noneInside.Properties[key] = &Schema{}
 	}
@@ -25,13 +25,13 @@ func profiles() *Schema {
 		Type:        []string{"object"},
 		If:          either(named, given("roles"), noneInside),
 		Then:        &Schema{AllOf: []*Schema{ref("profile"), named}},
-		Else:        &Schema{Others: &Schema{If: typed("object"), Then: ref("profile")}},
+		Else:        &Schema{ByPattern: asides(), Others: &Schema{If: typed("object"), Then: ref("profile")}},
 	}
 }
 
 func oneProfile() *Schema {
 	floor, ceiling := a("tier", "The lowest tier that routing may choose."), a("tier", "The highest tier that routing may choose.")
-	roles := section(nil).about("The roles that tasks can name. ops, reviewer and observer always exist.")
+	roles := section(nil).about("The roles that tasks can name. ops, worker, reviewer, observer and chairman always exist.")
 	roles.Others = role()
 	return section(keys{
 		"name":          a("text", "The profile's name. In a map of profiles, its key stands in."),
@@ -54,7 +54,7 @@ func oneProfile() *Schema {
 
 func role() *Schema {
 	return section(keys{
-		"model": a("text", "The role's model, or a tier."),
+		"model": a("text", "The role's model."),
 		"pin":   a("text", "A model that routing never replaces."),
 		"tool": section(keys{
 			"name":           a("text", "The tool's name, such as opencode."),

@@ -1,6 +1,6 @@
 // Package schema owns the JSON Schemas of plans and profiles, which are for
-// editors. They take every spelling that the real readers take, and know only the
-// shape of a file: the rules between its parts are for preflight.
+// editors. They take every value that the real readers take, offer keys in lower
+// case, and know only the shape of a file: the rules between its parts are for preflight.
 package schema
 
 import (
@@ -31,6 +31,7 @@ type Schema struct {
 	Items       *Schema  `json:"items,omitempty"`
 	Required    []string `json:"required,omitempty"`
 	Properties  keys     `json:"properties,omitempty"`
+	ByPattern   keys     `json:"patternProperties,omitempty"`
 	// Closed stands in for Others where no other key is allowed.
 	Closed      bool      `json:"-"`
 	Others      *Schema   `json:"-"`
@@ -64,6 +65,9 @@ func (s *Schema) MarshalJSON() ([]byte, error) {
 
 // Write writes s as JSON.
 func (s *Schema) Write(w io.Writer) error { return plain.JSON(w, s, "  ") }
+
+// asides are the keys at the top of a file that no reader looks at.
+func asides() keys { return keys{`^(x-|\$schema$)`: {}} }
 
 func typed(types ...string) *Schema { return &Schema{Type: types} }
 
@@ -148,7 +152,7 @@ func values(also ...*Schema) keys {
 			matching(`^\s*(`+number+`\s*|\+?([0-9.]+\s*([nNuUµμmM]?[sS]|[mMhH])\s*)+)$`)),
 		"tier":      word("tier_", "fast", "balanced", "deep"),
 		"routing":   word("routing_mode_", "pin", "auto", "hybrid"),
-		"mode":      word("", "snapshot", "direct", "none"),
+		"mode":      word("workspace_mode_", "snapshot", "direct", "none"),
 		"onFailure": word("", "retry", "skip", "abort"),
 	}
 }

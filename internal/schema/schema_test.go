@@ -19,6 +19,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/profile"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
@@ -82,7 +83,7 @@ func vocabularies(dir string) map[string]bool {
 			switch n := node.(type) {
 			case *ast.CompositeLit:
 				if name, ok := n.Type.(*ast.Ident); ok && name.Name == "vocabulary" {
-					add(n.Elts[0].(*ast.KeyValueExpr).Value.(*ast.CompositeLit).Elts)
+					add(n.Elts)
 				}
 			case *ast.ValueSpec:
 				if n.Names[0].Name == "topKeys" {
@@ -176,6 +177,7 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 		"tasks: [{id: 1.10, run: true}]",
 		top("name:\nvars:\ndefaults:\nworkspace:\nbudget:\nprofile:\nrouting:\nmax_parallel:"),
 		top("max_parallel: '4'\nbudget: {usd: '2.5', tokens: 2e6}\nrouting: Hybrid"),
+		top("$schema: plan.schema.json\nx-common: &c {timeout: 5}\ndefaults: *c\nprofile: {}"),
 		top("workspace: src"), top("workspace: {mode: NONE}"), top("workspace: {cache: node_modules}"),
 		top("defaults: {timeout: 90, env: []}"),
 		top("profile: {name: p, roles: {ops: {tool: kilo}}, colour: red}"), top("profile: {one: {tier: deep}}"),
@@ -194,8 +196,8 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 
 func TestTheProfileSchemaAgreesWithTheReader(t *testing.T) {
 	agree(t, Profile(), func(text string) error {
-		faults := &yamlfile.Report{}
-		profile.Read(yamlfile.Read([]byte(text), faults), "", faults, &yamlfile.Report{})
+		faults := &textfile.Report{}
+		profile.Read(yamlfile.Read([]byte(text), faults), "", faults, &textfile.Report{})
 		return faults.Err()
 	}, []string{
 		"name: 7", "name: p\nroles:\nlimits:\nmetadata: {owner: me}\nextra: {a: b}",

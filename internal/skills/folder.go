@@ -14,7 +14,7 @@ import (
 )
 
 // maxFolderEntries bounds the walk of one skill, empty folders included.
-const maxFolderEntries = 4 * MaxFiles
+const maxFolderEntries = 4 * maxFiles
 
 // isLitter reports whether a name is of what tools leave in a folder. A .env
 // holds somebody's keys, which the library would hand to every runner.
@@ -65,7 +65,7 @@ func (f *folder) gather(main string) error {
 }
 
 func (f *folder) add(relative, target string) error {
-	if len(f.files) == MaxFiles {
+	if len(f.files) == maxFiles {
 		return errTooManyFiles
 	}
 	file, err := f.fsys.Open(path.Join(f.dir, target))

@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -25,7 +25,7 @@ var projectFolders = []string{".agents/skills", ".claude/skills"}
 type Project struct {
 	*Index
 	// Broken has the first fault of each skill that did not load.
-	Broken yamlfile.Faults
+	Broken textfile.Faults
 
 	found map[string]Found
 }
@@ -42,7 +42,7 @@ func ReadProject(fsys fs.FS) *Project {
 		for found := range Walk(Source{FS: fsys, Start: dir, MayBeEmpty: true}) {
 			bytes += found.Skill.GetSize()
 			if len(all)+len(p.Broken) >= maxProjectSkills || bytes > maxProjectBytes {
-				p.Broken = append(p.Broken, yamlfile.Fault{File: found.File, Message: fmt.Sprintf(
+				p.Broken = append(p.Broken, textfile.Fault{File: found.File, Message: fmt.Sprintf(
 					"this skill and those after it are past a project's limit of %d skills or %d MiB; move some to the library", maxProjectSkills, maxProjectBytes>>20)})
 				break
 			}

@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/digest"
@@ -22,10 +23,10 @@ const MainFile = "SKILL.md"
 const (
 	// MaxBundleBytes is the size of the largest encoded skill.
 	MaxBundleBytes = 16 << 20
-	// MaxFiles is how many files a skill may have.
-	MaxFiles = 1000
-	// MaxBodyBytes is the size of the longest instructions.
-	MaxBodyBytes = 256 << 10
+	// maxFiles is how many files a skill may have.
+	maxFiles = 1000
+	// maxBodyBytes is the size of the longest instructions.
+	maxBodyBytes = 256 << 10
 
 	maxNameBytes        = 128
 	maxDescriptionBytes = 4096
@@ -33,8 +34,8 @@ const (
 	maxTagBytes         = 64
 )
 
-// Key is what names are compared by.
-func Key(name string) string { return strings.ToLower(name) }
+// Key is what names are compared by. Some disks store an accent apart from its letter.
+func Key(name string) string { return strings.ToLower(norm.NFC.String(name)) }
 
 func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) }
 
@@ -78,7 +79,7 @@ func checkTags(tags []string) error {
 
 var (
 	errTooLarge     = fmt.Errorf("the skill is larger than the limit of %d MiB", MaxBundleBytes>>20)
-	errTooManyFiles = fmt.Errorf("the skill has more files than the limit of %d", MaxFiles)
+	errTooManyFiles = fmt.Errorf("the skill has more files than the limit of %d", maxFiles)
 )
 
 // Check returns why a bundle may not enter a library. One that passes can be
@@ -94,9 +95,9 @@ func Check(bundle *heddlev1.SkillBundle) error {
 		}
 	}
 	switch {
-	case len(bundle.GetBody()) > MaxBodyBytes:
-		return fmt.Errorf("the instructions are longer than the limit of %d KiB; move details into other files of the skill", MaxBodyBytes>>10)
-	case len(bundle.GetFiles()) > MaxFiles:
+	case len(bundle.GetBody()) > maxBodyBytes:
+		return fmt.Errorf("the instructions are longer than the limit of %d KiB; move details into other files of the skill", maxBodyBytes>>10)
+	case len(bundle.GetFiles()) > maxFiles:
 		return errTooManyFiles
 	case proto.Size(bundle) > MaxBundleBytes:
 		return errTooLarge
@@ -129,8 +130,8 @@ func checkPaths(files []*heddlev1.SkillFile) error {
 	return nil
 }
 
-// Encode returns a bundle's blob. The same files always give the same bytes.
-func Encode(bundle *heddlev1.SkillBundle) ([]byte, digest.Ref, error) {
+// encode returns a bundle's blob. The same files always give the same bytes.
+func encode(bundle *heddlev1.SkillBundle) ([]byte, digest.Ref, error) {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(bundle)
 	return data, digest.Ref{Digest: digest.Of(data), Size: int64(len(data))}, err
 }

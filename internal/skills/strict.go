@@ -32,7 +32,7 @@ func CheckNewName(name string) error {
 
 // Author reads the text of a new SKILL.md, and holds it to the letter of the
 // format so that any program can load it. A name, if given, is the one that it must
-// have. The error is yamlfile.Faults.
+// have. The error is textfile.Faults.
 func Author(text, name string) (*heddlev1.SkillBundle, error) {
 	n := newNotes(MainFile)
 	bundle := parse([]byte(text), "", false, n)
@@ -41,7 +41,7 @@ func Author(text, name string) (*heddlev1.SkillBundle, error) {
 	}
 	faults := &n.warnings // What a reader would forgive.
 	file, _ := frontmatter.Split([]byte(text), faults)
-	for _, f := range readYAML(file, requote(file, faults), faults) {
+	for _, f := range file.YAML(faults, faults) {
 		if err := checkStrictField(f, name); err != nil {
 			faults.Addf(f.Line, "%v", err)
 		}
@@ -65,8 +65,8 @@ func checkStrictField(f yamlfile.Field, name string) error {
 	limit := map[string]int{"description": strictDescription, "compatibility": strictCompatibility}[f.Key]
 	notText := func(f yamlfile.Field) bool { return f.Value.Kind != yamlfile.Scalar }
 	switch {
-	case !slices.Contains(strictKeys, f.Key):
-		return fmt.Errorf("the format has no field %.80q: its fields are %s", f.Key, strings.Join(strictKeys, ", "))
+	case !slices.Contains(strictKeys, f.Typed()):
+		return fmt.Errorf("the format has no field %.80q: its fields are %s", f.Typed(), strings.Join(strictKeys, ", "))
 	case f.Key == "metadata":
 		if f.Value.Kind != yamlfile.Map || slices.ContainsFunc(f.Value.Fields, notText) {
 			return fmt.Errorf("`%s` must map keys to text", f.Key)

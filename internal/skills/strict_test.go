@@ -11,6 +11,7 @@ func TestAuthoringIsStrict(t *testing.T) {
 		{"name: a\ndescription: d", "Do.", "b", "SKILL.md:2: the name must be b"},
 		{"name: A\ndescription: d", "Do.", "", "lowercase"},
 		{"name: a--b\ndescription: d", "Do.", "", "single hyphens"},
+		{"name: a\nDescription: d", "Do.", "", `no field "Description"`},
 		{"description: d", "Do.", "", "name"},
 		{"name: a\ndescription: fix #1", "Do.", "", "SKILL.md:3:"},
 		{"name: a\ndescription: " + strings.Repeat("é", strictDescription+1), "Do.", "", "1024 characters"},

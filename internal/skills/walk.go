@@ -11,13 +11,13 @@ import (
 
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/frontmatter"
-	"github.com/heddle-run/heddle/internal/yamlfile"
+	"github.com/heddle-run/heddle/internal/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
-	// MaxDepth is how many folders below its start a walk looks for skills.
-	MaxDepth = 4
+	// maxDepth is how many folders below its start a walk looks for skills.
+	maxDepth = 4
 	// maxWalkEntries bounds a walk of something that is no collection of skills.
 	maxWalkEntries = 500_000
 )
@@ -32,7 +32,7 @@ type Found struct {
 	Data  []byte
 	Skill *heddlev1.Skill
 
-	Faults, Warnings yamlfile.Faults
+	Faults, Warnings textfile.Faults
 }
 
 // Source is a skill's folder, its SKILL.md, a single-file skill, or a folder with
@@ -65,7 +65,7 @@ func Walk(sources ...Source) iter.Seq[Found] {
 				w.read(w.Start, namedFile)
 			}
 			if w.empty && !w.MayBeEmpty {
-				w.fail(w.Start, fmt.Errorf("found no %s, and no NAME.md with a header, here or up to %d folders down", MainFile, MaxDepth))
+				w.fail(w.Start, fmt.Errorf("found no %s, and no NAME.md with a header, here or up to %d folders down", MainFile, maxDepth))
 			}
 		}
 	}
@@ -95,19 +95,19 @@ func (w *walker) show(name string) string { return path.Join(w.Shown, name) }
 
 func (w *walker) emit(found Found) { w.stopped = w.stopped || !w.yield(found) }
 
-func (w *walker) fault(name string, err error) yamlfile.Fault {
+func (w *walker) fault(name string, err error) textfile.Fault {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 		if fs.ValidPath(inner.Path) {
 			name = inner.Path
 		}
 	}
-	return yamlfile.Fault{File: w.show(name), Message: err.Error()}
+	return textfile.Fault{File: w.show(name), Message: err.Error()}
 }
 
 func (w *walker) fail(name string, err error) {
 	w.empty = false
-	w.emit(Found{File: w.show(name), Faults: yamlfile.Faults{w.fault(name, err)}})
+	w.emit(Found{File: w.show(name), Faults: textfile.Faults{w.fault(name, err)}})
 }
 
 func mainFileIn(entries []fs.DirEntry) string {
@@ -139,7 +139,7 @@ func (w *walker) search(dir string, depth int) {
 			return
 		case isLitter(entry.Name()):
 		case entry.IsDir():
-			if depth < MaxDepth {
+			if depth < maxDepth {
 				w.search(name, depth+1)
 			}
 		case strings.EqualFold(path.Ext(name), ".md"):
@@ -192,7 +192,7 @@ func (w *walker) read(name string, form form) {
 func (w *walker) load(found *Found, name string, form form) error {
 	dir, main := path.Dir(name), path.Base(name)
 	f := &folder{fsys: w.FS, dir: dir, leftOut: func(name string, why error) {
-		found.Warnings = append(found.Warnings, yamlfile.Fault{File: w.show(name), Message: "left out: " + w.fault(name, why).Message})
+		found.Warnings = append(found.Warnings, textfile.Fault{File: w.show(name), Message: "left out: " + w.fault(name, why).Message})
 	}}
 	place := strings.TrimSuffix(main, path.Ext(main))
 	if form == folderSkill {
@@ -211,13 +211,12 @@ func (w *walker) load(found *Found, name string, form form) error {
 	}
 	text := f.files[0].GetContent()
 	if form == strayFile && !hasHeader(text) {
-		found.Warnings = yamlfile.Faults{{File: found.File, Line: 1, Message: "not taken for a skill, because " + noHeader}}
+		found.Warnings = textfile.Faults{{File: found.File, Line: 1, Message: "not taken for a skill, because " + noHeader}}
 		return nil
 	}
 	n := newNotes(found.File)
 	found.Bundle = parse(text, place, form != folderSkill, n)
-	found.Faults, _ = errors.AsType[yamlfile.Faults](n.faults.Err())
-	found.Warnings, _ = errors.AsType[yamlfile.Faults](n.warnings.Err())
+	found.Faults, found.Warnings = n.faults.Faults(), n.warnings.Faults()
 	if found.Bundle == nil {
 		return nil
 	}
@@ -231,7 +230,7 @@ func (w *walker) load(found *Found, name string, form form) error {
 
 // hasHeader counts a broken header as one.
 func hasHeader(text []byte) bool {
-	file, ok := frontmatter.Split(text, &yamlfile.Report{})
+	file, ok := frontmatter.Split(text, &textfile.Report{})
 	return !ok || file.HasHeader
 }
 
@@ -242,7 +241,7 @@ func (found *Found) seal(files []*heddlev1.SkillFile) (err error) {
 		return err
 	}
 	var ref digest.Ref
-	found.Data, ref, err = Encode(found.Bundle)
+	found.Data, ref, err = encode(found.Bundle)
 	found.Skill = Describe(found.Bundle, ref)
 	return err
 }

@@ -48,6 +48,10 @@ func TestHeaders(t *testing.T) {
 		{folder, "name: PDF Tools\ndescription: d", "pdf-tools|d|", "so it is called"},
 		{folder, "name: ../../up\ndescription: d", "up|d|", "so it is called"},
 		{single, "description: {braces}: and #1\ncapability_tags: [a, b]\nrequired_capabilities: c", "pdf|{braces}: and #1|a,b,c", ""},
+		{folder, "name: pdf\ndescription: Use # for titles", "pdf|Use # for titles|", ":3:"},
+		{single, "name: pdf\ndescription: Use # for titles", "pdf|Use # for titles|", ":3:"},
+		{folder, "tags: a # see: b\ndescription: d\n  # old\n#older", "pdf|d|a", ""},
+		{"cafe\u0301/SKILL.md", "name: café\ndescription: d", "café|d|", ""},
 		{single, "name: forms\ndescription: >\n  Two\n  lines", "forms|Two lines|", ""},
 	} {
 		for _, ending := range []string{"\n", "\r\n"} {
@@ -80,7 +84,7 @@ func TestABrokenSkillIsNamedAndTheRestLoad(t *testing.T) {
 		"---\nname: '???'\ndescription: d\n---":   `:2: "???" is not a skill's name`,
 		"---\ndescription: d\n---\nbad \xff\n":    ":4: this line is not UTF-8",
 		"---\nname: a\ndescription: other\n---\n": ": the name a is taken by in/a/SKILL.md",
-		"---\ndescription: d\n---\n" + strings.Repeat("x", MaxBodyBytes+1): ": the instructions are longer than the limit",
+		"---\ndescription: d\n---\n" + strings.Repeat("x", maxBodyBytes+1): ": the instructions are longer than the limit",
 	} {
 		all := slices.Collect(Walk(Source{FS: fstest.MapFS{"a/SKILL.md": plain("a"), "b/SKILL.md": file(text), "c.md": plain("c")}, Shown: "in", Start: "."}))
 		if len(all) != 3 || all[0].Bundle == nil || all[1].Bundle != nil || all[2].Bundle == nil {
@@ -127,7 +131,7 @@ func TestASkillHoldsOnlyItsOwnFiles(t *testing.T) {
 
 func TestLimitsOfAFolder(t *testing.T) {
 	many := fstest.MapFS{"s/SKILL.md": plain("d")}
-	for i := 1; i < MaxFiles; i++ {
+	for i := 1; i < maxFiles; i++ {
 		many[fmt.Sprint("s/", i)] = file("")
 	}
 	if found := only(t, many, "s"); found.Bundle == nil {

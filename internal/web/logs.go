@@ -88,9 +88,7 @@ func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a caller.Attem
 	if a.GetFinishedAt() != nil {
 		group.SetLimit(1)
 	}
-	for _, kind := range []heddlev1.OutputKind{
-		heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
-	} {
+	for _, kind := range caller.Logs {
 		group.Go(func() error {
 			lines := &lineWriter{feed: f, kind: words.Of(kind)}
 			defer lines.flush()

@@ -5,73 +5,44 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log"
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/coder/websocket"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/local"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
 )
 
-func TestMain(m *testing.M) {
-	runner.Init()
-	bin := must(os.MkdirTemp("", "bin"))
-	defer os.RemoveAll(bin)
-	for _, name := range []string{"sh", "git", "seq"} {
-		check(os.Symlink(must(exec.LookPath(name)), filepath.Join(bin, name)))
-	}
-	os.Clearenv()
-	check(errors.Join(os.Setenv("HOME", bin), os.Setenv("PATH", bin), os.Setenv("GIT_CONFIG_NOSYSTEM", "1")))
-	m.Run()
-}
+func TestMain(m *testing.M) { embedded.Main(m, "sh", "git", "seq") }
 
-func check(err error) {
-	if err != nil {
-		log.Panic(err)
-	}
-}
+func check(err error) { embedded.Check(err) }
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
+func must[T any](value T, err error) T { return embedded.Must(value, err) }
 
 // site is a page in front of a real controller, which has one runner.
 type site struct {
 	*Server
-	t *testing.T
-}
-
-func background(t *testing.T, serve func(context.Context) error) {
-	ctx, stop := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() { check(serve(ctx)) })
-	t.Cleanup(serving.Wait)
-	t.Cleanup(stop)
+	t          *testing.T
+	controller *embedded.Controller
 }
 
 func newSite(t *testing.T) site {
 	// The name of t.TempDir is too long for a socket.
 	home := local.Home(must(os.MkdirTemp("", "heddle")))
 	t.Cleanup(func() { check(os.RemoveAll(string(home))) })
-	check(home.Make(home.ControllerDir()))
-	background(t, must(controlplane.Open(controlplane.Config{Dir: home.ControllerDir(), Socket: must(home.Socket()), Listen: "127.0.0.1:0"})).Serve)
+	controller := embedded.StartController(home, controlplane.Config{Listen: "127.0.0.1:0"})
+	t.Cleanup(controller.Stop)
 	s := serveFor(t, caller.Options{Home: string(home), NeverStart: true})
-	config := runner.Config{Dir: filepath.Join(string(home), "runner"), JoinToken: s.joinToken(heddlev1.CallerKind_CALLER_KIND_RUNNER), Slots: 2}
-	background(t, func(ctx context.Context) error { return runner.Run(ctx, config) })
+	s.controller = controller
+	t.Cleanup(controller.StartRunner(runner.Config{Dir: home.RunnerDir(), Slots: 2}))
 	return s
 }
 
@@ -79,13 +50,9 @@ func serveFor(t *testing.T, options caller.Options) site {
 	conn := must(caller.Locate(options))
 	t.Cleanup(func() { conn.Close() })
 	check(conn.Connect(t.Context()))
-	s := site{must(Listen("localhost:0", conn)), t}
-	background(t, s.Serve)
+	s := site{Server: must(Listen("localhost:0", conn)), t: t}
+	t.Cleanup(embedded.Background(s.Serve))
 	return s
-}
-
-func (s site) joinToken(kind heddlev1.CallerKind) string {
-	return must(s.conn.CreateToken(s.t.Context(), &heddlev1.CreateTokenRequest{Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
 }
 
 func (s site) submit(text string) string {

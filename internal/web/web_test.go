@@ -54,7 +54,7 @@ func TestGuards(t *testing.T) {
 			t.Errorf("%s: %s, %v", tc.name, response.Status, response.Header)
 		}
 	}
-	viewer := serveFor(t, caller.Options{Home: t.TempDir(), Token: s.joinToken(heddlev1.CallerKind_CALLER_KIND_VIEWER)})
+	viewer := serveFor(t, caller.Options{Home: t.TempDir(), Token: s.controller.Token(heddlev1.CallerKind_CALLER_KIND_VIEWER)})
 	viewer.watch("/runs/" + run).until("needs approval")
 	viewer.post("cancel", url.Values{"run": {run}}, http.StatusForbidden, "viewer")
 	s.post("reject", url.Values{"comment": {strings.Repeat("x", maxForm)}}, http.StatusBadRequest, "limit")

@@ -22,55 +22,65 @@ import (
 // so that a rename can move them, and ignores itself in case it is left behind.
 const stagingDir = ".heddle-apply"
 
-// ConflictError names the paths at which the user's own work is in the way.
-type ConflictError struct{ Paths []string }
-
-func (e *ConflictError) Error() string {
-	return "nothing was applied, because these paths were edited after the run was submitted, or are ignored files that it never saw: " + manifest.List(e.Paths)
+// Applied is what Apply did.
+type Applied struct {
+	// Paths are those that it had to change.
+	Paths []string
+	// Replaced are those of them whose earlier file is now in the folder Kept,
+	// which is relative to the workspace.
+	Replaced []string
+	Kept     string
 }
 
-// Apply brings each path of net to its After, and returns those that it had to
-// change. If any holds a version other than its Before, its After or one that
-// known accepts, Apply changes nothing and returns a *ConflictError. If it is
-// interrupted, running it again finishes the job.
-func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(path string, f manifest.File) bool, blobs blob.Source) (changed []string, err error) {
-	root, err := realPath(dir)
+// Apply brings each path of net to its After. If any holds a version other than
+// its Before, its After or one that known accepts, Apply changes nothing and
+// returns a *ConflictError; only a new file in an ignored folder replaces what is
+// there. If it is interrupted, running it again finishes the job.
+func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(path string, f manifest.File) bool, blobs blob.Source) (applied Applied, err error) {
+	place, err := locate(ctx, dir)
 	if err != nil {
-		return nil, fmt.Errorf("find the workspace: %w", err)
+		return applied, err
 	}
+	root := place.dir
 	lock, err := os.Open(root)
 	if err != nil {
-		return nil, err
+		return applied, err
 	}
 	defer lock.Close()
 	// A file system without locks only loses the guard against two at once.
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fmt.Errorf("another apply is at work in %s; try again when it has ended", root)
+		return applied, fmt.Errorf("another apply is at work in %s; try again when it has ended", root)
 	}
 	defer func() { _ = unix.Flock(int(lock.Fd()), unix.LOCK_UN) }()
 
-	steps, err := planApply(ctx, root, net, known)
+	steps, err := planApply(ctx, place, net, known)
 	if err != nil {
-		return nil, err
+		return applied, err
 	}
 	if err := checkWritable(root, steps); err != nil {
-		return nil, fmt.Errorf("nothing was applied: %w", err)
+		return applied, fmt.Errorf("nothing was applied: %w", err)
 	}
 	staging := filepath.Join(root, stagingDir)
 	defer os.RemoveAll(staging)
 	if err := stage(ctx, staging, steps, blobs); err != nil {
-		return nil, fmt.Errorf("nothing was applied: %w", disk.Explain(err, root))
+		return applied, fmt.Errorf("nothing was applied: %w", disk.Explain(err, root))
 	}
 	if err := confirmSteps(ctx, root, steps); err != nil {
-		return nil, err
-	}
-	if err := takeSteps(root, staging, net, steps); err != nil {
-		return nil, fmt.Errorf("the change is partly applied; mend the cause and apply it again: %w", disk.Explain(err, root))
+		return applied, err
 	}
 	for _, s := range steps {
-		changed = append(changed, s.Path)
+		applied.Paths = append(applied.Paths, s.Path)
+		if s.replaces {
+			applied.Replaced = append(applied.Replaced, s.Path)
+		}
 	}
-	return changed, nil
+	if applied.Kept, err = keepCopies(root, applied.Replaced); err != nil {
+		return Applied{}, fmt.Errorf("nothing was applied: keep the ignored files that it would replace: %w", disk.Explain(err, root))
+	}
+	if err := takeSteps(root, staging, net, steps); err != nil {
+		return Applied{}, fmt.Errorf("the change is partly applied; mend the cause and apply it again: %w", disk.Explain(err, root))
+	}
+	return applied, nil
 }
 
 // checkWritable finds a folder that would stop the steps halfway, such as one
@@ -81,7 +91,7 @@ func checkWritable(root string, steps []step) error {
 		// The nearest folder that exists is the one that gets or loses an entry.
 		for folder := filepath.Dir(s.Path); folder != "." && !checked[folder]; folder = filepath.Dir(folder) {
 			checked[folder] = true
-			st, err := stampBelow(folders, folder)
+			st, err := folders.lstat(folder)
 			if err != nil {
 				return err
 			}
@@ -106,7 +116,7 @@ func stage(ctx context.Context, staging string, steps []step, blobs blob.Source)
 	if err := os.Mkdir(staging, 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(staging, ".gitignore"), []byte("*\n"), 0o600); err != nil {
+	if err := ignoreFolder(staging); err != nil {
 		return err
 	}
 	return inParallel(ctx, len(steps), func(i int) error {
@@ -146,7 +156,7 @@ func confirmSteps(ctx context.Context, root string, steps []step) error {
 	var edited []string
 	folders := newFolderCheck(root)
 	for _, s := range steps {
-		now, err := stampBelow(folders, s.Path)
+		now, err := folders.lstat(s.Path)
 		if err != nil {
 			return err
 		}
@@ -185,7 +195,7 @@ func takeSteps(root, staging string, net manifest.Changeset, steps []step) error
 	}
 	for i, s := range steps {
 		if s.After.Exists() {
-			if err := os.Rename(stagedPath(staging, i), root+"/"+s.Path); err != nil {
+			if err := placeFile(stagedPath(staging, i), root+"/"+s.Path); err != nil {
 				return err
 			}
 		}
@@ -212,7 +222,7 @@ func pruneFolders(root string, net manifest.Changeset, steps []step, writes mani
 	}
 	folders := newFolderCheck(root)
 	for _, folder := range slices.Backward(slices.Sorted(maps.Keys(emptied))) {
-		st, err := stampBelow(folders, folder)
+		st, err := folders.lstat(folder)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/scope"
 )
 
 const rearrange = "echo A >src/a; rm src/b; mkdir src/b new; echo c >src/b/c; echo n >new/n; rm -r docs; echo file >docs"
@@ -52,8 +53,8 @@ func TestApplyFinishesFromAnyInterruption(t *testing.T) {
 		for _, wantChange := range []bool{true, false} {
 			changed, err := Apply(background, dir, net, nil, first.store)
 			check(t, err)
-			if len(changed) > 0 != wantChange {
-				t.Errorf("after %q: changed %q", steps[done], changed)
+			if len(changed.Paths) > 0 != wantChange {
+				t.Errorf("after %q: changed %q", steps[done], changed.Paths)
 			}
 			wantTree(t, dir, readTree(t, first.slot.Dir()))
 		}
@@ -109,8 +110,31 @@ func TestApplyUndoesWhatARetriedRunApplied(t *testing.T) {
 	changed, err := Apply(background, r.dir, manifest.Changeset{{Path: "src/a", Before: original, After: original}, {Path: "x/new"}},
 		func(path string, f manifest.File) bool { return r.head.Get(path) == f }, r.store)
 	check(t, err)
-	wantPaths(t, changed, "src/a", "x/new")
+	wantPaths(t, changed.Paths, "src/a", "x/new")
 	wantOutput(t, r.dir, "cat src/a; test ! -e x", "a")
+}
+
+func TestEveryReplacedFileIsKept(t *testing.T) {
+	dir := newDir(t, project)
+	for _, file := range []string{"dist/a", "dist/a/b", "dist/a"} {
+		write := "rm -rf dist; mkdir -p $(dirname " + file + "); echo >" + file
+		sh(t, dir, write+" mine")
+		r := submit(t, dir)
+		r.move()
+		r.run(write + " built")
+		applied, err := Apply(background, dir, r.collect(CollectOptions{Writes: scope.Scope{"dist"}}).Inside, nil, r.store)
+		check(t, err)
+		wantPaths(t, applied.Replaced, file)
+		wantOutput(t, dir, "cat "+file+" "+applied.Kept+"/"+file, "built\nmine")
+	}
+	wantOutput(t, dir, "cd .heddle/replaced; cat 1/dist/a 2/dist/a/b 3/dist/a | xargs", "mine mine mine")
+}
+
+func TestAChangeCannotReachTheStagedFiles(t *testing.T) {
+	r := submit(t, newDir(t, project))
+	_, err := r.apply(r.task("echo A >src/a; mkdir .heddle-apply; echo other >.heddle-apply/1"))
+	wantError(t, err, ".heddle-apply/1", "scratch")
+	wantOutput(t, r.dir, "cat src/a", "a")
 }
 
 func TestExportNeedsAnEmptyFolder(t *testing.T) {

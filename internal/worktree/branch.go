@@ -2,11 +2,9 @@ package worktree
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,77 +32,66 @@ type Commit struct {
 // anything. The working tree and the index are not touched. A branch that
 // exists is refused, unless it already has this result.
 func Branch(ctx context.Context, dir, name string, snap *heddlev1.Snapshot, base *manifest.Manifest, commits []Commit, blobs blob.Source) (tip string, err error) {
-	top, err := branchRepository(ctx, dir, snap)
+	place, err := locate(ctx, dir)
 	if err != nil {
 		return "", err
 	}
-	repo, ref := userGit(top), "refs/heads/"+name
-	if _, valid, err := repo.ask(ctx, "check-ref-format", ref); err != nil {
-		return "", err
-	} else if !valid || name == "HEAD" || strings.HasPrefix(name, "-") {
-		return "", fmt.Errorf("git does not allow %s as the name of a branch; choose another", manifest.Quote(name))
-	}
-	temp, err := tempDir()
+	exists, err := checkBranchName(ctx, place, name)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(temp)
-	b := &brancher{subfolder: string(snap.GetSubfolder()), tip: snap.GetBaseCommit(), blobs: blobs}
-	if err := b.start(ctx, repo, temp); err != nil {
+	if err := checkBaseCommit(ctx, place.top, snap.GetBaseCommit()); err != nil {
+		return "", err
+	}
+	temp, remove, err := disk.TempDir()
+	if err != nil {
+		return "", err
+	}
+	defer remove()
+	b := &brancher{user: placement{dir: place.top, top: place.top}, tip: snap.GetBaseCommit(), blobs: blobs}
+	if subfolder := string(snap.GetSubfolder()); subfolder != "" {
+		b.prefix = subfolder + "/"
+	}
+	if err := b.start(ctx, temp); err != nil {
 		return "", err
 	}
 	if err := b.build(ctx, snap, base, commits); err != nil {
-		return "", disk.Explain(err, top)
+		return "", fmt.Errorf("no branch was made: %w", disk.Explain(err, place.top))
 	}
-	return b.publish(ctx, repo, name)
-}
-
-// branchRepository returns the top of the repository, if snap can have come from it.
-func branchRepository(ctx context.Context, dir string, snap *heddlev1.Snapshot) (string, error) {
-	real, err := realPath(dir)
-	if err != nil {
-		return "", fmt.Errorf("find the workspace: %w", err)
-	}
-	place, err := locate(ctx, real)
-	if err != nil {
-		return "", err
-	}
-	if place.top == "" {
-		return "", fmt.Errorf("%s is not part of a git repository, so it cannot have a branch; apply the change to the folder instead", real)
-	}
-	commit := snap.GetBaseCommit()
-	if commit == "" {
-		return place.top, nil
-	}
-	if _, err := hex.DecodeString(commit); err != nil {
-		return "", fmt.Errorf("the run's base commit %.80q is not a commit id", commit)
-	}
-	_, found, err := userGit(place.top).ask(ctx, "rev-parse", "-q", "--verify", commit+"^{commit}")
-	if err == nil && !found {
-		err = fmt.Errorf("the run was submitted on commit %s, which %s does not have; fetch it, or use the repository that the run came from", commit, place.top)
-	}
-	return place.top, err
+	return b.publish(ctx, name, exists)
 }
 
 // brancher builds commits in the user's repository from an index and a work
 // tree of its own. The work tree holds only the files of one commit, which git
 // reads through the repository's filters.
 type brancher struct {
+	// user is the whole of the user's working tree, and prefix leads from there to the workspace.
+	user   placement
+	prefix string
+
 	git       git
-	subfolder string
 	blobs     blob.Source
 	tip, tree string
+	// base is the snapshot, and changed the sorted paths that the run has changed.
+	base    *manifest.Manifest
+	changed []string
 }
 
-func (b *brancher) start(ctx context.Context, repo git, temp string) error {
+func (b *brancher) start(ctx context.Context, temp string) error {
+	repo := userGit(b.user.top)
 	gitDir, err := repo.run(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return err
 	}
+	filters, err := filterSettings(ctx, b.user.top)
+	if err != nil {
+		return err
+	}
 	b.git = repo.inWorkTree(filepath.Join(temp, treeDir)).
-		setenv("GIT_DIR="+gitDir, "GIT_INDEX_FILE="+filepath.Join(temp, "index")).
+		setenv("GIT_DIR="+gitDir, "GIT_INDEX_FILE="+filepath.Join(temp, "index"), topVariable+"="+b.user.top).
 		config("core.splitIndex=false", "core.sparseCheckout=false", "core.ignoreStat=false", "core.ignoreCase=false",
-			"core.safecrlf=false", "core.protectNTFS=false", "i18n.commitEncoding=UTF-8")
+			"core.safecrlf=false", "core.protectNTFS=false", "i18n.commitEncoding=UTF-8").
+		config(filters...)
 	if err := os.Mkdir(b.git.dir, 0o700); err != nil {
 		return err
 	}
@@ -118,73 +105,106 @@ func (b *brancher) start(ctx context.Context, repo git, temp string) error {
 			return err
 		}
 	}
-	b.tree, err = b.git.run(ctx, "write-tree")
+	b.tree, err = b.writeTree(ctx)
 	return err
 }
 
-func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *manifest.Manifest, commits []Commit) error {
-	var edits manifest.Changeset
-	if b.tip == "" {
-		edits = creation(base)
+// topVariable tells a filter's shell where the user's working tree is.
+const topVariable = "HEDDLE_FILTER_DIR"
+
+// filterSettings make the clean filters of the repository at top work in a work
+// tree that lacks its files. One that is a script of the project runs where that
+// is. And each must succeed, or git would commit what the filter is there to
+// strip or encrypt.
+func filterSettings(ctx context.Context, top string) (settings []string, err error) {
+	list, _, err := userGit(top).ask(ctx, "config", "-z", "--get-regexp", `^filter\..*\.(clean|process)$`)
+	commands := map[string]string{}
+	for _, entry := range splitNUL(list) {
+		key, command, _ := strings.Cut(entry, "\n")
+		commands[key] = command // The last one counts.
 	}
-	list, err := readText(b.blobs, snap.GetUncommittedSha256(), blob.MaxBytes)
+	inProject := func(word string) bool {
+		word = strings.Trim(word, `"'`)
+		st, _ := lstat(filepath.Join(top, word))
+		return strings.Contains(word, "--show-toplevel") || filepath.IsLocal(word) && st.isFile()
+	}
+	for key, command := range commands {
+		if command != "" {
+			settings = append(settings, key[:strings.LastIndexByte(key, '.')]+".required=true")
+		}
+		if slices.ContainsFunc(strings.Fields(command), inProject) {
+			settings = append(settings, key+`=unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd "$`+topVariable+`" || exit; `+command)
+		}
+	}
+	return settings, err
+}
+
+// writeTree does not look for the files' objects, which a partial clone would fetch.
+func (b *brancher) writeTree(ctx context.Context) (string, error) {
+	return b.git.run(ctx, "write-tree", "--missing-ok")
+}
+
+func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *manifest.Manifest, commits []Commit) error {
+	edits, err := b.uncommitted(snap, base)
 	if err != nil {
 		return err
 	}
-	for _, path := range splitNUL(list) {
-		edits = append(edits, manifest.Entry{Path: path, After: base.Get(path)})
+	var all manifest.Changeset
+	for _, c := range commits {
+		all = append(all, b.fromTop(c.Changes)...)
 	}
-	if err := b.commit(ctx, Commit{uncommittedMessage, edits}); err != nil {
+	b.base, b.changed = base, slices.Sorted(slices.Values(all.Paths()))
+	if err := b.commit(ctx, uncommittedMessage, edits); err != nil {
 		return err
 	}
-	if err := b.refuseSubmodules(ctx, commits); err != nil {
+	if err := b.checkChanges(ctx, base, all); err != nil {
 		return err
 	}
 	for _, c := range commits {
-		if err := b.commit(ctx, c); err != nil {
+		if err := b.commit(ctx, c.Message, b.fromTop(c.Changes)); err != nil {
 			return err
 		}
 	}
 	if b.tip == "" {
-		return errors.New("there is nothing to put on a branch: the repository has no commit and the run has no files")
+		return refuse("there is nothing to put on a branch: the repository has no commit and the run has no files")
 	}
 	return nil
 }
 
-func (b *brancher) inRepository(file string) string { return path.Join(b.subfolder, file) }
-
-func (b *brancher) refuseSubmodules(ctx context.Context, commits []Commit) error {
-	index, err := b.git.run(ctx, "ls-files", "-z", "--stage")
+// uncommitted returns the change from the base commit to the snapshot. Each Before
+// is only a copy of its After, so that git chooses the mode as it would for the user.
+func (b *brancher) uncommitted(snap *heddlev1.Snapshot, base *manifest.Manifest) (manifest.Changeset, error) {
+	list, err := readText(b.blobs, snap.GetUncommittedSha256(), blob.MaxBytes)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	submodules := map[string]bool{}
-	for _, line := range splitNUL(index) {
-		if about, path, _ := strings.Cut(line, "\t"); strings.HasPrefix(about, "160000 ") {
-			submodules[path] = true
-		}
+	paths := splitNUL(list)
+	if b.tip == "" { // All files are new, but those of nested repositories are not this one's.
+		paths = placement{dir: filepath.Join(b.user.top, b.prefix)}.byRepository(creation(base).Paths())[""]
 	}
-	for _, c := range commits {
-		for _, e := range c.Changes {
-			for parent := range manifest.Parents(b.inRepository(e.Path)) {
-				if submodules[parent] {
-					return fmt.Errorf("the run changed %s in the submodule %s, which a branch of this repository cannot hold; apply the change to the working tree instead",
-						manifest.Quote(e.Path), manifest.Quote(parent))
-				}
-			}
-		}
+	edits := make(manifest.Changeset, len(paths))
+	for i, path := range paths {
+		edits[i] = manifest.Entry{Path: b.prefix + path, Before: base.Get(path), After: base.Get(path)}
 	}
-	return nil
+	return edits, nil
 }
 
-func (b *brancher) commit(ctx context.Context, c Commit) error {
-	if len(c.Changes) == 0 {
+func (b *brancher) fromTop(changes manifest.Changeset) manifest.Changeset {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Path = b.prefix + changes[i].Path
+	}
+	return changes
+}
+
+func (b *brancher) commit(ctx context.Context, message string, changes manifest.Changeset) error {
+	if len(changes) == 0 {
 		return nil
 	}
-	if err := b.updateIndex(ctx, c.Changes); err != nil {
+	if err := b.updateIndex(ctx, changes); err != nil {
 		return err
 	}
-	tree, err := b.git.run(ctx, "write-tree")
+	tree, err := b.writeTree(ctx)
 	if err != nil || tree == b.tree {
 		return err
 	}
@@ -192,30 +212,31 @@ func (b *brancher) commit(ctx context.Context, c Commit) error {
 	if b.tip != "" {
 		args = append(args, "-p", b.tip)
 	}
-	tip, err := b.git.feed(ctx, printable(strings.TrimSpace(c.Message))+"\n", args...)
+	tip, err := b.git.feed(ctx, printable(strings.TrimSpace(message))+"\n", args...)
 	b.tip, b.tree = strings.TrimSpace(tip), tree
 	return err
 }
 
 func (b *brancher) updateIndex(ctx context.Context, changes manifest.Changeset) error {
-	var placed, raised, lowered manifest.Changeset
+	var raised, lowered manifest.Changeset
 	for _, e := range changes {
-		e.Path = b.inRepository(e.Path)
-		if gitRefuses(e) {
-			return fmt.Errorf("git cannot commit %s as a symlink; apply the change to the working tree instead", manifest.Quote(e.Path))
-		}
-		placed = append(placed, e)
-		if e.After.Kind == executable && e.Before.Kind == regular {
+		switch {
+		case gitRefuses(e):
+			return refuse("git cannot commit %s as a symlink; %s", manifest.Quote(e.Path), useTheTree)
+		case e.After.Kind == executable && e.Before.Kind != executable:
 			raised = append(raised, e)
-		} else if e.After.Kind == regular && e.Before.Kind == executable {
+		case e.After.Kind == regular && e.Before.Kind == executable:
 			lowered = append(lowered, e)
 		}
 	}
-	deletions, writes := splitDeletions(placed)
+	deletions, writes := splitDeletions(changes)
 	if err := errors.Join(os.RemoveAll(b.git.dir), os.Mkdir(b.git.dir, 0o700)); err != nil {
 		return err
 	}
 	if err := createFiles(ctx, b.git.dir, writes, b.blobs); err != nil {
+		return err
+	}
+	if err := b.borrowAttributes(writes); err != nil {
 		return err
 	}
 	for _, update := range []struct {
@@ -239,25 +260,48 @@ func (b *brancher) updateIndex(ctx context.Context, changes manifest.Changeset) 
 	return nil
 }
 
-func (b *brancher) publish(ctx context.Context, repo git, name string) (string, error) {
-	ref := "refs/heads/" + name
-	existing, exists, err := repo.ask(ctx, "rev-parse", "-q", "--verify", ref)
-	if err != nil {
-		return "", err
+// borrowAttributes shows git the user's attribute files that bear on writes. The
+// index lacks one that is ignored, has a hidden edit, or is edited above the workspace.
+// Without them it would commit what a filter is there to strip or encrypt.
+func (b *brancher) borrowAttributes(writes manifest.Changeset) error {
+	above, folders := map[string]bool{".": true}, newFolderCheck(b.user.top)
+	for _, e := range writes {
+		addParents(above, e.Path)
 	}
-	if exists {
-		tree, err := repo.run(ctx, "rev-parse", existing+"^{tree}")
-		if err == nil && tree != b.tree {
-			return "", fmt.Errorf("the branch %s already exists, with other content; choose another name, or delete it", manifest.Quote(name))
+	for folder := range above {
+		path := filepath.Join(folder, ".gitattributes")
+		st, err := folders.lstat(path)
+		if err != nil {
+			return err
 		}
-		return existing, err
+		if _, changed := slices.BinarySearch(b.changed, path); changed || !st.isFile() {
+			continue
+		}
+		from := filepath.Join(b.user.top, path)
+		if inWorkspace, ok := strings.CutPrefix(path, b.prefix); ok && b.base.Get(inWorkspace).Exists() {
+			if now, _ := hashFile(from, st.kind()); now != b.base.Get(inWorkspace) {
+				continue // The user has moved on since, perhaps to another branch.
+			}
+		}
+		if err := copyFile(from, filepath.Join(b.git.dir, path)); err != nil {
+			return err
+		}
 	}
-	if current, _, _ := repo.ask(ctx, "symbolic-ref", "-q", "HEAD"); current == ref {
-		return "", fmt.Errorf("the branch %s is checked out and has no commit yet; choose another name", manifest.Quote(name))
+	return nil
+}
+
+func (b *brancher) publish(ctx context.Context, name string, exists bool) (string, error) {
+	repo, ref := userGit(b.user.top), branchPrefix+name
+	if !exists {
+		// The empty old value makes git refuse if the branch has appeared meanwhile.
+		// Killed halfway, it would leave a lock that stops the next try.
+		_, err := repo.run(context.WithoutCancel(ctx), "update-ref", "-m", "heddle apply", ref, b.tip, "")
+		return b.tip, err
 	}
-	// The empty old value makes git refuse if the branch has appeared meanwhile.
-	if _, err := repo.run(ctx, "update-ref", "-m", "heddle apply", ref, b.tip, ""); err != nil {
-		return "", err
+	out, err := repo.run(ctx, "rev-parse", ref, ref+"^{tree}")
+	tip, tree, _ := strings.Cut(out, "\n")
+	if err == nil && tree != b.tree {
+		return "", refuse("the branch %s already exists, with other content; choose another name, or delete it", manifest.Quote(name))
 	}
-	return b.tip, nil
+	return tip, err
 }

@@ -37,6 +37,10 @@ func TestBranchInRepositoriesAsTheyAre(t *testing.T) {
 		{"sparse", "mkdir in out; touch in/a out/a; save; git sparse-checkout set in", "", "touch in/b", "git ls-tree -r --name-only result | xargs", "in/a in/b out/a"},
 		{"autocrlf", `git init -q; git config core.autocrlf true; printf 'a\r\n' >a; save`, "", `printf 'b\r\n' >>a`, "git cat-file blob result:a", "a\nb"},
 		{"large file pointers", pointers, "", "grep -q bytes a.bin; echo new bytes >>a.bin", "git cat-file blob result:a.bin", "old pointer\nnew pointer"},
+		{"ignored attributes", pointers + "; git rm -q --cached .gitattributes; echo .gitattributes >.gitignore; save", "", "mkdir d; echo bytes >d/b.bin", "git cat-file blob result:d/b.bin", "pointer"},
+		{"uncommitted attributes above", pointers + "; mkdir s; echo '*.big filter=big' >>.gitattributes", "/s", "echo bytes >b.big", "git cat-file blob result:s/b.big; git diff --name-only main result", "pointer\ns/b.big"},
+		{"hidden attributes", pointers + "; git update-index --skip-worktree .gitattributes; echo '*.big filter=big' >>.gitattributes", "", "echo bytes >b.big", "git cat-file blob result:b.big", "pointer"},
+		{"attributes that the run removes", pointers, "", "rm .gitattributes; echo bytes >b.bin", "git cat-file blob result:b.bin", "bytes"},
 		{"submodule", withSubmodule + "; echo new >lib/a", "/app", "touch b", "git -C app diff --name-only main result", "b"},
 		{"linked worktree", "mkdir m; cd m; save; git worktree add -q ../w", "/w", "touch b", "git -C m diff --name-only main result", "b"},
 	} {
@@ -49,6 +53,14 @@ func TestBranchInRepositoriesAsTheyAre(t *testing.T) {
 			wantOutput(t, dir, tc.query, tc.want)
 		})
 	}
+}
+
+func TestBranchFollowsTheAttributesOfTheSnapshot(t *testing.T) {
+	r := submit(t, newDir(t, "git init -q; git config filter.strip.clean 'sed s/secret/-/'; echo 'notes filter=strip' >.gitattributes; save"))
+	sh(t, r.dir, ": >.gitattributes")
+	_, err := r.branch("result", r.task("echo a secret >notes"))
+	check(t, err)
+	wantOutput(t, r.dir, "git cat-file blob result:notes", "a -")
 }
 
 func TestBranchRefusesWithTheCause(t *testing.T) {
@@ -65,5 +77,9 @@ func TestBranchRefusesWithTheCause(t *testing.T) {
 	wantError(t, err, "not part of a git repository")
 	sh(t, r.dir, "git init -q")
 	_, err = r.branch("main")
+	wantError(t, err, "checked out and has no commit")
+
+	r = submit(t, newDir(t, "mkdir m; cd m; touch a; save; git worktree add -q --detach ../w; git -C ../w checkout -q --orphan pages")+"/m")
+	_, err = r.branch("pages")
 	wantError(t, err, "checked out and has no commit")
 }

@@ -15,10 +15,11 @@ import (
 
 // What a checkout keeps in its folder.
 const (
-	treeDir     = "tree"
-	pristineDir = "git"
-	judgeDir    = "git-judge"
-	stateFile   = "checkout.state"
+	treeDir    = "tree"
+	objectsDir = "git"
+	packsDir   = objectsDir + "/pack"
+	judgeDir   = "git-judge"
+	stateFile  = "checkout.state"
 )
 
 // Checkout is a tree that attempts work in, one after the other. One goroutine
@@ -32,9 +33,10 @@ type Checkout struct {
 // file and makes the repository afresh.
 type checkoutState struct {
 	// Boot tells whether a power cut may have lost files, which are not flushed.
-	Boot        string
-	Head        records
-	Pristine    pristine
+	Boot string
+	Head records
+	// Packs hold the objects of Head.
+	Packs       packs
 	IgnoreRules string
 	Keep        scope.Scope
 	// Marked holds what setup left that differs from Head.
@@ -75,7 +77,7 @@ func (c *Checkout) forget() error {
 
 // ready checks that there is a head, and still a tree to compare with it.
 func (c *Checkout) ready() error {
-	if c.state.Pristine.Imports == 0 {
+	if c.state.Packs.Count == 0 {
 		return fmt.Errorf("the checkout in %s has no record of the head that it started from", c.dir)
 	}
 	st, err := lstat(c.Dir())

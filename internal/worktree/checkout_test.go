@@ -23,7 +23,7 @@ func TestMoveUndoesWhateverAnAttemptLeft(t *testing.T) {
 		"linked .git":    `rm -rf .git; ln -s "$OUTSIDE" .git`,
 		"poisoned .git":  "echo junk >.git/index; git config core.fsmonitor 'touch ran'; mkdir .git/hooks; chmod 0 .git/refs",
 		"no tree":        `cd ..; rm -rf tree; ln -s "$OUTSIDE" tree`,
-		"no pristine":    "rm -rf ../git",
+		"no objects":     "rm -rf ../git",
 		"torn state":     "echo junk >../checkout.state; touch ../git/index.lock; echo A >src/a",
 		"very deep":      "for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd -P $d 2>/dev/null || break; done",
 	} {
@@ -66,6 +66,12 @@ func TestMoveTouchesOnlyWhatDiffers(t *testing.T) {
 	wantPaths(t, r.collect(everything).Inside.Paths())
 }
 
+func TestNoHardLinkOutlivesAnAttempt(t *testing.T) {
+	r := submit(t, newDir(t, project))
+	r.task("ln src/a src/twin; ln .git/config ../config")
+	wantPaths(t, r.task("echo more >>src/a; echo junk >../config; git status").Paths(), "src/a")
+}
+
 func TestMoveRecoversFromAFailedMove(t *testing.T) {
 	r := submit(t, newDir(t, project))
 	r.task("echo new >src/a; echo new >c")
@@ -84,10 +90,10 @@ func TestMoveRecoversFromAFailedMove(t *testing.T) {
 func TestMoveTrustsNothingAfterAReboot(t *testing.T) {
 	r := submit(t, newDir(t, project))
 	r.move()
-	r.run("echo X >src/a; rm ../git/objects/pack/*")
+	r.run("echo X >src/a; rm ../git/pack/*")
 	st, err := lstat(r.slot.Dir() + "/src/a")
 	check(t, err)
-	r.slot.state.Head["src/a"], r.slot.state.Boot = record{r.head.Get("src/a"), st}, "an earlier boot"
+	r.slot.state.Head["src/a"], r.slot.state.Boot = record{file: r.head.Get("src/a"), stamp: st}, "an earlier boot"
 	r.move()
 	wantOutput(t, r.slot.Dir(), "cat src/a; git show HEAD:src/a", "a\na")
 }
@@ -161,7 +167,7 @@ func TestCollectSeesAnEditInTheSameTick(t *testing.T) {
 	st, err := lstat(r.slot.Dir() + "/src/a")
 	check(t, err)
 	st.ctime += 3600e9
-	rs := records{"src/a": {r.head.Get("src/a"), st}}
+	rs := records{"src/a": {file: r.head.Get("src/a"), stamp: st}}
 	if dropUnsettled(rs); rs["src/a"].vouchesFor(st) {
 		t.Error("a stamp that could still repeat was kept")
 	}

@@ -63,7 +63,7 @@ func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
 	}
 	c.state.Marked = make(records, len(found))
 	for i, d := range found {
-		c.state.Marked[d.path] = record{versions[i], d.stamp}
+		c.state.Marked[d.path] = record{file: versions[i], stamp: d.stamp}
 	}
 	dropUnsettled(c.state.Marked)
 	return c.save()

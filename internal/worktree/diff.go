@@ -21,6 +21,9 @@ type DiffOptions struct {
 	// Color is for a terminal. Control characters in the files are then replaced,
 	// so the result is no longer a patch.
 	Color bool
+	// SHA256 is for a repository that names its objects so. It takes a binary patch
+	// only with such names.
+	SHA256 bool
 }
 
 // Diff writes c as a patch that `git apply` takes.
@@ -28,23 +31,23 @@ func Diff(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Sou
 	if len(c) == 0 {
 		return nil
 	}
-	gitDir, err := tempGitDir()
+	gitDir, remove, err := tempGitDir(opts.SHA256)
 	if err != nil {
 		return disk.Explain(err, os.TempDir())
 	}
-	defer os.RemoveAll(gitDir)
+	defer remove()
 	g := sealedGit(gitDir).config("core.bare=true", "attr.tree=")
 	var before manifest.Changeset
 	for _, e := range c {
 		before = append(before, manifest.Entry{Path: e.Path, After: e.Before})
 	}
-	var trees [2]imported
+	var trees [2]string
 	for i, side := range []manifest.Changeset{before, c} {
-		if trees[i], err = importTree(ctx, g, "", side, blobs); err != nil {
+		if trees[i], err = importTree(ctx, g, side, blobs); err != nil {
 			return disk.Explain(err, gitDir)
 		}
 	}
-	args := []string{"diff-tree", "-r", trees[0].Tree, trees[1].Tree}
+	args := []string{"diff-tree", "-r", trees[0], trees[1]}
 	if !replacesLinkWithFolder(c) {
 		args = append(args, "--find-renames")
 	}

@@ -11,23 +11,23 @@ import (
 
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/manifest"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/internal/worktree/internal/gitformat"
 )
 
-const identityName, identityEmail = "Heddle", "heddle@localhost"
+const (
+	identityName, identityEmail = "Heddle", "heddle@localhost"
+	fixedSignature              = identityName + " <" + identityEmail + "> 946684800 +0000"
+)
 
-var gitModes = map[heddlev1.FileKind]string{regular: "100644", executable: "100755", symlink: "120000"}
+var gitModes = [...]uint32{regular: gitformat.Regular, executable: gitformat.Executable, symlink: gitformat.Symlink}
 
-// imported names a commit without parents, and its tree.
-type imported struct{ Commit, Tree string }
-
-// importTree commits baseTree, or nothing, with the After of each of changes on
-// top. Content goes in byte for byte, whatever the tree's attributes say.
-func importTree(ctx context.Context, g git, baseTree string, changes manifest.Changeset, blobs blob.Source) (imported, error) {
+// importTree returns the tree that holds the After of each of changes. Content
+// goes in byte for byte, whatever the tree's attributes say.
+func importTree(ctx context.Context, g git, changes manifest.Changeset, blobs blob.Source) (string, error) {
 	script, pipe := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := writeImport(pipe, baseTree, changes, blobs)
+		err := writeImport(pipe, changes, blobs)
 		_ = pipe.Close()
 		written <- err
 	}()
@@ -37,38 +37,30 @@ func importTree(ctx context.Context, g git, baseTree string, changes manifest.Ch
 		stream(ctx, script, &out, "fast-import", "--quiet", "--force", "--done", "--depth=0")
 	_ = script.Close()
 	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
-		return imported{}, cause
+		return "", cause
 	}
 	if err != nil {
-		return imported{}, err
+		return "", err
 	}
-	answer := strings.Fields(out.String()) // MODE tree TREE, then COMMIT.
-	if len(answer) < 4 {
-		return imported{}, fmt.Errorf("git fast-import answered %q", out.String())
+	answer := strings.Fields(out.String()) // MODE tree TREE
+	if len(answer) < 3 {
+		return "", fmt.Errorf("git fast-import answered %q", out.String())
 	}
-	return imported{Commit: answer[len(answer)-1], Tree: answer[2]}, nil
+	return answer[2], nil
 }
 
-func writeImport(pipe io.Writer, baseTree string, changes manifest.Changeset, blobs blob.Source) error {
-	const message = "The workspace as this task found it\n"
+func writeImport(pipe io.Writer, changes manifest.Changeset, blobs blob.Source) error {
 	w := bufio.NewWriterSize(pipe, 64<<10)
-	// A fixed date gives the same head the same commit on every runner.
-	fmt.Fprintf(w, "commit %s\nmark :1\ncommitter %s <%s> 946684800 +0000\ndata %d\n%s", mainBranch, identityName, identityEmail, len(message), message)
-	if baseTree != "" {
-		fmt.Fprintf(w, "M 040000 %s \"\"\n", baseTree)
-	}
-	deletions, writes := splitDeletions(changes)
-	for _, e := range deletions {
-		fmt.Fprintf(w, "D %s\n", quoteC(e.Path))
-	}
+	fmt.Fprintf(w, "commit %s\ncommitter %s\ndata 0\n", mainBranch, fixedSignature)
+	_, writes := splitDeletions(changes)
 	for _, e := range writes {
-		fmt.Fprintf(w, "M %s inline %s\ndata %d\n", gitModes[e.After.Kind], quoteC(e.Path), e.After.Size)
+		fmt.Fprintf(w, "M %o inline %s\ndata %d\n", gitModes[e.After.Kind], quoteC(e.Path), e.After.Size)
 		if err := copyBlob(w, e.After, blobs); err != nil {
 			return fmt.Errorf("read %s: %w", manifest.Quote(e.Path), err)
 		}
 		fmt.Fprintln(w)
 	}
-	fmt.Fprint(w, "ls \"\"\n\nget-mark :1\ndone\n")
+	fmt.Fprint(w, "ls \"\"\n\ndone\n")
 	return w.Flush()
 }
 

@@ -242,7 +242,8 @@ func (r *trip) task(script string) manifest.Changeset {
 }
 
 func (r *trip) apply(net manifest.Changeset) ([]string, error) {
-	return Apply(background, r.dir, net, nil, r.store)
+	applied, err := Apply(background, r.dir, net, nil, r.store)
+	return applied.Paths, err
 }
 
 func (r *trip) branch(name string, changes ...manifest.Changeset) (string, error) {

@@ -8,12 +8,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/disk"
 )
 
 // git is a way to run the git command.
@@ -21,11 +22,17 @@ type git struct {
 	dir   string
 	env   []string
 	flags []string
+	// apart puts git in a process group of its own, out of reach of Ctrl-C.
+	apart bool
 }
 
-// userSettings are the GIT_ variables that say who the user is and how git is
-// installed. The others, such as GIT_DIR inside a hook, would redirect git.
-var userSettings = []string{"GIT_CONFIG_", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_LFS_", "GIT_EXEC_PATH=", "GIT_ATTR_NOSYSTEM="}
+// userSettings are the GIT_ variables that say who the user is, how git is
+// installed and how a partial clone may fetch. The others, such as GIT_DIR
+// inside a hook, would redirect git.
+var userSettings = []string{
+	"GIT_CONFIG_", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_LFS_", "GIT_EXEC_PATH=", "GIT_ATTR_NOSYSTEM=",
+	"GIT_SSH", "GIT_SSL_", "GIT_ASKPASS=", "GIT_TERMINAL_PROMPT=", "GIT_NO_LAZY_FETCH=",
+}
 
 // userGit runs git in dir with the user's own configuration.
 func userGit(dir string) git {
@@ -39,9 +46,10 @@ func userGit(dir string) git {
 }
 
 // sealedGit runs git on a repository of Heddle's own, with no configuration
-// from the user or the machine.
+// from the user or the machine. Only its context stops it: the first Ctrl-C at a
+// runner's terminal lets attempts finish, and this git never needs the terminal.
 func sealedGit(gitDir string) git {
-	return git{dir: gitDir, env: []string{
+	return git{dir: gitDir, apart: true, env: []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + os.DevNull, "LC_ALL=C",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_DIR=" + gitDir,
 	}}.config("core.protectNTFS=false")
@@ -68,6 +76,7 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.flags, args)...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.dir, g.env, stdin, stdout, &stderr
+	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: g.apart}
 	err := cmd.Run()
 	switch {
 	case err == nil:
@@ -142,79 +151,24 @@ func joinNUL(paths []string) string {
 	return strings.Join(paths, "\x00") + "\x00"
 }
 
-const mainBranch = "refs/heads/main"
+const (
+	mainBranch   = "refs/heads/main"
+	onMainBranch = "ref: " + mainBranch + "\n"
+)
 
-// initGitDir lays out an empty repository with the given files in it. Unlike
+// tempGitDir makes an empty repository, which the caller removes. Unlike
 // `git init`, it takes no process and no template.
-func initGitDir(dir string, files map[string]string) error {
-	for _, folder := range []string{"objects/info", "refs/heads", "info"} {
-		if err := os.MkdirAll(filepath.Join(dir, folder), 0o755); err != nil {
-			return err
-		}
+func tempGitDir(sha256 bool) (dir string, remove func(), err error) {
+	if dir, remove, err = disk.TempDir(); err != nil {
+		return "", nil, err
 	}
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
-			return err
-		}
+	err = errors.Join(os.Mkdir(dir+"/objects", 0o755), os.Mkdir(dir+"/refs", 0o755), os.WriteFile(dir+"/HEAD", []byte(onMainBranch), 0o644))
+	if err == nil && sha256 {
+		err = os.WriteFile(dir+"/config", []byte("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"), 0o644)
 	}
-	return os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: "+mainBranch+"\n"), 0o644)
-}
-
-// tempGitDir makes an empty repository, which the caller removes.
-func tempGitDir() (string, error) {
-	dir, err := tempDir()
 	if err != nil {
-		return "", err
+		remove()
+		return "", nil, err
 	}
-	if err := initGitDir(dir, nil); err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
-	}
-	return dir, nil
-}
-
-func tempDir() (string, error) {
-	parent, err := filepath.Abs(os.TempDir())
-	if err != nil {
-		return "", err
-	}
-	return os.MkdirTemp(parent, "heddle-git-")
-}
-
-// Root returns the top of the repository that holds dir, with symlinks resolved.
-func Root(dir string) (root string, ok bool) {
-	dir, err := realPath(dir)
-	if err != nil {
-		return "", false
-	}
-	for ; !isRepository(dir); dir = filepath.Dir(dir) {
-		if dir == filepath.Dir(dir) {
-			return "", false
-		}
-	}
-	return dir, true
-}
-
-func isRepository(dir string) bool {
-	info, err := os.Stat(filepath.Join(dir, ".git"))
-	if err == nil && info.IsDir() {
-		_, err = os.Lstat(filepath.Join(dir, ".git", "HEAD"))
-	}
-	return err == nil
-}
-
-func realPath(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
-}
-
-// below returns path relative to root, if it lies strictly inside.
-func below(root, path string) (relative string, ok bool) {
-	relative, err := filepath.Rel(root, path)
-	if err != nil || relative == "." || !filepath.IsLocal(relative) {
-		return "", false
-	}
-	return relative, true
+	return dir, remove, nil
 }

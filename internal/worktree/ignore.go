@@ -110,18 +110,23 @@ func remainders(pattern, folders []string) []string {
 }
 
 // judgeIgnored returns those of paths that the ignore files in tree, or else
-// rules, ignore. It works in a fresh repository at gitDir, so that nothing an
-// attempt has configured can run.
+// rules, ignore. It works in a repository at gitDir that it first resets, so that
+// nothing an attempt has configured can run.
 func judgeIgnored(ctx context.Context, gitDir, tree, rules string, paths []string) (map[string]bool, error) {
-	defer os.RemoveAll(gitDir)
-	if err := resetGitDir(gitDir, map[string]string{"info/exclude": rules}); err != nil {
+	// git wants the folders objects and refs, with or without anything in them.
+	if err := resetFolder(ctx, gitDir, map[string]string{"HEAD": onMainBranch, "info/exclude": rules, "objects/none": "", "refs/none": ""}); err != nil {
 		return nil, err
 	}
+	return checkIgnore(ctx, sealedGit(gitDir).inWorkTree(tree), paths, "--no-index")
+}
+
+// checkIgnore returns those of paths that g ignores.
+func checkIgnore(ctx context.Context, g git, paths []string, flags ...string) (map[string]bool, error) {
 	var input strings.Builder
 	for _, path := range paths {
 		input.WriteString("./" + path + "\x00") // A leading colon would be pathspec magic.
 	}
-	out, err := sealedGit(gitDir).inWorkTree(tree).feed(ctx, input.String(), "check-ignore", "--no-index", "-z", "--stdin")
+	out, err := g.feed(ctx, input.String(), append([]string{"check-ignore", "-z", "--stdin"}, flags...)...)
 	if err != nil && !saidNo(err) {
 		return nil, err
 	}

@@ -2,15 +2,12 @@ package worktree
 
 import (
 	"context"
-	"os"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/manifest"
 )
-
-// privateDir is where Heddle keeps its own files inside a project.
-const privateDir = ".heddle"
 
 // listed is a file that belongs in a snapshot.
 type listed struct {
@@ -29,7 +26,7 @@ type lister struct {
 
 func (l lister) leavesOut(path string) bool {
 	for name := range strings.SplitSeq(path, "/") {
-		if name == privateDir || manifest.IsGitDir(name) {
+		if name == PrivateDir || name == stagingDir || manifest.IsGitDir(name) {
 			return true
 		}
 	}
@@ -37,16 +34,6 @@ func (l lister) leavesOut(path string) bool {
 		rest, ok := strings.CutPrefix(path, dir)
 		return ok && (rest == "" || rest[0] == '/')
 	})
-}
-
-// listPlain lists a workspace that is in no repository.
-func (l lister) listPlain(ctx context.Context) ([]listed, error) {
-	gitDir, err := tempGitDir()
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(gitDir)
-	return l.list(ctx, userGit(l.root).inWorkTree(l.root).setenv("GIT_DIR="+gitDir), "")
 }
 
 // list returns the files of the repository that g runs in, at prefix in the
@@ -59,8 +46,13 @@ func (l lister) list(ctx context.Context, g git, prefix string) ([]listed, error
 	if len(found) > manifest.MaxFiles {
 		return nil, tooManyFiles(l.root)
 	}
+	root, err := openFolder(l.root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	err = inParallel(ctx, len(found), func(i int) (err error) {
-		found[i].stamp, err = lstat(l.root + "/" + found[i].path)
+		found[i].stamp, err = root.lstat(found[i].path)
 		return err
 	})
 	if err != nil {
@@ -83,7 +75,7 @@ func (l lister) list(ctx context.Context, g git, prefix string) ([]listed, error
 }
 
 func (l lister) askGit(ctx context.Context, g git, prefix string) ([]listed, error) {
-	out, err := g.run(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--exclude="+privateDir)
+	out, err := g.run(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--exclude="+PrivateDir)
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +86,9 @@ func (l lister) askGit(ctx context.Context, g git, prefix string) ([]listed, err
 		tag, name, _ := strings.Cut(line, " ")
 		name = strings.TrimSuffix(name, "/") // A nested repository.
 		path := prefix + name
+		if name == "." && isSubmodule(ctx, g) {
+			return nil, fmt.Errorf("the workspace %s is a submodule that is not checked out; use `git submodule update --init`", manifest.Quote(l.root))
+		}
 		if name == "" || name == "." || l.leavesOut(path) {
 			continue
 		}
@@ -107,4 +102,10 @@ func (l lister) askGit(ctx context.Context, g git, prefix string) ([]listed, err
 		}
 	}
 	return found, nil
+}
+
+// isSubmodule reports whether the index has a submodule at the very folder that g runs in.
+func isSubmodule(ctx context.Context, g git) bool {
+	index, _ := readIndex(ctx, g) // It has just been read without fault.
+	return slices.ContainsFunc(index, func(e indexEntry) bool { return e.submodule && e.path == "./" })
 }

@@ -43,28 +43,30 @@ func (c *Checkout) move(ctx context.Context, snap *heddlev1.Snapshot, head *mani
 		return err
 	}
 	last := c.state
-	next := checkoutState{Boot: bootID(), Pristine: last.Pristine, IgnoreRules: rules, Keep: opts.Keep}
-	m := mover{root: c.Dir(), head: head, keep: opts.Keep, last: last.Head, stampsHold: last.Boot == next.Boot}
-	if !m.stampsHold {
-		next.Pristine = pristine{}
+	next := checkoutState{Boot: bootID(), IgnoreRules: rules, Keep: opts.Keep}
+	m := mover{root: c.Dir(), head: head, keep: opts.Keep, last: last.Head, stampsHold: last.Boot == next.Boot, sparesGitDir: true}
+	if m.stampsHold {
+		next.Packs = last.Packs
 	}
-	changes := m.survey()
-	if err := m.clean(ctx); err != nil {
-		return err
-	}
-	if err := m.fill(ctx, blobs); err != nil {
-		return err
-	}
-	if err := c.provideRepository(ctx, &next, head, changes, m.rewritten, blobs); err != nil {
+	changes, err := m.move(ctx, blobs)
+	if err != nil {
 		return err
 	}
 	next.Head = m.found
+	if err := c.provideRepository(ctx, &next, head, changes, blobs); err != nil {
+		return err
+	}
 	dropUnsettled(next.Head)
-	last, c.state = c.state, next
-	if last.Pristine == next.Pristine && last.IgnoreRules == rules && slices.Equal(last.Keep, next.Keep) &&
+	last = c.state // It may have been forgotten.
+	if last.Packs == next.Packs && last.IgnoreRules == rules && slices.Equal(last.Keep, next.Keep) &&
 		len(last.Marked)+len(last.Overlaid) == 0 && maps.Equal(last.Head, next.Head) {
 		return nil
 	}
+	// ext4 starts to write a file to disk at once if it is renamed over another.
+	if err := c.forget(); err != nil {
+		return err
+	}
+	c.state = next
 	return c.save()
 }
 
@@ -87,7 +89,8 @@ func dropUnsettled(rs records) {
 	now := time.Now()
 	for path, r := range rs {
 		if r.stamp.exists() && !r.stamp.settledAt(now) {
-			rs[path] = record{file: r.file}
+			r.stamp = stamp{}
+			rs[path] = r
 		}
 	}
 }
@@ -99,15 +102,24 @@ type mover struct {
 	keep       scope.Scope
 	last       records
 	stampsHold bool
+	// sparesGitDir leaves a folder .git at the top as it is.
+	sparesGitDir bool
 
-	folders   map[string]bool // that head needs
-	vacated   map[string]bool // folders with files that only the last head had
-	searched  []string        // folders that stay only if they hold cache paths
-	found     records         // the files of head that are in place
-	rewritten bool
+	folders  map[string]bool // that head needs
+	vacated  map[string]bool // folders with files that only the last head had
+	searched []string        // folders that stay only if they hold cache paths
+	found    records         // the files of head that are in place
 }
 
-// survey returns the change from the last head.
+// move returns the change from the last head.
+func (m *mover) move(ctx context.Context, blobs blob.Source) (manifest.Changeset, error) {
+	changes := m.survey()
+	if err := m.clean(ctx); err != nil {
+		return nil, err
+	}
+	return changes, m.fill(ctx, blobs)
+}
+
 func (m *mover) survey() (changes manifest.Changeset) {
 	m.folders, m.vacated = map[string]bool{}, map[string]bool{}
 	shared := 0
@@ -129,7 +141,6 @@ func (m *mover) survey() (changes manifest.Changeset) {
 			}
 		}
 	}
-	changes.Sort()
 	return changes
 }
 
@@ -195,7 +206,9 @@ func (m *mover) cleanFolder(path string, st stamp) (descend bool, err error) {
 	switch {
 	case m.folders[path]:
 		return true, restorePerm(full, st)
-	case path == ".git", m.head.Get(path).Exists():
+	case path == ".git" && m.sparesGitDir:
+		return false, nil
+	case m.head.Get(path).Exists():
 	case m.keep.Contains(path) && !m.vacated[path]:
 		return false, nil
 	case (m.keep.Contains(path) || m.keep.MayContainBelow(path)) && searchable(full, path):
@@ -216,15 +229,15 @@ func (m *mover) keepsFile(path string, st stamp) bool {
 			return false
 		}
 	} else {
-		if st.kind() != want.Kind || st.size != want.Size || !hasCheckoutPerm(st) {
+		// Through a hard link, the next attempt would write two files at once.
+		if st.kind() != want.Kind || st.size != want.Size || !hasCheckoutPerm(st) || st.links > 1 {
 			return false
 		}
 		if have, err := hashFile(m.root+"/"+path, st.kind()); err != nil || have != want {
 			return false
 		}
-		m.rewritten = m.rewritten || last.stamp.exists() || last.file != want
 	}
-	m.found[path] = record{want, st}
+	m.found[path] = record{want, st, last.object}
 	return true
 }
 
@@ -233,7 +246,6 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 	if len(m.found) == m.head.Len() {
 		return nil
 	}
-	m.rewritten = true
 	missing := make(manifest.Changeset, 0, m.head.Len()-len(m.found))
 	for path, f := range m.head.All() {
 		if _, ok := m.found[path]; !ok {
@@ -255,7 +267,7 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 		if err != nil {
 			return err
 		}
-		m.found[e.Path] = record{e.After, st}
+		m.found[e.Path] = record{e.After, st, m.last[e.Path].object}
 	}
 	return nil
 }

@@ -6,33 +6,6 @@ import (
 	"strings"
 )
 
-// placement is where a workspace lies.
-type placement struct {
-	dir string
-	// top is the repository's top, or empty if the workspace is in none.
-	top       string
-	subfolder string
-}
-
-// locate places the real path dir. A folder that the enclosing repository
-// ignores is no part of it, or a project under a home folder kept in git would
-// be empty.
-func locate(ctx context.Context, dir string) (placement, error) {
-	top, ok := Root(dir)
-	if !ok {
-		return placement{dir: dir}, nil
-	}
-	subfolder, ok := below(top, dir)
-	if !ok {
-		return placement{dir: dir, top: top}, nil
-	}
-	_, ignored, err := userGit(top).ask(ctx, "check-ignore", "-q", "./"+subfolder)
-	if ignored || err != nil {
-		return placement{dir: dir}, err
-	}
-	return placement{dir: dir, top: top, subfolder: subfolder}, nil
-}
-
 // origin is what a snapshot needs to know of the repository around it.
 type origin struct {
 	commit string

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
+	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -50,13 +49,11 @@ type Packed struct {
 // Pack takes a snapshot of dir as it stands: with uncommitted and untracked
 // files, without ignored ones. It writes nothing there.
 func Pack(ctx context.Context, dir string, opts PackOptions) (*Packed, error) {
-	root, err := realPath(dir)
+	place, err := locate(ctx, dir)
 	if err != nil {
-		return nil, fmt.Errorf("find the workspace: %w", err)
+		return nil, err
 	}
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("the workspace %s is not a folder", manifest.Quote(dir))
-	}
+	root := place.dir
 	p := &Packed{root: root, made: blob.Memory{}, Snapshot: new(heddlev1.Snapshot)}
 	l := lister{root: root}
 	for _, excluded := range opts.Exclude {
@@ -65,10 +62,6 @@ func Pack(ctx context.Context, dir string, opts PackOptions) (*Packed, error) {
 				l.excluded = append(l.excluded, relative)
 			}
 		}
-	}
-	place, err := locate(ctx, root)
-	if err != nil {
-		return nil, err
 	}
 	var files []listed
 	var from origin
@@ -81,7 +74,10 @@ func Pack(ctx context.Context, dir string, opts PackOptions) (*Packed, error) {
 		files, err = p.addFiles(groupCtx, l, place, opts.CacheDir)
 		return err
 	})
-	if err := group.Wait(); err != nil {
+	err = group.Wait()
+	if _, fromGit := errors.AsType[*exec.ExitError](err); fromGit {
+		return nil, fmt.Errorf("%w\nSubmit again once `git status` works there", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if len(from.ignoreRules) > maxIgnoreBytes {
@@ -107,11 +103,14 @@ func uncommitted(edited []string, files []listed) []string {
 
 func (p *Packed) addFiles(ctx context.Context, l lister, place placement, cacheDir string) (files []listed, err error) {
 	start := time.Now()
-	if place.top == "" {
-		files, err = l.listPlain(ctx)
-	} else {
-		files, err = l.list(ctx, userGit(p.root), "")
-	}
+	var cache statCache
+	var loading sync.WaitGroup
+	loading.Go(func() { cache = loadStatCache(cacheDir, p.root) })
+	err = place.inRepository("", func(g git) (err error) {
+		files, err = l.list(ctx, g, "")
+		return err
+	})
+	loading.Wait()
 	if err != nil {
 		return nil, err
 	}
@@ -121,9 +120,10 @@ func (p *Packed) addFiles(ctx context.Context, l lister, place placement, cacheD
 	if err := checkLimits(p.root, files); err != nil {
 		return nil, err
 	}
-	if p.files, err = hashFiles(ctx, p.root, files, cacheDir, start); err != nil {
+	if p.files, err = hashFiles(ctx, p.root, files, cache, start); err != nil {
 		return nil, err
 	}
+	p.Refs = make([]digest.Ref, 0, len(files))
 	p.Files, p.byContent = len(files), make(map[digest.Digest]int, len(files))
 	for i, e := range p.files {
 		p.Bytes += e.After.Size
@@ -184,40 +184,6 @@ func checkFile(path string, st stamp) error {
 			manifest.Quote(path), humanize.IBytes(uint64(st.size)), blob.ErrTooLarge, humanize.IBytes(blob.MaxBytes))
 	}
 	return nil
-}
-
-// hashFiles finds the version of each of files, whose stamps were taken after start.
-func hashFiles(ctx context.Context, root string, files []listed, cacheDir string, start time.Time) (manifest.Changeset, error) {
-	var cached records
-	cacheFile := filepath.Join(cacheDir, digest.Of([]byte(root)).String())
-	if cacheDir != "" {
-		cached = loadState[records](cacheFile)
-	}
-	entries := make(manifest.Changeset, len(files))
-	err := inParallel(ctx, len(files), func(i int) (err error) {
-		f := files[i]
-		known := cached[f.path]
-		if !known.vouchesFor(f.stamp) {
-			if known.file, err = hashFile(root+"/"+f.path, f.stamp.kind()); err != nil {
-				return unreadable(f.path, err)
-			}
-		}
-		entries[i] = manifest.Entry{Path: f.path, After: known.file}
-		return nil
-	})
-	if err != nil || cacheDir == "" {
-		return entries, err
-	}
-	fresh := make(records, len(files))
-	for i, f := range files {
-		if f.stamp.settledAt(start) {
-			fresh[f.path] = record{entries[i].After, f.stamp}
-		}
-	}
-	if !maps.Equal(fresh, cached) && os.MkdirAll(cacheDir, 0o700) == nil {
-		_ = saveState(cacheFile, &fresh) // Without the cache, the next snapshot is only slower.
-	}
-	return entries, nil
 }
 
 func changed(path string) error {

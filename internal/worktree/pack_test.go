@@ -19,6 +19,7 @@ func TestPackTakesRepositoriesAsTheyAre(t *testing.T) {
 	}{
 		{name: "no repository", script: "echo '*.o' >.gitignore; touch a a.o; mkfifo pipe; mkdir -p .heddle d/.heddle; touch .heddle/x d/.heddle/x", want: []string{".gitignore", "a"}},
 		{name: "empty"},
+		{name: "left by a killed apply", script: "save; mkdir .heddle-apply d; touch a .heddle-apply/0 d/.heddle-apply", want: []string{"a"}},
 		{name: "no commits", script: "git init -q; touch a b; git add a", want: []string{"a", "b"}},
 		{name: "tracked though ignored", script: "touch a.o gone; save; echo '*.o' >.git/info/exclude; touch b.o; rm gone", want: []string{"a.o"}},
 		{name: "subfolder", script: "mkdir s; echo '*.o' >.gitignore; touch top s/a; save; touch s/b s/c.o", subfolder: "/s", want: []string{"a", "b"}},
@@ -103,6 +104,21 @@ func TestPackCacheNeverHidesAnEdit(t *testing.T) {
 	}
 }
 
+func TestTheCacheFollowsTheWorkspace(t *testing.T) {
+	dir, cache := newDir(t, "echo 1 >a; echo 1 >b"), newDir(t, "")
+	for _, script := range []string{"true", "echo 2 >a", "rm b", "echo 1 >c"} {
+		sh(t, dir, script+"; touch .")
+		settle(t, dir)
+		packed, err := Pack(background, dir, PackOptions{CacheDir: cache})
+		check(t, err)
+		known := loadStatCache(cache, dir).known
+		wantPaths(t, slices.Sorted(maps.Keys(known)), packed.files.Paths()...)
+		if known["a"].file != packed.files[0].After {
+			t.Fatalf("after %q, the cache has another version of a", script)
+		}
+	}
+}
+
 // settle waits until a file's stamp can be trusted.
 func settle(t tester, path string) {
 	st, err := lstat(path)
@@ -113,11 +129,12 @@ func settle(t tester, path string) {
 }
 
 func TestOnlyASettledStampIsRemembered(t *testing.T) {
-	dir, cache := newDir(t, "echo one >a"), newDir(t, "")
+	dir := newDir(t, "echo one >a")
 	st, err := lstat(dir + "/a")
 	check(t, err)
 	for after, want := range map[time.Duration]bool{time.Millisecond: false, time.Minute: true} {
-		_, err := hashFiles(background, dir, []listed{{path: "a", stamp: st}}, cache, time.Unix(0, st.ctime).Add(after))
+		cache := newDir(t, "")
+		_, err := hashFiles(background, dir, []listed{{path: "a", stamp: st}}, loadStatCache(cache, dir), time.Unix(0, st.ctime).Add(after))
 		check(t, err)
 		if got := loadState[records](cache + "/" + digest.Of([]byte(dir)).String())["a"].vouchesFor(st); got != want {
 			t.Errorf("hashed %v after the write: remembered is %v", after, got)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/worktree/internal/gitformat"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -19,6 +20,8 @@ import (
 type record struct {
 	file  manifest.File
 	stamp stamp
+	// object names the content in the repository of a checkout, for a file of its head.
+	object gitformat.ID
 }
 
 func (r record) vouchesFor(st stamp) bool { return st.exists() && r.stamp == st }
@@ -27,7 +30,7 @@ func (r record) vouchesFor(st stamp) bool { return st.exists() && r.stamp == st 
 // than the lstat calls that they are compared with.
 type records map[string]record
 
-const recordBytes = 2 + 1 + len(digest.Digest{}) + 5*8 + 4
+const recordBytes = 2 + 1 + len(digest.Digest{}) + len(gitformat.ID{}) + 5*8 + 4*4
 
 // MarshalBinary implements encoding.BinaryMarshaler.
 func (rs records) MarshalBinary() ([]byte, error) {
@@ -35,11 +38,14 @@ func (rs records) MarshalBinary() ([]byte, error) {
 	data := order.AppendUint32(make([]byte, 0, 4+len(rs)*(recordBytes+48)), uint32(len(rs)))
 	for path, r := range rs {
 		data = append(order.AppendUint16(data, uint16(len(path))), byte(r.file.Kind))
-		data = append(data, r.file.Digest[:]...)
+		data = append(append(data, r.file.Digest[:]...), r.object[:]...)
 		for _, n := range [...]int64{r.file.Size, int64(r.stamp.inode), r.stamp.size, r.stamp.mtime, r.stamp.ctime} {
 			data = order.AppendUint64(data, uint64(n))
 		}
-		data = append(order.AppendUint32(data, r.stamp.mode), path...)
+		for _, n := range [...]uint32{r.stamp.mode, r.stamp.user, r.stamp.group, r.stamp.links} {
+			data = order.AppendUint32(data, n)
+		}
+		data = append(data, path...)
 	}
 	return data, nil
 }
@@ -56,11 +62,14 @@ func (rs *records) UnmarshalBinary(data []byte) error {
 			return errCutShort
 		}
 		end := recordBytes + int(order.Uint16(data))
-		numbers := data[3+len(digest.Digest{}):]
+		object := data[3+len(digest.Digest{}):]
+		numbers := object[len(gitformat.ID{}):]
 		number := func(i int) int64 { return int64(order.Uint64(numbers[8*i:])) }
+		short := func(i int) uint32 { return order.Uint32(numbers[5*8+4*i:]) }
 		(*rs)[string(data[recordBytes:end])] = record{
 			manifest.File{Kind: heddlev1.FileKind(data[2]), Digest: digest.Digest(data[3:]), Size: number(0)},
-			stamp{inode: uint64(number(1)), size: number(2), mtime: number(3), ctime: number(4), mode: order.Uint32(numbers[5*8:])},
+			stamp{inode: uint64(number(1)), size: number(2), mtime: number(3), ctime: number(4), mode: short(0), user: short(1), group: short(2), links: short(3)},
+			gitformat.ID(object),
 		}
 		data = data[end:]
 	}
@@ -70,7 +79,7 @@ func (rs *records) UnmarshalBinary(data []byte) error {
 var errCutShort = errors.New("the records are cut short")
 
 // stateFormat starts every state file, and changes with their layout.
-const stateFormat = "heddle worktree 1\n"
+const stateFormat = "heddle worktree 3\n"
 
 // saveState replaces a state file. It does not flush: a file that a power cut
 // has torn fails its checksum, and all that it says can be found again.

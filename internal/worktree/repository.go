@@ -3,24 +3,28 @@ package worktree
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/worktree/internal/gitformat"
 )
 
-// The repository that an attempt sees is thrown away at every move. It borrows
-// its objects and copies its index from a pristine one beside the tree, which
-// is kept up to date by increments.
+// The repository that an attempt sees is reset at every move. It borrows its
+// objects from a folder beside the tree, which gains a pack for each new head.
 
-// maxImports is how many increments the pristine repository takes before it is
-// made afresh. Each adds a pack, and none removes an object.
-const maxImports = 128
+// One pack replaces them all when there are maxPacks, or when they hold twice the
+// head and sparePackBytes more, as they soon do if a large file keeps changing.
+const (
+	maxPacks       = 128
+	sparePackBytes = 8 << 20
+)
 
 // rawAttributes overrule the tree's own, because the commit holds the files
 // exactly as they lie.
@@ -42,108 +46,175 @@ const attemptConfig = `[core]
 	auto = false
 `
 
-// pristine describes the pristine repository. The zero value means none.
-type pristine struct {
-	Head    imported
-	Imports int
+// packs sums up the files in packsDir. The zero value means none.
+type packs struct {
+	Count int
+	Bytes int64
 }
 
-func resetGitDir(dir string, files map[string]string) error {
-	if err := disk.RemoveAll(dir); err != nil {
-		return err
+func (p packs) mayGrow(head records) bool {
+	const overhead = 128 // Each file's share of the trees and the pack's index.
+	limit := int64(sparePackBytes)
+	for path, r := range head {
+		limit += 2 * (r.file.Size + int64(len(path)) + overhead)
 	}
-	return initGitDir(dir, files)
+	return p.Count > 0 && p.Count < maxPacks && p.Bytes < limit
 }
 
-// provideRepository makes the tree, which holds head, a repository. changes
-// lead there from the pristine commit, and rewritten says whether any file has
-// a new stamp.
-func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, head *manifest.Manifest, changes manifest.Changeset, rewritten bool, blobs blob.Source) error {
-	if next.Pristine.Imports > 0 && next.Pristine.Imports < maxImports {
-		err := c.updatePristine(ctx, &next.Pristine, changes, rewritten, blobs)
-		if err == nil {
-			err = c.installRepository(next)
-		}
+// commitOf returns a commit without parents. Its fixed date gives the same head
+// the same commit on every runner.
+func commitOf(tree gitformat.ID) []byte {
+	return fmt.Appendf(nil, "tree %x\nauthor %s\ncommitter %[2]s\n\nThe workspace as this task found it\n", tree, fixedSignature)
+}
+
+// provideRepository makes the tree, which holds head, a repository, and
+// completes next. changes lead there from the last head.
+func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, head *manifest.Manifest, changes manifest.Changeset, blobs blob.Source) error {
+	if next.Packs.mayGrow(next.Head) && c.stillHas(next.Packs) {
+		err := c.advanceRepository(ctx, next, changes, blobs)
 		if err == nil || ctx.Err() != nil || errors.Is(err, blob.ErrDamaged) {
 			return err
 		}
-		// Whatever has damaged the repository, a new one mends it.
+		// Whatever has damaged the packs, a new one mends them.
 	}
-	next.Pristine = pristine{}
+	next.Packs = packs{}
 	if err := c.forget(); err != nil {
 		return err
 	}
-	if err := resetGitDir(c.path(pristineDir), map[string]string{"info/attributes": rawAttributes}); err != nil {
+	if err := disk.RemoveAll(c.path(objectsDir)); err != nil {
 		return err
 	}
-	if err := c.updatePristine(ctx, &next.Pristine, creation(head), true, blobs); err != nil {
+	if err := os.MkdirAll(c.path(packsDir), 0o755); err != nil {
 		return err
 	}
-	return c.installRepository(next)
+	return c.advanceRepository(ctx, next, creation(head), blobs)
 }
 
-func (c *Checkout) updatePristine(ctx context.Context, p *pristine, changes manifest.Changeset, rewritten bool, blobs blob.Source) (err error) {
-	g := sealedGit(c.path(pristineDir)).inWorkTree(c.Dir())
-	if len(changes) > 0 || p.Imports == 0 {
-		if err := c.forget(); err != nil {
-			return err
+// stillHas notices a pack that is lost or cut short, or that a failed move has left.
+func (c *Checkout) stillHas(p packs) bool {
+	files, err := readFolder(c.path(packsDir), "")
+	for _, f := range files {
+		p.Bytes -= f.stamp.size
+	}
+	return err == nil && len(files) == 2*p.Count && p.Bytes == 0
+}
+
+// trackedFiles returns the files of head that git accepts, in its order.
+func trackedFiles(head records) []gitformat.File {
+	paths := make([]string, 0, len(head))
+	for path, r := range head {
+		if !gitRefuses(manifest.Entry{Path: path, After: r.file}) {
+			paths = append(paths, path)
 		}
-		for i := range changes {
-			if gitRefuses(changes[i]) {
-				changes[i].After = manifest.File{}
+	}
+	slices.Sort(paths)
+	files := make([]gitformat.File, len(paths))
+	for i, path := range paths {
+		r := head[path]
+		files[i] = gitformat.File{Path: path, Mode: gitModes[r.file.Kind], ID: r.object, Stat: gitformat.Stat{
+			Ctime: r.stamp.ctime, Mtime: r.stamp.mtime, Size: r.stamp.size, Inode: r.stamp.inode, User: r.stamp.user, Group: r.stamp.group,
+		}}
+	}
+	return files
+}
+
+func (c *Checkout) advanceRepository(ctx context.Context, next *checkoutState, changes manifest.Changeset, blobs blob.Source) error {
+	files := trackedFiles(next.Head)
+	if len(changes) == 0 && next.Packs.Count > 0 {
+		return c.installRepository(ctx, next, files, gitformat.Trees(files))
+	}
+	trees, err := c.addPack(ctx, next, files, changes, blobs)
+	if err != nil {
+		return err
+	}
+	return c.installRepository(ctx, next, files, trees)
+}
+
+// addPack stores the objects that changes bring, and notes their names in files
+// and in next. It returns all the trees.
+func (c *Checkout) addPack(ctx context.Context, next *checkoutState, files []gitformat.File, changes manifest.Changeset, blobs blob.Source) ([]gitformat.Tree, error) {
+	pack, err := gitformat.CreatePack(fmt.Sprintf("%s/pack-%d", c.path(packsDir), next.Packs.Count))
+	if err != nil {
+		return nil, err
+	}
+	defer pack.Close()
+	changed := map[string]bool{"": true}
+	for _, e := range changes {
+		changed[e.Path] = true
+		addParents(changed, e.Path)
+	}
+	contents := map[digest.Digest]gitformat.ID{}
+	for i, f := range files {
+		if !changed[f.Path] {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		r := next.Head[f.Path]
+		if _, ok := contents[r.file.Digest]; !ok {
+			contents[r.file.Digest], err = pack.Add(gitformat.BlobKind, r.file.Size, func(w io.Writer) error { return copyBlob(w, r.file, blobs) })
+			if err != nil {
+				return nil, fmt.Errorf("read %s: %w", manifest.Quote(f.Path), err)
 			}
 		}
-		if p.Head, err = importTree(ctx, g, p.Head.Tree, changes, blobs); err != nil {
-			return err
-		}
-		p.Imports++
-		if _, err := g.run(ctx, "read-tree", "--reset", "-i", p.Head.Commit); err != nil {
-			return err
+		r.object = contents[r.file.Digest]
+		files[i].ID, next.Head[f.Path] = r.object, r
+	}
+	trees, stored := gitformat.Trees(files), map[gitformat.ID]bool{}
+	for _, t := range trees {
+		if changed[t.Path] && !stored[t.ID] {
+			stored[t.ID] = true
+			if _, err := pack.AddBytes(gitformat.TreeKind, t.Content); err != nil {
+				return nil, err
+			}
 		}
 	}
-	if rewritten {
-		_, err = g.run(ctx, "update-index", "-q", "--refresh")
+	if _, err := pack.AddBytes(gitformat.CommitKind, commitOf(trees[0].ID)); err != nil {
+		return nil, err
 	}
-	return err
+	size, err := pack.Finish()
+	next.Packs = packs{next.Packs.Count + 1, next.Packs.Bytes + size}
+	return trees, err
 }
 
-func (c *Checkout) installRepository(state *checkoutState) error {
+func (c *Checkout) installRepository(ctx context.Context, state *checkoutState, files []gitformat.File, trees []gitformat.Tree) error {
 	exclude := state.IgnoreRules
-	for _, entry := range slices.DeleteFunc(slices.Clone(state.Keep), func(entry string) bool { return strings.Contains(entry, "\n") }) {
-		exclude += "/" + entry + "\n"
+	for _, entry := range state.Keep {
+		if !strings.Contains(entry, "\n") {
+			exclude += "/" + entry + "\n"
+		}
 	}
-	gitDir := filepath.Join(c.Dir(), ".git")
-	err := resetGitDir(gitDir, map[string]string{
+	gitDir := c.Dir() + "/.git"
+	err := resetFolder(ctx, gitDir, map[string]string{
+		"HEAD":                    onMainBranch,
 		"config":                  attemptConfig,
 		"info/attributes":         rawAttributes,
 		"info/exclude":            exclude,
-		"objects/info/alternates": "../../../" + pristineDir + "/objects\n",
-		mainBranch:                state.Pristine.Head.Commit + "\n",
+		"objects/info/alternates": "../../../" + objectsDir + "\n",
+		mainBranch:                fmt.Sprintf("%x\n", gitformat.CommitKind.ID(commitOf(trees[0].ID))),
 	})
 	if err != nil {
 		return err
 	}
-	return copyIndex(filepath.Join(c.path(pristineDir), "index"), filepath.Join(gitDir, "index"))
+	// The index comes last and is always new, because git trusts the stamps that
+	// are older than it.
+	return os.WriteFile(gitDir+"/index", gitformat.Index(files, trees), 0o644)
 }
 
-// copyIndex keeps the file's time, by which git knows which stamps had settled.
-func copyIndex(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
+// resetFolder makes dir hold exactly the given texts, by path. Reading those that
+// are right already costs far less than making them again.
+func resetFolder(ctx context.Context, dir string, texts map[string]string) error {
+	blobs := blob.Memory{}
+	var files manifest.Changeset
+	for path, text := range texts {
+		ref := blobs.Add([]byte(text))
+		files = append(files, manifest.Entry{Path: path, After: manifest.File{Kind: regular, Digest: ref.Digest, Size: ref.Size}})
+	}
+	m := mover{root: dir, head: new(manifest.Manifest)}
+	if err := m.head.Apply(files); err != nil {
 		return err
 	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	target, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	if _, err := io.Copy(target, source); err != nil {
-		return err
-	}
-	return os.Chtimes(to, info.ModTime(), info.ModTime())
+	_, err := m.move(ctx, blobs)
+	return err
 }

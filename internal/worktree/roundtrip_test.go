@@ -74,7 +74,7 @@ func TestEveryChangeSurvivesTheRoundTrip(t *testing.T) {
 		for range 2 {
 			r.move()
 			wantTree(t, r.slot.Dir(), tree)
-			wantOutput(t, r.slot.Dir(), "git status --porcelain", "")
+			wantSoundRepository(r)
 			tree = drawTree(t, tree)
 			writeTree(t, r.slot.Dir(), tree)
 			changes, err := manifest.UnmarshalChangeset(r.collect(everything).Inside.Marshal())

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/heddle-run/heddle/internal/textfile"
 )
 
 type jsonReader struct {
@@ -14,7 +16,7 @@ type jsonReader struct {
 	counted int64 // the offset that line belongs to
 }
 
-func readJSON(text []byte, report *Report) *Node {
+func readJSON(text []byte, report *textfile.Report) *Node {
 	r := jsonReader{builder: builder{report: report}, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	r.decoder.UseNumber()
 	return r.result(r.value(0))

@@ -1,11 +1,15 @@
 package yamlfile
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/heddle-run/heddle/internal/textfile"
 )
 
 // Kind is the shape of a value.
@@ -25,10 +29,17 @@ type Node struct {
 	Kind Kind
 	Line int
 	// Text is a scalar as it was typed: 1.10 stays 1.10.
-	Text  string
-	Items []*Node
+	Text string
+	// Cut is a comment that may have been meant as the end of unquoted text: one
+	// with no space after its "#", as in "Fix issue #12".
+	Cut string
+	// Joined says that unquoted text stood on several lines, and is now one.
+	Joined bool
+	Items  []*Node
 	// Fields have distinct keys, and include the merged ones.
 	Fields []Field
+	// Anchored says that the file gives the value a name, for aliases to use.
+	Anchored bool
 
 	weight int // how many values it holds once aliases are written out
 }
@@ -38,7 +49,17 @@ type Field struct {
 	Key   string
 	Line  int
 	Value *Node
+
+	typed  string // if it differs from Key
+	origin *Node  // the map that it was written in, before any merge
 }
+
+// Typed returns the key as it stands in the file.
+func (f Field) Typed() string { return cmp.Or(f.typed, f.Key) }
+
+// IsAside reports whether a key is there for YAML's or an editor's sake: a place
+// for anchors, or the address of a schema.
+func (f Field) IsAside() bool { return strings.HasPrefix(f.Key, "x-") || f.Key == "$schema" }
 
 // AsText returns a scalar. Null is the empty text.
 func (n *Node) AsText() (string, error) {
@@ -66,6 +87,27 @@ func (n *Node) AsMap() ([]Field, error) {
 		return nil, fmt.Errorf(`must be a map of "key: value", but is %s`, n.describe())
 	}
 	return n.Fields, nil
+}
+
+// AsKeywords is AsMap for keys that mean the same in any letter case. They come
+// back in lower case, and two that then meet are reported as duplicates.
+func (n *Node) AsKeywords(report *textfile.Report) ([]Field, error) {
+	fields, err := n.AsMap()
+	if !slices.ContainsFunc(fields, func(f Field) bool { return f.Key != strings.ToLower(f.Key) }) {
+		return fields, err
+	}
+	var folded []Field
+	seen := make(map[string]Field, len(fields))
+	for _, f := range fields {
+		f.typed, f.Key = f.Key, strings.ToLower(f.Key)
+		switch first, taken := seen[f.Key]; {
+		case !taken:
+			seen[f.Key], folded = f, append(folded, f)
+		case first.origin == f.origin: // Otherwise the first overrides a merged key.
+			reportDuplicate(report, f, first.Line)
+		}
+	}
+	return folded, nil
 }
 
 func (n *Node) describe() string {

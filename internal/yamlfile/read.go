@@ -1,24 +1,21 @@
 // Package yamlfile is the one reader of YAML and JSON that people write. It
 // turns a file into a tree in which every value knows its line and keeps the
-// text that was typed, and it collects faults so that all are shown at once.
-// It does no I/O.
+// text that was typed. It does no I/O.
 package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"strings"
+	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/heddle-run/heddle/internal/textfile"
 )
 
 const (
-	// MaxBytes is the size of the largest file.
-	MaxBytes = 32 << 20
-	// MaxDepth is how deeply lists and maps may nest.
-	MaxDepth = 32
+	// maxDepth is how deeply lists and maps may nest.
+	maxDepth = 32
 	// MaxValues is how many values a file may hold once its aliases are
 	// written out.
 	MaxValues = 10_000_000
@@ -26,55 +23,37 @@ const (
 
 // Read returns the file's only document, which is Null for an empty file, and
 // adds its faults to report. It returns nil if there is nothing to go on with.
-func Read(data []byte, report *Report) *Node {
-	text, ok := Decode(data, report)
-	if !ok || !checkControls(text, report) {
+func Read(data []byte, report *textfile.Report) *Node {
+	text, ok := textfile.Decode(data, report)
+	if !ok {
 		return nil
 	}
 	// YAML parsers refuse some JSON, such as an emoji written as two \u escapes.
 	if json.Valid(text) {
 		return readJSON(text, report)
 	}
+	if !checkControls(text, report) {
+		return nil
+	}
 	return readYAML(text, report)
 }
 
-// Decode returns a text file as UTF-8, or says in report why it is none.
-func Decode(data []byte, report *Report) (text []byte, ok bool) {
-	if len(data) > MaxBytes {
-		report.Addf(0, "the file is larger than the limit of %d MiB", MaxBytes>>20)
-		return nil, false
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		report.Addf(0, "the file cannot be read as text (%v): save it as UTF-8", err)
-		return nil, false
-	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		switch number++; {
-		case !utf8.Valid(line):
-			report.Addf(number, "this line is not UTF-8: save the file as UTF-8")
-			return nil, false
-		case bytes.IndexByte(line, 0) >= 0:
-			report.Addf(number, "this line has the control character NUL: remove it, or if the file is UTF-16, save it as UTF-8")
-			return nil, false
-		}
-	}
-	return text, true
-}
-
-// checkControls finds what the YAML parser would refuse without a line.
-func checkControls(text []byte, report *Report) bool {
-	i := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && !strings.ContainsRune("\t\r\n", r) })
+// checkControls finds what the YAML parser would refuse without a line, or take
+// for a line ending that no editor shows.
+func checkControls(text []byte, report *textfile.Report) bool {
+	i := bytes.IndexFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) && r != '\t' && r != '\n' || r == '\ufffe' || r == '\uffff'
+	})
 	if i >= 0 {
-		report.Addf(1+bytes.Count(text[:i], []byte("\n")), "this line holds the control character %q: remove it", text[i])
+		r, _ := utf8.DecodeRune(text[i:])
+		report.Addf(1+bytes.Count(text[:i], []byte("\n")), "this line holds the control character %q: remove it", r)
 	}
 	return i < 0
 }
 
 // builder holds the rules that YAML and JSON share.
 type builder struct {
-	report *Report
+	report *textfile.Report
 	failed bool
 }
 
@@ -87,8 +66,8 @@ func (b *builder) fail(line int, format string, args ...any) {
 
 // enter reports whether a value at this depth may be read.
 func (b *builder) enter(line, depth int) bool {
-	if depth > MaxDepth {
-		b.fail(line, "lists and maps are nested deeper than the limit of %d", MaxDepth)
+	if depth > maxDepth {
+		b.fail(line, "lists and maps are nested deeper than the limit of %d", maxDepth)
 	}
 	return !b.failed
 }
@@ -102,11 +81,15 @@ func (b *builder) weigh(parent, child *Node) {
 // addField adds f to n. lines holds where each of n's keys stands.
 func (b *builder) addField(n *Node, lines map[string]int, f Field) {
 	if first, taken := lines[f.Key]; taken {
-		b.report.Addf(f.Line, "duplicate key %.80q, first on line %d: keep one of them", f.Key, first)
+		reportDuplicate(b.report, f, first)
 		return
 	}
-	lines[f.Key] = f.Line
+	lines[f.Key], f.origin = f.Line, cmp.Or(f.origin, n)
 	n.Fields = append(n.Fields, f)
+}
+
+func reportDuplicate(report *textfile.Report, f Field, firstLine int) {
+	report.Addf(f.Line, "duplicate key %.80q, first on line %d: keep one of them", f.Typed(), firstLine)
 }
 
 func (b *builder) result(root *Node) *Node {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heddle-run/heddle/internal/textfile"
 )
 
 func show(n *Node) string {
@@ -39,7 +41,7 @@ func TestEverySpellingReadsTheSame(t *testing.T) {
 		"JSON":    "\ufeff{\n\t\"a\":1.10,\n\t\"b\": [true, \"\\/\\ud83d\\ude42\"],\n\t\"c\": null\n}",
 		"loose":   "{\n\t\"a\": 1.10,\n\t\"b\": [true, \"/🙂\",],\n\t\"c\": null,\n}",
 	} {
-		var report Report
+		var report textfile.Report
 		root := Read([]byte(text), &report)
 		if err := report.Err(); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -73,18 +75,40 @@ func TestAmbiguousFilesNameLineAndCause(t *testing.T) {
 		{"a:\u00a01\nb: 2\n", "f:2:", "no-break space"},
 		{"// why\n{\n  \"a\": 1\n}", "f:3:", "a comment starts"},
 		{"a: &a [*a]\n", "f:1:", "its own anchor"},
+		{"a: 1\rb: 2\r\tc: 3\r", "f:3:", "tab"},
+		{"a: 1\nb: x\u009dy\n", "f:2:", "control character"},
+		{"a:\n\u00a0\u00a0b: 1\n", "f:2:", "no-break space"},
+		{"<<: {a: 1}\n<<: {a: 2}\n", "f:2:", `duplicate key "<<"`},
+		{"a:\n- b: 1\n - c: '2'\n", "f:3:", "indent"},
+		{"a:\n  - b: '1'\n - c: '2'\n", "f:3:", "indent this line"},
+		{"a: 1\nb:x y\n\nc: 2\n", "f:2:", "put a space"},
+		{"a: 1\nb: \"x\" && y\n", "f:2:", "whole value in quotes"},
+		{"a: 1\nb: [ -f x ] && y\n", "f:2:", "whole value in quotes"},
+		{"a: 1\nb: @bob\n", "f:2:", "whole value in quotes"},
+		{"a: 1\nb: > out\n", "f:2:", "whole value in quotes"},
+		{"a: 1\nb: \"C:\\dir\"\n", "f:2:", "single quotes"},
+		{"a: 1\nb: \"C:\\Users\"\n", "f:2:", "single quotes"},
+		{"a: 1\n<<<<<<< HEAD\nb: 1\n=======\nb: 2\n>>>>>>> x\n", "f:2:", "conflict markers"},
 		{"<<: text\n", "f:1:", "must be a map"},
 		{bomb, "f:", "limit"},
 		{strings.Repeat("[", 100) + strings.Repeat("]", 100), "f:1:", "deeper"},
 		{"a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), "f:1:", "deeper"},
 		{strings.Repeat("[", 1<<20), "f:1:", "depth"},
-		{strings.Repeat(" ", MaxBytes+1), "f: ", "limit"},
+		{strings.Repeat(" ", textfile.MaxBytes+1), "f: ", "limit"},
 	} {
-		report := Report{File: "f"}
+		report := textfile.Report{File: "f"}
 		Read([]byte(tc.text), &report)
 		if err := report.Err(); err == nil || !strings.HasPrefix(err.Error(), tc.line) || !strings.Contains(err.Error(), tc.cause) {
 			t.Errorf("%.40q: got %v, want %s and %q", tc.text, err, tc.line, tc.cause)
 		}
+	}
+}
+
+func TestAKeywordOverridesAMergedOneInAnyCase(t *testing.T) {
+	var report textfile.Report
+	fields, err := Read([]byte("<<: [{A: 1, b: 2}, {B: 3, C: 4}]\na: 5\n"), &report).AsKeywords(&report)
+	if got := show(&Node{Kind: Map, Fields: fields}); got != "[a=5 b=2 c=4]" || err != nil || report.Err() != nil {
+		t.Errorf("got %s, %v, %v", got, err, report.Err())
 	}
 }
 
@@ -106,15 +130,5 @@ func TestNumbersAndDurations(t *testing.T) {
 		if notDuration == nil || notCount == nil || notBool == nil {
 			t.Errorf("%q: got %v; %v; %v", text, notDuration, notCount, notBool)
 		}
-	}
-}
-
-func TestAReportIsBounded(t *testing.T) {
-	var report Report
-	for line := range 2 * maxFaults {
-		report.Addf(line, "wrong")
-	}
-	if lines := strings.Split(report.Err().Error(), "\n"); len(lines) != maxFaults+1 || !strings.Contains(lines[maxFaults], "only the first") {
-		t.Errorf("got %d lines, the last %q", len(lines), lines[len(lines)-1])
 	}
 }

@@ -4,22 +4,23 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
-)
 
-const quoteBraces = `YAML reads text that starts with "{{" as a map: put it in quotes`
+	"github.com/heddle-run/heddle/internal/textfile"
+)
 
 type yamlReader struct {
 	builder
 	// anchors holds the values that have been read to their end.
 	anchors map[*yaml.Node]*Node
+	lines   [][]byte
 }
 
-func readYAML(text []byte, report *Report) *Node {
-	r := yamlReader{builder: builder{report: report}, anchors: map[*yaml.Node]*Node{}}
+func readYAML(text []byte, report *textfile.Report) *Node {
+	r := yamlReader{builder: builder{report: report}, anchors: map[*yaml.Node]*Node{}, lines: bytes.Split(text, []byte("\n"))}
 	loader, err := yaml.NewLoader(bytes.NewReader(text))
 	root := &Node{Line: 1}
 	for err == nil {
@@ -42,54 +43,6 @@ func readYAML(text []byte, report *Report) *Node {
 	return r.result(root)
 }
 
-// explain adds the likely cause to the parser's complaint.
-func explain(text []byte, err error) (line int, message string) {
-	var problem *yaml.LoadError
-	if !errors.As(err, &problem) {
-		return 0, "not valid YAML: " + err.Error()
-	}
-	lines := bytes.Split(bytes.TrimRight(text, "\r\n"), []byte{'\n'})
-	line = min(max(problem.Mark.Line, 1), len(lines))
-	source := string(lines[line-1])
-	nearby := string(lines[max(line-2, 0)]) + source
-	indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]
-	message = "not valid YAML: " + problem.Message
-	switch start := problem.ContextMark.Line; {
-	case strings.Contains(problem.Message, "max depth"):
-		return line, message
-	case strings.Contains(indent, "\t"):
-		return line, "this line is indented with a tab, which YAML does not allow: use spaces"
-	case strings.HasPrefix(source, "```"):
-		return line, "this line is a Markdown code fence: remove it, and the one that closes it"
-	case strings.Contains(nearby, "\u00a0"):
-		return line, message + "; this line or the one above holds a no-break space: use an ordinary one"
-	case slices.ContainsFunc(lines[max(line-3, 0):line], isSlashComment):
-		return line, message + `; a comment starts with "#", not "//"`
-	case unquotedBraces(source):
-		return line, quoteBraces
-	case strings.Contains(problem.Message, "mapping values are not allowed"):
-		return line, message + `; check the indentation, and put text that holds ": " in quotes`
-	case strings.Contains(problem.Message, "unknown anchor"), strings.Contains(problem.ContextMsg, "alias"):
-		return line, message + `; put text that starts with "*" in quotes`
-	case start > 0 && start < line && !strings.Contains(problem.ContextMsg, "block"):
-		// An unclosed quote or bracket is noticed far below its cause.
-		return start, message + " " + problem.ContextMsg + " that starts here"
-	}
-	return line, message
-}
-
-func isSlashComment(line []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(line), []byte("//")) }
-
-// unquotedBraces reports whether "{{" stands where YAML gives it a meaning: at
-// the start of a value, or between brackets.
-func unquotedBraces(line string) bool {
-	before, _, found := strings.Cut(line, "{{")
-	if !found || strings.Count(before, `"`)%2 == 1 || strings.Count(before, "'")%2 == 1 {
-		return false
-	}
-	return strings.HasSuffix(before, ": ") || strings.HasSuffix(before, "- ") || strings.ContainsAny(before, "[{")
-}
-
 func (r *yamlReader) value(y *yaml.Node, depth int) *Node {
 	if y.Kind == yaml.AliasNode {
 		if n := r.anchors[y.Alias]; n != nil {
@@ -107,6 +60,9 @@ func (r *yamlReader) value(y *yaml.Node, depth int) *Node {
 		if y.ShortTag() != "!!null" {
 			n.Kind, n.Text = Scalar, y.Value
 		}
+		if comment := y.LineComment; y.Style == 0 && len(comment) > 1 && !strings.ContainsAny(comment[1:2], " \t#") {
+			n.Cut = comment
+		}
 	case !r.enter(y.Line, depth+1):
 	case y.Kind == yaml.SequenceNode:
 		n.Kind = List
@@ -123,7 +79,7 @@ func (r *yamlReader) value(y *yaml.Node, depth int) *Node {
 		r.fill(n, y, depth+1)
 	}
 	if y.Anchor != "" {
-		r.anchors[y] = n
+		r.anchors[y], n.Anchored = n, true
 	}
 	return n
 }
@@ -133,22 +89,43 @@ func isPlaceholder(y *yaml.Node) bool {
 	return len(y.Content) == 2 && y.Content[0].Kind == yaml.MappingNode && len(y.Content[0].Content) == 2
 }
 
+// runsOn reports whether y is unquoted text that goes on past its first line.
+func (r *yamlReader) runsOn(y *yaml.Node) bool {
+	if y.Kind != yaml.ScalarNode || y.Style != 0 || !strings.Contains(y.Value, " ") || y.Line > len(r.lines) {
+		return false
+	}
+	line := r.lines[y.Line-1]
+	for range y.Column - 1 {
+		_, size := utf8.DecodeRune(line)
+		line = line[size:]
+	}
+	return strings.HasPrefix(y.Value, string(bytes.TrimSpace(line))+" ")
+}
+
 func (r *yamlReader) fill(n *Node, y *yaml.Node, depth int) {
 	n.Kind = Map
 	lines := map[string]int{}
 	var merged []*Node
+	mergeLine := 0
 	for i := 0; i+1 < len(y.Content) && !r.failed; i += 2 {
 		key, value := r.value(y.Content[i], depth), r.value(y.Content[i+1], depth)
 		r.weigh(n, value)
+		if y.Style&yaml.FlowStyle == 0 && r.runsOn(y.Content[i+1]) {
+			value.Joined = true
+		}
 		switch line := y.Content[i].Line; {
 		case key.Kind != Scalar:
 			r.report.Addf(line, "a key must be text: put it in quotes")
+		case strings.HasPrefix(key.Text, "\u00a0"):
+			r.report.Addf(line, "this line is indented with a no-break space: use ordinary ones")
 		case y.Content[i].ShortTag() != "!!merge":
 			r.addField(n, lines, Field{Key: key.Text, Line: line, Value: value})
+		case mergeLine != 0: // Programs differ on which one wins.
+			r.report.Addf(line, "duplicate key \"<<\", first on line %d: merge both in one, as in <<: [*a, *b]", mergeLine)
 		case value.Kind == List:
-			merged = append(merged, value.Items...)
+			merged, mergeLine = value.Items, line
 		default:
-			merged = append(merged, value)
+			merged, mergeLine = []*Node{value}, line
 		}
 	}
 	// The map's own keys win, then those of the first map merged.

@@ -26,10 +26,10 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
-	"github.com/heddle-run/heddle/controlplane/internal/wake"
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/pki"
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -118,32 +118,6 @@ func (a *API) NewServer(options ...grpc.ServerOption) *grpc.Server {
 	healthv1.RegisterHealthServer(server, health.NewServer())
 	reflection.RegisterV1(server)
 	return server
-}
-
-// Publish passes on what the loop has committed.
-func (a *API) Publish(output ledger.Output) {
-	for _, message := range output.Messages {
-		a.streams.Deliver(message)
-	}
-	for _, member := range output.Revoked {
-		a.Calls.Cut(member)
-	}
-	for _, attempt := range output.Ended {
-		a.outputs.Notify(attempt.Attempt.GetId())
-		a.guard.Settle(attempt.Attempt.GetId())
-		if attempt.HasLogs {
-			if err := a.Logs.Remove(attempt.Attempt.GetId()); err != nil {
-				a.Logger.Warn("cannot remove a live log", "attempt", attempt.Attempt.GetId(), "error", err)
-			}
-		}
-	}
-	for _, run := range output.Journaled {
-		a.journals.Notify(run)
-	}
-	for _, run := range output.Finished {
-		a.heads.Remove(run.GetId())
-	}
-	a.log(output)
 }
 
 // decide runs a command that may refuse, and returns its answer once that is durable.

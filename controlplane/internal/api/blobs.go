@@ -20,6 +20,8 @@ import (
 
 // This file has the calls that move blobs, and what they promise.
 
+const maxDigestsPerCall = 1 << 17
+
 // BlobStore keeps blobs in a folder or a bucket. A store that is away fails
 // with blob.ErrUnavailable, which says nothing about any blob.
 type BlobStore interface {
@@ -162,4 +164,59 @@ func (a *API) UploadBlobs(wire heddlev1.BlobService_UploadBlobsServer) error {
 		return err
 	}
 	return wire.SendAndClose(&heddlev1.UploadBlobsResponse{})
+}
+
+// mayMoveBlobs lets people through, and holds a runner to a lease of its own.
+// The lease is nil for a person.
+func (a *API) mayMoveBlobs(ctx context.Context, attempt string) (*ledger.LiveLease, error) {
+	if attempt == "" && auth.CallerOf(ctx).Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
+		return nil, nil
+	}
+	lease, err := a.ownLease(ctx, attempt)
+	return &lease, err
+}
+
+// DownloadBlobs implements BlobService.
+func (a *API) DownloadBlobs(req *heddlev1.DownloadBlobsRequest, wire heddlev1.BlobService_DownloadBlobsServer) error {
+	digests, err := parseDigests(req.GetSha256())
+	if err != nil {
+		return err
+	}
+	lease, err := a.mayMoveBlobs(wire.Context(), req.GetAttempt())
+	if err == nil && lease != nil {
+		err = a.belongToRun(*lease, digests)
+	}
+	if err != nil {
+		return err
+	}
+	a.blobs.Prefetch(digests)
+	return transfer.Send(a.blobs, req.GetSha256(), wire.Send)
+}
+
+func (a *API) belongToRun(lease ledger.LiveLease, digests []digest.Digest) error {
+	if lease.Snapshot == nil {
+		return status.Errorf(codes.PermissionDenied, "run %s has no blobs for a runner to read", lease.Run)
+	}
+	return a.withHead(lease, func(h *head) error {
+		for _, d := range digests {
+			if !h.blobs[d] {
+				return status.Errorf(codes.PermissionDenied, "blob %s is not part of run %s", d, lease.Run)
+			}
+		}
+		return nil
+	})
+}
+
+func parseDigests(raw [][]byte) ([]digest.Digest, error) {
+	if len(raw) > maxDigestsPerCall {
+		return nil, invalid("one call may name at most %d blobs", maxDigestsPerCall)
+	}
+	digests := make([]digest.Digest, len(raw))
+	for i := range raw {
+		var err error
+		if digests[i], err = digest.FromBytes(raw[i]); err != nil {
+			return nil, invalid("%v", err)
+		}
+	}
+	return digests, nil
 }

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/disk"
 	"github.com/heddle-run/heddle/internal/link"
 	"github.com/heddle-run/heddle/internal/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -27,19 +31,26 @@ const (
 )
 
 // examine checks a result against the bytes that it names. An output that does
-// not hold up is dropped, and fails the attempt. If the blob store is away,
-// the result is left as it was. The caller has entered the guard.
-func (a *API) examine(result *heddlev1.AttemptResult) (ledger.Report, error) {
+// not hold up is dropped, and fails the attempt. If the blob store is away or
+// full, the result is left as it was. The caller has entered the guard.
+func (a *API) examine(ctx context.Context, result *heddlev1.AttemptResult) (ledger.Report, error) {
 	if failure := result.GetFailure(); failure != nil {
 		failure.Message = cutText(failure.GetMessage(), maxFailureBytes)
 	}
 	if err := checkBulk(result); err != nil {
 		return ledger.Report{Result: &heddlev1.AttemptResult{
 			Attempt: result.GetAttempt(), Cleanup: result.GetCleanup(), Termination: result.GetTermination(), ExitCode: result.ExitCode,
-			Failure: &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, Message: "the controller refused its result: " + err.Error()},
+			Failure: refusedResult(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v", err),
 		}}, nil
 	}
 	report, failure := ledger.Report{Result: result}, result.GetFailure()
+	if err := a.storeEnclosed(ctx, result); errors.Is(err, blob.ErrUnavailable) || disk.IsFull(err) {
+		return report, err
+	} else if err != nil {
+		// Waiting would mend nothing, and the runner's heartbeats would keep the lease for ever.
+		a.Logger.Error("cannot store a result's outputs", "attempt", result.GetAttempt(), "error", err)
+		failure = cmp.Or(failure, refusedResult(heddlev1.FailureKind_FAILURE_KIND_HOST, "the controller cannot store its outputs: %v", err))
+	}
 	var sound []*heddlev1.Output
 	seen := map[heddlev1.OutputKind]bool{}
 	for _, output := range result.GetOutputs() {
@@ -62,12 +73,16 @@ func (a *API) examine(result *heddlev1.AttemptResult) (ledger.Report, error) {
 		if err == nil {
 			sound = append(sound, output)
 		} else if failure == nil {
-			message := fmt.Sprintf("the controller refused its %.200s: %v", receipt.GetName(), err)
-			failure = &heddlev1.Failure{Kind: kind, Message: cutText(strings.ToValidUTF8(message, "\uFFFD"), maxFailureBytes)}
+			failure = refusedResult(kind, "the controller refused its %.200s: %v", receipt.GetName(), err)
 		}
 	}
-	result.Outputs, result.Failure = sound, failure
+	// Only now, since a sweep may take the blobs of a result that has to wait.
+	result.Outputs, result.Failure, result.Enclosed = sound, failure, nil
 	return report, nil
+}
+
+func refusedResult(kind heddlev1.FailureKind, format string, args ...any) *heddlev1.Failure {
+	return &heddlev1.Failure{Kind: kind, Message: cutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes)}
 }
 
 // checkBulk refuses a result that is too large to look into, or to keep.
@@ -81,9 +96,11 @@ func checkBulk(result *heddlev1.AttemptResult) error {
 	switch {
 	case files > manifest.MaxArtifacts:
 		return fmt.Errorf("it has more than the limit of %d artifacts; put them in an archive and declare that", manifest.MaxArtifacts)
+	case enclosedBytes(result) > link.EnclosedLimit:
+		return fmt.Errorf("it encloses more than the limit of %d KiB; upload the rest", link.EnclosedLimit>>10)
 	case len(outputs)-files > len(heddlev1.OutputKind_name):
 		return errors.New("it has more outputs than there are kinds")
-	case proto.Size(result)-proto.Size(&heddlev1.AttemptResult{Outputs: outputs}) > maxAccountBytes:
+	case proto.Size(result) > maxAccountBytes && proto.Size(result)-proto.Size(&heddlev1.AttemptResult{Outputs: outputs}) > maxAccountBytes:
 		return fmt.Errorf("without its outputs it is larger than the limit of %d MiB", maxAccountBytes>>20)
 	}
 	return nil
@@ -121,7 +138,7 @@ func needsDisk(result *heddlev1.AttemptResult) bool {
 			return true
 		}
 	}
-	return false
+	return len(result.GetEnclosed()) > 0
 }
 
 func (a *API) checkReceipt(output *heddlev1.Output) error {
@@ -178,4 +195,31 @@ func (a *API) checkChangeset(attempt, sum string) (*heddlev1.PathSample, error) 
 		return nil, err
 	}
 	return manifest.Sample(changes.Paths()), nil
+}
+
+func enclosedBytes(result *heddlev1.AttemptResult) (total int) {
+	for _, content := range result.GetEnclosed() {
+		total += len(content)
+	}
+	return total
+}
+
+// storeEnclosed stores the blobs that came inside a result. As with an upload,
+// only a live lease of the caller's brings any in.
+func (a *API) storeEnclosed(ctx context.Context, result *heddlev1.AttemptResult) error {
+	if len(result.GetEnclosed()) == 0 {
+		return nil
+	}
+	if _, err := a.ownLease(ctx, result.GetAttempt()); err != nil {
+		return nil // The ledger will not take the result either.
+	}
+	batch := a.Blobs.NewWriter()
+	defer batch.Abort()
+	for _, content := range result.GetEnclosed() {
+		a.guard.Touch(digest.Of(content))
+		if _, err := batch.Add(bytes.NewReader(content)); err != nil {
+			return err
+		}
+	}
+	return batch.Commit()
 }

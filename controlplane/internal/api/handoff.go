@@ -46,7 +46,7 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 		if len(task.ended) > 0 {
 			last := task.ended[len(task.ended)-1]
 			handoff.Changed = landedPaths(task.ended)
-			if handoff.Answer, err = a.conclusion(last, lease.Work.Plan.GetTasks()[i].GetPrompt() != "", int64(handoffBytes/len(shown))); err != nil {
+			if handoff.Answer, err = a.conclusion(last, lease.Work.Spec(i).GetPrompt() != "", int64(handoffBytes/len(shown))); err != nil {
 				return nil, err
 			}
 		}
@@ -54,8 +54,8 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 	}
 	if lease.Spec().GetRework() > 0 {
 		for i, covered := range lease.Work.Graph.Covered(lease.Task) {
-			if spec := lease.Work.Plan.GetTasks()[i]; covered && plan.Reworkable(spec) && len(reply.Reworkable) < maxReworkable {
-				reply.Reworkable = append(reply.Reworkable, spec.GetId())
+			if covered && len(reply.Reworkable) < maxReworkable && plan.Reworkable(lease.Work.Spec(i)) {
+				reply.Reworkable = append(reply.Reworkable, lease.Work.Graph.Node(i).ID)
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func landedPaths(attempts []*record.Attempt) *heddlev1.PathSample {
 
 // findings returns what the gate said that sent a task into this round.
 func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
-	gate := lease.Work.Plan.GetTasks()[lease.Findings.GetGate()]
+	gate := lease.Work.Spec(int(lease.Findings.GetGate()))
 	attempt, err := read(a, func(r store.Reader) (*record.Attempt, error) {
 		return r.Attempt(lease.RunNumber, int(lease.Findings.GetGate()), lease.Findings.GetAttempt())
 	})

@@ -75,7 +75,7 @@ func (a *API) FinishTask(ctx context.Context, req *heddlev1.FinishTaskRequest) (
 func (a *API) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) error {
 	claimsSuccess := req.GetResult().GetFailure() == nil
 	defer a.guard.Enter()()
-	report, err := a.examine(req.GetResult())
+	report, err := a.examine(ctx, req.GetResult())
 	if err != nil {
 		return err
 	}
@@ -91,8 +91,7 @@ func (a *API) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) 
 
 // ReleaseTask implements TaskService.
 func (a *API) ReleaseTask(ctx context.Context, req *heddlev1.ReleaseTaskRequest) (*heddlev1.ReleaseTaskResponse, error) {
-	released, err := decide(a, func(l *ledger.Ledger, now time.Time) (bool, error) {
-		return l.Release(now, auth.CallerOf(ctx), req.GetAttempt())
+	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.ReleaseTaskResponse, error) {
+		return &heddlev1.ReleaseTaskResponse{}, l.Release(now, auth.CallerOf(ctx), req.GetAttempt())
 	})
-	return &heddlev1.ReleaseTaskResponse{Released: released}, err
 }

@@ -71,7 +71,7 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 		}
 	}
 	kept := 0
-	for i, spec := range s.Work.Plan.GetTasks() {
+	for i, spec := range s.Work.Specs() {
 		old, ok := past.work.Graph.Index(spec.GetId())
 		if !ok {
 			continue
@@ -86,7 +86,7 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 			task.Status.Verdict = before.GetStatus().GetVerdict()
 		case before.GetStatus().GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED && before.GetLastFailure() != "":
 			task.LastFailure = before.GetLastFailure()
-			if fits, err := a.stillFits(before.GetCheckpointSha256(), past.work.Plan.GetTasks()[old], spec); err != nil {
+			if fits, err := a.stillFits(before.GetCheckpointSha256(), past.work.Spec(old), spec); err != nil {
 				return err
 			} else if fits {
 				task.CheckpointSha256 = before.GetCheckpointSha256()
@@ -113,10 +113,10 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 func (a *API) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
 	graph := s.Work.Graph
 	reusable := make([]bool, graph.Len())
-	for i, spec := range s.Work.Plan.GetTasks() {
+	for i, spec := range s.Work.Specs() {
 		old, ok := past.work.Graph.Index(spec.GetId())
 		reusable[i] = ok && past.tasks[old].GetStatus().GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED &&
-			sameWork(past.work.Plan.GetTasks()[old], spec)
+			sameWork(past.work.Spec(old), spec)
 	}
 	for _, id := range s.Request.GetRedo() {
 		i, ok := graph.Index(id)

@@ -44,7 +44,7 @@ func (a *API) checkRoster(s ledger.Submission) error {
 	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster() }); err != nil {
 		return err
 	}
-	for i, task := range s.Work.Plan.GetTasks() {
+	for i, task := range s.Work.Specs() {
 		if s.Inheritance.GetTasks()[uint32(i)].GetKept() != nil {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -22,6 +23,9 @@ import (
 
 // pageSize is the most that one message of a listing holds.
 const pageSize = 500
+
+// After a burst, a busy run's events go out together, since each message wakes two processes.
+const watchBurst, watchPause = 8, 25 * time.Millisecond
 
 // run returns the run with this whole id.
 func (a *API) run(id string) (*record.Run, error) {
@@ -124,10 +128,18 @@ func (a *API) ListLandings(_ context.Context, req *heddlev1.ListLandingsRequest)
 func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_WatchRunServer) error {
 	changed, unsubscribe := a.journals.Subscribe(req.GetRun())
 	defer unsubscribe()
+	pace := rate.NewLimiter(rate.Every(watchPause), watchBurst)
 	for after := req.GetAfterSeq(); ; {
+		time.Sleep(pace.Reserve().Delay())
 		run, err := a.run(req.GetRun())
 		if err != nil {
 			return err
+		}
+		running := run.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING
+		if last := run.GetStatus().GetLastSeq(); req.GetOnlyEnd() && running {
+			after = max(after, last)
+		} else if req.GetOnlyEnd() {
+			after = max(after, last-1)
 		}
 		for after < run.GetStatus().GetLastSeq() {
 			events, err := read(a, func(r store.Reader) ([]*heddlev1.Event, error) { return r.Events(run.GetNumber(), after, pageSize) })
@@ -142,7 +154,7 @@ func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_W
 			}
 			after = events[len(events)-1].GetSeq()
 		}
-		if !req.GetFollow() || run.GetStatus().GetState() != heddlev1.RunState_RUN_STATE_RUNNING {
+		if !req.GetFollow() || !running {
 			return nil
 		}
 		select {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
@@ -43,12 +44,13 @@ type session struct {
 	ctx     context.Context
 	stream  *streams.Stream
 	key     string
+	lane    *loop.Lane
 	backlog *semaphore.Weighted
 	unasked *rate.Limiter
 }
 
 func (a *API) newSession(ctx context.Context, stream *streams.Stream, key string) *session {
-	return &session{a, ctx, stream, key, semaphore.NewWeighted(backlogBytes), rate.NewLimiter(unaskedPerSecond, unaskedBurst)}
+	return &session{a, ctx, stream, key, a.Loop.NewLane(), semaphore.NewWeighted(backlogBytes), rate.NewLimiter(unaskedPerSecond, unaskedBurst)}
 }
 
 // handle waits for no commit, so that one runner's results can share one. An
@@ -66,7 +68,7 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 		return err
 	}
 	settled := func() { s.backlog.Release(share) }
-	post := func(command func(*ledger.Ledger, time.Time)) { s.api.Loop.Post(command, settled) }
+	post := func(command func(*ledger.Ledger, time.Time)) { s.lane.Post(command, settled) }
 	// News makes the ledger review every run, and large news costs a large commit.
 	postNews := func(command func(*ledger.Ledger, time.Time)) error {
 		if err := s.unasked.WaitN(s.ctx, int(share/leastShare)); err != nil {
@@ -94,7 +96,7 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 			// A large changeset must not keep the heartbeats behind it waiting.
 			go s.finishPatiently(result, settled)
 		} else {
-			return s.finish(result, settled) // Only reading a blob can fail.
+			return s.finish(result, settled) // Only the blob store can fail.
 		}
 	default:
 		settled()
@@ -110,7 +112,7 @@ func cutText(text string, limit int) string {
 	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
 }
 
-// finishPatiently waits for a blob store that is away. If the stream ends
+// finishPatiently waits for a blob store that is away or full. If the stream ends
 // first, the runner sends the result again.
 func (s *session) finishPatiently(result *heddlev1.AttemptResult, settled func()) {
 	for err := s.finish(result, settled); err != nil; err = s.finish(result, settled) {
@@ -125,17 +127,17 @@ func (s *session) finishPatiently(result *heddlev1.AttemptResult, settled func()
 
 func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 	leave := s.api.guard.Enter()
-	report, err := s.api.examine(result)
+	report, err := s.api.examine(s.ctx, result)
 	if err != nil {
 		leave()
 		return err
 	}
 	ack := func(outcome heddlev1.ResultOutcome) {
-		s.stream.Send(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Ack{Ack: &heddlev1.ResultAck{Attempt: result.GetAttempt(), Outcome: outcome}}})
+		s.stream.Acknowledge(&heddlev1.ResultAck{Attempt: result.GetAttempt(), Outcome: outcome})
 		settled()
 	}
 	var accepted bool
-	s.api.Loop.Post(
+	s.lane.Post(
 		func(l *ledger.Ledger, now time.Time) { accepted = l.Finish(now, s.key, report) },
 		func() {
 			leave()

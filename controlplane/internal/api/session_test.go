@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -88,5 +90,24 @@ func TestTreesAreBoundedTogether(t *testing.T) {
 		if _, err := read(level); (err == nil) != fits {
 			t.Errorf("level %d: %v", i, err)
 		}
+	}
+}
+
+// awayStore is a bucket that does not answer.
+type awayStore struct{ BlobStore }
+
+func (awayStore) Size(digest.Digest) (int64, error) { return 0, blob.ErrUnavailable }
+
+func TestAResultThatHasToWaitKeepsWhatItEncloses(t *testing.T) {
+	a, log := New(Parts{Loop: loop.New(), Blobs: awayStore{}}), []byte("a log")
+	go func() {
+		_ = a.Loop.Run(t.Context(), ledger.New(ledger.Config{}, ledger.Stored{}, time.Now()), func(*record.Change) error { return nil }, func(ledger.Output) {})
+	}()
+	result := &heddlev1.AttemptResult{Enclosed: [][]byte{log}, Outputs: []*heddlev1.Output{{
+		Receipt: &heddlev1.ArtifactReceipt{Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Sha256: digest.Of(log).String(), Size: int64(len(log))},
+	}}}
+	before := proto.CloneOf(result)
+	if _, err := a.examine(t.Context(), result); !errors.Is(err, blob.ErrUnavailable) || !proto.Equal(result, before) {
+		t.Errorf("got %v, and the result is now %v", err, result)
 	}
 }

@@ -180,7 +180,7 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.Neighbour) (warnings
 		return nil
 	}
 	ours := scope.NewIndex[string]()
-	for _, task := range work.Plan.GetTasks() {
+	for _, task := range work.Specs() {
 		relative, _ := scope.Scope(task.GetWrites()).Split()
 		ours.Add(task.GetId(), relative)
 	}
@@ -188,7 +188,7 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.Neighbour) (warnings
 		if !isSnapshot(other.Work) || len(warnings) == maxWarnings {
 			continue
 		}
-		for _, task := range other.Work.Plan.GetTasks() {
+		for _, task := range other.Work.Specs() {
 			if c, overlaps := ours.Conflict(task.GetWrites()); overlaps {
 				warnings = append(warnings, fmt.Sprintf("task %s writes %s, which overlaps %s of task %s in run %s, still running from this workspace; applying both may conflict",
 					c.Key, c.Held, c.Wanted, task.GetId(), other.ID))

@@ -1,29 +1,23 @@
 package cluster
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
-	maxNodes = 7
-	// statusPatience is how long a listing waits for a node's word on itself.
-	statusPatience = time.Second
-	catchUpPause   = 50 * time.Millisecond
+	maxNodes     = 7
+	catchUpPause = 50 * time.Millisecond
 )
 
 func (n *Node) servers() []raft.Server { return n.raft.GetConfiguration().Configuration().Servers }
@@ -54,59 +48,6 @@ func (n *Node) Addresses() (addresses []string) {
 	return slices.Compact(slices.Sorted(slices.Values(addresses)))
 }
 
-func (n *Node) sendStatus(w io.Writer) {
-	if revision, err := n.Store.Revision(); err == nil {
-		_, _ = protodelim.MarshalTo(w, &heddlev1.Node{Revision: revision, Version: version.String(), Leader: n.Leads()}) // The asker sees the failure.
-	}
-}
-
-func (n *Node) askStatus(ctx context.Context, peer Peer) (*heddlev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, statusPatience)
-	defer cancel()
-	conn, err := n.peers.dial(ctx, peer, forStatus)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	deadline, _ := ctx.Deadline()
-	node := &heddlev1.Node{}
-	if err = conn.SetDeadline(deadline); err == nil {
-		err = protodelim.UnmarshalFrom(bufio.NewReader(conn), node)
-	}
-	return node, err
-}
-
-// Describe asks every node how far it has got.
-func (n *Node) Describe(ctx context.Context) []*heddlev1.Node {
-	_, leader := n.raft.LeaderWithID()
-	// Before the others are asked, so that what is committed meanwhile is no lag.
-	latest, _ := n.Store.Revision()
-	servers := n.servers()
-	nodes := make([]*heddlev1.Node, len(servers))
-	var asking sync.WaitGroup
-	for i, server := range servers {
-		asking.Go(func() {
-			peer := peerAt(server.Address)
-			node, err := &heddlev1.Node{Revision: latest, Version: version.String()}, error(nil)
-			if peer.Name != n.Self.Name {
-				node, err = n.askStatus(ctx, peer)
-			}
-			if err != nil {
-				node = &heddlev1.Node{Problem: strings.ReplaceAll(err.Error(), "\n", "; ")}
-			} else {
-				node.Online, node.Lag = true, latest-min(latest, node.GetRevision())
-			}
-			node.Name, node.Address, node.Addresses = peer.Name, peer.Addresses[0], peer.Addresses
-			// A node that was removed hears from no leader, though there may be one.
-			node.Leader = server.ID == leader || leader == "" && node.GetLeader()
-			node.Voter = server.Suffrage == raft.Voter
-			nodes[i] = node
-		})
-	}
-	asking.Wait()
-	return nodes
-}
-
 // Add takes a running node in. It gets a vote only once it has caught up, so one
 // that cannot be reached never costs the cluster its majority. Errors are gRPC statuses.
 func (n *Node) Add(ctx context.Context, peer Peer) error {
@@ -135,8 +76,8 @@ func (n *Node) Add(ctx context.Context, peer Peer) error {
 func (n *Node) awaitCatchUp(ctx context.Context, peer Peer) error {
 	goal, err := n.Store.Revision()
 	for err == nil {
-		var node *heddlev1.Node
-		if node, err = n.askStatus(ctx, peer); node.GetRevision() >= goal {
+		var answer *record.PeerStatus
+		if answer, err = n.askStatus(ctx, peer); answer.GetRevision() >= goal {
 			break
 		}
 		time.Sleep(catchUpPause)

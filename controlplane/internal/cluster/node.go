@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -59,6 +60,7 @@ type Node struct {
 	transport *raft.NetworkTransport
 	raft      *raft.Raft
 	router    router
+	removed   atomic.Bool
 }
 
 // Open opens a node's files. It speaks to nobody before Run.
@@ -146,6 +148,7 @@ func (n *Node) Run(ctx context.Context, doors Doors, role Role) (err error) {
 	group.Go(func() error { return n.router.serve(running, doors) })
 	group.Go(func() error { return role.StandIn(running, n.router.standIn.doors()) })
 	group.Go(func() error { n.followLeaders(running); return nil })
+	group.Go(func() error { n.watchForRemoval(running); return nil })
 	group.Go(func() error { n.leadWhenElected(running, role.Lead); return nil })
 	if role.Join != nil {
 		group.Go(func() error { return role.Join(running) })

@@ -17,7 +17,7 @@ func (l *Ledger) askApproval(r *run, i int, now time.Time) {
 		rec.AskedAt = timestamppb.New(now)
 		l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
 		l.journalWait(r, i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i))
-		l.notify(r, now, &record.Notice{Task: r.spec(i).GetId(), Question: r.spec(i).GetApproval()})
+		l.notify(r, now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval()})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
 	if limit == 0 {
@@ -31,7 +31,7 @@ func (l *Ledger) askApproval(r *run, i int, now time.Time) {
 }
 
 func (r *run) approvalWait(i int) string {
-	return fmt.Sprintf("waits for `heddle approve %s %s`, or `reject`: %.500s", r.id(), r.spec(i).GetId(), r.spec(i).GetApproval())
+	return fmt.Sprintf("waits for `heddle approve %s %s`, or `reject`: %.500s", r.id(), r.taskID(i), r.spec(i).GetApproval())
 }
 
 // Decide records a person's verdict on an approval that is waiting for one.

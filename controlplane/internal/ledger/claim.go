@@ -101,7 +101,7 @@ func (l *Ledger) claimPaths(held *lease, machineID string, now time.Time) {
 	}
 	m.held.Add(held.id(), paths)
 	l.putClaim(&record.Claim{RunnerKey: held.host.record.GetKey(), Status: &heddlev1.Claim{
-		Id: held.id(), State: heddlev1.ClaimState_CLAIM_STATE_HELD, Run: r.id(), Task: r.spec(held.task).GetId(),
+		Id: held.id(), State: heddlev1.ClaimState_CLAIM_STATE_HELD, Run: r.id(), Task: r.taskID(held.task),
 		Runner: held.host.name(), MachineId: machineID, Paths: paths, Since: timestamppb.New(now),
 	}})
 }

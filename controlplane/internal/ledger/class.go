@@ -13,6 +13,9 @@ import (
 type class struct {
 	// able are the connected runners that could take such a task, given a slot.
 	able []*runner
+	// vacant are those of them that had a free slot at the dispatch numbered vacantAt.
+	vacant   []*runner
+	vacantAt uint64
 	// resolved has each runner's answer about the class's real paths.
 	resolved map[StreamID]*resolution
 	// claimWait is why real paths were last found taken.
@@ -49,6 +52,20 @@ func (c *class) clock(now time.Time) time.Duration {
 		return c.strandedFor + now.Sub(c.strandedSince)
 	}
 	return c.strandedFor
+}
+
+// withRoom returns the able runners that had a free slot when this dispatch first
+// asked. In a busy fleet they are few, so placing a task does not look at them all.
+func (c *class) withRoom(dispatch uint64) []*runner {
+	if c.vacantAt != dispatch {
+		c.vacant, c.vacantAt = c.vacant[:0], dispatch
+		for _, host := range c.able {
+			if host.free() > 0 {
+				c.vacant = append(c.vacant, host)
+			}
+		}
+	}
+	return c.vacant
 }
 
 // wait is what kept the class's last task from a free slot. Its Reason may be empty.
@@ -226,7 +243,7 @@ func (l *Ledger) missingRunner(r *run, k int) string {
 
 func (l *Ledger) journalWait(r *run, i int, now time.Time, kind heddlev1.WaitKind, reason string) {
 	l.journal(r, now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.spec(i).GetId(),
+		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.taskID(i),
 		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Reason: reason,
 	})
 }

@@ -4,12 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
-	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // dispatch grants leases until no run can place another task.
@@ -17,6 +12,7 @@ func (l *Ledger) dispatch(now time.Time) {
 	if l.freeSlots == 0 {
 		return
 	}
+	l.dispatches++
 	var contenders []*run
 	for _, r := range l.runs {
 		if !r.stopping() && r.record.GetInheritanceSha256() == "" && r.counts().GetWaiting() > 0 {
@@ -40,6 +36,9 @@ func (l *Ledger) place(r *run, i int, now time.Time) bool {
 	c, candidates := &r.classes[k], r.candidates(i)
 	c.claimWait, c.producerWait = "", ""
 	if p, ok := l.drawProducer(r, i, candidates); ok {
+		if len(candidates) == len(c.able) {
+			candidates = c.withRoom(l.dispatches)
+		}
 		choose := func(notKey string) (*runner, bool) {
 			return schedule.LeastLoaded(candidates, (*runner).load, func(host *runner) bool {
 				return host.record.GetKey() != notKey && (p == nil || host.serves(p)) && (!r.work.demands[k].needsResolving() || l.mayClaim(r, k, host))
@@ -78,89 +77,4 @@ func (r *run) candidates(i int) []*runner {
 		return others
 	}
 	return able
-}
-
-// grant takes a lease and its claims, in one Change. p may be nil.
-func (l *Ledger) grant(r *run, i int, host *runner, p *heddlev1.Producer, now time.Time) {
-	l.turns++
-	r.lastTurn = l.turns
-	if p != nil {
-		l.producer(p).lastTurn = l.turns
-	}
-	k := r.classOf(i)
-	held := l.open(r, i, host, now, func(rec *record.Lease) {
-		rec.Attempt.Producer = p.GetName()
-		if len(r.work.demands[k].realPaths) > 0 {
-			rec.RealPaths = r.classes[k].resolved[host.stream].answer.GetPaths()
-		}
-	})
-	l.claimPaths(held, host.machine(), now)
-	l.out.granted = append(l.out.granted, Grant{r.id(), r.spec(i).GetId(), held.id(), host.name(), now.Sub(r.tasks[i].readySince)})
-	message := held.message()
-	message.Producer = p
-	l.out.sendLease(host.stream, message)
-}
-
-// open starts an attempt. complete adds to its record what depends on the holder.
-func (l *Ledger) open(r *run, i int, host *runner, now time.Time, complete func(*record.Lease)) *lease {
-	r.unready(i)
-	rec := r.recordOf(i)
-	rec.Attempts++
-	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
-		Id:        l.config.NewAttemptID(),
-		Number:    rec.GetAttempts(),
-		Round:     rec.GetEarlierRounds() + 1,
-		Runner:    host.name(),
-		Head:      r.record.GetStatus().GetHead(),
-		StartedAt: timestamppb.New(now),
-	}}
-	complete(rec.GetLease())
-	held := l.hold(r, i, host)
-	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_RUNNING)
-	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
-	return held
-}
-
-// message is what the lease's holder is told.
-func (h *lease) message() *heddlev1.Lease {
-	r, attempt := h.run, h.record.GetAttempt()
-	spec, rec := r.spec(h.task), r.tasks[h.task].record
-	message := &heddlev1.Lease{
-		Attempt:          attempt.GetId(),
-		Run:              r.id(),
-		Task:             withoutEdges(spec),
-		Number:           attempt.GetNumber(),
-		Round:            attempt.GetRound(),
-		Workspace:        r.record.GetStatus().GetWorkspace(),
-		Snapshot:         r.record.GetStatus().GetSnapshot(),
-		Head:             attempt.GetHead(),
-		LatestLandings:   r.latestLandings,
-		CheckpointSha256: rec.GetCheckpointSha256(),
-		LastFailure:      rec.GetLastFailure(),
-		RealPaths:        h.record.GetRealPaths(),
-	}
-	if isAgent(spec) {
-		message.Objective, message.Profile = r.work.Plan.GetObjective(), r.work.Plan.GetProfile()
-	}
-	if moved := rec.GetFallbacks(); moved > 0 {
-		message.FallbackModel = spec.GetFallback()[moved-1]
-	}
-	return message
-}
-
-func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }
-
-// withoutEdges leaves out the lists that grow with the plan. The copy shares
-// its other fields with spec, which nobody changes.
-func withoutEdges(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
-	if len(spec.GetNeeds())+len(spec.GetAfter()) == 0 {
-		return spec
-	}
-	bare := &heddlev1.TaskSpec{}
-	spec.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		bare.ProtoReflect().Set(field, value)
-		return true
-	})
-	bare.Needs, bare.After = nil, nil
-	return bare
 }

@@ -72,7 +72,7 @@ func (l *Ledger) callHarness(r *run, now time.Time) {
 }
 
 func (r *run) harnessWait(i int) string {
-	return fmt.Sprintf("waits to be done in place: `heddle task take %s %s`", r.id(), r.spec(i).GetId())
+	return fmt.Sprintf("waits to be done in place: `heddle task take %s %s`", r.id(), r.taskID(i))
 }
 
 // InPlaceTasks lists the caller's tasks that have been taken, and those that can be.
@@ -183,7 +183,7 @@ func (l *Ledger) Taken(caller Caller, attempt string) (*heddlev1.GetTakenTaskRes
 	if err != nil {
 		return nil, err
 	}
-	return &heddlev1.GetTakenTaskResponse{Lease: held.message(), Deadline: held.record.GetDeadline(), Folder: held.record.GetAttempt().GetFolder()}, nil
+	return &heddlev1.GetTakenTaskResponse{Lease: held.message(), Folder: held.record.GetAttempt().GetFolder()}, nil
 }
 
 // FinishTaken ends a harness's lease with its result, which the ledger then owns.
@@ -197,16 +197,16 @@ func (l *Ledger) FinishTaken(now time.Time, caller Caller, requestID string, rep
 	return nil
 }
 
-// Release takes a lease back from a harness, and reports whether it was still
-// open. Either way the holder has let go of its real paths.
-func (l *Ledger) Release(now time.Time, caller Caller, attempt string) (bool, error) {
+// Release takes a lease back from a harness. Even if the lease has ended, the
+// holder has now let go of its real paths.
+func (l *Ledger) Release(now time.Time, caller Caller, attempt string) error {
 	if l.leases[attempt] == nil {
 		l.settleLateClaim(HarnessKey(caller.ID), &heddlev1.AttemptResult{Attempt: attempt, HandedBack: true})
-		return false, nil
+		return nil
 	}
 	held, err := l.taken(caller, attempt)
 	if err == nil {
 		l.takeBack(held, now, "released by "+caller.Name, 0)
 	}
-	return err == nil, err
+	return err
 }

@@ -93,7 +93,7 @@ func TestHarnessLeaseThatHasEndedLandsNothing(t *testing.T) {
 	for how, end := range map[string]func(*story, *heddlev1.Lease){
 		"past its deadline, across a restart": func(s *story, _ *heddlev1.Lease) { s.advance(time.Minute); s.restart(); s.advance(59 * time.Minute) },
 		"cancelled":                           func(s *story, _ *heddlev1.Lease) { _ = s.ledger.Cancel(s.now, simOwner, "r", "mine") },
-		"released":                            func(s *story, lease *heddlev1.Lease) { _, _ = s.ledger.Release(s.now, simOwner, lease.GetAttempt()) },
+		"released":                            func(s *story, lease *heddlev1.Lease) { _ = s.ledger.Release(s.now, simOwner, lease.GetAttempt()) },
 	} {
 		s := newStory(t)
 		s.submit("r", inPlace("mine", "."), inPlace("other"))
@@ -116,8 +116,8 @@ func TestOnlyItsHolderFreesAHarnessRealPath(t *testing.T) {
 	s.wantTask("other", 0, isWaiting, "in quarantine")
 	for _, caller := range []Caller{{ID: "colleague"}, simOwner} {
 		s.wantLeases()
-		if released, err := s.ledger.Release(s.now, caller, lease.GetAttempt()); released || err != nil {
-			t.Fatalf("a late release gave %v and %v", released, err)
+		if err := s.ledger.Release(s.now, caller, lease.GetAttempt()); err != nil {
+			t.Fatalf("a late release gave %v", err)
 		}
 		s.settle()
 	}
@@ -129,7 +129,7 @@ func TestInPlaceTasksAreTheSubmittersAlone(t *testing.T) {
 	s.submit("r", inPlace("a", "a"), inPlace("b", "b"))
 	lease, admin := s.mustTake("r", "a"), Caller{ID: AdminID, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN}
 	_, took := s.ledger.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
-	_, released := s.ledger.Release(s.now, admin, lease.GetAttempt())
+	released := s.ledger.Release(s.now, admin, lease.GetAttempt())
 	for _, err := range []error{took, released, s.ledger.FinishTaken(s.now, admin, "", Report{Result: succeeded(lease)})} {
 		if !errors.Is(err, ErrDenied) {
 			t.Errorf("somebody else got %v", err)

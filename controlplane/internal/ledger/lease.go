@@ -11,6 +11,9 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// This file holds a lease from its grant to its end without a result: cancelled,
+// given up or handed back. dispatch.go chooses who gets one, and result.go ends the others.
+
 const (
 	// stopGrace is how long a runner has to confirm a cancellation. It covers
 	// the five seconds between TERM and KILL, and saving the checkpoint.
@@ -43,9 +46,88 @@ func (h *lease) stopping() bool { return h.cancelled() && !h.record.GetSupersede
 func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason string) *heddlev1.Event {
 	attempt := h.record.GetAttempt()
 	return &heddlev1.Event{
-		Kind: kind, Task: h.run.spec(h.task).GetId(), Attempt: attempt.GetNumber(), Round: attempt.GetRound(), Runner: attempt.GetRunner(),
+		Kind: kind, Task: h.run.taskID(h.task), Attempt: attempt.GetNumber(), Round: attempt.GetRound(), Runner: attempt.GetRunner(),
 		TaskState: state, Termination: attempt.GetTermination(), Landing: attempt.GetLanding(), Producer: attempt.GetProducer(), Reason: reason,
 	}
+}
+
+// grant takes a lease and its claims, in one Change. p may be nil.
+func (l *Ledger) grant(r *run, i int, host *runner, p *heddlev1.Producer, now time.Time) {
+	l.turns++
+	r.lastTurn = l.turns
+	if p != nil {
+		l.producer(p).lastTurn = l.turns
+	}
+	k := r.classOf(i)
+	held := l.open(r, i, host, now, func(rec *record.Lease) {
+		rec.Attempt.Producer = p.GetName()
+		if len(r.work.demands[k].realPaths) > 0 {
+			rec.RealPaths = r.classes[k].resolved[host.stream].answer.GetPaths()
+		}
+	})
+	l.claimPaths(held, host.machine(), now)
+	l.out.granted = append(l.out.granted, Grant{r.id(), r.taskID(i), held.id(), host.name(), now.Sub(r.tasks[i].readySince)})
+	message := held.message()
+	message.Producer = p
+	l.out.sendLease(host.stream, message)
+}
+
+// open starts an attempt. complete adds to its record what depends on the holder.
+func (l *Ledger) open(r *run, i int, host *runner, now time.Time, complete func(*record.Lease)) *lease {
+	r.unready(i)
+	rec := r.recordOf(i)
+	rec.Attempts++
+	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
+		Id:        l.config.NewAttemptID(),
+		Number:    rec.GetAttempts(),
+		Round:     rec.GetEarlierRounds() + 1,
+		Runner:    host.name(),
+		Head:      r.record.GetStatus().GetHead(),
+		StartedAt: timestamppb.New(now),
+	}}
+	complete(rec.GetLease())
+	held := l.hold(r, i, host)
+	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_RUNNING)
+	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
+	return held
+}
+
+// message is what the lease's holder is told.
+func (h *lease) message() *heddlev1.Lease {
+	r, attempt := h.run, h.record.GetAttempt()
+	spec, rec := r.spec(h.task), r.tasks[h.task].record
+	message := &heddlev1.Lease{
+		Attempt:          attempt.GetId(),
+		Run:              r.id(),
+		Task:             withoutEdges(spec),
+		Number:           attempt.GetNumber(),
+		Round:            attempt.GetRound(),
+		Workspace:        r.record.GetStatus().GetWorkspace(),
+		Snapshot:         r.record.GetStatus().GetSnapshot(),
+		Head:             attempt.GetHead(),
+		LatestLandings:   r.latestLandings,
+		CheckpointSha256: rec.GetCheckpointSha256(),
+		LastFailure:      rec.GetLastFailure(),
+		RealPaths:        h.record.GetRealPaths(),
+	}
+	if isAgent(spec) {
+		message.Objective, message.Profile = r.work.Plan.GetObjective(), r.work.Plan.GetProfile()
+	}
+	if moved := rec.GetFallbacks(); moved > 0 {
+		message.FallbackModel = spec.GetFallback()[moved-1]
+	}
+	return message
+}
+
+// withoutEdges leaves out the lists that grow with the plan. The copy shares
+// its other fields with spec, which nobody changes.
+func withoutEdges(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
+	if len(spec.GetNeeds())+len(spec.GetAfter()) == 0 {
+		return spec
+	}
+	bare := shallowCopy(spec)
+	bare.Needs, bare.After = nil, nil
+	return bare
 }
 
 // hold enters the lease that is in a task's record.
@@ -64,7 +146,7 @@ func (l *Ledger) release(held *lease, hasLogs bool) {
 	delete(l.leases, held.id())
 	l.countLoad(held, -1)
 	l.changeRunner(held.host, func() { delete(held.host.leases, held.id()) })
-	l.out.ended = append(l.out.ended, EndedAttempt{Run: held.run.id(), Task: held.run.spec(held.task).GetId(), Attempt: held.record.GetAttempt(), HasLogs: hasLogs})
+	l.out.ended = append(l.out.ended, EndedAttempt{Run: held.run.id(), Task: held.run.taskID(held.task), Attempt: held.record.GetAttempt(), HasLogs: hasLogs})
 }
 
 // cancelLease fences the landing at once. The attempt itself ends when its
@@ -154,27 +236,35 @@ func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.
 	}
 }
 
-// requeue makes a task wait for another lease, which comes no sooner than after its pause.
-func (l *Ledger) requeue(r *run, i int, now time.Time, next sequel) {
-	rec := r.recordOf(i)
-	rec.NotBefore, rec.PauseKind, rec.PauseReason = timestamppb.New(now.Add(next.pause)), next.wait, next.reason
-	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
-	if next.reason != "" {
-		l.journalWait(r, i, now, next.wait, next.reason)
-	}
-	l.pause(r, i, now)
+// LiveLease describes a running attempt.
+type LiveLease struct {
+	Run       string
+	RunNumber uint64
+	Snapshot  *heddlev1.Snapshot
+	Work      *Work
+	Task      int
+	Head      uint32
+	// Checkpoint is the changeset that it was given, in hex.
+	Checkpoint string
+	// Findings is the gate's attempt that started its round, if any did.
+	Findings *record.Findings
+	// Member is the member that its runner attached as.
+	Member string
 }
 
-// pause keeps a task from being offered until the time in its record.
-func (l *Ledger) pause(r *run, i int, now time.Time) {
-	until := r.tasks[i].record.GetNotBefore()
-	r.scheduler.Pause(i)
-	// Through now, so that the timer runs on the monotonic clock.
-	l.later(r, now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
-		if t := &r.tasks[i]; !t.decided && t.record.GetNotBefore() == until {
-			t.record.NotBefore = nil
-			r.scheduler.Resume(i)
-			r.newlyReady = append(r.newlyReady, i)
-		}
-	})
+// Spec returns the leased task.
+func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
+
+// Lease looks up a running attempt.
+func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
+	held := l.leases[attempt]
+	if held == nil {
+		return LiveLease{}, false
+	}
+	r := held.run
+	return LiveLease{
+		Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot(), Work: r.work, Task: held.task,
+		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
+		Findings: r.tasks[held.task].record.GetFindings(), Member: held.host.record.GetMember(),
+	}, true
 }

@@ -6,6 +6,10 @@
 // commands, and must drop the ledger if the commit fails, because the ledger's
 // memory is then ahead of the disk. A command that returns an error has
 // changed nothing.
+//
+// Each subject has a file of its name. A task goes from class.go, where it waits,
+// through dispatch.go to lease.go and claim.go, and from result.go to sequel.go,
+// which says what follows.
 package ledger
 
 import (
@@ -78,6 +82,8 @@ type Ledger struct {
 	lastRunNumber uint64
 	// turns counts the leases granted, so that runs can take turns.
 	turns uint64
+	// dispatches counts the calls of dispatch. During one, no slot becomes free.
+	dispatches uint64
 
 	runs     []*run // unfinished, oldest first
 	runsByID map[string]*run
@@ -135,7 +141,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		skills:        map[string]*heddlev1.Skill{},
 		out:           outbox{budget: changeBudget},
 	}
-	l.restoreRetention(stored.Fleet)
+	l.loadRetention(stored.Fleet)
 	for _, token := range stored.Fleet.Tokens {
 		l.tokens[string(token.GetSecretSha256())] = token
 	}
@@ -159,8 +165,8 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		l.machine(claim.GetStatus().GetMachineId()).held.Add(claim.GetStatus().GetId(), scope.Scope(claim.GetStatus().GetPaths()))
 	}
 	for _, r := range stored.Runs {
-		if restored := l.restoreRun(r, now); r.Damage != "" {
-			l.stopRun(restored, now, heddlev1.RunState_RUN_STATE_FAILED, r.Damage, "")
+		if loaded := l.loadRun(r, now); r.Damage != "" {
+			l.stopRun(loaded, now, heddlev1.RunState_RUN_STATE_FAILED, r.Damage, "")
 		}
 	}
 	for _, held := range l.leases {
@@ -173,6 +179,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 // been decided since the last Flush. A result and the leases that it unlocks
 // thus share a Change.
 func (l *Ledger) Flush(now time.Time) Output {
+	l.out.size = 0 // The results have had their share, and must not crowd out their leases.
 	l.timers.fire(now)
 	for _, r := range l.runs {
 		l.reviewClasses(r, now)
@@ -208,6 +215,9 @@ func (l *Ledger) Flush(now time.Time) Output {
 	}
 	return output
 }
+
+// Full reports that the commands since the last Flush are enough for one Change.
+func (l *Ledger) Full() bool { return l.out.full() }
 
 // NextDeadline returns when Flush must be called even if no command comes.
 func (l *Ledger) NextDeadline() (time.Time, bool) { return l.timers.next() }

@@ -297,6 +297,20 @@ func TestGateWithoutAVerdictHasFailed(t *testing.T) {
 	s.wantTask("r", 1, heddlev1.TaskState_TASK_STATE_BLOCKED, "gate")
 }
 
+func TestAgentWithoutAnAnswerHasFailed(t *testing.T) {
+	s := newStory(t)
+	s.attach("one", 1, "kilo")
+	agent := shell("agent")
+	agent.Work, agent.Tool = &heddlev1.TaskSpec_Prompt{Prompt: "Work."}, "kilo"
+	s.submit("r", agent)
+	result := succeeded(s.leases[0])
+	result.Outputs = slices.DeleteFunc(result.Outputs, func(o *heddlev1.Output) bool {
+		return o.GetReceipt().GetKind() == heddlev1.OutputKind_OUTPUT_KIND_ANSWER
+	})
+	s.finish(result)
+	s.wantTask("r", 0, isFailed, "no answer")
+}
+
 func TestRestartGivesEveryLeaseAFreshTerm(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
@@ -455,5 +469,21 @@ func BenchmarkLedger(b *testing.B) {
 			s.finish()
 		}
 		s.wantTask("r", 9_999, isSucceeded, "")
+	}
+}
+
+func TestResultsThatFillAChangeStillShareItWithTheirLeases(t *testing.T) {
+	const slots = 4000
+	s := newStory(t)
+	s.attach("one", slots)
+	s.submit("r", many(2*slots, func(id string) *heddlev1.TaskSpec { return shell(id) })...)
+	freed := 0
+	for ; !s.ledger.Full(); freed++ {
+		result := succeeded(s.leases[freed])
+		result.Attempt = s.leases[freed].GetAttempt()
+		s.ledger.Finish(s.now, "one", Report{Result: result})
+	}
+	if granted := len(s.ledger.Flush(s.now).Granted); granted != freed {
+		t.Errorf("%d results unlocked %d leases", freed, granted)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +16,26 @@ import (
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
+
+// This file holds who may call: how a member joins, stays and is removed.
+
+// Caller is who gave a command.
+type Caller struct {
+	// ID is a member id, or AdminID.
+	ID   string
+	Name string
+	Kind heddlev1.CallerKind
+	// Expiry is the end of a member's certificate.
+	Expiry time.Time
+}
+
+// AdminID stands for whoever can open the controller's Unix socket.
+const AdminID = "admin"
+
+// Owns reports whether the caller may stop or serve a run with this owner.
+func (c Caller) Owns(owner string) bool {
+	return c.ID == owner || c.Kind == heddlev1.CallerKind_CALLER_KIND_ADMIN
+}
 
 // Enrol spends one use of a token to make the holder of a key a member, with a
 // certificate that lasts until then.
@@ -90,5 +112,86 @@ func (l *Ledger) nameRunner(member *record.Member, isDefault bool) error {
 		}
 		l.removeMember(former)
 	}
+	return nil
+}
+
+// minIDPrefix keeps a mistyped name from matching an id.
+const minIDPrefix = 6
+
+func describeMember(m *record.Member) *heddlev1.Member {
+	return &heddlev1.Member{
+		Id: ShortID(m.GetId()), Kind: m.GetKind(), Name: m.GetName(), Token: m.GetToken(), Labels: m.GetLabels(), JoinedAt: m.GetJoinedAt(), ExpiresAt: m.GetExpiresAt(),
+	}
+}
+
+// Members lists those who have joined, by name.
+func (l *Ledger) Members() (members []*heddlev1.Member) {
+	for _, member := range l.members {
+		members = append(members, describeMember(member))
+	}
+	slices.SortFunc(members, func(a, b *heddlev1.Member) int {
+		return cmp.Or(strings.Compare(a.GetName(), b.GetName()), strings.Compare(a.GetId(), b.GetId()))
+	})
+	return members
+}
+
+// Renew extends a member's certificate.
+func (l *Ledger) Renew(id string, until time.Time) error {
+	member := l.members[id]
+	if member == nil {
+		return refuse(ErrRefused, "only a member that joined with a token has a certificate to renew")
+	}
+	member.ExpiresAt = timestamppb.New(until)
+	l.out.put(record.Table_TABLE_MEMBERS, []byte(id), member)
+	return nil
+}
+
+// Revoke removes the member with a name, or with an id that starts so. A name that
+// several have needs all. A runner's attempts are lost at once.
+func (l *Ledger) Revoke(now time.Time, caller Caller, name string, all bool) (revoked []*heddlev1.Member, _ error) {
+	var matches []*record.Member
+	for _, id := range slices.Sorted(maps.Keys(l.members)) {
+		if m := l.members[id]; m.GetName() == name || len(name) >= minIDPrefix && strings.HasPrefix(id, name) {
+			matches = append(matches, m)
+		}
+	}
+	switch {
+	case matches == nil:
+		return nil, refuse(ErrNotFound, fmt.Sprintf("no member is named %.140q; `heddle members` lists them", name))
+	case len(matches) > 1 && !all:
+		return nil, refuse(ErrRefused, fmt.Sprintf("%.140q matches %s; give an id from `heddle members`, or add --all", name, words.Count(len(matches), "member")))
+	}
+	for _, member := range matches {
+		l.removeMember(member.GetId())
+		revoked = append(revoked, describeMember(member))
+		for _, key := range slices.Sorted(maps.Keys(l.runners)) {
+			if host := l.runners[key]; host.record.GetMember() == member.GetId() {
+				l.expel(host, now, fmt.Sprintf("%s was revoked by %s", member.GetName(), caller.Name))
+			}
+		}
+	}
+	return revoked, nil
+}
+
+func (l *Ledger) removeMember(id string) {
+	delete(l.members, id)
+	l.out.delete(record.Table_TABLE_MEMBERS, []byte(id))
+	l.out.revoked = append(l.out.revoked, id)
+}
+
+// fixLabels holds a runner to the labels of its token, if that has any.
+func fixLabels(member *record.Member, hello *heddlev1.Hello) error {
+	fixed := member.GetLabels()
+	if len(fixed) == 0 {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(hello.GetLabels())) {
+		want, listed := fixed[key]
+		if claimed := hello.GetLabels()[key]; listed && claimed != want || !listed && key != "os" && key != "arch" && key != "name" {
+			return refuse(ErrDenied, fmt.Sprintf("the token that %s joined with fixes its labels to %s, so it may not claim %s=%s; leave that label out, or join with another token",
+				member.GetName(), words.Pairs(fixed), key, claimed))
+		}
+	}
+	maps.Copy(hello.Labels, fixed)
 	return nil
 }

@@ -106,12 +106,16 @@ func (o *outbox) full() bool { return o.size >= o.budget }
 
 // put encodes value now, so later changes to it do not reach this Change.
 func (o *outbox) put(table record.Table, key []byte, value proto.Message) {
+	o.putBytes(table, key, encode(value))
+}
+
+func encode(value proto.Message) []byte {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(value)
 	if err != nil {
 		// Only text that is not UTF-8 fails, and all of ours came through a decoder that checks it.
-		panic(fmt.Sprintf("encode a record of %v: %v", table, err))
+		panic(fmt.Sprintf("encode a %T: %v", value, err))
 	}
-	o.putBytes(table, key, data)
+	return data
 }
 
 func (o *outbox) putBytes(table record.Table, key, value []byte) {
@@ -122,6 +126,11 @@ func (o *outbox) putBytes(table record.Table, key, value []byte) {
 func (o *outbox) delete(table record.Table, key []byte) {
 	o.writes = append(o.writes, &record.Write{Table: table, Key: key, Delete: true})
 	o.size += len(key)
+}
+
+func (o *outbox) deletePrefix(table record.Table, prefix []byte) {
+	o.writes = append(o.writes, &record.Write{Table: table, Key: prefix, Delete: true, Prefix: true})
+	o.size += len(prefix)
 }
 
 func (o *outbox) send(to StreamID, body *heddlev1.AttachResponse) {

@@ -3,11 +3,6 @@ package ledger
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/dag"
@@ -64,11 +59,11 @@ func (l *Ledger) explainWait(r *run, i int) Wait {
 	case r.tasks[i].decided:
 		reason = "waits for its end to be recorded"
 	case kind == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
-		reason = "waits for " + r.spec(wait.On).GetId()
+		reason = "waits for " + r.taskID(wait.On)
 	case rec.GetNotBefore() != nil:
 		reason = cmp.Or(rec.GetPauseReason(), "waits to be tried again")
 	case kind == heddlev1.WaitKind_WAIT_KIND_SCOPE:
-		reason = fmt.Sprintf("waits for %s, which also writes %s", r.spec(wait.On).GetId(), wait.Path)
+		reason = fmt.Sprintf("waits for %s, which also writes %s", r.taskID(wait.On), wait.Path)
 	case kind == heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL:
 		reason = fmt.Sprintf("waits its turn: max_parallel is %d", r.work.Plan.GetMaxParallel())
 	case kind == heddlev1.WaitKind_WAIT_KIND_APPROVAL:
@@ -81,40 +76,6 @@ func (l *Ledger) explainWait(r *run, i int) Wait {
 		reason = cmp.Or(r.classes[k].wait().Reason, "waits for a free slot on "+r.work.demands[k].need.String())
 	}
 	return Wait{wait.Kind, reason}
-}
-
-// LiveLease describes a running attempt.
-type LiveLease struct {
-	Run       string
-	RunNumber uint64
-	Snapshot  *heddlev1.Snapshot
-	Work      *Work
-	Task      int
-	Head      uint32
-	// Checkpoint is the changeset that it was given, in hex.
-	Checkpoint string
-	// Findings is the gate's attempt that started its round, if any did.
-	Findings  *record.Findings
-	RunnerKey string
-	// Member is the member that its runner attached as.
-	Member string
-}
-
-// Spec returns the leased task.
-func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Plan.GetTasks()[h.Task] }
-
-// Lease looks up a running attempt.
-func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
-	held := l.leases[attempt]
-	if held == nil {
-		return LiveLease{}, false
-	}
-	r := held.run
-	return LiveLease{
-		Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot(), Work: r.work, Task: held.task,
-		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
-		Findings: r.tasks[held.task].record.GetFindings(), RunnerKey: held.host.record.GetKey(), Member: held.host.record.GetMember(),
-	}, true
 }
 
 // Work returns the plan of an unfinished run, or nil.
@@ -142,31 +103,36 @@ func (l *Ledger) Neighbours(rec *record.Run) (neighbours []Neighbour) {
 	return neighbours
 }
 
-func (h *runner) describe() *heddlev1.Runner {
-	hello := h.record.GetHello()
-	var tools []*heddlev1.Tool
-	for _, tool := range hello.GetTools() {
-		tools = append(tools, &heddlev1.Tool{Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()]})
-	}
-	return &heddlev1.Runner{
-		Name: h.name(), Online: h.connected(), Slots: hello.GetSlots(), Busy: uint32(len(h.leases)),
-		Labels: maps.Clone(hello.GetLabels()), Tools: tools, BrokenTools: hello.GetBrokenTools(),
-		Problem: h.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
-		Drained: h.record.GetDrainedBy() != "", LastContact: h.record.GetLastContact(),
-	}
+// Census is how things stand.
+type Census struct {
+	Runs, Running int
+	Waiting       map[heddlev1.WaitKind]int
+	// Slots counts those of the runners that are online and take work.
+	Slots, Online, Offline int
+	Quarantined            int
 }
 
-// Runners lists the runners, by name. heard says when an open stream last carried anything.
-func (l *Ledger) Runners(heard func(StreamID) time.Time) (runners []*heddlev1.Runner) {
-	for _, host := range l.runners {
-		described := host.describe()
-		if at := heard(host.stream); !at.IsZero() {
-			described.LastContact = timestamppb.New(at)
+// Census counts. It looks at every task of every unfinished run.
+func (l *Ledger) Census() Census {
+	c := Census{Runs: len(l.runs), Running: len(l.leases), Waiting: map[heddlev1.WaitKind]int{}}
+	for _, r := range l.runs {
+		for i := range r.tasks {
+			if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
+				c.Waiting[r.wait(i).Kind]++
+			}
 		}
-		runners = append(runners, described)
 	}
-	slices.SortFunc(runners, func(a, b *heddlev1.Runner) int {
-		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetOnlyRun(), b.GetOnlyRun()))
-	})
-	return runners
+	for _, host := range l.runners {
+		if !host.connected() {
+			c.Offline++
+		} else if c.Online++; host.problem() == "" {
+			c.Slots += host.load().Slots
+		}
+	}
+	for _, claim := range l.claims {
+		if claim.GetStatus().GetState() == heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
+			c.Quarantined++
+		}
+	}
+	return c
 }

@@ -169,3 +169,17 @@ func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.
 	}
 	return nil
 }
+
+const landingsPerLease = 4
+
+// land appends a changeset to the run, and returns its number.
+func (l *Ledger) land(r *run, task, changeset string) uint32 {
+	r.record.Status.Head++
+	r.dirty = true
+	number := r.record.GetStatus().GetHead()
+	landing := &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset}
+	l.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
+	// A new slice, since leases that are under way share the old one.
+	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):], []*heddlev1.Landing{landing})
+	return number
+}

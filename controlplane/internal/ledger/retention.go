@@ -27,7 +27,7 @@ type upload struct {
 	inherited bool
 }
 
-func (l *Ledger) restoreRetention(fleet record.Fleet) {
+func (l *Ledger) loadRetention(fleet record.Fleet) {
 	l.sweep, l.uploads = fleet.Sweep, map[string]*upload{}
 	l.lastRunNumber = max(l.lastRunNumber, l.sweep.GetLastRunNumber())
 	for _, rec := range fleet.Uploads {
@@ -145,9 +145,4 @@ func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names [
 		}
 	}
 	return names
-}
-
-func (o *outbox) deletePrefix(table record.Table, prefix []byte) {
-	o.writes = append(o.writes, &record.Write{Table: table, Key: prefix, Delete: true, Prefix: true})
-	o.size += len(prefix)
 }

@@ -28,8 +28,11 @@ func (r *run) afterFailingVerdict(gate int, reason string, named []string) seque
 func (r *run) agentsToRework(gate int, named []string) []int {
 	var byName, wrote, mayWrite []int
 	for i, covered := range r.work.Graph.Covered(gate) {
+		if !covered {
+			continue
+		}
 		spec := r.spec(i)
-		if !covered || !plan.Reworkable(spec) {
+		if !plan.Reworkable(spec) {
 			continue
 		}
 		if slices.ContainsFunc(named, func(name string) bool { return r.names(name, i) }) {
@@ -54,7 +57,7 @@ func (r *run) names(name string, task int) bool {
 	if exact, isTask := r.work.Graph.Index(name); isTask {
 		return exact == task
 	}
-	return strings.HasPrefix(r.spec(task).GetId(), name+".")
+	return strings.HasPrefix(r.taskID(task), name+".")
 }
 
 // rework starts a new round for agents and for all downstream of them that has
@@ -65,7 +68,7 @@ func (l *Ledger) rework(r *run, gate int, agents []int, now time.Time) {
 	verdict := r.recordOf(gate)
 	verdict.Reworks++
 	findings := &record.Findings{Gate: uint32(gate), Attempt: verdict.GetAttempts()}
-	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)", r.spec(gate).GetId(), verdict.GetReworks(), r.spec(gate).GetRework())
+	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)", r.taskID(gate), verdict.GetReworks(), r.spec(gate).GetRework())
 
 	var running []*lease
 	for i, affected := range r.work.Graph.Downstream(agents) {
@@ -105,39 +108,20 @@ func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
 	}
 	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
 	l.journal(r, now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_ROUND_STARTED, Task: r.spec(i).GetId(), Round: t.record.GetEarlierRounds() + 1,
+		Kind: heddlev1.EventKind_EVENT_KIND_ROUND_STARTED, Task: r.taskID(i), Round: t.record.GetEarlierRounds() + 1,
 		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Reason: reason,
 	})
 }
 
-// reschedule derives a new scheduler from the tasks' latest rounds, as a restart would.
+// reschedule goes on from the tasks' latest rounds, and lets those that are no
+// longer blocked start a new one.
 func (l *Ledger) reschedule(r *run, now time.Time, reason string) {
 	// Only blocked tasks can be in the backlog of a run that is leasing, and they are derived again.
-	r.scheduler, r.backlog = r.work.newScheduler(), nil
-	for k, c := range r.classes {
-		if c.stranded {
-			r.scheduler.SetRunnable(k, false)
-		}
-	}
-	for i := range r.tasks {
-		switch t := &r.tasks[i]; {
-		case t.lease != nil:
-			r.scheduler.Start(i)
-		case t.state == heddlev1.TaskState_TASK_STATE_WAITING:
-			if t.decided = false; t.record.GetNotBefore() != nil {
-				r.scheduler.Pause(i)
-			}
-		}
-	}
-	stillBlocked := map[int]bool{}
-	for i, t := range r.tasks {
-		if t.decided && t.state != heddlev1.TaskState_TASK_STATE_BLOCKED && t.state != heddlev1.TaskState_TASK_STATE_WAITING {
-			effects := r.scheduler.Finish(i, t.state)
-			r.follow(effects)
-			for _, block := range effects.Blocked {
-				stillBlocked[block.Task] = true
-			}
-		}
+	r.backlog = nil
+	r.resetScheduler()
+	stillBlocked := make([]bool, len(r.tasks))
+	for _, i := range r.replayEnds() {
+		stillBlocked[i] = true
 	}
 	for i := range r.tasks {
 		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_BLOCKED && !stillBlocked[i] {
@@ -147,5 +131,4 @@ func (l *Ledger) reschedule(r *run, now time.Time, reason string) {
 			r.unready(i)
 		}
 	}
-	r.newlyReady = r.scheduler.Ready()
 }

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -44,32 +42,21 @@ type run struct {
 func (r *run) id() string                   { return r.record.GetStatus().GetId() }
 func (r *run) number() uint64               { return r.record.GetNumber() }
 func (r *run) counts() *heddlev1.TaskCounts { return r.record.GetStatus().GetCounts() }
+func (r *run) taskID(i int) string          { return r.work.Graph.Node(i).ID }
+
+// spec spares a task that is under way from being decoded again.
 func (r *run) spec(i int) *heddlev1.TaskSpec {
-	return r.work.Plan.GetTasks()[i]
+	if spec := r.tasks[i].spec; spec != nil {
+		return spec
+	}
+	return r.work.Spec(i)
 }
+
 func (r *run) stopping() bool {
 	return r.record.GetStopping() != heddlev1.RunState_RUN_STATE_UNSPECIFIED
 }
 func (r *run) ended() bool {
 	return r.counts().GetWaiting()+r.counts().GetRunning() == 0 && len(r.backlog) == 0
-}
-
-// Caller is who gave a command.
-type Caller struct {
-	// ID is a member id, or AdminID.
-	ID   string
-	Name string
-	Kind heddlev1.CallerKind
-	// Expiry is the end of a member's certificate.
-	Expiry time.Time
-}
-
-// AdminID stands for whoever can open the controller's Unix socket.
-const AdminID = "admin"
-
-// Owns reports whether the caller may stop or serve a run with this owner.
-func (c Caller) Owns(owner string) bool {
-	return c.ID == owner || c.Kind == heddlev1.CallerKind_CALLER_KIND_ADMIN
 }
 
 // Submission is a run that has passed preflight, and whose blobs are durable.
@@ -98,7 +85,7 @@ func (l *Ledger) Submit(now time.Time, s Submission) *record.Run {
 	}
 
 	l.lastRunNumber++
-	total := uint32(len(s.Work.Plan.GetTasks()))
+	total := uint32(s.Work.Graph.Len())
 	rec := &record.Run{
 		Number:            l.lastRunNumber,
 		Owner:             s.Caller.ID,
@@ -127,7 +114,7 @@ func (l *Ledger) Submit(now time.Time, s Submission) *record.Run {
 		rec.Deadline = timestamppb.New(now.Add(timeout))
 	}
 	l.indexRun(rec)
-	r := l.restoreRun(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
+	r := l.loadRun(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
 	l.journal(r, now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Actor: s.Caller.Name})
 	return proto.CloneOf(rec)
 }
@@ -142,45 +129,6 @@ func (l *Ledger) indexRun(rec *record.Run) {
 	if key := rec.GetIdempotencyKey(); key != "" {
 		l.out.putBytes(record.Table_TABLE_IDEMPOTENCY, record.IdempotencyKey(rec.GetOwner(), key), number)
 	}
-}
-
-// restoreRun brings a run into memory. A new run is one with no task records.
-// All that was decided but not yet stored is derived again from what was.
-func (l *Ledger) restoreRun(stored StoredRun, now time.Time) *run {
-	r := &run{
-		record:    stored.Record,
-		work:      stored.Work,
-		harness:   newHarness(stored.Record),
-		scheduler: stored.Work.newScheduler(),
-		spending:  map[string]*heddlev1.Usage{},
-		tasks:     make([]task, stored.Work.Graph.Len()),
-		classes:   make([]class, len(stored.Work.demands)),
-	}
-	l.runs = append(l.runs, r)
-	l.runsByID[r.id()] = r
-
-	for i := range r.tasks {
-		r.tasks[i].state = heddlev1.TaskState_TASK_STATE_WAITING
-	}
-	recorded := slices.Sorted(maps.Keys(stored.Tasks))
-	for _, i := range recorded {
-		l.restoreTask(r, i, stored.Tasks[i], now)
-	}
-	l.inherit(r, stored.Inheritance, stored.Tasks)
-	for _, i := range recorded {
-		if state := r.tasks[i].state; r.tasks[i].decided && state != heddlev1.TaskState_TASK_STATE_BLOCKED {
-			r.follow(r.scheduler.Finish(i, state))
-		}
-	}
-	r.newlyReady = r.scheduler.Ready()
-
-	if r.stopping() {
-		r.cancelWaiting()
-	} else if deadline := r.record.GetDeadline(); deadline != nil {
-		// Through now, so that the timer runs on the monotonic clock.
-		l.later(r, now.Add(deadline.AsTime().Sub(now)), l.timeOutRun)
-	}
-	return r
 }
 
 // Cancel stops an unfinished run, or one of its tasks. From now on nothing of
@@ -255,10 +203,10 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 	var failed, cancelled []string
 	for i, t := range r.tasks {
 		switch {
-		case t.state == heddlev1.TaskState_TASK_STATE_FAILED && !r.spec(i).GetAllowFailure():
-			failed = append(failed, r.spec(i).GetId())
+		case t.state == heddlev1.TaskState_TASK_STATE_FAILED && !r.work.Graph.Node(i).AllowFailure:
+			failed = append(failed, r.taskID(i))
 		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
-			cancelled = append(cancelled, r.spec(i).GetId())
+			cancelled = append(cancelled, r.taskID(i))
 		}
 	}
 	switch {

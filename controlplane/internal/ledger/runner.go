@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -286,4 +287,66 @@ func (l *Ledger) dismissRunnerOf(run string) {
 
 func (l *Ledger) dismiss(stream StreamID) {
 	l.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}}})
+}
+
+func (l *Ledger) expel(host *runner, now time.Time, reason string) {
+	if host.connected() {
+		l.disconnect(host)
+	}
+	for _, held := range host.held() {
+		// Ending one attempt may have stopped the run, and so ended the others.
+		if l.leases[held.id()] != nil {
+			l.giveUp(held, now, reason)
+		}
+	}
+	// Whoever joins under its name has none of its start records.
+	l.reconcileClaims(host, nil, false)
+	delete(l.runners, host.record.GetKey())
+	l.out.delete(record.Table_TABLE_RUNNERS, []byte(host.record.GetKey()))
+}
+
+// Drain stops giving a runner work, or with false starts again. It goes on with
+// what it holds, and stays drained across its restarts and the controller's.
+func (l *Ledger) Drain(caller Caller, name string, drained bool) (*heddlev1.Runner, error) {
+	host := l.runners[name]
+	if host == nil || host.record.GetHello().GetOnlyRun() != "" {
+		return nil, refuse(ErrNotFound, fmt.Sprintf("there is no runner %.140q; `heddle runners` lists them", name))
+	}
+	if drained != (host.record.GetDrainedBy() != "") {
+		if host.record.DrainedBy = ""; drained {
+			host.record.DrainedBy = caller.Name
+		}
+		l.fleetVersion++
+		l.out.put(record.Table_TABLE_RUNNERS, []byte(name), host.record)
+	}
+	return host.describe(), nil
+}
+
+func (h *runner) describe() *heddlev1.Runner {
+	hello := h.record.GetHello()
+	var tools []*heddlev1.Tool
+	for _, tool := range hello.GetTools() {
+		tools = append(tools, &heddlev1.Tool{Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()]})
+	}
+	return &heddlev1.Runner{
+		Name: h.name(), Online: h.connected(), Slots: hello.GetSlots(), Busy: uint32(len(h.leases)),
+		Labels: maps.Clone(hello.GetLabels()), Tools: tools, BrokenTools: hello.GetBrokenTools(),
+		Problem: h.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
+		Drained: h.record.GetDrainedBy() != "", LastContact: h.record.GetLastContact(),
+	}
+}
+
+// Runners lists the runners, by name. heard says when an open stream last carried anything.
+func (l *Ledger) Runners(heard func(StreamID) time.Time) (runners []*heddlev1.Runner) {
+	for _, host := range l.runners {
+		described := host.describe()
+		if at := heard(host.stream); !at.IsZero() {
+			described.LastContact = timestamppb.New(at)
+		}
+		runners = append(runners, described)
+	}
+	slices.SortFunc(runners, func(a, b *heddlev1.Runner) int {
+		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetOnlyRun(), b.GetOnlyRun()))
+	})
+	return runners
 }

@@ -141,7 +141,7 @@ func (w *world) checkDisk(output Output) {
 func (w *world) checkTasks(run *diskRun, work *Work) {
 	counts := &heddlev1.TaskCounts{Total: uint32(work.Graph.Len())}
 	var held scope.Scope
-	for i, spec := range work.Plan.GetTasks() {
+	for i, spec := range work.Specs() {
 		*count(counts, run.state(i))++
 		rec := run.tasks[i]
 		if rec.GetLease() != nil {
@@ -219,7 +219,7 @@ func (w *world) checkEnd() {
 		if last := run.events[len(run.events)-1]; last.GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {
 			w.fatalf("the journal of %s ends with %v", status.GetId(), last)
 		}
-		for i, spec := range w.disk.work[status.GetId()].Plan.GetTasks() {
+		for i, spec := range w.disk.work[status.GetId()].Specs() {
 			succeeded := run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
 			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool { return l.GetTask() == spec.GetId() })
 			if succeeded && len(spec.GetWrites()) > 0 && !landed || landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {

@@ -106,7 +106,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 		case !handedBack:
 			w.truth.accepted[id] = true
 		}
-		c.down = append(c.down, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Ack{Ack: &heddlev1.ResultAck{Attempt: id}}})
+		c.down = append(c.down, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{{Attempt: id}}}}})
 	})
 }
 
@@ -192,7 +192,9 @@ func (r *simRunner) receive(m *heddlev1.AttachResponse) {
 	for _, lease := range m.GetLeases().GetLeases() {
 		r.attempts[lease.GetAttempt()] = &simAttempt{lease: lease}
 	}
-	delete(r.attempts, m.GetAck().GetAttempt())
+	for _, ack := range m.GetAcks().GetAcks() {
+		delete(r.attempts, ack.GetAttempt())
+	}
 	if roster := m.GetRoster(); roster != nil {
 		r.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_RosterChecked{RosterChecked: checkRoster(roster, simKeyless[r.name])}})
 	}

@@ -337,7 +337,7 @@ func (w *world) workInPlace() {
 			w.logf("take %s %s: %v", task.GetRun(), task.GetTask(), err)
 		case w.chance(3):
 		case w.chance(4):
-			_, _ = w.ledger.Release(w.now, simOwner, id)
+			_ = w.ledger.Release(w.now, simOwner, id)
 		default:
 			open, _ := w.ledger.Taken(simOwner, id)
 			report := Report{Result: succeeded(open.GetLease())}
@@ -353,7 +353,7 @@ func (w *world) workInPlace() {
 	}
 	for _, id := range slices.Sorted(maps.Keys(w.ledger.claims)) {
 		if w.ledger.leases[id] == nil {
-			_, _ = w.ledger.Release(w.now, simOwner, id)
+			_ = w.ledger.Release(w.now, simOwner, id)
 		}
 	}
 }

@@ -1,13 +1,10 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/dag"
@@ -19,7 +16,9 @@ type task struct {
 	// record is nil until something happens to the task, and again after its end
 	// unless rework could bring it back.
 	record *record.Task
-	lease  *lease
+	// spec is kept beside a record that this ledger made.
+	spec  *heddlev1.TaskSpec
+	lease *lease
 	// state is what has been written.
 	state heddlev1.TaskState
 	// decided says that its end is settled, though that may still be in the backlog.
@@ -49,8 +48,9 @@ func (l *Ledger) drainBacklog(r *run, now time.Time) {
 }
 
 func (r *run) recordOf(i int) *record.Task {
-	if r.tasks[i].record == nil {
-		r.tasks[i].record = &record.Task{Status: r.work.Describe(i)}
+	if t := &r.tasks[i]; t.record == nil {
+		t.spec = r.work.Spec(i)
+		t.record = &record.Task{Status: describe(t.spec)}
 	}
 	return r.tasks[i].record
 }
@@ -91,7 +91,7 @@ func (l *Ledger) endTask(r *run, i int, now time.Time, state heddlev1.TaskState,
 	l.writeEnd(r, i, now, state, reason)
 	r.follow(r.scheduler.Finish(i, state))
 	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() && !answered {
-		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.spec(i).GetId()), "")
+		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
 	}
 }
 
@@ -110,9 +110,9 @@ func (l *Ledger) writeEnd(r *run, i int, now time.Time, state heddlev1.TaskState
 	rec.Status.Reason = reason
 	l.writeTask(r, i, state)
 	l.journal(r, now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.spec(i).GetId(), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
+		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.taskID(i), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
 	})
-	if !r.work.reworks {
+	if r.tasks[i].spec = nil; !r.work.reworks {
 		r.tasks[i].record = nil
 	}
 }
@@ -129,12 +129,12 @@ func (r *run) follow(effects dag.Effects) {
 }
 
 func (r *run) whyBlocked(block dag.Block) string {
-	by := r.spec(block.By).GetId()
+	by := r.taskID(block.By)
 	switch state := r.tasks[block.By].state; {
 	case block.Gate == block.By:
 		return fmt.Sprintf("needs gate %s, which did not pass", by)
 	case block.Gate >= 0:
-		return fmt.Sprintf("needs %s, which comes after gate %s; that gate did not pass", by, r.spec(block.Gate).GetId())
+		return fmt.Sprintf("needs %s, which comes after gate %s; that gate did not pass", by, r.taskID(block.Gate))
 	case state == heddlev1.TaskState_TASK_STATE_FAILED:
 		return fmt.Sprintf("needs %s, which failed", by)
 	case state == heddlev1.TaskState_TASK_STATE_CANCELLED:
@@ -154,74 +154,29 @@ func (r *run) cancelWaiting() {
 	}
 }
 
-func (l *Ledger) restoreTask(r *run, i int, rec *record.Task, now time.Time) {
-	t := &r.tasks[i]
-	t.state = rec.GetStatus().GetState()
-	switch t.state {
-	case heddlev1.TaskState_TASK_STATE_WAITING:
-		if t.record = rec; rec.GetNotBefore() != nil {
-			l.pause(r, i, now)
-		}
-	case heddlev1.TaskState_TASK_STATE_RUNNING:
-		t.record = rec
-		r.scheduler.Start(i)
-		// Only a harness's lease names no runner that is on record.
-		if held := l.hold(r, i, cmp.Or(l.runners[rec.GetLease().GetRunnerKey()], r.harness)); held.cancelled() {
-			l.awaitStop(held, now)
-		} else if held.host.isHarness() {
-			l.awaitDeadline(held, now)
-		}
-	default:
-		if t.decided = true; r.work.reworks {
-			t.record = rec
-		}
+func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }
+
+// requeue makes a task wait for another lease, which comes no sooner than after its pause.
+func (l *Ledger) requeue(r *run, i int, now time.Time, next sequel) {
+	rec := r.recordOf(i)
+	rec.NotBefore, rec.PauseKind, rec.PauseReason = timestamppb.New(now.Add(next.pause)), next.wait, next.reason
+	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+	if next.reason != "" {
+		l.journalWait(r, i, now, next.wait, next.reason)
 	}
+	r.scheduler.Pause(i)
+	l.awaitResume(r, i, now)
 }
 
-// inherit takes over what a retry keeps. Nothing is leased until all of it is
-// stored, since every attempt starts from the kept landings.
-func (l *Ledger) inherit(r *run, from *record.Inheritance, stored map[int]*record.Task) {
-	if from == nil {
-		return
-	}
-	for _, landing := range from.GetLandings()[r.record.GetStatus().GetHead():] {
-		r.backlog = append(r.backlog, func(l *Ledger, r *run, _ time.Time) { l.land(r, landing.GetTask(), landing.GetChangesetSha256()) })
-	}
-	var kept []int
-	for _, index := range slices.Sorted(maps.Keys(from.GetTasks())) {
-		i, rec := int(index), from.GetTasks()[index]
-		if stored[i] != nil {
-			continue
+// awaitResume offers a paused task again at the time in its record.
+func (l *Ledger) awaitResume(r *run, i int, now time.Time) {
+	until := r.tasks[i].record.GetNotBefore()
+	// Through now, so that the timer runs on the monotonic clock.
+	l.later(r, now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
+		if t := &r.tasks[i]; !t.decided && t.record.GetNotBefore() == until {
+			t.record.NotBefore = nil
+			r.scheduler.Resume(i)
+			r.newlyReady = append(r.newlyReady, i)
 		}
-		r.tasks[i].record = proto.CloneOf(rec)
-		if rec.GetKept() != nil {
-			r.decide(i)
-			kept = append(kept, i)
-		}
-		r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
-			if rec.GetKept() != nil {
-				l.writeEnd(r, i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, "kept from run "+rec.GetStatus().GetKeptFrom())
-			} else if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
-				l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
-			}
-		})
-	}
-	r.backlog = append(r.backlog, func(_ *Ledger, r *run, _ time.Time) { r.record.InheritanceSha256, r.dirty = "", true })
-	for _, i := range kept {
-		r.follow(r.scheduler.Finish(i, heddlev1.TaskState_TASK_STATE_SUCCEEDED))
-	}
-}
-
-const landingsPerLease = 4
-
-// land appends a changeset to the run, and returns its number.
-func (l *Ledger) land(r *run, task, changeset string) uint32 {
-	r.record.Status.Head++
-	r.dirty = true
-	number := r.record.GetStatus().GetHead()
-	landing := &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset}
-	l.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
-	// A new slice, since leases that are under way share the old one.
-	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):], []*heddlev1.Landing{landing})
-	return number
+	})
 }

@@ -3,7 +3,11 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/dag"
@@ -17,8 +21,11 @@ import (
 // plan, so callers do that before they enter the loop. It never changes, and
 // may be read from anywhere.
 type Work struct {
-	Plan    *heddlev1.Plan
-	Graph   *dag.Graph
+	// Plan is without its tasks, which Spec gives out.
+	Plan  *heddlev1.Plan
+	Graph *dag.Graph
+	// specs are encoded, which takes a tenth of the memory.
+	specs   [][]byte
 	demands []demand // by class
 	// reworks says that some gate can start a new round.
 	reworks bool
@@ -53,10 +60,12 @@ func (d demand) needsResolving() bool { return len(d.realPaths) > 0 || d.directo
 
 // Prepare builds the graph and the classes of a plan that has passed preflight.
 func Prepare(p *heddlev1.Plan) (*Work, error) {
-	work := &Work{Plan: p}
+	work := &Work{Plan: shallowCopy(p), specs: make([][]byte, len(p.GetTasks()))}
+	work.Plan.Tasks = nil
 	classes := make([]int, len(p.GetTasks()))
 	known := map[string]int{}
 	for i, task := range p.GetTasks() {
+		work.specs[i] = encode(task)
 		d := demandOf(p, task)
 		key := fmt.Sprintf("%q %q %d %q %t %t %t %t %q %q", d.need.Tool, d.need.Labels, d.queueTimeout, d.realPaths, d.approval, d.harness, d.ownRunner, d.draw.Wanted, d.draw.Models, d.draw.Floor)
 		class, ok := known[key]
@@ -108,19 +117,25 @@ func demandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec) demand {
 	return d
 }
 
-func (w *Work) newScheduler() *dag.Scheduler {
-	scheduler := dag.NewScheduler(w.Graph, int(w.Plan.GetMaxParallel()))
-	for k, d := range w.demands {
-		if !d.placed() {
-			scheduler.SetRunnable(k, false)
+// Spec decodes a task.
+func (w *Work) Spec(task int) *heddlev1.TaskSpec {
+	spec := &heddlev1.TaskSpec{}
+	_ = proto.Unmarshal(w.specs[task], spec) // Prepare encoded it.
+	return spec
+}
+
+// Specs decodes the tasks one by one.
+func (w *Work) Specs() iter.Seq2[int, *heddlev1.TaskSpec] {
+	return func(yield func(int, *heddlev1.TaskSpec) bool) {
+		for i := 0; i < len(w.specs) && yield(i, w.Spec(i)); i++ {
 		}
 	}
-	return scheduler
 }
 
 // Describe returns a task's status before anything has happened to it.
-func (w *Work) Describe(task int) *heddlev1.Task {
-	spec := w.Plan.GetTasks()[task]
+func (w *Work) Describe(task int) *heddlev1.Task { return describe(w.Spec(task)) }
+
+func describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	return &heddlev1.Task{
 		Id:           spec.GetId(),
 		State:        heddlev1.TaskState_TASK_STATE_WAITING,
@@ -133,4 +148,14 @@ func (w *Work) Describe(task int) *heddlev1.Task {
 		Reservations: spec.GetReservations(),
 		Approval:     spec.GetApproval(),
 	}
+}
+
+// shallowCopy shares every field with m.
+func shallowCopy[M proto.Message](m M) M {
+	copied := m.ProtoReflect().New()
+	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		copied.Set(field, value)
+		return true
+	})
+	return copied.Interface().(M)
 }

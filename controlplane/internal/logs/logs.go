@@ -31,6 +31,9 @@ type Dir struct {
 
 	mu      sync.Mutex
 	writers map[string]*writers // by attempt
+	// folders has the attempts that have one. Most end too soon for that, and
+	// removing their logs then costs no system call.
+	folders map[string]bool
 }
 
 // writers are the calls that may be about to append to one attempt's logs.
@@ -40,7 +43,28 @@ type writers struct {
 }
 
 // NewDir returns the live logs under root.
-func NewDir(root string) *Dir { return &Dir{root: root, writers: map[string]*writers{}} }
+func NewDir(root string) *Dir {
+	d := &Dir{root: root, writers: map[string]*writers{}, folders: map[string]bool{}}
+	existing, _ := os.ReadDir(root) // What is missed here is left to garbage collection.
+	for _, folder := range existing {
+		d.folders[folder.Name()] = true
+	}
+	return d
+}
+
+func (d *Dir) makeFolder(attempt string) error {
+	err := os.MkdirAll(filepath.Join(d.root, attempt), 0o700)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.folders[attempt] = true
+	return err
+}
+
+func (d *Dir) hasFolder(attempt string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.folders[attempt]
+}
 
 // Announce must come before a writer checks that the attempt still runs, and
 // done after its Append. A Remove between the two is then repeated by done, so
@@ -77,11 +101,10 @@ func (d *Dir) Append(_ context.Context, attempt string, kind heddlev1.OutputKind
 	if offset > MaxBytes-int64(len(data)) {
 		return 0, ErrTooLong
 	}
-	path := d.path(attempt, kind)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := d.makeFolder(attempt); err != nil {
 		return 0, err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(d.path(attempt, kind), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return 0, err
 	}
@@ -115,12 +138,19 @@ func (d *Dir) Remove(attempt string) error {
 	if w := d.writers[attempt]; w != nil {
 		w.removed = true
 	}
+	exists := d.folders[attempt]
+	delete(d.folders, attempt)
 	d.mu.Unlock()
+	if !exists {
+		return nil
+	}
 	return os.RemoveAll(filepath.Join(d.root, attempt))
 }
 
-// Erase is Remove for garbage collection.
-func (d *Dir) Erase(_ context.Context, attempt string) error { return d.Remove(attempt) }
+// Erase is Remove for garbage collection, which goes by what is on the disk.
+func (d *Dir) Erase(_ context.Context, attempt string) error {
+	return errors.Join(d.Remove(attempt), os.RemoveAll(filepath.Join(d.root, attempt)))
+}
 
 // List returns the size of each attempt's logs.
 func (d *Dir) List(context.Context) (map[string]int64, error) {

@@ -43,7 +43,8 @@ type Shared struct {
 
 // NewShared empties copies, since another controller may have appended since.
 func NewShared(ctx context.Context, client *bucket.Client, copies string) (*Shared, error) {
-	return &Shared{Dir: NewDir(copies), ctx: ctx, client: client}, os.RemoveAll(copies)
+	err := os.RemoveAll(copies)
+	return &Shared{Dir: NewDir(copies), ctx: ctx, client: client}, err
 }
 
 func folderOf(attempt string, kind heddlev1.OutputKind) string {
@@ -101,7 +102,7 @@ func (s *Shared) load(ctx context.Context, attempt string, kind heddlev1.OutputK
 		return info.Size(), nil
 	}
 	defer func() { err = disk.Explain(err, s.root) }()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := s.makeFolder(attempt); err != nil {
 		return 0, err
 	}
 	draft, err := os.OpenFile(path+".draft", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -144,7 +145,7 @@ func (s *Shared) download(ctx context.Context, folder string, into *os.File) (si
 
 // Remove does not wait for the bucket. What it leaves there is garbage.
 func (s *Shared) Remove(attempt string) error {
-	if _, err := os.Stat(filepath.Join(s.root, attempt)); err == nil {
+	if s.hasFolder(attempt) {
 		go func() { _ = s.Erase(s.ctx, attempt) }()
 	}
 	return s.Dir.Remove(attempt)
@@ -162,7 +163,7 @@ func (s *Shared) Erase(ctx context.Context, attempt string) error {
 	if err == nil {
 		err = s.client.Delete(ctx, folder, names...)
 	}
-	return errors.Join(err, s.Dir.Remove(attempt))
+	return errors.Join(err, s.Dir.Erase(ctx, attempt))
 }
 
 // isSegment tells KIND/OFFSET-SIZE from what another prefix inside ours holds.

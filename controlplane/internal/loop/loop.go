@@ -3,7 +3,6 @@
 package loop
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 )
 
-// maxGroup bounds the commands that share a commit.
-const maxGroup = 512
+// maxQueued has room for a request from every runner of a large fleet.
+const maxQueued = 4096
 
 // ErrStopped means that the loop ended before a command's Change was known to
 // be committed. The command is safe to repeat against the next controller.
@@ -29,6 +28,8 @@ type Commit func(*record.Change) error
 type request struct {
 	command   Command
 	committed func()
+	// fromLane says that neither function counts on the store being level with the ledger.
+	fromLane bool
 }
 
 // Loop runs commands against a ledger, one at a time.
@@ -39,14 +40,18 @@ type Loop struct {
 
 // New returns a loop that queues commands until Run is called.
 func New() *Loop {
-	return &Loop{requests: make(chan request, maxGroup), stopped: make(chan struct{})}
+	return &Loop{requests: make(chan request, maxQueued), stopped: make(chan struct{})}
 }
 
 // Post queues a command. Once its Change is durable, committed is called on
 // the loop's goroutine, and must not block. Commands run in the order posted.
 func (p *Loop) Post(command Command, committed func()) {
+	p.post(request{command: command, committed: committed})
+}
+
+func (p *Loop) post(r request) {
 	select {
-	case p.requests <- request{command, committed}:
+	case p.requests <- r:
 	case <-p.stopped:
 	}
 }
@@ -71,52 +76,5 @@ func (p *Loop) await(command Command, then func()) error {
 		return nil
 	case <-p.stopped:
 		return ErrStopped
-	}
-}
-
-// Run owns l until ctx ends or a commit fails. After a failed commit l is
-// ahead of the disk, and must not be used again. publish is given each
-// committed Output, and must not block.
-func (p *Loop) Run(ctx context.Context, l *ledger.Ledger, commit Commit, publish func(ledger.Output)) error {
-	defer close(p.stopped)
-	// The first Flush takes up what a restart left undone.
-	alarm := time.NewTimer(0)
-	defer alarm.Stop()
-	var group []request
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case first := <-p.requests:
-			group = append(group, first)
-		case <-alarm.C:
-		}
-		// Whatever queued during the last commit shares the next one.
-		for len(group) < maxGroup && len(p.requests) > 0 {
-			group = append(group, <-p.requests)
-		}
-
-		now := time.Now()
-		for _, r := range group {
-			r.command(l, now)
-		}
-		output := l.Flush(now)
-		if err := commit(output.Change); err != nil {
-			return err
-		}
-		publish(output)
-		for _, r := range group {
-			if r.committed != nil {
-				r.committed()
-			}
-		}
-		clear(group)
-		group = group[:0]
-
-		if output.More {
-			alarm.Reset(0)
-		} else if deadline, ok := l.NextDeadline(); ok {
-			alarm.Reset(time.Until(deadline))
-		}
 	}
 }

@@ -51,8 +51,12 @@ func (s *Store) Commit(c *record.Change) error {
 			if at := (Reader{tx}).Revision(); at != c.GetBase() {
 				return fmt.Errorf("%w: it is at revision %d, not %d", ErrConflict, at, c.GetBase())
 			}
+			tables := map[record.Table]*bolt.Bucket{}
 			for _, w := range c.GetWrites() {
-				if err := apply(tx, w); err != nil {
+				if tables[w.GetTable()] == nil {
+					tables[w.GetTable()] = tx.Bucket(bucketName(w.GetTable()))
+				}
+				if err := apply(tables[w.GetTable()], w); err != nil {
 					return err
 				}
 			}
@@ -65,8 +69,7 @@ func (s *Store) Commit(c *record.Change) error {
 	return nil
 }
 
-func apply(tx *bolt.Tx, w *record.Write) error {
-	bucket := tx.Bucket(bucketName(w.GetTable()))
+func apply(bucket *bolt.Bucket, w *record.Write) error {
 	if bucket == nil {
 		return fmt.Errorf("there is no table %v", w.GetTable())
 	}

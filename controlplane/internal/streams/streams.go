@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/wake"
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -19,6 +19,8 @@ const (
 	// maxQueued is where a runner that reads nothing is cut off. Reconnecting
 	// makes good whatever it missed.
 	maxQueued = 1 << 16
+	// maxAcks is the most answers in one message.
+	maxAcks = 16
 	// missedHeartbeats is how many intervals of silence end a stream.
 	missedHeartbeats = 3
 	// probePatience is how long a contested stream has to show that it lives.
@@ -126,6 +128,24 @@ func (r *Registry) Answers(id ledger.StreamID) bool {
 func (s *Stream) Send(m *heddlev1.AttachResponse) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.push(m)
+}
+
+// Acknowledge queues the answer to a result, with those just before it if they
+// are still waiting.
+func (s *Stream) Acknowledge(ack *heddlev1.ResultAck) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.queue); n > 0 {
+		if open := s.queue[n-1].GetAcks(); open != nil && len(open.Acks) < maxAcks {
+			open.Acks = append(open.Acks, ack)
+			return
+		}
+	}
+	s.push(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{ack}}}})
+}
+
+func (s *Stream) push(m *heddlev1.AttachResponse) {
 	if len(s.queue) >= maxQueued {
 		s.stop(status.Error(codes.Unavailable, "the runner is not reading its stream"))
 		return

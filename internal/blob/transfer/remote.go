@@ -15,10 +15,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// unaskedBytes is how much of an attempt's work is sent without asking first. It
-// is mostly new, and the question would cost a round trip.
-const unaskedBytes = 64 << 10
-
 // Remote is a controller's blob store. Its errors keep their gRPC status.
 type Remote struct {
 	Client heddlev1.BlobServiceClient
@@ -33,19 +29,11 @@ type Remote struct {
 func (r Remote) Upload(ctx context.Context, src blob.Source, refs []digest.Ref) error {
 	sizes := make(map[digest.Digest]int64, len(refs))
 	var distinct []digest.Digest
-	var total int64
 	for _, ref := range refs {
 		if _, seen := sizes[ref.Digest]; !seen && ref.Digest != digest.Empty {
 			sizes[ref.Digest] = ref.Size
-			distinct, total = append(distinct, ref.Digest), total+ref.Size
+			distinct = append(distinct, ref.Digest)
 		}
-	}
-	if r.Attempt != "" && total <= unaskedBytes {
-		all := make([]digest.Ref, len(distinct))
-		for i, d := range distinct {
-			all[i] = digest.Ref{Digest: d, Size: sizes[d]}
-		}
-		return r.send(ctx, src, all)
 	}
 	for page := range slices.Chunk(distinct, pageDigests) {
 		answer, err := r.Client.FindMissingBlobs(ctx, &heddlev1.FindMissingBlobsRequest{Attempt: r.Attempt, Upload: r.For, Sha256: toBytes(page)})

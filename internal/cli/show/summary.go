@@ -91,6 +91,10 @@ func (s Screen) failure(task *heddlev1.Task, tails []string) {
 			s.Say("  | %s", ansi.Truncate(line, maxTailWidth, "…"))
 		}
 	}
+	if LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
+		s.Say("  A change lands if the task's `writes` has its path, and is dropped if its `scratch` has.")
+		s.Say("  `retry --plan` takes a corrected plan.")
+	}
 }
 
 // plainYAML matches the paths that need no quotes in a YAML list.

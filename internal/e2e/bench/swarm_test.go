@@ -43,8 +43,11 @@ func simulate(stream heddlev1.RunnerService_AttachClient) {
 		if err != nil {
 			return
 		}
+		// The next Recv reports a failure to send.
+		if message.GetHeartbeat() != nil {
+			_ = stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Heartbeat{Heartbeat: &heddlev1.Heartbeat{}}})
+		}
 		for _, lease := range message.GetLeases().GetLeases() {
-			// The next Recv reports a failure.
 			_ = stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Result{Result: &heddlev1.AttemptResult{
 				Attempt: lease.GetAttempt(), Run: lease.GetRun(), Task: lease.GetTask().GetId(), Outputs: outputs,
 				Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)), Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED,
@@ -54,8 +57,7 @@ func simulate(stream heddlev1.RunnerService_AttachClient) {
 }
 
 func BenchmarkThousandRunners(b *testing.B) {
-	// The simulated runners send no heartbeats.
-	f := withoutRunner(b, "--lost-after", "1h")
+	f := withoutRunner(b)
 	f.user.Heddle("login", f.controller.Token("user"))
 	ctx, stop := context.WithCancel(b.Context())
 	var swarm sync.WaitGroup
@@ -64,17 +66,24 @@ func BenchmarkThousandRunners(b *testing.B) {
 	token := f.controller.Token("runner", "--uses", fmt.Sprint(swarmSize))
 	for i := range swarmSize {
 		stream := joinSimulated(ctx, b, f, token, fmt.Sprint("r", i))
-		swarm.Go(func() { simulate(stream) })
+		swarm.Go(func() {
+			if simulate(stream); ctx.Err() == nil {
+				b.Errorf("runner %d lost its stream, so the figures are those of a smaller fleet", i)
+			}
+		})
 	}
 	plan := planOf("snapshot", swarmTasks, "true", func(i, _ int) string { return fmt.Sprint("writes: out/", i) })
 	rig.WriteFile(b, f.Path("plan.yaml"), plan)
-	var rates []float64
+	var rates, peaks []float64
 	for b.Loop() {
 		id := strings.TrimSpace(f.user.Heddle("run", f.Path("plan.yaml"), "--workspace", ".", "--detach"))
 		f.user.Heddle("wait", id)
 		run := f.user.Runs()[0]
 		rates = append(rates, swarmTasks/run.GetFinishedAt().AsTime().Sub(run.GetSubmittedAt().AsTime()).Seconds())
+		peaks = append(peaks, megabytes(b, f.controller.Process, "VmHWM"))
 	}
 	atLeast("100,000 tasks on 1,000 simulated runners", median(rates), 20_000, "a second")
-	atMost("The controller then", megabytes(b, f.controller.Process, "VmHWM"), 400, "MB")
+	// A later round adds the pages of the earlier runs in the mapped database.
+	atMost("The controller's peak in the first of them", peaks[0], 400, "MB")
+	atMost("What it has allocated after the last", megabytes(b, f.controller.Process, "RssAnon"), 400, "MB")
 }

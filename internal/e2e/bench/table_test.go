@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -46,6 +47,7 @@ func verdict(met bool) string {
 
 // compare times the work and its baseline in turns, after a round to warm up.
 func compare(b *testing.B, name string, most float64, work, baseline func() time.Duration) {
+	syscall.Sync() // What was written before, the binary for one, would slow the flushes down.
 	work()
 	baseline()
 	var ours, theirs []time.Duration

@@ -42,6 +42,9 @@ func phasedPlan(site *rig.Site, phases int) string {
 		fmt.Fprintf(&plan, "  - {id: open%d, needs: [%s], run: %q}\n", phase, needs, fmt.Sprintf(await, fmt.Sprint("phase", phase)))
 		for i := range perPhase {
 			script := fmt.Sprintf(note+"; echo $HEDDLE_TASK | tee -a lane%d || exit; sleep 0.3; "+note, "start", i%lanes, "end")
+			if i%2 == 1 {
+				script = rig.PrintTooMuchToEnclose + "; " + script
+			}
 			fmt.Fprintf(&plan, "  - {id: t%d-%d, needs: open%[1]d, run: %[3]q, writes: [lane%[4]d, %[5]s/real%[4]d]}\n", phase, i, script, i%lanes, site.Dir)
 		}
 	}

@@ -117,6 +117,25 @@ func TestARemovedNodeStartsNoSecondCluster(t *testing.T) {
 	rig.Mentions(t, "the refusal", refused.Log(), "still runs")
 }
 
+func TestANodeThatWasRemovedWhileDownSaysSo(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, nil)
+	f.form(0)
+	f.awaitWhole()
+	removed := f.followers(f.leader())[0]
+	removed.Signal(syscall.SIGKILL)
+	f.user.Heddle("cluster", "remove", removed.Host.Name)
+	removed.Restart()
+	removed.AwaitLog(regexp.MustCompile("was removed from its cluster"))
+
+	refused := removed.Host.Start("runs")
+	refused.Expect(3)
+	rig.Mentions(t, "the refusal", refused.Log(), "was removed from its cluster", "join it again")
+	if strings.Contains(refused.Log(), "no quorum") {
+		t.Errorf("it blames the cluster: %s", refused.Log())
+	}
+}
+
 func TestALeaderWithoutItsBlobsSaysSoAndHandsOver(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, nil)

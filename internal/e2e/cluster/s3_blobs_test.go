@@ -44,6 +44,7 @@ func refusedStart(t *testing.T, h *rig.Host, flags []string, parts ...string) {
 const untilGo = `until [ -e "$SITE/go" ]; do sleep 0.05; done`
 
 func TestS3(t *testing.T) {
+	t.Parallel()
 	store := s3.Start(t, s3.Options{})
 	for name, test := range map[string]func(*testing.T, *s3.Server){
 		"BadSettingsAreRefusedAtStart":         s3BadSettings,
@@ -224,10 +225,16 @@ func s3LostObject(t *testing.T, store *s3.Server) {
 }
 
 func TestS3ThatIsAwayLosesNothing(t *testing.T) {
+	t.Parallel()
+	t.Run("an enclosed result", func(t *testing.T) { s3Away(t, "true") })
+	t.Run("an upload", func(t *testing.T) { s3Away(t, rig.PrintTooMuchToEnclose) })
+}
+
+func s3Away(t *testing.T, lastStep string) {
 	store, site := s3.Start(t, s3.Options{}), rig.New(t)
 	controller := keyedHost(site, store, "controller").StartController("127.0.0.1:0", "--blobs", s3.Location("away"))
 	controller.Join(site.Host("runner"), controller.Token("runner"))
-	user := loggedInUser(site, controller, `touch "$SITE/begun"; `+untilGo+`; echo meanwhile; cp in out; touch "$SITE/ended"`)
+	user := loggedInUser(site, controller, `touch "$SITE/begun"; `+untilGo+`; echo meanwhile; cp in out; `+lastStep+`; touch "$SITE/ended"`)
 	user.Write("in", "kept")
 	run := strings.TrimSpace(user.Heddle("run", "--detach"))
 	site.AwaitFile("begun")

@@ -108,7 +108,7 @@ func TestMetricsAndLogsTellOfARun(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t)
 	admin := site.Host("controller")
-	controller := admin.StartController("127.0.0.1:0", "--metrics", "127.0.0.1:0", "--log-format", "json")
+	controller := admin.StartController("127.0.0.1:0", "--metrics", "127.0.0.1:0", "--log-format", "json", "--log-level", "debug")
 	url := controller.AwaitLog(regexp.MustCompile(`http://[\d.:]+/metrics`))[0]
 	await := func(samples ...string) {
 		for _, sample := range samples {
@@ -131,18 +131,28 @@ func TestMetricsAndLogsTellOfARun(t *testing.T) {
 	admin.Heddle("approve", run, "ship")
 	await(`heddle_runs_total{state="succeeded"} 1`, "heddle_runs_running 0")
 
-	attempt := rig.OnlyAttempt(t, admin.Status(run), "build").GetId()
-	for who, log := range map[string]string{"controller": controller.Log(), "runner": runner.Log()} {
+	status := admin.Status(run)
+	succeeded, failed := rig.OnlyAttempt(t, status, "build").GetId(), rig.Task(t, status, "flaky").GetAttempts()[0].GetId()
+	type entry struct {
+		Level              string `json:"@level"`
+		Message            string `json:"@message"`
+		Run, Task, Attempt string
+	}
+	for _, want := range []struct{ who, log, level, task, attempt string }{
+		{"controller", controller.Log(), "debug", "build", succeeded},
+		{"controller", controller.Log(), "info", "flaky", failed},
+		{"runner", runner.Log(), "info", "build", succeeded},
+	} {
 		found := false
-		for line := range strings.Lines(log) {
-			var entry struct{ Run, Task, Attempt string }
-			if err := json.Unmarshal([]byte(line), &entry); err != nil {
-				t.Errorf("the %s logged %q: %v", who, line, err)
+		for line := range strings.Lines(want.log) {
+			var got entry
+			if err := json.Unmarshal([]byte(line), &got); err != nil {
+				t.Errorf("the %s logged %q: %v", want.who, line, err)
 			}
-			found = found || entry.Run == run && entry.Task == "build" && entry.Attempt == attempt
+			found = found || got == entry{want.level, "attempt ended", run, want.task, want.attempt}
 		}
 		if !found {
-			t.Errorf("no line of the %s's log names attempt %s:\n%s", who, attempt, log)
+			t.Errorf("no %s line of the %s's log names attempt %s:\n%s", want.level, want.who, want.attempt, want.log)
 		}
 	}
 }

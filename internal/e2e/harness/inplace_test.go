@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/e2e/model"
@@ -137,6 +138,25 @@ func TestFinishSaysWhatAHarnessMayHaveMissed(t *testing.T) {
 	said, err := inside.CombinedOutput()
 	rig.Check(t, err)
 	rig.Mentions(t, "finish", string(said), "nothing had changed in its folder", "cd "+h.Project+" ")
+}
+
+func TestCtrlCLeavesAFinishThatWaitsForItsAnswer(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	h := site.Host("laptop")
+	h.Write("heddle.yaml", "tasks: [{id: edit, role: worker, prompt: Write a.}]")
+	h.Heddle("run", "--detach")
+	l := take(t, h)
+	rig.Check(t, syscall.Mkfifo(site.Path("answer"), 0o600))
+	reading := h.Start(finish(l, "--answer-file", site.Path("answer"))...)
+	// This returns once the command has opened the other end.
+	pipe, err := os.OpenFile(site.Path("answer"), os.O_WRONLY, 0)
+	rig.Check(t, err)
+	defer pipe.Close()
+	reading.Signal(syscall.SIGINT)
+	reading.Expect(130)
+	h.Heddle(finish(l)...)
+	h.Heddle("wait", "last")
 }
 
 func TestReleaseFreesTheRealPathsOfACancelledLease(t *testing.T) {

@@ -1,11 +1,16 @@
 package harness
 
 import (
+	"bufio"
 	"encoding/json"
+	"errors"
+	"io"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -73,18 +78,89 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 	a := connect(t, rig.New(t).Host("laptop"))
 	listed, err := a.ListTools(t.Context(), nil)
 	rig.Check(t, err)
-	var names []string
-	var taught []string
+	var names, taught []string
 	for _, tool := range listed.Tools {
-		names, taught = append(names, tool.Name), append(taught, regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(tool.Description)...)
+		inputs := slices.Sorted(maps.Keys(tool.InputSchema.(map[string]any)["properties"].(map[string]any)))
+		names = append(names, tool.Name+": "+strings.Join(inputs, " "))
+		taught = append(taught, regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(tool.Description)...)
 	}
-	want := strings.Fields("apply_run cancel_run check_plan drop_skill finish_task load_skill retry_run run_diff run_status search_skills submit_run take_task task_logs wait_run")
+	// Agents' configurations and prompts name these, so none may go.
+	want := []string{
+		"apply_run: branch partial run",
+		"cancel_run: run task",
+		"check_plan: path plan profile vars workspace",
+		"drop_skill: name",
+		"finish_task: answer lease model release verdict",
+		"load_skill: file name",
+		"retry_run: in_place path plan profile run tasks vars",
+		"run_diff: offset run stat task",
+		"run_status: run task",
+		"search_skills: limit query",
+		"submit_run: idempotency_key in_place path plan profile vars workspace",
+		"take_task: run task",
+		"task_logs: attempt run task",
+		"wait_run: run timeout_seconds",
+	}
 	if slices.Sort(names); !slices.Equal(names, want) {
 		t.Errorf("the tools are %v", names)
 	}
 	a.call("check_plan", arguments{"plan": taught[1]}, `"valid":true`, `"in_place":["review"]`)
 	a.refused("submit_run", arguments{"plan": "tasks:\n  - {id: a, run: x, depends_on: b}"}, `plan:2: unknown key "depends_on"`)
 	a.refused("check_plan", arguments{"path": "/dev/stdin"}, "not a regular file")
+}
+
+func TestALineThatIsNoMessageIsAnsweredAndTheSessionGoesOn(t *testing.T) {
+	t.Parallel()
+	server := rig.New(t).Host("laptop").Command("mcp")
+	in, err := server.StdinPipe()
+	rig.Check(t, err)
+	defer in.Close()
+	out, err := server.StdoutPipe()
+	rig.Check(t, err)
+	rig.Check(t, server.Start())
+	answers := bufio.NewReader(out)
+	const ping = `{"jsonrpc":"2.0","id":7,"method":"ping"}`
+	for _, tc := range []struct{ line, want string }{
+		{"hello", `"code":-32700`},
+		{`{"jsonrpc":"2.0","id":1,`, `"code":-32700`},
+		{ping + ping, `"id":null`},
+		{`{"id":1,"method":"ping"}`, `"code":-32600`},
+		{"[" + ping + "]", `"code":-32600`},
+		{"null", `"code":-32600`},
+		{ping + strings.Repeat(" ", sdk.DefaultMaxLineLength+8<<10) + "x", "limit of 16 MiB"},
+		{"\n " + ping + " \r", `"id":7,"result"`},
+	} {
+		_, err := io.WriteString(in, tc.line+"\n")
+		rig.Check(t, err)
+		if answer, err := answers.ReadString('\n'); !strings.Contains(answer, tc.want) {
+			t.Fatalf("%.80q got %q and %v, want %s", tc.line, answer, err, tc.want)
+		}
+	}
+	rig.Check(t, errors.Join(in.Close(), server.Wait()))
+}
+
+func TestTheTasksOfAForEachAreTakenApartAndCancelledTogether(t *testing.T) {
+	t.Parallel()
+	a := connect(t, rig.New(t).Host("laptop"))
+	a.call("submit_run", arguments{"plan": `tasks:
+  - {id: edit, for_each: [a, b], role: worker, prompt: Write the file., writes: "{{item}}"}
+  - {id: tidy, role: worker, prompt: Tidy the files.}`}, "give `writes` to tidy")
+	var taken [2]lease
+	var subagents sync.WaitGroup
+	for i := range taken {
+		subagents.Go(func() {
+			text, _ := a.try("take_task", nil)
+			_ = json.Unmarshal([]byte(text), &taken[i]) // A refusal leaves it empty.
+		})
+	}
+	if subagents.Wait(); taken[0].Task == taken[1].Task || taken[0].Task == "" || taken[1].Task == "" {
+		t.Errorf("two calls at once took %q and %q", taken[0].Task, taken[1].Task)
+	}
+	a.call("cancel_run", arguments{"run": "last", "task": "edit"}, `"id":"edit.a","state":"cancelled"`, `"id":"edit.b","state":"cancelled"`)
+	if shown := a.call("run_status", arguments{"task": "edit"}, `"id":"edit.b"`); strings.Contains(shown, `"id":"tidy"`) {
+		t.Errorf("the status of edit is %s", shown)
+	}
+	a.call("cancel_run", arguments{"run": "last"}, `"cancelled":3`)
 }
 
 func TestANewSessionGoesOnWithATaskThatWasTaken(t *testing.T) {
@@ -137,7 +213,9 @@ func TestAgentDrivesARunThatOutlivesItsServer(t *testing.T) {
 		a.await(`"for_you":[{"task":"review"}]`)
 		var l lease
 		rig.Check(t, json.Unmarshal([]byte(a.call("take_task", nil)), &l))
+		a.call("search_skills", arguments{"query": "technical writing"}, "technical-writing")
 		a.call("load_skill", arguments{"name": "technical-writing"})
+		a.call("drop_skill", arguments{"name": "technical-writing"}, "Dropped")
 		a.call("finish_task", arguments{"lease": l.Lease, "verdict": verdict, "answer": "It says " + rig.ReadFile(t, filepath.Join(l.Dir, "out"))})
 	}
 	judge("fail")

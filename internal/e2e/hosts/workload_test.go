@@ -23,6 +23,8 @@ type chore struct {
 	shelves []string
 	// locks are the real folders that it works in.
 	locks []string
+	// loud makes it print more than a result can enclose, so that faults meet uploads too.
+	loud bool
 	// seconds is how long it works while the faults last.
 	seconds float64
 }
@@ -50,7 +52,7 @@ func (c *chore) claimRealPath(random *rand.Rand, site *rig.Site) {
 func snapshotChores(random *rand.Rand, site *rig.Site) []chore {
 	chores := make([]chore, 400)
 	for i := range chores {
-		c := chore{id: fmt.Sprint("s", i), seconds: 0.3 + 0.8*random.Float64()}
+		c := chore{id: fmt.Sprint("s", i), loud: i%2 == 1, seconds: 0.3 + 0.8*random.Float64()}
 		order := random.Perm(shelves)
 		switch {
 		case i%100 == 50:
@@ -92,6 +94,9 @@ func (c *chore) script() string {
 	lines := []string{"set -e", mark + ` >> "$SITE/starts"`, mark}
 	for i, lock := range c.locks {
 		lines = append(lines, fmt.Sprintf(`exec %[1]d< "$SITE/real/%[2]s/lock"; flock -n %[1]d || %[3]s >> "$SITE/overlaps"`, 8+i, lock, mark))
+	}
+	if c.loud {
+		lines = append(lines, rig.PrintTooMuchToEnclose)
 	}
 	lines = append(lines, "setsid sleep 600 &")
 	for _, file := range c.shelves {

@@ -67,8 +67,14 @@ func TestFromAnObjectiveToAnAppliedChangeAndItsReport(t *testing.T) {
 	gap.Expect(2)
 	rig.Mentions(t, "a draft without a producer", gap.Log(), "ROSTER_GAP", "setup")
 	add(h, server, "local", "qwen3")
+	h.Start("draft", objective, "--model", "absent").Expect(2)
+	h.Heddle("draft", objective, "--model", "qwen3", "-o", "greet.yaml")
+	h.Start("draft", objective, "-o", "greet.yaml").Expect(2)
 	h.Heddle("draft", objective)
 	h.Start("draft", objective).Expect(2)
+	if h.Read("greet.yaml") != h.Read("heddle.yaml") {
+		t.Errorf("-o wrote %q", h.Read("greet.yaml"))
+	}
 	done := h.Start("run", "--json", "--apply").Outcome(0)
 
 	if got := h.Read("hello.txt"); got != "Bonjour\n" {

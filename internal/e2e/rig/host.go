@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/heddle-run/heddle/internal/e2e/port"
+	"github.com/heddle-run/heddle/internal/link"
 )
 
 // utilities are all that a host's PATH has, until a test installs more.
@@ -111,9 +114,13 @@ type Controller struct {
 // Listening finds a controller's address in its log.
 var Listening = regexp.MustCompile(`listening.*?(\d+\.\d+\.\d+\.\d+:\d+)`)
 
-// StartController returns once the controller listens.
+// StartController returns once the controller listens. In place of port 0 it gets
+// one that stays free for Restart.
 func (h *Host) StartController(address string, flags ...string) *Controller {
 	h.site.t.Helper()
+	if ip, found := strings.CutSuffix(address, ":0"); found {
+		address = fmt.Sprint(ip, ":", port.Reserve())
+	}
 	c := &Controller{Host: h, address: address, flags: flags}
 	c.Restart()
 	return c
@@ -179,3 +186,7 @@ func (h *Host) Command(args ...string) *exec.Cmd {
 	cmd.Dir, cmd.Env = h.Project, h.Env
 	return cmd
 }
+
+// PrintTooMuchToEnclose is a command after which a task's result needs an upload. It
+// prints to stderr, and other bytes each time, so the controller never has them yet.
+var PrintTooMuchToEnclose = fmt.Sprintf("head -c %d /dev/urandom >&2", link.EnclosedLimit+1)

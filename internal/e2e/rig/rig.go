@@ -50,12 +50,15 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-// build uses the race detector if the tests do.
+// build leaves out cgo, as a release does, unless the tests use the race detector.
 func build() error {
 	info, _ := debug.ReadBuildInfo()
 	race := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", binary, "github.com/heddle-run/heddle")
 	cmd.Stderr = os.Stderr
+	if !race {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if err := cmd.Run(); err != nil {
 		return err
 	}

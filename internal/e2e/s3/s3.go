@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/heddle-run/heddle/internal/e2e/port"
 	"github.com/heddle-run/heddle/internal/e2e/rig"
 )
 
@@ -80,11 +81,12 @@ func Start(t testing.TB, options Options) *Server {
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024", "-volume.max=100", "-volume.minFreeSpace=64MiB",
 		"-filer", "-filer.localSocket="+filepath.Join(dir, "filer.sock"),
 		"-s3", "-s3.config="+identities, "-s3.localSocket="+filepath.Join(dir, "s3.sock"), "-s3.port.iceberg=0")
-	ports := freePorts(t, 8)
-	for i, service := range []string{"s3", "master", "volume", "filer"} {
-		s.command = append(s.command, fmt.Sprintf("-%s.port=%d", service, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", service, ports[2*i+1]))
+	ports := map[string]int{}
+	for _, service := range []string{"s3", "master", "volume", "filer"} {
+		ports[service] = port.Reserve()
+		s.command = append(s.command, fmt.Sprintf("-%s.port=%d", service, ports[service]), fmt.Sprintf("-%s.port.grpc=%d", service, port.Reserve()))
 	}
-	s.Endpoint = "http://" + net.JoinHostPort(options.IP, strconv.Itoa(ports[0]))
+	s.Endpoint = "http://" + net.JoinHostPort(options.IP, strconv.Itoa(ports["s3"]))
 	s.client = awss3.New(awss3.Options{
 		Region: "us-east-1", BaseEndpoint: &s.Endpoint, UsePathStyle: true, Retryer: aws.NopRetryer{},
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
@@ -93,23 +95,6 @@ func Start(t testing.TB, options Options) *Server {
 	})
 	s.Restart()
 	return s
-}
-
-// freePorts lie below those that the system hands out, so that no connection
-// takes one before the store does, or while it is stopped.
-func freePorts(t testing.TB, count int) (ports []int) {
-	var seed [2]byte
-	rand.Read(seed[:])
-	for port := 10000 + (int(seed[0])<<8|int(seed[1]))%20000; len(ports) < count; port++ {
-		if port > 32000 {
-			t.Fatal("there are no free ports")
-		}
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			listener.Close()
-			ports = append(ports, port)
-		}
-	}
-	return ports
 }
 
 // Env returns the variables that a controller needs.

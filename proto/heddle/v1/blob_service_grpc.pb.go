@@ -39,6 +39,7 @@ const (
 // collection while that attempt lasts. For anyone else it is safe until the
 // upload that they name is used, or for an hour after their last call about it.
 type BlobServiceClient interface {
+	// FindMissingBlobs returns those of the digests that have yet to be uploaded.
 	FindMissingBlobs(ctx context.Context, in *FindMissingBlobsRequest, opts ...grpc.CallOption) (*FindMissingBlobsResponse, error)
 	// UploadBlobs returns once every blob is checked and durable. A full disk is
 	// RESOURCE_EXHAUSTED.
@@ -113,6 +114,7 @@ type BlobService_DownloadBlobsClient = grpc.ServerStreamingClient[DownloadBlobsR
 // collection while that attempt lasts. For anyone else it is safe until the
 // upload that they name is used, or for an hour after their last call about it.
 type BlobServiceServer interface {
+	// FindMissingBlobs returns those of the digests that have yet to be uploaded.
 	FindMissingBlobs(context.Context, *FindMissingBlobsRequest) (*FindMissingBlobsResponse, error)
 	// UploadBlobs returns once every blob is checked and durable. A full disk is
 	// RESOURCE_EXHAUSTED.

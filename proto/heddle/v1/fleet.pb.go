@@ -22,13 +22,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Runner is a machine's process that executes tasks, as the controller last knew it.
 type Runner struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Online bool                   `protobuf:"varint,2,opt,name=online,proto3" json:"online,omitempty"`
-	Slots  uint32                 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
-	Labels map[string]string      `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Tools  []*Tool                `protobuf:"bytes,5,rep,name=tools,proto3" json:"tools,omitempty"`
+	// How many attempts it runs at once.
+	Slots uint32 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
+	// What a task's `runs_on` is matched with.
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tools  []*Tool           `protobuf:"bytes,5,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The slots in use.
 	Busy uint32 `protobuf:"varint,6,opt,name=busy,proto3" json:"busy,omitempty"`
 	// Why it takes no work.
@@ -234,9 +237,11 @@ type Claim struct {
 	Runner string     `protobuf:"bytes,5,opt,name=runner,proto3" json:"runner,omitempty"`
 	// Set when the paths are real paths of this machine. Otherwise they lie in
 	// the run's own workspace.
-	MachineId string                 `protobuf:"bytes,6,opt,name=machine_id,json=machineId,proto3" json:"machine_id,omitempty"`
-	Paths     []string               `protobuf:"bytes,7,rep,name=paths,proto3" json:"paths,omitempty"`
-	Since     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=since,proto3" json:"since,omitempty"`
+	MachineId string `protobuf:"bytes,6,opt,name=machine_id,json=machineId,proto3" json:"machine_id,omitempty"`
+	// The entries of the scope: files, folders and patterns.
+	Paths []string `protobuf:"bytes,7,rep,name=paths,proto3" json:"paths,omitempty"`
+	// When it entered its state.
+	Since *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=since,proto3" json:"since,omitempty"`
 	// Why it is quarantined.
 	Reason        string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -338,8 +343,9 @@ func (x *Claim) GetReason() string {
 
 // Token describes a join token. Its secret is not stored.
 type Token struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The kind of member that it makes.
 	Kind      CallerKind             `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
 	UsesLeft  uint32                 `protobuf:"varint,3,opt,name=uses_left,json=usesLeft,proto3" json:"uses_left,omitempty"`
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
@@ -539,12 +545,14 @@ func (x *Member) GetExpiresAt() *timestamppb.Timestamp {
 type Act struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Gap-free from 1.
-	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	Kind  ActKind                `protobuf:"varint,3,opt,name=kind,proto3,enum=heddle.v1.ActKind" json:"kind,omitempty"`
-	Actor string                 `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	Seq  uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Kind ActKind                `protobuf:"varint,3,opt,name=kind,proto3,enum=heddle.v1.ActKind" json:"kind,omitempty"`
+	// The name of whoever did it.
+	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// A member's id, or "admin" for the controller's own socket.
-	ActorId       string `protobuf:"bytes,5,opt,name=actor_id,json=actorId,proto3" json:"actor_id,omitempty"`
+	ActorId string `protobuf:"bytes,5,opt,name=actor_id,json=actorId,proto3" json:"actor_id,omitempty"`
+	// What it was done to, for a person to read.
 	Subject       string `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -439,10 +439,12 @@ func (x *ReleaseClaimResponse) GetClaim() *Claim {
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 16 random bytes, chosen by the caller.
-	Secret []byte               `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
-	Kind   CallerKind           `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
-	Uses   uint32               `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
-	Ttl    *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Secret []byte     `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	Kind   CallerKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
+	// How many members may join with it. At least 1.
+	Uses uint32 `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	// For how long they may. Required.
+	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// As in Token.
 	Labels        map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Name          string            `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
@@ -585,8 +587,9 @@ func (x *CreateTokenResponse) GetAddresses() []string {
 }
 
 type EnrolRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Secret []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token's secret.
+	Secret []byte `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
 	// A PKCS #10 request in DER. Only its key is used.
 	CertificateRequest []byte `protobuf:"bytes,2,opt,name=certificate_request,json=certificateRequest,proto3" json:"certificate_request,omitempty"`
 	Name               string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
@@ -676,9 +679,9 @@ func (x *EnrolRequest) GetController() bool {
 type EnrolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In DER.
-	Certificate   []byte     `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	Kind          CallerKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
-	Name          string     `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// The name that the caller got.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,13 +721,6 @@ func (x *EnrolResponse) GetCertificate() []byte {
 		return x.Certificate
 	}
 	return nil
-}
-
-func (x *EnrolResponse) GetKind() CallerKind {
-	if x != nil {
-		return x.Kind
-	}
-	return CallerKind_CALLER_KIND_UNSPECIFIED
 }
 
 func (x *EnrolResponse) GetName() string {
@@ -1416,8 +1412,9 @@ func (*GetClusterRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetClusterResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Members       []*Node                `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's nodes.
+	Members       []*Node `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1772,11 +1769,10 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x0fname_is_default\x18\x05 \x01(\bR\rnameIsDefault\x12\x1e\n" +
 	"\n" +
 	"controller\x18\x06 \x01(\bR\n" +
-	"controller\"p\n" +
+	"controller\"E\n" +
 	"\rEnrolResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12)\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\x19\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x19\n" +
 	"\x17RenewCertificateRequest\"<\n" +
 	"\x18RenewCertificateResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"2\n" +
@@ -1916,53 +1912,52 @@ var file_heddle_v1_fleet_service_proto_depIdxs = []int32{
 	36, // 6: heddle.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
 	34, // 7: heddle.v1.CreateTokenRequest.labels:type_name -> heddle.v1.CreateTokenRequest.LabelsEntry
 	39, // 8: heddle.v1.CreateTokenResponse.token:type_name -> heddle.v1.Token
-	35, // 9: heddle.v1.EnrolResponse.kind:type_name -> heddle.v1.CallerKind
-	39, // 10: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
-	39, // 11: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
-	40, // 12: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
-	40, // 13: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
-	37, // 14: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
-	41, // 15: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
-	42, // 16: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
-	0,  // 17: heddle.v1.FleetService.GetController:input_type -> heddle.v1.GetControllerRequest
-	2,  // 18: heddle.v1.FleetService.ListRunners:input_type -> heddle.v1.ListRunnersRequest
-	4,  // 19: heddle.v1.FleetService.ListClaims:input_type -> heddle.v1.ListClaimsRequest
-	6,  // 20: heddle.v1.FleetService.ReleaseClaim:input_type -> heddle.v1.ReleaseClaimRequest
-	8,  // 21: heddle.v1.FleetService.CreateToken:input_type -> heddle.v1.CreateTokenRequest
-	10, // 22: heddle.v1.FleetService.Enrol:input_type -> heddle.v1.EnrolRequest
-	12, // 23: heddle.v1.FleetService.RenewCertificate:input_type -> heddle.v1.RenewCertificateRequest
-	14, // 24: heddle.v1.FleetService.ListTokens:input_type -> heddle.v1.ListTokensRequest
-	16, // 25: heddle.v1.FleetService.RevokeToken:input_type -> heddle.v1.RevokeTokenRequest
-	18, // 26: heddle.v1.FleetService.ListMembers:input_type -> heddle.v1.ListMembersRequest
-	20, // 27: heddle.v1.FleetService.RevokeMember:input_type -> heddle.v1.RevokeMemberRequest
-	22, // 28: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
-	24, // 29: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
-	26, // 30: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
-	28, // 31: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
-	30, // 32: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
-	32, // 33: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
-	1,  // 34: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
-	3,  // 35: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
-	5,  // 36: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
-	7,  // 37: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
-	9,  // 38: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
-	11, // 39: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
-	13, // 40: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
-	15, // 41: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
-	17, // 42: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
-	19, // 43: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
-	21, // 44: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
-	23, // 45: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
-	25, // 46: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
-	27, // 47: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
-	29, // 48: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
-	31, // 49: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
-	33, // 50: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
-	34, // [34:51] is the sub-list for method output_type
-	17, // [17:34] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	39, // 9: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
+	39, // 10: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
+	40, // 11: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
+	40, // 12: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
+	37, // 13: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
+	41, // 14: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
+	42, // 15: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
+	0,  // 16: heddle.v1.FleetService.GetController:input_type -> heddle.v1.GetControllerRequest
+	2,  // 17: heddle.v1.FleetService.ListRunners:input_type -> heddle.v1.ListRunnersRequest
+	4,  // 18: heddle.v1.FleetService.ListClaims:input_type -> heddle.v1.ListClaimsRequest
+	6,  // 19: heddle.v1.FleetService.ReleaseClaim:input_type -> heddle.v1.ReleaseClaimRequest
+	8,  // 20: heddle.v1.FleetService.CreateToken:input_type -> heddle.v1.CreateTokenRequest
+	10, // 21: heddle.v1.FleetService.Enrol:input_type -> heddle.v1.EnrolRequest
+	12, // 22: heddle.v1.FleetService.RenewCertificate:input_type -> heddle.v1.RenewCertificateRequest
+	14, // 23: heddle.v1.FleetService.ListTokens:input_type -> heddle.v1.ListTokensRequest
+	16, // 24: heddle.v1.FleetService.RevokeToken:input_type -> heddle.v1.RevokeTokenRequest
+	18, // 25: heddle.v1.FleetService.ListMembers:input_type -> heddle.v1.ListMembersRequest
+	20, // 26: heddle.v1.FleetService.RevokeMember:input_type -> heddle.v1.RevokeMemberRequest
+	22, // 27: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
+	24, // 28: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
+	26, // 29: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
+	28, // 30: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
+	30, // 31: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
+	32, // 32: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
+	1,  // 33: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
+	3,  // 34: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
+	5,  // 35: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
+	7,  // 36: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
+	9,  // 37: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
+	11, // 38: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
+	13, // 39: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
+	15, // 40: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
+	17, // 41: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
+	19, // 42: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
+	21, // 43: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
+	23, // 44: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
+	25, // 45: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
+	27, // 46: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
+	29, // 47: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
+	31, // 48: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
+	33, // 49: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
+	33, // [33:50] is the sub-list for method output_type
+	16, // [16:33] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_fleet_service_proto_init() }

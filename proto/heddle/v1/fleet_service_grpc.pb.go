@@ -44,12 +44,17 @@ const (
 //
 // FleetService shows and administers the controller and its runners.
 type FleetServiceClient interface {
+	// GetController describes the controller, and says who it takes the caller for.
 	GetController(ctx context.Context, in *GetControllerRequest, opts ...grpc.CallOption) (*GetControllerResponse, error)
+	// ListRunners pages through the runners, online or not, by name.
 	ListRunners(ctx context.Context, in *ListRunnersRequest, opts ...grpc.CallOption) (*ListRunnersResponse, error)
+	// ListClaims pages through the claims that are held or in quarantine, by id.
 	ListClaims(ctx context.Context, in *ListClaimsRequest, opts ...grpc.CallOption) (*ListClaimsResponse, error)
 	// ReleaseClaim frees a quarantined claim. The caller vouches that its
 	// processes are gone.
 	ReleaseClaim(ctx context.Context, in *ReleaseClaimRequest, opts ...grpc.CallOption) (*ReleaseClaimResponse, error)
+	// CreateToken makes a join token. Repeating it with the same secret returns the same
+	// one.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// Enrol exchanges a join token for a client certificate. It is the only call
 	// that needs none. Repeating it with the same key spends no further use.
@@ -57,9 +62,11 @@ type FleetServiceClient interface {
 	Enrol(ctx context.Context, in *EnrolRequest, opts ...grpc.CallOption) (*EnrolResponse, error)
 	// RenewCertificate gives the caller a new certificate for the same key.
 	RenewCertificate(ctx context.Context, in *RenewCertificateRequest, opts ...grpc.CallOption) (*RenewCertificateResponse, error)
+	// ListTokens pages through the join tokens, the first to expire first.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// RevokeToken keeps anyone else from joining with a token.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// ListMembers pages through the runners and people who have joined, by name.
 	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
 	// RevokeMember shuts a member out, and cuts its open streams.
 	RevokeMember(ctx context.Context, in *RevokeMemberRequest, opts ...grpc.CallOption) (*RevokeMemberResponse, error)
@@ -73,6 +80,8 @@ type FleetServiceClient interface {
 	GetClusterAuthority(ctx context.Context, in *GetClusterAuthorityRequest, opts ...grpc.CallOption) (*GetClusterAuthorityResponse, error)
 	// AddNode returns once a running controller has caught up, and votes.
 	AddNode(ctx context.Context, in *AddNodeRequest, opts ...grpc.CallOption) (*AddNodeResponse, error)
+	// RemoveNode takes a node out of the cluster, unless that would leave no majority that
+	// is up.
 	RemoveNode(ctx context.Context, in *RemoveNodeRequest, opts ...grpc.CallOption) (*RemoveNodeResponse, error)
 }
 
@@ -260,12 +269,17 @@ func (c *fleetServiceClient) RemoveNode(ctx context.Context, in *RemoveNodeReque
 //
 // FleetService shows and administers the controller and its runners.
 type FleetServiceServer interface {
+	// GetController describes the controller, and says who it takes the caller for.
 	GetController(context.Context, *GetControllerRequest) (*GetControllerResponse, error)
+	// ListRunners pages through the runners, online or not, by name.
 	ListRunners(context.Context, *ListRunnersRequest) (*ListRunnersResponse, error)
+	// ListClaims pages through the claims that are held or in quarantine, by id.
 	ListClaims(context.Context, *ListClaimsRequest) (*ListClaimsResponse, error)
 	// ReleaseClaim frees a quarantined claim. The caller vouches that its
 	// processes are gone.
 	ReleaseClaim(context.Context, *ReleaseClaimRequest) (*ReleaseClaimResponse, error)
+	// CreateToken makes a join token. Repeating it with the same secret returns the same
+	// one.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// Enrol exchanges a join token for a client certificate. It is the only call
 	// that needs none. Repeating it with the same key spends no further use.
@@ -273,9 +287,11 @@ type FleetServiceServer interface {
 	Enrol(context.Context, *EnrolRequest) (*EnrolResponse, error)
 	// RenewCertificate gives the caller a new certificate for the same key.
 	RenewCertificate(context.Context, *RenewCertificateRequest) (*RenewCertificateResponse, error)
+	// ListTokens pages through the join tokens, the first to expire first.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// RevokeToken keeps anyone else from joining with a token.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// ListMembers pages through the runners and people who have joined, by name.
 	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
 	// RevokeMember shuts a member out, and cuts its open streams.
 	RevokeMember(context.Context, *RevokeMemberRequest) (*RevokeMemberResponse, error)
@@ -289,6 +305,8 @@ type FleetServiceServer interface {
 	GetClusterAuthority(context.Context, *GetClusterAuthorityRequest) (*GetClusterAuthorityResponse, error)
 	// AddNode returns once a running controller has caught up, and votes.
 	AddNode(context.Context, *AddNodeRequest) (*AddNodeResponse, error)
+	// RemoveNode takes a node out of the cluster, unless that would leave no majority that
+	// is up.
 	RemoveNode(context.Context, *RemoveNodeRequest) (*RemoveNodeResponse, error)
 	mustEmbedUnimplementedFleetServiceServer()
 }

@@ -136,6 +136,7 @@ func (x *Plan) GetInPlace() InPlaceMode {
 	return InPlaceMode_IN_PLACE_MODE_UNSPECIFIED
 }
 
+// Workspace is the folder that a run's tasks work on.
 type Workspace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Mode  WorkspaceMode          `protobuf:"varint,1,opt,name=mode,proto3,enum=heddle.v1.WorkspaceMode" json:"mode,omitempty"`
@@ -217,6 +218,7 @@ func (x *Workspace) GetSetupInputs() []string {
 	return nil
 }
 
+// TaskSpec is one task of a Plan. A Task is how it stands in a run.
 type TaskSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -226,7 +228,8 @@ type TaskSpec struct {
 	//	*TaskSpec_Prompt
 	//	*TaskSpec_Approval
 	Work isTaskSpec_Work `protobuf_oneof:"work"`
-	Tool string          `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The agent tool that carries out `prompt`, such as "opencode".
+	Tool string `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
 	// The task's own model, which is a pin. `route` says what is to run.
 	Model string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	// Tasks that must succeed first.
@@ -238,23 +241,29 @@ type TaskSpec struct {
 	Writes []string `protobuf:"bytes,8,rep,name=writes,proto3" json:"writes,omitempty"`
 	// Paths that may change, but are not claimed and do not land.
 	Scratch []string `protobuf:"bytes,9,rep,name=scratch,proto3" json:"scratch,omitempty"`
-	Gate    bool     `protobuf:"varint,10,opt,name=gate,proto3" json:"gate,omitempty"`
+	// It gives a verdict, and nothing that needs it starts unless that is a pass.
+	Gate bool `protobuf:"varint,10,opt,name=gate,proto3" json:"gate,omitempty"`
 	// Labels that the runner must have.
-	RunsOn    map[string]string `protobuf:"bytes,11,rep,name=runs_on,json=runsOn,proto3" json:"runs_on,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Env       map[string]string `protobuf:"bytes,12,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Artifacts []string          `protobuf:"bytes,13,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
+	RunsOn map[string]string `protobuf:"bytes,11,rep,name=runs_on,json=runsOn,proto3" json:"runs_on,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Variables for its processes.
+	Env map[string]string `protobuf:"bytes,12,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Paths whose files are kept as outputs.
+	Artifacts []string `protobuf:"bytes,13,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	// A shell command that must pass after the work.
 	Verify string `protobuf:"bytes,14,opt,name=verify,proto3" json:"verify,omitempty"`
 	// For one attempt: setup, work and verify together. Unset only for an
 	// approval that may wait forever.
 	Timeout *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The longest silence on stdout and stderr. Unset means no limit.
-	IdleTimeout  *durationpb.Duration `protobuf:"bytes,16,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	IdleTimeout *durationpb.Duration `protobuf:"bytes,16,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	// How long it may wait while no connected runner could ever take it.
 	QueueTimeout *durationpb.Duration `protobuf:"bytes,17,opt,name=queue_timeout,json=queueTimeout,proto3" json:"queue_timeout,omitempty"`
 	// Unset means no retry, except for one after a lost agent attempt.
-	MaxRetries   *uint32 `protobuf:"varint,18,opt,name=max_retries,json=maxRetries,proto3,oneof" json:"max_retries,omitempty"`
-	AllowFailure bool    `protobuf:"varint,19,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
-	Role         string  `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
+	MaxRetries *uint32 `protobuf:"varint,18,opt,name=max_retries,json=maxRetries,proto3,oneof" json:"max_retries,omitempty"`
+	// If it fails, what needs it goes on and the run does not fail.
+	AllowFailure bool `protobuf:"varint,19,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
+	// The role of the plan's profile that it is done in.
+	Role string `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
 	// For an agent. Unset means `model`, or else the tool's own default.
 	Route *Route `protobuf:"bytes,22,opt,name=route,proto3" json:"route,omitempty"`
 	// The role's `launch_command` and `args`, split into words. The first is the program.
@@ -268,7 +277,8 @@ type TaskSpec struct {
 	// The models that each judge an agent's gate.
 	Panel []string `protobuf:"bytes,27,rep,name=panel,proto3" json:"panel,omitempty"`
 	// The models to use, in order, when a quota runs out.
-	Fallback     []string       `protobuf:"bytes,28,rep,name=fallback,proto3" json:"fallback,omitempty"`
+	Fallback []string `protobuf:"bytes,28,rep,name=fallback,proto3" json:"fallback,omitempty"`
+	// The shortfalls that are known at submission.
 	Reservations []*Reservation `protobuf:"bytes,29,rep,name=reservations,proto3" json:"reservations,omitempty"`
 	// The skills that the agent is pointed to. One that is missing is a reservation.
 	Skills []string `protobuf:"bytes,30,rep,name=skills,proto3" json:"skills,omitempty"`

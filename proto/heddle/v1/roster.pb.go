@@ -244,6 +244,7 @@ func (x *Price) GetOutput() float64 {
 	return 0
 }
 
+// ProducerStatus is how a producer stands now.
 type ProducerStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The attempts that it is working on.
@@ -307,6 +308,7 @@ func (x *ProducerStatus) GetHosts() []*ProducerHost {
 	return nil
 }
 
+// ProducerHost says whether one runner can serve a producer.
 type ProducerHost struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Runner string                 `protobuf:"bytes,1,opt,name=runner,proto3" json:"runner,omitempty"`

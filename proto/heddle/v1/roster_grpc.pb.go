@@ -33,7 +33,9 @@ const (
 type RosterServiceClient interface {
 	// ListProducers lists the whole roster, by name.
 	ListProducers(ctx context.Context, in *ListProducersRequest, opts ...grpc.CallOption) (*ListProducersResponse, error)
+	// PutProducer adds or replaces a producer.
 	PutProducer(ctx context.Context, in *PutProducerRequest, opts ...grpc.CallOption) (*PutProducerResponse, error)
+	// RemoveProducer takes a producer off the roster. Its running attempts go on.
 	RemoveProducer(ctx context.Context, in *RemoveProducerRequest, opts ...grpc.CallOption) (*RemoveProducerResponse, error)
 }
 
@@ -84,7 +86,9 @@ func (c *rosterServiceClient) RemoveProducer(ctx context.Context, in *RemoveProd
 type RosterServiceServer interface {
 	// ListProducers lists the whole roster, by name.
 	ListProducers(context.Context, *ListProducersRequest) (*ListProducersResponse, error)
+	// PutProducer adds or replaces a producer.
 	PutProducer(context.Context, *PutProducerRequest) (*PutProducerResponse, error)
+	// RemoveProducer takes a producer off the roster. Its running attempts go on.
 	RemoveProducer(context.Context, *RemoveProducerRequest) (*RemoveProducerResponse, error)
 	mustEmbedUnimplementedRosterServiceServer()
 }

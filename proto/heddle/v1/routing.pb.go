@@ -128,6 +128,7 @@ func (x *Routing) GetRan() *RanModel {
 	return nil
 }
 
+// Complexity is how hard a task is, which automatic routing turns into a Tier.
 type Complexity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when the task named a tier in place of numbers.
@@ -206,6 +207,7 @@ func (x *Complexity) GetDerived() []string {
 	return nil
 }
 
+// ModelChoice asks for a model by its name, or by a tier.
 type ModelChoice struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tier          Tier                   `protobuf:"varint,1,opt,name=tier,proto3,enum=heddle.v1.Tier" json:"tier,omitempty"`
@@ -320,6 +322,7 @@ func (x *Adjustment) GetTo() string {
 	return ""
 }
 
+// ResolvedModel is what the executing host made of a ModelChoice.
 type ResolvedModel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tier  Tier                   `protobuf:"varint,1,opt,name=tier,proto3,enum=heddle.v1.Tier" json:"tier,omitempty"`
@@ -409,6 +412,7 @@ func (x *ResolvedModel) GetGatewayReply() string {
 	return ""
 }
 
+// RanModel is the model that is known to have done the work.
 type RanModel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`

@@ -23,24 +23,28 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Run is one execution of a Plan.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	State RunState               `protobuf:"varint,3,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
+	// The plan's.
+	Name  string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
 	// Why the run failed or was cancelled, or is being stopped.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The submitter's name.
 	Owner       string                 `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	Workspace   *Workspace             `protobuf:"bytes,6,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	SubmittedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=submitted_at,json=submittedAt,proto3" json:"submitted_at,omitempty"`
-	FinishedAt  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	Counts      *TaskCounts            `protobuf:"bytes,9,opt,name=counts,proto3" json:"counts,omitempty"`
+	// Unset while it runs.
+	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	Counts     *TaskCounts            `protobuf:"bytes,9,opt,name=counts,proto3" json:"counts,omitempty"`
 	// The number of changesets that have landed.
 	Head uint32 `protobuf:"varint,10,opt,name=head,proto3" json:"head,omitempty"`
 	// The Plan blob, in hex.
-	PlanSha256 string    `protobuf:"bytes,11,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
-	Snapshot   *Snapshot `protobuf:"bytes,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	PlanSha256 string `protobuf:"bytes,11,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
+	// Set for WORKSPACE_MODE_SNAPSHOT.
+	Snapshot *Snapshot `protobuf:"bytes,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// The run that this one retries.
 	RetryOf string `protobuf:"bytes,13,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
 	// The sum over this run's finished attempts.
@@ -238,6 +242,7 @@ func (x *Run) GetInPlace() InPlaceMode {
 	return InPlaceMode_IN_PLACE_MODE_UNSPECIFIED
 }
 
+// TaskCounts counts a run's tasks by their state.
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Total         uint32                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
@@ -330,14 +335,18 @@ func (x *TaskCounts) GetCancelled() uint32 {
 	return 0
 }
 
+// Task is how one task of a run stands, in its latest round.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	State TaskState              `protobuf:"varint,2,opt,name=state,proto3,enum=heddle.v1.TaskState" json:"state,omitempty"`
 	// Why it waits, failed, is blocked or was cancelled.
-	Reason       string     `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Waiting      WaitKind   `protobuf:"varint,4,opt,name=waiting,proto3,enum=heddle.v1.WaitKind" json:"waiting,omitempty"`
-	Verdict      Verdict    `protobuf:"varint,5,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set while it waits.
+	Waiting WaitKind `protobuf:"varint,4,opt,name=waiting,proto3,enum=heddle.v1.WaitKind" json:"waiting,omitempty"`
+	// Set for a gate that has answered.
+	Verdict Verdict `protobuf:"varint,5,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	// Oldest first, over all rounds, and with the one that is running.
 	Attempts     []*Attempt `protobuf:"bytes,6,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	Gate         bool       `protobuf:"varint,7,opt,name=gate,proto3" json:"gate,omitempty"`
 	AllowFailure bool       `protobuf:"varint,8,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
@@ -501,6 +510,7 @@ func (x *Task) GetKind() TaskKind {
 	return TaskKind_TASK_KIND_UNSPECIFIED
 }
 
+// Attempt is one try at a task, under one lease.
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Random. It is also the lease's id, and fences the result.
@@ -508,24 +518,29 @@ type Attempt struct {
 	// From 1, over all rounds.
 	Number uint32 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	// From 1. Rework after a failed gate starts a new round.
-	Round  uint32 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Round uint32 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	// The runner's name.
 	Runner string `protobuf:"bytes,4,opt,name=runner,proto3" json:"runner,omitempty"`
 	// The head that it started from.
-	Head        uint32                 `protobuf:"varint,5,opt,name=head,proto3" json:"head,omitempty"`
-	StartedAt   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	Head      uint32                 `protobuf:"varint,5,opt,name=head,proto3" json:"head,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// Unset while it runs.
 	FinishedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	Termination Termination            `protobuf:"varint,8,opt,name=termination,proto3,enum=heddle.v1.Termination" json:"termination,omitempty"`
-	ExitCode    *int32                 `protobuf:"varint,9,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// Set for TERMINATION_EXITED.
+	ExitCode *int32 `protobuf:"varint,9,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// A name such as "SIGKILL".
 	Signal  string  `protobuf:"bytes,10,opt,name=signal,proto3" json:"signal,omitempty"`
 	Cleanup Cleanup `protobuf:"varint,11,opt,name=cleanup,proto3,enum=heddle.v1.Cleanup" json:"cleanup,omitempty"`
 	// Unset while it runs and when it succeeded.
-	Failure  *Failure           `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
-	Verdict  Verdict            `protobuf:"varint,13,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
-	Usage    *Usage             `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
+	Failure *Failure `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
+	Verdict Verdict  `protobuf:"varint,13,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	Usage   *Usage   `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
+	// One for each of its outputs, once it has ended.
 	Receipts []*ArtifactReceipt `protobuf:"bytes,15,rep,name=receipts,proto3" json:"receipts,omitempty"`
 	// The number under which its changeset landed, or zero.
-	Landing uint32      `protobuf:"varint,16,opt,name=landing,proto3" json:"landing,omitempty"`
+	Landing uint32 `protobuf:"varint,16,opt,name=landing,proto3" json:"landing,omitempty"`
+	// The paths of its changeset.
 	Changed *PathSample `protobuf:"bytes,17,opt,name=changed,proto3" json:"changed,omitempty"`
 	// What a read-only task changed.
 	Discarded *PathSample `protobuf:"bytes,18,opt,name=discarded,proto3" json:"discarded,omitempty"`
@@ -919,10 +934,12 @@ func (x *Vote) GetUsage() *Usage {
 	return nil
 }
 
+// Failure is why an attempt failed.
 type Failure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=heddle.v1.FailureKind" json:"kind,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=heddle.v1.FailureKind" json:"kind,omitempty"`
+	// For a person to read. Its first line stands alone.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1025,6 +1042,7 @@ func (x *PathSample) GetTotal() uint32 {
 	return 0
 }
 
+// Usage is what models were given and gave, in tokens, and what that cost.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Includes the cached tokens.
@@ -1242,17 +1260,21 @@ type Event struct {
 	Seq  uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Kind EventKind              `protobuf:"varint,3,opt,name=kind,proto3,enum=heddle.v1.EventKind" json:"kind,omitempty"`
-	Task string                 `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
+	// Empty for an event of the whole run.
+	Task string `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
 	// The attempt's number.
 	Attempt uint32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Runner  string `protobuf:"bytes,6,opt,name=runner,proto3" json:"runner,omitempty"`
 	// The task's state after the event.
-	TaskState   TaskState   `protobuf:"varint,7,opt,name=task_state,json=taskState,proto3,enum=heddle.v1.TaskState" json:"task_state,omitempty"`
+	TaskState TaskState `protobuf:"varint,7,opt,name=task_state,json=taskState,proto3,enum=heddle.v1.TaskState" json:"task_state,omitempty"`
+	// The run's state after the event.
 	RunState    RunState    `protobuf:"varint,8,opt,name=run_state,json=runState,proto3,enum=heddle.v1.RunState" json:"run_state,omitempty"`
 	Waiting     WaitKind    `protobuf:"varint,9,opt,name=waiting,proto3,enum=heddle.v1.WaitKind" json:"waiting,omitempty"`
 	Termination Termination `protobuf:"varint,10,opt,name=termination,proto3,enum=heddle.v1.Termination" json:"termination,omitempty"`
-	Reason      string      `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
-	Landing     uint32      `protobuf:"varint,12,opt,name=landing,proto3" json:"landing,omitempty"`
+	// For a person to read.
+	Reason string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The number under which the attempt's changeset landed, or zero.
+	Landing uint32 `protobuf:"varint,12,opt,name=landing,proto3" json:"landing,omitempty"`
 	// Who asked for it.
 	Actor         string    `protobuf:"bytes,13,opt,name=actor,proto3" json:"actor,omitempty"`
 	Round         uint32    `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`

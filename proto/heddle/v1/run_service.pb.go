@@ -292,10 +292,11 @@ func (x *GetRunResponse) GetRun() *Run {
 type ListRunsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Filters; empty and unspecified match all.
-	Name          string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	State         RunState `protobuf:"varint,2,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
-	PageSize      uint32   `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string   `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Name  string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	State RunState `protobuf:"varint,2,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
+	// Zero, or more than the controller's own limit, is that limit.
+	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -622,11 +623,14 @@ func (x *ListLandingsResponse) GetLandings() []*Landing {
 }
 
 type WatchRunRequest struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Run      string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	AfterSeq uint64                 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// Zero reads from the start.
+	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
 	// Keeps the stream open until the run's last event.
-	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	Follow bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Leaves out every event but the one that ends the run.
+	OnlyEnd       bool `protobuf:"varint,4,opt,name=only_end,json=onlyEnd,proto3" json:"only_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,6 +682,13 @@ func (x *WatchRunRequest) GetAfterSeq() uint64 {
 func (x *WatchRunRequest) GetFollow() bool {
 	if x != nil {
 		return x.Follow
+	}
+	return false
+}
+
+func (x *WatchRunRequest) GetOnlyEnd() bool {
+	if x != nil {
+		return x.OnlyEnd
 	}
 	return false
 }
@@ -734,8 +745,9 @@ type ReadOutputRequest struct {
 	Attempt uint32     `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Kind    OutputKind `protobuf:"varint,4,opt,name=kind,proto3,enum=heddle.v1.OutputKind" json:"kind,omitempty"`
 	// For a declared file.
-	Path   []byte `protobuf:"bytes,5,opt,name=path,proto3" json:"path,omitempty"`
-	Offset int64  `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
+	Path []byte `protobuf:"bytes,5,opt,name=path,proto3" json:"path,omitempty"`
+	// How many bytes to leave out at the start.
+	Offset int64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Keeps the stream open until the attempt has ended.
 	Follow        bool `protobuf:"varint,7,opt,name=follow,proto3" json:"follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1117,11 +1129,12 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\rR\x05after\"F\n" +
 	"\x14ListLandingsResponse\x12.\n" +
-	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\"X\n" +
+	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\"s\n" +
 	"\x0fWatchRunRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"<\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\x12\x19\n" +
+	"\bonly_end\x18\x04 \x01(\bR\aonlyEnd\"<\n" +
 	"\x10WatchRunResponse\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.heddle.v1.EventR\x06events\"\xc2\x01\n" +
 	"\x11ReadOutputRequest\x12\x10\n" +

@@ -41,11 +41,13 @@ type RunServiceClient interface {
 	// been uploaded. Repeating it returns the same run. A plan that fails
 	// preflight is INVALID_ARGUMENT, with one fault a line.
 	SubmitRun(ctx context.Context, in *SubmitRunRequest, opts ...grpc.CallOption) (*SubmitRunResponse, error)
+	// GetRun returns a run without its tasks, or answers NOT_FOUND.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// ListRuns pages through runs, newest first.
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
 	// ListTasks pages through a run's tasks in the plan's order.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (*ListTasksResponse, error)
+	// ListLandings pages through a run's landings, oldest first.
 	ListLandings(ctx context.Context, in *ListLandingsRequest, opts ...grpc.CallOption) (*ListLandingsResponse, error)
 	// WatchRun reads the journal from an offset.
 	WatchRun(ctx context.Context, in *WatchRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchRunResponse], error)
@@ -187,11 +189,13 @@ type RunServiceServer interface {
 	// been uploaded. Repeating it returns the same run. A plan that fails
 	// preflight is INVALID_ARGUMENT, with one fault a line.
 	SubmitRun(context.Context, *SubmitRunRequest) (*SubmitRunResponse, error)
+	// GetRun returns a run without its tasks, or answers NOT_FOUND.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// ListRuns pages through runs, newest first.
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
 	// ListTasks pages through a run's tasks in the plan's order.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
+	// ListLandings pages through a run's landings, oldest first.
 	ListLandings(context.Context, *ListLandingsRequest) (*ListLandingsResponse, error)
 	// WatchRun reads the journal from an offset.
 	WatchRun(*WatchRunRequest, grpc.ServerStreamingServer[WatchRunResponse]) error

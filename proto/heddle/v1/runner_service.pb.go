@@ -208,7 +208,7 @@ type AttachResponse struct {
 	//	*AttachResponse_Heartbeat
 	//	*AttachResponse_Leases
 	//	*AttachResponse_Stop
-	//	*AttachResponse_Ack
+	//	*AttachResponse_Acks
 	//	*AttachResponse_ResolvePaths
 	//	*AttachResponse_Dismissal
 	//	*AttachResponse_Roster
@@ -292,10 +292,10 @@ func (x *AttachResponse) GetStop() *StopAttempt {
 	return nil
 }
 
-func (x *AttachResponse) GetAck() *ResultAck {
+func (x *AttachResponse) GetAcks() *AckBatch {
 	if x != nil {
-		if x, ok := x.Message.(*AttachResponse_Ack); ok {
-			return x.Ack
+		if x, ok := x.Message.(*AttachResponse_Acks); ok {
+			return x.Acks
 		}
 	}
 	return nil
@@ -366,8 +366,8 @@ type AttachResponse_Stop struct {
 	Stop *StopAttempt `protobuf:"bytes,4,opt,name=stop,proto3,oneof"`
 }
 
-type AttachResponse_Ack struct {
-	Ack *ResultAck `protobuf:"bytes,5,opt,name=ack,proto3,oneof"`
+type AttachResponse_Acks struct {
+	Acks *AckBatch `protobuf:"bytes,5,opt,name=acks,proto3,oneof"`
 }
 
 type AttachResponse_ResolvePaths struct {
@@ -398,7 +398,7 @@ func (*AttachResponse_Leases) isAttachResponse_Message() {}
 
 func (*AttachResponse_Stop) isAttachResponse_Message() {}
 
-func (*AttachResponse_Ack) isAttachResponse_Message() {}
+func (*AttachResponse_Acks) isAttachResponse_Message() {}
 
 func (*AttachResponse_ResolvePaths) isAttachResponse_Message() {}
 
@@ -410,6 +410,7 @@ func (*AttachResponse_LeasingEnded) isAttachResponse_Message() {}
 
 func (*AttachResponse_Addresses) isAttachResponse_Message() {}
 
+// Hello opens a runner's stream.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of this stream's protocol, now 1.
@@ -571,6 +572,7 @@ func (x *Hello) GetBrokenTools() []*Tool {
 	return nil
 }
 
+// Welcome admits a runner.
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A runner that hears nothing for this long stops its attempts.
@@ -673,6 +675,7 @@ func (*Heartbeat) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{4}
 }
 
+// Health says whether a runner can take work. It is sent whenever that changes.
 type Health struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the runner can take no work. Empty when it can.
@@ -817,6 +820,8 @@ func (x *ToolsChanged) GetBrokenTools() []*Tool {
 	return nil
 }
 
+// LeaseBatch gives a runner work. It never holds more leases than the runner has free
+// slots.
 type LeaseBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Leases        []*Lease               `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
@@ -863,11 +868,13 @@ func (x *LeaseBatch) GetLeases() []*Lease {
 
 // Lease is the right to run one attempt, once.
 type Lease struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Run     string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The attempt's id, which every call and the result name.
+	Attempt string `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Run     string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	// Without `needs` and `after`.
-	Task      *TaskSpec  `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	Task *TaskSpec `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	// As in Attempt, like `head` and `round`.
 	Number    uint32     `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
 	Objective string     `protobuf:"bytes,5,opt,name=objective,proto3" json:"objective,omitempty"`
 	Workspace *Workspace `protobuf:"bytes,6,opt,name=workspace,proto3" json:"workspace,omitempty"`
@@ -1037,6 +1044,7 @@ func (x *Lease) GetLatestLandings() []*Landing {
 	return nil
 }
 
+// RealPath is a path on a runner's machine that a task claims.
 type RealPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An absolute scope entry, as the plan gives it.
@@ -1091,6 +1099,8 @@ func (x *RealPath) GetResolved() string {
 	return ""
 }
 
+// StopAttempt tells a runner to end an attempt's processes. It still reports the
+// result.
 type StopAttempt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -1135,15 +1145,16 @@ func (x *StopAttempt) GetAttempt() string {
 	return ""
 }
 
-// AttemptResult is sent once the blobs that it names are uploaded, and again
-// on every stream until it is acknowledged.
+// AttemptResult is sent once the blobs that it names are uploaded or enclosed,
+// and again on every stream until it is acknowledged.
 type AttemptResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Run     string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	Task    string                 `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
 	// Nothing was executed, and the task should be leased again. `failure` says why.
-	HandedBack  bool        `protobuf:"varint,4,opt,name=handed_back,json=handedBack,proto3" json:"handed_back,omitempty"`
+	HandedBack bool `protobuf:"varint,4,opt,name=handed_back,json=handedBack,proto3" json:"handed_back,omitempty"`
+	// This and the fields below that Attempt also has mean the same there.
 	Termination Termination `protobuf:"varint,5,opt,name=termination,proto3,enum=heddle.v1.Termination" json:"termination,omitempty"`
 	ExitCode    *int32      `protobuf:"varint,6,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	Signal      string      `protobuf:"bytes,7,opt,name=signal,proto3" json:"signal,omitempty"`
@@ -1166,7 +1177,10 @@ type AttemptResult struct {
 	// With FAILURE_KIND_QUOTA: how long the provider asked to wait, if it said.
 	RetryAfter *durationpb.Duration `protobuf:"bytes,20,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// The producer that the runner found for a model's name or tier, if the lease had none.
-	Producer      string `protobuf:"bytes,21,opt,name=producer,proto3" json:"producer,omitempty"`
+	Producer string `protobuf:"bytes,21,opt,name=producer,proto3" json:"producer,omitempty"`
+	// The content of blobs that it names, at most 64 KiB in all. Enclosing them
+	// saves the round trip of an upload.
+	Enclosed      [][]byte `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1348,6 +1362,14 @@ func (x *AttemptResult) GetProducer() string {
 	return ""
 }
 
+func (x *AttemptResult) GetEnclosed() [][]byte {
+	if x != nil {
+		return x.Enclosed
+	}
+	return nil
+}
+
+// Output is one output of an attempt, on its way to the controller.
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Receipt *ArtifactReceipt       `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
@@ -1454,6 +1476,52 @@ func (x *UsageReport) GetUsage() *Usage {
 	return nil
 }
 
+// AckBatch answers results, in the order in which they were settled.
+type AckBatch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Acks          []*ResultAck           `protobuf:"bytes,1,rep,name=acks,proto3" json:"acks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AckBatch) Reset() {
+	*x = AckBatch{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AckBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AckBatch) ProtoMessage() {}
+
+func (x *AckBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
+func (*AckBatch) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AckBatch) GetAcks() []*ResultAck {
+	if x != nil {
+		return x.Acks
+	}
+	return nil
+}
+
+// ResultAck lets a runner drop a result.
 type ResultAck struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -1464,7 +1532,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1544,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1557,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -1521,7 +1589,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1601,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1614,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -1577,6 +1645,7 @@ func (x *ResolvePaths) GetDirectory() string {
 	return ""
 }
 
+// PathsResolved answers ResolvePaths.
 type PathsResolved struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -1591,7 +1660,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1672,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1685,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -1659,7 +1728,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +1740,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +1753,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -1711,7 +1780,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1792,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1805,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -1746,6 +1815,7 @@ func (x *RosterChecked) GetProducers() []*ProducerCheck {
 	return nil
 }
 
+// ProducerCheck is a runner's word on one version of a producer.
 type ProducerCheck struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1758,7 +1828,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1840,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +1853,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -1818,7 +1888,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1900,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1913,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -1862,7 +1932,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1944,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1957,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 type AppendLogRequest struct {
@@ -1904,7 +1974,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1916,7 +1986,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1929,7 +1999,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -1970,7 +2040,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2052,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2065,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2018,7 +2088,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2100,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2113,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2076,7 +2146,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2158,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2171,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2120,7 +2190,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2202,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2215,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2170,7 +2240,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2252,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2265,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -2226,6 +2296,7 @@ func (x *GetHandoffsResponse) GetReworkable() []string {
 	return nil
 }
 
+// Handoff is what one task has done, for the prompt of another.
 type Handoff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -2241,7 +2312,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2253,7 +2324,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2266,7 +2337,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Handoff) GetTask() string {
@@ -2318,7 +2389,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2401,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2414,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -2382,7 +2453,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2394,7 +2465,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2407,7 +2478,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -2424,13 +2495,13 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x16.heddle.v1.UsageReportH\x00R\x05usage\x12A\n" +
 	"\x0eroster_checked\x18\a \x01(\v2\x18.heddle.v1.RosterCheckedH\x00R\rrosterChecked\x12>\n" +
 	"\rtools_changed\x18\b \x01(\v2\x17.heddle.v1.ToolsChangedH\x00R\ftoolsChangedB\t\n" +
-	"\amessage\"\xa3\x04\n" +
+	"\amessage\"\xa4\x04\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x12/\n" +
 	"\x06leases\x18\x03 \x01(\v2\x15.heddle.v1.LeaseBatchH\x00R\x06leases\x12,\n" +
-	"\x04stop\x18\x04 \x01(\v2\x16.heddle.v1.StopAttemptH\x00R\x04stop\x12(\n" +
-	"\x03ack\x18\x05 \x01(\v2\x14.heddle.v1.ResultAckH\x00R\x03ack\x12>\n" +
+	"\x04stop\x18\x04 \x01(\v2\x16.heddle.v1.StopAttemptH\x00R\x04stop\x12)\n" +
+	"\x04acks\x18\x05 \x01(\v2\x13.heddle.v1.AckBatchH\x00R\x04acks\x12>\n" +
 	"\rresolve_paths\x18\x06 \x01(\v2\x17.heddle.v1.ResolvePathsH\x00R\fresolvePaths\x124\n" +
 	"\tdismissal\x18\a \x01(\v2\x14.heddle.v1.DismissalH\x00R\tdismissal\x12+\n" +
 	"\x06roster\x18\b \x01(\v2\x11.heddle.v1.RosterH\x00R\x06roster\x12>\n" +
@@ -2497,7 +2568,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xd8\x06\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xf4\x06\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2522,7 +2593,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06rework\x18\x13 \x03(\tR\x06rework\x12:\n" +
 	"\vretry_after\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1a\n" +
-	"\bproducer\x18\x15 \x01(\tR\bproducerB\f\n" +
+	"\bproducer\x18\x15 \x01(\tR\bproducer\x12\x1a\n" +
+	"\benclosed\x18\x16 \x03(\fR\benclosedB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
@@ -2530,7 +2602,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06inline\x18\x02 \x01(\fR\x06inline\"O\n" +
 	"\vUsageReport\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12&\n" +
-	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"Y\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"4\n" +
+	"\bAckBatch\x12(\n" +
+	"\x04acks\x18\x01 \x03(\v2\x14.heddle.v1.ResultAckR\x04acks\"Y\n" +
 	"\tResultAck\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x122\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x18.heddle.v1.ResultOutcomeR\aoutcome\"h\n" +
@@ -2609,7 +2683,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -2626,122 +2700,124 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttemptResult)(nil),       // 12: heddle.v1.AttemptResult
 	(*Output)(nil),              // 13: heddle.v1.Output
 	(*UsageReport)(nil),         // 14: heddle.v1.UsageReport
-	(*ResultAck)(nil),           // 15: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 16: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 17: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 18: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 19: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 20: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 21: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 22: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 23: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 24: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 25: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 26: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 27: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 28: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 29: heddle.v1.Handoff
-	(*NoteSkillRequest)(nil),    // 30: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 31: heddle.v1.NoteSkillResponse
-	nil,                         // 32: heddle.v1.Hello.LabelsEntry
-	(*Tool)(nil),                // 33: heddle.v1.Tool
-	(*durationpb.Duration)(nil), // 34: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 35: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 36: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 37: heddle.v1.Snapshot
-	(*Profile)(nil),             // 38: heddle.v1.Profile
-	(*Producer)(nil),            // 39: heddle.v1.Producer
-	(*Landing)(nil),             // 40: heddle.v1.Landing
-	(Termination)(0),            // 41: heddle.v1.Termination
-	(Cleanup)(0),                // 42: heddle.v1.Cleanup
-	(*Failure)(nil),             // 43: heddle.v1.Failure
-	(Verdict)(0),                // 44: heddle.v1.Verdict
-	(*Usage)(nil),               // 45: heddle.v1.Usage
-	(*PathSample)(nil),          // 46: heddle.v1.PathSample
-	(*Routing)(nil),             // 47: heddle.v1.Routing
-	(*Vote)(nil),                // 48: heddle.v1.Vote
-	(*Reservation)(nil),         // 49: heddle.v1.Reservation
-	(*ArtifactReceipt)(nil),     // 50: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 51: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 52: heddle.v1.OutputKind
-	(TaskState)(0),              // 53: heddle.v1.TaskState
-	(*SkillUse)(nil),            // 54: heddle.v1.SkillUse
+	(*AckBatch)(nil),            // 15: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 16: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 17: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 18: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 19: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 20: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 21: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 22: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 23: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 24: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 25: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 26: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 27: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 28: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 29: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 30: heddle.v1.Handoff
+	(*NoteSkillRequest)(nil),    // 31: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 32: heddle.v1.NoteSkillResponse
+	nil,                         // 33: heddle.v1.Hello.LabelsEntry
+	(*Tool)(nil),                // 34: heddle.v1.Tool
+	(*durationpb.Duration)(nil), // 35: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 36: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 37: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 38: heddle.v1.Snapshot
+	(*Profile)(nil),             // 39: heddle.v1.Profile
+	(*Producer)(nil),            // 40: heddle.v1.Producer
+	(*Landing)(nil),             // 41: heddle.v1.Landing
+	(Termination)(0),            // 42: heddle.v1.Termination
+	(Cleanup)(0),                // 43: heddle.v1.Cleanup
+	(*Failure)(nil),             // 44: heddle.v1.Failure
+	(Verdict)(0),                // 45: heddle.v1.Verdict
+	(*Usage)(nil),               // 46: heddle.v1.Usage
+	(*PathSample)(nil),          // 47: heddle.v1.PathSample
+	(*Routing)(nil),             // 48: heddle.v1.Routing
+	(*Vote)(nil),                // 49: heddle.v1.Vote
+	(*Reservation)(nil),         // 50: heddle.v1.Reservation
+	(*ArtifactReceipt)(nil),     // 51: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 52: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 53: heddle.v1.OutputKind
+	(TaskState)(0),              // 54: heddle.v1.TaskState
+	(*SkillUse)(nil),            // 55: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	12, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	17, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	18, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
 	14, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	19, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	20, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
 	3,  // 8: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 9: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 10: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
 	11, // 11: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	15, // 12: heddle.v1.AttachResponse.ack:type_name -> heddle.v1.ResultAck
-	16, // 13: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	22, // 14: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	18, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	15, // 12: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	17, // 13: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	23, // 14: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	19, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 16: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	21, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	32, // 18: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	33, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	22, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	33, // 18: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	34, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 20: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	33, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	34, // 22: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	34, // 23: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	33, // 24: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	33, // 25: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	34, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	35, // 22: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	35, // 23: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	34, // 24: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	34, // 25: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
 	9,  // 26: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	35, // 27: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	36, // 28: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	37, // 29: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	36, // 27: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	37, // 28: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	38, // 29: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
 	10, // 30: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	38, // 31: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	39, // 32: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	40, // 33: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	41, // 34: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	42, // 35: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	43, // 36: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	44, // 37: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	45, // 38: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	39, // 31: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	40, // 32: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	41, // 33: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	42, // 34: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	43, // 35: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	44, // 36: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	45, // 37: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	46, // 38: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
 	13, // 39: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	46, // 40: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	34, // 41: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	47, // 42: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	48, // 43: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	49, // 44: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	34, // 45: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	50, // 46: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	45, // 47: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	51, // 48: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 49: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	39, // 50: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	20, // 51: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	52, // 52: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	40, // 53: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	29, // 54: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	29, // 55: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	53, // 56: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	46, // 57: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	54, // 58: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 59: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	23, // 60: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	25, // 61: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	27, // 62: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	30, // 63: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 64: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	24, // 65: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	26, // 66: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	28, // 67: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	31, // 68: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	64, // [64:69] is the sub-list for method output_type
-	59, // [59:64] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	47, // 40: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	35, // 41: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	48, // 42: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	49, // 43: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	50, // 44: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	35, // 45: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	51, // 46: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	46, // 47: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	16, // 48: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	52, // 49: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	10, // 50: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	40, // 51: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	21, // 52: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	53, // 53: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	41, // 54: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	30, // 55: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	30, // 56: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	54, // 57: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	47, // 58: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	55, // 59: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 60: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	24, // 61: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	26, // 62: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	28, // 63: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	31, // 64: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 65: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	25, // 66: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	27, // 67: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	29, // 68: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	32, // 69: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	65, // [65:70] is the sub-list for method output_type
+	60, // [60:65] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -2771,7 +2847,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_Heartbeat)(nil),
 		(*AttachResponse_Leases)(nil),
 		(*AttachResponse_Stop)(nil),
-		(*AttachResponse_Ack)(nil),
+		(*AttachResponse_Acks)(nil),
 		(*AttachResponse_ResolvePaths)(nil),
 		(*AttachResponse_Dismissal)(nil),
 		(*AttachResponse_Roster)(nil),
@@ -2785,7 +2861,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

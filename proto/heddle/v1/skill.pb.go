@@ -187,6 +187,7 @@ func (x *SkillBundle) GetFiles() []*SkillFile {
 	return nil
 }
 
+// SkillFile is one file of a SkillBundle.
 type SkillFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the skill's folder, with slashes.
@@ -646,6 +647,7 @@ func (x *PutSkillsRequest) GetUpload() string {
 	return ""
 }
 
+// SkillWrite adds or replaces one skill.
 type SkillWrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The SkillBundle, in hex.

@@ -37,12 +37,14 @@ const (
 type SkillServiceClient interface {
 	// ListSkills pages through the library, by name.
 	ListSkills(ctx context.Context, in *ListSkillsRequest, opts ...grpc.CallOption) (*ListSkillsResponse, error)
+	// SearchSkills finds skills by the words of their names, descriptions and tags.
 	SearchSkills(ctx context.Context, in *SearchSkillsRequest, opts ...grpc.CallOption) (*SearchSkillsResponse, error)
 	// ReadSkill sends a skill's bundle, or answers NOT_FOUND.
 	ReadSkill(ctx context.Context, in *ReadSkillRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadSkillResponse], error)
 	// PutSkills adds or replaces up to 128 skills, all or none. Their bundles must
 	// have been uploaded.
 	PutSkills(ctx context.Context, in *PutSkillsRequest, opts ...grpc.CallOption) (*PutSkillsResponse, error)
+	// RemoveSkill takes a skill out of the library.
 	RemoveSkill(ctx context.Context, in *RemoveSkillRequest, opts ...grpc.CallOption) (*RemoveSkillResponse, error)
 }
 
@@ -124,12 +126,14 @@ func (c *skillServiceClient) RemoveSkill(ctx context.Context, in *RemoveSkillReq
 type SkillServiceServer interface {
 	// ListSkills pages through the library, by name.
 	ListSkills(context.Context, *ListSkillsRequest) (*ListSkillsResponse, error)
+	// SearchSkills finds skills by the words of their names, descriptions and tags.
 	SearchSkills(context.Context, *SearchSkillsRequest) (*SearchSkillsResponse, error)
 	// ReadSkill sends a skill's bundle, or answers NOT_FOUND.
 	ReadSkill(*ReadSkillRequest, grpc.ServerStreamingServer[ReadSkillResponse]) error
 	// PutSkills adds or replaces up to 128 skills, all or none. Their bundles must
 	// have been uploaded.
 	PutSkills(context.Context, *PutSkillsRequest) (*PutSkillsResponse, error)
+	// RemoveSkill takes a skill out of the library.
 	RemoveSkill(context.Context, *RemoveSkillRequest) (*RemoveSkillResponse, error)
 	mustEmbedUnimplementedSkillServiceServer()
 }

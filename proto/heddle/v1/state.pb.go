@@ -21,6 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// RunState is how a run stands. All but RUNNING are final.
 type RunState int32
 
 const (
@@ -76,6 +77,8 @@ func (RunState) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{0}
 }
 
+// TaskState is how a task stands. Only rework takes one out of SUCCEEDED, FAILED or
+// BLOCKED.
 type TaskState int32
 
 const (
@@ -490,6 +493,7 @@ func (FailureKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
+// ClaimState is why a claim's paths are taken.
 type ClaimState int32
 
 const (
@@ -540,6 +544,7 @@ func (ClaimState) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
+// WorkspaceMode is how a run's tasks get their folder.
 type WorkspaceMode int32
 
 const (
@@ -595,6 +600,7 @@ func (WorkspaceMode) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
+// OutputKind tells the outputs of an attempt apart.
 type OutputKind int32
 
 const (
@@ -664,6 +670,7 @@ func (OutputKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
+// FileKind is what stands at a path.
 type FileKind int32
 
 const (
@@ -721,6 +728,7 @@ func (FileKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
+// EventKind is what an entry of a run's journal tells of.
 type EventKind int32
 
 const (
@@ -863,14 +871,19 @@ func (ResultOutcome) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
+// CallerKind decides which calls a member may make.
 type CallerKind int32
 
 const (
 	CallerKind_CALLER_KIND_UNSPECIFIED CallerKind = 0
-	CallerKind_CALLER_KIND_ADMIN       CallerKind = 1
-	CallerKind_CALLER_KIND_USER        CallerKind = 2
-	CallerKind_CALLER_KIND_VIEWER      CallerKind = 3
-	CallerKind_CALLER_KIND_RUNNER      CallerKind = 4
+	// May do what a user may, to anyone's runs, and administer the fleet.
+	CallerKind_CALLER_KIND_ADMIN CallerKind = 1
+	// May submit runs, and so execute anything on every runner.
+	CallerKind_CALLER_KIND_USER CallerKind = 2
+	// May read runs, and change nothing.
+	CallerKind_CALLER_KIND_VIEWER CallerKind = 3
+	// May take leases, and read only what belongs to the runs of those.
+	CallerKind_CALLER_KIND_RUNNER CallerKind = 4
 	// A controller that is joining a cluster.
 	CallerKind_CALLER_KIND_CONTROLLER CallerKind = 5
 )
@@ -975,6 +988,7 @@ func (Tier) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
+// RoutingMode is how a task's model is chosen.
 type RoutingMode int32
 
 const (

@@ -22,6 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// InPlaceTask is a task for the harness that submitted its run.
 type InPlaceTask struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -416,10 +417,10 @@ func (x *GetTakenTaskRequest) GetAttempt() string {
 }
 
 type GetTakenTaskResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         *Lease                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Deadline      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
-	Folder        string                 `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lease *Lease                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// As in TakeTaskRequest.
+	Folder        string `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,13 +458,6 @@ func (*GetTakenTaskResponse) Descriptor() ([]byte, []int) {
 func (x *GetTakenTaskResponse) GetLease() *Lease {
 	if x != nil {
 		return x.Lease
-	}
-	return nil
-}
-
-func (x *GetTakenTaskResponse) GetDeadline() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Deadline
 	}
 	return nil
 }
@@ -609,9 +603,7 @@ func (x *ReleaseTaskRequest) GetAttempt() string {
 }
 
 type ReleaseTaskResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// It was open until now.
-	Released      bool `protobuf:"varint,1,opt,name=released,proto3" json:"released,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,13 +636,6 @@ func (x *ReleaseTaskResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ReleaseTaskResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseTaskResponse) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_task_service_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *ReleaseTaskResponse) GetReleased() bool {
-	if x != nil {
-		return x.Released
-	}
-	return false
 }
 
 var File_heddle_v1_task_service_proto protoreflect.FileDescriptor
@@ -688,20 +673,18 @@ const file_heddle_v1_task_service_proto_rawDesc = "" +
 	"\x05lease\x18\x01 \x01(\v2\x10.heddle.v1.LeaseR\x05lease\x126\n" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"/\n" +
 	"\x13GetTakenTaskRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x8e\x01\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"V\n" +
 	"\x14GetTakenTaskResponse\x12&\n" +
-	"\x05lease\x18\x01 \x01(\v2\x10.heddle.v1.LeaseR\x05lease\x126\n" +
-	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x16\n" +
-	"\x06folder\x18\x03 \x01(\tR\x06folder\"d\n" +
+	"\x05lease\x18\x01 \x01(\v2\x10.heddle.v1.LeaseR\x05lease\x12\x16\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"d\n" +
 	"\x11FinishTaskRequest\x120\n" +
 	"\x06result\x18\x01 \x01(\v2\x18.heddle.v1.AttemptResultR\x06result\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"\x14\n" +
 	"\x12FinishTaskResponse\".\n" +
 	"\x12ReleaseTaskRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"1\n" +
-	"\x13ReleaseTaskResponse\x12\x1a\n" +
-	"\breleased\x18\x01 \x01(\bR\breleased2\x99\x03\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x15\n" +
+	"\x13ReleaseTaskResponse2\x99\x03\n" +
 	"\vTaskService\x12[\n" +
 	"\x10ListInPlaceTasks\x12\".heddle.v1.ListInPlaceTasksRequest\x1a#.heddle.v1.ListInPlaceTasksResponse\x12C\n" +
 	"\bTakeTask\x12\x1a.heddle.v1.TakeTaskRequest\x1a\x1b.heddle.v1.TakeTaskResponse\x12O\n" +
@@ -749,23 +732,22 @@ var file_heddle_v1_task_service_proto_depIdxs = []int32{
 	14, // 4: heddle.v1.TakeTaskResponse.lease:type_name -> heddle.v1.Lease
 	12, // 5: heddle.v1.TakeTaskResponse.deadline:type_name -> google.protobuf.Timestamp
 	14, // 6: heddle.v1.GetTakenTaskResponse.lease:type_name -> heddle.v1.Lease
-	12, // 7: heddle.v1.GetTakenTaskResponse.deadline:type_name -> google.protobuf.Timestamp
-	15, // 8: heddle.v1.FinishTaskRequest.result:type_name -> heddle.v1.AttemptResult
-	1,  // 9: heddle.v1.TaskService.ListInPlaceTasks:input_type -> heddle.v1.ListInPlaceTasksRequest
-	3,  // 10: heddle.v1.TaskService.TakeTask:input_type -> heddle.v1.TakeTaskRequest
-	5,  // 11: heddle.v1.TaskService.GetTakenTask:input_type -> heddle.v1.GetTakenTaskRequest
-	7,  // 12: heddle.v1.TaskService.FinishTask:input_type -> heddle.v1.FinishTaskRequest
-	9,  // 13: heddle.v1.TaskService.ReleaseTask:input_type -> heddle.v1.ReleaseTaskRequest
-	2,  // 14: heddle.v1.TaskService.ListInPlaceTasks:output_type -> heddle.v1.ListInPlaceTasksResponse
-	4,  // 15: heddle.v1.TaskService.TakeTask:output_type -> heddle.v1.TakeTaskResponse
-	6,  // 16: heddle.v1.TaskService.GetTakenTask:output_type -> heddle.v1.GetTakenTaskResponse
-	8,  // 17: heddle.v1.TaskService.FinishTask:output_type -> heddle.v1.FinishTaskResponse
-	10, // 18: heddle.v1.TaskService.ReleaseTask:output_type -> heddle.v1.ReleaseTaskResponse
-	14, // [14:19] is the sub-list for method output_type
-	9,  // [9:14] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	15, // 7: heddle.v1.FinishTaskRequest.result:type_name -> heddle.v1.AttemptResult
+	1,  // 8: heddle.v1.TaskService.ListInPlaceTasks:input_type -> heddle.v1.ListInPlaceTasksRequest
+	3,  // 9: heddle.v1.TaskService.TakeTask:input_type -> heddle.v1.TakeTaskRequest
+	5,  // 10: heddle.v1.TaskService.GetTakenTask:input_type -> heddle.v1.GetTakenTaskRequest
+	7,  // 11: heddle.v1.TaskService.FinishTask:input_type -> heddle.v1.FinishTaskRequest
+	9,  // 12: heddle.v1.TaskService.ReleaseTask:input_type -> heddle.v1.ReleaseTaskRequest
+	2,  // 13: heddle.v1.TaskService.ListInPlaceTasks:output_type -> heddle.v1.ListInPlaceTasksResponse
+	4,  // 14: heddle.v1.TaskService.TakeTask:output_type -> heddle.v1.TakeTaskResponse
+	6,  // 15: heddle.v1.TaskService.GetTakenTask:output_type -> heddle.v1.GetTakenTaskResponse
+	8,  // 16: heddle.v1.TaskService.FinishTask:output_type -> heddle.v1.FinishTaskResponse
+	10, // 17: heddle.v1.TaskService.ReleaseTask:output_type -> heddle.v1.ReleaseTaskResponse
+	13, // [13:18] is the sub-list for method output_type
+	8,  // [8:13] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_task_service_proto_init() }

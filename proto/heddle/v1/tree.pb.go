@@ -128,6 +128,7 @@ func (x *Tree) GetEntries() []*TreeEntry {
 	return nil
 }
 
+// TreeEntry is a file, a symlink or a folder in a Tree.
 type TreeEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -227,6 +228,7 @@ func (x *Changeset) GetEntries() []*ChangesetEntry {
 	return nil
 }
 
+// ChangesetEntry is the change of one path.
 type ChangesetEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`

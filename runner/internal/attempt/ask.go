@@ -10,11 +10,11 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/environ"
 	"github.com/heddle-run/heddle/internal/roster"
 	"github.com/heddle-run/heddle/internal/supervise"
 	"github.com/heddle-run/heddle/internal/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/environ"
 )
 
 var errToolAborted = errors.New("stopped by its adapter")

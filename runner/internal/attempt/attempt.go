@@ -31,7 +31,7 @@ type attempt struct {
 	// producers are those that an agent could use on this host.
 	producers []*heddlev1.Producer
 
-	// blobs is the store that it has borrowed.
+	// blobs is the store that it has borrowed, if it needs one.
 	blobs *blob.Store
 
 	result *heddlev1.AttemptResult
@@ -128,7 +128,7 @@ func (h *Host) record(result *heddlev1.AttemptResult) bool {
 // arrive provides the folder, and what an agent is told.
 func (a *attempt) arrive(ctx context.Context) (prompt.Input, error) {
 	err := a.checkPaths()
-	if err == nil {
+	if err == nil && a.needsBlobs() {
 		a.blobs, err = a.host.Blobs.Borrow(a.lease.GetAttempt())
 	}
 	if err == nil {
@@ -143,6 +143,11 @@ func (a *attempt) arrive(ctx context.Context) (prompt.Input, error) {
 	return a.fetchBrief(ctx)
 }
 
+// needsBlobs is false for a command that neither gets files nor gives any.
+func (a *attempt) needsBlobs() bool {
+	return a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT || a.isAgent() || len(a.task.GetArtifacts()) > 0
+}
+
 // furnish makes the folder ready for the work.
 func (a *attempt) furnish(ctx context.Context) error {
 	if err := a.setUp(ctx); err != nil {
@@ -153,6 +158,7 @@ func (a *attempt) furnish(ctx context.Context) error {
 
 // execute returns the first thing that went wrong.
 func (a *attempt) execute(ctx context.Context) error {
+	_ = a.slot.supervisor.Prepare() // launch tries again, and reports a failure.
 	brief, err := a.arrive(ctx)
 	if err != nil {
 		return err

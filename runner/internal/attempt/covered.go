@@ -10,7 +10,6 @@ import (
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/manifest"
 	"github.com/heddle-run/heddle/internal/worktree"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // coveredDiffPath is inside the folder, where a sandboxed agent may read, and
@@ -39,27 +38,19 @@ func (a *attempt) writeCoveredDiff(ctx context.Context) error {
 }
 
 func (a *attempt) coveredChange(ctx context.Context) (manifest.Changeset, error) {
-	var all []manifest.Changeset
-	request := &heddlev1.GetLandingsRequest{Covered: true}
-	for request.GetAfter() < a.lease.GetHead() {
-		page, err := a.listLandings(ctx, request)
+	landings, err := a.listLandings(ctx, 0, true)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]manifest.Changeset, len(landings))
+	for i, landing := range landings {
+		d, err := digest.Parse(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
-		if len(page) == 0 {
-			break
-		}
-		for _, landing := range page {
-			// The checkout was built from these, so they are here.
-			d, err := digest.Parse(landing.GetChangesetSha256())
-			if err != nil {
-				return nil, err
-			}
-			changes, err := readChangeset(a.blobs, d)
-			if err != nil {
-				return nil, err
-			}
-			all, request.After = append(all, changes), landing.GetNumber()
+		// The checkout was built from these, so they are here.
+		if all[i], err = readChangeset(a.blobs, d); err != nil {
+			return nil, err
 		}
 	}
 	return manifest.Squash(all), nil

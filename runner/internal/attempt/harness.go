@@ -74,6 +74,8 @@ func (a *attempt) prepareForHarness(ctx context.Context) (brief prompt.Input, er
 
 // Work is what a harness says of the task that it has done.
 type Work struct {
+	// Dir is the folder that Prepare gave it.
+	Dir    string
 	Answer string
 	// Verdict is a gate's. On any other task, a failing one gives up.
 	Verdict heddlev1.Verdict
@@ -81,13 +83,13 @@ type Work struct {
 	Model string
 }
 
-// Deliver collects and verifies what the harness did in dir. An error is
+// Deliver collects and verifies what the harness did. An error is
 // something that it can put right and deliver again.
-func (h *Host) Deliver(ctx context.Context, lease *heddlev1.Lease, dir string, work Work) (*heddlev1.AttemptResult, error) {
+func (h *Host) Deliver(ctx context.Context, lease *heddlev1.Lease, work Work) (*heddlev1.AttemptResult, error) {
 	a, ctx, done := h.newHarnessAttempt(ctx, lease)
 	defer done()
 	began := time.Now()
-	if err := a.reenter(ctx, dir); err != nil {
+	if err := a.reenter(ctx, work.Dir); err != nil {
 		return nil, errors.New(plain(err))
 	}
 	// There was no process, so its end is that of the harness's own report.

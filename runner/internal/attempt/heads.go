@@ -1,8 +1,8 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +11,6 @@ import (
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 
 // maxCachedRuns bounds the manifests in memory. Their blobs stay on disk.
@@ -28,7 +27,7 @@ type heads struct {
 type history struct {
 	run   string
 	blobs *blob.Store
-	// turn is a lock that can be given up waiting for.
+	// turn is held to read or change the rest.
 	turn     turn
 	landings []digest.Digest
 	// head has `number` landings, and all its files in the store. It is never
@@ -36,19 +35,6 @@ type history struct {
 	head   *manifest.Manifest
 	number int
 }
-
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t turn) give() { <-t }
 
 func (h *heads) of(run string, blobs *blob.Store) *history {
 	h.mu.Lock()
@@ -80,31 +66,21 @@ func (a *attempt) fetchHead(ctx context.Context, afresh bool) (*manifest.Manifes
 	}
 	var head *manifest.Manifest
 	var err error
-	from, advances := 0, h.head != nil && h.number <= want
-	if advances {
+	from := 0
+	if h.head != nil {
 		head, from = h.head.Clone(), h.number
 	} else if head, err = a.fetchSnapshot(ctx); err != nil {
 		return nil, err
 	}
-	if err := a.fetch(ctx, h.landings[from:want]); err != nil {
+	changed, err := a.replay(ctx, head, h.landings, from, want)
+	if err != nil {
 		return nil, err
-	}
-	var changed []string
-	for i := from; i < want; i++ {
-		changes, err := readChangeset(a.blobs, h.landings[i])
-		if err == nil {
-			err = head.Apply(changes)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("landing %d: %w", i+1, err)
-		}
-		changed = append(changed, changes.Paths()...)
 	}
 	needed, err := manifest.SnapshotBlobs(a.lease.GetSnapshot())
 	if err != nil {
 		return nil, err
 	}
-	if advances && !afresh {
+	if h.head != nil && !afresh {
 		for _, path := range changed {
 			if file := head.Get(path); file.Exists() {
 				needed = append(needed, file.Digest)
@@ -124,6 +100,34 @@ func (a *attempt) fetchHead(ctx context.Context, afresh bool) (*manifest.Manifes
 	return head, nil
 }
 
+// replay takes tree from one head to another, and returns the paths that it touched.
+// It goes back too, since leases that run side by side come here in any order.
+func (a *attempt) replay(ctx context.Context, tree *manifest.Manifest, landings []digest.Digest, from, to int) (changed []string, _ error) {
+	between := slices.Clone(landings[min(from, to):max(from, to)])
+	if to < from {
+		slices.Reverse(between)
+	}
+	if err := a.fetch(ctx, between); err != nil {
+		return nil, err
+	}
+	for _, landing := range between {
+		changes, err := readChangeset(a.blobs, landing)
+		if to < from {
+			for i, e := range changes {
+				changes[i].Before, changes[i].After = e.After, e.Before
+			}
+		}
+		if err == nil {
+			err = tree.Apply(changes)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("landing %s: %w", landing, err)
+		}
+		changed = append(changed, changes.Paths()...)
+	}
+	return changed, nil
+}
+
 // extend takes those of landings that follow on from the known ones.
 func (h *history) extend(landings []*heddlev1.Landing) error {
 	for _, landing := range landings {
@@ -138,70 +142,14 @@ func (h *history) extend(landings []*heddlev1.Landing) error {
 	return nil
 }
 
+// fetchLandings makes h know every landing up to the lease's head.
 func (a *attempt) fetchLandings(ctx context.Context, h *history) error {
-	err := h.extend(a.lease.GetLatestLandings())
-	for known := len(h.landings); err == nil && known < int(a.lease.GetHead()); known = len(h.landings) {
-		var page []*heddlev1.Landing
-		if page, err = a.listLandings(ctx, &heddlev1.GetLandingsRequest{After: uint32(known)}); err == nil {
-			err = h.extend(page)
-		}
-		if err == nil && len(h.landings) == known {
-			err = fmt.Errorf("the controller does not list landing %d", known+1)
-		}
+	if err := h.extend(a.lease.GetLatestLandings()); err != nil {
+		return err
+	}
+	listed, err := a.listLandings(ctx, uint32(len(h.landings)), false)
+	if err = cmp.Or(err, h.extend(listed)); err == nil && len(h.landings) < int(a.lease.GetHead()) {
+		return fmt.Errorf("the controller does not list landing %d", len(h.landings)+1)
 	}
 	return err
-}
-
-// listLandings returns one page, and waits for a controller that is away.
-func (a *attempt) listLandings(ctx context.Context, request *heddlev1.GetLandingsRequest) ([]*heddlev1.Landing, error) {
-	request.Attempt = a.lease.GetAttempt()
-	var page *heddlev1.GetLandingsResponse
-	err := retry.Do(ctx, nil, func() (err error) {
-		page, err = a.host.service().GetLandings(ctx, request)
-		return err
-	})
-	return page.GetLandings(), err
-}
-
-func (a *attempt) fetchSnapshot(ctx context.Context) (*manifest.Manifest, error) {
-	root, err := digest.Parse(a.lease.GetSnapshot().GetTreeSha256())
-	if err != nil {
-		return nil, err
-	}
-	read := blob.ReadEach(a.blobs, manifest.MaxTreeBytes)
-	return manifest.Load(root, func(trees []digest.Digest) ([][]byte, error) {
-		if err := a.fetch(ctx, trees); err != nil {
-			return nil, err
-		}
-		return read(trees)
-	})
-}
-
-// downloadError marks a failure to download, which a second try would not mend.
-type downloadError struct{ error }
-
-func (e downloadError) Unwrap() error { return e.error }
-
-// fetch brings blobs into the store, and waits for a controller that is away.
-func (a *attempt) fetch(ctx context.Context, digests []digest.Digest) error {
-	remote := a.host.remote(a.lease.GetAttempt())
-	if err := retry.InParts(ctx, nil, digests, func(part []digest.Digest) error { return remote.Fetch(ctx, a.blobs, part) }); err != nil {
-		return downloadError{err}
-	}
-	return nil
-}
-
-// spoiledLocally reports whether err is about the runner's own copy of a blob.
-// The store has then set that aside, and fetching again mends it.
-func spoiledLocally(err error) bool {
-	_, remote := errors.AsType[downloadError](err)
-	return !remote && (errors.Is(err, blob.ErrDamaged) || errors.Is(err, blob.ErrNotFound))
-}
-
-func readChangeset(from blob.Source, d digest.Digest) (manifest.Changeset, error) {
-	data, err := blob.Read(from, d, manifest.MaxChangesetBytes)
-	if err != nil {
-		return nil, err
-	}
-	return manifest.UnmarshalChangeset(data)
 }

@@ -11,10 +11,10 @@ import (
 
 	"github.com/heddle-run/heddle/internal/blob/transfer"
 	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/environ"
+	"github.com/heddle-run/heddle/internal/inventory"
 	"github.com/heddle-run/heddle/internal/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/environ"
-	"github.com/heddle-run/heddle/runner/internal/inventory"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/serving"
 	"github.com/heddle-run/heddle/runner/internal/spool"

@@ -10,9 +10,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/environ"
 	"github.com/heddle-run/heddle/internal/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/environ"
 )
 
 const (
@@ -30,7 +30,7 @@ type listings struct {
 
 type listing struct {
 	// turn is held by the attempt that reads or renews models.
-	turn   chan struct{}
+	turn   turn
 	models []string
 	// expires belongs to the listings' lock.
 	expires time.Time
@@ -39,12 +39,10 @@ type listing struct {
 // get calls list unless it has a recent answer. Attempts that ask at once share one call.
 func (l *listings) get(ctx context.Context, key string, list func() ([]string, error)) ([]string, error) {
 	entry := l.entry(key)
-	select {
-	case entry.turn <- struct{}{}:
-		defer func() { <-entry.turn }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := entry.turn.take(ctx); err != nil {
+		return nil, err
 	}
+	defer entry.turn.give()
 	if entry.models == nil {
 		models, err := list()
 		if err != nil {
@@ -71,7 +69,7 @@ func (l *listings) entry(key string) *listing {
 		l.recent = map[string]*listing{}
 	}
 	if l.recent[key] == nil {
-		l.recent[key] = &listing{turn: make(chan struct{}, 1), expires: now.Add(listingPatience)}
+		l.recent[key] = &listing{turn: make(turn, 1), expires: now.Add(listingPatience)}
 	}
 	return l.recent[key]
 }

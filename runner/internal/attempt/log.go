@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 	"github.com/heddle-run/heddle/runner/internal/spool"
@@ -60,10 +61,7 @@ func (l *log) store(p []byte) {
 		l.grew, l.stopShipping = make(chan struct{}, 1), cancel
 		l.shipping.Go(func() { l.ship(ctx) })
 	}
-	select {
-	case l.grew <- struct{}{}:
-	default:
-	}
+	wake.Signal(l.grew)
 }
 
 // ship gives up at a lasting failure, because the live log is only a preview.

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/environ"
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/environ"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 

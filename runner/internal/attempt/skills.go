@@ -7,15 +7,14 @@ import (
 	"path/filepath"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/catalog"
+	"github.com/heddle-run/heddle/internal/textfile"
 	"github.com/heddle-run/heddle/internal/words"
-	"github.com/heddle-run/heddle/internal/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
@@ -96,7 +95,7 @@ func (a *attempt) reserveSkill(suggestion, format string, args ...any) {
 	a.reserve(&heddlev1.Reservation{Concern: a.host.Roster.Secrets().Hide(fmt.Sprintf(format, args...)), Suggestion: suggestion})
 }
 
-func (a *attempt) reserveBroken(broken yamlfile.Faults) {
+func (a *attempt) reserveBroken(broken textfile.Faults) {
 	for i, fault := range broken {
 		if i == maxBrokenSkills {
 			a.reserveSkill("`heddle skill list` names them all.", "%d more of the project's skills are broken.", len(broken)-i)
@@ -108,8 +107,7 @@ func (a *attempt) reserveBroken(broken yamlfile.Faults) {
 
 func (a *attempt) surveySkills(ctx context.Context, library *catalog.Catalog) catalog.Overview {
 	overview, err := library.Overview(ctx, a.task.GetId()+" "+a.task.GetPrompt(), a.task.GetSkills())
-	// A controller of an earlier release has no library.
-	if err != nil && status.Code(err) != codes.Unimplemented && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		a.reserveSkill("Retry the task if it depends on a skill.", "The skill library did not answer, so the prompt lacked its skills: %s.", status.Convert(err).Message())
 	}
 	if ctx.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,10 +23,12 @@ func (v *vacant) untouched() bool {
 	if err != nil || !os.SameFile(now, v.made) || now.Mode() != v.made.Mode() {
 		return false
 	}
-	dir, err := os.Open(v.path)
+	// os.Open would spend system calls on polling it, and os.ReadDir would read every name.
+	fd, err := syscall.Open(v.path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
+	dir := os.NewFile(uintptr(fd), v.path)
 	defer dir.Close()
 	_, err = dir.Readdirnames(1)
 	return errors.Is(err, io.EOF)

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 )
@@ -149,13 +150,6 @@ func (d *dispatcher) await(ctx context.Context, done func() bool) {
 	}
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // loseTouch stops the attempts that the controller has by now called lost.
 func (d *dispatcher) loseTouch() {
 	d.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
@@ -163,7 +157,7 @@ func (d *dispatcher) loseTouch() {
 	d.mu.Lock()
 	d.outOfReach = true
 	d.mu.Unlock()
-	signal(d.progress)
+	wake.Signal(d.progress)
 	// Nobody looks after a runner that serves one run, so it must not linger.
 	if d.Hello.GetOnlyRun() != "" {
 		d.leave(status.Error(codes.Unavailable, "the controller has been silent for too long; attaching to the run starts this runner again"))

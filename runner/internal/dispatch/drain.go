@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 	"errors"
+
+	"github.com/heddle-run/heddle/internal/wake"
 )
 
 const finishing = "the runner is finishing its tasks, and will then exit"
@@ -30,5 +32,5 @@ func (d *dispatcher) endLeasing() {
 	d.mu.Lock()
 	d.leasingEnded = true
 	d.mu.Unlock()
-	signal(d.progress)
+	wake.Signal(d.progress)
 }

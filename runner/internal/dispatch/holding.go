@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 )
@@ -36,7 +37,7 @@ func (d *dispatcher) accept(lease *heddlev1.Lease) {
 		d.mu.Lock()
 		d.working--
 		d.mu.Unlock()
-		signal(d.progress)
+		wake.Signal(d.progress)
 		d.deliver(result)
 	})
 }
@@ -99,7 +100,7 @@ func (d *dispatcher) acknowledged(id string) {
 	d.mu.Unlock()
 	if sent {
 		d.Host.Forget(id)
-		signal(d.progress)
+		wake.Signal(d.progress)
 	}
 }
 

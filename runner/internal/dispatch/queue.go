@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -24,7 +25,7 @@ func (q *queue) push(message *heddlev1.AttachRequest) {
 	q.mu.Lock()
 	q.messages = append(q.messages, message)
 	q.mu.Unlock()
-	signal(q.filled)
+	wake.Signal(q.filled)
 }
 
 // pushUsage replaces the attempt's report if that is still waiting, so a slow

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/realpath"
+	"github.com/heddle-run/heddle/internal/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
@@ -109,7 +110,7 @@ func (s *stream) run(number uint64) (err error) {
 		case s.welcome != nil:
 			err = s.handle(message)
 		case s.dismissed:
-			s.acknowledged(message.GetAck().GetAttempt())
+			s.takeAcks(message.GetAcks())
 		default:
 			err = s.open(hello, message)
 		}
@@ -182,7 +183,7 @@ func (s *stream) detach() {
 	s.mu.Lock()
 	s.outgoing = nil
 	s.mu.Unlock()
-	signal(s.progress)
+	wake.Signal(s.progress)
 }
 
 func (s *stream) interval() time.Duration { return s.welcome.GetHeartbeatInterval().AsDuration() }
@@ -222,8 +223,8 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 		}
 	case *heddlev1.AttachResponse_Stop:
 		s.cancel(m.Stop.GetAttempt())
-	case *heddlev1.AttachResponse_Ack:
-		s.acknowledged(m.Ack.GetAttempt())
+	case *heddlev1.AttachResponse_Acks:
+		s.takeAcks(m.Acks)
 	case *heddlev1.AttachResponse_LeasingEnded:
 		s.endLeasing()
 	case *heddlev1.AttachResponse_Addresses:
@@ -239,6 +240,12 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 		})
 	}
 	return nil
+}
+
+func (s *stream) takeAcks(batch *heddlev1.AckBatch) {
+	for _, ack := range batch.GetAcks() {
+		s.acknowledged(ack.GetAttempt())
+	}
 }
 
 // takeRoster returns once the keys are known, so the leases behind it are masked.

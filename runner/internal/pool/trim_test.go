@@ -67,7 +67,7 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	put := func(b *Blobs, attempt string) digest.Digest {
 		store, err := b.Borrow(attempt)
 		check(t, err)
-		ref, err := store.Put([]byte(attempt))
+		ref, err := blob.Put(store.NewBatch(), []byte(attempt))
 		check(t, err)
 		return ref.Digest
 	}

@@ -51,19 +51,22 @@ type Spool struct {
 	dir     string
 	damaged int
 
-	// swap is held to replace the journal, and shared to flush it, so that
-	// attempts flush side by side.
-	swap         sync.RWMutex
+	// flushing is held to flush or replace the journal, and is taken before mu.
+	flushing sync.Mutex
+
 	mu           sync.Mutex
 	journal      *journal
 	compactAt    int64
 	incarnations []string
 	entries      map[string]Entry
+	// nextFlush has not begun, so it covers all that the journal has now.
+	nextFlush func() error
 }
 
 // Open reads the spool in dir, and durably begins a new incarnation.
 func Open(dir string) (*Spool, error) {
 	s := &Spool{dir: dir, entries: map[string]Entry{}, compactAt: compactAfter}
+	s.nextFlush = sync.OnceValue(s.flush)
 	err := os.MkdirAll(filepath.Join(dir, logsDir), 0o700)
 	if err == nil {
 		s.journal, s.damaged, err = openJournal(filepath.Join(dir, journalFile), s.replay)
@@ -174,16 +177,25 @@ func (s *Spool) Finish(result *heddlev1.AttemptResult) error {
 // commit calls apply even if the disk fails, so that Drop finds what to remove.
 func (s *Spool) commit(r record, apply func()) error {
 	line := r.line()
-	s.swap.RLock()
-	defer s.swap.RUnlock()
 	s.mu.Lock()
 	apply()
 	err := s.journal.append(line)
+	flush := s.nextFlush
 	s.mu.Unlock()
 	if err == nil {
-		err = disk.SyncData(s.journal.file)
+		err = flush()
 	}
 	return disk.Explain(err, s.dir)
+}
+
+// flush is shared by all who committed while the one before it was under way.
+func (s *Spool) flush() error {
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
+	s.mu.Lock()
+	s.nextFlush = sync.OnceValue(s.flush)
+	s.mu.Unlock()
+	return disk.SyncData(s.journal.file)
 }
 
 // Drop forgets an attempt and removes its logs. It does not flush and cannot
@@ -209,8 +221,8 @@ func (s *Spool) Drop(attempt string) {
 }
 
 func (s *Spool) compact() {
-	s.swap.Lock()
-	defer s.swap.Unlock()
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	lines := record{Incarnations: s.incarnations}.line()

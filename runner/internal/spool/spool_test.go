@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -128,5 +129,25 @@ func TestLogThatCannotBeStoredKeepsItsEnd(t *testing.T) {
 	if writeErr == nil || err == nil || !bytes.HasSuffix(output.GetInline(), []byte("last words")) ||
 		output.GetReceipt().GetSha256() != digest.Of(output.GetInline()).String() {
 		t.Errorf("%v, %v, %v", writeErr, err, output.GetReceipt())
+	}
+}
+
+func TestAFailedFlushFailsAllWhoSharedIt(t *testing.T) {
+	s := open(t, t.TempDir())
+	const attempts = 8
+	errs := make(chan error)
+	s.flushing.Lock() // As a flush that is under way does.
+	for i := range attempts {
+		go func() { errs <- s.Begin(Start{Attempt: fmt.Sprint(i)}) }()
+	}
+	for len(s.Entries()) < attempts {
+		runtime.Gosched()
+	}
+	s.Close()
+	s.flushing.Unlock()
+	for range attempts {
+		if err := <-errs; err == nil || !strings.Contains(err.Error(), "sync") {
+			t.Errorf("a start that was written but not flushed gave %v", err)
+		}
 	}
 }

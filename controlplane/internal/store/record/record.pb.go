@@ -1542,6 +1542,77 @@ func (x *Notice) GetQuestion() string {
 	return ""
 }
 
+// PeerStatus is what a node of a cluster says of itself to another. It is not stored.
+type PeerStatus struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Heddle's release.
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Leads   bool   `protobuf:"varint,3,opt,name=leads,proto3" json:"leads,omitempty"`
+	// The names of the cluster's nodes. Empty unless it knows of a leader.
+	Nodes         []string `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeerStatus) Reset() {
+	*x = PeerStatus{}
+	mi := &file_record_record_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeerStatus) ProtoMessage() {}
+
+func (x *PeerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
+func (*PeerStatus) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PeerStatus) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *PeerStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *PeerStatus) GetLeads() bool {
+	if x != nil {
+		return x.Leads
+	}
+	return false
+}
+
+func (x *PeerStatus) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 var File_record_record_proto protoreflect.FileDescriptor
 
 const file_record_record_proto_rawDesc = "" +
@@ -1678,7 +1749,13 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
 	"\x04task\x18\x03 \x01(\tR\x04task\x12\x1a\n" +
-	"\bquestion\x18\x04 \x01(\tR\bquestion*\x97\x03\n" +
+	"\bquestion\x18\x04 \x01(\tR\bquestion\"n\n" +
+	"\n" +
+	"PeerStatus\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
+	"\x05leads\x18\x03 \x01(\bR\x05leads\x12\x14\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\x97\x03\n" +
 	"\x05Table\x12\x15\n" +
 	"\x11TABLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1717,7 +1794,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -1738,55 +1815,56 @@ var file_record_record_proto_goTypes = []any{
 	(*BlobHome)(nil),              // 16: heddle.record.BlobHome
 	(*Pack)(nil),                  // 17: heddle.record.Pack
 	(*Notice)(nil),                // 18: heddle.record.Notice
-	nil,                           // 19: heddle.record.Attempt.InlineEntry
-	nil,                           // 20: heddle.record.Member.LabelsEntry
-	nil,                           // 21: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 22: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 24: heddle.v1.RunState
-	(*v1.Task)(nil),               // 25: heddle.v1.Task
-	(v1.WaitKind)(0),              // 26: heddle.v1.WaitKind
-	(*v1.Attempt)(nil),            // 27: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 28: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 29: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 30: heddle.v1.Hello
-	(*v1.Token)(nil),              // 31: heddle.v1.Token
-	(v1.CallerKind)(0),            // 32: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 33: heddle.v1.Landing
+	(*PeerStatus)(nil),            // 19: heddle.record.PeerStatus
+	nil,                           // 20: heddle.record.Attempt.InlineEntry
+	nil,                           // 21: heddle.record.Member.LabelsEntry
+	nil,                           // 22: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 23: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 25: heddle.v1.RunState
+	(*v1.Task)(nil),               // 26: heddle.v1.Task
+	(v1.WaitKind)(0),              // 27: heddle.v1.WaitKind
+	(*v1.Attempt)(nil),            // 28: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 29: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 30: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 31: heddle.v1.Hello
+	(*v1.Token)(nil),              // 32: heddle.v1.Token
+	(v1.CallerKind)(0),            // 33: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 34: heddle.v1.Landing
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	22, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	23, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	24, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	25, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
+	23, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	24, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	25, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	26, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
 	7,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	6,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	23, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	26, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	23, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	24, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	27, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	24, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	5,  // 11: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	23, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	27, // 13: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	28, // 14: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	23, // 15: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	27, // 16: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	19, // 17: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	29, // 18: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	30, // 19: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	23, // 20: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	31, // 21: heddle.record.Token.status:type_name -> heddle.v1.Token
-	32, // 22: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	20, // 23: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	23, // 24: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	23, // 25: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	21, // 26: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	33, // 27: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	23, // 28: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	23, // 29: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	23, // 30: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	22, // 31: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	24, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	28, // 13: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	29, // 14: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	24, // 15: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	28, // 16: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	20, // 17: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	30, // 18: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	31, // 19: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	24, // 20: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	32, // 21: heddle.record.Token.status:type_name -> heddle.v1.Token
+	33, // 22: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	21, // 23: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	24, // 24: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	24, // 25: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	22, // 26: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	34, // 27: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	24, // 28: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	24, // 29: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 30: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	23, // 31: heddle.record.Notice.run:type_name -> heddle.v1.Run
 	4,  // 32: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
 	33, // [33:33] is the sub-list for method output_type
 	33, // [33:33] is the sub-list for method input_type
@@ -1806,7 +1884,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,44 @@
+package client_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/heddle-run/heddle/client"
+	"github.com/heddle-run/heddle/internal/e2e/embedded"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+func TestApprovalReleasesAndRejectionBlocks(t *testing.T) {
+	f, ctx := newFixture(t, client.Options{}), t.Context()
+	id := must(f.Submit(ctx, f.submission(`tasks:
+- {id: stage, approval: Stage it?}
+- {id: deploy, needs: stage, run: echo}
+- {id: ship, needs: deploy, approval: Ship it?}
+- {id: announce, needs: ship, run: echo}`))).Run.GetId()
+	for event, err := range f.Watch(ctx, id, 0) {
+		embedded.Check(err)
+		if event.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_APPROVAL {
+			continue
+		}
+		if event.GetTask() == "ship" {
+			embedded.Check(f.Reject(ctx, "last", "ship", "not today"))
+			continue
+		}
+		for _, task := range []string{"ship", "deploy", "unknown", ""} {
+			if err := f.Approve(ctx, id, task, ""); !errors.Is(err, client.ErrInvalid) {
+				t.Errorf("approving %q, which waits for no decision, gave %v", task, err)
+			}
+		}
+		embedded.Check(f.Approve(ctx, id[:6], "stage", "looks right"))
+	}
+
+	tasks := must(f.Status(ctx, id)).GetTasks()
+	stage, deploy, ship, announce := tasks[0], tasks[1], tasks[2], tasks[3]
+	if stage.GetAttempts()[0].GetComment() != "looks right" || deploy.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
+		t.Errorf("the approval left %v and %v", stage, deploy)
+	}
+	if ship.GetAttempts()[0].GetComment() != "not today" || announce.GetState() != heddlev1.TaskState_TASK_STATE_BLOCKED {
+		t.Errorf("the rejection left %v and %v", ship, announce)
+	}
+}

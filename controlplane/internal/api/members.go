@@ -1,0 +1,164 @@
+package api
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/pki"
+	"github.com/heddle-run/heddle/internal/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file has the calls about tokens, members and their certificates.
+
+// The length is checked apart, since a counted repeat of these classes takes
+// milliseconds to compile, in every process.
+var memberNamePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]*$`) })
+
+const (
+	maxNameBytes  = 128
+	maxTokenBytes = 4 << 10
+)
+
+var errNoAddress = status.Error(codes.FailedPrecondition, "this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
+
+func checkMemberName(name string) error {
+	if len(name) > maxNameBytes || !memberNamePattern().MatchString(name) {
+		return invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes", name, maxNameBytes)
+	}
+	return nil
+}
+
+// CreateToken implements FleetService.
+func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest) (*heddlev1.CreateTokenResponse, error) {
+	_, knownKind := heddlev1.CallerKind_name[int32(req.GetKind())]
+	forRunner := req.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
+	switch {
+	case a.Authority == nil:
+		return nil, errNoAddress
+	case len(req.GetSecret()) != pki.SecretSize:
+		return nil, invalid("a token's secret has %d random bytes", pki.SecretSize)
+	case !knownKind || req.GetKind() == heddlev1.CallerKind_CALLER_KIND_UNSPECIFIED:
+		return nil, invalid("a token's kind is one of %v", words.All[heddlev1.CallerKind]())
+	case req.GetUses() == 0 || req.GetTtl().AsDuration() <= 0:
+		return nil, invalid("a token needs at least one use and some time to live")
+	case len(req.GetLabels()) > 0 && !forRunner:
+		return nil, invalid("only a runner's token has labels")
+	case slices.Contains(slices.Collect(maps.Keys(req.GetLabels())), "name"):
+		return nil, invalid("the label name is always the runner's name; fix that with --name")
+	case proto.Size(req) > maxTokenBytes:
+		return nil, invalid("a token's labels may have at most %d bytes", maxTokenBytes)
+	case req.GetName() != "" && checkMemberName(req.GetName()) != nil:
+		return nil, checkMemberName(req.GetName())
+	}
+	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED, func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
+		token := l.CreateToken(now, auth.CallerOf(ctx), req)
+		return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
+			token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(), words.Pairs(token.GetLabels()))), nil
+	})
+	text := pki.Token{Authority: a.Authority.Digest(), Secret: [pki.SecretSize]byte(req.GetSecret()), Addresses: a.addresses()}
+	return &heddlev1.CreateTokenResponse{Token: token, Text: text.String(), Addresses: a.addresses()}, err
+}
+
+// ListTokens implements FleetService.
+func (a *API) ListTokens(_ context.Context, req *heddlev1.ListTokensRequest) (*heddlev1.ListTokensResponse, error) {
+	tokens, next, err := listPage(a, req.GetPageToken(), (*ledger.Ledger).Tokens)
+	return &heddlev1.ListTokensResponse{Tokens: tokens, NextPageToken: next}, err
+}
+
+// RevokeToken implements FleetService.
+func (a *API) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest) (*heddlev1.RevokeTokenResponse, error) {
+	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
+		token, err := l.RevokeToken(req.GetId())
+		return token, token.GetId(), err
+	})
+	return &heddlev1.RevokeTokenResponse{Token: token}, err
+}
+
+// Enrol implements FleetService.
+func (a *API) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*heddlev1.EnrolResponse, error) {
+	if a.Authority == nil {
+		return nil, errNoAddress
+	}
+	succeeded, err := a.enrolments.Admit(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if err := checkMemberName(req.GetName()); err != nil {
+		return nil, err
+	}
+	request, err := x509.ParseCertificateRequest(req.GetCertificateRequest())
+	if err == nil {
+		err = request.CheckSignature()
+	}
+	if err != nil {
+		return nil, invalid("the certificate request is not valid: %v", err)
+	}
+	member, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
+		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, now.Add(a.CertificateLifetime))
+	})
+	if err != nil {
+		a.Logger.Warn("a join was refused", "name", req.GetName(), "error", err)
+		return nil, err
+	}
+	succeeded()
+	a.Logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()), "token", member.GetToken())
+	certificate, err := a.Authority.SignMember(member.GetName(), request.PublicKey, member.GetExpiresAt().AsTime())
+	return &heddlev1.EnrolResponse{Certificate: certificate, Name: member.GetName()}, err
+}
+
+// renewAfter is how soon a caller's certificate is half used up, or nil if it has none.
+func (a *API) renewAfter(ctx context.Context) *durationpb.Duration {
+	expiry := auth.CallerOf(ctx).Expiry
+	if expiry.IsZero() {
+		return nil
+	}
+	return durationpb.New(max(0, time.Until(expiry)-a.CertificateLifetime/2))
+}
+
+// RenewCertificate implements FleetService.
+func (a *API) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificateRequest) (*heddlev1.RenewCertificateResponse, error) {
+	caller := auth.CallerOf(ctx)
+	until, err := decide(a, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
+		return now.Add(a.CertificateLifetime), l.Renew(caller.ID, now.Add(a.CertificateLifetime))
+	})
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := a.Authority.SignMember(caller.Name, auth.CertificateOf(ctx).PublicKey, until)
+	return &heddlev1.RenewCertificateResponse{Certificate: certificate}, err
+}
+
+// ListMembers implements FleetService.
+func (a *API) ListMembers(_ context.Context, req *heddlev1.ListMembersRequest) (*heddlev1.ListMembersResponse, error) {
+	members, next, err := listPage(a, req.GetPageToken(), (*ledger.Ledger).Members)
+	return &heddlev1.ListMembersResponse{Members: members, NextPageToken: next}, err
+}
+
+// RevokeMember implements FleetService.
+func (a *API) RevokeMember(ctx context.Context, req *heddlev1.RevokeMemberRequest) (*heddlev1.RevokeMemberResponse, error) {
+	members, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_MEMBER_REVOKED, func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
+		members, err := l.Revoke(now, auth.CallerOf(ctx), req.GetName(), req.GetAll())
+		var names []string
+		for _, member := range members {
+			names = append(names, fmt.Sprintf("%s (%s %s)", member.GetName(), words.Of(member.GetKind()), member.GetId()))
+		}
+		return members, strings.Join(names, ", "), err
+	})
+	return &heddlev1.RevokeMemberResponse{Members: members}, err
+}

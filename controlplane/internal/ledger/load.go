@@ -1,0 +1,106 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/dag"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file brings a run into memory. Nothing of a scheduler is stored: after a
+// restart, as after rework, it is derived from the tasks.
+
+// loadRun takes in a run. A new one has no task records. All that was decided but
+// not yet stored is derived again from what was.
+func (l *Ledger) loadRun(stored StoredRun, now time.Time) *run {
+	r := &run{
+		record:   stored.Record,
+		work:     stored.Work,
+		harness:  newHarness(stored.Record),
+		spending: map[string]*heddlev1.Usage{},
+		tasks:    make([]task, stored.Work.Graph.Len()),
+		classes:  make([]class, len(stored.Work.demands)),
+	}
+	l.runs = append(l.runs, r)
+	l.runsByID[r.id()] = r
+	for i := range r.tasks {
+		r.tasks[i].state = heddlev1.TaskState_TASK_STATE_WAITING
+	}
+	for _, i := range slices.Sorted(maps.Keys(stored.Tasks)) {
+		l.loadTask(r, i, stored.Tasks[i], now)
+	}
+	r.resetScheduler()
+	l.inherit(r, stored.Inheritance, stored.Tasks)
+	r.replayEnds()
+
+	if r.stopping() {
+		r.cancelWaiting()
+	} else if deadline := r.record.GetDeadline(); deadline != nil {
+		// Through now, so that the timer runs on the monotonic clock.
+		l.later(r, now.Add(deadline.AsTime().Sub(now)), l.timeOutRun)
+	}
+	return r
+}
+
+func (l *Ledger) loadTask(r *run, i int, rec *record.Task, now time.Time) {
+	t := &r.tasks[i]
+	t.state = rec.GetStatus().GetState()
+	switch t.state {
+	case heddlev1.TaskState_TASK_STATE_WAITING:
+		if t.record = rec; rec.GetNotBefore() != nil {
+			l.awaitResume(r, i, now)
+		}
+	case heddlev1.TaskState_TASK_STATE_RUNNING:
+		t.record = rec
+		// Only a harness's lease names no runner that is on record.
+		if held := l.hold(r, i, cmp.Or(l.runners[rec.GetLease().GetRunnerKey()], r.harness)); held.cancelled() {
+			l.awaitStop(held, now)
+		} else if held.host.isHarness() {
+			l.awaitDeadline(held, now)
+		}
+	default:
+		if t.decided = true; r.work.reworks {
+			t.record = rec
+		}
+	}
+}
+
+// resetScheduler starts a scheduler that knows which tasks run and which are paused.
+// A task that is written as waiting is undecided again. replayEnds must follow.
+func (r *run) resetScheduler() {
+	r.scheduler = dag.NewScheduler(r.work.Graph, int(r.work.Plan.GetMaxParallel()))
+	for k, d := range r.work.demands {
+		if !d.placed() || r.classes[k].stranded {
+			r.scheduler.SetRunnable(k, false)
+		}
+	}
+	for i := range r.tasks {
+		switch t := &r.tasks[i]; {
+		case t.lease != nil:
+			r.scheduler.Start(i)
+		case t.state == heddlev1.TaskState_TASK_STATE_WAITING:
+			if t.decided = false; t.record.GetNotBefore() != nil {
+				r.scheduler.Pause(i)
+			}
+		}
+	}
+}
+
+// replayEnds tells a new scheduler how tasks have ended, and returns those that this blocks.
+func (r *run) replayEnds() (blocked []int) {
+	for i := range r.tasks {
+		if t := &r.tasks[i]; t.decided && t.state != heddlev1.TaskState_TASK_STATE_BLOCKED && t.state != heddlev1.TaskState_TASK_STATE_WAITING {
+			effects := r.scheduler.Finish(i, t.state)
+			r.follow(effects)
+			for _, block := range effects.Blocked {
+				blocked = append(blocked, block.Task)
+			}
+		}
+	}
+	r.newlyReady = r.scheduler.Ready()
+	return blocked
+}

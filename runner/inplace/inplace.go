@@ -1,0 +1,119 @@
+// Package inplace owns a runner's part of a task that a harness does in place: all
+// that comes before the harness's work, and all that comes after. The workspace's
+// setup and the task's verify get this process's environment, and are supervised,
+// so the program must have called runner.Init.
+//
+// It is for the heddle command alone, and is no part of the API. It stands here
+// because it is made of the runner's internal packages.
+package inplace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/environ"
+	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/inventory"
+	"github.com/heddle-run/heddle/internal/keys"
+	"github.com/heddle-run/heddle/internal/mask"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/attempt"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/serving"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+// Brief is what a harness starts from.
+type Brief struct {
+	// Dir is the folder to work in.
+	Dir    string
+	Prompt string
+	// Failed is set instead if the workspace's setup failed. It is the result for FinishTask.
+	Failed *heddlev1.AttemptResult
+}
+
+// Prepare checks the workspace of a lease from TakeTask out, and sets it up. folder
+// is for this lease alone, and the caller removes it afterwards.
+func Prepare(ctx context.Context, conn *caller.Conn, lease *heddlev1.Lease, folder string) (b Brief, err error) {
+	err = withHost(conn, folder, func(h *attempt.Host) (err error) {
+		if b.Dir, b.Prompt, b.Failed, err = h.Prepare(ctx, lease); b.Failed != nil {
+			b.Failed, err = h.Upload(ctx, b.Failed)
+		}
+		return err
+	})
+	return b, err
+}
+
+// Work is what a harness says of the task that it has done.
+type Work = attempt.Work
+
+// Deliver collects the change, runs verify, uploads the outputs, and returns the
+// result for FinishTask. An error, such as an edit outside the scope or a failing
+// verify, leaves the folder to be put right and delivered again.
+func Deliver(ctx context.Context, conn *caller.Conn, lease *heddlev1.Lease, folder string, work Work) (result *heddlev1.AttemptResult, err error) {
+	err = withHost(conn, folder, func(h *attempt.Host) (err error) {
+		if result, err = h.Deliver(ctx, lease, work); err == nil {
+			result, err = h.Upload(ctx, result)
+		}
+		return err
+	})
+	return result, err
+}
+
+// savedKeys passes over what it cannot read, as a harness of the same user must.
+func savedKeys(dir keys.Dir) (secrets []mask.Secret) {
+	entries, _ := os.ReadDir(string(dir))
+	for _, entry := range entries {
+		if key, err := dir.Lookup(entry.Name()); err == nil {
+			secrets = append(secrets, mask.Secret{Name: entry.Name(), Value: key})
+		}
+	}
+	return secrets
+}
+
+func withHost(conn *caller.Conn, dir string, use func(*attempt.Host) error) error {
+	env, err := environ.Policy{Inherit: true}.Apply(os.Environ())
+	if err != nil {
+		return err
+	}
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return err
+	}
+	unlock, err := lockLease(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	h := &attempt.Host{
+		Name: host.Name(), Dir: dir, Environment: env, Roster: serving.New("", env.Secrets.Named(savedKeys(conn.Keys())...)),
+		Tools: inventory.New(inventory.Search{Getenv: os.Getenv}), Controller: conn.Wire(), Logger: hclog.NewNullLogger(),
+	}
+	if h.Spool, err = spool.Open(dir); err != nil {
+		return err
+	}
+	defer h.Spool.Close()
+	if h.Blobs, err = pool.OpenBlobs(dir, dir, nil); err != nil {
+		return err
+	}
+	defer h.Blobs.Close()
+	return use(h)
+}
+
+// lockLease keeps two commands from working on one lease's folder at once.
+func lockLease(dir string) (unlock func(), err error) {
+	lock := flock.New(filepath.Join(dir, "busy"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the lease's folder: %w", disk.Explain(err, dir))
+	} else if !locked {
+		return nil, errors.New("another command is finishing it now; wait for that one")
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
