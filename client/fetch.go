@@ -90,7 +90,8 @@ type Applied struct {
 }
 
 // ConflictError says that nothing was applied, because these paths were edited
-// after the run was submitted. The heddle command's exit status 5 stands for it.
+// after the run was submitted, or are in its way. The heddle command's exit
+// status 5 stands for it.
 type ConflictError struct {
 	// Paths are relative to the workspace.
 	Paths []string

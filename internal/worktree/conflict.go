@@ -22,16 +22,24 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
-	var causes []string
-	edited := slices.DeleteFunc(slices.Clone(e.Paths), func(path string) bool {
-		_, ignored := slices.BinarySearch(e.Ignored, path)
-		return ignored
-	})
+	var causes, edited, histories []string
+	for _, name := range e.Paths {
+		switch _, ignored := slices.BinarySearch(e.Ignored, name); {
+		case ignored:
+		case manifest.IsGitDir(path.Base(name)):
+			histories = append(histories, name)
+		default:
+			edited = append(edited, name)
+		}
+	}
 	if len(edited) > 0 {
 		causes = append(causes, "these paths were edited after the run was submitted: "+manifest.List(edited))
 	}
 	if len(e.Ignored) > 0 {
 		causes = append(causes, "it would overwrite ignored files, which the run never saw: "+manifest.List(e.Ignored))
+	}
+	if len(histories) > 0 {
+		causes = append(causes, "it would delete the history in "+manifest.List(histories))
 	}
 	return "nothing was applied, because " + strings.Join(causes, "; and ")
 }
@@ -210,11 +218,12 @@ func obstaclesTo(ctx context.Context, folders folderCheck, s step) (paths []stri
 	case s.stamp.exists() && s.stamp.kind() == special:
 		paths = append(paths, s.Path)
 	case s.stamp.kind() == directory:
-		err = walk(ctx, folders.root+"/"+s.Path, func(path string, st stamp) (bool, error) {
-			if st.kind() != directory {
-				paths = append(paths, s.Path+"/"+path)
+		err = walk(ctx, folders.root+"/"+s.Path, func(inside string, st stamp) (descend bool, err error) {
+			descend = st.kind() == directory && !manifest.IsGitDir(path.Base(inside))
+			if !descend {
+				paths = append(paths, s.Path+"/"+inside)
 			}
-			return true, nil
+			return descend, nil
 		})
 	}
 	return paths, err
