@@ -259,7 +259,11 @@ func (c *Conn) branch(ctx context.Context, run *heddlev1.Run, kept landed, dir, 
 }
 
 // uncommitted returns the blobs that a branch needs for its first commit.
-func (c *Conn) uncommitted(ctx context.Context, snapshot *heddlev1.Snapshot, base *manifest.Manifest) (digests []digest.Digest, err error) {
+func (c *Conn) uncommitted(ctx context.Context, snapshot *heddlev1.Snapshot, base *manifest.Manifest) ([]digest.Digest, error) {
+	digests, err := manifest.SnapshotBlobs(snapshot)
+	if err != nil {
+		return nil, err
+	}
 	if snapshot.GetBaseCommit() == "" {
 		for _, file := range base.All() {
 			digests = append(digests, file.Digest)
@@ -281,5 +285,5 @@ func (c *Conn) uncommitted(ctx context.Context, snapshot *heddlev1.Snapshot, bas
 			digests = append(digests, file.Digest)
 		}
 	}
-	return append(digests, list), nil
+	return digests, nil
 }

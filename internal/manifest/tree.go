@@ -183,7 +183,7 @@ func encodeFolder(files Changeset, skip int, add func([]byte) digest.Ref) digest
 // SnapshotBlobs returns the blobs that snap names beside its tree.
 func SnapshotBlobs(snap *heddlev1.Snapshot) ([]digest.Digest, error) {
 	var digests []digest.Digest
-	for _, text := range []string{snap.GetIgnoreSha256(), snap.GetUncommittedSha256()} {
+	for _, text := range []string{snap.GetIgnoreSha256(), snap.GetUncommittedSha256(), snap.GetSubmodulesSha256()} {
 		if text == "" {
 			continue
 		}

@@ -149,19 +149,23 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	if err != nil {
 		return err
 	}
+	pins, err := readText(b.blobs, snap.GetSubmodulesSha256(), blob.MaxBytes)
+	if err != nil {
+		return err
+	}
 	var all manifest.Changeset
 	for _, c := range commits {
 		all = append(all, b.fromTop(c.Changes)...)
 	}
 	b.base, b.changed = base, slices.Sorted(slices.Values(all.Paths()))
-	if err := b.commit(ctx, uncommittedMessage, edits); err != nil {
+	if err := b.commit(ctx, uncommittedMessage, edits, decodePins(pins)); err != nil {
 		return err
 	}
 	if err := b.checkChanges(ctx, base, all); err != nil {
 		return err
 	}
 	for _, c := range commits {
-		if err := b.commit(ctx, c.Message, b.fromTop(c.Changes)); err != nil {
+		if err := b.commit(ctx, c.Message, b.fromTop(c.Changes), nil); err != nil {
 			return err
 		}
 	}
@@ -197,11 +201,14 @@ func (b *brancher) fromTop(changes manifest.Changeset) manifest.Changeset {
 	return changes
 }
 
-func (b *brancher) commit(ctx context.Context, message string, changes manifest.Changeset) error {
-	if len(changes) == 0 {
+func (b *brancher) commit(ctx context.Context, message string, changes manifest.Changeset, pins []pin) error {
+	if len(changes)+len(pins) == 0 {
 		return nil
 	}
 	if err := b.updateIndex(ctx, changes); err != nil {
+		return err
+	}
+	if err := b.setPins(ctx, pins); err != nil {
 		return err
 	}
 	tree, err := b.writeTree(ctx)

@@ -3,6 +3,7 @@ package worktree
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -11,7 +12,9 @@ type origin struct {
 	commit string
 	// edited holds every tracked path that differs from commit, and perhaps some
 	// that were only touched.
-	edited      []string
+	edited []string
+	// pins are the submodules that are new since commit, or stand elsewhere.
+	pins        []pin
 	ignoreRules string
 }
 
@@ -26,13 +29,39 @@ func (p placement) origin(ctx context.Context) (origin, error) {
 	}
 	var from origin
 	local, hasCommit, err := userGit(p.top).ask(ctx, "rev-parse", "--git-path", filepath.Join("info", "exclude"), "-q", "--verify", "HEAD")
+	if err != nil {
+		return origin{}, err
+	}
 	if hasCommit {
 		end := strings.LastIndexByte(local, '\n')
 		local, from.commit = local[:max(end, 0)], local[end+1:]
-		var edited string
-		edited, err = g.run(ctx, "diff-index", "-z", "--name-only", "--relative", "--no-renames", "--ignore-submodules=all", from.commit, "--", ".")
-		from.edited = splitNUL(edited)
 	}
 	from.ignoreRules = outsideRules(p.top, p.subfolder, global, local)
+	from.edited, from.pins, err = p.editsSince(ctx, from.commit)
 	return from, err
+}
+
+// editsSince compares the workspace with a commit, or if that is empty with nothing.
+func (p placement) editsSince(ctx context.Context, commit string) (edited []string, pins []pin, err error) {
+	g, base := userGit(p.dir), commit
+	if base == "" {
+		if base, err = g.run(ctx, "hash-object", "-t", "tree", "--stdin"); err != nil {
+			return nil, nil, err
+		}
+	}
+	out, err := g.run(ctx, "diff-index", "-z", "--raw", "--relative", "--no-renames", "--ignore-submodules=dirty", base, "--", ".")
+	if err != nil {
+		return nil, nil, err
+	}
+	for entry := range slices.Chunk(splitNUL(out), 2) {
+		about, path := strings.Fields(entry[0]), entry[1] // :OLD_MODE MODE OLD_OBJECT OBJECT STATUS
+		if about[1] != submoduleMode {
+			edited = append(edited, path)
+		} else if at, ok, err := p.submoduleCommit(ctx, path, about[3]); err != nil {
+			return nil, nil, err
+		} else if ok {
+			pins = append(pins, pin{path, at})
+		}
+	}
+	return edited, pins, nil
 }

@@ -85,6 +85,7 @@ func Pack(ctx context.Context, dir string, opts PackOptions) (*Packed, error) {
 	}
 	p.Snapshot.BaseCommit, p.Snapshot.Subfolder = from.commit, []byte(place.subfolder)
 	p.Snapshot.IgnoreSha256 = p.addText(from.ignoreRules)
+	p.Snapshot.SubmodulesSha256 = p.addText(encodePins(slices.DeleteFunc(from.pins, func(s pin) bool { return l.leavesOut(s.path) })))
 	if from.commit != "" {
 		p.Snapshot.UncommittedSha256 = p.addText(joinNUL(uncommitted(slices.DeleteFunc(from.edited, l.leavesOut), files)))
 	}

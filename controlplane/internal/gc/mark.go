@@ -105,8 +105,13 @@ func (m *marker) markRun(r store.Reader, number uint64) error {
 	}
 	snapshot := run.GetStatus().GetSnapshot()
 	m.markHex(snapshot.GetTreeSha256(), tree)
-	m.markHex(snapshot.GetIgnoreSha256(), leaf)
-	m.markHex(snapshot.GetUncommittedSha256(), leaf)
+	beside, err := manifest.SnapshotBlobs(snapshot)
+	if err != nil {
+		return err
+	}
+	for _, d := range beside {
+		m.mark(d, leaf)
+	}
 	m.markHex(run.GetStatus().GetPlanSha256(), leaf)
 	m.markHex(run.GetInheritanceSha256(), inheritance)
 	return r.EachOfRun(number, m.markTask, m.markAttempt, m.markLanding)

@@ -306,8 +306,11 @@ type Snapshot struct {
 	// The paths that may differ from base_commit, each ended by a NUL, in hex.
 	// Empty if there are none.
 	UncommittedSha256 string `protobuf:"bytes,5,opt,name=uncommitted_sha256,json=uncommittedSha256,proto3" json:"uncommitted_sha256,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The submodules that base_commit lacks or has at another commit, each as its
+	// commit, a space, its path and a NUL, in hex. Empty if there are none.
+	SubmodulesSha256 string `protobuf:"bytes,6,opt,name=submodules_sha256,json=submodulesSha256,proto3" json:"submodules_sha256,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -371,6 +374,13 @@ func (x *Snapshot) GetIgnoreSha256() string {
 func (x *Snapshot) GetUncommittedSha256() string {
 	if x != nil {
 		return x.UncommittedSha256
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSubmodulesSha256() string {
+	if x != nil {
+		return x.SubmodulesSha256
 	}
 	return ""
 }
@@ -457,7 +467,7 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\x0eChangesetEntry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12.\n" +
 	"\x06before\x18\x02 \x01(\v2\x16.heddle.v1.FileVersionR\x06before\x12,\n" +
-	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\"\xbe\x01\n" +
+	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\"\xeb\x01\n" +
 	"\bSnapshot\x12\x1f\n" +
 	"\vtree_sha256\x18\x01 \x01(\tR\n" +
 	"treeSha256\x12\x1f\n" +
@@ -465,7 +475,8 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"baseCommit\x12\x1c\n" +
 	"\tsubfolder\x18\x03 \x01(\fR\tsubfolder\x12#\n" +
 	"\rignore_sha256\x18\x04 \x01(\tR\fignoreSha256\x12-\n" +
-	"\x12uncommitted_sha256\x18\x05 \x01(\tR\x11uncommittedSha256\"`\n" +
+	"\x12uncommitted_sha256\x18\x05 \x01(\tR\x11uncommittedSha256\x12+\n" +
+	"\x11submodules_sha256\x18\x06 \x01(\tR\x10submodulesSha256\"`\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +
