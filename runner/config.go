@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/host"
 	"github.com/heddle-run/heddle/internal/laptop"
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/link"
 )
 
@@ -93,8 +92,8 @@ func (configError) Is(target error) bool { return target == ErrConfig }
 func configErrorf(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
 
 var (
-	plainWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`) })
-	labelKey  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`) })
+	plainWord = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	labelKey  = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
 )
 
 // complete checks c and fills in its defaults. It changes nothing on disk.

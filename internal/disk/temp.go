@@ -6,16 +6,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/lazy"
 )
 
 const tempPrefix = "heddle-temp-"
 
 // tempName is strict, so that no folder which a person has named is ever swept.
-var tempName = regexp.MustCompile(`^` + tempPrefix + `[A-Z2-7]{26,}$`)
+var tempName = lazy.Regexp(`^` + tempPrefix + `[A-Z2-7]{26,}$`)
 
 // TempDir makes a folder in TMPDIR, which stays until remove is called. If the
 // process is killed first, the same user's next TempDir removes it.
@@ -54,7 +55,7 @@ func TempDir() (dir string, remove func(), err error) {
 func sweepTemp(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
-		if !tempName.MatchString(entry.Name()) {
+		if !tempName().MatchString(entry.Name()) {
 			continue
 		}
 		folder, err := openTemp(filepath.Join(parent, entry.Name()))

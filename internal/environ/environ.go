@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/mask"
 )
 
@@ -20,16 +20,12 @@ const (
 var (
 	validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// allowed is what a tool needs to find its own login, config and network.
-	allowed = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
-			`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
-	})
+	allowed = lazy.Regexp(`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
+		`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
 	// misleading variables describe where the runner was started: a git hook, for one.
-	misleading = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(PWD|OLDPWD` +
-			`|GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES` +
-			`|NAMESPACE|PREFIX|GRAFT_FILE|SHALLOW_FILE|REPLACE_REF_BASE|QUARANTINE_PATH|CONFIG))$`)
-	})
+	misleading = lazy.Regexp(`^(PWD|OLDPWD` +
+		`|GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES` +
+		`|NAMESPACE|PREFIX|GRAFT_FILE|SHALLOW_FILE|REPLACE_REF_BASE|QUARANTINE_PATH|CONFIG))$`)
 )
 
 // isOwn reports whether a variable is Heddle's own: it stands for a flag, or describes

@@ -1,10 +1,10 @@
 package mask
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
+
+	"github.com/heddle-run/heddle/internal/lazy"
 )
 
 const (
@@ -17,9 +17,7 @@ const (
 )
 
 // location matches a path, a URL, a host's name and a mail address.
-var location = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(~|\.{0,2})/|^[a-z][a-z0-9+]*://|^([\w.+-]+@)?[a-z0-9.-]+\.[a-z]{2,}(:\d+)?$`)
-})
+var location = lazy.Regexp(`^(~|\.{0,2})/|^[a-z][a-z0-9+]*://|^([\w.+-]+@)?[a-z0-9.-]+\.[a-z]{2,}(:\d+)?$`)
 
 // isCommon reports whether ordinary work may well write text without having seen
 // the variable that holds it: "postgres", "password123" or "/etc/ssl/key.pem".

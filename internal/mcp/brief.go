@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/plain"
 )
 
@@ -33,7 +32,7 @@ var toolFor = map[string]string{
 	"apply --branch": "apply_run and branch", "task release": "finish_task and release",
 }
 
-var command = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`heddle (task [a-z]+|apply --[a-z]+|[a-z]+)[^`]*`") })
+var command = lazy.Regexp("`heddle (task [a-z]+|apply --[a-z]+|[a-z]+)[^`]*`")
 
 // explain shortens an error, and points it at a tool in place of a command.
 func explain(err error) error {

@@ -5,12 +5,11 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/routing"
@@ -21,7 +20,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-var validVarName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + varName + `$`) })
+var validVarName = lazy.Regexp(`^` + varName + `$`)
 
 // Parse compiles a plan file, YAML or JSON. file names it in faults, and gives
 // the plan its default name. The error is Faults, with every fault at once.

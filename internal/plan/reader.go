@@ -3,20 +3,19 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
 const varName = `[\pL\pN_][\pL\pN_.-]*`
 
-var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{(item|vars\.` + varName + `)\}\}`) })
+var placeholder = lazy.Regexp(`\{\{(item|vars\.` + varName + `)\}\}`)
 
 // reader reads the values of a section, with placeholders replaced. A value
 // that has a fault is reported and reads as absent.

@@ -4,22 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 var (
-	shellName   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`) })
+	shellName   = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	reservedEnv = []string{"HEDDLE_RUN", "HEDDLE_TASK", "HEDDLE_ATTEMPT", "HEDDLE_RUNNER"}
 )
 

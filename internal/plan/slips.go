@@ -1,11 +1,10 @@
 package plan
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
@@ -13,10 +12,8 @@ import (
 // literal, so each is only a warning.
 
 var (
-	nearPlaceholder = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)\{\{\s*(item|vars)(\.` + varName + `)?\s*\}\}`)
-	})
-	spaceAfterBackslash = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\s\\ +\n`) })
+	nearPlaceholder     = lazy.Regexp(`(?i)\{\{\s*(item|vars)(\.` + varName + `)?\s*\}\}`)
+	spaceAfterBackslash = lazy.Regexp(`\s\\ +\n`)
 	proseKeys           = []string{"objective", "prompt", "approval"}
 )
 

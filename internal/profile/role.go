@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
-	"sync"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/yamlfile"
 )
 
@@ -17,7 +16,7 @@ const (
 	CanJudge = "can_approve_gate"
 )
 
-var toolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,127}$`) })
+var toolName = lazy.Regexp(`^\w[\w.-]{0,127}$`)
 
 // role reads one entry of `roles`. builtIn is the role of that name which
 // always exists, or nil.

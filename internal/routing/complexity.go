@@ -1,11 +1,10 @@
 package routing
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -48,7 +47,7 @@ func points(task *heddlev1.TaskSpec) uint32 {
 	return uint32(1 + words/wordsPerPoint + scope)
 }
 
-var listItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*([-*+•]|\d+[.)])\s+\S`) })
+var listItem = lazy.Regexp(`^\s*([-*+•]|\d+[.)])\s+\S`)
 
 // criteria are the items of the prompt's lists, and `verify`.
 func criteria(task *heddlev1.TaskSpec) (n uint32) {

@@ -5,10 +5,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -19,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/pki"
 	"github.com/heddle-run/heddle/internal/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -28,7 +27,7 @@ import (
 
 // The length is checked apart, since a counted repeat of these classes takes
 // milliseconds to compile, in every process.
-var memberNamePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]*$`) })
+var memberNamePattern = lazy.Regexp(`^[\pL\pN_][\pL\pN_.@-]*$`)
 
 const (
 	maxNameBytes  = 128

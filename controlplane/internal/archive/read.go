@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/heddle-run/heddle/internal/lazy"
 )
 
 // ErrRefused matches the errors that are the archive's own fault.
@@ -21,9 +21,7 @@ func refuse(format string, args ...any) error {
 }
 
 // entryNames admits no name that could lead out of a folder.
-var entryNames = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(ledger\.db|authority\.pem|logs/[0-9a-z]+/[A-Z_]+|blobs/[0-9a-f]+)$`)
-})
+var entryNames = lazy.Regexp(`^(ledger\.db|authority\.pem|logs/[0-9a-z]+/[A-Z_]+|blobs/[0-9a-f]+)$`)
 
 const maxNameBytes = 200
 

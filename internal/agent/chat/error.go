@@ -10,13 +10,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/mask"
 )
 
@@ -133,20 +132,12 @@ func refusal(response *http.Response) *Error {
 }
 
 var (
-	overflowWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)context.length.exceeded|exceed.{0,40}context|context (size|length|window).{0,20}exceeded|maximum (context|prompt) length|(prompt|input) is too long|input token count.{0,40}exceeds`)
-	})
-	windowWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(?:maximum (?:context|prompt) length is|"n_ctx":|tokens >) ?(\d{3,9})\b`)
-	})
-	allowanceWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)request too large .{0,200}\(TPM\): limit (\d{3,9})\b`)
-	})
-	waitWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(?:try again in|retry (?:in|after)|resets? in) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z]* ?)+)`)
-	})
-	streamWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bstream(ing)?\b`) })
-	waitPart   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\d.]+) ?(ms|milli|h|m|s)`) })
+	overflowWords  = lazy.Regexp(`(?i)context.length.exceeded|exceed.{0,40}context|context (size|length|window).{0,20}exceeded|maximum (context|prompt) length|(prompt|input) is too long|input token count.{0,40}exceeds`)
+	windowWords    = lazy.Regexp(`(?i)(?:maximum (?:context|prompt) length is|"n_ctx":|tokens >) ?(\d{3,9})\b`)
+	allowanceWords = lazy.Regexp(`(?i)request too large .{0,200}\(TPM\): limit (\d{3,9})\b`)
+	waitWords      = lazy.Regexp(`(?i)(?:try again in|retry (?:in|after)|resets? in) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z]* ?)+)`)
+	streamWord     = lazy.Regexp(`(?i)\bstream(ing)?\b`)
+	waitPart       = lazy.Regexp(`([\d.]+) ?(ms|milli|h|m|s)`)
 )
 
 func readError(body []byte) *Error {

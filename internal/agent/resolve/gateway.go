@@ -10,11 +10,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/heddle-run/heddle/internal/lazy"
 )
 
 const (
@@ -28,7 +28,7 @@ var (
 	defaultModes = map[string]string{"fast": "eco", "balanced": "auto", "deep": "premium"}
 	// plainName is a name from outside that is safe on a command line, on a
 	// terminal, and in a config whose strings expand "{file:…}".
-	plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.:/@+~-]{0,199}$`) })
+	plainName = lazy.Regexp(`^\w[\w.:/@+~-]{0,199}$`)
 )
 
 // routeReply is the answer to POST /api/route.

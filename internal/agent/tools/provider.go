@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
-	"sync"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
+	"github.com/heddle-run/heddle/internal/lazy"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -32,18 +31,10 @@ const (
 
 // The tools often drop the status, and providers differ in which one they use.
 var (
-	quotaWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
-	})
-	keyWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
-	})
-	modelWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
-	})
-	networkWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
-	})
+	quotaWords   = lazy.Regexp(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
+	keyWords     = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
+	modelWords   = lazy.Regexp(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
+	networkWords = lazy.Regexp(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
 )
 
 func (e providerError) cause() cause {

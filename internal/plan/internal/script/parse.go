@@ -7,9 +7,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/heddle-run/heddle/internal/lazy"
 )
 
 const viaEnv = "pass it through env"
@@ -34,9 +35,8 @@ var (
 	afterVariable  = &restriction{nil, "right after a variable's name", "write ${NAME}"}
 )
 
-// matching compiles its pattern on first use, to keep start-up cheap.
 func matching(pattern string) func(string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	compiled := lazy.Regexp(pattern)
 	return func(value string) bool { return compiled().MatchString(value) }
 }
 
