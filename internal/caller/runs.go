@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/report"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -100,7 +101,7 @@ func (c *Conn) TasksNamed(ctx context.Context, runID, name string) ([]*heddlev1.
 		return []*heddlev1.Task{task}, noSuchTask
 	}
 	tasks, err := c.Tasks(ctx, runID)
-	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool { return !strings.HasPrefix(t.GetId(), name+".") })
+	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool { return !plan.InGroup(t.GetId(), name) })
 	if err == nil && len(tasks) == 0 {
 		err = noSuchTask
 	}

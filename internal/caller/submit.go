@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/blob"
 	"github.com/heddle-run/heddle/internal/digest"
 	"github.com/heddle-run/heddle/internal/host"
+	"github.com/heddle-run/heddle/internal/plan"
 	"github.com/heddle-run/heddle/internal/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -175,7 +175,7 @@ func idsNamed(p *heddlev1.Plan, name string) (ids []string) {
 		if task.GetId() == name {
 			return []string{name}
 		}
-		if strings.HasPrefix(task.GetId(), name+".") {
+		if plan.InGroup(task.GetId(), name) {
 			ids = append(ids, task.GetId())
 		}
 	}

@@ -93,6 +93,9 @@ func (c *compiler) readTask(s *section) {
 	}
 }
 
+// InGroup reports whether id has the form of a task that the for_each named group makes.
+func InGroup(id, group string) bool { return strings.HasPrefix(id, group+".") }
+
 // items reads for_each. Where it has a fault, one made-up item lets the rest
 // of the task be checked.
 func (r *reader) items() (items []string) {

@@ -3,7 +3,6 @@ package ledger
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -57,7 +56,7 @@ func (r *run) names(name string, task int) bool {
 	if exact, isTask := r.work.Graph.Index(name); isTask {
 		return exact == task
 	}
-	return strings.HasPrefix(r.taskID(task), name+".")
+	return plan.InGroup(r.taskID(task), name)
 }
 
 // rework starts a new round for agents and for all downstream of them that has
