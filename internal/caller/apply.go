@@ -43,39 +43,29 @@ type Applied struct {
 	GatesNeverRan []string `json:"gates_never_ran"`
 }
 
-// Check returns the folder that would get the change of a run in workspace, or
-// why none could.
-func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (dir string, err error) {
+// Check returns the folder that would get the change of a run in workspace and
+// whether that has the branch already, or why none could.
+func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (dir string, branchExists bool, err error) {
 	if err := CollectsChanges(workspace); err != nil {
-		return "", err
+		return "", false, err
 	}
 	if dir, err = absolute(".", cmp.Or(d.Workspace, workspace.GetPath())); err == nil {
 		dir, err = existingFolder(dir)
 	}
 	if err != nil {
-		return "", Invalid("%w; name the folder to apply to with `heddle apply --workspace DIR`", err)
+		return "", false, Invalid("%w; name the folder to apply to with `heddle apply --workspace DIR`", err)
 	}
 	if d.Branch == "" {
-		return dir, nil
+		return dir, false, nil
 	}
-	_, err = worktree.CheckBranch(ctx, dir, d.Branch)
-	return dir, asInvalid(err)
-}
-
-// BranchExists reports whether the repository of dir, which Check has returned,
-// has the branch already.
-func (d Destination) BranchExists(ctx context.Context, dir string) bool {
-	if d.Branch == "" {
-		return false
-	}
-	exists, _ := worktree.CheckBranch(ctx, dir, d.Branch) // Check has reported that.
-	return exists
+	branchExists, err = worktree.CheckBranch(ctx, dir, d.Branch)
+	return dir, branchExists, asInvalid(err)
 }
 
 // Apply brings a finished run's change to its destination. A conflict is a
 // *worktree.ConflictError, and changes nothing.
 func (c *Conn) Apply(ctx context.Context, run *heddlev1.Run, to Destination) (applied Applied, err error) {
-	if applied.Workspace, err = to.Check(ctx, run.GetWorkspace()); err != nil {
+	if applied.Workspace, _, err = to.Check(ctx, run.GetWorkspace()); err != nil {
 		return applied, err
 	}
 	switch {

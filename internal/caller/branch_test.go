@@ -27,7 +27,7 @@ func TestABranchThatGitWouldRefuseIsRefusedBeforeTheWork(t *testing.T) {
 		"feat/a/b": "beside the branch feat", "fix": "beside the branch fix/one", "unborn": "no commit yet", "alias": "symbolic ref",
 		"feat": "", "feature/a": "", "fi": "", "fix/two": "",
 	} {
-		_, err := Destination{Branch: branch}.Check(t.Context(), workspace)
+		_, _, err := Destination{Branch: branch}.Check(t.Context(), workspace)
 		if want == "" && err != nil || want != "" && (!errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %v, want %q", branch, err, want)
 		}

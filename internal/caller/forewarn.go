@@ -39,11 +39,7 @@ func Simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
 
 // Forewarn returns all that is worth knowing before a valid plan is run.
 func (c *Conn) Forewarn(ctx context.Context, p *heddlev1.Plan) []string {
-	warnings := slices.Concat(p.GetWarnings(), plan.Vague(p), reserved(p), untakeable(ctx, c, p))
-	if text := WholeWorkspaceTurns(p); text != "" {
-		warnings = append(warnings, text)
-	}
-	return warnings
+	return slices.Concat(p.GetWarnings(), plan.Vague(p), reserved(p), untakeable(ctx, c, p), WholeWorkspaceTurns(p))
 }
 
 // InPlaceIDs returns the ids of a plan's in-place tasks.
@@ -70,9 +66,9 @@ func reserved(p *heddlev1.Plan) (warnings []string) {
 	return warnings
 }
 
-// WholeWorkspaceTurns says which agents make tasks take turns by claiming
-// everything, as one without `writes` does. It is empty if none does.
-func WholeWorkspaceTurns(p *heddlev1.Plan) string {
+// WholeWorkspaceTurns warns of the agents that make tasks take turns by claiming
+// everything, as one without `writes` does.
+func WholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
 	greedy := map[string]bool{}
 	for _, task := range p.GetTasks() {
 		if task.GetPrompt() != "" && slices.Equal(task.GetWrites(), []string{"."}) {
@@ -80,7 +76,7 @@ func WholeWorkspaceTurns(p *heddlev1.Plan) string {
 		}
 	}
 	if len(greedy) == 0 {
-		return ""
+		return nil
 	}
 	_, turns := Simulate(p)
 	causes := map[string]bool{}
@@ -89,7 +85,7 @@ func WholeWorkspaceTurns(p *heddlev1.Plan) string {
 	}
 	maps.DeleteFunc(causes, func(_ string, isCause bool) bool { return !isCause })
 	if len(causes) == 0 {
-		return ""
+		return nil
 	}
-	return "tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " + plain.Some(slices.Sorted(maps.Keys(causes)))
+	return []string{"tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " + plain.Some(slices.Sorted(maps.Keys(causes)))}
 }

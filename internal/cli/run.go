@@ -80,9 +80,9 @@ func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*calle
 		return nil, caller.Invalid("with --detach nobody stays to apply the change; use `heddle wait` and `heddle apply` later")
 	}
 	to := &caller.Destination{Branch: string(f.branch)}
-	dir, err := to.Check(ctx, p.GetWorkspace())
+	_, branchExists, err := to.Check(ctx, p.GetWorkspace())
 	// A repeated submission may find the branch that it made itself.
-	if err == nil && f.key == "" && to.BranchExists(ctx, dir) {
+	if err == nil && f.key == "" && branchExists {
 		err = caller.Invalid("the branch %s already exists; choose another name, or delete it", f.branch)
 	}
 	return to, err
@@ -196,7 +196,7 @@ func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, f
 		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.", run.GetId(), run.GetName(), conn)
 	} else {
 		a.err.Say("Submitted run %s (%s, %s) to %s.", run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
-		if text := caller.WholeWorkspaceTurns(p); text != "" {
+		for _, text := range caller.WholeWorkspaceTurns(p) {
 			a.err.Say("note: %s", text)
 		}
 	}

@@ -163,13 +163,9 @@ func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send
 	if err != nil {
 		return nil, err
 	}
-	warnings := slices.Concat(sent.Warnings, plan.Vague(p))
-	if text := caller.WholeWorkspaceTurns(p); text != "" {
-		warnings = append(warnings, text)
-	}
 	out := &submitted{
 		Run: sent.Run.GetId(), Workspace: sent.Run.GetWorkspace().GetPath(), Tasks: sent.Run.GetCounts().GetTotal(),
-		Warnings: some(warnings), Next: "Call wait_run.",
+		Warnings: some(slices.Concat(sent.Warnings, plan.Vague(p), caller.WholeWorkspaceTurns(p))), Next: "Call wait_run.",
 	}
 	if sent.Run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 		out.InPlace, out.Next = some(caller.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."
