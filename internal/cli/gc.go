@@ -17,7 +17,7 @@ import (
 )
 
 // defaultRetention is how long a controller keeps a finished run unless it is told otherwise.
-const defaultRetention = 90 * 24 * time.Hour
+const defaultRetention = 90 * day
 
 // laptopRetention is that of the controller that starts on demand. A setting
 // that cannot be read must not remove anything.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/caller"
 	"github.com/heddle-run/heddle/internal/plain"
+	"github.com/heddle-run/heddle/internal/wake"
 )
 
 const (
@@ -87,10 +88,7 @@ func streaming(show view) http.Handler {
 // listen returns when the browser has gone.
 func (s *stream) listen() {
 	for {
-		select {
-		case s.taken <- struct{}{}:
-		default:
-		}
+		wake.Signal(s.taken)
 		if _, _, err := s.socket.Read(s.ctx); err != nil {
 			return
 		}
@@ -110,12 +108,7 @@ func (s *stream) send(u update) {
 	}
 }
 
-func (s *stream) nudge() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *stream) nudge() { wake.Signal(s.wake) }
 
 // follow calls draw until it says that its work is final, or fails for another
 // reason than a lost controller.

@@ -161,7 +161,7 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	if err := b.commit(ctx, uncommittedMessage, edits, decodePins(pins)); err != nil {
 		return err
 	}
-	if err := b.checkChanges(ctx, base, all); err != nil {
+	if err := b.checkChanges(ctx, all); err != nil {
 		return err
 	}
 	for _, c := range commits {

@@ -80,8 +80,8 @@ func checkBaseCommit(ctx context.Context, top, commit string) error {
 }
 
 // checkChanges refuses what a commit on the tip would get wrong. The paths of
-// changes start at the top of the repository, and base is the snapshot.
-func (b *brancher) checkChanges(ctx context.Context, base *manifest.Manifest, changes manifest.Changeset) error {
+// changes start at the top of the repository.
+func (b *brancher) checkChanges(ctx context.Context, changes manifest.Changeset) error {
 	index, err := readIndex(ctx, b.git)
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (b *brancher) checkChanges(ctx context.Context, base *manifest.Manifest, ch
 		if e.submodule {
 			submodules[e.path] = true
 		}
-		if inWorkspace, ok := strings.CutPrefix(e.path, b.prefix); ok && !base.Get(inWorkspace).Exists() {
+		if inWorkspace, ok := strings.CutPrefix(e.path, b.prefix); ok && !b.base.Get(inWorkspace).Exists() {
 			absent.add(e)
 		}
 	}

@@ -110,7 +110,7 @@ func readIndex(ctx context.Context, g git) ([]indexEntry, error) {
 	for _, line := range splitNUL(out) {
 		about, path, _ := strings.Cut(line, "\t") // TAG MODE OBJECT STAGE
 		tag, mode, _ := strings.Cut(about, " ")
-		entries = append(entries, indexEntry{path, strings.HasPrefix(mode, "160000 "), tag == "S" || tag != strings.ToUpper(tag)})
+		entries = append(entries, indexEntry{path, strings.HasPrefix(mode, submoduleMode+" "), tag == "S" || tag != strings.ToUpper(tag)})
 	}
 	return entries, err
 }
