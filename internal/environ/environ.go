@@ -4,9 +4,10 @@ package environ
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/mask"
@@ -18,7 +19,6 @@ const (
 )
 
 var (
-	validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// allowed is what a tool needs to find its own login, config and network.
 	allowed = lazy.Regexp(`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
 		`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
@@ -81,7 +81,7 @@ func (p Policy) Apply(own []string) (Environment, error) {
 			value, set = values[name]
 		}
 		switch {
-		case !validName.MatchString(name):
+		case !syntax.ValidName(name):
 			return env, fmt.Errorf("%s %q: a variable's name has only letters, digits and _", flag, name)
 		case forbidden(name, value):
 			return env, fmt.Errorf("%s %s: a task is never given Heddle's own token", flag, name)

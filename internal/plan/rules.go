@@ -10,17 +10,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/heddle-run/heddle/internal/lazy"
 	"github.com/heddle-run/heddle/internal/profile"
 	"github.com/heddle-run/heddle/internal/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-var (
-	shellName   = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	reservedEnv = []string{"HEDDLE_RUN", "HEDDLE_TASK", "HEDDLE_ATTEMPT", "HEDDLE_RUNNER"}
-)
+var reservedEnv = []string{"HEDDLE_RUN", "HEDDLE_TASK", "HEDDLE_ATTEMPT", "HEDDLE_RUNNER"}
 
 func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
 	c.rule(i, "id", checkID(t.GetId()))
@@ -123,7 +120,7 @@ func (c *checker) checkPairs(task int, key string, pairs map[string]string, chec
 
 func checkEnv(name, value string) error {
 	switch {
-	case !shellName().MatchString(name):
+	case !syntax.ValidName(name):
 		return errors.New("is not a variable's name: use letters, digits and _, and no digit first")
 	case slices.Contains(reservedEnv, name):
 		return errors.New("is reserved: Heddle sets it for every task")
