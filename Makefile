@@ -1,5 +1,5 @@
-BUF  := go tool -modfile=internal/tools/buf/go.mod buf
-LINT := go tool -modfile=internal/tools/lint/go.mod golangci-lint
+BUF  := go tool -modfile=internal/dev/toolchain/buf/go.mod buf
+LINT := go tool -modfile=internal/dev/toolchain/lint/go.mod golangci-lint
 
 # Only the race detector needs cgo. With it, tests would compile the dependencies
 # once for themselves and once more for the binary that they run.
@@ -21,7 +21,7 @@ dist:
 		os=$${platform%/*} arch=$${platform#*/}; name=heddle-$(VERSION)-$$os-$$arch; \
 		echo "dist/$$name.tar.gz"; \
 		GOOS=$$os GOARCH=$$arch go build -trimpath -o "dist/$$name/heddle" \
-			-ldflags "-s -w -X github.com/heddle-run/heddle/internal/version.release=$(VERSION)" .; \
+			-ldflags "-s -w -X github.com/heddle-run/heddle/internal/base/version.release=$(VERSION)" .; \
 		cp README.md examples/deploy/heddle* "dist/$$name"; \
 		COPYFILE_DISABLE=1 tar -C dist --numeric-owner -czf "dist/$$name.tar.gz" "$$name"; \
 		rm -r "dist/$$name"; \
@@ -59,7 +59,7 @@ fuzz:
 
 generate:
 	$(BUF) generate
-	go test -count=1 ./internal/cli -run TheReferenceIsCurrent -write-reference
+	go test -count=1 ./internal/ui/cli -run TheReferenceIsCurrent -write-reference
 
 check-generated:
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate -o "$$fresh" && \
@@ -104,30 +104,30 @@ test-tools:
 			@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION) && \
 		touch $(AGENT_STAMP); \
 	fi
-	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
+	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/dev/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
 
 # Faults between network namespaces, full disks and Git LFS. Needs root, iproute2, nftables, strace and git-lfs.
 # SEED=N chooses another workload and schedule of faults.
 test-hosts:
-	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/e2e/hosts -seed $(or $(SEED),1)
+	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/dev/e2e/hosts -seed $(or $(SEED),1)
 
 # Blobs in a bucket, and several controllers. Needs SeaweedFS's weed on PATH, and what test-hosts needs.
 test-cluster:
 	go test $(TESTFLAGS) -count=1 -tags cluster -run TestS3 ./controlplane
-	go test $(TESTFLAGS) -count=1 -timeout 20m -parallel 4 -tags cluster ./internal/e2e/cluster
+	go test $(TESTFLAGS) -count=1 -timeout 20m -parallel 4 -tags cluster ./internal/dev/e2e/cluster
 
 # Every figure of docs/performance.md. BENCH=Chain chooses some. Linux only.
 bench:
-	go test -timeout 0 -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime $(or $(ROUNDS),5)x ./internal/e2e/bench
+	go test -timeout 0 -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime $(or $(ROUNDS),5)x ./internal/dev/e2e/bench
 
 # The figures of docs/scaling.md. Needs `weed` on PATH.
 bench-cluster:
-	go test -timeout 0 -tags cluster -run '^$$' -bench . -benchtime $(or $(ROUNDS),10)x ./internal/e2e/cluster
+	go test -timeout 0 -tags cluster -run '^$$' -bench . -benchtime $(or $(ROUNDS),10)x ./internal/dev/e2e/cluster
 
 # One small task against the endpoint in HEDDLE_LIVE_BASE_URL, HEDDLE_LIVE_MODEL and HEDDLE_LIVE_KEY_ENV.
 test-live:
-	go test $(TESTFLAGS) -v -count=1 -tags live ./internal/e2e/live
+	go test $(TESTFLAGS) -v -count=1 -tags live ./internal/dev/e2e/live
 
 # The page of `heddle ui` in the Chromium on PATH. SHOTS=DIR keeps a screenshot of each view.
 test-web:
-	go test $(TESTFLAGS) -count=1 -tags web ./internal/e2e/web -shots "$(abspath $(SHOTS))"
+	go test $(TESTFLAGS) -count=1 -tags web ./internal/dev/e2e/web -shots "$(abspath $(SHOTS))"

@@ -1,8 +1,8 @@
 version: v2
 plugins:
-  - local: [go, tool, -modfile=internal/tools/gen/go.mod, protoc-gen-go]
+  - local: [go, tool, -modfile=internal/dev/toolchain/gen/go.mod, protoc-gen-go]
     out: .
     opt: module=github.com/heddle-run/heddle
-  - local: [go, tool, -modfile=internal/tools/gen/go.mod, protoc-gen-go-grpc]
+  - local: [go, tool, -modfile=internal/dev/toolchain/gen/go.mod, protoc-gen-go-grpc]
     out: .
     opt: module=github.com/heddle-run/heddle

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/heddle-run/heddle/internal/cli"
+	"github.com/heddle-run/heddle/internal/ui/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

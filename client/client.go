@@ -14,7 +14,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/client"
-	"github.com/heddle-run/heddle/internal/e2e/embedded"
+	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

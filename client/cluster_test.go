@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/controlplane"
-	"github.com/heddle-run/heddle/internal/e2e/embedded"
-	"github.com/heddle-run/heddle/internal/e2e/port"
-	"github.com/heddle-run/heddle/internal/local"
+	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
+	"github.com/heddle-run/heddle/internal/dev/e2e/port"
+	"github.com/heddle-run/heddle/internal/user/local"
 	"github.com/heddle-run/heddle/runner"
 )
 

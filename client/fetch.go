@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/heddle-run/heddle/internal/caller"
-	"github.com/heddle-run/heddle/internal/worktree"
+	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/caller"
+	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

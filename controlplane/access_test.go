@@ -19,9 +19,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/heddle-run/heddle/internal/link"
-	"github.com/heddle-run/heddle/internal/pki"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/wire/link"
+	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

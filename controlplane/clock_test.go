@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
 func TestRunnerWhoseClockIsBehindJoinsAndWorks(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/heddle-run/heddle/internal/laptop"
+	"github.com/heddle-run/heddle/internal/wire/laptop"
 )
 
 const (

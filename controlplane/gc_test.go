@@ -18,10 +18,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/controlplane"
-	"github.com/heddle-run/heddle/internal/blob"
-	"github.com/heddle-run/heddle/internal/blob/transfer"
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/laptop"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/blob/transfer"
+	"github.com/heddle-run/heddle/internal/wire/laptop"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/metrics"
 	"github.com/heddle-run/heddle/controlplane/internal/webhook"
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 )
 
 // This file sets up what watches a controller from outside: Prometheus and the webhook.

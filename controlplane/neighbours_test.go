@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/files/blob"
 )
 
 // This file has the two ways in which the packs of a bucket get on record.

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/heddle-run/heddle/internal/e2e/s3"
+	"github.com/heddle-run/heddle/internal/dev/e2e/s3"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

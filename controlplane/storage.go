@@ -16,8 +16,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/blob"
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/files/blob"
 )
 
 // What holds blobs and live logs in the controller's folder.

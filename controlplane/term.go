@@ -22,8 +22,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/link"
-	"github.com/heddle-run/heddle/internal/wake"
+	"github.com/heddle-run/heddle/internal/base/wake"
+	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
 // term is a ledger and the handlers around it. A controller on its own has one

@@ -12,10 +12,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/heddle-run/heddle/internal/host"
-	"github.com/heddle-run/heddle/internal/laptop"
-	"github.com/heddle-run/heddle/internal/lazy"
-	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/wire/laptop"
+	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/heddle-run/heddle/internal/host"
-	"github.com/heddle-run/heddle/internal/link"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 

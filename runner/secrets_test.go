@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/inventory"
 	"github.com/heddle-run/heddle/internal/agent/tools"
-	"github.com/heddle-run/heddle/internal/environ"
-	"github.com/heddle-run/heddle/internal/inventory"
 )
 
 // toolSearch says which tools the runner looks for. A laptop asks none for its

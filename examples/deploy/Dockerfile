@@ -13,7 +13,7 @@ RUN go mod download
 COPY . .
 ARG VERSION=dev
 RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false -o /heddle \
-    -ldflags "-s -w -X github.com/heddle-run/heddle/internal/version.release=${VERSION}" .
+    -ldflags "-s -w -X github.com/heddle-run/heddle/internal/base/version.release=${VERSION}" .
 
 FROM debian:trixie-slim
 # Debian drops a package's older versions, so pinning them would break the build.

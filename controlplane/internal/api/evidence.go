@@ -13,11 +13,11 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
-	"github.com/heddle-run/heddle/internal/blob"
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/disk"
-	"github.com/heddle-run/heddle/internal/link"
-	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

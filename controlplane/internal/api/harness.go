@@ -12,7 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/profile"
+	"github.com/heddle-run/heddle/internal/core/profile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
-	"github.com/heddle-run/heddle/internal/link"
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

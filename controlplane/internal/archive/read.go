@@ -10,7 +10,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/lazy"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // ErrRefused matches the errors that are the archive's own fault.

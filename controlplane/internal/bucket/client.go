@@ -27,7 +27,7 @@ import (
 	"github.com/aws/smithy-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/files/blob"
 )
 
 const (

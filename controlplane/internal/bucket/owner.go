@@ -8,7 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/heddle-run/heddle/internal/blob"
+	"github.com/heddle-run/heddle/internal/files/blob"
 )
 
 // ownerObject holds the mark of the controller, or the cluster, whose place this is.

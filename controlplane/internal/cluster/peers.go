@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/heddle-run/heddle/internal/pki"
+	"github.com/heddle-run/heddle/internal/wire/pki"
 )
 
 // Peer is a node as the others know it.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/base/version"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
 )
 
 // Set is a set of blobs.

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
 )
 
 func TestSweepWaitsForWhoeverEnteredBeforeItEvenAfterOneGaveUp(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

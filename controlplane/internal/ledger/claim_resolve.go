@@ -3,7 +3,7 @@ package ledger
 import (
 	"time"
 
-	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -3,8 +3,8 @@ package ledger
 import (
 	"slices"
 
-	"github.com/heddle-run/heddle/internal/roster"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

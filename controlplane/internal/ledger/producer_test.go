@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/core/dag"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/dag"
+	"github.com/heddle-run/heddle/internal/core/dag"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle-run/heddle/controlplane/internal/bucket"
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

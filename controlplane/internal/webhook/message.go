@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/plain"
-	"github.com/heddle-run/heddle/internal/usage"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/text/words"
 )
 
 // message is the body of a post.

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/base/version"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/heddle-run/heddle/internal/lazy"
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/base/mask"
 )
 
 const (

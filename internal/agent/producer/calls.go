@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/producer/internal/toolbox"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/words"
 )
 
 // maxSubject is how much of a call's main argument an event shows.

@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/heddle-run/heddle/internal/agent/producer/internal/toolbox"
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/base/version"
 )
 
 const (

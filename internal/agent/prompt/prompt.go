@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/plain"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

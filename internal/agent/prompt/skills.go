@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/plain"
-	"github.com/heddle-run/heddle/internal/skills"
+	"github.com/heddle-run/heddle/internal/core/skills"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

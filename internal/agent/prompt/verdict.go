@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

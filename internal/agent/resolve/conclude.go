@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/lazy"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/core/roster"
 )
 
 // maxCandidates bounds the models that a message or a record lists.

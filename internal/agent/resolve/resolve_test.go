@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle-run/heddle/internal/e2e/gateway"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/dev/e2e/gateway"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

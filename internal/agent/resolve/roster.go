@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/heddle-run/heddle/internal/roster"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/heddle-run/heddle/internal/catalog"
-	"github.com/heddle-run/heddle/internal/skills"
+	"github.com/heddle-run/heddle/internal/agent/catalog"
+	"github.com/heddle-run/heddle/internal/core/skills"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

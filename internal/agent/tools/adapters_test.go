@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/producer"
-	"github.com/heddle-run/heddle/internal/usage"
+	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

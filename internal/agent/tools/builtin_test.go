@@ -15,7 +15,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/producer"
-	"github.com/heddle-run/heddle/internal/e2e/model"
+	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
-	"github.com/heddle-run/heddle/internal/usage"
+	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

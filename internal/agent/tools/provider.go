@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
-	"github.com/heddle-run/heddle/internal/lazy"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/manifest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -3,9 +3,9 @@ package attempt
 import (
 	"fmt"
 
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/manifest"
-	"github.com/heddle-run/heddle/internal/worktree"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/agent/tools"
-	"github.com/heddle-run/heddle/internal/environ"
-	"github.com/heddle-run/heddle/internal/roster"
-	"github.com/heddle-run/heddle/internal/supervise"
-	"github.com/heddle-run/heddle/internal/usage"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"google.golang.org/grpc/status"
 
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
-	"github.com/heddle-run/heddle/internal/roster"
-	"github.com/heddle-run/heddle/internal/worktree"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/files/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 )

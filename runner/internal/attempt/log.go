@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/wake"
+	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 	"github.com/heddle-run/heddle/runner/internal/spool"

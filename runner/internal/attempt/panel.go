@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

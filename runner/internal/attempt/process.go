@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/heddle-run/heddle/internal/disk"
-	"github.com/heddle-run/heddle/internal/environ"
-	"github.com/heddle-run/heddle/internal/host"
-	"github.com/heddle-run/heddle/internal/supervise"
+	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/base/host"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/manifest"
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

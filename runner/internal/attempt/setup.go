@@ -12,9 +12,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/heddle-run/heddle/internal/digest"
-	"github.com/heddle-run/heddle/internal/host"
-	"github.com/heddle-run/heddle/internal/scope"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

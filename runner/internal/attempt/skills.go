@@ -9,12 +9,12 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/agent/catalog"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/agent/tools"
-	"github.com/heddle-run/heddle/internal/catalog"
-	"github.com/heddle-run/heddle/internal/textfile"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/text/textfile"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/heddle-run/heddle/internal/wake"
+	"github.com/heddle-run/heddle/internal/base/wake"
 )
 
 const finishing = "the runner is finishing its tasks, and will then exit"

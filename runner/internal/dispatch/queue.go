@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/heddle-run/heddle/internal/wake"
+	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 )
 
 // What each numbered folder holds.

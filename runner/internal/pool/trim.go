@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/disk"
+	"github.com/heddle-run/heddle/internal/base/disk"
 )
 
 // sizeFile holds the size of a checkout or a store, and the time of the use after which it was measured.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/blob"
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/files/blob"
 )
 
 func check(t *testing.T, err error) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/heddle-run/heddle/internal/host"
-	"github.com/heddle-run/heddle/internal/keys"
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/agent/keys"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/base/mask"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

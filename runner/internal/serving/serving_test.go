@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/heddle-run/heddle/internal/keys"
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/agent/keys"
+	"github.com/heddle-run/heddle/internal/base/mask"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/digest"
+	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 

@@ -17,7 +17,7 @@ import (
 	"code.dny.dev/ssrf"
 	"github.com/k3a/html2text"
 
-	"github.com/heddle-run/heddle/internal/version"
+	"github.com/heddle-run/heddle/internal/base/version"
 )
 
 const (

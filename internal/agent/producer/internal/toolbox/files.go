@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/mask"
-	"github.com/heddle-run/heddle/internal/words"
+	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/text/words"
 )
 
 const pageLines = 2000

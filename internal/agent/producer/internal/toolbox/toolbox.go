@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/base/mask"
 )
 
 // Config says what the tools may reach. The producer's Config explains the fields.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/mask"
+	"github.com/heddle-run/heddle/internal/base/mask"
 )
 
 const secret = "hunter2-hunter2"

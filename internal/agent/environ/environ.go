@@ -1,0 +1,119 @@
+// Package environ owns which variables a task's processes get, and which of
+// their values are secret. It does no I/O.
+package environ
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/base/mask"
+)
+
+const (
+	tokenVariable = "HEDDLE_TOKEN"
+	joinVariable  = "HEDDLE_JOIN"
+)
+
+var (
+	// allowed is what a tool needs to find its own login, config and network.
+	allowed = lazy.Regexp(`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
+		`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
+	// misleading variables describe where the runner was started: a git hook, for one.
+	misleading = lazy.Regexp(`^(PWD|OLDPWD` +
+		`|GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES` +
+		`|NAMESPACE|PREFIX|GRAFT_FILE|SHALLOW_FILE|REPLACE_REF_BASE|QUARANTINE_PATH|CONFIG))$`)
+)
+
+// isOwn reports whether a variable is Heddle's own: it stands for a flag, or describes
+// a task of another run. Only those that a task has a use for are not.
+func isOwn(name string) bool {
+	return strings.HasPrefix(name, "HEDDLE_") && name != "HEDDLE_HOME" && name != "HEDDLE_FETCH_PRIVATE"
+}
+
+// Policy says what passes from a runner's own environment to its tasks.
+type Policy struct {
+	// Inherit passes everything, as make does, and not only the allow-list.
+	Inherit bool
+	// Plain entries are NAME or NAME=VALUE, and Secret ones are names.
+	Plain, Secret []string
+	// JoinToken never passes.
+	JoinToken string
+}
+
+// Environment is what every task of a runner starts from.
+type Environment struct {
+	Variables []string
+	Secrets   mask.Secrets
+	// Warnings are for the runner's log.
+	Warnings []string
+}
+
+// Apply makes the tasks' environment from the runner's own.
+func (p Policy) Apply(own []string) (Environment, error) {
+	var env Environment
+	values := map[string]string{}
+	token := strings.TrimSpace(p.JoinToken)
+	forbidden := func(name, value string) bool {
+		return name == tokenVariable || name == joinVariable || token != "" && strings.Contains(value, token)
+	}
+	for _, variable := range own {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+		if (p.Inherit || allowed().MatchString(name)) && !misleading().MatchString(name) && !isOwn(name) && !forbidden(name, value) {
+			env.Variables = append(env.Variables, variable)
+		}
+	}
+	secrets := append(mask.NamedSuspects(env.Variables), mask.Secret{Name: "the runner's join token", Value: token},
+		mask.Secret{Name: tokenVariable, Value: values[tokenVariable]}, mask.Secret{Name: joinVariable, Value: values[joinVariable]})
+
+	for i, entry := range slices.Concat(p.Plain, p.Secret) {
+		flag, secret := "--env", i >= len(p.Plain)
+		if secret {
+			flag = "--pass-env"
+		}
+		name, value, given := strings.Cut(entry, "=")
+		set := given
+		if !given {
+			value, set = values[name]
+		}
+		switch {
+		case !syntax.ValidName(name):
+			return env, fmt.Errorf("%s %q: a variable's name has only letters, digits and _", flag, name)
+		case forbidden(name, value):
+			return env, fmt.Errorf("%s %s: a task is never given Heddle's own token", flag, name)
+		case secret && given:
+			return env, fmt.Errorf("%s %s: give only the name, and set the variable in the runner's environment", flag, name)
+		case secret && !set:
+			return env, fmt.Errorf("%s %s: that variable is not set in the runner's environment", flag, name)
+		case !set:
+			env.Warnings = append(env.Warnings, fmt.Sprintf("%s %s: that variable is not set, so tasks do not get it", flag, name))
+			continue
+		case secret && len(value) < mask.MinLength:
+			env.Warnings = append(env.Warnings, fmt.Sprintf("%s %s: a value of fewer than %d bytes is not masked", flag, name, mask.MinLength))
+		case secret:
+			secrets = append(secrets, mask.Secret{Name: name, Value: value})
+		}
+		env.Variables = append(env.Variables, name+"="+value)
+	}
+	env.Variables, env.Secrets = Merge(env.Variables), mask.Secrets{}.Named(secrets...)
+	return env, nil
+}
+
+// Merge returns NAME=VALUE entries with each name once. The last value counts.
+func Merge(lists ...[]string) []string {
+	all := slices.Concat(lists...)
+	merged, place := all[:0], make(map[string]int, len(all))
+	for _, variable := range all {
+		name, _, _ := strings.Cut(variable, "=")
+		if i, seen := place[name]; seen {
+			merged[i] = variable
+		} else {
+			place[name], merged = len(merged), append(merged, variable)
+		}
+	}
+	return merged
+}

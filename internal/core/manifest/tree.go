@@ -1,0 +1,197 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/base/digest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// MaxFiles is how many files a tree may hold, and how many folders.
+	MaxFiles = 500_000
+	// MaxTreeBytes is the size of the largest blob that describes one folder.
+	MaxTreeBytes = 64 << 20
+	// maxNameBytes bounds the paths of a tree taken together, since a few shared
+	// subtrees can spell out very many long ones.
+	maxNameBytes = 256 << 20
+	// MaxListingBytes bounds the blobs of a tree taken together. It has room for the
+	// most files and folders, with the longest names.
+	MaxListingBytes = maxNameBytes + 64<<20
+)
+
+var (
+	errOutOfOrder = errors.New("it is repeated or out of order")
+	errNoVersion  = errors.New("it has no version")
+)
+
+// ReadBlobs returns the bytes of each digest, verified and in order.
+type ReadBlobs func(digests []digest.Digest) ([][]byte, error)
+
+// folder is a place where a tree blob appears.
+type folder struct {
+	prefix string // empty, or ends in a slash
+	tree   digest.Digest
+}
+
+type loader struct {
+	*Manifest
+	parsed             map[digest.Digest]*heddlev1.Tree
+	folders, nameBytes int
+}
+
+// Load reads the tree at root, which it does not trust. It calls read once for
+// each level.
+func Load(root digest.Digest, read ReadBlobs) (*Manifest, error) {
+	l := loader{Manifest: &Manifest{files: map[string]File{}}, parsed: map[digest.Digest]*heddlev1.Tree{}}
+	for level := []folder{{tree: root}}; len(level) > 0; {
+		if err := l.parse(level, read); err != nil {
+			return nil, err
+		}
+		var below []folder
+		for _, f := range level {
+			subfolders, err := l.expand(f)
+			if err != nil {
+				return nil, err
+			}
+			below = append(below, subfolders...)
+		}
+		level = below
+	}
+	return l.Manifest, nil
+}
+
+func (l *loader) parse(level []folder, read ReadBlobs) error {
+	var wanted []digest.Digest
+	for _, f := range level {
+		if l.parsed[f.tree] == nil {
+			l.parsed[f.tree] = new(heddlev1.Tree)
+			wanted = append(wanted, f.tree)
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	blobs, err := read(wanted)
+	if err != nil {
+		return err
+	}
+	if len(blobs) != len(wanted) {
+		return fmt.Errorf("asked for %d trees and got %d", len(wanted), len(blobs))
+	}
+	entries := 0
+	for i, d := range wanted {
+		if err := unmarshalEntries(blobs[i], l.parsed[d]); err != nil {
+			return fmt.Errorf("read tree %s: %w", d, err)
+		}
+		if entries += len(l.parsed[d].GetEntries()); entries > 2*MaxFiles {
+			return errTooManyFiles
+		}
+	}
+	l.trees = append(l.trees, wanted...)
+	return nil
+}
+
+var errTooManyFiles = fmt.Errorf("the tree is over the limit of %d files or folders", MaxFiles)
+
+// unmarshalEntries counts before it decodes, because an empty entry takes two
+// bytes in a blob and a hundred in memory.
+func unmarshalEntries(data []byte, message proto.Message) error {
+	for rest, count := data, 0; len(rest) > 0; count++ {
+		_, _, length := protowire.ConsumeField(rest)
+		if length < 0 {
+			return protowire.ParseError(length)
+		}
+		if count == 2*MaxFiles {
+			return errTooManyFiles
+		}
+		rest = rest[length:]
+	}
+	return proto.Unmarshal(data, message)
+}
+
+func (l *loader) expand(f folder) (subfolders []folder, err error) {
+	var previous []byte
+	for _, entry := range l.parsed[f.tree].GetEntries() {
+		path, version := f.prefix+string(entry.GetName()), entry.GetVersion()
+		switch err = CheckPath(path); {
+		case err != nil:
+		case bytes.ContainsRune(entry.GetName(), '/'):
+			err = errors.New("its name has a slash")
+		case bytes.Compare(previous, entry.GetName()) >= 0:
+			err = errOutOfOrder
+		case version == nil:
+			err = errNoVersion
+		case version.GetKind() == heddlev1.FileKind_FILE_KIND_DIRECTORY:
+			sub := folder{prefix: path + "/"}
+			sub.tree, err = digest.FromBytes(version.GetSha256())
+			subfolders = append(subfolders, sub)
+			l.folders++
+		default:
+			l.files[path], err = fileFromProto(version)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("tree %s cannot hold %.200s: %w", f.tree, Quote(path), err)
+		}
+		if len(l.files) > MaxFiles || l.folders > MaxFiles {
+			return nil, errTooManyFiles
+		}
+		if l.nameBytes += len(path); l.nameBytes > maxNameBytes {
+			return nil, fmt.Errorf("the paths of the tree are over the limit of %d bytes in all", maxNameBytes)
+		}
+		previous = entry.GetName()
+	}
+	return subfolders, nil
+}
+
+// Encode makes the tree that holds the After of each entry of files, which is
+// sorted and deletes nothing. It passes every tree blob to add, and returns the
+// root.
+func Encode(files Changeset, add func(tree []byte) digest.Ref) digest.Digest {
+	return encodeFolder(files, 0, add).Digest
+}
+
+// encodeFolder encodes files whose paths share their first skip bytes.
+func encodeFolder(files Changeset, skip int, add func([]byte) digest.Ref) digest.Ref {
+	var tree heddlev1.Tree
+	for len(files) > 0 {
+		name, _, isFolder := strings.Cut(files[0].Path[skip:], "/")
+		version, count := files[0].After, 1
+		if isFolder {
+			prefix := files[0].Path[:skip+len(name)+1]
+			for count < len(files) && strings.HasPrefix(files[count].Path, prefix) {
+				count++
+			}
+			ref := encodeFolder(files[:count], len(prefix), add)
+			version = File{Kind: heddlev1.FileKind_FILE_KIND_DIRECTORY, Digest: ref.Digest, Size: ref.Size}
+		}
+		tree.Entries = append(tree.Entries, &heddlev1.TreeEntry{Name: []byte(name), Version: version.toProto()})
+		files = files[count:]
+	}
+	// The order of paths puts "a.b" before "a/b"; that of names puts "a" first.
+	slices.SortFunc(tree.Entries, func(a, b *heddlev1.TreeEntry) int { return bytes.Compare(a.GetName(), b.GetName()) })
+	return add(marshal(&tree))
+}
+
+// SnapshotBlobs returns the blobs that snap names beside its tree.
+func SnapshotBlobs(snap *heddlev1.Snapshot) ([]digest.Digest, error) {
+	var digests []digest.Digest
+	for _, text := range []string{snap.GetIgnoreSha256(), snap.GetUncommittedSha256(), snap.GetSubmodulesSha256()} {
+		if text == "" {
+			continue
+		}
+		d, err := digest.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("read the snapshot: %w", err)
+		}
+		digests = append(digests, d)
+	}
+	return digests, nil
+}

@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/core/dag"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// approvalKeys are all that mean anything for a task that a person decides.
+var approvalKeys = []string{"id", "approval", "needs", "after", "for_each", "gate", "rework", "timeout"}
+
+const maxQuestionBytes = 4 << 10
+
+// readApproval completes a task that a person decides. A default timeout is
+// meant for work, so an approval has only its own.
+func (r *reader) readApproval(t *heddlev1.TaskSpec) {
+	t.Work = &heddlev1.TaskSpec_Approval{Approval: r.text("approval")}
+	t.Gate = r.own("gate") == nil || r.flag("gate")
+	if r.own("timeout") != nil {
+		t.Timeout = r.duration("timeout", defaultTimeout)
+	}
+	for _, f := range r.fields {
+		if !slices.Contains(approvalKeys, f.Key) && r.own(f.Key) != nil {
+			r.fault(f.Line, f.Key, errors.New("is refused on an approval, which a person decides: remove it"))
+		}
+	}
+}
+
+func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
+	if c.rule(i, "approval", checkInstruction(t.GetApproval())); len(t.GetApproval()) > maxQuestionBytes {
+		c.rule(i, "approval", fmt.Errorf("is longer than the limit of %d bytes", maxQuestionBytes))
+	}
+	if !t.GetGate() {
+		c.rule(i, "gate", errors.New("cannot be false: an approval is always a gate"))
+	}
+	if t.GetTimeout() != nil {
+		c.rule(i, "timeout", checkDuration(t.GetTimeout()))
+	}
+	bare := &heddlev1.TaskSpec{Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout}
+	if !proto.Equal(bare, t) {
+		c.rule(i, "approval", sentencef("an approval has only the keys %v", approvalKeys))
+	}
+}
+
+// checkJudging holds the keys that belong to a gate.
+func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
+	onlyGates := errors.New("belongs to a gate: add gate: true")
+	switch {
+	case t.GetRework() > 0 && !t.GetGate():
+		c.rule(i, "rework", onlyGates)
+	case t.GetRework() > maxRework:
+		c.rule(i, "rework", fmt.Errorf("is above the limit of %d", maxRework))
+	}
+	switch {
+	case len(t.GetPanel()) == 0:
+	case !t.GetGate():
+		c.rule(i, "panel", onlyGates)
+	case t.GetModel() != "" || len(t.GetFallback()) > 0:
+		c.rule(i, "panel", errors.New("names every model that judges: remove model and fallback"))
+	}
+}
+
+// Reworkable reports whether a gate that covers a task may send it back to work.
+func Reworkable(t *heddlev1.TaskSpec) bool { return t.GetPrompt() != "" && !t.GetGate() }
+
+// checkRework refuses rework that would have nobody to go to.
+func (c *checker) checkRework(tasks []*heddlev1.TaskSpec, graph *dag.Graph) {
+	coversAgent := graph.Covers(func(i int) bool { return Reworkable(tasks[i]) })
+	for i, t := range tasks {
+		if t.GetRework() > 0 && t.GetGate() && !coversAgent[i] {
+			c.rule(i, "rework", errors.New("has nobody to go to: the gate needs no agent, directly or not"))
+		}
+	}
+}

@@ -1,0 +1,156 @@
+// Package plan owns the plan file: it compiles one into a heddlev1.Plan, and
+// holds the rules that every Plan must meet, whoever made it. It does no I/O.
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/profile"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/text/textfile"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/text/yamlfile"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// MaxCompiledBytes is the size of the largest marshalled Plan.
+	MaxCompiledBytes = 64 << 20
+	// MaxTasks is the most tasks in a plan, with for_each expanded.
+	MaxTasks = 200_000
+
+	maxEdges     = 2_000_000
+	maxValues    = yamlfile.MaxValues // as package bounded counts them
+	maxItems     = 100_000            // of one for_each
+	maxTextBytes = 1 << 20            // one script, prompt or objective
+	// maxSpecBytes keeps a lease well within one gRPC message.
+	maxSpecBytes = 2 << 20
+	// maxEnvBytes is the most that Linux passes on in one variable.
+	maxEnvBytes  = 128<<10 - 1
+	maxIDBytes   = 128
+	maxNameBytes = profile.MaxNameBytes // a plan's name, a model or a label
+	maxRetries   = profile.MaxRetries
+	maxRework    = 20
+	maxModels    = 16 // of one panel or fallback list
+	maxSkills    = 32 // that one task names
+	maxDuration  = profile.MaxDuration
+
+	maxWarnings     = 50
+	maxWarningBytes = 8 << 10
+
+	defaultTimeout      = 30 * time.Minute
+	defaultQueueTimeout = time.Hour
+	defaultIdleTimeout  = 15 * time.Minute // for agents
+)
+
+// Faults is the error of Parse and Validate.
+type Faults = textfile.Faults
+
+// Options is what a plan file does not say.
+type Options struct {
+	// Vars override the values that the plan declares.
+	Vars map[string]string
+	// MaxParallel overrides the plan's when it is above zero.
+	MaxParallel int
+	// Routing overrides the plan's mode, unless it is unspecified.
+	Routing heddlev1.RoutingMode
+	// Profile, as "FILE" or "FILE#KEY", overrides the plan's.
+	Profile string
+	// ReadProfile returns a profile's file, and its name for faults. declared
+	// says that the path is the plan's own, and so starts at the plan's folder.
+	ReadProfile func(path string, declared bool) (file string, data []byte, err error)
+	// Workspace turns the plan's workspace path, "" if it has none, into the
+	// absolute root and a reader of its links. If it is nil, the path is kept
+	// as written and no link is followed.
+	Workspace func(declared string, mode heddlev1.WorkspaceMode) (root string, readlink scope.Readlink, err error)
+	// CanRun, if set, may refuse a task. Its error is reported at that key,
+	// once for each task as written.
+	CanRun func(*heddlev1.TaskSpec) (key string, err error)
+}
+
+// Graph returns the graph of a valid plan, with tasks in plan order. class
+// gives each task's dag class; nil puts all in class 0.
+func Graph(p *heddlev1.Plan, class func(task int) int) (*dag.Graph, error) {
+	var err error
+	nodes := graphNodes(p.GetTasks(), func(task int, key, name string) {
+		if err == nil {
+			err = fmt.Errorf("task %q: %s names the unknown task %q", p.Tasks[task].GetId(), key, name)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if class != nil {
+		for i := range nodes {
+			nodes[i].Class = class(i)
+		}
+	}
+	return dag.NewGraph(nodes)
+}
+
+// graphNodes links tasks by id. It reports the links that lead nowhere, and
+// leaves them out.
+func graphNodes(tasks []*heddlev1.TaskSpec, unknown func(task int, key, name string)) []dag.Node {
+	index := make(map[string]int, len(tasks))
+	for i := len(tasks) - 1; i >= 0; i-- {
+		index[tasks[i].GetId()] = i
+	}
+	link := func(task int, key string, names []string) (deps []int) {
+		for _, name := range names {
+			if dep, ok := index[name]; ok {
+				deps = append(deps, dep)
+			} else {
+				unknown(task, key, name)
+			}
+		}
+		return deps
+	}
+	nodes := make([]dag.Node, len(tasks))
+	for i, t := range tasks {
+		nodes[i] = dag.Node{
+			ID: t.GetId(), Needs: link(i, "needs", t.GetNeeds()), After: link(i, "after", t.GetAfter()),
+			Scope: t.GetWrites(), Gate: t.GetGate(), AllowFailure: t.GetAllowFailure(),
+		}
+	}
+	return nodes
+}
+
+// KindOf says who carries a task out.
+func KindOf(t *heddlev1.TaskSpec) heddlev1.TaskKind {
+	switch {
+	case t.GetApproval() != "":
+		return heddlev1.TaskKind_TASK_KIND_APPROVAL
+	case t.GetPrompt() == "":
+		return heddlev1.TaskKind_TASK_KIND_COMMAND
+	case t.GetTool() != "":
+		return heddlev1.TaskKind_TASK_KIND_TOOL
+	case t.GetRole() != "":
+		return heddlev1.TaskKind_TASK_KIND_IN_PLACE
+	}
+	return heddlev1.TaskKind_TASK_KIND_PRODUCER
+}
+
+// InPlace returns the tasks whose role has no tool.
+func InPlace(p *heddlev1.Plan) (tasks []*heddlev1.TaskSpec) {
+	for _, task := range p.GetTasks() {
+		if KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
+}
+
+// CheckInPlace refuses what a harness cannot do.
+func CheckInPlace(p *heddlev1.Plan) error {
+	if _, known := heddlev1.InPlaceMode_name[int32(p.GetInPlace())]; !known {
+		return fmt.Errorf("the plan's in_place is none of %v", words.All[heddlev1.InPlaceMode]())
+	}
+	for _, task := range InPlace(p) {
+		if len(task.GetPanel()) > 0 && p.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
+			return fmt.Errorf("task %s has a panel of models, which one harness cannot be; give its role a tool, or use --in-place producer", task.GetId())
+		}
+	}
+	return nil
+}

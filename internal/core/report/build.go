@@ -1,0 +1,199 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/text/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// maxTextBytes is how much a report keeps of a prompt or an answer.
+const maxTextBytes = 2000
+
+// Sources is what a report is made of.
+type Sources struct {
+	// Run has its tasks.
+	Run *heddlev1.Run
+	// Plan is nil if it could not be read.
+	Plan     *heddlev1.Plan
+	Landings []Landing
+	// Answers are by attempt id: those of Quoted, each passed through Shorten.
+	Answers    map[string]string
+	Unreadable []string
+	Now        time.Time
+}
+
+// Landing is a change that has landed.
+type Landing struct {
+	Task    string
+	Changes manifest.Changeset
+}
+
+// Quoted returns the attempts whose answers a report shows: all of a gate's,
+// and any other task's latest.
+func Quoted(task *heddlev1.Task) []*heddlev1.Attempt {
+	attempts := task.GetAttempts()
+	if task.GetGate() {
+		return attempts
+	}
+	return attempts[max(0, len(attempts)-1):]
+}
+
+// Shorten keeps both ends of a long text, since a conclusion stands last.
+func Shorten(text string) string { return plain.Shorten(strings.TrimSpace(text), maxTextBytes) }
+
+// IsAgent reports whether a model carries the task out.
+func IsAgent(task *heddlev1.Task) bool {
+	kind := task.GetKind()
+	return kind == heddlev1.TaskKind_TASK_KIND_TOOL || kind == heddlev1.TaskKind_TASK_KIND_PRODUCER || kind == heddlev1.TaskKind_TASK_KIND_IN_PLACE
+}
+
+// Tool names what drives an agent's model.
+func Tool(task *heddlev1.Task) string {
+	switch task.GetKind() {
+	case heddlev1.TaskKind_TASK_KIND_PRODUCER:
+		return "built-in"
+	case heddlev1.TaskKind_TASK_KIND_IN_PLACE:
+		return words.Of(task.GetKind())
+	}
+	return task.GetTool()
+}
+
+// SkillName tells a project's skill from the library's of the same name.
+func SkillName(skill *heddlev1.SkillUse) string {
+	if skill.GetProject() {
+		return "the project's " + skill.GetName()
+	}
+	return skill.GetName()
+}
+
+// Build makes the report of a run, which need not have ended.
+func Build(s Sources) *Report {
+	run := s.Run
+	r := &Report{
+		Run: run.GetId(), Name: run.GetName(), State: enum(run.GetState()), Reason: run.GetReason(), Objective: s.Plan.GetObjective(),
+		Owner: run.GetOwner(), Workspace: run.GetWorkspace().GetPath(), Mode: enum(run.GetWorkspace().GetMode()),
+		Profile: run.GetProfile(), RetryOf: run.GetRetryOf(), SubmittedAt: run.GetSubmittedAt().AsTime(), AsOf: s.Now.UTC(),
+		Usage: usageOf(run.GetUsage()), Changes: changes(s.Landings), Models: models(run),
+		Checks: []Check{}, Unreadable: append([]string{}, s.Unreadable...),
+	}
+	if run.GetFinishedAt() != nil {
+		r.AsOf = run.GetFinishedAt().AsTime()
+	}
+	r.Reservations = each(Reservations(run, s.Plan), func(r *heddlev1.Reservation) Reservation {
+		return Reservation{r.GetTask(), r.GetConcern(), r.GetSuggestion()}
+	})
+	specs := specsByID(s.Plan)
+	r.Tasks = each(run.GetTasks(), func(task *heddlev1.Task) Task { return s.task(task, specs[task.GetId()], r.AsOf) })
+	for _, task := range run.GetTasks() {
+		r.Checks = append(r.Checks, s.checks(task, specs[task.GetId()])...)
+	}
+	return r
+}
+
+// each converts a list. The result is never nil, which JSON would write as null.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func usageOf(u *heddlev1.Usage) Usage {
+	converted := Usage{InputTokens: u.GetInputTokens(), OutputTokens: u.GetOutputTokens()}
+	if !usage.Unpriced(u) {
+		converted.CostUSD = new(u.GetCostUsd())
+	}
+	return converted
+}
+
+func asked(task *heddlev1.Task, spec *heddlev1.TaskSpec) string {
+	return Shorten(cmp.Or(spec.GetPrompt(), spec.GetRun(), task.GetApproval()))
+}
+
+func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Time) Task {
+	t := Task{
+		ID: task.GetId(), Kind: enum(task.GetKind()), State: enum(task.GetState()), Reason: task.GetReason(), Gate: task.GetGate(),
+		Asked: asked(task, spec), Role: task.GetRole(), Tool: Tool(task), KeptFrom: task.GetKeptFrom(), Artifacts: []Artifact{},
+		Attempts: each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),
+	}
+	if n := len(task.GetAttempts()); n > 0 {
+		last := task.GetAttempts()[n-1]
+		t.Answer = s.Answers[last.GetId()]
+		for _, receipt := range last.GetReceipts() {
+			if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_FILE {
+				t.Artifacts = append(t.Artifacts, Artifact{manifest.Quote(string(receipt.GetPath())), receipt.GetSize(), receipt.GetSha256()})
+			}
+		}
+	}
+	return t
+}
+
+func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
+	if a.GetFinishedAt() != nil {
+		now = a.GetFinishedAt().AsTime()
+	}
+	return Attempt{
+		Number: a.GetNumber(), Round: a.GetRound(), Runner: a.GetRunner(), Producer: a.GetProducer(),
+		Seconds: max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(), Failure: words.Reason(a.GetFailure().GetMessage()),
+		Skills: each(a.GetSkills(), func(s *heddlev1.SkillUse) Skill { return Skill{s.GetName(), s.GetSha256(), s.GetProject()} }),
+		Models: each(seats(task, a), func(seat *heddlev1.Vote) Model {
+			r := seat.GetRouting()
+			m := Model{
+				Requested: r.GetRequested().GetModel(), Resolved: r.GetResolved().GetModel(), Ran: r.GetRan().GetModel(),
+				Evidence: enum(r.GetRan().GetEvidence()), Usage: usageOf(seat.GetUsage()),
+			}
+			if tier := r.GetRequested().GetTier(); m.Requested == "" && tier != heddlev1.Tier_TIER_UNSPECIFIED {
+				m.Requested = "tier " + words.Of(tier)
+			}
+			return m
+		}),
+	}
+}
+
+// seats returns each model's part in an attempt, as if any agent were a panel.
+func seats(task *heddlev1.Task, a *heddlev1.Attempt) []*heddlev1.Vote {
+	if !IsAgent(task) || len(a.GetVotes()) > 0 {
+		return a.GetVotes()
+	}
+	return []*heddlev1.Vote{{Routing: cmp.Or(a.GetRouting(), task.GetRouting()), Usage: a.GetUsage()}}
+}
+
+func models(run *heddlev1.Run) []ModelUsage {
+	sums, attempts := map[string]*heddlev1.Usage{}, map[string]int{}
+	for _, task := range run.GetTasks() {
+		for _, a := range task.GetAttempts() {
+			for _, seat := range seats(task, a) {
+				if task.GetKeptFrom() == "" && usage.Tokens(seat.GetUsage()) > 0 {
+					model := modelOf(task, seat.GetRouting())
+					sums[model] = usage.Sum(sums[model], seat.GetUsage())
+					attempts[model]++
+				}
+			}
+		}
+	}
+	return each(slices.Sorted(maps.Keys(sums)), func(model string) ModelUsage { return ModelUsage{model, attempts[model], usageOf(sums[model])} })
+}
+
+func changes(landings []Landing) []Change {
+	authors, seen := map[string][]string{}, map[[2]string]bool{}
+	for _, landing := range landings {
+		for _, e := range landing.Changes {
+			if key := [2]string{e.Path, landing.Task}; !seen[key] {
+				seen[key], authors[e.Path] = true, append(authors[e.Path], landing.Task)
+			}
+		}
+	}
+	net := manifest.Squash(each(landings, func(l Landing) manifest.Changeset { return l.Changes }))
+	return each(net, func(e manifest.Entry) Change {
+		return Change{manifest.Quote(e.Path), !e.Before.Exists(), !e.After.Exists(), authors[e.Path]}
+	})
+}

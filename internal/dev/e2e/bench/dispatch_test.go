@@ -1,0 +1,64 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
+)
+
+func BenchmarkWide(b *testing.B) {
+	f := newFleet(b)
+	compare(b, "1,000 independent tasks, to make -j8", 3, f.running(planOf("none", 1000, "true", wide)), f.making(1000, false))
+}
+
+func BenchmarkChain(b *testing.B) {
+	f := newFleet(b)
+	compare(b, "A chain of 200, to make", 4, f.running(planOf("none", 200, "true", chain)), f.making(200, true))
+}
+
+func BenchmarkTenfold(b *testing.B) {
+	fanIn := func(i, of int) string {
+		if i < of-1 {
+			return ""
+		}
+		var needs strings.Builder
+		for need := range i {
+			fmt.Fprintf(&needs, "t%d,", need)
+		}
+		return "needs: [" + needs.String() + "]"
+	}
+	for _, c := range []struct {
+		name, row string
+		tasks     int
+		shape     func(*fleet) shape
+	}{
+		{"wide", "10,000 tasks, to 1,000", 1000, func(*fleet) shape { return wide }},
+		{"chain", "A chain of 2,000, to 200", 200, func(*fleet) shape { return chain }},
+		{"fan-in", "A task that needs 10,000, to 1,000", 1000, func(*fleet) shape { return fanIn }},
+		{"one-path", "10,000 tasks on one path, to 1,000", 1000, func(f *fleet) shape {
+			return func(int, int) string { return "writes: " + f.Path("one") }
+		}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			f := newFleet(b)
+			compare(b, c.row, 12, f.running(planOf("none", 10*c.tasks, "true", c.shape(f))), f.running(planOf("none", c.tasks, "true", c.shape(f))))
+		})
+	}
+}
+
+func BenchmarkColdLaptop(b *testing.B) {
+	var times []time.Duration
+	for b.Loop() {
+		site := rig.New(b)
+		laptop := site.Host("laptop")
+		laptop.Write("heddle.yaml", "tasks: [{id: one, run: 'true'}]")
+		times = append(times, timed(func() { laptop.Heddle("run") }))
+		site.Stop()
+	}
+	atMost("One task on a cold laptop", median(times).Seconds()*1000, 150, "ms")
+}

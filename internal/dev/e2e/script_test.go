@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/heddle-run/heddle/internal/ui/cli"
+	"github.com/heddle-run/heddle/runner"
+)
+
+func TestMain(m *testing.M) {
+	runner.Init() // The built-in producer is this program under another name.
+	testscript.Main(m, map[string]func(){"heddle": func() { os.Exit(cli.Main()) }})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
+		Cmds:                commands,
+		Setup: func(env *testscript.Env) error {
+			// The first folder has heddle. Nothing of the user's own may be found.
+			own, _, _ := strings.Cut(env.Getenv("PATH"), string(os.PathListSeparator))
+			home := filepath.Join(env.WorkDir, "home")
+			for name, value := range map[string]string{
+				"PATH":                own + ":" + filepath.Join(env.WorkDir, "bin") + ":/usr/bin:/bin",
+				"HOME":                home,
+				"HEDDLE_HOME":         filepath.Join(home, "heddle"),
+				"THREE_LINES":         "first-line-of-it\n\"second\\line\" <é>\nthird/line/of/it",
+				"GIT_CONFIG_NOSYSTEM": "1",
+				"GIT_AUTHOR_NAME":     "Test", "GIT_AUTHOR_EMAIL": "test@example.com",
+				"GIT_COMMITTER_NAME": "Test", "GIT_COMMITTER_EMAIL": "test@example.com",
+				// A race in a background process would otherwise go unread.
+				"GORACE": "atexit_sleep_ms=0 log_path=" + filepath.Join(env.WorkDir, "race"),
+			} {
+				env.Setenv(name, value)
+			}
+			c := &cluster{t: env.T(), work: env.WorkDir, processes: map[string]*process{}}
+			env.Values[clusterKey{}] = c
+			env.Defer(c.stop)
+			return os.Mkdir(home, 0o700)
+		},
+	})
+}

@@ -1,0 +1,149 @@
+package rules
+
+import (
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/heddle-run/heddle/"
+
+// importGraph maps each package, without the module's prefix, to its direct imports.
+func importGraph(t *testing.T) map[string][]string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	graph := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+		fields := strings.Fields(line)
+		graph[fields[0]] = fields[1:]
+	}
+	return graph
+}
+
+func within(pkg string, trees ...string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
+}
+
+// pathTo returns a chain of imports from pkg into a forbidden tree. It follows
+// our own code only, and stops at the generated contract, which holds the
+// states and the gRPC stubs in one package.
+func pathTo(graph map[string][]string, pkg string, forbidden []string, seen map[string]bool) []string {
+	// These two only parse text.
+	if within(pkg, forbidden...) && !within(pkg, "net/netip", "net/url") {
+		return []string{pkg}
+	}
+	if seen[pkg] || !strings.HasPrefix(pkg, "./") || within(pkg, "./proto") {
+		return nil
+	}
+	seen[pkg] = true
+	for _, imported := range graph[pkg] {
+		if rest := pathTo(graph, imported, forbidden, seen); rest != nil {
+			return append([]string{pkg}, rest...)
+		}
+	}
+	return nil
+}
+
+func TestImportGraph(t *testing.T) {
+	const bbolt = "go.etcd.io/bbolt"
+	inputOutput := []string{"os", "net", "syscall", "golang.org/x/sys", "google.golang.org/grpc", bbolt}
+	pure := slices.Concat(inputOutput, []string{"./runner", "./controlplane"})
+	graph := importGraph(t)
+	for tree, forbidden := range map[string][]string{
+		"./internal/core/dag":              pure,
+		"./internal/core/scope":            pure,
+		"./internal/core/plan":             pure,
+		"./internal/core/profile":          pure,
+		"./internal/core/routing":          pure,
+		"./internal/core/roster":           pure,
+		"./internal/text/textfile":         pure,
+		"./internal/text/yamlfile":         pure,
+		"./internal/text/frontmatter":      pure,
+		"./internal/core/manifest":         pure,
+		"./internal/core/skills":           pure,
+		"./internal/core/report":           pure,
+		"./internal/agent/environ":         pure,
+		"./internal/agent/prompt":          pure,
+		"./controlplane/internal/ledger":   inputOutput,
+		"./controlplane/internal/schedule": inputOutput,
+		"./controlplane":                   {"os/exec", "./internal/agent/supervise", "./runner"},
+		"./runner":                         {"./controlplane", bbolt},
+		"./client":                         {"./controlplane", "./runner", bbolt},
+	} {
+		if _, exists := graph[tree]; !exists {
+			t.Errorf("there is no package %s", tree)
+		}
+		for pkg := range graph {
+			if !within(pkg, tree) {
+				continue
+			}
+			if chain := pathTo(graph, pkg, forbidden, map[string]bool{}); chain != nil {
+				t.Errorf("forbidden import: %s", strings.Join(chain, " -> "))
+			}
+		}
+	}
+}
+
+func TestEveryPackageHasADocComment(t *testing.T) {
+	out, err := exec.Command("go", "list", "-f", `{{if not .Doc}}{{.ImportPath}}{{end}}`, module+"...").Output()
+	if err != nil || len(out) > 0 {
+		t.Errorf("these do not say what they own (%v):\n%s", err, out)
+	}
+}
+
+// What is exported here has to keep working, so it is added to on purpose.
+func TestPublicAPI(t *testing.T) {
+	for dir, want := range map[string]string{
+		"client": `Applied ApplyOptions Client Client.Apply Client.Approve Client.Cancel Client.CancelTask Client.Close Client.Diff Client.ReadOutput
+			Client.ReadReceipt Client.Reject Client.Retry Client.Runs Client.Status Client.Submit Client.Wait Client.Watch ConflictError ConflictError.Error
+			ErrDenied ErrInvalid ErrUnreachable Open Options RunFilter Submission Submitted`,
+		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
+			Server Server.Addresses Server.Close Server.Serve`,
+		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run`,
+	} {
+		if got := exportedNames(t, dir); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s exports %v", dir, got)
+		}
+	}
+}
+
+func exportedNames(t *testing.T, dir string) (names []string) {
+	set := token.NewFileSet()
+	var files []*ast.File
+	for name, text := range projectFiles(t, ".go") {
+		if path.Dir(name) == dir && !strings.HasSuffix(name, "_test.go") {
+			file, err := parser.ParseFile(set, name, text, 0)
+			if err != nil {
+				t.Fatal(err)
+			}
+			files = append(files, file)
+		}
+	}
+	pkg, err := doc.NewFromFiles(set, files, module+dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values, funcs := slices.Concat(pkg.Consts, pkg.Vars), pkg.Funcs
+	for _, kind := range pkg.Types {
+		names, values, funcs = append(names, kind.Name), slices.Concat(values, kind.Consts, kind.Vars), append(funcs, kind.Funcs...)
+		for _, method := range kind.Methods {
+			names = append(names, kind.Name+"."+method.Name)
+		}
+	}
+	for _, value := range values {
+		names = append(names, value.Names...)
+	}
+	for _, function := range funcs {
+		names = append(names, function.Name)
+	}
+	return slices.Sorted(slices.Values(names))
+}

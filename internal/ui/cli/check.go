@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// maxListed is how many batches, turns or routes check prints as text.
+const maxListed = 100
+
+// forecast is what a plan would do if every task succeeded.
+type forecast struct {
+	Name      string        `json:"name"`
+	Workspace show.Proto    `json:"workspace"`
+	Batches   [][]string    `json:"batches"`
+	Turns     []caller.Turn `json:"turns"`
+	Routing   []route       `json:"routing"`
+	InPlace   []string      `json:"in_place"`
+	Warnings  []string      `json:"warnings"`
+}
+
+// route is an agent's likely routing. The runner that takes the task has the last word.
+type route struct {
+	Task         string       `json:"task"`
+	Tool         string       `json:"tool"`
+	ReadOnly     bool         `json:"read_only"`
+	Provisional  bool         `json:"provisional"`
+	Explanation  string       `json:"explanation"`
+	Route        show.Proto   `json:"route"`
+	Reservations []show.Proto `json:"reservations"`
+}
+
+func routes(p *heddlev1.Plan) []route {
+	list := []route{}
+	for _, task := range p.GetTasks() {
+		if task.GetRoute() != nil {
+			list = append(list, route{
+				Task: task.GetId(), Tool: task.GetTool(), ReadOnly: task.GetReadOnly(), Provisional: true, Explanation: show.Route(task, p.GetProfile()),
+				Route: show.Proto{Message: task.GetRoute()}, Reservations: show.Protos(task.GetReservations()),
+			})
+		}
+	}
+	return list
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var flags planFlags
+	var graph graphFlag
+	cmd := a.showing(&cobra.Command{
+		Use: "check [PLAN]", Short: "Check a plan and show its batches, without starting anything",
+		Long: `Check a plan (default: heddle.yaml), and show the batches that it would run in, the
+paths that make tasks take turns, and each agent's likely tool and model. It warns
+of tasks that nobody could take, and of prompts that do not name their subject.
+This is a simulation: it starts no task.`,
+		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
+	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		p, err := caller.Compile(flags.source(cmp.Or(args[0], caller.DefaultPlan)), false)
+		if err != nil {
+			return err
+		}
+		batches, turns := caller.Simulate(p)
+		f := forecast{
+			Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Batches: batches, Turns: show.List(turns),
+			Routing: routes(p), InPlace: caller.InPlaceIDs(p), Warnings: show.List(conn.Forewarn(ctx, p)),
+		}
+		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
+		for _, warning := range f.Warnings {
+			a.err.Say("warning: %s", warning)
+		}
+		a.err.Say("The plan is valid. This was a simulation: nothing was started.")
+		return err
+	}))
+	flags.add(cmd)
+	flags.addWorkspace(cmd)
+	graph.add(cmd)
+	return cmd
+}
+
+func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
+	workspace := p.GetWorkspace()
+	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), workspace.GetPath(), words.Of(workspace.GetMode()))
+	for i, batch := range f.Batches[:min(len(f.Batches), maxListed)] {
+		a.out.Say("batch %d: %s", i+1, show.Some(batch))
+	}
+	for _, t := range f.Turns[:min(len(f.Turns), maxListed)] {
+		a.out.Say("%s takes its turn after %s, which writes %s", t.Task, t.After, t.Path)
+	}
+	if max(len(f.Batches), len(f.Turns)) > maxListed {
+		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.", len(f.Batches), len(f.Turns), maxListed)
+	}
+	if len(f.InPlace) > 0 {
+		a.out.Say("In place, since their roles have no tool: %s. You, your agent or a producer on this machine will do them; see --in-place.", show.Some(f.InPlace))
+	}
+	if len(f.Routing) > 0 {
+		a.out.Say("Routing (provisional: the runner resolves each model just before launch):")
+	}
+	for _, r := range f.Routing[:min(len(f.Routing), maxListed)] {
+		a.out.Say("  %s: %s", r.Task, r.Explanation)
+	}
+	if len(f.Routing) > maxListed {
+		a.out.Say("Of %d agents, %d are shown; --json has all.", len(f.Routing), maxListed)
+	}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/agent/chat"
+	"github.com/heddle-run/heddle/internal/agent/producer"
+	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file is for the commands that talk to a producer from this process.
+
+// steps shows what an agent does. Each write is one of its events.
+type steps struct{ show.Screen }
+
+func (s steps) Write(line []byte) (int, error) {
+	var event producer.Event
+	if json.Unmarshal(line, &event) == nil && (event.Type == producer.CallStarted || event.Type == producer.Notice) {
+		s.Say("  %.200s", show.Line(event.Tool+" "+event.Text))
+	}
+	return len(line), nil
+}
+
+// conversation is one with a producer, whose steps and cost are shown on a screen.
+// When that producer's endpoint fails, the next takes over.
+type conversation struct {
+	// producers has the current one first.
+	producers []caller.LocalProducer
+	equip     func(*producer.Config)
+	screen    show.Screen
+	secrets   mask.Secrets
+
+	agent *producer.Agent
+	// soFar is all that was said, for a producer that takes over.
+	soFar strings.Builder
+	used  *heddlev1.Usage
+}
+
+// converseWith starts one. equip gives each producer's agent its tools. Close it after use.
+func (a *app) converseWith(producers []caller.LocalProducer, equip func(*producer.Config)) *conversation {
+	secrets := mask.Suspects(os.Environ())
+	for _, p := range producers {
+		secrets = append(secrets, p.Key)
+	}
+	c := &conversation{producers: producers, equip: equip, screen: a.err, secrets: mask.New(secrets...)}
+	c.startAgent()
+	return c
+}
+
+func (c *conversation) startAgent() {
+	config := producer.For(c.producers[0].Producer, c.producers[0].Key)
+	config.Secrets, config.Events = c.secrets.Values(), steps{c.screen}
+	c.equip(&config)
+	c.agent = producer.New(config)
+}
+
+// partner names the current producer and its model.
+func (c *conversation) partner() string {
+	return fmt.Sprintf("%s (%s)", c.producers[0].GetName(), c.producers[0].GetModel())
+}
+
+// ask says whose endpoint an error came from.
+func (c *conversation) ask(ctx context.Context, text string) (answer string, _ error) {
+	c.soFar.WriteString(text)
+	for {
+		reply, err := c.agent.Ask(ctx, text)
+		c.used, answer = usage.Sum(c.used, reply.Usage), c.secrets.Hide(reply.Answer)
+		if _, endpoint := errors.AsType[*chat.Error](err); !endpoint {
+			fmt.Fprintf(&c.soFar, "\n\n# Your answer\n\n%s\n\n# My reply\n\n", answer)
+			return answer, err
+		}
+		err = fmt.Errorf("producer %s at %s: %w", c.producers[0].GetName(), c.producers[0].GetBaseUrl(), err)
+		if len(c.producers) == 1 {
+			return answer, fmt.Errorf("%w; check it with `heddle producer list`, or choose another with --model", err)
+		}
+		c.agent.Close()
+		c.producers, text = c.producers[1:], c.soFar.String()
+		c.startAgent()
+		c.screen.Say("warning: %v\nGoing on with %s.", err, c.partner())
+	}
+}
+
+func (c *conversation) close() {
+	c.agent.Close()
+	if c.used != nil {
+		c.screen.Say("The model used %s.", usage.Text(c.used))
+	}
+}

@@ -1,0 +1,263 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// follow shows a run's progress until it ends. beside runs meanwhile, with a
+// context that ends then. It leaves early if until returns true for an event.
+func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, beside func(context.Context, *show.Progress), until func(*heddlev1.Event) bool) error {
+	progress := show.NewProgress(a.err, run, a.err.Terminal() && os.Getenv("TERM") != "dumb")
+	a.progress.Store(progress)
+	ctx, stop := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	defer func() {
+		stop()
+		helpers.Wait()
+		a.progress.Store(nil)
+		progress.Close()
+	}()
+	if beside != nil {
+		helpers.Go(func() { beside(ctx, progress) })
+	}
+	helpers.Go(func() { attend(ctx, conn, run.GetId(), progress) })
+	helpers.Go(func() {
+		frames := time.NewTicker(show.FrameEvery)
+		defer frames.Stop()
+		for {
+			select {
+			case now := <-frames.C:
+				progress.Draw(now)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	for event, err := range conn.Watch(ctx, run, 0) {
+		if err != nil {
+			return err
+		}
+		if progress.Add(event, time.Now()); until != nil && until(event) {
+			break
+		}
+	}
+	return nil
+}
+
+// followOwn follows a run that this command submitted, and cancels it when
+// interrupt ends.
+func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddlev1.Run, to *caller.Destination) error {
+	ctx := context.WithoutCancel(interrupt)
+	var own []*heddlev1.InPlaceTask
+	err := a.follow(ctx, conn, run, func(ctx context.Context, progress *show.Progress) {
+		select {
+		case <-ctx.Done():
+		case <-interrupt.Done():
+			progress.Say("Cancelling; interrupt again to leave without waiting.")
+			if err := conn.Patient().Quiet().Cancel(ctx, run.GetId(), ""); err != nil && ctx.Err() == nil {
+				progress.Say("heddle: cannot cancel the run: " + err.Error())
+			}
+		}
+	}, func(event *heddlev1.Event) bool {
+		if caller.CallsHarness(event) && !a.personPresent() && interrupt.Err() == nil {
+			own, _ = conn.Patient().Quiet().InPlaceTasks(ctx, run.GetId(), "") // The watch meets the same error.
+		}
+		return own != nil
+	})
+	if err != nil {
+		return err
+	}
+	if own != nil {
+		if to != nil {
+			a.err.Say("Nothing is applied yet; use `%s` when the run has succeeded.", a.hint("apply", run.GetId()))
+		}
+		return a.endWait(ctx, conn, run.GetId(), a.handOver(run, own))
+	}
+	if interrupt.Err() != nil {
+		to = nil
+	}
+	err = a.conclude(ctx, conn.Patient(), run.GetId(), to)
+	if interrupt.Err() != nil && to == nil {
+		return exitInterrupted
+	}
+	return err
+}
+
+// conclude sums up a run that has ended, applies it if it succeeded and to is
+// set, and returns its exit status.
+func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *caller.Destination) error {
+	run, err := conn.Status(ctx, id)
+	if err != nil {
+		return err
+	}
+	a.err.Summary(run, func(task *heddlev1.Task) []string { return tails(ctx, conn, id, task) })
+	if a.json {
+		if err := show.JSON(a.out, show.Proto{Message: run}); err != nil {
+			return err
+		}
+	}
+	if to != nil && caller.Succeeded(run) {
+		_, err := a.apply(ctx, conn, run, *to)
+		return err
+	}
+	if to != nil {
+		a.err.Say("Nothing was applied.")
+	}
+	if steps := a.nextSteps(run, to); len(steps) > 0 {
+		a.err.Say("Next:")
+		for _, step := range steps {
+			a.err.Say("  %s", step)
+		}
+	}
+	return outcome(run)
+}
+
+func outcome(run *heddlev1.Run) error {
+	if caller.Succeeded(run) {
+		return nil
+	}
+	return exitFailed
+}
+
+// nextSteps has no comments on its lines, which not every shell would take.
+func (a *app) nextSteps(run *heddlev1.Run, to *caller.Destination) (steps []string) {
+	id := run.GetId()
+	var failed, answered string
+	var hasFiles bool
+	for _, task := range run.GetTasks() {
+		attempt := show.LastAttempt(task)
+		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !task.GetAllowFailure() {
+			failed = task.GetId()
+		}
+		if caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER).GetSize() > 0 {
+			answered = task.GetId()
+		}
+		hasFiles = hasFiles || caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_FILE) != nil
+	}
+	add := func(applies bool, args ...string) {
+		if applies {
+			steps = append(steps, a.hint(args...))
+		}
+	}
+	succeeded, changed := caller.Succeeded(run), run.GetHead() > 0
+	add(failed != "", "logs", id, failed)
+	retry, partial := []string{"retry", id}, []string{"apply", "--partial", id}
+	switch {
+	case to != nil && to.Branch != "":
+		retry, partial = append(retry, "--branch", to.Branch), append(partial, "--branch", to.Branch)
+	case to != nil:
+		retry = append(retry, "--apply")
+	}
+	add(!succeeded, retry...)
+	add(!succeeded && changed, partial...)
+	add(succeeded && answered != "", "answer", id, answered)
+	add(succeeded && changed, "diff", id)
+	add(succeeded && changed, "apply", id)
+	add(hasFiles, "artifacts", id, "-o", "artifacts")
+	add(len(steps) == 0, "logs", id)
+	return steps
+}
+
+// left explains an interrupt of a command that only watches.
+func (a *app) left(ctx context.Context, run *heddlev1.Run, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	a.err.Say("The run goes on. To stop it: %s", a.hint("cancel", run.GetId()))
+	return exitInterrupted
+}
+
+func (a *app) attachCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "attach RUN", Short: "Follow a run again",
+		Long:    "Follow a run, and end with its summary and its exit status. Ctrl-C only leaves.",
+		Example: "  heddle attach last",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
+		a.err.Say("Following run %s (%s) on %s.", run.GetId(), run.GetName(), conn)
+		if err := a.follow(ctx, conn, run, nil, nil); err != nil {
+			return a.left(ctx, run, err)
+		}
+		return a.conclude(ctx, conn.Patient(), run.GetId(), nil)
+	}))
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "wait RUN", Short: "Wait silently for a run, and end with its exit status",
+		Long:    "Wait silently for a run, and end with its exit status. Without a terminal, it ends\nwith 6 as soon as the run has an in-place task for you.",
+		Example: `  id=$(heddle run --detach) && heddle wait "$id" && heddle apply "$id"`,
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
+		var (
+			latest *heddlev1.Run
+			own    []*heddlev1.InPlaceTask
+			err    error
+		)
+		if a.personPresent() {
+			if run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS && caller.Running(run) {
+				a.err.Say("note: this run has in-place tasks; `%s` shows those that wait for you", a.hint("task", "list"))
+			}
+			latest, err = conn.Wait(ctx, run)
+		} else {
+			latest, own, err = conn.WaitOrHandOver(ctx, run)
+		}
+		switch {
+		case err != nil:
+			return a.left(ctx, run, err)
+		case own != nil:
+			return a.endWait(ctx, conn, run.GetId(), a.handOver(run, own))
+		}
+		return a.endWait(ctx, conn, run.GetId(), outcome(latest))
+	}))
+}
+
+// endWait prints the run if --json asks for it, and returns status.
+func (a *app) endWait(ctx context.Context, conn *caller.Conn, id string, status error) error {
+	if !a.json {
+		return status
+	}
+	run, err := conn.Patient().Status(ctx, id)
+	if err == nil {
+		err = show.JSON(a.out, show.Proto{Message: run})
+	}
+	return cmp.Or(err, status)
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "cancel RUN [TASK]", Short: "Stop a run, or one of its tasks",
+		Long:    "Stop a run, or one of its tasks, and wait up to a minute for its end. What needs\na cancelled task is blocked; the rest of the run goes on.",
+		Example: "  heddle cancel last\n  heddle cancel last docs.api",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) (err error) {
+		id, taskID := run.GetId(), args[0]
+		subject := "Run " + id
+		if taskID != "" {
+			subject = "Task " + taskID
+		}
+		ending, err := conn.CancelAndWait(ctx, run, taskID)
+		switch {
+		case err != nil:
+			return err
+		case ending.Already:
+			a.err.Say("%s had already ended: %s.", subject, ending.State)
+		default:
+			a.err.Say("%s has ended: %s.", subject, ending.State)
+		}
+		if !a.json {
+			return nil
+		}
+		if run, err = conn.Run(ctx, id); err != nil {
+			return err
+		}
+		return a.showStatus(ctx, conn, run)
+	}))
+}

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/user/caller"
+)
+
+//go:embed starter.yaml
+var starter []byte
+
+func (a *app) initCommand() *cobra.Command {
+	return a.command(&cobra.Command{
+		Use: "init [PLAN]", Short: "Write a starter plan",
+		Long:    "Write a starter plan (default: heddle.yaml) that runs with no key and no agent\ntool. A file that exists is never overwritten.",
+		Example: "  heddle init && heddle run",
+	}, func(_ context.Context, args []string) error {
+		name, next := cmp.Or(args[0], caller.DefaultPlan), a.hint("run")
+		if name != caller.DefaultPlan {
+			next = a.hint("run", name)
+		}
+		if strings.EqualFold(filepath.Ext(name), ".json") {
+			return caller.Invalid("the starter plan is YAML, with comments; give it a name that ends in .yaml")
+		}
+		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if errors.Is(err, fs.ErrExist) {
+			return caller.Invalid("%s already exists, and was left as it is; run it with `%s`, or name another file", name, next)
+		}
+		if err != nil {
+			return caller.Invalid("cannot write the plan: %w", err)
+		}
+		_, err = file.Write(starter)
+		if err = cmp.Or(err, file.Close()); err != nil {
+			return errors.Join(disk.Explain(err, name), os.Remove(name))
+		}
+		a.err.Say("Wrote %s.\nNext:\n  %s", name, next)
+		return nil
+	})
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+)
+
+const (
+	peekEvery = 250 * time.Millisecond
+	// maxPeeked is how much of one log is read for the sake of its last line.
+	maxPeeked = 4 << 20
+	// peekTail is how much of it is remembered.
+	peekTail = 2 << 10
+)
+
+// attend serves a live view until ctx ends: it follows the output of the
+// attempts on view, and only those, and clears the way for the shell on Ctrl-Z.
+func attend(ctx context.Context, conn *caller.Conn, runID string, progress *show.Progress) {
+	if !progress.Live() {
+		return
+	}
+	stops := make(chan os.Signal, 1)
+	// Without a shell above it, nobody would continue the process.
+	if session, err := unix.Getsid(0); err == nil && session != unix.Getpgrp() {
+		signal.Notify(stops, syscall.SIGTSTP)
+		defer signal.Stop(stops)
+	}
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	followed := map[show.Shown]context.CancelFunc{}
+	for ticks := time.Tick(peekEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-stops:
+			progress.Aside(suspend)
+		case <-ticks:
+		}
+		onView := progress.OnView()
+		for shown, stop := range followed {
+			if !slices.Contains(onView, shown) {
+				stop()
+				delete(followed, shown)
+			}
+		}
+		for _, shown := range onView {
+			if followed[shown] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				followed[shown] = stop
+				readers.Go(func() { peek(ctx, conn.Patient().Quiet(), runID, shown, progress) })
+			}
+		}
+	}
+}
+
+// suspend returns when the process has been stopped and continued.
+func suspend() {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
+		<-continued
+	}
+}
+
+// peek passes on an attempt's output. A fault costs only a line of the view, and
+// the watch of the run reports whatever matters.
+func peek(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown, progress *show.Progress) {
+	task, err := conn.Task(ctx, runID, shown.Task)
+	if err != nil {
+		return
+	}
+	attempt, err := caller.FindAttempt(task, shown.Attempt)
+	if err != nil {
+		return
+	}
+	var logs sync.WaitGroup
+	for _, kind := range caller.Logs {
+		logs.Go(func() {
+			err := rendered(&tailWriter{to: func(tail string) { progress.Output(shown, tail) }}, task, kind, func(w io.Writer) error {
+				return conn.ReadOutput(ctx, &cappedWriter{w, maxPeeked}, caller.Attempt{Attempt: attempt, Run: runID, Task: task}, kind, true)
+			})
+			if errors.Is(err, errCapped) {
+				progress.Output(shown, "(too much output to follow here; see `heddle logs`)")
+			}
+		})
+	}
+	logs.Wait()
+}
+
+// tailWriter reports the end of all that was written, after every write.
+type tailWriter struct {
+	to   func(string)
+	tail string
+}
+
+func (w *tailWriter) Write(data []byte) (int, error) {
+	w.tail += string(data[max(0, len(data)-peekTail):])
+	w.tail = w.tail[max(0, len(w.tail)-peekTail):]
+	w.to(w.tail)
+	return len(data), nil
+}
+
+var errCapped = errors.New("too much output")
+
+type cappedWriter struct {
+	to   io.Writer
+	left int
+}
+
+func (w *cappedWriter) Write(data []byte) (int, error) {
+	if w.left -= len(data); w.left < 0 {
+		return 0, errCapped
+	}
+	return w.to.Write(data)
+}

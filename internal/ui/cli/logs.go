@@ -1,0 +1,265 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	setupLog  = heddlev1.OutputKind_OUTPUT_KIND_SETUP
+	stdoutLog = heddlev1.OutputKind_OUTPUT_KIND_STDOUT
+	stderrLog = heddlev1.OutputKind_OUTPUT_KIND_STDERR
+	verifyLog = heddlev1.OutputKind_OUTPUT_KIND_VERIFY
+
+	// tailBytes holds a few of an agent's events, or many lines.
+	tailBytes = 64 << 10
+	// maxFollowed is how many attempts are read at once. Others wait their turn.
+	maxFollowed = 256
+)
+
+// rendered calls read with a writer that makes a log readable on w.
+func rendered(w io.Writer, task *heddlev1.Task, kind heddlev1.OutputKind, read func(io.Writer) error) error {
+	steps := tools.RenderLog(task, kind, w)
+	return cmp.Or(read(steps), steps.Close())
+}
+
+// tails returns the ends of the logs that best explain why a task failed.
+func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.Task) (texts []string) {
+	attempt := caller.Attempt{Attempt: show.LastAttempt(task), Run: runID, Task: task}
+	kinds := []heddlev1.OutputKind{stdoutLog, stderrLog}
+	switch attempt.GetFailure().GetKind() {
+	case heddlev1.FailureKind_FAILURE_KIND_UNSPECIFIED, heddlev1.FailureKind_FAILURE_KIND_SCOPE:
+		return nil
+	case heddlev1.FailureKind_FAILURE_KIND_SETUP:
+		kinds = []heddlev1.OutputKind{setupLog}
+	case heddlev1.FailureKind_FAILURE_KIND_VERIFY:
+		kinds = []heddlev1.OutputKind{verifyLog}
+	}
+	for _, kind := range kinds {
+		var text strings.Builder
+		if err := rendered(&text, task, kind, func(w io.Writer) error {
+			tail, err := conn.Tail(ctx, attempt, kind, tailBytes)
+			if err == nil {
+				_, err = w.Write(tail)
+			}
+			return err
+		}); err != nil {
+			text.WriteString("heddle: " + err.Error())
+		}
+		texts = append(texts, text.String())
+	}
+	return texts
+}
+
+// logPrinter prints the logs that one command asked for.
+type logPrinter struct {
+	conn *caller.Conn
+	run  *heddlev1.Run
+	// name and attempt narrow the choice when they are set. single says that
+	// name is that of one task.
+	name              string
+	single            bool
+	attempt           uint32
+	follow, raw, json bool
+
+	mu  sync.Mutex
+	out io.Writer
+	// printed has the ids of attempts, since a number may be used twice.
+	printed map[string]bool
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	p := &logPrinter{printed: map[string]bool{}}
+	var attempt count
+	cmd := a.showing(&cobra.Command{
+		Use: "logs RUN [TASK]", Short: "Print what tasks wrote",
+		Long: `Print the output of each task's latest attempt: setup, stdout, stderr and verify.
+An agent's events are shown as steps, and terminal escapes are taken out.`,
+		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n  heddle logs last report --raw > report.bin",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		p.conn, p.run, p.name, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
+		if p.follow = p.follow && caller.Running(run); p.follow {
+			p.conn = conn.Patient().Quiet()
+		}
+		tasks, err := conn.TasksNamed(ctx, run.GetId(), p.name)
+		if err != nil {
+			return err
+		}
+		if p.single = tasks[0].GetId() == p.name; p.raw && (p.json || len(tasks) > 1) {
+			return caller.Invalid("--raw prints one task's stdout as it is; name the task, and leave out --json")
+		}
+		return p.print(ctx, conn, tasks)
+	}))
+	cmd.Flags().BoolVarP(&p.follow, "follow", "f", false, "go on with new output, attempts and tasks until the end")
+	cmd.Flags().Var(&attempt, "attempt", "this attempt, counted from 1 (default: the latest)")
+	cmd.Flags().BoolVar(&p.raw, "raw", false, "only the task's stdout, byte for byte apart from masked secrets")
+	return cmd
+}
+
+func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*heddlev1.Task) error {
+	var live []caller.Attempt
+	toCome := map[string]bool{} // the tasks that may have more to print
+	for _, task := range tasks {
+		attempt, err := caller.FindAttempt(task, p.attempt)
+		if over := caller.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil; p.follow && (!over || p.name == "") {
+			toCome[task.GetId()] = true
+		}
+		switch a := (caller.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task}); {
+		case err != nil && p.single && len(toCome) == 0:
+			return err
+		case err != nil:
+		case p.follow && attempt.GetFinishedAt() == nil:
+			live = append(live, a)
+		default:
+			if err := p.printAttempt(ctx, a); err != nil {
+				return err
+			}
+		}
+	}
+	if len(toCome) == 0 && p.attempt > 0 && len(p.printed) == 0 {
+		return caller.Invalid("no task of run %[1]s has an attempt %[2]d; `heddle status %[1]s` shows each one's latest", p.run.GetId(), p.attempt)
+	}
+	if len(toCome) == 0 {
+		return nil
+	}
+	return p.followAll(ctx, watcher, live, toCome)
+}
+
+// followAll prints the attempts that are live, and those that the journal announces.
+func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []caller.Attempt, toCome map[string]bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxFollowed)
+	// A task's attempts are printed one after the other.
+	lastOf := map[string]chan struct{}{}
+	start := func(task string, print func() error) {
+		before, done := lastOf[task], make(chan struct{})
+		lastOf[task] = done
+		group.Go(func() error {
+			defer close(done)
+			if before != nil {
+				<-before
+			}
+			return print()
+		})
+	}
+	group.Go(func() error {
+		for _, a := range live {
+			start(a.Task.GetId(), func() error { return p.printAttempt(ctx, a) })
+		}
+		for event, err := range watcher.Watch(ctx, p.run, p.run.GetLastSeq()) {
+			ours := toCome[event.GetTask()] && (p.attempt == 0 || p.attempt == event.GetAttempt())
+			switch kind := event.GetKind(); {
+			case err != nil:
+				return err
+			case ours && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED:
+				start(event.GetTask(), func() error { return p.printLeased(ctx, event) })
+			case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, ours && p.attempt > 0 && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
+				// Of a whole run, rework may bring back a task that has ended.
+				if p.name != "" {
+					delete(toCome, event.GetTask())
+				}
+			}
+			if len(toCome) == 0 {
+				return nil
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func (p *logPrinter) printLeased(ctx context.Context, event *heddlev1.Event) error {
+	task, err := p.conn.Task(ctx, p.run.GetId(), event.GetTask())
+	if err != nil {
+		return err
+	}
+	attempt, err := caller.FindAttempt(task, event.GetAttempt())
+	if errors.Is(err, caller.ErrInvalid) {
+		return nil // The lease went back without starting.
+	}
+	return p.printAttempt(ctx, caller.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task})
+}
+
+func (p *logPrinter) printAttempt(ctx context.Context, a caller.Attempt) error {
+	p.mu.Lock()
+	seen := p.printed[a.GetId()]
+	p.printed[a.GetId()] = true
+	p.mu.Unlock()
+	if seen {
+		return nil
+	}
+	if p.raw {
+		return p.conn.ReadOutput(ctx, p, a, stdoutLog, p.follow)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	if !p.follow || a.GetFinishedAt() != nil {
+		group.SetLimit(1)
+	}
+	for _, kind := range caller.Logs {
+		group.Go(func() error {
+			lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
+			if p.json {
+				lines = &show.Lines{To: jsonLines{p, a, kind}}
+			}
+			err := rendered(lines, a.Task, kind, func(w io.Writer) error { return p.conn.ReadOutput(ctx, w, a, kind, p.follow) })
+			return cmp.Or(err, lines.Close())
+		})
+	}
+	return group.Wait()
+}
+
+func (p *logPrinter) prefix(a caller.Attempt, kind heddlev1.OutputKind) string {
+	var parts []string
+	if !p.single {
+		parts = append(parts, a.Task.GetId())
+	}
+	if kind == setupLog || kind == verifyLog {
+		parts = append(parts, words.Of(kind))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return show.Line(strings.Join(slices.Concat(parts, []string{"|"}), " ")) + " "
+}
+
+// Write keeps the lines of different logs apart.
+func (p *logPrinter) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.out.Write(data)
+}
+
+// jsonLines takes whole lines, and writes an object for each.
+type jsonLines struct {
+	to      io.Writer
+	attempt caller.Attempt
+	kind    heddlev1.OutputKind
+}
+
+func (j jsonLines) Write(data []byte) (int, error) {
+	for line := range strings.Lines(string(data)) {
+		if err := show.JSONLine(j.to, struct {
+			Task    string `json:"task"`
+			Attempt uint32 `json:"attempt"`
+			Kind    string `json:"kind"`
+			Text    string `json:"text"`
+		}{j.attempt.Task.GetId(), j.attempt.GetNumber(), j.kind.String(), strings.TrimSuffix(line, "\n")}); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}

@@ -1,0 +1,234 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var options worktree.DiffOptions
+	cmd := a.showing(&cobra.Command{
+		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
+		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
+		Example: "  heddle diff last\n  heddle diff last limiter --stat",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		changes, err := conn.Change(ctx, run, args[0])
+		switch {
+		case err != nil:
+			return err
+		case a.json:
+			var patch strings.Builder
+			if err := conn.WriteDiff(ctx, &patch, run, changes, options); err != nil {
+				return err
+			}
+			return show.JSON(a.out, struct {
+				Paths []string `json:"paths"`
+				Diff  string   `json:"diff"`
+			}{show.List(changes.Paths()), patch.String()})
+		case len(changes) == 0:
+			a.err.Say("No change.")
+			return nil
+		case a.out.Terminal() && !a.out.Color:
+			lines := &show.Lines{To: a.out}
+			return cmp.Or(conn.WriteDiff(ctx, lines, run, changes, options), lines.Close())
+		}
+		options.Color = a.out.Color
+		return conn.WriteDiff(ctx, a.out, run, changes, options)
+	}))
+	cmd.Flags().BoolVar(&options.Stat, "stat", false, "a line for each file")
+	return cmd
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var partial bool
+	var branch, workspace word
+	cmd := a.showing(&cobra.Command{
+		Use: "apply RUN", Short: "Bring a run's change into the working tree, or onto a branch",
+		Long: `Bring a run's change into the folder that it was submitted from. If you have since
+edited a path that it changes, nothing is applied and the paths are named.
+
+--branch cannot conflict. It makes a commit for each task on top of the commit
+that was checked out at submission, and leaves your files and index alone.
+
+It names what --partial leaves out, and the gates that never ran.`,
+		Example: "  heddle apply last\n  heddle apply last --branch rate-limit\n  heddle apply last --partial",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
+		applied, err := a.apply(ctx, conn, run, caller.Destination{Workspace: string(workspace), Branch: string(branch), Partial: partial})
+		if err != nil || !a.json {
+			return err
+		}
+		applied.Paths, applied.LeftOut, applied.GatesNeverRan = show.List(applied.Paths), show.List(applied.LeftOut), show.List(applied.GatesNeverRan)
+		return show.JSON(a.out, applied)
+	}))
+	cmd.Flags().BoolVar(&partial, "partial", false, "of a run that did not succeed, take what no failed gate speaks against")
+	cmd.Flags().Var(&branch, "branch", "put the change on a new branch `NAME`")
+	cmd.Flags().Var(&workspace, "workspace", "the `DIR` to apply to (default: the run's own)")
+	return cmd
+}
+
+func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to caller.Destination) (caller.Applied, error) {
+	applied, err := conn.Apply(ctx, run, to)
+	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
+		again := "heddle apply " + run.GetId()
+		if to.Partial {
+			again += " --partial"
+		}
+		if to.Workspace != "" {
+			again += " --workspace " + shellWord(to.Workspace)
+		}
+		advice := "Undo those edits or move those files away"
+		if len(conflict.Ignored) == len(conflict.Paths) {
+			advice = "Move those files away or delete them"
+		}
+		err = fmt.Errorf("%w\n%s, and go on with `%s`", err, advice, again)
+		// A merge would overwrite an ignored file without a word.
+		if _, ok := worktree.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
+			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
+		}
+	}
+	if err != nil {
+		return applied, err
+	}
+	if len(applied.Replaced) > 0 {
+		a.err.Say("Replaced files in ignored folders, and kept yours in %s: %s", applied.Kept, manifest.List(applied.Replaced))
+	}
+	if len(applied.LeftOut) > 0 {
+		a.err.Say("Left out the changes of: %s", show.Some(applied.LeftOut))
+	}
+	if len(applied.GatesNeverRan) > 0 {
+		a.err.Say("These gates never ran: %s", show.Some(applied.GatesNeverRan))
+	}
+	switch paths := words.Count(len(applied.Paths), "path"); {
+	case to.Branch != "":
+		a.err.Say("The branch %s is at %.12s, with the run's change to %s.", to.Branch, applied.Commit, paths)
+	case len(applied.Paths) == 0:
+		a.err.Say("Nothing to apply: %s needs no change.", manifest.Quote(applied.Workspace))
+	default:
+		a.err.Say("Applied the change to %s in %s: %s", paths, manifest.Quote(applied.Workspace), manifest.List(applied.Paths))
+	}
+	return applied, nil
+}
+
+func (a *app) checkoutCommand() *cobra.Command {
+	var attempt count
+	cmd := a.command(&cobra.Command{
+		Use: "checkout RUN TASK DIR", Short: "Write the tree as a task left it, failed or not",
+		Long:    "Write the tree that a task started from, with its change, into a new or empty folder.",
+		Example: "  heddle checkout last test ../failed-test",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		files, err := conn.Checkout(ctx, run, args[0], uint32(attempt), args[1])
+		if err == nil {
+			a.err.Say("Wrote %s to %s.", words.Count(files, "file"), manifest.Quote(args[1]))
+		}
+		return err
+	}))
+	cmd.Flags().Var(&attempt, "attempt", "this attempt, counted from 1 (default: the latest)")
+	return cmd
+}
+
+// latestAttempts returns the latest attempt of each chosen task that has one.
+func latestAttempts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (attempts []caller.Attempt, err error) {
+	tasks, err := conn.TasksNamed(ctx, run.GetId(), id)
+	for _, task := range tasks {
+		if attempt := show.LastAttempt(task); attempt != nil {
+			attempts = append(attempts, caller.Attempt{Attempt: attempt, Run: run.GetId(), Task: task})
+		}
+	}
+	return attempts, err
+}
+
+func (a *app) artifactsCommand() *cobra.Command {
+	var dir word
+	cmd := a.showing(&cobra.Command{
+		Use: "artifacts RUN [TASK]", Short: "List or fetch the files that tasks declared",
+		Long:    "List the files that tasks declared in `artifacts`, or fetch them with -o.\nOf several tasks, each one's files go in a folder of its name.",
+		Example: "  heddle artifacts last\n  heddle artifacts last test -o out",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		attempts, err := latestAttempts(ctx, conn, run, args[0])
+		if err != nil {
+			return err
+		}
+		var receipts []*heddlev1.ArtifactReceipt
+		rows := [][]string{{"TASK", "PATH", "SIZE", "SHA256"}}
+		for _, attempt := range attempts {
+			files, into := attempt.Files(), string(dir)
+			if args[0] != attempt.Task.GetId() {
+				into = filepath.Join(into, attempt.Task.GetId())
+			}
+			if dir != "" && len(files) > 0 {
+				if err := conn.SaveFiles(ctx, attempt, into); err != nil {
+					return err
+				}
+			}
+			receipts = append(receipts, files...)
+			for _, r := range files {
+				rows = append(rows, []string{attempt.Task.GetId(), manifest.Quote(string(r.GetPath())), humanize.IBytes(uint64(r.GetSize())), r.GetSha256()})
+			}
+		}
+		return sayJSON(a, map[string][]show.Proto{"artifacts": show.Protos(receipts)}, func() {
+			switch {
+			case len(receipts) == 0:
+				a.err.Say("No artifacts. A task declares them in its `artifacts` key.")
+			case dir == "":
+				a.out.Table(rows)
+			default:
+				a.err.Say("Saved %s in %s.", words.Count(len(receipts), "file"), manifest.Quote(string(dir)))
+			}
+		})
+	}))
+	cmd.Flags().VarP(&dir, "output", "o", "the `DIR` to save them in")
+	return cmd
+}
+
+func (a *app) answerCommand() *cobra.Command {
+	return a.showing(&cobra.Command{
+		Use: "answer RUN [TASK]", Short: "Print an agent's final answer",
+		Long:    "Print an agent's final answer. Without TASK, print that of every agent.",
+		Example: "  heddle answer last review",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		attempts, err := latestAttempts(ctx, conn, run, args[0])
+		if err != nil {
+			return err
+		}
+		type answer struct {
+			Task    string `json:"task"`
+			Attempt uint32 `json:"attempt"`
+			Text    string `json:"text"`
+		}
+		var answers []answer
+		for _, attempt := range attempts {
+			if receipt := caller.FindReceipt(attempt.Attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt != nil {
+				var text strings.Builder
+				if err := conn.ReadReceipt(ctx, &text, attempt, receipt); err != nil {
+					return err
+				}
+				answers = append(answers, answer{attempt.Task.GetId(), attempt.GetNumber(), text.String()})
+			}
+		}
+		if len(answers) == 0 {
+			return caller.Invalid("there is no answer: only an agent task that has ended has one; see `heddle logs %s`", strings.TrimSpace(run.GetId()+" "+args[0]))
+		}
+		return sayJSON(a, map[string][]answer{"answers": answers}, func() {
+			for _, answer := range answers {
+				if len(answers) > 1 {
+					a.out.Say("== %s ==", answer.Task)
+				}
+				a.out.Say("%s", strings.TrimSuffix(answer.Text, "\n"))
+			}
+		})
+	}))
+}

@@ -1,0 +1,223 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// planFlags override parts of a plan file.
+type planFlags struct {
+	vars        pairs
+	maxParallel count
+	workspace   word
+	profile     word
+	routing     choice[heddlev1.RoutingMode]
+}
+
+func (f *planFlags) add(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.vars, "var", "override one of the plan's vars (repeatable)")
+	cmd.Flags().Var(&f.maxParallel, "max-parallel", "run at most this many tasks at once")
+	cmd.Flags().Var(&f.profile, "profile", "the routing profile, in place of the plan's: `FILE`, or FILE#KEY for one of several")
+	cmd.Flags().Var(&f.routing, "routing", "the routing mode, in place of the plan's")
+}
+
+func (f *planFlags) addWorkspace(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.workspace, "workspace", "the `DIR` to work on, in place of the plan's")
+}
+
+func (f *planFlags) source(file string) caller.Source {
+	return caller.Source{
+		File: file, Vars: f.vars.values, MaxParallel: int(f.maxParallel), Workspace: string(f.workspace),
+		Profile: string(f.profile), Routing: f.routing.value,
+	}
+}
+
+// submitFlags say how run and retry submit, and what they do afterwards.
+type submitFlags struct {
+	planFlags
+	detach, apply bool
+	branch, key   word
+	slots         count
+	timeout       period
+	inPlace       choice[heddlev1.InPlaceMode]
+}
+
+func (f *submitFlags) add(cmd *cobra.Command) {
+	f.planFlags.add(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.detach, "detach", "d", false, "print only the run's id, and leave it running")
+	flags.BoolVar(&f.apply, "apply", false, "if the run succeeds, bring its change into the working tree")
+	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`, even with --apply")
+	flags.Var(&f.slots, "slots", "how many tasks this machine runs at once, without a deployed controller")
+	flags.Var(&f.timeout, "timeout", "fail the run if it has not ended by then")
+	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: on a terminal a producer, if their models resolve here)")
+	flags.Var(&f.key, "idempotency-key", "a second submission with this `KEY` gives the first one's run")
+}
+
+func (f *submitFlags) terms() caller.Terms {
+	return caller.Terms{Timeout: time.Duration(f.timeout), IdempotencyKey: string(f.key), Slots: int(f.slots)}
+}
+
+// destination returns where a successful run's change goes, or nil. It refuses
+// now what would fail after the work is done.
+func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*caller.Destination, error) {
+	if !f.apply && f.branch == "" {
+		return nil, nil
+	}
+	if f.detach {
+		return nil, caller.Invalid("with --detach nobody stays to apply the change; use `heddle wait` and `heddle apply` later")
+	}
+	to := &caller.Destination{Branch: string(f.branch)}
+	_, branchExists, err := to.Check(ctx, p.GetWorkspace())
+	// A repeated submission may find the branch that it made itself.
+	if err == nil && f.key == "" && branchExists {
+		err = caller.Invalid("the branch %s already exists; choose another name, or delete it", f.branch)
+	}
+	return to, err
+}
+
+// promptFlags make a plan of one agent task.
+type promptFlags struct{ prompt, tool, model word }
+
+func (f promptFlags) fill(source *caller.Source) (err error) {
+	switch {
+	case f.prompt == "" && (f.tool != "" || f.model != ""):
+		return caller.Invalid("--tool and --model go with --prompt; a plan file names them for each task")
+	case f.prompt == "":
+		source.File = cmp.Or(source.File, caller.DefaultPlan)
+		return nil
+	case source.File != "" || len(source.Vars) > 0:
+		return caller.Invalid("--prompt takes the place of a plan file and its vars; give one or the other")
+	}
+	task := map[string]word{"id": "agent", "prompt": "{{vars.prompt}}", "tool": f.tool, "model": f.model}
+	maps.DeleteFunc(task, func(_ string, value word) bool { return value == "" })
+	// As a var's value, the prompt stays literal whatever braces it holds.
+	source.File, source.Vars = "--prompt", map[string]string{"prompt": string(f.prompt)}
+	source.Data, err = json.Marshal(struct {
+		Name  string            `json:"name"`
+		Vars  map[string]string `json:"vars"`
+		Tasks []map[string]word `json:"tasks"`
+	}{"prompt", map[string]string{"prompt": ""}, []map[string]word{task}})
+	return err
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags submitFlags
+	var prompt promptFlags
+	cmd := a.showing(&cobra.Command{
+		Use:   "run [PLAN]",
+		Short: "Submit a plan and follow it",
+		Long: `Submit a plan (default: heddle.yaml) and follow it. Tasks work on a snapshot of
+the workspace, uncommitted edits included, and your files stay as they are until
+you apply the change. Without a login, everything runs on this machine.
+
+Ctrl-C cancels the run and waits for its processes to end; a second one leaves at once.`,
+		Example: `  heddle run
+  heddle run plan.yaml --var version=1.4 --apply
+  heddle run --detach
+  heddle run --prompt "Fix the flaky test" --tool opencode --branch fix-flake`,
+	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		source := flags.source(args[0])
+		if err := prompt.fill(&source); err != nil {
+			return err
+		}
+		p, err := conn.Prepare(ctx, source)
+		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
+			for i := range faults {
+				if faults[i].File == source.File {
+					faults[i].Line = 0 // The user has not seen the plan that was made for them.
+				}
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return a.submit(ctx, conn, p, &flags, func() (caller.Submitted, error) { return conn.Submit(ctx, p, flags.terms()) })
+	}))
+	flags.add(cmd)
+	flags.addWorkspace(cmd)
+	cmd.Flags().Var(&prompt.prompt, "prompt", "run one task, named agent, that may write the whole workspace, with no plan file")
+	cmd.Flags().Var(&prompt.tool, "tool", "the `NAME` of the agent tool for --prompt (default: a producer from the roster)")
+	cmd.Flags().Var(&prompt.model, "model", "the `MODEL` for --prompt (default: the tool's own, or any producer's)")
+	return cmd
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	var flags submitFlags
+	var file word
+	cmd := a.showing(&cobra.Command{
+		Use:   "retry RUN [TASK...]",
+		Short: "Follow a new run that keeps what succeeded",
+		Long: `Follow a new run that keeps what succeeded, apart from the tasks named and what
+depends on them. It starts from the same snapshot, so it does not see your later
+edits. With --plan, a task that was changed runs again too. --var, --profile and
+--routing need --plan.`,
+		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
+		p, err := conn.PrepareRetry(ctx, earlier, flags.source(string(file)))
+		if err != nil {
+			return err
+		}
+		return a.submit(ctx, conn, p, &flags, func() (caller.Submitted, error) { return conn.Retry(ctx, earlier, p, redo, flags.terms()) })
+	}))
+	flags.add(cmd)
+	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
+	return cmd
+}
+
+// submit is the rest of run and retry, once they have a plan.
+func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, flags *submitFlags, send func() (caller.Submitted, error)) error {
+	to, err := flags.destination(ctx, p)
+	if err != nil {
+		return err
+	}
+	unresolved, err := conn.ChooseInPlace(ctx, p, flags.inPlace.value, a.personPresent())
+	if err != nil {
+		return err
+	}
+	submitted, err := send()
+	if err != nil {
+		return err
+	}
+	run := submitted.Run
+	if submitted.Repeated {
+		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.", run.GetId(), run.GetName(), conn)
+	} else {
+		a.err.Say("Submitted run %s (%s, %s) to %s.", run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
+		for _, text := range caller.WholeWorkspaceTurns(p) {
+			a.err.Say("note: %s", text)
+		}
+	}
+	switch ids := show.Some(caller.InPlaceIDs(p)); run.GetInPlace() {
+	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
+		a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)
+	case heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER:
+		a.err.Say("note: in place, and so done by a producer on this machine, which must stay on: %s", ids)
+	default:
+	}
+	if unresolved != nil {
+		a.err.Say("note: %v", unresolved)
+	}
+	for _, warning := range submitted.Warnings {
+		a.err.Say("warning: %s", warning)
+	}
+	if flags.slots > 0 && !conn.Laptop() {
+		a.err.Say("warning: --slots has no effect, since this controller's runners have their own; use --max-parallel")
+	}
+	if flags.detach && ctx.Err() == nil {
+		return sayJSON(a, show.Proto{Message: run}, func() { a.out.Say("%s", run.GetId()) })
+	}
+	return a.followOwn(ctx, conn, run, to)
+}

@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/text/textfile"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/wire/laptop"
+	"github.com/heddle-run/heddle/runner"
+)
+
+// controllerGCPercent gives up a little speed for memory. Most of a large
+// controller's heap is plans and connections, which no collection frees.
+const controllerGCPercent = 45
+
+// serveController tells opened how the start went, and then serves until ctx ends.
+func serveController(ctx context.Context, home local.Home, config controlplane.Config, opened func(error)) (err error) {
+	var server *controlplane.Server
+	config.Dir = home.ControllerDir()
+	if err = home.Make(config.Dir); err == nil {
+		config.Socket, err = home.Socket()
+	}
+	if err == nil {
+		server, err = controlplane.Open(ctx, config)
+	}
+	if opened(err); err != nil && ctx.Err() != nil {
+		return nil // It was stopped while it joined or moved its blobs, and the next start goes on.
+	} else if err != nil {
+		return err
+	}
+	config.Logger.Info("listening", "addresses", strings.Join(server.Addresses(), ","), "socket", config.Socket, "version", version.String(), "pid", os.Getpid())
+	if err = server.Serve(ctx); err == nil {
+		config.Logger.Info("stopped")
+	}
+	return err
+}
+
+func (a *app) controllerCommand() *cobra.Command {
+	var config controlplane.Config
+	var log logFlags
+	var join joinFlags
+	certLifetime := period(controlplane.DefaultCertificateLifetime)
+	config.Retention = defaultRetention
+	listen, lostAfter := word(":7480"), period(controlplane.DefaultLostAfter)
+	cmd := a.command(&cobra.Command{
+		Use:   "controller",
+		Short: "Serve runners and clients",
+		Long: `Serve runners and clients over TLS, with all state in HEDDLE_HOME. Commands on
+this machine with the same HEDDLE_HOME reach it as its admin, without a login.
+
+Stopping it interrupts no task: runners keep their results until it is back.`,
+		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com",
+	}, withHome(func(ctx context.Context, home local.Home, _ []string) (err error) {
+		config.CertificateLifetime = time.Duration(certLifetime)
+		config.Listen, config.LostAfter, config.Logger = string(listen), time.Duration(lostAfter), log.logger("controller", a.err)
+		if config.JoinToken, err = join.token(); err != nil {
+			return err
+		}
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(controllerGCPercent)
+		}
+		return caller.FromStatus(serveController(ctx, home, config, func(error) {}))
+	}))
+	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
+	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil, "an `ADDR` to put in join tokens, in place of this machine's own (repeatable)")
+	log.add(cmd)
+	join.add(cmd, "controller")
+	cmd.Flags().Var((*word)(&config.Blobs), "blobs", "keep files and logs at this `URL`, s3://BUCKET/PREFIX, with the AWS_* variables")
+	cmd.Flags().BoolVar(&config.Cluster, "cluster", false, "become the first node of a cluster, with all history; it needs --blobs")
+	cmd.Flags().StringVar(&config.Name, "name", "", "the node's `NAME` in a cluster (default: the host's)")
+	cmd.Flags().StringVar(&config.Metrics, "metrics", "", "an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
+	cmd.Flags().StringVar(&config.Webhook, "webhook", "", "a `URL` to post to when a run ends or an approval waits")
+	cmd.Flags().StringVar(&config.WebhookSecret, "webhook-secret", "", "the `SECRET` that signs those posts (default: one in the controller's folder)")
+	cmd.Flags().Var(&certLifetime, "cert-lifetime", "how long a member's certificate lasts; it is renewed when half of that has passed")
+	cmd.Flags().Var((*age)(&config.Retention), "retention", "how long a finished run is kept; 0 is for ever")
+	cmd.Flags().Var(&lostAfter, "lost-after", "how long a runner may be silent before its attempts are lost")
+	return cmd
+}
+
+func (a *app) runnerCommand() *cobra.Command {
+	var (
+		config        runner.Config
+		name          word
+		log           logFlags
+		join          joinFlags
+		slots         count
+		labels, tools = pairs{}, pairs{bareKeys: true}
+	)
+	cmd := a.command(&cobra.Command{
+		Use:   "runner",
+		Short: "Run a controller's tasks on this machine",
+		Long: `Run a controller's tasks on this machine. The token is needed only the first time.
+Whoever may submit a run can execute anything here, as this user.
+
+Tasks get HOME, PATH and the locale, proxy, certificate and XDG settings, and
+whatever --env and --pass-env add.
+
+On TERM or Ctrl-C it finishes the tasks that it holds, takes no more, and exits.
+A second one stops those tasks.`,
+		Example: "  heddle runner --join TOKEN\n  heddle runner --slots 4 --label gpu=yes --pass-env ANTHROPIC_API_KEY",
+	}, withHome(func(ctx context.Context, home local.Home, _ []string) (err error) {
+		// A token's file is best removed once it has served.
+		if config.JoinToken, err = join.token(); err != nil && (!errors.Is(err, fs.ErrNotExist) || !home.HasRunner()) {
+			return err
+		}
+		config.Dir, config.KeyDir, config.Name, config.Slots = home.RunnerDir(), home.KeyDir(), string(name), int(slots)
+		config.Labels, config.Tools, config.Logger = labels.values, tools.values, log.logger("runner", a.err)
+		draining, drain := context.WithCancel(context.Background())
+		defer drain()
+		config.Drain = draining.Done()
+		a.drain.Store(&drain)
+		return caller.FromStatus(runner.Run(ctx, config))
+	}))
+	flags := cmd.Flags()
+	log.add(cmd)
+	join.add(cmd, "runner")
+	flags.Var(&name, "name", "the `NAME` to join under (default: the host's)")
+	flags.Var(&slots, "slots", "how many tasks run at once (default: by CPUs and memory)")
+	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
+	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
+	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
+	flags.StringArrayVar(&config.SecretEnv, "pass-env", nil, "the `NAME` of a secret for tasks, kept out of their output and files (repeatable)")
+	flags.StringArrayVar(&config.ToolPath, "tool-path", nil, "a `DIR` to search for tools, and to put on tasks' PATH (repeatable)")
+	flags.BoolVar(&config.FindTools, "find-tools", false, "add the folders of npm and version managers to --tool-path")
+	cacheFlags(cmd, &config)
+	return cmd
+}
+
+func cacheFlags(cmd *cobra.Command, config *runner.Config) {
+	config.CacheSize, config.CacheAge = runner.DefaultCacheSize, runner.DefaultCacheAge
+	cmd.Flags().Var((*size)(&config.CacheSize), "cache-size", "how much disk idle checkouts and fetched files may keep")
+	cmd.Flags().Var((*period)(&config.CacheAge), "cache-age", "how long an unused checkout or fetched file is kept")
+}
+
+// joinFlags give a service its join token.
+type joinFlags struct{ text, file word }
+
+func (f *joinFlags) add(cmd *cobra.Command, kind string) {
+	flags := cmd.Flags()
+	flags.Var(&f.text, "join", "a `TOKEN` of the kind "+kind)
+	flags.Var(&f.file, "join-file", "a `FILE` that holds the token, which keeps it out of the process list")
+	cobra.CheckErr(flags.SetAnnotation("join", rivalFlag, []string{"join-file"}))
+	cobra.CheckErr(flags.SetAnnotation("join-file", rivalFlag, []string{"join"}))
+}
+
+func (f *joinFlags) token() (string, error) {
+	switch {
+	case f.file == "":
+		return string(f.text), nil
+	case f.text != "":
+		return "", caller.Invalid("give the token with --join or with --join-file, not both")
+	}
+	return readToken(string(f.file))
+}
+
+func readToken(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", caller.Invalid("--join-file: %w", err)
+	}
+	defer file.Close()
+	text, err := textfile.Read(name, file)
+	if err != nil {
+		return "", caller.Invalid("--join-file: %w", err)
+	}
+	token := strings.TrimSpace(text)
+	if token == "" {
+		return "", caller.Invalid("%s is empty; put a token from `heddle token create` in it", name)
+	}
+	return token, nil
+}
+
+func (a *app) backgroundController() *cobra.Command {
+	return a.command(&cobra.Command{Use: local.ControllerCommand + " HOME", Hidden: true}, func(ctx context.Context, args []string) error {
+		home, opened := local.Home(args[0]), local.BecomeController()
+		retention, err := laptopRetention()
+		if err != nil {
+			opened(err)
+			return err
+		}
+		return serveController(ctx, home, controlplane.Config{Laptop: laptop.NewController(), Retention: retention, Logger: newLogger("controller", home.Log(local.ControllerCommand))}, opened)
+	})
+}
+
+func (a *app) backgroundRunner() *cobra.Command {
+	var cache runner.Config
+	cmd := a.command(&cobra.Command{Use: local.RunnerCommand + " HOME RUN", Hidden: true}, func(ctx context.Context, args []string) error {
+		home, run := local.Home(args[0]), args[1]
+		return home.BecomeRunner(run, func(options local.RunnerOptions) error {
+			socket, err := home.Socket()
+			if err != nil {
+				return err
+			}
+			logger := newLogger("runner", home.Log(local.RunnerCommand)).With("run", run)
+			logger.Info("started", "pid", os.Getpid())
+			return caller.FromStatus(runner.Run(ctx, runner.Config{
+				Dir: home.RunDir(run), KeyDir: home.KeyDir(), Slots: options.Slots, Logger: logger, CacheSize: cache.CacheSize, CacheAge: cache.CacheAge,
+				Laptop: &laptop.Runner{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: home.PoolDir(), Tools: options.Tools},
+			}))
+		})
+	})
+	cacheFlags(cmd, &cache)
+	return cmd
+}

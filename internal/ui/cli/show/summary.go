@@ -1,0 +1,127 @@
+package show
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/text/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// maxDetailed is how many tasks of one kind a summary goes into.
+	maxDetailed  = 5
+	tailLines    = 10
+	maxTailWidth = 300
+)
+
+// Summary writes how a run with its tasks ended. tails returns the ends of the
+// logs that best explain a failed task.
+func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) {
+	s.each(run, "failure", func(task *heddlev1.Task) bool { return task.GetState() == failed }, func(task *heddlev1.Task) {
+		s.failure(task, tails(task))
+	})
+	s.each(run, "read-only task", func(task *heddlev1.Task) bool {
+		return task.GetKeptFrom() == "" && LastAttempt(task).GetDiscarded().GetTotal() > 0
+	}, s.discarded)
+	s.each(run, "unconfirmed cleanup", func(task *heddlev1.Task) bool {
+		return LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
+	}, func(task *heddlev1.Task) {
+		a := LastAttempt(task)
+		s.Say("The cleanup of %s is %s: its processes may still run on %s.", task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
+	})
+	s.reservations(run, maxDetailed)
+	state := failed
+	if run.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
+		state = succeeded
+	}
+	fmt.Fprintf(s, "\n%s\n", s.paint(state, headline(run, time.Time{})))
+	if run.GetReason() != "" {
+		s.Say("Reason: %s", Line(run.GetReason()))
+	}
+	if text := usage.Text(run.GetUsage()); text != "" {
+		s.Say("Usage: %s", text)
+	}
+}
+
+func (s Screen) each(run *heddlev1.Run, noun string, matches func(*heddlev1.Task) bool, write func(*heddlev1.Task)) {
+	n := 0
+	for _, task := range run.GetTasks() {
+		if !matches(task) {
+			continue
+		}
+		if n++; n <= maxDetailed {
+			s.Say("")
+			write(task)
+		}
+	}
+	if n > maxDetailed {
+		s.Say("\nThe run's status lists %s.", words.Count(n-maxDetailed, "more "+noun))
+	}
+}
+
+func (s Screen) failure(task *heddlev1.Task, tails []string) {
+	title := task.GetId() + " " + words.Of(task.GetState())
+	if task.GetAllowFailure() {
+		title += " (allowed)"
+	}
+	// The task's reason is the message's first line, unless it failed while waiting.
+	message := LastAttempt(task).GetFailure().GetMessage()
+	if !strings.HasPrefix(message, task.GetReason()) {
+		message = task.GetReason()
+	}
+	first, rest, _ := strings.Cut(cmp.Or(message, task.GetReason()), "\n")
+	fmt.Fprintf(s, "%s: %s\n", s.paint(failed, Line(title)), Line(first))
+	// A message may quote the end of a log itself.
+	tails = slices.DeleteFunc(tails, func(tail string) bool { return strings.Contains(rest, strings.TrimSpace(tail)) })
+	for _, text := range append([]string{rest}, tails...) {
+		if text = strings.Trim(Text(text), "\n"); text == "" {
+			continue
+		}
+		lines := strings.Split(text, "\n")
+		for _, line := range lines[max(0, len(lines)-tailLines):] {
+			s.Say("  | %s", ansi.Truncate(line, maxTailWidth, "…"))
+		}
+	}
+	if LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
+		s.Say("  A change lands if the task's `writes` has its path, and is dropped if its `scratch` has.")
+		s.Say("  `retry --plan` takes a corrected plan.")
+	}
+}
+
+// plainYAML matches the paths that need no quotes in a YAML list.
+var plainYAML = regexp.MustCompile(`^[\w.][\w./-]*$`)
+
+func (s Screen) discarded(task *heddlev1.Task) {
+	sample := LastAttempt(task).GetDiscarded()
+	paths, more := slices.Clone(sample.GetPaths()), ""
+	if n := sample.GetTotal() - uint32(len(paths)); n > 0 {
+		more = fmt.Sprintf(" and %d more", n)
+	}
+	s.Say("%s is read-only, so what it changed was discarded: %s%s", task.GetId(), strings.Join(paths, ", "), more)
+	if task.GetGate() {
+		s.Say("  A gate cannot write; make the change in a task before it.")
+		return
+	}
+	for i, path := range paths {
+		if raw, err := strconv.Unquote(path); err == nil && path[0] == '"' {
+			path = raw
+		}
+		// Folders are the best guess at the paths that the sample lacks.
+		if more != "" {
+			path, _, _ = strings.Cut(path, "/")
+		}
+		if paths[i] = path; !plainYAML.MatchString(path) || strings.EqualFold(path, "null") {
+			paths[i] = strconv.Quote(path)
+		}
+	}
+	s.Say("  To keep it, add to the task:  writes: [%s]", strings.Join(slices.Compact(paths), ", "))
+}

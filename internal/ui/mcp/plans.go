@@ -1,0 +1,174 @@
+package mcp
+
+import (
+	"context"
+	_ "embed"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+//go:embed plan_format.md
+var planFormat string
+
+// inlineFile names an inline plan in its faults.
+const inlineFile = "plan"
+
+type planInput struct {
+	Plan    string            `json:"plan,omitempty" jsonschema:"The plan itself, as YAML or JSON text."`
+	Path    string            `json:"path,omitempty" jsonschema:"A plan file, in place of plan."`
+	Vars    map[string]string `json:"vars,omitempty" jsonschema:"Values for the vars that the plan declares."`
+	Profile string            `json:"profile,omitempty" jsonschema:"A routing profile file, in place of the plan's."`
+}
+
+// source has no File if neither a plan nor a path was given.
+func (in planInput) source(workspace string) (caller.Source, error) {
+	source := caller.Source{File: in.Path, Vars: in.Vars, Profile: in.Profile, Workspace: workspace}
+	for _, name := range []string{in.Path, in.Profile} {
+		// /dev/stdin would swallow the client's next calls, and a pipe may never end.
+		if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+			return source, caller.Invalid("%s is not a regular file; give a plan's text as plan", name)
+		}
+	}
+	switch {
+	case in.Plan != "" && in.Path != "":
+		return source, caller.Invalid("give either plan or path, not both")
+	case in.Plan != "" && !strings.ContainsAny(in.Plan, ":\n"):
+		return source, caller.Invalid("plan is the text of a plan; give a file's name as path")
+	case in.Plan != "":
+		source.File, source.Data = inlineFile, []byte(in.Plan)
+	}
+	return source, nil
+}
+
+type checkInput struct {
+	planInput
+	Workspace string `json:"workspace,omitempty" jsonschema:"The folder to work on. The default is the repository that this server was started in."`
+}
+
+func (in checkInput) source() (caller.Source, error) {
+	source, err := in.planInput.source(in.Workspace)
+	if err == nil && source.File == "" {
+		err = caller.Invalid("give the plan's text as plan, or its file as path")
+	}
+	return source, err
+}
+
+type checked struct {
+	Valid     bool     `json:"valid"`
+	Workspace string   `json:"workspace"`
+	Batches   []string `json:"batches"`
+	InPlace   []string `json:"in_place,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
+
+type inPlaceInput struct {
+	InPlace string `json:"in_place,omitempty" jsonschema:"Who does the tasks whose role has no tool: harness (you, the default) or producer (the role's model, called from this machine)."`
+}
+
+type submitInput struct {
+	checkInput
+	inPlaceInput
+	IdempotencyKey string `json:"idempotency_key,omitempty" jsonschema:"A second submission with the same key returns the first one's run."`
+}
+
+type retryInput struct {
+	runInput
+	Tasks []string `json:"tasks,omitempty" jsonschema:"Tasks to do again although they succeeded."`
+	planInput
+	inPlaceInput
+}
+
+type submitted struct {
+	Run       string   `json:"run"`
+	Workspace string   `json:"workspace"`
+	Tasks     uint32   `json:"tasks"`
+	InPlace   []string `json:"in_place,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+	Next      string   `json:"next"`
+}
+
+func (s *server) addPlanTools() {
+	add(s, "check_plan", looks, "Check a plan without starting anything. Returns every fault with its line, or the batches that it would run in. submit_run describes the format.", checkPlan)
+	add(s, "submit_run", acts, "Start a run of a plan, given inline or by path, and return its id at once. Then call wait_run.\n\n"+planFormat, submitRun)
+	add(s, "retry_run", acts, "Start a new run from the same files as one that has ended, keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", retryRun)
+}
+
+func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
+	source, err := in.source()
+	if err != nil {
+		return nil, err
+	}
+	p, err := caller.Compile(source, false)
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	batches, _ := caller.Simulate(p)
+	for _, batch := range batches {
+		lines = append(lines, plain.Some(batch))
+	}
+	return &checked{
+		Valid: true, Workspace: p.GetWorkspace().GetPath(), Batches: some(lines), InPlace: some(caller.InPlaceIDs(p)), Warnings: some(c.conn.Forewarn(ctx, p)),
+	}, nil
+}
+
+func submitRun(ctx context.Context, c call, in submitInput) (*submitted, error) {
+	source, err := in.source()
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.conn.Prepare(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return in.start(ctx, c, p, func() (caller.Submitted, error) {
+		return c.conn.Submit(ctx, p, caller.Terms{IdempotencyKey: in.IdempotencyKey})
+	})
+}
+
+func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
+	source, err := in.source("")
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := in.find(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.conn.PrepareRetry(ctx, earlier, source)
+	if err != nil {
+		return nil, err
+	}
+	return in.start(ctx, c, p, func() (caller.Submitted, error) { return c.conn.Retry(ctx, earlier, p, in.Tasks, caller.Terms{}) })
+}
+
+func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send func() (caller.Submitted, error)) (_ *submitted, err error) {
+	var mode heddlev1.InPlaceMode
+	if in.InPlace != "" {
+		if mode, err = words.Parse[heddlev1.InPlaceMode](in.InPlace); err != nil {
+			return nil, caller.Invalid("in_place: %w", err)
+		}
+	}
+	if _, err := c.conn.ChooseInPlace(ctx, p, mode, false); err != nil {
+		return nil, err
+	}
+	sent, err := send()
+	if err != nil {
+		return nil, err
+	}
+	out := &submitted{
+		Run: sent.Run.GetId(), Workspace: sent.Run.GetWorkspace().GetPath(), Tasks: sent.Run.GetCounts().GetTotal(),
+		Warnings: some(slices.Concat(sent.Warnings, plan.Vague(p), caller.WholeWorkspaceTurns(p))), Next: "Call wait_run.",
+	}
+	if sent.Run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
+		out.InPlace, out.Next = some(caller.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."
+	}
+	return out, nil
+}

@@ -1,0 +1,86 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+type runInput struct {
+	Run string `json:"run,omitempty" jsonschema:"The run's id. The default is the latest run in this project."`
+}
+
+func (in runInput) find(ctx context.Context, c call) (*heddlev1.Run, error) {
+	if err := c.conn.Connect(ctx); err != nil {
+		return nil, err
+	}
+	return c.conn.Run(ctx, cmp.Or(in.Run, "last"))
+}
+
+type taskInput struct {
+	runInput
+	Task string `json:"task,omitempty" jsonschema:"One task's id, in place of the whole run."`
+}
+
+type waitInput struct {
+	runInput
+	TimeoutSeconds int `json:"timeout_seconds,omitempty" jsonschema:"How long to wait at most. The default, and the limit, is 40."`
+}
+
+// cancelInput has no default, since a slip must not stop somebody's work.
+type cancelInput struct {
+	Run  string `json:"run" jsonschema:"The run's id."`
+	Task string `json:"task,omitempty" jsonschema:"One task's id, in place of the whole run."`
+}
+
+func (s *server) addRunTools() {
+	add(s, "run_status", looks, "Show a run now: each task's state, answer, failure reason and reservations, and what to do next. With task, show that one with much more of its answer.",
+		func(ctx context.Context, c call, in taskInput) (*status, error) {
+			run, err := in.find(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			return statusOf(ctx, c.conn, run, in.Task)
+		})
+	add(s, "wait_run", looks, "Wait until a run has ended or has a task for you, for up to 40 seconds, and return its status. While its state is running and it has nothing for you, call this again.", waitRun)
+	add(s, "cancel_run", acts, "Stop a run, or one of its tasks. Nothing more of it lands.",
+		func(ctx context.Context, c call, in cancelInput) (*status, error) {
+			if in.Run == "" {
+				return nil, caller.Invalid("name the run to cancel")
+			}
+			run, err := runInput{in.Run}.find(ctx, c)
+			if err == nil {
+				_, err = c.conn.CancelAndWait(ctx, run, in.Task)
+			}
+			if err == nil {
+				run, err = c.conn.Run(ctx, run.GetId())
+			}
+			if err != nil {
+				return nil, err
+			}
+			return statusOf(ctx, c.conn, run, in.Task)
+		})
+}
+
+func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
+	limit := maxWait
+	if in.TimeoutSeconds > 0 && float64(in.TimeoutSeconds) < limit.Seconds() {
+		limit = time.Duration(in.TimeoutSeconds) * time.Second
+	}
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	run, err := in.find(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := c.conn.WaitOrHandOver(waiting, run); err != nil && waiting.Err() == nil {
+		return nil, err
+	}
+	if run, err = c.conn.Run(ctx, run.GetId()); err != nil {
+		return nil, err
+	}
+	return statusOf(ctx, c.conn, run, "")
+}

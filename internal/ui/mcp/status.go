@@ -1,0 +1,187 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/harness"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	maxTasks = 30
+	// maxAnswers is shared equally among the tasks on show.
+	maxAnswers      = 12 << 10
+	maxReason       = 400
+	maxReservations = 10
+)
+
+type status struct {
+	Run    string `json:"run"`
+	Name   string `json:"name"`
+	State  string `json:"state"`
+	Reason string `json:"reason,omitempty"`
+	// Counts are by the tasks' states.
+	Counts       map[string]int `json:"counts"`
+	Usage        string         `json:"usage,omitempty"`
+	Tasks        []taskStatus   `json:"tasks"`
+	TasksLeftOut int            `json:"tasks_left_out,omitempty"`
+	ForYou       []ownTask      `json:"for_you,omitempty"`
+	Reservations []string       `json:"reservations,omitempty"`
+	Next         string         `json:"next"`
+}
+
+type taskStatus struct {
+	ID       string   `json:"id"`
+	State    string   `json:"state"`
+	Reason   string   `json:"reason,omitempty"`
+	Verdict  string   `json:"verdict,omitempty"`
+	Runner   string   `json:"runner,omitempty"`
+	Model    string   `json:"model,omitempty"`
+	Attempts int      `json:"attempts,omitempty"`
+	Changed  []string `json:"changed,omitempty"`
+	Answer   string   `json:"answer,omitempty"`
+}
+
+// ownTask is an in-place task that can be taken, or has been.
+type ownTask struct {
+	Task  string `json:"task"`
+	Lease string `json:"lease,omitempty"`
+	Dir   string `json:"dir,omitempty"`
+	// PromptFile lets an agent go on that has lost what take_task told it.
+	PromptFile string `json:"prompt_file,omitempty"`
+}
+
+// urgency puts first the tasks that somebody has to look at.
+func urgency(task *heddlev1.Task) int {
+	switch state := task.GetState(); {
+	case task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL || state == heddlev1.TaskState_TASK_STATE_FAILED:
+		return 0
+	case state == heddlev1.TaskState_TASK_STATE_RUNNING:
+		return 1
+	case state == heddlev1.TaskState_TASK_STATE_SUCCEEDED && report.IsAgent(task):
+		return 2
+	}
+	return 3
+}
+
+// statusOf shows a run, or only the tasks that a name stands for.
+func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (*status, error) {
+	if err := conn.Complete(ctx, run); err != nil {
+		return nil, err
+	}
+	out := &status{Run: run.GetId(), Name: run.GetName(), State: words.Of(run.GetState()), Reason: head(run.GetReason(), maxReason), Counts: map[string]int{}}
+	for _, task := range run.GetTasks() {
+		out.Counts[words.Of(task.GetState())]++
+	}
+	if run.GetUsage() != nil {
+		out.Usage = usage.Text(run.GetUsage())
+	}
+	shown, reservations := slices.Clone(run.GetTasks()), run.GetReservations()
+	if name != "" {
+		var err error
+		if shown, err = conn.TasksNamed(ctx, run.GetId(), name); err != nil {
+			return nil, err
+		}
+		named := map[string]bool{}
+		for _, task := range shown {
+			named[task.GetId()] = true
+		}
+		reservations = slices.DeleteFunc(reservations, func(r *heddlev1.Reservation) bool { return !named[r.GetTask()] })
+	}
+	if len(shown) > maxTasks {
+		slices.SortStableFunc(shown, func(a, b *heddlev1.Task) int { return urgency(a) - urgency(b) })
+		shown, out.TasksLeftOut = shown[:maxTasks], len(shown)-maxTasks
+	}
+	for _, task := range shown {
+		described, err := describe(ctx, conn, run.GetId(), task, maxAnswers/len(shown))
+		if err != nil {
+			return nil, err
+		}
+		out.Tasks = append(out.Tasks, described)
+	}
+	out.Reservations = reserved(reservations)
+	own, err := conn.InPlaceTasks(ctx, run.GetId(), "")
+	for _, task := range own[:min(len(own), maxTasks)] {
+		entry := ownTask{Task: task.GetTask()}
+		if attempt := task.GetAttempt(); attempt != nil {
+			entry.Lease = harness.LeaseName(run.GetId(), attempt.GetId())
+			if taken, err := harness.Load(run.GetId(), attempt); err == nil {
+				entry.Dir, entry.PromptFile = taken.Dir, taken.PromptFile
+			}
+		}
+		out.ForYou = append(out.ForYou, entry)
+	}
+	out.Next = nextStep(run, out.ForYou)
+	return out, err
+}
+
+func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1.Task, room int) (taskStatus, error) {
+	out := taskStatus{ID: task.GetId(), State: words.Of(task.GetState()), Reason: head(task.GetReason(), maxReason), Attempts: len(task.GetAttempts())}
+	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
+		out.Verdict = words.Of(task.GetVerdict())
+	}
+	if out.Attempts == 0 {
+		return out, nil
+	}
+	last := task.GetAttempts()[out.Attempts-1]
+	out.Runner, out.Model = last.GetRunner(), cmp.Or(last.GetRouting().GetRan().GetModel(), last.GetRouting().GetResolved().GetModel())
+	if changed := last.GetChanged(); last.GetLanding() > 0 {
+		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]
+		if more := int(changed.GetTotal()) - len(out.Changed); more > 0 {
+			out.Changed = append(slices.Clip(out.Changed), fmt.Sprintf("[and %d more]", more))
+		}
+	}
+	// The whole message has the end of a failing verify.
+	if failure := last.GetFailure(); failure != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && out.Verdict == "" {
+		out.Reason = head(failure.GetMessage(), max(maxReason, room))
+	}
+	if receipt := caller.FindReceipt(last, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt.GetSize() > 0 {
+		answer, err := conn.Tail(ctx, caller.Attempt{Attempt: last, Run: run, Task: task}, receipt.GetKind(), 2*room)
+		if err != nil {
+			return out, err
+		}
+		out.Answer = tail(string(answer), room)
+	}
+	return out, nil
+}
+
+func reserved(reservations []*heddlev1.Reservation) (lines []string) {
+	concerns := report.Concerns(reservations)
+	for _, c := range concerns[:min(len(concerns), maxReservations)] {
+		lines = append(lines, head(fmt.Sprintf("%s: %s; %s", plain.Some(c.Of), c.Text, c.Suggestion), 2*maxReason))
+	}
+	if len(concerns) > maxReservations {
+		lines = append(lines, fmt.Sprintf("[and %d more]", len(concerns)-maxReservations))
+	}
+	return lines
+}
+
+func nextStep(run *heddlev1.Run, own []ownTask) string {
+	switch {
+	case own != nil && own[0].Lease == "":
+		return "A task under for_you is ready. Call take_task."
+	case own != nil && own[0].Dir == "":
+		return "A task under for_you was taken, and this machine does not have its folder. If nobody is at work on it, call finish_task with release."
+	case own != nil:
+		return "You have taken a task under for_you. Do what its prompt_file says in its dir, and call finish_task."
+	case slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL }):
+		return "An approval waits for a person. Give the user the command in its reason, and call wait_run when they have decided."
+	case caller.Running(run):
+		return "Call wait_run."
+	case run.GetState() == heddlev1.RunState_RUN_STATE_CANCELLED:
+		return "The run was cancelled. retry_run would go on from what succeeded."
+	case !caller.Succeeded(run):
+		return "See why with task_logs. retry_run keeps what succeeded."
+	case run.GetHead() > 0:
+		return "The project's files are unchanged so far. See the change with run_diff, and bring it in with apply_run."
+	}
+	return "The run has ended, and has no change to apply."
+}

@@ -1,0 +1,105 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// maxForm is far past the longest comment that a controller takes, so that it is the one to name that limit.
+	maxForm       = 256 << 10
+	actionTimeout = time.Minute
+)
+
+// outcome is the answer to a change that was made.
+type outcome struct {
+	Message string `json:"message"`
+	// Go is the page to show next, if it is another.
+	Go string `json:"go,omitempty"`
+}
+
+// action changes a run.
+type action func(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error)
+
+func (s *Server) acting(do action) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		if err := r.ParseForm(); err != nil {
+			http.Error(w, "The form is damaged, or larger than the limit of "+byteSize(maxForm)+".", http.StatusBadRequest)
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), actionTimeout)
+		defer cancel()
+		var done outcome
+		run, err := s.conn.Run(ctx, r.PostForm.Get("run"))
+		if err == nil {
+			done, err = do(ctx, run, r.PostForm)
+		}
+		if err != nil {
+			http.Error(w, plain.Text(err.Error()), statusOf(err))
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = plain.JSON(w, done, "") // The change stands, whether or not the browser hears of it.
+	})
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, caller.ErrDenied):
+		return http.StatusForbidden
+	case errors.Is(err, caller.ErrInvalid):
+		return http.StatusUnprocessableEntity
+	}
+	return http.StatusBadGateway
+}
+
+func (s *Server) approve(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
+	return outcome{Message: "Approved " + form.Get("task") + "."}, s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_PASS)
+}
+
+func (s *Server) reject(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
+	return outcome{Message: "Rejected " + form.Get("task") + "."}, s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_FAIL)
+}
+
+// decide names the attempt that was on the page, so the controller refuses if a later round waits by now.
+func (s *Server) decide(ctx context.Context, run *heddlev1.Run, form url.Values, verdict heddlev1.Verdict) error {
+	attempt, err := strconv.ParseUint(form.Get("attempt"), 10, 32)
+	if err != nil {
+		return caller.Invalid("the decision does not say which attempt it is; load the page again")
+	}
+	comment := strings.ReplaceAll(form.Get("comment"), "\r\n", "\n")
+	return s.conn.DecideAttempt(ctx, run.GetId(), form.Get("task"), uint32(attempt), verdict, comment)
+}
+
+func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
+	if !caller.Running(run) {
+		return outcome{}, caller.Invalid("run %s has ended already, so there is nothing to cancel", run.GetId())
+	}
+	what := "run " + run.GetId()
+	if form.Get("task") != "" {
+		what = form.Get("task")
+	}
+	return outcome{Message: "Cancelling " + what + "."}, s.conn.Cancel(ctx, run.GetId(), form.Get("task"))
+}
+
+func (s *Server) retry(ctx context.Context, earlier *heddlev1.Run, form url.Values) (outcome, error) {
+	plan, err := s.conn.PrepareRetry(ctx, earlier, caller.Source{})
+	if err != nil {
+		return outcome{}, err
+	}
+	// With the dialog's key, sending it again after a lost answer starts no second run.
+	submitted, err := s.conn.Retry(ctx, earlier, plan, form["task"], caller.Terms{IdempotencyKey: form.Get("key")})
+	id := submitted.Run.GetId()
+	message := strings.Join(append([]string{"Started run " + id + "."}, submitted.Warnings...), " ")
+	return outcome{Message: plain.Line(message), Go: runPath(id)}, err
+}

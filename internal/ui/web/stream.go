@@ -1,0 +1,197 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/heddle-run/heddle/internal/base/wake"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/user/caller"
+)
+
+const (
+	// pollEvery is how often a view is looked at when nothing announces a change.
+	pollEvery = 2 * time.Second
+	// leastRest is the shortest time between two drawings. One that took long
+	// earns restFactor times as much, so a large run costs a bounded share of a core.
+	leastRest   = 150 * time.Millisecond
+	restFactor  = 4
+	longestRest = 5 * time.Second
+	// askTimeout is how long a controller may be silent before it is called lost.
+	askTimeout = 8 * time.Second
+
+	// partMark stands before and after each element that can be replaced alone.
+	// No text can pass for it, since text has its "<" escaped.
+	partMark = "<!--part-->"
+)
+
+// update is one message to the script.
+type update struct {
+	// Whole is a view, and Parts are elements of it that have changed.
+	Whole string   `json:"whole,omitempty"`
+	Parts []string `json:"parts,omitempty"`
+	// Lost says why the controller cannot be reached, and is empty once it can.
+	Lost *string  `json:"lost,omitempty"`
+	Log  *logNews `json:"log,omitempty"`
+	// End says that nothing will change any more.
+	End bool `json:"end,omitempty"`
+}
+
+// stream is the updates of one view in one browser. It is a WebSocket, since all
+// of a browser's windows share six plain connections to a server.
+type stream struct {
+	ctx     context.Context
+	request *http.Request
+	// wake says that the view may have changed.
+	wake    chan struct{}
+	helpers sync.WaitGroup
+	// shown is what the browser has, split at partMark.
+	shown []string
+
+	socket *websocket.Conn
+	// taken has a value while the script has dealt with every update. A socket has no
+	// back pressure in a browser, so the script asks for each with an empty message.
+	taken chan struct{}
+}
+
+// view shows itself on a stream, and returns when it has no more to say.
+type view func(*stream)
+
+func streaming(show view) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{socketProtocol}})
+		if err != nil {
+			return // Accept has answered.
+		}
+		defer func() { _ = socket.CloseNow() }() // The browser may have closed it.
+		ctx, cancel := context.WithCancel(r.Context())
+		s := &stream{ctx: ctx, request: r, wake: make(chan struct{}, 1), socket: socket, taken: make(chan struct{}, 1)}
+		defer s.helpers.Wait()
+		s.helpers.Go(func() {
+			defer cancel()
+			s.listen()
+		})
+		show(s)
+		s.send(update{End: true}) // The script then closes the socket.
+	})
+}
+
+// listen returns when the browser has gone.
+func (s *stream) listen() {
+	for {
+		wake.Signal(s.taken)
+		if _, _, err := s.socket.Read(s.ctx); err != nil {
+			return
+		}
+	}
+}
+
+// send drops errors: a browser that has gone ends the stream's context.
+func (s *stream) send(u update) {
+	var message bytes.Buffer
+	encoder := json.NewEncoder(&message)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(u)
+	select {
+	case <-s.taken:
+		_ = s.socket.Write(s.ctx, websocket.MessageText, message.Bytes())
+	case <-s.ctx.Done():
+	}
+}
+
+func (s *stream) nudge() { wake.Signal(s.wake) }
+
+// follow calls draw until it says that its work is final, or fails for another
+// reason than a lost controller.
+func (s *stream) follow(draw func() (final bool, err error)) {
+	for lost := ""; ; {
+		began := time.Now()
+		final, err := draw()
+		rest, now := min(max(leastRest, restFactor*time.Since(began)), longestRest), ""
+		switch {
+		case s.ctx.Err() != nil:
+			return
+		case errors.Is(err, context.DeadlineExceeded):
+			rest, now = leastRest, fmt.Sprintf("the controller has not answered for %v", askTimeout)
+		case isLost(err):
+			rest, now = leastRest, plain.Line(err.Error())
+		case err != nil:
+			final = true
+			_ = s.show(render("refusal", err.Error()))
+		}
+		if now != lost {
+			lost = now
+			s.send(update{Lost: &now})
+		}
+		if final && lost == "" || !s.pause(rest, nil) || lost == "" && !s.pause(pollEvery, s.wake) {
+			return
+		}
+	}
+}
+
+// pause reports false if the browser has gone.
+func (s *stream) pause(d time.Duration, cutShort <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-cutShort:
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err() == nil
+}
+
+// show takes the results of render, and sends what the browser lacks.
+func (s *stream) show(html string, err error) error {
+	if err != nil {
+		return err
+	}
+	pieces := strings.Split(html, partMark)
+	changed, fits := changedParts(s.shown, pieces)
+	if s.shown = pieces; !fits {
+		s.send(update{Whole: strings.Join(pieces, "")})
+	} else if len(changed) > 0 {
+		s.send(update{Parts: changed})
+	}
+	return nil
+}
+
+// changedParts compares two views, whose odd pieces are parts. It reports false
+// if they differ in more than what their parts hold.
+func changedParts(before, after []string) (changed []string, fits bool) {
+	if len(before) != len(after) {
+		return nil, false
+	}
+	for i, piece := range after {
+		if piece == before[i] {
+			continue
+		}
+		if i%2 == 0 || idOf(piece) != idOf(before[i]) {
+			return nil, false
+		}
+		changed = append(changed, piece)
+	}
+	return changed, true
+}
+
+func idOf(part string) string {
+	_, rest, _ := strings.Cut(part, ` id="`)
+	id, _, _ := strings.Cut(rest, `"`)
+	return id
+}
+
+// ask bounds a small question to the controller, since a frozen one never answers.
+func ask[T any](ctx context.Context, question func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return question(ctx)
+}
+
+func isLost(err error) bool { return errors.Is(caller.FromStatus(err), caller.ErrUnreachable) }

@@ -1,0 +1,152 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const (
+	// maxAnswerBytes is how much of an answer's end is shown.
+	maxAnswerBytes = 64 << 10
+	// maxRelatives is how many of a task's dependencies, and of its dependents, are linked.
+	maxRelatives = 24
+)
+
+// attemptView is an attempt with what the page says of it.
+type attemptView struct{ *heddlev1.Attempt }
+
+func (a attemptView) Host() string { return hostOf(a.Attempt) }
+
+func (a attemptView) Look() look {
+	switch {
+	case a.GetFinishedAt() == nil:
+		return stateLook(heddlev1.TaskState_TASK_STATE_RUNNING)
+	case a.GetTermination() == heddlev1.Termination_TERMINATION_CANCELLED:
+		return stateLook(heddlev1.TaskState_TASK_STATE_CANCELLED)
+	case a.GetFailure() != nil:
+		return stateLook(heddlev1.TaskState_TASK_STATE_FAILED)
+	}
+	return stateLook(heddlev1.TaskState_TASK_STATE_SUCCEEDED)
+}
+
+// Ending says how its process ended, and whether anything may be left of it.
+func (a attemptView) Ending() string {
+	if a.GetTermination() == heddlev1.Termination_TERMINATION_UNSPECIFIED {
+		return ""
+	}
+	how := joined(words.Of(a.GetTermination()), a.GetSignal())
+	if a.ExitCode != nil {
+		how = fmt.Sprint("exit status ", a.GetExitCode())
+	}
+	if a.GetCleanup() == heddlev1.Cleanup_CLEANUP_UNSPECIFIED {
+		return how
+	}
+	return joined(how, "cleanup "+words.Of(a.GetCleanup()))
+}
+
+type taskPage struct {
+	taskView
+	Spec       *heddlev1.TaskSpec
+	RunRunning bool
+	// Tries is newest first, and Shown the one whose answer and log are.
+	Tries                    []attemptView
+	Shown                    attemptView
+	Answer                   string
+	HasLog, HasDiff          bool
+	Concerns                 []*heddlev1.Reservation
+	Needs, After, Dependents paged[string]
+}
+
+// taskPanel is one task of a run on one stream.
+type taskPanel struct {
+	follower
+	// answers has those that were read, by attempt.
+	answers map[string]string
+	log     *logFeed
+}
+
+func (s *Server) showTask(out *stream) {
+	p := &taskPanel{follower: follower{Server: s, out: out}, answers: map[string]string{}}
+	if out.follow(p.draw); p.log != nil {
+		<-p.log.done
+	}
+}
+
+func (p *taskPanel) draw() (final bool, err error) {
+	if err := p.refreshRun(); err != nil {
+		return false, err
+	}
+	chosen := p.out.request.URL.Query()
+	task, err := ask(p.out.ctx, func(ctx context.Context) (*heddlev1.Task, error) {
+		return p.conn.Task(ctx, p.run.GetId(), chosen.Get("task"))
+	})
+	if err != nil {
+		return false, err
+	}
+	page := p.describe(task)
+	number, _ := strconv.ParseUint(chosen.Get("attempt"), 10, 32) // No number is the latest.
+	attempt, _ := caller.FindAttempt(task, uint32(number))
+	page.Shown = attemptView{cmp.Or(attempt, page.Last())}
+	shown := caller.Attempt{Attempt: page.Shown.Attempt, Run: p.run.GetId(), Task: task}
+	if page.Answer, err = p.answer(shown); err != nil {
+		return false, err
+	}
+	page.HasLog = shown.Attempt != nil && task.GetKind() != heddlev1.TaskKind_TASK_KIND_APPROVAL
+	if err := p.out.show(render("task", page)); err != nil {
+		return false, err
+	}
+	if page.HasLog && (p.log == nil || p.log.attempt != shown.GetId()) {
+		p.log.stop()
+		p.log = feedLog(p.out, p.conn.Patient().Quiet(), shown)
+	}
+	return !page.RunRunning, nil
+}
+
+func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
+	i, specs := p.chart.index[task.GetId()], p.chart.plan.GetTasks()
+	page := taskPage{taskView: taskView{task, p.run.GetId()}, Spec: specs[i], RunRunning: caller.Running(p.run), Concerns: slices.Clone(task.GetReservations())}
+	for _, attempt := range slices.Backward(task.GetAttempts()) {
+		page.Tries = append(page.Tries, attemptView{attempt})
+		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0
+		for _, r := range attempt.GetReservations() {
+			if !slices.ContainsFunc(page.Concerns, func(known *heddlev1.Reservation) bool { return known.GetConcern() == r.GetConcern() }) {
+				page.Concerns = append(page.Concerns, r)
+			}
+		}
+	}
+	var dependents []string
+	for _, k := range p.chart.dependents[i] {
+		dependents = append(dependents, specs[k].GetId())
+	}
+	some := func(ids []string) paged[string] { return pageOf(ids, query{}, maxRelatives) }
+	page.Needs, page.After, page.Dependents = some(specs[i].GetNeeds()), some(specs[i].GetAfter()), some(dependents)
+	return page
+}
+
+func (p *taskPanel) answer(a caller.Attempt) (string, error) {
+	const kind = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
+	receipt := caller.FindReceipt(a.Attempt, kind)
+	if text, read := p.answers[a.GetId()]; read || receipt == nil {
+		return text, nil
+	}
+	end, err := p.conn.Tail(p.out.ctx, a, kind, maxAnswerBytes)
+	text := strings.TrimSpace(string(end))
+	switch {
+	case isLost(err):
+		return "", err
+	case err != nil:
+		text = "heddle: " + err.Error()
+	case receipt.GetSize() > maxAnswerBytes:
+		text = fmt.Sprintf("[`heddle answer %s %s` prints all of it]\n%s", a.Run, a.Task.GetId(), text)
+	}
+	p.answers[a.GetId()] = text
+	return text, nil
+}

@@ -1,0 +1,70 @@
+package caller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/text/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// cancelWait is well past the time that a controller gives a runner to stop a task.
+const cancelWait = time.Minute
+
+// Ending is the state in which a run or a task ended, as a word.
+type Ending struct {
+	State string
+	// Already is set if there was nothing left to cancel.
+	Already bool
+}
+
+// Cancel stops a run, or only the named task. It returns once nothing more of
+// it can land, which may be before its processes are gone.
+func (c *Conn) Cancel(ctx context.Context, runID, task string) error {
+	_, err := c.runs().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: runID, Task: text(task)})
+	return err
+}
+
+// CancelAndWait stops a run, or the tasks of it that a name stands for, and
+// returns once they have ended. Of several, the Ending is the last one's.
+func (c *Conn) CancelAndWait(ctx context.Context, run *heddlev1.Run, name string) (Ending, error) {
+	// open has the ids to cancel, where the empty one is the run's.
+	state, open := words.Of(run.GetState()), map[string]bool{}
+	if name != "" {
+		tasks, err := c.TasksNamed(ctx, run.GetId(), name)
+		if err != nil {
+			return Ending{}, err
+		}
+		for _, task := range tasks {
+			if state = words.Of(task.GetState()); !Ended(task.GetState()) {
+				open[task.GetId()] = true
+			}
+		}
+	} else if Running(run) {
+		open[""] = true
+	}
+	if len(open) == 0 {
+		return Ending{State: state, Already: true}, nil
+	}
+	for id := range open {
+		if err := c.Cancel(ctx, run.GetId(), id); err != nil {
+			return Ending{}, err
+		}
+	}
+	bounded, stop := context.WithTimeout(ctx, cancelWait)
+	defer stop()
+	for event, err := range c.Watch(bounded, run, run.GetLastSeq()) {
+		switch {
+		case err != nil && (bounded.Err() == nil || ctx.Err() != nil):
+			return Ending{}, err
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED:
+			return Ending{State: words.Of(event.GetRunState())}, nil
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
+			if delete(open, event.GetTask()); len(open) == 0 {
+				return Ending{State: words.Of(event.GetTaskState())}, nil
+			}
+		}
+	}
+	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; go on waiting with `heddle attach %s`", cancelWait, run.GetId())
+}

@@ -1,0 +1,218 @@
+// Package caller owns the user's side of the contract with a controller:
+// finding it, riding out its restarts, submitting, following, and bringing
+// results home. The command line and the public client are its two faces.
+package caller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/internal/files/blob/transfer"
+	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/wire/link"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// greetingTimeout bounds the first call, since a frozen controller accepts
+// connections and never answers.
+const greetingTimeout = 5 * time.Second
+
+// Options say where to find a controller.
+type Options struct {
+	// Home and Token default to HEDDLE_HOME and HEDDLE_TOKEN.
+	Home, Token string
+	// Executable is the heddle program, for background processes.
+	Executable string
+	// Version, if set, is the only release of an on-demand controller that
+	// Submit accepts.
+	Version string
+	// NeverStart forbids starting a controller.
+	NeverStart bool
+	// Notify, if set, hears what a patient Conn does about a process that went away.
+	Notify func(Notice)
+}
+
+// Conn is the way to one controller. Once Connect has returned, it is safe for
+// concurrent use.
+type Conn struct {
+	*route
+	patience time.Duration
+	notify   func(Notice)
+}
+
+// route is what all views of a Conn share.
+type route struct {
+	options  Options
+	launcher local.Launcher
+	// onSocket says that there is neither a token nor a login.
+	onSocket   bool
+	identity   *link.Identity
+	wire       *grpc.ClientConn
+	controller *heddlev1.GetControllerResponse
+}
+
+// Locate chooses the controller: that of the token, else that of the login,
+// else the home's own. It starts nothing and calls nobody.
+func Locate(options Options) (*Conn, error) {
+	home, err := local.FindHome(options.Home)
+	if err != nil {
+		return nil, Invalid("%w", err)
+	}
+	options.Token = strings.TrimSpace(cmp.Or(options.Token, os.Getenv("HEDDLE_TOKEN")))
+	r := &route{options: options, launcher: local.Launcher{Home: home, Executable: options.Executable}}
+	if options.Token == "" {
+		r.identity, err = link.Load(home.LoginFile())
+		if r.onSocket = errors.Is(err, fs.ErrNotExist); err != nil && !r.onSocket {
+			return nil, Invalid("cannot read the login: %w", err)
+		}
+	}
+	return &Conn{route: r, patience: briefly}, nil
+}
+
+// Exists reports whether there is a controller to ask without starting one.
+func (c *Conn) Exists() bool { return !c.onSocket || c.launcher.Home.ControllerListens() }
+
+// HasState reports whether there is a controller, running or not, that may know anything.
+func (c *Conn) HasState() bool {
+	_, err := os.Stat(c.launcher.Home.ControllerDir())
+	return !c.onSocket || err == nil
+}
+
+// OnLaptop reports whether a run would bring its own runner. It starts no
+// controller that was not there a moment ago.
+func (c *Conn) OnLaptop(ctx context.Context) (bool, error) {
+	if !c.onSocket || !c.Exists() {
+		return c.onSocket, nil
+	}
+	err := c.Connect(ctx)
+	return c.controller.GetLaptop(), err
+}
+
+// Connect reaches the controller, and starts it if that is allowed and needed.
+func (c *Conn) Connect(ctx context.Context) (err error) {
+	if c.controller != nil {
+		return nil
+	}
+	if c.wire == nil {
+		if c.wire, err = c.dial(ctx); err != nil {
+			return err
+		}
+	}
+	// Patience is for a controller that has been seen.
+	first := &Conn{route: c.route, patience: briefly}
+	return first.retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
+		defer cancel()
+		c.controller, err = heddlev1.NewFleetServiceClient(c.wire).GetController(ctx, &heddlev1.GetControllerRequest{})
+		if status.Code(err) == codes.DeadlineExceeded {
+			return status.Errorf(codes.Unavailable, "no answer within %v", greetingTimeout)
+		}
+		if err == nil && c.identity != nil {
+			_, _ = c.identity.Refresh(ctx, c.wire, c.controller) // The next command tries again.
+		}
+		return err
+	})
+}
+
+func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
+	home := c.launcher.Home
+	if token := c.options.Token; token != "" {
+		if c.identity, err = enrol(ctx, home, token, home.TokenFile(token)); err != nil {
+			return nil, fmt.Errorf("HEDDLE_TOKEN: %w", err)
+		}
+	}
+	if !c.onSocket {
+		return c.identity.Dial()
+	}
+	if err := c.revive(ctx); err != nil {
+		return nil, err
+	}
+	socket, err := home.Socket()
+	if err != nil {
+		return nil, Invalid("%w", err)
+	}
+	return link.DialSocket(socket)
+}
+
+// identityFile is empty on the admin socket.
+func (c *Conn) identityFile() string {
+	switch home := c.launcher.Home; {
+	case c.onSocket:
+		return ""
+	case c.options.Token != "":
+		return home.TokenFile(c.options.Token)
+	default:
+		return home.LoginFile()
+	}
+}
+
+// revive starts the home's controller, unless the one that went away was
+// deployed: a stand-in would keep it from coming back.
+func (c *Conn) revive(ctx context.Context) error {
+	if !c.onSocket || c.options.NeverStart || c.controller != nil && !c.controller.GetLaptop() {
+		return nil
+	}
+	if err := c.launcher.EnsureController(ctx); err != nil {
+		return cmp.Or(ctx.Err(), Unreachable("%w", err))
+	}
+	return nil
+}
+
+// Close ends the connection, which lets an idle on-demand controller leave.
+func (c *Conn) Close() error {
+	if c.wire == nil {
+		return nil
+	}
+	return c.wire.Close()
+}
+
+// Laptop reports whether the connected controller was started on demand.
+func (c *Conn) Laptop() bool { return c.controller.GetLaptop() }
+
+// String names the controller.
+func (c *Conn) String() string {
+	switch {
+	case c.identity != nil:
+		return "the controller at " + strings.Join(c.identity.Addresses, ", ")
+	case c.Laptop():
+		return "this machine's own controller"
+	}
+	return "the controller of " + string(c.launcher.Home)
+}
+
+func (c *Conn) runs() heddlev1.RunServiceClient {
+	return heddlev1.NewRunServiceClient(repeating{c.wire, c})
+}
+
+func (c *Conn) fleet() heddlev1.FleetServiceClient {
+	return heddlev1.NewFleetServiceClient(repeating{c.wire, c})
+}
+
+func (c *Conn) blobs() transfer.Remote {
+	return transfer.Remote{Client: heddlev1.NewBlobServiceClient(c.wire)}
+}
+
+// Controller returns what the connected controller said of itself and its caller.
+func (c *Conn) Controller() *heddlev1.GetControllerResponse { return c.controller }
+
+func allPages[T any](page func(token string) (items []T, next string, err error)) (all []T, err error) {
+	for token := ""; ; {
+		items, next, err := page(token)
+		if err != nil {
+			return nil, err
+		}
+		if all, token = append(all, items...), next; token == "" {
+			return all, nil
+		}
+	}
+}

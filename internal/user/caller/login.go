@@ -1,0 +1,59 @@
+package caller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/wire/link"
+)
+
+// enrolTimeout is a little more than it takes to give up on a silent address.
+const enrolTimeout = 8 * time.Second
+
+// Login exchanges a token for the identity that later calls from home use.
+func Login(ctx context.Context, home local.Home, token string) (*link.Identity, error) {
+	return enrol(ctx, home, strings.TrimSpace(token), home.LoginFile())
+}
+
+// Logout forgets the login, and reports whether there was one.
+func Logout(home local.Home) (bool, error) {
+	_, unreadable := link.Load(home.LoginFile())
+	if err := os.Remove(home.LoginFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	return !errors.Is(unreadable, fs.ErrNotExist), nil
+}
+
+func enrol(ctx context.Context, home local.Home, token, file string) (*link.Identity, error) {
+	// Two commands that start together must not each spend a use of the token.
+	unlock, err := home.Lock(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	ctx, cancel := context.WithTimeout(ctx, enrolTimeout)
+	defer cancel()
+	identity, err := link.Join(ctx, link.JoinRequest{Token: token, DefaultName: userName(), File: file})
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil, Unreachable("the controller that made this token did not answer within %v; check that it runs", enrolTimeout)
+	}
+	return identity, FromStatus(err)
+}
+
+func userName() string {
+	if account, err := user.Current(); err == nil {
+		parts := strings.FieldsFunc(account.Username, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' })
+		if name := strings.TrimLeft(strings.Join(parts, "-"), ".-"); name != "" {
+			return name
+		}
+	}
+	return fmt.Sprint("user-", os.Getuid())
+}

@@ -1,0 +1,50 @@
+package caller
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+)
+
+// joinRounds folds what a task landed in rework into its earlier landing. A
+// round stays apart if another task has changed one of its paths in between,
+// since it builds on that change.
+func (all landed) joinRounds() (joined landed) {
+	lastOf := map[string]int{}
+	// The last landing that changed each path, and something below each folder.
+	at, below := map[string]int{}, map[string]int{}
+	for n, task := range all.tasks {
+		paths := all.changes[n].Paths()
+		for i, path := range paths {
+			paths[i] = strings.ToLower(path)
+		}
+		into, again := lastOf[task]
+		changedSince := func(path string) bool {
+			return max(at[path], below[path]) > into || slices.ContainsFunc(foldersOf(path), func(dir string) bool { return at[dir] > into })
+		}
+		if again && !slices.ContainsFunc(paths, changedSince) {
+			joined.changes[into] = manifest.Squash([]manifest.Changeset{joined.changes[into], all.changes[n]})
+		} else {
+			into = len(joined.tasks)
+			joined.tasks, joined.changes = append(joined.tasks, task), append(joined.changes, all.changes[n])
+		}
+		lastOf[task] = into
+		for _, path := range paths {
+			at[path] = into
+			for _, dir := range foldersOf(path) {
+				below[dir] = max(below[dir], into)
+			}
+		}
+	}
+	return joined
+}
+
+func foldersOf(path string) (folders []string) {
+	for i := range len(path) {
+		if path[i] == '/' {
+			folders = append(folders, path[:i])
+		}
+	}
+	return folders
+}

@@ -1,0 +1,154 @@
+package caller
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"os"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/internal/agent/catalog"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/skills"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/worktree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// A batch of skills is sent when it has this many, or this many bytes.
+const skillBatch, skillBatchBytes = 128, 32 << 20
+
+// SkillChange is what adding a skill did to the library.
+type SkillChange uint8
+
+// A skill that the library had with the same bytes is SkillUnchanged, and so is one
+// that was not to be replaced.
+const (
+	SkillUnchanged SkillChange = iota
+	SkillAdded
+	SkillUpdated
+)
+
+func (c *Conn) library() heddlev1.SkillServiceClient {
+	return heddlev1.NewSkillServiceClient(repeating{c.wire, c})
+}
+
+// Catalog returns the library as it is seen from the project around the current folder.
+func (c *Conn) Catalog() *catalog.Catalog {
+	dir, _ := os.Getwd() // Without a folder there is no project.
+	if repository, ok := worktree.Root(dir); ok {
+		dir = repository
+	}
+	return &catalog.Catalog{
+		Project: catalog.ReadProject(dir), Library: heddlev1.NewSkillServiceClient(c.wire),
+		Retry: func(ctx context.Context, call func(context.Context) error) error {
+			return c.retry(ctx, func() error { return call(ctx) })
+		},
+	}
+}
+
+// Skills lists the whole library.
+func (c *Conn) Skills(ctx context.Context) ([]*heddlev1.Skill, error) {
+	return allPages(func(token string) ([]*heddlev1.Skill, string, error) {
+		page, err := c.library().ListSkills(ctx, &heddlev1.ListSkillsRequest{PageToken: token})
+		return page.GetSkills(), page.GetNextPageToken(), err
+	})
+}
+
+// LibrarySkills returns those of up to 128 names that the library has.
+func (c *Conn) LibrarySkills(ctx context.Context, names ...string) (*skills.Index, error) {
+	reply, err := c.library().SearchSkills(ctx, &heddlev1.SearchSkillsRequest{Names: names, Limit: 1})
+	return skills.NewIndex(reply.GetNamed()), err
+}
+
+// AddSkills puts skills with distinct names into the library, and tells done of
+// each once it is there. It keeps a skill that the library has unless replace is set.
+func (c *Conn) AddSkills(ctx context.Context, all iter.Seq[skills.Found], replace bool, done func(skills.Found, SkillChange)) error {
+	// One listing costs less than a look-up for each batch, which would have the
+	// controller index a library that is still growing.
+	listed, err := c.Skills(ctx)
+	if err != nil {
+		return err
+	}
+	had := skills.NewIndex(listed)
+	var batch []skills.Found
+	var size int
+	for found := range all {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if old := had.Find(found.Skill.GetName()); old != nil && (!replace || old.GetSha256() == found.Skill.GetSha256()) {
+			done(found, SkillUnchanged)
+			continue
+		}
+		if batch, size = append(batch, found), size+len(found.Data); len(batch) == skillBatch || size >= skillBatchBytes {
+			if err := c.putSkills(ctx, batch, had, done); err != nil {
+				return err
+			}
+			batch, size = nil, 0
+		}
+	}
+	return c.putSkills(ctx, batch, had, done)
+}
+
+func (c *Conn) putSkills(ctx context.Context, batch []skills.Found, had *skills.Index, done func(skills.Found, SkillChange)) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	bundles, request := blob.Memory{}, &heddlev1.PutSkillsRequest{Upload: rand.Text()}
+	var refs []digest.Ref
+	for _, found := range batch {
+		refs = append(refs, bundles.Add(found.Data))
+		request.Writes = append(request.Writes, &heddlev1.SkillWrite{Sha256: found.Skill.GetSha256(), Version: had.Find(found.Skill.GetName()).GetVersion()})
+	}
+	if err := c.upload(ctx, request.GetUpload(), bundles, refs); err != nil {
+		return err
+	}
+	if err := c.writeSkills(ctx, func(library heddlev1.SkillServiceClient) error {
+		_, err := library.PutSkills(ctx, request)
+		return err
+	}); err != nil {
+		return err
+	}
+	for _, found := range batch {
+		if had.Find(found.Skill.GetName()) == nil {
+			done(found, SkillAdded)
+		} else {
+			done(found, SkillUpdated)
+		}
+	}
+	return nil
+}
+
+func (c *Conn) writeSkills(ctx context.Context, write func(heddlev1.SkillServiceClient) error) error {
+	return c.retry(ctx, func() error {
+		err := write(heddlev1.NewSkillServiceClient(c.wire))
+		if status.Code(err) == codes.Aborted {
+			return fmt.Errorf("conflict: somebody else has just changed the library (%s); look with `heddle skill show`, and repeat this command if you still want it",
+				status.Convert(err).Message())
+		}
+		return err
+	})
+}
+
+// AddStarterSkills adds the skills that come with Heddle, apart from those whose
+// names the library has.
+func (c *Conn) AddStarterSkills(ctx context.Context) (added int, err error) {
+	err = c.AddSkills(ctx, skills.Starters(), false, func(_ skills.Found, change SkillChange) {
+		if change == SkillAdded {
+			added++
+		}
+	})
+	return added, err
+}
+
+// RemoveSkill takes this version of a skill out of the library.
+func (c *Conn) RemoveSkill(ctx context.Context, skill *heddlev1.Skill) error {
+	return c.writeSkills(ctx, func(library heddlev1.SkillServiceClient) error {
+		_, err := library.RemoveSkill(ctx, &heddlev1.RemoveSkillRequest{Name: skill.GetName(), Version: skill.GetVersion()})
+		return err
+	})
+}

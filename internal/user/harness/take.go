@@ -1,0 +1,227 @@
+// Package harness owns the in-place tasks of the agent, or the person, that
+// submitted a run: taking one into a folder of the project, and handing it in.
+package harness
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/profile"
+	"github.com/heddle-run/heddle/internal/files/realpath"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/inplace"
+)
+
+// claimInterval is how often a task is tried again whose real paths another run
+// holds. This run's journal does not tell when they come free.
+const claimInterval = time.Second
+
+// Taken is an open lease.
+type Taken struct {
+	Lease string `json:"lease"`
+	Run   string `json:"run"`
+	Task  string `json:"task"`
+	// Dir is the folder to work in.
+	Dir    string `json:"dir"`
+	Prompt string `json:"prompt"`
+	// PromptFile holds the prompt too.
+	PromptFile string    `json:"prompt_file"`
+	Gate       bool      `json:"gate"`
+	Deadline   time.Time `json:"deadline"`
+}
+
+// LeaseName is what a lease is called. It leads to its run even when it has ended.
+func LeaseName(run, attempt string) string { return run + "-" + attempt }
+
+func splitLease(name string) (run, attempt string, err error) {
+	run, attempt, ok := strings.Cut(strings.TrimSpace(name), "-")
+	if !ok || run == "" || attempt == "" {
+		return "", "", caller.Invalid("%.80q is not a lease; `heddle task list` shows the open ones", name)
+	}
+	return run, attempt, nil
+}
+
+// Wish says which task to take.
+type Wish struct {
+	// Task is empty for the one that has been ready for longest.
+	Task string
+	// Harness is what the caller calls itself. It may be empty.
+	Harness string
+}
+
+// ErrNotYet matches the error of a Take that may succeed later.
+var ErrNotYet = errors.New("no task can be taken yet")
+
+type notYet struct{ error }
+
+func (notYet) Is(target error) bool { return target == ErrNotYet }
+
+// Await goes on from a Take that was too early, until it has a task or ctx ends.
+func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (taken *Taken, err error) {
+	for {
+		if run, err = awaitChange(ctx, conn, run); err != nil {
+			return nil, err
+		}
+		if taken, err = Take(ctx, conn, run, wish); !errors.Is(err, ErrNotYet) {
+			return taken, err
+		}
+	}
+}
+
+// awaitChange returns the run once something has happened that may let a task be
+// taken, or rule that out.
+func awaitChange(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
+	brief, cancel := context.WithTimeout(ctx, claimInterval)
+	defer cancel()
+	for event, err := range conn.Watch(brief, run, run.GetLastSeq()) {
+		if err != nil && brief.Err() == nil {
+			return nil, err
+		}
+		if err != nil || caller.CallsHarness(event) {
+			break
+		}
+	}
+	return conn.Patient().Run(ctx, run.GetId())
+}
+
+// Take leases one of a run's in-place tasks, and readies its folder.
+func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (*Taken, error) {
+	listed, err := conn.InPlaceTasks(ctx, run.GetId(), wish.Task)
+	if err != nil {
+		return nil, err
+	}
+	var refusal error
+	for _, task := range listed {
+		if task.GetAttempt() != nil {
+			continue
+		}
+		taken, err := take(ctx, conn, run, task, wish.Harness)
+		// Another session was quicker, or its real paths are held.
+		if !errors.Is(err, ErrNotYet) {
+			return taken, err
+		}
+		refusal = err
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	return nil, whyNone(ctx, conn, run, wish.Task, listed)
+}
+
+// whyNone explains that there is nothing to take, and whether waiting could help.
+func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string, held []*heddlev1.InPlaceTask) error {
+	switch {
+	case run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
+		return caller.Invalid("run %s has no task for a harness: those are the tasks whose role has no tool, under --in-place harness", run.GetId())
+	case !caller.Running(run):
+		return fmt.Errorf("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
+	case id != "" && held != nil:
+		return caller.Invalid("%s", holding(held[0]))
+	}
+	tasks, err := conn.Tasks(ctx, run.GetId())
+	if err != nil {
+		return err
+	}
+	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool {
+		return t.GetKind() != heddlev1.TaskKind_TASK_KIND_IN_PLACE || id != "" && t.GetId() != id
+	})
+	waiting := slices.IndexFunc(tasks, func(t *heddlev1.Task) bool { return t.GetState() == heddlev1.TaskState_TASK_STATE_WAITING })
+	switch {
+	case len(tasks) == 0:
+		return caller.Invalid("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken", run.GetId(), id)
+	case waiting < 0 && held != nil:
+		return caller.Invalid("nothing is left to take: %s", holding(held[0]))
+	case waiting < 0:
+		return fmt.Errorf("nothing is left to take; `heddle status %s` shows how its tasks ended", run.GetId())
+	case tasks[waiting].GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:
+		// It has just become ready, or the run is someone else's. The controller knows which.
+		_, err := conn.TaskService().TakeTask(ctx, &heddlev1.TakeTaskRequest{RequestId: rand.Text(), MachineId: host.MachineID(), Run: run.GetId()})
+		if errors.Is(err, caller.ErrDenied) {
+			return err
+		}
+	}
+	return notYet{fmt.Errorf("task %s cannot be taken yet: it %s", tasks[waiting].GetId(), tasks[waiting].GetReason())}
+}
+
+func holding(task *heddlev1.InPlaceTask) string {
+	return fmt.Sprintf("task %s has been taken already; finish or release its lease %s", task.GetTask(), LeaseName(task.GetRun(), task.GetAttempt().GetId()))
+}
+
+// Holding names a lease of the run that the caller holds, since what it wants to
+// take may be waiting for just that. It is empty if there is none.
+func Holding(ctx context.Context, conn *caller.Conn, run string) string {
+	listed, _ := conn.InPlaceTasks(ctx, run, "") // It is only a hint.
+	if i := slices.IndexFunc(listed, func(t *heddlev1.InPlaceTask) bool { return t.GetAttempt() != nil }); i >= 0 {
+		return holding(listed[i])
+	}
+	return ""
+}
+
+func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddlev1.InPlaceTask, harness string) (_ *Taken, err error) {
+	if err := profile.CheckName(harness); err != nil {
+		return nil, caller.Invalid("the harness's name %w", err)
+	}
+	request := &heddlev1.TakeTaskRequest{RequestId: rand.Text(), Run: run.GetId(), Task: task.GetTask(), Harness: harness, MachineId: host.MachineID()}
+	for _, asked := range task.GetRealPaths() {
+		resolved, err := realpath.Resolve(asked)
+		if err != nil {
+			return nil, err
+		}
+		request.RealPaths = append(request.RealPaths, &heddlev1.RealPath{Asked: asked, Resolved: resolved})
+	}
+	if request.Folder, err = makeFolder(run, task.GetTask()); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = disk.RemoveAll(request.GetFolder()) // Nobody has worked there yet.
+		}
+	}()
+	reply, err := conn.TaskService().TakeTask(ctx, request)
+	if errors.Is(err, caller.ErrInvalid) {
+		return nil, notYet{err}
+	} else if err != nil {
+		return nil, err
+	}
+
+	lease := reply.GetLease()
+	brief, err := inplace.Prepare(ctx, conn, lease, request.GetFolder())
+	taken := &Taken{
+		Lease: LeaseName(run.GetId(), lease.GetAttempt()), Run: run.GetId(), Task: task.GetTask(),
+		Dir: brief.Dir, Prompt: brief.Prompt, PromptFile: filepath.Join(request.GetFolder(), "prompt.md"), Gate: task.GetGate(), Deadline: reply.GetDeadline().AsTime(),
+	}
+	if err == nil && brief.Failed == nil {
+		if err = save(request.GetFolder(), taken); err == nil {
+			return taken, nil
+		}
+	}
+	// An interrupt must not leave a lease that nobody knows of.
+	ctx = context.WithoutCancel(ctx)
+	if err != nil {
+		_, released := conn.TaskService().ReleaseTask(ctx, &heddlev1.ReleaseTaskRequest{Attempt: lease.GetAttempt()})
+		return nil, errors.Join(fmt.Errorf("task %s was not taken: %w", task.GetTask(), err), released)
+	}
+	_, err = conn.TaskService().FinishTask(ctx, &heddlev1.FinishTaskRequest{Result: brief.Failed, RequestId: rand.Text()})
+	return nil, errors.Join(fmt.Errorf("the attempt at task %s has failed: %s", task.GetTask(), brief.Failed.GetFailure().GetMessage()), err)
+}
+
+// NoteSkill journals that the holder of a lease has loaded or dropped a skill.
+func NoteSkill(ctx context.Context, conn *caller.Conn, lease string, skill *heddlev1.SkillUse, dropped bool) error {
+	_, attempt, err := splitLease(lease)
+	if err == nil {
+		err = conn.Connect(ctx)
+	}
+	if err == nil {
+		_, err = heddlev1.NewRunnerServiceClient(conn.Wire()).NoteSkill(ctx, &heddlev1.NoteSkillRequest{Attempt: attempt, Skill: skill, Dropped: dropped})
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package laptop
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/base/wake"
+)
+
+const (
+	// firstVisit is how long a laptop's controller waits for the command that started it.
+	firstVisit = 5 * time.Second
+	// linger lets a script's next command find the controller still there. It
+	// is shorter than the time that a successor waits for the database.
+	linger = 400 * time.Millisecond
+)
+
+// Controller counts the connections of a controller that was started on demand, so
+// that it can leave. Each run of such a controller brings its own runner.
+type Controller struct {
+	changed chan struct{}
+
+	mu      sync.Mutex
+	open    int
+	leaving bool
+}
+
+// NewController returns one that has had no connection yet.
+func NewController() *Controller { return &Controller{changed: make(chan struct{}, 1)} }
+
+// Reconsider tells AwaitQuiet that the controller may have become idle.
+func (c *Controller) Reconsider() { wake.Signal(c.changed) }
+
+// AwaitQuiet returns when ctx ends, or once there is no connection and idle
+// says yes. From then on no connection is let in.
+func (c *Controller) AwaitQuiet(ctx context.Context, idle func() bool) {
+	quiet := time.NewTimer(firstVisit)
+	defer quiet.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.changed:
+			quiet.Reset(linger)
+		case <-quiet.C:
+			c.mu.Lock()
+			c.leaving = c.open == 0 && idle()
+			leaving := c.leaving
+			c.mu.Unlock()
+			if leaving {
+				return
+			}
+		}
+	}
+}
+
+// Count returns a listener whose connections keep the controller from leaving.
+func (c *Controller) Count(listener net.Listener) net.Listener { return door{listener, c} }
+
+func (c *Controller) arrive() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.leaving {
+		c.open++
+	}
+	return !c.leaving
+}
+
+func (c *Controller) depart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open--
+	c.Reconsider()
+}
+
+type door struct {
+	net.Listener
+	controller *Controller
+}
+
+func (d door) Accept() (net.Conn, error) {
+	for {
+		conn, err := d.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if d.controller.arrive() {
+			return visit{conn, sync.OnceFunc(d.controller.depart)}, nil
+		}
+		conn.Close()
+	}
+}
+
+type visit struct {
+	net.Conn
+	depart func()
+}
+
+func (v visit) Close() error {
+	v.depart()
+	return v.Conn.Close()
+}
