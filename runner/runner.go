@@ -15,10 +15,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/inventory"
 	"github.com/heddle-run/heddle/internal/agent/keys"
-	"github.com/heddle-run/heddle/internal/agent/producer"
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/disk"
@@ -39,7 +39,7 @@ const minFree = 32 << 20
 // its own program, to supervise processes and to be the built-in agent. In such a
 // copy Init never returns. Otherwise it returns at once.
 func Init() {
-	producer.Init()
+	builtin.Init()
 	supervise.Init()
 	skillserver.Init()
 }

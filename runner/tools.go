@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/inventory"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 )
 
 // toolSearch says which tools the runner looks for. A laptop asks none for its
@@ -27,7 +27,7 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 		}
 		search.Dirs = append(search.Dirs, absolute)
 	}
-	names, laptop := slices.Concat(tools.Known(), slices.Collect(maps.Keys(cfg.Tools))), cfg.Laptop != nil
+	names, laptop := slices.Concat(adapter.Known(), slices.Collect(maps.Keys(cfg.Tools))), cfg.Laptop != nil
 	if laptop {
 		names = cfg.Laptop.Tools
 	}
@@ -41,7 +41,7 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 			return search, configErrorf("--tool %s: cannot run %q: there is no such executable file; give a program as NAME=PATH", name, program)
 		}
 		search.Tools = append(search.Tools, inventory.Wanted{
-			Name: name, Program: program, Required: required, Ask: !laptop && slices.Contains(tools.Known(), name),
+			Name: name, Program: program, Required: required, Ask: !laptop && slices.Contains(adapter.Known(), name),
 			Assumed: laptop, // Its tasks may have a launch command that names another program.
 		})
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 )
 
 // Probe asks each known tool on PATH for its version, all at once, in the
@@ -18,7 +18,7 @@ func Probe(ctx context.Context, laptop bool) ([]Tool, error) {
 		return nil, err
 	}
 	search := Search{Getenv: os.Getenv, Tasks: env}
-	for _, name := range slices.Sorted(slices.Values(tools.Known())) {
+	for _, name := range slices.Sorted(slices.Values(adapter.Known())) {
 		search.Tools = append(search.Tools, Wanted{Name: name, Program: name, Ask: true})
 	}
 	found := New(search)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -112,7 +112,7 @@ func (a *app) complete(r request, word string) (completions []string, _ cobra.Sh
 	case "FILE", "PATH":
 		return nil, cobra.ShellCompDirectiveDefault
 	case "TOOL":
-		offers = plainOffers(tools.Known())
+		offers = plainOffers(adapter.Known())
 	case "PROVIDER":
 		offers = plainOffers(roster.WellKnown(os.Getenv).Names())
 	case "COMMAND":

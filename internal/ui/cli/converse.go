@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/agent/chat"
-	"github.com/heddle-run/heddle/internal/agent/producer"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -23,8 +23,8 @@ import (
 type steps struct{ show.Screen }
 
 func (s steps) Write(line []byte) (int, error) {
-	var event producer.Event
-	if json.Unmarshal(line, &event) == nil && (event.Type == producer.CallStarted || event.Type == producer.Notice) {
+	var event builtin.Event
+	if json.Unmarshal(line, &event) == nil && (event.Type == builtin.CallStarted || event.Type == builtin.Notice) {
 		s.Say("  %.200s", show.Line(event.Tool+" "+event.Text))
 	}
 	return len(line), nil
@@ -35,18 +35,18 @@ func (s steps) Write(line []byte) (int, error) {
 type conversation struct {
 	// producers has the current one first.
 	producers []caller.LocalProducer
-	equip     func(*producer.Config)
+	equip     func(*builtin.Config)
 	screen    show.Screen
 	secrets   mask.Secrets
 
-	agent *producer.Agent
+	agent *builtin.Agent
 	// soFar is all that was said, for a producer that takes over.
 	soFar strings.Builder
 	used  *heddlev1.Usage
 }
 
 // converseWith starts one. equip gives each producer's agent its tools. Close it after use.
-func (a *app) converseWith(producers []caller.LocalProducer, equip func(*producer.Config)) *conversation {
+func (a *app) converseWith(producers []caller.LocalProducer, equip func(*builtin.Config)) *conversation {
 	secrets := mask.Suspects(os.Environ())
 	for _, p := range producers {
 		secrets = append(secrets, p.Key)
@@ -57,10 +57,10 @@ func (a *app) converseWith(producers []caller.LocalProducer, equip func(*produce
 }
 
 func (c *conversation) startAgent() {
-	config := producer.For(c.producers[0].Producer, c.producers[0].Key)
+	config := builtin.For(c.producers[0].Producer, c.producers[0].Key)
 	config.Secrets, config.Events = c.secrets.Values(), steps{c.screen}
 	c.equip(&config)
-	c.agent = producer.New(config)
+	c.agent = builtin.New(config)
 }
 
 // partner names the current producer and its model.

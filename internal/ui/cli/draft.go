@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heddle-run/heddle/internal/agent/producer"
+	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -94,7 +94,7 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 	if err != nil {
 		return nil, err
 	}
-	talk := a.converseWith(drafters, func(config *producer.Config) {
+	talk := a.converseWith(drafters, func(config *builtin.Config) {
 		config.Dir, config.ReadOnly = survey.Root, true
 		config.Visible = func(path string) bool {
 			_, listed := slices.BinarySearch(survey.Files, path)

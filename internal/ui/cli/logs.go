@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -33,7 +33,7 @@ const (
 
 // rendered calls read with a writer that makes a log readable on w.
 func rendered(w io.Writer, task *heddlev1.Task, kind heddlev1.OutputKind, read func(io.Writer) error) error {
-	steps := tools.RenderLog(task, kind, w)
+	steps := adapter.RenderLog(task, kind, w)
 	return cmp.Or(read(steps), steps.Close())
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heddle-run/heddle/internal/agent/producer"
+	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/core/skills"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -108,7 +108,7 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 	return s.offerToAdd(ctx, conn, dir)
 }
 
-func withoutTools(config *producer.Config) { config.NoTools = true }
+func withoutTools(config *builtin.Config) { config.NoTools = true }
 
 // ask returns one line. It returns "" for good once stdin has ended or ctx has.
 func (s *skillAuthor) ask(ctx context.Context, question string) string {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/files/worktree"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -73,7 +73,7 @@ func taskLogs(ctx context.Context, c call, in logsInput) (text, error) {
 			return "", err
 		}
 		var log strings.Builder
-		steps := tools.RenderLog(attempt.Task, kind, &log)
+		steps := adapter.RenderLog(attempt.Task, kind, &log)
 		_, err = steps.Write(raw)
 		if err = cmp.Or(err, steps.Close()); err != nil {
 			return "", err

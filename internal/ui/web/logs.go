@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -92,7 +92,7 @@ func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a caller.Attem
 		group.Go(func() error {
 			lines := &lineWriter{feed: f, kind: words.Of(kind)}
 			defer lines.flush()
-			steps := tools.RenderLog(a.Task, kind, lines)
+			steps := adapter.RenderLog(a.Task, kind, lines)
 			return cmp.Or(f.read(ctx, steps, conn, a, kind), steps.Close())
 		})
 	}

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/inventory"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/files/worktree"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -58,7 +58,7 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 		return []Finding{Tools.ok("none here, and none needed: %s lists those of the fleet", command("heddle", "runners"))}
 	}
 	if len(probes) == 0 {
-		return []Finding{Tools.note("no agent tool is on PATH ("+strings.Join(tools.Known(), ", ")+")", "install one to run its tasks on this machine; commands and producers need none")}
+		return []Finding{Tools.note("no agent tool is on PATH ("+strings.Join(adapter.Known(), ", ")+")", "install one to run its tasks on this machine; commands and producers need none")}
 	}
 	for _, probe := range probes {
 		if probe.Err == nil {

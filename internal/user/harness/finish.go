@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -66,8 +66,8 @@ func (w Work) verdict(gate bool) (heddlev1.Verdict, error) {
 	written := prompt.Verdict(w.Answer)
 	const none = heddlev1.Verdict_VERDICT_UNSPECIFIED
 	switch {
-	case len(w.Answer) > tools.MaxAnswer:
-		return none, fmt.Errorf("the answer is longer than the limit of %d MiB", tools.MaxAnswer>>20)
+	case len(w.Answer) > adapter.MaxAnswer:
+		return none, fmt.Errorf("the answer is longer than the limit of %d MiB", adapter.MaxAnswer>>20)
 	case profile.CheckModel(w.Model) != nil:
 		return none, fmt.Errorf("the model's name %w", profile.CheckModel(w.Model))
 	case !gate || written == none && w.Verdict != none:

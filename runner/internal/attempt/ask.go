@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -22,7 +22,7 @@ var errToolAborted = errors.New("stopped by its adapter")
 // reply is what came of one launch of an agent's tool, with one model.
 type reply struct {
 	resolve.Resolution
-	outcome tools.Outcome
+	outcome adapter.Outcome
 	verdict heddlev1.Verdict
 	// err is why there is no answer to rely on.
 	err error
@@ -74,7 +74,7 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	earlier := a.result.GetUsage()
-	request := tools.Request{
+	request := adapter.Request{
 		Dir: a.dir, TempDir: temp, Title: "heddle-" + a.task.GetId(), Command: a.launchWords(),
 		Model: t.Routing.GetResolved().GetModel(), GatewayURL: gatewayURL,
 		SkillSocket: a.skills.socket, AlsoRead: a.skills.folders,
@@ -93,8 +93,8 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 			return err
 		}
 	}
-	session, err := tools.Start(a.tool(), request)
-	if trouble, ok := errors.AsType[*tools.Trouble](err); ok {
+	session, err := adapter.Start(a.tool(), request)
+	if trouble, ok := errors.AsType[*adapter.Trouble](err); ok {
 		return faultf(trouble.Kind, "%s", trouble.Problem)
 	} else if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 	if err != nil {
 		return a.cannotStart(err)
 	}
-	exit := tools.Exit{Code: -1, Stderr: excerpt(stderr.end())}
+	exit := adapter.Exit{Code: -1, Stderr: excerpt(stderr.end())}
 	if e.Ending == supervise.Exited {
 		exit.Code = e.Code
 	}
@@ -130,7 +130,7 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 }
 
 // judge weighs how a tool's process ended against what its adapter saw.
-func (a *attempt) judge(e ending, trouble tools.Trouble) error {
+func (a *attempt) judge(e ending, trouble adapter.Trouble) error {
 	own := &fault{kind: trouble.Kind, message: trouble.Problem, retryAfter: trouble.RetryAfter}
 	stopper, _ := errors.AsType[*fault](e.cause)
 	switch {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -76,7 +76,7 @@ func (l *listings) entry(key string) *listing {
 
 // listModels asks the tool in the task's folder, since a project may declare
 // models too. So may the task's variables.
-func (a *attempt) listModels(ctx context.Context, traits tools.Traits) ([]string, error) {
+func (a *attempt) listModels(ctx context.Context, traits adapter.Traits) ([]string, error) {
 	key := fmt.Sprintf("%q %q %q", a.task.GetTool(), a.lease.GetRun(), a.task.GetEnv())
 	return a.host.listings.get(ctx, key, func() ([]string, error) {
 		temp, err := a.newScratch()
@@ -85,7 +85,7 @@ func (a *attempt) listModels(ctx context.Context, traits tools.Traits) ([]string
 		}
 		ctx, cancel := context.WithTimeoutCause(ctx, listingPatience, fmt.Errorf("no answer in %s", listingPatience))
 		defer cancel()
-		defer tools.Tidy(a.task.GetTool(), a.dir)()
+		defer adapter.Tidy(a.task.GetTool(), a.dir)()
 		var stdout, stderr strings.Builder
 		keep := func(b *strings.Builder) writerFunc {
 			return func(p []byte) { b.Write(p[:min(len(p), maxListing-b.Len())]) }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/heddle-run/heddle/internal/agent/tools"
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -18,11 +18,11 @@ func (a *attempt) tool() string {
 	if a.harness {
 		return "" // Like a tool without an adapter.
 	}
-	return cmp.Or(a.task.GetTool(), tools.Builtin)
+	return cmp.Or(a.task.GetTool(), adapter.Builtin)
 }
 
 // useProducer completes a launch whose model is a producer's.
-func (a *attempt) useProducer(request *tools.Request, p *heddlev1.Producer) (err error) {
+func (a *attempt) useProducer(request *adapter.Request, p *heddlev1.Producer) (err error) {
 	if request.Key, err = a.host.Roster.Key(p); err != nil {
 		return faultf(heddlev1.FailureKind_FAILURE_KIND_ENDPOINT, "producer %s: %v", p.GetName(), err)
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -21,7 +21,7 @@ func (a *attempt) splitLaunch() (starter, own []string) {
 		return []string{tool}, nil
 	}
 	last := 0
-	if slices.Contains(tools.Known(), tool) {
+	if slices.Contains(adapter.Known(), tool) {
 		last = max(0, slices.IndexFunc(words, func(word string) bool { return path.Base(word) == tool }))
 	}
 	return words[:last+1], words[last+1:]

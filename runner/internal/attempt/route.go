@@ -5,15 +5,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // resolveModel decides the model of one launch: a panel's member if one is
 // given, else the lease's fallback, else the route's choice.
 func (a *attempt) resolveModel(ctx context.Context, member string) (resolve.Resolution, error) {
-	traits := tools.TraitsOf(a.tool())
+	traits := adapter.TraitsOf(a.tool())
 	req := resolve.Request{
 		Route: a.task.GetRoute(), Model: a.task.GetModel(), Override: member, Profile: a.lease.GetProfile(), BareNames: traits.BareNames,
 		RosterOnly: a.builtin(),

@@ -9,10 +9,10 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/catalog"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
-	"github.com/heddle-run/heddle/internal/agent/tools"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -41,8 +41,8 @@ type skillSupply struct {
 
 // openSkills returns what the prompt says of skills. Call closeSkills afterwards.
 func (a *attempt) openSkills(ctx context.Context) prompt.Skills {
-	route := tools.SkillRouteOf(a.tool())
-	if route == tools.SkillsInPrompt && len(a.task.GetSkills()) == 0 && !a.harness {
+	route := adapter.SkillRouteOf(a.tool())
+	if route == adapter.SkillsInPrompt && len(a.task.GetSkills()) == 0 && !a.harness {
 		return prompt.Skills{}
 	}
 	library := &catalog.Catalog{
@@ -51,11 +51,11 @@ func (a *attempt) openSkills(ctx context.Context) prompt.Skills {
 	}
 	a.reserveBroken(library.Project.Broken)
 	overview := a.surveySkills(ctx, library)
-	if len(overview.Named)+len(overview.Others) == 0 && !overview.Partial && route != tools.SkillsBySocket {
+	if len(overview.Named)+len(overview.Others) == 0 && !overview.Partial && route != adapter.SkillsBySocket {
 		return prompt.Skills{}
 	}
 	dir, shelf, err := a.newShelf(ctx, library)
-	if err == nil && route == tools.SkillsInPrompt {
+	if err == nil && route == adapter.SkillsInPrompt {
 		told := prompt.Skills{Texts: a.loadNamed(ctx, shelf, overview.Named)}
 		if a.harness {
 			told.Others, told.Partial, told.ByCommand = overview.Others, overview.Partial, true

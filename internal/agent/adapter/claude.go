@@ -1,0 +1,341 @@
+package adapter
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+func init() { register("claude", claude{}) }
+
+// claude is Claude Code.
+type claude struct{}
+
+func (claude) traits() Traits { return Traits{BareNames: true, modelFlags: []string{"--model"}} }
+
+func (c claude) start(r Request) (*Session, error) {
+	args := newCommandLine(r.Command)
+	if !args.has("-p", "--print") {
+		args.add("-p")
+	}
+	if err := args.supplyFormat("--output-format", "stream-json"); err != nil {
+		return nil, err
+	}
+	args.supply("--verbose")
+	args.supply("--no-session-persistence")
+	args.supplyModel(r.Model, c.traits().modelFlags)
+	if err := r.refuseWidening(args, "--tools", "--mcp-config", "--setting-sources"); err != nil {
+		return nil, err
+	}
+	if r.ReadOnly {
+		// A project's settings could run commands, as hooks or as MCP servers.
+		args.add("--tools", "Read,Glob,Grep", "--setting-sources", "user")
+		args.supply("--strict-mcp-config")
+	} else if !args.has("--permission-mode", "--dangerously-skip-permissions") {
+		// Skipping the permissions altogether is refused to root.
+		args.add("--permission-mode", "acceptEdits")
+		if !args.has("--allowedTools", "--allowed-tools") {
+			args.add("--allowedTools", "Bash,WebFetch,WebSearch")
+		}
+	}
+	args.add(r.claudeSkills()...)
+	t := &claudeTranscript{request: r, retries: retries{abort: r.Abort}}
+	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
+	env := append(r.unset("DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"), "DISABLE_AUTOUPDATER=1")
+	if r.Producer != nil {
+		if err := r.claudeEndpoint(&args); err != nil {
+			return nil, err
+		}
+	}
+	return &Session{Args: args, Env: env, Stdout: stdout, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
+		stdout.flush()
+		return Outcome{Answer: t.answer.text.String(), Usage: t.usage(), Model: t.model, Trouble: t.trouble(exit)}
+	}}, nil
+}
+
+// claudeEvent is one line of `--output-format stream-json`.
+type claudeEvent struct {
+	Type, Subtype string
+	Message       struct {
+		ID, Model string
+		Content   []claudeBlock
+		Usage     claudeTokens
+	}
+	// Parent is set for a subagent's message.
+	Parent string `json:"parent_tool_use_id"`
+	// Error is a word such as "rate_limit".
+	Error string
+
+	// Of system events.
+	Content     string
+	ErrorStatus int     `json:"error_status"`
+	RetryDelay  float64 `json:"retry_delay_ms"`
+	// Of a subscription's rate_limit_event.
+	Limit struct {
+		Status   string
+		ResetsAt int64
+	} `json:"rate_limit_info"`
+
+	// Of the result.
+	Result     string
+	Errors     []string
+	IsError    bool    `json:"is_error"`
+	APIStatus  int     `json:"api_error_status"`
+	StopReason string  `json:"stop_reason"`
+	Cost       float64 `json:"total_cost_usd"`
+	Usage      claudeTokens
+	ModelUsage map[string]claudeModelUsage
+	Denials    []claudeDenial `json:"permission_denials"`
+}
+
+type claudeBlock struct {
+	Type, Text, ID, Name string
+	Input                struct {
+		Command, Pattern string
+		FilePath         string `json:"file_path"`
+	}
+	Call    string `json:"tool_use_id"`
+	Content json.RawMessage
+	IsError bool `json:"is_error"`
+}
+
+type claudeDenial struct {
+	Tool string `json:"tool_name"`
+	Call string `json:"tool_use_id"`
+}
+
+type claudeTokens struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
+}
+
+type claudeModelUsage struct {
+	InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens int64
+	CostBasis                                                                 string
+}
+
+func (t claudeTokens) usage() *heddlev1.Usage {
+	return &heddlev1.Usage{InputTokens: t.Input + t.CacheRead + t.CacheWrite, OutputTokens: t.Output, CachedTokens: t.CacheRead}
+}
+
+func (e *claudeEvent) retried() providerError {
+	failure := providerError{status: e.ErrorStatus, message: strings.ReplaceAll(e.Error, "_", " ")}
+	if e.ErrorStatus == 0 && e.Error == "unknown" {
+		failure.message = "the connection failed"
+	}
+	if delay := time.Duration(e.RetryDelay * float64(time.Millisecond)); delay > quotaPatience {
+		failure.retryAfter = delay // A shorter one is the tool's own backoff.
+	}
+	return failure
+}
+
+// claudeTranscript is what the event stream has said so far.
+type claudeTranscript struct {
+	request Request
+	retries retries
+
+	spoke    bool
+	model    string
+	lastCall string
+	// message is the latest reply, which comes as one event for each of its blocks.
+	message   string
+	streamed  *heddlev1.Usage
+	errorWord string
+	resetsAt  time.Time
+	result    *claudeEvent
+	answer    answerBuffer
+}
+
+func (t *claudeTranscript) read(line []byte) {
+	e, ok := parse[claudeEvent](line)
+	if !ok {
+		return
+	}
+	t.spoke = true
+	switch {
+	case e.Type == "system" && e.Subtype == "api_retry":
+		t.retries.failed(e.retried())
+	case e.Type == "rate_limit_event" && e.Limit.Status == "rejected":
+		t.resetsAt = time.Unix(e.Limit.ResetsAt, 0)
+	case e.Type == "assistant":
+		t.retries.over()
+		t.readReply(&e)
+	case e.Type == "result":
+		t.retries.over()
+		if t.result = &e; !e.IsError {
+			t.answer.replace(e.Result)
+		}
+		t.request.Used(t.usage())
+	}
+}
+
+func (t *claudeTranscript) readReply(e *claudeEvent) {
+	if e.Message.Model == "<synthetic>" { // The tool's own words about an error.
+		t.errorWord = e.Error
+		return
+	}
+	if e.Parent == "" {
+		t.model = cmp.Or(e.Message.Model, t.model)
+		for _, block := range e.Message.Content {
+			t.lastCall = cmp.Or(block.ID, t.lastCall)
+		}
+	}
+	if e.Message.ID != t.message {
+		t.message, t.streamed = e.Message.ID, usage.Sum(t.streamed, e.Message.Usage.usage())
+		t.request.Used(t.streamed)
+	}
+}
+
+// skip drops an event that is too long to read, which matters only if it was the result.
+func (t *claudeTranscript) skip(piece []byte) {
+	if bytes.Contains(piece, []byte(`"type":"result"`)) {
+		t.result, t.answer = &claudeEvent{}, answerBuffer{overflowed: true}
+	}
+}
+
+// usage prefers the result's, since only that has a price and all of the output.
+func (t *claudeTranscript) usage() *heddlev1.Usage {
+	if t.result == nil {
+		return t.streamed
+	}
+	total, priced := t.result.Usage.usage(), t.result.Cost > 0
+	var all claudeTokens // With the subagents'.
+	for _, m := range t.result.ModelUsage {
+		all = claudeTokens{all.Input + m.InputTokens, all.Output + m.OutputTokens, all.CacheRead + m.CacheReadInputTokens, all.CacheWrite + m.CacheCreationInputTokens}
+		priced = priced && m.CostBasis != "unknown"
+	}
+	if usage.Tokens(all.usage()) > usage.Tokens(total) {
+		total = all.usage()
+	}
+	if usage.Tokens(total) == 0 {
+		return t.streamed
+	}
+	if priced {
+		total.CostUsd = new(t.result.Cost)
+	}
+	return usage.Sum(total, nil) // This mends a negative count.
+}
+
+func (t *claudeTranscript) trouble(exit Exit) Trouble {
+	advice := remedies{tool: "claude", login: "claude auth login", model: "check the model's name, and that the runner's account may use it"}
+	if trouble, stopped := t.retries.conclude(advice, exit); stopped {
+		return trouble
+	}
+	result := t.result
+	switch {
+	case !t.spoke && exit.Code != 0:
+		return earlyExit("claude", t.request, exit)
+	case result == nil && exit.Code != 0:
+		return badExit("claude", exit)
+	case result == nil:
+		return failedf("claude ended without a result; check that `claude -p` works on this runner")
+	case result.StopReason == "max_tokens" || result.IsError && t.errorWord == "max_output_tokens":
+		return cutOff
+	case result.IsError: // The subtype says "success" all the same.
+		message := cmp.Or(result.Result, strings.Join(result.Errors, "; "), result.Subtype)
+		return advice.explain(providerError{status: result.APIStatus, message: message, retryAfter: max(0, time.Until(t.resetsAt))})
+	case exit.Code != 0:
+		return badExit("claude", exit)
+	case result.StopReason == "tool_use":
+		return failedf("claude ended just after a tool call, without an answer")
+	}
+	// A refusal that the model worked around does no harm.
+	if i := slices.IndexFunc(result.Denials, func(d claudeDenial) bool { return d.Call == t.lastCall }); i >= 0 && !t.request.ReadOnly {
+		return failedf("claude stopped when it was refused permission to use %q; allow that in its settings", result.Denials[i].Tool)
+	}
+	return t.answer.trouble()
+}
+
+func (claude) render(w io.Writer) io.WriteCloser {
+	commands := map[string]bool{} // The shell calls that have yet to return.
+	return newRenderer(w, func(line []byte) (string, bool) {
+		e, ok := parse[claudeEvent](line)
+		switch {
+		case !ok:
+			return "", false
+		case e.Type == "system" && e.Subtype == "api_retry":
+			return "[retrying: " + e.retried().String() + "]", true
+		case e.Type == "system":
+			return e.Content, true
+		case e.Type == "assistant" || e.Type == "user":
+			var text string
+			for _, block := range e.Message.Content {
+				text += block.describe(e.Type == "assistant", commands)
+			}
+			return text, true
+		}
+		// The result repeats the last message.
+		return "", e.Type == "result" || e.Type == "rate_limit_event"
+	})
+}
+
+func (b claudeBlock) describe(byModel bool, commands map[string]bool) string {
+	switch {
+	case b.Type == "text" && byModel:
+		return b.Text + "\n"
+	case b.Type == "tool_use":
+		if b.Input.Command != "" {
+			commands[b.ID] = true
+		}
+		return callLine(b.Name, cmp.Or(b.Input.Command, b.Input.Pattern, b.Input.FilePath))
+	case b.Type == "tool_result":
+		var output string
+		_ = json.Unmarshal(b.Content, &output) // A list of blocks, such as an image, is not shown.
+		ofCommand := commands[b.Call]
+		delete(commands, b.Call)
+		if b.IsError {
+			return indentEnd("failed: " + output)
+		} else if ofCommand {
+			return indentEnd(output)
+		}
+	}
+	return ""
+}
+
+// claudeEndpoint needs a server that speaks Anthropic's Messages API too. It
+// takes a settings file, since the user's and the project's outrank variables.
+func (r Request) claudeEndpoint(args *commandLine) error {
+	if args.has("--settings") {
+		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, or name a model", r.Producer.GetName()))
+	}
+	key := cmp.Or(r.Key, "none")
+	settings, err := json.Marshal(map[string]map[string]string{"env": {
+		"ANTHROPIC_BASE_URL": strings.TrimSuffix(r.Producer.GetBaseUrl(), "/v1"), // It adds that itself.
+		// Both are replaced, so that a key of the user's own cannot go to this server.
+		"ANTHROPIC_API_KEY": key, "ANTHROPIC_AUTH_TOKEN": key,
+		"ANTHROPIC_DEFAULT_HAIKU_MODEL": r.Model, "CLAUDE_CODE_USE_BEDROCK": "", "CLAUDE_CODE_USE_VERTEX": "",
+	}})
+	file := filepath.Join(r.TempDir, "producer-settings.json")
+	if err == nil {
+		err = os.WriteFile(file, settings, 0o600)
+	}
+	args.add("--settings", file)
+	return err
+}
+
+// claudeSkills are flags that add to any others of their names.
+func (r Request) claudeSkills() []string {
+	program, args, ok := r.skillBridge()
+	if !ok {
+		return nil
+	}
+	// Without alwaysLoad the model would have to search for the tools first.
+	config := `{"mcpServers":{` + quoted(skillserver.Name) + `:{"command":` + program + `,"args":[` + args + `],"alwaysLoad":true}}}`
+	flags := []string{"--mcp-config", config, "--allowedTools", "mcp__" + skillserver.Name}
+	for _, dir := range r.AlsoRead {
+		flags = append(flags, "--add-dir", dir)
+	}
+	return flags
+}

@@ -1,0 +1,235 @@
+package adapter
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+func init() { register("codex", codex{}) }
+
+// codex is OpenAI's Codex CLI.
+type codex struct{}
+
+func (codex) traits() Traits { return Traits{BareNames: true, modelFlags: []string{"-m", "--model"}} }
+
+// codexPowers choose its sandbox, besides --sandbox.
+var codexPowers = []string{"--dangerously-bypass-approvals-and-sandbox", "--yolo", "--full-auto", "--approve-for-me"}
+
+var codexSettings = []string{
+	`approval_policy="never"`,
+	"check_for_update_on_startup=false",
+	// The sandbox puts folders such as .git into each place that it may write, and
+	// keeps track of them in TMPDIR. Launches that shared /tmp would race on those.
+	"sandbox_workspace_write.exclude_slash_tmp=true",
+}
+
+func (c codex) start(r Request) (*Session, error) {
+	args := newCommandLine(r.Command)
+	args.supplySubcommand("exec", "e")
+	args.supply("--json")
+	args.supply("--skip-git-repo-check")
+	args.supply("--ephemeral")
+	args.supplyModel(r.Model, c.traits().modelFlags)
+
+	widening := codexPowers
+	if own, _ := args.value("-s", "--sandbox"); own != "read-only" {
+		widening = slices.Concat(widening, []string{"-s", "--sandbox"})
+	}
+	if err := r.refuseWidening(args, widening...); err != nil {
+		return nil, err
+	}
+	if !args.has("-s", "--sandbox") && !args.has(codexPowers...) {
+		if r.ReadOnly {
+			args.add("--sandbox", "read-only")
+		} else if !codexSets(args, "sandbox_mode") {
+			args.add("--sandbox", "workspace-write")
+		}
+	}
+	for _, setting := range codexSettings {
+		if key, _, _ := strings.Cut(setting, "="); !codexSets(args, key) {
+			args.add("-c", setting)
+		}
+	}
+	args.add(r.codexSkills()...)
+	if r.Producer != nil {
+		args.add(r.codexEndpoint()...)
+	}
+
+	t := &codexTranscript{request: r, retries: retries{abort: r.Abort}}
+	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
+	return &Session{Args: args, Stdout: stdout, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
+		stdout.flush()
+		return Outcome{Answer: t.answer.text.String(), Usage: t.usage, Strict: true, Trouble: t.trouble(exit)}
+	}}, nil
+}
+
+func codexSets(args commandLine, key string) bool {
+	return slices.ContainsFunc(args.values("-c", "--config"), func(setting string) bool {
+		own, _, _ := strings.Cut(setting, "=")
+		return strings.TrimSpace(own) == key
+	})
+}
+
+// codexEvent is one line of `exec --json`.
+type codexEvent struct {
+	Type, Message string
+	Error         struct{ Message string }
+	Item          struct {
+		Type, Text, Message, Command, Server, Tool, Query string
+		Output                                            string `json:"aggregated_output"`
+		Exit                                              int    `json:"exit_code"`
+		Changes                                           []struct{ Path, Kind string }
+	}
+	Usage struct {
+		Input  int64 `json:"input_tokens"`
+		Cached int64 `json:"cached_input_tokens"`
+		Output int64 `json:"output_tokens"`
+	}
+}
+
+var codexStatus = regexp.MustCompile(`status:? (\d{3})\b`)
+
+func codexError(message string) providerError {
+	e := providerError{message: message}
+	if match := codexStatus.FindStringSubmatch(message); match != nil {
+		e.status, _ = strconv.Atoi(match[1])
+	}
+	return e
+}
+
+// codexTranscript is what the event stream has said so far.
+type codexTranscript struct {
+	request Request
+	retries retries
+
+	spoke, completed bool
+	// afterCall says that the model has acted since it last said something.
+	afterCall bool
+	failure   *providerError
+	answer    answerBuffer
+	usage     *heddlev1.Usage
+}
+
+func (t *codexTranscript) read(line []byte) {
+	e, ok := parse[codexEvent](line)
+	if !ok {
+		return
+	}
+	t.spoke = true
+	switch e.Type {
+	case "error": // By itself, only a retry.
+		t.retries.failed(codexError(e.Message))
+	case "item.started", "item.completed":
+		t.retries.over()
+		switch e.Item.Type {
+		case "agent_message":
+			t.answer.replace(e.Item.Text)
+			t.afterCall = false
+		case "command_execution", "file_change", "mcp_tool_call":
+			t.afterCall = t.afterCall || e.Type == "item.started"
+		}
+	case "turn.failed":
+		t.retries.over()
+		t.failure = new(codexError(e.Error.Message))
+	case "turn.completed":
+		t.retries.over()
+		t.completed = true
+		t.usage = usage.Sum(t.usage, &heddlev1.Usage{InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output, CachedTokens: e.Usage.Cached})
+		t.request.Used(t.usage)
+	}
+}
+
+// skip drops an event that is too long to read, which matters only if it was the answer.
+func (t *codexTranscript) skip(piece []byte) {
+	if bytes.Contains(piece, []byte(`"type":"agent_message"`)) {
+		t.answer, t.afterCall = answerBuffer{overflowed: true}, false
+	}
+}
+
+func (t *codexTranscript) trouble(exit Exit) Trouble {
+	advice := remedies{tool: "codex", login: "codex login", model: "check the model's name, and the provider in the runner's config for codex"}
+	if trouble, stopped := t.retries.conclude(advice, exit); stopped {
+		return trouble
+	}
+	switch {
+	case t.failure != nil && strings.Contains(t.failure.message, "max_output_tokens"):
+		return cutOff
+	case t.failure != nil:
+		return advice.explain(*t.failure)
+	case !t.spoke && exit.Code != 0:
+		return earlyExit("codex", t.request, exit)
+	case exit.Code != 0:
+		return badExit("codex", exit)
+	case !t.completed:
+		return failedf("codex ended in the middle of its turn; check that `codex exec` works on this runner")
+	case t.afterCall:
+		return failedf("codex ended just after a tool call, without an answer")
+	}
+	return t.answer.trouble()
+}
+
+func (codex) render(w io.Writer) io.WriteCloser {
+	return newRenderer(w, func(line []byte) (string, bool) {
+		e, ok := parse[codexEvent](line)
+		switch e.Type {
+		case "thread.started", "turn.started", "turn.completed", "item.started", "item.updated":
+			return "", ok
+		case "error":
+			return "[" + e.Message + "]", ok
+		case "turn.failed":
+			return "error: " + e.Error.Message, ok
+		case "item.completed":
+			return e.describeItem()
+		}
+		return "", false
+	})
+}
+
+func (e *codexEvent) describeItem() (text string, known bool) {
+	switch item := &e.Item; item.Type {
+	case "agent_message", "reasoning":
+		return item.Text, true
+	case "error":
+		return "[" + item.Message + "]", true
+	case "command_execution":
+		return callLine("shell", item.Command) + indentEnd(item.Output) + exitLine(item.Exit), true
+	case "file_change":
+		for _, change := range item.Changes {
+			text += callLine(change.Kind, change.Path)
+		}
+		return text, true
+	case "mcp_tool_call", "web_search":
+		return callLine(cmp.Or(item.Tool, item.Type), cmp.Or(item.Query, item.Server)), true
+	}
+	return "", false
+}
+
+// codexEndpoint needs a server that speaks OpenAI's Responses API too.
+func (r Request) codexEndpoint() []string {
+	return []string{
+		"-c", "model_provider=" + quoted(producerProvider),
+		"-c", fmt.Sprintf(`model_providers.%s={name=%s,base_url=%s,env_key=%s,wire_api="responses"}`,
+			producerProvider, quoted(producerProvider), quoted(r.Producer.GetBaseUrl()), quoted(keyVariable)),
+	}
+}
+
+// codexSkills name no folder, because its sandbox lets everything be read.
+func (r Request) codexSkills() []string {
+	program, args, ok := r.skillBridge()
+	if !ok {
+		return nil
+	}
+	const server = "mcp_servers." + skillserver.Name
+	// A call that needed approval would be cancelled.
+	return []string{"-c", server + ".command=" + program, "-c", server + ".args=[" + args + "]", "-c", server + `.default_tools_approval_mode="approve"`}
+}

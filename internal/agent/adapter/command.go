@@ -1,0 +1,119 @@
+package adapter
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+const modelWord = "{{model}}"
+
+// withModel returns a copy of a launch command with the model filled in.
+func withModel(command []string, model string) ([]string, error) {
+	if strings.HasPrefix(model, "-") {
+		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q is not a model: a tool would take it for a flag", model))
+	}
+	filled := make([]string, len(command))
+	for i, word := range command {
+		if model == "" && strings.Contains(word, modelWord) {
+			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "launch_command has %s, but no model was chosen; give the role or the task a `model`", modelWord))
+		}
+		filled[i] = strings.ReplaceAll(word, modelWord, model)
+	}
+	return filled, nil
+}
+
+// commandLine is a tool's arguments. An adapter only ever adds to the user's.
+type commandLine []string
+
+// newCommandLine drops a last "-", which stands for stdin in a profile and would
+// reach the model as part of the prompt.
+func newCommandLine(words []string) commandLine {
+	if len(words) > 0 && words[len(words)-1] == "-" {
+		words = words[:len(words)-1]
+	}
+	return slices.Clone(words)
+}
+
+// flagsEnd is where the words begin that cannot be flags.
+func (c commandLine) flagsEnd() int {
+	if i := slices.Index(c, "--"); i >= 0 {
+		return i
+	}
+	return len(c)
+}
+
+// values returns what follows each use of a flag that has these names.
+func (c commandLine) values(names ...string) (values []string) {
+	flags := c[:c.flagsEnd()]
+	for i, word := range flags {
+		for _, name := range names {
+			rest, found := strings.CutPrefix(word, name)
+			switch short := len(name) == 2; {
+			case !found:
+			case rest == "" && i+1 < len(flags):
+				values = append(values, flags[i+1])
+			case rest == "" || rest[0] == '=' || short:
+				values = append(values, strings.TrimPrefix(rest, "="))
+			}
+		}
+	}
+	return values
+}
+
+// value returns the last of values.
+func (c commandLine) value(names ...string) (string, bool) {
+	if values := c.values(names...); len(values) > 0 {
+		return values[len(values)-1], true
+	}
+	return "", false
+}
+
+func (c commandLine) has(names ...string) bool { return len(c.values(names...)) > 0 }
+
+func (c *commandLine) add(words ...string) { *c = slices.Insert(*c, c.flagsEnd(), words...) }
+
+// supply adds a flag and its value, unless the flag is there.
+func (c *commandLine) supply(flag string, value ...string) {
+	if !c.has(flag) {
+		c.add(append([]string{flag}, value...)...)
+	}
+}
+
+func (c *commandLine) supplyModel(model string, flags []string) {
+	if model != "" && !c.has(flags...) {
+		c.add(flags[0], model)
+	}
+}
+
+// supplyFormat is supply for the flag that chooses the event stream.
+func (c *commandLine) supplyFormat(flag, format string) error {
+	if own, ok := c.value(flag); ok && own != format {
+		return new(failedf("launch_command has %s %s, but Heddle reads the tool's events as %s; remove that flag", flag, own, format))
+	}
+	c.supply(flag, format)
+	return nil
+}
+
+// supplySubcommand puts the first name in front, unless one of them is there.
+func (c *commandLine) supplySubcommand(names ...string) {
+	if !slices.ContainsFunc((*c)[:c.flagsEnd()], func(word string) bool { return slices.Contains(names, word) }) {
+		*c = slices.Insert(*c, 0, names[0])
+	}
+}
+
+// refuseWidening fails closed where preflight has let through a flag with which
+// the command would choose the tool's powers itself.
+func (r Request) refuseWidening(c commandLine, flags ...string) error {
+	if i := slices.IndexFunc(flags, func(flag string) bool { return c.has(flag) }); r.ReadOnly && i >= 0 {
+		return new(failedf("launch_command has %s, which could undo the read-only launch of this task; remove that flag", flags[i]))
+	}
+	return nil
+}
+
+func quoted(text string) string {
+	encoded, _ := json.Marshal(text) // Every string has a JSON form.
+	return string(encoded)
+}

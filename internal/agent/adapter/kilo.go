@@ -1,0 +1,20 @@
+package adapter
+
+func init() { register(kilo.name, kilo) }
+
+// kilo is a fork of opencode, and also reads that tool's project files.
+var kilo = family{
+	name:          "kilo",
+	prefix:        "KILO_",
+	configNames:   []string{"kilo.json", "kilo.jsonc", "opencode.json", "opencode.jsonc"},
+	configFolders: []string{".kilo", ".kilocode", ".opencode"},
+	// A running daemon would do the work, outside the supervised tree.
+	forced: []string{"KILO_NO_DAEMON=1"},
+	defaults: []string{
+		// Otherwise it retries a refused connection for ever, in silence.
+		"KILO_SESSION_RETRY_LIMIT=5",
+		"KILO_TELEMETRY_LEVEL=off",
+		"KILO_DISABLE_SESSION_INGEST=1",
+		"KILO_DISABLE_PRESENCE=1",
+	},
+}

@@ -1,0 +1,10 @@
+package adapter
+
+func init() { register(opencode.name, opencode) }
+
+var opencode = family{
+	name:          "opencode",
+	prefix:        "OPENCODE_",
+	configNames:   []string{"opencode.json", "opencode.jsonc"},
+	configFolders: []string{".opencode"},
+}

@@ -1,0 +1,252 @@
+// Package adapter owns what Heddle knows about agent command-line tools: how each
+// is launched, and how its output is judged and shown. It starts no process.
+//
+// Every tool gets its prompt on stdin, which is then closed. A tool's adapter is
+// the file of its name, which registers it. opencode and kilo differ only in data,
+// and share the files that start with family.
+package adapter
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// MaxAnswer is the size of the longest answer. A longer one fails its attempt.
+const MaxAnswer = manifest.MaxAnswerBytes
+
+// adapter is one kind of tool.
+type adapter interface {
+	traits() Traits
+	// start gets the Request's Command with the model filled in.
+	start(Request) (*Session, error)
+	render(io.Writer) io.WriteCloser
+}
+
+var known = map[string]adapter{}
+
+func register(tool string, a adapter) { known[tool] = a }
+
+// Known returns the names of the tools that have an adapter of their own, sorted.
+func Known() []string { return slices.Sorted(maps.Keys(known)) }
+
+func adapterFor(tool string) adapter {
+	if tool == Builtin {
+		return builtinTool{}
+	}
+	if a, ok := known[tool]; ok {
+		return a
+	}
+	return generic{name: tool}
+}
+
+// Traits are what routing needs to know about a tool.
+type Traits struct {
+	// BareNames says that it takes names such as "sonnet" itself.
+	BareNames bool
+	// Gateway says that it can be pointed at an OpenAI-compatible gateway.
+	Gateway bool
+	// Listing are the arguments with which it prints its models, one a line.
+	Listing []string
+	// ListingEnv overrides the variables for that.
+	ListingEnv []string
+
+	modelFlags []string
+}
+
+// TraitsOf describes the named tool.
+func TraitsOf(tool string) Traits { return adapterFor(tool).traits() }
+
+// ModelIn returns the model that the words of a launch command fix, if any.
+func (t Traits) ModelIn(command []string) string {
+	if model, _ := commandLine(command).value(t.modelFlags...); !strings.Contains(model, modelWord) {
+		return model
+	}
+	return ""
+}
+
+// Request is one use of a tool.
+type Request struct {
+	// Dir is the absolute path of the folder to work in.
+	Dir string
+	// TempDir is a folder that is deleted afterwards.
+	TempDir string
+	Title   string
+	// Command has the words of the role's launch command, after the program.
+	Command []string
+	// Model is empty for the tool's own default.
+	Model string
+	// GatewayURL is set if Model is PROVIDER/ID, and that provider is to be reached there.
+	GatewayURL string
+	// Producer is set if Model is that one's, and Key is then its key, if it needs one.
+	Producer *heddlev1.Producer
+	Key      string
+	ReadOnly bool
+	Prompt   string
+	// AlsoRead are the files and folders outside Dir that the prompt points to.
+	AlsoRead []string
+	// SkillSocket is where the attempt's skills are served over MCP, or empty.
+	SkillSocket string
+	// Secrets and AllowPrivateFetch are for the built-in producer. It shows its
+	// model none of the former.
+	Secrets           []string
+	AllowPrivateFetch bool
+	// Env is what the tool would get without its adapter, as NAME=VALUE. The last
+	// entry for a name counts.
+	Env []string
+	// Abort is called, from any goroutine, when the tool should be killed.
+	// Conclude then says why.
+	Abort func()
+	// Used, if set, is told the launch's usage so far whenever that grows. It must not block.
+	Used func(*heddlev1.Usage)
+}
+
+func (r Request) getenv(name string) (string, bool) {
+	for _, variable := range slices.Backward(r.Env) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// unset returns those of the variables that the user has not set.
+func (r Request) unset(variables ...string) []string {
+	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		_, set := r.getenv(name)
+		return set
+	})
+}
+
+// Session says how to launch a tool, and follows it.
+type Session struct {
+	// Args follow the program's name.
+	Args []string
+	// Env overrides the Request's.
+	Env []string
+	// Stdin, if not nil, is given to the tool in place of the prompt.
+	Stdin []byte
+	// Adjustments say where Args depart from the Request's Command.
+	Adjustments []*heddlev1.Adjustment
+	// Stdout and Stderr must be given the tool's output. They never fail.
+	Stdout, Stderr io.Writer
+	// Conclude removes the tool's litter from the folder and judges its work.
+	// Call it once, when the tool's processes are gone, however they ended.
+	Conclude func(Exit) Outcome
+}
+
+// Exit is how a tool's process ended.
+type Exit struct {
+	// Code is negative if it did not exit by itself.
+	Code int
+	// Stderr is the end of what it wrote there.
+	Stderr string
+}
+
+// Outcome is what a tool achieved.
+type Outcome struct {
+	// Answer may be partial when there is a Problem.
+	Answer string
+	// Usage is nil if the tool reported none.
+	Usage *heddlev1.Usage
+	// Model is the one that the tool says has answered, or empty.
+	Model string
+	// Strict says that the tool runs the model that it is given, or none.
+	Strict bool
+	Trouble
+}
+
+// Trouble is why a tool's work failed. Its zero value is none.
+type Trouble struct {
+	// Problem is not masked or shortened.
+	Problem string
+	Kind    heddlev1.FailureKind
+	// RetryAfter is how long the provider asked to wait, if that is known.
+	RetryAfter time.Duration
+	// Retrying says that the tool was stopped while it retried after Problem, which
+	// so explains its silence.
+	Retrying bool
+	// Awaiting says that it was stopped while it waited for its model. That is the
+	// model's fault only if silence was the reason.
+	Awaiting bool
+
+	// call is the failed call to a model that lies behind it, if any does.
+	call *providerError
+}
+
+func (t *Trouble) Error() string { return t.Problem }
+
+func troublef(kind heddlev1.FailureKind, format string, args ...any) Trouble {
+	return Trouble{Problem: fmt.Sprintf(format, args...), Kind: kind}
+}
+
+// failedf is a trouble that is neither the host's, the quota's nor the model name's.
+func failedf(format string, args ...any) Trouble {
+	return troublef(heddlev1.FailureKind_FAILURE_KIND_AGENT, format, args...)
+}
+
+// Start prepares one launch of the named tool, just before it happens. Its error
+// is a *Trouble.
+func Start(tool string, r Request) (*Session, error) {
+	_, forks := adapterFor(tool).(family)
+	if r.Producer != nil && forks {
+		r.Model = producerProvider + "/" + r.Model
+	}
+	var err error
+	if r.Command, err = withModel(r.Command, r.Model); err != nil {
+		return nil, err
+	}
+	if r.Used == nil {
+		r.Used = func(*heddlev1.Usage) {}
+	}
+	session, err := adapterFor(tool).start(r)
+	if err != nil {
+		return nil, err
+	}
+	session.Env = append(session.Env, "TMPDIR="+r.TempDir) // Some tools leak a library there at each launch.
+	if r.Model != "" {
+		session.Env = append(session.Env, "HEDDLE_MODEL="+r.Model)
+	}
+	if conclude := session.Conclude; r.Producer != nil && tool != Builtin {
+		session.Env = append(session.Env, r.endpointEnv()...)
+		session.Conclude = func(exit Exit) Outcome {
+			out := conclude(exit)
+			out.Trouble = r.blameProducer(out.Trouble)
+			return out
+		}
+	}
+	if r.ReadOnly {
+		session.Env = append(session.Env, "HEDDLE_READ_ONLY=1")
+	}
+	return session, nil
+}
+
+// Tidy notes how a folder is before the tool runs there outside a Session, as for
+// its listing. The function that it returns removes the tool's litter.
+func Tidy(tool, dir string) func() {
+	if f, ok := adapterFor(tool).(family); ok {
+		return f.survey(dir).removeLitter
+	}
+	return func() {}
+}
+
+// Render returns a writer that turns the tool's stdout into readable steps on
+// w. Whatever it does not understand passes through unchanged, and making text
+// safe for a terminal is left to w. Close flushes, and does not close w.
+func Render(tool string, w io.Writer) io.WriteCloser { return adapterFor(tool).render(w) }
+
+// RenderLog is Render for any output of any task. Only an agent's stdout changes.
+func RenderLog(task *heddlev1.Task, kind heddlev1.OutputKind, w io.Writer) io.WriteCloser {
+	if kind != heddlev1.OutputKind_OUTPUT_KIND_STDOUT || task.GetKind() == heddlev1.TaskKind_TASK_KIND_COMMAND {
+		return passThrough{w}
+	}
+	return Render(cmp.Or(task.GetTool(), Builtin), w)
+}
