@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -11,7 +12,6 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
-	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -30,20 +30,42 @@ func (a *API) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRe
 	if err != nil {
 		return nil, err
 	}
+	work, err := a.work(run)
+	if err != nil {
+		return nil, err
+	}
 	reply, refusal := decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
 		return &heddlev1.DecideApprovalResponse{}, l.Decide(now, auth.CallerOf(ctx), req)
 	})
 	if !errors.Is(refusal, ledger.ErrRefused) {
 		return reply, refusal
 	}
-	stored, err := read(a, func(r store.Reader) (*record.Attempt, error) {
-		return r.Attempt(run.GetNumber(), task, req.GetAttempt())
-	})
-	switch earlier := stored.GetStatus(); {
-	case err != nil || earlier.GetDecidedBy() == "":
+	stored, err := read(a, func(r store.Reader) (storedTask, error) { return readTask(r, run.GetNumber(), work, task) })
+	if err != nil {
+		return nil, refusal
+	}
+	switch earlier := repeated(req, stored.status); {
+	case earlier == nil:
 		return nil, refusal
 	case earlier.GetVerdict() != req.GetVerdict():
-		return nil, status.Errorf(codes.FailedPrecondition, "%s has already given %s the verdict %s", earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()))
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
+			earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound(), req.GetRun())
 	}
 	return reply, nil
+}
+
+// repeated returns the decision on record that req asks for again, or nil.
+func repeated(req *heddlev1.DecideApprovalRequest, task *heddlev1.Task) *heddlev1.Attempt {
+	// A request that names nothing may be meant for the round that waits, and must not pass for done.
+	if req.GetRound() == 0 && req.GetAttempt() == 0 && task.GetState() == heddlev1.TaskState_TASK_STATE_WAITING {
+		return nil
+	}
+	for _, earlier := range slices.Backward(task.GetAttempts()) {
+		sameRound := req.GetRound() == 0 || req.GetRound() == earlier.GetRound()
+		sameNumber := req.GetAttempt() == 0 || req.GetAttempt() == earlier.GetNumber()
+		if earlier.GetDecidedBy() != "" && sameRound && sameNumber {
+			return earlier
+		}
+	}
+	return nil
 }

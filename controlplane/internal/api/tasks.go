@@ -75,7 +75,7 @@ type storedTask struct {
 func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task storedTask, err error) {
 	rec, err := r.Task(run, index)
 	if errors.Is(err, store.ErrNotFound) {
-		return storedTask{status: work.Describe(index)}, nil
+		rec, err = &record.Task{Status: work.Describe(index)}, nil
 	}
 	if err != nil {
 		return task, err
@@ -84,6 +84,10 @@ func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task st
 		run, index = kept.GetRun(), int(kept.GetTask())
 	}
 	task.status = rec.GetStatus()
+	task.status.Round = rec.GetEarlierRounds() + 1
+	if rec.GetAttempts() == 0 && rec.GetKept() == nil {
+		return task, nil
+	}
 	task.ended, err = r.Attempts(run, index)
 	for _, attempt := range task.ended {
 		task.status.Attempts = append(task.status.Attempts, attempt.GetStatus())

@@ -17,7 +17,7 @@ func (l *Ledger) askApproval(r *run, i int, now time.Time) {
 		rec.AskedAt = timestamppb.New(now)
 		l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
 		l.journalWait(r, i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i))
-		l.notify(r, now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval()})
+		l.notify(r, now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval(), Round: r.round(i)})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
 	if limit == 0 {
@@ -31,7 +31,32 @@ func (l *Ledger) askApproval(r *run, i int, now time.Time) {
 }
 
 func (r *run) approvalWait(i int) string {
-	return fmt.Sprintf("waits for `heddle approve %s %s`, or `reject`: %.500s", r.id(), r.taskID(i), r.spec(i).GetApproval())
+	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`: %.500s",
+		r.id(), r.taskID(i), r.round(i), r.spec(i).GetApproval())
+}
+
+// round is the number of a task's latest round, from 1.
+func (r *run) round(i int) uint32 { return r.tasks[i].record.GetEarlierRounds() + 1 }
+
+// checkRound refuses a decision that may have been made on another change than the one that waits.
+func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
+	var problem string
+	switch waiting := r.round(i); {
+	case req.GetRound() == 0 && waiting > 1:
+		problem = fmt.Sprintf("has been reworked, and waits in round %d", waiting)
+	case req.GetRound() != 0 && req.GetRound() != waiting:
+		problem = fmt.Sprintf("waits in round %d, not in round %d", waiting, req.GetRound())
+	case req.GetAttempt() != 0 && req.GetAttempt() != r.tasks[i].record.GetAttempts()+1:
+		problem = fmt.Sprintf("has been decided meanwhile, and waits in round %d", waiting)
+	default:
+		return nil
+	}
+	verb := "approve"
+	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
+		verb = "reject"
+	}
+	return refuse(ErrRefused, fmt.Sprintf("%[1]s %[2]s; look at the change again, then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
+		r.taskID(i), problem, verb, r.id(), r.round(i)))
 }
 
 // Decide records a person's verdict on an approval that is waiting for one.
@@ -49,8 +74,9 @@ func (l *Ledger) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprov
 		return refuse(ErrRefused, fmt.Sprintf("%s has ended; `heddle status %s` says how", req.GetTask(), r.id()))
 	case !t.ready || r.record.GetInheritanceSha256() != "":
 		return refuse(ErrRefused, fmt.Sprintf("%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when", req.GetTask(), r.id()))
-	case req.GetAttempt() != t.record.GetAttempts()+1:
-		return refuse(ErrRefused, fmt.Sprintf("%s has been decided meanwhile, and now waits in a later round; look at the change again", req.GetTask()))
+	}
+	if err := r.checkRound(i, req); err != nil {
+		return err
 	}
 
 	rec := r.recordOf(i)

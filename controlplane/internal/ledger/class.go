@@ -244,6 +244,6 @@ func (l *Ledger) missingRunner(r *run, k int) string {
 func (l *Ledger) journalWait(r *run, i int, now time.Time, kind heddlev1.WaitKind, reason string) {
 	l.journal(r, now, &heddlev1.Event{
 		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.taskID(i),
-		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Reason: reason,
+		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Round: r.round(i), Reason: reason,
 	})
 }

@@ -102,7 +102,8 @@ func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
 		Status: r.work.Describe(i), Attempts: before.GetAttempts(), EarlierRounds: before.GetEarlierRounds(),
 		Landed: before.GetLanded(), Reworks: before.GetReworks(), Findings: before.GetFindings(),
 	}
-	if before.GetAttempts() > 0 || before.GetKept() != nil {
+	// A question that was put and not answered counts, since the next is about another change.
+	if before.GetAttempts() > 0 || before.GetKept() != nil || before.GetAskedAt() != nil {
 		t.record.EarlierRounds++
 	}
 	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)

@@ -383,7 +383,7 @@ func (w *world) approve() {
 	for _, run := range w.disk.liveRuns() {
 		for _, i := range slices.Sorted(maps.Keys(run.tasks)) {
 			if rec := run.tasks[i]; rec.GetAskedAt() != nil && w.ledger.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
-				Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Attempt: rec.GetAttempts() + 1,
+				Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Round: rec.GetEarlierRounds() + 1,
 				Verdict: pick(w, heddlev1.Verdict_VERDICT_PASS, heddlev1.Verdict_VERDICT_FAIL),
 			}) == nil {
 				w.seen["decision"]++

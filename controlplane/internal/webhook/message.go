@@ -25,10 +25,11 @@ type message struct {
 	Name  string    `json:"name"`
 	Owner string    `json:"owner"`
 	State string    `json:"state"`
-	// Reason is for a run that has ended, and the other two for an approval.
+	// Reason is for a run that has ended, and the others for an approval.
 	Reason   string `json:"reason,omitempty"`
 	Task     string `json:"task,omitempty"`
 	Question string `json:"question,omitempty"`
+	Round    uint32 `json:"round,omitempty"`
 }
 
 func messageOf(notice *record.Notice) message {
@@ -39,7 +40,10 @@ func messageOf(notice *record.Notice) message {
 	}
 	subject := fmt.Sprintf("Run %s (%s, by %s)", m.Run, inert(m.Name), inert(m.Owner))
 	if m.Task != "" {
-		m.Type, m.Text = "approval.waiting", fmt.Sprintf("%s waits for `heddle approve %s %s`: %s", subject, m.Run, inert(m.Task), inert(m.Question))
+		m.Type = "approval.waiting"
+		m.Round = max(notice.GetRound(), 1) // A notice that an earlier release stored has none.
+		m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`: %s",
+			subject, m.Run, inert(m.Task), m.Round, inert(m.Question))
 		return m
 	}
 	m.Type, m.Text = "run.finished", fmt.Sprintf("%s %s after %s", subject, words.Of(run.GetState()), plain.Duration(m.Time.Sub(run.GetSubmittedAt().AsTime())))

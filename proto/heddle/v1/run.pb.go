@@ -362,8 +362,10 @@ type Task struct {
 	// Those known at submission. Attempts have their own.
 	Reservations []*Reservation `protobuf:"bytes,14,rep,name=reservations,proto3" json:"reservations,omitempty"`
 	// The question, if a person decides it.
-	Approval      string   `protobuf:"bytes,15,opt,name=approval,proto3" json:"approval,omitempty"`
-	Kind          TaskKind `protobuf:"varint,16,opt,name=kind,proto3,enum=heddle.v1.TaskKind" json:"kind,omitempty"`
+	Approval string   `protobuf:"bytes,15,opt,name=approval,proto3" json:"approval,omitempty"`
+	Kind     TaskKind `protobuf:"varint,16,opt,name=kind,proto3,enum=heddle.v1.TaskKind" json:"kind,omitempty"`
+	// From 1. Rework starts a new one. An approval's decision names it.
+	Round         uint32 `protobuf:"varint,17,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,6 +510,13 @@ func (x *Task) GetKind() TaskKind {
 		return x.Kind
 	}
 	return TaskKind_TASK_KIND_UNSPECIFIED
+}
+
+func (x *Task) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
 }
 
 // Attempt is one try at a task, under one lease.
@@ -1464,7 +1473,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xbc\x04\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xd2\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1482,7 +1491,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x05usage\x18\r \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12:\n" +
 	"\freservations\x18\x0e \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x1a\n" +
 	"\bapproval\x18\x0f \x01(\tR\bapproval\x12'\n" +
-	"\x04kind\x18\x10 \x01(\x0e2\x13.heddle.v1.TaskKindR\x04kind\"\xed\b\n" +
+	"\x04kind\x18\x10 \x01(\x0e2\x13.heddle.v1.TaskKindR\x04kind\x12\x14\n" +
+	"\x05round\x18\x11 \x01(\rR\x05round\"\xed\b\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +

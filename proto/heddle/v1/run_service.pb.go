@@ -971,12 +971,14 @@ type DecideApprovalRequest struct {
 	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	Task  string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
 	// The number of the attempt that this decision will be: one more than the
-	// task has. So a repeat cannot decide a later round, whose change the caller
-	// has not seen.
+	// task has. It tells a repeated call from a new decision. It may be left out.
 	Attempt uint32  `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Verdict Verdict `protobuf:"varint,4,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
 	// Goes on record, and to the agents if a rejection starts rework.
-	Comment       string `protobuf:"bytes,5,opt,name=comment,proto3" json:"comment,omitempty"`
+	Comment string `protobuf:"bytes,5,opt,name=comment,proto3" json:"comment,omitempty"`
+	// The round whose change the caller has seen, as in Task. A decision for any
+	// other than the waiting one is refused. Zero can decide only the first.
+	Round         uint32 `protobuf:"varint,6,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1046,13 @@ func (x *DecideApprovalRequest) GetComment() string {
 		return x.Comment
 	}
 	return ""
+}
+
+func (x *DecideApprovalRequest) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
 }
 
 type DecideApprovalResponse struct {
@@ -1150,13 +1159,14 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x10CancelRunRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\"\x13\n" +
-	"\x11CancelRunResponse\"\x9f\x01\n" +
+	"\x11CancelRunResponse\"\xb5\x01\n" +
 	"\x15DecideApprovalRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12,\n" +
 	"\averdict\x18\x04 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12\x18\n" +
-	"\acomment\x18\x05 \x01(\tR\acomment\"\x18\n" +
+	"\acomment\x18\x05 \x01(\tR\acomment\x12\x14\n" +
+	"\x05round\x18\x06 \x01(\rR\x05round\"\x18\n" +
 	"\x16DecideApprovalResponse2\xa4\x05\n" +
 	"\n" +
 	"RunService\x12F\n" +

@@ -1480,6 +1480,7 @@ type Notice struct {
 	// For an approval that waits. Otherwise the run has ended.
 	Task          string `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
 	Question      string `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
+	Round         uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1540,6 +1541,13 @@ func (x *Notice) GetQuestion() string {
 		return x.Question
 	}
 	return ""
+}
+
+func (x *Notice) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
 }
 
 // PeerStatus is what a node of a cluster says of itself to another. It is not stored.
@@ -1744,12 +1752,13 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04Pack\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
-	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\x8a\x01\n" +
+	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xa0\x01\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
 	"\x04task\x18\x03 \x01(\tR\x04task\x12\x1a\n" +
-	"\bquestion\x18\x04 \x01(\tR\bquestion\"n\n" +
+	"\bquestion\x18\x04 \x01(\tR\bquestion\x12\x14\n" +
+	"\x05round\x18\x05 \x01(\rR\x05round\"n\n" +
 	"\n" +
 	"PeerStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
