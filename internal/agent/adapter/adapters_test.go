@@ -180,7 +180,7 @@ func TestLaunchesThatCannotHoldAreRefused(t *testing.T) {
 		{"opencode", "run --agent build", "", "agent", "read-only"},
 		{"claude", "--tools=default", "", "agent", "read-only"},
 		{"codex", "exec -s workspace-write", "", "agent", "read-only"},
-		{"kilo", "run --format default", "", "agent", "as json"},
+		{"kilo", "run --format default", "", "agent", "the event format json"},
 		{"mine", "{{model}}", "", "model", "no model was chosen"},
 		{"mine", "{{model}}", "--help", "model", "for a flag"},
 		{"kilo", "", "faigate/{file:x}", "model", "braces"},

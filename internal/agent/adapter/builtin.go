@@ -20,7 +20,9 @@ const Builtin = "(producer)"
 
 type builtinTool struct{}
 
-func (builtinTool) traits() Traits { return Traits{Gateway: true} }
+func (builtinTool) traits() Traits {
+	return Traits{Gateway: true, Skills: SkillsBySocket, ownEndpoint: true}
+}
 
 func (builtinTool) start(r Request) (*Session, error) {
 	p := r.Producer

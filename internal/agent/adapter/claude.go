@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -21,22 +22,30 @@ func init() { register("claude", claude{}) }
 // claude is Claude Code.
 type claude struct{}
 
-func (claude) traits() Traits { return Traits{BareNames: true, modelFlags: []string{"--model"}} }
+func (claude) traits() Traits {
+	return Traits{
+		BareNames: true,
+		Skills:    SkillsByBridge,
+		dialect: launch.Dialect{
+			Formats:   launch.Options{"--output-format": "stream-json", "--input-format": "text"},
+			Overrides: launch.Options{"--tools": "", "--mcp-config": "", "--setting-sources": ""},
+			Grants: launch.Options{
+				"--permission-mode": "plan", "--agent": "", "--allowedTools": "", "--allowed-tools": "", "--settings": "",
+			},
+		},
+		modelFlags: []string{"--model"},
+	}
+}
 
 func (c claude) start(r Request) (*Session, error) {
 	args := newCommandLine(r.Command)
 	if !args.has("-p", "--print") {
 		args.add("-p")
 	}
-	if err := args.supplyFormat("--output-format", "stream-json"); err != nil {
-		return nil, err
-	}
+	args.supply("--output-format", "stream-json")
 	args.supply("--verbose")
 	args.supply("--no-session-persistence")
 	args.supplyModel(r.Model, c.traits().modelFlags)
-	if err := r.refuseWidening(args, "--tools", "--mcp-config", "--setting-sources"); err != nil {
-		return nil, err
-	}
 	if r.ReadOnly {
 		// A project's settings could run commands, as hooks or as MCP servers.
 		args.add("--tools", "Read,Glob,Grep", "--setting-sources", "user")

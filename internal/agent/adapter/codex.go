@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -20,7 +21,22 @@ func init() { register("codex", codex{}) }
 // codex is OpenAI's Codex CLI.
 type codex struct{}
 
-func (codex) traits() Traits { return Traits{BareNames: true, modelFlags: []string{"-m", "--model"}} }
+func (codex) traits() Traits {
+	overrides := launch.Options{"-s": "read-only", "--sandbox": "read-only"}
+	for _, flag := range codexPowers {
+		overrides[flag] = ""
+	}
+	return Traits{
+		BareNames: true,
+		Skills:    SkillsByBridge,
+		dialect: launch.Dialect{
+			Settings:  []string{"-c", "--config"},
+			Overrides: overrides,
+			Grants:    launch.Options{"sandbox_mode": "read-only", "--add-dir": ""},
+		},
+		modelFlags: []string{"-m", "--model"},
+	}
+}
 
 // codexPowers choose its sandbox, besides --sandbox.
 var codexPowers = []string{"--dangerously-bypass-approvals-and-sandbox", "--yolo", "--full-auto", "--approve-for-me"}
@@ -41,13 +57,6 @@ func (c codex) start(r Request) (*Session, error) {
 	args.supply("--ephemeral")
 	args.supplyModel(r.Model, c.traits().modelFlags)
 
-	widening := codexPowers
-	if own, _ := args.value("-s", "--sandbox"); own != "read-only" {
-		widening = slices.Concat(widening, []string{"-s", "--sandbox"})
-	}
-	if err := r.refuseWidening(args, widening...); err != nil {
-		return nil, err
-	}
 	if !args.has("-s", "--sandbox") && !args.has(codexPowers...) {
 		if r.ReadOnly {
 			args.add("--sandbox", "read-only")

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-const modelWord = "{{model}}"
 
 // withModel returns a copy of a launch command with the model filled in.
 func withModel(command []string, model string) ([]string, error) {
@@ -17,10 +16,11 @@ func withModel(command []string, model string) ([]string, error) {
 	}
 	filled := make([]string, len(command))
 	for i, word := range command {
-		if model == "" && strings.Contains(word, modelWord) {
-			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "launch_command has %s, but no model was chosen; give the role or the task a `model`", modelWord))
+		if model == "" && strings.Contains(word, launch.ModelWord) {
+			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL,
+				"launch_command has %s, but no model was chosen; give the role or the task a `model`", launch.ModelWord))
 		}
-		filled[i] = strings.ReplaceAll(word, modelWord, model)
+		filled[i] = strings.ReplaceAll(word, launch.ModelWord, model)
 	}
 	return filled, nil
 }
@@ -88,29 +88,11 @@ func (c *commandLine) supplyModel(model string, flags []string) {
 	}
 }
 
-// supplyFormat is supply for the flag that chooses the event stream.
-func (c *commandLine) supplyFormat(flag, format string) error {
-	if own, ok := c.value(flag); ok && own != format {
-		return new(failedf("launch_command has %s %s, but Heddle reads the tool's events as %s; remove that flag", flag, own, format))
-	}
-	c.supply(flag, format)
-	return nil
-}
-
 // supplySubcommand puts the first name in front, unless one of them is there.
 func (c *commandLine) supplySubcommand(names ...string) {
 	if !slices.ContainsFunc((*c)[:c.flagsEnd()], func(word string) bool { return slices.Contains(names, word) }) {
 		*c = slices.Insert(*c, 0, names[0])
 	}
-}
-
-// refuseWidening fails closed where preflight has let through a flag with which
-// the command would choose the tool's powers itself.
-func (r Request) refuseWidening(c commandLine, flags ...string) error {
-	if i := slices.IndexFunc(flags, func(flag string) bool { return c.has(flag) }); r.ReadOnly && i >= 0 {
-		return new(failedf("launch_command has %s, which could undo the read-only launch of this task; remove that flag", flags[i]))
-	}
-	return nil
 }
 
 func quoted(text string) string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -17,12 +18,29 @@ type family struct {
 	prefix string
 	// The project's config files have these names, at its top and in these folders.
 	configNames, configFolders []string
+	// plugins are the npm packages that it installs into those folders.
+	plugins []string
+	// installDir is where its own installer puts it, below the home.
+	installDir string
 	// forced variables override the user's; defaults do not.
 	forced, defaults []string
 }
 
 func (f family) traits() Traits {
-	return Traits{Gateway: true, Listing: []string{"models"}, ListingEnv: f.env(), modelFlags: []string{"-m", "--model"}}
+	return Traits{
+		Gateway:    true,
+		Listing:    []string{"models"},
+		ListingEnv: f.env(),
+		Skills:     SkillsByBridge,
+		InstallDir: f.installDir,
+		dialect: launch.Dialect{
+			Formats:   launch.Options{"--format": "json"},
+			Overrides: launch.Options{"--agent": "", "--attach": "", "--command": ""},
+		},
+		modelFlags:     []string{"-m", "--model"},
+		producerPrefix: producerProvider + "/",
+		tidy:           func(dir string) func() { return f.survey(dir).removeLitter },
+	}
 }
 
 func (family) render(w io.Writer) io.WriteCloser { return newRenderer(w, describeEvent) }
@@ -35,7 +53,7 @@ func (f family) env() []string {
 	}, f.forced...)
 }
 
-func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adjustment, err error) {
+func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adjustment) {
 	args = newCommandLine(r.Command)
 	// The tool would take "exec" for a folder, and exit with 0 having done nothing.
 	if len(args) > 0 && args[0] == "exec" {
@@ -43,7 +61,7 @@ func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adju
 		moved = append(moved, &heddlev1.Adjustment{Kind: "launch_command", From: f.name + " exec", To: f.name + " run"})
 	}
 	args.supplySubcommand("run")
-	err = args.supplyFormat("--format", "json")
+	args.supply("--format", "json")
 	args.supply("--auto")
 	args.supply("--dir", r.Dir)
 	// Without a title the tool spends an unreported model call on one.
@@ -52,17 +70,11 @@ func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adju
 	args.supply("--print-logs")
 	args.supply("--log-level", "WARN")
 	args.supplyModel(r.Model, f.traits().modelFlags)
-	return args, moved, err
+	return args, moved
 }
 
 func (f family) start(r Request) (*Session, error) {
-	args, moved, err := f.commandLine(r)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.refuseWidening(args, "--agent", "--attach", "--command"); err != nil {
-		return nil, err
-	}
+	args, moved := f.commandLine(r)
 	var settings []setting
 	if r.ReadOnly {
 		// Configs merge, so a project could loosen an agent whose name it knew.

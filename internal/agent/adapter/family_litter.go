@@ -15,14 +15,12 @@ import (
 
 const maxSurveyedFile = 8 << 20
 
-var (
-	pluginPackages = []string{"@opencode-ai/plugin", "@kilocode/plugin"}
-	installedFiles = []string{"package.json", "package-lock.json", "bun.lock", "node_modules"}
-)
+var installedFiles = []string{"package.json", "package-lock.json", "bun.lock", "node_modules"}
 
 // survey is the places where a tool litters, as they were before it ran.
 type survey struct {
 	dir     string
+	plugins []string
 	configs []string
 	folders []string
 	// content has the files that could be read, and absent those that were not there.
@@ -31,7 +29,7 @@ type survey struct {
 }
 
 func (f family) survey(dir string) *survey {
-	s := &survey{dir: dir, content: map[string][]byte{}, absent: map[string]bool{}}
+	s := &survey{dir: dir, plugins: f.plugins, content: map[string][]byte{}, absent: map[string]bool{}}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return s // The launch fails too, and says why.
@@ -84,7 +82,7 @@ func (s *survey) removeLitter() {
 		before, existed := s.content[name]
 		after, exists := readSmall(root, name)
 		marker := []byte(`"$schema"`)
-		if existed && exists && !bytes.Contains(before, marker) && bytes.Contains(after, marker) && sameSettings(before, after) {
+		if existed && exists && !bytes.Contains(before, marker) && bytes.Contains(after, marker) && s.sameSettings(before, after) {
 			s.restore(root, name)
 		}
 	}
@@ -94,7 +92,7 @@ func (s *survey) removeLitter() {
 			s.restore(root, ignore)
 		}
 		manifest := path.Join(folder, "package.json")
-		if after, _ := readSmall(root, manifest); sameSettings(s.content[manifest], after) {
+		if after, _ := readSmall(root, manifest); s.sameSettings(s.content[manifest], after) {
 			for _, name := range installedFiles {
 				s.restore(root, path.Join(folder, name))
 			}
@@ -114,12 +112,12 @@ func (s *survey) restore(root *os.Root, name string) {
 }
 
 // sameSettings compares two JSON files apart from layout and the tools' additions.
-func sameSettings(a, b []byte) bool {
-	first, second := settings(a), settings(b)
+func (s *survey) sameSettings(a, b []byte) bool {
+	first, second := s.settings(a), s.settings(b)
 	return bytes.Equal(a, b) || first != nil && reflect.DeepEqual(first, second)
 }
 
-func settings(text []byte) map[string]any {
+func (s *survey) settings(text []byte) map[string]any {
 	members, err := parseObject(text)
 	if err != nil {
 		return nil
@@ -134,7 +132,7 @@ func settings(text []byte) map[string]any {
 	}
 	delete(values, "$schema")
 	if dependencies, ok := values["dependencies"].(map[string]any); ok {
-		for _, name := range pluginPackages {
+		for _, name := range s.plugins {
 			delete(dependencies, name)
 		}
 		if len(dependencies) == 0 {

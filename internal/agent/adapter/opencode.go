@@ -7,4 +7,6 @@ var opencode = family{
 	prefix:        "OPENCODE_",
 	configNames:   []string{"opencode.json", "opencode.jsonc"},
 	configFolders: []string{".opencode"},
+	plugins:       []string{"@opencode-ai/plugin"},
+	installDir:    ".opencode/bin",
 }

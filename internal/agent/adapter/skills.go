@@ -18,17 +18,6 @@ const (
 	SkillsBySocket
 )
 
-// SkillRouteOf returns the route for the named tool.
-func SkillRouteOf(tool string) SkillRoute {
-	switch adapterFor(tool).(type) {
-	case generic:
-		return SkillsInPrompt
-	case family, claude, codex:
-		return SkillsByBridge
-	}
-	return SkillsBySocket
-}
-
 // skillBridge returns the bridge's program and arguments, each a JSON string,
 // which is a TOML string too. Without one, the tool runs without skills.
 func (r Request) skillBridge() (program, args string, ok bool) {

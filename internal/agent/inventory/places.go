@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 )
 
 // places returns the folders in which installers have put programs for this user.
@@ -35,10 +37,13 @@ func places(getenv func(string) string, path []string) (first, last []string) {
 	nodes = slices.Concat(nodes, installations(below(asdf, "installs/nodejs"), "bin"), installations(below(mise, "installs/node"), "bin"))
 	slices.SortStableFunc(nodes, func(a, b installation) int { return slices.Compare(b.version, a.version) })
 
-	first = []string{
-		below(npmPrefix(getenv), "bin"), below(home, ".npm-global/bin"), below(home, ".local/bin"), below(home, ".opencode/bin"),
-		below(cmp.Or(getenv("BUN_INSTALL"), below(home, ".bun")), "bin"),
+	first = []string{below(npmPrefix(getenv), "bin"), below(home, ".npm-global/bin"), below(home, ".local/bin")}
+	for _, tool := range adapter.Known() {
+		if dir := adapter.TraitsOf(tool).InstallDir; dir != "" {
+			first = append(first, below(home, dir))
+		}
 	}
+	first = append(first, below(cmp.Or(getenv("BUN_INSTALL"), below(home, ".bun")), "bin"))
 	for _, pnpm := range []string{getenv("PNPM_HOME"), below(data, "pnpm"), below(home, "Library/pnpm")} {
 		first = append(first, below(pnpm, "bin"), pnpm)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/textfile"
@@ -65,6 +66,8 @@ type Options struct {
 	// absolute root and a reader of its links. If it is nil, the path is kept
 	// as written and no link is followed.
 	Workspace func(declared string, mode heddlev1.WorkspaceMode) (root string, readlink scope.Readlink, err error)
+	// Tools describes the options of the tools that have an adapter.
+	Tools launch.Dialects
 	// CanRun, if set, may refuse a task. Its error is reported at that key,
 	// once for each task as written.
 	CanRun func(*heddlev1.TaskSpec) (key string, err error)

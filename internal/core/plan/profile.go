@@ -37,7 +37,7 @@ func (c *compiler) readRouting(top *reader) {
 		return
 	}
 	warnings := &textfile.Report{File: c.profileReport.File}
-	if c.profile = profile.Read(root, key, c.profileReport, warnings); c.profile != nil {
+	if c.profile = profile.Read(root, key, c.opts.Tools, c.profileReport, warnings); c.profile != nil {
 		c.plan.Profile = c.profile.Shared
 	}
 	c.profileWarnings = warnings.Faults()

@@ -42,7 +42,7 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 func (r *reader) readAgent(t *heddlev1.TaskSpec, agent bool, role *profile.Role) {
 	named := role != nil && r.own("role") != nil
 	if r.applies("tool", agent && (!named || role.Tool == "")) {
-		t.Tool = profile.ToolName(r.text("tool"))
+		t.Tool = r.opts.Tools.ToolName(r.text("tool"))
 	}
 	if r.applies("model", agent && r.own("panel") == nil && (!named || role.Model == "" && role.Pin == "")) {
 		t.Model = r.text("model")

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/routing"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -34,9 +35,9 @@ func (c *compiler) routeAgents() {
 			in.Depth = depths[i]
 		}
 		var unreadable, contradiction error
-		in.LaunchModel, unreadable = profile.LaunchModel(t.Tool, t.LaunchCommand)
+		in.LaunchModel, unreadable = c.launchModel(t)
 		t.Route, t.Reservations, contradiction = routing.Decide(in)
-		if err := cmp.Or(unreadable, contradiction, checkLaunch(t)); err != nil {
+		if err := cmp.Or(unreadable, contradiction, checkLaunch(t, c.opts.Tools)); err != nil {
 			c.profileReport.Addf(in.Role.LaunchLine, "roles.%.80s.tool.launch_command %v", t.Role, err)
 			t.LaunchCommand = nil // The checker would blame the task for it too.
 		}
@@ -66,9 +67,23 @@ func needsDepths(p *heddlev1.Plan) []uint32 {
 	return depths
 }
 
-func checkLaunch(t *heddlev1.TaskSpec) error {
-	readOnly := t.GetReadOnly() || t.GetGate()
-	return cmp.Or(profile.CheckWords(t.GetLaunchCommand()), profile.CheckLaunch(t.GetTool(), t.GetLaunchCommand(), readOnly))
+func (c *compiler) launchModel(t *heddlev1.TaskSpec) (string, error) {
+	model, err := c.opts.Tools.Model(t.Tool, t.LaunchCommand)
+	if err != nil {
+		return "", err
+	}
+	if err := profile.CheckModel(model); err != nil {
+		return "", fmt.Errorf("names a model that %w", err)
+	}
+	return model, nil
+}
+
+func checkLaunch(t *heddlev1.TaskSpec, tools launch.Dialects) error {
+	power := launch.MayWrite
+	if t.GetReadOnly() || t.GetGate() {
+		power = launch.MustNotWrite
+	}
+	return cmp.Or(profile.CheckWords(t.GetLaunchCommand()), tools.Check(t.GetTool(), t.GetLaunchCommand(), power))
 }
 
 // checkRouting holds the fields that a profile fills in.
@@ -80,7 +95,8 @@ func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
 		return
 	}
 	c.rule(i, "role", profile.CheckName(t.Role))
-	c.rule(i, "launch_command", checkLaunch(t))
+	// A controller knows no tool. The runner's adapter checks the tool's own options again.
+	c.rule(i, "launch_command", checkLaunch(t, nil))
 	if t.ReadOnly && len(t.Writes) > 0 && !t.Gate {
 		c.rule(i, "writes", errors.New("is refused on a task whose role may not write"))
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -23,7 +24,8 @@ limits: {timeout: 600, max_retries: 2, min_models_required: 2}
 `
 
 func withProfile(text string) Options {
-	return Options{Workspace: workspace, ReadProfile: func(path string, _ bool) (string, []byte, error) {
+	tools := launch.Dialects{"opencode": {Overrides: launch.Options{"--agent": ""}}}
+	return Options{Workspace: workspace, Tools: tools, ReadProfile: func(path string, _ bool) (string, []byte, error) {
 		if path != "team.yaml" {
 			return "", nil, fmt.Errorf("there is no profile file %s", path)
 		}
@@ -147,7 +149,9 @@ func TestValidateHoldsWhatAProfileFillsIn(t *testing.T) {
 		"limit of 256 words": func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) {
 			a.LaunchCommand = strings.Fields(strings.Repeat("a ", 257))
 		},
-		"needs the event format":    func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) { a.LaunchCommand = []string{"opencode", "--format=x"} },
+		"contradicts a read-only launch": func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) {
+			a.ReadOnly, a.Writes, a.LaunchCommand = true, nil, []string{"opencode", "--yolo"}
+		},
 		`a model that must not`:     func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) { a.Route.Choice.Model = "--auto" },
 		"only the executing host":   func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) { a.Route.Record.Ran = &heddlev1.RanModel{} },
 		"larger than the limit":     func(_ *heddlev1.Plan, a *heddlev1.TaskSpec) { a.Route.Source = strings.Repeat("a", maxRouteBytes) },

@@ -13,7 +13,7 @@ import (
 func parse(text, key string) (p *Profile, faults, warnings error) {
 	bad, odd := &textfile.Report{File: "p"}, &textfile.Report{File: "p"}
 	if root := yamlfile.Read([]byte(text), bad); root != nil {
-		p = Read(root, key, bad, odd)
+		p = Read(root, key, nil, bad, odd)
 	}
 	return p, bad.Err(), odd.Err()
 }
@@ -120,55 +120,6 @@ func TestWordsSplitAsInAShellThatExpandsNothing(t *testing.T) {
 	} {
 		if got, err := splitWords(command); !slices.Equal(got, want) || (err != nil) != (want == nil) {
 			t.Errorf("%s: got %q, %v", command, got, err)
-		}
-	}
-}
-
-func TestLaunchModel(t *testing.T) {
-	for command, want := range map[string]string{
-		"opencode: opencode run --model faigate/m -": "faigate/m",
-		"opencode: npx -y -- opencode run -m=a/b":    "a/b",
-		"opencode: wrapper run -m a/b":               "a/b",
-		"opencode: opencode run -- --model a/b":      "",
-		"kilo: kilo run --model={{model}}":           "",
-		"codex: codex exec -mo3":                     "o3",
-		`codex: codex exec -c model="o3"`:            "o3",
-		"aider: aider -m a/b -maximum":               "a/b",
-		"aider: python3 -m aider":                    "",
-		"mine: python3 -m agent --model x":           "x",
-		"claude: claude --model":                     "error",
-		"claude: claude --model a --model b":         "error",
-	} {
-		tool, launch, _ := strings.Cut(command, ": ")
-		got, err := LaunchModel(tool, strings.Fields(launch))
-		if err != nil {
-			got = "error"
-		}
-		if got != want {
-			t.Errorf("%s: got %q, %v", command, got, err)
-		}
-	}
-}
-
-func TestCheckLaunch(t *testing.T) {
-	const always, whenReadOnly, never = "true true", "false true", "false false"
-	for command, want := range map[string]string{
-		"opencode run --format default":          always,
-		"opencode run --format=json -s id":       never,
-		"kilo run --agent build":                 whenReadOnly,
-		"claude -p --output-format json":         always,
-		"claude --permission-mode acceptEdits":   whenReadOnly,
-		"claude --permission-mode plan":          never,
-		"claude --dangerously-skip-permissions":  whenReadOnly,
-		"codex exec -s workspace-write":          whenReadOnly,
-		"codex exec --sandbox=read-only":         never,
-		"codex -c sandbox_mode=workspace-write":  whenReadOnly,
-		"other --format text --agent a":          never,
-		"other --dangerously-bypass-the-sandbox": whenReadOnly,
-	} {
-		launch := strings.Fields(command)
-		if got := fmt.Sprint(CheckLaunch(launch[0], launch, false) != nil, CheckLaunch(launch[0], launch, true) != nil); got != want {
-			t.Errorf("%s: refused %s, want %s", command, got, want)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
@@ -16,13 +17,16 @@ import (
 
 var topKeys = []string{"name", "tier", "floor_tier", "ceiling_tier", "metadata", "roles", "limits", "aliases", "tiers", "gateway_modes"}
 
-type reader struct{ faults, warnings *textfile.Report }
+type reader struct {
+	tools            launch.Dialects
+	faults, warnings *textfile.Report
+}
 
 // Read returns the profile in root, which is one profile or a map of them; key
 // picks one. A profile with faults is returned as far as it could be read, so
 // that the plan can be checked too. It is nil if there is none to go on with.
-func Read(root *yamlfile.Node, key string, faults, warnings *textfile.Report) *Profile {
-	r := &reader{faults: faults, warnings: warnings}
+func Read(root *yamlfile.Node, key string, tools launch.Dialects, faults, warnings *textfile.Report) *Profile {
+	r := &reader{tools: tools, faults: faults, warnings: warnings}
 	fields, err := root.AsKeywords(faults)
 	if err != nil {
 		faults.Addf(root.Line, "a profile %v", err)

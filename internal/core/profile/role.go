@@ -58,12 +58,13 @@ func checkTool(name string) error {
 func (s section) tool(role *Role) {
 	f := s.get("tool")
 	if f.Value != nil && f.Value.Kind == yamlfile.Scalar {
-		role.Tool = ToolName(s.text(f, checkTool))
+		role.Tool = s.tools.ToolName(s.text(f, checkTool))
 		return
 	}
 	tool := s.enter(f).knowing("name", "launch_command", "args")
 	command, args := tool.get("launch_command"), tool.get("args")
-	role.Tool, role.LaunchLine = ToolName(tool.text(tool.get("name"), checkTool)), cmp.Or(command.Line, args.Line)
+	role.Tool = s.tools.ToolName(tool.text(tool.get("name"), checkTool))
+	role.LaunchLine = cmp.Or(command.Line, args.Line)
 	role.Launch, _ = read(tool, command, splitWords)
 	if len(role.Launch) > 0 && role.Tool == "" && toolName().MatchString(path.Base(role.Launch[0])) {
 		role.Tool = path.Base(role.Launch[0])

@@ -197,7 +197,7 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 func TestTheProfileSchemaAgreesWithTheReader(t *testing.T) {
 	agree(t, Profile(), func(text string) error {
 		faults := &textfile.Report{}
-		profile.Read(yamlfile.Read([]byte(text), faults), "", faults, &textfile.Report{})
+		profile.Read(yamlfile.Read([]byte(text), faults), "", nil, faults, &textfile.Report{})
 		return faults.Err()
 	}, []string{
 		"name: 7", "name: p\nroles:\nlimits:\nmetadata: {owner: me}\nextra: {a: b}",

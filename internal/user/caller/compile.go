@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -48,7 +49,7 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 	}
 	chosen := source.Workspace != ""
 	options := plan.Options{
-		Vars: source.Vars, MaxParallel: source.MaxParallel,
+		Vars: source.Vars, MaxParallel: source.MaxParallel, Tools: adapter.Dialects(),
 		Profile: source.Profile, Routing: source.Routing, ReadProfile: source.readProfile,
 		Workspace: func(declared string, mode heddlev1.WorkspaceMode) (string, scope.Readlink, error) {
 			chosen = chosen || declared != "" || mode == heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE

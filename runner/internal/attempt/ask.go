@@ -75,7 +75,8 @@ func (a *attempt) launchTool(ctx context.Context, t *reply, text, gatewayURL str
 	defer stop(nil)
 	earlier := a.result.GetUsage()
 	request := adapter.Request{
-		Dir: a.dir, TempDir: temp, Title: "heddle-" + a.task.GetId(), Command: a.launchWords(),
+		MustNotWrite: a.task.GetGate() || a.task.GetReadOnly(),
+		Dir:          a.dir, TempDir: temp, Title: "heddle-" + a.task.GetId(), Command: a.launchWords(),
 		Model: t.Routing.GetResolved().GetModel(), GatewayURL: gatewayURL,
 		SkillSocket: a.skills.socket, AlsoRead: a.skills.folders,
 		ReadOnly: a.task.GetReadOnly() || len(a.task.GetPanel()) > 0 || !a.mayWrite(), Env: a.environment(), Prompt: text,

@@ -41,7 +41,7 @@ type skillSupply struct {
 
 // openSkills returns what the prompt says of skills. Call closeSkills afterwards.
 func (a *attempt) openSkills(ctx context.Context) prompt.Skills {
-	route := adapter.SkillRouteOf(a.tool())
+	route := adapter.TraitsOf(a.tool()).Skills
 	if route == adapter.SkillsInPrompt && len(a.task.GetSkills()) == 0 && !a.harness {
 		return prompt.Skills{}
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -47,7 +48,16 @@ func adapterFor(tool string) adapter {
 	return generic{name: tool}
 }
 
-// Traits are what routing needs to know about a tool.
+// Dialects describes the options of each Known tool, for preflight.
+func Dialects() launch.Dialects {
+	dialects := launch.Dialects{}
+	for tool, a := range known {
+		dialects[tool] = a.traits().dialect
+	}
+	return dialects
+}
+
+// Traits are all that the rest of Heddle knows about a tool.
 type Traits struct {
 	// BareNames says that it takes names such as "sonnet" itself.
 	BareNames bool
@@ -57,8 +67,19 @@ type Traits struct {
 	Listing []string
 	// ListingEnv overrides the variables for that.
 	ListingEnv []string
+	// Skills is how skills reach its agent.
+	Skills SkillRoute
+	// InstallDir is where its own installer puts it, below the user's home, if anywhere.
+	InstallDir string
 
+	dialect    launch.Dialect
 	modelFlags []string
+	// producerPrefix goes before the name of a producer's model.
+	producerPrefix string
+	// ownEndpoint says that the adapter itself tells it of a producer, and explains its faults.
+	ownEndpoint bool
+	// tidy, if set, notes how a folder is, and returns what removes the tool's litter from it.
+	tidy func(dir string) func()
 }
 
 // TraitsOf describes the named tool.
@@ -66,7 +87,7 @@ func TraitsOf(tool string) Traits { return adapterFor(tool).traits() }
 
 // ModelIn returns the model that the words of a launch command fix, if any.
 func (t Traits) ModelIn(command []string) string {
-	if model, _ := commandLine(command).value(t.modelFlags...); !strings.Contains(model, modelWord) {
+	if model, _ := commandLine(command).value(t.modelFlags...); !strings.Contains(model, launch.ModelWord) {
 		return model
 	}
 	return ""
@@ -88,8 +109,10 @@ type Request struct {
 	// Producer is set if Model is that one's, and Key is then its key, if it needs one.
 	Producer *heddlev1.Producer
 	Key      string
-	ReadOnly bool
 	Prompt   string
+	ReadOnly bool
+	// MustNotWrite says that it is a gate, or of a role that may not write.
+	MustNotWrite bool
 	// AlsoRead are the files and folders outside Dir that the prompt points to.
 	AlsoRead []string
 	// SkillSocket is where the attempt's skills are served over MCP, or empty.
@@ -106,6 +129,16 @@ type Request struct {
 	Abort func()
 	// Used, if set, is told the launch's usage so far whenever that grows. It must not block.
 	Used func(*heddlev1.Usage)
+}
+
+func (r Request) power() launch.Power {
+	switch {
+	case r.MustNotWrite:
+		return launch.MustNotWrite
+	case r.ReadOnly:
+		return launch.NeedNotWrite
+	}
+	return launch.MayWrite
 }
 
 func (r Request) getenv(name string) (string, bool) {
@@ -196,9 +229,13 @@ func failedf(format string, args ...any) Trouble {
 // Start prepares one launch of the named tool, just before it happens. Its error
 // is a *Trouble.
 func Start(tool string, r Request) (*Session, error) {
-	_, forks := adapterFor(tool).(family)
-	if r.Producer != nil && forks {
-		r.Model = producerProvider + "/" + r.Model
+	traits := TraitsOf(tool)
+	if r.Producer != nil {
+		r.Model = traits.producerPrefix + r.Model
+	}
+	// A plan may have come from a client that knows less about this tool, or checks nothing.
+	if err := Dialects().Check(tool, append([]string{tool}, r.Command...), r.power()); err != nil {
+		return nil, new(failedf("launch_command %v", err))
 	}
 	var err error
 	if r.Command, err = withModel(r.Command, r.Model); err != nil {
@@ -215,7 +252,7 @@ func Start(tool string, r Request) (*Session, error) {
 	if r.Model != "" {
 		session.Env = append(session.Env, "HEDDLE_MODEL="+r.Model)
 	}
-	if conclude := session.Conclude; r.Producer != nil && tool != Builtin {
+	if conclude := session.Conclude; r.Producer != nil && !traits.ownEndpoint {
 		session.Env = append(session.Env, r.endpointEnv()...)
 		session.Conclude = func(exit Exit) Outcome {
 			out := conclude(exit)
@@ -232,8 +269,8 @@ func Start(tool string, r Request) (*Session, error) {
 // Tidy notes how a folder is before the tool runs there outside a Session, as for
 // its listing. The function that it returns removes the tool's litter.
 func Tidy(tool, dir string) func() {
-	if f, ok := adapterFor(tool).(family); ok {
-		return f.survey(dir).removeLitter
+	if tidy := TraitsOf(tool).tidy; tidy != nil {
+		return tidy(dir)
 	}
 	return func() {}
 }
