@@ -192,6 +192,9 @@ func (l *Ledger) FinishTaken(now time.Time, caller Caller, requestID string, rep
 	if err != nil {
 		return err
 	}
+	if held.cancelled() { // It ends at the next Flush.
+		return refuse(ErrRefused, fmt.Sprintf("the lease %s is not open: %s", held.id(), held.record.GetCancelled()))
+	}
 	held.record.RequestId = requestID
 	l.conclude(held, now, report, true)
 	return nil

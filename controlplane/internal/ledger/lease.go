@@ -151,24 +151,32 @@ func (l *Ledger) release(held *lease, hasLogs bool) {
 
 // cancelLease fences the landing at once. The attempt itself ends when its
 // processes are reported gone, or when no such report can be expected.
+//
+// It never ends the attempt itself. The end of one attempt may cancel others, so
+// that would end attempts inside each other. Only a command or a timer ends one.
 func (l *Ledger) cancelLease(held *lease, now time.Time, reason string, superseded bool) {
-	held.record.Cancelled, held.record.Superseded = reason, superseded
-	if host := held.host; !host.connected() {
-		if !now.Before(host.expectedBy) {
-			l.giveUp(held, now, reason)
-			return
-		}
-		// It has had no chance to connect. Ending now would leave its processes
-		// running, and a laptop's controller would be gone before it could be told.
-		l.timers.add(host.expectedBy, func(now time.Time) {
-			if l.leases[held.id()] != nil && !host.connected() {
-				l.giveUp(held, now, held.record.GetCancelled())
-			}
-		})
-	}
+	held.record.Cancelled = reason
+	held.record.Superseded = superseded
 	l.writeTask(held.run, held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
-	l.out.send(held.host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: &heddlev1.StopAttempt{Attempt: held.id()}}})
 	l.awaitStop(held, now)
+	host := held.host
+	if host.connected() {
+		stop := &heddlev1.StopAttempt{Attempt: held.id()}
+		l.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: stop}})
+		return
+	}
+	// This is due at the next Flush, unless the runner has had no chance to connect.
+	// Then its processes would be left running, and a laptop's controller would be
+	// gone before it could be told.
+	due := now
+	if host.expectedBy.After(now) {
+		due = host.expectedBy
+	}
+	l.timers.add(due, func(now time.Time) {
+		if l.leases[held.id()] != nil && !host.connected() {
+			l.giveUp(held, now, held.record.GetCancelled())
+		}
+	})
 }
 
 func (l *Ledger) awaitStop(held *lease, now time.Time) {

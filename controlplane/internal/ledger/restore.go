@@ -18,9 +18,7 @@ func (l *Ledger) Restore(now, takenAt time.Time, caller Caller) {
 		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, reason, caller.Name)
 	}
 	for _, id := range slices.Sorted(maps.Keys(l.leases)) {
-		if held := l.leases[id]; held != nil {
-			l.giveUp(held, now, reason)
-		}
+		l.giveUp(l.leases[id], now, reason)
 	}
 	// A runner drops a start record once its result is accepted, which may have
 	// happened since. So its silence about an attempt proves nothing.

@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -102,6 +104,23 @@ func (w *world) checkProcesses() {
 				w.fatalf("%s and %s both have processes in %v on %s", a, b, first.paths, first.machine)
 			}
 		}
+	}
+}
+
+// checkCounts holds what the ledger counts to the leases that it has. An attempt
+// that ends twice, or never, shows here at once.
+func (w *world) checkCounts() {
+	busy, free := map[string]int{}, 0
+	for _, held := range w.ledger.leases {
+		if name := held.record.GetAttempt().GetProducer(); name != "" {
+			busy[name]++
+		}
+	}
+	for _, host := range w.ledger.online {
+		free += host.free()
+	}
+	if !maps.Equal(busy, w.ledger.busy) || free != w.ledger.freeSlots {
+		w.fatalf("the ledger counts the loads %v and %d free slots, and has %v and %d", w.ledger.busy, w.ledger.freeSlots, busy, free)
 	}
 }
 
@@ -208,6 +227,9 @@ func (w *world) checkEnd() {
 	}
 	for _, run := range w.disk.runs {
 		status := run.record.GetStatus()
+		if strings.Contains(status.GetReason(), "says to abort") {
+			w.seen["abort"]++
+		}
 		for id := range run.attempts {
 			delete(w.truth.accepted, id)
 		}

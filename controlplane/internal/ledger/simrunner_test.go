@@ -23,6 +23,8 @@ type wire struct {
 	// broken: the controller's end is closed. abandoned: the runner's end is.
 	broken, abandoned bool
 	heard             time.Time
+	// welcomed says that the runner has read its Welcome.
+	welcomed bool
 }
 
 func (c *wire) deliver(m *heddlev1.AttachResponse) {
@@ -66,7 +68,7 @@ func (c *wire) carry() {
 
 func (c *wire) attach(hello *heddlev1.Hello) {
 	w, name := c.w, c.runner.name
-	caller := Caller{ID: name, Name: name, Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER}
+	caller := Caller{ID: c.runner.member, Name: name, Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER}
 	_, err := w.ledger.Attach(w.now, c.id, caller, hello)
 	if contested, ok := errors.AsType[*ContestedError](err); ok {
 		old := w.wires[slices.IndexFunc(w.wires, func(other *wire) bool { return other.id == contested.Stream })]
@@ -114,6 +116,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 type simRunner struct {
 	w        *world
 	name     string
+	member   string
 	hello    *heddlev1.Hello
 	wire     *wire
 	attempts map[string]*simAttempt
@@ -131,7 +134,7 @@ func newSimRunner(w *world, name, machine string, slots uint32, tools ...string)
 	for _, tool := range tools {
 		hello.Tools = append(hello.Tools, &heddlev1.Tool{Name: tool})
 	}
-	return &simRunner{w: w, name: name, hello: hello, attempts: map[string]*simAttempt{}}
+	return &simRunner{w: w, name: name, member: name, hello: hello, attempts: map[string]*simAttempt{}}
 }
 
 func (r *simRunner) ids() []string { return slices.Sorted(maps.Keys(r.attempts)) }
@@ -141,6 +144,8 @@ func (r *simRunner) step() {
 	switch {
 	case w.chance(150):
 		r.crash()
+	case w.chance(300):
+		r.rejoin()
 	case r.wire != nil && (r.wire.broken && len(r.wire.down) == 0 || w.chance(50)):
 		w.logf("%s: leaves stream %d", r.name, r.wire.id)
 		r.wire.abandoned, r.wire = true, nil
@@ -183,6 +188,10 @@ func (r *simRunner) dial() {
 }
 
 func (r *simRunner) receive(m *heddlev1.AttachResponse) {
+	if isWelcome := m.GetWelcome() != nil; isWelcome == r.wire.welcomed {
+		r.w.fatalf("a stream has one Welcome, at its start, and %s was sent %v", r.name, m)
+	}
+	r.wire.welcomed = true
 	stop := append(m.GetWelcome().GetStop(), m.GetStop().GetAttempt())
 	for _, id := range stop {
 		if a := r.attempts[id]; a != nil {
@@ -275,6 +284,23 @@ func (r *simRunner) crash() {
 			r.end(a, failed(heddlev1.Termination_TERMINATION_LOST, cleanup))
 		}
 	}
+}
+
+// rejoin is a new token and an empty folder. The old folder's processes live on.
+func (r *simRunner) rejoin() {
+	r.w.logf("%s: joins with a new folder", r.name)
+	r.w.seen["new folder"]++
+	// Nobody can join under the name of a runner that is online.
+	for _, c := range slices.Clone(r.w.wires) {
+		if c.runner == r {
+			c.close()
+		}
+	}
+	r.wire = nil
+	r.member = r.w.newID("member")
+	r.hello.Incarnation = r.w.newID("incarnation")
+	r.hello.EarlierIncarnations = nil
+	clear(r.attempts)
 }
 
 func failed(termination heddlev1.Termination, cleanup heddlev1.Cleanup) *heddlev1.AttemptResult {

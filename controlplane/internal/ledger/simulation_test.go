@@ -46,6 +46,7 @@ func TestSimulation(t *testing.T) {
 	// A simulation that never reaches a fault proves nothing about it.
 	for _, what := range []string{
 		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "superseded", "decision", "producer leased", "finished in place",
+		"new folder", "abort",
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
 		heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED.String(), heddlev1.Termination_TERMINATION_LOST.String(),
@@ -126,6 +127,7 @@ func (w *world) play() {
 	for range episodeSteps {
 		w.step()
 		w.checkProcesses()
+		w.checkCounts()
 	}
 	w.faulty = false
 	for i := 0; len(w.disk.live) > 0 || !w.ledger.Idle(); i++ {
@@ -135,6 +137,7 @@ func (w *world) play() {
 		}
 		w.step()
 		w.checkProcesses()
+		w.checkCounts()
 	}
 	w.checkEnd()
 }
@@ -255,6 +258,7 @@ func (w *world) randomPlan() *heddlev1.Plan {
 	if w.chance(10) {
 		p.Budget = &heddlev1.Budget{Tokens: 300}
 	}
+	aborts := w.chance(4)
 	for i := range 1 + w.rng.IntN(9) {
 		task := &heddlev1.TaskSpec{Id: fmt.Sprint("t", i), Work: &heddlev1.TaskSpec_Run{Run: "true"}, QueueTimeout: durationpb.New(5 * time.Minute)}
 		for j := range i {
@@ -284,6 +288,7 @@ func (w *world) randomPlan() *heddlev1.Plan {
 		if w.chance(30) {
 			task.RunsOn = map[string]string{"os": "plan9"}
 		}
+		task.AbortOnFailure = aborts && !task.GetAllowFailure()
 		task.MaxRetries = pick(w, nil, new(uint32(0)), new(uint32(2)))
 		p.Tasks = append(p.Tasks, task)
 	}
