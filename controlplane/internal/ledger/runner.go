@@ -140,6 +140,9 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 	host.slots = int(hello.GetSlots())
 	l.out.put(record.Table_TABLE_RUNNERS, []byte(key), host.record)
 
+	// Settling leases can cancel others. That comes before the runner has its
+	// stream, so that nothing is sent ahead of the Welcome.
+	stop := l.reconcile(host, now, listed, sameFolder)
 	l.changeRunner(host, func() { host.stream = stream })
 	host.absences++
 	host.expectedBy = time.Time{}
@@ -150,7 +153,7 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 	l.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Welcome{Welcome: &heddlev1.Welcome{
 		LostAfter:         durationpb.New(l.config.LostAfter),
 		HeartbeatInterval: durationpb.New(HeartbeatInterval(l.config.LostAfter)),
-		Stop:              l.reconcile(host, now, listed, sameFolder),
+		Stop:              stop,
 	}}})
 	l.sendRoster(host)
 	return key, nil
@@ -186,9 +189,6 @@ func (l *Ledger) reconcile(host *runner, now time.Time, attempts []string, sameF
 	listed := make(map[string]bool, len(attempts))
 	for _, id := range attempts {
 		listed[id] = true
-		if held := host.leases[id]; held == nil || held.cancelled() {
-			stop = append(stop, id)
-		}
 	}
 	for _, held := range host.held() {
 		switch {
@@ -200,6 +200,11 @@ func (l *Ledger) reconcile(host *runner, now time.Time, attempts []string, sameF
 		}
 	}
 	l.reconcileClaims(host, listed, sameFolder)
+	for _, id := range attempts {
+		if held := host.leases[id]; held == nil || held.cancelled() {
+			stop = append(stop, id)
+		}
+	}
 	return stop
 }
 
@@ -294,10 +299,7 @@ func (l *Ledger) expel(host *runner, now time.Time, reason string) {
 		l.disconnect(host)
 	}
 	for _, held := range host.held() {
-		// Ending one attempt may have stopped the run, and so ended the others.
-		if l.leases[held.id()] != nil {
-			l.giveUp(held, now, reason)
-		}
+		l.giveUp(held, now, reason)
 	}
 	// Whoever joins under its name has none of its start records.
 	l.reconcileClaims(host, nil, false)
