@@ -8,7 +8,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/dev/e2e/port"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/runner"
 )
 
@@ -34,7 +34,7 @@ func startCluster() *cluster {
 
 func (c *cluster) startController(address string) {
 	port.AwaitClosed(address)
-	c.controller = embedded.StartController(local.Home(c.home), controlplane.Config{Listen: address})
+	c.controller = embedded.StartController(home.Dir(c.home), controlplane.Config{Listen: address})
 }
 
 func (c *cluster) stop() {

@@ -17,7 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -132,19 +132,19 @@ Runs that were unfinished in the backup fail, and "heddle retry" continues them.
 
 // restore leaves no home behind that it made in vain.
 func restore(ctx context.Context, config controlplane.Config, from io.Reader) (*heddlev1.BackupSummary, error) {
-	home, err := local.FindHome("")
+	homeDir, err := home.Find("")
 	if err != nil {
 		return nil, caller.Invalid("%w", err)
 	}
-	_, absent := os.Lstat(string(home))
-	if err := home.Make(string(home)); err != nil {
+	_, absent := os.Lstat(string(homeDir))
+	if err := homeDir.Make(string(homeDir)); err != nil {
 		return nil, caller.Invalid("%w", err)
 	}
-	config.Dir = home.ControllerDir()
+	config.Dir = homeDir.ControllerDir()
 	summary, err := controlplane.Restore(ctx, config, from)
-	if entries, _ := os.ReadDir(string(home)); err != nil && absent != nil && len(entries) == 1 {
-		_ = os.Remove(filepath.Join(string(home), ".gitignore"))
-		_ = os.Remove(string(home))
+	if entries, _ := os.ReadDir(string(homeDir)); err != nil && absent != nil && len(entries) == 1 {
+		_ = os.Remove(filepath.Join(string(homeDir), ".gitignore"))
+		_ = os.Remove(string(homeDir))
 	}
 	return summary, err
 }

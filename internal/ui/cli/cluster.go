@@ -12,7 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -65,11 +65,11 @@ is lost for good, on the survivor with the highest revision in "cluster --json".
 What had not reached this node is lost. Every other node must stay off until its
 folder has been emptied, or there would be two clusters with one blob store.`,
 		Example: "  heddle cluster recover --others-are-gone",
-	}, withHome(func(ctx context.Context, home local.Home, _ []string) error {
+	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) error {
 		if !lost {
 			return caller.Invalid("this is safe only if the other nodes never run again as they are; if so, add --others-are-gone")
 		}
-		name, err := controlplane.RecoverCluster(ctx, home.ControllerDir())
+		name, err := controlplane.RecoverCluster(ctx, homeDir.ControllerDir())
 		if err == nil {
 			a.err.Say("%s is now a cluster of one. Start it as before, and join new nodes with `%s`.", name, a.hint("token", "create", "--kind", "controller"))
 		}

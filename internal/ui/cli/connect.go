@@ -6,7 +6,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -84,15 +84,15 @@ func noFleet(conn *caller.Conn) error {
 }
 
 // withHome gives run the home that the environment names.
-func withHome(run func(ctx context.Context, home local.Home, args []string) error) action {
+func withHome(run func(ctx context.Context, homeDir home.Dir, args []string) error) action {
 	return func(ctx context.Context, args []string) error {
-		home, err := local.FindHome("")
+		homeDir, err := home.Find("")
 		if err == nil {
-			err = home.Make(string(home))
+			err = homeDir.Make(string(homeDir))
 		}
 		if err != nil {
 			return caller.Invalid("%w", err)
 		}
-		return run(ctx, home, args)
+		return run(ctx, homeDir, args)
 	}
 }

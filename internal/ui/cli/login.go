@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 )
 
 func (a *app) loginCommand() *cobra.Command {
@@ -16,8 +16,8 @@ func (a *app) loginCommand() *cobra.Command {
 		Use: "login TOKEN", Short: "Point this client at a controller",
 		Long:    "Exchange a token from `heddle token create --kind user` for a certificate.\nLater commands with this HEDDLE_HOME go to that controller.",
 		Example: "  heddle login TOKEN",
-	}, withHome(func(ctx context.Context, home local.Home, args []string) error {
-		identity, err := caller.Login(ctx, home, args[0])
+	}, withHome(func(ctx context.Context, homeDir home.Dir, args []string) error {
+		identity, err := caller.Login(ctx, homeDir, args[0])
 		if err == nil {
 			a.err.Say("Logged in as %s to the controller at %s.", identity.Name, strings.Join(identity.Addresses, ", "))
 			a.warnOfToken()
@@ -29,8 +29,8 @@ func (a *app) loginCommand() *cobra.Command {
 func (a *app) logoutCommand() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use: "logout", Short: "Point this client back at this machine", Example: "  heddle logout",
-	}, withHome(func(_ context.Context, home local.Home, _ []string) error {
-		was, err := caller.Logout(home)
+	}, withHome(func(_ context.Context, homeDir home.Dir, _ []string) error {
+		was, err := caller.Logout(homeDir)
 		switch {
 		case err != nil:
 			return err

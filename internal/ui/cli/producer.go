@@ -17,7 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -97,8 +97,8 @@ func (a *app) producerKey() *cobra.Command {
 it, and it never leaves this host. Commands and runners with this HEDDLE_HOME use it
 where the variable is not set. No controller is needed.`,
 		Example: "  heddle producer key OPENAI_API_KEY\n  heddle producer key OPENAI_API_KEY < key.txt\n  heddle producer key OPENAI_API_KEY --remove",
-	}, withHome(func(ctx context.Context, home local.Home, args []string) error {
-		dir, variable := keys.Dir(home.KeyDir()), args[0]
+	}, withHome(func(ctx context.Context, homeDir home.Dir, args []string) error {
+		dir, variable := keys.Dir(homeDir.KeyDir()), args[0]
 		if err := roster.CheckKeyEnv(variable); err != nil {
 			return caller.Invalid("%w", err)
 		}

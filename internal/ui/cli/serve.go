@@ -15,7 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
 	"github.com/heddle-run/heddle/runner"
 )
@@ -25,11 +25,11 @@ import (
 const controllerGCPercent = 45
 
 // serveController tells opened how the start went, and then serves until ctx ends.
-func serveController(ctx context.Context, home local.Home, config controlplane.Config, opened func(error)) (err error) {
+func serveController(ctx context.Context, homeDir home.Dir, config controlplane.Config, opened func(error)) (err error) {
 	var server *controlplane.Server
-	config.Dir = home.ControllerDir()
-	if err = home.Make(config.Dir); err == nil {
-		config.Socket, err = home.Socket()
+	config.Dir = homeDir.ControllerDir()
+	if err = homeDir.Make(config.Dir); err == nil {
+		config.Socket, err = homeDir.Socket()
 	}
 	if err == nil {
 		server, err = controlplane.Open(ctx, config)
@@ -61,7 +61,7 @@ this machine with the same HEDDLE_HOME reach it as its admin, without a login.
 
 Stopping it interrupts no task: runners keep their results until it is back.`,
 		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com",
-	}, withHome(func(ctx context.Context, home local.Home, _ []string) (err error) {
+	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) (err error) {
 		config.CertificateLifetime = time.Duration(certLifetime)
 		config.Listen, config.LostAfter, config.Logger = string(listen), time.Duration(lostAfter), log.logger("controller", a.err)
 		if config.JoinToken, err = join.token(); err != nil {
@@ -70,7 +70,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(controllerGCPercent)
 		}
-		return caller.FromStatus(serveController(ctx, home, config, func(error) {}))
+		return caller.FromStatus(serveController(ctx, homeDir, config, func(error) {}))
 	}))
 	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
 	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil, "an `ADDR` to put in join tokens, in place of this machine's own (repeatable)")
@@ -109,12 +109,12 @@ whatever --env and --pass-env add.
 On TERM or Ctrl-C it finishes the tasks that it holds, takes no more, and exits.
 A second one stops those tasks.`,
 		Example: "  heddle runner --join TOKEN\n  heddle runner --slots 4 --label gpu=yes --pass-env ANTHROPIC_API_KEY",
-	}, withHome(func(ctx context.Context, home local.Home, _ []string) (err error) {
+	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) (err error) {
 		// A token's file is best removed once it has served.
-		if config.JoinToken, err = join.token(); err != nil && (!errors.Is(err, fs.ErrNotExist) || !home.HasRunner()) {
+		if config.JoinToken, err = join.token(); err != nil && (!errors.Is(err, fs.ErrNotExist) || !homeDir.HasRunner()) {
 			return err
 		}
-		config.Dir, config.KeyDir, config.Name, config.Slots = home.RunnerDir(), home.KeyDir(), string(name), int(slots)
+		config.Dir, config.KeyDir, config.Name, config.Slots = homeDir.RunnerDir(), homeDir.KeyDir(), string(name), int(slots)
 		config.Labels, config.Tools, config.Logger = labels.values, tools.values, log.logger("runner", a.err)
 		draining, drain := context.WithCancel(context.Background())
 		defer drain()
@@ -182,31 +182,31 @@ func readToken(name string) (string, error) {
 }
 
 func (a *app) backgroundController() *cobra.Command {
-	return a.command(&cobra.Command{Use: local.ControllerCommand + " HOME", Hidden: true}, func(ctx context.Context, args []string) error {
-		home, opened := local.Home(args[0]), local.BecomeController()
+	return a.command(&cobra.Command{Use: home.ControllerCommand + " HOME", Hidden: true}, func(ctx context.Context, args []string) error {
+		homeDir, opened := home.Dir(args[0]), home.BecomeController()
 		retention, err := laptopRetention()
 		if err != nil {
 			opened(err)
 			return err
 		}
-		return serveController(ctx, home, controlplane.Config{Laptop: laptop.NewController(), Retention: retention, Logger: newLogger("controller", home.Log(local.ControllerCommand))}, opened)
+		return serveController(ctx, homeDir, controlplane.Config{Laptop: laptop.NewController(), Retention: retention, Logger: newLogger("controller", homeDir.Log(home.ControllerCommand))}, opened)
 	})
 }
 
 func (a *app) backgroundRunner() *cobra.Command {
 	var cache runner.Config
-	cmd := a.command(&cobra.Command{Use: local.RunnerCommand + " HOME RUN", Hidden: true}, func(ctx context.Context, args []string) error {
-		home, run := local.Home(args[0]), args[1]
-		return home.BecomeRunner(run, func(options local.RunnerOptions) error {
-			socket, err := home.Socket()
+	cmd := a.command(&cobra.Command{Use: home.RunnerCommand + " HOME RUN", Hidden: true}, func(ctx context.Context, args []string) error {
+		homeDir, run := home.Dir(args[0]), args[1]
+		return homeDir.BecomeRunner(run, func(options home.RunnerOptions) error {
+			socket, err := homeDir.Socket()
 			if err != nil {
 				return err
 			}
-			logger := newLogger("runner", home.Log(local.RunnerCommand)).With("run", run)
+			logger := newLogger("runner", homeDir.Log(home.RunnerCommand)).With("run", run)
 			logger.Info("started", "pid", os.Getpid())
 			return caller.FromStatus(runner.Run(ctx, runner.Config{
-				Dir: home.RunDir(run), KeyDir: home.KeyDir(), Slots: options.Slots, Logger: logger, CacheSize: cache.CacheSize, CacheAge: cache.CacheAge,
-				Laptop: &laptop.Runner{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: home.PoolDir(), Tools: options.Tools},
+				Dir: homeDir.RunDir(run), KeyDir: homeDir.KeyDir(), Slots: options.Slots, Logger: logger, CacheSize: cache.CacheSize, CacheAge: cache.CacheAge,
+				Laptop: &laptop.Runner{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: homeDir.PoolDir(), Tools: options.Tools},
 			}))
 		})
 	})

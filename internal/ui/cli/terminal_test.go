@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 )
 
 func TestHelpChoicesAndJSONBeforeTheCommand(t *testing.T) {
@@ -110,11 +110,11 @@ func TestCompletionInANewHome(t *testing.T) {
 }
 
 func TestCompletionLeavesAControllerThatNeverAnswers(t *testing.T) {
-	home := local.Home(t.TempDir())
-	t.Setenv("HEDDLE_HOME", string(home))
+	homeDir := home.Dir(t.TempDir())
+	t.Setenv("HEDDLE_HOME", string(homeDir))
 	t.Setenv("HEDDLE_TOKEN", "")
-	socket, err := home.Socket()
-	if err = errors.Join(err, home.Make(home.ControllerDir())); err != nil {
+	socket, err := homeDir.Socket()
+	if err = errors.Join(err, homeDir.Make(homeDir.ControllerDir())); err != nil {
 		t.Fatal(err)
 	}
 	frozen, err := net.Listen("unix", socket)

@@ -17,7 +17,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/runner"
 )
 
@@ -36,13 +36,13 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	// The name of t.TempDir is too long for a socket.
-	home := local.Home(must(os.MkdirTemp("", "heddle")))
-	t.Cleanup(func() { check(os.RemoveAll(string(home))) })
-	controller := embedded.StartController(home, controlplane.Config{Listen: "127.0.0.1:0"})
+	homeDir := home.Dir(must(os.MkdirTemp("", "heddle")))
+	t.Cleanup(func() { check(os.RemoveAll(string(homeDir))) })
+	controller := embedded.StartController(homeDir, controlplane.Config{Listen: "127.0.0.1:0"})
 	t.Cleanup(controller.Stop)
-	s := serveFor(t, caller.Options{Home: string(home), NeverStart: true})
+	s := serveFor(t, caller.Options{Home: string(homeDir), NeverStart: true})
 	s.controller = controller
-	t.Cleanup(controller.StartRunner(runner.Config{Dir: home.RunnerDir(), Slots: 2}))
+	t.Cleanup(controller.StartRunner(runner.Config{Dir: homeDir.RunnerDir(), Slots: 2}))
 	return s
 }
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -84,7 +84,7 @@ func (c *Conn) tendRunner(ctx context.Context, runID string, tell func(Notice)) 
 
 // ensureRunner fetches the run's plan if p is nil and it needs one.
 func (c *Conn) ensureRunner(ctx context.Context, run *heddlev1.Run, p *heddlev1.Plan, slots int) (started bool, err error) {
-	started, err = c.launcher.EnsureRunner(run.GetId(), func() (options local.RunnerOptions, err error) {
+	started, err = c.launcher.EnsureRunner(run.GetId(), func() (options home.RunnerOptions, err error) {
 		if p == nil {
 			p, err = c.Plan(ctx, run)
 		}
@@ -94,7 +94,7 @@ func (c *Conn) ensureRunner(ctx context.Context, run *heddlev1.Run, p *heddlev1.
 		}
 		// A retry may name a tool that is gone, for tasks that it keeps.
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(tool string) bool { return tool == "" || !tools[tool] && !onPath(tool) })
-		return local.RunnerOptions{Slots: slots, Tools: names, IdentityFile: c.identityFile()}, err
+		return home.RunnerOptions{Slots: slots, Tools: names, IdentityFile: c.identityFile()}, err
 	})
 	if err != nil {
 		return false, stuck(run.GetId(), err)

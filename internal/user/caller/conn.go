@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/files/blob/transfer"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -53,7 +53,7 @@ type Conn struct {
 // route is what all views of a Conn share.
 type route struct {
 	options  Options
-	launcher local.Launcher
+	launcher home.Launcher
 	// onSocket says that there is neither a token nor a login.
 	onSocket   bool
 	identity   *link.Identity
@@ -64,14 +64,14 @@ type route struct {
 // Locate chooses the controller: that of the token, else that of the login,
 // else the home's own. It starts nothing and calls nobody.
 func Locate(options Options) (*Conn, error) {
-	home, err := local.FindHome(options.Home)
+	homeDir, err := home.Find(options.Home)
 	if err != nil {
 		return nil, Invalid("%w", err)
 	}
 	options.Token = strings.TrimSpace(cmp.Or(options.Token, os.Getenv("HEDDLE_TOKEN")))
-	r := &route{options: options, launcher: local.Launcher{Home: home, Executable: options.Executable}}
+	r := &route{options: options, launcher: home.Launcher{Home: homeDir, Executable: options.Executable}}
 	if options.Token == "" {
-		r.identity, err = link.Load(home.LoginFile())
+		r.identity, err = link.Load(homeDir.LoginFile())
 		if r.onSocket = errors.Is(err, fs.ErrNotExist); err != nil && !r.onSocket {
 			return nil, Invalid("cannot read the login: %w", err)
 		}
@@ -125,9 +125,9 @@ func (c *Conn) Connect(ctx context.Context) (err error) {
 }
 
 func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
-	home := c.launcher.Home
+	homeDir := c.launcher.Home
 	if token := c.options.Token; token != "" {
-		if c.identity, err = enrol(ctx, home, token, home.TokenFile(token)); err != nil {
+		if c.identity, err = enrol(ctx, homeDir, token, homeDir.TokenFile(token)); err != nil {
 			return nil, fmt.Errorf("HEDDLE_TOKEN: %w", err)
 		}
 	}
@@ -137,7 +137,7 @@ func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
 	if err := c.revive(ctx); err != nil {
 		return nil, err
 	}
-	socket, err := home.Socket()
+	socket, err := homeDir.Socket()
 	if err != nil {
 		return nil, Invalid("%w", err)
 	}
@@ -146,13 +146,13 @@ func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
 
 // identityFile is empty on the admin socket.
 func (c *Conn) identityFile() string {
-	switch home := c.launcher.Home; {
+	switch homeDir := c.launcher.Home; {
 	case c.onSocket:
 		return ""
 	case c.options.Token != "":
-		return home.TokenFile(c.options.Token)
+		return homeDir.TokenFile(c.options.Token)
 	default:
-		return home.LoginFile()
+		return homeDir.LoginFile()
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
@@ -19,22 +19,22 @@ import (
 const enrolTimeout = 8 * time.Second
 
 // Login exchanges a token for the identity that later calls from home use.
-func Login(ctx context.Context, home local.Home, token string) (*link.Identity, error) {
-	return enrol(ctx, home, strings.TrimSpace(token), home.LoginFile())
+func Login(ctx context.Context, homeDir home.Dir, token string) (*link.Identity, error) {
+	return enrol(ctx, homeDir, strings.TrimSpace(token), homeDir.LoginFile())
 }
 
 // Logout forgets the login, and reports whether there was one.
-func Logout(home local.Home) (bool, error) {
-	_, unreadable := link.Load(home.LoginFile())
-	if err := os.Remove(home.LoginFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func Logout(homeDir home.Dir) (bool, error) {
+	_, unreadable := link.Load(homeDir.LoginFile())
+	if err := os.Remove(homeDir.LoginFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
 	return !errors.Is(unreadable, fs.ErrNotExist), nil
 }
 
-func enrol(ctx context.Context, home local.Home, token, file string) (*link.Identity, error) {
+func enrol(ctx context.Context, homeDir home.Dir, token, file string) (*link.Identity, error) {
 	// Two commands that start together must not each spend a use of the token.
-	unlock, err := home.Lock(ctx, file)
+	unlock, err := homeDir.Lock(ctx, file)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/heddle-run/heddle/internal/base/mask"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 )
 
 const (
@@ -71,7 +71,7 @@ type exam struct {
 	now                 time.Time
 	patience            time.Duration
 	minFree             uint64
-	home                local.Home
+	home                home.Dir
 }
 
 // Examine runs every check. executable is the heddle program, which may be started
@@ -82,7 +82,7 @@ func Examine(ctx context.Context, executable, version string) []Finding {
 
 func (e exam) run(ctx context.Context) []Finding {
 	var err error
-	if e.home, err = local.FindHome(""); err != nil {
+	if e.home, err = home.Find(""); err != nil {
 		return []Finding{Home.problem(err.Error(), "set HEDDLE_HOME or HOME")}
 	}
 	// The home comes first, since a controller that starts may change it.

@@ -18,7 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/dev/e2e/port"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
@@ -45,7 +45,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, bin: t.TempDir(), git: must(exec.LookPath("git"))}
-	r.exam = exam{version: version.String(), now: time.Now(), patience: patience, minFree: 1, home: local.Home(filepath.Join(t.TempDir(), "h"))}
+	r.exam = exam{version: version.String(), now: time.Now(), patience: patience, minFree: 1, home: home.Dir(filepath.Join(t.TempDir(), "h"))}
 	for name, value := range map[string]string{
 		"PATH": r.bin, "HOME": t.TempDir(), "XDG_CONFIG_HOME": "", "GIT_CONFIG_NOSYSTEM": "1", "HEDDLE_HOME": string(r.home), "HEDDLE_TOKEN": "", "FAIGATE_BASE_URL": "",
 	} {
@@ -95,8 +95,8 @@ func expect(t *testing.T, findings []Finding, patterns ...string) (report string
 }
 
 // serve runs a controller in home until the test ends, or it is stopped.
-func (r *rig) serve(home local.Home, config controlplane.Config) (_ *embedded.Controller, admin *caller.Conn) {
-	controller := embedded.StartController(home, config)
+func (r *rig) serve(homeDir home.Dir, config controlplane.Config) (_ *embedded.Controller, admin *caller.Conn) {
+	controller := embedded.StartController(homeDir, config)
 	r.Cleanup(controller.Stop)
 	admin = controller.Admin()
 	r.Cleanup(func() { admin.Close() })
@@ -229,8 +229,8 @@ func TestALaptopsProducersAndRelease(t *testing.T) {
 
 func TestADeployedController(t *testing.T) {
 	r := newRig(t)
-	home, config := local.Home(t.TempDir()), controlplane.Config{Listen: port.Loopback()}
-	controller, admin := r.serve(home, config)
+	homeDir, config := home.Dir(t.TempDir()), controlplane.Config{Listen: port.Loopback()}
+	controller, admin := r.serve(homeDir, config)
 	user := controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)
 	t.Setenv("HEDDLE_TOKEN", "nonsense")
 	r.expect("problem controller: HEDDLE_TOKEN")
@@ -263,10 +263,10 @@ func TestADeployedController(t *testing.T) {
 	t.Setenv("HEDDLE_TOKEN", "")
 
 	// A controller that has kept its authority and lost its records knows nobody.
-	for _, database := range must(filepath.Glob(filepath.Join(home.ControllerDir(), "*.db"))) {
+	for _, database := range must(filepath.Glob(filepath.Join(homeDir.ControllerDir(), "*.db"))) {
 		r.check(os.Remove(database))
 	}
-	r.serve(home, config)
+	r.serve(homeDir, config)
 	r.expect("problem controller: .*refuses your login")
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/user/caller"
-	"github.com/heddle-run/heddle/internal/user/local"
+	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
 )
@@ -38,15 +38,15 @@ func Must[T any](value T, err error) T {
 // so that no runner finds an agent tool or a key of this machine.
 func Main(m *testing.M, programs ...string) {
 	runner.Init()
-	home := Must(os.MkdirTemp("", "home"))
-	defer os.RemoveAll(home)
-	bin := filepath.Join(home, "bin")
+	homeDir := Must(os.MkdirTemp("", "home"))
+	defer os.RemoveAll(homeDir)
+	bin := filepath.Join(homeDir, "bin")
 	Check(os.Mkdir(bin, 0o700))
 	for _, name := range programs {
 		Check(os.Symlink(Must(exec.LookPath(name)), filepath.Join(bin, name)))
 	}
 	os.Clearenv()
-	Check(errors.Join(os.Setenv("HOME", home), os.Setenv("PATH", bin), os.Setenv("GIT_CONFIG_NOSYSTEM", "1")))
+	Check(errors.Join(os.Setenv("HOME", homeDir), os.Setenv("PATH", bin), os.Setenv("GIT_CONFIG_NOSYSTEM", "1")))
 	m.Run()
 }
 
@@ -63,18 +63,18 @@ func Background(serve func(context.Context) error) (stop func()) {
 
 // Controller is one that is being served.
 type Controller struct {
-	Home local.Home
+	Home home.Dir
 	// Address is empty unless it listens on one.
 	Address string
 	Stop    func()
 }
 
 // StartController serves config with its folder and its socket in home.
-func StartController(home local.Home, config controlplane.Config) *Controller {
-	Check(home.Make(home.ControllerDir()))
-	config.Dir, config.Socket = home.ControllerDir(), Must(home.Socket())
+func StartController(homeDir home.Dir, config controlplane.Config) *Controller {
+	Check(homeDir.Make(homeDir.ControllerDir()))
+	config.Dir, config.Socket = homeDir.ControllerDir(), Must(homeDir.Socket())
 	server := Must(controlplane.Open(context.Background(), config))
-	c := &Controller{Home: home}
+	c := &Controller{Home: homeDir}
 	if addresses := server.Addresses(); len(addresses) > 0 {
 		c.Address = addresses[0]
 	}

@@ -1,4 +1,4 @@
-package local
+package home
 
 import (
 	"context"
@@ -38,8 +38,8 @@ type RunnerOptions struct {
 }
 
 // tryLock returns the locked file, or nil if the run's runner holds it.
-func (h Home) tryLock(run string, flag int) (*os.File, error) {
-	alive, err := os.OpenFile(filepath.Join(h.RunDir(run), aliveFile), os.O_RDWR|flag, 0o600)
+func (d Dir) tryLock(run string, flag int) (*os.File, error) {
+	alive, err := os.OpenFile(filepath.Join(d.RunDir(run), aliveFile), os.O_RDWR|flag, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +55,8 @@ func (h Home) tryLock(run string, flag int) (*os.File, error) {
 
 // RunnerAlive reports whether the run's background runner has been started and
 // has not ended.
-func (h Home) RunnerAlive(run string) bool {
-	alive, err := h.tryLock(run, 0)
+func (d Dir) RunnerAlive(run string) bool {
+	alive, err := d.tryLock(run, 0)
 	if alive != nil {
 		alive.Close()
 	}
@@ -95,8 +95,8 @@ func (l Launcher) EnsureRunner(run string, options func() (RunnerOptions, error)
 	return true, l.start(alive, RunnerCommand, run)
 }
 
-func (h Home) runnerOptions(run string) (options RunnerOptions, err error) {
-	data, err := os.ReadFile(filepath.Join(h.RunDir(run), optionsFile))
+func (d Dir) runnerOptions(run string) (options RunnerOptions, err error) {
+	data, err := os.ReadFile(filepath.Join(d.RunDir(run), optionsFile))
 	if err == nil {
 		err = json.Unmarshal(data, &options)
 	}
@@ -105,25 +105,25 @@ func (h Home) runnerOptions(run string) (options RunnerOptions, err error) {
 
 // BecomeRunner is the whole of RunnerCommand. It calls serve with the saved
 // options, and keeps its error for RunnerFailure.
-func (h Home) BecomeRunner(run string, serve func(RunnerOptions) error) error {
+func (d Dir) BecomeRunner(run string, serve func(RunnerOptions) error) error {
 	defer adopt().Close()
-	options, err := h.runnerOptions(run)
+	options, err := d.runnerOptions(run)
 	if err == nil {
 		err = serve(options)
 	}
 	if err != nil {
 		// If this fails too, the log still has it.
-		_ = os.WriteFile(filepath.Join(h.RunDir(run), failureFile), []byte(err.Error()), 0o600)
+		_ = os.WriteFile(filepath.Join(d.RunDir(run), failureFile), []byte(err.Error()), 0o600)
 	}
 	return err
 }
 
 // RunnerFailure says why the run's background runner ended, or where to look.
-func (h Home) RunnerFailure(run string) string {
-	if failure, _ := os.ReadFile(filepath.Join(h.RunDir(run), failureFile)); len(failure) > 0 {
+func (d Dir) RunnerFailure(run string) string {
+	if failure, _ := os.ReadFile(filepath.Join(d.RunDir(run), failureFile)); len(failure) > 0 {
 		return string(failure)
 	}
-	return "see " + h.logFile(RunnerCommand)
+	return "see " + d.logFile(RunnerCommand)
 }
 
 // RetireRunner deals with the dead runner of a finished run. It is started once

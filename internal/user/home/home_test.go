@@ -1,4 +1,4 @@
-package local
+package home
 
 import (
 	"errors"
@@ -21,9 +21,9 @@ func TestMain(m *testing.M) {
 	var err error
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == ControllerCommand:
-		err = playController(Home(os.Args[2]))
+		err = playController(Dir(os.Args[2]))
 	case len(os.Args) == 4 && os.Args[1] == RunnerCommand:
-		err = playRunner(Home(os.Args[2]), os.Args[3])
+		err = playRunner(Dir(os.Args[2]), os.Args[3])
 	default:
 		m.Run()
 	}
@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 // playController serves until a caller says something, and then describes itself.
-func playController(home Home) error {
+func playController(home Dir) error {
 	report := BecomeController()
 	socket, err := home.Socket()
 	var listener net.Listener
@@ -60,7 +60,7 @@ func playController(home Home) error {
 }
 
 // playRunner lives until the test has opened and closed a pipe.
-func playRunner(home Home, run string) error {
+func playRunner(home Dir, run string) error {
 	return home.BecomeRunner(run, func(options RunnerOptions) error {
 		_, err := os.ReadFile(home.path("pipe"))
 		return errors.Join(err, fmt.Errorf("had %v", options))
@@ -75,7 +75,7 @@ func must[T any](value T, err error) T {
 }
 
 func newLauncher(t *testing.T) Launcher {
-	return Launcher{Home: Home(t.TempDir()), Executable: must(os.Executable())}
+	return Launcher{Home: Dir(t.TempDir()), Executable: must(os.Executable())}
 }
 
 func TestFindHome(t *testing.T) {
@@ -88,14 +88,14 @@ func TestFindHome(t *testing.T) {
 		t.Setenv("HOME", "/home/u")
 		t.Setenv("HEDDLE_HOME", tc.heddle)
 		t.Setenv("XDG_STATE_HOME", tc.state)
-		if got, err := FindHome(tc.given); string(got) != tc.want {
+		if got, err := Find(tc.given); string(got) != tc.want {
 			t.Errorf("%+v: got %s, %v", tc, got, err)
 		}
 	}
 }
 
 func TestEveryRouteToALongHomeLeadsToOneShortSocket(t *testing.T) {
-	long, short := Home(filepath.Join(t.TempDir(), strings.Repeat("x", 150))), Home(filepath.Join(t.TempDir(), "l"))
+	long, short := Dir(filepath.Join(t.TempDir(), strings.Repeat("x", 150))), Dir(filepath.Join(t.TempDir(), "l"))
 	if err := errors.Join(long.Make(long.ControllerDir()), os.Symlink(string(long), string(short))); err != nil {
 		t.Fatal(err)
 	}

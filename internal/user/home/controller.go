@@ -1,4 +1,4 @@
-package local
+package home
 
 import (
 	"context"
@@ -24,8 +24,8 @@ const (
 
 // ControllerListens reports whether a controller has the home's socket open.
 // It may be about to leave.
-func (h Home) ControllerListens() bool {
-	socket, err := h.Socket()
+func (d Dir) ControllerListens() bool {
+	socket, err := d.Socket()
 	if err != nil {
 		return false
 	}
@@ -37,8 +37,8 @@ func (h Home) ControllerListens() bool {
 }
 
 // Lock waits for a lock that belongs to file, and returns what releases it.
-func (h Home) Lock(ctx context.Context, file string) (unlock func(), err error) {
-	if err := h.Make(filepath.Dir(file)); err != nil {
+func (d Dir) Lock(ctx context.Context, file string) (unlock func(), err error) {
+	if err := d.Make(filepath.Dir(file)); err != nil {
 		return nil, err
 	}
 	lock := flock.New(file + ".lock")

@@ -1,4 +1,4 @@
-package local
+package home
 
 import (
 	"cmp"
@@ -30,12 +30,12 @@ const (
 
 // Launcher starts the background processes of one home.
 type Launcher struct {
-	Home Home
+	Home Dir
 	// Executable is the heddle program. By default it is looked up in PATH.
 	Executable string
 }
 
-func (h Home) logFile(command string) string { return h.path("logs", command+".log") }
+func (d Dir) logFile(command string) string { return d.path("logs", command+".log") }
 
 // start runs a hidden command that outlives this process, its terminal and its
 // working directory.
@@ -86,8 +86,8 @@ func adopt() *os.File {
 }
 
 // Log returns the writer for the log of the background process that runs command.
-func (h Home) Log(command string) io.Writer {
-	return boundedLog{file: os.Stderr, path: h.logFile(command), limit: maxLogBytes}
+func (d Dir) Log(command string) io.Writer {
+	return boundedLog{file: os.Stderr, path: d.logFile(command), limit: maxLogBytes}
 }
 
 // boundedLog empties its file in place, because other processes append to it

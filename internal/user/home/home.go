@@ -1,7 +1,7 @@
-// Package local owns the layout of HEDDLE_HOME, and the background processes
+// Package home owns the layout of HEDDLE_HOME, and the background processes
 // that make a laptop a cluster of one: a controller that is started on demand,
 // and a runner for each run.
-package local
+package home
 
 import (
 	"cmp"
@@ -18,12 +18,12 @@ import (
 // supported system.
 const maxSocketPath = 103
 
-// Home is the absolute path of the folder with all of one installation's state.
-type Home string
+// Dir is the absolute path of the folder with all of one installation's state.
+type Dir string
 
-// FindHome returns dir, or else the home that the environment names. It
+// Find returns dir, or else the home that the environment names. It
 // creates nothing.
-func FindHome(dir string) (Home, error) {
+func Find(dir string) (Dir, error) {
 	dir = cmp.Or(dir, os.Getenv("HEDDLE_HOME"))
 	if state := os.Getenv("XDG_STATE_HOME"); dir == "" && filepath.IsAbs(state) {
 		dir = filepath.Join(state, "heddle")
@@ -36,67 +36,67 @@ func FindHome(dir string) (Home, error) {
 		dir = filepath.Join(user, ".local", "state", "heddle")
 	}
 	dir, err := filepath.Abs(dir)
-	return Home(dir), err
+	return Dir(dir), err
 }
 
-func (h Home) path(parts ...string) string {
-	return filepath.Join(append([]string{string(h)}, parts...)...)
+func (d Dir) path(parts ...string) string {
+	return filepath.Join(append([]string{string(d)}, parts...)...)
 }
 
 // Make creates a folder of the home, and the home itself, for their owner only.
-func (h Home) Make(dir string) error {
-	_, missing := os.Stat(string(h))
+func (d Dir) Make(dir string) error {
+	_, missing := os.Stat(string(d))
 	err := os.MkdirAll(dir, 0o700)
 	// The home holds keys, and CI jobs often put it inside their repository. A
 	// folder that was there before may hold files that git should see.
 	if err == nil && missing != nil {
-		err = os.WriteFile(h.path(".gitignore"), []byte("*\n"), 0o600)
+		err = os.WriteFile(d.path(".gitignore"), []byte("*\n"), 0o600)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot keep state in %s (%w); set HEDDLE_HOME to a folder that you can write", h, err)
+		return fmt.Errorf("cannot keep state in %s (%w); set HEDDLE_HOME to a folder that you can write", d, err)
 	}
 	return nil
 }
 
 // ControllerDir is the folder of the controller, deployed or started on demand.
-func (h Home) ControllerDir() string { return h.path("controller") }
+func (d Dir) ControllerDir() string { return d.path("controller") }
 
 // RunnerDir is the folder of the deployed runner.
-func (h Home) RunnerDir() string { return h.path("runner") }
+func (d Dir) RunnerDir() string { return d.path("runner") }
 
 // RunDir is the folder of the background runner of one run.
-func (h Home) RunDir(run string) string { return h.path("laptop", "runs", run) }
+func (d Dir) RunDir(run string) string { return d.path("laptop", "runs", run) }
 
 // PoolDir holds the warm checkouts that background runners share.
-func (h Home) PoolDir() string { return h.path("laptop", "pool") }
+func (d Dir) PoolDir() string { return d.path("laptop", "pool") }
 
 // RunnerIdentity is the file that joining gives `heddle runner`.
-func (h Home) RunnerIdentity() string { return link.RunnerIdentityFile(h.RunnerDir()) }
+func (d Dir) RunnerIdentity() string { return link.RunnerIdentityFile(d.RunnerDir()) }
 
 // HasRunner reports whether a runner has joined from this home.
-func (h Home) HasRunner() bool {
-	_, err := os.Stat(h.RunnerIdentity())
+func (d Dir) HasRunner() bool {
+	_, err := os.Stat(d.RunnerIdentity())
 	return err == nil
 }
 
 // LoginFile holds the identity that `heddle login` saved.
-func (h Home) LoginFile() string { return h.path("client", "login.json") }
+func (d Dir) LoginFile() string { return d.path("client", "login.json") }
 
 // TokenFile holds the identity that a token from the environment gave.
-func (h Home) TokenFile(token string) string {
-	return h.path("client", "token-"+shortDigest(token)+".json")
+func (d Dir) TokenFile(token string) string {
+	return d.path("client", "token-"+shortDigest(token)+".json")
 }
 
 // KeyDir holds the model keys that were saved on this host.
-func (h Home) KeyDir() string { return h.path("keys") }
+func (d Dir) KeyDir() string { return d.path("keys") }
 
 // StatCacheDir remembers the digests of workspace files.
-func (h Home) StatCacheDir() string { return h.path("client", "stat-cache") }
+func (d Dir) StatCacheDir() string { return d.path("client", "stat-cache") }
 
 // Socket returns the path of the controller's admin socket. Where the home's
 // path is too long for one, it lies in a private folder under /tmp.
-func (h Home) Socket() (string, error) {
-	dir := h.ControllerDir()
+func (d Dir) Socket() (string, error) {
+	dir := d.ControllerDir()
 	// Every route to one home must lead to one socket.
 	if real, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = real
@@ -107,7 +107,7 @@ func (h Home) Socket() (string, error) {
 	// Not TMPDIR, which may be long too, and may differ between two commands.
 	standIn := fmt.Sprintf("/tmp/heddle-%d", os.Geteuid())
 	if err := makePrivate(standIn); err != nil {
-		return "", fmt.Errorf("the path %s is too long for a socket, and %w; choose a shorter HEDDLE_HOME", h, err)
+		return "", fmt.Errorf("the path %s is too long for a socket, and %w; choose a shorter HEDDLE_HOME", d, err)
 	}
 	return filepath.Join(standIn, shortDigest(dir)+".sock"), nil
 }
