@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -56,7 +57,7 @@ func (c *Client) Diff(ctx context.Context, w io.Writer, run, task string) error 
 	if err != nil {
 		return err
 	}
-	return c.conn.WriteDiff(ctx, w, found, changes, worktree.DiffOptions{})
+	return c.conn.WriteDiff(ctx, w, found, changes, tree.DiffOptions{})
 }
 
 // ApplyOptions say where a change goes, and how much of it.
@@ -100,7 +101,7 @@ type ConflictError struct {
 }
 
 // Error names the paths.
-func (e *ConflictError) Error() string { return (*worktree.ConflictError)(e).Error() }
+func (e *ConflictError) Error() string { return (*project.ConflictError)(e).Error() }
 
 // Apply brings the change of a run that has ended into a working tree, or onto
 // a branch. Applying it again changes nothing. If a path was edited meanwhile,
@@ -111,7 +112,7 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (A
 		return Applied{}, err
 	}
 	applied, err := c.conn.Apply(ctx, found, caller.Destination(options))
-	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
+	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		err = (*ConflictError)(conflict)
 	}
 	return Applied(applied), err

@@ -27,8 +27,8 @@ import (
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
-	"github.com/heddle-run/heddle/runner/internal/dispatch"
-	"github.com/heddle-run/heddle/runner/internal/serving"
+	"github.com/heddle-run/heddle/runner/internal/producers"
+	"github.com/heddle-run/heddle/runner/internal/session"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 
@@ -74,7 +74,7 @@ func Run(ctx context.Context, cfg Config) error {
 		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: inventory.New(search), GatewayURL: gatewayURL(env), Logger: cfg.Logger})
 	}
 	switch {
-	case errors.Is(err, dispatch.ErrDismissed) && cfg.Laptop != nil: // Its one run has ended.
+	case errors.Is(err, session.ErrDismissed) && cfg.Laptop != nil: // Its one run has ended.
 		return disk.RemoveAll(dir)
 	case ctx.Err() != nil:
 		return nil
@@ -116,7 +116,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		return err
 	}
 	defer h.Spool.Close()
-	h.Roster = serving.New(keys.Dir(cfg.KeyDir), h.Environment.Secrets)
+	h.Roster = producers.New(keys.Dir(cfg.KeyDir), h.Environment.Secrets)
 	h.Roster.Sole = cfg.Laptop != nil
 	if count := h.Spool.Damaged(); count > 0 {
 		cfg.Logger.Warn("skipped damaged records; a task that they named may run again", "folder", cfg.Dir, "count", count)
@@ -159,7 +159,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 	if started(); ctx.Err() != nil {
 		return nil
 	}
-	return dispatch.Serve(ctx, dispatch.Config{Learn: conn.learn, Host: h, Hello: hello, Outbox: outbox, Drain: cfg.Drain, CheckDisks: func() error {
+	return session.Serve(ctx, session.Config{Learn: conn.learn, Host: h, Hello: hello, Outbox: outbox, Drain: cfg.Drain, CheckDisks: func() error {
 		err := disk.CheckFree(cfg.Dir, minFree)
 		if err == nil && cfg.poolDir() != cfg.Dir {
 			err = disk.CheckFree(cfg.poolDir(), minFree)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/go-hclog"
+	"google.golang.org/grpc"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/inventory"
@@ -23,13 +24,19 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/mask"
-	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/pool"
-	"github.com/heddle-run/heddle/runner/internal/serving"
+	"github.com/heddle-run/heddle/runner/internal/producers"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
+
+// Link is what the user's side lends to an attempt.
+type Link struct {
+	Controller grpc.ClientConnInterface
+	// Keys are the user's saved model keys, which must not leave this host.
+	Keys keys.Dir
+}
 
 // Brief is what a harness starts from.
 type Brief struct {
@@ -42,8 +49,8 @@ type Brief struct {
 
 // Prepare checks the workspace of a lease from TakeTask out, and sets it up. folder
 // is for this lease alone, and the caller removes it afterwards.
-func Prepare(ctx context.Context, conn *caller.Conn, lease *heddlev1.Lease, folder string) (b Brief, err error) {
-	err = withHost(conn, folder, func(h *attempt.Host) (err error) {
+func Prepare(ctx context.Context, via Link, lease *heddlev1.Lease, folder string) (b Brief, err error) {
+	err = withHost(via, folder, func(h *attempt.Host) (err error) {
 		if b.Dir, b.Prompt, b.Failed, err = h.Prepare(ctx, lease); b.Failed != nil {
 			b.Failed, err = h.Upload(ctx, b.Failed)
 		}
@@ -58,8 +65,8 @@ type Work = attempt.Work
 // Deliver collects the change, runs verify, uploads the outputs, and returns the
 // result for FinishTask. An error, such as an edit outside the scope or a failing
 // verify, leaves the folder to be put right and delivered again.
-func Deliver(ctx context.Context, conn *caller.Conn, lease *heddlev1.Lease, folder string, work Work) (result *heddlev1.AttemptResult, err error) {
-	err = withHost(conn, folder, func(h *attempt.Host) (err error) {
+func Deliver(ctx context.Context, via Link, lease *heddlev1.Lease, folder string, work Work) (result *heddlev1.AttemptResult, err error) {
+	err = withHost(via, folder, func(h *attempt.Host) (err error) {
 		if result, err = h.Deliver(ctx, lease, work); err == nil {
 			result, err = h.Upload(ctx, result)
 		}
@@ -79,7 +86,7 @@ func savedKeys(dir keys.Dir) (secrets []mask.Secret) {
 	return secrets
 }
 
-func withHost(conn *caller.Conn, dir string, use func(*attempt.Host) error) error {
+func withHost(via Link, dir string, use func(*attempt.Host) error) error {
 	env, err := environ.Policy{Inherit: true}.Apply(os.Environ())
 	if err != nil {
 		return err
@@ -93,8 +100,8 @@ func withHost(conn *caller.Conn, dir string, use func(*attempt.Host) error) erro
 	}
 	defer unlock()
 	h := &attempt.Host{
-		Name: host.Name(), Dir: dir, Environment: env, Roster: serving.New("", env.Secrets.Named(savedKeys(conn.Keys())...)),
-		Tools: inventory.New(inventory.Search{Getenv: os.Getenv}), Controller: conn.Wire(), Logger: hclog.NewNullLogger(),
+		Name: host.Name(), Dir: dir, Environment: env, Roster: producers.New("", env.Secrets.Named(savedKeys(via.Keys)...)),
+		Tools: inventory.New(inventory.Search{Getenv: os.Getenv}), Controller: via.Controller, Logger: hclog.NewNullLogger(),
 	}
 	if h.Spool, err = spool.Open(dir); err != nil {
 		return err

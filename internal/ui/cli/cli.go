@@ -19,7 +19,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/runner"
@@ -111,7 +111,7 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 }
 
 func statusOf(err error) exit {
-	_, conflict := errors.AsType[*worktree.ConflictError](err)
+	_, conflict := errors.AsType[*project.ConflictError](err)
 	switch {
 	case conflict:
 		return exitConflict

@@ -12,7 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -20,7 +21,7 @@ import (
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	var options worktree.DiffOptions
+	var options tree.DiffOptions
 	cmd := a.showing(&cobra.Command{
 		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
 		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
@@ -82,7 +83,7 @@ It names what --partial leaves out, and the gates that never ran.`,
 
 func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to caller.Destination) (caller.Applied, error) {
 	applied, err := conn.Apply(ctx, run, to)
-	if conflict, ok := errors.AsType[*worktree.ConflictError](err); ok {
+	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		again := "heddle apply " + run.GetId()
 		if to.Partial {
 			again += " --partial"
@@ -96,7 +97,7 @@ func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t
 		}
 		err = fmt.Errorf("%w\n%s, and go on with `%s`", err, advice, again)
 		// A merge would overwrite an ignored file without a word.
-		if _, ok := worktree.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
+		if _, ok := project.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
 			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -102,7 +102,7 @@ func runDiff(ctx context.Context, c call, in diffInput) (text, error) {
 		return "Nothing has changed.", err
 	}
 	page := &window{from: max(0, in.Offset)}
-	if err := c.conn.WriteDiff(ctx, page, run, changes, worktree.DiffOptions{Stat: in.Stat}); err != nil {
+	if err := c.conn.WriteDiff(ctx, page, run, changes, tree.DiffOptions{Stat: in.Stat}); err != nil {
 		return "", err
 	}
 	shown := page.kept.String()

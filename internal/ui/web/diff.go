@@ -12,7 +12,7 @@ import (
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 const (
@@ -89,7 +89,7 @@ func (v *runView) diffFiles(changes manifest.Changeset) (files []diffFile, err e
 		files = append(files, diffFile{Name: manifest.Quote(v.fromTop(e)), Note: note})
 	}
 	var patch bytes.Buffer
-	if err := v.conn.WriteDiff(v.out.ctx, &patch, v.run, small, worktree.DiffOptions{}); err != nil {
+	if err := v.conn.WriteDiff(v.out.ctx, &patch, v.run, small, tree.DiffOptions{}); err != nil {
 		return nil, err
 	}
 	parsed, _, err := gitdiff.Parse(&patch)

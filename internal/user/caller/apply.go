@@ -13,7 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -58,12 +58,12 @@ func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (
 	if d.Branch == "" {
 		return dir, false, nil
 	}
-	branchExists, err = worktree.CheckBranch(ctx, dir, d.Branch)
+	branchExists, err = project.CheckBranch(ctx, dir, d.Branch)
 	return dir, branchExists, asInvalid(err)
 }
 
 // Apply brings a finished run's change to its destination. A conflict is a
-// *worktree.ConflictError, and changes nothing.
+// *project.ConflictError, and changes nothing.
 func (c *Conn) Apply(ctx context.Context, run *heddlev1.Run, to Destination) (applied Applied, err error) {
 	if applied.Workspace, _, err = to.Check(ctx, run.GetWorkspace()); err != nil {
 		return applied, err
@@ -101,7 +101,7 @@ func (c *Conn) Apply(ctx context.Context, run *heddlev1.Run, to Destination) (ap
 
 // asInvalid makes a refusal by the user's repository a fault of the input.
 func asInvalid(err error) error {
-	if errors.Is(err, worktree.ErrRefused) {
+	if errors.Is(err, project.ErrRefused) {
 		return Invalid("%w", err)
 	}
 	return err
@@ -198,7 +198,7 @@ func (h history) leaveAlone(edited []string) {
 }
 
 // edit brings net into the working tree, and undoes the rest of past.
-func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, past history) (changed worktree.Applied, err error) {
+func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, past history) (changed project.Applied, err error) {
 	for _, e := range net {
 		delete(past.undo, e.Path)
 	}
@@ -212,14 +212,14 @@ func (c *Conn) edit(ctx context.Context, dir string, net manifest.Changeset, pas
 	}
 	known := func(path string, file manifest.File) bool { return past.known[version{path, file}] }
 	err = c.withBlobs(ctx, contents(withUndo(), false), func(blobs blob.Source) error {
-		changed, err = worktree.Apply(ctx, dir, withUndo(), known, blobs)
-		conflict, ok := errors.AsType[*worktree.ConflictError](err)
+		changed, err = project.Apply(ctx, dir, withUndo(), known, blobs)
+		conflict, ok := errors.AsType[*project.ConflictError](err)
 		if !ok || len(past.undo) == 0 {
 			return err
 		}
 		// The user's edit of a path that this run leaves alone is in nobody's way.
 		past.leaveAlone(conflict.Paths)
-		changed, err = worktree.Apply(ctx, dir, withUndo(), known, blobs)
+		changed, err = project.Apply(ctx, dir, withUndo(), known, blobs)
 		return err
 	})
 	return changed, err
@@ -235,14 +235,14 @@ func (c *Conn) branch(ctx context.Context, run *heddlev1.Run, kept landed, dir, 
 		return "", err
 	}
 	kept = kept.joinRounds()
-	commits := make([]worktree.Commit, len(kept.tasks))
+	commits := make([]project.Commit, len(kept.tasks))
 	for n, task := range kept.tasks {
 		message := fmt.Sprintf("%s: %s\n\nHeddle-Run: %s\nHeddle-Task: %[2]s", run.GetName(), task, run.GetId())
-		commits[n] = worktree.Commit{Message: message, Changes: kept.changes[n]}
+		commits[n] = project.Commit{Message: message, Changes: kept.changes[n]}
 		digests = append(digests, contents(kept.changes[n], false)...)
 	}
 	err = c.withBlobs(ctx, digests, func(blobs blob.Source) error {
-		tip, err = worktree.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)
+		tip, err = project.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)
 		return err
 	})
 	return tip, err

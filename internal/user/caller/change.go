@@ -12,7 +12,8 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -84,14 +85,14 @@ func (c *Conn) work(ctx context.Context, run *heddlev1.Run, taskID string, numbe
 
 // WriteDiff writes changes of run as a patch. Its paths start at the top of the
 // repository, since `git apply` silently skips any others.
-func (c *Conn) WriteDiff(ctx context.Context, w io.Writer, run *heddlev1.Run, changes manifest.Changeset, options worktree.DiffOptions) error {
+func (c *Conn) WriteDiff(ctx context.Context, w io.Writer, run *heddlev1.Run, changes manifest.Changeset, options tree.DiffOptions) error {
 	options.SHA256 = len(run.GetSnapshot().GetBaseCommit()) == hex.EncodedLen(sha256.Size)
 	changes = slices.Clone(changes)
 	for i, e := range changes {
 		changes[i].Path = path.Join(string(run.GetSnapshot().GetSubfolder()), e.Path)
 	}
 	return c.withBlobs(ctx, contents(changes, true), func(blobs blob.Source) error {
-		return worktree.Diff(ctx, w, changes, blobs, options)
+		return tree.Diff(ctx, w, changes, blobs, options)
 	})
 }
 
@@ -124,5 +125,5 @@ func (c *Conn) Checkout(ctx context.Context, run *heddlev1.Run, task string, att
 	for _, file := range tree.All() {
 		digests = append(digests, file.Digest)
 	}
-	return tree.Len(), c.withBlobs(ctx, digests, func(blobs blob.Source) error { return worktree.Export(dir, tree, blobs) })
+	return tree.Len(), c.withBlobs(ctx, digests, func(blobs blob.Source) error { return project.Export(dir, tree, blobs) })
 }

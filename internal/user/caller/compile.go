@@ -12,7 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -72,10 +72,10 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 // strayPlan warns of a default workspace that is in no repository, while the
 // user is in one: a plan that is kept elsewhere is probably meant for that.
 func strayPlan(workspace string) (warnings []string) {
-	if _, tracked := worktree.Root(workspace); tracked {
+	if _, tracked := project.Root(workspace); tracked {
 		return nil
 	}
-	if here, ok := worktree.Root("."); ok {
+	if here, ok := project.Root("."); ok {
 		return []string{fmt.Sprintf("the workspace is the plan's folder, %s; to work on the repository that you are in, add --workspace %s", manifest.Quote(workspace), manifest.Quote(here))}
 	}
 	return nil
@@ -128,7 +128,7 @@ func (s Source) workspace(declared string, mode heddlev1.WorkspaceMode) (root st
 	if mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
 		return root, nil, nil
 	}
-	return root, worktree.Readlink(root), nil
+	return root, project.Readlink(root), nil
 }
 
 func (s Source) workspacePath(declared string) (string, error) {
@@ -144,7 +144,7 @@ func (s Source) workspacePath(declared string) (string, error) {
 	if err != nil || declared != "" {
 		return absolute(folder, declared)
 	}
-	if repository, ok := worktree.Root(folder); ok {
+	if repository, ok := project.Root(folder); ok {
 		return repository, nil
 	}
 	return folder, nil

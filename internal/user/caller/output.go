@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -141,7 +141,7 @@ func (c *Conn) SaveFiles(ctx context.Context, a Attempt, dir string) error {
 		content, w := io.Pipe()
 		var reading sync.WaitGroup
 		reading.Go(func() { w.CloseWithError(c.ReadReceipt(ctx, w, a, receipt)) })
-		err := worktree.WriteArtifact(root, string(receipt.GetPath()), receipt.GetFileKind(), content)
+		err := project.WriteArtifact(root, string(receipt.GetPath()), receipt.GetFileKind(), content)
 		content.Close()
 		if reading.Wait(); err != nil {
 			return err

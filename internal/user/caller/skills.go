@@ -14,7 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/skills"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -39,7 +39,7 @@ func (c *Conn) library() heddlev1.SkillServiceClient {
 // Catalog returns the library as it is seen from the project around the current folder.
 func (c *Conn) Catalog() *catalog.Catalog {
 	dir, _ := os.Getwd() // Without a folder there is no project.
-	if repository, ok := worktree.Root(dir); ok {
+	if repository, ok := project.Root(dir); ok {
 		dir = repository
 	}
 	return &catalog.Catalog{

@@ -17,7 +17,8 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -68,7 +69,7 @@ func (c *Conn) Prepare(ctx context.Context, source Source) (*heddlev1.Plan, erro
 
 // Submit connects, sends the plan and its workspace, and starts the run.
 func (c *Conn) Submit(ctx context.Context, p *heddlev1.Plan, terms Terms) (Submitted, error) {
-	var packed *worktree.Packed
+	var packed *project.Packed
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Connect(groupCtx) })
 	group.Go(func() (err error) {
@@ -88,7 +89,7 @@ func (c *Conn) Submit(ctx context.Context, p *heddlev1.Plan, terms Terms) (Submi
 			request.Snapshot = packed.Snapshot
 			break
 		}
-		if !errors.Is(err, worktree.ErrChanged) {
+		if !errors.Is(err, tree.ErrChanged) {
 			return Submitted{}, fmt.Errorf("send the workspace: %w", err)
 		}
 		if try == packTries {
@@ -102,7 +103,7 @@ func (c *Conn) Submit(ctx context.Context, p *heddlev1.Plan, terms Terms) (Submi
 }
 
 // pack returns nil for a workspace that has no snapshot.
-func (c *Conn) pack(ctx context.Context, workspace *heddlev1.Workspace) (*worktree.Packed, error) {
+func (c *Conn) pack(ctx context.Context, workspace *heddlev1.Workspace) (*project.Packed, error) {
 	if workspace.GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
 		return nil, nil
 	}
@@ -113,7 +114,7 @@ func (c *Conn) pack(ctx context.Context, workspace *heddlev1.Workspace) (*worktr
 	if real, _ := existingFolder(string(home)); real == workspace.GetPath() {
 		return nil, Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; set HEDDLE_HOME to another folder", real)
 	}
-	packed, err := worktree.Pack(ctx, workspace.GetPath(), worktree.PackOptions{CacheDir: home.StatCacheDir(), Exclude: []string{string(home)}})
+	packed, err := project.Pack(ctx, workspace.GetPath(), project.PackOptions{CacheDir: home.StatCacheDir(), Exclude: []string{string(home)}})
 	if err != nil {
 		return nil, Invalid("%w", err)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/inventory"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/base/disk"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/words"
 )
 
@@ -90,16 +90,16 @@ func checkGateway(ctx context.Context) []Finding {
 }
 
 func checkGit(ctx context.Context) []Finding {
-	const install = "install git " + worktree.OldestGit + " or later, and put it first on PATH"
-	release, err := worktree.GitVersion(ctx)
+	const install = "install git " + project.OldestGit + " or later, and put it first on PATH"
+	release, err := project.GitVersion(ctx)
 	if err != nil {
 		return []Finding{Git.problem(err.Error(), install)}
 	}
-	if slices.Compare(majorMinor(release), majorMinor(worktree.OldestGit)) < 0 {
+	if slices.Compare(majorMinor(release), majorMinor(project.OldestGit)) < 0 {
 		return []Finding{Git.problem(fmt.Sprintf("git %.40s is too old", release), install)}
 	}
-	if root, inside := worktree.Root("."); inside {
-		if err := worktree.CheckRepository(ctx, root); err != nil && strings.Contains(err.Error(), "safe.directory") {
+	if root, inside := project.Root("."); inside {
+		if err := project.CheckRepository(ctx, root); err != nil && strings.Contains(err.Error(), "safe.directory") {
 			return []Finding{Git.problem("git refuses the repository "+root+", because another user owns it",
 				"if you trust that user, run "+command("git", "config", "--global", "--add", "safe.directory", root))}
 		} else if err != nil {

@@ -100,7 +100,7 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 		return nil, caller.Invalid("task %s is not finished: %w", taken.Task, err)
 	}
 
-	result, err := inplace.Deliver(ctx, conn, open.GetLease(), open.GetFolder(), inplace.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
+	result, err := inplace.Deliver(ctx, inplace.Link{Controller: conn.Wire(), Keys: conn.Keys()}, open.GetLease(), open.GetFolder(), inplace.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
 	if err == nil {
 		_, err = conn.Patient().TaskService().FinishTask(ctx, &heddlev1.FinishTaskRequest{Result: result, RequestId: rand.Text()})
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -18,11 +18,11 @@ const takenFile = "lease.json"
 // sandboxed harness may write, or in the working directory if this machine does
 // not have that.
 func makeFolder(run *heddlev1.Run, task string) (string, error) {
-	project := run.GetWorkspace().GetPath()
-	if info, err := os.Stat(project); err != nil || !info.IsDir() {
-		project = "."
+	root := run.GetWorkspace().GetPath()
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		root = "."
 	}
-	private, err := worktree.MakePrivateDir(project)
+	private, err := project.MakePrivateDir(root)
 	var folder string
 	if err == nil {
 		// With a colon, no folder below it could be put on a PATH.

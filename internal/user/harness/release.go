@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -67,7 +67,7 @@ func letGo(ctx context.Context, conn *caller.Conn, run, id string) (Released, er
 			return Released{Ended: why, Kept: dirOf(run, attempt)}, nil
 		}
 	}
-	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. Any edits are still in its folder under "+worktree.PrivateDir, "")
+	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. Any edits are still in its folder under "+project.PrivateDir, "")
 }
 
 // refuseClosed says what became of a lease that cannot be finished, and where its edits are.

@@ -194,7 +194,7 @@ func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddl
 	}
 
 	lease := reply.GetLease()
-	brief, err := inplace.Prepare(ctx, conn, lease, request.GetFolder())
+	brief, err := inplace.Prepare(ctx, inplace.Link{Controller: conn.Wire(), Keys: conn.Keys()}, lease, request.GetFolder())
 	taken := &Taken{
 		Lease: LeaseName(run.GetId(), lease.GetAttempt()), Run: run.GetId(), Task: task.GetTask(),
 		Dir: brief.Dir, Prompt: brief.Prompt, PromptFile: filepath.Join(request.GetFolder(), "prompt.md"), Gate: task.GetGate(), Deadline: reply.GetDeadline().AsTime(),

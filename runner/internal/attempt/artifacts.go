@@ -5,8 +5,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/files/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
 )
 
 func (a *attempt) addReceipt(receipt *heddlev1.ArtifactReceipt, ref digest.Ref) {
@@ -20,7 +20,7 @@ func (a *attempt) collectArtifacts() error {
 	}
 	batch := a.blobs.NewBatch()
 	defer batch.Abort()
-	files, missing, err := worktree.CollectArtifacts(a.dir, a.task.GetArtifacts(), batch)
+	files, missing, err := checkout.CollectArtifacts(a.dir, a.task.GetArtifacts(), batch)
 	if err != nil {
 		return blame(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // coveredDiffPath is inside the folder, where a sandboxed agent may read, and
@@ -34,7 +34,7 @@ func (a *attempt) writeCoveredDiff(ctx context.Context) error {
 		return err
 	}
 	a.coveredDiff, a.scratch = path, append(a.scratch, path)
-	return errors.Join(worktree.Diff(ctx, file, changes, a.blobs, worktree.DiffOptions{}), file.Close())
+	return errors.Join(tree.Diff(ctx, file, changes, a.blobs, tree.DiffOptions{}), file.Close())
 }
 
 func (a *attempt) coveredChange(ctx context.Context) (manifest.Changeset, error) {

@@ -16,8 +16,8 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/core/roster"
-	"github.com/heddle-run/heddle/internal/files/worktree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 )
 
@@ -147,7 +147,7 @@ func (a *attempt) reenter(ctx context.Context, dir string) (err error) {
 	if a.snapshot.head, err = a.fetchHead(ctx, false); err != nil {
 		return err
 	}
-	a.snapshot.checkout, err = worktree.OpenCheckout(berth.Dir())
+	a.snapshot.checkout, err = checkout.Open(berth.Dir())
 	return err
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/blob/transfer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/pool"
-	"github.com/heddle-run/heddle/runner/internal/serving"
+	"github.com/heddle-run/heddle/runner/internal/producers"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 
@@ -35,7 +35,7 @@ type Host struct {
 	// GatewayURL is the runner's FAIGATE_BASE_URL, or empty.
 	GatewayURL string
 	// Roster has every secret to hide, those of Environment included.
-	Roster     *serving.Roster
+	Roster     *producers.Roster
 	Spool      *spool.Spool
 	Blobs      *pool.Blobs
 	Checkouts  pool.Pool

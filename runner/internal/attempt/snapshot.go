@@ -11,8 +11,9 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
@@ -28,7 +29,7 @@ const (
 // snapshot is an attempt's checkout of its run's head.
 type snapshot struct {
 	berth    *pool.Berth
-	checkout *worktree.Checkout
+	checkout *checkout.Checkout
 	head     *manifest.Manifest
 	// checkpoint is the change of the last failed attempt, and fits says that it
 	// still applies.
@@ -73,11 +74,11 @@ func (a *attempt) move(ctx context.Context, afresh bool) (err error) {
 	if err := a.fetchCheckpoint(ctx); err != nil {
 		return fmt.Errorf("fetch the last attempt's change: %w", err)
 	}
-	if s.checkout, err = worktree.OpenCheckout(s.berth.Dir()); err != nil {
+	if s.checkout, err = checkout.Open(s.berth.Dir()); err != nil {
 		return err
 	}
 	a.dir = s.checkout.Dir()
-	return s.checkout.Move(ctx, a.lease.GetSnapshot(), s.head, a.blobs, worktree.MoveOptions{Keep: a.lease.GetWorkspace().GetCache()})
+	return s.checkout.Move(ctx, a.lease.GetSnapshot(), s.head, a.blobs, checkout.MoveOptions{Keep: a.lease.GetWorkspace().GetCache()})
 }
 
 func (a *attempt) fetchCheckpoint(ctx context.Context) error {
@@ -126,11 +127,11 @@ func (a *attempt) checkpointDiff(ctx context.Context) (string, error) {
 	cut := false
 	err := a.fetch(ctx, bothSides(shown))
 	if err == nil {
-		err = worktree.Diff(ctx, writerFunc(func(p []byte) {
+		err = tree.Diff(ctx, writerFunc(func(p []byte) {
 			room := min(len(p), prompt.MaxCheckpoint-maxMessage-diff.Len())
 			diff.Write(p[:room])
 			cut = cut || room < len(p)
-		}), shown, a.blobs, worktree.DiffOptions{})
+		}), shown, a.blobs, tree.DiffOptions{})
 	}
 	if err != nil {
 		return "", fmt.Errorf("show the last attempt's change: %w", err)
@@ -150,7 +151,7 @@ func (a *attempt) stage() error {
 	if a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
 		return nil
 	}
-	if err := worktree.RemoveArtifacts(a.dir, a.task.GetArtifacts()); err != nil {
+	if err := checkout.RemoveArtifacts(a.dir, a.task.GetArtifacts()); err != nil {
 		return err
 	}
 	s := a.snapshot
@@ -173,7 +174,7 @@ func (a *attempt) collect(ctx context.Context) error {
 	}
 	batch := a.blobs.NewBatch()
 	defer batch.Abort()
-	found, err := s.checkout.Collect(ctx, batch, worktree.CollectOptions{
+	found, err := s.checkout.Collect(ctx, batch, checkout.CollectOptions{
 		Writes: a.writes(), Scratch: a.task.GetScratch(), Cache: a.lease.GetWorkspace().GetCache(), Artifacts: a.task.GetArtifacts(),
 	})
 	if err != nil {

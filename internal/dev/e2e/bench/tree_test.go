@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
-	"github.com/heddle-run/heddle/internal/files/worktree"
+	"github.com/heddle-run/heddle/internal/files/project"
 )
 
 // writeFiles fills the user's project, twenty files to a folder.
@@ -81,7 +81,7 @@ func BenchmarkTwentyThousandFiles(b *testing.B) {
 	b.Run("unchanged", func(b *testing.B) {
 		compare(b, "An unchanged snapshot of them, to git status", 3, func() time.Duration {
 			return timed(func() {
-				_, err := worktree.Pack(b.Context(), f.user.Project, worktree.PackOptions{CacheDir: f.Path("cache")})
+				_, err := project.Pack(b.Context(), f.user.Project, project.PackOptions{CacheDir: f.Path("cache")})
 				rig.Check(b, err)
 			})
 		}, status)

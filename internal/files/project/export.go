@@ -1,0 +1,69 @@
+package project
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// WriteArtifact puts a file at name below root, in place of any that is there,
+// and only once content has been read to its end.
+func WriteArtifact(root *os.Root, name string, kind heddlev1.FileKind, content io.Reader) error {
+	temp := path.Join(path.Dir(name), ".heddle-"+rand.Text())
+	err := manifest.CheckPath(name)
+	if err == nil {
+		err = root.MkdirAll(path.Dir(name), 0o777)
+	}
+	if err == nil {
+		defer func() { _ = root.Remove(temp) }()
+		err = createArtifact(root, temp, kind, content)
+	}
+	if err == nil {
+		err = root.Rename(temp, name)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", manifest.Quote(name), disk.Explain(err, root.Name()))
+	}
+	return nil
+}
+
+func createArtifact(root *os.Root, name string, kind heddlev1.FileKind, content io.Reader) error {
+	if kind == tree.Symlink {
+		target, err := io.ReadAll(io.LimitReader(content, manifest.MaxPathBytes+1))
+		if err != nil {
+			return err
+		}
+		return root.Symlink(string(target), name)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, tree.CreateMode(kind))
+	if err != nil {
+		return err
+	}
+	_, err = tree.CopyPooled(file, content)
+	return errors.Join(err, file.Close())
+}
+
+// Export writes the tree m into dir, which must be new or empty.
+func Export(dir string, m *manifest.Manifest, blobs blob.Source) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return disk.Explain(err, dir)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	if len(entries) > 0 {
+		return fmt.Errorf("%s is not empty; name a new or empty folder", manifest.Quote(dir))
+	}
+	return tree.CreateFiles(context.Background(), dir, tree.Creation(m), blobs)
+}

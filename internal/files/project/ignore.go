@@ -1,0 +1,107 @@
+package project
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/tree"
+)
+
+// globalIgnoreFile returns the path of the user's own ignore file.
+func globalIgnoreFile(ctx context.Context, g tree.Git) (string, error) {
+	file, set, err := g.Ask(ctx, "config", "--path", "--get", "core.excludesFile")
+	if set || err != nil {
+		return file, err
+	}
+	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
+		return filepath.Join(dir, "git", "ignore"), nil
+	}
+	return filepath.Join(os.Getenv("HOME"), ".config", "git", "ignore"), nil
+}
+
+// outsideRules gathers the rules that apply to subfolder of the repository at
+// top from outside it, weakest first, as one ignore file for that subfolder.
+// Each of files applies at top, and may be relative to it.
+func outsideRules(top, subfolder string, files ...string) string {
+	var rules strings.Builder
+	add := func(file, below string) {
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(top, file)
+		}
+		text, _ := os.ReadFile(file) // git, too, passes over an ignore file that it cannot read.
+		for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
+			for _, rule := range rebaseRule(strings.TrimRight(line, "\r\n"), below) {
+				rules.WriteString(rule + "\n")
+			}
+		}
+	}
+	for _, file := range files {
+		add(file, subfolder)
+	}
+	if subfolder != "" {
+		add(".gitignore", subfolder)
+	}
+	for parent := range manifest.Parents(subfolder) {
+		add(parent+"/.gitignore", subfolder[len(parent)+1:])
+	}
+	return rules.String()
+}
+
+// rebaseRule returns the rules that mean in subfolder what rule means above it.
+func rebaseRule(rule, subfolder string) []string {
+	if strings.TrimSpace(rule) == "" || strings.HasPrefix(rule, "#") {
+		return nil
+	}
+	pattern, negated := strings.CutPrefix(rule, "!")
+	if !strings.HasSuffix(pattern, `\ `) {
+		pattern = strings.TrimRight(pattern, " ")
+	}
+	pattern, foldersOnly := strings.CutSuffix(pattern, "/")
+	if subfolder == "" || !strings.Contains(pattern, "/") { // It applies at every depth.
+		return []string{rule}
+	}
+	var rules []string
+	for _, rest := range remainders(strings.Split(strings.TrimPrefix(pattern, "/"), "/"), strings.Split(subfolder, "/")) {
+		rest = "/" + rest
+		if negated {
+			rest = "!" + rest
+		}
+		if foldersOnly {
+			rest += "/"
+		}
+		rules = append(rules, rest)
+	}
+	return rules
+}
+
+// remainders returns what can be left of a pattern once it has matched folders.
+func remainders(pattern, folders []string) []string {
+	positions := []int{0}
+	for _, folder := range folders {
+		var next []int
+		for _, i := range positions {
+			for ; i < len(pattern) && pattern[i] == "**"; i++ {
+				next = append(next, i)
+			}
+			if i < len(pattern) {
+				if ok, _ := path.Match(strings.ReplaceAll(pattern[i], "[!", "[^"), folder); ok {
+					next = append(next, i+1)
+				}
+			}
+		}
+		slices.Sort(next)
+		positions = slices.Compact(next)
+	}
+	var rests []string
+	for _, i := range positions {
+		if i < len(pattern) {
+			rests = append(rests, strings.Join(pattern[i:], "/"))
+		}
+	}
+	return rests
+}

@@ -1,0 +1,119 @@
+package checkout
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/tree"
+)
+
+// Artifact is one declared file.
+type Artifact struct {
+	Path string
+	File manifest.File
+}
+
+// walkMatches visits what patterns cover in dir, outside .git.
+func walkMatches(dir string, patterns scope.Scope, visit func(path string, st tree.Stamp) (descend bool, err error)) error {
+	if len(patterns) == 0 {
+		return nil
+	}
+	return tree.Walk(context.Background(), dir, func(file string, st tree.Stamp) (bool, error) {
+		if manifest.IsGitDir(path.Base(file)) {
+			return false, nil
+		}
+		if patterns.Contains(file) {
+			return visit(file, st)
+		}
+		return st.Kind() == tree.Directory && patterns.MayContainBelow(file), nil
+	})
+}
+
+// RemoveArtifacts removes what patterns cover in dir, except any .git, so that
+// an old file cannot pass for an attempt's output.
+func RemoveArtifacts(dir string, patterns scope.Scope) error {
+	var folders []string
+	err := walkMatches(dir, patterns, func(file string, st tree.Stamp) (bool, error) {
+		if st.Kind() == tree.Directory {
+			folders = append(folders, file)
+			return true, grant(dir+"/"+file, st, 0o700)
+		}
+		return false, os.Remove(dir + "/" + file)
+	})
+	if err != nil {
+		return fmt.Errorf("remove old artifacts: %w", err)
+	}
+	for _, folder := range slices.Backward(folders) {
+		_ = os.Remove(dir + "/" + folder) // It fails where a .git is left.
+	}
+	return nil
+}
+
+// CollectArtifacts adds the files that patterns cover in dir to into, and
+// returns them sorted, with the patterns that covered none. A symlink is stored
+// as its target's name.
+func CollectArtifacts(dir string, patterns scope.Scope, into *blob.Batch) (files []Artifact, unmatched []string, err error) {
+	if len(patterns) == 0 {
+		return nil, nil, nil
+	}
+	if files, err = findArtifacts(dir, patterns); err == nil {
+		err = storeArtifacts(dir, files, into)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("collect artifacts: %w", err)
+	}
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(files, func(a Artifact) bool { return scope.Scope{pattern}.Contains(a.Path) }) {
+			unmatched = append(unmatched, pattern)
+		}
+	}
+	return files, unmatched, nil
+}
+
+func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err error) {
+	err = walkMatches(dir, patterns, func(file string, st tree.Stamp) (bool, error) {
+		if !st.IsFile() {
+			return true, nil
+		}
+		if len(files) == manifest.MaxArtifacts {
+			return false, fmt.Errorf("the patterns cover more than the limit of %d files; put them in an archive and declare that", manifest.MaxArtifacts)
+		}
+		files = append(files, Artifact{Path: file, File: manifest.File{Kind: st.Kind()}})
+		return false, tree.CheckFile(file, st)
+	})
+	slices.SortFunc(files, func(a, b Artifact) int { return strings.Compare(a.Path, b.Path) })
+	return files, err
+}
+
+// storeArtifacts reads through an os.Root, because other tasks may be at work
+// in a shared folder and could swap a parent for a symlink.
+func storeArtifacts(dir string, files []Artifact, into *blob.Batch) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for i, a := range files {
+		var content io.ReadCloser
+		if a.File.Kind == tree.Symlink {
+			content, err = tree.LinkContent(root.Readlink(a.Path))
+		} else {
+			content, err = tree.FileContent(root.OpenFile(a.Path, tree.OpenFlags, 0))
+		}
+		if err == nil {
+			files[i].File, err = addContent(into, a.File.Kind, content)
+		}
+		if err != nil {
+			return fmt.Errorf("store %s: %w", manifest.Quote(a.Path), err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/tree"
+)
+
+// What a checkout keeps in its folder.
+const (
+	treeDir    = "tree"
+	objectsDir = "git"
+	packsDir   = objectsDir + "/pack"
+	judgeDir   = "git-judge"
+	stateFile  = "checkout.state"
+)
+
+// Checkout is a tree that attempts work in, one after the other. One goroutine
+// uses it, and only while no process of an attempt is running.
+type Checkout struct {
+	dir   string
+	state checkoutState
+}
+
+// checkoutState is all that a checkout remembers. Without it, Move reads every
+// file and makes the repository afresh.
+type checkoutState struct {
+	// Boot tells whether a power cut may have lost files, which are not flushed.
+	Boot string
+	Head tree.Records
+	// Packs hold the objects of Head.
+	Packs       packs
+	IgnoreRules string
+	Keep        scope.Scope
+	// Marked holds what setup left that differs from Head.
+	Marked tree.Records
+	// Overlaid holds the paths of the checkpoint.
+	Overlaid map[string]bool
+}
+
+// Open opens or creates the checkout in dir. The caller must hold the
+// folder's lock for as long as it uses the result.
+func Open(dir string) (*Checkout, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("open a checkout: %w", disk.Explain(err, dir))
+	}
+	dir, err := tree.RealPath(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open a checkout: %w", err)
+	}
+	c := &Checkout{dir: dir}
+	c.state = tree.LoadState[checkoutState](c.path(stateFile))
+	return c, nil
+}
+
+// Dir returns the folder that holds the tree.
+func (c *Checkout) Dir() string { return c.path(treeDir) }
+
+func (c *Checkout) path(name string) string { return filepath.Join(c.dir, name) }
+
+func (c *Checkout) save() error {
+	return disk.Explain(tree.SaveState(c.path(stateFile), &c.state), c.dir)
+}
+
+// forget drops the state ahead of a step that would make it untrue.
+func (c *Checkout) forget() error {
+	c.state = checkoutState{}
+	return os.RemoveAll(c.path(stateFile))
+}
+
+// ready checks that there is a head, and still a tree to compare with it.
+func (c *Checkout) ready() error {
+	if c.state.Packs.Count == 0 {
+		return fmt.Errorf("the checkout in %s has no record of the head that it started from", c.dir)
+	}
+	st, err := tree.Lstat(c.Dir())
+	if err != nil {
+		return err
+	}
+	if st.Kind() != tree.Directory {
+		return fmt.Errorf("the workspace folder %s was itself removed or replaced; a task may change only what is inside it", c.Dir())
+	}
+	return grant(c.Dir(), st, 0o500)
+}
+
+// grant gives the owner the access that a task has taken away.
+func grant(path string, st tree.Stamp, access uint32) error {
+	if st.Kind() == tree.Symlink || st.Perm()&access == access {
+		return nil
+	}
+	return os.Chmod(path, os.FileMode(st.Perm()|access).Perm())
+}
+
+// Overlay puts a checkpoint on top of the head, as uncommitted edits that
+// Collect counts as changes.
+func (c *Checkout) Overlay(changes manifest.Changeset, blobs blob.Source) error {
+	if err := c.ready(); err != nil || len(changes) == 0 {
+		return err
+	}
+	for _, e := range changes {
+		if err := manifest.CheckPath(e.Path); err != nil {
+			return fmt.Errorf("the checkpoint cannot hold %s: %w", manifest.Quote(e.Path), err)
+		}
+		if c.state.Head[e.Path].File != e.Before {
+			return fmt.Errorf("the checkpoint was made to another version of %s", manifest.Quote(e.Path))
+		}
+	}
+	if c.state.Overlaid == nil {
+		c.state.Overlaid = map[string]bool{}
+	}
+	for _, e := range changes {
+		c.state.Overlaid[e.Path] = true
+		delete(c.state.Marked, e.Path)
+		if err := c.vacate(e); err != nil {
+			return err
+		}
+	}
+	_, writes := tree.SplitDeletions(changes)
+	return errors.Join(tree.CreateFiles(context.Background(), c.Dir(), writes, blobs), c.save())
+}
+
+func (c *Checkout) vacate(e manifest.Entry) error {
+	obstacle, _, err := tree.NewFolderCheck(c.Dir()).Obstacle(e.Path)
+	if err != nil || obstacle != "" {
+		return err
+	}
+	if err := disk.RemoveAll(c.path(treeDir + "/" + e.Path)); err != nil {
+		return err
+	}
+	if !e.After.Exists() {
+		removeEmptyParents(c.Dir(), e.Path)
+	}
+	return nil
+}
+
+// removeEmptyParents removes the folders above a file, as far as they are empty.
+func removeEmptyParents(root, file string) {
+	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
+		if err := unix.Rmdir(root + "/" + dir); err != nil && !errors.Is(err, unix.ENOENT) {
+			return
+		}
+	}
+}

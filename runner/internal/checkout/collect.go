@@ -1,0 +1,273 @@
+package checkout
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// CollectOptions are the scopes of a task.
+type CollectOptions struct {
+	Writes, Scratch, Cache, Artifacts scope.Scope
+}
+
+// Collected is what an attempt changed.
+type Collected struct {
+	// Inside is the change within Writes.
+	Inside manifest.Changeset
+	// Outside lists the other changed paths, sorted.
+	Outside []string
+}
+
+// difference is a path that does not hold what the head has. Its stamp is zero
+// if it holds no file.
+type difference struct {
+	path  string
+	stamp tree.Stamp
+}
+
+// Mark notes what setup has left in the tree, so that Collect leaves it out
+// unless it changes again. The edited paths go on counting as changes.
+func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
+	if err := c.ready(); err != nil {
+		return err
+	}
+	found, err := c.differences(ctx, c.state.Keep)
+	if err != nil {
+		return err
+	}
+	edited = slices.Sorted(slices.Values(edited))
+	found = slices.DeleteFunc(found, func(d difference) bool {
+		_, isEdit := slices.BinarySearch(edited, d.path)
+		return isEdit || c.state.Overlaid[d.path]
+	})
+	versions := make([]manifest.File, len(found))
+	err = tree.InParallel(ctx, len(found), func(i int) (err error) {
+		if d := found[i]; d.stamp.Exists() {
+			versions[i], err = c.hash(d)
+		}
+		return err
+	})
+	if err != nil || len(found)+len(c.state.Marked) == 0 {
+		return err
+	}
+	c.state.Marked = make(tree.Records, len(found))
+	for i, d := range found {
+		c.state.Marked[d.path] = tree.Record{File: versions[i], Stamp: d.stamp}
+	}
+	dropUnsettled(c.state.Marked)
+	return c.save()
+}
+
+// Collect compares the tree with the head, and adds the content that changed
+// inside opts.Writes to into.
+func (c *Checkout) Collect(ctx context.Context, into *blob.Batch, opts CollectOptions) (Collected, error) {
+	collected, err := c.collect(ctx, into, opts)
+	if err != nil {
+		return Collected{}, fmt.Errorf("collect the change: %w", disk.Explain(err, c.dir))
+	}
+	return collected, nil
+}
+
+func (c *Checkout) collect(ctx context.Context, into *blob.Batch, opts CollectOptions) (collected Collected, err error) {
+	if err := c.ready(); err != nil {
+		return collected, err
+	}
+	found, err := c.differences(ctx, slices.Concat(opts.Scratch, opts.Cache))
+	if err != nil {
+		return collected, err
+	}
+	found = slices.DeleteFunc(found, func(d difference) bool {
+		mark, marked := c.state.Marked[d.path]
+		return marked && c.holds(d, mark) || opts.Artifacts.Contains(d.path) && !opts.Writes.Contains(d.path)
+	})
+	if found, err = c.dropIgnored(ctx, found, opts.Writes); err != nil {
+		return collected, err
+	}
+	var inside []difference
+	for _, d := range found {
+		if opts.Writes.Contains(d.path) {
+			inside = append(inside, d)
+		} else {
+			collected.Outside = append(collected.Outside, d.path)
+		}
+	}
+	collected.Inside, err = c.store(ctx, into, inside)
+	return collected, err
+}
+
+// differences returns, sorted, the paths that differ from the head and are not
+// in skip.
+func (c *Checkout) differences(ctx context.Context, skip scope.Scope) ([]difference, error) {
+	var found []difference
+	root := c.Dir()
+	present := make([]string, 0, len(c.state.Head))
+	err := tree.Walk(ctx, root, func(file string, st tree.Stamp) (bool, error) {
+		name := path.Base(file)
+		switch {
+		case manifest.IsGitDir(name):
+		case st.Kind() == tree.Special && name == ".gitignore": // git would wait on a FIFO for ever.
+			return false, os.Remove(root + "/" + file)
+		case skip.Contains(file):
+		case st.Kind() == tree.Directory:
+			return true, grant(root+"/"+file, st, 0o500)
+		case st.IsFile():
+			base, inHead := c.state.Head[file]
+			if inHead {
+				present = append(present, file)
+			}
+			if d := (difference{file, st}); !c.holds(d, base) {
+				found = append(found, d)
+			}
+		}
+		return false, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(present) < len(c.state.Head) {
+		slices.Sort(present)
+		for file := range c.state.Head {
+			if _, ok := slices.BinarySearch(present, file); !ok && !skip.Contains(file) {
+				found = append(found, difference{path: file})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b difference) int { return strings.Compare(a.path, b.path) })
+	return found, nil
+}
+
+// holds reports whether d is what r recorded. A file that cannot be read is not.
+func (c *Checkout) holds(d difference, r tree.Record) bool {
+	if !d.stamp.Exists() {
+		return !r.File.Exists()
+	}
+	if r.VouchesFor(d.stamp) {
+		return true
+	}
+	if d.stamp.Kind() != r.File.Kind || d.stamp.Size != r.File.Size {
+		return false
+	}
+	have, err := c.hash(d)
+	return err == nil && have == r.File
+}
+
+func (c *Checkout) hash(d difference) (manifest.File, error) {
+	full := c.Dir() + "/" + d.path
+	if err := grant(full, d.stamp, 0o400); err != nil {
+		return manifest.File{}, err
+	}
+	return tree.HashFile(full, d.stamp.Kind())
+}
+
+// dropIgnored removes the new files that are ignored, except under an entry of
+// writes that itself names an ignored path.
+func (c *Checkout) dropIgnored(ctx context.Context, found []difference, writes scope.Scope) ([]difference, error) {
+	isNew := func(d difference) bool { return !c.state.Head[d.path].File.Exists() && !c.state.Overlaid[d.path] }
+	var questions []string
+	for _, d := range found {
+		if isNew(d) {
+			questions = append(questions, d.path)
+		}
+	}
+	if len(questions) == 0 {
+		return found, nil
+	}
+	probes := c.probes(writes)
+	for probe := range probes {
+		questions = append(questions, probe)
+	}
+	ignored, err := judgeIgnored(ctx, c.path(judgeDir), c.Dir(), c.state.IgnoreRules, questions)
+	if err != nil {
+		return nil, err
+	}
+	var named scope.Scope
+	for probe, entry := range probes {
+		if ignored[probe] {
+			named = append(named, entry)
+		}
+	}
+	return slices.DeleteFunc(found, func(d difference) bool { return isNew(d) && ignored[d.path] && !named.Contains(d.path) }), nil
+}
+
+// probes maps a path to the entry of writes that counts as ignored if the path
+// is. A pattern is put to git as if it were a name, so "*.log" is ignored by
+// that rule and "src/**" is not. The second probe catches the rule "out/*".
+func (c *Checkout) probes(writes scope.Scope) map[string]string {
+	probes := map[string]string{}
+	folders := tree.NewFolderCheck(c.Dir())
+	for _, entry := range writes {
+		for _, probe := range []string{unescape(entry), unescape(entry) + "/*"} {
+			if manifest.CheckPath(probe) != nil || strings.Trim(probe, "*/") == "" {
+				continue
+			}
+			// git refuses a path below a symlink.
+			if _, st, err := folders.Obstacle(probe); err == nil && !st.Exists() {
+				probes[probe] = entry
+			}
+		}
+	}
+	return probes
+}
+
+// unescape drops the backslashes that make pattern characters literal.
+func unescape(entry string) string { return strings.NewReplacer(`\\`, `\`, `\`, "").Replace(entry) }
+
+// store checks the limits, and then reads the changed files.
+func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []difference) (manifest.Changeset, error) {
+	const entryOverhead = 100 // Two versions and the framing.
+	var encoded, content int64
+	for _, d := range found {
+		if err := tree.CheckFile(d.path, d.stamp); err != nil {
+			return nil, fmt.Errorf("%w; list it under scratch", err)
+		}
+		encoded += int64(len(d.path)) + entryOverhead
+		content += d.stamp.Size
+	}
+	if encoded > manifest.MaxChangesetBytes || content > manifest.MaxContentBytes {
+		return nil, fmt.Errorf("%d changed files are over the limit of %d MiB for their list or %d GiB for their content; list generated files under scratch, or split the task",
+			len(found), manifest.MaxChangesetBytes>>20, manifest.MaxContentBytes>>30)
+	}
+	var changes manifest.Changeset
+	for _, d := range found {
+		e := manifest.Entry{Path: d.path, Before: c.state.Head[d.path].File}
+		err := ctx.Err()
+		if err == nil && d.stamp.Exists() {
+			e.After, err = c.storeFile(into, d)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("store %s: %w", manifest.Quote(d.path), err)
+		}
+		changes = append(changes, e)
+	}
+	return changes, nil
+}
+
+func (c *Checkout) storeFile(into *blob.Batch, d difference) (manifest.File, error) {
+	full := c.Dir() + "/" + d.path
+	if err := grant(full, d.stamp, 0o400); err != nil {
+		return manifest.File{}, err
+	}
+	content, err := tree.OpenContent(full, d.stamp.Kind())
+	if err != nil {
+		return manifest.File{}, err
+	}
+	return addContent(into, d.stamp.Kind(), content)
+}
+
+func addContent(into *blob.Batch, kind heddlev1.FileKind, content io.ReadCloser) (manifest.File, error) {
+	defer content.Close()
+	ref, err := into.Add(content)
+	return manifest.File{Kind: kind, Digest: ref.Digest, Size: ref.Size}, err
+}

@@ -1,0 +1,165 @@
+// Package session owns the attempts that a runner holds, and its one stream to
+// the controller: which leases wait, run or await an answer, and what is said
+// about them on each new stream.
+package session
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/internal/base/wake"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/attempt"
+)
+
+const (
+	// farewell is how long a runner that is leaving waits for its results to be
+	// acknowledged. What is not stays in the outbox.
+	farewell = 3 * time.Second
+	// assumedLostAfter holds until a Welcome says otherwise.
+	assumedLostAfter = 5 * time.Minute
+	shuttingDown     = "the runner is shutting down"
+)
+
+// ErrDismissed means that the one run that the runner served has ended.
+var ErrDismissed = errors.New("dismissed by the controller")
+
+// Config is what Serve needs.
+type Config struct {
+	Host *attempt.Host
+	// Hello has the fields that are the same on every stream.
+	Hello *heddlev1.Hello
+	// Outbox has the results that earlier processes left.
+	Outbox []*heddlev1.AttemptResult
+	// Learn keeps the addresses of a cluster's nodes.
+	Learn func([]string) error
+	// CheckDisks says why there is no room for more work.
+	CheckDisks func() error
+	// Drain, once closed, makes Serve take no more leases and return when it holds none.
+	Drain <-chan struct{}
+}
+
+type session struct {
+	Config
+	slots *slots
+	// online lasts as long as there may be a stream, which is beyond Serve's context.
+	online context.Context
+	// leave makes Serve wind up, and return the cause.
+	leave      context.CancelCauseFunc
+	goroutines sync.WaitGroup
+	// outOfTouch fires at Host.Deadline.
+	outOfTouch *time.Timer
+	// progress wakes Serve while it winds up.
+	progress chan struct{}
+
+	mu   sync.Mutex
+	held map[string]*holding
+	// working counts the holdings that have no result yet.
+	working  int
+	finished recent
+	problem  string
+	tools    *heddlev1.ToolsChanged
+	// A runner that is draining lets its attempts end, and one that is leaving stops them.
+	draining, leaving bool
+	// leasingEnded says that the controller knows of the draining.
+	leasingEnded bool
+	// outOfReach says that the controller has been silent for longer than a lease stands.
+	outOfReach bool
+	// outgoing is the queue of the stream that is open and welcomed, or nil.
+	outgoing *queue
+}
+
+// Serve takes leases until ctx ends or it has drained, and then returns nil.
+// Otherwise it returns ErrDismissed or a gRPC status. Either way no attempt
+// is left running.
+func Serve(ctx context.Context, cfg Config) error {
+	d := &session{Config: cfg, held: map[string]*holding{}, progress: make(chan struct{}, 1)}
+	d.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
+	defer d.slots.close()
+	serving, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	online, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	d.online, d.leave = online, leave
+	d.outOfTouch = time.AfterFunc(assumedLostAfter, d.loseTouch)
+	defer d.outOfTouch.Stop()
+
+	d.checkHealth()
+	d.tools = &heddlev1.ToolsChanged{}
+	d.noteTools()
+	for _, result := range cfg.Outbox {
+		d.held[result.GetAttempt()] = &holding{stop: func(error) {}}
+	}
+	for _, result := range cfg.Outbox {
+		d.goroutines.Go(func() { d.deliver(result) })
+	}
+	d.goroutines.Go(d.watchHealth)
+	if cfg.Hello.GetOnlyRun() == "" {
+		d.goroutines.Go(d.watchTools)
+	}
+	d.goroutines.Go(func() { leave(d.stayAttached()) })
+
+	select {
+	case <-serving.Done():
+	case <-cfg.Drain:
+		d.drain(serving)
+		leave(errDrained)
+	}
+	err := context.Cause(serving)
+	if errors.Is(err, errDrained) || ctx.Err() != nil && !errors.Is(err, ErrDismissed) {
+		err = nil
+	}
+	d.windUp()
+	hangUp()
+	d.goroutines.Wait()
+	return err
+}
+
+// windUp stops every attempt, and gives the results a moment to get through.
+func (d *session) windUp() {
+	d.mu.Lock()
+	d.leaving = true
+	d.setProblem(shuttingDown)
+	d.mu.Unlock()
+	d.stopAll(attempt.Interrupted("the runner was shut down"))
+	d.await(d.online, func() bool { return d.working == 0 })
+	patience, cancel := context.WithTimeout(d.online, farewell)
+	defer cancel()
+	d.await(patience, func() bool { return len(d.held) == 0 || d.outgoing == nil })
+}
+
+// await calls done with the lock held.
+func (d *session) await(ctx context.Context, done func() bool) {
+	for {
+		d.mu.Lock()
+		finished := done()
+		d.mu.Unlock()
+		if finished {
+			return
+		}
+		select {
+		case <-d.progress:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// loseTouch stops the attempts that the controller has by now called lost.
+func (d *session) loseTouch() {
+	d.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
+	d.stopAll(attempt.ErrOutOfTouch)
+	d.mu.Lock()
+	d.outOfReach = true
+	d.mu.Unlock()
+	wake.Signal(d.progress)
+	// Nobody looks after a runner that serves one run, so it must not linger.
+	if d.Hello.GetOnlyRun() != "" {
+		d.leave(status.Error(codes.Unavailable, "the controller has been silent for too long; attaching to the run starts this runner again"))
+	}
+}
