@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -19,9 +20,9 @@ func (c *Client) Reject(ctx context.Context, run, task, comment string) error {
 }
 
 func (c *Client) decide(ctx context.Context, run, task string, verdict heddlev1.Verdict, comment string) error {
-	found, err := c.conn.Run(ctx, run)
+	found, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return err
 	}
-	return c.conn.Decide(ctx, found.GetId(), task, verdict, comment)
+	return runs.Decide(ctx, c.conn, found.GetId(), task, verdict, comment)
 }

@@ -15,6 +15,7 @@ import (
 	"iter"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -79,31 +80,31 @@ func (c *Client) Close() error { return c.conn.Close() }
 // the controller too. An error is the last thing that it yields.
 func (c *Client) Watch(ctx context.Context, run string, afterSeq uint64) iter.Seq2[*heddlev1.Event, error] {
 	return func(yield func(*heddlev1.Event, error) bool) {
-		found, err := c.conn.Patient().Run(ctx, run)
+		found, err := runs.Get(ctx, c.conn.Patient(), run)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		c.conn.Watch(ctx, found, afterSeq)(yield)
+		runs.Watch(ctx, c.conn, found, afterSeq)(yield)
 	}
 }
 
 // Wait returns a run with all its tasks once it has ended, however it ended.
 func (c *Client) Wait(ctx context.Context, run string) (*heddlev1.Run, error) {
 	patient := c.conn.Patient()
-	found, err := patient.Run(ctx, run)
+	found, err := runs.Get(ctx, patient, run)
 	if err != nil {
 		return nil, err
 	}
-	if found, err = patient.Wait(ctx, found); err != nil {
+	if found, err = runs.Wait(ctx, patient, found); err != nil {
 		return nil, err
 	}
-	return patient.Status(ctx, found.GetId())
+	return runs.Status(ctx, patient, found.GetId())
 }
 
 // Status returns a run as it stands, with all its tasks.
 func (c *Client) Status(ctx context.Context, run string) (*heddlev1.Run, error) {
-	return c.conn.Status(ctx, run)
+	return runs.Status(ctx, c.conn, run)
 }
 
 // RunFilter chooses runs. A field that is left zero matches all.
@@ -118,7 +119,7 @@ type RunFilter struct {
 
 // Runs lists runs without their tasks, newest first.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]*heddlev1.Run, error) {
-	return c.conn.Runs(ctx, filter.Name, filter.State, filter.Limit)
+	return runs.List(ctx, c.conn, filter.Name, filter.State, filter.Limit)
 }
 
 // Cancel stops a run. It returns once nothing more of it can land; Wait returns
@@ -134,9 +135,9 @@ func (c *Client) CancelTask(ctx context.Context, run, task string) error {
 }
 
 func (c *Client) cancel(ctx context.Context, run, task string) error {
-	found, err := c.conn.Run(ctx, run)
+	found, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return err
 	}
-	return c.conn.Cancel(ctx, found.GetId(), task)
+	return runs.Cancel(ctx, c.conn, found.GetId(), task)
 }

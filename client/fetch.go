@@ -8,6 +8,9 @@ import (
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -16,13 +19,13 @@ import (
 // bytes are checked against the receipt as they pass, so after an error what
 // was written must be thrown away.
 func (c *Client) ReadReceipt(ctx context.Context, w io.Writer, receipt *heddlev1.ArtifactReceipt) error {
-	task, err := c.conn.Task(ctx, receipt.GetRun(), receipt.GetTask())
+	task, err := runs.Task(ctx, c.conn, receipt.GetRun(), receipt.GetTask())
 	if err != nil {
 		return err
 	}
 	for _, attempt := range task.GetAttempts() {
 		if attempt.GetId() == receipt.GetAttempt() {
-			return c.conn.ReadReceipt(ctx, w, caller.Attempt{Attempt: attempt, Run: receipt.GetRun(), Task: task}, receipt)
+			return output.ReadReceipt(ctx, c.conn, w, output.Attempt{Attempt: attempt, Run: receipt.GetRun(), Task: task}, receipt)
 		}
 	}
 	return caller.Invalid("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())
@@ -32,32 +35,32 @@ func (c *Client) ReadReceipt(ctx context.Context, w io.Writer, receipt *heddlev1
 // does. Of a running attempt it copies what there is so far, which has no
 // receipt yet. An output that the attempt does not have is empty.
 func (c *Client) ReadOutput(ctx context.Context, w io.Writer, run, task string, kind heddlev1.OutputKind) error {
-	found, err := c.conn.Run(ctx, run)
+	found, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return err
 	}
-	a := caller.Attempt{Run: found.GetId()}
-	if a.Task, err = c.conn.Task(ctx, a.Run, task); err != nil {
+	a := output.Attempt{Run: found.GetId()}
+	if a.Task, err = runs.Task(ctx, c.conn, a.Run, task); err != nil {
 		return err
 	}
-	if a.Attempt, err = caller.FindAttempt(a.Task, 0); err != nil {
+	if a.Attempt, err = runs.FindAttempt(a.Task, 0); err != nil {
 		return err
 	}
-	return c.conn.ReadOutput(ctx, w, a, kind, false)
+	return output.Read(ctx, c.conn, w, a, kind, false)
 }
 
 // Diff writes all that a run has landed as a patch that `git apply` takes. If
 // task is not empty it writes what that task changed, even if it failed.
 func (c *Client) Diff(ctx context.Context, w io.Writer, run, task string) error {
-	found, err := c.conn.Run(ctx, run)
+	found, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return err
 	}
-	changes, err := c.conn.Change(ctx, found, task)
+	changes, err := change.Get(ctx, c.conn, found, task)
 	if err != nil {
 		return err
 	}
-	return c.conn.WriteDiff(ctx, w, found, changes, tree.DiffOptions{})
+	return change.WriteDiff(ctx, c.conn, w, found, changes, tree.DiffOptions{})
 }
 
 // ApplyOptions say where a change goes, and how much of it.
@@ -107,11 +110,11 @@ func (e *ConflictError) Error() string { return (*project.ConflictError)(e).Erro
 // a branch. Applying it again changes nothing. If a path was edited meanwhile,
 // the error is a [*ConflictError].
 func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (Applied, error) {
-	found, err := c.conn.Run(ctx, run)
+	found, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return Applied{}, err
 	}
-	applied, err := c.conn.Apply(ctx, found, caller.Destination(options))
+	applied, err := change.Apply(ctx, c.conn, found, change.Destination(options))
 	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		err = (*ConflictError)(conflict)
 	}

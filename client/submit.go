@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,15 +37,15 @@ type Submission struct {
 	IdempotencyKey string
 }
 
-func (s Submission) source() caller.Source {
-	return caller.Source{
-		File: cmp.Or(s.File, caller.DefaultPlan), Data: s.Plan, Vars: s.Vars, MaxParallel: s.MaxParallel, Workspace: s.Workspace,
+func (s Submission) source() submit.Source {
+	return submit.Source{
+		File: cmp.Or(s.File, submit.DefaultPlan), Data: s.Plan, Vars: s.Vars, MaxParallel: s.MaxParallel, Workspace: s.Workspace,
 		Profile: s.Profile, Routing: s.Routing,
 	}
 }
 
-func (s Submission) terms() caller.Terms {
-	return caller.Terms{Timeout: s.Timeout, IdempotencyKey: s.IdempotencyKey}
+func (s Submission) terms() submit.Terms {
+	return submit.Terms{Timeout: s.Timeout, IdempotencyKey: s.IdempotencyKey}
 }
 
 // Submitted is a run that the controller has accepted.
@@ -60,11 +62,11 @@ type Submitted struct {
 // it. A broken plan matches ErrInvalid, with every fault on a line of its own.
 // A submission whose reply was lost is repeated without starting a second run.
 func (c *Client) Submit(ctx context.Context, s Submission) (Submitted, error) {
-	p, err := c.conn.Prepare(ctx, s.source())
+	p, err := submit.Prepare(ctx, c.conn, s.source())
 	if err != nil {
 		return Submitted{}, err
 	}
-	submitted, err := c.conn.Submit(ctx, p, s.terms())
+	submitted, err := submit.Submit(ctx, c.conn, p, s.terms())
 	return Submitted(submitted), err
 }
 
@@ -75,7 +77,7 @@ func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...st
 	if s.Workspace != "" {
 		return Submitted{}, caller.Invalid("a retry keeps the workspace of the run it retries; submit a new run to use another")
 	}
-	earlier, err := c.conn.Run(ctx, run)
+	earlier, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return Submitted{}, err
 	}
@@ -83,10 +85,10 @@ func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...st
 	if s.Plan == nil {
 		source.File = s.File
 	}
-	p, err := c.conn.PrepareRetry(ctx, earlier, source)
+	p, err := submit.PrepareRetry(ctx, c.conn, earlier, source)
 	if err != nil {
 		return Submitted{}, err
 	}
-	submitted, err := c.conn.Retry(ctx, earlier, p, redo, s.terms())
+	submitted, err := submit.Retry(ctx, c.conn, earlier, p, redo, s.terms())
 	return Submitted(submitted), err
 }

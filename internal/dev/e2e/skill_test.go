@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/skills"
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/library"
 )
 
 // skill-model sets $MODEL_URL to a model that writes the skill "knots" once it
@@ -42,9 +43,9 @@ func raceSkillWrite(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 	defer conn.Close()
 	ts.Check(conn.Connect(ctx))
-	fmt.Fprintln(ts.Stdout(), conn.AddSkills(ctx, func(yield func(skills.Found) bool) {
-		_, err := conn.AddStarterSkills(ctx)
+	fmt.Fprintln(ts.Stdout(), library.Add(ctx, conn, func(yield func(skills.Found) bool) {
+		_, err := library.AddStarters(ctx, conn)
 		ts.Check(err)
 		skills.Walk(skills.Source{FS: os.DirFS(ts.MkAbs(".")), Start: args[0]})(yield)
-	}, true, func(skills.Found, caller.SkillChange) {}))
+	}, true, func(skills.Found, library.Outcome) {}))
 }

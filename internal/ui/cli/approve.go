@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -31,14 +32,14 @@ func (a *app) deciding(verdict heddlev1.Verdict, cmd *cobra.Command) *cobra.Comm
 	var comment word
 	cmd.Flags().VarP(&comment, "comment", "m", "`TEXT` to record with the decision")
 	return a.showing(cmd, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		if err := conn.Decide(ctx, run.GetId(), args[0], verdict, string(comment)); err != nil {
+		if err := runs.Decide(ctx, conn, run.GetId(), args[0], verdict, string(comment)); err != nil {
 			return err
 		}
-		task, err := conn.Task(ctx, run.GetId(), args[0])
+		task, err := runs.Task(ctx, conn, run.GetId(), args[0])
 		if err != nil {
 			return err
 		}
-		if caller.Ended(task.GetState()) {
+		if runs.Ended(task.GetState()) {
 			a.err.Say("Task %s has %s: %s.", task.GetId(), words.Of(task.GetState()), task.GetReason())
 		} else {
 			a.err.Say("Task %s is rejected, and the work goes back for another round.", task.GetId())

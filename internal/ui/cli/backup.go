@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/storage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -37,7 +38,7 @@ Whoever can read the archive can pose as the controller or as any member.`,
 				return caller.Invalid("%s has nothing to back up; set HEDDLE_HOME to the controller's, or log in as an admin", conn)
 			}
 			if err = conn.Connect(ctx); err == nil {
-				summary, err = conn.Backup(ctx, to)
+				summary, err = storage.Backup(ctx, conn, to)
 			}
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -20,7 +21,7 @@ type forecast struct {
 	Name      string        `json:"name"`
 	Workspace show.Proto    `json:"workspace"`
 	Batches   [][]string    `json:"batches"`
-	Turns     []caller.Turn `json:"turns"`
+	Turns     []submit.Turn `json:"turns"`
 	Routing   []route       `json:"routing"`
 	InPlace   []string      `json:"in_place"`
 	Warnings  []string      `json:"warnings"`
@@ -61,14 +62,14 @@ of tasks that nobody could take, and of prompts that do not name their subject.
 This is a simulation: it starts no task.`,
 		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		p, err := caller.Compile(flags.source(cmp.Or(args[0], caller.DefaultPlan)), false)
+		p, err := submit.Compile(flags.source(cmp.Or(args[0], submit.DefaultPlan)), false)
 		if err != nil {
 			return err
 		}
-		batches, turns := caller.Simulate(p)
+		batches, turns := submit.Simulate(p)
 		f := forecast{
 			Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Batches: batches, Turns: show.List(turns),
-			Routing: routes(p), InPlace: caller.InPlaceIDs(p), Warnings: show.List(conn.Forewarn(ctx, p)),
+			Routing: routes(p), InPlace: submit.InPlaceIDs(p), Warnings: show.List(submit.Forewarn(ctx, conn, p)),
 		}
 		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
 		for _, warning := range f.Warnings {

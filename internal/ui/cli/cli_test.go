@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 )
 
 // sandbox moves to an empty folder, and checks at the end that no controller
@@ -108,32 +108,32 @@ func TestInitWritesAValidPlanAndNeverOverwrites(t *testing.T) {
 	if status, _, stderr := heddle(t, "init"); status != exitOK || !strings.Contains(stderr, "  'my tools/heddle' run\n") {
 		t.Fatalf("%v: %s", status, stderr)
 	}
-	if _, err := caller.Compile(caller.Source{File: caller.DefaultPlan}, true); err != nil {
+	if _, err := submit.Compile(submit.Source{File: submit.DefaultPlan}, true); err != nil {
 		t.Error(err)
 	}
-	write(t, caller.DefaultPlan, "mine")
+	write(t, submit.DefaultPlan, "mine")
 	status, _, _ := heddle(t, "init")
-	if content, _ := os.ReadFile(caller.DefaultPlan); status != exitUsage || string(content) != "mine" {
+	if content, _ := os.ReadFile(submit.DefaultPlan); status != exitUsage || string(content) != "mine" {
 		t.Errorf("%v, and the file holds %q", status, content)
 	}
 }
 
 func TestCheckShowsBatchesTurnsAndWarnings(t *testing.T) {
 	sandbox(t)
-	write(t, caller.DefaultPlan, `tasks:
+	write(t, submit.DefaultPlan, `tasks:
 - {id: a, tool: kilo, prompt: hi}
 - {id: b, run: ls, writes: src}
 - {id: c, run: ls}`)
 	status, stdout, stderr := heddle(t, "check", "--json")
 	var got struct {
 		Batches  [][]string
-		Turns    []caller.Turn
+		Turns    []submit.Turn
 		Warnings []string
 	}
 	if err := json.Unmarshal([]byte(stdout), &got); err != nil || status != exitOK || !strings.Contains(stderr, "nothing was started") {
 		t.Fatalf("%v, %v: %s", status, err, stderr)
 	}
-	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) || !reflect.DeepEqual(got.Turns, []caller.Turn{{Task: "b", After: "a", Path: "."}}) ||
+	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) || !reflect.DeepEqual(got.Turns, []submit.Turn{{Task: "b", After: "a", Path: "."}}) ||
 		len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "nobody could take a") || !strings.HasSuffix(got.Warnings[1], "give `writes` to a") {
 		t.Errorf("got %+v", got)
 	}
@@ -142,11 +142,11 @@ func TestCheckShowsBatchesTurnsAndWarnings(t *testing.T) {
 func TestAPromptStaysLiteral(t *testing.T) {
 	sandbox(t)
 	const prompt = "say {{vars.x}} and {{item}}\n\t\"<\\ \U0001F600"
-	var source caller.Source
+	var source submit.Source
 	if err := (promptFlags{prompt: prompt, tool: "kilo", model: "a/b"}).fill(&source); err != nil {
 		t.Fatal(err)
 	}
-	p, err := caller.Compile(source, false)
+	p, err := submit.Compile(source, false)
 	if err != nil || p.GetTasks()[0].GetPrompt() != prompt || p.GetTasks()[0].GetModel() != "a/b" {
 		t.Errorf("got %v, %v", p, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
 	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,7 +23,7 @@ func (a *app) clusterCommand() *cobra.Command {
 		Long:    "Show the controllers of a cluster. Lag is how many changes one has yet to store.\nAny node answers, with or without a leader.",
 		Example: "  heddle cluster\n  heddle cluster remove ctl-2",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		nodes, err := conn.Nodes(ctx)
+		nodes, err := fleet.Nodes(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -47,7 +48,7 @@ func (a *app) clusterCommand() *cobra.Command {
 	cmd.AddCommand(a.command(&cobra.Command{
 		Use: "remove NAME", Short: "Take a controller out of the cluster", Example: "  heddle cluster remove ctl-2",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
-		err := conn.RemoveNode(ctx, args[0])
+		err := fleet.RemoveNode(ctx, conn, args[0])
 		if err == nil {
 			a.err.Say("Removed %s. Stop it, and delete its controller folder, which holds the cluster's key.", args[0])
 		}

@@ -15,6 +15,10 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
+	"github.com/heddle-run/heddle/internal/user/library"
+	"github.com/heddle-run/heddle/internal/user/producer"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -177,7 +181,7 @@ func (a *app) lookUp(r request, word string) []offer {
 		var offers []offer
 		_ = a.located(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 			if word == "SKILL" && r.cmd.Name() != "remove" {
-				offers = offersOf(conn.Catalog().Project.All(), skillOffer)
+				offers = offersOf(library.Catalog(conn).Project.All(), skillOffer)
 			}
 			if conn.HasState() && conn.Connect(ctx) == nil {
 				offers = append(offers, ask(ctx, conn)...)
@@ -201,11 +205,11 @@ func (r request) runs(ctx context.Context, conn *caller.Conn) []offer {
 	if r.typed == "" {
 		limit = offeredRuns
 	}
-	runs, _ := conn.Runs(ctx, "", 0, limit)
-	if len(runs) == 0 {
+	listed, _ := runs.List(ctx, conn, "", 0, limit)
+	if len(listed) == 0 {
 		return nil
 	}
-	return append([]offer{{"last", "your latest run"}}, offersOf(runs, func(run *heddlev1.Run) offer {
+	return append([]offer{{"last", "your latest run"}}, offersOf(listed, func(run *heddlev1.Run) offer {
 		return offer{run.GetId(), run.GetName() + ", " + words.Of(run.GetState())}
 	})...)
 }
@@ -215,11 +219,11 @@ func (r request) tasks(ctx context.Context, conn *caller.Conn) []offer {
 	if at < 0 || at >= len(r.args) {
 		return nil
 	}
-	run, err := conn.Run(ctx, r.args[at])
+	run, err := runs.Get(ctx, conn, r.args[at])
 	if err != nil {
 		return nil
 	}
-	tasks, _ := conn.Tasks(ctx, run.GetId())
+	tasks, _ := runs.Tasks(ctx, conn, run.GetId())
 	return offersOf(tasks, func(task *heddlev1.Task) offer {
 		if !r.suits(task) || slices.Contains(r.args[at+1:], task.GetId()) {
 			return offer{}
@@ -239,18 +243,18 @@ func (r request) suits(task *heddlev1.Task) bool {
 	case "take":
 		return task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS
 	case "cancel":
-		return !caller.Ended(task.GetState())
+		return !runs.Ended(task.GetState())
 	}
 	return true
 }
 
 func leases(ctx context.Context, conn *caller.Conn) (offers []offer) {
-	runs, _ := conn.Runs(ctx, "", heddlev1.RunState_RUN_STATE_RUNNING, searchedRuns)
-	for _, run := range runs {
+	listed, _ := runs.List(ctx, conn, "", heddlev1.RunState_RUN_STATE_RUNNING, searchedRuns)
+	for _, run := range listed {
 		if run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 			continue
 		}
-		tasks, _ := conn.Tasks(ctx, run.GetId())
+		tasks, _ := runs.Tasks(ctx, conn, run.GetId())
 		for _, task := range tasks {
 			if attempt := show.LastAttempt(task); attempt.GetHarness() != "" && attempt.GetFinishedAt() == nil {
 				offers = append(offers, offer{attempt.GetId(), task.GetId() + " of " + run.GetName()})
@@ -261,12 +265,12 @@ func leases(ctx context.Context, conn *caller.Conn) (offers []offer) {
 }
 
 func runnerNames(ctx context.Context, conn *caller.Conn) []offer {
-	runners, _ := conn.Runners(ctx)
+	runners, _ := fleet.Runners(ctx, conn)
 	return offersOf(runners, func(r *heddlev1.Runner) offer { return offer{r.GetName(), r.GetProblem()} })
 }
 
 func quarantinedClaims(ctx context.Context, conn *caller.Conn) []offer {
-	claims, _ := conn.Claims(ctx)
+	claims, _ := fleet.Claims(ctx, conn)
 	return offersOf(claims, func(c *heddlev1.Claim) offer {
 		if c.GetState() != heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
 			return offer{}
@@ -276,7 +280,7 @@ func quarantinedClaims(ctx context.Context, conn *caller.Conn) []offer {
 }
 
 func producerNames(ctx context.Context, conn *caller.Conn) []offer {
-	producers, _ := conn.Producers(ctx)
+	producers, _ := producer.List(ctx, conn)
 	return offersOf(producers, func(p *heddlev1.Producer) offer { return offer{p.GetName(), p.GetModel()} })
 }
 
@@ -285,13 +289,13 @@ func models(ctx context.Context, conn *caller.Conn) []offer {
 }
 
 func keyNames(ctx context.Context, conn *caller.Conn) []offer {
-	producers, _ := conn.Producers(ctx)
+	producers, _ := producer.List(ctx, conn)
 	return offersOf(producers, func(p *heddlev1.Producer) offer { return offer{p.GetKeyEnv(), "for " + p.GetName()} })
 }
 
 func librarySkills(ctx context.Context, conn *caller.Conn) []offer {
-	library, _ := conn.Skills(ctx)
-	return offersOf(library, skillOffer)
+	stored, _ := library.List(ctx, conn)
+	return offersOf(stored, skillOffer)
 }
 
 func skillOffer(skill *heddlev1.Skill) offer { return offer{skill.GetName(), skill.GetDescription()} }

@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -62,7 +63,7 @@ func (a *app) deployed(run connAction) action {
 // withRun looks up the first argument as a run, and passes on the others.
 func (a *app) withRun(use func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error) action {
 	return a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		run, err := conn.Run(ctx, args[0])
+		run, err := runs.Get(ctx, conn, args[0])
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -34,7 +34,7 @@ func (s steps) Write(line []byte) (int, error) {
 // When that producer's endpoint fails, the next takes over.
 type conversation struct {
 	// producers has the current one first.
-	producers []caller.LocalProducer
+	producers []producer.WithKey
 	equip     func(*builtin.Config)
 	screen    show.Screen
 	secrets   mask.Secrets
@@ -46,7 +46,7 @@ type conversation struct {
 }
 
 // converseWith starts one. equip gives each producer's agent its tools. Close it after use.
-func (a *app) converseWith(producers []caller.LocalProducer, equip func(*builtin.Config)) *conversation {
+func (a *app) converseWith(producers []producer.WithKey, equip func(*builtin.Config)) *conversation {
 	secrets := mask.Suspects(os.Environ())
 	for _, p := range producers {
 		secrets = append(secrets, p.Key)

@@ -8,12 +8,12 @@ import (
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-func servedBy(name string, server *model.Server) caller.LocalProducer {
-	return caller.LocalProducer{Producer: &heddlev1.Producer{Name: name, Model: "m", BaseUrl: server.URL + "/v1"}}
+func servedBy(name string, server *model.Server) producer.WithKey {
+	return producer.WithKey{Producer: &heddlev1.Producer{Name: name, Model: "m", BaseUrl: server.URL + "/v1"}}
 }
 
 func TestTheNextProducerTakesOverAConversation(t *testing.T) {
@@ -28,7 +28,7 @@ func TestTheNextProducerTakesOverAConversation(t *testing.T) {
 	first, second := failingAt("Shorter", "A long plan."), failingAt("Again", "A short plan.")
 	var shown strings.Builder
 	a := &app{err: show.Screen{Writer: &shown}}
-	talk := a.converseWith([]caller.LocalProducer{servedBy("big", first), servedBy("small", second)}, withoutTools)
+	talk := a.converseWith([]producer.WithKey{servedBy("big", first), servedBy("small", second)}, withoutTools)
 	defer talk.close()
 	for _, turn := range [][2]string{{"Plan it.", "A long plan."}, {"Shorter.", "A short plan."}} {
 		if got, err := talk.ask(t.Context(), turn[0]); got != turn[1] || err != nil {

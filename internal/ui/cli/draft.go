@@ -16,6 +16,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/draft"
+	"github.com/heddle-run/heddle/internal/user/producer"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -28,7 +30,7 @@ type draftFlags struct {
 }
 
 func (a *app) draftCommand() *cobra.Command {
-	flags := draftFlags{output: caller.DefaultPlan}
+	flags := draftFlags{output: submit.DefaultPlan}
 	cmd := a.command(&cobra.Command{
 		Use: "draft OBJECTIVE", Short: "Have a model write a plan for an objective",
 		Long: `Have a producer read the repository and break an objective into a plan. It is
@@ -82,15 +84,15 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 	if err := conn.Connect(ctx); err != nil {
 		return nil, err
 	}
-	drafters, err := conn.LocalProducers(ctx, string(flags.model))
+	drafters, err := producer.Usable(ctx, conn, string(flags.model))
 	if err != nil {
 		return nil, err
 	}
-	producers, err := conn.Producers(ctx)
+	producers, err := producer.List(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	survey, err := conn.Survey(ctx, string(flags.workspace), string(flags.output))
+	survey, err := submit.TakeSurvey(ctx, conn, string(flags.workspace), string(flags.output))
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +109,7 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 	return draft.Write(ctx, draft.Brief{
 		Objective: objective, Files: survey.Files, Workspace: survey.Declared, Producers: producers, Ask: talk.ask,
 		Preflight: func(file []byte) (*heddlev1.Plan, error) {
-			return caller.Compile(caller.Source{File: "plan", Data: file, Workspace: survey.Root}, conn.Laptop())
+			return submit.Compile(submit.Source{File: "plan", Data: file, Workspace: survey.Root}, conn.Laptop())
 		},
 		SentBack: func(problems []string) {
 			a.err.Say("The plan goes back to the model:\n  %s", strings.Join(problems, "\n  "))
@@ -144,7 +146,7 @@ func (a *app) saveDraft(d *draft.Draft, flags draftFlags) error {
 	}
 	a.err.Table(rows)
 	next := a.hint("run", name)
-	if name == caller.DefaultPlan {
+	if name == submit.DefaultPlan {
 		next = a.hint("run")
 	}
 	a.err.Say("Read it, and then:\n  %s", next)

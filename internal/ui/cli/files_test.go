@@ -15,7 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/keys"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/core/skills"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 )
 
 // savings are what editors and shells do to any file. None moves a line.
@@ -242,17 +242,17 @@ func visible(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-func compiled(source caller.Source) (string, error) {
-	p, err := caller.Compile(source, false)
+func compiled(source submit.Source) (string, error) {
+	p, err := submit.Compile(source, false)
 	return strings.Join(strings.Fields(prototext.Format(p)), " "), err
 }
 
 func readAsPlan(_ *testing.T, name string) (string, error) {
-	return compiled(caller.Source{File: name})
+	return compiled(submit.Source{File: name})
 }
 
 func readAsProfile(_ *testing.T, name string) (string, error) {
-	return compiled(caller.Source{File: "plan", Data: []byte("tasks: [{id: a, role: ops, prompt: Do.}, {id: b, role: scribe, prompt: Do.}]"), Profile: name})
+	return compiled(submit.Source{File: "plan", Data: []byte("tasks: [{id: a, role: ops, prompt: Do.}, {id: b, role: scribe, prompt: Do.}]"), Profile: name})
 }
 
 func readAsRosterEntry(_ *testing.T, name string) (string, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -18,7 +19,7 @@ func (a *app) runnersCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "runners", Short: "List runners, with their tools and labels", Example: "  heddle runners\n  heddle runners --json",
 	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		runners, err := conn.Runners(ctx)
+		runners, err := fleet.Runners(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -41,7 +42,7 @@ func (a *app) claimsCommand() *cobra.Command {
 	claims := a.showing(&cobra.Command{
 		Use: "claims", Short: "List the write scopes that are held or quarantined", Example: "  heddle claims\n  heddle claims release 5c1f",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		claims, err := conn.Claims(ctx)
+		claims, err := fleet.Claims(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -58,7 +59,7 @@ func (a *app) claimsCommand() *cobra.Command {
 		Long:    "Free a quarantined claim, by its id or a unique prefix. Make sure first that the\ntask's processes are gone from its runner: the next task will write the same paths.",
 		Example: "  heddle claims release 5c1f",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		claim, err := conn.ReleaseClaim(ctx, args[0])
+		claim, err := fleet.ReleaseClaim(ctx, conn, args[0])
 		if err != nil {
 			return err
 		}
@@ -79,7 +80,7 @@ func (a *app) drainCommand() *cobra.Command {
 		Long:    "Give a runner no new work. It finishes what it holds, and stays drained across\nrestarts until undrain.",
 		Example: "  heddle drain build-7 --wait",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
-		runner, err := conn.Drain(ctx, args[0], true)
+		runner, err := fleet.Drain(ctx, conn, args[0], true)
 		if err != nil {
 			return err
 		}
@@ -90,7 +91,7 @@ func (a *app) drainCommand() *cobra.Command {
 				return ctx.Err()
 			case <-time.After(drainInterval):
 			}
-			runners, err := conn.Patient().Runners(ctx)
+			runners, err := fleet.Runners(ctx, conn.Patient())
 			if err != nil {
 				return err
 			}
@@ -110,7 +111,7 @@ func (a *app) undrainCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "undrain NAME", Short: "Give a drained runner work again", Example: "  heddle undrain build-7",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
-		runner, err := conn.Drain(ctx, args[0], false)
+		runner, err := fleet.Drain(ctx, conn, args[0], false)
 		if err != nil {
 			return err
 		}

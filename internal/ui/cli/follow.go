@@ -11,6 +11,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -43,7 +45,7 @@ func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, 
 			}
 		}
 	})
-	for event, err := range conn.Watch(ctx, run, 0) {
+	for event, err := range runs.Watch(ctx, conn, run, 0) {
 		if err != nil {
 			return err
 		}
@@ -56,7 +58,7 @@ func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, 
 
 // followOwn follows a run that this command submitted, and cancels it when
 // interrupt ends.
-func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddlev1.Run, to *caller.Destination) error {
+func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddlev1.Run, to *change.Destination) error {
 	ctx := context.WithoutCancel(interrupt)
 	var own []*heddlev1.InPlaceTask
 	err := a.follow(ctx, conn, run, func(ctx context.Context, progress *show.Progress) {
@@ -64,13 +66,13 @@ func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddl
 		case <-ctx.Done():
 		case <-interrupt.Done():
 			progress.Say("Cancelling; interrupt again to leave without waiting.")
-			if err := conn.Patient().Quiet().Cancel(ctx, run.GetId(), ""); err != nil && ctx.Err() == nil {
+			if err := runs.Cancel(ctx, conn.Patient().Quiet(), run.GetId(), ""); err != nil && ctx.Err() == nil {
 				progress.Say("heddle: cannot cancel the run: " + err.Error())
 			}
 		}
 	}, func(event *heddlev1.Event) bool {
-		if caller.CallsHarness(event) && !a.personPresent() && interrupt.Err() == nil {
-			own, _ = conn.Patient().Quiet().InPlaceTasks(ctx, run.GetId(), "") // The watch meets the same error.
+		if runs.CallsHarness(event) && !a.personPresent() && interrupt.Err() == nil {
+			own, _ = runs.InPlaceTasks(ctx, conn.Patient().Quiet(), run.GetId(), "") // The watch meets the same error.
 		}
 		return own != nil
 	})
@@ -95,8 +97,8 @@ func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddl
 
 // conclude sums up a run that has ended, applies it if it succeeded and to is
 // set, and returns its exit status.
-func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *caller.Destination) error {
-	run, err := conn.Status(ctx, id)
+func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *change.Destination) error {
+	run, err := runs.Status(ctx, conn, id)
 	if err != nil {
 		return err
 	}
@@ -106,7 +108,7 @@ func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *ca
 			return err
 		}
 	}
-	if to != nil && caller.Succeeded(run) {
+	if to != nil && runs.Succeeded(run) {
 		_, err := a.apply(ctx, conn, run, *to)
 		return err
 	}
@@ -123,14 +125,14 @@ func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *ca
 }
 
 func outcome(run *heddlev1.Run) error {
-	if caller.Succeeded(run) {
+	if runs.Succeeded(run) {
 		return nil
 	}
 	return exitFailed
 }
 
 // nextSteps has no comments on its lines, which not every shell would take.
-func (a *app) nextSteps(run *heddlev1.Run, to *caller.Destination) (steps []string) {
+func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []string) {
 	id := run.GetId()
 	var failed, answered string
 	var hasFiles bool
@@ -139,17 +141,17 @@ func (a *app) nextSteps(run *heddlev1.Run, to *caller.Destination) (steps []stri
 		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !task.GetAllowFailure() {
 			failed = task.GetId()
 		}
-		if caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER).GetSize() > 0 {
+		if runs.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER).GetSize() > 0 {
 			answered = task.GetId()
 		}
-		hasFiles = hasFiles || caller.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_FILE) != nil
+		hasFiles = hasFiles || runs.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_FILE) != nil
 	}
 	add := func(applies bool, args ...string) {
 		if applies {
 			steps = append(steps, a.hint(args...))
 		}
 	}
-	succeeded, changed := caller.Succeeded(run), run.GetHead() > 0
+	succeeded, changed := runs.Succeeded(run), run.GetHead() > 0
 	add(failed != "", "logs", id, failed)
 	retry, partial := []string{"retry", id}, []string{"apply", "--partial", id}
 	switch {
@@ -203,12 +205,12 @@ func (a *app) waitCommand() *cobra.Command {
 			err    error
 		)
 		if a.personPresent() {
-			if run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS && caller.Running(run) {
+			if run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS && runs.Running(run) {
 				a.err.Say("note: this run has in-place tasks; `%s` shows those that wait for you", a.hint("task", "list"))
 			}
-			latest, err = conn.Wait(ctx, run)
+			latest, err = runs.Wait(ctx, conn, run)
 		} else {
-			latest, own, err = conn.WaitOrHandOver(ctx, run)
+			latest, own, err = runs.WaitOrHandOver(ctx, conn, run)
 		}
 		switch {
 		case err != nil:
@@ -225,7 +227,7 @@ func (a *app) endWait(ctx context.Context, conn *caller.Conn, id string, status 
 	if !a.json {
 		return status
 	}
-	run, err := conn.Patient().Status(ctx, id)
+	run, err := runs.Status(ctx, conn.Patient(), id)
 	if err == nil {
 		err = show.JSON(a.out, show.Proto{Message: run})
 	}
@@ -243,7 +245,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		if taskID != "" {
 			subject = "Task " + taskID
 		}
-		ending, err := conn.CancelAndWait(ctx, run, taskID)
+		ending, err := runs.CancelAndWait(ctx, conn, run, taskID)
 		switch {
 		case err != nil:
 			return err
@@ -255,7 +257,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		if !a.json {
 			return nil
 		}
-		if run, err = conn.Run(ctx, id); err != nil {
+		if run, err = runs.Get(ctx, conn, id); err != nil {
 			return err
 		}
 		return a.showStatus(ctx, conn, run)

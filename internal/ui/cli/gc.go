@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/storage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -51,7 +52,7 @@ A run that a remaining retry builds on stays. It needs an admin.`,
 		if cmd.Flags().Changed("keep") {
 			request.Keep = &keep
 		}
-		result, err := conn.CollectGarbage(ctx, &request)
+		result, err := storage.CollectGarbage(ctx, conn, &request)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -52,7 +52,7 @@ func mermaidText(text string) string {
 	return spelled.String()
 }
 
-func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []caller.Turn) {
+func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []submit.Turn) {
 	fmt.Fprint(w, n.start)
 	numbers := map[string]int{}
 	for i, task := range p.GetTasks() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 )
 
 //go:embed starter.yaml
@@ -25,8 +26,8 @@ func (a *app) initCommand() *cobra.Command {
 		Long:    "Write a starter plan (default: heddle.yaml) that runs with no key and no agent\ntool. A file that exists is never overwritten.",
 		Example: "  heddle init && heddle run",
 	}, func(_ context.Context, args []string) error {
-		name, next := cmp.Or(args[0], caller.DefaultPlan), a.hint("run")
-		if name != caller.DefaultPlan {
+		name, next := cmp.Or(args[0], submit.DefaultPlan), a.hint("run")
+		if name != submit.DefaultPlan {
 			next = a.hint("run", name)
 		}
 		if strings.EqualFold(filepath.Ext(name), ".json") {

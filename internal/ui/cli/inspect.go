@@ -10,7 +10,9 @@ import (
 
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/audit"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -26,20 +28,20 @@ func (a *app) runsCommand() *cobra.Command {
 		if all {
 			asked = 0
 		}
-		runs, err := conn.Runs(ctx, string(name), state.value, asked)
+		listed, err := runs.List(ctx, conn, string(name), state.value, asked)
 		if err != nil {
 			return err
 		}
-		if !all && len(runs) == asked {
-			runs = runs[:limit]
+		if !all && len(listed) == asked {
+			listed = listed[:limit]
 			defer a.err.Say("These are the newest %d; --all lists every run.", limit)
 		}
-		return sayJSON(a, map[string][]show.Proto{"runs": show.Protos(runs)}, func() {
-			if len(runs) == 0 {
+		return sayJSON(a, map[string][]show.Proto{"runs": show.Protos(listed)}, func() {
+			if len(listed) == 0 {
 				a.err.Say("No runs to list on %s.", conn)
 				return
 			}
-			a.out.Runs(runs, time.Now())
+			a.out.Runs(listed, time.Now())
 		})
 	}))
 	cmd.Flags().Var(&name, "name", "only runs of the plan with this `NAME`")
@@ -58,7 +60,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) showStatus(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
-	if err := conn.Complete(ctx, run); err != nil {
+	if err := runs.Complete(ctx, conn, run); err != nil {
 		return err
 	}
 	return sayJSON(a, show.Proto{Message: run}, func() { a.out.Status(run, time.Now()) })
@@ -72,9 +74,9 @@ func (a *app) eventsCommand() *cobra.Command {
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) (err error) {
 		buffer := bufio.NewWriter(a.out)
 		defer buffer.Flush()
-		out, events := show.Screen{Writer: buffer}, conn.Events(ctx, run.GetId(), after)
+		out, events := show.Screen{Writer: buffer}, runs.Events(ctx, conn, run.GetId(), after)
 		if follow {
-			out, events = a.out, conn.Watch(ctx, run, after)
+			out, events = a.out, runs.Watch(ctx, conn, run, after)
 		}
 		for event, err := range events {
 			if err == nil && a.json {
@@ -99,10 +101,10 @@ func (a *app) auditCommand() *cobra.Command {
 		Long:    "Read every output of every attempt, and check its digest, its size, and that its\nreceipt names the run, task, attempt, runner and head that it is listed under.\nEach bad one is named, and the exit status is then 1.",
 		Example: "  heddle audit last",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) (err error) {
-		if run.Tasks, err = conn.Tasks(ctx, run.GetId()); err != nil {
+		if run.Tasks, err = runs.Tasks(ctx, conn, run.GetId()); err != nil {
 			return err
 		}
-		findings, err := conn.Audit(ctx, run)
+		findings, err := audit.Receipts(ctx, conn, run)
 		if err != nil {
 			return err
 		}
@@ -115,7 +117,7 @@ func (a *app) auditCommand() *cobra.Command {
 			Checked int     `json:"checked"`
 			Faults  []fault `json:"faults"`
 		}{run.GetId(), len(findings), []fault{}}
-		for _, f := range slices.DeleteFunc(findings, func(f caller.Finding) bool { return f.Fault == nil }) {
+		for _, f := range slices.DeleteFunc(findings, func(f audit.Finding) bool { return f.Fault == nil }) {
 			report.Faults = append(report.Faults, fault{show.Proto{Message: f.Receipt}, f.Fault.Error()})
 		}
 		err = sayJSON(a, report, func() {

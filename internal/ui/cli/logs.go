@@ -16,6 +16,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -39,7 +41,7 @@ func rendered(w io.Writer, task *heddlev1.Task, kind heddlev1.OutputKind, read f
 
 // tails returns the ends of the logs that best explain why a task failed.
 func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.Task) (texts []string) {
-	attempt := caller.Attempt{Attempt: show.LastAttempt(task), Run: runID, Task: task}
+	attempt := output.Attempt{Attempt: show.LastAttempt(task), Run: runID, Task: task}
 	kinds := []heddlev1.OutputKind{stdoutLog, stderrLog}
 	switch attempt.GetFailure().GetKind() {
 	case heddlev1.FailureKind_FAILURE_KIND_UNSPECIFIED, heddlev1.FailureKind_FAILURE_KIND_SCOPE:
@@ -52,7 +54,7 @@ func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.
 	for _, kind := range kinds {
 		var text strings.Builder
 		if err := rendered(&text, task, kind, func(w io.Writer) error {
-			tail, err := conn.Tail(ctx, attempt, kind, tailBytes)
+			tail, err := output.Tail(ctx, conn, attempt, kind, tailBytes)
 			if err == nil {
 				_, err = w.Write(tail)
 			}
@@ -92,10 +94,10 @@ An agent's events are shown as steps, and terminal escapes are taken out.`,
 		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		p.conn, p.run, p.name, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
-		if p.follow = p.follow && caller.Running(run); p.follow {
+		if p.follow = p.follow && runs.Running(run); p.follow {
 			p.conn = conn.Patient().Quiet()
 		}
-		tasks, err := conn.TasksNamed(ctx, run.GetId(), p.name)
+		tasks, err := runs.TasksNamed(ctx, conn, run.GetId(), p.name)
 		if err != nil {
 			return err
 		}
@@ -111,14 +113,14 @@ An agent's events are shown as steps, and terminal escapes are taken out.`,
 }
 
 func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*heddlev1.Task) error {
-	var live []caller.Attempt
+	var live []output.Attempt
 	toCome := map[string]bool{} // the tasks that may have more to print
 	for _, task := range tasks {
-		attempt, err := caller.FindAttempt(task, p.attempt)
-		if over := caller.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil; p.follow && (!over || p.name == "") {
+		attempt, err := runs.FindAttempt(task, p.attempt)
+		if over := runs.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil; p.follow && (!over || p.name == "") {
 			toCome[task.GetId()] = true
 		}
-		switch a := (caller.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task}); {
+		switch a := (output.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task}); {
 		case err != nil && p.single && len(toCome) == 0:
 			return err
 		case err != nil:
@@ -140,7 +142,7 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 }
 
 // followAll prints the attempts that are live, and those that the journal announces.
-func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []caller.Attempt, toCome map[string]bool) error {
+func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []output.Attempt, toCome map[string]bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxFollowed)
 	// A task's attempts are printed one after the other.
@@ -160,7 +162,7 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 		for _, a := range live {
 			start(a.Task.GetId(), func() error { return p.printAttempt(ctx, a) })
 		}
-		for event, err := range watcher.Watch(ctx, p.run, p.run.GetLastSeq()) {
+		for event, err := range runs.Watch(ctx, watcher, p.run, p.run.GetLastSeq()) {
 			ours := toCome[event.GetTask()] && (p.attempt == 0 || p.attempt == event.GetAttempt())
 			switch kind := event.GetKind(); {
 			case err != nil:
@@ -183,18 +185,18 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 }
 
 func (p *logPrinter) printLeased(ctx context.Context, event *heddlev1.Event) error {
-	task, err := p.conn.Task(ctx, p.run.GetId(), event.GetTask())
+	task, err := runs.Task(ctx, p.conn, p.run.GetId(), event.GetTask())
 	if err != nil {
 		return err
 	}
-	attempt, err := caller.FindAttempt(task, event.GetAttempt())
+	attempt, err := runs.FindAttempt(task, event.GetAttempt())
 	if errors.Is(err, caller.ErrInvalid) {
 		return nil // The lease went back without starting.
 	}
-	return p.printAttempt(ctx, caller.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task})
+	return p.printAttempt(ctx, output.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task})
 }
 
-func (p *logPrinter) printAttempt(ctx context.Context, a caller.Attempt) error {
+func (p *logPrinter) printAttempt(ctx context.Context, a output.Attempt) error {
 	p.mu.Lock()
 	seen := p.printed[a.GetId()]
 	p.printed[a.GetId()] = true
@@ -203,26 +205,26 @@ func (p *logPrinter) printAttempt(ctx context.Context, a caller.Attempt) error {
 		return nil
 	}
 	if p.raw {
-		return p.conn.ReadOutput(ctx, p, a, stdoutLog, p.follow)
+		return output.Read(ctx, p.conn, p, a, stdoutLog, p.follow)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	if !p.follow || a.GetFinishedAt() != nil {
 		group.SetLimit(1)
 	}
-	for _, kind := range caller.Logs {
+	for _, kind := range output.Logs {
 		group.Go(func() error {
 			lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
 			if p.json {
 				lines = &show.Lines{To: jsonLines{p, a, kind}}
 			}
-			err := rendered(lines, a.Task, kind, func(w io.Writer) error { return p.conn.ReadOutput(ctx, w, a, kind, p.follow) })
+			err := rendered(lines, a.Task, kind, func(w io.Writer) error { return output.Read(ctx, p.conn, w, a, kind, p.follow) })
 			return cmp.Or(err, lines.Close())
 		})
 	}
 	return group.Wait()
 }
 
-func (p *logPrinter) prefix(a caller.Attempt, kind heddlev1.OutputKind) string {
+func (p *logPrinter) prefix(a output.Attempt, kind heddlev1.OutputKind) string {
 	var parts []string
 	if !p.single {
 		parts = append(parts, a.Task.GetId())
@@ -246,7 +248,7 @@ func (p *logPrinter) Write(data []byte) (int, error) {
 // jsonLines takes whole lines, and writes an object for each.
 type jsonLines struct {
 	to      io.Writer
-	attempt caller.Attempt
+	attempt output.Attempt
 	kind    heddlev1.OutputKind
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 )
 
 var writeReference = flag.Bool("write-reference", false, "rewrite docs/commands.md")
@@ -210,7 +210,7 @@ func TestEveryPlanAndProfileInTheManualPassesPreflight(t *testing.T) {
 				write(t, "profile.yaml", document)
 				document = "profile: profile.yaml\ntasks: [{id: a, role: ops, prompt: Fix the build.}]"
 			}
-			p, err := caller.Compile(caller.Source{File: "plan.yaml", Data: []byte(document)}, false)
+			p, err := submit.Compile(submit.Source{File: "plan.yaml", Data: []byte(document)}, false)
 			if checked++; err != nil || len(p.GetWarnings()) > 0 {
 				t.Errorf("%s: %v %q", file, err, p.GetWarnings())
 			}

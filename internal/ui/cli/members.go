@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/access"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -18,7 +19,7 @@ func (a *app) membersCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "members", Short: "List the runners and people who have joined", Example: "  heddle members",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		members, err := conn.Members(ctx)
+		members, err := access.Members(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -38,11 +39,11 @@ func (a *app) revokeCommand() *cobra.Command {
 attempts are lost. A person's runs go on until somebody cancels them.`,
 		Example: "  heddle revoke build-7\n  heddle revoke alice --all",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
-		members, err := conn.Revoke(ctx, args[0], all)
+		members, err := access.RevokeMember(ctx, conn, args[0], all)
 		if err != nil {
 			return err
 		}
-		tokens, _ := conn.Tokens(ctx) // Only for advice, and the caller may have revoked themselves.
+		tokens, _ := access.Tokens(ctx, conn) // Only for advice, and the caller may have revoked themselves.
 		for _, m := range members {
 			a.err.Say("Revoked the %s %s (%s).", words.Of(m.GetKind()), m.GetName(), m.GetId())
 			if slices.ContainsFunc(tokens, func(t *heddlev1.Token) bool { return t.GetId() == m.GetToken() && tokenState(t, time.Now()) == "" }) {
@@ -60,7 +61,7 @@ func (a *app) historyCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "history", Short: "List the administrative acts, and who did them", Example: "  heddle history\n  heddle history --after 120 --json",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		acts, err := conn.History(ctx, after)
+		acts, err := access.History(ctx, conn, after)
 		if err != nil {
 			return err
 		}

@@ -18,19 +18,20 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 func (a *app) producerCommand() *cobra.Command {
-	producer := &cobra.Command{
+	p := &cobra.Command{
 		Use: "producer", Short: "Keep the roster of models that agents run on", Args: cobra.NoArgs,
 		Example: "  heddle producer add local --provider ollama --model qwen3-coder:30b\n  heddle producer list",
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("say what to do: add, list, remove, import or key")
 		},
 	}
-	producer.AddCommand(a.producerAdd(), a.producerList(), a.producerRemove(), a.producerImport(), a.producerKey())
-	return producer
+	p.AddCommand(a.producerAdd(), a.producerList(), a.producerRemove(), a.producerImport(), a.producerKey())
+	return p
 }
 
 func producerNamed(producers []*heddlev1.Producer, name string) *heddlev1.Producer {
@@ -44,7 +45,7 @@ func (a *app) producerList() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "list", Short: "List the producers, their load and who can serve them", Example: "  heddle producer list",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		producers, err := conn.ProducersWithHosts(ctx)
+		producers, err := producer.ListWithHosts(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ func (a *app) producerRemove() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use: "remove NAME", Short: "Take a producer off the roster; its key stays", Example: "  heddle producer remove local",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		producers, err := conn.Producers(ctx)
+		producers, err := producer.List(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -70,7 +71,7 @@ func (a *app) producerRemove() *cobra.Command {
 		if p == nil {
 			return caller.Invalid("there is no producer %.80q; `heddle producer list` shows them", args[0])
 		}
-		if err = conn.RemoveProducer(ctx, p); err == nil {
+		if err = producer.Remove(ctx, conn, p); err == nil {
 			a.err.Say("Removed producer %s.", p.GetName())
 		}
 		return err
@@ -142,7 +143,7 @@ func (a *app) readKey(ctx context.Context, variable string) (string, error) {
 
 // sayWhoServes tells which hosts can serve the named producers, or all of them.
 func (a *app) sayWhoServes(ctx context.Context, conn *caller.Conn, names ...string) error {
-	producers, err := conn.CheckedProducers(ctx)
+	producers, err := producer.ListChecked(ctx, conn)
 	if err != nil {
 		return err
 	}

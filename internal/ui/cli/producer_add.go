@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -125,7 +126,7 @@ func (a *app) addProducer(ctx context.Context, conn *caller.Conn, p *heddlev1.Pr
 			return err
 		}
 	}
-	existing, err := conn.Producers(ctx)
+	existing, err := producer.List(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (a *app) putProducer(ctx context.Context, conn *caller.Conn, p *heddlev1.Pr
 	if old != nil {
 		p.Version, did = old.GetVersion(), "Replaced"
 	}
-	p, err := conn.PutProducer(ctx, p)
+	p, err := producer.Put(ctx, conn, p)
 	if err == nil {
 		a.err.Say("%s producer %s:", did, p.GetName())
 		a.err.Producer(p)

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -89,7 +90,7 @@ func (a *app) importRoster(ctx context.Context, conn *caller.Conn, in roster.Imp
 	if err := conn.Connect(ctx); err != nil {
 		return err
 	}
-	existing, err := conn.Producers(ctx)
+	existing, err := producer.List(ctx, conn)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/user/audit"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -72,7 +73,7 @@ func (a *app) reportCommand() *cobra.Command {
 	var format reportFormat
 	var file word
 	write := a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		made, err := conn.Report(ctx, run)
+		made, err := audit.Report(ctx, conn, run)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,9 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -27,13 +30,13 @@ func (a *app) diffCommand() *cobra.Command {
 		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		changes, err := conn.Change(ctx, run, args[0])
+		changes, err := change.Get(ctx, conn, run, args[0])
 		switch {
 		case err != nil:
 			return err
 		case a.json:
 			var patch strings.Builder
-			if err := conn.WriteDiff(ctx, &patch, run, changes, options); err != nil {
+			if err := change.WriteDiff(ctx, conn, &patch, run, changes, options); err != nil {
 				return err
 			}
 			return show.JSON(a.out, struct {
@@ -45,10 +48,10 @@ func (a *app) diffCommand() *cobra.Command {
 			return nil
 		case a.out.Terminal() && !a.out.Color:
 			lines := &show.Lines{To: a.out}
-			return cmp.Or(conn.WriteDiff(ctx, lines, run, changes, options), lines.Close())
+			return cmp.Or(change.WriteDiff(ctx, conn, lines, run, changes, options), lines.Close())
 		}
 		options.Color = a.out.Color
-		return conn.WriteDiff(ctx, a.out, run, changes, options)
+		return change.WriteDiff(ctx, conn, a.out, run, changes, options)
 	}))
 	cmd.Flags().BoolVar(&options.Stat, "stat", false, "a line for each file")
 	return cmd
@@ -68,7 +71,7 @@ that was checked out at submission, and leaves your files and index alone.
 It names what --partial leaves out, and the gates that never ran.`,
 		Example: "  heddle apply last\n  heddle apply last --branch rate-limit\n  heddle apply last --partial",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		applied, err := a.apply(ctx, conn, run, caller.Destination{Workspace: string(workspace), Branch: string(branch), Partial: partial})
+		applied, err := a.apply(ctx, conn, run, change.Destination{Workspace: string(workspace), Branch: string(branch), Partial: partial})
 		if err != nil || !a.json {
 			return err
 		}
@@ -81,8 +84,8 @@ It names what --partial leaves out, and the gates that never ran.`,
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to caller.Destination) (caller.Applied, error) {
-	applied, err := conn.Apply(ctx, run, to)
+func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to change.Destination) (change.Applied, error) {
+	applied, err := change.Apply(ctx, conn, run, to)
 	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		again := "heddle apply " + run.GetId()
 		if to.Partial {
@@ -131,7 +134,7 @@ func (a *app) checkoutCommand() *cobra.Command {
 		Long:    "Write the tree that a task started from, with its change, into a new or empty folder.",
 		Example: "  heddle checkout last test ../failed-test",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		files, err := conn.Checkout(ctx, run, args[0], uint32(attempt), args[1])
+		files, err := change.Checkout(ctx, conn, run, args[0], uint32(attempt), args[1])
 		if err == nil {
 			a.err.Say("Wrote %s to %s.", words.Count(files, "file"), manifest.Quote(args[1]))
 		}
@@ -142,11 +145,11 @@ func (a *app) checkoutCommand() *cobra.Command {
 }
 
 // latestAttempts returns the latest attempt of each chosen task that has one.
-func latestAttempts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (attempts []caller.Attempt, err error) {
-	tasks, err := conn.TasksNamed(ctx, run.GetId(), id)
+func latestAttempts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (attempts []output.Attempt, err error) {
+	tasks, err := runs.TasksNamed(ctx, conn, run.GetId(), id)
 	for _, task := range tasks {
 		if attempt := show.LastAttempt(task); attempt != nil {
-			attempts = append(attempts, caller.Attempt{Attempt: attempt, Run: run.GetId(), Task: task})
+			attempts = append(attempts, output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task})
 		}
 	}
 	return attempts, err
@@ -171,7 +174,7 @@ func (a *app) artifactsCommand() *cobra.Command {
 				into = filepath.Join(into, attempt.Task.GetId())
 			}
 			if dir != "" && len(files) > 0 {
-				if err := conn.SaveFiles(ctx, attempt, into); err != nil {
+				if err := output.SaveFiles(ctx, conn, attempt, into); err != nil {
 					return err
 				}
 			}
@@ -212,9 +215,9 @@ func (a *app) answerCommand() *cobra.Command {
 		}
 		var answers []answer
 		for _, attempt := range attempts {
-			if receipt := caller.FindReceipt(attempt.Attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt != nil {
+			if receipt := runs.FindReceipt(attempt.Attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt != nil {
 				var text strings.Builder
-				if err := conn.ReadReceipt(ctx, &text, attempt, receipt); err != nil {
+				if err := output.ReadReceipt(ctx, conn, &text, attempt, receipt); err != nil {
 					return err
 				}
 				answers = append(answers, answer{attempt.Task.GetId(), attempt.GetNumber(), text.String()})

@@ -14,6 +14,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -37,8 +39,8 @@ func (f *planFlags) addWorkspace(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.workspace, "workspace", "the `DIR` to work on, in place of the plan's")
 }
 
-func (f *planFlags) source(file string) caller.Source {
-	return caller.Source{
+func (f *planFlags) source(file string) submit.Source {
+	return submit.Source{
 		File: file, Vars: f.vars.values, MaxParallel: int(f.maxParallel), Workspace: string(f.workspace),
 		Profile: string(f.profile), Routing: f.routing.value,
 	}
@@ -66,20 +68,20 @@ func (f *submitFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.key, "idempotency-key", "a second submission with this `KEY` gives the first one's run")
 }
 
-func (f *submitFlags) terms() caller.Terms {
-	return caller.Terms{Timeout: time.Duration(f.timeout), IdempotencyKey: string(f.key), Slots: int(f.slots)}
+func (f *submitFlags) terms() submit.Terms {
+	return submit.Terms{Timeout: time.Duration(f.timeout), IdempotencyKey: string(f.key), Slots: int(f.slots)}
 }
 
 // destination returns where a successful run's change goes, or nil. It refuses
 // now what would fail after the work is done.
-func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*caller.Destination, error) {
+func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*change.Destination, error) {
 	if !f.apply && f.branch == "" {
 		return nil, nil
 	}
 	if f.detach {
 		return nil, caller.Invalid("with --detach nobody stays to apply the change; use `heddle wait` and `heddle apply` later")
 	}
-	to := &caller.Destination{Branch: string(f.branch)}
+	to := &change.Destination{Branch: string(f.branch)}
 	_, branchExists, err := to.Check(ctx, p.GetWorkspace())
 	// A repeated submission may find the branch that it made itself.
 	if err == nil && f.key == "" && branchExists {
@@ -91,12 +93,12 @@ func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*calle
 // promptFlags make a plan of one agent task.
 type promptFlags struct{ prompt, tool, model word }
 
-func (f promptFlags) fill(source *caller.Source) (err error) {
+func (f promptFlags) fill(source *submit.Source) (err error) {
 	switch {
 	case f.prompt == "" && (f.tool != "" || f.model != ""):
 		return caller.Invalid("--tool and --model go with --prompt; a plan file names them for each task")
 	case f.prompt == "":
-		source.File = cmp.Or(source.File, caller.DefaultPlan)
+		source.File = cmp.Or(source.File, submit.DefaultPlan)
 		return nil
 	case source.File != "" || len(source.Vars) > 0:
 		return caller.Invalid("--prompt takes the place of a plan file and its vars; give one or the other")
@@ -133,7 +135,7 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		if err := prompt.fill(&source); err != nil {
 			return err
 		}
-		p, err := conn.Prepare(ctx, source)
+		p, err := submit.Prepare(ctx, conn, source)
 		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
 			for i := range faults {
 				if faults[i].File == source.File {
@@ -144,7 +146,7 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		if err != nil {
 			return err
 		}
-		return a.submit(ctx, conn, p, &flags, func() (caller.Submitted, error) { return conn.Submit(ctx, p, flags.terms()) })
+		return a.submit(ctx, conn, p, &flags, func() (submit.Submitted, error) { return submit.Submit(ctx, conn, p, flags.terms()) })
 	}))
 	flags.add(cmd)
 	flags.addWorkspace(cmd)
@@ -166,11 +168,11 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 --routing need --plan.`,
 		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
-		p, err := conn.PrepareRetry(ctx, earlier, flags.source(string(file)))
+		p, err := submit.PrepareRetry(ctx, conn, earlier, flags.source(string(file)))
 		if err != nil {
 			return err
 		}
-		return a.submit(ctx, conn, p, &flags, func() (caller.Submitted, error) { return conn.Retry(ctx, earlier, p, redo, flags.terms()) })
+		return a.submit(ctx, conn, p, &flags, func() (submit.Submitted, error) { return submit.Retry(ctx, conn, earlier, p, redo, flags.terms()) })
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
@@ -178,12 +180,12 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 }
 
 // submit is the rest of run and retry, once they have a plan.
-func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, flags *submitFlags, send func() (caller.Submitted, error)) error {
+func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, flags *submitFlags, send func() (submit.Submitted, error)) error {
 	to, err := flags.destination(ctx, p)
 	if err != nil {
 		return err
 	}
-	unresolved, err := conn.ChooseInPlace(ctx, p, flags.inPlace.value, a.personPresent())
+	unresolved, err := submit.ChooseInPlace(ctx, conn, p, flags.inPlace.value, a.personPresent())
 	if err != nil {
 		return err
 	}
@@ -196,11 +198,11 @@ func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, f
 		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.", run.GetId(), run.GetName(), conn)
 	} else {
 		a.err.Say("Submitted run %s (%s, %s) to %s.", run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
-		for _, text := range caller.WholeWorkspaceTurns(p) {
+		for _, text := range submit.WholeWorkspaceTurns(p) {
 			a.err.Say("note: %s", text)
 		}
 	}
-	switch ids := show.Some(caller.InPlaceIDs(p)); run.GetInPlace() {
+	switch ids := show.Some(submit.InPlaceIDs(p)); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
 		a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER:

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/library"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -44,13 +45,13 @@ type skillRow struct {
 	Shadows bool   `json:"shadows"`
 }
 
-func skillRows(found []*heddlev1.Skill, project *skills.Project, library *skills.Index) []skillRow {
+func skillRows(found []*heddlev1.Skill, project *skills.Project, stored *skills.Index) []skillRow {
 	rows := make([]skillRow, len(found))
 	for i, s := range found {
 		own, isOwn := project.Lookup(s.GetName())
 		rows[i] = skillRow{
 			Name: s.GetName(), Description: s.GetDescription(), Tags: show.List(s.GetTags()), SHA256: s.GetSha256(), Size: s.GetSize(), Version: s.GetVersion(),
-			Project: isOwn, File: own.File, Shadows: isOwn && library.Find(s.GetName()) != nil,
+			Project: isOwn, File: own.File, Shadows: isOwn && stored.Find(s.GetName()) != nil,
 		}
 	}
 	return rows
@@ -62,8 +63,8 @@ func lookUpRows(ctx context.Context, conn *caller.Conn, project *skills.Project,
 	for i, s := range found {
 		names[i] = s.GetName()
 	}
-	library, err := conn.LibrarySkills(ctx, names...)
-	return skillRows(found, project, library), err
+	stored, err := library.Find(ctx, conn, names...)
+	return skillRows(found, project, stored), err
 }
 
 func (r skillRow) source() string {
@@ -93,7 +94,7 @@ func (a *app) saySkills(rows []skillRow, ifNone string) error {
 
 // catalog warns of the project's broken skills.
 func (a *app) catalog(conn *caller.Conn) *catalog.Catalog {
-	c := conn.Catalog()
+	c := library.Catalog(conn)
 	for _, fault := range c.Project.Broken {
 		a.err.Say("warning: %v", fault)
 	}
@@ -104,13 +105,13 @@ func (a *app) skillListCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "list", Short: "List the library's skills and this project's", Example: "  heddle skill list\n  heddle skill list --json",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		library, err := conn.Skills(ctx)
+		stored, err := library.List(ctx, conn)
 		if err != nil {
 			return err
 		}
 		project := a.catalog(conn).Project
-		visible := skills.NewIndex(slices.Concat(library, project.All()))
-		return a.saySkills(skillRows(visible.All(), project, skills.NewIndex(library)), "There are no skills. Get a few with: "+a.hint("skill", "add", "--starters"))
+		visible := skills.NewIndex(slices.Concat(stored, project.All()))
+		return a.saySkills(skillRows(visible.All(), project, skills.NewIndex(stored)), "There are no skills. Get a few with: "+a.hint("skill", "add", "--starters"))
 	}))
 }
 
@@ -141,9 +142,9 @@ func (a *app) skillSearchCommand() *cobra.Command {
 }
 
 func noSuchSkill(ctx context.Context, conn *caller.Conn, project *skills.Project, name string) error {
-	library, _ := conn.Skills(ctx) // Only for a hint.
+	stored, _ := library.List(ctx, conn) // Only for a hint.
 	var names []string
-	for _, skill := range slices.Concat(project.All(), library) {
+	for _, skill := range slices.Concat(project.All(), stored) {
 		names = append(names, skill.GetName())
 	}
 	if len(names) == 0 {
@@ -192,18 +193,18 @@ func (a *app) skillRemoveCommand() *cobra.Command {
 		if err := skills.CheckName(args[0]); err != nil {
 			return caller.Invalid("%w", err)
 		}
-		library, err := conn.LibrarySkills(ctx, args[0])
+		stored, err := library.Find(ctx, conn, args[0])
 		if err != nil {
 			return err
 		}
-		skill, project := library.Find(args[0]), conn.Catalog().Project
+		skill, project := stored.Find(args[0]), library.Catalog(conn).Project
 		own, isOwn := project.Lookup(args[0])
 		if skill == nil && isOwn {
 			return caller.Invalid("%s is not in the library: it is this project's own, in %s; delete it there", args[0], own.File)
 		} else if skill == nil {
 			return noSuchSkill(ctx, conn, project, args[0])
 		}
-		if err := conn.RemoveSkill(ctx, skill); err != nil {
+		if err := library.Remove(ctx, conn, skill); err != nil {
 			return err
 		}
 		return sayJSON(a, show.Proto{Message: skill}, func() {

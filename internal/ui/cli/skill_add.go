@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/library"
 )
 
 // additions is what `skill add` has done.
@@ -54,24 +55,24 @@ func (a *app) skillAddCommand() *cobra.Command {
 
 func (a *app) addSkills(ctx context.Context, conn *caller.Conn, paths []string, starters bool) (err error) {
 	did := &additions{Added: []string{}, Updated: []string{}, Unchanged: []string{}, Broken: []skillFault{}, Warnings: []skillFault{}}
-	record := func(found skills.Found, change caller.SkillChange) {
+	record := func(found skills.Found, change library.Outcome) {
 		list, verb := &did.Unchanged, "unchanged"
 		switch change {
-		case caller.SkillAdded:
+		case library.Added:
 			list, verb = &did.Added, "added"
-		case caller.SkillUpdated:
+		case library.Updated:
 			list, verb = &did.Updated, "updated"
-		case caller.SkillUnchanged:
+		case library.Unchanged:
 		}
 		if *list = append(*list, found.Skill.GetName()); !a.json {
 			a.out.Say("%s %s", verb, found.Skill.GetName())
 		}
 	}
 	if len(paths) > 0 {
-		err = conn.AddSkills(ctx, a.soundSkills(paths, did), true, record)
+		err = library.Add(ctx, conn, a.soundSkills(paths, did), true, record)
 	}
 	if starters && err == nil {
-		err = conn.AddSkills(ctx, skills.Starters(), false, record)
+		err = library.Add(ctx, conn, skills.Starters(), false, record)
 	}
 	if err == nil && a.json {
 		err = show.JSON(a.out, did)

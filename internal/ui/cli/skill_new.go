@@ -19,6 +19,8 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/library"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -80,7 +82,7 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 	if err := conn.Connect(ctx); err != nil {
 		return err
 	}
-	writers, err := conn.LocalProducers(ctx, s.model)
+	writers, err := producer.Usable(ctx, conn, s.model)
 	if err != nil {
 		return err
 	}
@@ -224,8 +226,8 @@ func (s *skillAuthor) offerToAdd(ctx context.Context, conn *caller.Conn, dir str
 		s.err.Say("Saved. Add it to the library with: %s", command)
 		return ctx.Err()
 	}
-	return conn.AddSkills(ctx, s.soundSkills([]string{dir}, &additions{}), false, func(found skills.Found, change caller.SkillChange) {
-		if change == caller.SkillAdded {
+	return library.Add(ctx, conn, s.soundSkills([]string{dir}, &additions{}), false, func(found skills.Found, change library.Outcome) {
+		if change == library.Added {
 			s.err.Say("Added %s to the library.", found.Skill.GetName())
 		} else {
 			s.err.Say("The library already has a skill named %s. Replace it with: %s", found.Skill.GetName(), command)

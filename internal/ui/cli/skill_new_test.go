@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/producer"
 )
 
 func skillText(name, body string) string {
@@ -43,7 +43,7 @@ func TestASkillIsWrittenInConversation(t *testing.T) {
 			})
 			var shown strings.Builder
 			s := &skillAuthor{app: &app{err: show.Screen{Writer: &shown}}, about: "boats", answers: bufio.NewReader(strings.NewReader(tc.stdin))}
-			s.talk = s.converseWith([]caller.LocalProducer{servedBy("m", server)}, withoutTools)
+			s.talk = s.converseWith([]producer.WithKey{servedBy("m", server)}, withoutTools)
 			bundle, err := s.converse(t.Context())
 			if s.talk.close(); !strings.Contains(shown.String(), "The model used ") {
 				t.Errorf("the cost is not in:\n%s", &shown)

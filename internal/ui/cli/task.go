@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/harness"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -55,11 +56,11 @@ func (a *app) taskListCommand() *cobra.Command {
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) (err error) {
 		var run *heddlev1.Run
 		if args[0] != "" {
-			if run, err = conn.Run(ctx, args[0]); err != nil {
+			if run, err = runs.Get(ctx, conn, args[0]); err != nil {
 				return err
 			}
 		}
-		tasks, err := conn.InPlaceTasks(ctx, run.GetId(), "")
+		tasks, err := runs.InPlaceTasks(ctx, conn, run.GetId(), "")
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,9 @@ import (
 
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/access"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -29,11 +31,11 @@ func (a *app) tokenCommand() *cobra.Command {
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		if kind.value == heddlev1.CallerKind_CALLER_KIND_CONTROLLER {
 			// Without a cluster, the token would be of no use yet.
-			if _, err := conn.Nodes(ctx); err != nil {
+			if _, err := fleet.Nodes(ctx, conn); err != nil {
 				return err
 			}
 		}
-		reply, err := conn.CreateToken(ctx, &heddlev1.CreateTokenRequest{
+		reply, err := access.CreateToken(ctx, conn, &heddlev1.CreateTokenRequest{
 			Kind: kind.value, Uses: uint32(uses), Ttl: durationpb.New(time.Duration(ttl)), Labels: labels.values, Name: string(name),
 		})
 		if err != nil {
@@ -77,7 +79,7 @@ func (a *app) tokenList() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "list", Short: "List the tokens that can still be used", Example: "  heddle token list\n  heddle token list --all --json",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
-		tokens, err := conn.Tokens(ctx)
+		tokens, err := access.Tokens(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -102,12 +104,12 @@ func (a *app) tokenRevoke() *cobra.Command {
 		Long:    "Keep anyone else from joining with a token, given whole or by its id. Those who\nhave joined with it stay, until you revoke them.",
 		Example: "  heddle token revoke 3f2a9c",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
-		token, err := conn.RevokeToken(ctx, args[0])
+		token, err := access.RevokeToken(ctx, conn, args[0])
 		if err != nil {
 			return err
 		}
 		a.err.Say("Revoked the %s token %s.", words.Of(token.GetKind()), token.GetId())
-		members, err := conn.Members(ctx)
+		members, err := access.Members(ctx, conn)
 		var joined []string
 		for _, member := range members {
 			if member.GetToken() == token.GetId() {

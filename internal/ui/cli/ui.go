@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/ui/web"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -34,7 +35,7 @@ that address can do on the page all that you can, so keep it to yourself.`,
 		}
 		address := server.URL("")
 		if args[0] != "" {
-			run, err := conn.Run(ctx, args[0])
+			run, err := runs.Get(ctx, conn, args[0])
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -28,8 +29,8 @@ type planInput struct {
 }
 
 // source has no File if neither a plan nor a path was given.
-func (in planInput) source(workspace string) (caller.Source, error) {
-	source := caller.Source{File: in.Path, Vars: in.Vars, Profile: in.Profile, Workspace: workspace}
+func (in planInput) source(workspace string) (submit.Source, error) {
+	source := submit.Source{File: in.Path, Vars: in.Vars, Profile: in.Profile, Workspace: workspace}
 	for _, name := range []string{in.Path, in.Profile} {
 		// /dev/stdin would swallow the client's next calls, and a pipe may never end.
 		if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
@@ -52,7 +53,7 @@ type checkInput struct {
 	Workspace string `json:"workspace,omitempty" jsonschema:"The folder to work on. The default is the repository that this server was started in."`
 }
 
-func (in checkInput) source() (caller.Source, error) {
+func (in checkInput) source() (submit.Source, error) {
 	source, err := in.planInput.source(in.Workspace)
 	if err == nil && source.File == "" {
 		err = caller.Invalid("give the plan's text as plan, or its file as path")
@@ -105,17 +106,17 @@ func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := caller.Compile(source, false)
+	p, err := submit.Compile(source, false)
 	if err != nil {
 		return nil, err
 	}
 	var lines []string
-	batches, _ := caller.Simulate(p)
+	batches, _ := submit.Simulate(p)
 	for _, batch := range batches {
 		lines = append(lines, plain.Some(batch))
 	}
 	return &checked{
-		Valid: true, Workspace: p.GetWorkspace().GetPath(), Batches: some(lines), InPlace: some(caller.InPlaceIDs(p)), Warnings: some(c.conn.Forewarn(ctx, p)),
+		Valid: true, Workspace: p.GetWorkspace().GetPath(), Batches: some(lines), InPlace: some(submit.InPlaceIDs(p)), Warnings: some(submit.Forewarn(ctx, c.conn, p)),
 	}, nil
 }
 
@@ -124,12 +125,12 @@ func submitRun(ctx context.Context, c call, in submitInput) (*submitted, error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.conn.Prepare(ctx, source)
+	p, err := submit.Prepare(ctx, c.conn, source)
 	if err != nil {
 		return nil, err
 	}
-	return in.start(ctx, c, p, func() (caller.Submitted, error) {
-		return c.conn.Submit(ctx, p, caller.Terms{IdempotencyKey: in.IdempotencyKey})
+	return in.start(ctx, c, p, func() (submit.Submitted, error) {
+		return submit.Submit(ctx, c.conn, p, submit.Terms{IdempotencyKey: in.IdempotencyKey})
 	})
 }
 
@@ -142,21 +143,23 @@ func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.conn.PrepareRetry(ctx, earlier, source)
+	p, err := submit.PrepareRetry(ctx, c.conn, earlier, source)
 	if err != nil {
 		return nil, err
 	}
-	return in.start(ctx, c, p, func() (caller.Submitted, error) { return c.conn.Retry(ctx, earlier, p, in.Tasks, caller.Terms{}) })
+	return in.start(ctx, c, p, func() (submit.Submitted, error) {
+		return submit.Retry(ctx, c.conn, earlier, p, in.Tasks, submit.Terms{})
+	})
 }
 
-func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send func() (caller.Submitted, error)) (_ *submitted, err error) {
+func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send func() (submit.Submitted, error)) (_ *submitted, err error) {
 	var mode heddlev1.InPlaceMode
 	if in.InPlace != "" {
 		if mode, err = words.Parse[heddlev1.InPlaceMode](in.InPlace); err != nil {
 			return nil, caller.Invalid("in_place: %w", err)
 		}
 	}
-	if _, err := c.conn.ChooseInPlace(ctx, p, mode, false); err != nil {
+	if _, err := submit.ChooseInPlace(ctx, c.conn, p, mode, false); err != nil {
 		return nil, err
 	}
 	sent, err := send()
@@ -165,10 +168,10 @@ func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send
 	}
 	out := &submitted{
 		Run: sent.Run.GetId(), Workspace: sent.Run.GetWorkspace().GetPath(), Tasks: sent.Run.GetCounts().GetTotal(),
-		Warnings: some(slices.Concat(sent.Warnings, plan.Vague(p), caller.WholeWorkspaceTurns(p))), Next: "Call wait_run.",
+		Warnings: some(slices.Concat(sent.Warnings, plan.Vague(p), submit.WholeWorkspaceTurns(p))), Next: "Call wait_run.",
 	}
 	if sent.Run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
-		out.InPlace, out.Next = some(caller.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."
+		out.InPlace, out.Next = some(submit.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."
 	}
 	return out, nil
 }

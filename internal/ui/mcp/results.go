@@ -10,7 +10,9 @@ import (
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -40,12 +42,12 @@ func (s *server) addResultTools() {
 	add(s, "task_logs", looks, "Read the end of a task's output: its setup, its own steps, and its verify.", taskLogs)
 	add(s, "run_diff", looks, "Show the change that a run has made so far, or that of one task, failed or not, as a patch.", runDiff)
 	add(s, "apply_run", acts, "Bring a finished run's change into the project's files. If they were edited in the same places meanwhile, nothing changes and the paths are named.",
-		func(ctx context.Context, c call, in applyInput) (caller.Applied, error) {
+		func(ctx context.Context, c call, in applyInput) (change.Applied, error) {
 			run, err := in.find(ctx, c)
 			if err != nil {
-				return caller.Applied{}, err
+				return change.Applied{}, err
 			}
-			applied, err := c.conn.Apply(ctx, run, caller.Destination{Branch: in.Branch, Partial: in.Partial})
+			applied, err := change.Apply(ctx, c.conn, run, change.Destination{Branch: in.Branch, Partial: in.Partial})
 			applied.Paths, applied.LeftOut, applied.GatesNeverRan = some(applied.Paths), some(applied.LeftOut), some(applied.GatesNeverRan)
 			applied.Replaced = some(applied.Replaced)
 			return applied, err
@@ -57,18 +59,18 @@ func taskLogs(ctx context.Context, c call, in logsInput) (text, error) {
 	if err != nil {
 		return "", err
 	}
-	attempt := caller.Attempt{Run: run.GetId()}
-	if attempt.Task, err = c.conn.Task(ctx, run.GetId(), in.Task); err != nil {
+	attempt := output.Attempt{Run: run.GetId()}
+	if attempt.Task, err = runs.Task(ctx, c.conn, run.GetId(), in.Task); err != nil {
 		return "", err
 	}
-	if attempt.Attempt, err = caller.FindAttempt(attempt.Task, in.Attempt); err != nil {
+	if attempt.Attempt, err = runs.FindAttempt(attempt.Task, in.Attempt); err != nil {
 		return "", err
 	}
 	var names, logs []string
 	for _, kind := range []heddlev1.OutputKind{
 		heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
 	} {
-		raw, err := c.conn.Tail(ctx, attempt, kind, rawTail)
+		raw, err := output.Tail(ctx, c.conn, attempt, kind, rawTail)
 		if err != nil {
 			return "", err
 		}
@@ -97,12 +99,12 @@ func runDiff(ctx context.Context, c call, in diffInput) (text, error) {
 	if err != nil {
 		return "", err
 	}
-	changes, err := c.conn.Change(ctx, run, in.Task)
+	changes, err := change.Get(ctx, c.conn, run, in.Task)
 	if err != nil || len(changes) == 0 {
 		return "Nothing has changed.", err
 	}
 	page := &window{from: max(0, in.Offset)}
-	if err := c.conn.WriteDiff(ctx, page, run, changes, tree.DiffOptions{Stat: in.Stat}); err != nil {
+	if err := change.WriteDiff(ctx, c.conn, page, run, changes, tree.DiffOptions{Stat: in.Stat}); err != nil {
 		return "", err
 	}
 	shown := page.kept.String()

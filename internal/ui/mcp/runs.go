@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -17,7 +18,7 @@ func (in runInput) find(ctx context.Context, c call) (*heddlev1.Run, error) {
 	if err := c.conn.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return c.conn.Run(ctx, cmp.Or(in.Run, "last"))
+	return runs.Get(ctx, c.conn, cmp.Or(in.Run, "last"))
 }
 
 type taskInput struct {
@@ -53,10 +54,10 @@ func (s *server) addRunTools() {
 			}
 			run, err := runInput{in.Run}.find(ctx, c)
 			if err == nil {
-				_, err = c.conn.CancelAndWait(ctx, run, in.Task)
+				_, err = runs.CancelAndWait(ctx, c.conn, run, in.Task)
 			}
 			if err == nil {
-				run, err = c.conn.Run(ctx, run.GetId())
+				run, err = runs.Get(ctx, c.conn, run.GetId())
 			}
 			if err != nil {
 				return nil, err
@@ -76,10 +77,10 @@ func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := c.conn.WaitOrHandOver(waiting, run); err != nil && waiting.Err() == nil {
+	if _, _, err := runs.WaitOrHandOver(waiting, c.conn, run); err != nil && waiting.Err() == nil {
 		return nil, err
 	}
-	if run, err = c.conn.Run(ctx, run.GetId()); err != nil {
+	if run, err = runs.Get(ctx, c.conn, run.GetId()); err != nil {
 		return nil, err
 	}
 	return statusOf(ctx, c.conn, run, "")

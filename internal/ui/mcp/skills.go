@@ -8,34 +8,35 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/harness"
+	"github.com/heddle-run/heddle/internal/user/library"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 func (s *server) addSkillTools(dir string) {
-	skillserver.AddTools(s.sdk, &skillserver.Shelf{Library: library{s}, Dir: dir, Note: s.noteSkill})
+	skillserver.AddTools(s.sdk, &skillserver.Shelf{Library: skillSource{s}, Dir: dir, Note: s.noteSkill})
 }
 
-// library is the project's skills and the controller's, as they are at each call.
-type library struct{ *server }
+// skillSource is the project's skills and the controller's, as they are at each call.
+type skillSource struct{ *server }
 
-func withCatalog[Out any](ctx context.Context, l library, use func(context.Context, *catalog.Catalog) (Out, error)) (Out, error) {
+func withCatalog[Out any](ctx context.Context, l skillSource, use func(context.Context, *catalog.Catalog) (Out, error)) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience/2) // An unknown name takes a search as well.
 	defer cancel()
 	return dial(l.server, func(conn *caller.Conn) (none Out, err error) {
 		if err := conn.Connect(ctx); err != nil {
 			return none, err
 		}
-		return use(ctx, conn.Catalog())
+		return use(ctx, library.Catalog(conn))
 	})
 }
 
-func (l library) Search(ctx context.Context, query string, limit int) ([]*heddlev1.Skill, error) {
+func (l skillSource) Search(ctx context.Context, query string, limit int) ([]*heddlev1.Skill, error) {
 	return withCatalog(ctx, l, func(ctx context.Context, c *catalog.Catalog) ([]*heddlev1.Skill, error) {
 		return c.Search(ctx, query, limit)
 	})
 }
 
-func (l library) Read(ctx context.Context, name string) (*catalog.Skill, error) {
+func (l skillSource) Read(ctx context.Context, name string) (*catalog.Skill, error) {
 	return withCatalog(ctx, l, func(ctx context.Context, c *catalog.Catalog) (*catalog.Skill, error) { return c.Read(ctx, name) })
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/harness"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -74,7 +76,7 @@ func urgency(task *heddlev1.Task) int {
 
 // statusOf shows a run, or only the tasks that a name stands for.
 func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (*status, error) {
-	if err := conn.Complete(ctx, run); err != nil {
+	if err := runs.Complete(ctx, conn, run); err != nil {
 		return nil, err
 	}
 	out := &status{Run: run.GetId(), Name: run.GetName(), State: words.Of(run.GetState()), Reason: head(run.GetReason(), maxReason), Counts: map[string]int{}}
@@ -87,7 +89,7 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 	shown, reservations := slices.Clone(run.GetTasks()), run.GetReservations()
 	if name != "" {
 		var err error
-		if shown, err = conn.TasksNamed(ctx, run.GetId(), name); err != nil {
+		if shown, err = runs.TasksNamed(ctx, conn, run.GetId(), name); err != nil {
 			return nil, err
 		}
 		named := map[string]bool{}
@@ -108,7 +110,7 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 		out.Tasks = append(out.Tasks, described)
 	}
 	out.Reservations = reserved(reservations)
-	own, err := conn.InPlaceTasks(ctx, run.GetId(), "")
+	own, err := runs.InPlaceTasks(ctx, conn, run.GetId(), "")
 	for _, task := range own[:min(len(own), maxTasks)] {
 		entry := ownTask{Task: task.GetTask()}
 		if attempt := task.GetAttempt(); attempt != nil {
@@ -143,8 +145,8 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	if failure := last.GetFailure(); failure != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && out.Verdict == "" {
 		out.Reason = head(failure.GetMessage(), max(maxReason, room))
 	}
-	if receipt := caller.FindReceipt(last, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt.GetSize() > 0 {
-		answer, err := conn.Tail(ctx, caller.Attempt{Attempt: last, Run: run, Task: task}, receipt.GetKind(), 2*room)
+	if receipt := runs.FindReceipt(last, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt.GetSize() > 0 {
+		answer, err := output.Tail(ctx, conn, output.Attempt{Attempt: last, Run: run, Task: task}, receipt.GetKind(), 2*room)
 		if err != nil {
 			return out, err
 		}
@@ -174,11 +176,11 @@ func nextStep(run *heddlev1.Run, own []ownTask) string {
 		return "You have taken a task under for_you. Do what its prompt_file says in its dir, and call finish_task."
 	case slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL }):
 		return "An approval waits for a person. Give the user the command in its reason, and call wait_run when they have decided."
-	case caller.Running(run):
+	case runs.Running(run):
 		return "Call wait_run."
 	case run.GetState() == heddlev1.RunState_RUN_STATE_CANCELLED:
 		return "The run was cancelled. retry_run would go on from what succeeded."
-	case !caller.Succeeded(run):
+	case !runs.Succeeded(run):
 		return "See why with task_logs. retry_run keeps what succeeded."
 	case run.GetHead() > 0:
 		return "The project's files are unchanged so far. See the change with run_diff, and bring it in with apply_run."

@@ -11,6 +11,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -40,7 +42,7 @@ func (s *Server) acting(do action) http.Handler {
 		ctx, cancel := context.WithTimeout(r.Context(), actionTimeout)
 		defer cancel()
 		var done outcome
-		run, err := s.conn.Run(ctx, r.PostForm.Get("run"))
+		run, err := runs.Get(ctx, s.conn, r.PostForm.Get("run"))
 		if err == nil {
 			done, err = do(ctx, run, r.PostForm)
 		}
@@ -78,27 +80,27 @@ func (s *Server) decide(ctx context.Context, run *heddlev1.Run, form url.Values,
 		return caller.Invalid("the decision does not say which attempt it is; load the page again")
 	}
 	comment := strings.ReplaceAll(form.Get("comment"), "\r\n", "\n")
-	return s.conn.DecideAttempt(ctx, run.GetId(), form.Get("task"), uint32(attempt), verdict, comment)
+	return runs.DecideAttempt(ctx, s.conn, run.GetId(), form.Get("task"), uint32(attempt), verdict, comment)
 }
 
 func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
-	if !caller.Running(run) {
+	if !runs.Running(run) {
 		return outcome{}, caller.Invalid("run %s has ended already, so there is nothing to cancel", run.GetId())
 	}
 	what := "run " + run.GetId()
 	if form.Get("task") != "" {
 		what = form.Get("task")
 	}
-	return outcome{Message: "Cancelling " + what + "."}, s.conn.Cancel(ctx, run.GetId(), form.Get("task"))
+	return outcome{Message: "Cancelling " + what + "."}, runs.Cancel(ctx, s.conn, run.GetId(), form.Get("task"))
 }
 
 func (s *Server) retry(ctx context.Context, earlier *heddlev1.Run, form url.Values) (outcome, error) {
-	plan, err := s.conn.PrepareRetry(ctx, earlier, caller.Source{})
+	plan, err := submit.PrepareRetry(ctx, s.conn, earlier, submit.Source{})
 	if err != nil {
 		return outcome{}, err
 	}
 	// With the dialog's key, sending it again after a lost answer starts no second run.
-	submitted, err := s.conn.Retry(ctx, earlier, plan, form["task"], caller.Terms{IdempotencyKey: form.Get("key")})
+	submitted, err := submit.Retry(ctx, s.conn, earlier, plan, form["task"], submit.Terms{IdempotencyKey: form.Get("key")})
 	id := submitted.Run.GetId()
 	message := strings.Join(append([]string{"Started run " + id + "."}, submitted.Warnings...), " ")
 	return outcome{Message: plain.Line(message), Go: runPath(id)}, err

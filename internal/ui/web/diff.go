@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	"github.com/heddle-run/heddle/internal/user/change"
 )
 
 const (
@@ -58,7 +59,7 @@ func (v *runView) drawDiff() (string, error) {
 		}
 	}
 	return v.keep(version, func() (string, error) {
-		changes, err := v.conn.Change(v.out.ctx, v.run, task)
+		changes, err := change.Get(v.out.ctx, v.conn, v.run, task)
 		if err != nil {
 			return "", err
 		}
@@ -89,7 +90,7 @@ func (v *runView) diffFiles(changes manifest.Changeset) (files []diffFile, err e
 		files = append(files, diffFile{Name: manifest.Quote(v.fromTop(e)), Note: note})
 	}
 	var patch bytes.Buffer
-	if err := v.conn.WriteDiff(v.out.ctx, &patch, v.run, small, tree.DiffOptions{}); err != nil {
+	if err := change.WriteDiff(v.out.ctx, v.conn, &patch, v.run, small, tree.DiffOptions{}); err != nil {
 		return nil, err
 	}
 	parsed, _, err := gitdiff.Parse(&patch)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/ui/web/layout"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -48,7 +48,7 @@ func (s *Server) chartOf(ctx context.Context, run *heddlev1.Run) (*chart, error)
 	if c, known := s.charts.Get(run.GetPlanSha256()); known {
 		return c, nil
 	}
-	plan, err := s.conn.Plan(ctx, run)
+	plan, err := runs.Plan(ctx, s.conn, run)
 	if err == nil {
 		c := newChart(plan)
 		s.charts.Add(run.GetPlanSha256(), c)
@@ -58,7 +58,7 @@ func (s *Server) chartOf(ctx context.Context, run *heddlev1.Run) (*chart, error)
 		return nil, err
 	}
 	// A plan that is lost must not hide the run.
-	tasks, listErr := s.conn.Tasks(ctx, run.GetId())
+	tasks, listErr := runs.Tasks(ctx, s.conn, run.GetId())
 	plan = &heddlev1.Plan{}
 	for _, task := range tasks {
 		plan.Tasks = append(plan.Tasks, &heddlev1.TaskSpec{Id: task.GetId()})
@@ -92,7 +92,7 @@ func (f *follower) refreshRun() error {
 	if f.run != nil {
 		name = f.run.GetId()
 	}
-	run, err := ask(f.out.ctx, func(ctx context.Context) (*heddlev1.Run, error) { return f.conn.Run(ctx, name) })
+	run, err := ask(f.out.ctx, func(ctx context.Context) (*heddlev1.Run, error) { return runs.Get(ctx, f.conn, name) })
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (f *follower) refreshRun() error {
 		if f.chart, err = f.chartOf(f.out.ctx, run); err != nil {
 			return err
 		}
-		if caller.Running(run) {
+		if runs.Running(run) {
 			f.out.helpers.Go(func() { f.watch(run) })
 		}
 	}
@@ -109,7 +109,7 @@ func (f *follower) refreshRun() error {
 }
 
 func (f *follower) watch(run *heddlev1.Run) {
-	for _, err := range f.conn.Watch(f.out.ctx, run, run.GetLastSeq()) {
+	for _, err := range runs.Watch(f.out.ctx, f.conn, run, run.GetLastSeq()) {
 		if err != nil {
 			f.stuck.Store(new(err.Error()))
 		}
@@ -126,7 +126,7 @@ func (f *follower) refreshTasks() error {
 	}
 	var events []*heddlev1.Event
 	if f.seq < f.run.GetLastSeq() {
-		for event, err := range f.conn.Events(ctx, f.run.GetId(), f.seq) {
+		for event, err := range runs.Events(ctx, f.conn, f.run.GetId(), f.seq) {
 			if err != nil {
 				return err
 			}
@@ -134,14 +134,14 @@ func (f *follower) refreshTasks() error {
 		}
 	}
 	if stale := f.stale(events); f.tasks == nil || len(stale) > maxSingleFetches {
-		tasks, err := f.conn.Tasks(ctx, f.run.GetId())
+		tasks, err := runs.Tasks(ctx, f.conn, f.run.GetId())
 		if err != nil {
 			return err
 		}
 		f.tasks = tasks
 	} else {
 		for i := range stale {
-			task, err := f.conn.Task(ctx, f.run.GetId(), f.tasks[i].GetId())
+			task, err := runs.Task(ctx, f.conn, f.run.GetId(), f.tasks[i].GetId())
 			if err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/web/timeline"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -62,7 +62,7 @@ func axisFor(length time.Duration) (axis time.Duration, ticks []tick) {
 
 func (v *runView) drawTimeline() (string, error) {
 	start, now := v.run.GetSubmittedAt().AsTime(), v.run.GetFinishedAt().AsTime()
-	if caller.Running(v.run) {
+	if runs.Running(v.run) {
 		// The controller's clock may be ahead of this one.
 		if now = time.Now(); len(v.journal) > 0 && v.journal[len(v.journal)-1].GetTime().AsTime().After(now) {
 			now = v.journal[len(v.journal)-1].GetTime().AsTime()

@@ -7,6 +7,9 @@ import (
 
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
+	"github.com/heddle-run/heddle/internal/user/producer"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -26,14 +29,14 @@ func (s *Server) showRuns(out *stream) {
 	page := runsPage{Query: query(out.request.URL.Query()), States: words.All[heddlev1.RunState](), Controller: s.conn.String()}
 	state, _ := words.Parse[heddlev1.RunState](page.Query.Get("state")) // No state is every state.
 	out.follow(func() (bool, error) {
-		runs, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) { return s.conn.Runs(ctx, "", state, maxRuns) })
+		listed, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) { return runs.List(ctx, s.conn, "", state, maxRuns) })
 		if err != nil {
 			return false, err
 		}
-		if len(runs) == maxRuns {
+		if len(listed) == maxRuns {
 			page.Searched = maxRuns
 		}
-		page.paged = pageOf(slices.DeleteFunc(runs, func(run *heddlev1.Run) bool {
+		page.paged = pageOf(slices.DeleteFunc(listed, func(run *heddlev1.Run) bool {
 			return !page.Query.matches(run.GetId(), run.GetName(), run.GetOwner(), run.GetReason())
 		}), page.Query, pageRows)
 		return false, out.show(render("runs", page))
@@ -46,9 +49,9 @@ type listing[T any] struct {
 	Refusal string
 }
 
-func list[T any](ctx context.Context, into *listing[T], all func(context.Context) ([]T, error)) error {
+func list[T any](ctx context.Context, conn *caller.Conn, into *listing[T], all func(context.Context, *caller.Conn) ([]T, error)) error {
 	const most = 1000
-	rows, err := ask(ctx, all)
+	rows, err := ask(ctx, func(ctx context.Context) ([]T, error) { return all(ctx, conn) })
 	if *into = (listing[T]{paged: pageOf(rows, query{}, most)}); errors.Is(err, caller.ErrDenied) {
 		into.Refusal, err = err.Error(), nil
 	}
@@ -65,12 +68,12 @@ type fleetPage struct {
 func (s *Server) showFleet(out *stream) {
 	page := fleetPage{Controller: s.conn.String()}
 	out.follow(func() (bool, error) {
-		err := list(out.ctx, &page.Runners, s.conn.Runners)
+		err := list(out.ctx, s.conn, &page.Runners, fleet.Runners)
 		if err == nil {
-			err = list(out.ctx, &page.Producers, s.conn.ProducersWithHosts)
+			err = list(out.ctx, s.conn, &page.Producers, producer.ListWithHosts)
 		}
 		if err == nil {
-			err = list(out.ctx, &page.Claims, s.conn.Claims)
+			err = list(out.ctx, s.conn, &page.Claims, fleet.Claims)
 		}
 		if err != nil {
 			return false, err

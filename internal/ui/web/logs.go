@@ -14,6 +14,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -52,7 +54,7 @@ type logFeed struct {
 	news logNews
 }
 
-func feedLog(out *stream, conn *caller.Conn, a caller.Attempt) *logFeed {
+func feedLog(out *stream, conn *caller.Conn, a output.Attempt) *logFeed {
 	ctx, cancel := context.WithCancel(out.ctx)
 	f := &logFeed{attempt: a.GetId(), cancel: cancel, done: make(chan struct{}), news: logNews{Fresh: true}}
 	read := make(chan struct{})
@@ -83,12 +85,12 @@ func (f *logFeed) stop() {
 	}
 }
 
-func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a caller.Attempt) error {
+func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a output.Attempt) error {
 	var group errgroup.Group
 	if a.GetFinishedAt() != nil {
 		group.SetLimit(1)
 	}
-	for _, kind := range caller.Logs {
+	for _, kind := range output.Logs {
 		group.Go(func() error {
 			lines := &lineWriter{feed: f, kind: words.Of(kind)}
 			defer lines.flush()
@@ -99,14 +101,14 @@ func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a caller.Attem
 	return group.Wait()
 }
 
-func (f *logFeed) read(ctx context.Context, w io.Writer, conn *caller.Conn, a caller.Attempt, kind heddlev1.OutputKind) error {
-	if caller.FindReceipt(a.Attempt, kind).GetSize() <= maxLogBytes {
-		return conn.ReadOutput(ctx, w, a, kind, true)
+func (f *logFeed) read(ctx context.Context, w io.Writer, conn *caller.Conn, a output.Attempt, kind heddlev1.OutputKind) error {
+	if runs.FindReceipt(a.Attempt, kind).GetSize() <= maxLogBytes {
+		return output.Read(ctx, conn, w, a, kind, true)
 	}
 	f.mu.Lock()
 	f.news.Cut = true
 	f.mu.Unlock()
-	end, err := conn.Tail(ctx, a, kind, maxLogBytes)
+	end, err := output.Tail(ctx, conn, a, kind, maxLogBytes)
 	if err == nil {
 		_, err = w.Write(end)
 	}

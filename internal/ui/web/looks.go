@@ -11,7 +11,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -91,7 +91,7 @@ type taskView struct {
 }
 
 func (t taskView) Last() *heddlev1.Attempt {
-	attempt, _ := caller.FindAttempt(t.Task, 0) // One that has not started has none.
+	attempt, _ := runs.FindAttempt(t.Task, 0) // One that has not started has none.
 	return attempt
 }
 
@@ -99,7 +99,7 @@ func (t taskView) Asks() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_
 
 func (t taskView) Takeable() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS }
 
-func (t taskView) Ended() bool { return caller.Ended(t.GetState()) }
+func (t taskView) Ended() bool { return runs.Ended(t.GetState()) }
 
 // NextAttempt is the number that a decision made now will have.
 func (t taskView) NextAttempt() int { return len(t.GetAttempts()) + 1 }

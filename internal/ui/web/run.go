@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/user/audit"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -89,13 +91,13 @@ func (s *Server) showRun(out *stream) {
 		if err != nil {
 			return false, err
 		}
-		return !caller.Running(v.run), out.show(render("run", v.page(name, body)))
+		return !runs.Running(v.run), out.show(render("run", v.page(name, body)))
 	})
 }
 
 func (v *runView) page(tab, body string) runPage {
 	page := runPage{
-		Run: v.run, Running: caller.Running(v.run), Objective: v.chart.plan.GetObjective(), Fault: v.chart.fault,
+		Run: v.run, Running: runs.Running(v.run), Objective: v.chart.plan.GetObjective(), Fault: v.chart.fault,
 		Concerns: len(v.concerns()), Tabs: tabs, Tab: tab, Body: template.HTML(body),
 	}
 	if stuck := v.stuck.Load(); stuck != nil {
@@ -125,11 +127,11 @@ func (v *runView) concerns() []report.Concern {
 func (v *runView) drawReport() (string, error) {
 	ended := v.run.GetCounts().GetTotal() - v.run.GetCounts().GetWaiting() - v.run.GetCounts().GetRunning()
 	version := uint64(ended)
-	if !caller.Running(v.run) {
+	if !runs.Running(v.run) {
 		version = v.run.GetLastSeq() + 1
 	}
 	return v.keep(version, func() (string, error) {
-		made, err := v.conn.Report(v.out.ctx, v.run)
+		made, err := audit.Report(v.out.ctx, v.conn, v.run)
 		if err != nil {
 			return "", err
 		}

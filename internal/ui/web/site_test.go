@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	"github.com/heddle-run/heddle/runner"
 )
 
@@ -56,8 +57,8 @@ func serveFor(t *testing.T, options caller.Options) site {
 }
 
 func (s site) submit(text string) string {
-	plan := must(s.conn.Prepare(s.t.Context(), caller.Source{File: "heddle.yaml", Data: []byte(text), Workspace: s.t.TempDir()}))
-	return must(s.conn.Submit(s.t.Context(), plan, caller.Terms{})).Run.GetId()
+	plan := must(submit.Prepare(s.t.Context(), s.conn, submit.Source{File: "heddle.yaml", Data: []byte(text), Workspace: s.t.TempDir()}))
+	return must(submit.Submit(s.t.Context(), s.conn, plan, submit.Terms{})).Run.GetId()
 }
 
 // request is what the page's own script would send.

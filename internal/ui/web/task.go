@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/output"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -86,16 +87,16 @@ func (p *taskPanel) draw() (final bool, err error) {
 	}
 	chosen := p.out.request.URL.Query()
 	task, err := ask(p.out.ctx, func(ctx context.Context) (*heddlev1.Task, error) {
-		return p.conn.Task(ctx, p.run.GetId(), chosen.Get("task"))
+		return runs.Task(ctx, p.conn, p.run.GetId(), chosen.Get("task"))
 	})
 	if err != nil {
 		return false, err
 	}
 	page := p.describe(task)
 	number, _ := strconv.ParseUint(chosen.Get("attempt"), 10, 32) // No number is the latest.
-	attempt, _ := caller.FindAttempt(task, uint32(number))
+	attempt, _ := runs.FindAttempt(task, uint32(number))
 	page.Shown = attemptView{cmp.Or(attempt, page.Last())}
-	shown := caller.Attempt{Attempt: page.Shown.Attempt, Run: p.run.GetId(), Task: task}
+	shown := output.Attempt{Attempt: page.Shown.Attempt, Run: p.run.GetId(), Task: task}
 	if page.Answer, err = p.answer(shown); err != nil {
 		return false, err
 	}
@@ -112,7 +113,7 @@ func (p *taskPanel) draw() (final bool, err error) {
 
 func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 	i, specs := p.chart.index[task.GetId()], p.chart.plan.GetTasks()
-	page := taskPage{taskView: taskView{task, p.run.GetId()}, Spec: specs[i], RunRunning: caller.Running(p.run), Concerns: slices.Clone(task.GetReservations())}
+	page := taskPage{taskView: taskView{task, p.run.GetId()}, Spec: specs[i], RunRunning: runs.Running(p.run), Concerns: slices.Clone(task.GetReservations())}
 	for _, attempt := range slices.Backward(task.GetAttempts()) {
 		page.Tries = append(page.Tries, attemptView{attempt})
 		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0
@@ -131,13 +132,13 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 	return page
 }
 
-func (p *taskPanel) answer(a caller.Attempt) (string, error) {
+func (p *taskPanel) answer(a output.Attempt) (string, error) {
 	const kind = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
-	receipt := caller.FindReceipt(a.Attempt, kind)
+	receipt := runs.FindReceipt(a.Attempt, kind)
 	if text, read := p.answers[a.GetId()]; read || receipt == nil {
 		return text, nil
 	}
-	end, err := p.conn.Tail(p.out.ctx, a, kind, maxAnswerBytes)
+	end, err := output.Tail(p.out.ctx, p.conn, a, kind, maxAnswerBytes)
 	text := strings.TrimSpace(string(end))
 	switch {
 	case isLost(err):

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -59,7 +60,7 @@ func TestGuards(t *testing.T) {
 	viewer.post("cancel", url.Values{"run": {run}}, http.StatusForbidden, "viewer")
 	s.post("reject", url.Values{"comment": {strings.Repeat("x", maxForm)}}, http.StatusBadRequest, "limit")
 	s.watch("/runs/nosuchrun").until("nosuchrun")
-	if !caller.Running(must(s.conn.Run(t.Context(), run))) {
+	if !runs.Running(must(runs.Get(t.Context(), s.conn, run))) {
 		t.Error("a request that was refused ended the run")
 	}
 }
@@ -79,7 +80,7 @@ tasks:
   - {id: ship, needs: write, approval: "<xmp>\e[31m"}`)
 	s.watch("/runs/" + run).until("needs approval")
 	s.post("reject", url.Values{"run": {run}, "task": {"ship"}, "attempt": {"1"}, "comment": {"<xmp>\x1b[31m\u202e`<xmp>`"}}, http.StatusOK, "Rejected")
-	must(s.conn.Wait(t.Context(), must(s.conn.Run(t.Context(), run))))
+	must(runs.Wait(t.Context(), s.conn, must(runs.Get(t.Context(), s.conn, run))))
 
 	for path, shows := range map[string][]string{
 		"/?q=%3Cxmp%3E%1B": {"No run matches"}, "/": {run}, "/fleet": {"online"},
@@ -128,8 +129,8 @@ func TestADecisionIsForTheAttemptThatWasSeen(t *testing.T) {
 	for range 2 {
 		s.post("retry", url.Values{"run": {run}, "key": {"once"}}, http.StatusOK, `"go":"/runs/`)
 	}
-	if runs := must(s.conn.Runs(t.Context(), "", 0, 0)); len(runs) != 2 {
-		t.Errorf("one retry, sent twice, left %d runs", len(runs))
+	if listed := must(runs.List(t.Context(), s.conn, "", 0, 0)); len(listed) != 2 {
+		t.Errorf("one retry, sent twice, left %d runs", len(listed))
 	}
 }
 

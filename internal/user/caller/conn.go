@@ -1,6 +1,6 @@
-// Package caller owns the user's side of the contract with a controller:
-// finding it, riding out its restarts, submitting, following, and bringing
-// results home. The command line and the public client are its two faces.
+// Package caller owns a user's connection to a controller: finding it, starting it
+// on a laptop, riding out its restarts, and the kinds of error that come back. The
+// packages beside it each do one job over such a connection.
 package caller
 
 import (
@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heddle-run/heddle/internal/files/blob/transfer"
+	"github.com/heddle-run/heddle/internal/agent/keys"
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -110,7 +110,7 @@ func (c *Conn) Connect(ctx context.Context) (err error) {
 	}
 	// Patience is for a controller that has been seen.
 	first := &Conn{route: c.route, patience: briefly}
-	return first.retry(ctx, func() error {
+	return first.Repeat(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 		defer cancel()
 		c.controller, err = heddlev1.NewFleetServiceClient(c.wire).GetController(ctx, &heddlev1.GetControllerRequest{})
@@ -144,8 +144,8 @@ func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
 	return link.DialSocket(socket)
 }
 
-// identityFile is empty on the admin socket.
-func (c *Conn) identityFile() string {
+// IdentityFile is empty on the admin socket.
+func (c *Conn) IdentityFile() string {
 	switch homeDir := c.launcher.Home; {
 	case c.onSocket:
 		return ""
@@ -190,22 +190,21 @@ func (c *Conn) String() string {
 	return "the controller of " + string(c.launcher.Home)
 }
 
-func (c *Conn) runs() heddlev1.RunServiceClient {
-	return heddlev1.NewRunServiceClient(repeating{c.wire, c})
+// RunService repeats its unary calls, as Wire does.
+func (c *Conn) RunService() heddlev1.RunServiceClient {
+	return heddlev1.NewRunServiceClient(c.Wire())
 }
 
-func (c *Conn) fleet() heddlev1.FleetServiceClient {
-	return heddlev1.NewFleetServiceClient(repeating{c.wire, c})
-}
-
-func (c *Conn) blobs() transfer.Remote {
-	return transfer.Remote{Client: heddlev1.NewBlobServiceClient(c.wire)}
+// FleetService repeats its unary calls, as Wire does.
+func (c *Conn) FleetService() heddlev1.FleetServiceClient {
+	return heddlev1.NewFleetServiceClient(c.Wire())
 }
 
 // Controller returns what the connected controller said of itself and its caller.
 func (c *Conn) Controller() *heddlev1.GetControllerResponse { return c.controller }
 
-func allPages[T any](page func(token string) (items []T, next string, err error)) (all []T, err error) {
+// AllPages collects a list that comes in pages.
+func AllPages[T any](page func(token string) (items []T, next string, err error)) (all []T, err error) {
 	for token := ""; ; {
 		items, next, err := page(token)
 		if err != nil {
@@ -216,3 +215,33 @@ func allPages[T any](page func(token string) (items []T, next string, err error)
 		}
 	}
 }
+
+// Wire repeats unary calls while the controller is away. Whoever opens a stream on
+// it resumes that with Repeat.
+func (c *Conn) Wire() grpc.ClientConnInterface { return repeating{c.wire, c} }
+
+// TaskService takes, finishes and releases in-place tasks.
+func (c *Conn) TaskService() heddlev1.TaskServiceClient {
+	return heddlev1.NewTaskServiceClient(c.Wire())
+}
+
+// Keys are the model keys of this host.
+func (c *Conn) Keys() keys.Dir { return keys.Dir(c.launcher.Home.KeyDir()) }
+
+// CheckVersion refuses a laptop's controller that another release started.
+func (c *Conn) CheckVersion() error {
+	if ours, theirs := c.options.Version, c.controller.GetVersion(); c.Laptop() && ours != "" && ours != theirs {
+		return Unreachable("this is heddle %s, but %s was started by heddle %s; it leaves once nothing runs, "+
+			"so wait for or cancel what `heddle runs --state running` lists, and try again", ours, c, theirs)
+	}
+	return nil
+}
+
+// Text makes what a user typed fit for a proto's string.
+func Text(typed string) string { return strings.ToValidUTF8(typed, "\uFFFD") }
+
+// BareWire repeats nothing, and its errors keep their gRPC status.
+func (c *Conn) BareWire() grpc.ClientConnInterface { return c.wire }
+
+// Launcher starts the background processes of the user's home.
+func (c *Conn) Launcher() home.Launcher { return c.launcher }

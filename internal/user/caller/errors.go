@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -11,7 +12,7 @@ import (
 )
 
 // The kinds of error that a caller treats differently. They add nothing to the
-// text of an error that matches them.
+// Text of an error that matches them.
 var (
 	ErrInvalid     = errors.New("bad input")
 	ErrUnreachable = errors.New("the controller is unreachable")
@@ -56,16 +57,24 @@ func FromStatus(err error) error {
 	return plain
 }
 
-// lostIfMissing is for reading what a record names: that it is not found is
+// LostIfMissing is for reading what a record names: that it is not found is
 // the controller's loss, and no fault of the input.
-func lostIfMissing(err error) error {
+func LostIfMissing(err error) error {
 	if status.Code(err) == codes.NotFound {
 		return fmt.Errorf("the controller no longer has these bytes: %s", FromStatus(err).Error())
 	}
 	return err
 }
 
-// cannotLook reports whether an error says nothing about what was to be read.
-func cannotLook(ctx context.Context, err error) bool {
+// CannotLook reports whether an error says nothing about what was to be read.
+func CannotLook(ctx context.Context, err error) bool {
 	return err != nil && (ctx.Err() != nil || errors.Is(FromStatus(err), ErrUnreachable) || errors.Is(FromStatus(err), ErrDenied))
+}
+
+// EndOfStream is nil for the error with which a stream ends well.
+func EndOfStream(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

@@ -17,6 +17,8 @@ import (
 // This file rides out a controller that is away.
 
 const (
+	// SubmitPatience is how long a submission, or an upload for one, is repeated.
+	SubmitPatience = 30 * time.Second
 	// briefly is how long a single question waits for a controller that is away.
 	briefly  = 2 * time.Second
 	failover = 6 * time.Second
@@ -38,19 +40,20 @@ type Notice struct {
 
 // Patient returns a view of c whose calls wait for the controller for as long
 // as their context lasts.
-func (c *Conn) Patient() *Conn { return c.waiting(forever) }
+func (c *Conn) Patient() *Conn { return c.PatientFor(forever) }
 
 // Quiet returns a view of c that does not notify, for calls beside a Watch: one
 // outage is news only once.
 func (c *Conn) Quiet() *Conn { return &Conn{route: c.route, patience: c.patience} }
 
-func (c *Conn) waiting(patience time.Duration) *Conn {
+// PatientFor returns a view of c whose calls wait that long for the controller.
+func (c *Conn) PatientFor(patience time.Duration) *Conn {
 	return &Conn{route: c.route, patience: patience, notify: c.options.Notify}
 }
 
-// retry repeats call, which must be safe to repeat, while the controller is
+// Repeat repeats call, which must be safe to repeat, while the controller is
 // away and patience lasts. Its error holds no gRPC status.
-func (c *Conn) retry(ctx context.Context, call func() error) error {
+func (c *Conn) Repeat(ctx context.Context, call func() error) error {
 	toldOfQuorum := false
 	for since := time.Now(); ; {
 		began := time.Now()
@@ -78,7 +81,7 @@ func (c *Conn) retry(ctx context.Context, call func() error) error {
 		}
 		if !toldOfQuorum {
 			toldOfQuorum = true
-			c.tell(Notice{Text: status.Convert(err).Message()})
+			c.Tell(Notice{Text: status.Convert(err).Message()})
 		}
 		select {
 		case <-ctx.Done():
@@ -109,7 +112,7 @@ func (c *Conn) limit() time.Duration {
 
 // reconnect returns nil once the connection is up again.
 func (c *Conn) reconnect(ctx context.Context, since time.Time, lost error) error {
-	c.tell(Notice{Lost: lost, Text: fmt.Sprintf("lost %s; the run goes on, reconnecting", c)})
+	c.Tell(Notice{Lost: lost, Text: fmt.Sprintf("lost %s; the run goes on, reconnecting", c)})
 	for time.Since(since) < c.limit() {
 		select {
 		case <-ctx.Done():
@@ -120,7 +123,7 @@ func (c *Conn) reconnect(ctx context.Context, since time.Time, lost error) error
 			return err
 		}
 		if c.awaitReady(ctx) {
-			c.tell(Notice{Back: true, Text: "reconnected"})
+			c.Tell(Notice{Back: true, Text: "reconnected"})
 			return nil
 		}
 	}
@@ -146,7 +149,8 @@ func (c *Conn) awaitReady(ctx context.Context) bool {
 	}
 }
 
-func (c *Conn) tell(notice Notice) {
+// Tell passes news on to the user, unless this view is quiet.
+func (c *Conn) Tell(notice Notice) {
 	if c.notify != nil {
 		c.notify(notice)
 	}
@@ -171,12 +175,12 @@ func (c *Conn) explainAbsence(err error) error {
 }
 
 // repeating repeats unary calls, since every one of them is safe to repeat.
-// Whoever opens a stream knows where to resume it, and uses retry.
+// Whoever opens a stream knows where to resume it, and uses Repeat.
 type repeating struct {
 	*grpc.ClientConn
 	conn *Conn
 }
 
 func (r repeating) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return r.conn.retry(ctx, func() error { return r.ClientConn.Invoke(ctx, method, request, reply, options...) })
+	return r.conn.Repeat(ctx, func() error { return r.ClientConn.Invoke(ctx, method, request, reply, options...) })
 }

@@ -18,7 +18,9 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/e2e/embedded"
 	"github.com/heddle-run/heddle/internal/dev/e2e/port"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
 	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
@@ -216,7 +218,7 @@ func TestALaptopsProducersAndRelease(t *testing.T) {
 		{"good", "small", url, "RIGHT"}, {"unlisted", "large", url, "RIGHT"}, {"refused", "small", url, "WRONG"}, {"keyless", "small", url, ""},
 		{"missing", "small", url, "NEVER_SET"}, {"gone", "small", gone.URL, ""}, {"mute", "small", server.URL + "/other", ""},
 	} {
-		must(admin.PutProducer(t.Context(), &heddlev1.Producer{Name: p[0], Model: p[1], BaseUrl: p[2], KeyEnv: p[3]}))
+		must(producer.Put(t.Context(), admin, &heddlev1.Producer{Name: p[0], Model: p[1], BaseUrl: p[2], KeyEnv: p[3]}))
 	}
 	r.version = "0.0.1"
 	report := r.expect("ok producers: good", `note producers: unlisted.*large, but \[small\]`, "problem producers: refused.*the key in WRONG on ",
@@ -245,14 +247,14 @@ func TestADeployedController(t *testing.T) {
 	stopRunner := controller.StartRunner(runner.Config{Dir: t.TempDir(), Name: "one"})
 	t.Cleanup(stopRunner)
 	for runners := []*heddlev1.Runner(nil); len(runners) == 0 || !runners[0].GetOnline(); time.Sleep(5 * time.Millisecond) {
-		runners = must(admin.Runners(t.Context()))
+		runners = must(fleet.Runners(t.Context(), admin))
 	}
 	r.version, r.now = "0.0.1", r.now.AddDate(1, 0, -10)
 	r.expect("ok runners: 1 runner at work: one", "note controller: .*this program 0.0.1", "note controller: the certificate of your login ends")
 	r.now = r.now.AddDate(0, 1, 0)
 	r.expect("problem controller: the certificate of your login ended")
 	r.now = time.Now()
-	must(admin.PutProducer(t.Context(), &heddlev1.Producer{Name: "p", Model: "m", BaseUrl: "http://127.0.0.1:1/v1", KeyEnv: "NEVER_SET"}))
+	must(producer.Put(t.Context(), admin, &heddlev1.Producer{Name: "p", Model: "m", BaseUrl: "http://127.0.0.1:1/v1", KeyEnv: "NEVER_SET"}))
 	r.expect("problem producers: p cannot be used on one: .*NEVER_SET")
 
 	stopRunner()

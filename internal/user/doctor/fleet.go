@@ -14,13 +14,15 @@ import (
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 func checkFleet(ctx context.Context, conn *caller.Conn) []Finding {
-	runners, runnersErr := conn.Runners(ctx)
-	claims, claimsErr := conn.Claims(ctx)
-	producers, producersErr := conn.CheckedProducers(ctx)
+	runners, runnersErr := fleet.Runners(ctx, conn)
+	claims, claimsErr := fleet.Claims(ctx, conn)
+	producers, producersErr := producer.ListChecked(ctx, conn)
 	if err := errors.Join(runnersErr, claimsErr, producersErr); err != nil {
 		return []Finding{Controller.problem("cannot read the state of the fleet: "+err.Error(), "check the controller's log")}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/inplace"
 )
@@ -49,9 +50,9 @@ func (f *Finished) Landed() uint32 {
 func (f *Finished) Outcome() string {
 	id, state := f.Task.GetId(), f.Task.GetState()
 	switch {
-	case !caller.Ended(state) && f.Attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
+	case !runs.Ended(state) && f.Attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		return fmt.Sprintf("Task %s has sent the work back, and will judge it again.", id)
-	case !caller.Ended(state):
+	case !runs.Ended(state):
 		return fmt.Sprintf("This attempt has ended, and task %s is to be done again.", id)
 	case f.Landed() > 0:
 		return fmt.Sprintf("Task %s %s, and %s landed.", id, words.Of(state), words.Count(f.Landed(), "path"))
@@ -119,10 +120,10 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 	} else {
 		done.Return = removeFolder(open.GetFolder())
 	}
-	if done.Task, err = conn.Task(ctx, run, taken.Task); err == nil {
-		done.Attempt, err = caller.FindAttempt(done.Task, lease.GetNumber())
+	if done.Task, err = runs.Task(ctx, conn, run, taken.Task); err == nil {
+		done.Attempt, err = runs.FindAttempt(done.Task, lease.GetNumber())
 	}
 	done.Untouched = lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT && len(lease.GetTask().GetWrites()) > 0 &&
 		result.GetFailure() == nil && done.Attempt.GetChanged().GetTotal() == 0
-	return done, errors.Join(err, conn.Tend(ctx, run))
+	return done, errors.Join(err, runs.Tend(ctx, conn, run))
 }

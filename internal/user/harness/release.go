@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -51,7 +52,7 @@ func letGo(ctx context.Context, conn *caller.Conn, run, id string) (Released, er
 	if _, err := conn.TaskService().ReleaseTask(ctx, &heddlev1.ReleaseTaskRequest{Attempt: id}); err != nil {
 		return Released{}, err
 	}
-	tasks, err := conn.Tasks(ctx, run)
+	tasks, err := runs.Tasks(ctx, conn, run)
 	if err != nil {
 		return Released{}, err
 	}

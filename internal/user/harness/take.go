@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/files/realpath"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/inplace"
 )
@@ -82,20 +83,20 @@ func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish)
 func awaitChange(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
 	brief, cancel := context.WithTimeout(ctx, claimInterval)
 	defer cancel()
-	for event, err := range conn.Watch(brief, run, run.GetLastSeq()) {
+	for event, err := range runs.Watch(brief, conn, run, run.GetLastSeq()) {
 		if err != nil && brief.Err() == nil {
 			return nil, err
 		}
-		if err != nil || caller.CallsHarness(event) {
+		if err != nil || runs.CallsHarness(event) {
 			break
 		}
 	}
-	return conn.Patient().Run(ctx, run.GetId())
+	return runs.Get(ctx, conn.Patient(), run.GetId())
 }
 
 // Take leases one of a run's in-place tasks, and readies its folder.
 func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (*Taken, error) {
-	listed, err := conn.InPlaceTasks(ctx, run.GetId(), wish.Task)
+	listed, err := runs.InPlaceTasks(ctx, conn, run.GetId(), wish.Task)
 	if err != nil {
 		return nil, err
 	}
@@ -122,12 +123,12 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 	switch {
 	case run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
 		return caller.Invalid("run %s has no task for a harness: those are the tasks whose role has no tool, under --in-place harness", run.GetId())
-	case !caller.Running(run):
+	case !runs.Running(run):
 		return fmt.Errorf("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
 	case id != "" && held != nil:
 		return caller.Invalid("%s", holding(held[0]))
 	}
-	tasks, err := conn.Tasks(ctx, run.GetId())
+	tasks, err := runs.Tasks(ctx, conn, run.GetId())
 	if err != nil {
 		return err
 	}
@@ -159,7 +160,7 @@ func holding(task *heddlev1.InPlaceTask) string {
 // Holding names a lease of the run that the caller holds, since what it wants to
 // take may be waiting for just that. It is empty if there is none.
 func Holding(ctx context.Context, conn *caller.Conn, run string) string {
-	listed, _ := conn.InPlaceTasks(ctx, run, "") // It is only a hint.
+	listed, _ := runs.InPlaceTasks(ctx, conn, run, "") // It is only a hint.
 	if i := slices.IndexFunc(listed, func(t *heddlev1.InPlaceTask) bool { return t.GetAttempt() != nil }); i >= 0 {
 		return holding(listed[i])
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/user/access"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -93,7 +94,7 @@ func (c *Controller) Admin() *caller.Conn {
 func (c *Controller) Token(kind heddlev1.CallerKind) string {
 	admin := c.Admin()
 	defer admin.Close()
-	return Must(admin.CreateToken(context.Background(), &heddlev1.CreateTokenRequest{Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
+	return Must(access.CreateToken(context.Background(), admin, &heddlev1.CreateTokenRequest{Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
 }
 
 // StartRunner joins a runner to the controller. It may not be online yet.

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -58,7 +59,7 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 	if p.Strengths, err = w.askStrengths(ctx, model); err != nil {
 		return err
 	}
-	if p, err = w.conn.PutProducer(ctx, p); err != nil {
+	if p, err = producer.Put(ctx, w.conn, p); err != nil {
 		return err
 	}
 	w.out.Say("Added producer %s:", p.GetName())
@@ -68,7 +69,7 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 		w.working, w.producers = true, append(w.producers, p)
 		return nil
 	}
-	if w.producers, err = w.conn.CheckedProducers(ctx); err != nil {
+	if w.producers, err = producer.ListChecked(ctx, w.conn); err != nil {
 		return err
 	}
 	for _, p := range w.producers {

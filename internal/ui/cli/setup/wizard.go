@@ -13,6 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/library"
+	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -42,7 +44,7 @@ func Run(ctx context.Context, conn *caller.Conn, terminal *os.File, out show.Scr
 }
 
 func (w *wizard) run(ctx context.Context) (err error) {
-	if w.producers, err = w.conn.CheckedProducers(ctx); err != nil {
+	if w.producers, err = producer.ListChecked(ctx, w.conn); err != nil {
 		return err
 	}
 	w.out.Say("A producer is a model that agents run on. Keys stay on this machine.")
@@ -101,7 +103,7 @@ func (w *wizard) next(ctx context.Context) (done bool, err error) {
 	}
 	if !w.working && len(w.producers) > 0 {
 		options = append(options, option{"Try the roster again", func() (err error) {
-			if w.producers, err = w.conn.CheckedProducers(ctx); err == nil {
+			if w.producers, err = producer.ListChecked(ctx, w.conn); err == nil {
 				w.findWorking(ctx)
 			}
 			return err
@@ -115,7 +117,7 @@ func (w *wizard) offerSkills(ctx context.Context) error {
 	if yes, err := w.confirm(ctx, "Add the starter skills that the library lacks?"); !yes {
 		return err
 	}
-	added, err := w.conn.AddStarterSkills(ctx)
+	added, err := library.AddStarters(ctx, w.conn)
 	if err == nil && added > 0 {
 		w.out.Say("Added %s.", words.Count(added, "skill"))
 	}

@@ -1,0 +1,281 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Destination says where a run's change goes, and how much of it.
+type Destination struct {
+	// Workspace defaults to the folder that the run was submitted from.
+	Workspace string
+	// Branch, if set, gets the change in place of the working tree.
+	Branch string
+	// Partial allows a run that did not succeed.
+	Partial bool
+}
+
+// Applied is what Apply did.
+type Applied struct {
+	Workspace string `json:"workspace"`
+	// Paths are those that changed.
+	Paths []string `json:"paths"`
+	// Replaced are those of them, in ignored folders, whose earlier file is now in the folder Kept.
+	Replaced []string `json:"replaced,omitempty"`
+	Kept     string   `json:"kept,omitempty"`
+	// Commit is the tip of the branch.
+	Commit string `json:"commit"`
+	// LeftOut are the tasks whose landed changes were not applied.
+	LeftOut       []string `json:"left_out"`
+	GatesNeverRan []string `json:"gates_never_ran"`
+}
+
+// Check returns the folder that would get the change of a run in workspace and
+// whether that has the branch already, or why none could.
+func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (dir string, branchExists bool, err error) {
+	if err := Collected(workspace); err != nil {
+		return "", false, err
+	}
+	if dir, err = caller.Absolute(".", cmp.Or(d.Workspace, workspace.GetPath())); err == nil {
+		dir, err = caller.ExistingFolder(dir)
+	}
+	if err != nil {
+		return "", false, caller.Invalid("%w; name the folder to apply to with `heddle apply --workspace DIR`", err)
+	}
+	if d.Branch == "" {
+		return dir, false, nil
+	}
+	branchExists, err = project.CheckBranch(ctx, dir, d.Branch)
+	return dir, branchExists, asInvalid(err)
+}
+
+// Apply brings a finished run's change to its destination. A conflict is a
+// *project.ConflictError, and changes nothing.
+func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destination) (applied Applied, err error) {
+	if applied.Workspace, _, err = to.Check(ctx, run.GetWorkspace()); err != nil {
+		return applied, err
+	}
+	switch {
+	case runs.Running(run):
+		return applied, caller.Invalid("run %[1]s is still running; wait for it with `heddle wait %[1]s`", run.GetId())
+	case !runs.Succeeded(run) && !to.Partial:
+		return applied, caller.Invalid("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, or take what is sound with `heddle apply --partial %[1]s`",
+			run.GetId(), cmp.Or(run.GetReason(), words.Of(run.GetState())))
+	}
+	all, err := Landings(ctx, conn, run.GetId(), run.GetHead())
+	if err != nil {
+		return applied, err
+	}
+	kept := all
+	if !runs.Succeeded(run) {
+		if kept, err = soundPart(ctx, conn, run, all, &applied); err != nil {
+			return applied, err
+		}
+	}
+	if to.Branch != "" {
+		applied.Paths = manifest.Squash(kept.Changes).Paths()
+		applied.Commit, err = branch(ctx, conn, run, kept, applied.Workspace, to.Branch)
+		return applied, asInvalid(err)
+	}
+	past, err := historyOf(ctx, conn, run, all)
+	if err != nil {
+		return applied, err
+	}
+	edits, err := edit(ctx, conn, applied.Workspace, manifest.Squash(kept.Changes), past)
+	applied.Paths, applied.Replaced, applied.Kept = edits.Paths, edits.Replaced, edits.Kept
+	return applied, asInvalid(err)
+}
+
+// asInvalid makes a refusal by the user's repository a fault of the input.
+func asInvalid(err error) error {
+	if errors.Is(err, project.ErrRefused) {
+		return caller.Invalid("%w", err)
+	}
+	return err
+}
+
+// soundPart returns the landings that a partial apply keeps, and notes the rest.
+func soundPart(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed, note *Applied) (kept Landed, err error) {
+	p, err := runs.Plan(ctx, conn, run)
+	if err != nil {
+		return kept, err
+	}
+	graph, err := plan.Graph(p, nil)
+	if err != nil {
+		return kept, err
+	}
+	tasks, err := runs.Tasks(ctx, conn, run.GetId())
+	if err != nil {
+		return kept, err
+	}
+	states := make([]heddlev1.TaskState, len(tasks))
+	for i, task := range tasks {
+		states[i] = task.GetState()
+	}
+	landings := make([]dag.Landed, len(all.Tasks))
+	for n, id := range all.Tasks {
+		landings[n].Task, _ = graph.Index(id)
+		landings[n].Paths = all.Changes[n].Paths()
+	}
+	keep, neverRan := dag.Partial(graph, states, landings)
+	for n, id := range all.Tasks {
+		if keep[landings[n].Task] {
+			kept.Tasks, kept.Changes = append(kept.Tasks, id), append(kept.Changes, all.Changes[n])
+		} else if !slices.Contains(note.LeftOut, id) {
+			note.LeftOut = append(note.LeftOut, id)
+		}
+	}
+	for _, gate := range neverRan {
+		note.GatesNeverRan = append(note.GatesNeverRan, graph.Node(gate).ID)
+	}
+	return kept, nil
+}
+
+// historyOf is what a run, and those it retries, may have put in the user's tree.
+type history struct {
+	known map[version]bool
+	// undo takes each path that an earlier run touched back to the snapshot.
+	undo map[string]manifest.Entry
+}
+
+type version struct {
+	path string
+	file manifest.File
+}
+
+func historyOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed) (past history, err error) {
+	past = history{known: map[version]bool{}, undo: map[string]manifest.Entry{}}
+	for earlier := false; ; earlier = true {
+		for _, changes := range all.Changes {
+			for _, e := range changes {
+				past.known[version{e.Path, e.Before}], past.known[version{e.Path, e.After}] = true, true
+				// A path's first change in any of the runs starts from their one snapshot.
+				if _, noted := past.undo[e.Path]; earlier && !noted {
+					past.undo[e.Path] = manifest.Entry{Path: e.Path, Before: e.After, After: e.Before}
+				}
+			}
+		}
+		if run.GetRetryOf() == "" {
+			return past, nil
+		}
+		if run, err = runs.Get(ctx, conn, run.GetRetryOf()); err != nil {
+			return past, err
+		}
+		if all, err = Landings(ctx, conn, run.GetId(), run.GetHead()); err != nil {
+			return past, err
+		}
+	}
+}
+
+// leaveAlone gives up undoing the paths at, above or below any of edited, which is sorted.
+func (h history) leaveAlone(edited []string) {
+	for _, path := range edited {
+		delete(h.undo, path)
+		for parent := range manifest.Parents(path) {
+			delete(h.undo, parent)
+		}
+	}
+	for path := range h.undo {
+		for parent := range manifest.Parents(path) {
+			if _, found := slices.BinarySearch(edited, parent); found {
+				delete(h.undo, path)
+			}
+		}
+	}
+}
+
+// edit brings net into the working tree, and undoes the rest of past.
+func edit(ctx context.Context, conn *caller.Conn, dir string, net manifest.Changeset, past history) (changed project.Applied, err error) {
+	for _, e := range net {
+		delete(past.undo, e.Path)
+	}
+	withUndo := func() manifest.Changeset {
+		changes := slices.Clone(net)
+		for _, e := range past.undo {
+			changes = append(changes, e)
+		}
+		changes.Sort()
+		return changes
+	}
+	known := func(path string, file manifest.File) bool { return past.known[version{path, file}] }
+	err = conn.Blobs().With(ctx, Blobs(withUndo(), false), func(blobs blob.Source) error {
+		changed, err = project.Apply(ctx, dir, withUndo(), known, blobs)
+		conflict, ok := errors.AsType[*project.ConflictError](err)
+		if !ok || len(past.undo) == 0 {
+			return err
+		}
+		// The user's edit of a path that this run leaves alone is in nobody's way.
+		past.leaveAlone(conflict.Paths)
+		changed, err = project.Apply(ctx, dir, withUndo(), known, blobs)
+		return err
+	})
+	return changed, err
+}
+
+func branch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Landed, dir, name string) (tip string, err error) {
+	base, err := snapshotTree(ctx, conn, run)
+	if err != nil {
+		return "", err
+	}
+	digests, err := uncommitted(ctx, conn, run.GetSnapshot(), base)
+	if err != nil {
+		return "", err
+	}
+	kept = kept.joinRounds()
+	commits := make([]project.Commit, len(kept.Tasks))
+	for n, task := range kept.Tasks {
+		message := fmt.Sprintf("%s: %s\n\nHeddle-Run: %s\nHeddle-Task: %[2]s", run.GetName(), task, run.GetId())
+		commits[n] = project.Commit{Message: message, Changes: kept.Changes[n]}
+		digests = append(digests, Blobs(kept.Changes[n], false)...)
+	}
+	err = conn.Blobs().With(ctx, digests, func(blobs blob.Source) error {
+		tip, err = project.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)
+		return err
+	})
+	return tip, err
+}
+
+// uncommitted returns the blobs that a branch needs for its first commit.
+func uncommitted(ctx context.Context, conn *caller.Conn, snapshot *heddlev1.Snapshot, base *manifest.Manifest) ([]digest.Digest, error) {
+	digests, err := manifest.SnapshotBlobs(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	if snapshot.GetBaseCommit() == "" {
+		for _, file := range base.All() {
+			digests = append(digests, file.Digest)
+		}
+	}
+	if snapshot.GetUncommittedSha256() == "" {
+		return digests, nil
+	}
+	list, err := digest.Parse(snapshot.GetUncommittedSha256())
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := conn.Blobs().Read(ctx, []digest.Digest{list})
+	if err != nil {
+		return nil, err
+	}
+	for path := range strings.SplitSeq(string(blobs[0]), "\x00") {
+		if file := base.Get(path); file.Exists() {
+			digests = append(digests, file.Digest)
+		}
+	}
+	return digests, nil
+}

@@ -1,0 +1,50 @@
+package change
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+)
+
+// joinRounds folds what a task landed in rework into its earlier landing. A
+// round stays apart if another task has changed one of its paths in between,
+// since it builds on that change.
+func (all Landed) joinRounds() (joined Landed) {
+	lastOf := map[string]int{}
+	// The last landing that changed each path, and something below each folder.
+	at, below := map[string]int{}, map[string]int{}
+	for n, task := range all.Tasks {
+		paths := all.Changes[n].Paths()
+		for i, path := range paths {
+			paths[i] = strings.ToLower(path)
+		}
+		into, again := lastOf[task]
+		changedSince := func(path string) bool {
+			return max(at[path], below[path]) > into || slices.ContainsFunc(foldersOf(path), func(dir string) bool { return at[dir] > into })
+		}
+		if again && !slices.ContainsFunc(paths, changedSince) {
+			joined.Changes[into] = manifest.Squash([]manifest.Changeset{joined.Changes[into], all.Changes[n]})
+		} else {
+			into = len(joined.Tasks)
+			joined.Tasks, joined.Changes = append(joined.Tasks, task), append(joined.Changes, all.Changes[n])
+		}
+		lastOf[task] = into
+		for _, path := range paths {
+			at[path] = into
+			for _, dir := range foldersOf(path) {
+				below[dir] = max(below[dir], into)
+			}
+		}
+	}
+	return joined
+}
+
+func foldersOf(path string) (folders []string) {
+	for i := range len(path) {
+		if path[i] == '/' {
+			folders = append(folders, path[:i])
+		}
+	}
+	return folders
+}

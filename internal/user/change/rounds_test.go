@@ -1,0 +1,28 @@
+package change
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+)
+
+func TestRoundsAreJoinedUnlessAnotherTaskCameBetween(t *testing.T) {
+	for landings, want := range map[string]string{
+		"a:x b:y a:x":         "a b",
+		"a:d/x b:d/y a:d/x":   "a b",
+		"a:x b:x a:x":         "a b a",
+		"a:x b:d a:d/x":       "a b a",
+		"a:x b:d/y a:D":       "a b a",
+		"a:x b:x a:x c:y a:x": "a b a c",
+	} {
+		var all Landed
+		for landing := range strings.FieldsSeq(landings) {
+			task, path, _ := strings.Cut(landing, ":")
+			all.Tasks, all.Changes = append(all.Tasks, task), append(all.Changes, manifest.Changeset{{Path: path}})
+		}
+		if got := strings.Join(all.joinRounds().Tasks, " "); got != want {
+			t.Errorf("%s: the commits are %s, want %s", landings, got, want)
+		}
+	}
+}

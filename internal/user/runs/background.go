@@ -1,0 +1,101 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/home"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file keeps a run's own runner on this machine alive.
+
+const (
+	// tendEvery is how often a follower looks whether a laptop's runner is alive.
+	tendEvery = 250 * time.Millisecond
+	// maxQuickDeaths is how many runners in a row may each be dead within
+	// quickDeath of their start before a follower gives up.
+	maxQuickDeaths = 5
+	quickDeath     = 2 * time.Second
+)
+
+// hasOwnRunner reports whether a run has a background runner on this machine: on a
+// laptop for all its tasks, and otherwise for those in place, if it was submitted here.
+func hasOwnRunner(conn *caller.Conn, run *heddlev1.Run) bool {
+	if conn.Laptop() || run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
+		return conn.Laptop()
+	}
+	_, err := os.Stat(conn.Launcher().Home.RunDir(run.GetId()))
+	return err == nil
+}
+
+// Tend starts a run's background runner again if it has died, for a caller that
+// sets work going and does not stay to follow it.
+func Tend(ctx context.Context, conn *caller.Conn, runID string) error {
+	run, err := Get(ctx, conn, runID)
+	if err == nil && Running(run) && hasOwnRunner(conn, run) {
+		_, err = EnsureRunner(ctx, conn, run, nil, 0)
+	}
+	return err
+}
+
+// tendRunner keeps a laptop run's runner alive. It returns when ctx ends, or
+// with the reason why it cannot.
+func tendRunner(ctx context.Context, conn *caller.Conn, runID string, tell func(caller.Notice)) error {
+	ticker := time.NewTicker(tendEvery)
+	defer ticker.Stop()
+	var lastStart time.Time
+	for quickDeaths := 0; ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker.C:
+		}
+		if conn.Launcher().Home.RunnerAlive(runID) {
+			continue
+		}
+		run, err := Get(ctx, conn, runID)
+		if err != nil {
+			return err
+		}
+		if !Running(run) {
+			continue
+		}
+		if quickDeaths++; time.Since(lastStart) > quickDeath {
+			quickDeaths = 0
+		}
+		if quickDeaths == maxQuickDeaths {
+			return stuck(runID, errors.New(conn.Launcher().Home.RunnerFailure(runID)))
+		}
+		started, err := EnsureRunner(ctx, conn, run, nil, 0)
+		if err != nil {
+			return err
+		}
+		if lastStart = time.Now(); started && quickDeaths == 0 {
+			tell(caller.Notice{Text: "the run's background runner was not running; started it again"})
+		}
+	}
+}
+
+// EnsureRunner starts a run's background runner unless it is alive. It fetches the
+// run's plan if p is nil and it needs one.
+func EnsureRunner(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *heddlev1.Plan, slots int) (started bool, err error) {
+	started, err = conn.Launcher().EnsureRunner(run.GetId(), func() (options home.RunnerOptions, err error) {
+		if p == nil {
+			p, err = Plan(ctx, conn, run)
+		}
+		return home.RunnerOptions{Slots: slots, Tools: home.Tools(p), IdentityFile: conn.IdentityFile()}, err
+	})
+	if err != nil {
+		return false, stuck(run.GetId(), err)
+	}
+	return started, nil
+}
+
+func stuck(runID string, cause error) error {
+	return fmt.Errorf("the background runner of run %[1]s cannot run: %[2]w; mend that and go on with `heddle attach %[1]s`, or give up with `heddle cancel %[1]s`", runID, cause)
+}

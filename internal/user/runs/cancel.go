@@ -1,0 +1,71 @@
+package runs
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// cancelWait is well past the time that a controller gives a runner to stop a task.
+const cancelWait = time.Minute
+
+// Ending is the state in which a run or a task ended, as a word.
+type Ending struct {
+	State string
+	// Already is set if there was nothing left to cancel.
+	Already bool
+}
+
+// Cancel stops a run, or only the named task. It returns once nothing more of
+// it can land, which may be before its processes are gone.
+func Cancel(ctx context.Context, conn *caller.Conn, runID, task string) error {
+	_, err := conn.RunService().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: runID, Task: caller.Text(task)})
+	return err
+}
+
+// CancelAndWait stops a run, or the tasks of it that a name stands for, and
+// returns once they have ended. Of several, the Ending is the last one's.
+func CancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (Ending, error) {
+	// open has the ids to cancel, where the empty one is the run's.
+	state, open := words.Of(run.GetState()), map[string]bool{}
+	if name != "" {
+		tasks, err := TasksNamed(ctx, conn, run.GetId(), name)
+		if err != nil {
+			return Ending{}, err
+		}
+		for _, task := range tasks {
+			if state = words.Of(task.GetState()); !Ended(task.GetState()) {
+				open[task.GetId()] = true
+			}
+		}
+	} else if Running(run) {
+		open[""] = true
+	}
+	if len(open) == 0 {
+		return Ending{State: state, Already: true}, nil
+	}
+	for id := range open {
+		if err := Cancel(ctx, conn, run.GetId(), id); err != nil {
+			return Ending{}, err
+		}
+	}
+	bounded, stop := context.WithTimeout(ctx, cancelWait)
+	defer stop()
+	for event, err := range Watch(bounded, conn, run, run.GetLastSeq()) {
+		switch {
+		case err != nil && (bounded.Err() == nil || ctx.Err() != nil):
+			return Ending{}, err
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED:
+			return Ending{State: words.Of(event.GetRunState())}, nil
+		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
+			if delete(open, event.GetTask()); len(open) == 0 {
+				return Ending{State: words.Of(event.GetTaskState())}, nil
+			}
+		}
+	}
+	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; go on waiting with `heddle attach %s`", cancelWait, run.GetId())
+}

@@ -1,0 +1,167 @@
+// Package runs owns what a user does with a run once it has started: finding it,
+// reading its tasks, following it, deciding its approvals and cancelling it.
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Running reports whether a run has yet to end.
+func Running(run *heddlev1.Run) bool { return run.GetState() == heddlev1.RunState_RUN_STATE_RUNNING }
+
+// Succeeded reports whether a run has ended well.
+func Succeeded(run *heddlev1.Run) bool {
+	return run.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED
+}
+
+// Ended reports whether a task in this state will not change again.
+func Ended(state heddlev1.TaskState) bool {
+	return state != heddlev1.TaskState_TASK_STATE_WAITING && state != heddlev1.TaskState_TASK_STATE_RUNNING
+}
+
+// Get returns a run without its tasks, by its id, a unique prefix or "last".
+func Get(ctx context.Context, conn *caller.Conn, name string) (*heddlev1.Run, error) {
+	request := &heddlev1.GetRunRequest{Run: caller.Text(name)}
+	if here, err := os.Getwd(); name == "last" && err == nil {
+		if real, err := filepath.EvalSymlinks(here); err == nil {
+			request.Directory, request.MachineId = caller.Text(real), host.MachineID()
+		}
+	}
+	reply, err := conn.RunService().GetRun(ctx, request)
+	return reply.GetRun(), err
+}
+
+// Status returns a run with all its tasks and reservations.
+func Status(ctx context.Context, conn *caller.Conn, name string) (*heddlev1.Run, error) {
+	run, err := Get(ctx, conn, name)
+	if err != nil {
+		return nil, err
+	}
+	return run, Complete(ctx, conn, run)
+}
+
+// Complete adds its tasks and its reservations to a run.
+func Complete(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (err error) {
+	if run.Tasks, err = Tasks(ctx, conn, run.GetId()); err != nil {
+		return err
+	}
+	var p *heddlev1.Plan
+	if report.NeedsPlan(run) {
+		// A plan that is lost must not hide the run; the reservations say so.
+		if p, err = Plan(ctx, conn, run); caller.CannotLook(ctx, err) {
+			return err
+		}
+	}
+	run.Reservations = report.Reservations(run, p)
+	return nil
+}
+
+// Tasks lists a run's tasks in the plan's order.
+func Tasks(ctx context.Context, conn *caller.Conn, runID string) ([]*heddlev1.Task, error) {
+	return caller.AllPages(func(token string) ([]*heddlev1.Task, string, error) {
+		page, err := conn.RunService().ListTasks(ctx, &heddlev1.ListTasksRequest{Run: runID, PageToken: token})
+		return page.GetTasks(), page.GetNextPageToken(), err
+	})
+}
+
+// Task returns one task of a run.
+func Task(ctx context.Context, conn *caller.Conn, runID, id string) (*heddlev1.Task, error) {
+	if id == "" {
+		return nil, caller.Invalid("name a task; `heddle status %s` lists them", runID)
+	}
+	page, err := conn.RunService().ListTasks(ctx, &heddlev1.ListTasksRequest{Run: runID, Task: caller.Text(id)})
+	if err != nil {
+		return nil, err
+	}
+	if len(page.GetTasks()) == 0 {
+		return nil, caller.Invalid("run %s has no task %q", runID, id)
+	}
+	return page.GetTasks()[0], nil
+}
+
+// TasksNamed returns what a name stands for, as in a plan's `needs`: one task, or
+// else those of a for_each. The empty name stands for all.
+func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*heddlev1.Task, error) {
+	if name == "" {
+		return Tasks(ctx, conn, runID)
+	}
+	task, noSuchTask := Task(ctx, conn, runID, name)
+	if !errors.Is(noSuchTask, caller.ErrInvalid) {
+		return []*heddlev1.Task{task}, noSuchTask
+	}
+	tasks, err := Tasks(ctx, conn, runID)
+	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool { return !plan.InGroup(t.GetId(), name) })
+	if err == nil && len(tasks) == 0 {
+		err = noSuchTask
+	}
+	return tasks, err
+}
+
+// List lists the newest runs that match, at most limit of them unless that is
+// zero. An empty name and an unspecified state match all.
+func List(ctx context.Context, conn *caller.Conn, name string, state heddlev1.RunState, limit int) ([]*heddlev1.Run, error) {
+	left := limit
+	return caller.AllPages(func(token string) ([]*heddlev1.Run, string, error) {
+		page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{Name: caller.Text(name), State: state, PageSize: uint32(max(left, 0)), PageToken: token})
+		if left -= len(page.GetRuns()); limit > 0 && left <= 0 {
+			return page.GetRuns(), "", err
+		}
+		return page.GetRuns(), page.GetNextPageToken(), err
+	})
+}
+
+// FindAttempt returns a task's attempt by its number, or the latest for zero.
+func FindAttempt(task *heddlev1.Task, number uint32) (*heddlev1.Attempt, error) {
+	attempts := task.GetAttempts()
+	if len(attempts) == 0 {
+		return nil, caller.Invalid("task %s has not started: %s", task.GetId(), task.GetReason())
+	}
+	latest := attempts[len(attempts)-1]
+	if number == 0 {
+		return latest, nil
+	}
+	for _, attempt := range attempts {
+		if attempt.GetNumber() == number {
+			return attempt, nil
+		}
+	}
+	return nil, caller.Invalid("task %s has no attempt %d; its latest is %d", task.GetId(), number, latest.GetNumber())
+}
+
+// FindReceipt returns an attempt's first receipt of a kind, or nil.
+func FindReceipt(attempt *heddlev1.Attempt, kind heddlev1.OutputKind) *heddlev1.ArtifactReceipt {
+	for _, receipt := range attempt.GetReceipts() {
+		if receipt.GetKind() == kind {
+			return receipt
+		}
+	}
+	return nil
+}
+
+// Plan returns a run's compiled plan.
+func Plan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+	d, err := digest.Parse(run.GetPlanSha256())
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := conn.Blobs().Read(ctx, []digest.Digest{d})
+	if err != nil {
+		return nil, fmt.Errorf("read the plan of run %s: %w", run.GetId(), err)
+	}
+	p := new(heddlev1.Plan)
+	return p, proto.Unmarshal(blobs[0], p)
+}

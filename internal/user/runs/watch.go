@@ -1,0 +1,83 @@
+package runs
+
+import (
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Events yields the journal after a seq, as far as it goes now.
+func Events(ctx context.Context, conn *caller.Conn, runID string, after uint64) iter.Seq2[*heddlev1.Event, error] {
+	return func(yield func(*heddlev1.Event, error) bool) {
+		if err := readJournal(ctx, conn, &heddlev1.WatchRunRequest{Run: runID, AfterSeq: after}, yield); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// Watch yields the journal after a seq until the run ends, with no gap or
+// repeat. It waits for a controller that is away, and on a laptop it starts
+// either background process again.
+func Watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64) iter.Seq2[*heddlev1.Event, error] {
+	return watch(ctx, conn, run, after, false)
+}
+
+func watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64, onlyEnd bool) iter.Seq2[*heddlev1.Event, error] {
+	return func(yield func(*heddlev1.Event, error) bool) {
+		outer := ctx
+		ctx, stop := context.WithCancelCause(ctx)
+		var tending sync.WaitGroup
+		patient := conn.Patient()
+		if hasOwnRunner(conn, run) && Running(run) {
+			tending.Go(func() { stop(tendRunner(ctx, patient.Quiet(), run.GetId(), patient.Tell)) })
+		}
+		var finished bool
+		err := readJournal(ctx, patient, &heddlev1.WatchRunRequest{Run: run.GetId(), AfterSeq: after, Follow: true, OnlyEnd: onlyEnd}, func(event *heddlev1.Event, _ error) bool {
+			finished = event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED
+			return yield(event, nil)
+		})
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		stop(nil)
+		tending.Wait()
+		if finished && hasOwnRunner(conn, run) {
+			conn.Launcher().RetireRunner(outer, run.GetId())
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// readJournal returns nil as soon as yield wants no more.
+func readJournal(ctx context.Context, conn *caller.Conn, request *heddlev1.WatchRunRequest, yield func(*heddlev1.Event, error) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return conn.Repeat(ctx, func() error {
+		stream, err := conn.RunService().WatchRun(ctx, request)
+		for err == nil {
+			var page *heddlev1.WatchRunResponse
+			page, err = stream.Recv()
+			for _, event := range page.GetEvents() {
+				if request.AfterSeq = event.GetSeq(); !yield(event, nil) {
+					return nil
+				}
+			}
+		}
+		return caller.EndOfStream(err)
+	})
+}
+
+// Wait returns a run, without its tasks, once it has ended.
+func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
+	for _, err := range watch(ctx, conn, run, run.GetLastSeq(), true) {
+		if err != nil {
+			return nil, err
+		}
+	}
+	return Get(ctx, conn.Patient(), run.GetId())
+}

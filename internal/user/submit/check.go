@@ -1,0 +1,92 @@
+package submit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Turn is a task that waits for another's scope.
+type Turn struct {
+	Task  string `json:"task"`
+	After string `json:"after"`
+	Path  string `json:"path"`
+}
+
+// Simulate plays a compiled plan forward as if every task succeeded. Each batch
+// is in the plan's order.
+func Simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
+	graph, _ := plan.Graph(p, nil) // Compiling has built it once.
+	indexes, waits := dag.Simulate(graph, int(p.GetMaxParallel()))
+	for _, batch := range indexes {
+		ids := make([]string, len(batch))
+		for i, task := range slices.Sorted(slices.Values(batch)) {
+			ids[i] = graph.Node(task).ID
+		}
+		batches = append(batches, ids)
+	}
+	for _, t := range waits {
+		turns = append(turns, Turn{graph.Node(t.Task).ID, graph.Node(t.After).ID, t.Path})
+	}
+	return batches, turns
+}
+
+// Forewarn returns all that is worth knowing before a valid plan is run.
+func Forewarn(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) []string {
+	return slices.Concat(p.GetWarnings(), plan.Vague(p), reserved(p), untakeable(ctx, conn, p), WholeWorkspaceTurns(p))
+}
+
+// InPlaceIDs returns the ids of a plan's in-place tasks.
+func InPlaceIDs(p *heddlev1.Plan) []string {
+	ids := []string{}
+	for _, task := range plan.InPlace(p) {
+		ids = append(ids, task.GetId())
+	}
+	return ids
+}
+
+// reserved returns a warning for each reservation that is known before the run.
+func reserved(p *heddlev1.Plan) (warnings []string) {
+	tasks := map[string][]string{}
+	for _, task := range p.GetTasks() {
+		for _, r := range task.GetReservations() {
+			text := r.GetConcern() + "; " + r.GetSuggestion()
+			tasks[text] = append(tasks[text], task.GetId())
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(tasks)) {
+		warnings = append(warnings, fmt.Sprintf("reservation (%s): %s", plain.Some(tasks[text]), text))
+	}
+	return warnings
+}
+
+// WholeWorkspaceTurns warns of the agents that make tasks take turns by claiming
+// everything, as one without `writes` does.
+func WholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
+	greedy := map[string]bool{}
+	for _, task := range p.GetTasks() {
+		if task.GetPrompt() != "" && slices.Equal(task.GetWrites(), []string{"."}) {
+			greedy[task.GetId()] = true
+		}
+	}
+	if len(greedy) == 0 {
+		return nil
+	}
+	_, turns := Simulate(p)
+	causes := map[string]bool{}
+	for _, t := range turns {
+		causes[t.Task], causes[t.After] = greedy[t.Task], greedy[t.After]
+	}
+	maps.DeleteFunc(causes, func(_ string, isCause bool) bool { return !isCause })
+	if len(causes) == 0 {
+		return nil
+	}
+	return []string{"tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " + plain.Some(slices.Sorted(maps.Keys(causes)))}
+}

@@ -1,0 +1,132 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/fleet"
+	"github.com/heddle-run/heddle/internal/user/home"
+	"github.com/heddle-run/heddle/internal/user/producer"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// takers is who could take a plan's tasks now.
+type takers struct {
+	conn    *caller.Conn
+	profile *heddlev1.Profile
+	// thisMachine is set on a laptop, and runners otherwise.
+	thisMachine func(*heddlev1.TaskSpec) (key string, err error)
+	runners     []*heddlev1.Runner
+	producers   []*heddlev1.Producer
+}
+
+// findTakers starts a laptop's controller only to read a roster that the plan needs.
+func findTakers(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (*takers, error) {
+	t := &takers{conn: conn, profile: p.GetProfile()}
+	laptop, err := conn.OnLaptop(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if laptop {
+		t.thisMachine = home.ThisMachine()
+		drawsProducer := func(task *heddlev1.TaskSpec) bool { return roster.DrawOf(task, t.profile).Wanted }
+		if !conn.HasState() || !slices.ContainsFunc(p.GetTasks(), drawsProducer) {
+			return t, nil
+		}
+	}
+	if err := conn.Connect(ctx); err != nil {
+		return nil, err
+	}
+	if t.producers, err = producer.List(ctx, conn); err == nil && !laptop {
+		t.runners, err = fleet.Runners(ctx, conn)
+	}
+	return t, err
+}
+
+// obstacle says why a task could not be placed now.
+func (t *takers) obstacle(task *heddlev1.TaskSpec) error {
+	if err := roster.CheckTask(task, t.profile, t.producers); err != nil {
+		return err
+	}
+	if t.thisMachine != nil {
+		if _, err := t.thisMachine(task); err != nil {
+			return err
+		}
+	} else if need := plan.NeedOf(task); !slices.ContainsFunc(t.runners, func(r *heddlev1.Runner) bool {
+		return r.GetOnline() && r.GetProblem() == "" && r.GetOnlyRun() == "" && need.MetBy(r)
+	}) {
+		return fmt.Errorf("it needs %s, and none is online and able to work", need)
+	}
+	draw := roster.DrawOf(task, t.profile)
+	if !draw.Required {
+		return nil
+	}
+	var first error
+	for _, p := range draw.Eligible(t.producers) {
+		err := t.unserved(p)
+		if err == nil {
+			return nil
+		}
+		if first == nil {
+			first = fmt.Errorf("no producer for it can be used; %s: %w", p.GetName(), err)
+		}
+	}
+	return first
+}
+
+func (t *takers) unserved(p *heddlev1.Producer) error {
+	if t.thisMachine != nil {
+		_, err := t.conn.Keys().For(p, host.Name())
+		return err
+	}
+	// Those that can serve it come first.
+	if hosts := p.GetStatus().GetHosts(); len(hosts) > 0 && hosts[0].GetProblem() != "" {
+		return errors.New(hosts[0].GetProblem())
+	}
+	return nil
+}
+
+// belowFloor says which of a task's strengths no producer has together.
+func (t *takers) belowFloor(task *heddlev1.TaskSpec) string {
+	draw := roster.DrawOf(task, t.profile)
+	meets := func(p *heddlev1.Producer) bool { return roster.Lacks(p.GetStrengths(), draw.Floor) == nil }
+	if len(draw.Floor) == 0 || slices.ContainsFunc(draw.Eligible(t.producers), meets) {
+		return ""
+	}
+	return fmt.Sprintf("no producer meets the floor %v, so the best available will do, with a reservation", draw.Floor)
+}
+
+// untakeable returns a warning for each reason why nobody could take a task, or
+// only a producer below its floor.
+func untakeable(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warnings []string) {
+	t, err := findTakers(ctx, conn, p)
+	if err != nil {
+		return []string{"cannot tell whether a runner could take the tasks: " + err.Error()}
+	}
+	stuck, weak := map[string][]string{}, map[string][]string{}
+	for _, task := range p.GetTasks() {
+		if task.GetApproval() != "" || plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
+			continue
+		}
+		if err := t.obstacle(task); err != nil {
+			stuck[err.Error()] = append(stuck[err.Error()], task.GetId())
+		} else if why := t.belowFloor(task); why != "" {
+			weak[why] = append(weak[why], task.GetId())
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(stuck)) {
+		warnings = append(warnings, fmt.Sprintf("nobody could take %s: %s", plain.Some(stuck[why]), why))
+	}
+	for _, why := range slices.Sorted(maps.Keys(weak)) {
+		warnings = append(warnings, fmt.Sprintf("%s: %s", plain.Some(weak[why]), why))
+	}
+	return warnings
+}
