@@ -53,42 +53,68 @@ func pathTo(graph map[string][]string, pkg string, forbidden []string, seen map[
 	return nil
 }
 
-func TestImportGraph(t *testing.T) {
+// layers ranks every tree of the project. Code imports only from its own layer or a lower one.
+var layers = [][]string{
+	{"./proto"},
+	{"./internal/base", "./internal/text"},
+	{"./internal/core", "./internal/wire"},
+	{"./internal/files", "./internal/agent"},
+	{"./controlplane", "./runner"},
+	{"./internal/user"},
+	{"./client", "./internal/ui"},
+	{"./examples"},
+	{"./internal/dev"}, // Last, so that only tests can import it.
+}
+
+func rank(pkg string) int {
+	return slices.IndexFunc(layers, func(trees []string) bool { return within(pkg, trees...) })
+}
+
+func TestCodeImportsNoHigherLayer(t *testing.T) {
+	for pkg, imports := range importGraph(t) {
+		if !strings.HasPrefix(pkg, "./") {
+			continue
+		}
+		if rank(pkg) < 0 {
+			t.Errorf("%s is in no layer", pkg)
+			continue
+		}
+		for _, imported := range imports {
+			if rank(imported) > rank(pkg) {
+				t.Errorf("%s imports %s, which is of a higher layer", pkg, imported)
+			}
+		}
+	}
+}
+
+// These hold for what is imported indirectly too.
+func TestWhatTheLayersAloneWouldAllow(t *testing.T) {
 	const bbolt = "go.etcd.io/bbolt"
 	inputOutput := []string{"os", "net", "syscall", "golang.org/x/sys", "google.golang.org/grpc", bbolt}
-	pure := slices.Concat(inputOutput, []string{"./runner", "./controlplane"})
 	graph := importGraph(t)
 	for tree, forbidden := range map[string][]string{
-		"./internal/core/dag":              pure,
-		"./internal/core/scope":            pure,
-		"./internal/core/plan":             pure,
-		"./internal/core/profile":          pure,
-		"./internal/core/routing":          pure,
-		"./internal/core/roster":           pure,
-		"./internal/text/textfile":         pure,
-		"./internal/text/yamlfile":         pure,
-		"./internal/text/frontmatter":      pure,
-		"./internal/core/manifest":         pure,
-		"./internal/core/skills":           pure,
-		"./internal/core/report":           pure,
-		"./internal/agent/environ":         pure,
-		"./internal/agent/prompt":          pure,
+		"./internal/text":                  inputOutput,
+		"./internal/core":                  inputOutput,
+		"./internal/agent/environ":         inputOutput,
+		"./internal/agent/prompt":          inputOutput,
 		"./controlplane/internal/ledger":   inputOutput,
 		"./controlplane/internal/schedule": inputOutput,
-		"./controlplane":                   {"os/exec", "./internal/agent/supervise", "./runner"},
+		"./controlplane":                   {"os/exec", "./internal/agent", "./runner"},
 		"./runner":                         {"./controlplane", bbolt},
-		"./client":                         {"./controlplane", "./runner", bbolt},
+		"./client":                         {"./controlplane", bbolt},
 	} {
-		if _, exists := graph[tree]; !exists {
-			t.Errorf("there is no package %s", tree)
-		}
+		found := false
 		for pkg := range graph {
 			if !within(pkg, tree) {
 				continue
 			}
+			found = true
 			if chain := pathTo(graph, pkg, forbidden, map[string]bool{}); chain != nil {
 				t.Errorf("forbidden import: %s", strings.Join(chain, " -> "))
 			}
+		}
+		if !found {
+			t.Errorf("there is no package in %s", tree)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func projectFiles(t *testing.T, endings ...string) map[string]string {
 	t.Helper()
 	root, files := os.DirFS("../../.."), map[string]string{}
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == ".git" {
+		if err != nil || entry.IsDir() && entry.Name() == ".git" {
 			return fs.SkipDir
 		}
 		for _, ending := range endings {
