@@ -29,12 +29,14 @@ type Host struct {
 
 	site *Site
 	dir  string
+	// heddle is the program that Start runs.
+	heddle string
 }
 
 // Host adds a machine to the site.
 func (s *Site) Host(name string) *Host {
 	s.t.Helper()
-	h := &Host{Name: name, site: s, dir: s.Path(name)}
+	h := &Host{Name: name, site: s, dir: s.Path(name), heddle: s.Path("heddle")}
 	folder := func(name string) string {
 		Check(s.t, os.MkdirAll(filepath.Join(h.dir, name), 0o755))
 		return filepath.Join(h.dir, name)
@@ -57,6 +59,17 @@ func (h *Host) Install(programs ...string) {
 		Check(h.site.t, os.Symlink(Program(h.site.t, program), filepath.Join(h.dir, "bin", filepath.Base(program))))
 	}
 }
+
+// UseBinary installs another build of heddle on the host, in place of the last.
+func (h *Host) UseBinary(path string) {
+	h.site.t.Helper()
+	h.heddle = filepath.Join(h.dir, "heddle")
+	Check(h.site.t, os.Link(path, h.heddle+".new"))
+	Check(h.site.t, os.Rename(h.heddle+".new", h.heddle))
+}
+
+// Upgrade installs the build under test on the host again.
+func (h *Host) Upgrade() { h.UseBinary(binary) }
 
 // GiveTo makes a user the owner of the host's files and of its later commands.
 func (h *Host) GiveTo(uid int) {
@@ -93,7 +106,7 @@ func (h *Host) Git(args ...string) string {
 // Start runs heddle in the background.
 func (h *Host) Start(args ...string) *Process {
 	h.site.t.Helper()
-	return h.start(h.site.Path("heddle"), args)
+	return h.start(h.heddle, args)
 }
 
 // Heddle runs a command that must succeed, and returns its stdout.
