@@ -24,6 +24,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/internal/base/disk"
@@ -137,10 +138,6 @@ func read[T any](a *API, query func(store.Reader) (T, error)) (answer T, err err
 	return answer, err
 }
 
-func invalid(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
-}
-
 // toStatus gives an error the code that tells a caller what to do about it.
 func (a *API) toStatus(err error) error {
 	if _, isStatus := status.FromError(err); isStatus {
@@ -148,15 +145,15 @@ func (a *API) toStatus(err error) error {
 	}
 	code := codes.Internal
 	switch {
-	case errors.Is(err, ledger.ErrNotFound), errors.Is(err, store.ErrNotFound), errors.Is(err, blob.ErrNotFound):
+	case errors.Is(err, refusal.ErrNotFound), errors.Is(err, store.ErrNotFound), errors.Is(err, blob.ErrNotFound):
 		code = codes.NotFound
-	case errors.Is(err, ledger.ErrDenied):
+	case errors.Is(err, refusal.ErrDenied):
 		code = codes.PermissionDenied
-	case errors.Is(err, ledger.ErrBadToken):
+	case errors.Is(err, refusal.ErrBadToken):
 		code = codes.Unauthenticated
-	case errors.Is(err, ledger.ErrRefused):
+	case errors.Is(err, refusal.ErrState):
 		code = codes.FailedPrecondition
-	case errors.Is(err, ledger.ErrConflict):
+	case errors.Is(err, refusal.ErrConflict):
 		code = codes.Aborted
 	case errors.Is(err, loop.ErrStopped), errors.Is(err, blob.ErrUnavailable):
 		code = codes.Unavailable
@@ -164,9 +161,11 @@ func (a *API) toStatus(err error) error {
 		code = codes.Canceled
 	case errors.Is(err, context.DeadlineExceeded):
 		code = codes.DeadlineExceeded
-	case errors.Is(err, blob.ErrTooLarge), errors.Is(err, logs.ErrTooLong):
+	case errors.Is(err, refusal.ErrExists):
+		code = codes.AlreadyExists
+	case errors.Is(err, refusal.ErrInvalid), errors.Is(err, blob.ErrTooLarge), errors.Is(err, logs.ErrTooLong):
 		code = codes.InvalidArgument
-	case errors.Is(err, store.ErrDamaged), errors.Is(err, blob.ErrDamaged):
+	case errors.Is(err, refusal.ErrLost), errors.Is(err, store.ErrDamaged), errors.Is(err, blob.ErrDamaged):
 		code = codes.DataLoss
 	case disk.IsFull(err):
 		code = codes.ResourceExhausted

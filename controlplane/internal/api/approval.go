@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -22,9 +20,9 @@ const maxCommentBytes = 4 << 10
 func (a *API) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRequest) (*heddlev1.DecideApprovalResponse, error) {
 	switch {
 	case req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS && req.GetVerdict() != heddlev1.Verdict_VERDICT_FAIL:
-		return nil, invalid("a decision's verdict is one of %v", words.All[heddlev1.Verdict]())
+		return nil, refusal.Invalid("a decision's verdict is one of %v", words.All[heddlev1.Verdict]())
 	case len(req.GetComment()) > maxCommentBytes:
-		return nil, invalid("a comment may have at most %d bytes", maxCommentBytes)
+		return nil, refusal.Invalid("a comment may have at most %d bytes", maxCommentBytes)
 	}
 	run, task, err := a.task(req.GetRun(), req.GetTask())
 	if err != nil {
@@ -34,21 +32,21 @@ func (a *API) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRe
 	if err != nil {
 		return nil, err
 	}
-	reply, refusal := decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
+	reply, refused := decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
 		return &heddlev1.DecideApprovalResponse{}, l.Decide(now, auth.CallerOf(ctx), req)
 	})
-	if !errors.Is(refusal, ledger.ErrRefused) {
-		return reply, refusal
+	if !errors.Is(refused, refusal.ErrState) {
+		return reply, refused
 	}
 	stored, err := read(a, func(r store.Reader) (storedTask, error) { return readTask(r, run.GetNumber(), work, task) })
 	if err != nil {
-		return nil, refusal
+		return nil, refused
 	}
 	switch earlier := repeated(req, stored.status); {
 	case earlier == nil:
-		return nil, refusal
+		return nil, refused
 	case earlier.GetVerdict() != req.GetVerdict():
-		return nil, status.Errorf(codes.FailedPrecondition, "%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
+		return nil, refusal.New(refusal.ErrState, "%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
 			earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound(), req.GetRun())
 	}
 	return reply, nil

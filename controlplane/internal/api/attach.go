@@ -5,12 +5,11 @@ import (
 	"io"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -61,17 +60,17 @@ func (a *API) Attach(wire heddlev1.RunnerService_AttachServer) error {
 func checkHello(hello *heddlev1.Hello) error {
 	switch {
 	case hello == nil:
-		return invalid("a runner's stream must open with a Hello")
+		return refusal.Invalid("a runner's stream must open with a Hello")
 	case hello.GetProtocol() < link.Protocol:
-		return status.Errorf(codes.FailedPrecondition, "the runner speaks protocol %d and the controller %d; upgrade the runner", hello.GetProtocol(), link.Protocol)
+		return refusal.New(refusal.ErrState, "the runner speaks protocol %d and the controller %d; upgrade the runner", hello.GetProtocol(), link.Protocol)
 	case hello.GetProtocol() > link.Protocol:
-		return status.Errorf(codes.FailedPrecondition, "the runner speaks protocol %d and the controller %d; upgrade the controller", hello.GetProtocol(), link.Protocol)
+		return refusal.New(refusal.ErrState, "the runner speaks protocol %d and the controller %d; upgrade the controller", hello.GetProtocol(), link.Protocol)
 	case hello.GetIncarnation() == "" || hello.GetMachineId() == "":
-		return invalid("a Hello needs an incarnation and a machine id")
+		return refusal.Invalid("a Hello needs an incarnation and a machine id")
 	case hello.GetSlots() < 1 || hello.GetSlots() > maxSlots:
-		return invalid("a runner has 1 to %d slots, not %d; set --slots", maxSlots, hello.GetSlots())
+		return refusal.Invalid("a runner has 1 to %d slots, not %d; set --slots", maxSlots, hello.GetSlots())
 	case proto.Size(hello) > maxHelloBytes:
-		return invalid("a Hello may have at most %d bytes; use fewer labels", maxHelloBytes)
+		return refusal.Invalid("a Hello may have at most %d bytes; use fewer labels", maxHelloBytes)
 	}
 	return nil
 }
@@ -83,7 +82,7 @@ func (a *API) welcome(stream *streams.Stream, caller ledger.Caller, hello *heddl
 	// that run's runner still release claims.
 	if only := hello.GetOnlyRun(); only != "" && caller.Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
 		if run, err := a.run(only); err == nil && !caller.Owns(run.GetOwner()) {
-			return "", status.Errorf(codes.PermissionDenied, "run %s belongs to %s; a runner without a runner token may serve only a run of your own", only, run.GetStatus().GetOwner())
+			return "", refusal.New(refusal.ErrDenied, "run %s belongs to %s; a runner without a runner token may serve only a run of your own", only, run.GetStatus().GetOwner())
 		}
 	}
 	attach := func(l *ledger.Ledger, now time.Time) (string, error) { return l.Attach(now, stream.ID, caller, hello) }

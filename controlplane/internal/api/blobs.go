@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/blob/transfer"
@@ -106,11 +107,11 @@ func useUpload[T any](ctx context.Context, a *API, name string, use func(upload 
 
 // unlessAway returns cause if it is that the blob store is away, and otherwise
 // the refusal that blames the caller for it.
-func unlessAway(cause, refusal error) error {
+func unlessAway(cause, otherwise error) error {
 	if errors.Is(cause, blob.ErrUnavailable) {
 		return cause
 	}
-	return refusal
+	return otherwise
 }
 
 // FindMissingBlobs implements BlobService.
@@ -143,7 +144,7 @@ func (a *API) FindMissingBlobs(ctx context.Context, req *heddlev1.FindMissingBlo
 func (a *API) UploadBlobs(wire heddlev1.BlobService_UploadBlobsServer) error {
 	first, err := wire.Recv()
 	if err != nil {
-		return invalid("the upload has no first message: %v", err)
+		return refusal.Invalid("the upload has no first message: %v", err)
 	}
 	p, err := a.newPromiser(wire.Context(), first.GetAttempt(), first.GetUpload())
 	if err != nil {
@@ -195,12 +196,12 @@ func (a *API) DownloadBlobs(req *heddlev1.DownloadBlobsRequest, wire heddlev1.Bl
 
 func (a *API) belongToRun(lease ledger.LiveLease, digests []digest.Digest) error {
 	if lease.Snapshot == nil {
-		return status.Errorf(codes.PermissionDenied, "run %s has no blobs for a runner to read", lease.Run)
+		return refusal.New(refusal.ErrDenied, "run %s has no blobs for a runner to read", lease.Run)
 	}
 	return a.withHead(lease, func(h *head) error {
 		for _, d := range digests {
 			if !h.blobs[d] {
-				return status.Errorf(codes.PermissionDenied, "blob %s is not part of run %s", d, lease.Run)
+				return refusal.New(refusal.ErrDenied, "blob %s is not part of run %s", d, lease.Run)
 			}
 		}
 		return nil
@@ -209,13 +210,13 @@ func (a *API) belongToRun(lease ledger.LiveLease, digests []digest.Digest) error
 
 func parseDigests(raw [][]byte) ([]digest.Digest, error) {
 	if len(raw) > maxDigestsPerCall {
-		return nil, invalid("one call may name at most %d blobs", maxDigestsPerCall)
+		return nil, refusal.Invalid("one call may name at most %d blobs", maxDigestsPerCall)
 	}
 	digests := make([]digest.Digest, len(raw))
 	for i := range raw {
 		var err error
 		if digests[i], err = digest.FromBytes(raw[i]); err != nil {
-			return nil, invalid("%v", err)
+			return nil, refusal.Invalid("%v", err)
 		}
 	}
 	return digests, nil

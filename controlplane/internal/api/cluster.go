@@ -7,18 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const maxNodeAddresses = 16
 
-var errNoCluster = status.Error(codes.FailedPrecondition, "this controller is on its own; restart it with --cluster and --blobs to make it a cluster's first node")
+var errNoCluster = refusal.New(refusal.ErrState, "this controller is on its own; restart it with --cluster and --blobs to make it a cluster's first node")
 
 // addresses are where members can reach the controller, or any node of its cluster.
 func (a *API) addresses() []string {
@@ -60,7 +58,7 @@ func (a *API) AddNode(ctx context.Context, req *heddlev1.AddNodeRequest) (*heddl
 	case checkMemberName(req.GetName()) != nil:
 		return nil, checkMemberName(req.GetName())
 	case len(addresses) == 0 || len(addresses) > maxNodeAddresses || slices.ContainsFunc(addresses, malformed):
-		return nil, invalid("a node has 1 to %d addresses, each a host and a port", maxNodeAddresses)
+		return nil, refusal.Invalid("a node has 1 to %d addresses, each a host and a port", maxNodeAddresses)
 	}
 	if err := a.Node.Add(ctx, cluster.Peer{Name: req.GetName(), Addresses: req.GetAddresses()}); err != nil {
 		return nil, err

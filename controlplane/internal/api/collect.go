@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -28,7 +29,7 @@ const (
 func (a *API) CollectGarbage(ctx context.Context, req *heddlev1.CollectGarbageRequest) (*heddlev1.CollectGarbageResponse, error) {
 	age := req.GetOlderThan().AsDuration()
 	if age < 0 {
-		return nil, invalid("the age is negative")
+		return nil, refusal.Invalid("the age is negative")
 	}
 	policy := gc.Policy{Before: time.Now().Add(-age), Keep: int(req.GetKeep())}
 	if req.GetOlderThan() == nil && req.Keep == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -31,13 +32,13 @@ func (a *API) ListInPlaceTasks(ctx context.Context, req *heddlev1.ListInPlaceTas
 func (a *API) TakeTask(ctx context.Context, req *heddlev1.TakeTaskRequest) (*heddlev1.TakeTaskResponse, error) {
 	switch {
 	case req.GetRequestId() == "" || req.GetMachineId() == "":
-		return nil, invalid("taking a task needs a request id and a machine id")
+		return nil, refusal.Invalid("taking a task needs a request id and a machine id")
 	case proto.Size(req) > maxTakeBytes || len(req.GetFolder()) > maxFolderBytes:
-		return nil, invalid("the request is larger than the limit of %d KiB, or its folder longer than %d bytes", maxTakeBytes>>10, maxFolderBytes)
+		return nil, refusal.Invalid("the request is larger than the limit of %d KiB, or its folder longer than %d bytes", maxTakeBytes>>10, maxFolderBytes)
 	case profile.CheckName(req.GetHarness()) != nil:
-		return nil, invalid("the harness's name %v", profile.CheckName(req.GetHarness()))
+		return nil, refusal.Invalid("the harness's name %v", profile.CheckName(req.GetHarness()))
 	case slices.ContainsFunc(req.GetRealPaths(), func(p *heddlev1.RealPath) bool { return !path.IsAbs(p.GetResolved()) }):
-		return nil, invalid("a real path must resolve to an absolute one")
+		return nil, refusal.Invalid("a real path must resolve to an absolute one")
 	}
 	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.TakeTaskResponse, error) {
 		return l.Take(now, auth.CallerOf(ctx), req)
@@ -55,13 +56,13 @@ func (a *API) GetTakenTask(ctx context.Context, req *heddlev1.GetTakenTaskReques
 func (a *API) FinishTask(ctx context.Context, req *heddlev1.FinishTaskRequest) (*heddlev1.FinishTaskResponse, error) {
 	result := req.GetResult()
 	if result == nil || req.GetRequestId() == "" {
-		return nil, invalid("finishing a task needs a result and a request id")
+		return nil, refusal.Invalid("finishing a task needs a result and a request id")
 	}
 	_, err := a.GetTakenTask(ctx, &heddlev1.GetTakenTaskRequest{Attempt: result.GetAttempt()})
 	if err == nil {
 		err = a.finishTaken(ctx, req)
 	}
-	if errors.Is(err, ledger.ErrRefused) {
+	if errors.Is(err, refusal.ErrState) {
 		attempts, _ := a.attemptsOf(result.GetRun(), result.GetTask())
 		if slices.ContainsFunc(attempts, func(stored *record.Attempt) bool {
 			return stored.GetStatus().GetId() == result.GetAttempt() && stored.GetReported() && stored.GetRequestId() == req.GetRequestId()
@@ -82,7 +83,7 @@ func (a *API) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) 
 	_, err = decide(a, func(l *ledger.Ledger, now time.Time) (struct{}, error) {
 		_, open := l.Lease(req.GetResult().GetAttempt())
 		if refused := report.Result.GetFailure(); open && claimsSuccess && refused != nil {
-			return struct{}{}, invalid("%s", refused.GetMessage())
+			return struct{}{}, refusal.Invalid("%s", refused.GetMessage())
 		}
 		return struct{}{}, l.FinishTaken(now, auth.CallerOf(ctx), req.GetRequestId(), report)
 	})

@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,7 +20,7 @@ func (a *API) lease(attempt string) (ledger.LiveLease, error) {
 	return decide(a, func(l *ledger.Ledger, _ time.Time) (ledger.LiveLease, error) {
 		lease, live := l.Lease(attempt)
 		if !live {
-			return lease, status.Errorf(codes.FailedPrecondition, "attempt %.40q holds no lease", attempt)
+			return lease, refusal.New(refusal.ErrState, "attempt %.40q holds no lease", attempt)
 		}
 		return lease, nil
 	})
@@ -32,7 +30,7 @@ func (a *API) lease(attempt string) (ledger.LiveLease, error) {
 func (a *API) ownLease(ctx context.Context, attempt string) (ledger.LiveLease, error) {
 	lease, err := a.lease(attempt)
 	if err == nil && lease.Member != auth.CallerOf(ctx).ID {
-		return lease, status.Errorf(codes.PermissionDenied, "attempt %s is leased to another runner", attempt)
+		return lease, refusal.New(refusal.ErrDenied, "attempt %s is leased to another runner", attempt)
 	}
 	return lease, err
 }
@@ -40,10 +38,10 @@ func (a *API) ownLease(ctx context.Context, attempt string) (ledger.LiveLease, e
 // AppendLog implements RunnerService.
 func (a *API) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*heddlev1.AppendLogResponse, error) {
 	if !isLog(req.GetKind()) || req.GetOffset() < 0 {
-		return nil, invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
+		return nil, refusal.Invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
 	}
 	if len(req.GetData()) > maxAppendBytes {
-		return nil, invalid("one call may append at most %d MiB to a log", maxAppendBytes>>20)
+		return nil, refusal.Invalid("one call may append at most %d MiB to a log", maxAppendBytes>>20)
 	}
 	done := a.Logs.Announce(req.GetAttempt())
 	defer func() {

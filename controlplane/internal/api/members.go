@@ -9,13 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -34,11 +33,11 @@ const (
 	maxTokenBytes = 4 << 10
 )
 
-var errNoAddress = status.Error(codes.FailedPrecondition, "this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
+var errNoAddress = refusal.New(refusal.ErrState, "this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
 
 func checkMemberName(name string) error {
 	if len(name) > maxNameBytes || !memberNamePattern().MatchString(name) {
-		return invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes", name, maxNameBytes)
+		return refusal.Invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes", name, maxNameBytes)
 	}
 	return nil
 }
@@ -51,17 +50,17 @@ func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest)
 	case a.Authority == nil:
 		return nil, errNoAddress
 	case len(req.GetSecret()) != pki.SecretSize:
-		return nil, invalid("a token's secret has %d random bytes", pki.SecretSize)
+		return nil, refusal.Invalid("a token's secret has %d random bytes", pki.SecretSize)
 	case !knownKind || req.GetKind() == heddlev1.CallerKind_CALLER_KIND_UNSPECIFIED:
-		return nil, invalid("a token's kind is one of %v", words.All[heddlev1.CallerKind]())
+		return nil, refusal.Invalid("a token's kind is one of %v", words.All[heddlev1.CallerKind]())
 	case req.GetUses() == 0 || req.GetTtl().AsDuration() <= 0:
-		return nil, invalid("a token needs at least one use and some time to live")
+		return nil, refusal.Invalid("a token needs at least one use and some time to live")
 	case len(req.GetLabels()) > 0 && !forRunner:
-		return nil, invalid("only a runner's token has labels")
+		return nil, refusal.Invalid("only a runner's token has labels")
 	case slices.Contains(slices.Collect(maps.Keys(req.GetLabels())), "name"):
-		return nil, invalid("the label name is always the runner's name; fix that with --name")
+		return nil, refusal.Invalid("the label name is always the runner's name; fix that with --name")
 	case proto.Size(req) > maxTokenBytes:
-		return nil, invalid("a token's labels may have at most %d bytes", maxTokenBytes)
+		return nil, refusal.Invalid("a token's labels may have at most %d bytes", maxTokenBytes)
 	case req.GetName() != "" && checkMemberName(req.GetName()) != nil:
 		return nil, checkMemberName(req.GetName())
 	}
@@ -106,7 +105,7 @@ func (a *API) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*heddlev1.
 		err = request.CheckSignature()
 	}
 	if err != nil {
-		return nil, invalid("the certificate request is not valid: %v", err)
+		return nil, refusal.Invalid("the certificate request is not valid: %v", err)
 	}
 	member, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
 		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, now.Add(a.CertificateLifetime))

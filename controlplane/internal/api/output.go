@@ -8,10 +8,8 @@ import (
 	"os"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -33,7 +31,7 @@ type LiveLogs interface {
 // ReadOutput implements RunService.
 func (a *API) ReadOutput(req *heddlev1.ReadOutputRequest, wire heddlev1.RunService_ReadOutputServer) error {
 	if req.GetOffset() < 0 {
-		return invalid("the offset is negative")
+		return refusal.Invalid("the offset is negative")
 	}
 	run, task, err := a.task(req.GetRun(), req.GetTask())
 	if err != nil {
@@ -44,7 +42,7 @@ func (a *API) ReadOutput(req *heddlev1.ReadOutputRequest, wire heddlev1.RunServi
 	}
 	attempt, err := read(a, find)
 	if errors.Is(err, store.ErrNotFound) {
-		return status.Errorf(codes.NotFound, "task %s has no attempt %d; `heddle status %s` lists its attempts", req.GetTask(), req.GetAttempt(), req.GetRun())
+		return refusal.New(refusal.ErrNotFound, "task %s has no attempt %d; `heddle status %s` lists its attempts", req.GetTask(), req.GetAttempt(), req.GetRun())
 	}
 	if err != nil {
 		return err

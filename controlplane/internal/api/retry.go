@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
@@ -27,7 +26,7 @@ func (a *API) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, error) {
 		return nil, err
 	}
 	if earlier.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
-		return nil, status.Errorf(codes.FailedPrecondition, "run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
+		return nil, refusal.New(refusal.ErrState, "run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
 	}
 	req.PlanSha256 = cmp.Or(req.GetPlanSha256(), earlier.GetStatus().GetPlanSha256())
 	req.Snapshot = earlier.GetStatus().GetSnapshot()
@@ -97,7 +96,7 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 		s.Inheritance.Tasks[uint32(i)] = task
 	}
 	if kept == s.Work.Graph.Len() && kept == past.work.Graph.Len() {
-		return status.Errorf(codes.FailedPrecondition, "every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`", earlier.GetStatus().GetId())
+		return refusal.New(refusal.ErrState, "every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`", earlier.GetStatus().GetId())
 	}
 
 	data, err := proto.Marshal(s.Inheritance)

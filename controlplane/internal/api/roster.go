@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,7 +23,7 @@ func (a *API) ListProducers(context.Context, *heddlev1.ListProducersRequest) (*h
 func (a *API) PutProducer(ctx context.Context, req *heddlev1.PutProducerRequest) (*heddlev1.PutProducerResponse, error) {
 	p, err := roster.Complete(req.GetProducer())
 	if err != nil {
-		return nil, invalid("%v", err)
+		return nil, refusal.Invalid("%v", err)
 	}
 	return administer(ctx, a, heddlev1.ActKind_ACT_KIND_PRODUCER_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutProducerResponse, string, error) {
 		put, err := l.PutProducer(p)
@@ -49,7 +50,7 @@ func (a *API) checkRoster(s ledger.Submission) error {
 			continue
 		}
 		if err := roster.CheckTask(task, s.Work.Plan.GetProfile(), producers); err != nil {
-			return invalid("task %s: %v", task.GetId(), err)
+			return refusal.Invalid("task %s: %v", task.GetId(), err)
 		}
 	}
 	return nil

@@ -10,12 +10,11 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -37,7 +36,7 @@ func (a *API) run(id string) (*record.Run, error) {
 }
 
 func noRun(id string) error {
-	return status.Errorf(codes.NotFound, "there is no run %.40q: it is unknown, or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
+	return refusal.New(refusal.ErrNotFound, "there is no run %.40q: it is unknown, or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
 }
 
 // GetRun implements RunService.
@@ -50,7 +49,7 @@ func (a *API) GetRun(ctx context.Context, req *heddlev1.GetRunRequest) (*heddlev
 		case len(ids) == 0 || req.GetRun() == "":
 			return nil, noRun(req.GetRun())
 		case len(ids) > 1 && ids[0] != req.GetRun():
-			return nil, invalid("%q is the start of several runs (%s); type more of the id", req.GetRun(), strings.Join(ids, ", "))
+			return nil, refusal.Invalid("%q is the start of several runs (%s); type more of the id", req.GetRun(), strings.Join(ids, ", "))
 		default:
 			return r.RunByID(ids[0])
 		}
@@ -67,7 +66,7 @@ func latestRun(r store.Reader, owner string, req *heddlev1.GetRunRequest) (*reco
 	}
 	run, err := r.LatestRun(owner, "", "")
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, status.Error(codes.NotFound, "you have submitted no run here yet, or it was removed; start one with `heddle run`")
+		return nil, refusal.New(refusal.ErrNotFound, "you have submitted no run here yet, or it was removed; start one with `heddle run`")
 	}
 	return run, err
 }
@@ -107,7 +106,7 @@ func parsePageToken(token string) (int, error) {
 	}
 	position, err := strconv.Atoi(token)
 	if err != nil || position < 0 {
-		return 0, invalid("%.40q is not a page token from this listing", token)
+		return 0, refusal.Invalid("%.40q is not a page token from this listing", token)
 	}
 	return position, nil
 }
@@ -147,7 +146,7 @@ func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_W
 				return err
 			}
 			if len(events) == 0 {
-				return status.Errorf(codes.DataLoss, "the journal of run %s lacks event %d", req.GetRun(), after+1)
+				return refusal.New(refusal.ErrLost, "the journal of run %s lacks event %d", req.GetRun(), after+1)
 			}
 			if err := wire.Send(&heddlev1.WatchRunResponse{Events: events}); err != nil {
 				return err

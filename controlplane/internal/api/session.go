@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
@@ -59,9 +60,9 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 	size, result := proto.Size(m), m.GetResult()
 	switch {
 	case size > maxHelloBytes && result == nil && m.GetPathsResolved() == nil:
-		return invalid("a runner's message about itself may have at most %d bytes", maxHelloBytes)
+		return refusal.Invalid("a runner's message about itself may have at most %d bytes", maxHelloBytes)
 	case max(len(result.GetAttempt()), len(result.GetRun()), len(result.GetTask())) > maxIDBytes:
-		return invalid("an id in a result may have at most %d bytes", maxIDBytes)
+		return refusal.Invalid("an id in a result may have at most %d bytes", maxIDBytes)
 	}
 	share := int64(min(max(size, leastShare), mostShare))
 	if err := s.backlog.Acquire(s.ctx, share); err != nil {

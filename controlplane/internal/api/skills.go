@@ -7,11 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/base/bounded"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/skills"
@@ -88,7 +87,7 @@ func (a *API) ListSkills(_ context.Context, req *heddlev1.ListSkillsRequest) (*h
 // SearchSkills implements SkillService.
 func (a *API) SearchSkills(ctx context.Context, req *heddlev1.SearchSkillsRequest) (*heddlev1.SearchSkillsResponse, error) {
 	if len(req.GetNames()) > maxSkillsPerCall {
-		return nil, invalid("one call may name at most %d skills", maxSkillsPerCall)
+		return nil, refusal.Invalid("one call may name at most %d skills", maxSkillsPerCall)
 	}
 	index, err := a.indexFor(ctx, req.GetAttempt())
 	if err != nil {
@@ -115,11 +114,11 @@ func (a *API) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.SkillServi
 	}
 	skill := index.Find(req.GetName())
 	if skill == nil {
-		return status.Errorf(codes.NotFound, "the library has no skill %.80q; `heddle skill search` finds others", req.GetName())
+		return refusal.New(refusal.ErrNotFound, "the library has no skill %.80q; `heddle skill search` finds others", req.GetName())
 	}
 	data, err := loadBytes(a.blobs, skill.GetSha256(), skills.MaxBundleBytes)
 	if isLost(err) {
-		return status.Errorf(codes.DataLoss, "the controller has lost the skill %s, so add it again: %v", skill.GetName(), err)
+		return refusal.New(refusal.ErrLost, "the controller has lost the skill %s, so add it again: %v", skill.GetName(), err)
 	} else if err != nil {
 		return err
 	}
@@ -139,14 +138,14 @@ func (a *API) PutSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*h
 
 func (a *API) putSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
 	if len(req.GetWrites()) > maxSkillsPerCall {
-		return nil, invalid("one call may put at most %d skills", maxSkillsPerCall)
+		return nil, refusal.Invalid("one call may put at most %d skills", maxSkillsPerCall)
 	}
 	var entries []*heddlev1.Skill
 	var names []string
 	for _, write := range req.GetWrites() {
 		entry, err := a.describeBundle(write.GetSha256())
 		if err != nil {
-			return nil, unlessAway(err, invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
+			return nil, unlessAway(err, refusal.Invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
 		}
 		entry.Version = write.GetVersion()
 		entries, names = append(entries, entry), append(names, entry.GetName())
@@ -182,7 +181,7 @@ func (a *API) RemoveSkill(ctx context.Context, req *heddlev1.RemoveSkillRequest)
 // NoteSkill implements RunnerService.
 func (a *API) NoteSkill(ctx context.Context, req *heddlev1.NoteSkillRequest) (*heddlev1.NoteSkillResponse, error) {
 	if _, err := digest.Parse(req.GetSkill().GetSha256()); err != nil || proto.Size(req.GetSkill()) > maxSkillUseBytes {
-		return nil, invalid("a note names a skill and its digest, in at most %d bytes", maxSkillUseBytes)
+		return nil, refusal.Invalid("a note names a skill and its digest, in at most %d bytes", maxSkillUseBytes)
 	}
 	if _, err := a.ownLease(ctx, req.GetAttempt()); err != nil {
 		return nil, err

@@ -8,12 +8,11 @@ import (
 	"regexp"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -41,13 +40,13 @@ func (a *API) submit(ctx context.Context, req *heddlev1.SubmitRunRequest, upload
 	caller := auth.CallerOf(ctx)
 	switch {
 	case !runIDPattern.MatchString(req.GetId()):
-		return nil, invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
+		return nil, refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
 	case max(len(req.GetIdempotencyKey()), len(req.GetMachineId())) > maxKeyBytes:
-		return nil, invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
+		return nil, refusal.Invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
 	case proto.Size(req.GetSnapshot()) > maxSnapshotBytes:
-		return nil, invalid("a Snapshot message may have at most %d bytes", maxSnapshotBytes)
+		return nil, refusal.Invalid("a Snapshot message may have at most %d bytes", maxSnapshotBytes)
 	case req.GetTimeout().AsDuration() < 0:
-		return nil, invalid("the run's timeout is negative")
+		return nil, refusal.Invalid("the run's timeout is negative")
 	}
 	submission, err := a.preflight(caller, req)
 	if err != nil {
@@ -70,7 +69,7 @@ func (a *API) submit(ctx context.Context, req *heddlev1.SubmitRunRequest, upload
 		return nil, err
 	}
 	if run.GetOwner() != caller.ID {
-		return nil, status.Errorf(codes.AlreadyExists, "the run id %s is taken; choose another", req.GetId())
+		return nil, refusal.New(refusal.ErrExists, "the run id %s is taken; choose another", req.GetId())
 	}
 	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name, "tasks", run.GetStatus().GetCounts().GetTotal())
 	warnings := overlapWarnings(submission.Work, neighbours)
@@ -108,7 +107,7 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 		return s, unusable("plan", err, "upload it first")
 	}
 	if mode := earlier.GetStatus().GetWorkspace().GetMode(); earlier != nil && mode != p.GetWorkspace().GetMode() {
-		return s, invalid("the plan has another workspace mode than run %s; submit it as a new run", req.GetRetryOf())
+		return s, refusal.Invalid("the plan has another workspace mode than run %s; submit it as a new run", req.GetRetryOf())
 	}
 
 	var readlink scope.Readlink
@@ -127,10 +126,10 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 		req.Snapshot = nil
 	}
 	if err := cmp.Or(plan.Validate(p, readlink), plan.CheckInPlace(p)); err != nil {
-		return s, unlessAway(unread, invalid("%v", err))
+		return s, unlessAway(unread, refusal.Invalid("%v", err))
 	}
 	if s.Work, err = ledger.Prepare(p); err != nil {
-		return s, invalid("%v", err)
+		return s, refusal.Invalid("%v", err)
 	}
 	if earlier != nil {
 		if err := a.inherit(&s, earlier); err != nil {
@@ -143,9 +142,9 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 // unusable refuses a part of a submission. advice is for one that has not arrived whole.
 func unusable(part string, err error, advice string) error {
 	if isLost(err) {
-		return invalid("the %s is not whole: %v; %s", part, err, advice)
+		return refusal.Invalid("the %s is not whole: %v; %s", part, err, advice)
 	}
-	return unlessAway(err, invalid("the %s is refused: %v", part, err))
+	return unlessAway(err, refusal.Invalid("the %s is refused: %v", part, err))
 }
 
 // wholeSnapshot loads a snapshot's tree, and checks that every blob is here.

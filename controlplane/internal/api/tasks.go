@@ -6,11 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/usage"
@@ -62,7 +61,7 @@ func (a *API) task(runID, taskID string) (*record.Run, int, error) {
 }
 
 func noTask(run *record.Run, id string) error {
-	return status.Errorf(codes.NotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", run.GetStatus().GetId(), id)
+	return refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", run.GetStatus().GetId(), id)
 }
 
 // storedTask is all that the store has of a task.

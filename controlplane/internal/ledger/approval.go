@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -55,25 +56,25 @@ func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
 	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
 		verb = "reject"
 	}
-	return refuse(ErrRefused, fmt.Sprintf("%[1]s %[2]s; look at the change again, then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
-		r.taskID(i), problem, verb, r.id(), r.round(i)))
+	return refusal.New(refusal.ErrState, "%[1]s %[2]s; look at the change again, then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
+		r.taskID(i), problem, verb, r.id(), r.round(i))
 }
 
 // Decide records a person's verdict on an approval that is waiting for one.
 func (l *Ledger) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprovalRequest) error {
 	r := l.runsByID[req.GetRun()]
 	if r == nil {
-		return refuse(ErrRefused, fmt.Sprintf("run %s has ended, so there is nothing to decide", req.GetRun()))
+		return refusal.New(refusal.ErrState, "run %s has ended, so there is nothing to decide", req.GetRun())
 	}
 	i, ok := r.work.Graph.Index(req.GetTask())
 	if !ok || r.spec(i).GetApproval() == "" {
-		return refuse(ErrRefused, fmt.Sprintf("task %.80q is not an approval; nothing can overrule any other gate", req.GetTask()))
+		return refusal.New(refusal.ErrState, "task %.80q is not an approval; nothing can overrule any other gate", req.GetTask())
 	}
 	switch t := &r.tasks[i]; {
 	case t.decided:
-		return refuse(ErrRefused, fmt.Sprintf("%s has ended; `heddle status %s` says how", req.GetTask(), r.id()))
+		return refusal.New(refusal.ErrState, "%s has ended; `heddle status %s` says how", req.GetTask(), r.id())
 	case !t.ready || r.record.GetInheritanceSha256() != "":
-		return refuse(ErrRefused, fmt.Sprintf("%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when", req.GetTask(), r.id()))
+		return refusal.New(refusal.ErrState, "%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when", req.GetTask(), r.id())
 	}
 	if err := r.checkRound(i, req); err != nil {
 		return err

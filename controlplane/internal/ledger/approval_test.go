@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -29,7 +30,7 @@ func TestApprovalWithoutARoundCannotPassAReworkedChange(t *testing.T) {
 	s := reworkedUnderAnApproval(t)
 	req := &heddlev1.DecideApprovalRequest{Run: "r", Task: "ok", Attempt: 1, Verdict: heddlev1.Verdict_VERDICT_PASS}
 	err := s.ledger.Decide(s.now, simOwner, req)
-	if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "`heddle approve r ok --round 2`") {
+	if !errors.Is(err, refusal.ErrState) || !strings.Contains(err.Error(), "`heddle approve r ok --round 2`") {
 		t.Fatalf("the decision gave %v", err)
 	}
 	s.restart()
@@ -38,7 +39,7 @@ func TestApprovalWithoutARoundCannotPassAReworkedChange(t *testing.T) {
 }
 
 func TestOnlyTheWaitingRoundCanBeDecided(t *testing.T) {
-	for round, want := range map[uint32]error{1: ErrRefused, 2: nil, 3: ErrRefused} {
+	for round, want := range map[uint32]error{1: refusal.ErrState, 2: nil, 3: refusal.ErrState} {
 		s := reworkedUnderAnApproval(t)
 		req := &heddlev1.DecideApprovalRequest{Run: "r", Task: "ok", Round: round, Verdict: heddlev1.Verdict_VERDICT_PASS}
 		if err := s.ledger.Decide(s.now, simOwner, req); !errors.Is(err, want) {

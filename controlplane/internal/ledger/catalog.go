@@ -1,13 +1,13 @@
 package ledger
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -28,9 +28,9 @@ func checkVersion(kind, name string, current, based uint64) error {
 	case current == based:
 		return nil
 	case based == 0:
-		return refuse(ErrConflict, fmt.Sprintf("someone else has just added the %s %s; look at it, and try again", kind, name))
+		return refusal.New(refusal.ErrConflict, "someone else has just added the %s %s; look at it, and try again", kind, name)
 	}
-	return refuse(ErrConflict, fmt.Sprintf("someone else has just changed or removed the %s %s; look at it, and try again", kind, name))
+	return refusal.New(refusal.ErrConflict, "someone else has just changed or removed the %s %s; look at it, and try again", kind, name)
 }
 
 // nextVersion follows the store's revision, so that an entry which was removed
@@ -53,7 +53,7 @@ func (l *Ledger) PutProducer(p *heddlev1.Producer) (*heddlev1.Producer, error) {
 		return nil, err
 	}
 	if old == nil && len(l.producers) >= roster.MaxProducers {
-		return nil, refuse(ErrRefused, fmt.Sprintf("the roster is at its limit of %d producers; remove one first", roster.MaxProducers))
+		return nil, refusal.New(refusal.ErrState, "the roster is at its limit of %d producers; remove one first", roster.MaxProducers)
 	}
 	p.Version = l.nextVersion(current.GetVersion())
 	l.producers[key] = &producer{spec: p}
@@ -95,7 +95,7 @@ func (l *Ledger) PutSkills(skills []*heddlev1.Skill) ([]*heddlev1.Skill, error) 
 	for _, skill := range skills {
 		key := entryKey(skill.GetName())
 		if named[key] {
-			return nil, refuse(ErrRefused, fmt.Sprintf("two skills are named %s; rename one", skill.GetName()))
+			return nil, refusal.New(refusal.ErrState, "two skills are named %s; rename one", skill.GetName())
 		}
 		named[key] = true
 		current := l.skills[key]
@@ -110,7 +110,7 @@ func (l *Ledger) PutSkills(skills []*heddlev1.Skill) ([]*heddlev1.Skill, error) 
 		}
 	}
 	if len(l.skills)+added > MaxSkills {
-		return nil, refuse(ErrRefused, fmt.Sprintf("the library would pass its limit of %d skills; remove some first", MaxSkills))
+		return nil, refusal.New(refusal.ErrState, "the library would pass its limit of %d skills; remove some first", MaxSkills)
 	}
 	for i, skill := range skills {
 		key := entryKey(skill.GetName())

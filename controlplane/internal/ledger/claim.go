@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -188,11 +189,11 @@ func (l *Ledger) ReleaseClaim(prefix string) (*heddlev1.Claim, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refuse(ErrNotFound, fmt.Sprintf("%q matches %s; `heddle claims` lists their ids", prefix, words.Count(len(matches), "claim")))
+		return nil, refusal.New(refusal.ErrNotFound, "%q matches %s; `heddle claims` lists their ids", prefix, words.Count(len(matches), "claim"))
 	}
 	claim := matches[0]
 	if claim.GetState() != heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
-		return nil, refuse(ErrRefused, fmt.Sprintf("claim %s belongs to a running attempt; stop it with `heddle cancel %s %s`", claim.GetId(), claim.GetRun(), claim.GetTask()))
+		return nil, refusal.New(refusal.ErrState, "claim %s belongs to a running attempt; stop it with `heddle cancel %s %s`", claim.GetId(), claim.GetRun(), claim.GetTask())
 	}
 	l.dropClaim(claim.GetId())
 	return claim, nil

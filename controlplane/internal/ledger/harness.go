@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -104,18 +105,18 @@ func (l *Ledger) InPlaceTasks(caller Caller, runID, taskID string) (tasks []*hed
 func (l *Ledger) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequest) (*heddlev1.TakeTaskResponse, error) {
 	r := l.runsByID[req.GetRun()]
 	if r == nil {
-		return nil, refuse(ErrRefused, fmt.Sprintf("run %.40s has ended, so there is nothing to take", req.GetRun()))
+		return nil, refusal.New(refusal.ErrState, "run %.40s has ended, so there is nothing to take", req.GetRun())
 	}
 	if r.record.GetOwner() != caller.ID {
-		return nil, refuse(ErrDenied, fmt.Sprintf("run %s belongs to %s, and only their harness does its in-place tasks", r.id(), r.harness.name()))
+		return nil, refusal.New(refusal.ErrDenied, "run %s belongs to %s, and only their harness does its in-place tasks", r.id(), r.harness.name())
 	}
 	i, ok := r.work.Graph.Index(req.GetTask())
 	if !ok {
-		return nil, refuse(ErrNotFound, fmt.Sprintf("run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", r.id(), req.GetTask()))
+		return nil, refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", r.id(), req.GetTask())
 	}
 	if held := r.tasks[i].lease; held == nil || !held.host.isHarness() || held.record.GetRequestId() != req.GetRequestId() {
 		if err := l.mayTake(r, i, req); err != nil {
-			return nil, refuse(ErrRefused, fmt.Sprintf("task %s %v", req.GetTask(), err))
+			return nil, refusal.New(refusal.ErrState, "task %s %v", req.GetTask(), err)
 		}
 		r.scheduler.Start(i)
 		held := l.open(r, i, r.harness, now, func(rec *record.Lease) {
@@ -169,9 +170,9 @@ func (l *Ledger) awaitDeadline(held *lease, now time.Time) {
 func (l *Ledger) taken(caller Caller, attempt string) (*lease, error) {
 	switch held := l.leases[attempt]; {
 	case held == nil:
-		return nil, refuse(ErrRefused, fmt.Sprintf("the lease %.40q is not open", attempt))
+		return nil, refusal.New(refusal.ErrState, "the lease %.40q is not open", attempt)
 	case held.host.record.GetKey() != HarnessKey(caller.ID):
-		return nil, refuse(ErrDenied, fmt.Sprintf("the lease %s is held by %s, and not by your harness", attempt, held.host.name()))
+		return nil, refusal.New(refusal.ErrDenied, "the lease %s is held by %s, and not by your harness", attempt, held.host.name())
 	default:
 		return held, nil
 	}
@@ -193,7 +194,7 @@ func (l *Ledger) FinishTaken(now time.Time, caller Caller, requestID string, rep
 		return err
 	}
 	if held.cancelled() { // It ends at the next Flush.
-		return refuse(ErrRefused, fmt.Sprintf("the lease %s is not open: %s", held.id(), held.record.GetCancelled()))
+		return refusal.New(refusal.ErrState, "the lease %s is not open: %s", held.id(), held.record.GetCancelled())
 	}
 	held.record.RequestId = requestID
 	l.conclude(held, now, report, true)

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -59,7 +60,7 @@ func TestInPlaceTaskClaimsItsScopeOnlyOnceItIsTaken(t *testing.T) {
 	s.wantTask("r", 0, isWaiting, "heddle task take r mine")
 	s.attach("one", 2)
 	s.wantLeases("r/first@one")
-	if _, err := s.take("r", "mine", "request"); !errors.Is(err, ErrRefused) {
+	if _, err := s.take("r", "mine", "request"); !errors.Is(err, refusal.ErrState) {
 		t.Fatalf("taking it beside a task that writes there: %v", err)
 	}
 	s.wantTask("r", 0, isWaiting, "waits for first")
@@ -77,7 +78,7 @@ func TestInPlaceTaskClaimsItsScopeOnlyOnceItIsTaken(t *testing.T) {
 	if again := s.mustTake("r", "mine"); again.GetAttempt() != lease.GetAttempt() {
 		t.Errorf("a repeat got another lease")
 	}
-	if _, err := s.take("r", "mine", "another"); !errors.Is(err, ErrRefused) {
+	if _, err := s.take("r", "mine", "another"); !errors.Is(err, refusal.ErrState) {
 		t.Errorf("a second taker: %v", err)
 	}
 	if err := s.handIn(lease); err != nil {
@@ -99,7 +100,7 @@ func TestHarnessLeaseThatHasEndedLandsNothing(t *testing.T) {
 		s.submit("r", inPlace("mine", "."), inPlace("other"))
 		lease := s.mustTake("r", "mine")
 		end(s, lease)
-		if err := s.handIn(lease); !errors.Is(err, ErrRefused) || len(s.disk.byID("r").landings) > 0 {
+		if err := s.handIn(lease); !errors.Is(err, refusal.ErrState) || len(s.disk.byID("r").landings) > 0 {
 			t.Errorf("%s: finishing gave %v", how, err)
 		}
 	}
@@ -131,7 +132,7 @@ func TestInPlaceTasksAreTheSubmittersAlone(t *testing.T) {
 	_, took := s.ledger.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
 	released := s.ledger.Release(s.now, admin, lease.GetAttempt())
 	for _, err := range []error{took, released, s.ledger.FinishTaken(s.now, admin, "", Report{Result: succeeded(lease)})} {
-		if !errors.Is(err, ErrDenied) {
+		if !errors.Is(err, refusal.ErrDenied) {
 			t.Errorf("somebody else got %v", err)
 		}
 	}

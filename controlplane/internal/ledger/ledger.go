@@ -13,34 +13,12 @@
 package ledger
 
 import (
-	"errors"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-// The kinds of refusal. Every error of a command matches one.
-var (
-	ErrNotFound = errors.New("not found")
-	ErrDenied   = errors.New("denied")
-	ErrBadToken = errors.New("bad token")
-	// ErrConflict means that a write was based on a version that is no longer current.
-	ErrConflict = errors.New("conflict")
-	// ErrRefused means that the command makes no sense in the present state.
-	ErrRefused = errors.New("refused")
-)
-
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
-func refuse(kind error, text string) error { return refusal{kind, text} }
 
 // Config is what a ledger needs from its owner.
 type Config struct {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -330,7 +331,7 @@ func TestSilentRunnerHasAGracePeriodToConfirmACancel(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
 	s.submit("r", shell("long"))
-	if err := s.ledger.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER}, "r", ""); !errors.Is(err, ErrDenied) {
+	if err := s.ledger.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER}, "r", ""); !errors.Is(err, refusal.ErrDenied) {
 		t.Errorf("another user's cancel gave %v", err)
 	}
 	if err := s.ledger.Cancel(s.now, simOwner, "r", ""); err != nil {
@@ -390,7 +391,7 @@ func TestClonedRunnerIsRefusedAndASuccessorIsNot(t *testing.T) {
 	}
 	s.detach("one")
 	s.restart()
-	if err := s.tryAttach("one", hello("copy again", "first", "copy")); !errors.Is(err, ErrRefused) {
+	if err := s.tryAttach("one", hello("copy again", "first", "copy")); !errors.Is(err, refusal.ErrState) {
 		t.Errorf("the clone took its turn: %v", err)
 	}
 }
@@ -404,7 +405,7 @@ func TestDelayedHelloCannotTakeBackARunningLease(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.submit("r", shell("once"))
-	if err := s.tryAttach("one", hello(1)); !errors.Is(err, ErrRefused) {
+	if err := s.tryAttach("one", hello(1)); !errors.Is(err, refusal.ErrState) {
 		t.Errorf("the overtaken Hello gave %v", err)
 	}
 	s.wantLeases("r/once@one")
@@ -454,7 +455,7 @@ func TestTokens(t *testing.T) {
 		s.advance(tc.wait)
 		s.restart()
 		member, err := s.ledger.Enrol(s.now, tc.key, &heddlev1.EnrolRequest{Secret: []byte(tc.secret), Name: "host", NameIsDefault: true, Runner: tc.runner}, s.now.Add(24*time.Hour))
-		if err == nil && "named "+member.GetName() != tc.want || err != nil && (!errors.Is(err, ErrBadToken) || !strings.Contains(err.Error(), tc.want)) {
+		if err == nil && "named "+member.GetName() != tc.want || err != nil && (!errors.Is(err, refusal.ErrBadToken) || !strings.Contains(err.Error(), tc.want)) {
 			t.Errorf("%+v: got %v, %v", tc, member, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -47,18 +48,18 @@ func (l *Ledger) Enrol(now time.Time, memberID string, req *heddlev1.EnrolReques
 	forRunner := status.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
 	switch member := l.members[memberID]; {
 	case token == nil:
-		return nil, refuse(ErrBadToken, "this controller does not know the token"+getAnother)
+		return nil, refusal.New(refusal.ErrBadToken, "this controller does not know the token"+getAnother)
 	case status.GetRevoked():
-		return nil, refuse(ErrBadToken, "the token has been revoked"+getAnother)
+		return nil, refusal.New(refusal.ErrBadToken, "the token has been revoked"+getAnother)
 	case forRunner != req.GetRunner() || (status.GetKind() == heddlev1.CallerKind_CALLER_KIND_CONTROLLER) != req.GetController():
-		return nil, refuse(ErrBadToken, fmt.Sprintf("this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
-			words.JoinCommand(status.GetKind()), words.JoinCommand(kindOf(req)), words.Of(kindOf(req))))
+		return nil, refusal.New(refusal.ErrBadToken, "this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
+			words.JoinCommand(status.GetKind()), words.JoinCommand(kindOf(req)), words.Of(kindOf(req)))
 	case member.GetToken() == status.GetId() && now.Before(member.GetExpiresAt().AsTime()):
 		return proto.CloneOf(member), nil
 	case !now.Before(status.GetExpiresAt().AsTime()):
-		return nil, refuse(ErrBadToken, "the token expired at "+status.GetExpiresAt().AsTime().Format(time.RFC3339)+getAnother)
+		return nil, refusal.New(refusal.ErrBadToken, "the token expired at %s"+getAnother, status.GetExpiresAt().AsTime().Format(time.RFC3339))
 	case status.GetUsesLeft() == 0:
-		return nil, refuse(ErrBadToken, "the token has been used up"+getAnother)
+		return nil, refusal.New(refusal.ErrBadToken, "the token has been used up"+getAnother)
 	}
 
 	member := &record.Member{
@@ -104,11 +105,11 @@ func (l *Ledger) nameRunner(member *record.Member, isDefault bool) error {
 	}
 	if former := holders[member.GetName()]; former != "" {
 		if l.runners[asked].connected() {
-			return refuse(ErrRefused, fmt.Sprintf("a runner named %q is online; choose another --name, or stop that runner first", asked))
+			return refusal.New(refusal.ErrState, "a runner named %q is online; choose another --name, or stop that runner first", asked)
 		}
 		// A name is a label too, and may be what sends a task to that host.
 		if len(member.GetLabels()) > 0 && !maps.Equal(member.GetLabels(), l.members[former].GetLabels()) {
-			return refuse(ErrRefused, fmt.Sprintf("a runner named %q joined with other labels than this token fixes; choose another --name, or revoke that runner first", asked))
+			return refusal.New(refusal.ErrState, "a runner named %q joined with other labels than this token fixes; choose another --name, or revoke that runner first", asked)
 		}
 		l.removeMember(former)
 	}
@@ -139,7 +140,7 @@ func (l *Ledger) Members() (members []*heddlev1.Member) {
 func (l *Ledger) Renew(id string, until time.Time) error {
 	member := l.members[id]
 	if member == nil {
-		return refuse(ErrRefused, "only a member that joined with a token has a certificate to renew")
+		return refusal.New(refusal.ErrState, "only a member that joined with a token has a certificate to renew")
 	}
 	member.ExpiresAt = timestamppb.New(until)
 	l.out.put(record.Table_TABLE_MEMBERS, []byte(id), member)
@@ -157,9 +158,9 @@ func (l *Ledger) Revoke(now time.Time, caller Caller, name string, all bool) (re
 	}
 	switch {
 	case matches == nil:
-		return nil, refuse(ErrNotFound, fmt.Sprintf("no member is named %.140q; `heddle members` lists them", name))
+		return nil, refusal.New(refusal.ErrNotFound, "no member is named %.140q; `heddle members` lists them", name)
 	case len(matches) > 1 && !all:
-		return nil, refuse(ErrRefused, fmt.Sprintf("%.140q matches %s; give an id from `heddle members`, or add --all", name, words.Count(len(matches), "member")))
+		return nil, refusal.New(refusal.ErrState, "%.140q matches %s; give an id from `heddle members`, or add --all", name, words.Count(len(matches), "member"))
 	}
 	for _, member := range matches {
 		l.removeMember(member.GetId())
@@ -188,8 +189,8 @@ func fixLabels(member *record.Member, hello *heddlev1.Hello) error {
 	for _, key := range slices.Sorted(maps.Keys(hello.GetLabels())) {
 		want, listed := fixed[key]
 		if claimed := hello.GetLabels()[key]; listed && claimed != want || !listed && key != "os" && key != "arch" && key != "name" {
-			return refuse(ErrDenied, fmt.Sprintf("the token that %s joined with fixes its labels to %s, so it may not claim %s=%s; leave that label out, or join with another token",
-				member.GetName(), words.Pairs(fixed), key, claimed))
+			return refusal.New(refusal.ErrDenied, "the token that %s joined with fixes its labels to %s, so it may not claim %s=%s; leave that label out, or join with another token",
+				member.GetName(), words.Pairs(fixed), key, claimed)
 		}
 	}
 	maps.Copy(hello.Labels, fixed)

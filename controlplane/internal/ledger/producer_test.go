@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -200,7 +201,7 @@ func TestStaleWriteIsAConflictAndARepeatIsNot(t *testing.T) {
 	if again := s.addProducer("a", "qwen", 0); again.GetVersion() != first.GetVersion() {
 		t.Errorf("a repeat made version %d of %d", again.GetVersion(), first.GetVersion())
 	}
-	if _, err := s.ledger.PutProducer(&heddlev1.Producer{Name: "A", Model: "other"}); !errors.Is(err, ErrConflict) {
+	if _, err := s.ledger.PutProducer(&heddlev1.Producer{Name: "A", Model: "other"}); !errors.Is(err, refusal.ErrConflict) {
 		t.Errorf("a second new producer of that name: %v", err)
 	}
 	put := func(sum string, version uint64) (uint64, error) {
@@ -216,10 +217,10 @@ func TestStaleWriteIsAConflictAndARepeatIsNot(t *testing.T) {
 	if repeated, err := put("two", one); err != nil || repeated != two {
 		t.Errorf("a repeat gave version %d of %d, and %v", repeated, two, err)
 	}
-	if _, err := put("three", one); !errors.Is(err, ErrConflict) {
+	if _, err := put("three", one); !errors.Is(err, refusal.ErrConflict) {
 		t.Errorf("a stale put: %v", err)
 	}
-	if err := s.ledger.RemoveSkill("s", one); !errors.Is(err, ErrConflict) {
+	if err := s.ledger.RemoveSkill("s", one); !errors.Is(err, refusal.ErrConflict) {
 		t.Errorf("a stale removal: %v", err)
 	}
 }

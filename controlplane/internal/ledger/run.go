@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -139,7 +140,7 @@ func (l *Ledger) Cancel(now time.Time, caller Caller, runID, taskID string) erro
 		return nil
 	}
 	if !caller.Owns(r.record.GetOwner()) {
-		return refuse(ErrDenied, fmt.Sprintf("run %s belongs to %s; ask them or an admin to cancel it", runID, r.record.GetStatus().GetOwner()))
+		return refusal.New(refusal.ErrDenied, "run %s belongs to %s; ask them or an admin to cancel it", runID, r.record.GetStatus().GetOwner())
 	}
 	reason := "cancelled by " + caller.Name
 	if taskID == "" {
@@ -149,7 +150,7 @@ func (l *Ledger) Cancel(now time.Time, caller Caller, runID, taskID string) erro
 
 	i, ok := r.work.Graph.Index(taskID)
 	if !ok {
-		return refuse(ErrNotFound, fmt.Sprintf("run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID))
+		return refusal.New(refusal.ErrNotFound, "run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID)
 	}
 	t := &r.tasks[i]
 	if t.decided || t.lease != nil && t.lease.stopping() {

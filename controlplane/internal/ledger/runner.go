@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -86,7 +87,7 @@ type ContestedError struct {
 }
 
 func (e *ContestedError) Error() string { return clonedText(e.Name) }
-func (e *ContestedError) Unwrap() error { return ErrRefused }
+func (e *ContestedError) Unwrap() error { return refusal.ErrState }
 
 func clonedText(name string) string {
 	return fmt.Sprintf("another runner is using the identity %q, so this state folder is a copy (a cloned machine, or a restored backup); "+
@@ -109,7 +110,7 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 		key = ownRunnerKey(hello.GetOnlyRun())
 		switch r := l.runsByID[hello.GetOnlyRun()]; {
 		case hello.GetOnlyRun() == "" || r != nil && !caller.Owns(r.record.GetOwner()):
-			return "", refuse(ErrDenied, "without a runner token, a runner may serve only a run of your own; join with one from `heddle token create --kind runner`")
+			return "", refusal.New(refusal.ErrDenied, "without a runner token, a runner may serve only a run of your own; join with one from `heddle token create --kind runner`")
 		case r == nil:
 			l.dismiss(stream)
 			return key, nil
@@ -168,7 +169,7 @@ func (h *runner) admit(caller Caller, hello *heddlev1.Hello) (sameFolder bool, e
 		return false, nil
 	case hello.GetIncarnation() == last.GetIncarnation():
 		if hello.GetStreamNumber() < last.GetStreamNumber() {
-			return false, refuse(ErrRefused, "a later stream of this runner has overtaken this one")
+			return false, refusal.New(refusal.ErrState, "a later stream of this runner has overtaken this one")
 		}
 		return true, nil
 	case slices.Contains(hello.GetEarlierIncarnations(), last.GetIncarnation()):
@@ -180,7 +181,7 @@ func (h *runner) admit(caller Caller, hello *heddlev1.Hello) (sameFolder bool, e
 	case !h.connected() && (caller.ID != h.record.GetMember() || hello.GetOnlyRun() != ""):
 		return false, nil
 	}
-	return false, refuse(ErrRefused, clonedText(h.name()))
+	return false, refusal.New(refusal.ErrState, "%s", clonedText(h.name()))
 }
 
 // reconcile compares a runner's leases with the attempts that it lists, and
@@ -312,7 +313,7 @@ func (l *Ledger) expel(host *runner, now time.Time, reason string) {
 func (l *Ledger) Drain(caller Caller, name string, drained bool) (*heddlev1.Runner, error) {
 	host := l.runners[name]
 	if host == nil || host.record.GetHello().GetOnlyRun() != "" {
-		return nil, refuse(ErrNotFound, fmt.Sprintf("there is no runner %.140q; `heddle runners` lists them", name))
+		return nil, refusal.New(refusal.ErrNotFound, "there is no runner %.140q; `heddle runners` lists them", name)
 	}
 	if drained != (host.record.GetDrainedBy() != "") {
 		if host.record.DrainedBy = ""; drained {

@@ -1,12 +1,12 @@
 package ledger
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -24,11 +24,11 @@ func (l *Ledger) NoteSkill(now time.Time, note *heddlev1.NoteSkillRequest) error
 	}
 	switch {
 	case held == nil:
-		return refuse(ErrRefused, fmt.Sprintf("attempt %.40q holds no lease", note.GetAttempt()))
+		return refusal.New(refusal.ErrState, "attempt %.40q holds no lease", note.GetAttempt())
 	case note.GetNumber() <= held.record.GetSkillNotes():
 		return nil
 	case note.GetNumber() > maxSkillNotes:
-		return refuse(ErrRefused, fmt.Sprintf("an attempt may load and drop skills at most %d times", maxSkillNotes))
+		return refusal.New(refusal.ErrState, "an attempt may load and drop skills at most %d times", maxSkillNotes)
 	}
 	held.record.SkillNotes = note.GetNumber()
 	kind, attempt := heddlev1.EventKind_EVENT_KIND_SKILL_LOADED, held.record.GetAttempt()

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -67,7 +67,7 @@ func (l *Ledger) RevokeToken(prefix string) (*heddlev1.Token, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refuse(ErrNotFound, fmt.Sprintf("%.20q matches %s; `heddle token list` shows their ids", prefix, words.Count(len(matches), "token")))
+		return nil, refusal.New(refusal.ErrNotFound, "%.20q matches %s; `heddle token list` shows their ids", prefix, words.Count(len(matches), "token"))
 	}
 	if token := matches[0]; !token.GetStatus().GetRevoked() {
 		token.Status.Revoked = true

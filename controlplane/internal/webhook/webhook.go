@@ -78,8 +78,8 @@ func (h *Hook) Run(ctx context.Context, outbox Outbox, grew <-chan struct{}, log
 	}
 }
 
-// refusal is an answer that may concern only the one post.
-type refusal struct{ error }
+// rejection is an answer that may concern only the one post.
+type rejection struct{ error }
 
 // deliver goes through the outbox once.
 func (h *Hook) deliver(ctx context.Context, outbox Outbox, logger hclog.Logger) (refused error) {
@@ -99,7 +99,7 @@ func (h *Hook) deliver(ctx context.Context, outbox Outbox, logger hclog.Logger) 
 			if err == nil {
 				err = outbox.Delivered(notice.Key)
 			}
-			if _, own := errors.AsType[refusal](err); own {
+			if _, own := errors.AsType[rejection](err); own {
 				refused = err
 			} else if err != nil {
 				return err
@@ -132,7 +132,7 @@ func (h *Hook) post(ctx context.Context, m message) error {
 	case code/100 == 2:
 		return nil
 	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
-		return refusal{fmt.Errorf("it answered %d", code)}
+		return rejection{fmt.Errorf("it answered %d", code)}
 	default:
 		return fmt.Errorf("it answered %d", code)
 	}
