@@ -61,7 +61,7 @@ func seed(dir string, secret []byte) {
 	db := must(store.Open(filepath.Join(dir, "ledger.db"), "the fixture's generator"))
 	defer db.Close()
 	l := ledger.New(ledger.Config{}, ledger.Stored{}, time.Now())
-	l.CreateToken(time.Now(), ledger.Caller{Name: "operator"}, &heddlev1.CreateTokenRequest{Secret: secret, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN, Uses: 1, Ttl: durationpb.New(time.Hour)})
+	l.Tokens.Create(time.Now(), ledger.Caller{Name: "operator"}, &heddlev1.CreateTokenRequest{Secret: secret, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN, Uses: 1, Ttl: durationpb.New(time.Hour)})
 	change := l.Flush(time.Now()).Change
 	// A controller without a bucket and a webhook neither writes these tables nor empties them.
 	notice := &record.Notice{Run: &heddlev1.Run{Id: "removed"}}

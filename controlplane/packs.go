@@ -20,11 +20,11 @@ import (
 type loopCatalog struct{ *loop.Loop }
 
 func (c loopCatalog) AddPack(pack *record.Pack) error {
-	return c.do(func(l *ledger.Ledger) { l.AddPack(pack) })
+	return c.do(func(l *ledger.Ledger) { l.Retention.AddPack(pack) })
 }
 
 func (c loopCatalog) RemovePacks(names []string) error {
-	return c.do(func(l *ledger.Ledger) { l.RemovePacks(names) })
+	return c.do(func(l *ledger.Ledger) { l.Retention.RemovePacks(names) })
 }
 
 func (c loopCatalog) do(command func(*ledger.Ledger)) error {

@@ -34,7 +34,7 @@ func (s *Server) keepHouse(ctx context.Context, a *api.API) {
 	defer sweeps.Wait()
 	var sweeping atomic.Bool
 	s.config.Laptop.AwaitQuiet(ctx, func() (idle bool) {
-		if a.Loop.Inspect(func(l *ledger.Ledger) { idle = l.Idle() }) != nil || !idle || sweeping.Load() {
+		if a.Loop.Inspect(func(l *ledger.Ledger) { idle = l.Runs.Idle() }) != nil || !idle || sweeping.Load() {
 			return false
 		}
 		if !a.RetentionIsDue() {

@@ -33,7 +33,7 @@ func (a *API) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRe
 		return nil, err
 	}
 	reply, refused := decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
-		return &heddlev1.DecideApprovalResponse{}, l.Decide(now, auth.CallerOf(ctx), req)
+		return &heddlev1.DecideApprovalResponse{}, l.Runs.Decide(now, auth.CallerOf(ctx), req)
 	})
 	if !errors.Is(refused, refusal.ErrState) {
 		return reply, refused

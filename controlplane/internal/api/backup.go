@@ -66,7 +66,7 @@ func (a *API) Backup(_ *heddlev1.BackupRequest, wire heddlev1.StorageService_Bac
 	}
 	subject := fmt.Sprintf("%s, %s", words.Count(summary.GetRuns(), "run"), words.Count(summary.GetBlobs(), "blob"))
 	if err := a.Loop.Do(func(l *ledger.Ledger, now time.Time) {
-		l.Record(now, auth.CallerOf(ctx), heddlev1.ActKind_ACT_KIND_BACKUP_TAKEN, subject)
+		l.History.Record(now, auth.CallerOf(ctx), heddlev1.ActKind_ACT_KIND_BACKUP_TAKEN, subject)
 	}); err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (p *promiser) promise(digests ...digest.Digest) error {
 		return nil
 	}
 	p.opened = time.Now()
-	return p.api.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.OpenUpload(now, p.holder) })
+	return p.api.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.Retention.OpenUpload(now, p.holder) })
 }
 
 // useUpload runs a call that names what was uploaded for it, and then closes
@@ -99,7 +99,7 @@ func useUpload[T any](ctx context.Context, a *API, name string, use func(upload 
 	upload := uploadID(ctx, name)
 	reply, err := use(upload)
 	// Callers that name no upload share one, which only time can close.
-	if name != "" && !errors.Is(err, blob.ErrUnavailable) && a.Loop.Do(func(l *ledger.Ledger, _ time.Time) { l.CloseUpload(upload) }) == nil {
+	if name != "" && !errors.Is(err, blob.ErrUnavailable) && a.Loop.Do(func(l *ledger.Ledger, _ time.Time) { l.Retention.CloseUpload(upload) }) == nil {
 		a.guard.Settle(upload)
 	}
 	return reply, err

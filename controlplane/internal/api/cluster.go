@@ -80,8 +80,8 @@ func (a *API) RemoveNode(ctx context.Context, req *heddlev1.RemoveNodeRequest) (
 func (a *API) nodesChanged(ctx context.Context, kind heddlev1.ActKind, subject string) error {
 	caller := auth.CallerOf(ctx)
 	return a.Loop.Do(func(l *ledger.Ledger, now time.Time) {
-		l.Record(now, caller, kind, subject)
-		l.Broadcast(a.addressesMessage())
+		l.History.Record(now, caller, kind, subject)
+		l.Fleet.Broadcast(a.addressesMessage())
 		// Its certificate was only for joining, and would let it back in after a removal.
 		if caller.Kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER {
 			_, _ = l.Revoke(now, caller, caller.ID, false) // A repeat finds none.

@@ -77,7 +77,7 @@ func (a *API) collect(ctx context.Context, caller ledger.Caller, policy gc.Polic
 
 func (c *collection) notePromisesFromBefore() error {
 	return c.Loop.Do(func(l *ledger.Ledger, now time.Time) {
-		switch uploads, leases := l.InheritedPromises(now); {
+		switch uploads, leases := l.Retention.InheritedPromises(now); {
 		case leases > 0:
 			c.result.BlobsPostponed = words.Count(leases, "attempt") + " from before the controller last started may still need any of them; try again afterwards"
 		case uploads > 0:
@@ -129,10 +129,10 @@ func (c *collection) remove(runs []*record.Run) error {
 		return struct{}{}, c.Store.View(func(r store.Reader) error {
 			var ids []string
 			for _, run := range runs {
-				l.RemoveRun(run, r.LatestKeys(run))
+				l.Retention.RemoveRun(run, r.LatestKeys(run))
 				ids = append(ids, run.GetStatus().GetId())
 			}
-			l.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_RUNS_REMOVED, fmt.Sprintf("%s: %s", words.Count(len(ids), "run"), strings.Join(ids, " ")))
+			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_RUNS_REMOVED, fmt.Sprintf("%s: %s", words.Count(len(ids), "run"), strings.Join(ids, " ")))
 			return nil
 		})
 	})
@@ -145,7 +145,7 @@ func (c *collection) forgetMembers() error {
 	return c.Loop.Do(func(l *ledger.Ledger, now time.Time) {
 		names := l.ForgetMembers(now, now.Add(-memory), c.dryRun)
 		if c.result.Members = uint32(len(names)); len(names) > 0 && !c.dryRun {
-			l.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_MEMBERS_FORGOTTEN, strings.Join(names, ", "))
+			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_MEMBERS_FORGOTTEN, strings.Join(names, ", "))
 		}
 	})
 }

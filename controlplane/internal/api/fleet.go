@@ -25,7 +25,7 @@ func (a *API) GetController(ctx context.Context, _ *heddlev1.GetControllerReques
 
 // ListRunners implements FleetService.
 func (a *API) ListRunners(_ context.Context, req *heddlev1.ListRunnersRequest) (*heddlev1.ListRunnersResponse, error) {
-	runners, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner { return l.Runners(a.streams.LastHeard) })
+	runners, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner { return l.Fleet.List(a.streams.LastHeard) })
 	return &heddlev1.ListRunnersResponse{Runners: runners, NextPageToken: next}, err
 }
 
@@ -54,7 +54,7 @@ func administer[T any](ctx context.Context, a *API, kind heddlev1.ActKind, comma
 	caller := auth.CallerOf(ctx)
 	var subject string
 	answer, err := decide(a, func(l *ledger.Ledger, now time.Time) (answer T, err error) {
-		err = l.Administer(now, caller, kind, func() (string, error) {
+		err = l.History.Administer(now, caller, kind, func() (string, error) {
 			answer, subject, err = command(l, now)
 			return subject, err
 		})
@@ -88,7 +88,7 @@ func (a *API) DrainRunner(ctx context.Context, req *heddlev1.DrainRunnerRequest)
 		kind = heddlev1.ActKind_ACT_KIND_RUNNER_UNDRAINED
 	}
 	runner, err := administer(ctx, a, kind, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Runner, string, error) {
-		runner, err := l.Drain(auth.CallerOf(ctx), req.GetName(), !req.GetUndrain())
+		runner, err := l.Fleet.Drain(auth.CallerOf(ctx), req.GetName(), !req.GetUndrain())
 		return runner, req.GetName(), err
 	})
 	return &heddlev1.DrainRunnerResponse{Runner: runner}, err

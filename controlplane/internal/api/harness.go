@@ -25,7 +25,7 @@ const (
 // ListInPlaceTasks implements TaskService.
 func (a *API) ListInPlaceTasks(ctx context.Context, req *heddlev1.ListInPlaceTasksRequest) (*heddlev1.ListInPlaceTasksResponse, error) {
 	reply := &heddlev1.ListInPlaceTasksResponse{}
-	return reply, a.Loop.Inspect(func(l *ledger.Ledger) { reply.Tasks = l.InPlaceTasks(auth.CallerOf(ctx), req.GetRun(), req.GetTask()) })
+	return reply, a.Loop.Inspect(func(l *ledger.Ledger) { reply.Tasks = l.InPlace.List(auth.CallerOf(ctx), req.GetRun(), req.GetTask()) })
 }
 
 // TakeTask implements TaskService.
@@ -41,14 +41,14 @@ func (a *API) TakeTask(ctx context.Context, req *heddlev1.TakeTaskRequest) (*hed
 		return nil, refusal.Invalid("a real path must resolve to an absolute one")
 	}
 	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.TakeTaskResponse, error) {
-		return l.Take(now, auth.CallerOf(ctx), req)
+		return l.InPlace.Take(now, auth.CallerOf(ctx), req)
 	})
 }
 
 // GetTakenTask implements TaskService.
 func (a *API) GetTakenTask(ctx context.Context, req *heddlev1.GetTakenTaskRequest) (*heddlev1.GetTakenTaskResponse, error) {
 	return decide(a, func(l *ledger.Ledger, _ time.Time) (*heddlev1.GetTakenTaskResponse, error) {
-		return l.Taken(auth.CallerOf(ctx), req.GetAttempt())
+		return l.InPlace.Taken(auth.CallerOf(ctx), req.GetAttempt())
 	})
 }
 
@@ -81,11 +81,11 @@ func (a *API) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) 
 		return err
 	}
 	_, err = decide(a, func(l *ledger.Ledger, now time.Time) (struct{}, error) {
-		_, open := l.Lease(req.GetResult().GetAttempt())
+		_, open := l.Leases.Find(req.GetResult().GetAttempt())
 		if refused := report.Result.GetFailure(); open && claimsSuccess && refused != nil {
 			return struct{}{}, refusal.Invalid("%s", refused.GetMessage())
 		}
-		return struct{}{}, l.FinishTaken(now, auth.CallerOf(ctx), req.GetRequestId(), report)
+		return struct{}{}, l.InPlace.Finish(now, auth.CallerOf(ctx), req.GetRequestId(), report)
 	})
 	return err
 }
@@ -93,6 +93,6 @@ func (a *API) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) 
 // ReleaseTask implements TaskService.
 func (a *API) ReleaseTask(ctx context.Context, req *heddlev1.ReleaseTaskRequest) (*heddlev1.ReleaseTaskResponse, error) {
 	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.ReleaseTaskResponse, error) {
-		return &heddlev1.ReleaseTaskResponse{}, l.Release(now, auth.CallerOf(ctx), req.GetAttempt())
+		return &heddlev1.ReleaseTaskResponse{}, l.InPlace.Release(now, auth.CallerOf(ctx), req.GetAttempt())
 	})
 }

@@ -18,7 +18,7 @@ const maxAppendBytes = 1 << 20
 
 func (a *API) lease(attempt string) (ledger.LiveLease, error) {
 	return decide(a, func(l *ledger.Ledger, _ time.Time) (ledger.LiveLease, error) {
-		lease, live := l.Lease(attempt)
+		lease, live := l.Leases.Find(attempt)
 		if !live {
 			return lease, refusal.New(refusal.ErrState, "attempt %.40q holds no lease", attempt)
 		}

@@ -65,7 +65,7 @@ func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest)
 		return nil, checkMemberName(req.GetName())
 	}
 	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED, func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
-		token := l.CreateToken(now, auth.CallerOf(ctx), req)
+		token := l.Tokens.Create(now, auth.CallerOf(ctx), req)
 		return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
 			token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(), words.Pairs(token.GetLabels()))), nil
 	})
@@ -75,14 +75,14 @@ func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest)
 
 // ListTokens implements FleetService.
 func (a *API) ListTokens(_ context.Context, req *heddlev1.ListTokensRequest) (*heddlev1.ListTokensResponse, error) {
-	tokens, next, err := listPage(a, req.GetPageToken(), (*ledger.Ledger).Tokens)
+	tokens, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Token { return l.Tokens.List() })
 	return &heddlev1.ListTokensResponse{Tokens: tokens, NextPageToken: next}, err
 }
 
 // RevokeToken implements FleetService.
 func (a *API) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest) (*heddlev1.RevokeTokenResponse, error) {
 	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
-		token, err := l.RevokeToken(req.GetId())
+		token, err := l.Tokens.Revoke(req.GetId())
 		return token, token.GetId(), err
 	})
 	return &heddlev1.RevokeTokenResponse{Token: token}, err
@@ -133,7 +133,7 @@ func (a *API) renewAfter(ctx context.Context) *durationpb.Duration {
 func (a *API) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificateRequest) (*heddlev1.RenewCertificateResponse, error) {
 	caller := auth.CallerOf(ctx)
 	until, err := decide(a, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
-		return now.Add(a.CertificateLifetime), l.Renew(caller.ID, now.Add(a.CertificateLifetime))
+		return now.Add(a.CertificateLifetime), l.Members.Renew(caller.ID, now.Add(a.CertificateLifetime))
 	})
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (a *API) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificate
 
 // ListMembers implements FleetService.
 func (a *API) ListMembers(_ context.Context, req *heddlev1.ListMembersRequest) (*heddlev1.ListMembersResponse, error) {
-	members, next, err := listPage(a, req.GetPageToken(), (*ledger.Ledger).Members)
+	members, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Member { return l.Members.List() })
 	return &heddlev1.ListMembersResponse{Members: members, NextPageToken: next}, err
 }
 

@@ -55,7 +55,7 @@ func (a *API) ApplyRetention(ctx context.Context) {
 	} else if err != nil {
 		a.Logger.Error("cannot apply the retention", "error", err)
 	}
-	_ = a.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.NoteRetention(now) }) // A loop that has stopped says why itself.
+	_ = a.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.Retention.NoteApplied(now) }) // A loop that has stopped says why itself.
 }
 
 // Retain applies the retention whenever it is due, until ctx ends.

@@ -42,7 +42,7 @@ func (a *API) RemoveProducer(ctx context.Context, req *heddlev1.RemoveProducerRe
 // that a retry keeps will not run.
 func (a *API) checkRoster(s ledger.Submission) error {
 	var producers []*heddlev1.Producer
-	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster() }); err != nil {
+	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster.List() }); err != nil {
 		return err
 	}
 	for i, task := range s.Work.Specs() {

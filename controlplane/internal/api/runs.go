@@ -170,6 +170,6 @@ func (a *API) CancelRun(ctx context.Context, req *heddlev1.CancelRunRequest) (*h
 		return nil, err
 	}
 	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.CancelRunResponse, error) {
-		return &heddlev1.CancelRunResponse{}, l.Cancel(now, auth.CallerOf(ctx), req.GetRun(), req.GetTask())
+		return &heddlev1.CancelRunResponse{}, l.Runs.Cancel(now, auth.CallerOf(ctx), req.GetRun(), req.GetTask())
 	})
 }

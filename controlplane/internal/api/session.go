@@ -82,16 +82,16 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 	switch m := m.GetMessage().(type) {
 	case *heddlev1.AttachRequest_Health:
 		m.Health.Problem = cutText(m.Health.GetProblem(), maxProblemBytes)
-		return postNews(func(l *ledger.Ledger, _ time.Time) { l.SetHealth(s.stream.ID, m.Health) })
+		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetHealth(s.stream.ID, m.Health) })
 	case *heddlev1.AttachRequest_ToolsChanged:
-		return postNews(func(l *ledger.Ledger, _ time.Time) { l.SetTools(s.stream.ID, m.ToolsChanged) })
+		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetTools(s.stream.ID, m.ToolsChanged) })
 	case *heddlev1.AttachRequest_RosterChecked:
 		return postNews(func(l *ledger.Ledger, _ time.Time) { l.RosterChecked(s.stream.ID, m.RosterChecked) })
 	case *heddlev1.AttachRequest_PathsResolved:
 		m.PathsResolved.Problem = cutText(m.PathsResolved.GetProblem(), maxProblemBytes)
 		post(func(l *ledger.Ledger, now time.Time) { l.PathsResolved(now, s.stream.ID, m.PathsResolved) })
 	case *heddlev1.AttachRequest_Usage:
-		post(func(l *ledger.Ledger, now time.Time) { l.ReportUsage(now, s.key, m.Usage) })
+		post(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
 	case *heddlev1.AttachRequest_Result:
 		if needsDisk(result) {
 			// A large changeset must not keep the heartbeats behind it waiting.
@@ -139,7 +139,7 @@ func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 	}
 	var accepted bool
 	s.lane.Post(
-		func(l *ledger.Ledger, now time.Time) { accepted = l.Finish(now, s.key, report) },
+		func(l *ledger.Ledger, now time.Time) { accepted = l.Leases.Finish(now, s.key, report) },
 		func() {
 			leave()
 			if accepted {

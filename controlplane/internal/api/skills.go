@@ -46,8 +46,8 @@ func (a *API) library() (*library, error) {
 	defer a.libraries.mu.Unlock()
 	var fresh *library
 	err := a.Loop.Inspect(func(l *ledger.Ledger) {
-		if latest := a.libraries.latest; latest == nil || latest.edits != l.LibraryEdits() {
-			fresh = &library{edits: l.LibraryEdits(), sorted: l.Skills()}
+		if latest := a.libraries.latest; latest == nil || latest.edits != l.Library.Edits() {
+			fresh = &library{edits: l.Library.Edits(), sorted: l.Library.List()}
 		}
 	})
 	if err == nil && fresh != nil {
@@ -151,7 +151,7 @@ func (a *API) putSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*h
 		entries, names = append(entries, entry), append(names, entry.GetName())
 	}
 	return administer(ctx, a, heddlev1.ActKind_ACT_KIND_SKILLS_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutSkillsResponse, string, error) {
-		put, err := l.PutSkills(entries)
+		put, err := l.Library.Put(entries)
 		return &heddlev1.PutSkillsResponse{Skills: put}, strings.Join(names, ", "), err
 	})
 }
@@ -174,7 +174,7 @@ func (a *API) describeBundle(sum string) (*heddlev1.Skill, error) {
 // RemoveSkill implements SkillService.
 func (a *API) RemoveSkill(ctx context.Context, req *heddlev1.RemoveSkillRequest) (*heddlev1.RemoveSkillResponse, error) {
 	return administer(ctx, a, heddlev1.ActKind_ACT_KIND_SKILL_REMOVED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveSkillResponse, string, error) {
-		return &heddlev1.RemoveSkillResponse{}, req.GetName(), l.RemoveSkill(req.GetName(), req.GetVersion())
+		return &heddlev1.RemoveSkillResponse{}, req.GetName(), l.Library.Remove(req.GetName(), req.GetVersion())
 	})
 }
 
@@ -187,6 +187,6 @@ func (a *API) NoteSkill(ctx context.Context, req *heddlev1.NoteSkillRequest) (*h
 		return nil, err
 	}
 	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.NoteSkillResponse, error) {
-		return &heddlev1.NoteSkillResponse{}, l.NoteSkill(now, req)
+		return &heddlev1.NoteSkillResponse{}, l.Leases.NoteSkill(now, req)
 	})
 }

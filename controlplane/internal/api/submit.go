@@ -55,13 +55,13 @@ func (a *API) submit(ctx context.Context, req *heddlev1.SubmitRunRequest, upload
 
 	var neighbours []ledger.Neighbour
 	run, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
-		l.CloseUpload(upload)
+		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is
 		// neither in the ledger nor in the store.
 		run, err := read(a, func(r store.Reader) (*record.Run, error) { return submittedBefore(r, caller, req) })
 		if errors.Is(err, store.ErrNotFound) {
-			run, err = l.Submit(now, submission), nil
-			neighbours = l.Neighbours(run)
+			run, err = l.Runs.Submit(now, submission), nil
+			neighbours = l.Runs.Neighbours(run)
 		}
 		return run, err
 	})

@@ -25,7 +25,9 @@ func (a *API) work(run *record.Run) (*ledger.Work, error) {
 	if work, cached := a.finishedWork.Get(sum); cached {
 		return work, nil
 	}
-	work, err := decide(a, func(l *ledger.Ledger, _ time.Time) (*ledger.Work, error) { return l.Work(run.GetStatus().GetId()), nil })
+	work, err := decide(a, func(l *ledger.Ledger, _ time.Time) (*ledger.Work, error) {
+		return l.Runs.Work(run.GetStatus().GetId()), nil
+	})
 	if work != nil || err != nil {
 		return work, err
 	}

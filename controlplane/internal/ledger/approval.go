@@ -12,21 +12,21 @@ import (
 )
 
 // askApproval puts a ready approval to the run's followers, once, and starts its timeout.
-func (l *Ledger) askApproval(r *run, i int, now time.Time) {
+func (r *run) askApproval(i int, now time.Time) {
 	rec := r.recordOf(i)
 	if rec.GetAskedAt() == nil {
 		rec.AskedAt = timestamppb.New(now)
-		l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
-		l.journalWait(r, i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i))
-		l.notify(r, now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval(), Round: r.round(i)})
+		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
+		r.journalWait(i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i))
+		r.notify(now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval(), Round: r.round(i)})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
 	if limit == 0 {
 		return
 	}
-	l.later(r, now.Add(asked.AsTime().Add(limit).Sub(now)), func(r *run, now time.Time) {
+	r.later(now.Add(asked.AsTime().Add(limit).Sub(now)), func(r *run, now time.Time) {
 		if t := &r.tasks[i]; !t.decided && t.record.GetAskedAt() == asked {
-			l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("nobody decided within %v", limit))
+			r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("nobody decided within %v", limit))
 		}
 	})
 }
@@ -61,8 +61,8 @@ func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
 }
 
 // Decide records a person's verdict on an approval that is waiting for one.
-func (l *Ledger) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprovalRequest) error {
-	r := l.runsByID[req.GetRun()]
+func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprovalRequest) error {
+	r := rs.byID[req.GetRun()]
 	if r == nil {
 		return refusal.New(refusal.ErrState, "run %s has ended, so there is nothing to decide", req.GetRun())
 	}
@@ -84,11 +84,11 @@ func (l *Ledger) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprov
 	rec.Attempts++
 	rec.Status.Verdict = req.GetVerdict()
 	attempt := &heddlev1.Attempt{
-		Id: l.config.NewAttemptID(), Number: rec.GetAttempts(), Round: rec.GetEarlierRounds() + 1, Head: r.record.GetStatus().GetHead(),
+		Id: rs.leases.newID(), Number: rec.GetAttempts(), Round: rec.GetEarlierRounds() + 1, Head: r.record.GetStatus().GetHead(),
 		StartedAt: rec.GetAskedAt(), FinishedAt: timestamppb.New(now),
 		Verdict: req.GetVerdict(), DecidedBy: caller.Name, Comment: req.GetComment(),
 	}
-	next := sequel{state: heddlev1.TaskState_TASK_STATE_SUCCEEDED, reason: "approved by " + caller.Name}
+	next := nextStep{state: heddlev1.TaskState_TASK_STATE_SUCCEEDED, reason: "approved by " + caller.Name}
 	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
 		attempt.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "rejected by " + caller.Name}
 		if req.GetComment() != "" {
@@ -96,11 +96,11 @@ func (l *Ledger) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprov
 		}
 		next = r.afterFailingVerdict(i, headline(attempt.GetFailure()), nil)
 	}
-	l.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), &record.Attempt{Status: attempt})
-	l.journal(r, now, &heddlev1.Event{
+	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), &record.Attempt{Status: attempt})
+	r.journal(now, &heddlev1.Event{
 		Kind: heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, Task: req.GetTask(), Attempt: attempt.GetNumber(), Round: attempt.GetRound(),
 		TaskState: next.state, Actor: caller.Name, Reason: headline(attempt.GetFailure()),
 	})
-	l.carryOn(r, i, now, next)
+	r.proceed(i, now, next)
 	return nil
 }

@@ -29,7 +29,7 @@ func reworkedUnderAnApproval(t *testing.T) *story {
 func TestApprovalWithoutARoundCannotPassAReworkedChange(t *testing.T) {
 	s := reworkedUnderAnApproval(t)
 	req := &heddlev1.DecideApprovalRequest{Run: "r", Task: "ok", Attempt: 1, Verdict: heddlev1.Verdict_VERDICT_PASS}
-	err := s.ledger.Decide(s.now, simOwner, req)
+	err := s.ledger.Runs.Decide(s.now, simOwner, req)
 	if !errors.Is(err, refusal.ErrState) || !strings.Contains(err.Error(), "`heddle approve r ok --round 2`") {
 		t.Fatalf("the decision gave %v", err)
 	}
@@ -42,7 +42,7 @@ func TestOnlyTheWaitingRoundCanBeDecided(t *testing.T) {
 	for round, want := range map[uint32]error{1: refusal.ErrState, 2: nil, 3: refusal.ErrState} {
 		s := reworkedUnderAnApproval(t)
 		req := &heddlev1.DecideApprovalRequest{Run: "r", Task: "ok", Round: round, Verdict: heddlev1.Verdict_VERDICT_PASS}
-		if err := s.ledger.Decide(s.now, simOwner, req); !errors.Is(err, want) {
+		if err := s.ledger.Runs.Decide(s.now, simOwner, req); !errors.Is(err, want) {
 			t.Errorf("round %d: got %v, want %v", round, err, want)
 		}
 	}

@@ -12,10 +12,10 @@ import (
 
 // ReportUsage notes what a running attempt has used so far. It is not stored:
 // the runner says it again with every report, and with the result.
-func (l *Ledger) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
-	if held := l.leases[report.GetAttempt()]; held != nil && held.host.record.GetKey() == runnerKey {
+func (ls *Leases) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
+	if held := ls.byID[report.GetAttempt()]; held != nil && held.host.record.GetKey() == runnerKey {
 		held.run.spending[held.id()] = report.GetUsage()
-		l.enforceBudget(held.run, now)
+		held.run.enforceBudget(now)
 	}
 }
 
@@ -28,7 +28,7 @@ func (r *run) spend(held *lease, used *heddlev1.Usage) {
 
 // enforceBudget stops a run that has used its budget up. Tokens at an unknown
 // price count toward a budget in tokens only.
-func (l *Ledger) enforceBudget(r *run, now time.Time) {
+func (r *run) enforceBudget(now time.Time) {
 	budget := r.work.Plan.GetBudget()
 	if budget == nil {
 		return
@@ -46,5 +46,5 @@ func (l *Ledger) enforceBudget(r *run, now time.Time) {
 	default:
 		return
 	}
-	l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
+	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
 }

@@ -8,7 +8,7 @@ func TestCancelJustAfterARestartWaitsForTheRunnerToRedial(t *testing.T) {
 		s.attach("one", 1)
 		s.submit("r", shell("a", "/srv/data"))
 		s.restart()
-		if err := s.ledger.Cancel(s.now, simOwner, "r", ""); err != nil {
+		if err := s.ledger.Runs.Cancel(s.now, simOwner, "r", ""); err != nil {
 			t.Fatal(err)
 		}
 		s.advance(redialGrace / 2)

@@ -95,14 +95,14 @@ func (r *run) oldest(c *class) (queued, bool) {
 	return queued{}, false
 }
 
-// reviewClasses brings a run's classes up to date with the fleet and with the
+// review brings a run's classes up to date with the fleet and with the
 // tasks that have become ready.
-func (l *Ledger) reviewClasses(r *run, now time.Time) {
-	if r.reviewed != l.fleetVersion {
-		r.reviewed = l.fleetVersion
+func (pl *placer) review(r *run, now time.Time) {
+	if r.reviewed != pl.fleet.version {
+		r.reviewed = pl.fleet.version
 		for k, d := range r.work.demands {
 			if d.placed() {
-				l.findAble(r, k, now)
+				pl.findAble(r, k, now)
 			}
 		}
 	}
@@ -118,20 +118,20 @@ func (l *Ledger) reviewClasses(r *run, now time.Time) {
 		t.readiness++
 		c.ready++
 		if r.work.demands[k].approval {
-			l.askApproval(r, i, now)
+			r.askApproval(i, now)
 			continue
 		}
 		c.queue = append(c.queue, queued{i, t.readiness, c.clock(now)})
-		l.watchQueue(r, k, now)
+		pl.watchQueue(r, k, now)
 	}
 }
 
 // findAble works out who could take a class's tasks.
-func (l *Ledger) findAble(r *run, k int, now time.Time) {
+func (pl *placer) findAble(r *run, k int, now time.Time) {
 	c := &r.classes[k]
-	c.able, c.producers = c.able[:0], r.work.demands[k].draw.Eligible(l.roster)
-	for _, host := range l.online {
-		if l.fits(r, k, host) && l.obstacle(r, k, host) == "" {
+	c.able, c.producers = c.able[:0], r.work.demands[k].draw.Eligible(pl.roster.sorted)
+	for _, host := range pl.fleet.online {
+		if r.fits(k, host) && pl.obstacle(r, k, host) == "" {
 			c.able = append(c.able, host)
 		}
 	}
@@ -140,84 +140,81 @@ func (l *Ledger) findAble(r *run, k int, now time.Time) {
 		c.stranded, c.strandedSince, c.announced = stranded, now, false
 		r.scheduler.SetRunnable(k, !stranded)
 	}
-	l.watchQueue(r, k, now)
+	pl.watchQueue(r, k, now)
 }
 
 // obstacle says why a runner that has what a class needs cannot take it now.
-func (l *Ledger) obstacle(r *run, k int, host *runner) string {
-	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].need.Tool], r.classes[k].resolved[host.stream].problem(), l.rosterObstacle(r, k, host))
+func (pl *placer) obstacle(r *run, k int, host *runner) string {
+	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].need.Tool], r.classes[k].resolved[host.stream].problem(), pl.rosterObstacle(r, k, host))
 }
 
-func (l *Ledger) fits(r *run, k int, host *runner) bool {
+// fits reports whether host is the kind of runner that a class needs, well or not.
+func (r *run) fits(k int, host *runner) bool {
 	hello := host.record.GetHello()
-	d := r.work.demands[k]
-	// Beside a fleet, a user's machine does only what is meant to be done there.
-	if own := hello.GetOnlyRun() != ""; own && hello.GetOnlyRun() != r.id() || !l.config.Laptop && own != d.ownRunner {
+	own := hello.GetOnlyRun() != ""
+	if own && hello.GetOnlyRun() != r.id() {
 		return false
 	}
-	return d.need.MetBy(hello)
+	d := &r.work.demands[k]
+	return r.supply.allows(d, own) && d.need.MetBy(hello)
 }
 
 // watchQueue says that a stranded class waits, and sets the alarm for the
 // queue_timeout of its oldest task.
-func (l *Ledger) watchQueue(r *run, k int, now time.Time) {
+func (pl *placer) watchQueue(r *run, k int, now time.Time) {
 	c := &r.classes[k]
 	head, waiting := r.oldest(c)
 	if !waiting || !c.stranded {
 		return
 	}
-	if !c.announced && !l.startingUp(r, k) {
+	if !c.announced && !pl.startingUp(r, k) {
 		c.announced = true
-		l.journalWait(r, head.task, now, heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for "+l.missingRunner(r, k))
+		r.journalWait(head.task, now, heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for "+pl.missingRunner(r, k))
 	}
 	due := now.Add(head.clock + r.work.demands[k].queueTimeout - c.clock(now))
-	if l.hopeless(r, k) {
+	if pl.hopeless(r, k) {
 		due = now
 	}
 	if c.alarm.IsZero() || due.Before(c.alarm) {
 		c.alarm = due
-		l.later(r, due, func(r *run, now time.Time) {
+		r.later(due, func(r *run, now time.Time) {
 			if c := &r.classes[k]; c.alarm.Equal(due) {
 				c.alarm = time.Time{}
-				l.expireQueue(r, k, now)
+				pl.expireQueue(r, k, now)
 			}
 		})
 	}
 }
 
 // startingUp reports that the class waits only for a runner's first answers, which is no news.
-func (l *Ledger) startingUp(r *run, k int) bool {
-	checking := func(host *runner) bool { return l.fits(r, k, host) && host.checking(r.classes[k].producers) }
-	return l.config.Laptop && !l.runners[ownRunnerKey(r.id())].connected() ||
-		r.work.demands[k].draw.Required && slices.ContainsFunc(l.online, checking)
+func (pl *placer) startingUp(r *run, k int) bool {
+	checking := func(host *runner) bool { return r.fits(k, host) && host.checking(r.classes[k].producers) }
+	return r.supply.starting(r) || r.work.demands[k].draw.Required && slices.ContainsFunc(pl.fleet.online, checking)
 }
 
-// hopeless reports that waiting cannot help: the only runner that this run
-// will ever have is here, and well. A tool that is withdrawn comes back, and
-// may then work with another task's model.
-func (l *Ledger) hopeless(r *run, k int) bool {
-	own := l.runners[ownRunnerKey(r.id())]
-	return l.config.Laptop && !l.startingUp(r, k) && own.problem() == "" && own.withdrawn[r.work.demands[k].need.Tool] == ""
+// hopeless reports that waiting cannot help the class.
+func (pl *placer) hopeless(r *run, k int) bool {
+	return r.supply.exhausted(r, &r.work.demands[k]) && !pl.startingUp(r, k)
 }
 
 // expireQueue fails the tasks that nobody has been able to take for too long.
-func (l *Ledger) expireQueue(r *run, k int, now time.Time) {
+func (pl *placer) expireQueue(r *run, k int, now time.Time) {
 	c, limit := &r.classes[k], r.work.demands[k].queueTimeout
-	if r.reviewed != l.fleetVersion {
+	if r.reviewed != pl.fleet.version {
 		return // The review that follows may find a runner, and sets the alarm again if not.
 	}
-	for c.stranded && !l.out.full() {
+	for c.stranded && !pl.out.full() {
 		head, waiting := r.oldest(c)
 		if !waiting {
 			return
 		}
-		switch missing := l.missingRunner(r, k); {
-		case l.hopeless(r, k):
-			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
+		switch missing := pl.missingRunner(r, k); {
+		case pl.hopeless(r, k):
+			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
 		case c.clock(now)-head.clock >= limit:
-			l.endTask(r, head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
+			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
 		default:
-			l.watchQueue(r, k, now)
+			pl.watchQueue(r, k, now)
 			return
 		}
 	}
@@ -225,25 +222,15 @@ func (l *Ledger) expireQueue(r *run, k int, now time.Time) {
 }
 
 // missingRunner says what runner a stranded class needs, and why the nearest will not do.
-func (l *Ledger) missingRunner(r *run, k int) string {
-	need := r.work.demands[k].need.String()
-	if r.work.demands[k].ownRunner && !l.config.Laptop {
-		need = fmt.Sprintf("a runner on %s's own machine, which `heddle attach %s` starts there", r.harness.name(), r.id())
-	}
-	nearest := slices.IndexFunc(l.online, func(host *runner) bool { return l.fits(r, k, host) })
+func (pl *placer) missingRunner(r *run, k int) string {
+	need := r.supply.describe(r, &r.work.demands[k])
+	nearest := slices.IndexFunc(pl.fleet.online, func(host *runner) bool { return r.fits(k, host) })
 	switch {
 	case nearest >= 0:
-		host := l.online[nearest]
-		return fmt.Sprintf("%s that can take it (%s: %s)", need, host.name(), l.obstacle(r, k, host))
-	case len(l.online) == 0:
+		host := pl.fleet.online[nearest]
+		return fmt.Sprintf("%s that can take it (%s: %s)", need, host.name(), pl.obstacle(r, k, host))
+	case len(pl.fleet.online) == 0:
 		return need + " (none is connected)"
 	}
 	return need
-}
-
-func (l *Ledger) journalWait(r *run, i int, now time.Time, kind heddlev1.WaitKind, reason string) {
-	l.journal(r, now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.taskID(i),
-		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Round: r.round(i), Reason: reason,
-	})
 }

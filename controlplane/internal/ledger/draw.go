@@ -12,12 +12,12 @@ import (
 
 // rosterObstacle says why a runner cannot take the tasks of a class that must
 // have a producer.
-func (l *Ledger) rosterObstacle(r *run, k int, host *runner) string {
+func (pl *placer) rosterObstacle(r *run, k int, host *runner) string {
 	draw := r.work.demands[k].draw
 	if !draw.Required {
 		return ""
 	}
-	if err := draw.Check(l.roster); err != nil {
+	if err := draw.Check(pl.roster.sorted); err != nil {
 		return err.Error()
 	}
 	return host.whyServesNone(r.classes[k].producers)
@@ -25,7 +25,7 @@ func (l *Ledger) rosterObstacle(r *run, k int, host *runner) string {
 
 // drawProducer chooses a task's producer among those that hosts serve. It is nil
 // for a task that starts without one. ok is false if the task has to wait.
-func (l *Ledger) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Producer, ok bool) {
+func (pl *placer) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Producer, ok bool) {
 	k := r.classOf(i)
 	c, draw, rec := &r.classes[k], r.work.demands[k].draw, r.tasks[i].record
 	if !draw.Wanted {
@@ -33,7 +33,7 @@ func (l *Ledger) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Produ
 	}
 	producers := c.producers
 	if moved := rec.GetFallbacks(); moved > 0 {
-		producers = roster.Named(roster.Unalias(r.spec(i).GetFallback()[moved-1], r.work.Plan.GetProfile()), l.roster)
+		producers = roster.Named(roster.Unalias(r.spec(i).GetFallback()[moved-1], r.work.Plan.GetProfile()), pl.roster.sorted)
 	}
 	served := servedBy(hosts, producers)
 	if len(served) == 0 {
@@ -41,13 +41,13 @@ func (l *Ledger) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Produ
 		return nil, !slices.ContainsFunc(hosts, func(host *runner) bool { return host.checking(producers) })
 	}
 
-	available := slices.DeleteFunc(slices.Clone(served), func(p *heddlev1.Producer) bool { return l.whyOccupied(p) != "" })
-	if len(r.spec(i).GetFallback()) > 0 && !slices.ContainsFunc(served, func(p *heddlev1.Producer) bool { return !l.outOfQuota(p) }) {
+	available := slices.DeleteFunc(slices.Clone(served), func(p *heddlev1.Producer) bool { return pl.roster.whyOccupied(p) != "" })
+	if len(r.spec(i).GetFallback()) > 0 && !slices.ContainsFunc(served, func(p *heddlev1.Producer) bool { return !pl.roster.outOfQuota(p) }) {
 		// Only a refusal of its own moves a task along its fallbacks, and paces it.
-		available = slices.DeleteFunc(slices.Clone(served), l.atCap)
+		available = slices.DeleteFunc(slices.Clone(served), pl.roster.atCap)
 	}
 	if len(available) == 0 {
-		c.producerWait = "waits for a producer: " + explainEach(served, l.whyOccupied)
+		c.producerWait = "waits for a producer: " + explainEach(served, pl.roster.whyOccupied)
 		return nil, false
 	}
 	meetsFloor := func(p *heddlev1.Producer) bool { return roster.Lacks(p.GetStrengths(), draw.Floor) == nil }
@@ -57,7 +57,7 @@ func (l *Ledger) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Produ
 	}
 	var offers []roster.Offer
 	for _, p := range servedBy(slices.DeleteFunc(slices.Clone(hosts), func(host *runner) bool { return host.free() == 0 }), available) {
-		offers = append(offers, roster.Offer{Producer: p, Busy: l.busy[entryKey(p.GetName())], LastTurn: l.producer(p).lastTurn})
+		offers = append(offers, roster.Offer{Producer: p, Busy: pl.roster.busy[entryKey(p.GetName())], LastTurn: pl.roster.state(p).lastGrant})
 	}
 	if len(offers) == 0 {
 		return nil, false
@@ -71,21 +71,4 @@ func servedBy(hosts []*runner, producers []*heddlev1.Producer) []*heddlev1.Produ
 	return slices.DeleteFunc(slices.Clone(producers), func(p *heddlev1.Producer) bool {
 		return !slices.ContainsFunc(hosts, func(host *runner) bool { return host.serves(p) })
 	})
-}
-
-// passToAnotherProducer notes the producer of a failed attempt, and reports
-// whether the task moves on without spending a retry: the fault was that
-// producer's, and there is one that the task has not tried.
-func (l *Ledger) passToAnotherProducer(held *lease) bool {
-	r, attempt := held.run, held.record.GetAttempt()
-	spec, rec, c := r.spec(held.task), r.recordOf(held.task), &r.classes[r.classOf(held.task)]
-	name := attempt.GetProducer()
-	if name == "" || !r.work.demands[r.classOf(held.task)].draw.Wanted {
-		return false
-	}
-	triedBefore := slices.Contains(rec.GetFailedProducers(), name)
-	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool { return other == name }), name)
-	neverTwice := spec.MaxRetries != nil && spec.GetMaxRetries() == 0 && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
-	return producerFailed(attempt) && !triedBefore && !neverTwice &&
-		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool { return !slices.Contains(rec.GetFailedProducers(), p.GetName()) })
 }

@@ -24,6 +24,14 @@ const (
 	maxListedInPlace = 500
 )
 
+// InPlace hands tasks to their submitter's harness, and takes them back.
+type InPlace struct {
+	runs   *Runs
+	leases *Leases
+	claims *claims
+	placer *placer
+}
+
 // HarnessKey is the runner key of a member's harness.
 func HarnessKey(member string) string { return harnessPrefix + member }
 
@@ -60,14 +68,14 @@ func (r *run) eachTakeable(visit func(queued) bool) {
 
 // callHarness journals the first task that can be taken, whenever that is
 // another than before. A follower needs no more to know that it is wanted.
-func (l *Ledger) callHarness(r *run, now time.Time) {
+func (r *run) callHarness(now time.Time) {
 	var first queued
 	r.eachTakeable(func(entry queued) bool {
 		first = queued{task: entry.task, readiness: entry.readiness}
 		return false
 	})
 	if first != r.offered && first != (queued{}) {
-		l.journalWait(r, first.task, now, heddlev1.WaitKind_WAIT_KIND_HARNESS, r.harnessWait(first.task))
+		r.journalWait(first.task, now, heddlev1.WaitKind_WAIT_KIND_HARNESS, r.harnessWait(first.task))
 	}
 	r.offered = first
 }
@@ -76,9 +84,9 @@ func (r *run) harnessWait(i int) string {
 	return fmt.Sprintf("waits to be done in place: `heddle task take %s %s`", r.id(), r.taskID(i))
 }
 
-// InPlaceTasks lists the caller's tasks that have been taken, and those that can be.
-func (l *Ledger) InPlaceTasks(caller Caller, runID, taskID string) (tasks []*heddlev1.InPlaceTask) {
-	for _, r := range l.runs {
+// List lists the caller's tasks that have been taken, and those that can be.
+func (ip *InPlace) List(caller Caller, runID, taskID string) (tasks []*heddlev1.InPlaceTask) {
+	for _, r := range ip.runs.live {
 		if r.record.GetOwner() != caller.ID || runID != "" && r.id() != runID {
 			continue
 		}
@@ -102,8 +110,8 @@ func (l *Ledger) InPlaceTasks(caller Caller, runID, taskID string) (tasks []*hed
 }
 
 // Take leases a task to the harness of the run's owner.
-func (l *Ledger) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequest) (*heddlev1.TakeTaskResponse, error) {
-	r := l.runsByID[req.GetRun()]
+func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequest) (*heddlev1.TakeTaskResponse, error) {
+	r := ip.runs.byID[req.GetRun()]
 	if r == nil {
 		return nil, refusal.New(refusal.ErrState, "run %.40s has ended, so there is nothing to take", req.GetRun())
 	}
@@ -115,24 +123,24 @@ func (l *Ledger) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskReques
 		return nil, refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", r.id(), req.GetTask())
 	}
 	if held := r.tasks[i].lease; held == nil || !held.host.isHarness() || held.record.GetRequestId() != req.GetRequestId() {
-		if err := l.mayTake(r, i, req); err != nil {
+		if err := ip.mayTake(r, i, req); err != nil {
 			return nil, refusal.New(refusal.ErrState, "task %s %v", req.GetTask(), err)
 		}
 		r.scheduler.Start(i)
-		held := l.open(r, i, r.harness, now, func(rec *record.Lease) {
+		held := ip.leases.open(r, i, r.harness, now, func(rec *record.Lease) {
 			rec.RequestId, rec.RealPaths = req.GetRequestId(), req.GetRealPaths()
 			rec.Deadline = timestamppb.New(now.Add(r.spec(i).GetTimeout().AsDuration()))
 			rec.Attempt.Harness, rec.Attempt.Folder = cmp.Or(req.GetHarness(), "harness"), req.GetFolder()
 		})
-		l.claimPaths(held, req.GetMachineId(), now)
-		l.awaitDeadline(held, now)
+		ip.claims.take(held, req.GetMachineId(), now)
+		ip.leases.awaitDeadline(held, now)
 	}
 	held := r.tasks[i].lease
 	return &heddlev1.TakeTaskResponse{Lease: held.message(), Deadline: held.record.GetDeadline()}, nil
 }
 
 // mayTake's error goes on from the task's name.
-func (l *Ledger) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
+func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 	t, d := &r.tasks[i], r.work.demands[r.classOf(i)]
 	switch {
 	case !d.harness:
@@ -142,33 +150,19 @@ func (l *Ledger) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 	case t.lease != nil:
 		return errors.New("has been taken already; `heddle task list` shows its lease")
 	case !r.takeable(i):
-		return fmt.Errorf("cannot be taken yet: it %s", l.explainWait(r, i).Reason)
+		return fmt.Errorf("cannot be taken yet: it %s", ip.placer.explainWait(r, i).Reason)
 	case len(req.GetRealPaths()) != len(d.realPaths):
 		return errors.New("claims real paths, and the request did not resolve each")
 	}
-	if conflict, taken := l.machine(req.GetMachineId()).held.Conflict(realScope(req.GetRealPaths())); taken {
-		return fmt.Errorf("cannot be taken yet: it %s", l.claimWait(conflict, "this machine"))
+	if conflict, taken := ip.claims.machine(req.GetMachineId()).held.Conflict(realScope(req.GetRealPaths())); taken {
+		return fmt.Errorf("cannot be taken yet: it %s", ip.claims.explain(conflict, "this machine"))
 	}
 	return nil
 }
 
-func (l *Ledger) awaitDeadline(held *lease, now time.Time) {
-	id := held.id()
-	// Through now, so that the timer runs on the monotonic clock.
-	l.timers.add(now.Add(held.record.GetDeadline().AsTime().Sub(now)), func(now time.Time) {
-		if held := l.leases[id]; held != nil {
-			limit := held.run.spec(held.task).GetTimeout().AsDuration()
-			l.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
-				Termination: heddlev1.Termination_TERMINATION_TIMED_OUT,
-				Failure:     &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("timed out: it was taken, and not finished within %v", limit)},
-			}}, false)
-		}
-	})
-}
-
 // taken returns an open lease of the caller's harness.
-func (l *Ledger) taken(caller Caller, attempt string) (*lease, error) {
-	switch held := l.leases[attempt]; {
+func (ip *InPlace) taken(caller Caller, attempt string) (*lease, error) {
+	switch held := ip.leases.byID[attempt]; {
 	case held == nil:
 		return nil, refusal.New(refusal.ErrState, "the lease %.40q is not open", attempt)
 	case held.host.record.GetKey() != HarnessKey(caller.ID):
@@ -179,17 +173,17 @@ func (l *Ledger) taken(caller Caller, attempt string) (*lease, error) {
 }
 
 // Taken returns an open lease of the caller's harness again.
-func (l *Ledger) Taken(caller Caller, attempt string) (*heddlev1.GetTakenTaskResponse, error) {
-	held, err := l.taken(caller, attempt)
+func (ip *InPlace) Taken(caller Caller, attempt string) (*heddlev1.GetTakenTaskResponse, error) {
+	held, err := ip.taken(caller, attempt)
 	if err != nil {
 		return nil, err
 	}
 	return &heddlev1.GetTakenTaskResponse{Lease: held.message(), Folder: held.record.GetAttempt().GetFolder()}, nil
 }
 
-// FinishTaken ends a harness's lease with its result, which the ledger then owns.
-func (l *Ledger) FinishTaken(now time.Time, caller Caller, requestID string, report Report) error {
-	held, err := l.taken(caller, report.Result.GetAttempt())
+// Finish ends a harness's lease with its result, which the ledger then owns.
+func (ip *InPlace) Finish(now time.Time, caller Caller, requestID string, report Report) error {
+	held, err := ip.taken(caller, report.Result.GetAttempt())
 	if err != nil {
 		return err
 	}
@@ -197,20 +191,20 @@ func (l *Ledger) FinishTaken(now time.Time, caller Caller, requestID string, rep
 		return refusal.New(refusal.ErrState, "the lease %s is not open: %s", held.id(), held.record.GetCancelled())
 	}
 	held.record.RequestId = requestID
-	l.conclude(held, now, report, true)
+	ip.leases.conclude(held, now, report, true)
 	return nil
 }
 
 // Release takes a lease back from a harness. Even if the lease has ended, the
 // holder has now let go of its real paths.
-func (l *Ledger) Release(now time.Time, caller Caller, attempt string) error {
-	if l.leases[attempt] == nil {
-		l.settleLateClaim(HarnessKey(caller.ID), &heddlev1.AttemptResult{Attempt: attempt, HandedBack: true})
+func (ip *InPlace) Release(now time.Time, caller Caller, attempt string) error {
+	if ip.leases.byID[attempt] == nil {
+		ip.claims.settleLate(HarnessKey(caller.ID), &heddlev1.AttemptResult{Attempt: attempt, HandedBack: true})
 		return nil
 	}
-	held, err := l.taken(caller, attempt)
+	held, err := ip.taken(caller, attempt)
 	if err == nil {
-		l.takeBack(held, now, "released by "+caller.Name, 0)
+		ip.leases.takeBack(held, now, "released by "+caller.Name, 0)
 	}
 	return err
 }

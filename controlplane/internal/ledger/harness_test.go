@@ -23,7 +23,7 @@ func (s *story) take(run, task, request string, realPaths ...string) (*heddlev1.
 	for _, path := range realPaths {
 		req.RealPaths = append(req.RealPaths, &heddlev1.RealPath{Asked: path, Resolved: path})
 	}
-	reply, err := s.ledger.Take(s.now, simOwner, req)
+	reply, err := s.ledger.InPlace.Take(s.now, simOwner, req)
 	s.settle()
 	return reply.GetLease(), err
 }
@@ -38,7 +38,7 @@ func (s *story) mustTake(run, task string, realPaths ...string) *heddlev1.Lease 
 }
 
 func (s *story) handIn(lease *heddlev1.Lease) error {
-	err := s.ledger.FinishTaken(s.now, simOwner, "finish", Report{Result: succeeded(lease), Changed: &heddlev1.PathSample{Total: 1}})
+	err := s.ledger.InPlace.Finish(s.now, simOwner, "finish", Report{Result: succeeded(lease), Changed: &heddlev1.PathSample{Total: 1}})
 	s.settle()
 	return err
 }
@@ -64,7 +64,7 @@ func TestInPlaceTaskClaimsItsScopeOnlyOnceItIsTaken(t *testing.T) {
 		t.Fatalf("taking it beside a task that writes there: %v", err)
 	}
 	s.wantTask("r", 0, isWaiting, "waits for first")
-	s.ledger.SetHealth(s.streams["one"], &heddlev1.Health{Problem: "pausing"})
+	s.ledger.Fleet.SetHealth(s.streams["one"], &heddlev1.Health{Problem: "pausing"})
 	s.finish()
 	if got := s.calls("r"); !slices.Equal(got, []string{"mine", "mine"}) {
 		t.Errorf("the harness was called to %v", got)
@@ -93,8 +93,10 @@ func TestInPlaceTaskClaimsItsScopeOnlyOnceItIsTaken(t *testing.T) {
 func TestHarnessLeaseThatHasEndedLandsNothing(t *testing.T) {
 	for how, end := range map[string]func(*story, *heddlev1.Lease){
 		"past its deadline, across a restart": func(s *story, _ *heddlev1.Lease) { s.advance(time.Minute); s.restart(); s.advance(59 * time.Minute) },
-		"cancelled":                           func(s *story, _ *heddlev1.Lease) { _ = s.ledger.Cancel(s.now, simOwner, "r", "mine") },
-		"released":                            func(s *story, lease *heddlev1.Lease) { _ = s.ledger.Release(s.now, simOwner, lease.GetAttempt()) },
+		"cancelled":                           func(s *story, _ *heddlev1.Lease) { _ = s.ledger.Runs.Cancel(s.now, simOwner, "r", "mine") },
+		"released": func(s *story, lease *heddlev1.Lease) {
+			_ = s.ledger.InPlace.Release(s.now, simOwner, lease.GetAttempt())
+		},
 	} {
 		s := newStory(t)
 		s.submit("r", inPlace("mine", "."), inPlace("other"))
@@ -117,7 +119,7 @@ func TestOnlyItsHolderFreesAHarnessRealPath(t *testing.T) {
 	s.wantTask("other", 0, isWaiting, "in quarantine")
 	for _, caller := range []Caller{{ID: "colleague"}, simOwner} {
 		s.wantLeases()
-		if err := s.ledger.Release(s.now, caller, lease.GetAttempt()); err != nil {
+		if err := s.ledger.InPlace.Release(s.now, caller, lease.GetAttempt()); err != nil {
 			t.Fatalf("a late release gave %v", err)
 		}
 		s.settle()
@@ -129,14 +131,14 @@ func TestInPlaceTasksAreTheSubmittersAlone(t *testing.T) {
 	s := newStory(t)
 	s.submit("r", inPlace("a", "a"), inPlace("b", "b"))
 	lease, admin := s.mustTake("r", "a"), Caller{ID: AdminID, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN}
-	_, took := s.ledger.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
-	released := s.ledger.Release(s.now, admin, lease.GetAttempt())
-	for _, err := range []error{took, released, s.ledger.FinishTaken(s.now, admin, "", Report{Result: succeeded(lease)})} {
+	_, took := s.ledger.InPlace.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
+	released := s.ledger.InPlace.Release(s.now, admin, lease.GetAttempt())
+	for _, err := range []error{took, released, s.ledger.InPlace.Finish(s.now, admin, "", Report{Result: succeeded(lease)})} {
 		if !errors.Is(err, refusal.ErrDenied) {
 			t.Errorf("somebody else got %v", err)
 		}
 	}
-	if own, others := s.ledger.InPlaceTasks(simOwner, "", ""), s.ledger.InPlaceTasks(admin, "", ""); len(own) != 2 || others != nil {
+	if own, others := s.ledger.InPlace.List(simOwner, "", ""), s.ledger.InPlace.List(admin, "", ""); len(own) != 2 || others != nil {
 		t.Errorf("the owner is shown %v, and somebody else %v", own, others)
 	}
 }

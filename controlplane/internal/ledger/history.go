@@ -12,21 +12,27 @@ import (
 
 const maxActRunes = 1000
 
+// History is the journal of administration.
+type History struct {
+	last uint64
+	out  *outbox
+}
+
 // Record journals an administrative act, in the Change that holds its effects.
-func (l *Ledger) Record(now time.Time, caller Caller, kind heddlev1.ActKind, subject string) {
-	l.lastAct++
-	l.out.put(record.Table_TABLE_HISTORY, record.ActKey(l.lastAct), &heddlev1.Act{
-		Seq: l.lastAct, Time: timestamppb.New(now), Kind: kind, Actor: caller.Name, ActorId: ShortID(caller.ID), Subject: fmt.Sprintf("%.*s", maxActRunes, subject),
+func (h *History) Record(now time.Time, caller Caller, kind heddlev1.ActKind, subject string) {
+	h.last++
+	h.out.put(record.Table_TABLE_HISTORY, record.ActKey(h.last), &heddlev1.Act{
+		Seq: h.last, Time: timestamppb.New(now), Kind: kind, Actor: caller.Name, ActorId: ShortID(caller.ID), Subject: fmt.Sprintf("%.*s", maxActRunes, subject),
 	})
 }
 
 // Administer runs a command, and records it if it changed anything. So one that
 // is repeated is journaled once.
-func (l *Ledger) Administer(now time.Time, caller Caller, kind heddlev1.ActKind, command func() (subject string, err error)) error {
-	before := len(l.out.writes)
+func (h *History) Administer(now time.Time, caller Caller, kind heddlev1.ActKind, command func() (subject string, err error)) error {
+	before := len(h.out.writes)
 	subject, err := command()
-	if err == nil && len(l.out.writes) > before {
-		l.Record(now, caller, kind, subject)
+	if err == nil && len(h.out.writes) > before {
+		h.Record(now, caller, kind, subject)
 	}
 	return err
 }

@@ -26,6 +26,19 @@ const (
 	returnPause = 200 * time.Millisecond
 )
 
+// Leases are the running attempts. Each is counted against its runner, its
+// producer and its claims from hold to release, which happens once.
+type Leases struct {
+	byID  map[string]*lease // by attempt id
+	newID func() string
+
+	fleet  *Fleet
+	roster *Roster
+	claims *claims
+	out    *outbox
+	timers *timers
+}
+
 // lease is a running attempt. Its id is the fence: once the lease has left the
 // ledger, nothing under that id can land.
 type lease struct {
@@ -51,34 +64,13 @@ func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason 
 	}
 }
 
-// grant takes a lease and its claims, in one Change. p may be nil.
-func (l *Ledger) grant(r *run, i int, host *runner, p *heddlev1.Producer, now time.Time) {
-	l.turns++
-	r.lastTurn = l.turns
-	if p != nil {
-		l.producer(p).lastTurn = l.turns
-	}
-	k := r.classOf(i)
-	held := l.open(r, i, host, now, func(rec *record.Lease) {
-		rec.Attempt.Producer = p.GetName()
-		if len(r.work.demands[k].realPaths) > 0 {
-			rec.RealPaths = r.classes[k].resolved[host.stream].answer.GetPaths()
-		}
-	})
-	l.claimPaths(held, host.machine(), now)
-	l.out.granted = append(l.out.granted, Grant{r.id(), r.taskID(i), held.id(), host.name(), now.Sub(r.tasks[i].readySince)})
-	message := held.message()
-	message.Producer = p
-	l.out.sendLease(host.stream, message)
-}
-
 // open starts an attempt. complete adds to its record what depends on the holder.
-func (l *Ledger) open(r *run, i int, host *runner, now time.Time, complete func(*record.Lease)) *lease {
+func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func(*record.Lease)) *lease {
 	r.unready(i)
 	rec := r.recordOf(i)
 	rec.Attempts++
 	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
-		Id:        l.config.NewAttemptID(),
+		Id:        ls.newID(),
 		Number:    rec.GetAttempts(),
 		Round:     rec.GetEarlierRounds() + 1,
 		Runner:    host.name(),
@@ -86,9 +78,9 @@ func (l *Ledger) open(r *run, i int, host *runner, now time.Time, complete func(
 		StartedAt: timestamppb.New(now),
 	}}
 	complete(rec.GetLease())
-	held := l.hold(r, i, host)
-	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_RUNNING)
-	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
+	held := ls.hold(r, i, host)
+	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
+	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
 	return held
 }
 
@@ -131,38 +123,38 @@ func withoutEdges(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
 }
 
 // hold enters the lease that is in a task's record.
-func (l *Ledger) hold(r *run, i int, host *runner) *lease {
+func (ls *Leases) hold(r *run, i int, host *runner) *lease {
 	held := &lease{run: r, task: i, host: host, record: r.tasks[i].record.GetLease()}
 	r.tasks[i].lease = held
-	l.leases[held.id()] = held
-	l.countLoad(held, 1)
-	l.changeRunner(host, func() { host.leases[held.id()] = held })
+	ls.byID[held.id()] = held
+	ls.roster.countLoad(held, 1)
+	ls.fleet.change(host, func() { host.leases[held.id()] = held })
 	return held
 }
 
-func (l *Ledger) release(held *lease, hasLogs bool) {
+func (ls *Leases) release(held *lease, hasLogs bool) {
 	t := &held.run.tasks[held.task]
 	t.lease, t.record.Lease = nil, nil
-	delete(l.leases, held.id())
-	l.countLoad(held, -1)
-	l.changeRunner(held.host, func() { delete(held.host.leases, held.id()) })
-	l.out.ended = append(l.out.ended, EndedAttempt{Run: held.run.id(), Task: held.run.taskID(held.task), Attempt: held.record.GetAttempt(), HasLogs: hasLogs})
+	delete(ls.byID, held.id())
+	ls.roster.countLoad(held, -1)
+	ls.fleet.change(held.host, func() { delete(held.host.leases, held.id()) })
+	ls.out.ended = append(ls.out.ended, EndedAttempt{Run: held.run.id(), Task: held.run.taskID(held.task), Attempt: held.record.GetAttempt(), HasLogs: hasLogs})
 }
 
-// cancelLease fences the landing at once. The attempt itself ends when its
+// cancel fences the landing at once. The attempt itself ends when its
 // processes are reported gone, or when no such report can be expected.
 //
 // It never ends the attempt itself. The end of one attempt may cancel others, so
 // that would end attempts inside each other. Only a command or a timer ends one.
-func (l *Ledger) cancelLease(held *lease, now time.Time, reason string, superseded bool) {
+func (ls *Leases) cancel(held *lease, now time.Time, reason string, superseded bool) {
 	held.record.Cancelled = reason
 	held.record.Superseded = superseded
-	l.writeTask(held.run, held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
-	l.awaitStop(held, now)
+	held.run.writeTask(held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
+	ls.awaitStop(held, now)
 	host := held.host
 	if host.connected() {
 		stop := &heddlev1.StopAttempt{Attempt: held.id()}
-		l.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: stop}})
+		ls.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Stop{Stop: stop}})
 		return
 	}
 	// This is due at the next Flush, unless the runner has had no chance to connect.
@@ -172,29 +164,29 @@ func (l *Ledger) cancelLease(held *lease, now time.Time, reason string, supersed
 	if host.expectedBy.After(now) {
 		due = host.expectedBy
 	}
-	l.timers.add(due, func(now time.Time) {
-		if l.leases[held.id()] != nil && !host.connected() {
-			l.giveUp(held, now, held.record.GetCancelled())
+	ls.timers.add(due, func(now time.Time) {
+		if ls.byID[held.id()] != nil && !host.connected() {
+			ls.giveUp(held, now, held.record.GetCancelled())
 		}
 	})
 }
 
-func (l *Ledger) awaitStop(held *lease, now time.Time) {
+func (ls *Leases) awaitStop(held *lease, now time.Time) {
 	id := held.id()
-	l.timers.add(now.Add(stopGrace), func(now time.Time) {
-		if held := l.leases[id]; held != nil {
-			l.giveUp(held, now, held.record.GetCancelled())
+	ls.timers.add(now.Add(stopGrace), func(now time.Time) {
+		if held := ls.byID[id]; held != nil {
+			ls.giveUp(held, now, held.record.GetCancelled())
 		}
 	})
 }
 
 // giveUp ends an attempt without its runner's word.
-func (l *Ledger) giveUp(held *lease, now time.Time, reason string) {
+func (ls *Leases) giveUp(held *lease, now time.Time, reason string) {
 	termination := heddlev1.Termination_TERMINATION_LOST
 	if held.cancelled() {
 		termination = heddlev1.Termination_TERMINATION_CANCELLED
 	}
-	l.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
+	ls.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
 		Termination: termination,
 		Cleanup:     heddlev1.Cleanup_CLEANUP_UNCONFIRMED,
 		Failure:     &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_HOST, Message: reason},
@@ -202,7 +194,7 @@ func (l *Ledger) giveUp(held *lease, now time.Time, reason string) {
 }
 
 // handBack takes back a lease that its runner could not start.
-func (l *Ledger) handBack(held *lease, now time.Time, reason string) {
+func (ls *Leases) handBack(held *lease, now time.Time, reason string) {
 	r, host := held.run, held.host
 	t, c := &r.tasks[held.task], &r.classes[r.classOf(held.task)]
 	// A runner that has said what is wrong with it gets no more leases, so only
@@ -219,28 +211,28 @@ func (l *Ledger) handBack(held *lease, now time.Time, reason string) {
 	if c.resolved[host.stream].problem() == "" {
 		delete(c.resolved, host.stream)
 	}
-	l.takeBack(held, now, reason, returnPause)
+	ls.takeBack(held, now, reason, returnPause)
 }
 
 // takeBack ends a lease that never started. It leaves no attempt on record and
 // spends no retry.
-func (l *Ledger) takeBack(held *lease, now time.Time, reason string, pause time.Duration) {
+func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time.Duration) {
 	r, i := held.run, held.task
 	t := &r.tasks[i]
-	l.release(held, true)
-	l.dropClaim(held.id())
+	ls.release(held, true)
+	ls.claims.drop(held.id())
 	delete(r.spending, held.id())
 	t.record.Attempts--
-	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING, reason))
+	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING, reason))
 	switch {
 	case held.record.GetSuperseded():
-		l.carryOn(r, i, now, sequel{superseded: true})
+		r.proceed(i, now, nextStep{superseded: true})
 	case held.cancelled():
-		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
+		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
 	case t.returns >= maxReturns:
-		l.endTask(r, i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", int(t.returns)+len(t.declinedBy), held.host.name(), reason))
+		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", int(t.returns)+len(t.declinedBy), held.host.name(), reason))
 	default:
-		l.requeue(r, i, now, again(pause))
+		r.requeue(i, now, tryAgain(pause))
 	}
 }
 
@@ -263,9 +255,9 @@ type LiveLease struct {
 // Spec returns the leased task.
 func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
 
-// Lease looks up a running attempt.
-func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
-	held := l.leases[attempt]
+// Find looks up a running attempt.
+func (ls *Leases) Find(attempt string) (LiveLease, bool) {
+	held := ls.byID[attempt]
 	if held == nil {
 		return LiveLease{}, false
 	}
@@ -275,4 +267,18 @@ func (l *Ledger) Lease(attempt string) (LiveLease, bool) {
 		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
 		Findings: r.tasks[held.task].record.GetFindings(), Member: held.host.record.GetMember(),
 	}, true
+}
+
+func (ls *Leases) awaitDeadline(held *lease, now time.Time) {
+	id := held.id()
+	// Through now, so that the timer runs on the monotonic clock.
+	ls.timers.add(now.Add(held.record.GetDeadline().AsTime().Sub(now)), func(now time.Time) {
+		if held := ls.byID[id]; held != nil {
+			limit := held.run.spec(held.task).GetTimeout().AsDuration()
+			ls.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
+				Termination: heddlev1.Termination_TERMINATION_TIMED_OUT,
+				Failure:     &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("timed out: it was taken, and not finished within %v", limit)},
+			}}, false)
+		}
+	})
 }

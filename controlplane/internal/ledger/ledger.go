@@ -7,16 +7,26 @@
 // memory is then ahead of the disk. A command that returns an error has
 // changed nothing.
 //
-// Each subject has a file of its name. A task goes from class.go, where it waits,
-// through dispatch.go to lease.go and claim.go, and from result.go to sequel.go,
-// which says what follows.
+// A Ledger is made of parts, each with its own fields and rules. A part knows
+// only the parts below it, and none knows the Ledger:
+//
+//	InPlace, Retention
+//	placer    who gets a ready task; the policy is in package schedule
+//	Runs      the unfinished runs, each a run with its tasks
+//	Leases    attempts, from their grant to their end
+//	Fleet, Roster, claims, Tokens, Members, Library, History
+//	outbox, timers
+//
+// The Ledger's own methods are the commands that span several parts.
+//
+// A task goes from class.go, where it waits, through dispatch.go to lease.go and
+// claim.go, and from result.go to next.go, which says what follows.
 package ledger
 
 import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -52,102 +62,81 @@ type StoredRun struct {
 	Damage string
 }
 
-// Ledger is the controller's state. It has one owner, and is not safe for
-// concurrent use.
+// Ledger is the controller's state. It has one owner, and neither it nor any of
+// its parts is safe for concurrent use.
 type Ledger struct {
-	config        Config
-	revision      uint64
-	lastRunNumber uint64
-	// turns counts the leases granted, so that runs can take turns.
-	turns uint64
-	// dispatches counts the calls of dispatch. During one, no slot becomes free.
-	dispatches uint64
+	Runs      *Runs
+	Leases    *Leases
+	InPlace   *InPlace
+	Fleet     *Fleet
+	Roster    *Roster
+	Library   *Library
+	Tokens    *Tokens
+	Members   *Members
+	History   *History
+	Retention *Retention
 
-	runs     []*run // unfinished, oldest first
-	runsByID map[string]*run
-	leases   map[string]*lease // by attempt id
+	claims *claims
+	placer *placer
+	timers *timers
+	out    *outbox
 
-	runners  map[string]*runner // by key
-	byStream map[StreamID]*runner
-	// online is in the order of arrival, which keeps placement deterministic.
-	online    []*runner
-	freeSlots int
-	// fleetVersion rises whenever the answer to "who could take this" may change.
-	fleetVersion uint64
-
-	claims   map[string]*record.Claim // by attempt id
-	machines map[string]*machine
-
-	tokens  map[string]*record.Token // by the digest of the secret
-	members map[string]*record.Member
-	lastAct uint64
-
-	producers map[string]*producer // by entryKey
-	// roster has the producers by name. It is replaced, never changed.
-	roster []*heddlev1.Producer
-	// busy counts the leases of each producer, by entryKey.
-	busy         map[string]int
-	skills       map[string]*heddlev1.Skill // by entryKey
-	libraryEdits uint64
-
-	uploads map[string]*upload // by id
-	sweep   *record.Sweep
-
-	timers timers
-	out    outbox
+	lostAfter time.Duration
 }
 
 // New rebuilds a ledger from the store. Every lease gets a fresh term, since
 // nothing is known of what the runners did meanwhile.
 func New(config Config, stored Stored, now time.Time) *Ledger {
+	out := &outbox{revision: stored.Revision, budget: changeBudget}
+	timers := &timers{}
 	l := &Ledger{
-		config:        config,
-		revision:      stored.Revision,
-		lastRunNumber: stored.LastRunNumber,
-		lastAct:       stored.Fleet.LastAct,
-		runsByID:      map[string]*run{},
-		leases:        map[string]*lease{},
-		runners:       map[string]*runner{},
-		byStream:      map[StreamID]*runner{},
-		fleetVersion:  1,
-		claims:        map[string]*record.Claim{},
-		machines:      map[string]*machine{},
-		tokens:        map[string]*record.Token{},
-		members:       map[string]*record.Member{},
-		producers:     map[string]*producer{},
-		busy:          map[string]int{},
-		skills:        map[string]*heddlev1.Skill{},
-		out:           outbox{budget: changeBudget},
+		Fleet:     newFleet(stored.Fleet.Runners, now, out, timers),
+		Roster:    newRoster(stored.Fleet.Producers, out, timers),
+		Library:   newLibrary(stored.Fleet.Skills, out),
+		Tokens:    newTokens(stored.Fleet.Tokens, out),
+		Members:   newMembers(stored.Fleet.Members, out),
+		History:   &History{last: stored.Fleet.LastAct, out: out},
+		claims:    newClaims(stored.Fleet.Claims, out),
+		timers:    timers,
+		out:       out,
+		lostAfter: config.LostAfter,
 	}
-	l.loadRetention(stored.Fleet)
-	for _, token := range stored.Fleet.Tokens {
-		l.tokens[string(token.GetSecretSha256())] = token
+	l.Leases = &Leases{
+		byID:   map[string]*lease{},
+		newID:  config.NewAttemptID,
+		fleet:  l.Fleet,
+		roster: l.Roster,
+		claims: l.claims,
+		out:    out,
+		timers: timers,
 	}
-	for _, member := range stored.Fleet.Members {
-		l.members[member.GetId()] = member
+	l.Runs = &Runs{
+		byID:       map[string]*run{},
+		lastNumber: max(stored.LastRunNumber, stored.Fleet.Sweep.GetLastRunNumber()),
+		notifies:   config.Notify,
+		supply:     openFleet{},
+		leases:     l.Leases,
+		fleet:      l.Fleet,
+		out:        out,
+		timers:     timers,
 	}
-	for _, p := range stored.Fleet.Producers {
-		l.producers[entryKey(p.GetName())] = &producer{spec: p}
+	if config.Laptop {
+		l.Runs.supply = laptop{fleet: l.Fleet}
 	}
-	l.rosterChanged()
-	for _, skill := range stored.Fleet.Skills {
-		l.skills[entryKey(skill.GetName())] = skill
-	}
+	l.placer = &placer{runs: l.Runs, leases: l.Leases, fleet: l.Fleet, roster: l.Roster, claims: l.claims, out: out}
+	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims, placer: l.placer}
+	l.Retention = newRetention(stored.Fleet, l.Runs, l.Leases, out)
+
 	for _, rec := range stored.Fleet.Runners {
-		r := &runner{record: rec, slots: int(rec.GetHello().GetSlots()), leases: map[string]*lease{}, expectedBy: now.Add(redialGrace)}
-		l.runners[rec.GetKey()] = r
-		l.awaitReturn(r, now)
-	}
-	for _, claim := range stored.Fleet.Claims {
-		l.claims[claim.GetStatus().GetId()] = claim
-		l.machine(claim.GetStatus().GetMachineId()).held.Add(claim.GetStatus().GetId(), scope.Scope(claim.GetStatus().GetPaths()))
+		l.awaitReturn(l.Fleet.byKey[rec.GetKey()], now)
 	}
 	for _, r := range stored.Runs {
-		if loaded := l.loadRun(r, now); r.Damage != "" {
-			l.stopRun(loaded, now, heddlev1.RunState_RUN_STATE_FAILED, r.Damage, "")
+		loaded := l.Runs.load(r, now)
+		if r.Damage != "" {
+			loaded.stop(now, heddlev1.RunState_RUN_STATE_FAILED, r.Damage, "")
 		}
 	}
-	for _, held := range l.leases {
+	for _, held := range l.Leases.byID {
 		held.inherited = true
 	}
 	return l
@@ -159,38 +148,15 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 func (l *Ledger) Flush(now time.Time) Output {
 	l.out.size = 0 // The results have had their share, and must not crowd out their leases.
 	l.timers.fire(now)
-	for _, r := range l.runs {
-		l.reviewClasses(r, now)
-		l.drainBacklog(r, now)
+	for _, r := range l.Runs.live {
+		l.placer.review(r, now)
+		r.drainBacklog(now)
 	}
-	l.dispatch(now)
+	l.placer.dispatch(now)
+	leftOver := l.Runs.write(now)
 
-	live := l.runs[:0]
-	backlog := false
-	for _, r := range l.runs {
-		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
-			l.callHarness(r, now)
-		}
-		if r.ended() {
-			l.finishRun(r, now)
-		} else {
-			live = append(live, r)
-			backlog = backlog || len(r.backlog) > 0 || len(r.newlyReady) > 0
-		}
-		if r.dirty {
-			r.dirty = false
-			l.out.put(record.Table_TABLE_RUNS, record.RunKey(r.number()), r.record)
-			l.out.journaled = append(l.out.journaled, r.id())
-		}
-	}
-	clear(l.runs[len(live):])
-	l.runs = live
-
-	output := l.out.take(l.revision)
-	output.More = output.More || backlog
-	if output.Change != nil {
-		l.revision++
-	}
+	output := l.out.take()
+	output.More = output.More || leftOver
 	return output
 }
 
@@ -199,6 +165,3 @@ func (l *Ledger) Full() bool { return l.out.full() }
 
 // NextDeadline returns when Flush must be called even if no command comes.
 func (l *Ledger) NextDeadline() (time.Time, bool) { return l.timers.next() }
-
-// Idle reports whether every run has finished.
-func (l *Ledger) Idle() bool { return len(l.runs) == 0 }

@@ -30,6 +30,7 @@ type story struct {
 	keyless map[string]string
 	// largest is the size of the largest Change so far.
 	largest int
+	laptop  bool
 }
 
 func newStory(tb testing.TB) *story {
@@ -40,7 +41,7 @@ func newStory(tb testing.TB) *story {
 
 func (s *story) restart() {
 	s.streams = map[string]StreamID{}
-	s.ledger = New(Config{LostAfter: time.Minute, NewAttemptID: func() string { s.ids++; return fmt.Sprintf("attempt%06d", s.ids) }}, s.disk.stored(), s.now)
+	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, NewAttemptID: func() string { s.ids++; return fmt.Sprintf("attempt%06d", s.ids) }}, s.disk.stored(), s.now)
 }
 
 // settle flushes until nothing is left to do. Runners resolve each path to itself.
@@ -56,10 +57,10 @@ func (s *story) settle() {
 		for _, m := range output.Messages {
 			for _, lease := range m.Body.GetLeases().GetLeases() {
 				s.leases = append(s.leases, lease)
-				s.holder[lease.GetAttempt()] = s.ledger.byStream[m.To].name()
+				s.holder[lease.GetAttempt()] = s.ledger.Fleet.byStream[m.To].name()
 			}
 			if roster := m.Body.GetRoster(); len(roster.GetProducers()) > 0 {
-				s.ledger.RosterChecked(m.To, checkRoster(roster, s.keyless[s.ledger.byStream[m.To].name()]))
+				s.ledger.RosterChecked(m.To, checkRoster(roster, s.keyless[s.ledger.Fleet.byStream[m.To].name()]))
 				more = true
 			}
 			if ask := m.Body.GetResolvePaths(); ask != nil {
@@ -143,7 +144,7 @@ func (s *story) submitPlan(id string, p *heddlev1.Plan) {
 		s.tb.Fatal(err)
 	}
 	s.disk.work[id] = work
-	s.ledger.Submit(s.now, Submission{Caller: simOwner, Request: &heddlev1.SubmitRunRequest{Id: id}, Work: work})
+	s.ledger.Runs.Submit(s.now, Submission{Caller: simOwner, Request: &heddlev1.SubmitRunRequest{Id: id}, Work: work})
 	s.settle()
 }
 
@@ -153,7 +154,7 @@ func (s *story) finish(results ...*heddlev1.AttemptResult) (accepted bool) {
 	s.leases = s.leases[1:]
 	result := append(results, succeeded(lease))[0]
 	result.Attempt = lease.GetAttempt()
-	accepted = s.ledger.Finish(s.now, s.holder[lease.GetAttempt()], Report{Result: result})
+	accepted = s.ledger.Leases.Finish(s.now, s.holder[lease.GetAttempt()], Report{Result: result})
 	s.settle()
 	return accepted
 }
@@ -331,10 +332,10 @@ func TestSilentRunnerHasAGracePeriodToConfirmACancel(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
 	s.submit("r", shell("long"))
-	if err := s.ledger.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER}, "r", ""); !errors.Is(err, refusal.ErrDenied) {
+	if err := s.ledger.Runs.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER}, "r", ""); !errors.Is(err, refusal.ErrDenied) {
 		t.Errorf("another user's cancel gave %v", err)
 	}
-	if err := s.ledger.Cancel(s.now, simOwner, "r", ""); err != nil {
+	if err := s.ledger.Runs.Cancel(s.now, simOwner, "r", ""); err != nil {
 		t.Fatal(err)
 	}
 	s.advance(stopGrace - time.Second)
@@ -424,15 +425,15 @@ func TestLongCascadeContinuesOverSeveralChanges(t *testing.T) {
 	if status := s.disk.byID("r").record.GetStatus(); status.GetCounts().GetBlocked() != 30_000 || status.GetState() != heddlev1.RunState_RUN_STATE_FAILED {
 		t.Errorf("the run is %v", status)
 	}
-	if s.largest > 2*changeBudget || !s.ledger.Idle() {
-		t.Errorf("the largest Change has %d bytes, and the ledger is idle: %v", s.largest, s.ledger.Idle())
+	if s.largest > 2*changeBudget || !s.ledger.Runs.Idle() {
+		t.Errorf("the largest Change has %d bytes, and the ledger is idle: %v", s.largest, s.ledger.Runs.Idle())
 	}
 }
 
 func TestTokens(t *testing.T) {
 	s := newStory(t)
 	create := func(secret string, uses uint32) {
-		s.ledger.CreateToken(s.now, simOwner, &heddlev1.CreateTokenRequest{
+		s.ledger.Tokens.Create(s.now, simOwner, &heddlev1.CreateTokenRequest{
 			Secret: []byte(secret), Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER, Uses: uses, Ttl: durationpb.New(time.Hour),
 		})
 	}
@@ -482,7 +483,7 @@ func TestResultsThatFillAChangeStillShareItWithTheirLeases(t *testing.T) {
 	for ; !s.ledger.Full(); freed++ {
 		result := succeeded(s.leases[freed])
 		result.Attempt = s.leases[freed].GetAttempt()
-		s.ledger.Finish(s.now, "one", Report{Result: result})
+		s.ledger.Leases.Finish(s.now, "one", Report{Result: result})
 	}
 	if granted := len(s.ledger.Flush(s.now).Granted); granted != freed {
 		t.Errorf("%d results unlocked %d leases", freed, granted)

@@ -14,9 +14,9 @@ import (
 // This file brings a run into memory. Nothing of a scheduler is stored: after a
 // restart, as after rework, it is derived from the tasks.
 
-// loadRun takes in a run. A new one has no task records. All that was decided but
+// load takes in a run. A new one has no task records. All that was decided but
 // not yet stored is derived again from what was.
-func (l *Ledger) loadRun(stored StoredRun, now time.Time) *run {
+func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 	r := &run{
 		record:   stored.Record,
 		work:     stored.Work,
@@ -24,43 +24,49 @@ func (l *Ledger) loadRun(stored StoredRun, now time.Time) *run {
 		spending: map[string]*heddlev1.Usage{},
 		tasks:    make([]task, stored.Work.Graph.Len()),
 		classes:  make([]class, len(stored.Work.demands)),
+		notifies: rs.notifies,
+		supply:   rs.supply,
+		leases:   rs.leases,
+		out:      rs.out,
+		timers:   rs.timers,
 	}
-	l.runs = append(l.runs, r)
-	l.runsByID[r.id()] = r
+	r.handle = &runHandle{run: r}
+	rs.live = append(rs.live, r)
+	rs.byID[r.id()] = r
 	for i := range r.tasks {
 		r.tasks[i].state = heddlev1.TaskState_TASK_STATE_WAITING
 	}
 	for _, i := range slices.Sorted(maps.Keys(stored.Tasks)) {
-		l.loadTask(r, i, stored.Tasks[i], now)
+		rs.loadTask(r, i, stored.Tasks[i], now)
 	}
 	r.resetScheduler()
-	l.inherit(r, stored.Inheritance, stored.Tasks)
+	r.inherit(stored.Inheritance, stored.Tasks)
 	r.replayEnds()
 
 	if r.stopping() {
 		r.cancelWaiting()
 	} else if deadline := r.record.GetDeadline(); deadline != nil {
 		// Through now, so that the timer runs on the monotonic clock.
-		l.later(r, now.Add(deadline.AsTime().Sub(now)), l.timeOutRun)
+		r.later(now.Add(deadline.AsTime().Sub(now)), (*run).timeOut)
 	}
 	return r
 }
 
-func (l *Ledger) loadTask(r *run, i int, rec *record.Task, now time.Time) {
+func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 	t := &r.tasks[i]
 	t.state = rec.GetStatus().GetState()
 	switch t.state {
 	case heddlev1.TaskState_TASK_STATE_WAITING:
 		if t.record = rec; rec.GetNotBefore() != nil {
-			l.awaitResume(r, i, now)
+			r.awaitResume(i, now)
 		}
 	case heddlev1.TaskState_TASK_STATE_RUNNING:
 		t.record = rec
 		// Only a harness's lease names no runner that is on record.
-		if held := l.hold(r, i, cmp.Or(l.runners[rec.GetLease().GetRunnerKey()], r.harness)); held.cancelled() {
-			l.awaitStop(held, now)
+		if held := rs.leases.hold(r, i, cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()], r.harness)); held.cancelled() {
+			rs.leases.awaitStop(held, now)
 		} else if held.host.isHarness() {
-			l.awaitDeadline(held, now)
+			rs.leases.awaitDeadline(held, now)
 		}
 	default:
 		if t.decided = true; r.work.reworks {

@@ -6,17 +6,35 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // notify queues news for people, in the Change that makes it true. It follows a
 // journal entry, whose key it shares.
-func (l *Ledger) notify(r *run, now time.Time, notice *record.Notice) {
-	if l.config.Notify {
+func (r *run) notify(now time.Time, notice *record.Notice) {
+	if r.notifies {
 		notice.Time, notice.Run = timestamppb.New(now), r.record.GetStatus()
-		l.out.put(record.Table_TABLE_NOTICES, record.EventKey(r.number(), notice.GetRun().GetLastSeq()), notice)
-		l.out.noticed = true
+		r.out.put(record.Table_TABLE_NOTICES, record.EventKey(r.number(), notice.GetRun().GetLastSeq()), notice)
+		r.out.noticed = true
 	}
 }
 
 // Delivered forgets a notice.
 func (l *Ledger) Delivered(key []byte) { l.out.delete(record.Table_TABLE_NOTICES, key) }
+
+// journal appends event to the run's journal, in the Change that holds the
+// state it describes.
+func (r *run) journal(now time.Time, event *heddlev1.Event) {
+	status := r.record.GetStatus()
+	status.LastSeq++
+	event.Seq, event.Time, event.RunState = status.GetLastSeq(), timestamppb.New(now), status.GetState()
+	r.out.put(record.Table_TABLE_JOURNAL, record.EventKey(r.number(), event.GetSeq()), event)
+	r.dirty = true
+}
+
+func (r *run) journalWait(i int, now time.Time, kind heddlev1.WaitKind, reason string) {
+	r.journal(now, &heddlev1.Event{
+		Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: r.taskID(i),
+		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Waiting: kind, Round: r.round(i), Reason: reason,
+	})
+}

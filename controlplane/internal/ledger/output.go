@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -84,6 +83,8 @@ type Grant struct {
 
 // outbox collects an Output.
 type outbox struct {
+	// revision is the store's, once every Change that was taken is committed.
+	revision uint64
 	// budget is changeBudget, but for tests of what spills over.
 	budget             int
 	writes             []*record.Write
@@ -153,24 +154,15 @@ func (o *outbox) sendLease(to StreamID, lease *heddlev1.Lease) {
 	open.size += proto.Size(lease)
 }
 
-func (o *outbox) take(base uint64) Output {
+func (o *outbox) take() Output {
 	output := Output{
 		Messages: o.messages, Journaled: o.journaled, Finished: o.finished, Ended: o.ended, Revoked: o.revoked,
 		Granted: o.granted, Noticed: o.noticed, More: o.full(),
 	}
 	if len(o.writes) > 0 {
-		output.Change = &record.Change{Base: base, Writes: o.writes}
+		output.Change = &record.Change{Base: o.revision, Writes: o.writes}
+		o.revision++
 	}
-	*o = outbox{budget: o.budget}
+	*o = outbox{revision: o.revision, budget: o.budget}
 	return output
-}
-
-// journal appends event to the run's journal, in the Change that holds the
-// state it describes.
-func (l *Ledger) journal(r *run, now time.Time, event *heddlev1.Event) {
-	status := r.record.GetStatus()
-	status.LastSeq++
-	event.Seq, event.Time, event.RunState = status.GetLastSeq(), timestamppb.New(now), status.GetState()
-	l.out.put(record.Table_TABLE_JOURNAL, record.EventKey(r.number(), event.GetSeq()), event)
-	r.dirty = true
 }

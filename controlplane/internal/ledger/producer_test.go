@@ -205,7 +205,7 @@ func TestStaleWriteIsAConflictAndARepeatIsNot(t *testing.T) {
 		t.Errorf("a second new producer of that name: %v", err)
 	}
 	put := func(sum string, version uint64) (uint64, error) {
-		skills, err := s.ledger.PutSkills([]*heddlev1.Skill{{Name: "s", Sha256: sum, Version: version}})
+		skills, err := s.ledger.Library.Put([]*heddlev1.Skill{{Name: "s", Sha256: sum, Version: version}})
 		if s.settle(); err != nil {
 			return 0, err
 		}
@@ -220,7 +220,7 @@ func TestStaleWriteIsAConflictAndARepeatIsNot(t *testing.T) {
 	if _, err := put("three", one); !errors.Is(err, refusal.ErrConflict) {
 		t.Errorf("a stale put: %v", err)
 	}
-	if err := s.ledger.RemoveSkill("s", one); !errors.Is(err, refusal.ErrConflict) {
+	if err := s.ledger.Library.Remove("s", one); !errors.Is(err, refusal.ErrConflict) {
 		t.Errorf("a stale removal: %v", err)
 	}
 }
@@ -232,7 +232,7 @@ func TestRepeatedSkillNoteIsJournaledOnce(t *testing.T) {
 	before := len(s.disk.byID("r").events)
 	for _, number := range []uint32{1, 1, 2, 3} {
 		note := &heddlev1.NoteSkillRequest{Attempt: s.leases[0].GetAttempt(), Number: number, Skill: &heddlev1.SkillUse{Name: "s"}, Dropped: number == 2}
-		if err := s.ledger.NoteSkill(s.now, note); err != nil {
+		if err := s.ledger.Leases.NoteSkill(s.now, note); err != nil {
 			t.Fatal(err)
 		}
 		s.settle()

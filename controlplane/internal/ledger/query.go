@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -19,14 +18,14 @@ type Wait struct {
 
 // Waits explains the waiting tasks of a run from one index up to another.
 func (l *Ledger) Waits(runID string, from, to int) map[int]Wait {
-	r := l.runsByID[runID]
+	r := l.Runs.byID[runID]
 	if r == nil {
 		return nil
 	}
 	waits := map[int]Wait{}
 	for i := from; i < to; i++ {
 		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
-			waits[i] = l.explainWait(r, i)
+			waits[i] = l.placer.explainWait(r, i)
 		}
 	}
 	return waits
@@ -52,7 +51,7 @@ func (r *run) wait(i int) dag.Wait {
 	return wait
 }
 
-func (l *Ledger) explainWait(r *run, i int) Wait {
+func (pl *placer) explainWait(r *run, i int) Wait {
 	wait, k, rec := r.wait(i), r.classOf(i), r.tasks[i].record
 	var reason string
 	switch kind := wait.Kind; {
@@ -71,36 +70,11 @@ func (l *Ledger) explainWait(r *run, i int) Wait {
 	case kind == heddlev1.WaitKind_WAIT_KIND_HARNESS:
 		reason = r.harnessWait(i)
 	case kind == heddlev1.WaitKind_WAIT_KIND_RUNNER:
-		reason = "waits for " + l.missingRunner(r, k)
+		reason = "waits for " + pl.missingRunner(r, k)
 	default:
 		reason = cmp.Or(r.classes[k].wait().Reason, "waits for a free slot on "+r.work.demands[k].need.String())
 	}
 	return Wait{wait.Kind, reason}
-}
-
-// Work returns the plan of an unfinished run, or nil.
-func (l *Ledger) Work(runID string) *Work {
-	if r := l.runsByID[runID]; r != nil {
-		return r.work
-	}
-	return nil
-}
-
-// Neighbour is an unfinished run that has the same workspace as another.
-type Neighbour struct {
-	ID   string
-	Work *Work
-}
-
-// Neighbours lists the other unfinished runs from the workspace of rec.
-func (l *Ledger) Neighbours(rec *record.Run) (neighbours []Neighbour) {
-	for _, r := range l.runs {
-		if r.number() != rec.GetNumber() && !r.stopping() && r.record.GetMachineId() == rec.GetMachineId() &&
-			r.work.Plan.GetWorkspace().GetPath() == rec.GetStatus().GetWorkspace().GetPath() {
-			neighbours = append(neighbours, Neighbour{r.id(), r.work})
-		}
-	}
-	return neighbours
 }
 
 // Census is how things stand.
@@ -114,22 +88,22 @@ type Census struct {
 
 // Census counts. It looks at every task of every unfinished run.
 func (l *Ledger) Census() Census {
-	c := Census{Runs: len(l.runs), Running: len(l.leases), Waiting: map[heddlev1.WaitKind]int{}}
-	for _, r := range l.runs {
+	c := Census{Runs: len(l.Runs.live), Running: len(l.Leases.byID), Waiting: map[heddlev1.WaitKind]int{}}
+	for _, r := range l.Runs.live {
 		for i := range r.tasks {
 			if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
 				c.Waiting[r.wait(i).Kind]++
 			}
 		}
 	}
-	for _, host := range l.runners {
+	for _, host := range l.Fleet.byKey {
 		if !host.connected() {
 			c.Offline++
 		} else if c.Online++; host.problem() == "" {
 			c.Slots += host.load().Slots
 		}
 	}
-	for _, claim := range l.claims {
+	for _, claim := range l.claims.byID {
 		if claim.GetStatus().GetState() == heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
 			c.Quarantined++
 		}

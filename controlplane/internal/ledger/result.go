@@ -24,34 +24,34 @@ type Report struct {
 
 // Finish takes a runner's result, which the ledger then owns. It reports false
 // if that runner no longer holds the lease; such a result lands nothing.
-func (l *Ledger) Finish(now time.Time, runnerKey string, report Report) (accepted bool) {
+func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accepted bool) {
 	result := report.Result
-	held := l.leases[result.GetAttempt()]
+	held := ls.byID[result.GetAttempt()]
 	if held == nil || held.host.record.GetKey() != runnerKey {
-		l.settleLateClaim(runnerKey, result)
+		ls.claims.settleLate(runnerKey, result)
 		return false
 	}
 	if !result.GetHandedBack() {
-		l.conclude(held, now, report, true)
+		ls.conclude(held, now, report, true)
 		return true
 	}
-	l.handBack(held, now, result.GetFailure().GetMessage())
+	ls.handBack(held, now, result.GetFailure().GetMessage())
 	return true
 }
 
 // conclude ends an attempt: it releases the lease and its claims, lands the
 // change or keeps it as a checkpoint, and ends the task or queues it again.
-func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bool) {
+func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported bool) {
 	r, i, result := held.run, held.task, report.Result
 	spec, rec := r.spec(i), r.recordOf(i)
 	stored := held.complete(now, report)
 	stored.Reported = reported
 	attempt := stored.GetStatus()
 
-	l.release(held, hasLogs(result))
+	ls.release(held, hasLogs(result))
 	// Only now, since a producer that the runner found was never counted as load.
 	attempt.Producer = cmp.Or(attempt.GetProducer(), result.GetProducer())
-	l.judgeProducer(attempt, result.GetRetryAfter().AsDuration(), now)
+	ls.roster.judge(attempt, result.GetRetryAfter().AsDuration(), now)
 	r.tasks[i].returns, r.tasks[i].declinedBy, r.tasks[i].toldOfWait = 0, nil, false
 	r.spend(held, attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
@@ -66,18 +66,18 @@ func (l *Ledger) conclude(held *lease, now time.Time, report Report, reported bo
 			rec.CheckpointSha256 = changeset
 		}
 	} else if changeset != "" {
-		attempt.Landing, rec.Landed = l.land(r, spec.GetId(), changeset), true
+		attempt.Landing, rec.Landed = r.land(spec.GetId(), changeset), true
 	}
-	l.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), stored)
+	ls.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), stored)
 
-	next := l.sequelOf(held, result, now)
-	l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next.state, headline(attempt.GetFailure())))
+	next := ls.decideNext(held, result, now)
+	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next.state, headline(attempt.GetFailure())))
 	if attempt.GetLanding() != 0 {
-		l.journal(r, now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next.state, words.Count(report.Changed.GetTotal(), "path")))
+		r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next.state, words.Count(report.Changed.GetTotal(), "path")))
 	}
-	l.settleClaim(held, now, reported)
-	l.carryOn(r, i, now, next)
-	l.enforceBudget(r, now)
+	ls.claims.settle(held, now, reported)
+	r.proceed(i, now, next)
+	r.enforceBudget(now)
 }
 
 // complete fills in the lease's attempt from its result, and binds each
@@ -173,12 +173,12 @@ func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.
 const landingsPerLease = 4
 
 // land appends a changeset to the run, and returns its number.
-func (l *Ledger) land(r *run, task, changeset string) uint32 {
+func (r *run) land(task, changeset string) uint32 {
 	r.record.Status.Head++
 	r.dirty = true
 	number := r.record.GetStatus().GetHead()
 	landing := &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset}
-	l.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
+	r.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
 	// A new slice, since leases that are under way share the old one.
 	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):], []*heddlev1.Landing{landing})
 	return number

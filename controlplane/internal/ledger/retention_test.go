@@ -24,22 +24,22 @@ func TestOnlyMembersWhoseCertificatesEndedLongAgoAreForgotten(t *testing.T) {
 			t.Errorf("with dryRun %v it forgot %v", dryRun, names)
 		}
 	}
-	if len(l.members) != 2 || len(l.runners) != 2 || len(l.Flush(now).Change.GetWrites()) != 2 {
-		t.Errorf("it is left with %v and %v", l.members, l.runners)
+	if len(l.Members.byID) != 2 || len(l.Fleet.byKey) != 2 || len(l.Flush(now).Change.GetWrites()) != 2 {
+		t.Errorf("it is left with %v and %v", l.Members.byID, l.Fleet.byKey)
 	}
 }
 
 func TestAnUploadFromBeforeARestartCountsUntilItsTermEnds(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	l := New(Config{}, Stored{Fleet: record.Fleet{Uploads: []*record.Upload{{Id: "old", ExpiresAt: timestamppb.New(now)}}}}, now)
-	l.OpenUpload(now, "old")
-	l.OpenUpload(now, "new")
+	l.Retention.OpenUpload(now, "old")
+	l.Retention.OpenUpload(now, "new")
 	for after, want := range map[time.Duration]int{UploadTerm: 1, 2 * UploadTerm: 0} {
-		if got, _ := l.InheritedPromises(now.Add(after)); got != want {
+		if got, _ := l.Retention.InheritedPromises(now.Add(after)); got != want {
 			t.Errorf("after %v it counts %d", after, got)
 		}
 	}
-	if l.OpenUpload(now.Add(2*UploadTerm), "later"); len(l.uploads) != 1 {
-		t.Errorf("the uploads are %v", l.uploads)
+	if l.Retention.OpenUpload(now.Add(2*UploadTerm), "later"); len(l.Retention.uploads) != 1 {
+		t.Errorf("the uploads are %v", l.Retention.uploads)
 	}
 }

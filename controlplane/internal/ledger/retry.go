@@ -13,12 +13,12 @@ import (
 
 // inherit takes over what a retry keeps. Nothing is leased until all of it is
 // stored, since every attempt starts from the kept landings.
-func (l *Ledger) inherit(r *run, from *record.Inheritance, stored map[int]*record.Task) {
+func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
 	if from == nil {
 		return
 	}
 	for _, landing := range from.GetLandings()[r.record.GetStatus().GetHead():] {
-		r.backlog = append(r.backlog, func(l *Ledger, r *run, _ time.Time) { l.land(r, landing.GetTask(), landing.GetChangesetSha256()) })
+		r.backlog = append(r.backlog, func(_ time.Time) { r.land(landing.GetTask(), landing.GetChangesetSha256()) })
 	}
 	var kept []int
 	for _, index := range slices.Sorted(maps.Keys(from.GetTasks())) {
@@ -31,15 +31,18 @@ func (l *Ledger) inherit(r *run, from *record.Inheritance, stored map[int]*recor
 			r.decide(i)
 			kept = append(kept, i)
 		}
-		r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
+		r.backlog = append(r.backlog, func(now time.Time) {
 			if rec.GetKept() != nil {
-				l.writeEnd(r, i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, "kept from run "+rec.GetStatus().GetKeptFrom())
+				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, "kept from run "+rec.GetStatus().GetKeptFrom())
 			} else if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
-				l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+				r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 			}
 		})
 	}
-	r.backlog = append(r.backlog, func(_ *Ledger, r *run, _ time.Time) { r.record.InheritanceSha256, r.dirty = "", true })
+	r.backlog = append(r.backlog, func(time.Time) {
+		r.record.InheritanceSha256 = ""
+		r.dirty = true
+	})
 	for _, i := range kept {
 		r.follow(r.scheduler.Finish(i, heddlev1.TaskState_TASK_STATE_SUCCEEDED))
 	}

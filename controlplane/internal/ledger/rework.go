@@ -12,10 +12,10 @@ import (
 
 // afterFailingVerdict sends the work back if the gate has rework left and
 // someone to send it to. Otherwise the verdict is final.
-func (r *run) afterFailingVerdict(gate int, reason string, named []string) sequel {
+func (r *run) afterFailingVerdict(gate int, reason string, named []string) nextStep {
 	if r.recordOf(gate).GetReworks() < r.spec(gate).GetRework() {
 		if agents := r.agentsToRework(gate, named); agents != nil {
-			return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
+			return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
 		}
 	}
 	return failure(reason)
@@ -63,7 +63,7 @@ func (r *run) names(name string, task int) bool {
 // started, the gate included. What has landed stays, and the agents go on from
 // it. All of this shares the verdict's Change, however large that gets, so
 // that no restart can find half a round.
-func (l *Ledger) rework(r *run, gate int, agents []int, now time.Time) {
+func (r *run) rework(gate int, agents []int, now time.Time) {
 	verdict := r.recordOf(gate)
 	verdict.Reworks++
 	findings := &record.Findings{Gate: uint32(gate), Attempt: verdict.GetAttempts()}
@@ -82,19 +82,19 @@ func (l *Ledger) rework(r *run, gate int, agents []int, now time.Time) {
 			if _, sentBack := slices.BinarySearch(agents, i); sentBack {
 				t.record.Findings = findings
 			}
-			l.startRound(r, i, now, reason)
+			r.startRound(i, now, reason)
 		}
 	}
-	l.reschedule(r, now, reason)
+	r.reschedule(now, reason)
 	for _, held := range running {
 		if !held.cancelled() {
-			l.cancelLease(held, now, "superseded: "+reason, true)
+			r.leases.cancel(held, now, "superseded: "+reason, true)
 		}
 	}
 }
 
 // startRound leaves of a task's record only what outlasts a round.
-func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
+func (r *run) startRound(i int, now time.Time, reason string) {
 	t, before := &r.tasks[i], r.recordOf(i)
 	r.unready(i)
 	t.decided = false
@@ -106,8 +106,8 @@ func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
 	if before.GetAttempts() > 0 || before.GetKept() != nil || before.GetAskedAt() != nil {
 		t.record.EarlierRounds++
 	}
-	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
-	l.journal(r, now, &heddlev1.Event{
+	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
+	r.journal(now, &heddlev1.Event{
 		Kind: heddlev1.EventKind_EVENT_KIND_ROUND_STARTED, Task: r.taskID(i), Round: t.record.GetEarlierRounds() + 1,
 		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Reason: reason,
 	})
@@ -115,7 +115,7 @@ func (l *Ledger) startRound(r *run, i int, now time.Time, reason string) {
 
 // reschedule goes on from the tasks' latest rounds, and lets those that are no
 // longer blocked start a new one.
-func (l *Ledger) reschedule(r *run, now time.Time, reason string) {
+func (r *run) reschedule(now time.Time, reason string) {
 	// Only blocked tasks can be in the backlog of a run that is leasing, and they are derived again.
 	r.backlog = nil
 	r.resetScheduler()
@@ -125,7 +125,7 @@ func (l *Ledger) reschedule(r *run, now time.Time, reason string) {
 	}
 	for i := range r.tasks {
 		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_BLOCKED && !stillBlocked[i] {
-			l.startRound(r, i, now, reason)
+			r.startRound(i, now, reason)
 		}
 		if !r.scheduler.IsReady(i) {
 			r.unready(i)

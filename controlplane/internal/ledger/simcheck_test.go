@@ -111,16 +111,16 @@ func (w *world) checkProcesses() {
 // that ends twice, or never, shows here at once.
 func (w *world) checkCounts() {
 	busy, free := map[string]int{}, 0
-	for _, held := range w.ledger.leases {
+	for _, held := range w.ledger.Leases.byID {
 		if name := held.record.GetAttempt().GetProducer(); name != "" {
 			busy[name]++
 		}
 	}
-	for _, host := range w.ledger.online {
+	for _, host := range w.ledger.Fleet.online {
 		free += host.free()
 	}
-	if !maps.Equal(busy, w.ledger.busy) || free != w.ledger.freeSlots {
-		w.fatalf("the ledger counts the loads %v and %d free slots, and has %v and %d", w.ledger.busy, w.ledger.freeSlots, busy, free)
+	if !maps.Equal(busy, w.ledger.Roster.busy) || free != w.ledger.Fleet.freeSlots {
+		w.fatalf("the ledger counts the loads %v and %d free slots, and has %v and %d", w.ledger.Roster.busy, w.ledger.Fleet.freeSlots, busy, free)
 	}
 }
 

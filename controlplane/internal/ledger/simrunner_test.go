@@ -60,7 +60,7 @@ func (c *wire) carry() {
 	case m.GetRosterChecked() != nil:
 		w.ledger.RosterChecked(c.id, m.GetRosterChecked())
 	case m.GetHealth() != nil:
-		w.ledger.SetHealth(c.id, m.GetHealth())
+		w.ledger.Fleet.SetHealth(c.id, m.GetHealth())
 	default:
 		c.finish(m.GetResult())
 	}
@@ -97,7 +97,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 		w.seen["late landing refused"]++
 	}
 	handedBack := result.GetHandedBack()
-	accepted := w.ledger.Finish(w.now, c.runner.name, report)
+	accepted := w.ledger.Leases.Finish(w.now, c.runner.name, report)
 	w.logf("%s: result of %s accepted: %v", c.runner.name, id, accepted)
 	w.acks = append(w.acks, func() {
 		switch {

@@ -130,7 +130,7 @@ func (w *world) play() {
 		w.checkCounts()
 	}
 	w.faulty = false
-	for i := 0; len(w.disk.live) > 0 || !w.ledger.Idle(); i++ {
+	for i := 0; len(w.disk.live) > 0 || !w.ledger.Runs.Idle(); i++ {
 		if i == 200*episodeSteps {
 			r := w.disk.liveRuns()[0]
 			w.fatalf("run %v never finished: %v", r.record, w.ledger.Waits(r.record.GetStatus().GetId(), 0, int(r.record.GetStatus().GetCounts().GetTotal())))
@@ -223,7 +223,7 @@ func (w *world) submit() {
 	}
 	w.disk.work[id], w.disk.inheritance[id] = s.Work, s.Inheritance
 	w.logf("submit %s", id)
-	first, again := w.ledger.Submit(w.now, s), w.ledger.Submit(w.now, s)
+	first, again := w.ledger.Runs.Submit(w.now, s), w.ledger.Runs.Submit(w.now, s)
 	if first.GetNumber() != again.GetNumber() {
 		w.fatalf("submitting %s twice made two runs", id)
 	}
@@ -304,7 +304,7 @@ func (w *world) cancel() {
 	run := pick(w, w.disk.liveRuns()...)
 	id, task := run.record.GetStatus().GetId(), pick(w, "", "t0")
 	w.logf("cancel %s %s", id, task)
-	if err := w.ledger.Cancel(w.now, simOwner, id, task); err != nil {
+	if err := w.ledger.Runs.Cancel(w.now, simOwner, id, task); err != nil {
 		w.fatalf("cancel: %v", err)
 	}
 	w.acks = append(w.acks, func() {
@@ -320,7 +320,7 @@ func (w *world) cancel() {
 func (w *world) operate() {
 	for _, id := range slices.Sorted(maps.Keys(w.disk.claims)) {
 		held := slices.ContainsFunc(w.runners, func(r *simRunner) bool { return r.attempts[id] != nil })
-		if w.disk.claims[id].GetStarted() && !held && w.ledger.claims[id] != nil {
+		if w.disk.claims[id].GetStarted() && !held && w.ledger.claims.byID[id] != nil {
 			delete(w.truth.processes, id)
 			_, err := w.ledger.ReleaseClaim(id)
 			w.logf("release %s: %v", id, err)
@@ -331,34 +331,34 @@ func (w *world) operate() {
 // workInPlace is the owner's harness, which takes what it can, and finishes,
 // releases or forgets what it holds.
 func (w *world) workInPlace() {
-	for _, task := range w.ledger.InPlaceTasks(simOwner, "", "") {
+	for _, task := range w.ledger.InPlace.List(simOwner, "", "") {
 		switch id := task.GetAttempt().GetId(); {
 		case id == "":
 			req := &heddlev1.TakeTaskRequest{RequestId: w.newID("request"), Run: task.GetRun(), Task: task.GetTask(), MachineId: "m1"}
 			for _, path := range task.GetRealPaths() {
 				req.RealPaths = append(req.RealPaths, &heddlev1.RealPath{Asked: path, Resolved: simResolve(path)})
 			}
-			_, err := w.ledger.Take(w.now, simOwner, req)
+			_, err := w.ledger.InPlace.Take(w.now, simOwner, req)
 			w.logf("take %s %s: %v", task.GetRun(), task.GetTask(), err)
 		case w.chance(3):
 		case w.chance(4):
-			_ = w.ledger.Release(w.now, simOwner, id)
+			_ = w.ledger.InPlace.Release(w.now, simOwner, id)
 		default:
-			open, _ := w.ledger.Taken(simOwner, id)
+			open, _ := w.ledger.InPlace.Taken(simOwner, id)
 			report := Report{Result: succeeded(open.GetLease())}
 			if len(open.GetLease().GetTask().GetWrites()) > 0 {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
 			key := [2]string{task.GetRun(), task.GetTask()}
 			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(w.truth.starts[key], id)
-			if w.ledger.FinishTaken(w.now, simOwner, "", report) == nil {
+			if w.ledger.InPlace.Finish(w.now, simOwner, "", report) == nil {
 				w.seen["finished in place"]++
 			}
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(w.ledger.claims)) {
-		if w.ledger.leases[id] == nil {
-			_ = w.ledger.Release(w.now, simOwner, id)
+	for _, id := range slices.Sorted(maps.Keys(w.ledger.claims.byID)) {
+		if w.ledger.Leases.byID[id] == nil {
+			_ = w.ledger.InPlace.Release(w.now, simOwner, id)
 		}
 	}
 }
@@ -369,7 +369,7 @@ func (w *world) editRoster() {
 		return
 	}
 	p := &heddlev1.Producer{Name: pick(w, "p1", "p2", "other"), Model: w.newID("model"), Cap: simCap, Strengths: pick(w, nil, []string{"vision"})}
-	if current := w.ledger.producer(p); current != nil {
+	if current := w.ledger.Roster.state(p); current != nil {
 		p.Version = current.spec.GetVersion()
 	}
 	var err error
@@ -387,7 +387,7 @@ func (w *world) editRoster() {
 func (w *world) approve() {
 	for _, run := range w.disk.liveRuns() {
 		for _, i := range slices.Sorted(maps.Keys(run.tasks)) {
-			if rec := run.tasks[i]; rec.GetAskedAt() != nil && w.ledger.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
+			if rec := run.tasks[i]; rec.GetAskedAt() != nil && w.ledger.Runs.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
 				Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Round: rec.GetEarlierRounds() + 1,
 				Verdict: pick(w, heddlev1.Verdict_VERDICT_PASS, heddlev1.Verdict_VERDICT_FAIL),
 			}) == nil {

@@ -17,8 +17,8 @@ const (
 )
 
 // NoteSkill journals a load or a drop, once.
-func (l *Ledger) NoteSkill(now time.Time, note *heddlev1.NoteSkillRequest) error {
-	held := l.leases[note.GetAttempt()]
+func (ls *Leases) NoteSkill(now time.Time, note *heddlev1.NoteSkillRequest) error {
+	held := ls.byID[note.GetAttempt()]
 	if held != nil && note.GetNumber() == 0 {
 		note.Number = held.record.GetSkillNotes() + 1
 	}
@@ -38,9 +38,9 @@ func (l *Ledger) NoteSkill(now time.Time, note *heddlev1.NoteSkillRequest) error
 	} else if !listed && len(attempt.GetSkills()) < maxListedSkills {
 		attempt.Skills = append(attempt.Skills, note.GetSkill())
 	}
-	l.writeTask(held.run, held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
+	held.run.writeTask(held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
 	event := held.event(kind, heddlev1.TaskState_TASK_STATE_RUNNING, "")
 	event.Skill = note.GetSkill()
-	l.journal(held.run, now, event)
+	held.run.journal(now, event)
 	return nil
 }

@@ -37,13 +37,13 @@ type task struct {
 }
 
 // step is one piece of a cascade that may be too long for a single Change.
-type step func(l *Ledger, r *run, now time.Time)
+type step func(now time.Time)
 
-func (l *Ledger) drainBacklog(r *run, now time.Time) {
-	for len(r.backlog) > 0 && !l.out.full() {
+func (r *run) drainBacklog(now time.Time) {
+	for len(r.backlog) > 0 && !r.out.full() {
 		next := r.backlog[0]
 		r.backlog = r.backlog[1:]
-		next(l, r, now)
+		next(now)
 	}
 }
 
@@ -56,14 +56,14 @@ func (r *run) recordOf(i int) *record.Task {
 }
 
 // writeTask moves a task to a state, and stores its record.
-func (l *Ledger) writeTask(r *run, i int, state heddlev1.TaskState) {
+func (r *run) writeTask(i int, state heddlev1.TaskState) {
 	t := &r.tasks[i]
 	*count(r.counts(), t.state)--
 	*count(r.counts(), state)++
 	t.state, r.dirty = state, true
 	rec := r.recordOf(i)
 	rec.Status.State = state
-	l.out.put(record.Table_TABLE_TASKS, record.TaskKey(r.number(), i), rec)
+	r.out.put(record.Table_TABLE_TASKS, record.TaskKey(r.number(), i), rec)
 }
 
 func count(counts *heddlev1.TaskCounts, state heddlev1.TaskState) *uint32 {
@@ -84,14 +84,14 @@ func count(counts *heddlev1.TaskCounts, state heddlev1.TaskState) *uint32 {
 }
 
 // endTask ends a task that holds no lease, and follows the consequences.
-func (l *Ledger) endTask(r *run, i int, now time.Time, state heddlev1.TaskState, reason string) {
+func (r *run) endTask(i int, now time.Time, state heddlev1.TaskState, reason string) {
 	// A model that gives a failing verdict has not failed.
 	answered := r.recordOf(i).GetStatus().GetVerdict() == heddlev1.Verdict_VERDICT_FAIL
 	r.decide(i)
-	l.writeEnd(r, i, now, state, reason)
+	r.writeEnd(i, now, state, reason)
 	r.follow(r.scheduler.Finish(i, state))
 	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() && !answered {
-		l.stopRun(r, now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
+		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
 	}
 }
 
@@ -105,11 +105,11 @@ func (r *run) decide(i int) bool {
 	return true
 }
 
-func (l *Ledger) writeEnd(r *run, i int, now time.Time, state heddlev1.TaskState, reason string) {
+func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason string) {
 	rec := r.recordOf(i)
 	rec.Status.Reason = reason
-	l.writeTask(r, i, state)
-	l.journal(r, now, &heddlev1.Event{
+	r.writeTask(i, state)
+	r.journal(now, &heddlev1.Event{
 		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.taskID(i), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
 	})
 	if r.tasks[i].spec = nil; !r.work.reworks {
@@ -121,8 +121,8 @@ func (r *run) follow(effects dag.Effects) {
 	r.newlyReady = append(r.newlyReady, effects.Ready...)
 	for _, block := range effects.Blocked {
 		if r.decide(block.Task) {
-			r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
-				l.writeEnd(r, block.Task, now, heddlev1.TaskState_TASK_STATE_BLOCKED, r.whyBlocked(block))
+			r.backlog = append(r.backlog, func(now time.Time) {
+				r.writeEnd(block.Task, now, heddlev1.TaskState_TASK_STATE_BLOCKED, r.whyBlocked(block))
 			})
 		}
 	}
@@ -147,8 +147,8 @@ func (r *run) whyBlocked(block dag.Block) string {
 func (r *run) cancelWaiting() {
 	for i := range r.tasks {
 		if r.tasks[i].lease == nil && r.decide(i) {
-			r.backlog = append(r.backlog, func(l *Ledger, r *run, now time.Time) {
-				l.writeEnd(r, i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, r.record.GetStatus().GetReason())
+			r.backlog = append(r.backlog, func(now time.Time) {
+				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, r.record.GetStatus().GetReason())
 			})
 		}
 	}
@@ -157,22 +157,22 @@ func (r *run) cancelWaiting() {
 func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }
 
 // requeue makes a task wait for another lease, which comes no sooner than after its pause.
-func (l *Ledger) requeue(r *run, i int, now time.Time, next sequel) {
+func (r *run) requeue(i int, now time.Time, next nextStep) {
 	rec := r.recordOf(i)
 	rec.NotBefore, rec.PauseKind, rec.PauseReason = timestamppb.New(now.Add(next.pause)), next.wait, next.reason
-	l.writeTask(r, i, heddlev1.TaskState_TASK_STATE_WAITING)
+	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 	if next.reason != "" {
-		l.journalWait(r, i, now, next.wait, next.reason)
+		r.journalWait(i, now, next.wait, next.reason)
 	}
 	r.scheduler.Pause(i)
-	l.awaitResume(r, i, now)
+	r.awaitResume(i, now)
 }
 
 // awaitResume offers a paused task again at the time in its record.
-func (l *Ledger) awaitResume(r *run, i int, now time.Time) {
+func (r *run) awaitResume(i int, now time.Time) {
 	until := r.tasks[i].record.GetNotBefore()
 	// Through now, so that the timer runs on the monotonic clock.
-	l.later(r, now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
+	r.later(now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
 		if t := &r.tasks[i]; !t.decided && t.record.GetNotBefore() == until {
 			t.record.NotBefore = nil
 			r.scheduler.Resume(i)

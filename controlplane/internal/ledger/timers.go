@@ -36,16 +36,6 @@ func (t *timers) fire(now time.Time) {
 	}
 }
 
-// later calls fire at a time, if the run is still unfinished then.
-func (l *Ledger) later(r *run, at time.Time, fire func(r *run, now time.Time)) {
-	id := r.id()
-	l.timers.add(at, func(now time.Time) {
-		if r := l.runsByID[id]; r != nil {
-			fire(r, now)
-		}
-	})
-}
-
 type timerHeap []timer
 
 func (h timerHeap) Len() int      { return len(h) }

@@ -20,36 +20,50 @@ import (
 // tokenMemory is how long after its expiry a token is still told from one that never was.
 const tokenMemory = 30 * 24 * time.Hour
 
-// CreateToken records a join token. Only the digest of its secret is kept.
-func (l *Ledger) CreateToken(now time.Time, caller Caller, req *heddlev1.CreateTokenRequest) *heddlev1.Token {
+// Tokens are the join tokens.
+type Tokens struct {
+	byDigest map[string]*record.Token // by the digest of the secret
+	out      *outbox
+}
+
+func newTokens(stored []*record.Token, out *outbox) *Tokens {
+	ts := &Tokens{byDigest: map[string]*record.Token{}, out: out}
+	for _, token := range stored {
+		ts.byDigest[string(token.GetSecretSha256())] = token
+	}
+	return ts
+}
+
+// Create records a join token. Only the digest of its secret is kept.
+func (ts *Tokens) Create(now time.Time, caller Caller, req *heddlev1.CreateTokenRequest) *heddlev1.Token {
 	sum := digest.Of(req.GetSecret())
-	if l.tokens[string(sum[:])] == nil {
-		l.forgetTokens(now)
-		l.putToken(&record.Token{SecretSha256: sum[:], Status: &heddlev1.Token{
+	if ts.byDigest[string(sum[:])] == nil {
+		ts.forget(now)
+		ts.put(&record.Token{SecretSha256: sum[:], Status: &heddlev1.Token{
 			Id: ShortID(sum.String()), Kind: req.GetKind(), UsesLeft: req.GetUses(), Labels: req.GetLabels(), Name: req.GetName(),
 			ExpiresAt: timestamppb.New(now.Add(req.GetTtl().AsDuration())), CreatedBy: caller.Name,
 		}})
 	}
-	return proto.CloneOf(l.tokens[string(sum[:])].GetStatus())
+	return proto.CloneOf(ts.byDigest[string(sum[:])].GetStatus())
 }
 
-func (l *Ledger) putToken(token *record.Token) {
-	l.tokens[string(token.GetSecretSha256())] = token
-	l.out.put(record.Table_TABLE_TOKENS, token.GetSecretSha256(), token)
+func (ts *Tokens) put(token *record.Token) {
+	ts.byDigest[string(token.GetSecretSha256())] = token
+	ts.out.put(record.Table_TABLE_TOKENS, token.GetSecretSha256(), token)
 }
 
-func (l *Ledger) forgetTokens(now time.Time) {
-	for _, key := range slices.Sorted(maps.Keys(l.tokens)) {
-		if now.Sub(l.tokens[key].GetStatus().GetExpiresAt().AsTime()) > tokenMemory && !l.out.full() {
-			delete(l.tokens, key)
-			l.out.delete(record.Table_TABLE_TOKENS, []byte(key))
+func (ts *Tokens) forget(now time.Time) {
+	for _, key := range slices.Sorted(maps.Keys(ts.byDigest)) {
+		if now.Sub(ts.byDigest[key].GetStatus().GetExpiresAt().AsTime()) > tokenMemory && !ts.out.full() {
+			delete(ts.byDigest, key)
+			ts.out.delete(record.Table_TABLE_TOKENS, []byte(key))
 		}
 	}
 }
 
-// Tokens lists the tokens, the first to expire first.
-func (l *Ledger) Tokens() (tokens []*heddlev1.Token) {
-	for _, token := range l.tokens {
+// List lists the tokens, the first to expire first.
+func (ts *Tokens) List() (tokens []*heddlev1.Token) {
+	for _, token := range ts.byDigest {
 		tokens = append(tokens, proto.CloneOf(token.GetStatus()))
 	}
 	slices.SortFunc(tokens, func(a, b *heddlev1.Token) int {
@@ -58,10 +72,10 @@ func (l *Ledger) Tokens() (tokens []*heddlev1.Token) {
 	return tokens
 }
 
-// RevokeToken keeps anyone else from joining with a token. Those who have stay.
-func (l *Ledger) RevokeToken(prefix string) (*heddlev1.Token, error) {
+// Revoke keeps anyone else from joining with a token. Those who have stay.
+func (ts *Tokens) Revoke(prefix string) (*heddlev1.Token, error) {
 	var matches []*record.Token
-	for _, token := range l.tokens {
+	for _, token := range ts.byDigest {
 		if prefix != "" && strings.HasPrefix(token.GetStatus().GetId(), prefix) {
 			matches = append(matches, token)
 		}
@@ -71,7 +85,55 @@ func (l *Ledger) RevokeToken(prefix string) (*heddlev1.Token, error) {
 	}
 	if token := matches[0]; !token.GetStatus().GetRevoked() {
 		token.Status.Revoked = true
-		l.putToken(token)
+		ts.put(token)
 	}
 	return proto.CloneOf(matches[0].GetStatus()), nil
+}
+
+const getAnotherToken = "; get a new one on the controller with `heddle token create`"
+
+// find returns the token of a request to join, if it is one for that kind of member.
+func (ts *Tokens) find(req *heddlev1.EnrolRequest) (*record.Token, error) {
+	sum := digest.Of(req.GetSecret())
+	token := ts.byDigest[string(sum[:])]
+	kind := token.GetStatus().GetKind()
+	forRunner := kind == heddlev1.CallerKind_CALLER_KIND_RUNNER
+	forController := kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER
+	switch {
+	case token == nil:
+		return nil, refusal.New(refusal.ErrBadToken, "this controller does not know the token"+getAnotherToken)
+	case token.GetStatus().GetRevoked():
+		return nil, refusal.New(refusal.ErrBadToken, "the token has been revoked"+getAnotherToken)
+	case forRunner != req.GetRunner() || forController != req.GetController():
+		return nil, refusal.New(refusal.ErrBadToken, "this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
+			words.JoinCommand(kind), words.JoinCommand(kindOf(req)), words.Of(kindOf(req)))
+	}
+	return token, nil
+}
+
+// checkUsable refuses a token that can let nobody else in.
+func checkUsable(token *heddlev1.Token, now time.Time) error {
+	switch expiry := token.GetExpiresAt().AsTime(); {
+	case !now.Before(expiry):
+		return refusal.New(refusal.ErrBadToken, "the token expired at %s"+getAnotherToken, expiry.Format(time.RFC3339))
+	case token.GetUsesLeft() == 0:
+		return refusal.New(refusal.ErrBadToken, "the token has been used up"+getAnotherToken)
+	}
+	return nil
+}
+
+func (ts *Tokens) spend(token *record.Token) {
+	token.Status.UsesLeft--
+	ts.put(token)
+}
+
+// kindOf returns the usual kind of token for whoever sent a request.
+func kindOf(req *heddlev1.EnrolRequest) heddlev1.CallerKind {
+	switch {
+	case req.GetRunner():
+		return heddlev1.CallerKind_CALLER_KIND_RUNNER
+	case req.GetController():
+		return heddlev1.CallerKind_CALLER_KIND_CONTROLLER
+	}
+	return heddlev1.CallerKind_CALLER_KIND_USER
 }

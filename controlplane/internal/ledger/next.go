@@ -22,13 +22,10 @@ const (
 	maxQuotaPause   = 15 * time.Minute
 	// maxQuotaWait outlasts the usual five-hour window, and still ends within a night.
 	maxQuotaWait = 6 * time.Hour
-
-	// withdrawal is how long a runner is not offered tasks for a tool that could not work there.
-	withdrawal = time.Minute
 )
 
-// sequel is what follows an attempt.
-type sequel struct {
+// nextStep is what follows an attempt.
+type nextStep struct {
 	state  heddlev1.TaskState
 	reason string
 	// For a task that waits again: for how long, and what for.
@@ -40,38 +37,38 @@ type sequel struct {
 	superseded bool
 }
 
-func again(pause time.Duration) sequel {
-	return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, pause: pause, wait: heddlev1.WaitKind_WAIT_KIND_BACKOFF}
+func tryAgain(pause time.Duration) nextStep {
+	return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, pause: pause, wait: heddlev1.WaitKind_WAIT_KIND_BACKOFF}
 }
 
-func failure(reason string) sequel {
-	return sequel{state: heddlev1.TaskState_TASK_STATE_FAILED, reason: reason}
+func failure(reason string) nextStep {
+	return nextStep{state: heddlev1.TaskState_TASK_STATE_FAILED, reason: reason}
 }
 
 func headline(f *heddlev1.Failure) string { return words.Reason(f.GetMessage()) }
 
-// sequelOf decides what follows an attempt, and notes in the task's record
+// decideNext decides what follows an attempt, and notes in the task's record
 // what the next one must know.
-func (l *Ledger) sequelOf(held *lease, result *heddlev1.AttemptResult, now time.Time) sequel {
+func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now time.Time) nextStep {
 	r, i, attempt := held.run, held.task, held.record.GetAttempt()
 	spec, rec, failed := r.spec(i), r.recordOf(i), attempt.GetFailure()
 	switch {
 	case held.record.GetSuperseded():
-		return sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, superseded: true}
+		return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, superseded: true}
 	case held.cancelled():
 	case failed == nil:
 		rec.Findings = nil // They have been dealt with.
 	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		rec.LastFailure = failed.GetMessage()
 		return r.afterFailingVerdict(i, headline(failed), result.GetRework())
-	case l.passToAnotherProducer(held):
-		next := again(0)
+	case passToAnotherProducer(held):
+		next := tryAgain(0)
 		next.wait, next.reason = heddlev1.WaitKind_WAIT_KIND_PRODUCER, fmt.Sprintf("moves on from producer %s: %s", attempt.GetProducer(), headline(failed))
 		return next
 	case isAgent(spec) && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_QUOTA:
 		return afterQuota(spec, rec, headline(failed), result.GetRetryAfter().AsDuration(), now)
 	case spec.GetTool() != "" && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_TOOL:
-		return l.afterToolFailure(held, headline(failed), now)
+		return ls.afterToolFailure(held, headline(failed), now)
 	}
 	if failed != nil {
 		rec.Failures++
@@ -79,32 +76,32 @@ func (l *Ledger) sequelOf(held *lease, result *heddlev1.AttemptResult, now time.
 		rec.OutOfQuotaSince, rec.QuotaWaits = nil, 0
 	}
 	if state := nextState(spec, attempt, rec.GetFailures(), held.cancelled()); state != heddlev1.TaskState_TASK_STATE_WAITING {
-		return sequel{state: state, reason: headline(failed)}
+		return nextStep{state: state, reason: headline(failed)}
 	}
-	return again(backoff(rec.GetFailures()))
+	return tryAgain(backoff(rec.GetFailures()))
 }
 
-// carryOn does what a sequel says to a task that holds no lease.
-func (l *Ledger) carryOn(r *run, i int, now time.Time, next sequel) {
+// proceed does what a nextStep says to a task that holds no lease.
+func (r *run) proceed(i int, now time.Time, next nextStep) {
 	switch {
 	case next.rework != nil:
-		l.rework(r, i, next.rework, now)
+		r.rework(i, next.rework, now)
 	case next.superseded:
 		const reason = "what it builds on is being reworked"
-		l.startRound(r, i, now, reason)
+		r.startRound(i, now, reason)
 		// What it needs may have failed while it was being stopped.
-		l.reschedule(r, now, reason)
+		r.reschedule(now, reason)
 	case next.state == heddlev1.TaskState_TASK_STATE_WAITING:
-		l.requeue(r, i, now, next)
+		r.requeue(i, now, next)
 	default:
-		l.endTask(r, i, now, next.state, next.reason)
+		r.endTask(i, now, next.state, next.reason)
 	}
 }
 
 // afterQuota moves a task to its next fallback model, or else lets it wait. No
 // retry is spent, since the task has done nothing wrong.
-func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAfter time.Duration, now time.Time) sequel {
-	next := sequel{state: heddlev1.TaskState_TASK_STATE_WAITING, wait: heddlev1.WaitKind_WAIT_KIND_QUOTA}
+func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAfter time.Duration, now time.Time) nextStep {
+	next := nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, wait: heddlev1.WaitKind_WAIT_KIND_QUOTA}
 	if moved := int(rec.GetFallbacks()); moved < len(spec.GetFallback()) {
 		rec.Fallbacks++
 		next.reason = fmt.Sprintf("moves to its fallback %s: %s", spec.GetFallback()[moved], cause)
@@ -129,20 +126,10 @@ func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAf
 
 // afterToolFailure withdraws the tool on that runner for a while, and lets the
 // task move on to another without spending a retry.
-func (l *Ledger) afterToolFailure(held *lease, cause string, now time.Time) sequel {
+func (ls *Leases) afterToolFailure(held *lease, cause string, now time.Time) nextStep {
 	r, host := held.run, held.host
 	tool, rec := r.spec(held.task).GetTool(), r.recordOf(held.task)
-	if host.withdrawn[tool] == "" {
-		if host.withdrawn == nil {
-			host.withdrawn = map[string]string{}
-		}
-		host.withdrawn[tool] = cause
-		l.fleetVersion++
-		l.timers.add(now.Add(withdrawal), func(time.Time) {
-			delete(host.withdrawn, tool)
-			l.fleetVersion++
-		})
-	}
+	ls.fleet.withdraw(host, tool, cause, now)
 	if !slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) {
 		rec.RefusedBy = append(rec.RefusedBy, host.record.GetKey())
 	}
@@ -150,11 +137,11 @@ func (l *Ledger) afterToolFailure(held *lease, cause string, now time.Time) sequ
 	// would meanwhile go back to this runner every time its own had passed.
 	k := r.classOf(held.task)
 	untried := func(other *runner) bool {
-		return l.fits(r, k, other) && other.problem() == "" && r.classes[k].resolved[other.stream].problem() == "" &&
+		return r.fits(k, other) && other.problem() == "" && r.classes[k].resolved[other.stream].problem() == "" &&
 			!slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
 	}
-	if slices.ContainsFunc(l.online, untried) {
-		return again(0)
+	if slices.ContainsFunc(ls.fleet.online, untried) {
+		return tryAgain(0)
 	}
 	if len(rec.GetRefusedBy()) > 1 {
 		cause = fmt.Sprintf("%s cannot work on any of %d runners; on %s: %s", tool, len(rec.GetRefusedBy()), host.name(), cause)
@@ -182,4 +169,21 @@ func nextState(spec *heddlev1.TaskSpec, attempt *heddlev1.Attempt, failures uint
 
 func backoff(failures uint32) time.Duration {
 	return min(maxBackoff, firstBackoff<<min(failures-1, 16))
+}
+
+// passToAnotherProducer notes the producer of a failed attempt, and reports
+// whether the task moves on without spending a retry: the fault was that
+// producer's, and there is one that the task has not tried.
+func passToAnotherProducer(held *lease) bool {
+	r, attempt := held.run, held.record.GetAttempt()
+	spec, rec, c := r.spec(held.task), r.recordOf(held.task), &r.classes[r.classOf(held.task)]
+	name := attempt.GetProducer()
+	if name == "" || !r.work.demands[r.classOf(held.task)].draw.Wanted {
+		return false
+	}
+	triedBefore := slices.Contains(rec.GetFailedProducers(), name)
+	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool { return other == name }), name)
+	neverTwice := spec.MaxRetries != nil && spec.GetMaxRetries() == 0 && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	return producerFailed(attempt) && !triedBefore && !neverTwice &&
+		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool { return !slices.Contains(rec.GetFailedProducers(), p.GetName()) })
 }

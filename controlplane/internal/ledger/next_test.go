@@ -56,7 +56,7 @@ func TestWaitForAQuotaIsBounded(t *testing.T) {
 	s.attach("one", 1, "kilo")
 	s.submit("r", agent("t"))
 	began, attempts := s.now, 0
-	for ; !s.ledger.Idle(); s.advance(time.Minute) {
+	for ; !s.ledger.Runs.Idle(); s.advance(time.Minute) {
 		if len(s.leases) > 0 {
 			attempts++
 			s.finish(outOfQuota(time.Second))
@@ -76,7 +76,7 @@ func TestBrokenToolIsWithdrawnAndTheTaskMovesOn(t *testing.T) {
 	s.finish(failedWith(heddlev1.FailureKind_FAILURE_KIND_TOOL, "bad key"))
 	s.submit("other", agent("u"), shell("v"))
 	s.wantLeases("r/t@two", "other/v@one")
-	if got := s.ledger.Runners(func(StreamID) time.Time { return time.Time{} })[0].GetTools()[0].GetProblem(); got != "bad key" {
+	if got := s.ledger.Fleet.List(func(StreamID) time.Time { return time.Time{} })[0].GetTools()[0].GetProblem(); got != "bad key" {
 		t.Errorf("the runner's tool shows the problem %q", got)
 	}
 
@@ -123,7 +123,7 @@ func TestBudgetStopsARunAsUsageStreamsIn(t *testing.T) {
 	first.Usage = &heddlev1.Usage{InputTokens: 10, CostUsd: new(0.5)}
 	s.finish(first)
 	report := func(lease int, cost float64) {
-		s.ledger.ReportUsage(s.now, "one", &heddlev1.UsageReport{Attempt: s.leases[lease].GetAttempt(), Usage: &heddlev1.Usage{InputTokens: 10, CostUsd: &cost}})
+		s.ledger.Leases.ReportUsage(s.now, "one", &heddlev1.UsageReport{Attempt: s.leases[lease].GetAttempt(), Usage: &heddlev1.Usage{InputTokens: 10, CostUsd: &cost}})
 		s.settle()
 	}
 	report(0, 0.125)
@@ -203,7 +203,8 @@ func TestRunnerCannotRewriteWhatWasRequested(t *testing.T) {
 
 func TestOnALaptopOneBadKeyDoesNotFailTasksThatWereNeverTried(t *testing.T) {
 	s := newStory(t)
-	s.ledger.config.Laptop = true
+	s.laptop = true
+	s.restart()
 	missing := agent("missing")
 	missing.Tool = "other"
 	s.submit("r", agent("a"), agent("b"), missing)

@@ -1,0 +1,199 @@
+package ledger
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Runs are the unfinished runs. One that finishes leaves memory.
+type Runs struct {
+	live []*run // oldest first
+	byID map[string]*run
+	// lastNumber is the highest that any run has had.
+	lastNumber uint64
+
+	notifies bool
+	supply   supply
+	leases   *Leases
+	fleet    *Fleet
+	out      *outbox
+	timers   *timers
+}
+
+// Submission is a run that has passed preflight, and whose blobs are durable.
+type Submission struct {
+	Caller  Caller
+	Request *heddlev1.SubmitRunRequest
+	Work    *Work
+	// For a retry: what it takes over, and the blob that holds the same.
+	Inheritance       *record.Inheritance
+	InheritanceSHA256 string
+}
+
+// Submit starts a run, or returns the unfinished one that has its id or its
+// idempotency key. The caller has looked among the finished ones.
+func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
+	req := s.Request
+	if r := rs.byID[req.GetId()]; r != nil {
+		return proto.CloneOf(r.record)
+	}
+	if key := req.GetIdempotencyKey(); key != "" {
+		for _, r := range rs.live {
+			if r.record.GetIdempotencyKey() == key && r.record.GetOwner() == s.Caller.ID {
+				return proto.CloneOf(r.record)
+			}
+		}
+	}
+
+	rs.lastNumber++
+	total := uint32(s.Work.Graph.Len())
+	rec := &record.Run{
+		Number:            rs.lastNumber,
+		Owner:             s.Caller.ID,
+		MachineId:         req.GetMachineId(),
+		IdempotencyKey:    req.GetIdempotencyKey(),
+		InheritanceSha256: s.InheritanceSHA256,
+		Status: &heddlev1.Run{
+			Id:          req.GetId(),
+			Name:        s.Work.Plan.GetName(),
+			State:       heddlev1.RunState_RUN_STATE_RUNNING,
+			Owner:       s.Caller.Name,
+			Workspace:   s.Work.Plan.GetWorkspace(),
+			SubmittedAt: timestamppb.New(now),
+			Counts:      &heddlev1.TaskCounts{Total: total, Waiting: total},
+			PlanSha256:  req.GetPlanSha256(),
+			Snapshot:    req.GetSnapshot(),
+			RetryOf:     req.GetRetryOf(),
+			InPlace:     s.Work.inPlace,
+			Budget:      s.Work.Plan.GetBudget(),
+			Profile:     s.Work.Plan.GetProfile().GetName(),
+
+			MinModelsRequired: s.Work.Plan.GetProfile().GetMinModelsRequired(),
+		},
+	}
+	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
+		rec.Deadline = timestamppb.New(now.Add(timeout))
+	}
+	rs.index(rec)
+	r := rs.load(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
+	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Actor: s.Caller.Name})
+	return proto.CloneOf(rec)
+}
+
+func (rs *Runs) index(rec *record.Run) {
+	number := record.RunKey(rec.GetNumber())
+	rs.out.putBytes(record.Table_TABLE_RUN_IDS, []byte(rec.GetStatus().GetId()), number)
+	rs.out.putBytes(record.Table_TABLE_LIVE_RUNS, number, nil)
+	for _, key := range record.LatestKeys(rec) {
+		rs.out.putBytes(record.Table_TABLE_LATEST, key, number)
+	}
+	if key := rec.GetIdempotencyKey(); key != "" {
+		rs.out.putBytes(record.Table_TABLE_IDEMPOTENCY, record.IdempotencyKey(rec.GetOwner(), key), number)
+	}
+}
+
+// Cancel stops an unfinished run, or one of its tasks. From now on nothing of
+// it can land. A run or task that has ended is left as it is.
+func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error {
+	r := rs.byID[runID]
+	if r == nil {
+		return nil
+	}
+	if !caller.Owns(r.record.GetOwner()) {
+		return refusal.New(refusal.ErrDenied, "run %s belongs to %s; ask them or an admin to cancel it", runID, r.record.GetStatus().GetOwner())
+	}
+	reason := "cancelled by " + caller.Name
+	if taskID == "" {
+		r.stop(now, heddlev1.RunState_RUN_STATE_CANCELLED, reason, caller.Name)
+		return nil
+	}
+
+	i, ok := r.work.Graph.Index(taskID)
+	if !ok {
+		return refusal.New(refusal.ErrNotFound, "run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID)
+	}
+	t := &r.tasks[i]
+	if t.decided || t.lease != nil && t.lease.stopping() {
+		return nil
+	}
+	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Task: taskID, TaskState: t.state, Actor: caller.Name, Reason: reason})
+	if t.lease != nil {
+		rs.leases.cancel(t.lease, now, reason, false)
+	} else {
+		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, reason)
+	}
+	return nil
+}
+
+// write stores the runs that have changed, and finishes those whose tasks have all
+// ended. It reports whether some run has work left for the next Change.
+func (rs *Runs) write(now time.Time) (leftOver bool) {
+	live := rs.live[:0]
+	for _, r := range rs.live {
+		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
+			r.callHarness(now)
+		}
+		if r.ended() {
+			rs.finish(r, now)
+		} else {
+			live = append(live, r)
+			leftOver = leftOver || len(r.backlog) > 0 || len(r.newlyReady) > 0
+		}
+		if r.dirty {
+			r.dirty = false
+			rs.out.put(record.Table_TABLE_RUNS, record.RunKey(r.number()), r.record)
+			rs.out.journaled = append(rs.out.journaled, r.id())
+		}
+	}
+	clear(rs.live[len(live):])
+	rs.live = live
+	return leftOver
+}
+
+// finish records the end of a run whose tasks have all ended, and lets go of it.
+func (rs *Runs) finish(r *run, now time.Time) {
+	status := r.record.GetStatus()
+	status.State, status.Reason = r.outcome()
+	status.FinishedAt = timestamppb.New(now)
+	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_FINISHED, Reason: status.GetReason()})
+	r.notify(now, &record.Notice{})
+	rs.out.delete(record.Table_TABLE_LIVE_RUNS, record.RunKey(r.number()))
+	rs.out.finished = append(rs.out.finished, status)
+	delete(rs.byID, r.id())
+	r.handle.run = nil
+	rs.fleet.dismissRunnerOf(r.id())
+}
+
+// Idle reports whether every run has finished.
+func (rs *Runs) Idle() bool { return len(rs.live) == 0 }
+
+// Work returns the plan of an unfinished run, or nil.
+func (rs *Runs) Work(runID string) *Work {
+	if r := rs.byID[runID]; r != nil {
+		return r.work
+	}
+	return nil
+}
+
+// Neighbour is an unfinished run that has the same workspace as another.
+type Neighbour struct {
+	ID   string
+	Work *Work
+}
+
+// Neighbours lists the other unfinished runs from the workspace of rec.
+func (rs *Runs) Neighbours(rec *record.Run) (neighbours []Neighbour) {
+	for _, r := range rs.live {
+		if r.number() != rec.GetNumber() && !r.stopping() && r.record.GetMachineId() == rec.GetMachineId() &&
+			r.work.Plan.GetWorkspace().GetPath() == rec.GetStatus().GetWorkspace().GetPath() {
+			neighbours = append(neighbours, Neighbour{r.id(), r.work})
+		}
+	}
+	return neighbours
+}
