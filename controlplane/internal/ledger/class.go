@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -25,11 +26,7 @@ type class struct {
 	producers    []*heddlev1.Producer
 	producerWait string
 
-	// The class is stranded while nobody is able. Its clock runs only then, and
-	// queue_timeout is measured on it.
-	stranded      bool
-	strandedSince time.Time
-	strandedFor   time.Duration
+	clock schedule.QueueClock
 	// announced says that this stranding is in the journal.
 	announced bool
 	// alarm is when the queue will next be looked at.
@@ -45,13 +42,6 @@ type queued struct {
 	readiness uint32
 	// clock is what the class's clock showed when the task became ready.
 	clock time.Duration
-}
-
-func (c *class) clock(now time.Time) time.Duration {
-	if c.stranded {
-		return c.strandedFor + now.Sub(c.strandedSince)
-	}
-	return c.strandedFor
 }
 
 // withRoom returns the able runners that had a free slot when this dispatch first
@@ -101,7 +91,7 @@ func (pl *placer) review(r *run, now time.Time) {
 	if r.reviewed != pl.fleet.version {
 		r.reviewed = pl.fleet.version
 		for k, d := range r.work.demands {
-			if d.placed() {
+			if d.Placed() {
 				pl.findAble(r, k, now)
 			}
 		}
@@ -117,11 +107,11 @@ func (pl *placer) review(r *run, now time.Time) {
 		t.ready, t.readySince = true, now
 		t.readiness++
 		c.ready++
-		if r.work.demands[k].approval {
+		if r.work.demands[k].Approval {
 			r.askApproval(i, now)
 			continue
 		}
-		c.queue = append(c.queue, queued{i, t.readiness, c.clock(now)})
+		c.queue = append(c.queue, queued{i, t.readiness, c.clock.Read(now)})
 		pl.watchQueue(r, k, now)
 	}
 }
@@ -129,15 +119,15 @@ func (pl *placer) review(r *run, now time.Time) {
 // findAble works out who could take a class's tasks.
 func (pl *placer) findAble(r *run, k int, now time.Time) {
 	c := &r.classes[k]
-	c.able, c.producers = c.able[:0], r.work.demands[k].draw.Eligible(pl.roster.sorted)
+	c.able, c.producers = c.able[:0], r.work.demands[k].Draw.Eligible(pl.roster.sorted)
 	for _, host := range pl.fleet.online {
 		if r.fits(k, host) && pl.obstacle(r, k, host) == "" {
 			c.able = append(c.able, host)
 		}
 	}
-	if stranded := len(c.able) == 0; stranded != c.stranded {
-		c.strandedFor = c.clock(now)
-		c.stranded, c.strandedSince, c.announced = stranded, now, false
+	if stranded := len(c.able) == 0; stranded != c.clock.Stranded() {
+		c.clock = c.clock.Set(stranded, now)
+		c.announced = false
 		r.scheduler.SetRunnable(k, !stranded)
 	}
 	pl.watchQueue(r, k, now)
@@ -145,7 +135,7 @@ func (pl *placer) findAble(r *run, k int, now time.Time) {
 
 // obstacle says why a runner that has what a class needs cannot take it now.
 func (pl *placer) obstacle(r *run, k int, host *runner) string {
-	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].need.Tool], r.classes[k].resolved[host.stream].problem(), pl.rosterObstacle(r, k, host))
+	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].Need.Tool], r.classes[k].resolved[host.stream].problem(), pl.rosterObstacle(r, k, host))
 }
 
 // fits reports whether host is the kind of runner that a class needs, well or not.
@@ -156,7 +146,7 @@ func (r *run) fits(k int, host *runner) bool {
 		return false
 	}
 	d := &r.work.demands[k]
-	return r.supply.allows(d, own) && d.need.MetBy(hello)
+	return r.supply.allows(d, own) && d.Need.MetBy(hello)
 }
 
 // watchQueue says that a stranded class waits, and sets the alarm for the
@@ -164,14 +154,14 @@ func (r *run) fits(k int, host *runner) bool {
 func (pl *placer) watchQueue(r *run, k int, now time.Time) {
 	c := &r.classes[k]
 	head, waiting := r.oldest(c)
-	if !waiting || !c.stranded {
+	if !waiting || !c.clock.Stranded() {
 		return
 	}
 	if !c.announced && !pl.startingUp(r, k) {
 		c.announced = true
 		r.journalWait(head.task, now, heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for "+pl.missingRunner(r, k))
 	}
-	due := now.Add(head.clock + r.work.demands[k].queueTimeout - c.clock(now))
+	due := now.Add(c.clock.Left(head.clock, r.work.demands[k].QueueTimeout, now))
 	if pl.hopeless(r, k) {
 		due = now
 	}
@@ -189,7 +179,7 @@ func (pl *placer) watchQueue(r *run, k int, now time.Time) {
 // startingUp reports that the class waits only for a runner's first answers, which is no news.
 func (pl *placer) startingUp(r *run, k int) bool {
 	checking := func(host *runner) bool { return r.fits(k, host) && host.checking(r.classes[k].producers) }
-	return r.supply.starting(r) || r.work.demands[k].draw.Required && slices.ContainsFunc(pl.fleet.online, checking)
+	return r.supply.starting(r) || r.work.demands[k].Draw.Required && slices.ContainsFunc(pl.fleet.online, checking)
 }
 
 // hopeless reports that waiting cannot help the class.
@@ -199,11 +189,11 @@ func (pl *placer) hopeless(r *run, k int) bool {
 
 // expireQueue fails the tasks that nobody has been able to take for too long.
 func (pl *placer) expireQueue(r *run, k int, now time.Time) {
-	c, limit := &r.classes[k], r.work.demands[k].queueTimeout
+	c, limit := &r.classes[k], r.work.demands[k].QueueTimeout
 	if r.reviewed != pl.fleet.version {
 		return // The review that follows may find a runner, and sets the alarm again if not.
 	}
-	for c.stranded && !pl.out.full() {
+	for c.clock.Stranded() && !pl.out.full() {
 		head, waiting := r.oldest(c)
 		if !waiting {
 			return
@@ -211,7 +201,7 @@ func (pl *placer) expireQueue(r *run, k int, now time.Time) {
 		switch missing := pl.missingRunner(r, k); {
 		case pl.hopeless(r, k):
 			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
-		case c.clock(now)-head.clock >= limit:
+		case c.clock.Left(head.clock, limit, now) <= 0:
 			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
 		default:
 			pl.watchQueue(r, k, now)

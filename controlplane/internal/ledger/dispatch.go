@@ -42,46 +42,50 @@ func (pl *placer) dispatch(now time.Time) {
 		}
 	}
 	for len(contenders) > 0 && pl.fleet.freeSlots > 0 && !pl.out.full() {
-		turn := schedule.NextRun(contenders, func(r *run) schedule.Share {
-			return schedule.Share{Running: int(r.counts().GetRunning()), LastTurn: r.lastGrant}
+		next := schedule.NextRun(contenders, func(r *run) schedule.Share {
+			return schedule.Share{Running: int(r.counts().GetRunning()), LastGrant: r.lastGrant}
 		})
-		r := contenders[turn]
+		r := contenders[next]
 		if batch := r.scheduler.Next(1, func(task int) bool { return pl.place(r, task, now) }); len(batch) == 0 {
-			contenders = slices.Delete(contenders, turn, turn+1)
+			contenders = slices.Delete(contenders, next, next+1)
 		}
 	}
 }
 
 // place leases a task to the least loaded runner that can take it now.
 func (pl *placer) place(r *run, i int, now time.Time) bool {
-	k := r.classOf(i)
-	c, candidates := &r.classes[k], r.candidates(i)
+	c := &r.classes[r.classOf(i)]
 	c.claimWait, c.producerWait = "", ""
+	candidates := r.candidates(i)
 	if p, ok := pl.drawProducer(r, i, candidates); ok {
-		if len(candidates) == len(c.able) {
-			candidates = c.withRoom(pl.dispatches)
-		}
-		choose := func(notKey string) (*runner, bool) {
-			return schedule.LeastLoaded(candidates, (*runner).load, func(host *runner) bool {
-				return host.record.GetKey() != notKey && (p == nil || host.serves(p)) && (!r.work.demands[k].needsResolving() || pl.mayClaim(r, k, host))
-			})
-		}
-		// A retry prefers another runner, in case the first was at fault.
-		failedOn := r.tasks[i].record.GetLastRunner()
-		host, found := choose(failedOn)
-		if !found && failedOn != "" {
-			host, found = choose("")
-		}
-		if found {
+		if host, found := pl.chooseRunner(r, i, candidates, p); found {
 			pl.grant(r, i, host, p, now)
 			return true
 		}
 	}
-	if wait, t := c.wait(), &r.tasks[i]; wait.Reason != "" && !t.toldOfWait {
+	t := &r.tasks[i]
+	if wait := c.wait(); wait.Reason != "" && !t.toldOfWait {
 		t.toldOfWait = true
 		r.journalWait(i, now, wait.Kind, wait.Reason)
 	}
 	return false
+}
+
+// chooseRunner finds one that serves p, unless that is nil, and where the task's real paths are free.
+func (pl *placer) chooseRunner(r *run, i int, candidates []*runner, p *heddlev1.Producer) (*runner, bool) {
+	k := r.classOf(i)
+	if c := &r.classes[k]; len(candidates) == len(c.able) {
+		candidates = c.withRoom(pl.dispatches)
+	}
+	claims := r.work.demands[k].NeedsResolving()
+	accept := func(host *runner) bool {
+		return (p == nil || host.serves(p)) && (!claims || pl.mayClaim(r, k, host))
+	}
+	last := r.tasks[i].record.GetLastRunner()
+	if last == "" {
+		return schedule.LeastLoaded(candidates, (*runner).load, accept)
+	}
+	return schedule.ForRetry(candidates, (*runner).load, accept, func(host *runner) bool { return host.record.GetKey() == last })
 }
 
 // candidates are the able runners that have not handed the task back or refused it, or all
@@ -93,12 +97,9 @@ func (r *run) candidates(i int) []*runner {
 	if len(declinedBy)+len(refusedBy) == 0 {
 		return able
 	}
-	if others := slices.DeleteFunc(slices.Clone(able), func(host *runner) bool {
+	return schedule.Without(able, func(host *runner) bool {
 		return slices.Contains(declinedBy, host) || slices.Contains(refusedBy, host.record.GetKey())
-	}); len(others) > 0 {
-		return others
-	}
-	return able
+	})
 }
 
 // grant takes a lease and its claims, in one Change. p may be nil.
@@ -111,7 +112,7 @@ func (pl *placer) grant(r *run, i int, host *runner, p *heddlev1.Producer, now t
 	k := r.classOf(i)
 	held := pl.leases.open(r, i, host, now, func(rec *record.Lease) {
 		rec.Attempt.Producer = p.GetName()
-		if len(r.work.demands[k].realPaths) > 0 {
+		if len(r.work.demands[k].RealPaths) > 0 {
 			rec.RealPaths = r.classes[k].resolved[host.stream].answer.GetPaths()
 		}
 	})

@@ -46,14 +46,14 @@ func newHarness(run *record.Run) *runner {
 // takeable reports whether the harness could take a task now. Until it does, the
 // task claims nothing, so a harness that is away holds up only what needs it.
 func (r *run) takeable(i int) bool {
-	return r.work.demands[r.classOf(i)].harness && r.tasks[i].ready && r.record.GetInheritanceSha256() == "" &&
+	return r.work.demands[r.classOf(i)].Harness && r.tasks[i].ready && r.record.GetInheritanceSha256() == "" &&
 		r.scheduler.Obstacle(i).Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
 }
 
 // eachTakeable visits the takeable tasks, longest ready first, while visit returns true.
 func (r *run) eachTakeable(visit func(queued) bool) {
 	for k, d := range r.work.demands {
-		if !d.harness {
+		if !d.Harness {
 			continue
 		}
 		c := &r.classes[k]
@@ -96,7 +96,7 @@ func (ip *InPlace) List(caller Caller, runID, taskID string) (tasks []*heddlev1.
 				tasks = append(tasks, &heddlev1.InPlaceTask{
 					Run: r.id(), Task: spec.GetId(), Role: spec.GetRole(), Gate: spec.GetGate(),
 					Model:   cmp.Or(spec.GetRoute().GetChoice().GetModel(), spec.GetRoute().GetRoleModel()),
-					Attempt: proto.CloneOf(held.GetAttempt()), Deadline: held.GetDeadline(), RealPaths: r.work.demands[r.classOf(i)].realPaths,
+					Attempt: proto.CloneOf(held.GetAttempt()), Deadline: held.GetDeadline(), RealPaths: r.work.demands[r.classOf(i)].RealPaths,
 				})
 			}
 			return len(tasks) < maxListedInPlace
@@ -143,7 +143,7 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 	t, d := &r.tasks[i], r.work.demands[r.classOf(i)]
 	switch {
-	case !d.harness:
+	case !d.Harness:
 		return errors.New("is not one for a harness to take; `heddle task list` shows those")
 	case t.decided:
 		return fmt.Errorf("has ended; `heddle status %s` says how", r.id())
@@ -151,7 +151,7 @@ func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 		return errors.New("has been taken already; `heddle task list` shows its lease")
 	case !r.takeable(i):
 		return fmt.Errorf("cannot be taken yet: it %s", ip.placer.explainWait(r, i).Reason)
-	case len(req.GetRealPaths()) != len(d.realPaths):
+	case len(req.GetRealPaths()) != len(d.RealPaths):
 		return errors.New("claims real paths, and the request did not resolve each")
 	}
 	if conflict, taken := ip.claims.machine(req.GetMachineId()).held.Conflict(realScope(req.GetRealPaths())); taken {

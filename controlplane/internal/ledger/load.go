@@ -80,7 +80,7 @@ func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 func (r *run) resetScheduler() {
 	r.scheduler = dag.NewScheduler(r.work.Graph, int(r.work.Plan.GetMaxParallel()))
 	for k, d := range r.work.demands {
-		if !d.placed() || r.classes[k].stranded {
+		if !d.Placed() || r.classes[k].clock.Stranded() {
 			r.scheduler.SetRunnable(k, false)
 		}
 	}

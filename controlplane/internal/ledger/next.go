@@ -178,7 +178,7 @@ func passToAnotherProducer(held *lease) bool {
 	r, attempt := held.run, held.record.GetAttempt()
 	spec, rec, c := r.spec(held.task), r.recordOf(held.task), &r.classes[r.classOf(held.task)]
 	name := attempt.GetProducer()
-	if name == "" || !r.work.demands[r.classOf(held.task)].draw.Wanted {
+	if name == "" || !r.work.demands[r.classOf(held.task)].Draw.Wanted {
 		return false
 	}
 	triedBefore := slices.Contains(rec.GetFailedProducers(), name)

@@ -3,11 +3,10 @@ package ledger
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -91,21 +90,9 @@ func (h *runner) whyServesNone(producers []*heddlev1.Producer) string {
 	case h.checking(producers):
 		return "it is checking which producers it can serve"
 	}
-	return explainEach(producers, func(p *heddlev1.Producer) string {
+	return schedule.ExplainEach(producers, func(p *heddlev1.Producer) string {
 		return fmt.Sprintf("producer %s: %s", p.GetName(), h.checks[p.GetName()].GetProblem())
 	})
-}
-
-func explainEach(producers []*heddlev1.Producer, explain func(*heddlev1.Producer) string) string {
-	const shown = 8
-	var parts []string
-	for _, p := range producers[:min(len(producers), shown)] {
-		parts = append(parts, explain(p))
-	}
-	if len(producers) > shown {
-		parts = append(parts, "and "+words.Count(len(producers)-shown, "more producer"))
-	}
-	return strings.Join(parts, "; ")
 }
 
 // Producers lists the roster with each producer's status, by name.

@@ -38,9 +38,9 @@ func (r *run) wait(i int) dag.Wait {
 	}
 	wait, k := r.scheduler.Wait(i), r.classOf(i)
 	switch d, unrunnable := &r.work.demands[k], wait.Kind == heddlev1.WaitKind_WAIT_KIND_RUNNER; {
-	case unrunnable && d.approval:
+	case unrunnable && d.Approval:
 		wait.Kind = heddlev1.WaitKind_WAIT_KIND_APPROVAL
-	case unrunnable && d.harness:
+	case unrunnable && d.Harness:
 		wait = r.scheduler.Obstacle(i)
 		wait.Kind = cmp.Or(wait.Kind, heddlev1.WaitKind_WAIT_KIND_HARNESS)
 	case wait.Kind == heddlev1.WaitKind_WAIT_KIND_BACKOFF:
@@ -72,7 +72,7 @@ func (pl *placer) explainWait(r *run, i int) Wait {
 	case kind == heddlev1.WaitKind_WAIT_KIND_RUNNER:
 		reason = "waits for " + pl.missingRunner(r, k)
 	default:
-		reason = cmp.Or(r.classes[k].wait().Reason, "waits for a free slot on "+r.work.demands[k].need.String())
+		reason = cmp.Or(r.classes[k].wait().Reason, "waits for a free slot on "+r.work.demands[k].Need.String())
 	}
 	return Wait{wait.Kind, reason}
 }

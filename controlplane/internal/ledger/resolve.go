@@ -60,7 +60,7 @@ func (pl *placer) ask(r *run, k int, host *runner) {
 	d := r.work.demands[k]
 	host.asked++
 	pl.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_ResolvePaths{ResolvePaths: &heddlev1.ResolvePaths{
-		Run: r.id(), Task: r.taskID(d.first), Paths: d.realPaths, Directory: d.directory,
+		Run: r.id(), Task: r.taskID(d.first), Paths: d.RealPaths, Directory: d.Directory,
 	}}})
 }
 
@@ -80,7 +80,7 @@ func (pl *placer) pathsResolved(now time.Time, stream StreamID, answer *heddlev1
 		return
 	}
 	k := r.classOf(i)
-	if answer.GetProblem() == "" && len(answer.GetPaths()) != len(r.work.demands[k].realPaths) {
+	if answer.GetProblem() == "" && len(answer.GetPaths()) != len(r.work.demands[k].RealPaths) {
 		answer.Problem = "it did not resolve every path"
 	}
 	resolved := r.classes[k].resolved[stream]

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -106,24 +107,16 @@ func (ro *Roster) List() []*heddlev1.Producer { return ro.sorted }
 
 func (ro *Roster) state(p *heddlev1.Producer) *producer { return ro.byKey[entryKey(p.GetName())] }
 
-// whyOccupied is empty if the producer can be given another task.
-func (ro *Roster) whyOccupied(p *heddlev1.Producer) string {
-	if state := ro.state(p); state.cooling != "" {
-		return fmt.Sprintf("%s cools down until %s (%s)", p.GetName(), state.coolsUntil.UTC().Format(time.RFC3339), state.cooling)
-	}
-	if ro.atCap(p) {
-		return fmt.Sprintf("%s is at its cap of %d", p.GetName(), p.GetCap())
-	}
-	return ""
-}
-
-func (ro *Roster) atCap(p *heddlev1.Producer) bool {
-	return ro.busy[entryKey(p.GetName())] >= int(p.GetCap())
-}
-
-func (ro *Roster) outOfQuota(p *heddlev1.Producer) bool {
+// standing tells placement how a producer stands.
+func (ro *Roster) standing(p *heddlev1.Producer, hasRoom bool) schedule.Producer {
 	state := ro.state(p)
-	return state.cooling != "" && state.coolsFor == heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	return schedule.Producer{
+		Offer:      roster.Offer{Producer: p, Busy: ro.busy[entryKey(p.GetName())], LastTurn: state.lastGrant},
+		Cooling:    state.cooling,
+		CoolsUntil: state.coolsUntil,
+		OutOfQuota: state.cooling != "" && state.coolsFor == heddlev1.FailureKind_FAILURE_KIND_QUOTA,
+		HasRoom:    hasRoom,
+	}
 }
 
 // countLoad notes that an attempt has taken its producer, or let go of it.

@@ -22,27 +22,27 @@ type supply interface {
 type openFleet struct{}
 
 // Beside a fleet, a user's machine does only what is meant to be done there.
-func (openFleet) allows(d *demand, own bool) bool { return own == d.ownRunner }
+func (openFleet) allows(d *demand, own bool) bool { return own == d.OwnRunner }
 func (openFleet) starting(*run) bool              { return false }
 func (openFleet) exhausted(*run, *demand) bool    { return false }
 
 func (openFleet) describe(r *run, d *demand) string {
-	if d.ownRunner {
+	if d.OwnRunner {
 		return fmt.Sprintf("a runner on %s's own machine, which `heddle attach %s` starts there", r.harness.name(), r.id())
 	}
-	return d.need.String()
+	return d.Need.String()
 }
 
 // laptop is a supply of one runner for each run, which does all its tasks.
 type laptop struct{ fleet *Fleet }
 
 func (laptop) allows(*demand, bool) bool         { return true }
-func (laptop) describe(_ *run, d *demand) string { return d.need.String() }
+func (laptop) describe(_ *run, d *demand) string { return d.Need.String() }
 
 func (s laptop) starting(r *run) bool { return !s.fleet.byKey[ownRunnerKey(r.id())].connected() }
 
 // A tool that is withdrawn comes back, and may then work with another task's model.
 func (s laptop) exhausted(r *run, d *demand) bool {
 	own := s.fleet.byKey[ownRunnerKey(r.id())]
-	return own.connected() && own.problem() == "" && own.withdrawn[d.need.Tool] == ""
+	return own.connected() && own.problem() == "" && own.withdrawn[d.Need.Tool] == ""
 }

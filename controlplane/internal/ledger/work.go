@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/core/roster"
-	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,28 +33,12 @@ type Work struct {
 	drawsProducers bool
 }
 
-// demand is all that placement knows of a task. Tasks with equal demands form
-// a class, and are decided about together.
+// demand is what the tasks of one class ask for.
 type demand struct {
-	need         plan.Need
-	draw         roster.Draw
-	queueTimeout time.Duration
-	realPaths    scope.Scope
-	// directory must exist on the runner, for a direct workspace.
-	directory string
-	// approval is set for the tasks that a person decides, and no runner takes.
-	approval bool
-	// harness is set for those that the submitter's harness takes, and ownRunner for
-	// those that only the run's own runner does.
-	harness, ownRunner bool
+	schedule.Demand
 	// first is the class's first task, which stands for it in ResolvePaths.
 	first int
 }
-
-// placed reports whether the class's tasks are given to runners.
-func (d demand) placed() bool { return !d.approval && !d.harness }
-
-func (d demand) needsResolving() bool { return len(d.realPaths) > 0 || d.directory != "" }
 
 // Prepare builds the graph and the classes of a plan that has passed preflight.
 func Prepare(p *heddlev1.Plan) (*Work, error) {
@@ -66,17 +48,17 @@ func Prepare(p *heddlev1.Plan) (*Work, error) {
 	known := map[string]int{}
 	for i, task := range p.GetTasks() {
 		work.specs[i] = encode(task)
-		d := demandOf(p, task)
-		key := fmt.Sprintf("%q %q %d %q %t %t %t %t %q %q", d.need.Tool, d.need.Labels, d.queueTimeout, d.realPaths, d.approval, d.harness, d.ownRunner, d.draw.Wanted, d.draw.Models, d.draw.Floor)
+		d := schedule.DemandOf(p, task)
+		key := d.Key()
 		class, ok := known[key]
 		if !ok {
-			class, d.first = len(work.demands), i
+			class = len(work.demands)
 			known[key] = class
-			work.demands = append(work.demands, d)
+			work.demands = append(work.demands, demand{Demand: d, first: i})
 		}
 		classes[i] = class
 		work.reworks = work.reworks || task.GetRework() > 0
-		work.drawsProducers = work.drawsProducers || d.draw.Wanted
+		work.drawsProducers = work.drawsProducers || d.Draw.Wanted
 	}
 	if plan.InPlace(p) != nil {
 		work.inPlace = cmp.Or(p.GetInPlace(), heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS)
@@ -94,27 +76,6 @@ func StandIn(total int, tasks map[int]*record.Task) (*Work, error) {
 		p.Tasks[i] = &heddlev1.TaskSpec{Id: cmp.Or(tasks[i].GetStatus().GetId(), fmt.Sprintf("#%d", i+1))}
 	}
 	return Prepare(p)
-}
-
-func demandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec) demand {
-	if task.GetApproval() != "" {
-		return demand{approval: true}
-	}
-	relative, absolute := scope.Scope(task.GetWrites()).Split()
-	d := demand{need: plan.NeedOf(task), draw: roster.DrawOf(task, p.GetProfile()), queueTimeout: task.GetQueueTimeout().AsDuration(), realPaths: absolute}
-	if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
-		d.need, d.ownRunner = plan.Need{}, p.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER
-		if d.harness = !d.ownRunner; d.harness {
-			d.draw = roster.Draw{}
-		}
-	}
-	if workspace := p.GetWorkspace(); workspace.GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
-		d.directory = workspace.GetPath()
-		for _, entry := range relative {
-			d.realPaths = append(d.realPaths, scope.Escape(d.directory)+"/"+entry)
-		}
-	}
-	return d
 }
 
 // Spec decodes a task.
