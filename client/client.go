@@ -1,9 +1,10 @@
-// Package client submits plans to a Heddle controller, follows and cancels
-// runs, decides their approvals, and fetches what they made. It finds its
-// controller as the heddle command does. Start with [Open].
+// Package client checks plans and submits them to a Heddle controller, follows
+// and cancels runs, decides their approvals, does their in-place tasks, and
+// fetches what they made. It finds its controller as the heddle command does.
+// Start with [Open].
 //
 // Wherever a method takes a run, that is an id, a unique prefix, or "last".
-// Watch and Wait ride out a controller's absence for as long as their context
+// Watch, Wait and WaitForEnd ride out a controller's absence for as long as their context
 // lasts. Submit and Retry keep trying for half a minute, and other calls for a
 // few seconds.
 //
@@ -12,23 +13,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-)
-
-// The kinds of error, for errors.Is. The heddle command's exit statuses 2, 3
-// and 4 stand for them. A run that fails is no error; read its state.
-var (
-	// ErrInvalid is a broken plan, an unknown run or task, or a request that
-	// does not fit the run's state.
-	ErrInvalid = caller.ErrInvalid
-	// ErrUnreachable is a controller that does not answer or cannot be started.
-	ErrUnreachable = caller.ErrUnreachable
-	// ErrDenied is a wrong, used or expired token, or a call that its kind may not make.
-	ErrDenied = caller.ErrDenied
 )
 
 // Options say where to find the controller. The zero value follows the environment.
@@ -78,6 +68,9 @@ func (c *Client) Close() error { return c.conn.Close() }
 // Watch yields a run's events after the one numbered afterSeq, zero for all,
 // until the run has ended. No event is skipped or repeated, across restarts of
 // the controller too. An error is the last thing that it yields.
+//
+// An event whose Waiting is WAIT_KIND_HARNESS calls for [Client.TakeTask]. Watch
+// goes on past it, so that the loop's body, or anybody else, can do the task.
 func (c *Client) Watch(ctx context.Context, run string, afterSeq uint64) iter.Seq2[*heddlev1.Event, error] {
 	return func(yield func(*heddlev1.Event, error) bool) {
 		found, err := runs.Get(ctx, c.conn.Patient(), run)
@@ -90,16 +83,37 @@ func (c *Client) Watch(ctx context.Context, run string, afterSeq uint64) iter.Se
 }
 
 // Wait returns a run with all its tasks once it has ended, however it ended.
+//
+// It never waits for the caller. As soon as the run has an in-place task that the
+// caller could take, or has taken and not finished, Wait returns the run as it
+// stands and an error that matches ErrYourTurn. Do the task, and wait again.
 func (c *Client) Wait(ctx context.Context, run string) (*heddlev1.Run, error) {
+	return c.wait(ctx, run, runs.Wait)
+}
+
+// WaitForEnd is Wait for a caller whose in-place tasks are done elsewhere, such as
+// on another goroutine or by `heddle task take`. It waits through them.
+func (c *Client) WaitForEnd(ctx context.Context, run string) (*heddlev1.Run, error) {
+	return c.wait(ctx, run, runs.WaitForEnd)
+}
+
+type waitFunc func(context.Context, *caller.Conn, *heddlev1.Run) (*heddlev1.Run, error)
+
+func (c *Client) wait(ctx context.Context, run string, until waitFunc) (*heddlev1.Run, error) {
 	patient := c.conn.Patient()
 	found, err := runs.Get(ctx, patient, run)
 	if err != nil {
 		return nil, err
 	}
-	if found, err = runs.Wait(ctx, patient, found); err != nil {
-		return nil, err
+	_, stopped := until(ctx, patient, found)
+	if stopped != nil && !errors.Is(stopped, ErrYourTurn) {
+		return nil, stopped
 	}
-	return runs.Status(ctx, patient, found.GetId())
+	found, err = runs.Status(ctx, patient, found.GetId())
+	if err != nil || !runs.Running(found) {
+		return found, err
+	}
+	return found, stopped
 }
 
 // Status returns a run as it stands, with all its tasks.
@@ -126,7 +140,8 @@ func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]*heddlev1.Run, e
 // once its processes are gone.
 func (c *Client) Cancel(ctx context.Context, run string) error { return c.cancel(ctx, run, "") }
 
-// CancelTask stops one task, as Cancel does a run. What needs it is blocked.
+// CancelTask stops one task, or all those of a for_each, as Cancel does a run. What
+// needs them is blocked.
 func (c *Client) CancelTask(ctx context.Context, run, task string) error {
 	if task == "" {
 		return caller.Invalid("CancelTask needs a task's id; Cancel stops a whole run")
@@ -139,5 +154,5 @@ func (c *Client) cancel(ctx context.Context, run, task string) error {
 	if err != nil {
 		return err
 	}
-	return runs.Cancel(ctx, c.conn, found.GetId(), task)
+	return runs.Cancel(ctx, c.conn, found, task)
 }

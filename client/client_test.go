@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -105,7 +106,7 @@ func TestApplyingARetryTakesBackWhatOnlyTheEarlierRunDid(t *testing.T) {
 	f.write("edited", "mine")
 	f.write("both", "mine")
 	_, err := f.Apply(ctx, "last", client.ApplyOptions{})
-	if conflict, ok := errors.AsType[*client.ConflictError](err); !ok || !slices.Equal(conflict.Paths, []string{"both"}) || f.files() != "both=mine edited=mine new=1 old=1" {
+	if conflict, ok := errors.AsType[*client.ConflictError](err); !ok || !errors.Is(err, client.ErrConflict) || !slices.Equal(conflict.Paths, []string{"both"}) || f.files() != "both=mine edited=mine new=1 old=1" {
 		t.Fatalf("got %v, and %s", err, f.files())
 	}
 	f.write("both", "1\n")
@@ -177,5 +178,41 @@ func TestATokenIsSpentOnceForAHomeThatIsNeverPacked(t *testing.T) {
 func TestALaptopWithoutTheProgramSaysSo(t *testing.T) {
 	if _, err := client.Open(t.Context(), client.Options{Home: t.TempDir()}); !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "install it") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestCancelTaskTakesTheNameOfAForEach(t *testing.T) {
+	f, ctx := newFixture(t, client.Options{}), t.Context()
+	submitted, err := f.Submit(ctx, f.submission("tasks: [{id: ask, for_each: [a, b], approval: 'Go?'}]"))
+	ended := f.finish(submitted, errors.Join(err, f.CancelTask(ctx, submitted.Run.GetId(), "ask")))
+	if ended.GetCounts().GetCancelled() != 2 {
+		t.Errorf("the run is %v", ended)
+	}
+}
+
+func TestCheckForecastsAndStartsNothing(t *testing.T) {
+	f, ctx := newFixture(t, client.Options{}), t.Context()
+	forecast := must(f.Check(ctx, f.submission(`tasks:
+- {id: a, run: echo, writes: src}
+- {id: b, role: worker, prompt: Write src/b., writes: src/b}`)))
+	if fmt.Sprint(forecast.Batches, forecast.Turns, forecast.InPlace) != "[[a] [b]] [{b a src}] [b]" {
+		t.Errorf("got %+v", forecast)
+	}
+	if runs := must(f.Runs(ctx, client.RunFilter{})); len(runs) != 0 {
+		t.Errorf("it started %v", runs)
+	}
+}
+
+func TestTheReportComesInEachFormat(t *testing.T) {
+	f, ctx := newFixture(t, client.Options{}), t.Context()
+	run := f.finish(f.Submit(ctx, f.submission("tasks: [{id: a, run: echo > made.txt, writes: made.txt}]")))
+	for format, start := range map[client.ReportFormat]string{
+		client.ReportText: "Product", client.ReportMarkdown: "# ", client.ReportJSON: "{", client.ReportHTML: "<!",
+	} {
+		var report strings.Builder
+		embedded.Check(f.Report(ctx, &report, run.GetId(), format))
+		if !strings.HasPrefix(report.String(), start) || !strings.Contains(report.String(), "made.txt") {
+			t.Errorf("the report as %s is:\n%s", format, &report)
+		}
 	}
 }

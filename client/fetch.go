@@ -28,7 +28,7 @@ func (c *Client) ReadReceipt(ctx context.Context, w io.Writer, receipt *heddlev1
 			return output.ReadReceipt(ctx, c.conn, w, output.Attempt{Attempt: attempt, Run: receipt.GetRun(), Task: task}, receipt)
 		}
 	}
-	return caller.Invalid("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())
+	return caller.NotFound("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())
 }
 
 // ReadOutput copies a log or the answer of a task's latest attempt to w, as ReadReceipt
@@ -39,11 +39,8 @@ func (c *Client) ReadOutput(ctx context.Context, w io.Writer, run, task string, 
 	if err != nil {
 		return err
 	}
-	a := output.Attempt{Run: found.GetId()}
-	if a.Task, err = runs.Task(ctx, c.conn, a.Run, task); err != nil {
-		return err
-	}
-	if a.Attempt, err = runs.FindAttempt(a.Task, 0); err != nil {
+	a, err := output.Find(ctx, c.conn, found.GetId(), task, 0)
+	if err != nil {
 		return err
 	}
 	return output.Read(ctx, c.conn, w, a, kind, false)
@@ -105,6 +102,9 @@ type ConflictError struct {
 
 // Error names the paths.
 func (e *ConflictError) Error() string { return (*project.ConflictError)(e).Error() }
+
+// Unwrap returns ErrConflict.
+func (e *ConflictError) Unwrap() error { return ErrConflict }
 
 // Apply brings the change of a run that has ended into a working tree, or onto
 // a branch. Applying it again changes nothing. If a path was edited meanwhile,

@@ -1,11 +1,9 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -35,17 +33,27 @@ type Submission struct {
 	// IdempotencyKey makes this caller's later submissions with the same key
 	// return this run.
 	IdempotencyKey string
+	// InPlace says who does the tasks whose role has no tool. Unspecified, that is
+	// whoever did them in the run that is retried, and otherwise the harness: this
+	// program, with [Client.TakeTask]. A producer needs the heddle program here.
+	InPlace heddlev1.InPlaceMode
 }
 
-func (s Submission) source() submit.Source {
-	return submit.Source{
-		File: cmp.Or(s.File, submit.DefaultPlan), Data: s.Plan, Vars: s.Vars, MaxParallel: s.MaxParallel, Workspace: s.Workspace,
-		Profile: s.Profile, Routing: s.Routing,
+func (s Submission) request() submit.Request {
+	return submit.Request{
+		Source: submit.Source{
+			File:        s.File,
+			Data:        s.Plan,
+			Vars:        s.Vars,
+			MaxParallel: s.MaxParallel,
+			Workspace:   s.Workspace,
+			Profile:     s.Profile,
+			Routing:     s.Routing,
+		},
+		InPlace:        s.InPlace,
+		Timeout:        s.Timeout,
+		IdempotencyKey: s.IdempotencyKey,
 	}
-}
-
-func (s Submission) terms() submit.Terms {
-	return submit.Terms{Timeout: s.Timeout, IdempotencyKey: s.IdempotencyKey}
 }
 
 // Submitted is a run that the controller has accepted.
@@ -56,39 +64,67 @@ type Submitted struct {
 	Warnings []string
 	// Repeated says that the idempotency key named an earlier run.
 	Repeated bool
+	// InPlace has the ids of the tasks whose role has no tool.
+	InPlace []string
 }
 
-// Submit checks a plan, sends it with a snapshot of its workspace, and starts
-// it. A broken plan matches ErrInvalid, with every fault on a line of its own.
-// A submission whose reply was lost is repeated without starting a second run.
+// Submit checks a plan, sends it with a snapshot of its workspace, and starts it.
+// The error for a broken plan is a [*PlanError]. A submission whose reply was lost
+// is repeated without starting a second run.
 func (c *Client) Submit(ctx context.Context, s Submission) (Submitted, error) {
-	p, err := submit.Prepare(ctx, c.conn, s.source())
-	if err != nil {
-		return Submitted{}, err
-	}
-	submitted, err := submit.Submit(ctx, c.conn, p, s.terms())
-	return Submitted(submitted), err
+	submitted, err := submit.Start(ctx, c.conn, s.request())
+	return Submitted(submitted), withFaults(err)
 }
 
 // Retry starts a new run from the snapshot of one that has ended. It keeps what
 // succeeded, apart from the tasks in redo and what depends on them. If s has
 // neither File nor Plan, the plan stays the same. The workspace always does.
 func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...string) (Submitted, error) {
-	if s.Workspace != "" {
-		return Submitted{}, caller.Invalid("a retry keeps the workspace of the run it retries; submit a new run to use another")
-	}
 	earlier, err := runs.Get(ctx, c.conn, run)
 	if err != nil {
 		return Submitted{}, err
 	}
-	source := s.source()
-	if s.Plan == nil {
-		source.File = s.File
-	}
-	p, err := submit.PrepareRetry(ctx, c.conn, earlier, source)
+	request := s.request()
+	request.RetryOf = earlier
+	request.Redo = redo
+	submitted, err := submit.Start(ctx, c.conn, request)
+	return Submitted(submitted), withFaults(err)
+}
+
+// Forecast is what a valid plan would do if every task succeeded.
+type Forecast struct {
+	// Plan is the plan as it was compiled.
+	Plan *heddlev1.Plan
+	// Batches has the ids of the tasks that would run together, in order.
+	Batches [][]string
+	// Turns are the waits that overlapping scopes would cause.
+	Turns []Turn
+	// InPlace has the ids of the tasks whose role has no tool.
+	InPlace []string
+	// Warnings are for a person to read. One is that nobody could take a task now.
+	Warnings []string
+}
+
+// Turn says that Task would wait for After, because both write Path.
+type Turn struct {
+	Task, After, Path string
+}
+
+// Check does what `heddle check` does: it checks a plan and plays it forward, and
+// starts nothing. The error for a broken plan is a [*PlanError].
+func (c *Client) Check(ctx context.Context, s Submission) (Forecast, error) {
+	checked, err := submit.Check(ctx, c.conn, s.request().Source)
 	if err != nil {
-		return Submitted{}, err
+		return Forecast{}, withFaults(err)
 	}
-	submitted, err := submit.Retry(ctx, c.conn, earlier, p, redo, s.terms())
-	return Submitted(submitted), err
+	forecast := Forecast{
+		Plan:     checked.Plan,
+		Batches:  checked.Batches,
+		InPlace:  checked.InPlace,
+		Warnings: checked.Warnings,
+	}
+	for _, turn := range checked.Turns {
+		forecast.Turns = append(forecast.Turns, Turn(turn))
+	}
+	return forecast, nil
 }

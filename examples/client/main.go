@@ -38,6 +38,9 @@ func run(ctx context.Context, plan string) error {
 		switch kind := event.GetKind(); {
 		case err != nil:
 			return err
+		case event.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:
+			// This program does no task itself; Client.TakeTask is for one that does.
+			return fmt.Errorf("run %[1]s waits for you: heddle task take %[1]s %[2]s", id, event.GetTask())
 		case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
 			fmt.Println(event.GetTask(), event.GetTaskState())
 		case kind == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED && event.GetRunState() != heddlev1.RunState_RUN_STATE_SUCCEEDED:

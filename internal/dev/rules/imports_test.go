@@ -129,9 +129,15 @@ func TestEveryPackageHasADocComment(t *testing.T) {
 // What is exported here has to keep working, so it is added to on purpose.
 func TestPublicAPI(t *testing.T) {
 	for dir, want := range map[string]string{
-		"client": `Applied ApplyOptions Client Client.Apply Client.Approve Client.Cancel Client.CancelTask Client.Close Client.Diff Client.ReadOutput
-			Client.ReadReceipt Client.Reject Client.Retry Client.Runs Client.Status Client.Submit Client.Wait Client.Watch ConflictError ConflictError.Error
-			ErrDenied ErrInvalid ErrUnreachable Open Options RunFilter Submission Submitted`,
+		"client": `Applied ApplyOptions Client Client.Apply Client.Approve Client.ApproveRound Client.Cancel
+			Client.CancelTask Client.Check Client.Close Client.Diff Client.FinishTask Client.InPlaceTasks
+			Client.ReadOutput Client.ReadReceipt Client.Reject Client.RejectRound Client.ReleaseTask
+			Client.Report Client.Retry Client.Runs Client.Status Client.Submit Client.TakeTask Client.Wait
+			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
+			ErrDenied ErrInvalid ErrNotFound ErrNotYet ErrUnreachable ErrYourTurn Fault Fault.String
+			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
+			ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
+			TakeOptions TakenTask Turn Work`,
 		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
 			Server Server.Addresses Server.Close Server.Serve`,
 		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run`,

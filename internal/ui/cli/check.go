@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -62,14 +61,19 @@ of tasks that nobody could take, and of prompts that do not name their subject.
 This is a simulation: it starts no task.`,
 		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		p, err := submit.Compile(flags.source(cmp.Or(args[0], submit.DefaultPlan)), false)
+		checked, err := submit.Check(ctx, conn, flags.source(args[0]))
 		if err != nil {
 			return err
 		}
-		batches, turns := submit.Simulate(p)
+		p := checked.Plan
 		f := forecast{
-			Name: p.GetName(), Workspace: show.Proto{Message: p.GetWorkspace()}, Batches: batches, Turns: show.List(turns),
-			Routing: routes(p), InPlace: submit.InPlaceIDs(p), Warnings: show.List(submit.Forewarn(ctx, conn, p)),
+			Name:      p.GetName(),
+			Workspace: show.Proto{Message: p.GetWorkspace()},
+			Batches:   checked.Batches,
+			Turns:     show.List(checked.Turns),
+			Routing:   routes(p),
+			InPlace:   checked.InPlace,
+			Warnings:  show.List(checked.Warnings),
 		}
 		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
 		for _, warning := range f.Warnings {

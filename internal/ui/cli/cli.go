@@ -22,6 +22,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	"github.com/heddle-run/heddle/runner"
 )
 
@@ -96,6 +97,10 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 	if !a.parsed {
 		a.err.Say("heddle: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), a.program+strings.TrimPrefix(cmd.CommandPath(), "heddle"))
 		return exitUsage
+	}
+	if turn, ok := errors.AsType[*runs.YourTurnError](err); ok {
+		a.handOver(turn)
+		return exitHarness
 	}
 	if faults, ok := errors.AsType[plan.Faults](err); ok {
 		a.err.Say("%v\nheddle: nothing was started", faults)

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -17,8 +18,12 @@ import (
 )
 
 // follow shows a run's progress until it ends. beside runs meanwhile, with a
-// context that ends then. It leaves early if until returns true for an event.
-func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, beside func(context.Context, *show.Progress), until func(*heddlev1.Event) bool) error {
+// context that ends then. If the run has a task for the user while handsOver is
+// true, it leaves early with a *runs.YourTurnError.
+func (a *app) follow(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run,
+	beside func(context.Context, *show.Progress), handsOver func() bool,
+) error {
 	progress := show.NewProgress(a.err, run, a.err.Terminal() && os.Getenv("TERM") != "dumb")
 	a.progress.Store(progress)
 	ctx, stop := context.WithCancel(ctx)
@@ -49,8 +54,14 @@ func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, 
 		if err != nil {
 			return err
 		}
-		if progress.Add(event, time.Now()); until != nil && until(event) {
-			break
+		progress.Add(event, time.Now())
+		// What had happened before this command came is shown in full first.
+		caughtUp := event.GetSeq() == run.GetLastSeq()
+		called := event.GetSeq() > run.GetLastSeq() && runs.CallsHarness(event)
+		if (caughtUp || called) && handsOver() {
+			if err := runs.Turn(ctx, conn.Patient().Quiet(), run); err != nil && handsOver() {
+				return err
+			}
 		}
 	}
 	return nil
@@ -60,30 +71,25 @@ func (a *app) follow(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, 
 // interrupt ends.
 func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddlev1.Run, to *change.Destination) error {
 	ctx := context.WithoutCancel(interrupt)
-	var own []*heddlev1.InPlaceTask
+	handsOver := func() bool { return !a.personPresent() && interrupt.Err() == nil }
 	err := a.follow(ctx, conn, run, func(ctx context.Context, progress *show.Progress) {
 		select {
 		case <-ctx.Done():
 		case <-interrupt.Done():
 			progress.Say("Cancelling; interrupt again to leave without waiting.")
-			if err := runs.Cancel(ctx, conn.Patient().Quiet(), run.GetId(), ""); err != nil && ctx.Err() == nil {
+			if err := runs.Cancel(ctx, conn.Patient().Quiet(), run, ""); err != nil && ctx.Err() == nil {
 				progress.Say("heddle: cannot cancel the run: " + err.Error())
 			}
 		}
-	}, func(event *heddlev1.Event) bool {
-		if runs.CallsHarness(event) && !a.personPresent() && interrupt.Err() == nil {
-			own, _ = runs.InPlaceTasks(ctx, conn.Patient().Quiet(), run.GetId(), "") // The watch meets the same error.
-		}
-		return own != nil
-	})
-	if err != nil {
-		return err
-	}
-	if own != nil {
+	}, handsOver)
+	if errors.Is(err, runs.ErrYourTurn) {
 		if to != nil {
 			a.err.Say("Nothing is applied yet; use `%s` when the run has succeeded.", a.hint("apply", run.GetId()))
 		}
-		return a.endWait(ctx, conn, run.GetId(), a.handOver(run, own))
+		return a.endWait(ctx, conn, run.GetId(), err)
+	}
+	if err != nil {
+		return err
 	}
 	if interrupt.Err() != nil {
 		to = nil
@@ -182,11 +188,16 @@ func (a *app) left(ctx context.Context, run *heddlev1.Run, err error) error {
 func (a *app) attachCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "attach RUN", Short: "Follow a run again",
-		Long:    "Follow a run, and end with its summary and its exit status. Ctrl-C only leaves.",
+		Long: "Follow a run, and end with its summary and its exit status. Ctrl-C only leaves.\n" +
+			"Without a terminal, it ends with 6 as soon as the run has an in-place task for you.",
 		Example: "  heddle attach last",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		a.err.Say("Following run %s (%s) on %s.", run.GetId(), run.GetName(), conn)
-		if err := a.follow(ctx, conn, run, nil, nil); err != nil {
+		err := a.follow(ctx, conn, run, nil, func() bool { return !a.personPresent() })
+		if errors.Is(err, runs.ErrYourTurn) {
+			return a.endWait(ctx, conn, run.GetId(), err)
+		}
+		if err != nil {
 			return a.left(ctx, run, err)
 		}
 		return a.conclude(ctx, conn.Patient(), run.GetId(), nil)
@@ -199,24 +210,19 @@ func (a *app) waitCommand() *cobra.Command {
 		Long:    "Wait silently for a run, and end with its exit status. Without a terminal, it ends\nwith 6 as soon as the run has an in-place task for you.",
 		Example: `  id=$(heddle run --detach) && heddle wait "$id" && heddle apply "$id"`,
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		var (
-			latest *heddlev1.Run
-			own    []*heddlev1.InPlaceTask
-			err    error
-		)
+		wait := runs.Wait
 		if a.personPresent() {
-			if run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS && runs.Running(run) {
+			wait = runs.WaitForEnd
+			if runs.HasHarness(run) && runs.Running(run) {
 				a.err.Say("note: this run has in-place tasks; `%s` shows those that wait for you", a.hint("task", "list"))
 			}
-			latest, err = runs.Wait(ctx, conn, run)
-		} else {
-			latest, own, err = runs.WaitOrHandOver(ctx, conn, run)
 		}
-		switch {
-		case err != nil:
+		latest, err := wait(ctx, conn, run)
+		if errors.Is(err, runs.ErrYourTurn) {
+			return a.endWait(ctx, conn, run.GetId(), err)
+		}
+		if err != nil {
 			return a.left(ctx, run, err)
-		case own != nil:
-			return a.endWait(ctx, conn, run.GetId(), a.handOver(run, own))
 		}
 		return a.endWait(ctx, conn, run.GetId(), outcome(latest))
 	}))

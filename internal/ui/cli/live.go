@@ -16,7 +16,6 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/output"
-	"github.com/heddle-run/heddle/internal/user/runs"
 )
 
 const (
@@ -80,19 +79,15 @@ func suspend() {
 // peek passes on an attempt's output. A fault costs only a line of the view, and
 // the watch of the run reports whatever matters.
 func peek(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown, progress *show.Progress) {
-	task, err := runs.Task(ctx, conn, runID, shown.Task)
-	if err != nil {
-		return
-	}
-	attempt, err := runs.FindAttempt(task, shown.Attempt)
+	attempt, err := output.Find(ctx, conn, runID, shown.Task, shown.Attempt)
 	if err != nil {
 		return
 	}
 	var logs sync.WaitGroup
 	for _, kind := range output.Logs {
 		logs.Go(func() {
-			err := rendered(&tailWriter{to: func(tail string) { progress.Output(shown, tail) }}, task, kind, func(w io.Writer) error {
-				return output.Read(ctx, conn, &cappedWriter{w, maxPeeked}, output.Attempt{Attempt: attempt, Run: runID, Task: task}, kind, true)
+			err := rendered(&tailWriter{to: func(tail string) { progress.Output(shown, tail) }}, attempt.Task, kind, func(w io.Writer) error {
+				return output.Read(ctx, conn, &cappedWriter{w, maxPeeked}, attempt, kind, true)
 			})
 			if errors.Is(err, errCapped) {
 				progress.Output(shown, "(too much output to follow here; see `heddle logs`)")

@@ -77,6 +77,8 @@ type logPrinter struct {
 	single            bool
 	attempt           uint32
 	follow, raw, json bool
+	// attended says that a person is there, who can see to in-place tasks meanwhile.
+	attended bool
 
 	mu  sync.Mutex
 	out io.Writer
@@ -93,6 +95,7 @@ func (a *app) logsCommand() *cobra.Command {
 An agent's events are shown as steps, and terminal escapes are taken out.`,
 		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
+		p.attended = a.personPresent()
 		p.conn, p.run, p.name, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
 		if p.follow = p.follow && runs.Running(run); p.follow {
 			p.conn = conn.Patient().Quiet()
@@ -158,9 +161,20 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 			return print()
 		})
 	}
+	// A standstill ends the watch, but not the printing of what came before it.
+	var standstill error
+	stands := func(seen uint64) bool {
+		if !p.attended {
+			standstill = runs.Standstill(ctx, p.conn, p.run, seen)
+		}
+		return standstill != nil
+	}
 	group.Go(func() error {
 		for _, a := range live {
 			start(a.Task.GetId(), func() error { return p.printAttempt(ctx, a) })
+		}
+		if stands(p.run.GetLastSeq()) {
+			return nil
 		}
 		for event, err := range runs.Watch(ctx, watcher, p.run, p.run.GetLastSeq()) {
 			ours := toCome[event.GetTask()] && (p.attempt == 0 || p.attempt == event.GetAttempt())
@@ -175,13 +189,16 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 					delete(toCome, event.GetTask())
 				}
 			}
-			if len(toCome) == 0 {
+			if len(toCome) == 0 || stands(event.GetSeq()) {
 				return nil
 			}
 		}
 		return nil
 	})
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return standstill
 }
 
 func (p *logPrinter) printLeased(ctx context.Context, event *heddlev1.Event) error {

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,34 +18,25 @@ import (
 )
 
 // reportFormat is the value of --format. The zero value is none.
-type reportFormat struct {
-	// names are its own, then its other file extensions.
-	names []string
-	write func(*report.Report, io.Writer) error
+type reportFormat report.Format
+
+// reportFormats has each format by its name, and by its other file extensions.
+var reportFormats = map[string]report.Format{
+	"text": report.FormatText, "txt": report.FormatText,
+	"markdown": report.FormatMarkdown, "md": report.FormatMarkdown,
+	"json": report.FormatJSON,
+	"html": report.FormatHTML, "htm": report.FormatHTML,
 }
 
-var reportFormats = []reportFormat{
-	{[]string{"text", "txt"}, (*report.Report).WriteText},
-	{[]string{"markdown", "md"}, (*report.Report).WriteMarkdown},
-	{[]string{"json"}, (*report.Report).WriteJSON},
-	{[]string{"html", "htm"}, (*report.Report).WriteHTML},
-}
-
-func (f *reportFormat) Type() string { return "text|markdown|json|html" }
-
-func (f *reportFormat) String() string {
-	if f.names == nil {
-		return ""
-	}
-	return f.names[0]
-}
+func (f *reportFormat) Type() string   { return "text|markdown|json|html" }
+func (f *reportFormat) String() string { return string(*f) }
 
 func (f *reportFormat) Set(name string) error {
-	i := slices.IndexFunc(reportFormats, func(known reportFormat) bool { return slices.Contains(known.names, strings.ToLower(name)) })
-	if i < 0 {
+	format, known := reportFormats[strings.ToLower(name)]
+	if !known {
 		return errors.New("must be text, markdown, json or html")
 	}
-	*f = reportFormats[i]
+	*f = reportFormat(format)
 	return nil
 }
 
@@ -55,11 +44,11 @@ func (f *reportFormat) Set(name string) error {
 func (f *reportFormat) settle(json bool, file string) error {
 	extension := strings.TrimPrefix(filepath.Ext(file), ".")
 	switch {
-	case json && f.names != nil && f.String() != "json":
+	case json && *f != "" && f.String() != "json":
 		return caller.Invalid("--json and --format %s disagree; give one of them", f)
 	case json:
 		return f.Set("json")
-	case f.names != nil:
+	case *f != "":
 		return nil
 	case extension == "":
 		return f.Set("text")
@@ -73,16 +62,12 @@ func (a *app) reportCommand() *cobra.Command {
 	var format reportFormat
 	var file word
 	write := a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		made, err := audit.Report(ctx, conn, run)
-		if err != nil {
-			return err
-		}
 		var whole bytes.Buffer
-		if err := format.write(made, &whole); err != nil {
+		if err := audit.WriteReport(ctx, conn, &whole, run, report.Format(format)); err != nil {
 			return err
 		}
 		if file == "" || file == "-" {
-			_, err = whole.WriteTo(a.out)
+			_, err := whole.WriteTo(a.out)
 			return err
 		}
 		if err := os.WriteFile(string(file), whole.Bytes(), 0o666); err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,30 +63,28 @@ func (f *submitFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`, even with --apply")
 	flags.Var(&f.slots, "slots", "how many tasks this machine runs at once, without a deployed controller")
 	flags.Var(&f.timeout, "timeout", "fail the run if it has not ended by then")
-	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: on a terminal a producer, if their models resolve here)")
+	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: as in the run that is retried, else on a terminal a producer, if their models resolve here)")
 	flags.Var(&f.key, "idempotency-key", "a second submission with this `KEY` gives the first one's run")
 }
 
-func (f *submitFlags) terms() submit.Terms {
-	return submit.Terms{Timeout: time.Duration(f.timeout), IdempotencyKey: string(f.key), Slots: int(f.slots)}
-}
-
-// destination returns where a successful run's change goes, or nil. It refuses
-// now what would fail after the work is done.
-func (f *submitFlags) destination(ctx context.Context, p *heddlev1.Plan) (*change.Destination, error) {
+// request is what the flags ask for, with the plan in file.
+func (f *submitFlags) request(file string) (submit.Request, error) {
+	request := submit.Request{
+		Source:         f.source(file),
+		InPlace:        f.inPlace.value,
+		Timeout:        time.Duration(f.timeout),
+		IdempotencyKey: string(f.key),
+		Slots:          int(f.slots),
+	}
 	if !f.apply && f.branch == "" {
-		return nil, nil
+		return request, nil
 	}
 	if f.detach {
-		return nil, caller.Invalid("with --detach nobody stays to apply the change; use `heddle wait` and `heddle apply` later")
+		return request, caller.Invalid("with --detach nobody stays to apply the change; " +
+			"use `heddle wait` and `heddle apply` later")
 	}
-	to := &change.Destination{Branch: string(f.branch)}
-	_, branchExists, err := to.Check(ctx, p.GetWorkspace())
-	// A repeated submission may find the branch that it made itself.
-	if err == nil && f.key == "" && branchExists {
-		err = caller.Invalid("the branch %s already exists; choose another name, or delete it", f.branch)
-	}
-	return to, err
+	request.Destination = &change.Destination{Branch: string(f.branch)}
+	return request, nil
 }
 
 // promptFlags make a plan of one agent task.
@@ -98,7 +95,6 @@ func (f promptFlags) fill(source *submit.Source) (err error) {
 	case f.prompt == "" && (f.tool != "" || f.model != ""):
 		return caller.Invalid("--tool and --model go with --prompt; a plan file names them for each task")
 	case f.prompt == "":
-		source.File = cmp.Or(source.File, submit.DefaultPlan)
 		return nil
 	case source.File != "" || len(source.Vars) > 0:
 		return caller.Invalid("--prompt takes the place of a plan file and its vars; give one or the other")
@@ -131,22 +127,22 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
   heddle run --detach
   heddle run --prompt "Fix the flaky test" --tool opencode --branch fix-flake`,
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		source := flags.source(args[0])
-		if err := prompt.fill(&source); err != nil {
+		request, err := flags.request(args[0])
+		if err != nil {
 			return err
 		}
-		p, err := submit.Prepare(ctx, conn, source)
+		if err := prompt.fill(&request.Source); err != nil {
+			return err
+		}
+		err = a.submit(ctx, conn, request, flags.detach)
 		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
 			for i := range faults {
-				if faults[i].File == source.File {
+				if faults[i].File == request.File {
 					faults[i].Line = 0 // The user has not seen the plan that was made for them.
 				}
 			}
 		}
-		if err != nil {
-			return err
-		}
-		return a.submit(ctx, conn, p, &flags, func() (submit.Submitted, error) { return submit.Submit(ctx, conn, p, flags.terms()) })
+		return err
 	}))
 	flags.add(cmd)
 	flags.addWorkspace(cmd)
@@ -168,28 +164,23 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 --routing need --plan.`,
 		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
-		p, err := submit.PrepareRetry(ctx, conn, earlier, flags.source(string(file)))
+		request, err := flags.request(string(file))
 		if err != nil {
 			return err
 		}
-		return a.submit(ctx, conn, p, &flags, func() (submit.Submitted, error) { return submit.Retry(ctx, conn, earlier, p, redo, flags.terms()) })
+		request.RetryOf = earlier
+		request.Redo = redo
+		return a.submit(ctx, conn, request, flags.detach)
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
 	return cmd
 }
 
-// submit is the rest of run and retry, once they have a plan.
-func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, flags *submitFlags, send func() (submit.Submitted, error)) error {
-	to, err := flags.destination(ctx, p)
-	if err != nil {
-		return err
-	}
-	unresolved, err := submit.ChooseInPlace(ctx, conn, p, flags.inPlace.value, a.personPresent())
-	if err != nil {
-		return err
-	}
-	submitted, err := send()
+// submit is the rest of run and retry, once their flags are read.
+func (a *app) submit(ctx context.Context, conn *caller.Conn, request submit.Request, detach bool) error {
+	request.Attended = a.personPresent()
+	submitted, err := submit.Start(ctx, conn, request)
 	if err != nil {
 		return err
 	}
@@ -198,28 +189,22 @@ func (a *app) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, f
 		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.", run.GetId(), run.GetName(), conn)
 	} else {
 		a.err.Say("Submitted run %s (%s, %s) to %s.", run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
-		for _, text := range submit.WholeWorkspaceTurns(p) {
-			a.err.Say("note: %s", text)
-		}
 	}
-	switch ids := show.Some(submit.InPlaceIDs(p)); run.GetInPlace() {
+	switch ids := show.Some(submitted.InPlace); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
 		a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER:
 		a.err.Say("note: in place, and so done by a producer on this machine, which must stay on: %s", ids)
 	default:
 	}
-	if unresolved != nil {
-		a.err.Say("note: %v", unresolved)
-	}
 	for _, warning := range submitted.Warnings {
 		a.err.Say("warning: %s", warning)
 	}
-	if flags.slots > 0 && !conn.Laptop() {
+	if request.Slots > 0 && !conn.Laptop() {
 		a.err.Say("warning: --slots has no effect, since this controller's runners have their own; use --max-parallel")
 	}
-	if flags.detach && ctx.Err() == nil {
+	if detach && ctx.Err() == nil {
 		return sayJSON(a, show.Proto{Message: run}, func() { a.out.Say("%s", run.GetId()) })
 	}
-	return a.followOwn(ctx, conn, run, to)
+	return a.followOwn(ctx, conn, run, request.Destination)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,19 +35,6 @@ submitted the run. Take it, work in the folder that you are given, and finish it
 	return task
 }
 
-// listedTask is an in-place task. Lease and what follows are set once it has been taken.
-type listedTask struct {
-	Run      string    `json:"run"`
-	Task     string    `json:"task"`
-	Role     string    `json:"role"`
-	Model    string    `json:"model"`
-	Gate     bool      `json:"gate"`
-	Lease    string    `json:"lease"`
-	Dir      string    `json:"dir"`
-	Prompt   string    `json:"prompt"`
-	Deadline time.Time `json:"deadline,omitzero"`
-}
-
 func (a *app) taskListCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "list [RUN]", Short: "List the tasks that you can take, or have taken",
@@ -60,27 +46,16 @@ func (a *app) taskListCommand() *cobra.Command {
 				return err
 			}
 		}
-		tasks, err := runs.InPlaceTasks(ctx, conn, run.GetId(), "")
+		tasks, err := harness.List(ctx, conn, run.GetId())
 		if err != nil {
 			return err
 		}
-		listed, rows := []listedTask{}, [][]string{{"RUN", "TASK", "ROLE", "LEASE", "FOLDER"}}
+		rows := [][]string{{"RUN", "TASK", "ROLE", "LEASE", "FOLDER"}}
 		for _, t := range tasks {
-			entry := listedTask{Run: t.GetRun(), Task: t.GetTask(), Role: t.GetRole(), Model: t.GetModel(), Gate: t.GetGate()}
-			if attempt := t.GetAttempt(); attempt != nil {
-				entry.Lease, entry.Deadline = harness.LeaseName(t.GetRun(), attempt.GetId()), t.GetDeadline().AsTime()
-				if taken, err := harness.Load(t.GetRun(), attempt); err == nil {
-					entry.Dir, entry.Prompt = taken.Dir, taken.Prompt
-				}
-			}
-			listed, rows = append(listed, entry), append(rows, []string{entry.Run, entry.Task, entry.Role, cmp.Or(entry.Lease, "(ready)"), entry.Dir})
+			rows = append(rows, []string{t.Run, t.Task, t.Role, cmp.Or(t.Lease, "(ready)"), t.Dir})
 		}
-		return sayJSON(a, map[string][]listedTask{"tasks": listed}, func() {
-			if len(listed) == 0 {
-				a.err.Say("No task is waiting for you.")
-			} else {
-				a.out.Table(rows)
-			}
+		return sayJSON(a, map[string][]harness.Listed{"tasks": tasks}, func() {
+			a.tableOr(rows, "No task is waiting for you.")
 		})
 	}))
 }
@@ -97,6 +72,7 @@ checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 		Example: "  heddle task take last\n  heddle task take last review --wait --json",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		wish.Task = args[0]
+		wish.Attended = a.personPresent()
 		taken, err := harness.Take(ctx, conn, run, wish)
 		if errors.Is(err, harness.ErrNotYet) {
 			held := harness.Holding(ctx, conn, run.GetId())
@@ -210,18 +186,17 @@ func (a *app) taskReleaseCommand() *cobra.Command {
 }
 
 // handOver tells a caller that the run goes on only once it has done these tasks.
-func (a *app) handOver(run *heddlev1.Run, tasks []*heddlev1.InPlaceTask) error {
+func (a *app) handOver(turn *runs.YourTurnError) {
 	const shown = 5
-	a.err.Say("Run %s goes on, and waits for you to do %s in place:", run.GetId(), words.Count(len(tasks), "task"))
-	for _, task := range tasks[:min(len(tasks), shown)] {
+	a.err.Say("Run %s goes on, and waits for you to do %s in place:", turn.Run, words.Count(len(turn.Tasks), "task"))
+	for _, task := range turn.Tasks[:min(len(turn.Tasks), shown)] {
 		if attempt := task.GetAttempt(); attempt != nil {
-			a.err.Say("  %s", a.finishLine(harness.LeaseName(run.GetId(), attempt.GetId()), task.GetGate()))
+			a.err.Say("  %s", a.finishLine(harness.LeaseName(turn.Run, attempt.GetId()), task.GetGate()))
 		} else {
-			a.err.Say("  %s", a.hint("task", "take", run.GetId(), task.GetTask()))
+			a.err.Say("  %s", a.hint("task", "take", turn.Run, task.GetTask()))
 		}
 	}
-	a.err.Say("Afterwards:\n  %s", a.hint("wait", run.GetId()))
-	return exitHarness
+	a.err.Say("Afterwards:\n  %s", a.hint("wait", turn.Run))
 }
 
 // personPresent tells a person at a terminal from a program, which may be an agent.

@@ -4,13 +4,12 @@ import (
 	"context"
 	_ "embed"
 	"os"
-	"slices"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/runs"
 	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -70,7 +69,7 @@ type checked struct {
 }
 
 type inPlaceInput struct {
-	InPlace string `json:"in_place,omitempty" jsonschema:"Who does the tasks whose role has no tool: harness (you, the default) or producer (the role's model, called from this machine)."`
+	InPlace string `json:"in_place,omitempty" jsonschema:"Who does the tasks whose role has no tool: harness (you, the default) or producer (the role's model, called from this machine). A retry keeps the choice of its run."`
 }
 
 type submitInput struct {
@@ -106,17 +105,20 @@ func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := submit.Compile(source, false)
+	forecast, err := submit.Check(ctx, c.conn, source)
 	if err != nil {
 		return nil, err
 	}
 	var lines []string
-	batches, _ := submit.Simulate(p)
-	for _, batch := range batches {
+	for _, batch := range forecast.Batches {
 		lines = append(lines, plain.Some(batch))
 	}
 	return &checked{
-		Valid: true, Workspace: p.GetWorkspace().GetPath(), Batches: some(lines), InPlace: some(submit.InPlaceIDs(p)), Warnings: some(submit.Forewarn(ctx, c.conn, p)),
+		Valid:     true,
+		Workspace: forecast.Plan.GetWorkspace().GetPath(),
+		Batches:   some(lines),
+		InPlace:   some(forecast.InPlace),
+		Warnings:  some(forecast.Warnings),
 	}, nil
 }
 
@@ -125,13 +127,7 @@ func submitRun(ctx context.Context, c call, in submitInput) (*submitted, error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := submit.Prepare(ctx, c.conn, source)
-	if err != nil {
-		return nil, err
-	}
-	return in.start(ctx, c, p, func() (submit.Submitted, error) {
-		return submit.Submit(ctx, c.conn, p, submit.Terms{IdempotencyKey: in.IdempotencyKey})
-	})
+	return in.start(ctx, c, submit.Request{Source: source, IdempotencyKey: in.IdempotencyKey})
 }
 
 func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
@@ -143,35 +139,31 @@ func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := submit.PrepareRetry(ctx, c.conn, earlier, source)
-	if err != nil {
-		return nil, err
-	}
-	return in.start(ctx, c, p, func() (submit.Submitted, error) {
-		return submit.Retry(ctx, c.conn, earlier, p, in.Tasks, submit.Terms{})
-	})
+	return in.start(ctx, c, submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks})
 }
 
-func (in inPlaceInput) start(ctx context.Context, c call, p *heddlev1.Plan, send func() (submit.Submitted, error)) (_ *submitted, err error) {
-	var mode heddlev1.InPlaceMode
+func (in inPlaceInput) start(ctx context.Context, c call, request submit.Request) (*submitted, error) {
 	if in.InPlace != "" {
-		if mode, err = words.Parse[heddlev1.InPlaceMode](in.InPlace); err != nil {
+		mode, err := words.Parse[heddlev1.InPlaceMode](in.InPlace)
+		if err != nil {
 			return nil, caller.Invalid("in_place: %w", err)
 		}
+		request.InPlace = mode
 	}
-	if _, err := submit.ChooseInPlace(ctx, c.conn, p, mode, false); err != nil {
-		return nil, err
-	}
-	sent, err := send()
+	sent, err := submit.Start(ctx, c.conn, request)
 	if err != nil {
 		return nil, err
 	}
 	out := &submitted{
-		Run: sent.Run.GetId(), Workspace: sent.Run.GetWorkspace().GetPath(), Tasks: sent.Run.GetCounts().GetTotal(),
-		Warnings: some(slices.Concat(sent.Warnings, plan.Vague(p), submit.WholeWorkspaceTurns(p))), Next: "Call wait_run.",
+		Run:       sent.Run.GetId(),
+		Workspace: sent.Run.GetWorkspace().GetPath(),
+		Tasks:     sent.Run.GetCounts().GetTotal(),
+		Warnings:  some(sent.Warnings),
+		Next:      "Call wait_run.",
 	}
-	if sent.Run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
-		out.InPlace, out.Next = some(submit.InPlaceIDs(p)), "Call wait_run. The tasks under in_place will come back to you."
+	if runs.HasHarness(sent.Run) {
+		out.InPlace = some(sent.InPlace)
+		out.Next = "Call wait_run. The tasks under in_place will come back to you."
 	}
 	return out, nil
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/change"
 	"github.com/heddle-run/heddle/internal/user/output"
-	"github.com/heddle-run/heddle/internal/user/runs"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // rawTail is how much of a log is read to fill a page, since an agent's events
@@ -59,17 +57,12 @@ func taskLogs(ctx context.Context, c call, in logsInput) (text, error) {
 	if err != nil {
 		return "", err
 	}
-	attempt := output.Attempt{Run: run.GetId()}
-	if attempt.Task, err = runs.Task(ctx, c.conn, run.GetId(), in.Task); err != nil {
-		return "", err
-	}
-	if attempt.Attempt, err = runs.FindAttempt(attempt.Task, in.Attempt); err != nil {
+	attempt, err := output.Find(ctx, c.conn, run.GetId(), in.Task, in.Attempt)
+	if err != nil {
 		return "", err
 	}
 	var names, logs []string
-	for _, kind := range []heddlev1.OutputKind{
-		heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
-	} {
+	for _, kind := range output.Logs {
 		raw, err := output.Tail(ctx, c.conn, attempt, kind, rawTail)
 		if err != nil {
 			return "", err

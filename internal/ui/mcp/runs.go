@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -77,7 +78,9 @@ func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := runs.WaitOrHandOver(waiting, c.conn, run); err != nil && waiting.Err() == nil {
+	_, err = runs.Wait(waiting, c.conn, run)
+	// The status tells of the caller's turn, and of a run that goes on.
+	if err != nil && !errors.Is(err, runs.ErrYourTurn) && waiting.Err() == nil {
 		return nil, err
 	}
 	if run, err = runs.Get(ctx, c.conn, run.GetId()); err != nil {

@@ -110,16 +110,9 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 		out.Tasks = append(out.Tasks, described)
 	}
 	out.Reservations = reserved(reservations)
-	own, err := runs.InPlaceTasks(ctx, conn, run.GetId(), "")
-	for _, task := range own[:min(len(own), maxTasks)] {
-		entry := ownTask{Task: task.GetTask()}
-		if attempt := task.GetAttempt(); attempt != nil {
-			entry.Lease = harness.LeaseName(run.GetId(), attempt.GetId())
-			if taken, err := harness.Load(run.GetId(), attempt); err == nil {
-				entry.Dir, entry.PromptFile = taken.Dir, taken.PromptFile
-			}
-		}
-		out.ForYou = append(out.ForYou, entry)
+	own, err := harness.List(ctx, conn, run.GetId())
+	for _, t := range own[:min(len(own), maxTasks)] {
+		out.ForYou = append(out.ForYou, ownTask{Task: t.Task, Lease: t.Lease, Dir: t.Dir, PromptFile: t.PromptFile})
 	}
 	out.Next = nextStep(run, out.ForYou)
 	return out, err

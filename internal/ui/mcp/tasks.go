@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -76,7 +75,7 @@ func (s *server) takeTask(ctx context.Context, c call, in takeInput) (*taken, er
 }
 
 func (s *server) finishTask(ctx context.Context, c call, in finishInput) (_ *finished, err error) {
-	work := harness.Work{Answer: in.Answer, Model: strings.TrimSpace(in.Model)}
+	work := harness.Work{Answer: in.Answer, Model: in.Model}
 	if in.Verdict != "" {
 		if work.Verdict, err = words.Parse[heddlev1.Verdict](in.Verdict); err != nil {
 			return nil, caller.Invalid("verdict: %w", err)

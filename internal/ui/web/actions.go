@@ -73,14 +73,19 @@ func (s *Server) reject(ctx context.Context, run *heddlev1.Run, form url.Values)
 	return outcome{Message: "Rejected " + form.Get("task") + "."}, s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_FAIL)
 }
 
-// decide names the attempt that was on the page, so the controller refuses if a later round waits by now.
+// decide names the round that was on the page, so the controller refuses if another waits by now.
 func (s *Server) decide(ctx context.Context, run *heddlev1.Run, form url.Values, verdict heddlev1.Verdict) error {
-	attempt, err := strconv.ParseUint(form.Get("attempt"), 10, 32)
+	round, err := strconv.ParseUint(form.Get("round"), 10, 32)
 	if err != nil {
-		return caller.Invalid("the decision does not say which attempt it is; load the page again")
+		return caller.Invalid("the decision does not say which round it is for; load the page again")
 	}
-	comment := strings.ReplaceAll(form.Get("comment"), "\r\n", "\n")
-	return runs.DecideAttempt(ctx, s.conn, run.GetId(), form.Get("task"), uint32(attempt), verdict, comment)
+	_, err = runs.Decide(ctx, s.conn, run.GetId(), runs.Decision{
+		Task:    form.Get("task"),
+		Round:   uint32(round),
+		Verdict: verdict,
+		Comment: strings.ReplaceAll(form.Get("comment"), "\r\n", "\n"),
+	})
+	return err
 }
 
 func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
@@ -91,16 +96,13 @@ func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values)
 	if form.Get("task") != "" {
 		what = form.Get("task")
 	}
-	return outcome{Message: "Cancelling " + what + "."}, runs.Cancel(ctx, s.conn, run.GetId(), form.Get("task"))
+	return outcome{Message: "Cancelling " + what + "."}, runs.Cancel(ctx, s.conn, run, form.Get("task"))
 }
 
 func (s *Server) retry(ctx context.Context, earlier *heddlev1.Run, form url.Values) (outcome, error) {
-	plan, err := submit.PrepareRetry(ctx, s.conn, earlier, submit.Source{})
-	if err != nil {
-		return outcome{}, err
-	}
 	// With the dialog's key, sending it again after a lost answer starts no second run.
-	submitted, err := submit.Retry(ctx, s.conn, earlier, plan, form["task"], submit.Terms{IdempotencyKey: form.Get("key")})
+	request := submit.Request{RetryOf: earlier, Redo: form["task"], IdempotencyKey: form.Get("key")}
+	submitted, err := submit.Start(ctx, s.conn, request)
 	id := submitted.Run.GetId()
 	message := strings.Join(append([]string{"Started run " + id + "."}, submitted.Warnings...), " ")
 	return outcome{Message: plain.Line(message), Go: runPath(id)}, err

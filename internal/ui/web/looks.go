@@ -101,8 +101,9 @@ func (t taskView) Takeable() bool { return t.GetWaiting() == heddlev1.WaitKind_W
 
 func (t taskView) Ended() bool { return runs.Ended(t.GetState()) }
 
-// NextAttempt is the number that a decision made now will have.
-func (t taskView) NextAttempt() int { return len(t.GetAttempts()) + 1 }
+// WaitingRound is the round that a decision made now is for. A controller that is
+// yet to be upgraded does not say, and goes by attempts.
+func (t taskView) WaitingRound() int { return cmp.Or(int(t.GetRound()), len(t.GetAttempts())+1) }
 
 // TakeLine needs no quotes, since an id is one shell word.
 func (t taskView) TakeLine() string { return "heddle task take " + t.Run + " " + t.GetId() }

@@ -131,12 +131,8 @@ func (v *runView) drawReport() (string, error) {
 		version = v.run.GetLastSeq() + 1
 	}
 	return v.keep(version, func() (string, error) {
-		made, err := audit.Report(v.out.ctx, v.conn, v.run)
-		if err != nil {
-			return "", err
-		}
 		var document strings.Builder
-		if err := made.WriteHTML(&document); err != nil {
+		if err := audit.WriteReport(v.out.ctx, v.conn, &document, v.run, report.FormatHTML); err != nil {
 			return "", err
 		}
 		return render("report", struct{ Run, Document string }{v.run.GetId(), document.String()})

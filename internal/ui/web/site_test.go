@@ -57,8 +57,8 @@ func serveFor(t *testing.T, options caller.Options) site {
 }
 
 func (s site) submit(text string) string {
-	plan := must(submit.Prepare(s.t.Context(), s.conn, submit.Source{File: "heddle.yaml", Data: []byte(text), Workspace: s.t.TempDir()}))
-	return must(submit.Submit(s.t.Context(), s.conn, plan, submit.Terms{})).Run.GetId()
+	source := submit.Source{Data: []byte(text), Workspace: s.t.TempDir()}
+	return must(submit.Start(s.t.Context(), s.conn, submit.Request{Source: source})).Run.GetId()
 }
 
 // request is what the page's own script would send.

@@ -79,7 +79,7 @@ tasks:
       seq 1 300000; printf '\033]0;title\007<xmp>\n'
   - {id: ship, needs: write, approval: "<xmp>\e[31m"}`)
 	s.watch("/runs/" + run).until("needs approval")
-	s.post("reject", url.Values{"run": {run}, "task": {"ship"}, "attempt": {"1"}, "comment": {"<xmp>\x1b[31m\u202e`<xmp>`"}}, http.StatusOK, "Rejected")
+	s.post("reject", url.Values{"run": {run}, "task": {"ship"}, "round": {"1"}, "comment": {"<xmp>\x1b[31m\u202e`<xmp>`"}}, http.StatusOK, "Rejected")
 	must(runs.Wait(t.Context(), s.conn, must(runs.Get(t.Context(), s.conn, run))))
 
 	for path, shows := range map[string][]string{
@@ -107,17 +107,17 @@ tasks:
 	}
 }
 
-func TestADecisionIsForTheAttemptThatWasSeen(t *testing.T) {
+func TestADecisionIsForTheRoundThatWasSeen(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	run := s.submit("tasks: [{id: ship, approval: 'Go?'}, {id: idle, approval: 'Stay?'}]")
 	view := s.watch("/runs/" + run)
-	view.until(`data-attempt="1"`)
+	view.until(`data-round="1"`)
 	form := url.Values{"run": {run}, "task": {"ship"}}
-	s.post("approve", form, http.StatusUnprocessableEntity, "which attempt")
-	form.Set("attempt", "2")
+	s.post("approve", form, http.StatusUnprocessableEntity, "which round")
+	form.Set("round", "2")
 	s.post("approve", form, http.StatusUnprocessableEntity, "look at the change again")
-	form.Set("attempt", "1")
+	form.Set("round", "1")
 	s.post("approve", form, http.StatusOK, "Approved")
 	s.post("reject", form, http.StatusUnprocessableEntity, "already")
 	if u := view.until("node card succeeded"); u.Whole != "" || strings.Contains(strings.Join(u.Parts, ""), "node:idle") {

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -17,9 +18,9 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Report makes a run's Product Quality Report. What the controller has lost is
+// gather makes a run's Product Quality Report. What the controller has lost is
 // named in it, and is no error.
-func Report(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *report.Report, err error) {
+func gather(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *report.Report, err error) {
 	if run.Tasks, err = runs.Tasks(ctx, conn, run.GetId()); err != nil {
 		return nil, err
 	}
@@ -73,4 +74,17 @@ func Report(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *repor
 	}
 	slices.Sort(sources.Unreadable)
 	return report.Build(sources), nil
+}
+
+// WriteReport writes a run's report in a format.
+func WriteReport(ctx context.Context, conn *caller.Conn, w io.Writer, run *heddlev1.Run, format report.Format) error {
+	write, err := format.Writer()
+	if err != nil {
+		return caller.Invalid("%w", err)
+	}
+	made, err := gather(ctx, conn, run)
+	if err != nil {
+		return err
+	}
+	return write(made, w)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -12,27 +13,45 @@ import (
 )
 
 // The kinds of error that a caller treats differently. They add nothing to the
-// Text of an error that matches them.
+// text of an error that matches them.
 var (
+	// ErrInvalid is a request that cannot be met as it stands. ErrNotFound and
+	// ErrConflict narrow it down, where the request itself is well formed.
 	ErrInvalid     = errors.New("bad input")
+	ErrNotFound    = errors.New("not found")
+	ErrConflict    = errors.New("conflict with the present state")
 	ErrUnreachable = errors.New("the controller is unreachable")
 	ErrDenied      = errors.New("access denied")
 )
 
-type kindError struct{ kind, cause error }
+type kindError struct {
+	cause error
+	kinds []error
+}
 
 func (e *kindError) Error() string        { return e.cause.Error() }
 func (e *kindError) Unwrap() error        { return e.cause }
-func (e *kindError) Is(target error) bool { return target == e.kind }
+func (e *kindError) Is(target error) bool { return slices.Contains(e.kinds, target) }
+
+// Mark returns an error that reads as cause does, and also matches the kinds.
+func Mark(cause error, kinds ...error) error { return &kindError{cause: cause, kinds: kinds} }
 
 // Invalid returns an error that matches ErrInvalid.
-func Invalid(format string, args ...any) error {
-	return &kindError{ErrInvalid, fmt.Errorf(format, args...)}
+func Invalid(format string, args ...any) error { return Mark(fmt.Errorf(format, args...), ErrInvalid) }
+
+// NotFound returns an error that matches ErrNotFound and ErrInvalid.
+func NotFound(format string, args ...any) error {
+	return Mark(fmt.Errorf(format, args...), ErrNotFound, ErrInvalid)
+}
+
+// Conflict returns an error that matches ErrConflict and ErrInvalid.
+func Conflict(format string, args ...any) error {
+	return Mark(fmt.Errorf(format, args...), ErrConflict, ErrInvalid)
 }
 
 // Unreachable returns an error that matches ErrUnreachable.
 func Unreachable(format string, args ...any) error {
-	return &kindError{ErrUnreachable, fmt.Errorf(format, args...)}
+	return Mark(fmt.Errorf(format, args...), ErrUnreachable)
 }
 
 // FromStatus turns an error that holds a gRPC status into one of a kind, with
@@ -45,14 +64,18 @@ func FromStatus(err error) error {
 	s := carrier.GRPCStatus()
 	plain := errors.New(strings.Replace(err.Error(), s.String(), s.Message(), 1))
 	switch s.Code() {
-	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.FailedPrecondition, codes.Aborted:
-		return &kindError{ErrInvalid, plain}
+	case codes.InvalidArgument:
+		return Mark(plain, ErrInvalid)
+	case codes.NotFound:
+		return Mark(plain, ErrNotFound, ErrInvalid)
+	case codes.AlreadyExists, codes.FailedPrecondition, codes.Aborted:
+		return Mark(plain, ErrConflict, ErrInvalid)
 	case codes.Unavailable, codes.DeadlineExceeded:
-		return &kindError{ErrUnreachable, plain}
+		return Mark(plain, ErrUnreachable)
 	case codes.Unauthenticated, codes.PermissionDenied:
-		return &kindError{ErrDenied, plain}
+		return Mark(plain, ErrDenied)
 	case codes.Canceled:
-		return &kindError{context.Canceled, plain}
+		return Mark(plain, context.Canceled)
 	}
 	return plain
 }

@@ -72,9 +72,9 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 	}
 	switch {
 	case runs.Running(run):
-		return applied, caller.Invalid("run %[1]s is still running; wait for it with `heddle wait %[1]s`", run.GetId())
+		return applied, caller.Conflict("run %[1]s is still running; wait for it with `heddle wait %[1]s`", run.GetId())
 	case !runs.Succeeded(run) && !to.Partial:
-		return applied, caller.Invalid("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, or take what is sound with `heddle apply --partial %[1]s`",
+		return applied, caller.Conflict("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, or take what is sound with `heddle apply --partial %[1]s`",
 			run.GetId(), cmp.Or(run.GetReason(), words.Of(run.GetState())))
 	}
 	all, err := Landings(ctx, conn, run.GetId(), run.GetHead())

@@ -67,11 +67,8 @@ func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string)
 // work returns an ended attempt and its change. For the number zero that is the
 // latest, passing over lost ones, which leave the checkpoint as it was.
 func work(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID string, number uint32) (a output.Attempt, _ manifest.Changeset, err error) {
-	a.Run = run.GetId()
-	if a.Task, err = runs.Task(ctx, conn, a.Run, taskID); err != nil {
-		return a, nil, err
-	}
-	if a.Attempt, err = runs.FindAttempt(a.Task, number); err != nil {
+	a, err = output.Find(ctx, conn, run.GetId(), taskID, number)
+	if err != nil {
 		return a, nil, err
 	}
 	const kind = heddlev1.OutputKind_OUTPUT_KIND_CHANGESET
@@ -82,7 +79,7 @@ func work(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID stri
 		}
 	}
 	if a.GetFinishedAt() == nil {
-		return a, nil, caller.Invalid("task %s is still running, and its change is collected when it ends; follow it with `heddle logs -f %s %[1]s`", taskID, a.Run)
+		return a, nil, caller.Conflict("task %s is still running, and its change is collected when it ends; follow it with `heddle logs -f %s %[1]s`", taskID, a.Run)
 	}
 	changes, err := OfAttempt(ctx, conn, a, runs.FindReceipt(a.Attempt, kind))
 	return a, changes, err

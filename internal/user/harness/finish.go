@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
@@ -93,10 +94,11 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 	} else if err != nil {
 		return nil, err
 	}
-	taken, err := Load(run, &heddlev1.Attempt{Id: attempt, Folder: open.GetFolder()})
+	taken, err := load(run, &heddlev1.Attempt{Id: attempt, Folder: open.GetFolder()})
 	if err != nil {
 		return nil, err
 	}
+	work.Model = strings.TrimSpace(work.Model)
 	if work.Verdict, err = work.verdict(taken.Gate); err != nil {
 		return nil, caller.Invalid("task %s is not finished: %w", taken.Task, err)
 	}

@@ -54,9 +54,9 @@ func save(folder string, taken *Taken) error {
 	return disk.WriteFile(filepath.Join(folder, takenFile), data, 0o600)
 }
 
-// Load returns what Take returned for an attempt. Only a folder that Take made
+// load returns what Take returned for an attempt. Only a folder that Take made
 // for that very lease has it, so no other is ever removed.
-func Load(run string, attempt *heddlev1.Attempt) (*Taken, error) {
+func load(run string, attempt *heddlev1.Attempt) (*Taken, error) {
 	taken := &Taken{}
 	data, err := os.ReadFile(filepath.Join(attempt.GetFolder(), takenFile))
 	if err == nil {

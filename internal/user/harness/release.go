@@ -84,12 +84,12 @@ func notOpen(run, id, why, kept string) error {
 	if kept != "" {
 		why += ". Your edits are still in " + kept
 	}
-	return fmt.Errorf("nothing landed, because the lease %s is not open: %s", LeaseName(run, id), why)
+	return tooLate("nothing landed, because the lease %s is not open: %s", LeaseName(run, id), why)
 }
 
 // dirOf is empty if this machine does not have an attempt's folder.
 func dirOf(run string, attempt *heddlev1.Attempt) string {
-	taken, err := Load(run, attempt)
+	taken, err := load(run, attempt)
 	if err != nil {
 		return ""
 	}

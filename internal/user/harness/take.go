@@ -26,6 +26,10 @@ import (
 // holds. This run's journal does not tell when they come free.
 const claimInterval = time.Second
 
+// standstillGrace lets sessions that were started together each take their task,
+// before one of them concludes that nobody will.
+const standstillGrace = 3 * time.Second
+
 // Taken is an open lease.
 type Taken struct {
 	Lease string `json:"lease"`
@@ -57,25 +61,58 @@ type Wish struct {
 	Task string
 	// Harness is what the caller calls itself. It may be empty.
 	Harness string
+	// Attended says that a person is there, who can see to other tasks meanwhile.
+	Attended bool
 }
 
 // ErrNotYet matches the error of a Take that may succeed later.
 var ErrNotYet = errors.New("no task can be taken yet")
 
-type notYet struct{ error }
+// notYet leaves the cause's own kind behind, since to be early is no fault of the input.
+func notYet(cause error) error {
+	return caller.Mark(errors.New(cause.Error()), ErrNotYet, caller.ErrConflict)
+}
 
-func (notYet) Is(target error) bool { return target == ErrNotYet }
+// tooLate is a conflict that is no fault of the input either.
+func tooLate(format string, args ...any) error {
+	return caller.Mark(fmt.Errorf(format, args...), caller.ErrConflict)
+}
 
 // Await goes on from a Take that was too early, until it has a task or ctx ends.
-func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (taken *Taken, err error) {
+// If the task that it names cannot come before the caller has done another, the
+// error is a *runs.YourTurnError.
+func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (*Taken, error) {
+	lastChange := time.Now()
 	for {
-		if run, err = awaitChange(ctx, conn, run); err != nil {
+		latest, err := awaitChange(ctx, conn, run)
+		if err != nil {
 			return nil, err
 		}
-		if taken, err = Take(ctx, conn, run, wish); !errors.Is(err, ErrNotYet) {
+		if latest.GetLastSeq() != run.GetLastSeq() {
+			lastChange = time.Now()
+		}
+		run = latest
+		taken, err := Take(ctx, conn, run, wish)
+		if !errors.Is(err, ErrNotYet) {
 			return taken, err
 		}
+		if wish.Task == "" || wish.Attended || time.Since(lastChange) < standstillGrace {
+			continue
+		}
+		if err := othersComeFirst(ctx, conn, run, wish.Task); err != nil {
+			return nil, err
+		}
 	}
+}
+
+// othersComeFirst is runs.Standstill, unless the task is ready itself. It then
+// waits for a real path, which another run will free.
+func othersComeFirst(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string) error {
+	err := runs.Standstill(ctx, conn, run, run.GetLastSeq())
+	if turn, ok := errors.AsType[*runs.YourTurnError](err); ok && slices.Contains(turn.IDs(), task) {
+		return nil
+	}
+	return err
 }
 
 // awaitChange returns the run once something has happened that may let a task be
@@ -122,11 +159,11 @@ func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) 
 func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string, held []*heddlev1.InPlaceTask) error {
 	switch {
 	case run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
-		return caller.Invalid("run %s has no task for a harness: those are the tasks whose role has no tool, under --in-place harness", run.GetId())
+		return caller.NotFound("run %s has no task for a harness: those are the tasks whose role has no tool, under --in-place harness", run.GetId())
 	case !runs.Running(run):
-		return fmt.Errorf("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
+		return tooLate("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
 	case id != "" && held != nil:
-		return caller.Invalid("%s", holding(held[0]))
+		return caller.Conflict("%s", holding(held[0]))
 	}
 	tasks, err := runs.Tasks(ctx, conn, run.GetId())
 	if err != nil {
@@ -138,11 +175,11 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 	waiting := slices.IndexFunc(tasks, func(t *heddlev1.Task) bool { return t.GetState() == heddlev1.TaskState_TASK_STATE_WAITING })
 	switch {
 	case len(tasks) == 0:
-		return caller.Invalid("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken", run.GetId(), id)
+		return caller.NotFound("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken", run.GetId(), id)
 	case waiting < 0 && held != nil:
-		return caller.Invalid("nothing is left to take: %s", holding(held[0]))
+		return caller.Conflict("nothing is left to take: %s", holding(held[0]))
 	case waiting < 0:
-		return fmt.Errorf("nothing is left to take; `heddle status %s` shows how its tasks ended", run.GetId())
+		return tooLate("nothing is left to take; `heddle status %s` shows how its tasks ended", run.GetId())
 	case tasks[waiting].GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:
 		// It has just become ready, or the run is someone else's. The controller knows which.
 		_, err := conn.TaskService().TakeTask(ctx, &heddlev1.TakeTaskRequest{RequestId: rand.Text(), MachineId: host.MachineID(), Run: run.GetId()})
@@ -150,7 +187,7 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 			return err
 		}
 	}
-	return notYet{fmt.Errorf("task %s cannot be taken yet: it %s", tasks[waiting].GetId(), tasks[waiting].GetReason())}
+	return notYet(fmt.Errorf("task %s cannot be taken yet: it %s", tasks[waiting].GetId(), tasks[waiting].GetReason()))
 }
 
 func holding(task *heddlev1.InPlaceTask) string {
@@ -189,7 +226,7 @@ func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddl
 	}()
 	reply, err := conn.TaskService().TakeTask(ctx, request)
 	if errors.Is(err, caller.ErrInvalid) {
-		return nil, notYet{err}
+		return nil, notYet(err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,16 @@ type Attempt struct {
 	Task *heddlev1.Task
 }
 
+// Find returns a task's attempt by its number, or the latest for zero.
+func Find(ctx context.Context, conn *caller.Conn, runID, taskID string, number uint32) (Attempt, error) {
+	task, err := runs.Task(ctx, conn, runID, taskID)
+	if err != nil {
+		return Attempt{}, err
+	}
+	attempt, err := runs.FindAttempt(task, number)
+	return Attempt{Attempt: attempt, Run: runID, Task: task}, err
+}
+
 // Origin is the run in which the attempt was made.
 func (a Attempt) Origin() string { return cmp.Or(a.Task.GetKeptFrom(), a.Run) }
 

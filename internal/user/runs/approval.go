@@ -7,23 +7,35 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Decide gives the verdict of an approval.
-func Decide(ctx context.Context, conn *caller.Conn, runID, taskID string, verdict heddlev1.Verdict, comment string) error {
-	task, err := Task(ctx, conn, runID, taskID)
-	if err != nil {
-		return err
-	}
-	attempt := uint32(len(task.GetAttempts()))
-	// For one that has ended, this asks whether its last decision was the same.
-	if !Ended(task.GetState()) {
-		attempt++
-	}
-	return DecideAttempt(ctx, conn, runID, task.GetId(), attempt, verdict, comment)
+// Decision is a person's verdict on an approval.
+type Decision struct {
+	Task string
+	// Round is the one whose change they have seen. Zero can decide only the first.
+	Round   uint32
+	Verdict heddlev1.Verdict
+	Comment string
 }
 
-// DecideAttempt gives the verdict that is to be an approval's attempt of this
-// number. It is refused if a later round waits by now.
-func DecideAttempt(ctx context.Context, conn *caller.Conn, runID, taskID string, attempt uint32, verdict heddlev1.Verdict, comment string) error {
-	_, err := conn.RunService().DecideApproval(ctx, &heddlev1.DecideApprovalRequest{Run: runID, Task: caller.Text(taskID), Attempt: attempt, Verdict: verdict, Comment: caller.Text(comment)})
-	return err
+// Decide records a decision, and returns the approval as it then stands. It is
+// refused if another round waits. Repeating a decision changes nothing.
+func Decide(ctx context.Context, conn *caller.Conn, runID string, d Decision) (*heddlev1.Task, error) {
+	task, err := Task(ctx, conn, runID, d.Task)
+	if err != nil {
+		return nil, err
+	}
+	request := &heddlev1.DecideApprovalRequest{
+		Run:     runID,
+		Task:    task.GetId(),
+		Round:   d.Round,
+		Verdict: d.Verdict,
+		Comment: caller.Text(d.Comment),
+	}
+	// A controller that is yet to be upgraded knows a round only by its attempt.
+	if task.GetRound() == 0 {
+		request.Attempt = max(d.Round, 1)
+	}
+	if _, err := conn.RunService().DecideApproval(ctx, request); err != nil {
+		return nil, err
+	}
+	return Task(ctx, conn, runID, task.GetId())
 }

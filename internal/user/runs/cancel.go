@@ -20,38 +20,49 @@ type Ending struct {
 	Already bool
 }
 
-// Cancel stops a run, or only the named task. It returns once nothing more of
-// it can land, which may be before its processes are gone.
-func Cancel(ctx context.Context, conn *caller.Conn, runID, task string) error {
-	_, err := conn.RunService().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: runID, Task: caller.Text(task)})
+// Cancel stops a run, or the tasks of it that a name stands for. It returns once
+// nothing more of them can land, which may be before their processes are gone.
+func Cancel(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) error {
+	_, _, err := cancel(ctx, conn, run, name)
 	return err
 }
 
-// CancelAndWait stops a run, or the tasks of it that a name stands for, and
-// returns once they have ended. Of several, the Ending is the last one's.
-func CancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (Ending, error) {
-	// open has the ids to cancel, where the empty one is the run's.
-	state, open := words.Of(run.GetState()), map[string]bool{}
+// cancel returns the ids that it cancelled, where the empty one is the run's, and
+// the state in which it found the last of all that name stands for.
+func cancel(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (map[string]bool, string, error) {
+	state := words.Of(run.GetState())
+	open := map[string]bool{}
 	if name != "" {
 		tasks, err := TasksNamed(ctx, conn, run.GetId(), name)
 		if err != nil {
-			return Ending{}, err
+			return nil, "", err
 		}
 		for _, task := range tasks {
-			if state = words.Of(task.GetState()); !Ended(task.GetState()) {
+			state = words.Of(task.GetState())
+			if !Ended(task.GetState()) {
 				open[task.GetId()] = true
 			}
 		}
 	} else if Running(run) {
 		open[""] = true
 	}
+	for id := range open {
+		if _, err := conn.RunService().CancelRun(ctx, &heddlev1.CancelRunRequest{Run: run.GetId(), Task: id}); err != nil {
+			return nil, "", err
+		}
+	}
+	return open, state, nil
+}
+
+// CancelAndWait is Cancel, and returns once what it stopped has ended. Of several
+// tasks, the Ending is the last one's.
+func CancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (Ending, error) {
+	open, state, err := cancel(ctx, conn, run, name)
+	if err != nil {
+		return Ending{}, err
+	}
 	if len(open) == 0 {
 		return Ending{State: state, Already: true}, nil
-	}
-	for id := range open {
-		if err := Cancel(ctx, conn, run.GetId(), id); err != nil {
-			return Ending{}, err
-		}
 	}
 	bounded, stop := context.WithTimeout(ctx, cancelWait)
 	defer stop()

@@ -2,7 +2,11 @@ package runs
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -19,30 +23,90 @@ func CallsHarness(event *heddlev1.Event) bool {
 	return event.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS
 }
 
-// WaitOrHandOver is Wait for a caller who may be the run's harness, and so must
-// not wait for itself. It also returns once tasks are the caller's to do.
-func WaitOrHandOver(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *heddlev1.Run, own []*heddlev1.InPlaceTask, err error) {
-	if run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
-		run, err = Wait(ctx, conn, run)
-		return run, nil, err
+// ErrYourTurn matches a *YourTurnError.
+var ErrYourTurn = errors.New("the run waits for the caller")
+
+// YourTurnError ends a wait that only the waiter could bring to an end. The run goes on.
+type YourTurnError struct {
+	Run   string
+	Tasks []*heddlev1.InPlaceTask
+}
+
+// IDs returns those of the tasks.
+func (e *YourTurnError) IDs() (ids []string) {
+	for _, task := range e.Tasks {
+		ids = append(ids, task.GetTask())
+	}
+	return ids
+}
+
+func (e *YourTurnError) Error() string {
+	return fmt.Sprintf("run %s goes on, and waits for you to do %s in place", e.Run, plain.Some(e.IDs()))
+}
+
+func (e *YourTurnError) Unwrap() error { return ErrYourTurn }
+
+// HasHarness reports whether a run leaves its in-place tasks to whoever submitted it.
+func HasHarness(run *heddlev1.Run) bool {
+	return run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
+}
+
+// Turn returns a *YourTurnError if the caller has tasks of a run to take or to finish.
+func Turn(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
+	if !HasHarness(run) {
+		return nil
+	}
+	own, err := InPlaceTasks(ctx, conn, run.GetId(), "")
+	if err != nil || len(own) == 0 {
+		return err
+	}
+	return &YourTurnError{Run: run.GetId(), Tasks: own}
+}
+
+// Standstill is Turn for a caller who waits for only a part of a run, and has seen
+// its journal up to a seq. It is nil while anything could happen without them.
+func Standstill(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, seen uint64) error {
+	if !HasHarness(run) {
+		return nil
+	}
+	run, err := Get(ctx, conn, run.GetId())
+	if err != nil || run.GetLastSeq() > seen || run.GetCounts().GetRunning() > 0 {
+		return err
+	}
+	tasks, err := Tasks(ctx, conn, run.GetId())
+	if err != nil || slices.ContainsFunc(tasks, movesByItself) {
+		return err
+	}
+	return Turn(ctx, conn, run)
+}
+
+func movesByItself(task *heddlev1.Task) bool {
+	switch task.GetWaiting() {
+	case heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
+		return false
+	default:
+		return !Ended(task.GetState())
+	}
+}
+
+// Wait returns a run, without its tasks, once it has ended. The caller may be the
+// run's harness and must not wait for itself, so a task of its own ends the wait
+// with a *YourTurnError.
+func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
+	if !HasHarness(run) {
+		return WaitForEnd(ctx, conn, run)
 	}
 	patient := conn.Patient()
-	if own, err = InPlaceTasks(ctx, patient, run.GetId(), ""); err != nil {
-		return nil, nil, err
+	if err := Turn(ctx, patient, run); err != nil {
+		return nil, err
 	}
-	if own == nil {
-		for event, err := range Watch(ctx, conn, run, run.GetLastSeq()) {
-			if err == nil && CallsHarness(event) {
-				own, err = InPlaceTasks(ctx, patient, run.GetId(), "")
-			}
-			if err != nil {
-				return nil, nil, err
-			}
-			if own != nil {
-				break
-			}
+	for event, err := range Watch(ctx, conn, run, run.GetLastSeq()) {
+		if err == nil && CallsHarness(event) {
+			err = Turn(ctx, patient, run)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	run, err = Get(ctx, patient, run.GetId())
-	return run, own, err
+	return Get(ctx, patient, run.GetId())
 }

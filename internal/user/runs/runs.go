@@ -88,7 +88,7 @@ func Task(ctx context.Context, conn *caller.Conn, runID, id string) (*heddlev1.T
 		return nil, err
 	}
 	if len(page.GetTasks()) == 0 {
-		return nil, caller.Invalid("run %s has no task %q", runID, id)
+		return nil, caller.NotFound("run %s has no task %q", runID, id)
 	}
 	return page.GetTasks()[0], nil
 }
@@ -100,7 +100,7 @@ func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*
 		return Tasks(ctx, conn, runID)
 	}
 	task, noSuchTask := Task(ctx, conn, runID, name)
-	if !errors.Is(noSuchTask, caller.ErrInvalid) {
+	if !errors.Is(noSuchTask, caller.ErrNotFound) {
 		return []*heddlev1.Task{task}, noSuchTask
 	}
 	tasks, err := Tasks(ctx, conn, runID)
@@ -128,7 +128,7 @@ func List(ctx context.Context, conn *caller.Conn, name string, state heddlev1.Ru
 func FindAttempt(task *heddlev1.Task, number uint32) (*heddlev1.Attempt, error) {
 	attempts := task.GetAttempts()
 	if len(attempts) == 0 {
-		return nil, caller.Invalid("task %s has not started: %s", task.GetId(), task.GetReason())
+		return nil, caller.Conflict("task %s has not started: %s", task.GetId(), task.GetReason())
 	}
 	latest := attempts[len(attempts)-1]
 	if number == 0 {
@@ -139,7 +139,7 @@ func FindAttempt(task *heddlev1.Task, number uint32) (*heddlev1.Attempt, error) 
 			return attempt, nil
 		}
 	}
-	return nil, caller.Invalid("task %s has no attempt %d; its latest is %d", task.GetId(), number, latest.GetNumber())
+	return nil, caller.NotFound("task %s has no attempt %d; its latest is %d", task.GetId(), number, latest.GetNumber())
 }
 
 // FindReceipt returns an attempt's first receipt of a kind, or nil.

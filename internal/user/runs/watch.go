@@ -63,7 +63,8 @@ func readJournal(ctx context.Context, conn *caller.Conn, request *heddlev1.Watch
 			var page *heddlev1.WatchRunResponse
 			page, err = stream.Recv()
 			for _, event := range page.GetEvents() {
-				if request.AfterSeq = event.GetSeq(); !yield(event, nil) {
+				request.AfterSeq = event.GetSeq()
+				if !yield(event, nil) {
 					return nil
 				}
 			}
@@ -72,8 +73,8 @@ func readJournal(ctx context.Context, conn *caller.Conn, request *heddlev1.Watch
 	})
 }
 
-// Wait returns a run, without its tasks, once it has ended.
-func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
+// WaitForEnd is Wait for a caller who knows that somebody sees to in-place tasks.
+func WaitForEnd(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
 	for _, err := range watch(ctx, conn, run, run.GetLastSeq(), true) {
 		if err != nil {
 			return nil, err

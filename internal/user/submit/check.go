@@ -20,9 +20,42 @@ type Turn struct {
 	Path  string `json:"path"`
 }
 
-// Simulate plays a compiled plan forward as if every task succeeded. Each batch
+// Forecast is what a valid plan would do if every task succeeded.
+type Forecast struct {
+	Plan    *heddlev1.Plan
+	Batches [][]string
+	Turns   []Turn
+	// InPlace has the ids of the tasks whose role has no tool.
+	InPlace  []string
+	Warnings []string
+}
+
+// Check compiles a plan and plays it forward, and starts no task. conn need not be
+// connected. A task that nobody could take now is a warning, and no fault.
+func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, error) {
+	p, err := Compile(source, false)
+	if err != nil {
+		return Forecast{}, err
+	}
+	batches, turns := simulate(p)
+	return Forecast{
+		Plan:     p,
+		Batches:  batches,
+		Turns:    turns,
+		InPlace:  inPlaceIDs(p),
+		Warnings: slices.Concat(reserved(p), untakeable(ctx, conn, p), advice(p)),
+	}, nil
+}
+
+// advice is what Check and Start both say of a plan. The rest of Check's warnings
+// a run gives by itself, as reservations and as the reasons why tasks wait.
+func advice(p *heddlev1.Plan) []string {
+	return slices.Concat(p.GetWarnings(), plan.Vague(p), wholeWorkspaceTurns(p))
+}
+
+// simulate plays a compiled plan forward as if every task succeeded. Each batch
 // is in the plan's order.
-func Simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
+func simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
 	graph, _ := plan.Graph(p, nil) // Compiling has built it once.
 	indexes, waits := dag.Simulate(graph, int(p.GetMaxParallel()))
 	for _, batch := range indexes {
@@ -38,13 +71,8 @@ func Simulate(p *heddlev1.Plan) (batches [][]string, turns []Turn) {
 	return batches, turns
 }
 
-// Forewarn returns all that is worth knowing before a valid plan is run.
-func Forewarn(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) []string {
-	return slices.Concat(p.GetWarnings(), plan.Vague(p), reserved(p), untakeable(ctx, conn, p), WholeWorkspaceTurns(p))
-}
-
-// InPlaceIDs returns the ids of a plan's in-place tasks.
-func InPlaceIDs(p *heddlev1.Plan) []string {
+// inPlaceIDs returns the ids of a plan's in-place tasks.
+func inPlaceIDs(p *heddlev1.Plan) []string {
 	ids := []string{}
 	for _, task := range plan.InPlace(p) {
 		ids = append(ids, task.GetId())
@@ -67,9 +95,9 @@ func reserved(p *heddlev1.Plan) (warnings []string) {
 	return warnings
 }
 
-// WholeWorkspaceTurns warns of the agents that make tasks take turns by claiming
+// wholeWorkspaceTurns warns of the agents that make tasks take turns by claiming
 // everything, as one without `writes` does.
-func WholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
+func wholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
 	greedy := map[string]bool{}
 	for _, task := range p.GetTasks() {
 		if task.GetPrompt() != "" && slices.Equal(task.GetWrites(), []string{"."}) {
@@ -79,7 +107,7 @@ func WholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
 	if len(greedy) == 0 {
 		return nil
 	}
-	_, turns := Simulate(p)
+	_, turns := simulate(p)
 	causes := map[string]bool{}
 	for _, t := range turns {
 		causes[t.Task], causes[t.After] = greedy[t.Task], greedy[t.After]

@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,7 +25,8 @@ const DefaultPlan = "heddle.yaml"
 
 // Source is a plan file, and what overrides it.
 type Source struct {
-	// File names the plan in faults, and its folder anchors the workspace.
+	// File names the plan in faults, and its folder anchors the workspace. The
+	// default is DefaultPlan.
 	File string
 	// Data, if not nil, stands in for the file's content.
 	Data        []byte
@@ -43,6 +45,7 @@ type Source struct {
 // Compile reads and checks a plan, and reports every fault at once. On a
 // laptop, a task that this machine cannot run is one.
 func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
+	source.File = cmp.Or(source.File, DefaultPlan)
 	if source.Data == nil {
 		var err error
 		if source.Data, err = readPlan(source.File); err != nil {

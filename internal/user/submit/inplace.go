@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -14,29 +15,46 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// ChooseInPlace settles who does a plan's in-place tasks. If nobody was asked for,
-// that is the harness, unless a person is present and each role's model resolves
-// on this host. why then says what did not.
-func ChooseInPlace(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, asked heddlev1.InPlaceMode, person bool) (why, err error) {
+const (
+	byHarness  = heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
+	byProducer = heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER
+)
+
+// wantedInPlace is who was asked for, else who did the in-place tasks of the run
+// that is retried, else a producer for a person and the harness for a program.
+func (r Request) wantedInPlace() heddlev1.InPlaceMode {
+	byDefault := byHarness
+	if r.Attended {
+		byDefault = byProducer
+	}
+	return cmp.Or(r.InPlace, r.RetryOf.GetInPlace(), byDefault)
+}
+
+// chooseInPlace settles who does a plan's in-place tasks. A producer needs each
+// role's model to resolve on this host. Unless one was asked for, the harness
+// stands in otherwise, and a warning says why.
+func (r Request) chooseInPlace(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warnings []string, _ error) {
 	tasks := plan.InPlace(p)
 	if tasks == nil {
 		return nil, nil
 	}
-	p.InPlace = heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
-	if asked == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER || asked != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS && person {
-		if why, err = unresolved(ctx, conn, tasks, p.GetProfile()); err != nil {
+	p.InPlace = r.wantedInPlace()
+	if p.GetInPlace() == byProducer {
+		why, err := unresolved(ctx, conn, tasks, p.GetProfile())
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if why == nil {
-			p.InPlace = heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER
-		} else if asked == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
+		case why != nil && r.InPlace == byProducer:
 			return nil, caller.Invalid("--in-place producer: %w", why)
+		case why != nil:
+			p.InPlace = byHarness
+			warnings = []string{why.Error()}
 		}
 	}
 	if err := plan.CheckInPlace(p); err != nil {
 		return nil, caller.Invalid("%w", err)
 	}
-	return why, nil
+	return warnings, nil
 }
 
 // unresolved returns why a task's model cannot be called from this host.

@@ -151,22 +151,22 @@ function toast(text) {
 }
 
 // The dialog keeps what the button said when it was pressed. No update reaches
-// it, so a decision is for the attempt that the person saw.
-function confirmFirst({ do: action, run, of, attempt, ask, detail, verb }) {
+// it, so a decision is for the round that the person saw.
+function confirmFirst({ do: action, run, of, round, ask, detail, verb }) {
   const form = $("confirm").querySelector("form");
   const key = crypto.randomUUID();
   form.reset();
   $("question").textContent = ask;
   $("detail").textContent = detail;
   $("yes").textContent = verb;
-  $("remark").hidden = !attempt;
+  $("remark").hidden = !round;
   $("refused").hidden = true;
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;
     form.ariaBusy = "true";
     try {
-      const body = new URLSearchParams({ run, key, ...(of && { task: of }), ...(attempt && { attempt, comment: form.comment.value }) });
+      const body = new URLSearchParams({ run, key, ...(of && { task: of }), ...(round && { round, comment: form.comment.value }) });
       const response = await call(`/do/${action}`, { method: "POST", body });
       if (!response.ok) throw new Error(await response.text());
       const outcome = await response.json();
@@ -182,7 +182,7 @@ function confirmFirst({ do: action, run, of, attempt, ask, detail, verb }) {
     }
   };
   $("confirm").showModal();
-  (attempt ? form.comment : $("no")).focus();
+  (round ? form.comment : $("no")).focus();
 }
 
 // Input
