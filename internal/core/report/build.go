@@ -173,7 +173,7 @@ func models(run *heddlev1.Run) []ModelUsage {
 		for _, a := range task.GetAttempts() {
 			for _, seat := range seats(task, a) {
 				if task.GetKeptFrom() == "" && usage.Tokens(seat.GetUsage()) > 0 {
-					model := modelOf(task, seat.GetRouting())
+					model := ModelName(task, seat.GetRouting())
 					sums[model] = usage.Sum(sums[model], seat.GetUsage())
 					attempts[model]++
 				}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -61,9 +62,9 @@ func byOutcome(part heddlev1.FailureKind) func(*heddlev1.Attempt) (heddlev1.Verd
 func judgedBy(task *heddlev1.Task, a *heddlev1.Attempt) string {
 	return strings.Join(each(seats(task, a), func(seat *heddlev1.Vote) string {
 		if len(a.GetVotes()) == 0 {
-			return modelOf(task, seat.GetRouting())
+			return ModelName(task, seat.GetRouting())
 		}
-		model := cmp.Or(seat.GetRouting().GetRan().GetModel(), seat.GetRouting().GetResolved().GetModel(), seat.GetRouting().GetRequested().GetModel())
+		model := cmp.Or(routing.ModelThatRan(seat.GetRouting()), seat.GetRouting().GetRequested().GetModel())
 		return fmt.Sprintf("%s (%s)", model, verdictWord(seat.GetVerdict()))
 	}), ", ")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -81,9 +82,9 @@ func ended(run *heddlev1.Run) bool { return run.GetState() != heddlev1.RunState_
 func distinctModels(run *heddlev1.Run) (count int, agents bool) {
 	models := map[string]bool{}
 	for _, task := range run.GetTasks() {
-		note := func(routing *heddlev1.Routing, answered bool) {
-			if routing.GetRan() != nil || answered && routing.GetResolved() != nil {
-				models[modelOf(task, routing)] = true
+		note := func(record *heddlev1.Routing, answered bool) {
+			if record.GetRan() != nil || answered && record.GetResolved() != nil {
+				models[ModelName(task, record)] = true
 			}
 		}
 		for _, attempt := range task.GetAttempts() {
@@ -99,6 +100,7 @@ func distinctModels(run *heddlev1.Run) (count int, agents bool) {
 	return len(models), agents
 }
 
-func modelOf(task *heddlev1.Task, routing *heddlev1.Routing) string {
-	return cmp.Or(routing.GetRan().GetModel(), routing.GetResolved().GetModel(), "the default of "+Tool(task))
+// ModelName is routing.ModelThatRan for a reader, who needs a name even for a tool's default.
+func ModelName(task *heddlev1.Task, record *heddlev1.Routing) string {
+	return cmp.Or(routing.ModelThatRan(record), "the default of "+Tool(task))
 }

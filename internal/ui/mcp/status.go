@@ -1,12 +1,12 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -127,7 +127,7 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 		return out, nil
 	}
 	last := task.GetAttempts()[out.Attempts-1]
-	out.Runner, out.Model = last.GetRunner(), cmp.Or(last.GetRouting().GetRan().GetModel(), last.GetRouting().GetResolved().GetModel())
+	out.Runner, out.Model = last.GetRunner(), routing.ModelThatRan(last.GetRouting())
 	if changed := last.GetChanged(); last.GetLanding() > 0 {
 		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]
 		if more := int(changed.GetTotal()) - len(out.Changed); more > 0 {

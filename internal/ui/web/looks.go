@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -149,11 +150,12 @@ func (t taskView) Model() string {
 	if votes := t.Last().GetVotes(); len(votes) > 0 {
 		return fmt.Sprintf("panel of %d", len(votes))
 	}
-	r := t.Last().GetRouting()
+	ran := routing.ModelThatRan(t.Last().GetRouting())
+	// A harness uses its own model, whatever is requested.
 	if t.Last().GetHarness() != "" {
-		return r.GetRan().GetModel()
+		return ran
 	}
-	return cmp.Or(r.GetRan().GetModel(), r.GetResolved().GetModel(), t.GetRouting().GetRequested().GetModel())
+	return cmp.Or(ran, t.GetRouting().GetRequested().GetModel())
 }
 
 // Status is the second line of its card.

@@ -83,7 +83,7 @@ func (v *runView) drawCost() (string, error) {
 	for _, t := range v.turns() {
 		// What a retry keeps was paid for by the earlier run.
 		if t.Task.GetKeptFrom() == "" && (usage.Tokens(t.Usage) > 0 || t.Usage.GetCostUsd() > 0) {
-			model := cmp.Or(t.Routing.GetRan().GetModel(), t.Routing.GetResolved().GetModel(), "the default of "+report.Tool(t.Task.Task))
+			model := report.ModelName(t.Task.Task, t.Routing)
 			models[model], tasks[t.Task.GetId()] = usage.Sum(models[model], t.Usage), usage.Sum(tasks[t.Task.GetId()], t.Usage)
 		}
 	}

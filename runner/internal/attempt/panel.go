@@ -1,13 +1,13 @@
 package attempt
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -55,7 +55,7 @@ func (a *attempt) tally(members []member) error {
 			continue
 		}
 		// Two names may lead to one model, which is then one opinion.
-		models = append(models, cmp.Or(m.Routing.GetRan().GetModel(), m.Routing.GetResolved().GetModel()))
+		models = append(models, routing.ModelThatRan(m.Routing))
 		// The last process may have been that of a member who broke down.
 		a.result.Termination, a.result.ExitCode, a.result.Signal = heddlev1.Termination_TERMINATION_EXITED, new(int32(0)), ""
 		if m.verdict == heddlev1.Verdict_VERDICT_FAIL {
