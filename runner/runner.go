@@ -24,6 +24,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
@@ -149,7 +150,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 
 	hello := &heddlev1.Hello{
 		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
-		Slots: uint32(cfg.Slots), Labels: host.Labels(name),
+		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Features: feature.Supported(),
 	}
 	maps.Copy(hello.Labels, cfg.Labels)
 	if cfg.Laptop != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -41,7 +42,14 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	if run.Tasks, err = r.Tasks(number); err != nil {
 		return run, err
 	}
-	run.Work, err = loadWork(blobs, run.Record)
+	p, err := loadPlan(blobs, run.Record.GetStatus().GetPlanSha256())
+	if err == nil {
+		// A newer controller may have admitted it.
+		if unknown := feature.CheckKnown(p); unknown != nil {
+			run.Damage = fmt.Sprintf("%v; upgrade the controller again, and then `heddle retry` continues the run", unknown)
+		}
+		run.Work, err = ledger.Prepare(p)
+	}
 	if sum := run.Record.GetInheritanceSha256(); err == nil && sum != "" {
 		run.Inheritance = &record.Inheritance{}
 		err = loadMessage(blobs, sum, blob.MaxBytes, run.Inheritance)

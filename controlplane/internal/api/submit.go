@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -105,6 +106,9 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 	p, err := loadPlan(a.blobs, req.GetPlanSha256())
 	if err != nil {
 		return s, unusable("plan", err, "upload it first")
+	}
+	if err := feature.CheckKnown(p); err != nil {
+		return s, refusal.Invalid("%v; upgrade the controller, or leave that out", err)
 	}
 	if mode := earlier.GetStatus().GetWorkspace().GetMode(); earlier != nil && mode != p.GetWorkspace().GetMode() {
 		return s, refusal.Invalid("the plan has another workspace mode than run %s; submit it as a new run", req.GetRetryOf())

@@ -133,9 +133,18 @@ func (pl *placer) findAble(r *run, k int, now time.Time) {
 	pl.watchQueue(r, k, now)
 }
 
-// obstacle says why a runner that has what a class needs cannot take it now.
+// obstacle says why a runner that fits a class cannot take it now.
 func (pl *placer) obstacle(r *run, k int, host *runner) string {
-	return cmp.Or(host.problem(), host.withdrawn[r.work.demands[k].Need.Tool], r.classes[k].resolved[host.stream].problem(), pl.rosterObstacle(r, k, host))
+	return cmp.Or(r.lastingObstacle(k, host), host.withdrawn[r.work.demands[k].Need.Tool], pl.rosterObstacle(r, k, host))
+}
+
+// lastingObstacle is one that does not pass by itself.
+func (r *run) lastingObstacle(k int, host *runner) string {
+	return cmp.Or(
+		r.work.demands[k].Unmet(host.record.GetHello().GetFeatures()),
+		host.problem(),
+		r.classes[k].resolved[host.stream].problem(),
+	)
 }
 
 // fits reports whether host is the kind of runner that a class needs, well or not.

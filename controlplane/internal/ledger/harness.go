@@ -151,6 +151,8 @@ func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 		return errors.New("has been taken already; `heddle task list` shows its lease")
 	case !r.takeable(i):
 		return fmt.Errorf("cannot be taken yet: it %s", ip.placer.explainWait(r, i).Reason)
+	case d.Unmet(req.GetFeatures()) != "":
+		return fmt.Errorf("cannot be taken on this machine: %s", d.Unmet(req.GetFeatures()))
 	case len(req.GetRealPaths()) != len(d.RealPaths):
 		return errors.New("claims real paths, and the request did not resolve each")
 	}

@@ -58,7 +58,7 @@ type StoredRun struct {
 	Tasks  map[int]*record.Task
 	// Inheritance is set while the record names one.
 	Inheritance *record.Inheritance
-	// Damage says why the run cannot go on. Work is then only a StandIn.
+	// Damage says why the run cannot go on. Work may then be only a StandIn.
 	Damage string
 }
 

@@ -143,6 +143,10 @@ func (s *story) submitPlan(id string, p *heddlev1.Plan) {
 	if err != nil {
 		s.tb.Fatal(err)
 	}
+	s.submitWork(id, work)
+}
+
+func (s *story) submitWork(id string, work *Work) {
 	s.disk.work[id] = work
 	s.ledger.Runs.Submit(s.now, Submission{Caller: simOwner, Request: &heddlev1.SubmitRunRequest{Id: id}, Work: work})
 	s.settle()

@@ -137,7 +137,7 @@ func (ls *Leases) afterToolFailure(held *lease, cause string, now time.Time) nex
 	// would meanwhile go back to this runner every time its own had passed.
 	k := r.classOf(held.task)
 	untried := func(other *runner) bool {
-		return r.fits(k, other) && other.problem() == "" && r.classes[k].resolved[other.stream].problem() == "" &&
+		return r.fits(k, other) && r.lastingObstacle(k, other) == "" &&
 			!slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
 	}
 	if slices.ContainsFunc(ls.fleet.online, untried) {

@@ -110,7 +110,7 @@ func (h *runner) describe() *heddlev1.Runner {
 	}
 	return &heddlev1.Runner{
 		Name: h.name(), Online: h.connected(), Slots: hello.GetSlots(), Busy: uint32(len(h.leases)),
-		Labels: maps.Clone(hello.GetLabels()), Tools: tools, BrokenTools: hello.GetBrokenTools(),
+		Labels: maps.Clone(hello.GetLabels()), Tools: tools, BrokenTools: hello.GetBrokenTools(), Features: hello.GetFeatures(),
 		Problem: h.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
 		Drained: h.record.GetDrainedBy() != "", LastContact: h.record.GetLastContact(),
 	}

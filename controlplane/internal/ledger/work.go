@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -41,14 +42,16 @@ type demand struct {
 }
 
 // Prepare builds the graph and the classes of a plan that has passed preflight.
-func Prepare(p *heddlev1.Plan) (*Work, error) {
+func Prepare(p *heddlev1.Plan) (*Work, error) { return prepare(p, feature.Of(p).Task) }
+
+func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*Work, error) {
 	work := &Work{Plan: shallowCopy(p), specs: make([][]byte, len(p.GetTasks()))}
 	work.Plan.Tasks = nil
 	classes := make([]int, len(p.GetTasks()))
 	known := map[string]int{}
 	for i, task := range p.GetTasks() {
 		work.specs[i] = encode(task)
-		d := schedule.DemandOf(p, task)
+		d := schedule.DemandOf(p, task, featuresOf(task))
 		key := d.Key()
 		class, ok := known[key]
 		if !ok {

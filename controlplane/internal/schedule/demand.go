@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -13,7 +14,9 @@ import (
 // Demand is all that placement knows of a task. Tasks with equal demands form
 // a class, and are decided about together.
 type Demand struct {
-	Need         plan.Need
+	Need plan.Need
+	// Features are those that its runner must list.
+	Features     []string
 	Draw         roster.Draw
 	QueueTimeout time.Duration
 	RealPaths    scope.Scope
@@ -27,13 +30,14 @@ type Demand struct {
 }
 
 // DemandOf returns what a task of a plan asks for.
-func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec) Demand {
+func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Demand {
 	if task.GetApproval() != "" {
 		return Demand{Approval: true}
 	}
 	relative, absolute := scope.Scope(task.GetWrites()).Split()
 	d := Demand{
 		Need:         plan.NeedOf(task),
+		Features:     features,
 		Draw:         roster.DrawOf(task, p.GetProfile()),
 		QueueTimeout: task.GetQueueTimeout().AsDuration(),
 		RealPaths:    absolute,
@@ -57,9 +61,17 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec) Demand {
 
 // Key is the same for the equal demands of one plan.
 func (d Demand) Key() string {
-	return fmt.Sprintf("%q %q %d %q %t %t %t %t %q %q",
-		d.Need.Tool, d.Need.Labels, d.QueueTimeout, d.RealPaths, d.Approval, d.Harness, d.OwnRunner,
+	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q",
+		d.Need.Tool, d.Need.Labels, d.Features, d.QueueTimeout, d.RealPaths, d.Approval, d.Harness, d.OwnRunner,
 		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor)
+}
+
+// Unmet says which of its features a runner lacks, or is empty.
+func (d Demand) Unmet(listed []string) string {
+	if missing := feature.Missing(d.Features, listed); missing != nil {
+		return "it lacks " + feature.Describe(missing) + "; upgrade Heddle there"
+	}
+	return ""
 }
 
 // Placed reports whether such tasks are given to runners.

@@ -44,7 +44,9 @@ type Runner struct {
 	Drained     bool                   `protobuf:"varint,10,opt,name=drained,proto3" json:"drained,omitempty"`
 	LastContact *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=last_contact,json=lastContact,proto3" json:"last_contact,omitempty"`
 	// Installed, but not offered. Each has a problem.
-	BrokenTools   []*Tool `protobuf:"bytes,12,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
+	BrokenTools []*Tool `protobuf:"bytes,12,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
+	// As in its Hello.
+	Features      []string `protobuf:"bytes,13,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -159,6 +161,13 @@ func (x *Runner) GetLastContact() *timestamppb.Timestamp {
 func (x *Runner) GetBrokenTools() []*Tool {
 	if x != nil {
 		return x.BrokenTools
+	}
+	return nil
+}
+
+func (x *Runner) GetFeatures() []string {
+	if x != nil {
+		return x.Features
 	}
 	return nil
 }
@@ -756,7 +765,7 @@ var File_heddle_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/state.proto\"\xd3\x03\n" +
+	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/state.proto\"\xef\x03\n" +
 	"\x06Runner\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x14\n" +
@@ -770,7 +779,8 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\adrained\x18\n" +
 	" \x01(\bR\adrained\x12=\n" +
 	"\flast_contact\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\x122\n" +
-	"\fbroken_tools\x18\f \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x1a9\n" +
+	"\fbroken_tools\x18\f \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
+	"\bfeatures\x18\r \x03(\tR\bfeatures\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"N\n" +

@@ -439,7 +439,10 @@ type Hello struct {
 	// one would not list the later stream's leases, so it is refused.
 	StreamNumber uint64 `protobuf:"varint,13,opt,name=stream_number,json=streamNumber,proto3" json:"stream_number,omitempty"`
 	// Installed, but not offered. Each has a problem.
-	BrokenTools   []*Tool `protobuf:"bytes,14,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
+	BrokenTools []*Tool `protobuf:"bytes,14,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
+	// What it can do beyond the first release, whose runners list nothing. It is
+	// leased no task that needs another feature.
+	Features      []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -568,6 +571,13 @@ func (x *Hello) GetStreamNumber() uint64 {
 func (x *Hello) GetBrokenTools() []*Tool {
 	if x != nil {
 		return x.BrokenTools
+	}
+	return nil
+}
+
+func (x *Hello) GetFeatures() []string {
+	if x != nil {
+		return x.Features
 	}
 	return nil
 }
@@ -2508,7 +2518,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\rleasing_ended\x18\t \x01(\v2\x17.heddle.v1.LeasingEndedH\x00R\fleasingEnded\x124\n" +
 	"\taddresses\x18\n" +
 	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddressesB\t\n" +
-	"\amessage\"\xae\x04\n" +
+	"\amessage\"\xca\x04\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -2525,7 +2535,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\battempts\x18\v \x03(\tR\battempts\x12\x19\n" +
 	"\bonly_run\x18\f \x01(\tR\aonlyRun\x12#\n" +
 	"\rstream_number\x18\r \x01(\x04R\fstreamNumber\x122\n" +
-	"\fbroken_tools\x18\x0e \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x1a9\n" +
+	"\fbroken_tools\x18\x0e \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
+	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x01\n" +

@@ -236,7 +236,9 @@ type TakeTaskRequest struct {
 	Folder    string `protobuf:"bytes,5,opt,name=folder,proto3" json:"folder,omitempty"`
 	MachineId string `protobuf:"bytes,6,opt,name=machine_id,json=machineId,proto3" json:"machine_id,omitempty"`
 	// InPlaceTask.real_paths, in order, as that machine resolves them.
-	RealPaths     []*RealPath `protobuf:"bytes,7,rep,name=real_paths,json=realPaths,proto3" json:"real_paths,omitempty"`
+	RealPaths []*RealPath `protobuf:"bytes,7,rep,name=real_paths,json=realPaths,proto3" json:"real_paths,omitempty"`
+	// As in a runner's Hello, since the caller does a runner's part.
+	Features      []string `protobuf:"bytes,8,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +318,13 @@ func (x *TakeTaskRequest) GetMachineId() string {
 func (x *TakeTaskRequest) GetRealPaths() []*RealPath {
 	if x != nil {
 		return x.RealPaths
+	}
+	return nil
+}
+
+func (x *TakeTaskRequest) GetFeatures() []string {
+	if x != nil {
+		return x.Features
 	}
 	return nil
 }
@@ -657,7 +666,7 @@ const file_heddle_v1_task_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\"H\n" +
 	"\x18ListInPlaceTasksResponse\x12,\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x16.heddle.v1.InPlaceTaskR\x05tasks\"\xdb\x01\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x16.heddle.v1.InPlaceTaskR\x05tasks\"\xf7\x01\n" +
 	"\x0fTakeTaskRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x10\n" +
@@ -668,7 +677,8 @@ const file_heddle_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"machine_id\x18\x06 \x01(\tR\tmachineId\x122\n" +
 	"\n" +
-	"real_paths\x18\a \x03(\v2\x13.heddle.v1.RealPathR\trealPaths\"r\n" +
+	"real_paths\x18\a \x03(\v2\x13.heddle.v1.RealPathR\trealPaths\x12\x1a\n" +
+	"\bfeatures\x18\b \x03(\tR\bfeatures\"r\n" +
 	"\x10TakeTaskResponse\x12&\n" +
 	"\x05lease\x18\x01 \x01(\v2\x10.heddle.v1.LeaseR\x05lease\x126\n" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"/\n" +

@@ -1,0 +1,112 @@
+// Package feature says what a runner must be able to do to carry out a task, so
+// that no plan key is ignored by a runner that does not know it.
+//
+// A runner lists its features in its Hello, and the controller leases it no task
+// that needs another. What the first release could do is no feature, so its
+// runners, which list nothing, take every task that uses nothing newer.
+//
+// To add a plan key that runners act on, enter its field in needs. A field counts
+// once it is set, so its zero value must mean what runners did before it existed.
+package feature
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// table gives the feature that each field of a plan needs, by the field's full name.
+type table map[protoreflect.FullName]string
+
+// needs is this build's table, with entries such as "heddle.v1.Workspace.history":
+// "history". A feature's name never changes once it is released.
+var needs = table{}
+
+// Supported lists the features of this build's runner, by name.
+func Supported() []string { return sorted(slices.Collect(maps.Values(needs))) }
+
+// Needs are what the tasks of one plan need.
+type Needs struct {
+	table table
+	// shared are those of the plan itself and its workspace, which every task has.
+	shared []string
+}
+
+// Of looks at all of a plan but its tasks.
+func Of(p *heddlev1.Plan) Needs { return needs.of(p) }
+
+func (t table) of(p *heddlev1.Plan) Needs {
+	return Needs{table: t, shared: t.usedBy(p.ProtoReflect())}
+}
+
+// Task lists the features that a task of the plan needs, by name.
+func (n Needs) Task(task *heddlev1.TaskSpec) []string {
+	return sorted(slices.Concat(n.shared, n.table.usedBy(task.ProtoReflect())))
+}
+
+// usedBy lists the features of the fields that are set in m at any depth, outside of a plan's tasks.
+func (t table) usedBy(m protoreflect.Message) (names []string) {
+	if len(t) == 0 {
+		return nil
+	}
+	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if name, ok := t[field.FullName()]; ok {
+			names = append(names, name)
+		}
+		if field.Message() != nil && field.FullName() != "heddle.v1.Plan.tasks" {
+			for _, element := range elements(field, value) {
+				if inner, ok := element.Interface().(protoreflect.Message); ok {
+					names = append(names, t.usedBy(inner)...)
+				}
+			}
+		}
+		return true
+	})
+	return names
+}
+
+// Missing returns those of the needed features that a runner does not list.
+func Missing(needed, listed []string) (missing []string) {
+	for _, name := range needed {
+		if !slices.Contains(listed, name) {
+			missing = append(missing, name)
+		}
+	}
+	return missing
+}
+
+// Describe names features in a sentence, as in "the features history and inputs".
+func Describe(names []string) string {
+	last := len(names) - 1
+	if last < 1 {
+		return "the feature " + strings.Join(names, "")
+	}
+	return "the features " + strings.Join(names[:last], ", ") + " and " + names[last]
+}
+
+func sorted(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// elements returns what a field holds: the entries of a list or a map, or else its one value.
+func elements(field protoreflect.FieldDescriptor, value protoreflect.Value) (all []protoreflect.Value) {
+	switch {
+	case field.IsList():
+		for i := range value.List().Len() {
+			all = append(all, value.List().Get(i))
+		}
+	case field.IsMap():
+		value.Map().Range(func(_ protoreflect.MapKey, entry protoreflect.Value) bool {
+			all = append(all, entry)
+			return true
+		})
+	default:
+		all = append(all, value)
+	}
+	return all
+}
