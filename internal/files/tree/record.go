@@ -14,8 +14,8 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Record says what a path held. Its stamp is zero unless it had settled, in
-// which case the same stamp later proves the same content.
+// Record says what a path held. Its stamp matches no file unless it had settled,
+// in which case the same stamp later proves the same content.
 type Record struct {
 	File  manifest.File
 	Stamp Stamp

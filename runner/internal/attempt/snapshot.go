@@ -96,8 +96,7 @@ func (a *attempt) fetchCheckpoint(ctx context.Context) error {
 	if s.checkpoint, err = readChangeset(a.blobs, d); err != nil {
 		return err
 	}
-	// An artifact must be this attempt's own.
-	s.checkpoint = slices.DeleteFunc(s.checkpoint, func(e manifest.Entry) bool { return scope.Scope(a.task.GetArtifacts()).Contains(e.Path) })
+	s.checkpoint = withoutOldArtifacts(s.checkpoint, s.head, a.task.GetArtifacts())
 	if s.fits = s.head.Check(s.checkpoint, a.writes()) == nil; !s.fits {
 		return nil
 	}
@@ -151,11 +150,19 @@ func (a *attempt) stage() error {
 	if a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
 		return nil
 	}
-	if err := checkout.RemoveArtifacts(a.dir, a.task.GetArtifacts()); err != nil {
+	s := a.snapshot
+	if s == nil {
+		return checkout.RemoveArtifacts(a.dir, a.task.GetArtifacts(), new(manifest.Manifest))
+	}
+	if err := checkout.RemoveArtifacts(a.dir, a.task.GetArtifacts(), s.head); err != nil {
 		return err
 	}
-	s := a.snapshot
-	if s == nil || !s.fits || len(s.checkpoint) == 0 {
+	if len(a.writes()) > 0 {
+		if err := s.checkout.Begin(); err != nil {
+			return err
+		}
+	}
+	if !s.fits || len(s.checkpoint) == 0 {
 		return nil
 	}
 	if err := s.checkout.Overlay(s.checkpoint, a.blobs); err != nil {
@@ -174,7 +181,7 @@ func (a *attempt) collect(ctx context.Context) error {
 	}
 	batch := a.blobs.NewBatch()
 	defer batch.Abort()
-	found, err := s.checkout.Collect(ctx, batch, checkout.CollectOptions{
+	found, err := s.checkout.Collect(ctx, a.blobs, batch, checkout.CollectOptions{
 		Writes: a.writes(), Scratch: a.task.GetScratch(), Cache: a.lease.GetWorkspace().GetCache(), Artifacts: a.task.GetArtifacts(),
 	})
 	if err != nil {
@@ -210,8 +217,54 @@ func (a *attempt) collect(ctx context.Context) error {
 	}
 	const kind = heddlev1.OutputKind_OUTPUT_KIND_CHANGESET
 	a.addReceipt(&heddlev1.ArtifactReceipt{Name: spool.Name(kind), Kind: kind}, ref)
+	if len(found.Stranded) > 0 {
+		return faultf(heddlev1.FailureKind_FAILURE_KIND_SCOPE, "%s", describeStranded(found.Stranded))
+	}
 	if len(found.Outside) > 0 {
 		return faultf(heddlev1.FailureKind_FAILURE_KIND_SCOPE, "wrote outside its scope: %s", manifest.List(found.Outside))
 	}
 	return nil
+}
+
+// withoutOldArtifacts takes new artifacts out of a checkpoint, so that the attempt
+// must make its own. One stays if its absence could go unnoticed: if it may be
+// where a deleted file was moved to, or if files of the head satisfy its pattern.
+func withoutOldArtifacts(checkpoint manifest.Changeset, head *manifest.Manifest, artifacts scope.Scope) manifest.Changeset {
+	if slices.ContainsFunc(checkpoint, func(e manifest.Entry) bool { return !e.After.Exists() }) {
+		return checkpoint
+	}
+	required := slices.DeleteFunc(slices.Clone(artifacts), func(pattern string) bool {
+		for path := range head.All() {
+			if (scope.Scope{pattern}).Contains(path) {
+				return true
+			}
+		}
+		return false
+	})
+	return slices.DeleteFunc(checkpoint, func(e manifest.Entry) bool { return required.Contains(e.Path) })
+}
+
+// describeStranded says what to do about the first of the files, and names the others.
+func describeStranded(files []checkout.Stranded) string {
+	first := files[0]
+	path := manifest.Quote(first.Path)
+	what := fmt.Sprintf("added %s to git by force", path)
+	otherwise := "leave it out of git"
+	if first.From != "" {
+		what = fmt.Sprintf("moved %s to %s", manifest.Quote(first.From), path)
+		otherwise = "leave no copy there if it is to be deleted"
+	}
+	remedy := fmt.Sprintf("put it in `writes` and outside `%s`", first.Key)
+	if first.Key == "artifacts" {
+		remedy = "add that path to `writes`"
+	}
+	message := fmt.Sprintf("%s, which is in `%s` and would be lost; %s, or %s", what, first.Key, remedy, otherwise)
+	if len(files) == 1 {
+		return message
+	}
+	var others []string
+	for _, f := range files[1:] {
+		others = append(others, f.Path)
+	}
+	return message + "\nThe same goes for " + manifest.List(others)
 }

@@ -22,11 +22,11 @@ type Artifact struct {
 }
 
 // walkMatches visits what patterns cover in dir, outside .git.
-func walkMatches(dir string, patterns scope.Scope, visit func(path string, st tree.Stamp) (descend bool, err error)) error {
+func walkMatches(ctx context.Context, dir string, patterns scope.Scope, visit func(path string, st tree.Stamp) (descend bool, err error)) error {
 	if len(patterns) == 0 {
 		return nil
 	}
-	return tree.Walk(context.Background(), dir, func(file string, st tree.Stamp) (bool, error) {
+	return tree.Walk(ctx, dir, func(file string, st tree.Stamp) (bool, error) {
 		if manifest.IsGitDir(path.Base(file)) {
 			return false, nil
 		}
@@ -37,14 +37,17 @@ func walkMatches(dir string, patterns scope.Scope, visit func(path string, st tr
 	})
 }
 
-// RemoveArtifacts removes what patterns cover in dir, except any .git, so that
-// an old file cannot pass for an attempt's output.
-func RemoveArtifacts(dir string, patterns scope.Scope) error {
+// RemoveArtifacts removes what patterns cover in dir, so that an old file cannot
+// pass for an attempt's output. It spares any .git, and every file of head.
+func RemoveArtifacts(dir string, patterns scope.Scope, head *manifest.Manifest) error {
 	var folders []string
-	err := walkMatches(dir, patterns, func(file string, st tree.Stamp) (bool, error) {
+	err := walkMatches(context.Background(), dir, patterns, func(file string, st tree.Stamp) (bool, error) {
 		if st.Kind() == tree.Directory {
 			folders = append(folders, file)
 			return true, grant(dir+"/"+file, st, 0o700)
+		}
+		if head.Get(file).Exists() {
+			return false, nil
 		}
 		return false, os.Remove(dir + "/" + file)
 	})
@@ -52,7 +55,7 @@ func RemoveArtifacts(dir string, patterns scope.Scope) error {
 		return fmt.Errorf("remove old artifacts: %w", err)
 	}
 	for _, folder := range slices.Backward(folders) {
-		_ = os.Remove(dir + "/" + folder) // It fails where a .git is left.
+		_ = os.Remove(dir + "/" + folder) // It fails where something is left.
 	}
 	return nil
 }
@@ -79,7 +82,7 @@ func CollectArtifacts(dir string, patterns scope.Scope, into *blob.Batch) (files
 }
 
 func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err error) {
-	err = walkMatches(dir, patterns, func(file string, st tree.Stamp) (bool, error) {
+	err = walkMatches(context.Background(), dir, patterns, func(file string, st tree.Stamp) (bool, error) {
 		if !st.IsFile() {
 			return true, nil
 		}

@@ -51,8 +51,9 @@ func TestTooManyArtifactsAreRefused(t *testing.T) {
 
 func TestRemoveArtifacts(t *testing.T) {
 	outside := newDir(t, "touch a.out")
-	dir := newDir(t, "mkdir -p out/d src; touch out/d/f src/a.out src/keep; chmod 555 out/d; ln -s '"+outside+"' via")
-	check(t, RemoveArtifacts(dir, scope.Scope{"out", "**/*.out", "missing"}))
-	wantOutput(t, dir, "find . | sort | xargs", ". ./src ./src/keep ./via")
+	dir := newDir(t, "mkdir -p out/d src; touch out/d/f src/a.out src/keep src/mine.out; chmod 555 out/d; ln -s '"+outside+"' via")
+	head := submit(t, newDir(t, "mkdir src; touch src/mine.out")).head
+	check(t, RemoveArtifacts(dir, scope.Scope{"out", "**/*.out", "missing"}, head))
+	wantOutput(t, dir, "find . | sort | xargs", ". ./src ./src/keep ./src/mine.out ./via")
 	wantTree(t, outside, contents{"a.out": "f"})
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,13 +25,19 @@ const (
 	packsDir   = objectsDir + "/pack"
 	judgeDir   = "git-judge"
 	stateFile  = "checkout.state"
+	begunFile  = "begun"
 )
+
+// indexFile is in the tree.
+const indexFile = ".git/index"
 
 // Checkout is a tree that attempts work in, one after the other. One goroutine
 // uses it, and only while no process of an attempt is running.
 type Checkout struct {
 	dir   string
 	state checkoutState
+	// index is the stamp with which this process wrote indexFile, if it did.
+	index tree.Stamp
 }
 
 // checkoutState is all that a checkout remembers. Without it, Move reads every
@@ -66,6 +73,31 @@ func Open(dir string) (*Checkout, error) {
 
 // Dir returns the folder that holds the tree.
 func (c *Checkout) Dir() string { return c.path(treeDir) }
+
+// ObjectsDir returns the folder beside the tree from which its repository borrows objects.
+func (c *Checkout) ObjectsDir() string { return c.path(objectsDir) }
+
+func (c *Checkout) inHead(path string) bool { return c.state.Head[path].File.Exists() }
+
+// Begin says that all that is written from now on is the task's own work. It waits
+// for the clock of file times to tick, so that no earlier file can look as new.
+func (c *Checkout) Begin() error {
+	const longestTick = 10 * time.Millisecond
+	if err := os.WriteFile(c.path(begunFile), nil, 0o600); err != nil {
+		return disk.Explain(err, c.dir)
+	}
+	begun, start := c.begunAt(), time.Now()
+	for fileClock() <= begun && time.Since(start) < 2*longestTick {
+		time.Sleep(longestTick / 40)
+	}
+	return nil
+}
+
+// begunAt returns the file time of the last Begin, or zero.
+func (c *Checkout) begunAt() int64 {
+	st, _ := tree.Lstat(c.path(begunFile))
+	return st.Ctime
+}
 
 func (c *Checkout) path(name string) string { return filepath.Join(c.dir, name) }
 

@@ -175,11 +175,11 @@ func TestCollectSeesAnEditInTheSameTick(t *testing.T) {
 
 func TestCollectRefusesATreeThatIsGone(t *testing.T) {
 	r := submit(t, newDir(t, sample))
-	_, err := r.slot.Collect(background, r.store.NewBatch(), everything)
+	_, err := r.slot.Collect(background, r.store, r.store.NewBatch(), everything)
 	wantError(t, err, "no record of the head")
 	r.move()
 	r.run("cd ..; rm -rf tree; ln -s / tree")
-	_, err = r.slot.Collect(background, r.store.NewBatch(), everything)
+	_, err = r.slot.Collect(background, r.store, r.store.NewBatch(), everything)
 	wantError(t, err, "removed or replaced")
 }
 

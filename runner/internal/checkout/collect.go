@@ -28,6 +28,8 @@ type Collected struct {
 	Inside manifest.Changeset
 	// Outside lists the other changed paths, sorted.
 	Outside []string
+	// Stranded lists the files that would vanish if Inside landed, sorted.
+	Stranded []Stranded
 }
 
 // difference is a path that does not hold what the head has. Its stamp is zero
@@ -71,16 +73,16 @@ func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
 }
 
 // Collect compares the tree with the head, and adds the content that changed
-// inside opts.Writes to into.
-func (c *Checkout) Collect(ctx context.Context, into *blob.Batch, opts CollectOptions) (Collected, error) {
-	collected, err := c.collect(ctx, into, opts)
+// inside opts.Writes to into. blobs must have the files of the head.
+func (c *Checkout) Collect(ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions) (Collected, error) {
+	collected, err := c.collect(ctx, blobs, into, opts)
 	if err != nil {
 		return Collected{}, fmt.Errorf("collect the change: %w", disk.Explain(err, c.dir))
 	}
 	return collected, nil
 }
 
-func (c *Checkout) collect(ctx context.Context, into *blob.Batch, opts CollectOptions) (collected Collected, err error) {
+func (c *Checkout) collect(ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions) (collected Collected, err error) {
 	if err := c.ready(); err != nil {
 		return collected, err
 	}
@@ -89,11 +91,17 @@ func (c *Checkout) collect(ctx context.Context, into *blob.Batch, opts CollectOp
 		return collected, err
 	}
 	found = slices.DeleteFunc(found, func(d difference) bool {
-		mark, marked := c.state.Marked[d.path]
-		return marked && c.holds(d, mark) || opts.Artifacts.Contains(d.path) && !opts.Writes.Contains(d.path)
+		return c.isMarked(d) || opts.keyFor(d.path) != ""
 	})
-	if found, err = c.dropIgnored(ctx, found, opts.Writes); err != nil {
+	found, ignored, err := c.splitIgnored(ctx, found, opts.Writes)
+	if err != nil {
 		return collected, err
+	}
+	if len(opts.Writes) > 0 { // Otherwise nothing lands, and so nothing is lost.
+		found, collected.Stranded, err = c.rescue(ctx, blobs, opts, found, ignored)
+		if err != nil {
+			return collected, err
+		}
 	}
 	var inside []difference
 	for _, d := range found {
@@ -144,8 +152,18 @@ func (c *Checkout) differences(ctx context.Context, skip scope.Scope) ([]differe
 			}
 		}
 	}
+	return sortByPath(found), nil
+}
+
+func sortByPath(found []difference) []difference {
 	slices.SortFunc(found, func(a, b difference) int { return strings.Compare(a.path, b.path) })
-	return found, nil
+	return found
+}
+
+// isMarked reports whether d is still as Mark found it.
+func (c *Checkout) isMarked(d difference) bool {
+	mark, marked := c.state.Marked[d.path]
+	return marked && c.holds(d, mark)
 }
 
 // holds reports whether d is what r recorded. A file that cannot be read is not.
@@ -170,59 +188,6 @@ func (c *Checkout) hash(d difference) (manifest.File, error) {
 	}
 	return tree.HashFile(full, d.stamp.Kind())
 }
-
-// dropIgnored removes the new files that are ignored, except under an entry of
-// writes that itself names an ignored path.
-func (c *Checkout) dropIgnored(ctx context.Context, found []difference, writes scope.Scope) ([]difference, error) {
-	isNew := func(d difference) bool { return !c.state.Head[d.path].File.Exists() && !c.state.Overlaid[d.path] }
-	var questions []string
-	for _, d := range found {
-		if isNew(d) {
-			questions = append(questions, d.path)
-		}
-	}
-	if len(questions) == 0 {
-		return found, nil
-	}
-	probes := c.probes(writes)
-	for probe := range probes {
-		questions = append(questions, probe)
-	}
-	ignored, err := judgeIgnored(ctx, c.path(judgeDir), c.Dir(), c.state.IgnoreRules, questions)
-	if err != nil {
-		return nil, err
-	}
-	var named scope.Scope
-	for probe, entry := range probes {
-		if ignored[probe] {
-			named = append(named, entry)
-		}
-	}
-	return slices.DeleteFunc(found, func(d difference) bool { return isNew(d) && ignored[d.path] && !named.Contains(d.path) }), nil
-}
-
-// probes maps a path to the entry of writes that counts as ignored if the path
-// is. A pattern is put to git as if it were a name, so "*.log" is ignored by
-// that rule and "src/**" is not. The second probe catches the rule "out/*".
-func (c *Checkout) probes(writes scope.Scope) map[string]string {
-	probes := map[string]string{}
-	folders := tree.NewFolderCheck(c.Dir())
-	for _, entry := range writes {
-		for _, probe := range []string{unescape(entry), unescape(entry) + "/*"} {
-			if manifest.CheckPath(probe) != nil || strings.Trim(probe, "*/") == "" {
-				continue
-			}
-			// git refuses a path below a symlink.
-			if _, st, err := folders.Obstacle(probe); err == nil && !st.Exists() {
-				probes[probe] = entry
-			}
-		}
-	}
-	return probes
-}
-
-// unescape drops the backslashes that make pattern characters literal.
-func unescape(entry string) string { return strings.NewReplacer(`\\`, `\`, `\`, "").Replace(entry) }
 
 // store checks the limits, and then reads the changed files.
 func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []difference) (manifest.Changeset, error) {

@@ -83,6 +83,7 @@ func submit(t tester, dir string) *trip {
 func (r *trip) move(keep ...string) {
 	r.t.Helper()
 	check(r.t, r.slot.Move(background, r.packed.Snapshot, r.head, r.store, MoveOptions{Keep: keep}))
+	check(r.t, r.slot.Begin())
 }
 
 func (r *trip) restart() {
@@ -100,7 +101,7 @@ func (r *trip) run(script string) string {
 func (r *trip) collect(opts CollectOptions) Collected {
 	r.t.Helper()
 	batch := r.store.NewBatch()
-	collected, err := r.slot.Collect(background, batch, opts)
+	collected, err := r.slot.Collect(background, r.store, batch, opts)
 	check(r.t, err)
 	check(r.t, batch.Commit())
 	return collected

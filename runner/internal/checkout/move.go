@@ -76,7 +76,7 @@ func dropUnsettled(rs tree.Records) {
 	now := time.Now()
 	for path, r := range rs {
 		if r.Stamp.Exists() && !r.Stamp.SettledAt(now) {
-			r.Stamp = tree.Stamp{}
+			r.Stamp.Size = -1 // No file matches it now, but one that is moved can still be traced.
 			rs[path] = r
 		}
 	}

@@ -180,18 +180,12 @@ func (c *Checkout) addPack(ctx context.Context, next *checkoutState, files []git
 }
 
 func (c *Checkout) installRepository(ctx context.Context, state *checkoutState, files []gitformat.File, trees []gitformat.Tree) error {
-	exclude := state.IgnoreRules
-	for _, entry := range state.Keep {
-		if !strings.Contains(entry, "\n") {
-			exclude += "/" + entry + "\n"
-		}
-	}
 	gitDir := c.Dir() + "/.git"
 	err := resetFolder(ctx, gitDir, map[string]string{
 		"HEAD":                    tree.OnMainBranch,
 		"config":                  attemptConfig,
 		"info/attributes":         rawAttributes,
-		"info/exclude":            exclude,
+		"info/exclude":            state.excludes(),
 		"objects/info/alternates": "../../../" + objectsDir + "\n",
 		tree.MainBranch:           fmt.Sprintf("%x\n", gitformat.CommitKind.ID(commitOf(trees[0].ID))),
 	})
@@ -200,7 +194,23 @@ func (c *Checkout) installRepository(ctx context.Context, state *checkoutState, 
 	}
 	// The index comes last and is always new, because git trusts the stamps that
 	// are older than it.
-	return os.WriteFile(gitDir+"/index", gitformat.Index(files, trees), 0o644)
+	index := c.Dir() + "/" + indexFile
+	if err := os.WriteFile(index, gitformat.Index(files, trees), 0o644); err != nil {
+		return err
+	}
+	c.index, err = tree.Lstat(index)
+	return err
+}
+
+// excludes are the rules by which the attempt's git ignores files, beside the tree's own.
+func (s *checkoutState) excludes() string {
+	rules := s.IgnoreRules
+	for _, entry := range s.Keep {
+		if !strings.Contains(entry, "\n") {
+			rules += "/" + entry + "\n"
+		}
+	}
+	return rules
 }
 
 // resetFolder makes dir hold exactly the given texts, by path. Reading those that

@@ -1,0 +1,25 @@
+package checkout
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// bootID changes when the machine restarts, if the system tells.
+func bootID() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+}
+
+// birthTime returns when a file was made, in nanoseconds, or zero if the system does not tell.
+func birthTime(path string) int64 {
+	var st unix.Stat_t
+	if unix.Lstat(path, &st) != nil {
+		return 0
+	}
+	return st.Btim.Nano()
+}
+
+// fileClock returns the earliest time that a file written from now on can get.
+func fileClock() int64 { return time.Now().UnixNano() }
