@@ -10,7 +10,11 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/metrics"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/webhook"
 	"github.com/heddle-run/heddle/internal/base/disk"
 )
@@ -64,4 +68,20 @@ func (s *Server) openWebhook() (err error) {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return nil
+}
+
+// noticeOutbox is where the webhook finds its notices.
+type noticeOutbox struct {
+	loop  *loop.Loop
+	store *store.Store
+}
+
+// Notices implements webhook.Outbox.
+func (o noticeOutbox) Notices(after []byte) ([]record.Keyed[*record.Notice], error) {
+	return store.Read(o.store, func(r store.Reader) ([]record.Keyed[*record.Notice], error) { return r.Notices(after, query.PageSize) })
+}
+
+// Delivered implements webhook.Outbox.
+func (o noticeOutbox) Delivered(key []byte) error {
+	return o.loop.Do(func(l *ledger.Ledger, _ time.Time) { l.Delivered(key) })
 }

@@ -14,8 +14,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heddle-run/heddle/controlplane/internal/api"
+	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/archive"
+	"github.com/heddle-run/heddle/controlplane/internal/backup"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/disk"
@@ -93,7 +94,7 @@ func restoreInto(ctx context.Context, config Config, from io.Reader) (*heddlev1.
 			return nil, refuseContent(err)
 		}
 	}
-	summary, err := api.Summarize(ctx, db)
+	summary, err := backup.Summarize(ctx, db)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +164,7 @@ func unpackFile(path string, content io.Reader) error {
 }
 
 func failUnfinished(db *store.Store, blobs blob.Source, takenAt time.Time) error {
-	stored, err := api.LoadLedger(db, blobs)
+	stored, err := admit.LoadLedger(db, blobs)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-run/heddle/controlplane/internal/api"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 )
 
@@ -23,26 +22,26 @@ func (s *Server) retention() time.Duration {
 	return s.config.Retention
 }
 
-// keepHouse applies the retention until ctx ends, or a laptop's controller may
+// applyRetention sweeps until ctx ends, or a laptop's controller may
 // leave. That one sweeps only once nobody is waiting for it, and lets newcomers in meanwhile.
-func (s *Server) keepHouse(ctx context.Context, a *api.API) {
+func (s *Server) applyRetention(ctx context.Context, t *term) {
 	if !s.config.onLaptop() {
-		a.Retain(ctx)
+		t.sweeper.Retain(ctx)
 		return
 	}
 	var sweeps sync.WaitGroup
 	defer sweeps.Wait()
 	var sweeping atomic.Bool
 	s.config.Laptop.AwaitQuiet(ctx, func() (idle bool) {
-		if a.Loop.Inspect(func(l *ledger.Ledger) { idle = l.Runs.Idle() }) != nil || !idle || sweeping.Load() {
+		if t.loop.Inspect(func(l *ledger.Ledger) { idle = l.Runs.Idle() }) != nil || !idle || sweeping.Load() {
 			return false
 		}
-		if !a.RetentionIsDue() {
+		if !t.sweeper.RetentionIsDue() {
 			return true
 		}
 		sweeping.Store(true)
 		sweeps.Go(func() {
-			a.ApplyRetention(ctx)
+			t.sweeper.ApplyRetention(ctx)
 			sweeping.Store(false)
 			s.config.Laptop.Reconsider()
 		})

@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/heddle-run/heddle/controlplane/internal/api"
 	"github.com/heddle-run/heddle/controlplane/internal/bucket"
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
@@ -171,7 +171,7 @@ func (s *storage) inBucket(ctx context.Context, catalog bucket.Catalog) (*bucket
 }
 
 // forTerm returns the stores of the term that has this loop, and lasts as long as ctx.
-func (s *storage) forTerm(ctx context.Context, itsLoop *loop.Loop) (api.BlobStore, api.LiveLogs, error) {
+func (s *storage) forTerm(ctx context.Context, itsLoop *loop.Loop) (content.Store, logs.Live, error) {
 	if s.local != nil {
 		return s.local, logs.NewDir(filepath.Join(s.dir, logsDir)), nil
 	}

@@ -16,12 +16,21 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/api"
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/backup"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
+	"github.com/heddle-run/heddle/controlplane/internal/content"
+	"github.com/heddle-run/heddle/controlplane/internal/evidence"
+	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/controlplane/internal/streams"
+	"github.com/heddle-run/heddle/controlplane/internal/sweep"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
@@ -29,8 +38,11 @@ import (
 // term is a ledger and the handlers around it. A controller on its own has one
 // for as long as it runs, and a node of a cluster one for each time that it leads.
 type term struct {
-	ledger *ledger.Ledger
-	api    *api.API
+	ledger    *ledger.Ledger
+	loop      *loop.Loop
+	services  *api.Services
+	sweeper   *sweep.Sweeper
+	publisher *publisher
 	// endRequests ends those to the bucket, which would keep handlers from returning.
 	endRequests context.CancelFunc
 }
@@ -48,7 +60,7 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, err := api.LoadLedger(s.store, blobs)
+	stored, err := admit.LoadLedger(s.store, blobs)
 	if err != nil {
 		return nil, err
 	}
@@ -57,16 +69,71 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 		// Its runners could not reach us, and their attempts would be called lost.
 		return nil, fmt.Errorf("%s belongs to a deployed controller with unfinished runs; start it with `heddle controller`", s.config.Dir)
 	}
+	config := ledger.Config{
+		LostAfter:    s.config.LostAfter,
+		Laptop:       s.config.onLaptop(),
+		Notify:       s.hook != nil,
+		NewAttemptID: newAttemptID,
+	}
+	parts := s.partsAround(itsLoop, blobs, liveLogs)
 	return &term{
+		ledger:   ledger.New(config, stored, time.Now()),
+		loop:     itsLoop,
+		services: api.New(parts),
+		sweeper:  parts.Sweeper,
+		publisher: &publisher{
+			streams:  parts.Streams,
+			calls:    &auth.Streams{},
+			journals: parts.Journals,
+			outputs:  parts.Outputs,
+			guard:    parts.Blobs.Guard,
+			logs:     liveLogs,
+			examiner: parts.Examiner,
+			laptop:   parts.Laptop,
+			logger:   parts.Logger,
+		},
 		endRequests: endRequests,
-		ledger:      ledger.New(ledger.Config{LostAfter: s.config.LostAfter, Laptop: s.config.onLaptop(), Notify: s.hook != nil, NewAttemptID: newAttemptID}, stored, time.Now()),
-		api: api.New(api.Parts{
-			Loop: itsLoop, Store: s.store, Blobs: blobs, Logs: liveLogs,
-			Authority: s.authority, Addresses: s.addresses, Node: s.node, BlobLocation: s.config.Blobs,
-			AuthorityFile: filepath.Join(s.config.Dir, authorityFile), Retention: s.retention(),
-			CertificateLifetime: s.config.CertificateLifetime, LostAfter: s.config.LostAfter, Laptop: s.config.onLaptop(), Logger: s.config.Logger,
-		}),
 	}, nil
+}
+
+// partsAround builds what works beside a term's loop.
+func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs logs.Live) api.Parts {
+	logger := s.config.Logger
+	guarded := content.Blobs{Store: blobs, Guard: gc.NewGuard()}
+	live := query.NewLive(itsLoop)
+	runs := query.NewRuns(itsLoop, s.store, live, guarded)
+	return api.Parts{
+		Loop:   itsLoop,
+		Store:  s.store,
+		Blobs:  guarded,
+		Logs:   liveLogs,
+		Logger: logger,
+
+		Runs:     runs,
+		Live:     live,
+		Admitter: &admit.Admitter{Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger},
+		Examiner: evidence.New(s.store, live, guarded, logger),
+		Sweeper: &sweep.Sweeper{
+			Loop: itsLoop, Store: s.store, Blobs: blobs, Guard: guarded.Guard, Logs: liveLogs, Logger: logger,
+			Retention: s.retention(), CertificateLifetime: s.config.CertificateLifetime, Laptop: s.config.onLaptop(),
+		},
+		Backups: &backup.Source{
+			Loop: itsLoop, Store: s.store, Blobs: blobs, Guard: guarded.Guard, Logs: liveLogs, Logger: logger,
+			AuthorityFile: filepath.Join(s.config.Dir, authorityFile), HasAuthority: s.authority != nil,
+		},
+
+		Streams:  &streams.Registry{},
+		Journals: &wake.Hub{},
+		Outputs:  &wake.Hub{},
+
+		Authority:           s.authority,
+		Addresses:           s.addresses,
+		Node:                s.node,
+		BlobLocation:        s.config.Blobs,
+		LostAfter:           s.config.LostAfter,
+		CertificateLifetime: s.config.CertificateLifetime,
+		Laptop:              s.config.onLaptop(),
+	}
 }
 
 // serveTerm returns when ctx ends or a commit fails.
@@ -75,12 +142,12 @@ func (s *Server) serveTerm(ctx context.Context, t *term, doors cluster.Doors, co
 	defer leave()
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, t.endRequests)
-	s.current.Store(t.api.Loop)
+	s.current.Store(t.loop)
 	defer s.current.Store(nil)
 	noticed := make(chan struct{}, 1)
 	group.Go(func() error {
-		return t.api.Loop.Run(ctx, t.ledger, s.timed(commit), func(output ledger.Output) {
-			t.api.Publish(output)
+		return t.loop.Run(ctx, t.ledger, s.timed(commit), func(output ledger.Output) {
+			t.publisher.publish(output)
 			s.metrics.Observe(output)
 			if len(output.Finished) > 0 && s.config.onLaptop() {
 				s.config.Laptop.Reconsider()
@@ -90,15 +157,15 @@ func (s *Server) serveTerm(ctx context.Context, t *term, doors cluster.Doors, co
 			}
 		})
 	})
-	group.Go(func() error { return s.serveDoors(ctx, doors, &t.api.Calls, t.api.NewServer) })
+	group.Go(func() error { return s.serveDoors(ctx, doors, t.publisher.calls, t.services.NewServer) })
 	if s.hook != nil {
 		group.Go(func() error {
-			s.hook.Run(ctx, t.api, noticed, s.config.Logger, s.metrics.Undelivered)
+			s.hook.Run(ctx, noticeOutbox{loop: t.loop, store: s.store}, noticed, s.config.Logger, s.metrics.Undelivered)
 			return nil
 		})
 	}
 	group.Go(func() error {
-		s.keepHouse(ctx, t.api)
+		s.applyRetention(ctx, t)
 		leave()
 		return nil
 	})

@@ -8,8 +8,8 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
-	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -17,32 +17,28 @@ import (
 const maxCommentBytes = 4 << 10
 
 // DecideApproval implements RunService.
-func (a *API) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRequest) (*heddlev1.DecideApprovalResponse, error) {
+func (s *runService) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRequest) (*heddlev1.DecideApprovalResponse, error) {
 	switch {
 	case req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS && req.GetVerdict() != heddlev1.Verdict_VERDICT_FAIL:
 		return nil, refusal.Invalid("a decision's verdict is one of %v", words.All[heddlev1.Verdict]())
 	case len(req.GetComment()) > maxCommentBytes:
 		return nil, refusal.Invalid("a comment may have at most %d bytes", maxCommentBytes)
 	}
-	run, task, err := a.task(req.GetRun(), req.GetTask())
+	run, task, err := s.runs.Task(req.GetRun(), req.GetTask())
 	if err != nil {
 		return nil, err
 	}
-	work, err := a.work(run)
-	if err != nil {
-		return nil, err
-	}
-	reply, refused := decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
+	reply, refused := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
 		return &heddlev1.DecideApprovalResponse{}, l.Runs.Decide(now, auth.CallerOf(ctx), req)
 	})
 	if !errors.Is(refused, refusal.ErrState) {
 		return reply, refused
 	}
-	stored, err := read(a, func(r store.Reader) (storedTask, error) { return readTask(r, run.GetNumber(), work, task) })
+	stored, err := s.runs.Status(run, task)
 	if err != nil {
 		return nil, refused
 	}
-	switch earlier := repeated(req, stored.status); {
+	switch earlier := repeated(req, stored); {
 	case earlier == nil:
 		return nil, refused
 	case earlier.GetVerdict() != req.GetVerdict():

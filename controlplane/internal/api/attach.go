@@ -5,12 +5,20 @@ import (
 	"io"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/evidence"
+	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
+	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -20,8 +28,24 @@ const (
 	maxHelloBytes = 1 << 20
 )
 
+type runnerService struct {
+	heddlev1.UnimplementedRunnerServiceServer
+	loop      *loop.Loop
+	store     *store.Store
+	runs      *query.Runs
+	live      *query.Live
+	examiner  *evidence.Examiner
+	guard     *gc.Guard
+	logs      logs.Live
+	outputs   *wake.Hub
+	streams   *streams.Registry
+	addresses addresses
+	lostAfter time.Duration
+	logger    hclog.Logger
+}
+
 // Attach implements RunnerService.
-func (a *API) Attach(wire heddlev1.RunnerService_AttachServer) error {
+func (s *runnerService) Attach(wire heddlev1.RunnerService_AttachServer) error {
 	first, err := wire.Recv()
 	if err != nil {
 		return err
@@ -31,25 +55,25 @@ func (a *API) Attach(wire heddlev1.RunnerService_AttachServer) error {
 		return err
 	}
 	if health := hello.GetHealth(); health != nil {
-		health.Problem = cutText(health.GetProblem(), maxProblemBytes)
+		health.Problem = evidence.CutText(health.GetProblem(), maxProblemBytes)
 	}
 	caller := auth.CallerOf(wire.Context())
-	logger := a.Logger.With("runner", caller.Name)
+	logger := s.logger.With("runner", caller.Name)
 
-	stream := a.streams.Open(wire.Context())
-	defer a.streams.Close(stream)
-	key, err := a.welcome(stream, caller, hello)
+	stream := s.streams.Open(wire.Context())
+	defer s.streams.Close(stream)
+	key, err := s.welcome(stream, caller, hello)
 	if err != nil {
 		logger.Warn("runner refused", "error", err)
 		return err
 	}
 	logger.Info("runner connected")
-	if a.Node != nil {
-		stream.Send(a.addressesMessage())
+	if s.addresses.node != nil {
+		stream.Send(s.addresses.message())
 	}
 
-	err = stream.Serve(wire, ledger.HeartbeatInterval(a.LostAfter), a.newSession(wire.Context(), stream, key).handle)
-	a.Loop.Post(func(l *ledger.Ledger, now time.Time) { l.Detach(now, stream.ID, stream.LastHeard()) }, nil)
+	err = stream.Serve(wire, ledger.HeartbeatInterval(s.lostAfter), s.newSession(wire.Context(), stream, key).handle)
+	s.loop.Post(func(l *ledger.Ledger, now time.Time) { l.Detach(now, stream.ID, stream.LastHeard()) }, nil)
 	logger.Info("runner disconnected", "reason", err)
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -77,18 +101,18 @@ func checkHello(hello *heddlev1.Hello) error {
 
 // welcome attaches a stream. A successor gets in once its predecessor's stream
 // has stopped answering.
-func (a *API) welcome(stream *streams.Stream, caller ledger.Caller, hello *heddlev1.Hello) (string, error) {
+func (s *runnerService) welcome(stream *streams.Stream, caller ledger.Caller, hello *heddlev1.Hello) (string, error) {
 	// The ledger has forgotten who owned a finished run, and the late results of
 	// that run's runner still release claims.
 	if only := hello.GetOnlyRun(); only != "" && caller.Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
-		if run, err := a.run(only); err == nil && !caller.Owns(run.GetOwner()) {
+		if run, err := s.runs.Run(only); err == nil && !caller.Owns(run.GetOwner()) {
 			return "", refusal.New(refusal.ErrDenied, "run %s belongs to %s; a runner without a runner token may serve only a run of your own", only, run.GetStatus().GetOwner())
 		}
 	}
 	attach := func(l *ledger.Ledger, now time.Time) (string, error) { return l.Attach(now, stream.ID, caller, hello) }
-	key, err := decide(a, attach)
-	if contested, ok := errors.AsType[*ledger.ContestedError](err); ok && !a.streams.Answers(contested.Stream) {
-		return decide(a, attach)
+	key, err := loop.Decide(s.loop, attach)
+	if contested, ok := errors.AsType[*ledger.ContestedError](err); ok && !s.streams.Answers(contested.Stream) {
+		return loop.Decide(s.loop, attach)
 	}
 	return key, err
 }

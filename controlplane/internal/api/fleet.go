@@ -3,78 +3,68 @@ package api
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/internal/base/version"
-	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+type fleetService struct {
+	heddlev1.UnimplementedFleetServiceServer
+	loop                *loop.Loop
+	store               *store.Store
+	admin               admin
+	streams             *streams.Registry
+	enrolments          *auth.Throttle
+	authority           *pki.Authority
+	certificateLifetime time.Duration
+	node                *cluster.Node
+	addresses           addresses
+	blobLocation        string
+	laptop              bool
+	logger              hclog.Logger
+}
+
 // GetController implements FleetService.
-func (a *API) GetController(ctx context.Context, _ *heddlev1.GetControllerRequest) (*heddlev1.GetControllerResponse, error) {
+func (s *fleetService) GetController(ctx context.Context, _ *heddlev1.GetControllerRequest) (*heddlev1.GetControllerResponse, error) {
 	caller := auth.CallerOf(ctx)
 	return &heddlev1.GetControllerResponse{
-		Version: version.String(), Laptop: a.Laptop, Addresses: a.addresses(), Cluster: a.Node != nil, CallerName: caller.Name, CallerKind: caller.Kind,
-		RenewAfter: a.renewAfter(ctx),
+		Version: version.String(), Laptop: s.laptop, Addresses: s.addresses.list(), Cluster: s.node != nil, CallerName: caller.Name, CallerKind: caller.Kind,
+		RenewAfter: s.renewAfter(ctx),
 	}, nil
 }
 
 // ListRunners implements FleetService.
-func (a *API) ListRunners(_ context.Context, req *heddlev1.ListRunnersRequest) (*heddlev1.ListRunnersResponse, error) {
-	runners, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner { return l.Fleet.List(a.streams.LastHeard) })
+func (s *fleetService) ListRunners(_ context.Context, req *heddlev1.ListRunnersRequest) (*heddlev1.ListRunnersResponse, error) {
+	runners, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner { return l.Fleet.List(s.streams.LastHeard) })
 	return &heddlev1.ListRunnersResponse{Runners: runners, NextPageToken: next}, err
 }
 
 // ListClaims implements FleetService.
-func (a *API) ListClaims(_ context.Context, req *heddlev1.ListClaimsRequest) (*heddlev1.ListClaimsResponse, error) {
-	claims, next, err := listPage(a, req.GetPageToken(), (*ledger.Ledger).Claims)
+func (s *fleetService) ListClaims(_ context.Context, req *heddlev1.ListClaimsRequest) (*heddlev1.ListClaimsResponse, error) {
+	claims, next, err := listPage(s.loop, req.GetPageToken(), (*ledger.Ledger).Claims)
 	return &heddlev1.ListClaimsResponse{Claims: claims, NextPageToken: next}, err
 }
 
-func listPage[T any](a *API, token string, list func(*ledger.Ledger) []T) (page []T, next string, err error) {
-	from, err := parsePageToken(token)
-	if err != nil {
-		return nil, "", err
-	}
-	if err := a.Loop.Inspect(func(l *ledger.Ledger) { page = list(l) }); err != nil {
-		return nil, "", err
-	}
-	if page = page[min(from, len(page)):]; len(page) > pageSize {
-		return page[:pageSize], strconv.Itoa(from + pageSize), nil
-	}
-	return page, "", nil
-}
-
-// administer is decide for an act that goes into the history, under its subject.
-func administer[T any](ctx context.Context, a *API, kind heddlev1.ActKind, command func(*ledger.Ledger, time.Time) (_ T, subject string, _ error)) (T, error) {
-	caller := auth.CallerOf(ctx)
-	var subject string
-	answer, err := decide(a, func(l *ledger.Ledger, now time.Time) (answer T, err error) {
-		err = l.History.Administer(now, caller, kind, func() (string, error) {
-			answer, subject, err = command(l, now)
-			return subject, err
-		})
-		return answer, err
-	})
-	if err == nil {
-		a.Logger.Info(words.Of(kind), "subject", subject, "by", caller.Name)
-	}
-	return answer, err
-}
-
 // ListHistory implements FleetService.
-func (a *API) ListHistory(_ context.Context, req *heddlev1.ListHistoryRequest) (*heddlev1.ListHistoryResponse, error) {
-	acts, err := read(a, func(r store.Reader) ([]*heddlev1.Act, error) { return r.History(req.GetAfterSeq(), pageSize) })
+func (s *fleetService) ListHistory(_ context.Context, req *heddlev1.ListHistoryRequest) (*heddlev1.ListHistoryResponse, error) {
+	acts, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Act, error) { return r.History(req.GetAfterSeq(), query.PageSize) })
 	return &heddlev1.ListHistoryResponse{Acts: acts}, err
 }
 
 // ReleaseClaim implements FleetService.
-func (a *API) ReleaseClaim(ctx context.Context, req *heddlev1.ReleaseClaimRequest) (*heddlev1.ReleaseClaimResponse, error) {
-	claim, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_CLAIM_RELEASED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Claim, string, error) {
+func (s *fleetService) ReleaseClaim(ctx context.Context, req *heddlev1.ReleaseClaimRequest) (*heddlev1.ReleaseClaimResponse, error) {
+	claim, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_CLAIM_RELEASED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Claim, string, error) {
 		claim, err := l.ReleaseClaim(req.GetId())
 		return claim, fmt.Sprintf("%s of task %s in run %s, on %v", claim.GetId(), claim.GetTask(), claim.GetRun(), claim.GetPaths()), err
 	})
@@ -82,12 +72,12 @@ func (a *API) ReleaseClaim(ctx context.Context, req *heddlev1.ReleaseClaimReques
 }
 
 // DrainRunner implements FleetService.
-func (a *API) DrainRunner(ctx context.Context, req *heddlev1.DrainRunnerRequest) (*heddlev1.DrainRunnerResponse, error) {
+func (s *fleetService) DrainRunner(ctx context.Context, req *heddlev1.DrainRunnerRequest) (*heddlev1.DrainRunnerResponse, error) {
 	kind := heddlev1.ActKind_ACT_KIND_RUNNER_DRAINED
 	if req.GetUndrain() {
 		kind = heddlev1.ActKind_ACT_KIND_RUNNER_UNDRAINED
 	}
-	runner, err := administer(ctx, a, kind, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Runner, string, error) {
+	runner, err := administer(ctx, s.admin, kind, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Runner, string, error) {
 		runner, err := l.Fleet.Drain(auth.CallerOf(ctx), req.GetName(), !req.GetUndrain())
 		return runner, req.GetName(), err
 	})

@@ -5,56 +5,46 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// This file finds a caller's lease, and has the calls that are made under one.
+// This file has the calls that a runner makes under a lease.
 
-const maxAppendBytes = 1 << 20
-
-func (a *API) lease(attempt string) (ledger.LiveLease, error) {
-	return decide(a, func(l *ledger.Ledger, _ time.Time) (ledger.LiveLease, error) {
-		lease, live := l.Leases.Find(attempt)
-		if !live {
-			return lease, refusal.New(refusal.ErrState, "attempt %.40q holds no lease", attempt)
-		}
-		return lease, nil
-	})
-}
-
-// ownLease returns a live lease if the caller holds it.
-func (a *API) ownLease(ctx context.Context, attempt string) (ledger.LiveLease, error) {
-	lease, err := a.lease(attempt)
-	if err == nil && lease.Member != auth.CallerOf(ctx).ID {
-		return lease, refusal.New(refusal.ErrDenied, "attempt %s is leased to another runner", attempt)
-	}
-	return lease, err
-}
+const (
+	maxAppendBytes   = 1 << 20
+	maxSkillUseBytes = 1 << 10
+)
 
 // AppendLog implements RunnerService.
-func (a *API) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*heddlev1.AppendLogResponse, error) {
-	if !isLog(req.GetKind()) || req.GetOffset() < 0 {
+func (s *runnerService) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*heddlev1.AppendLogResponse, error) {
+	if !logs.IsLog(req.GetKind()) || req.GetOffset() < 0 {
 		return nil, refusal.Invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
 	}
 	if len(req.GetData()) > maxAppendBytes {
 		return nil, refusal.Invalid("one call may append at most %d MiB to a log", maxAppendBytes>>20)
 	}
-	done := a.Logs.Announce(req.GetAttempt())
+	done := s.logs.Announce(req.GetAttempt())
 	defer func() {
 		if err := done(); err != nil {
-			a.Logger.Warn("cannot remove a live log", "attempt", req.GetAttempt(), "error", err)
+			s.logger.Warn("cannot remove a live log", "attempt", req.GetAttempt(), "error", err)
 		}
 	}()
-	if _, err := a.ownLease(ctx, req.GetAttempt()); err != nil {
+	if _, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt()); err != nil {
 		return nil, err
 	}
-	size, err := a.Logs.Append(ctx, req.GetAttempt(), req.GetKind(), req.GetOffset(), req.GetData())
-	a.outputs.Notify(req.GetAttempt())
-	if pause := a.Logs.Pause(len(req.GetData())); pause > 0 && err == nil {
+	size, err := s.logs.Append(ctx, req.GetAttempt(), req.GetKind(), req.GetOffset(), req.GetData())
+	s.outputs.Notify(req.GetAttempt())
+	if pause := s.logs.Pause(len(req.GetData())); pause > 0 && err == nil {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -63,13 +53,9 @@ func (a *API) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*h
 	return &heddlev1.AppendLogResponse{Size: size}, err
 }
 
-func isLog(kind heddlev1.OutputKind) bool {
-	return kind >= heddlev1.OutputKind_OUTPUT_KIND_STDOUT && kind <= heddlev1.OutputKind_OUTPUT_KIND_VERIFY
-}
-
 // GetLandings implements RunnerService.
-func (a *API) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest) (*heddlev1.GetLandingsResponse, error) {
-	lease, err := a.ownLease(ctx, req.GetAttempt())
+func (s *runnerService) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest) (*heddlev1.GetLandingsResponse, error) {
+	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
 	if err != nil || req.GetAfter() >= lease.Head {
 		return &heddlev1.GetLandingsResponse{}, err
 	}
@@ -78,9 +64,9 @@ func (a *API) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest)
 		covered = lease.Work.Graph.Covered(lease.Task)
 	}
 	reply := &heddlev1.GetLandingsResponse{}
-	for after := req.GetAfter(); after < lease.Head && len(reply.Landings) == 0; after += pageSize {
-		landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
-			return r.Landings(lease.RunNumber, after, min(pageSize, int(lease.Head-after)))
+	for after := req.GetAfter(); after < lease.Head && len(reply.Landings) == 0; after += query.PageSize {
+		landings, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Landing, error) {
+			return r.Landings(lease.RunNumber, after, min(query.PageSize, int(lease.Head-after)))
 		})
 		if err != nil {
 			return nil, err
@@ -91,4 +77,26 @@ func (a *API) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest)
 		})
 	}
 	return reply, nil
+}
+
+// GetHandoffs implements RunnerService.
+func (s *runnerService) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest) (*heddlev1.GetHandoffsResponse, error) {
+	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
+	if err != nil {
+		return nil, err
+	}
+	return s.runs.Handoffs(lease)
+}
+
+// NoteSkill implements RunnerService.
+func (s *runnerService) NoteSkill(ctx context.Context, req *heddlev1.NoteSkillRequest) (*heddlev1.NoteSkillResponse, error) {
+	if _, err := digest.Parse(req.GetSkill().GetSha256()); err != nil || proto.Size(req.GetSkill()) > maxSkillUseBytes {
+		return nil, refusal.Invalid("a note names a skill and its digest, in at most %d bytes", maxSkillUseBytes)
+	}
+	if _, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt()); err != nil {
+		return nil, err
+	}
+	return loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.NoteSkillResponse, error) {
+		return &heddlev1.NoteSkillResponse{}, l.Leases.NoteSkill(now, req)
+	})
 }

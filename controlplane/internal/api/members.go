@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/lazy"
@@ -43,11 +44,11 @@ func checkMemberName(name string) error {
 }
 
 // CreateToken implements FleetService.
-func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest) (*heddlev1.CreateTokenResponse, error) {
+func (s *fleetService) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest) (*heddlev1.CreateTokenResponse, error) {
 	_, knownKind := heddlev1.CallerKind_name[int32(req.GetKind())]
 	forRunner := req.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
 	switch {
-	case a.Authority == nil:
+	case s.authority == nil:
 		return nil, errNoAddress
 	case len(req.GetSecret()) != pki.SecretSize:
 		return nil, refusal.Invalid("a token's secret has %d random bytes", pki.SecretSize)
@@ -64,24 +65,24 @@ func (a *API) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest)
 	case req.GetName() != "" && checkMemberName(req.GetName()) != nil:
 		return nil, checkMemberName(req.GetName())
 	}
-	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED, func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
+	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED, func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
 		token := l.Tokens.Create(now, auth.CallerOf(ctx), req)
 		return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
 			token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(), words.Pairs(token.GetLabels()))), nil
 	})
-	text := pki.Token{Authority: a.Authority.Digest(), Secret: [pki.SecretSize]byte(req.GetSecret()), Addresses: a.addresses()}
-	return &heddlev1.CreateTokenResponse{Token: token, Text: text.String(), Addresses: a.addresses()}, err
+	text := pki.Token{Authority: s.authority.Digest(), Secret: [pki.SecretSize]byte(req.GetSecret()), Addresses: s.addresses.list()}
+	return &heddlev1.CreateTokenResponse{Token: token, Text: text.String(), Addresses: s.addresses.list()}, err
 }
 
 // ListTokens implements FleetService.
-func (a *API) ListTokens(_ context.Context, req *heddlev1.ListTokensRequest) (*heddlev1.ListTokensResponse, error) {
-	tokens, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Token { return l.Tokens.List() })
+func (s *fleetService) ListTokens(_ context.Context, req *heddlev1.ListTokensRequest) (*heddlev1.ListTokensResponse, error) {
+	tokens, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Token { return l.Tokens.List() })
 	return &heddlev1.ListTokensResponse{Tokens: tokens, NextPageToken: next}, err
 }
 
 // RevokeToken implements FleetService.
-func (a *API) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest) (*heddlev1.RevokeTokenResponse, error) {
-	token, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
+func (s *fleetService) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest) (*heddlev1.RevokeTokenResponse, error) {
+	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
 		token, err := l.Tokens.Revoke(req.GetId())
 		return token, token.GetId(), err
 	})
@@ -89,11 +90,11 @@ func (a *API) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest)
 }
 
 // Enrol implements FleetService.
-func (a *API) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*heddlev1.EnrolResponse, error) {
-	if a.Authority == nil {
+func (s *fleetService) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*heddlev1.EnrolResponse, error) {
+	if s.authority == nil {
 		return nil, errNoAddress
 	}
-	succeeded, err := a.enrolments.Admit(ctx, time.Now())
+	succeeded, err := s.enrolments.Admit(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -107,50 +108,50 @@ func (a *API) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*heddlev1.
 	if err != nil {
 		return nil, refusal.Invalid("the certificate request is not valid: %v", err)
 	}
-	member, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
-		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, now.Add(a.CertificateLifetime))
+	member, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
+		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, now.Add(s.certificateLifetime))
 	})
 	if err != nil {
-		a.Logger.Warn("a join was refused", "name", req.GetName(), "error", err)
+		s.logger.Warn("a join was refused", "name", req.GetName(), "error", err)
 		return nil, err
 	}
 	succeeded()
-	a.Logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()), "token", member.GetToken())
-	certificate, err := a.Authority.SignMember(member.GetName(), request.PublicKey, member.GetExpiresAt().AsTime())
+	s.logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()), "token", member.GetToken())
+	certificate, err := s.authority.SignMember(member.GetName(), request.PublicKey, member.GetExpiresAt().AsTime())
 	return &heddlev1.EnrolResponse{Certificate: certificate, Name: member.GetName()}, err
 }
 
 // renewAfter is how soon a caller's certificate is half used up, or nil if it has none.
-func (a *API) renewAfter(ctx context.Context) *durationpb.Duration {
+func (s *fleetService) renewAfter(ctx context.Context) *durationpb.Duration {
 	expiry := auth.CallerOf(ctx).Expiry
 	if expiry.IsZero() {
 		return nil
 	}
-	return durationpb.New(max(0, time.Until(expiry)-a.CertificateLifetime/2))
+	return durationpb.New(max(0, time.Until(expiry)-s.certificateLifetime/2))
 }
 
 // RenewCertificate implements FleetService.
-func (a *API) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificateRequest) (*heddlev1.RenewCertificateResponse, error) {
+func (s *fleetService) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificateRequest) (*heddlev1.RenewCertificateResponse, error) {
 	caller := auth.CallerOf(ctx)
-	until, err := decide(a, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
-		return now.Add(a.CertificateLifetime), l.Members.Renew(caller.ID, now.Add(a.CertificateLifetime))
+	until, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
+		return now.Add(s.certificateLifetime), l.Members.Renew(caller.ID, now.Add(s.certificateLifetime))
 	})
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := a.Authority.SignMember(caller.Name, auth.CertificateOf(ctx).PublicKey, until)
+	certificate, err := s.authority.SignMember(caller.Name, auth.CertificateOf(ctx).PublicKey, until)
 	return &heddlev1.RenewCertificateResponse{Certificate: certificate}, err
 }
 
 // ListMembers implements FleetService.
-func (a *API) ListMembers(_ context.Context, req *heddlev1.ListMembersRequest) (*heddlev1.ListMembersResponse, error) {
-	members, next, err := listPage(a, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Member { return l.Members.List() })
+func (s *fleetService) ListMembers(_ context.Context, req *heddlev1.ListMembersRequest) (*heddlev1.ListMembersResponse, error) {
+	members, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Member { return l.Members.List() })
 	return &heddlev1.ListMembersResponse{Members: members, NextPageToken: next}, err
 }
 
 // RevokeMember implements FleetService.
-func (a *API) RevokeMember(ctx context.Context, req *heddlev1.RevokeMemberRequest) (*heddlev1.RevokeMemberResponse, error) {
-	members, err := administer(ctx, a, heddlev1.ActKind_ACT_KIND_MEMBER_REVOKED, func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
+func (s *fleetService) RevokeMember(ctx context.Context, req *heddlev1.RevokeMemberRequest) (*heddlev1.RevokeMemberResponse, error) {
+	members, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_MEMBER_REVOKED, func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
 		members, err := l.Revoke(now, auth.CallerOf(ctx), req.GetName(), req.GetAll())
 		var names []string
 		for _, member := range members {

@@ -12,42 +12,45 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-// pageSize is the most that one message of a listing holds.
-const pageSize = 500
 
 // After a burst, a busy run's events go out together, since each message wakes two processes.
 const watchBurst, watchPause = 8, 25 * time.Millisecond
 
-// run returns the run with this whole id.
-func (a *API) run(id string) (*record.Run, error) {
-	run, err := read(a, func(r store.Reader) (*record.Run, error) { return r.RunByID(id) })
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, noRun(id)
-	}
-	return run, err
-}
-
-func noRun(id string) error {
-	return refusal.New(refusal.ErrNotFound, "there is no run %.40q: it is unknown, or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
+type runService struct {
+	heddlev1.UnimplementedRunServiceServer
+	loop     *loop.Loop
+	store    *store.Store
+	runs     *query.Runs
+	admitter *admit.Admitter
+	uploads  uploads
+	blobs    content.Blobs
+	logs     logs.Live
+	journals *wake.Hub
+	outputs  *wake.Hub
 }
 
 // GetRun implements RunService.
-func (a *API) GetRun(ctx context.Context, req *heddlev1.GetRunRequest) (*heddlev1.GetRunResponse, error) {
-	run, err := read(a, func(r store.Reader) (*record.Run, error) {
+func (s *runService) GetRun(ctx context.Context, req *heddlev1.GetRunRequest) (*heddlev1.GetRunResponse, error) {
+	run, err := store.Read(s.store, func(r store.Reader) (*record.Run, error) {
 		if req.GetRun() == "last" {
 			return latestRun(r, auth.CallerOf(ctx).ID, req)
 		}
 		switch ids := r.RunIDs(req.GetRun(), 4); {
 		case len(ids) == 0 || req.GetRun() == "":
-			return nil, noRun(req.GetRun())
+			return nil, query.NoRun(req.GetRun())
 		case len(ids) > 1 && ids[0] != req.GetRun():
 			return nil, refusal.Invalid("%q is the start of several runs (%s); type more of the id", req.GetRun(), strings.Join(ids, ", "))
 		default:
@@ -72,22 +75,22 @@ func latestRun(r store.Reader, owner string, req *heddlev1.GetRunRequest) (*reco
 }
 
 // ListRuns implements RunService.
-func (a *API) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) (*heddlev1.ListRunsResponse, error) {
+func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) (*heddlev1.ListRunsResponse, error) {
 	number, err := parsePageToken(req.GetPageToken())
 	if err != nil {
 		return nil, err
 	}
-	size := pageSize
+	size := query.PageSize
 	if asked := int(req.GetPageSize()); asked > 0 {
-		size = min(asked, pageSize)
+		size = min(asked, query.PageSize)
 	}
-	return read(a, func(r store.Reader) (*heddlev1.ListRunsResponse, error) {
+	return store.Read(s.store, func(r store.Reader) (*heddlev1.ListRunsResponse, error) {
 		reply := &heddlev1.ListRunsResponse{}
 		from := cmp.Or(uint64(number), store.NewestRun)
 		// A filter that matches little must not keep the transaction open for long.
 		looked, bytes := 0, 0
 		return reply, r.EachRunFrom(from, func(stored *record.Run) bool {
-			if looked++; looked > 10*pageSize || len(reply.Runs) == size || bytes >= pageBytes {
+			if looked++; looked > 10*query.PageSize || len(reply.Runs) == size || bytes >= query.PageBytes {
 				reply.NextPageToken = strconv.FormatUint(stored.GetNumber(), 10)
 				return false
 			}
@@ -100,37 +103,26 @@ func (a *API) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) (*heddl
 	})
 }
 
-func parsePageToken(token string) (int, error) {
-	if token == "" {
-		return 0, nil
-	}
-	position, err := strconv.Atoi(token)
-	if err != nil || position < 0 {
-		return 0, refusal.Invalid("%.40q is not a page token from this listing", token)
-	}
-	return position, nil
-}
-
 // ListLandings implements RunService.
-func (a *API) ListLandings(_ context.Context, req *heddlev1.ListLandingsRequest) (*heddlev1.ListLandingsResponse, error) {
-	run, err := a.run(req.GetRun())
+func (s *runService) ListLandings(_ context.Context, req *heddlev1.ListLandingsRequest) (*heddlev1.ListLandingsResponse, error) {
+	run, err := s.runs.Run(req.GetRun())
 	if err != nil || req.GetAfter() >= run.GetStatus().GetHead() {
 		return &heddlev1.ListLandingsResponse{}, err
 	}
-	landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
-		return r.Landings(run.GetNumber(), req.GetAfter(), pageSize)
+	landings, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Landing, error) {
+		return r.Landings(run.GetNumber(), req.GetAfter(), query.PageSize)
 	})
 	return &heddlev1.ListLandingsResponse{Landings: landings}, err
 }
 
 // WatchRun implements RunService. It reads the store, so a watcher costs the loop nothing.
-func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_WatchRunServer) error {
-	changed, unsubscribe := a.journals.Subscribe(req.GetRun())
+func (s *runService) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_WatchRunServer) error {
+	changed, unsubscribe := s.journals.Subscribe(req.GetRun())
 	defer unsubscribe()
 	pace := rate.NewLimiter(rate.Every(watchPause), watchBurst)
 	for after := req.GetAfterSeq(); ; {
 		time.Sleep(pace.Reserve().Delay())
-		run, err := a.run(req.GetRun())
+		run, err := s.runs.Run(req.GetRun())
 		if err != nil {
 			return err
 		}
@@ -141,7 +133,9 @@ func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_W
 			after = max(after, last-1)
 		}
 		for after < run.GetStatus().GetLastSeq() {
-			events, err := read(a, func(r store.Reader) ([]*heddlev1.Event, error) { return r.Events(run.GetNumber(), after, pageSize) })
+			events, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Event, error) {
+				return r.Events(run.GetNumber(), after, query.PageSize)
+			})
 			if err != nil {
 				return err
 			}
@@ -165,11 +159,27 @@ func (a *API) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunService_W
 }
 
 // CancelRun implements RunService.
-func (a *API) CancelRun(ctx context.Context, req *heddlev1.CancelRunRequest) (*heddlev1.CancelRunResponse, error) {
-	if _, err := a.run(req.GetRun()); err != nil {
+func (s *runService) CancelRun(ctx context.Context, req *heddlev1.CancelRunRequest) (*heddlev1.CancelRunResponse, error) {
+	if _, err := s.runs.Run(req.GetRun()); err != nil {
 		return nil, err
 	}
-	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.CancelRunResponse, error) {
+	return loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.CancelRunResponse, error) {
 		return &heddlev1.CancelRunResponse{}, l.Runs.Cancel(now, auth.CallerOf(ctx), req.GetRun(), req.GetTask())
 	})
+}
+
+// SubmitRun implements RunService.
+func (s *runService) SubmitRun(ctx context.Context, req *heddlev1.SubmitRunRequest) (*heddlev1.SubmitRunResponse, error) {
+	return useUpload(ctx, s.uploads, req.GetId(), func(upload string) (*heddlev1.SubmitRunResponse, error) {
+		return s.admitter.Submit(auth.CallerOf(ctx), req, upload)
+	})
+}
+
+// ListTasks implements RunService.
+func (s *runService) ListTasks(_ context.Context, req *heddlev1.ListTasksRequest) (*heddlev1.ListTasksResponse, error) {
+	from, err := parsePageToken(req.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
+	return s.runs.Tasks(req, from)
 }

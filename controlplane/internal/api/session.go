@@ -3,17 +3,17 @@ package api
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
-	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -41,7 +41,7 @@ const (
 
 // session is one welcomed stream.
 type session struct {
-	api     *API
+	service *runnerService
 	ctx     context.Context
 	stream  *streams.Stream
 	key     string
@@ -50,8 +50,16 @@ type session struct {
 	unasked *rate.Limiter
 }
 
-func (a *API) newSession(ctx context.Context, stream *streams.Stream, key string) *session {
-	return &session{a, ctx, stream, key, a.Loop.NewLane(), semaphore.NewWeighted(backlogBytes), rate.NewLimiter(unaskedPerSecond, unaskedBurst)}
+func (s *runnerService) newSession(ctx context.Context, stream *streams.Stream, key string) *session {
+	return &session{
+		service: s,
+		ctx:     ctx,
+		stream:  stream,
+		key:     key,
+		lane:    s.loop.NewLane(),
+		backlog: semaphore.NewWeighted(backlogBytes),
+		unasked: rate.NewLimiter(unaskedPerSecond, unaskedBurst),
+	}
 }
 
 // handle waits for no commit, so that one runner's results can share one. An
@@ -81,19 +89,19 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 
 	switch m := m.GetMessage().(type) {
 	case *heddlev1.AttachRequest_Health:
-		m.Health.Problem = cutText(m.Health.GetProblem(), maxProblemBytes)
+		m.Health.Problem = evidence.CutText(m.Health.GetProblem(), maxProblemBytes)
 		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetHealth(s.stream.ID, m.Health) })
 	case *heddlev1.AttachRequest_ToolsChanged:
 		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetTools(s.stream.ID, m.ToolsChanged) })
 	case *heddlev1.AttachRequest_RosterChecked:
 		return postNews(func(l *ledger.Ledger, _ time.Time) { l.RosterChecked(s.stream.ID, m.RosterChecked) })
 	case *heddlev1.AttachRequest_PathsResolved:
-		m.PathsResolved.Problem = cutText(m.PathsResolved.GetProblem(), maxProblemBytes)
+		m.PathsResolved.Problem = evidence.CutText(m.PathsResolved.GetProblem(), maxProblemBytes)
 		post(func(l *ledger.Ledger, now time.Time) { l.PathsResolved(now, s.stream.ID, m.PathsResolved) })
 	case *heddlev1.AttachRequest_Usage:
 		post(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
 	case *heddlev1.AttachRequest_Result:
-		if needsDisk(result) {
+		if evidence.NeedsDisk(result) {
 			// A large changeset must not keep the heartbeats behind it waiting.
 			go s.finishPatiently(result, settled)
 		} else {
@@ -105,19 +113,11 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 	return nil
 }
 
-// cutText returns a copy of the first limit bytes of text, so that the rest is freed.
-func cutText(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
-}
-
 // finishPatiently waits for a blob store that is away or full. If the stream ends
 // first, the runner sends the result again.
 func (s *session) finishPatiently(result *heddlev1.AttemptResult, settled func()) {
 	for err := s.finish(result, settled); err != nil; err = s.finish(result, settled) {
-		s.api.Logger.Warn("a result has to wait", "attempt", result.GetAttempt(), "error", err)
+		s.service.logger.Warn("a result has to wait", "attempt", result.GetAttempt(), "error", err)
 		select {
 		case <-s.ctx.Done():
 			return
@@ -127,8 +127,8 @@ func (s *session) finishPatiently(result *heddlev1.AttemptResult, settled func()
 }
 
 func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
-	leave := s.api.guard.Enter()
-	report, err := s.api.examine(s.ctx, result)
+	leave := s.service.guard.Enter()
+	report, err := s.service.examiner.Examine(auth.CallerOf(s.ctx).ID, result)
 	if err != nil {
 		leave()
 		return err
@@ -148,7 +148,7 @@ func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 			}
 			go func() {
 				if s.unasked.Wait(s.ctx) == nil {
-					ack(s.api.lateOutcome(result))
+					ack(s.service.lateOutcome(result))
 				}
 			}()
 		})
@@ -156,21 +156,13 @@ func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 }
 
 // lateOutcome tells a result that was accepted before from one that came too late.
-func (a *API) lateOutcome(result *heddlev1.AttemptResult) heddlev1.ResultOutcome {
-	attempts, err := a.attemptsOf(result.GetRun(), result.GetTask())
+func (s *runnerService) lateOutcome(result *heddlev1.AttemptResult) heddlev1.ResultOutcome {
+	attempts, err := s.runs.Attempts(result.GetRun(), result.GetTask())
 	if err == nil && slices.ContainsFunc(attempts, func(stored *record.Attempt) bool {
 		return stored.GetStatus().GetId() == result.GetAttempt() && stored.GetReported()
 	}) {
 		return heddlev1.ResultOutcome_RESULT_OUTCOME_DUPLICATE
 	}
-	a.Logger.Info("a late result was not accepted", "run", result.GetRun(), "task", result.GetTask(), "attempt", result.GetAttempt())
+	s.logger.Info("a late result was not accepted", "run", result.GetRun(), "task", result.GetTask(), "attempt", result.GetAttempt())
 	return heddlev1.ResultOutcome_RESULT_OUTCOME_STALE
-}
-
-func (a *API) attemptsOf(runID, taskID string) ([]*record.Attempt, error) {
-	run, task, err := a.task(runID, taskID)
-	if err != nil {
-		return nil, err
-	}
-	return read(a, func(r store.Reader) ([]*record.Attempt, error) { return r.Attempts(run.GetNumber(), task) })
 }

@@ -7,9 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/base/bounded"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -22,7 +23,6 @@ const (
 	maxSkillsPerCall   = 128
 	defaultSkillHits   = 8
 	maxSkillHits       = 100
-	maxSkillUseBytes   = 1 << 10
 	skillsPerPage      = 256
 	skillBytesPerChunk = 256 << 10
 )
@@ -41,29 +41,39 @@ type libraryCache struct {
 	latest *library
 }
 
-func (a *API) library() (*library, error) {
-	a.libraries.mu.Lock()
-	defer a.libraries.mu.Unlock()
+type skillService struct {
+	heddlev1.UnimplementedSkillServiceServer
+	loop      *loop.Loop
+	admin     admin
+	live      *query.Live
+	uploads   uploads
+	blobs     content.Blobs
+	libraries libraryCache
+}
+
+func (s *skillService) library() (*library, error) {
+	s.libraries.mu.Lock()
+	defer s.libraries.mu.Unlock()
 	var fresh *library
-	err := a.Loop.Inspect(func(l *ledger.Ledger) {
-		if latest := a.libraries.latest; latest == nil || latest.edits != l.Library.Edits() {
+	err := s.loop.Inspect(func(l *ledger.Ledger) {
+		if latest := s.libraries.latest; latest == nil || latest.edits != l.Library.Edits() {
 			fresh = &library{edits: l.Library.Edits(), sorted: l.Library.List()}
 		}
 	})
 	if err == nil && fresh != nil {
-		slices.SortFunc(fresh.sorted, func(a, b *heddlev1.Skill) int { return strings.Compare(a.GetName(), b.GetName()) })
+		slices.SortFunc(fresh.sorted, func(x, y *heddlev1.Skill) int { return strings.Compare(x.GetName(), y.GetName()) })
 		fresh.index = sync.OnceValue(func() *skills.Index { return skills.NewIndex(fresh.sorted) })
-		a.libraries.latest = fresh
+		s.libraries.latest = fresh
 	}
-	return a.libraries.latest, err
+	return s.libraries.latest, err
 }
 
 // indexFor returns the index to a person, or to a runner that holds the attempt.
-func (a *API) indexFor(ctx context.Context, attempt string) (*skills.Index, error) {
-	if _, err := a.mayMoveBlobs(ctx, attempt); err != nil {
+func (s *skillService) indexFor(ctx context.Context, attempt string) (*skills.Index, error) {
+	if _, err := leaseIfRunner(ctx, s.live, attempt); err != nil {
 		return nil, err
 	}
-	library, err := a.library()
+	library, err := s.library()
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +81,8 @@ func (a *API) indexFor(ctx context.Context, attempt string) (*skills.Index, erro
 }
 
 // ListSkills implements SkillService. A page's token is the name that it starts at.
-func (a *API) ListSkills(_ context.Context, req *heddlev1.ListSkillsRequest) (*heddlev1.ListSkillsResponse, error) {
-	library, err := a.library()
+func (s *skillService) ListSkills(_ context.Context, req *heddlev1.ListSkillsRequest) (*heddlev1.ListSkillsResponse, error) {
+	library, err := s.library()
 	if err != nil {
 		return nil, err
 	}
@@ -85,11 +95,11 @@ func (a *API) ListSkills(_ context.Context, req *heddlev1.ListSkillsRequest) (*h
 }
 
 // SearchSkills implements SkillService.
-func (a *API) SearchSkills(ctx context.Context, req *heddlev1.SearchSkillsRequest) (*heddlev1.SearchSkillsResponse, error) {
+func (s *skillService) SearchSkills(ctx context.Context, req *heddlev1.SearchSkillsRequest) (*heddlev1.SearchSkillsResponse, error) {
 	if len(req.GetNames()) > maxSkillsPerCall {
 		return nil, refusal.Invalid("one call may name at most %d skills", maxSkillsPerCall)
 	}
-	index, err := a.indexFor(ctx, req.GetAttempt())
+	index, err := s.indexFor(ctx, req.GetAttempt())
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +117,8 @@ func (a *API) SearchSkills(ctx context.Context, req *heddlev1.SearchSkillsReques
 }
 
 // ReadSkill implements SkillService.
-func (a *API) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.SkillService_ReadSkillServer) error {
-	index, err := a.indexFor(wire.Context(), req.GetAttempt())
+func (s *skillService) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.SkillService_ReadSkillServer) error {
+	index, err := s.indexFor(wire.Context(), req.GetAttempt())
 	if err != nil {
 		return err
 	}
@@ -116,8 +126,8 @@ func (a *API) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.SkillServi
 	if skill == nil {
 		return refusal.New(refusal.ErrNotFound, "the library has no skill %.80q; `heddle skill search` finds others", req.GetName())
 	}
-	data, err := loadBytes(a.blobs, skill.GetSha256(), skills.MaxBundleBytes)
-	if isLost(err) {
+	data, err := content.LoadBytes(s.blobs, skill.GetSha256(), skills.MaxBundleBytes)
+	if content.IsLost(err) {
 		return refusal.New(refusal.ErrLost, "the controller has lost the skill %s, so add it again: %v", skill.GetName(), err)
 	} else if err != nil {
 		return err
@@ -132,32 +142,32 @@ func (a *API) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.SkillServi
 }
 
 // PutSkills implements SkillService.
-func (a *API) PutSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
-	return useUpload(ctx, a, req.GetUpload(), func(string) (*heddlev1.PutSkillsResponse, error) { return a.putSkills(ctx, req) })
+func (s *skillService) PutSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
+	return useUpload(ctx, s.uploads, req.GetUpload(), func(string) (*heddlev1.PutSkillsResponse, error) { return s.putSkills(ctx, req) })
 }
 
-func (a *API) putSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
+func (s *skillService) putSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
 	if len(req.GetWrites()) > maxSkillsPerCall {
 		return nil, refusal.Invalid("one call may put at most %d skills", maxSkillsPerCall)
 	}
 	var entries []*heddlev1.Skill
 	var names []string
 	for _, write := range req.GetWrites() {
-		entry, err := a.describeBundle(write.GetSha256())
+		entry, err := s.describeBundle(write.GetSha256())
 		if err != nil {
-			return nil, unlessAway(err, refusal.Invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
+			return nil, content.UnlessAway(err, refusal.Invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
 		}
 		entry.Version = write.GetVersion()
 		entries, names = append(entries, entry), append(names, entry.GetName())
 	}
-	return administer(ctx, a, heddlev1.ActKind_ACT_KIND_SKILLS_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutSkillsResponse, string, error) {
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILLS_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutSkillsResponse, string, error) {
 		put, err := l.Library.Put(entries)
 		return &heddlev1.PutSkillsResponse{Skills: put}, strings.Join(names, ", "), err
 	})
 }
 
-func (a *API) describeBundle(sum string) (*heddlev1.Skill, error) {
-	data, err := loadBytes(a.blobs, sum, skills.MaxBundleBytes)
+func (s *skillService) describeBundle(sum string) (*heddlev1.Skill, error) {
+	data, err := content.LoadBytes(s.blobs, sum, skills.MaxBundleBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -172,21 +182,8 @@ func (a *API) describeBundle(sum string) (*heddlev1.Skill, error) {
 }
 
 // RemoveSkill implements SkillService.
-func (a *API) RemoveSkill(ctx context.Context, req *heddlev1.RemoveSkillRequest) (*heddlev1.RemoveSkillResponse, error) {
-	return administer(ctx, a, heddlev1.ActKind_ACT_KIND_SKILL_REMOVED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveSkillResponse, string, error) {
+func (s *skillService) RemoveSkill(ctx context.Context, req *heddlev1.RemoveSkillRequest) (*heddlev1.RemoveSkillResponse, error) {
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILL_REMOVED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveSkillResponse, string, error) {
 		return &heddlev1.RemoveSkillResponse{}, req.GetName(), l.Library.Remove(req.GetName(), req.GetVersion())
-	})
-}
-
-// NoteSkill implements RunnerService.
-func (a *API) NoteSkill(ctx context.Context, req *heddlev1.NoteSkillRequest) (*heddlev1.NoteSkillResponse, error) {
-	if _, err := digest.Parse(req.GetSkill().GetSha256()); err != nil || proto.Size(req.GetSkill()) > maxSkillUseBytes {
-		return nil, refusal.Invalid("a note names a skill and its digest, in at most %d bytes", maxSkillUseBytes)
-	}
-	if _, err := a.ownLease(ctx, req.GetAttempt()); err != nil {
-		return nil, err
-	}
-	return decide(a, func(l *ledger.Ledger, now time.Time) (*heddlev1.NoteSkillResponse, error) {
-		return &heddlev1.NoteSkillResponse{}, l.Leases.NoteSkill(now, req)
 	})
 }

@@ -198,3 +198,6 @@ func (s *Sweep) Drop(digests []digest.Digest, forget func()) bool {
 	forget()
 	return true
 }
+
+// HeldTerm bounds a promise that is settled by an event, should that be missed.
+const HeldTerm = 30 * 24 * time.Hour

@@ -171,3 +171,20 @@ func (d *Dir) List(context.Context) (map[string]int64, error) {
 	}
 	return sizes, err
 }
+
+// Live keeps the logs of attempts that have no result. Dir says what each call does.
+type Live interface {
+	Announce(attempt string) (done func() error)
+	Append(ctx context.Context, attempt string, kind heddlev1.OutputKind, offset int64, data []byte) (size int64, err error)
+	Pause(size int) time.Duration
+	Open(ctx context.Context, attempt string, kind heddlev1.OutputKind) (*os.File, error)
+	// Remove is called on the loop's goroutine, and must not wait for the network.
+	Remove(attempt string) error
+	List(context.Context) (map[string]int64, error)
+	Erase(ctx context.Context, attempt string) error
+}
+
+// IsLog reports whether outputs of a kind are appended while the attempt runs.
+func IsLog(kind heddlev1.OutputKind) bool {
+	return kind >= heddlev1.OutputKind_OUTPUT_KIND_STDOUT && kind <= heddlev1.OutputKind_OUTPUT_KIND_VERIFY
+}

@@ -78,3 +78,11 @@ func (p *Loop) await(command Command, then func()) error {
 		return ErrStopped
 	}
 }
+
+// Decide runs a command that may refuse, and returns its answer once that is durable.
+func Decide[T any](p *Loop, command func(l *ledger.Ledger, now time.Time) (T, error)) (answer T, err error) {
+	if stopped := p.Do(func(l *ledger.Ledger, now time.Time) { answer, err = command(l, now) }); stopped != nil {
+		return answer, stopped
+	}
+	return answer, err
+}

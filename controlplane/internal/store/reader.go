@@ -210,3 +210,12 @@ func list[T any, M message[T]](r Reader, table record.Table, prefix, from []byte
 	})
 	return page, err
 }
+
+// Read returns one answer from one view of the store.
+func Read[T any](s *Store, query func(Reader) (T, error)) (answer T, err error) {
+	err = s.View(func(r Reader) (err error) {
+		answer, err = query(r)
+		return err
+	})
+	return answer, err
+}

@@ -1,4 +1,4 @@
-package api
+package admit
 
 import (
 	"cmp"
@@ -6,7 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -17,11 +19,11 @@ import (
 )
 
 // continueRun completes a retry's request from the run it retries, and returns that run.
-func (a *API) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, error) {
-	if !a.guard.TouchRun(req.GetRetryOf()) {
-		return nil, noRun(req.GetRetryOf())
+func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, error) {
+	if !a.Blobs.Guard.TouchRun(req.GetRetryOf()) {
+		return nil, query.NoRun(req.GetRetryOf())
 	}
-	earlier, err := a.run(req.GetRetryOf())
+	earlier, err := a.Runs.Run(req.GetRetryOf())
 	if err != nil {
 		return nil, err
 	}
@@ -42,10 +44,10 @@ type history struct {
 }
 
 // inherit works out what s keeps of the run it retries, and stores that as a blob.
-func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
+func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 	past := history{run: earlier}
-	// Not a.work, whose stand-in would make every task look changed.
-	if past.work, err = loadWork(a.blobs, earlier); err != nil {
+	// Not the plan that status shows, whose stand-in would make every task look changed.
+	if past.work, err = content.LoadWork(a.Blobs, earlier); err != nil {
 		return err
 	}
 	err = a.Store.View(func(r store.Reader) (err error) {
@@ -103,13 +105,13 @@ func (a *API) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 	if err != nil {
 		return err
 	}
-	ref, err := a.blobs.Put(data)
+	ref, err := a.Blobs.Put(data)
 	s.InheritanceSHA256 = ref.Digest.String()
 	return err
 }
 
 // chooseKept says which tasks of the new plan need not run again.
-func (a *API) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
+func (a *Admitter) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
 	graph := s.Work.Graph
 	reusable := make([]bool, graph.Len())
 	for i, spec := range s.Work.Specs() {
@@ -120,13 +122,13 @@ func (a *API) chooseKept(s *ledger.Submission, past history) ([]bool, error) {
 	for _, id := range s.Request.GetRedo() {
 		i, ok := graph.Index(id)
 		if !ok {
-			return nil, noTask(past.run, id)
+			return nil, query.NoTask(past.run, id)
 		}
 		reusable[i] = false
 	}
 	landed := make([]dag.Landed, len(past.landings))
 	for n, landing := range past.landings {
-		changes, err := loadChangeset(a.blobs, landing.GetChangesetSha256())
+		changes, err := content.LoadChangeset(a.Blobs, landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
@@ -153,11 +155,11 @@ func sameWork(before, after *heddlev1.TaskSpec) bool {
 
 // stillFits reports whether a corrected task should start from its old
 // checkpoint. A changed command expects the tree as the head has it.
-func (a *API) stillFits(checkpoint string, before, after *heddlev1.TaskSpec) (bool, error) {
+func (a *Admitter) stillFits(checkpoint string, before, after *heddlev1.TaskSpec) (bool, error) {
 	if checkpoint == "" || before.GetRun() != after.GetRun() {
 		return false, nil
 	}
-	changes, err := loadChangeset(a.blobs, checkpoint)
+	changes, err := content.LoadChangeset(a.Blobs, checkpoint)
 	if errors.Is(err, blob.ErrUnavailable) {
 		return false, err
 	} else if err != nil {

@@ -1,18 +1,24 @@
-package api
+// Package evidence owns the check of a result against the bytes that it names, and
+// the trees of running runs that a changeset is checked against.
+package evidence
 
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -30,12 +36,29 @@ const (
 	maxReceiptBytes = 6 * manifest.MaxPathBytes
 )
 
-// examine checks a result against the bytes that it names. An output that does
+// Examiner checks results on its callers' goroutines.
+type Examiner struct {
+	store  *store.Store
+	live   *query.Live
+	blobs  content.Blobs
+	logger hclog.Logger
+	// heads has the trees of running snapshot runs, by run id.
+	heads *lru.Cache[string, *head]
+}
+
+// New returns an Examiner of the results for these leases.
+func New(db *store.Store, live *query.Live, blobs content.Blobs, logger hclog.Logger) *Examiner {
+	heads, _ := lru.New[string, *head](256) // It fails only for a size below one.
+	return &Examiner{store: db, live: live, blobs: blobs, logger: logger, heads: heads}
+}
+
+// Examine checks a result against the bytes that it names. An output that does
 // not hold up is dropped, and fails the attempt. If the blob store is away or
-// full, the result is left as it was. The caller has entered the guard.
-func (a *API) examine(ctx context.Context, result *heddlev1.AttemptResult) (ledger.Report, error) {
+// full, the result is left as it was. member is who sent it. The caller has
+// entered the guard.
+func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledger.Report, error) {
 	if failure := result.GetFailure(); failure != nil {
-		failure.Message = cutText(failure.GetMessage(), maxFailureBytes)
+		failure.Message = CutText(failure.GetMessage(), maxFailureBytes)
 	}
 	if err := checkBulk(result); err != nil {
 		return ledger.Report{Result: &heddlev1.AttemptResult{
@@ -44,20 +67,20 @@ func (a *API) examine(ctx context.Context, result *heddlev1.AttemptResult) (ledg
 		}}, nil
 	}
 	report, failure := ledger.Report{Result: result}, result.GetFailure()
-	if err := a.storeEnclosed(ctx, result); errors.Is(err, blob.ErrUnavailable) || disk.IsFull(err) {
+	if err := e.storeEnclosed(member, result); errors.Is(err, blob.ErrUnavailable) || disk.IsFull(err) {
 		return report, err
 	} else if err != nil {
 		// Waiting would mend nothing, and the runner's heartbeats would keep the lease for ever.
-		a.Logger.Error("cannot store a result's outputs", "attempt", result.GetAttempt(), "error", err)
+		e.logger.Error("cannot store a result's outputs", "attempt", result.GetAttempt(), "error", err)
 		failure = cmp.Or(failure, refusedResult(heddlev1.FailureKind_FAILURE_KIND_HOST, "the controller cannot store its outputs: %v", err))
 	}
 	var sound []*heddlev1.Output
 	seen := map[heddlev1.OutputKind]bool{}
 	for _, output := range result.GetOutputs() {
 		receipt := output.GetReceipt()
-		kind, err := heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, a.checkSize(result.GetAttempt(), receipt)
+		kind, err := heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, e.checkSize(result.GetAttempt(), receipt)
 		if err == nil {
-			kind, err = heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, a.checkReceipt(output)
+			kind, err = heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, e.checkReceipt(output)
 		}
 		if seen[receipt.GetKind()] && receipt.GetKind() != heddlev1.OutputKind_OUTPUT_KIND_FILE {
 			err = errors.New("the result has two of them")
@@ -65,7 +88,7 @@ func (a *API) examine(ctx context.Context, result *heddlev1.AttemptResult) (ledg
 		seen[receipt.GetKind()] = true
 		if err == nil && receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && receipt.GetSize() > 0 {
 			kind = heddlev1.FailureKind_FAILURE_KIND_SCOPE
-			report.Changed, err = a.checkChangeset(result.GetAttempt(), receipt.GetSha256())
+			report.Changed, err = e.checkChangeset(result.GetAttempt(), receipt.GetSha256())
 		}
 		if errors.Is(err, blob.ErrUnavailable) {
 			return report, err
@@ -82,7 +105,7 @@ func (a *API) examine(ctx context.Context, result *heddlev1.AttemptResult) (ledg
 }
 
 func refusedResult(kind heddlev1.FailureKind, format string, args ...any) *heddlev1.Failure {
-	return &heddlev1.Failure{Kind: kind, Message: cutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes)}
+	return &heddlev1.Failure{Kind: kind, Message: CutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes)}
 }
 
 // checkBulk refuses a result that is too large to look into, or to keep.
@@ -107,18 +130,18 @@ func checkBulk(result *heddlev1.AttemptResult) error {
 }
 
 // checkSize holds an output to the limit of its kind.
-func (a *API) checkSize(attempt string, receipt *heddlev1.ArtifactReceipt) error {
+func (e *Examiner) checkSize(attempt string, receipt *heddlev1.ArtifactReceipt) error {
 	if proto.Size(receipt) > maxReceiptBytes {
 		return fmt.Errorf("its receipt is larger than the limit of %d KiB", maxReceiptBytes>>10)
 	}
 	limit := int64(blob.MaxBytes)
 	switch kind := receipt.GetKind(); {
-	case isLog(kind):
+	case logs.IsLog(kind):
 		limit = logs.MaxBytes
 	case kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
 		limit = manifest.MaxChangesetBytes
 	case kind == heddlev1.OutputKind_OUTPUT_KIND_ANSWER && receipt.GetSize() > manifest.MaxAnswerBytes:
-		lease, err := a.lease(attempt)
+		lease, err := e.live.Lease(attempt)
 		if err != nil {
 			return err
 		}
@@ -131,8 +154,8 @@ func (a *API) checkSize(attempt string, receipt *heddlev1.ArtifactReceipt) error
 	return nil
 }
 
-// needsDisk reports whether examining a result takes more than a moment.
-func needsDisk(result *heddlev1.AttemptResult) bool {
+// NeedsDisk reports whether examining a result takes more than a moment.
+func NeedsDisk(result *heddlev1.AttemptResult) bool {
 	for _, output := range result.GetOutputs() {
 		if output.GetReceipt().GetSize() > int64(len(output.GetInline())) {
 			return true
@@ -141,7 +164,7 @@ func needsDisk(result *heddlev1.AttemptResult) bool {
 	return len(result.GetEnclosed()) > 0
 }
 
-func (a *API) checkReceipt(output *heddlev1.Output) error {
+func (e *Examiner) checkReceipt(output *heddlev1.Output) error {
 	receipt, inline := output.GetReceipt(), output.GetInline()
 	d, err := digest.Parse(receipt.GetSha256())
 	kind := receipt.GetKind()
@@ -152,7 +175,7 @@ func (a *API) checkReceipt(output *heddlev1.Output) error {
 	case err != nil:
 		return err
 	case len(inline) == 0:
-		return a.holds(digest.Ref{Digest: d, Size: receipt.GetSize()})
+		return e.blobs.Holds(digest.Ref{Digest: d, Size: receipt.GetSize()})
 	case len(inline) > link.InlineLimit || kind == heddlev1.OutputKind_OUTPUT_KIND_FILE || kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
 		return errors.New("it must be sent as a blob")
 	case digest.Of(inline) != d || int64(len(inline)) != receipt.GetSize():
@@ -161,25 +184,16 @@ func (a *API) checkReceipt(output *heddlev1.Output) error {
 	return nil
 }
 
-// holds returns nil if the blob is durable here, at that size.
-func (a *API) holds(ref digest.Ref) error {
-	size, err := a.blobs.Size(ref.Digest)
-	if err == nil && size != ref.Size {
-		return fmt.Errorf("blob %s has %d bytes, not %d", ref.Digest, size, ref.Size)
-	}
-	return err
-}
-
 // checkChangeset repeats the runner's check of what may land, and samples the paths.
-func (a *API) checkChangeset(attempt, sum string) (*heddlev1.PathSample, error) {
-	lease, err := a.lease(attempt)
+func (e *Examiner) checkChangeset(attempt, sum string) (*heddlev1.PathSample, error) {
+	lease, err := e.live.Lease(attempt)
 	if err != nil {
 		return nil, err
 	}
 	if lease.Snapshot == nil {
 		return nil, errors.New("the run has no snapshot for it to land on")
 	}
-	changes, err := loadChangeset(a.blobs, sum)
+	changes, err := content.LoadChangeset(e.blobs, sum)
 	if err != nil {
 		return nil, err
 	}
@@ -187,11 +201,11 @@ func (a *API) checkChangeset(attempt, sum string) (*heddlev1.PathSample, error) 
 		return nil, err
 	}
 	for _, ref := range changes.Refs() {
-		if err := a.holds(ref); err != nil {
+		if err := e.blobs.Holds(ref); err != nil {
 			return nil, err
 		}
 	}
-	if err := a.withHead(lease, func(h *head) error { return h.tree.Check(changes, lease.Spec().GetWrites()) }); err != nil {
+	if err := e.withHead(lease, func(h *head) error { return h.tree.Check(changes, lease.Spec().GetWrites()) }); err != nil {
 		return nil, err
 	}
 	return manifest.Sample(changes.Paths()), nil
@@ -205,21 +219,29 @@ func enclosedBytes(result *heddlev1.AttemptResult) (total int) {
 }
 
 // storeEnclosed stores the blobs that came inside a result. As with an upload,
-// only a live lease of the caller's brings any in.
-func (a *API) storeEnclosed(ctx context.Context, result *heddlev1.AttemptResult) error {
+// only a live lease of the sender's brings any in.
+func (e *Examiner) storeEnclosed(member string, result *heddlev1.AttemptResult) error {
 	if len(result.GetEnclosed()) == 0 {
 		return nil
 	}
-	if _, err := a.ownLease(ctx, result.GetAttempt()); err != nil {
+	if lease, err := e.live.Lease(result.GetAttempt()); err != nil || lease.Member != member {
 		return nil // The ledger will not take the result either.
 	}
-	batch := a.Blobs.NewWriter()
+	batch := e.blobs.Store.NewWriter()
 	defer batch.Abort()
 	for _, content := range result.GetEnclosed() {
-		a.guard.Touch(digest.Of(content))
+		e.blobs.Guard.Touch(digest.Of(content))
 		if _, err := batch.Add(bytes.NewReader(content)); err != nil {
 			return err
 		}
 	}
 	return batch.Commit()
+}
+
+// CutText returns a copy of the first limit bytes of text, so that the rest is freed.
+func CutText(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
 }

@@ -1,9 +1,11 @@
-package api
+package evidence
 
 import (
 	"sync"
 
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -23,25 +25,25 @@ type head struct {
 
 // withHead calls use with the latest head of the lease's run. For the paths in
 // the lease's scope, that is the same as the head it started from.
-func (a *API) withHead(lease ledger.LiveLease, use func(*head) error) error {
-	h, cached := a.heads.Get(lease.Run)
+func (e *Examiner) withHead(lease ledger.LiveLease, use func(*head) error) error {
+	h, cached := e.heads.Get(lease.Run)
 	if !cached {
 		h = &head{}
-		if earlier, raced, _ := a.heads.PeekOrAdd(lease.Run, h); raced {
+		if earlier, raced, _ := e.heads.PeekOrAdd(lease.Run, h); raced {
 			h = earlier
 		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := a.advance(h, lease); err != nil {
+	if err := e.advance(h, lease); err != nil {
 		return err
 	}
 	return use(h)
 }
 
-func (a *API) advance(h *head, lease ledger.LiveLease) error {
+func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 	if h.tree == nil {
-		tree, others, err := loadSnapshot(a.blobs, lease.Snapshot)
+		tree, others, err := content.LoadSnapshot(e.blobs, lease.Snapshot)
 		if err != nil {
 			return err
 		}
@@ -53,14 +55,14 @@ func (a *API) advance(h *head, lease ledger.LiveLease) error {
 			h.blobs[file.Digest] = true
 		}
 	}
-	landings, err := read(a, func(r store.Reader) ([]*heddlev1.Landing, error) {
+	landings, err := store.Read(e.store, func(r store.Reader) ([]*heddlev1.Landing, error) {
 		return r.Landings(lease.RunNumber, h.number, store.All)
 	})
 	if err != nil {
 		return err
 	}
 	for _, landing := range landings {
-		changes, err := a.admitChangeset(h, landing.GetChangesetSha256())
+		changes, err := e.admitChangeset(h, landing.GetChangesetSha256())
 		if err != nil {
 			return err
 		}
@@ -70,7 +72,7 @@ func (a *API) advance(h *head, lease ledger.LiveLease) error {
 		h.number = landing.GetNumber()
 	}
 	if lease.Checkpoint != "" && !h.checkpoints[lease.Checkpoint] {
-		if _, err := a.admitChangeset(h, lease.Checkpoint); err != nil {
+		if _, err := e.admitChangeset(h, lease.Checkpoint); err != nil {
 			return err
 		}
 		h.checkpoints[lease.Checkpoint] = true
@@ -79,8 +81,8 @@ func (a *API) advance(h *head, lease ledger.LiveLease) error {
 }
 
 // admitChangeset loads a changeset, and counts its blobs among the run's.
-func (a *API) admitChangeset(h *head, sum string) (manifest.Changeset, error) {
-	changes, err := loadChangeset(a.blobs, sum)
+func (e *Examiner) admitChangeset(h *head, sum string) (manifest.Changeset, error) {
+	changes, err := content.LoadChangeset(e.blobs, sum)
 	if err != nil {
 		return nil, err
 	}
@@ -91,3 +93,21 @@ func (a *API) admitChangeset(h *head, sum string) (manifest.Changeset, error) {
 	}
 	return changes, err
 }
+
+// BelongToRun refuses the blobs that a lease's runner may not read.
+func (e *Examiner) BelongToRun(lease ledger.LiveLease, digests []digest.Digest) error {
+	if lease.Snapshot == nil {
+		return refusal.New(refusal.ErrDenied, "run %s has no blobs for a runner to read", lease.Run)
+	}
+	return e.withHead(lease, func(h *head) error {
+		for _, d := range digests {
+			if !h.blobs[d] {
+				return refusal.New(refusal.ErrDenied, "blob %s is not part of run %s", d, lease.Run)
+			}
+		}
+		return nil
+	})
+}
+
+// Forget lets go of the tree of a run that has finished.
+func (e *Examiner) Forget(run string) { e.heads.Remove(run) }

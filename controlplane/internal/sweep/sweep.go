@@ -1,4 +1,6 @@
-package api
+// Package sweep owns the collection of garbage, on request and by the retention.
+// Package gc says what may go, and this one removes it.
+package sweep
 
 import (
 	"context"
@@ -6,10 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -25,22 +30,23 @@ const (
 	minMemberMemory = 30 * 24 * time.Hour
 )
 
-// CollectGarbage implements StorageService.
-func (a *API) CollectGarbage(ctx context.Context, req *heddlev1.CollectGarbageRequest) (*heddlev1.CollectGarbageResponse, error) {
-	age := req.GetOlderThan().AsDuration()
-	if age < 0 {
-		return nil, refusal.Invalid("the age is negative")
-	}
-	policy := gc.Policy{Before: time.Now().Add(-age), Keep: int(req.GetKeep())}
-	if req.GetOlderThan() == nil && req.Keep == nil {
-		policy = a.retentionPolicy()
-	}
-	return a.collect(ctx, auth.CallerOf(ctx), policy, req.GetDryRun())
+// Sweeper runs beside the loop, and enters it to commit what it removes.
+type Sweeper struct {
+	Loop   *loop.Loop
+	Store  *store.Store
+	Blobs  content.Store
+	Guard  *gc.Guard
+	Logs   logs.Live
+	Logger hclog.Logger
+	// Retention is how long finished runs are kept, or zero for ever.
+	Retention           time.Duration
+	CertificateLifetime time.Duration
+	Laptop              bool
 }
 
 // collection is one sweep in progress.
 type collection struct {
-	*API
+	*Sweeper
 	sweep  *gc.Sweep
 	caller ledger.Caller
 	dryRun bool
@@ -49,13 +55,14 @@ type collection struct {
 	result  *heddlev1.CollectGarbageResponse
 }
 
-func (a *API) collect(ctx context.Context, caller ledger.Caller, policy gc.Policy, dryRun bool) (*heddlev1.CollectGarbageResponse, error) {
-	sweep, err := a.guard.Begin(ctx)
+// Collect removes the runs that are due, and then all that no record names.
+func (s *Sweeper) Collect(ctx context.Context, caller ledger.Caller, policy gc.Policy, dryRun bool) (*heddlev1.CollectGarbageResponse, error) {
+	sweep, err := s.Guard.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer sweep.End()
-	c := &collection{API: a, sweep: sweep, caller: caller, dryRun: dryRun, removed: map[uint64]bool{}, result: &heddlev1.CollectGarbageResponse{}}
+	c := &collection{Sweeper: s, sweep: sweep, caller: caller, dryRun: dryRun, removed: map[uint64]bool{}, result: &heddlev1.CollectGarbageResponse{}}
 	// Before the records are read, so that one that ends meanwhile is found there.
 	if err := c.notePromisesFromBefore(); err != nil {
 		return nil, err
@@ -70,7 +77,7 @@ func (a *API) collect(ctx context.Context, caller ledger.Caller, policy gc.Polic
 		return nil, err
 	}
 	if r := c.result; !dryRun && r.GetRuns()+r.GetMembers()+r.GetLiveLogs()+r.GetBlobs() > 0 {
-		a.Logger.Info("garbage collected", "runs", r.GetRuns(), "members", r.GetMembers(), "blobs", r.GetBlobs(), "bytes", r.GetFreedBytes(), "by", caller.Name)
+		s.Logger.Info("garbage collected", "runs", r.GetRuns(), "members", r.GetMembers(), "blobs", r.GetBlobs(), "bytes", r.GetFreedBytes(), "by", caller.Name)
 	}
 	return c.result, nil
 }
@@ -125,7 +132,7 @@ func (c *collection) remove(runs []*record.Run) error {
 	if c.dryRun || len(runs) == 0 {
 		return nil
 	}
-	_, err := decide(c.API, func(l *ledger.Ledger, now time.Time) (struct{}, error) {
+	_, err := loop.Decide(c.Loop, func(l *ledger.Ledger, now time.Time) (struct{}, error) {
 		return struct{}{}, c.Store.View(func(r store.Reader) error {
 			var ids []string
 			for _, run := range runs {

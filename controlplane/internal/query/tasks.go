@@ -1,14 +1,15 @@
-package api
+package query
 
 import (
-	"context"
 	"errors"
 	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -16,53 +17,51 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// pageBytes is the size at which a page of runs or tasks is closed.
-const pageBytes = 1 << 20
-
 // work returns a run's plan: the ledger's while the run lasts, then from its blob.
-func (a *API) work(run *record.Run) (*ledger.Work, error) {
+func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 	sum := run.GetStatus().GetPlanSha256()
-	if work, cached := a.finishedWork.Get(sum); cached {
+	if work, cached := q.finishedWork.Get(sum); cached {
 		return work, nil
 	}
-	work, err := decide(a, func(l *ledger.Ledger, _ time.Time) (*ledger.Work, error) {
+	work, err := loop.Decide(q.loop, func(l *ledger.Ledger, _ time.Time) (*ledger.Work, error) {
 		return l.Runs.Work(run.GetStatus().GetId()), nil
 	})
 	if work != nil || err != nil {
 		return work, err
 	}
-	if work, err = loadWork(a.blobs, run); err == nil {
-		a.finishedWork.Add(sum, work)
+	if work, err = content.LoadWork(q.blobs, run); err == nil {
+		q.finishedWork.Add(sum, work)
 	}
-	if !isLost(err) {
+	if !content.IsLost(err) {
 		return work, err
 	}
 	// Every task of a finished run has a record, so its results outlive its plan.
-	tasks, err := read(a, func(r store.Reader) (map[int]*record.Task, error) { return r.Tasks(run.GetNumber()) })
+	tasks, err := store.Read(q.store, func(r store.Reader) (map[int]*record.Task, error) { return r.Tasks(run.GetNumber()) })
 	if err != nil {
 		return nil, err
 	}
 	return ledger.StandIn(int(run.GetStatus().GetCounts().GetTotal()), tasks)
 }
 
-// task returns a run, and the place of one task in its plan.
-func (a *API) task(runID, taskID string) (*record.Run, int, error) {
-	run, err := a.run(runID)
+// Task returns a run, and the place of one task in its plan.
+func (q *Runs) Task(runID, taskID string) (*record.Run, int, error) {
+	run, err := q.Run(runID)
 	if err != nil {
 		return nil, 0, err
 	}
-	work, err := a.work(run)
+	work, err := q.work(run)
 	if err != nil {
 		return nil, 0, err
 	}
 	index, ok := work.Graph.Index(taskID)
 	if !ok {
-		return nil, 0, noTask(run, taskID)
+		return nil, 0, NoTask(run, taskID)
 	}
 	return run, index, nil
 }
 
-func noTask(run *record.Run, id string) error {
+// NoTask refuses an id that names no task of a run.
+func NoTask(run *record.Run, id string) error {
 	return refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", run.GetStatus().GetId(), id)
 }
 
@@ -100,17 +99,13 @@ func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task st
 	return task, err
 }
 
-// ListTasks implements RunService.
-func (a *API) ListTasks(_ context.Context, req *heddlev1.ListTasksRequest) (*heddlev1.ListTasksResponse, error) {
-	run, err := a.run(req.GetRun())
+// Tasks returns one task, or the page of a run's tasks that starts at an index.
+func (q *Runs) Tasks(req *heddlev1.ListTasksRequest, from int) (*heddlev1.ListTasksResponse, error) {
+	run, err := q.Run(req.GetRun())
 	if err != nil {
 		return nil, err
 	}
-	work, err := a.work(run)
-	if err != nil {
-		return nil, err
-	}
-	from, err := parsePageToken(req.GetPageToken())
+	work, err := q.work(run)
 	if err != nil {
 		return nil, err
 	}
@@ -119,15 +114,15 @@ func (a *API) ListTasks(_ context.Context, req *heddlev1.ListTasksRequest) (*hed
 	if id := req.GetTask(); id != "" {
 		var ok bool
 		if from, ok = work.Graph.Index(id); !ok {
-			return nil, noTask(run, id)
+			return nil, NoTask(run, id)
 		}
 		end = from + 1
 	}
 
 	reply := &heddlev1.ListTasksResponse{}
 	readPage := func(waits map[int]ledger.Wait) error {
-		return a.Store.View(func(r store.Reader) error {
-			for i, size := from, 0; i < min(end, from+pageSize) && size < pageBytes; i++ {
+		return q.store.View(func(r store.Reader) error {
+			for i, size := from, 0; i < min(end, from+PageSize) && size < PageBytes; i++ {
 				task, err := readTask(r, run.GetNumber(), work, i)
 				if err != nil {
 					return err
@@ -143,7 +138,7 @@ func (a *API) ListTasks(_ context.Context, req *heddlev1.ListTasksRequest) (*hed
 	}
 	if run.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
 		// Only the ledger knows why a task waits. Reading the page while the two agree leaves no task without its reason.
-		if stopped := a.Loop.Inspect(func(l *ledger.Ledger) { err = readPage(l.Waits(req.GetRun(), from, min(end, from+pageSize))) }); stopped != nil {
+		if stopped := q.loop.Inspect(func(l *ledger.Ledger) { err = readPage(l.Waits(req.GetRun(), from, min(end, from+PageSize))) }); stopped != nil {
 			return nil, stopped
 		}
 	} else {
@@ -153,4 +148,14 @@ func (a *API) ListTasks(_ context.Context, req *heddlev1.ListTasksRequest) (*hed
 		reply.NextPageToken = strconv.Itoa(next)
 	}
 	return reply, err
+}
+
+// Status returns how a task stands, with its attempts but not why it waits.
+func (q *Runs) Status(run *record.Run, index int) (*heddlev1.Task, error) {
+	work, err := q.work(run)
+	if err != nil {
+		return nil, err
+	}
+	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) { return readTask(r, run.GetNumber(), work, index) })
+	return task.status, err
 }

@@ -1,11 +1,11 @@
-package api
+package query
 
 import (
-	"context"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -24,18 +24,14 @@ const (
 	findingsBytes    = 24 << 10
 )
 
-// GetHandoffs implements RunnerService.
-func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest) (*heddlev1.GetHandoffsResponse, error) {
-	lease, err := a.ownLease(ctx, req.GetAttempt())
-	if err != nil {
-		return nil, err
-	}
+// Handoffs returns what a leased task is told of the tasks before it.
+func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse, err error) {
 	node := lease.Work.Graph.Node(lease.Task)
 	earlier := slices.Concat(node.Needs, node.After)
 	shown := earlier[:min(len(earlier), maxHandoffs)]
 	reply := &heddlev1.GetHandoffsResponse{Omitted: uint32(len(earlier) - len(shown))}
 	for _, i := range shown {
-		task, err := read(a, func(r store.Reader) (storedTask, error) { return readTask(r, lease.RunNumber, lease.Work, i) })
+		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) { return readTask(r, lease.RunNumber, lease.Work, i) })
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +42,7 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 		if len(task.ended) > 0 {
 			last := task.ended[len(task.ended)-1]
 			handoff.Changed = landedPaths(task.ended)
-			if handoff.Answer, err = a.conclusion(last, lease.Work.Spec(i).GetPrompt() != "", int64(handoffBytes/len(shown))); err != nil {
+			if handoff.Answer, err = q.conclusion(last, lease.Work.Spec(i).GetPrompt() != "", int64(handoffBytes/len(shown))); err != nil {
 				return nil, err
 			}
 		}
@@ -60,7 +56,7 @@ func (a *API) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest)
 		}
 	}
 	if lease.Findings != nil {
-		reply.Findings, err = a.findings(lease)
+		reply.Findings, err = q.findings(lease)
 	}
 	return reply, err
 }
@@ -81,9 +77,9 @@ func landedPaths(attempts []*record.Attempt) *heddlev1.PathSample {
 }
 
 // findings returns what the gate said that sent a task into this round.
-func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
+func (q *Runs) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
 	gate := lease.Work.Spec(int(lease.Findings.GetGate()))
-	attempt, err := read(a, func(r store.Reader) (*record.Attempt, error) {
+	attempt, err := store.Read(q.store, func(r store.Reader) (*record.Attempt, error) {
 		return r.Attempt(lease.RunNumber, int(lease.Findings.GetGate()), lease.Findings.GetAttempt())
 	})
 	if err != nil {
@@ -96,7 +92,7 @@ func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
 	reason := words.Reason(attempt.GetStatus().GetFailure().GetMessage())
 	findings := &heddlev1.Handoff{Task: gate.GetId(), State: heddlev1.TaskState_TASK_STATE_FAILED, Reason: reason, Answer: attempt.GetStatus().GetComment()}
 	for _, kind := range kinds {
-		text, err := a.endOf(attempt, kind, int64(findingsBytes/len(kinds)))
+		text, err := q.endOf(attempt, kind, int64(findingsBytes/len(kinds)))
 		if err != nil {
 			return nil, err
 		}
@@ -107,19 +103,19 @@ func (a *API) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
 
 // conclusion returns the end of an agent's answer or of a command's stdout,
 // which is where either says how it went.
-func (a *API) conclusion(attempt *record.Attempt, agent bool, limit int64) (string, error) {
+func (q *Runs) conclusion(attempt *record.Attempt, agent bool, limit int64) (string, error) {
 	switch {
 	case agent:
-		return a.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER, limit)
+		return q.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER, limit)
 	case attempt.GetStatus().GetDecidedBy() != "":
 		return attempt.GetStatus().GetComment(), nil
 	}
-	return a.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, min(limit, commandTailBytes))
+	return q.endOf(attempt, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, min(limit, commandTailBytes))
 }
 
 // endOf returns up to limit bytes from the end of an output, as text.
-func (a *API) endOf(attempt *record.Attempt, kind heddlev1.OutputKind, limit int64) (string, error) {
-	receipt := findReceipt(attempt, kind, nil)
+func (q *Runs) endOf(attempt *record.Attempt, kind heddlev1.OutputKind, limit int64) (string, error) {
+	receipt := content.FindReceipt(attempt, kind, nil)
 	if receipt == nil {
 		return "", nil
 	}
@@ -128,11 +124,11 @@ func (a *API) endOf(attempt *record.Attempt, kind heddlev1.OutputKind, limit int
 	if skipped > 0 {
 		text.WriteString("[the start is left out]\n")
 	}
-	content, err := a.openReceipt(attempt, receipt, skipped)
+	reader, err := content.OpenReceipt(q.blobs, attempt, receipt, skipped)
 	if err != nil {
 		return "", err
 	}
-	defer content.Close()
-	_, err = io.Copy(&text, content)
+	defer reader.Close()
+	_, err = io.Copy(&text, reader)
 	return strings.ToValidUTF8(text.String(), "\uFFFD"), err
 }

@@ -1,17 +1,21 @@
-package api
+// Package admit owns what gets into the ledger: a submission that has passed
+// preflight, what a retry keeps, and the unfinished runs of a store.
+package admit
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -19,6 +23,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -32,13 +37,18 @@ const (
 
 var runIDPattern = regexp.MustCompile(`^[a-z0-9]{8,32}$`)
 
-// SubmitRun implements RunService.
-func (a *API) SubmitRun(ctx context.Context, req *heddlev1.SubmitRunRequest) (*heddlev1.SubmitRunResponse, error) {
-	return useUpload(ctx, a, req.GetId(), func(upload string) (*heddlev1.SubmitRunResponse, error) { return a.submit(ctx, req, upload) })
+// Admitter checks submissions on its callers' goroutines, and enters the loop to start them.
+type Admitter struct {
+	Loop   *loop.Loop
+	Store  *store.Store
+	Blobs  content.Blobs
+	Runs   *query.Runs
+	Logger hclog.Logger
 }
 
-func (a *API) submit(ctx context.Context, req *heddlev1.SubmitRunRequest, upload string) (*heddlev1.SubmitRunResponse, error) {
-	caller := auth.CallerOf(ctx)
+// Submit checks a submission and starts its run, or returns the run that it started
+// before. The caller has entered the guard. upload is closed in the same commit.
+func (a *Admitter) Submit(caller ledger.Caller, req *heddlev1.SubmitRunRequest, upload string) (*heddlev1.SubmitRunResponse, error) {
 	switch {
 	case !runIDPattern.MatchString(req.GetId()):
 		return nil, refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
@@ -55,11 +65,11 @@ func (a *API) submit(ctx context.Context, req *heddlev1.SubmitRunRequest, upload
 	}
 
 	var neighbours []ledger.Neighbour
-	run, err := decide(a, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
+	run, err := loop.Decide(a.Loop, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
 		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is
 		// neither in the ledger nor in the store.
-		run, err := read(a, func(r store.Reader) (*record.Run, error) { return submittedBefore(r, caller, req) })
+		run, err := store.Read(a.Store, func(r store.Reader) (*record.Run, error) { return submittedBefore(r, caller, req) })
 		if errors.Is(err, store.ErrNotFound) {
 			run, err = l.Runs.Submit(now, submission), nil
 			neighbours = l.Runs.Neighbours(run)
@@ -95,7 +105,7 @@ func submittedBefore(r store.Reader, caller ledger.Caller, req *heddlev1.SubmitR
 
 // preflight checks the whole submission. The client has done the same, but the
 // controller takes no client's word.
-func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s ledger.Submission, err error) {
+func (a *Admitter) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s ledger.Submission, err error) {
 	s = ledger.Submission{Caller: caller, Request: req}
 	var earlier *record.Run
 	if req.GetRetryOf() != "" {
@@ -103,7 +113,7 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 			return s, err
 		}
 	}
-	p, err := loadPlan(a.blobs, req.GetPlanSha256())
+	p, err := content.LoadPlan(a.Blobs, req.GetPlanSha256())
 	if err != nil {
 		return s, unusable("plan", err, "upload it first")
 	}
@@ -122,7 +132,7 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 			return s, unusable("snapshot", err, "submit the run again")
 		}
 		readlink = tree.Readlink(func(links []digest.Digest) ([][]byte, error) {
-			targets, err := blob.ReadEach(a.blobs, manifest.MaxPathBytes)(links)
+			targets, err := blob.ReadEach(a.Blobs, manifest.MaxPathBytes)(links)
 			unread = cmp.Or(unread, err)
 			return targets, err
 		})
@@ -130,7 +140,7 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 		req.Snapshot = nil
 	}
 	if err := cmp.Or(plan.Validate(p, readlink), plan.CheckInPlace(p)); err != nil {
-		return s, unlessAway(unread, refusal.Invalid("%v", err))
+		return s, content.UnlessAway(unread, refusal.Invalid("%v", err))
 	}
 	if s.Work, err = ledger.Prepare(p); err != nil {
 		return s, refusal.Invalid("%v", err)
@@ -145,15 +155,15 @@ func (a *API) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s
 
 // unusable refuses a part of a submission. advice is for one that has not arrived whole.
 func unusable(part string, err error, advice string) error {
-	if isLost(err) {
+	if content.IsLost(err) {
 		return refusal.Invalid("the %s is not whole: %v; %s", part, err, advice)
 	}
-	return unlessAway(err, refusal.Invalid("the %s is refused: %v", part, err))
+	return content.UnlessAway(err, refusal.Invalid("the %s is refused: %v", part, err))
 }
 
 // wholeSnapshot loads a snapshot's tree, and checks that every blob is here.
-func (a *API) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifest, error) {
-	tree, others, err := loadSnapshot(a.blobs, snapshot)
+func (a *Admitter) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifest, error) {
+	tree, others, err := content.LoadSnapshot(a.Blobs, snapshot)
 	if err != nil {
 		return nil, err
 	}
@@ -161,12 +171,12 @@ func (a *API) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifest, er
 		return nil, err
 	}
 	for path, file := range tree.All() {
-		if err := a.holds(file.Ref()); err != nil {
+		if err := a.Blobs.Holds(file.Ref()); err != nil {
 			return nil, fmt.Errorf("%s: %w", manifest.Quote(path), err)
 		}
 	}
 	for _, d := range others {
-		if _, err := a.blobs.Size(d); err != nil {
+		if _, err := a.Blobs.Size(d); err != nil {
 			return nil, err
 		}
 	}
@@ -200,4 +210,22 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.Neighbour) (warnings
 		}
 	}
 	return warnings
+}
+
+// checkRoster refuses a plan with a task that no producer could ever run. A task
+// that a retry keeps will not run.
+func (a *Admitter) checkRoster(s ledger.Submission) error {
+	var producers []*heddlev1.Producer
+	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster.List() }); err != nil {
+		return err
+	}
+	for i, task := range s.Work.Specs() {
+		if s.Inheritance.GetTasks()[uint32(i)].GetKept() != nil {
+			continue
+		}
+		if err := roster.CheckTask(task, s.Work.Plan.GetProfile(), producers); err != nil {
+			return refusal.Invalid("task %s: %v", task.GetId(), err)
+		}
+	}
+	return nil
 }

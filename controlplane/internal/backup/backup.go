@@ -1,8 +1,9 @@
-package api
+// Package backup owns the taking of a backup from a controller that serves. Package
+// archive has the format.
+package backup
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,12 +16,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/archive"
-	"github.com/heddle-run/heddle/controlplane/internal/auth"
+	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -30,47 +34,57 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-const backupChunkBytes = 512 << 10
+// Source is all that goes into a backup.
+type Source struct {
+	Loop   *loop.Loop
+	Store  *store.Store
+	Blobs  content.Store
+	Guard  *gc.Guard
+	Logs   logs.Live
+	Logger hclog.Logger
+	// AuthorityFile must exist if HasAuthority is set, and is taken if it does.
+	AuthorityFile string
+	HasAuthority  bool
+}
 
-// Backup implements StorageService.
-func (a *API) Backup(_ *heddlev1.BackupRequest, wire heddlev1.StorageService_BackupServer) error {
-	ctx, holder := wire.Context(), "backup/"+rand.Text()
-	defer a.guard.Settle(holder)
-	resume, err := a.guard.Pause(ctx)
+// Write writes a backup and flushes out, and only then enters that in the history.
+func (s *Source) Write(ctx context.Context, caller ledger.Caller, out *bufio.Writer) (*heddlev1.BackupSummary, error) {
+	holder := "backup/" + rand.Text()
+	defer s.Guard.Settle(holder)
+	resume, err := s.Guard.Pause(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer resume()
 	takenAt := time.Now()
-	db, err := a.Store.Copy()
+	db, err := s.Store.Copy()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer db.Close()
-	named, err := gc.Mark(ctx, db.Store, a.Blobs, nil)
+	named, err := gc.Mark(ctx, db.Store, s.Blobs, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// From here on the client sets the pace, and must not hold up a sweep.
-	a.guard.Promise(holder, heldTerm, named.Order...)
+	s.Guard.Promise(holder, gc.HeldTerm, named.Order...)
 	resume()
 
 	summary, err := Summarize(ctx, db.Store)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	summary.TakenAt = timestamppb.New(takenAt)
-	out := bufio.NewWriterSize(backupWriter{wire}, backupChunkBytes)
-	if err := errors.Join(a.writeArchive(ctx, out, db, named, summary), out.Flush()); err != nil {
-		return err
+	if err := errors.Join(s.writeArchive(ctx, out, db, named, summary), out.Flush()); err != nil {
+		return nil, err
 	}
 	subject := fmt.Sprintf("%s, %s", words.Count(summary.GetRuns(), "run"), words.Count(summary.GetBlobs(), "blob"))
-	if err := a.Loop.Do(func(l *ledger.Ledger, now time.Time) {
-		l.History.Record(now, auth.CallerOf(ctx), heddlev1.ActKind_ACT_KIND_BACKUP_TAKEN, subject)
+	if err := s.Loop.Do(func(l *ledger.Ledger, now time.Time) {
+		l.History.Record(now, caller, heddlev1.ActKind_ACT_KIND_BACKUP_TAKEN, subject)
 	}); err != nil {
-		return err
+		return nil, err
 	}
-	return wire.Send(&heddlev1.BackupResponse{Summary: summary})
+	return summary, nil
 }
 
 // Summarize counts the runs and members of a database.
@@ -90,7 +104,7 @@ func Summarize(ctx context.Context, db *store.Store) (*heddlev1.BackupSummary, e
 	})
 }
 
-func (a *API) writeArchive(ctx context.Context, out io.Writer, db *store.Copy, named gc.Named, summary *heddlev1.BackupSummary) error {
+func (s *Source) writeArchive(ctx context.Context, out io.Writer, db *store.Copy, named gc.Named, summary *heddlev1.BackupSummary) error {
 	w, err := archive.NewWriter(out, version.String(), summary.GetTakenAt().AsTime())
 	if err != nil {
 		return err
@@ -98,17 +112,17 @@ func (a *API) writeArchive(ctx context.Context, out io.Writer, db *store.Copy, n
 	if err := addFile(w, archive.Database, "", db.File); err != nil {
 		return err
 	}
-	if err := a.addAuthority(w); err != nil {
+	if err := s.addAuthority(w); err != nil {
 		return err
 	}
 	// Early, since an attempt that ends takes its live log with it.
-	if err := a.addLiveLogs(ctx, w, named); err != nil {
+	if err := s.addLiveLogs(ctx, w, named); err != nil {
 		return err
 	}
 	for digests := range slices.Chunk(named.Order, 1024) {
-		blob.Prefetch(a.Blobs, digests)
+		blob.Prefetch(s.Blobs, digests)
 		for _, d := range digests {
-			switch held, err := a.addBlob(w, d); {
+			switch held, err := s.addBlob(w, d); {
 			case err != nil:
 				return err
 			case held:
@@ -121,9 +135,9 @@ func (a *API) writeArchive(ctx context.Context, out io.Writer, db *store.Copy, n
 	return w.Finish(int(summary.GetLostBlobs()))
 }
 
-func (a *API) addAuthority(w *archive.Writer) error {
-	file, err := os.Open(a.AuthorityFile)
-	if errors.Is(err, fs.ErrNotExist) && a.Authority == nil {
+func (s *Source) addAuthority(w *archive.Writer) error {
+	file, err := os.Open(s.AuthorityFile)
+	if errors.Is(err, fs.ErrNotExist) && !s.HasAuthority {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("read the certificate authority: %w", err)
@@ -132,14 +146,14 @@ func (a *API) addAuthority(w *archive.Writer) error {
 	return addFile(w, archive.Authority, "", file)
 }
 
-func (a *API) addLiveLogs(ctx context.Context, w *archive.Writer, named gc.Named) error {
-	logs, err := a.Logs.List(ctx)
+func (s *Source) addLiveLogs(ctx context.Context, w *archive.Writer, named gc.Named) error {
+	sizes, err := s.Logs.List(ctx)
 	if err != nil {
 		return err
 	}
-	for _, attempt := range slices.Sorted(maps.Keys(logs)) {
-		for kind := heddlev1.OutputKind_OUTPUT_KIND_STDOUT; isLog(kind) && named.LiveLogs[attempt]; kind++ {
-			file, err := a.Logs.Open(ctx, attempt, kind)
+	for _, attempt := range slices.Sorted(maps.Keys(sizes)) {
+		for kind := heddlev1.OutputKind_OUTPUT_KIND_STDOUT; logs.IsLog(kind) && named.LiveLogs[attempt]; kind++ {
+			file, err := s.Logs.Open(ctx, attempt, kind)
 			if file != nil {
 				err = errors.Join(addFile(w, archive.Logs, path.Join(attempt, kind.String()), file), file.Close())
 			}
@@ -160,34 +174,21 @@ func addFile(w *archive.Writer, part archive.Part, name string, file *os.File) e
 }
 
 // addBlob passes over a blob that is lost, since one must not prevent every backup.
-func (a *API) addBlob(w *archive.Writer, d digest.Digest) (held bool, err error) {
-	size, err := a.Blobs.Size(d)
-	var content io.ReadCloser
+func (s *Source) addBlob(w *archive.Writer, d digest.Digest) (held bool, err error) {
+	size, err := s.Blobs.Size(d)
+	var reader io.ReadCloser
 	if err == nil {
-		content, err = a.Blobs.Open(d)
+		reader, err = s.Blobs.Open(d)
 	}
-	if isLost(err) {
-		a.Logger.Warn("a backup lacks a blob", "error", err)
+	if content.IsLost(err) {
+		s.Logger.Warn("a backup lacks a blob", "error", err)
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	defer content.Close()
-	if err = w.Add(archive.Blobs, d.String(), size, content); errors.Is(err, blob.ErrDamaged) {
+	defer reader.Close()
+	if err = w.Add(archive.Blobs, d.String(), size, reader); errors.Is(err, blob.ErrDamaged) {
 		err = fmt.Errorf("%w; take the backup again, which leaves it out", err)
 	}
 	return true, err
-}
-
-type backupWriter struct {
-	wire heddlev1.StorageService_BackupServer
-}
-
-func (w backupWriter) Write(data []byte) (int, error) {
-	for chunk := range slices.Chunk(data, backupChunkBytes) {
-		if err := w.wire.Send(&heddlev1.BackupResponse{Data: bytes.Clone(chunk)}); err != nil {
-			return 0, err
-		}
-	}
-	return len(data), nil
 }

@@ -1,0 +1,58 @@
+package admit
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/heddle-run/heddle/controlplane/internal/content"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/feature"
+	"github.com/heddle-run/heddle/internal/files/blob"
+)
+
+// LoadLedger reads all that a ledger starts from. Finished runs stay on disk.
+func LoadLedger(db *store.Store, blobs blob.Source) (stored ledger.Stored, err error) {
+	err = db.View(func(r store.Reader) (err error) {
+		stored.Revision, stored.LastRunNumber = r.Revision(), r.LastRunNumber()
+		for _, number := range r.LiveRunNumbers() {
+			run, err := loadLiveRun(r, blobs, number)
+			if err != nil {
+				return fmt.Errorf("load unfinished run %s: %w", run.Record.GetStatus().GetId(), err)
+			}
+			stored.Runs = append(stored.Runs, run)
+		}
+		stored.Fleet, err = r.Fleet()
+		return err
+	})
+	return stored, err
+}
+
+func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.StoredRun, err error) {
+	if run.Record, err = r.Run(number); err != nil {
+		return run, err
+	}
+	if run.Tasks, err = r.Tasks(number); err != nil {
+		return run, err
+	}
+	p, err := content.LoadPlan(blobs, run.Record.GetStatus().GetPlanSha256())
+	if err == nil {
+		// A newer controller may have admitted it.
+		if unknown := feature.CheckKnown(p); unknown != nil {
+			run.Damage = fmt.Sprintf("%v; upgrade the controller again, and then `heddle retry` continues the run", unknown)
+		}
+		run.Work, err = ledger.Prepare(p)
+	}
+	if sum := run.Record.GetInheritanceSha256(); err == nil && sum != "" {
+		run.Inheritance = &record.Inheritance{}
+		err = content.LoadMessage(blobs, sum, blob.MaxBytes, run.Inheritance)
+	}
+	// One damaged blob must cost its own run, and not keep the controller from starting.
+	if content.IsLost(err) {
+		run.Damage = strings.ToValidUTF8(fmt.Sprintf("the controller has lost the run's plan, so submit it again: %v", err), "\uFFFD")
+		run.Inheritance = nil
+		run.Work, err = ledger.StandIn(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
+	}
+	return run, err
+}
