@@ -12,7 +12,8 @@ import (
 )
 
 func TestApprovalReleasesAndRejectionBlocks(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	id := must(f.Submit(ctx, f.submission(`tasks:
 - {id: stage, approval: Stage it?}
 - {id: deploy, needs: stage, run: echo}
@@ -36,8 +37,12 @@ func TestApprovalReleasesAndRejectionBlocks(t *testing.T) {
 	}
 
 	tasks := must(f.Status(ctx, id)).GetTasks()
-	stage, deploy, ship, announce := tasks[0], tasks[1], tasks[2], tasks[3]
-	if stage.GetAttempts()[0].GetComment() != "looks right" || deploy.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
+	stage := tasks[0]
+	deploy := tasks[1]
+	ship := tasks[2]
+	announce := tasks[3]
+	if stage.GetAttempts()[0].GetComment() != "looks right" ||
+		deploy.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
 		t.Errorf("the approval left %v and %v", stage, deploy)
 	}
 	if ship.GetAttempts()[0].GetComment() != "not today" || announce.GetState() != heddlev1.TaskState_TASK_STATE_BLOCKED {
@@ -46,7 +51,8 @@ func TestApprovalReleasesAndRejectionBlocks(t *testing.T) {
 }
 
 func TestALaterRoundIsDecidedOnlyByItsNumber(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	id := must(f.Submit(ctx, f.submission(`tasks:
 - {id: write, role: worker, prompt: Write a note., writes: note}
 - {id: ship, needs: write, approval: Ship it?, rework: 2}`))).Run.GetId()

@@ -86,7 +86,7 @@ func (c *Client) Watch(ctx context.Context, run string, afterSeq uint64) iter.Se
 //
 // It never waits for the caller. As soon as the run has an in-place task that the
 // caller could take, or has taken and not finished, Wait returns the run as it
-// stands and an error that matches ErrYourTurn. Do the task, and wait again.
+// stands and an error that matches ErrNeedsYou. Do the task, and wait again.
 func (c *Client) Wait(ctx context.Context, run string) (*heddlev1.Run, error) {
 	return c.wait(ctx, run, runs.Wait)
 }
@@ -106,7 +106,7 @@ func (c *Client) wait(ctx context.Context, run string, until waitFunc) (*heddlev
 		return nil, err
 	}
 	_, stopped := until(ctx, patient, found)
-	if stopped != nil && !errors.Is(stopped, ErrYourTurn) {
+	if stopped != nil && !errors.Is(stopped, ErrNeedsYou) {
 		return nil, stopped
 	}
 	found, err = runs.Status(ctx, patient, found.GetId())

@@ -48,7 +48,8 @@ func (f fixture) write(name, content string) {
 func (f fixture) files() string {
 	var files []string
 	for _, entry := range must(os.ReadDir(f.project)) {
-		files = append(files, entry.Name()+"="+strings.TrimSpace(string(must(os.ReadFile(filepath.Join(f.project, entry.Name()))))))
+		files = append(files,
+			entry.Name()+"="+strings.TrimSpace(string(must(os.ReadFile(filepath.Join(f.project, entry.Name()))))))
 	}
 	return strings.Join(files, " ")
 }
@@ -57,7 +58,8 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 	var f fixture
 	var notices []bool
 	f = newFixture(t, client.Options{OnReconnect: func(lost error) {
-		if notices = append(notices, errors.Is(lost, client.ErrUnreachable)); len(notices) == 1 {
+		notices = append(notices, errors.Is(lost, client.ErrUnreachable))
+		if len(notices) == 1 {
 			f.startController(f.controller.Address)
 		}
 	}})
@@ -65,7 +67,8 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 	var seq uint64
 	cancelled := make(chan error, 1)
 	for event, err := range f.Watch(t.Context(), run.GetId()[:6], 0) {
-		if seq++; err != nil || event.GetSeq() != seq {
+		seq++
+		if err != nil || event.GetSeq() != seq {
 			t.Fatalf("event %d is %v, %v", seq, event, err)
 		}
 		if event.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED && event.GetTask() == "a" && len(notices) == 0 {
@@ -77,7 +80,8 @@ func TestWatchResumesAcrossARestartWithNoGapOrRepeat(t *testing.T) {
 		}
 	}
 	ended := must(f.Status(t.Context(), run.GetId()))
-	if err := <-cancelled; err != nil || ended.GetLastSeq() != seq || ended.GetCounts().GetSucceeded() != 1 || !slices.Equal(notices, []bool{true, false}) {
+	if err := <-cancelled; err != nil || ended.GetLastSeq() != seq || ended.GetCounts().GetSucceeded() != 1 ||
+		!slices.Equal(notices, []bool{true, false}) {
 		t.Errorf("after %d events, the notices %v and %v: %v", seq, notices, err, ended)
 	}
 }
@@ -92,7 +96,8 @@ func TestCancelStopsTheWholeRun(t *testing.T) {
 }
 
 func TestApplyingARetryTakesBackWhatOnlyTheEarlierRunDid(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	f.write("old", "0")
 	first := f.finish(f.Submit(ctx, f.submission(`tasks:
 - {id: a, writes: ., run: "for f in both new old edited; do echo 1 > $f; done"}
@@ -101,22 +106,28 @@ func TestApplyingARetryTakesBackWhatOnlyTheEarlierRunDid(t *testing.T) {
 		t.Fatalf("applying a failed run: %v", err)
 	}
 	must(f.Apply(ctx, first.GetId(), client.ApplyOptions{Partial: true}))
-	f.finish(f.Retry(ctx, first.GetId(), client.Submission{Plan: []byte(`tasks: [{id: a, writes: both, run: echo 2 > both}]`)}))
+	f.finish(f.Retry(ctx, first.GetId(), client.Submission{
+		Plan: []byte(`tasks: [{id: a, writes: both, run: echo 2 > both}]`),
+	}))
 
 	f.write("edited", "mine")
 	f.write("both", "mine")
 	_, err := f.Apply(ctx, "last", client.ApplyOptions{})
-	if conflict, ok := errors.AsType[*client.ConflictError](err); !ok || !errors.Is(err, client.ErrConflict) || !slices.Equal(conflict.Paths, []string{"both"}) || f.files() != "both=mine edited=mine new=1 old=1" {
+	conflict, ok := errors.AsType[*client.ConflictError](err)
+	if !ok || !errors.Is(err, client.ErrConflict) || !slices.Equal(conflict.Paths, []string{"both"}) ||
+		f.files() != "both=mine edited=mine new=1 old=1" {
 		t.Fatalf("got %v, and %s", err, f.files())
 	}
 	f.write("both", "1\n")
-	if must(f.Apply(ctx, "last", client.ApplyOptions{})); f.files() != "both=2 edited=mine old=0" {
+	must(f.Apply(ctx, "last", client.ApplyOptions{}))
+	if f.files() != "both=2 edited=mine old=0" {
 		t.Errorf("got %s", f.files())
 	}
 }
 
 func TestApplyingARetryLeavesTheUsersFolderOrFileInAnOldPlace(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	f.write("old", "0")
 	f.write("gone/old", "0")
 	first := f.finish(f.Submit(ctx, f.submission(`tasks: [{id: a, writes: ., run: rm -r old gone}]`)))
@@ -124,14 +135,17 @@ func TestApplyingARetryLeavesTheUsersFolderOrFileInAnOldPlace(t *testing.T) {
 	f.finish(f.Retry(ctx, first.GetId(), client.Submission{Plan: []byte(`tasks: [{id: a, writes: new, run: echo > new}]`)}))
 	f.write("old/mine", "mine")
 	f.write("gone", "mine")
-	if applied, err := f.Apply(ctx, "last", client.ApplyOptions{}); err != nil || !slices.Equal(applied.Paths, []string{"new"}) {
+	applied, err := f.Apply(ctx, "last", client.ApplyOptions{})
+	if err != nil || !slices.Equal(applied.Paths, []string{"new"}) {
 		t.Errorf("got %v, %v", applied, err)
 	}
 }
 
 func TestReadHoldsBytesToTheirReceipt(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
-	run := f.finish(f.Submit(ctx, f.submission("tasks: [{id: a, run: echo made > out; exit 1, writes: out, artifacts: out}]")))
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
+	run := f.finish(f.Submit(ctx,
+		f.submission("tasks: [{id: a, run: echo made > out; exit 1, writes: out, artifacts: out}]")))
 	receipts := run.GetTasks()[0].GetAttempts()[0].GetReceipts()
 	file := receipts[slices.IndexFunc(receipts, func(r *heddlev1.ArtifactReceipt) bool { return r.GetName() == "out" })]
 	var content, patch strings.Builder
@@ -139,7 +153,8 @@ func TestReadHoldsBytesToTheirReceipt(t *testing.T) {
 		t.Errorf("got %q, %v", &content, err)
 	}
 	file.Sha256 = strings.Repeat("0", 64)
-	if err := f.ReadReceipt(ctx, io.Discard, file); err == nil || !strings.Contains(err.Error(), "out of task a, attempt 1: damaged") {
+	if err := f.ReadReceipt(ctx, io.Discard, file); err == nil ||
+		!strings.Contains(err.Error(), "out of task a, attempt 1: damaged") {
 		t.Errorf("got %v", err)
 	}
 	if err := f.Diff(ctx, &patch, run.GetId(), "a"); err != nil || !strings.Contains(patch.String(), "+made") {
@@ -148,25 +163,32 @@ func TestReadHoldsBytesToTheirReceipt(t *testing.T) {
 }
 
 func TestAKeyNamesOneRunAndABrokenPlanNone(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	if _, err := f.Submit(ctx, f.submission("tasks: [{id: a}]")); !errors.Is(err, client.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
 	s := f.submission("tasks: [{id: a, run: echo}]")
 	s.IdempotencyKey = "k"
-	first, second := must(f.Submit(ctx, s)), must(f.Submit(ctx, s))
-	if runs := must(f.Runs(ctx, client.RunFilter{})); len(runs) != 1 || first.Repeated || !second.Repeated || second.Run.GetId() != first.Run.GetId() {
+	first := must(f.Submit(ctx, s))
+	second := must(f.Submit(ctx, s))
+	runs := must(f.Runs(ctx, client.RunFilter{}))
+	if len(runs) != 1 || first.Repeated || !second.Repeated || second.Run.GetId() != first.Run.GetId() {
 		t.Errorf("got %v, then %v, and the runs %v", first, second, runs)
 	}
 }
 
 func TestATokenIsSpentOnceForAHomeThatIsNeverPacked(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
-	options := client.Options{Home: filepath.Join(f.project, "state"), Token: f.controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)}
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
+	options := client.Options{
+		Home: filepath.Join(f.project, "state"), Token: f.controller.Token(heddlev1.CallerKind_CALLER_KIND_USER),
+	}
 	must(client.Open(ctx, options)).Close()
 	user := must(client.Open(ctx, options))
 	defer user.Close()
-	if run := f.finish(user.Submit(ctx, f.submission("tasks: [{id: a, run: test ! -e state}]"))); run.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED {
+	run := f.finish(user.Submit(ctx, f.submission("tasks: [{id: a, run: test ! -e state}]")))
+	if run.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED {
 		t.Errorf("got %v", run)
 	}
 	options.Home = t.TempDir()
@@ -176,13 +198,15 @@ func TestATokenIsSpentOnceForAHomeThatIsNeverPacked(t *testing.T) {
 }
 
 func TestALaptopWithoutTheProgramSaysSo(t *testing.T) {
-	if _, err := client.Open(t.Context(), client.Options{Home: t.TempDir()}); !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "install it") {
+	_, err := client.Open(t.Context(), client.Options{Home: t.TempDir()})
+	if !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "install it") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestCancelTaskTakesTheNameOfAForEach(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	submitted, err := f.Submit(ctx, f.submission("tasks: [{id: ask, for_each: [a, b], approval: 'Go?'}]"))
 	ended := f.finish(submitted, errors.Join(err, f.CancelTask(ctx, submitted.Run.GetId(), "ask")))
 	if ended.GetCounts().GetCancelled() != 2 {
@@ -191,7 +215,8 @@ func TestCancelTaskTakesTheNameOfAForEach(t *testing.T) {
 }
 
 func TestCheckForecastsAndStartsNothing(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	forecast := must(f.Check(ctx, f.submission(`tasks:
 - {id: a, run: echo, writes: src}
 - {id: b, role: worker, prompt: Write src/b., writes: src/b}`)))
@@ -204,7 +229,8 @@ func TestCheckForecastsAndStartsNothing(t *testing.T) {
 }
 
 func TestTheReportComesInEachFormat(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	run := f.finish(f.Submit(ctx, f.submission("tasks: [{id: a, run: echo > made.txt, writes: made.txt}]")))
 	for format, start := range map[client.ReportFormat]string{
 		client.ReportText: "Product", client.ReportMarkdown: "# ", client.ReportJSON: "{", client.ReportHTML: "<!",

@@ -25,7 +25,8 @@ type cluster struct {
 
 func startCluster() *cluster {
 	c := &cluster{dir: must(os.MkdirTemp("", "heddle"))}
-	c.home, c.project = filepath.Join(c.dir, "home"), filepath.Join(c.dir, "project")
+	c.home = filepath.Join(c.dir, "home")
+	c.project = filepath.Join(c.dir, "project")
 	embedded.Check(os.Mkdir(c.project, 0o700))
 	c.startController(port.Loopback())
 	c.stopRunner = c.controller.StartRunner(runner.Config{Dir: filepath.Join(c.dir, "runner"), Slots: 2})

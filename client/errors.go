@@ -31,9 +31,9 @@ var (
 	// ErrDenied is a wrong, used or expired token, or a call that its kind may not
 	// make. The exit status 4 stands for it.
 	ErrDenied = caller.ErrDenied
-	// ErrYourTurn ends a wait because the run itself waits for the caller to do an
+	// ErrNeedsYou ends a wait because the run itself waits for the caller to do an
 	// in-place task. The run goes on. The exit status 6 stands for it.
-	ErrYourTurn = runs.ErrYourTurn
+	ErrNeedsYou = runs.ErrNeedsYou
 	// ErrNotYet is an in-place task that cannot be taken now, and may be later.
 	ErrNotYet = harness.ErrNotYet
 )

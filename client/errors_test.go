@@ -13,7 +13,8 @@ import (
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestErrorsTellNotFoundFromConflictFromBadInput(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	plan := "tasks: [{id: ok, approval: 'Go?'}, {id: later, needs: ok, run: echo}]"
 	id := must(f.Submit(ctx, f.submission(plan))).Run.GetId()
 	const stdout = heddlev1.OutputKind_OUTPUT_KIND_STDOUT

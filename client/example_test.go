@@ -17,7 +17,8 @@ func Example() {
 	// controller as the heddle command does, and a project of its own.
 	cluster := startCluster()
 	defer cluster.stop()
-	options, project := client.Options{Home: cluster.home}, cluster.project
+	options := client.Options{Home: cluster.home}
+	project := cluster.project
 
 	ctx := context.Background()
 	heddle, err := client.Open(ctx, options)
@@ -115,7 +116,7 @@ func ExampleClient_TakeTask() {
 	id := submitted.Run.GetId()
 
 	run, err := heddle.Wait(ctx, id)
-	for ; errors.Is(err, client.ErrYourTurn); run, err = heddle.Wait(ctx, id) {
+	for ; errors.Is(err, client.ErrNeedsYou); run, err = heddle.Wait(ctx, id) {
 		taken, err := heddle.TakeTask(ctx, id, client.TakeOptions{})
 		if err != nil {
 			log.Fatal(err)

@@ -25,7 +25,9 @@ func (c *Client) ReadReceipt(ctx context.Context, w io.Writer, receipt *heddlev1
 	}
 	for _, attempt := range task.GetAttempts() {
 		if attempt.GetId() == receipt.GetAttempt() {
-			return output.ReadReceipt(ctx, c.conn, w, output.Attempt{Attempt: attempt, Run: receipt.GetRun(), Task: task}, receipt)
+			return output.ReadReceipt(ctx, c.conn, w, output.Attempt{
+				Attempt: attempt, Run: receipt.GetRun(), Task: task,
+			}, receipt)
 		}
 	}
 	return caller.NotFound("task %s of run %s has no attempt %q", receipt.GetTask(), receipt.GetRun(), receipt.GetAttempt())

@@ -58,7 +58,7 @@ type TakeOptions struct {
 	Harness string
 	// Wait waits until a task can be taken, so finish first what that may need. If
 	// the run stands still because another task than Task is ready, and nobody takes
-	// that within a few seconds, the error matches ErrYourTurn.
+	// that within a few seconds, the error matches ErrNeedsYou.
 	Wait bool
 }
 
@@ -90,10 +90,10 @@ func (c *Client) TakeTask(ctx context.Context, run string, options TakeOptions) 
 	if err != nil {
 		return TakenTask{}, err
 	}
-	wish := harness.Wish{Task: options.Task, Harness: options.Harness}
-	taken, err := harness.Take(ctx, c.conn, found, wish)
+	chosen := harness.TakeOptions{Task: options.Task, Harness: options.Harness}
+	taken, err := harness.Take(ctx, c.conn, found, chosen)
 	if options.Wait && errors.Is(err, ErrNotYet) {
-		taken, err = harness.Await(ctx, c.conn, found, wish)
+		taken, err = harness.Await(ctx, c.conn, found, chosen)
 	}
 	if err != nil {
 		return TakenTask{}, err

@@ -21,18 +21,19 @@ const inPlacePlan = `tasks:
 - {id: review, needs: edit, role: reviewer, gate: true, prompt: Judge out.}`
 
 func TestWaitNeverWaitsForItsCaller(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	submitted := must(f.Submit(ctx, f.submission(inPlacePlan)))
 	id := submitted.Run.GetId()
 	if !slices.Equal(submitted.InPlace, []string{"edit", "review"}) {
 		t.Errorf("the tasks in place are %v", submitted.InPlace)
 	}
 	run, err := f.Wait(ctx, id)
-	if !errors.Is(err, client.ErrYourTurn) || run.GetTasks()[1].GetWaiting() != heddlev1.WaitKind_WAIT_KIND_HARNESS {
+	if !errors.Is(err, client.ErrNeedsYou) || run.GetTasks()[1].GetWaiting() != heddlev1.WaitKind_WAIT_KIND_HARNESS {
 		t.Fatalf("with a task to take: %v, %v", run, err)
 	}
 	must(f.TakeTask(ctx, id, client.TakeOptions{}))
-	if _, err := f.Wait(ctx, id); !errors.Is(err, client.ErrYourTurn) || !strings.Contains(err.Error(), "edit") {
+	if _, err := f.Wait(ctx, id); !errors.Is(err, client.ErrNeedsYou) || !strings.Contains(err.Error(), "edit") {
 		t.Errorf("with a task to finish: %v", err)
 	}
 	embedded.Check(f.Cancel(ctx, id))
@@ -42,7 +43,8 @@ func TestWaitNeverWaitsForItsCaller(t *testing.T) {
 }
 
 func TestATaskIsTakenReleasedRefusedAndFinished(t *testing.T) {
-	f, ctx := newFixture(t, client.Options{}), t.Context()
+	f := newFixture(t, client.Options{})
+	ctx := t.Context()
 	id := must(f.Submit(ctx, f.submission(inPlacePlan))).Run.GetId()
 	released := must(f.TakeTask(ctx, id, client.TakeOptions{Wait: true}))
 	embedded.Check(f.ReleaseTask(ctx, released.Lease))

@@ -43,7 +43,8 @@ func run(ctx context.Context, plan string) error {
 			return fmt.Errorf("run %[1]s waits for you: heddle task take %[1]s %[2]s", id, event.GetTask())
 		case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
 			fmt.Println(event.GetTask(), event.GetTaskState())
-		case kind == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED && event.GetRunState() != heddlev1.RunState_RUN_STATE_SUCCEEDED:
+		case kind == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED &&
+			event.GetRunState() != heddlev1.RunState_RUN_STATE_SUCCEEDED:
 			return fmt.Errorf("run %s: %s", id, event.GetReason())
 		}
 	}

@@ -52,7 +52,8 @@ func Shorten(text string) string { return plain.Shorten(strings.TrimSpace(text),
 // IsAgent reports whether a model carries the task out.
 func IsAgent(task *heddlev1.Task) bool {
 	kind := task.GetKind()
-	return kind == heddlev1.TaskKind_TASK_KIND_TOOL || kind == heddlev1.TaskKind_TASK_KIND_PRODUCER || kind == heddlev1.TaskKind_TASK_KIND_IN_PLACE
+	return kind == heddlev1.TaskKind_TASK_KIND_TOOL || kind == heddlev1.TaskKind_TASK_KIND_PRODUCER ||
+		kind == heddlev1.TaskKind_TASK_KIND_IN_PLACE
 }
 
 // Tool names what drives an agent's model.
@@ -78,11 +79,23 @@ func SkillName(skill *heddlev1.SkillUse) string {
 func Build(s Sources) *Report {
 	run := s.Run
 	r := &Report{
-		Run: run.GetId(), Name: run.GetName(), State: enum(run.GetState()), Reason: run.GetReason(), Objective: s.Plan.GetObjective(),
-		Owner: run.GetOwner(), Workspace: run.GetWorkspace().GetPath(), Mode: enum(run.GetWorkspace().GetMode()),
-		Profile: run.GetProfile(), RetryOf: run.GetRetryOf(), SubmittedAt: run.GetSubmittedAt().AsTime(), AsOf: s.Now.UTC(),
-		Usage: usageOf(run.GetUsage()), Changes: changes(s.Landings), Models: models(run),
-		Checks: []Check{}, Unreadable: append([]string{}, s.Unreadable...),
+		Run:         run.GetId(),
+		Name:        run.GetName(),
+		State:       enum(run.GetState()),
+		Reason:      run.GetReason(),
+		Objective:   s.Plan.GetObjective(),
+		Owner:       run.GetOwner(),
+		Workspace:   run.GetWorkspace().GetPath(),
+		Mode:        enum(run.GetWorkspace().GetMode()),
+		Profile:     run.GetProfile(),
+		RetryOf:     run.GetRetryOf(),
+		SubmittedAt: run.GetSubmittedAt().AsTime(),
+		AsOf:        s.Now.UTC(),
+		Usage:       usageOf(run.GetUsage()),
+		Changes:     changes(s.Landings),
+		Models:      models(run),
+		Checks:      []Check{},
+		Unreadable:  append([]string{}, s.Unreadable...),
 	}
 	if run.GetFinishedAt() != nil {
 		r.AsOf = run.GetFinishedAt().AsTime()
@@ -121,16 +134,27 @@ func asked(task *heddlev1.Task, spec *heddlev1.TaskSpec) string {
 
 func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Time) Task {
 	t := Task{
-		ID: task.GetId(), Kind: enum(task.GetKind()), State: enum(task.GetState()), Reason: task.GetReason(), Gate: task.GetGate(),
-		Asked: asked(task, spec), Role: task.GetRole(), Tool: Tool(task), KeptFrom: task.GetKeptFrom(), Artifacts: []Artifact{},
-		Attempts: each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),
+		ID:     task.GetId(),
+		Kind:   enum(task.GetKind()),
+		State:  enum(task.GetState()),
+		Reason: task.GetReason(),
+		Gate:   task.GetGate(),
+		Asked: asked(task,
+			spec),
+		Role:      task.GetRole(),
+		Tool:      Tool(task),
+		KeptFrom:  task.GetKeptFrom(),
+		Artifacts: []Artifact{},
+		Attempts:  each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),
 	}
 	if n := len(task.GetAttempts()); n > 0 {
 		last := task.GetAttempts()[n-1]
 		t.Answer = s.Answers[last.GetId()]
 		for _, receipt := range last.GetReceipts() {
 			if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_FILE {
-				t.Artifacts = append(t.Artifacts, Artifact{manifest.Quote(string(receipt.GetPath())), receipt.GetSize(), receipt.GetSha256()})
+				t.Artifacts = append(t.Artifacts, Artifact{
+					manifest.Quote(string(receipt.GetPath())), receipt.GetSize(), receipt.GetSha256(),
+				})
 			}
 		}
 	}
@@ -142,14 +166,20 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 		now = a.GetFinishedAt().AsTime()
 	}
 	return Attempt{
-		Number: a.GetNumber(), Round: a.GetRound(), Runner: a.GetRunner(), Producer: a.GetProducer(),
-		Seconds: max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(), Failure: words.Reason(a.GetFailure().GetMessage()),
-		Skills: each(a.GetSkills(), func(s *heddlev1.SkillUse) Skill { return Skill{s.GetName(), s.GetSha256(), s.GetProject()} }),
-		Models: each(seats(task, a), func(seat *heddlev1.Vote) Model {
-			r := seat.GetRouting()
+		Number:   a.GetNumber(),
+		Round:    a.GetRound(),
+		Runner:   a.GetRunner(),
+		Producer: a.GetProducer(),
+		Seconds:  max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(),
+		Failure:  words.Reason(a.GetFailure().GetMessage()),
+		Skills: each(a.GetSkills(), func(s *heddlev1.SkillUse) Skill {
+			return Skill{s.GetName(), s.GetSha256(), s.GetProject()}
+		}),
+		Models: each(votesOf(task, a), func(vote *heddlev1.Vote) Model {
+			r := vote.GetRouting()
 			m := Model{
 				Requested: r.GetRequested().GetModel(), Resolved: r.GetResolved().GetModel(), Ran: r.GetRan().GetModel(),
-				Evidence: enum(r.GetRan().GetEvidence()), Usage: usageOf(seat.GetUsage()),
+				Evidence: enum(r.GetRan().GetEvidence()), Usage: usageOf(vote.GetUsage()),
 			}
 			if tier := r.GetRequested().GetTier(); m.Requested == "" && tier != heddlev1.Tier_TIER_UNSPECIFIED {
 				m.Requested = "tier " + words.Of(tier)
@@ -159,8 +189,8 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 	}
 }
 
-// seats returns each model's part in an attempt, as if any agent were a panel.
-func seats(task *heddlev1.Task, a *heddlev1.Attempt) []*heddlev1.Vote {
+// votesOf returns each model's part in an attempt, as if any agent were a panel.
+func votesOf(task *heddlev1.Task, a *heddlev1.Attempt) []*heddlev1.Vote {
 	if !IsAgent(task) || len(a.GetVotes()) > 0 {
 		return a.GetVotes()
 	}
@@ -168,27 +198,32 @@ func seats(task *heddlev1.Task, a *heddlev1.Attempt) []*heddlev1.Vote {
 }
 
 func models(run *heddlev1.Run) []ModelUsage {
-	sums, attempts := map[string]*heddlev1.Usage{}, map[string]int{}
+	sums := map[string]*heddlev1.Usage{}
+	attempts := map[string]int{}
 	for _, task := range run.GetTasks() {
 		for _, a := range task.GetAttempts() {
-			for _, seat := range seats(task, a) {
-				if task.GetKeptFrom() == "" && usage.Tokens(seat.GetUsage()) > 0 {
-					model := ModelName(task, seat.GetRouting())
-					sums[model] = usage.Sum(sums[model], seat.GetUsage())
+			for _, vote := range votesOf(task, a) {
+				if task.GetKeptFrom() == "" && usage.Tokens(vote.GetUsage()) > 0 {
+					model := ModelName(task, vote.GetRouting())
+					sums[model] = usage.Sum(sums[model], vote.GetUsage())
 					attempts[model]++
 				}
 			}
 		}
 	}
-	return each(slices.Sorted(maps.Keys(sums)), func(model string) ModelUsage { return ModelUsage{model, attempts[model], usageOf(sums[model])} })
+	return each(slices.Sorted(maps.Keys(sums)), func(model string) ModelUsage {
+		return ModelUsage{model, attempts[model], usageOf(sums[model])}
+	})
 }
 
 func changes(landings []Landing) []Change {
-	authors, seen := map[string][]string{}, map[[2]string]bool{}
+	authors := map[string][]string{}
+	seen := map[[2]string]bool{}
 	for _, landing := range landings {
 		for _, e := range landing.Changes {
 			if key := [2]string{e.Path, landing.Task}; !seen[key] {
-				seen[key], authors[e.Path] = true, append(authors[e.Path], landing.Task)
+				seen[key] = true
+				authors[e.Path] = append(authors[e.Path], landing.Task)
 			}
 		}
 	}

@@ -19,13 +19,21 @@ const (
 // checks returns a task's verify, and the task itself if it judges others.
 func (s Sources) checks(task *heddlev1.Task, spec *heddlev1.TaskSpec) (checks []Check) {
 	add := func(kind CheckKind, what string, judge func(*heddlev1.Attempt) (heddlev1.Verdict, bool)) {
-		check := Check{Task: task.GetId(), Kind: kind, What: what, Needs: append([]string{}, spec.GetNeeds()...), Results: []Result{}}
+		check := Check{
+			Task: task.GetId(), Kind: kind, What: what, Needs: append([]string{}, spec.GetNeeds()...), Results: []Result{},
+		}
 		for _, a := range task.GetAttempts() {
 			verdict, ran := judge(a)
 			if !ran || a.GetFinishedAt() == nil {
 				continue
 			}
-			result := Result{Attempt: a.GetNumber(), Round: a.GetRound(), Verdict: enum(verdict), By: a.GetRunner(), Said: Shorten(a.GetFailure().GetMessage())}
+			result := Result{
+				Attempt: a.GetNumber(),
+				Round:   a.GetRound(),
+				Verdict: enum(verdict),
+				By:      a.GetRunner(),
+				Said:    Shorten(a.GetFailure().GetMessage()),
+			}
 			if kind != CheckVerify {
 				result.By = cmp.Or(a.GetDecidedBy(), judgedBy(task, a), a.GetRunner())
 				result.Said = cmp.Or(Shorten(a.GetComment()), s.Answers[a.GetId()], result.Said)
@@ -60,12 +68,12 @@ func byOutcome(part heddlev1.FailureKind) func(*heddlev1.Attempt) (heddlev1.Verd
 }
 
 func judgedBy(task *heddlev1.Task, a *heddlev1.Attempt) string {
-	return strings.Join(each(seats(task, a), func(seat *heddlev1.Vote) string {
+	return strings.Join(each(votesOf(task, a), func(vote *heddlev1.Vote) string {
 		if len(a.GetVotes()) == 0 {
-			return ModelName(task, seat.GetRouting())
+			return ModelName(task, vote.GetRouting())
 		}
-		model := cmp.Or(routing.ModelThatRan(seat.GetRouting()), seat.GetRouting().GetRequested().GetModel())
-		return fmt.Sprintf("%s (%s)", model, verdictWord(seat.GetVerdict()))
+		model := cmp.Or(routing.ModelThatRan(vote.GetRouting()), vote.GetRouting().GetRequested().GetModel())
+		return fmt.Sprintf("%s (%s)", model, verdictWord(vote.GetVerdict()))
 	}), ", ")
 }
 

@@ -32,7 +32,8 @@ var (
 // page carries it, and a server of the page may send it as a header too.
 func ContentSecurityPolicy() string {
 	sum := sha256.Sum256([]byte(style))
-	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; base-uri 'none'; form-action 'none'"
+	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
+		"'; base-uri 'none'; form-action 'none'"
 }
 
 var page = sync.OnceValue(func() *template.Template {

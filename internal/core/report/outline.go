@@ -138,9 +138,11 @@ func (u Usage) cost() string {
 }
 
 func (r *Report) reservations() section {
-	s := section{ID: "reservations", Title: "Reservations", Concerns: Concerns(each(r.Reservations, func(r Reservation) *heddlev1.Reservation {
-		return &heddlev1.Reservation{Task: r.Task, Concern: r.Concern, Suggestion: r.Suggestion}
-	}))}
+	s := section{ID: "reservations",
+		Title: "Reservations",
+		Concerns: Concerns(each(r.Reservations, func(r Reservation) *heddlev1.Reservation {
+			return &heddlev1.Reservation{Task: r.Task, Concern: r.Concern, Suggestion: r.Suggestion}
+		}))}
 	if r.running() {
 		s.Notes = []string{"The run has not ended. Unchecked changes and the number of models are judged when it has."}
 	} else if len(s.Concerns) == 0 {
@@ -161,7 +163,8 @@ func (r *Report) asked() section {
 			note = "kept from run " + task.KeptFrom
 		}
 		state := &tasks.add(task.ID, task.State.String(), task.Asked, note)[1]
-		switch state.Tone = open; task.State.Value {
+		state.Tone = open
+		switch task.State.Value {
 		case heddlev1.TaskState_TASK_STATE_SUCCEEDED:
 			state.Tone = good
 		case heddlev1.TaskState_TASK_STATE_FAILED:
@@ -182,7 +185,8 @@ func (r *Report) delivered() section {
 	case len(r.Unreadable) == 0:
 		s.Notes = []string{"No change has landed."}
 	}
-	paths, artifacts := table{Head: []string{"Path", "Change", "By"}}, table{Head: []string{"Artifact", "Size", "By"}}
+	paths := table{Head: []string{"Path", "Change", "By"}}
+	artifacts := table{Head: []string{"Artifact", "Size", "By"}}
 	for _, change := range r.Changes {
 		action := "edited"
 		if change.Added {
@@ -218,13 +222,16 @@ func (r *Report) checked() section {
 			add(cell{"no result", open}, "", "")
 		}
 		for _, result := range check.Results {
-			verdict, when := cell{verdictWord(result.Verdict.Value), bad}, ordinal(result.Attempt, result.Round)
+			verdict := cell{verdictWord(result.Verdict.Value), bad}
+			when := ordinal(result.Attempt, result.Round)
 			if result.Verdict.Value == pass {
 				verdict.Tone = good
 			}
 			add(verdict, when, result.By)
 			if result.Said != "" {
-				s.Quotes = append(s.Quotes, quote{fmt.Sprintf("The %s %s, attempt %s: %s", check.Task, check.Kind, when, verdict.Text), result.Said})
+				s.Quotes = append(s.Quotes, quote{
+					fmt.Sprintf("The %s %s, attempt %s: %s", check.Task, check.Kind, when, verdict.Text), result.Said,
+				})
 			}
 		}
 	}
@@ -246,9 +253,12 @@ func (r *Report) workers() section {
 	}
 	models := table{Head: []string{"Model", "Attempts", "Tokens in", "Tokens out", "Cost"}}
 	for _, m := range r.Models {
-		models.add(m.Model, fmt.Sprint(m.Attempts), humanize.Comma(m.Usage.InputTokens), humanize.Comma(m.Usage.OutputTokens), m.Usage.cost())
+		models.add(m.Model, fmt.Sprint(m.Attempts), humanize.Comma(m.Usage.InputTokens),
+			humanize.Comma(m.Usage.OutputTokens), m.Usage.cost())
 	}
-	attempts := table{Head: []string{"Task", "Attempt", "Runner", "Agent", "Requested", "Resolved", "Ran", "Skills", "Time", "Cost"}}
+	attempts := table{
+		Head: []string{"Task", "Attempt", "Runner", "Agent", "Requested", "Resolved", "Ran", "Skills", "Time", "Cost"},
+	}
 	for _, task := range r.Tasks {
 		for _, a := range task.Attempts {
 			if task.Kind.Value != heddlev1.TaskKind_TASK_KIND_APPROVAL {
@@ -256,7 +266,8 @@ func (r *Report) workers() section {
 			}
 		}
 	}
-	if s.add(models, attempts); len(s.Tables) == 0 {
+	s.add(models, attempts)
+	if len(s.Tables) == 0 {
 		s.Notes = []string{"Nothing has run."}
 	}
 	return s
@@ -269,7 +280,9 @@ func (t *table) addAttempt(task Task, a Attempt) {
 	} else if a.Producer != "" {
 		agent += " with producer " + a.Producer
 	}
-	skills := plain.Some(each(a.Skills, func(s Skill) string { return SkillName(&heddlev1.SkillUse{Name: s.Name, Project: s.Project}) }))
+	skills := plain.Some(each(a.Skills, func(s Skill) string {
+		return SkillName(&heddlev1.SkillUse{Name: s.Name, Project: s.Project})
+	}))
 	took := plain.Duration(time.Duration(a.Seconds * float64(time.Second)))
 	add := func(requested, resolved, ran, cost string) {
 		t.add(task.ID, ordinal(a.Number, a.Round), a.Runner, agent, requested, resolved, ran, skills, took, cost)
@@ -278,7 +291,8 @@ func (t *table) addAttempt(task Task, a Attempt) {
 		add("", "", "", "")
 	}
 	for _, m := range a.Models {
-		ran, cost := "not known", m.Usage.cost()
+		ran := "not known"
+		cost := m.Usage.cost()
 		if m.Ran != "" {
 			ran = fmt.Sprintf("%s (%s)", m.Ran, m.Evidence)
 		}

@@ -34,7 +34,9 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 			for _, r := range own {
 				if !seen[r.GetConcern()] {
 					seen[r.GetConcern()] = true
-					all = append(all, &heddlev1.Reservation{Task: task.GetId(), Concern: r.GetConcern(), Suggestion: r.GetSuggestion()})
+					all = append(all, &heddlev1.Reservation{
+						Task: task.GetId(), Concern: r.GetConcern(), Suggestion: r.GetSuggestion(),
+					})
 				}
 			}
 		}
@@ -44,9 +46,10 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 		}
 		if task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && task.GetAllowFailure() {
 			all = append(all, &heddlev1.Reservation{
-				Task:       task.GetId(),
-				Concern:    "an allowed failure, so the run lacks this work: " + task.GetReason(),
-				Suggestion: fmt.Sprintf("see why with `heddle logs %[1]s TASK`, then try again with `heddle retry %[1]s`", run.GetId()),
+				Task:    task.GetId(),
+				Concern: "an allowed failure, so the run lacks this work: " + task.GetReason(),
+				Suggestion: fmt.Sprintf("see why with `heddle logs %[1]s TASK`, then try again with `heddle retry %[1]s`",
+					run.GetId()),
 			})
 		}
 	}
@@ -67,7 +70,8 @@ func Concerns(reservations []*heddlev1.Reservation) (concerns []Concern) {
 		key := [2]string{r.GetConcern(), r.GetSuggestion()}
 		i, seen := index[key]
 		if !seen {
-			i, index[key] = len(concerns), len(concerns)
+			i = len(concerns)
+			index[key] = len(concerns)
 			concerns = append(concerns, Concern{Text: r.GetConcern(), Suggestion: r.GetSuggestion()})
 		}
 		concerns[i].Of = append(concerns[i].Of, cmp.Or(r.GetTask(), "the run"))
@@ -90,7 +94,8 @@ func distinctModels(run *heddlev1.Run) (count int, agents bool) {
 		for _, attempt := range task.GetAttempts() {
 			agents = agents || IsAgent(task)
 			if len(attempt.GetVotes()) == 0 {
-				note(attempt.GetRouting(), attempt.GetFailure() == nil || attempt.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED)
+				note(attempt.GetRouting(), attempt.GetFailure() == nil ||
+					attempt.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED)
 			}
 			for _, vote := range attempt.GetVotes() {
 				note(vote.GetRouting(), vote.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED)

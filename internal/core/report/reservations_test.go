@@ -17,11 +17,15 @@ func TestReservationsOfARun(t *testing.T) {
 	)
 	for text, want := range map[string]string{
 		ended + ranA + ranA: tooFew,
-		ended + ranA + `tasks {kind: TASK_KIND_PRODUCER attempts {routing {resolved {model: "b"}}}}`:                          "",
-		ended + ranA + `tasks {kind: TASK_KIND_PRODUCER attempts {routing {resolved {model: "b"}} failure {}}}`:               tooFew,
-		ended + ranA + `tasks {kind: TASK_KIND_PRODUCER attempts {votes {routing {ran {model: "b"}} verdict: VERDICT_FAIL}}}`: "",
-		ended + `tasks {attempts {}}`:                                                                                               "",
-		`state: RUN_STATE_RUNNING min_models_required: 2 ` + ranA:                                                                   "",
+		ended + ranA +
+			`tasks {kind: TASK_KIND_PRODUCER attempts {routing {resolved {model: "b"}}}}`: "",
+		ended + ranA +
+			`tasks {kind: TASK_KIND_PRODUCER attempts {routing {resolved {model: "b"}} failure {}}}`: tooFew,
+		ended + ranA +
+			`tasks {kind: TASK_KIND_PRODUCER attempts {votes {routing {ran {model: "b"}} verdict: VERDICT_FAIL}}}`: "",
+		ended + `tasks {attempts {}}`: "",
+		`state: RUN_STATE_RUNNING min_models_required: 2 ` +
+			ranA: "",
 		`tasks {id: "a" state: TASK_STATE_FAILED allow_failure: true reason: "exit 3"}`:                                             "a:an allowed failure, so the run lacks this work: exit 3.",
 		`tasks {id: "a" state: TASK_STATE_FAILED} tasks {state: TASK_STATE_SUCCEEDED allow_failure: true}`:                          "",
 		`tasks {kind: TASK_KIND_TOOL attempts {landing: 1}}`:                                                                        ":the run's plan could not be read",

@@ -47,7 +47,8 @@ func write(w io.Writer, o outline, l layout) error {
 		}
 	}
 	for _, s := range o.Sections {
-		paragraphs = slices.Concat(paragraphs, []string{l.heading(2, s.Title)}, each(s.Notes, l.note), each(s.Lead, l.quote), each(s.Concerns, l.concern))
+		paragraphs = slices.Concat(paragraphs, []string{l.heading(2, s.Title)}, each(s.Notes, l.note),
+			each(s.Lead, l.quote), each(s.Concerns, l.concern))
 		for _, t := range s.Tables {
 			first, rest := t.split(maxRows)
 			paragraphs = append(paragraphs, l.table(first))
@@ -107,7 +108,8 @@ func (terminal) concern(c Concern) string {
 }
 
 func (terminal) table(t table) string {
-	return strings.TrimSuffix(plain.Table(append([][]string{each(t.Head, strings.ToUpper)}, t.lines(textCellWidth)...)), "\n")
+	return strings.TrimSuffix(plain.Table(append([][]string{each(t.Head, strings.ToUpper)}, t.lines(textCellWidth)...)),
+		"\n")
 }
 
 // The bar keeps a model's lines from passing for the report's own.
@@ -136,7 +138,9 @@ func (markdown) heading(level int, text string) string {
 }
 
 func (markdown) facts(facts [][2]string) string {
-	return strings.Join(each(facts, func(fact [2]string) string { return "- **" + fact[0] + ":** " + escape(fact[1]) }), "\n")
+	return strings.Join(each(facts, func(fact [2]string) string {
+		return "- **" + fact[0] + ":** " + escape(fact[1])
+	}), "\n")
 }
 
 func (markdown) note(text string) string { return escape(text) }
@@ -157,7 +161,8 @@ func (markdown) table(t table) string {
 
 // The fence is longer than any that the text could close it with.
 func (markdown) quote(q quote) string {
-	text, longest := strings.TrimSpace(plain.Text(q.Text)), 2
+	text := strings.TrimSpace(plain.Text(q.Text))
+	longest := 2
 	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return r != '`' }) {
 		longest = max(longest, len(run))
 	}

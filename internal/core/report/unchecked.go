@@ -11,13 +11,15 @@ import (
 // NeedsPlan reports whether a run's reservations depend on its plan: an agent has
 // landed a change, and either no check is still to come or a harness has judged.
 func NeedsPlan(run *heddlev1.Run) bool {
-	return (ended(run) || slices.ContainsFunc(run.GetTasks(), judgedInPlace)) && slices.ContainsFunc(run.GetTasks(), agentLanded)
+	return (ended(run) || slices.ContainsFunc(run.GetTasks(), judgedInPlace)) &&
+		slices.ContainsFunc(run.GetTasks(), agentLanded)
 }
 
 // A command's change is left out: the user wrote the command, and its exit
 // status vouches for it.
 func agentLanded(task *heddlev1.Task) bool {
-	return IsAgent(task) && slices.ContainsFunc(task.GetAttempts(), func(a *heddlev1.Attempt) bool { return a.GetLanding() > 0 })
+	return IsAgent(task) &&
+		slices.ContainsFunc(task.GetAttempts(), func(a *heddlev1.Attempt) bool { return a.GetLanding() > 0 })
 }
 
 // judges reports whether a task's outcome says something about what it needs.
@@ -49,15 +51,17 @@ func unchecked(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reservat
 		case !agentLanded(task) || passed[id] || specs[id].GetVerify() != "":
 		case planned[id]:
 			all = append(all, &heddlev1.Reservation{
-				Task:       id,
-				Concern:    "an unchecked change: the checks that cover it failed or never ran",
-				Suggestion: fmt.Sprintf("read it with `heddle diff %[1]s`, or go on to the checks with `heddle retry %[1]s`", run.GetId()),
+				Task:    id,
+				Concern: "an unchecked change: the checks that cover it failed or never ran",
+				Suggestion: fmt.Sprintf("read it with `heddle diff %[1]s`, or go on to the checks with `heddle retry "+
+					"%[1]s`", run.GetId()),
 			})
 		default:
 			all = append(all, &heddlev1.Reservation{
-				Task:       id,
-				Concern:    "an unchecked change: no verify, gate or command covers it",
-				Suggestion: fmt.Sprintf("read it with `heddle diff %s`; next time give the task a `verify`, or add a gate that needs it", run.GetId()),
+				Task:    id,
+				Concern: "an unchecked change: no verify, gate or command covers it",
+				Suggestion: fmt.Sprintf("read it with `heddle diff %s`; next time give the task a `verify`, "+
+					"or add a gate that needs it", run.GetId()),
 			})
 		}
 	}
@@ -84,7 +88,8 @@ func covered(run *heddlev1.Run, specs map[string]*heddlev1.TaskSpec, matches fun
 	for next := 0; next < len(pending); next++ {
 		for _, id := range specs[pending[next]].GetNeeds() {
 			if !found[id] {
-				found[id], pending = true, append(pending, id)
+				found[id] = true
+				pending = append(pending, id)
 			}
 		}
 	}
@@ -108,7 +113,8 @@ func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reserva
 		var own []string
 		for _, task := range run.GetTasks() {
 			if under[task.GetId()] && slices.ContainsFunc(task.GetAttempts(), func(a *heddlev1.Attempt) bool {
-				return a.GetLanding() > 0 && a.GetHarness() != "" && (a.GetHarness() == judge || a.GetHarness() == unnamed || judge == unnamed)
+				return a.GetLanding() > 0 && a.GetHarness() != "" &&
+					(a.GetHarness() == judge || a.GetHarness() == unnamed || judge == unnamed)
 			}) {
 				own = append(own, task.GetId())
 			}
@@ -126,5 +132,6 @@ func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reserva
 
 func judgedInPlace(task *heddlev1.Task) bool {
 	attempts := task.GetAttempts()
-	return task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED && attempts != nil && attempts[len(attempts)-1].GetHarness() != ""
+	return task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED && attempts != nil &&
+		attempts[len(attempts)-1].GetHarness() != ""
 }

@@ -36,9 +36,15 @@ func TestUncheckedChanges(t *testing.T) {
 		{"a command only comes after it", agent + command, `tasks {id: "b" after: "a"}`, none},
 		{"an agent needs it", agent + reader, needs, none},
 		{"an agent with a verify needs it", agent + reader, `tasks {id: "b" needs: "a" verify: "make"}`, ""},
-		{"a gate covers it from afar", agent + reader + `tasks {id: "c" gate: true state: TASK_STATE_SUCCEEDED}`, needs + `tasks {id: "c" needs: "b"}`, ""},
+		{
+			"a gate covers it from afar", agent + reader + `tasks {id: "c" gate: true state: TASK_STATE_SUCCEEDED}`,
+			needs + `tasks {id: "c" needs: "b"}`, "",
+		},
 		{"its gate failed", agent + `tasks {id: "b" gate: true state: TASK_STATE_FAILED}`, needs, notRun},
-		{"its command was blocked", agent + `tasks {id: "b" kind: TASK_KIND_COMMAND state: TASK_STATE_BLOCKED}`, needs, notRun},
+		{
+			"its command was blocked", agent + `tasks {id: "b" kind: TASK_KIND_COMMAND state: TASK_STATE_BLOCKED}`,
+			needs, notRun,
+		},
 	} {
 		var got []string
 		for _, r := range Reservations(parse(t, &heddlev1.Run{}, tc.run), parse(t, &heddlev1.Plan{}, tc.plan)) {

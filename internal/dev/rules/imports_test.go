@@ -134,7 +134,7 @@ func TestPublicAPI(t *testing.T) {
 			Client.ReadOutput Client.ReadReceipt Client.Reject Client.RejectRound Client.ReleaseTask
 			Client.Report Client.Retry Client.Runs Client.Status Client.Submit Client.TakeTask Client.Wait
 			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
-			ErrDenied ErrInvalid ErrNotFound ErrNotYet ErrUnreachable ErrYourTurn Fault Fault.String
+			ErrDenied ErrInvalid ErrNeedsYou ErrNotFound ErrNotYet ErrUnreachable Fault Fault.String
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
 			ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
 			TakeOptions TakenTask Turn Work`,

@@ -35,7 +35,8 @@ Whoever can read the archive can pose as the controller or as any member.`,
 		var summary *heddlev1.BackupSummary
 		write := func(to io.Writer) (err error) {
 			if !conn.HasState() {
-				return caller.Invalid("%s has nothing to back up; set HEDDLE_HOME to the controller's, or log in as an admin", conn)
+				return caller.Invalid("%s has nothing to back up; set HEDDLE_HOME to the controller's, "+
+					"or log in as an admin", conn)
 			}
 			if err = conn.Connect(ctx); err == nil {
 				summary, err = storage.Backup(ctx, conn, to)
@@ -92,7 +93,8 @@ func writeWhole(name string, replace bool, write func(io.Writer) error) error {
 }
 
 func (a *app) sayContents(verb string, summary *heddlev1.BackupSummary) {
-	a.err.Say("%s %s, %s and %s, as of %s.", verb, words.Count(summary.GetRuns(), "run"), words.Count(summary.GetMembers(), "member"),
+	a.err.Say("%s %s, %s and %s, as of %s.",
+		verb, words.Count(summary.GetRuns(), "run"), words.Count(summary.GetMembers(), "member"),
 		words.Count(summary.GetBlobs(), "blob"), when(summary.GetTakenAt().AsTime()))
 	if lost := summary.GetLostBlobs(); lost > 0 {
 		a.err.Say("The archive lacks %s that the controller had lost; its log names them.", words.Count(lost, "blob"))

@@ -42,8 +42,13 @@ func routes(p *heddlev1.Plan) []route {
 	for _, task := range p.GetTasks() {
 		if task.GetRoute() != nil {
 			list = append(list, route{
-				Task: task.GetId(), Tool: task.GetTool(), ReadOnly: task.GetReadOnly(), Provisional: true, Explanation: show.Route(task, p.GetProfile()),
-				Route: show.Proto{Message: task.GetRoute()}, Reservations: show.Protos(task.GetReservations()),
+				Task:         task.GetId(),
+				Tool:         task.GetTool(),
+				ReadOnly:     task.GetReadOnly(),
+				Provisional:  true,
+				Explanation:  show.Route(task, p.GetProfile()),
+				Route:        show.Proto{Message: task.GetRoute()},
+				Reservations: show.Protos(task.GetReservations()),
 			})
 		}
 	}
@@ -90,7 +95,8 @@ This is a simulation: it starts no task.`,
 
 func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	workspace := p.GetWorkspace()
-	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), workspace.GetPath(), words.Of(workspace.GetMode()))
+	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), workspace.GetPath(),
+		words.Of(workspace.GetMode()))
 	for i, batch := range f.Batches[:min(len(f.Batches), maxListed)] {
 		a.out.Say("batch %d: %s", i+1, show.Some(batch))
 	}
@@ -98,10 +104,12 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 		a.out.Say("%s takes its turn after %s, which writes %s", t.Task, t.After, t.Path)
 	}
 	if max(len(f.Batches), len(f.Turns)) > maxListed {
-		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.", len(f.Batches), len(f.Turns), maxListed)
+		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.",
+			len(f.Batches), len(f.Turns), maxListed)
 	}
 	if len(f.InPlace) > 0 {
-		a.out.Say("In place, since their roles have no tool: %s. You, your agent or a producer on this machine will do them; see --in-place.", show.Some(f.InPlace))
+		a.out.Say("In place, since their roles have no tool: %s. You, "+
+			"your agent or a producer on this machine will do them; see --in-place.", show.Some(f.InPlace))
 	}
 	if len(f.Routing) > 0 {
 		a.out.Say("Routing (provisional: the runner resolves each model just before launch):")

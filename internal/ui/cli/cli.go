@@ -95,11 +95,12 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 		return status
 	}
 	if !a.parsed {
-		a.err.Say("heddle: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), a.program+strings.TrimPrefix(cmd.CommandPath(), "heddle"))
+		a.err.Say("heddle: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(),
+			a.program+strings.TrimPrefix(cmd.CommandPath(), "heddle"))
 		return exitUsage
 	}
-	if turn, ok := errors.AsType[*runs.YourTurnError](err); ok {
-		a.handOver(turn)
+	if needed, ok := errors.AsType[*runs.NeedsYouError](err); ok {
+		a.handOver(needed)
 		return exitHarness
 	}
 	if faults, ok := errors.AsType[plan.Faults](err); ok {
@@ -158,15 +159,20 @@ and HEDDLE_TOKEN stands in for a login.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run a plan:", a.initCommand(), a.draftCommand(), a.checkCommand(), a.runCommand(), a.attachCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
-		a.approveCommand(), a.rejectCommand(), a.taskCommand(), a.mcpCommand())
-	group("Look at a run:", a.runsCommand(), a.statusCommand(), a.eventsCommand(), a.logsCommand(), a.answerCommand(), a.auditCommand(), a.reportCommand(), a.uiCommand())
+	group("Run a plan:",
+		a.initCommand(), a.draftCommand(), a.checkCommand(), a.runCommand(), a.attachCommand(), a.waitCommand(),
+		a.cancelCommand(), a.retryCommand(), a.approveCommand(), a.rejectCommand(), a.taskCommand(), a.mcpCommand())
+	group("Look at a run:",
+		a.runsCommand(), a.statusCommand(), a.eventsCommand(), a.logsCommand(), a.answerCommand(), a.auditCommand(),
+		a.reportCommand(), a.uiCommand())
 	group("Take its results:", a.diffCommand(), a.applyCommand(), a.artifactsCommand(), a.checkoutCommand())
 	group("Teach agents:", a.skillCommand())
 	group("Choose models:", a.setupCommand(), a.producerCommand())
-	group("Operate a fleet:", withVariables(a.controllerCommand()), withVariables(a.runnerCommand()), a.tokenCommand(), a.loginCommand(), a.logoutCommand(), a.runnersCommand(), a.claimsCommand(),
-		a.drainCommand(), a.undrainCommand(), a.membersCommand(), a.revokeCommand(), a.historyCommand(), a.clusterCommand(),
-		a.backupCommand(), a.restoreCommand(), a.gcCommand())
+	group("Operate a fleet:",
+		withVariables(a.controllerCommand()), withVariables(a.runnerCommand()), a.tokenCommand(), a.loginCommand(),
+		a.logoutCommand(), a.runnersCommand(), a.claimsCommand(), a.drainCommand(), a.undrainCommand(),
+		a.membersCommand(), a.revokeCommand(), a.historyCommand(), a.clusterCommand(), a.backupCommand(),
+		a.restoreCommand(), a.gcCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)
 	root.AddCommand(a.doctorCommand(), a.schemaCommand(), a.completionCommand(), help)
@@ -233,6 +239,8 @@ func (a *app) showing(cmd *cobra.Command, run action) *cobra.Command {
 func (a *app) versionCommand() *cobra.Command {
 	return a.showing(&cobra.Command{Use: "version", Short: "Print this program's release", Example: "  heddle version"},
 		func(context.Context, []string) error {
-			return sayJSON(a, map[string]string{"version": version.String()}, func() { a.out.Say("heddle %s", version.String()) })
+			return sayJSON(a, map[string]string{"version": version.String()}, func() {
+				a.out.Say("heddle %s", version.String())
+			})
 		})
 }

@@ -130,11 +130,14 @@ func TestCheckShowsBatchesTurnsAndWarnings(t *testing.T) {
 		Turns    []submit.Turn
 		Warnings []string
 	}
-	if err := json.Unmarshal([]byte(stdout), &got); err != nil || status != exitOK || !strings.Contains(stderr, "nothing was started") {
+	err := json.Unmarshal([]byte(stdout), &got)
+	if err != nil || status != exitOK || !strings.Contains(stderr, "nothing was started") {
 		t.Fatalf("%v, %v: %s", status, err, stderr)
 	}
-	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) || !reflect.DeepEqual(got.Turns, []submit.Turn{{Task: "b", After: "a", Path: "."}}) ||
-		len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "nobody could take a") || !strings.HasSuffix(got.Warnings[1], "give `writes` to a") {
+	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) ||
+		!reflect.DeepEqual(got.Turns, []submit.Turn{{Task: "b", After: "a", Path: "."}}) ||
+		len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "nobody could take a") ||
+		!strings.HasSuffix(got.Warnings[1], "give `writes` to a") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -20,7 +20,8 @@ import (
 func (a *app) clusterCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "cluster", Short: "Show the controllers of a cluster, their leader and their lag",
-		Long:    "Show the controllers of a cluster. Lag is how many changes one has yet to store.\nAny node answers, with or without a leader.",
+		Long: "Show the controllers of a cluster. Lag is how many changes one has yet to store.\n" +
+			"Any node answers, with or without a leader.",
 		Example: "  heddle cluster\n  heddle cluster remove ctl-2",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		nodes, err := fleet.Nodes(ctx, conn)
@@ -29,19 +30,25 @@ func (a *app) clusterCommand() *cobra.Command {
 		}
 		rows := [][]string{{"NODE", "ADDRESS", "ROLE", "LAG", "RELEASE", "NOTE"}}
 		for _, node := range nodes {
-			role, lag := "follower", fmt.Sprint(node.GetLag())
+			role := "follower"
+			lag := fmt.Sprint(node.GetLag())
 			switch {
 			case !node.GetOnline():
-				role, lag = "unreachable", "-"
+				role = "unreachable"
+				lag = "-"
 			case node.GetLeader():
 				role = "leader"
 			case !node.GetVoter():
 				role = "joining"
 			}
-			rows = append(rows, []string{node.GetName(), strings.Join(node.GetAddresses(), ","), role, lag, cmp.Or(node.GetVersion(), "-"), node.GetProblem()})
+			rows = append(rows, []string{
+				node.GetName(), strings.Join(node.GetAddresses(), ","), role, lag, cmp.Or(node.GetVersion(), "-"),
+				node.GetProblem(),
+			})
 		}
 		if !slices.ContainsFunc(nodes, (*heddlev1.Node).GetLeader) {
-			a.err.Say("There is no leader. Start the nodes that are down; if they are lost for good, see `%s`.", a.hint("cluster", "recover", "--help"))
+			a.err.Say("There is no leader. Start the nodes that are down; if they are lost for good, see `%s`.",
+				a.hint("cluster", "recover", "--help"))
 		}
 		return sayJSON(a, map[string][]show.Proto{"members": show.Protos(nodes)}, func() { a.out.Table(rows) })
 	}))
@@ -68,14 +75,17 @@ folder has been emptied, or there would be two clusters with one blob store.`,
 		Example: "  heddle cluster recover --others-are-gone",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) error {
 		if !lost {
-			return caller.Invalid("this is safe only if the other nodes never run again as they are; if so, add --others-are-gone")
+			return caller.Invalid("this is safe only if the other nodes never run again as they are; " +
+				"if so, add --others-are-gone")
 		}
 		name, err := controlplane.RecoverCluster(ctx, homeDir.ControllerDir())
 		if err == nil {
-			a.err.Say("%s is now a cluster of one. Start it as before, and join new nodes with `%s`.", name, a.hint("token", "create", "--kind", "controller"))
+			a.err.Say("%s is now a cluster of one. Start it as before, and join new nodes with `%s`.",
+				name, a.hint("token", "create", "--kind", "controller"))
 		}
 		return err
 	}))
-	cmd.Flags().BoolVar(&lost, "others-are-gone", false, "confirm that no other node will run again with its present folder")
+	cmd.Flags().BoolVar(&lost, "others-are-gone", false,
+		"confirm that no other node will run again with its present folder")
 	return cmd
 }

@@ -40,7 +40,9 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		// This fails only for a flag that has a completion of its own.
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(
+			cmd *cobra.Command, args []string, typed string,
+		) ([]string, cobra.ShellCompDirective) {
 			return a.complete(request{cmd: cmd, args: args, typed: typed}, flagWord(flag))
 		})
 	})
@@ -122,7 +124,8 @@ func (a *app) complete(r request, word string) (completions []string, _ cobra.Sh
 	case "COMMAND":
 		offers = r.commands()
 	default:
-		if offers = plainOffers(choicesOf(word)); offers == nil {
+		offers = plainOffers(choicesOf(word))
+		if offers == nil {
 			offers = a.lookUp(r, word)
 		}
 	}
@@ -132,7 +135,8 @@ func (a *app) complete(r request, word string) (completions []string, _ cobra.Sh
 		if strings.HasPrefix(o.value, r.typed) && !seen[o.value] && shellWord(o.value) == o.value {
 			seen[o.value] = true
 			description := []rune(show.Line(o.description))
-			completions = append(completions, strings.TrimSpace(cobra.CompletionWithDesc(o.value, string(description[:min(len(description), maxDescription)]))))
+			completions = append(completions, strings.TrimSpace(cobra.CompletionWithDesc(o.value,
+				string(description[:min(len(description), maxDescription)]))))
 		}
 	}
 	return completions, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
@@ -215,7 +219,9 @@ func (r request) runs(ctx context.Context, conn *caller.Conn) []offer {
 }
 
 func (r request) tasks(ctx context.Context, conn *caller.Conn) []offer {
-	at := slices.IndexFunc(strings.Fields(r.cmd.Use)[1:], func(word string) bool { return strings.Trim(word, "[]") == "RUN" })
+	at := slices.IndexFunc(strings.Fields(r.cmd.Use)[1:], func(word string) bool {
+		return strings.Trim(word, "[]") == "RUN"
+	})
 	if at < 0 || at >= len(r.args) {
 		return nil
 	}

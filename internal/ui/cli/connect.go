@@ -25,7 +25,9 @@ type connAction func(ctx context.Context, conn *caller.Conn, args []string) erro
 func (a *app) callerOptions(start starting) caller.Options {
 	// If this fails, the program is looked up in PATH.
 	executable, _ := os.Executable()
-	return caller.Options{Executable: executable, Version: version.String(), NeverStart: start == neverStart, Notify: a.notify}
+	return caller.Options{
+		Executable: executable, Version: version.String(), NeverStart: start == neverStart, Notify: a.notify,
+	}
 }
 
 // located gives run a Conn that is not connected yet.
@@ -81,7 +83,8 @@ func (a *app) notify(notice caller.Notice) {
 
 func noFleet(conn *caller.Conn) error {
 	return caller.Unreachable("no controller is deployed here, and nobody can join %s; "+
-		"start one with `heddle controller` once no run is under way, or point this client at one with `heddle login TOKEN`", conn)
+		"start one with `heddle controller` once no run is under way, "+
+		"or point this client at one with `heddle login TOKEN`", conn)
 }
 
 // withHome gives run the home that the environment names.

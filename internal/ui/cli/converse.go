@@ -58,7 +58,8 @@ func (a *app) converseWith(producers []producer.WithKey, equip func(*builtin.Con
 
 func (c *conversation) startAgent() {
 	config := builtin.For(c.producers[0].Producer, c.producers[0].Key)
-	config.Secrets, config.Events = c.secrets.Values(), steps{c.screen}
+	config.Secrets = c.secrets.Values()
+	config.Events = steps{c.screen}
 	c.equip(&config)
 	c.agent = builtin.New(config)
 }
@@ -73,7 +74,8 @@ func (c *conversation) ask(ctx context.Context, text string) (answer string, _ e
 	c.soFar.WriteString(text)
 	for {
 		reply, err := c.agent.Ask(ctx, text)
-		c.used, answer = usage.Sum(c.used, reply.Usage), c.secrets.Hide(reply.Answer)
+		c.used = usage.Sum(c.used, reply.Usage)
+		answer = c.secrets.Hide(reply.Answer)
 		if _, endpoint := errors.AsType[*chat.Error](err); !endpoint {
 			fmt.Fprintf(&c.soFar, "\n\n# Your answer\n\n%s\n\n# My reply\n\n", answer)
 			return answer, err
@@ -83,7 +85,8 @@ func (c *conversation) ask(ctx context.Context, text string) (answer string, _ e
 			return answer, fmt.Errorf("%w; check it with `heddle producer list`, or choose another with --model", err)
 		}
 		c.agent.Close()
-		c.producers, text = c.producers[1:], c.soFar.String()
+		c.producers = c.producers[1:]
+		text = c.soFar.String()
 		c.startAgent()
 		c.screen.Say("warning: %v\nGoing on with %s.", err, c.partner())
 	}

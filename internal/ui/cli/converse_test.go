@@ -25,7 +25,8 @@ func TestTheNextProducerTakesOverAConversation(t *testing.T) {
 			return model.Say(answer)
 		})
 	}
-	first, second := failingAt("Shorter", "A long plan."), failingAt("Again", "A short plan.")
+	first := failingAt("Shorter", "A long plan.")
+	second := failingAt("Again", "A short plan.")
 	var shown strings.Builder
 	a := &app{err: show.Screen{Writer: &shown}}
 	talk := a.converseWith([]producer.WithKey{servedBy("big", first), servedBy("small", second)}, withoutTools)

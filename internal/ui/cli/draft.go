@@ -75,7 +75,8 @@ func (f draftFlags) checkOutput() error {
 	case err == nil && info.IsDir():
 		return caller.Invalid("%s is a folder; name a file with -o", name)
 	case err == nil && info.Size() > 0 && !f.force:
-		return caller.Invalid("%s already exists, and was left as it is; name another file with -o, or replace it with --force", name)
+		return caller.Invalid("%s already exists, and was left as it is; name another file with -o, "+
+			"or replace it with --force", name)
 	}
 	return nil
 }
@@ -97,7 +98,8 @@ func (a *app) draft(ctx context.Context, conn *caller.Conn, objective string, fl
 		return nil, err
 	}
 	talk := a.converseWith(drafters, func(config *builtin.Config) {
-		config.Dir, config.ReadOnly = survey.Root, true
+		config.Dir = survey.Root
+		config.ReadOnly = true
 		config.Visible = func(path string) bool {
 			_, listed := slices.BinarySearch(survey.Files, path)
 			return listed
@@ -142,7 +144,9 @@ func (a *app) saveDraft(d *draft.Draft, flags draftFlags) error {
 		if task.GetGate() {
 			writes = "(gate)"
 		}
-		rows = append(rows, []string{task.GetId(), writes, cmp.Or(strings.TrimSpace(task.GetRun()+" "+task.GetVerify()), "-")})
+		rows = append(rows, []string{
+			task.GetId(), writes, cmp.Or(strings.TrimSpace(task.GetRun()+" "+task.GetVerify()), "-"),
+		})
 	}
 	a.err.Table(rows)
 	next := a.hint("run", name)

@@ -20,11 +20,13 @@ import (
 
 // savings are what editors and shells do to any file. None moves a line.
 var savings = map[string]func(string) string{
-	"as it is":         func(text string) string { return text },
-	"CRLF":             func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
-	"CR":               func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
-	"byte-order mark":  func(text string) string { return "\ufeff" + text },
-	"UTF-16LE":         func(text string) string { return utf16(unicode.LittleEndian, strings.ReplaceAll(text, "\n", "\r\n")) },
+	"as it is":        func(text string) string { return text },
+	"CRLF":            func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+	"CR":              func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
+	"byte-order mark": func(text string) string { return "\ufeff" + text },
+	"UTF-16LE": func(text string) string {
+		return utf16(unicode.LittleEndian, strings.ReplaceAll(text, "\n", "\r\n"))
+	},
 	"UTF-16BE":         func(text string) string { return utf16(unicode.BigEndian, text) },
 	"trailing spaces":  func(text string) string { return strings.ReplaceAll(text, "\n", " \t\n") },
 	"no final newline": func(text string) string { return strings.TrimSuffix(text, "\n") },
@@ -83,20 +85,34 @@ tasks:
 `,
 	holds: []string{scripts, "max_parallel: 4", `role: "reviewer"`, "gate: true", "TIER_DEEP", "seconds: 90"},
 	same: &spellings{
-		comments:      edit{"objective", "# Nightly\nobjective", "Write it.", "Write it. # soon", "  - id: review", "# last\n  - id: review  #2"},
-		anchors:       edit{"tasks:", "x-slow: &slow {timeout: 90, Prompt: None.}\ntasks:", "timeout: 90\n", "<<: *slow\n", "id: résumé", "id: &first résumé", "[résumé]", "[*first]"},
+		comments: edit{
+			"objective", "# Nightly\nobjective", "Write it.", "Write it. # soon", "  - id: review",
+			"# last\n  - id: review  #2",
+		},
+		anchors: edit{
+			"tasks:", "x-slow: &slow {timeout: 90, Prompt: None.}\ntasks:", "timeout: 90\n", "<<: *slow\n",
+			"id: résumé", "id: &first résumé", "[résumé]", "[*first]",
+		},
 		leadingLine:   edit{"objective", "%YAML 1.1\n---\nobjective"},
 		quotedNumbers: edit{"4", `"4"`, "90", "'90'"},
-		emptySections: edit{"tasks:", "vars:\ndefaults: {}\nbudget: ~\nprofile: {}\ntasks:", "    gate", "    env:\n    after: []\n    gate"},
-		letterCase: edit{"tasks", "Tasks", "mode: snapshot", "Mode: Snapshot", "hybrid", "HYBRID", "opencode", "OpenCode", "deep", "Deep",
+		emptySections: edit{
+			"tasks:", "vars:\ndefaults: {}\nbudget: ~\nprofile: {}\ntasks:", "    gate",
+			"    env:\n    after: []\n    gate",
+		},
+		letterCase: edit{"tasks", "Tasks", "mode: snapshot", "Mode: Snapshot", "hybrid", "HYBRID", "opencode",
+			"OpenCode", "deep", "Deep",
 			"role: reviewer", "ROLE: Reviewer", "true", "True"},
 	},
 	ambiguous: &ambiguities{
-		tab:                    ambiguity{edit{"    tool", "\ttool"}, 7, "tab"},
-		duplicate:              ambiguity{edit{"routing", "max_parallel: 2\nrouting"}, 4, `duplicate key "max_parallel", first on line 2`},
-		duplicateInAnotherCase: ambiguity{edit{"gate: true", "gate: true\n    Gate: false"}, 15, `duplicate key "Gate", first on line 14`},
-		secondDocument:         ambiguity{edit{"tasks:", "---\ntasks:"}, 5, "second document"},
-		wrongType:              ambiguity{edit{"Write it.", "[Write it.]"}, 8, "must be text, but is a list"},
+		tab: ambiguity{edit{"    tool", "\ttool"}, 7, "tab"},
+		duplicate: ambiguity{
+			edit{"routing", "max_parallel: 2\nrouting"}, 4, `duplicate key "max_parallel", first on line 2`,
+		},
+		duplicateInAnotherCase: ambiguity{
+			edit{"gate: true", "gate: true\n    Gate: false"}, 15, `duplicate key "Gate", first on line 14`,
+		},
+		secondDocument: ambiguity{edit{"tasks:", "---\ntasks:"}, 5, "second document"},
+		wrongType:      ambiguity{edit{"Write it.", "[Write it.]"}, 8, "must be text, but is a list"},
 	},
 }, {
 	name: "plan.json", read: readAsPlan,
@@ -142,15 +158,22 @@ limits:
   timeout: 600
   on_model_failure: skip
 `,
-	holds: []string{scripts, "TIER_DEEP", "a/quick", `tool: "kilo"`, "read_only: true", "seconds: 600", "allow_failure: true"},
+	holds: []string{
+		scripts, "TIER_DEEP", "a/quick", `tool: "kilo"`, "read_only: true", "seconds: 600", "allow_failure: true",
+	},
 	same: &spellings{
-		comments:      edit{"name:", "# Ours\nname:", "a/m", "a/m # cheap", "roles:", "roles: # who"},
-		anchors:       edit{"roles:", "x-kilo: &kilo {model: a/m, tool: kilo}\nroles:", "scribe:\n    model: a/m\n    tool: {name: kilo}", "scribe:\n    <<: *kilo"},
+		comments: edit{"name:", "# Ours\nname:", "a/m", "a/m # cheap", "roles:", "roles: # who"},
+		anchors: edit{
+			"roles:", "x-kilo: &kilo {model: a/m, tool: kilo}\nroles:",
+			"scribe:\n    model: a/m\n    tool: {name: kilo}", "scribe:\n    <<: *kilo",
+		},
 		leadingLine:   edit{"name:", "---\nname:"},
 		quotedNumbers: edit{"600", `"600.0"`},
 		emptySections: edit{"roles:", "metadata:\naliases: {}\nroles:\n  observer:\n  worker: {tool: {}}"},
-		letterCase: edit{"tier: deep", "Tier: DEEP", "fast", "Fast", "roles", "Roles", "ops", "Ops", "scribe", "SCRIBE", "name: kilo", "Name: Kilo",
-			"capabilities: {can_mutate_run_state: false", "Capabilities: {CAN_MUTATE_RUN_STATE: False", "limits", "LIMITS", "skip", "Skip"},
+		letterCase: edit{"tier: deep", "Tier: DEEP", "fast", "Fast", "roles", "Roles", "ops", "Ops", "scribe", "SCRIBE",
+			"name: kilo", "Name: Kilo",
+			"capabilities: {can_mutate_run_state: false", "Capabilities: {CAN_MUTATE_RUN_STATE: False", "limits",
+			"LIMITS", "skip", "Skip"},
 	},
 	ambiguous: &ambiguities{
 		tab:                    ambiguity{edit{"  timeout", "\ttimeout"}, 13, "tab"},
@@ -173,19 +196,31 @@ capacity_cap: 2
 ` + scripts + "\n",
 	holds: []string{scripts, `name: "हिन्दी-é"`, `model: "qwen3:8b"`, "TOOL_USING", `strengths: "vision"`, "cap: 2"},
 	same: &spellings{
-		comments:      edit{"id:", "# Ours\nid:", "qwen3:8b", "qwen3:8b # local: free", "vision", "vision  #new", "cap: 2", "cap: 2 # was 4\n  # for now"},
-		anchors:       edit{"model: qwen3:8b", "base: &base\n  model: &m qwen3:8b\n  capacity_cap: 9\n<<: *base\ndefault_model: *m"},
+		comments: edit{
+			"id:", "# Ours\nid:", "qwen3:8b", "qwen3:8b # local: free", "vision", "vision  #new", "cap: 2",
+			"cap: 2 # was 4\n  # for now",
+		},
+		anchors: edit{
+			"model: qwen3:8b", "base: &base\n  model: &m qwen3:8b\n  capacity_cap: 9\n<<: *base\ndefault_model: *m",
+		},
 		leadingLine:   edit{"---", "\n---"},
 		quotedNumbers: edit{"cap: 2", `cap: "2"`, "fast, vision", `["fast", 'vision']`},
 		emptySections: edit{"tier: producer", "tier:\nskills: []\ncost_class: null"},
-		letterCase:    edit{"producer", "Producer", "model:", "Model:", "model_tier: tool-using", "MODEL_TIER: Tool_Using", "vision", "Vision"},
+		letterCase: edit{
+			"producer", "Producer", "model:", "Model:", "model_tier: tool-using", "MODEL_TIER: Tool_Using", "vision",
+			"Vision",
+		},
 	},
 	ambiguous: &ambiguities{
-		tab:                    ambiguity{edit{" fast, vision", "\n\t- fast"}, 8, "tab"},
-		duplicate:              ambiguity{edit{"tier: producer", "model: other"}, 5, `duplicate key "model", first on line 4`},
+		tab: ambiguity{edit{" fast, vision", "\n\t- fast"}, 8, "tab"},
+		duplicate: ambiguity{
+			edit{"tier: producer", "model: other"}, 5, `duplicate key "model", first on line 4`,
+		},
 		duplicateInAnotherCase: ambiguity{edit{"tier: producer", "ID: other"}, 4, `duplicate key "ID", first on line 2`},
-		secondDocument:         ambiguity{edit{"cap: 2\n---\n", "cap: 2\n---\n---\nmodel: other\n---\n"}, 10, "second header"},
-		wrongType:              ambiguity{edit{"qwen3:8b", "[a, b]"}, 5, "must be text, but is a list"},
+		secondDocument: ambiguity{
+			edit{"cap: 2\n---\n", "cap: 2\n---\n---\nmodel: other\n---\n"}, 10, "second header",
+		},
+		wrongType: ambiguity{edit{"qwen3:8b", "[a, b]"}, 5, "must be text, but is a list"},
 	},
 }, skillFile("SKILL.md"), skillFile("single.md"), {
 	name: "token", clean: "heddle1_AbC-123\n", holds: []string{"heddle1_AbC-123"},
@@ -216,19 +251,29 @@ metadata:
 Write ` + scripts + "\n",
 		holds: []string{"résumé|" + scripts + ".|[jobs cv 2024]|Write " + scripts},
 		same: &spellings{
-			comments:      edit{"name: résumé", "# Ours\nname: résumé # short", "🙂.", "🙂. # see: below\n  # more", "jobs", "jobs # all"},
-			anchors:       edit{"name: résumé", "base: &base {name: résumé, tags: old}\n<<: *base", "metadata:\n  keywords: jobs", "word: &w jobs\nmetadata: {keywords: *w}"},
+			comments: edit{
+				"name: résumé", "# Ours\nname: résumé # short", "🙂.", "🙂. # see: below\n  # more", "jobs", "jobs # all",
+			},
+			anchors: edit{
+				"name: résumé", "base: &base {name: résumé, tags: old}\n<<: *base", "metadata:\n  keywords: jobs",
+				"word: &w jobs\nmetadata: {keywords: *w}",
+			},
 			leadingLine:   edit{"---", "\n---"},
 			quotedNumbers: edit{"2024", `"2024"`},
 			emptySections: edit{"tags", "license:\nkeywords: []\ntags"},
-			letterCase:    edit{"name", "Name", "description", "DESCRIPTION", "tags", "Tags", "metadata:\n  keywords", "Metadata:\n  Keywords"},
+			letterCase: edit{
+				"name", "Name", "description", "DESCRIPTION", "tags", "Tags", "metadata:\n  keywords",
+				"Metadata:\n  Keywords",
+			},
 		},
 		ambiguous: &ambiguities{
 			tab:                    ambiguity{edit{"  keywords", "\tkeywords"}, 6, "tab"},
 			duplicate:              ambiguity{edit{"tags", "name"}, 4, `duplicate key "name", first on line 2`},
 			duplicateInAnotherCase: ambiguity{edit{"tags", "Name"}, 4, `duplicate key "Name", first on line 2`},
-			secondDocument:         ambiguity{edit{"jobs\n---\n", "jobs\n---\n---\nname: other\n---\n"}, 8, "second header"},
-			wrongType:              ambiguity{edit{"résumé", "[a, b]"}, 2, "must be text"},
+			secondDocument: ambiguity{
+				edit{"jobs\n---\n", "jobs\n---\n---\nname: other\n---\n"}, 8, "second header",
+			},
+			wrongType: ambiguity{edit{"résumé", "[a, b]"}, 2, "must be text"},
 		},
 	}
 }
@@ -252,7 +297,11 @@ func readAsPlan(_ *testing.T, name string) (string, error) {
 }
 
 func readAsProfile(_ *testing.T, name string) (string, error) {
-	return compiled(submit.Source{File: "plan", Data: []byte("tasks: [{id: a, role: ops, prompt: Do.}, {id: b, role: scribe, prompt: Do.}]"), Profile: name})
+	return compiled(submit.Source{
+		File:    "plan",
+		Data:    []byte("tasks: [{id: a, role: ops, prompt: Do.}, {id: b, role: scribe, prompt: Do.}]"),
+		Profile: name,
+	})
 }
 
 func readAsRosterEntry(_ *testing.T, name string) (string, error) {
@@ -276,7 +325,8 @@ func readAsKey(t *testing.T, name string) (string, error) {
 	defer file.Close()
 	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
 	os.Stdin = file
-	if status, _, stderr := heddle(t, "producer", "key", "ACME_KEY"); status != 0 {
+	status, _, stderr := heddle(t, "producer", "key", "ACME_KEY")
+	if status != 0 {
 		return "", errors.New(strings.ReplaceAll(stderr, "stdin:", name+":"))
 	}
 	saved, err := os.ReadFile(os.Getenv("HEDDLE_HOME") + "/keys/ACME_KEY")
@@ -307,14 +357,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 					t.Fatalf("the clean file lacks %q: %s, %v", part, want, err)
 				}
 			}
-			edits, faults := []edit{nil}, []ambiguity(nil)
+			edits := []edit{nil}
+			faults := []ambiguity(nil)
 			if s, a := kind.same, kind.ambiguous; s != nil {
 				edits = append(edits, s.comments, s.anchors, s.leadingLine, s.quotedNumbers, s.emptySections, s.letterCase)
 				faults = append(faults, a.tab, a.duplicate, a.duplicateInAnotherCase, a.secondDocument, a.wrongType)
 			}
 			refused := func(what, text string, line int, cause string) {
 				_, err := read(text)
-				if got := fmt.Sprint(err); !strings.Contains(got, fmt.Sprintf("%s:%d: ", kind.name, line)) || !strings.Contains(got, cause) {
+				if got := fmt.Sprint(err); !strings.Contains(got, fmt.Sprintf("%s:%d: ", kind.name, line)) ||
+					!strings.Contains(got, cause) {
 					t.Errorf("%s: got %v, want line %d and %q", what, err, line, cause)
 				}
 			}
@@ -325,7 +377,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 					}
 				}
 				for _, a := range faults {
-					refused(fmt.Sprintf("%s, %q", saving, a.edit), savings[saving](a.edit.apply(t, kind.clean)), a.line, a.cause)
+					refused(fmt.Sprintf("%s, %q", saving, a.edit), savings[saving](a.edit.apply(t, kind.clean)), a.line,
+						a.cause)
 				}
 			}
 			// Without a byte-order mark, an encoding could only be guessed.
@@ -337,9 +390,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestAKeyWithItsWrappingIsRefused(t *testing.T) {
 	sandbox(t)
-	for _, text := range []string{`"sk-AbC-123"`, "ACME_KEY=sk-AbC-123", "export ACME_KEY=sk-AbC-123", "# ours\nsk-AbC-123"} {
+	for _, text := range []string{
+		`"sk-AbC-123"`, "ACME_KEY=sk-AbC-123", "export ACME_KEY=sk-AbC-123", "# ours\nsk-AbC-123",
+	} {
 		write(t, "key", text)
-		if _, err := readAsKey(t, "key"); err == nil || !strings.Contains(err.Error(), "give the key alone") || strings.Contains(err.Error(), "AbC") {
+		_, err := readAsKey(t, "key")
+		if err == nil || !strings.Contains(err.Error(), "give the key alone") || strings.Contains(err.Error(), "AbC") {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}

@@ -172,7 +172,8 @@ func (o *oneOf) Type() string   { return strings.Join(o.words, "|") }
 func (o *oneOf) String() string { return cmp.Or(o.value, o.words[0]) }
 
 func (o *oneOf) Set(text string) error {
-	if o.value = strings.ToLower(text); !slices.Contains(o.words, o.value) {
+	o.value = strings.ToLower(text)
+	if !slices.Contains(o.words, o.value) {
 		return errors.New("must be one of " + strings.Join(o.words, ", "))
 	}
 	return nil

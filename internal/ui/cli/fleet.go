@@ -17,7 +17,9 @@ import (
 
 func (a *app) runnersCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
-		Use: "runners", Short: "List runners, with their tools and labels", Example: "  heddle runners\n  heddle runners --json",
+		Use:     "runners",
+		Short:   "List runners, with their tools and labels",
+		Example: "  heddle runners\n  heddle runners --json",
 	}, a.connected(neverStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		runners, err := fleet.Runners(ctx, conn)
 		if err != nil {
@@ -29,7 +31,8 @@ func (a *app) runnersCommand() *cobra.Command {
 		}
 		return sayJSON(a, map[string][]show.Proto{"runners": show.Protos(runners)}, func() {
 			if len(runners) == 0 {
-				a.err.Say("No runner has joined. Get a token for one with: %s", a.hint("token", "create", "--kind", "runner"))
+				a.err.Say("No runner has joined. Get a token for one with: %s",
+					a.hint("token", "create", "--kind", "runner"))
 				return
 			}
 			a.out.Runners(runners, time.Now())
@@ -40,7 +43,9 @@ func (a *app) runnersCommand() *cobra.Command {
 // The claims commands may start a controller, because a laptop's claims outlive it.
 func (a *app) claimsCommand() *cobra.Command {
 	claims := a.showing(&cobra.Command{
-		Use: "claims", Short: "List the write scopes that are held or quarantined", Example: "  heddle claims\n  heddle claims release 5c1f",
+		Use:     "claims",
+		Short:   "List the write scopes that are held or quarantined",
+		Example: "  heddle claims\n  heddle claims release 5c1f",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		claims, err := fleet.Claims(ctx, conn)
 		if err != nil {
@@ -56,7 +61,8 @@ func (a *app) claimsCommand() *cobra.Command {
 	}))
 	claims.AddCommand(a.showing(&cobra.Command{
 		Use: "release ID", Short: "Free a quarantined claim",
-		Long:    "Free a quarantined claim, by its id or a unique prefix. Make sure first that the\ntask's processes are gone from its runner: the next task will write the same paths.",
+		Long: "Free a quarantined claim, by its id or a unique prefix. Make sure first that the\n" +
+			"task's processes are gone from its runner: the next task will write the same paths.",
 		Example: "  heddle claims release 5c1f",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		claim, err := fleet.ReleaseClaim(ctx, conn, args[0])
@@ -84,7 +90,8 @@ func (a *app) drainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.err.Say("%s takes no new work, and has %s left. To undo: %s", runner.GetName(), words.Count(runner.GetBusy(), "attempt"), a.hint("undrain", runner.GetName()))
+		a.err.Say("%s takes no new work, and has %s left. To undo: %s",
+			runner.GetName(), words.Count(runner.GetBusy(), "attempt"), a.hint("undrain", runner.GetName()))
 		for wait && runner.GetBusy() > 0 {
 			select {
 			case <-ctx.Done():
@@ -95,7 +102,9 @@ func (a *app) drainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			i := slices.IndexFunc(runners, func(r *heddlev1.Runner) bool { return r.GetName() == args[0] && r.GetDrained() })
+			i := slices.IndexFunc(runners, func(r *heddlev1.Runner) bool {
+				return r.GetName() == args[0] && r.GetDrained()
+			})
 			if i < 0 {
 				return fmt.Errorf("somebody has undrained or revoked %s meanwhile", args[0])
 			}

@@ -19,7 +19,7 @@ import (
 
 // follow shows a run's progress until it ends. beside runs meanwhile, with a
 // context that ends then. If the run has a task for the user while handsOver is
-// true, it leaves early with a *runs.YourTurnError.
+// true, it leaves early with a *runs.NeedsYouError.
 func (a *app) follow(
 	ctx context.Context, conn *caller.Conn, run *heddlev1.Run,
 	beside func(context.Context, *show.Progress), handsOver func() bool,
@@ -37,7 +37,7 @@ func (a *app) follow(
 	if beside != nil {
 		helpers.Go(func() { beside(ctx, progress) })
 	}
-	helpers.Go(func() { attend(ctx, conn, run.GetId(), progress) })
+	helpers.Go(func() { serveLiveView(ctx, conn, run.GetId(), progress) })
 	helpers.Go(func() {
 		frames := time.NewTicker(show.FrameEvery)
 		defer frames.Stop()
@@ -59,7 +59,7 @@ func (a *app) follow(
 		caughtUp := event.GetSeq() == run.GetLastSeq()
 		called := event.GetSeq() > run.GetLastSeq() && runs.CallsHarness(event)
 		if (caughtUp || called) && handsOver() {
-			if err := runs.Turn(ctx, conn.Patient().Quiet(), run); err != nil && handsOver() {
+			if err := runs.NeedsYou(ctx, conn.Patient().Quiet(), run); err != nil && handsOver() {
 				return err
 			}
 		}
@@ -82,7 +82,7 @@ func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddl
 			}
 		}
 	}, handsOver)
-	if errors.Is(err, runs.ErrYourTurn) {
+	if errors.Is(err, runs.ErrNeedsYou) {
 		if to != nil {
 			a.err.Say("Nothing is applied yet; use `%s` when the run has succeeded.", a.hint("apply", run.GetId()))
 		}
@@ -94,16 +94,16 @@ func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddl
 	if interrupt.Err() != nil {
 		to = nil
 	}
-	err = a.conclude(ctx, conn.Patient(), run.GetId(), to)
+	err = a.summarize(ctx, conn.Patient(), run.GetId(), to)
 	if interrupt.Err() != nil && to == nil {
 		return exitInterrupted
 	}
 	return err
 }
 
-// conclude sums up a run that has ended, applies it if it succeeded and to is
+// summarize shows the summary of a run that has ended, applies it if it succeeded and to is
 // set, and returns its exit status.
-func (a *app) conclude(ctx context.Context, conn *caller.Conn, id string, to *change.Destination) error {
+func (a *app) summarize(ctx context.Context, conn *caller.Conn, id string, to *change.Destination) error {
 	run, err := runs.Status(ctx, conn, id)
 	if err != nil {
 		return err
@@ -144,7 +144,8 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 	var hasFiles bool
 	for _, task := range run.GetTasks() {
 		attempt := show.LastAttempt(task)
-		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !task.GetAllowFailure() {
+		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED &&
+			!task.GetAllowFailure() {
 			failed = task.GetId()
 		}
 		if runs.FindReceipt(attempt, heddlev1.OutputKind_OUTPUT_KIND_ANSWER).GetSize() > 0 {
@@ -157,12 +158,15 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 			steps = append(steps, a.hint(args...))
 		}
 	}
-	succeeded, changed := runs.Succeeded(run), run.GetHead() > 0
+	succeeded := runs.Succeeded(run)
+	changed := run.GetHead() > 0
 	add(failed != "", "logs", id, failed)
-	retry, partial := []string{"retry", id}, []string{"apply", "--partial", id}
+	retry := []string{"retry", id}
+	partial := []string{"apply", "--partial", id}
 	switch {
 	case to != nil && to.Branch != "":
-		retry, partial = append(retry, "--branch", to.Branch), append(partial, "--branch", to.Branch)
+		retry = append(retry, "--branch", to.Branch)
+		partial = append(partial, "--branch", to.Branch)
 	case to != nil:
 		retry = append(retry, "--apply")
 	}
@@ -176,8 +180,8 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 	return steps
 }
 
-// left explains an interrupt of a command that only watches.
-func (a *app) left(ctx context.Context, run *heddlev1.Run, err error) error {
+// explainLeaving explains an interrupt of a command that only watches.
+func (a *app) explainLeaving(ctx context.Context, run *heddlev1.Run, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
@@ -194,20 +198,21 @@ func (a *app) attachCommand() *cobra.Command {
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		a.err.Say("Following run %s (%s) on %s.", run.GetId(), run.GetName(), conn)
 		err := a.follow(ctx, conn, run, nil, func() bool { return !a.personPresent() })
-		if errors.Is(err, runs.ErrYourTurn) {
+		if errors.Is(err, runs.ErrNeedsYou) {
 			return a.endWait(ctx, conn, run.GetId(), err)
 		}
 		if err != nil {
-			return a.left(ctx, run, err)
+			return a.explainLeaving(ctx, run, err)
 		}
-		return a.conclude(ctx, conn.Patient(), run.GetId(), nil)
+		return a.summarize(ctx, conn.Patient(), run.GetId(), nil)
 	}))
 }
 
 func (a *app) waitCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "wait RUN", Short: "Wait silently for a run, and end with its exit status",
-		Long:    "Wait silently for a run, and end with its exit status. Without a terminal, it ends\nwith 6 as soon as the run has an in-place task for you.",
+		Long: "Wait silently for a run, and end with its exit status. Without a terminal, it ends\n" +
+			"with 6 as soon as the run has an in-place task for you.",
 		Example: `  id=$(heddle run --detach) && heddle wait "$id" && heddle apply "$id"`,
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		wait := runs.Wait
@@ -218,11 +223,11 @@ func (a *app) waitCommand() *cobra.Command {
 			}
 		}
 		latest, err := wait(ctx, conn, run)
-		if errors.Is(err, runs.ErrYourTurn) {
+		if errors.Is(err, runs.ErrNeedsYou) {
 			return a.endWait(ctx, conn, run.GetId(), err)
 		}
 		if err != nil {
-			return a.left(ctx, run, err)
+			return a.explainLeaving(ctx, run, err)
 		}
 		return a.endWait(ctx, conn, run.GetId(), outcome(latest))
 	}))
@@ -243,7 +248,8 @@ func (a *app) endWait(ctx context.Context, conn *caller.Conn, id string, status 
 func (a *app) cancelCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "cancel RUN [TASK]", Short: "Stop a run, or one of its tasks",
-		Long:    "Stop a run, or one of its tasks, and wait up to a minute for its end. What needs\na cancelled task is blocked; the rest of the run goes on.",
+		Long: "Stop a run, or one of its tasks, and wait up to a minute for its end. What needs\n" +
+			"a cancelled task is blocked; the rest of the run goes on.",
 		Example: "  heddle cancel last\n  heddle cancel last docs.api",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) (err error) {
 		id, taskID := run.GetId(), args[0]

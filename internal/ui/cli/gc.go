@@ -76,7 +76,8 @@ func (a *app) sayCollected(result *heddlev1.CollectGarbageResponse, dryRun bool)
 	if n := result.GetLiveLogs(); n > 0 {
 		parts = append(parts, words.Count(n, "live log"))
 	}
-	a.out.Say("%s %s and %s, freeing %s.", verb, strings.Join(parts, ", "), words.Count(result.GetBlobs(), "blob"), humanize.IBytes(uint64(result.GetFreedBytes())))
+	a.out.Say("%s %s and %s, freeing %s.", verb, strings.Join(parts, ", "), words.Count(result.GetBlobs(), "blob"),
+		humanize.IBytes(uint64(result.GetFreedBytes())))
 	if n := result.GetNeededRuns(); n > 0 {
 		a.out.Say("Kept %s that a retry or a quarantined claim refers to.", words.Count(n, "run"))
 	}

@@ -32,10 +32,16 @@ var notations = []notation{{
 	needs: `t%d --> t%d`, after: `t%d -.->|after| t%d`, turn: `t%[1]d -.-o|"turn: %[3]s"| t%[2]d`,
 	text: mermaidText,
 }, {
-	name: "dot", start: "digraph plan {\n  rankdir=LR\n  node [shape=box]\n", end: "}\n",
-	task: `t%d [label="%s"]`, gate: `t%d [label="%s\ngate", shape=hexagon]`, approval: `t%d [label="%s\napproval", shape=ellipse]`,
-	needs: `t%d -> t%d`, after: `t%d -> t%d [label="after", style=dashed]`, turn: `t%d -> t%d [label="turn: %s", style=dotted, arrowhead=odot]`,
-	text: func(text string) string { return strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace(text) },
+	name:     "dot",
+	start:    "digraph plan {\n  rankdir=LR\n  node [shape=box]\n",
+	end:      "}\n",
+	task:     `t%d [label="%s"]`,
+	gate:     `t%d [label="%s\ngate", shape=hexagon]`,
+	approval: `t%d [label="%s\napproval", shape=ellipse]`,
+	needs:    `t%d -> t%d`,
+	after:    `t%d -> t%d [label="after", style=dashed]`,
+	turn:     `t%d -> t%d [label="turn: %s", style=dotted, arrowhead=odot]`,
+	text:     func(text string) string { return strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace(text) },
 }}
 
 // mermaidText spells nearly every mark as a number, since even a quoted label is

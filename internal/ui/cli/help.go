@@ -33,7 +33,8 @@ func helpCommand() *cobra.Command {
 func (a *app) completionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "completion bash|zsh|fish|powershell", Short: "Print a script that completes commands, runs and tasks",
-		Long: "Print a script that lets a shell complete commands, flags, runs, tasks and names.\nThe one for bash needs the package bash-completion.",
+		Long: "Print a script that lets a shell complete commands, flags, runs, tasks and names.\n" +
+			"The one for bash needs the package bash-completion.",
 		Example: `  source <(heddle completion bash)
   heddle completion zsh > "${fpath[1]}/_heddle"
   heddle completion fish > ~/.config/fish/completions/heddle.fish`,

@@ -23,10 +23,12 @@ var starter []byte
 func (a *app) initCommand() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use: "init [PLAN]", Short: "Write a starter plan",
-		Long:    "Write a starter plan (default: heddle.yaml) that runs with no key and no agent\ntool. A file that exists is never overwritten.",
+		Long: "Write a starter plan (default: heddle.yaml) that runs with no key and no agent\n" +
+			"tool. A file that exists is never overwritten.",
 		Example: "  heddle init && heddle run",
 	}, func(_ context.Context, args []string) error {
-		name, next := cmp.Or(args[0], submit.DefaultPlan), a.hint("run")
+		name := cmp.Or(args[0], submit.DefaultPlan)
+		next := a.hint("run")
 		if name != submit.DefaultPlan {
 			next = a.hint("run", name)
 		}
@@ -35,7 +37,8 @@ func (a *app) initCommand() *cobra.Command {
 		}
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if errors.Is(err, fs.ErrExist) {
-			return caller.Invalid("%s already exists, and was left as it is; run it with `%s`, or name another file", name, next)
+			return caller.Invalid("%s already exists, and was left as it is; run it with `%s`, or name another file",
+				name, next)
 		}
 		if err != nil {
 			return caller.Invalid("cannot write the plan: %w", err)

@@ -21,7 +21,9 @@ func (a *app) runsCommand() *cobra.Command {
 	var state choice[heddlev1.RunState]
 	limit, all := count(50), false
 	cmd := a.showing(&cobra.Command{
-		Use: "runs", Short: "List runs, newest first", Example: "  heddle runs\n  heddle runs --name nightly --state failed",
+		Use:     "runs",
+		Short:   "List runs, newest first",
+		Example: "  heddle runs\n  heddle runs --name nightly --state failed",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		// One more shows whether the list is cut.
 		asked := int(limit) + 1
@@ -70,13 +72,17 @@ func (a *app) eventsCommand() *cobra.Command {
 	var follow bool
 	var after uint64
 	cmd := a.showing(&cobra.Command{
-		Use: "events RUN", Short: "Print a run's journal", Example: "  heddle events last\n  heddle events last --json --follow --after 120",
+		Use:     "events RUN",
+		Short:   "Print a run's journal",
+		Example: "  heddle events last\n  heddle events last --json --follow --after 120",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) (err error) {
 		buffer := bufio.NewWriter(a.out)
 		defer buffer.Flush()
-		out, events := show.Screen{Writer: buffer}, runs.Events(ctx, conn, run.GetId(), after)
+		out := show.Screen{Writer: buffer}
+		events := runs.Events(ctx, conn, run.GetId(), after)
 		if follow {
-			out, events = a.out, runs.Watch(ctx, conn, run, after)
+			out = a.out
+			events = runs.Watch(ctx, conn, run, after)
 		}
 		for event, err := range events {
 			if err == nil && a.json {
@@ -98,7 +104,9 @@ func (a *app) eventsCommand() *cobra.Command {
 func (a *app) auditCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "audit RUN", Short: "Check every receipt of a run against its bytes",
-		Long:    "Read every output of every attempt, and check its digest, its size, and that its\nreceipt names the run, task, attempt, runner and head that it is listed under.\nEach bad one is named, and the exit status is then 1.",
+		Long: "Read every output of every attempt, and check its digest, its size, and that its\n" +
+			"receipt names the run, task, attempt, runner and head that it is listed under.\n" +
+			"Each bad one is named, and the exit status is then 1.",
 		Example: "  heddle audit last",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) (err error) {
 		if run.Tasks, err = runs.Tasks(ctx, conn, run.GetId()); err != nil {
@@ -124,7 +132,8 @@ func (a *app) auditCommand() *cobra.Command {
 			for _, f := range report.Faults {
 				a.out.Say("%s", f.Message)
 			}
-			a.out.Say("Checked %s of run %s: %d sound, %d bad.", words.Count(report.Checked, "receipt"), report.Run, report.Checked-len(report.Faults), len(report.Faults))
+			a.out.Say("Checked %s of run %s: %d sound, %d bad.", words.Count(report.Checked, "receipt"), report.Run,
+				report.Checked-len(report.Faults), len(report.Faults))
 		})
 		if err == nil && len(report.Faults) > 0 {
 			return exitFailed

@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	peekEvery = 250 * time.Millisecond
-	// maxPeeked is how much of one log is read for the sake of its last line.
-	maxPeeked = 4 << 20
+	checkViewEvery = 250 * time.Millisecond
+	// maxFollowedBytes is how much of one log is read for the sake of its last line.
+	maxFollowedBytes = 4 << 20
 	// peekTail is how much of it is remembered.
 	peekTail = 2 << 10
 )
 
-// attend serves a live view until ctx ends: it follows the output of the
+// serveLiveView serves a live view until ctx ends: it follows the output of the
 // attempts on view, and only those, and clears the way for the shell on Ctrl-Z.
-func attend(ctx context.Context, conn *caller.Conn, runID string, progress *show.Progress) {
+func serveLiveView(ctx context.Context, conn *caller.Conn, runID string, progress *show.Progress) {
 	if !progress.Live() {
 		return
 	}
@@ -41,7 +41,7 @@ func attend(ctx context.Context, conn *caller.Conn, runID string, progress *show
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	followed := map[show.Shown]context.CancelFunc{}
-	for ticks := time.Tick(peekEvery); ; {
+	for ticks := time.Tick(checkViewEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -60,7 +60,7 @@ func attend(ctx context.Context, conn *caller.Conn, runID string, progress *show
 			if followed[shown] == nil {
 				ctx, stop := context.WithCancel(ctx)
 				followed[shown] = stop
-				readers.Go(func() { peek(ctx, conn.Patient().Quiet(), runID, shown, progress) })
+				readers.Go(func() { followOutput(ctx, conn.Patient().Quiet(), runID, shown, progress) })
 			}
 		}
 	}
@@ -76,9 +76,9 @@ func suspend() {
 	}
 }
 
-// peek passes on an attempt's output. A fault costs only a line of the view, and
+// followOutput passes on an attempt's output. A fault costs only a line of the view, and
 // the watch of the run reports whatever matters.
-func peek(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown, progress *show.Progress) {
+func followOutput(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown, progress *show.Progress) {
 	attempt, err := output.Find(ctx, conn, runID, shown.Task, shown.Attempt)
 	if err != nil {
 		return
@@ -86,8 +86,10 @@ func peek(ctx context.Context, conn *caller.Conn, runID string, shown show.Shown
 	var logs sync.WaitGroup
 	for _, kind := range output.Logs {
 		logs.Go(func() {
-			err := rendered(&tailWriter{to: func(tail string) { progress.Output(shown, tail) }}, attempt.Task, kind, func(w io.Writer) error {
-				return output.Read(ctx, conn, &cappedWriter{w, maxPeeked}, attempt, kind, true)
+			err := rendered(&tailWriter{
+				to: func(tail string) { progress.Output(shown, tail) },
+			}, attempt.Task, kind, func(w io.Writer) error {
+				return output.Read(ctx, conn, &cappedWriter{w, maxFollowedBytes}, attempt, kind, true)
 			})
 			if errors.Is(err, errCapped) {
 				progress.Output(shown, "(too much output to follow here; see `heddle logs`)")
@@ -118,7 +120,8 @@ type cappedWriter struct {
 }
 
 func (w *cappedWriter) Write(data []byte) (int, error) {
-	if w.left -= len(data); w.left < 0 {
+	w.left -= len(data)
+	if w.left < 0 {
 		return 0, errCapped
 	}
 	return w.to.Write(data)

@@ -14,7 +14,8 @@ import (
 func (a *app) loginCommand() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use: "login TOKEN", Short: "Point this client at a controller",
-		Long:    "Exchange a token from `heddle token create --kind user` for a certificate.\nLater commands with this HEDDLE_HOME go to that controller.",
+		Long: "Exchange a token from `heddle token create --kind user` for a certificate.\n" +
+			"Later commands with this HEDDLE_HOME go to that controller.",
 		Example: "  heddle login TOKEN",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, args []string) error {
 		identity, err := caller.Login(ctx, homeDir, args[0])

@@ -53,13 +53,14 @@ func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.
 	}
 	for _, kind := range kinds {
 		var text strings.Builder
-		if err := rendered(&text, task, kind, func(w io.Writer) error {
+		err := rendered(&text, task, kind, func(w io.Writer) error {
 			tail, err := output.Tail(ctx, conn, attempt, kind, tailBytes)
 			if err == nil {
 				_, err = w.Write(tail)
 			}
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			text.WriteString("heddle: " + err.Error())
 		}
 		texts = append(texts, text.String())
@@ -93,18 +94,26 @@ func (a *app) logsCommand() *cobra.Command {
 		Use: "logs RUN [TASK]", Short: "Print what tasks wrote",
 		Long: `Print the output of each task's latest attempt: setup, stdout, stderr and verify.
 An agent's events are shown as steps, and terminal escapes are taken out.`,
-		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n  heddle logs last report --raw > report.bin",
+		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n" +
+			"  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		p.attended = a.personPresent()
-		p.conn, p.run, p.name, p.attempt, p.json, p.out = conn, run, args[0], uint32(attempt), a.json, a.out
-		if p.follow = p.follow && runs.Running(run); p.follow {
+		p.conn = conn
+		p.run = run
+		p.name = args[0]
+		p.attempt = uint32(attempt)
+		p.json = a.json
+		p.out = a.out
+		p.follow = p.follow && runs.Running(run)
+		if p.follow {
 			p.conn = conn.Patient().Quiet()
 		}
 		tasks, err := runs.TasksNamed(ctx, conn, run.GetId(), p.name)
 		if err != nil {
 			return err
 		}
-		if p.single = tasks[0].GetId() == p.name; p.raw && (p.json || len(tasks) > 1) {
+		p.single = tasks[0].GetId() == p.name
+		if p.raw && (p.json || len(tasks) > 1) {
 			return caller.Invalid("--raw prints one task's stdout as it is; name the task, and leave out --json")
 		}
 		return p.print(ctx, conn, tasks)
@@ -120,7 +129,8 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 	toCome := map[string]bool{} // the tasks that may have more to print
 	for _, task := range tasks {
 		attempt, err := runs.FindAttempt(task, p.attempt)
-		if over := runs.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil; p.follow && (!over || p.name == "") {
+		over := runs.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil
+		if p.follow && (!over || p.name == "") {
 			toCome[task.GetId()] = true
 		}
 		switch a := (output.Attempt{Attempt: attempt, Run: p.run.GetId(), Task: task}); {
@@ -136,7 +146,8 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 		}
 	}
 	if len(toCome) == 0 && p.attempt > 0 && len(p.printed) == 0 {
-		return caller.Invalid("no task of run %[1]s has an attempt %[2]d; `heddle status %[1]s` shows each one's latest", p.run.GetId(), p.attempt)
+		return caller.Invalid("no task of run %[1]s has an attempt %[2]d; "+
+			"`heddle status %[1]s` shows each one's latest", p.run.GetId(), p.attempt)
 	}
 	if len(toCome) == 0 {
 		return nil
@@ -145,13 +156,16 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 }
 
 // followAll prints the attempts that are live, and those that the journal announces.
-func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live []output.Attempt, toCome map[string]bool) error {
+func (p *logPrinter) followAll(
+	ctx context.Context, watcher *caller.Conn, live []output.Attempt, toCome map[string]bool,
+) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxFollowed)
 	// A task's attempts are printed one after the other.
 	lastOf := map[string]chan struct{}{}
 	start := func(task string, print func() error) {
-		before, done := lastOf[task], make(chan struct{})
+		before := lastOf[task]
+		done := make(chan struct{})
 		lastOf[task] = done
 		group.Go(func() error {
 			defer close(done)
@@ -183,7 +197,8 @@ func (p *logPrinter) followAll(ctx context.Context, watcher *caller.Conn, live [
 				return err
 			case ours && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED:
 				start(event.GetTask(), func() error { return p.printLeased(ctx, event) })
-			case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, ours && p.attempt > 0 && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
+			case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, ours && p.attempt > 0 &&
+				kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
 				// Of a whole run, rework may bring back a task that has ended.
 				if p.name != "" {
 					delete(toCome, event.GetTask())
@@ -234,7 +249,9 @@ func (p *logPrinter) printAttempt(ctx context.Context, a output.Attempt) error {
 			if p.json {
 				lines = &show.Lines{To: jsonLines{p, a, kind}}
 			}
-			err := rendered(lines, a.Task, kind, func(w io.Writer) error { return output.Read(ctx, p.conn, w, a, kind, p.follow) })
+			err := rendered(lines, a.Task, kind, func(w io.Writer) error {
+				return output.Read(ctx, p.conn, w, a, kind, p.follow)
+			})
 			return cmp.Or(err, lines.Close())
 		})
 	}
@@ -271,12 +288,13 @@ type jsonLines struct {
 
 func (j jsonLines) Write(data []byte) (int, error) {
 	for line := range strings.Lines(string(data)) {
-		if err := show.JSONLine(j.to, struct {
+		err := show.JSONLine(j.to, struct {
 			Task    string `json:"task"`
 			Attempt uint32 `json:"attempt"`
 			Kind    string `json:"kind"`
 			Text    string `json:"text"`
-		}{j.attempt.Task.GetId(), j.attempt.GetNumber(), j.kind.String(), strings.TrimSuffix(line, "\n")}); err != nil {
+		}{j.attempt.Task.GetId(), j.attempt.GetNumber(), j.kind.String(), strings.TrimSuffix(line, "\n")})
+		if err != nil {
 			return 0, err
 		}
 	}

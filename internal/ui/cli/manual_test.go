@@ -49,14 +49,16 @@ func reference(root *cobra.Command) string {
 		if cmd.Parent() == root {
 			fmt.Fprintf(&index, " [`%s`](#%[1]s)", name)
 		}
-		fmt.Fprintf(&body, "\n### %s\n\n`%s`\n\n%s\n", name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmp.Or(cmd.Long, cmd.Short+"."))
+		fmt.Fprintf(&body, "\n### %s\n\n`%s`\n\n%s\n",
+			name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmp.Or(cmd.Long, cmd.Short+"."))
 		if flags := cmd.NonInheritedFlags().FlagUsages(); flags != "" {
 			fmt.Fprintf(&body, "\n```text\n%s```\n", flags)
 		}
 		fmt.Fprintf(&body, "\n```sh\n%s\n```\n", strings.ReplaceAll(strings.TrimSpace(cmd.Example), "\n  ", "\n"))
 	}
 	return "<!-- Written by `make generate` from the commands' own help. -->\n# Commands\n\n" +
-		"[The command line](cli.md) has what they share: arguments, exit statuses and JSON.\n" + index.String() + "\n" + body.String()
+		"[The command line](cli.md) has what they share: arguments, exit statuses and JSON.\n" + index.String() + "\n" +
+		body.String()
 }
 
 func TestTheReferenceIsCurrent(t *testing.T) {
@@ -64,7 +66,8 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	if *writeReference {
 		write(t, referenceFile, want)
 	}
-	if got, err := os.ReadFile(referenceFile); string(got) != want {
+	got, err := os.ReadFile(referenceFile)
+	if string(got) != want {
 		t.Errorf("docs/commands.md is stale (%v); run make generate", err)
 	}
 }
@@ -72,7 +75,9 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 // manual returns the pages and the example plans, by their file names.
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*.md", "examples/*/*.yaml", "internal/ui/cli/starter.yaml"} {
+	for _, pattern := range []string{
+		"README.md", "docs/*.md", "examples/*.md", "examples/*/*.yaml", "internal/ui/cli/starter.yaml",
+	} {
 		files, _ := filepath.Glob(top + pattern)
 		if len(files) == 0 {
 			t.Fatalf("nothing matches %s", pattern)
@@ -149,7 +154,8 @@ func names(words []string) error {
 }
 
 func TestEveryCommandInTheManualIsAccepted(t *testing.T) {
-	if accepts([]string{"run", "--slots", "many"}) == nil || accepts([]string{"status"}) == nil || names([]string{"run", "--aply"}) == nil {
+	if accepts([]string{"run", "--slots", "many"}) == nil || accepts([]string{"status"}) == nil ||
+		names([]string{"run", "--aply"}) == nil {
 		t.Fatal("a wrong command line is accepted")
 	}
 	shown := map[string]bool{}
@@ -211,7 +217,8 @@ func TestEveryPlanAndProfileInTheManualPassesPreflight(t *testing.T) {
 				document = "profile: profile.yaml\ntasks: [{id: a, role: ops, prompt: Fix the build.}]"
 			}
 			p, err := submit.Compile(submit.Source{File: "plan.yaml", Data: []byte(document)}, false)
-			if checked++; err != nil || len(p.GetWarnings()) > 0 {
+			checked++
+			if err != nil || len(p.GetWarnings()) > 0 {
 				t.Errorf("%s: %v %q", file, err, p.GetWarnings())
 			}
 		}

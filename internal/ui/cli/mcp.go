@@ -17,7 +17,8 @@ starts this command, in the project's folder.`,
 		Example: "  claude mcp add heddle -- heddle mcp",
 	}, func(ctx context.Context, _ []string) error {
 		if a.personPresent() {
-			a.err.Say("This waits for an MCP client on stdin. Add it to your agent tool, as `%s` shows.", a.hint("mcp", "--help"))
+			a.err.Say("This waits for an MCP client on stdin. Add it to your agent tool, as `%s` shows.",
+				a.hint("mcp", "--help"))
 		}
 		return mcp.Serve(ctx, a.callerOptions(mayStart))
 	})

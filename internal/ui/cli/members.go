@@ -25,9 +25,14 @@ func (a *app) membersCommand() *cobra.Command {
 		}
 		rows := [][]string{{"NAME", "KIND", "ID", "TOKEN", "JOINED", "CERTIFICATE ENDS"}}
 		for _, m := range members {
-			rows = append(rows, []string{m.GetName(), words.Of(m.GetKind()), m.GetId(), m.GetToken(), when(m.GetJoinedAt().AsTime()), when(m.GetExpiresAt().AsTime())})
+			rows = append(rows, []string{
+				m.GetName(), words.Of(m.GetKind()), m.GetId(), m.GetToken(), when(m.GetJoinedAt().AsTime()),
+				when(m.GetExpiresAt().AsTime()),
+			})
 		}
-		return sayJSON(a, map[string][]show.Proto{"members": show.Protos(members)}, func() { a.tableOr(rows, "Nobody has joined.") })
+		return sayJSON(a, map[string][]show.Proto{"members": show.Protos(members)}, func() {
+			a.tableOr(rows, "Nobody has joined.")
+		})
 	}))
 }
 
@@ -46,8 +51,11 @@ attempts are lost. A person's runs go on until somebody cancels them.`,
 		tokens, _ := access.Tokens(ctx, conn) // Only for advice, and the caller may have revoked themselves.
 		for _, m := range members {
 			a.err.Say("Revoked the %s %s (%s).", words.Of(m.GetKind()), m.GetName(), m.GetId())
-			if slices.ContainsFunc(tokens, func(t *heddlev1.Token) bool { return t.GetId() == m.GetToken() && tokenState(t, time.Now()) == "" }) {
-				a.err.Say("Its token still has uses, so it could join again. To stop that: %s", a.hint("token", "revoke", m.GetToken()))
+			if slices.ContainsFunc(tokens, func(t *heddlev1.Token) bool {
+				return t.GetId() == m.GetToken() && tokenState(t, time.Now()) == ""
+			}) {
+				a.err.Say("Its token still has uses, so it could join again. To stop that: %s",
+					a.hint("token", "revoke", m.GetToken()))
 			}
 		}
 		return sayJSON(a, map[string][]show.Proto{"members": show.Protos(members)}, func() {})
@@ -59,7 +67,9 @@ attempts are lost. A person's runs go on until somebody cancels them.`,
 func (a *app) historyCommand() *cobra.Command {
 	var after uint64
 	cmd := a.showing(&cobra.Command{
-		Use: "history", Short: "List the administrative acts, and who did them", Example: "  heddle history\n  heddle history --after 120 --json",
+		Use:     "history",
+		Short:   "List the administrative acts, and who did them",
+		Example: "  heddle history\n  heddle history --after 120 --json",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		acts, err := access.History(ctx, conn, after)
 		if err != nil {
@@ -68,10 +78,13 @@ func (a *app) historyCommand() *cobra.Command {
 		rows := [][]string{{"SEQ", "TIME", "BY", "ACT", "SUBJECT"}}
 		for _, act := range acts {
 			rows = append(rows, []string{
-				fmt.Sprint(act.GetSeq()), when(act.GetTime().AsTime()), fmt.Sprintf("%s (%s)", act.GetActor(), act.GetActorId()), words.Of(act.GetKind()), act.GetSubject(),
+				fmt.Sprint(act.GetSeq()), when(act.GetTime().AsTime()),
+				fmt.Sprintf("%s (%s)", act.GetActor(), act.GetActorId()), words.Of(act.GetKind()), act.GetSubject(),
 			})
 		}
-		return sayJSON(a, map[string][]show.Proto{"acts": show.Protos(acts)}, func() { a.tableOr(rows, "Nothing has been done yet.") })
+		return sayJSON(a, map[string][]show.Proto{"acts": show.Protos(acts)}, func() {
+			a.tableOr(rows, "Nothing has been done yet.")
+		})
 	}))
 	cmd.Flags().Uint64Var(&after, "after", 0, "list only those after this `SEQ`")
 	return cmd

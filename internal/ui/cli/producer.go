@@ -61,7 +61,9 @@ func (a *app) producerList() *cobra.Command {
 
 func (a *app) producerRemove() *cobra.Command {
 	return a.command(&cobra.Command{
-		Use: "remove NAME", Short: "Take a producer off the roster; its key stays", Example: "  heddle producer remove local",
+		Use:     "remove NAME",
+		Short:   "Take a producer off the roster; its key stays",
+		Example: "  heddle producer remove local",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		producers, err := producer.List(ctx, conn)
 		if err != nil {
@@ -78,8 +80,8 @@ func (a *app) producerRemove() *cobra.Command {
 	}))
 }
 
-// discreet keeps a command with one argument from repeating a second, which may be a key.
-func discreet(cmd *cobra.Command) *cobra.Command {
+// hideExtraArgument keeps a command with one argument from repeating a second, which may be a key.
+func hideExtraArgument(cmd *cobra.Command) *cobra.Command {
 	check := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 {
@@ -92,14 +94,16 @@ func discreet(cmd *cobra.Command) *cobra.Command {
 
 func (a *app) producerKey() *cobra.Command {
 	var remove bool
-	cmd := discreet(a.command(&cobra.Command{
+	cmd := hideExtraArgument(a.command(&cobra.Command{
 		Use: "key NAME", Short: "Save a model's key on this host",
 		Long: `Save the key for the variable NAME, from stdin or a hidden prompt. Only you can read
 it, and it never leaves this host. Commands and runners with this HEDDLE_HOME use it
 where the variable is not set. No controller is needed.`,
-		Example: "  heddle producer key OPENAI_API_KEY\n  heddle producer key OPENAI_API_KEY < key.txt\n  heddle producer key OPENAI_API_KEY --remove",
+		Example: "  heddle producer key OPENAI_API_KEY\n  heddle producer key OPENAI_API_KEY < key.txt\n" +
+			"  heddle producer key OPENAI_API_KEY --remove",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, args []string) error {
-		dir, variable := keys.Dir(homeDir.KeyDir()), args[0]
+		dir := keys.Dir(homeDir.KeyDir())
+		variable := args[0]
 		if err := roster.CheckKeyEnv(variable); err != nil {
 			return caller.Invalid("%w", err)
 		}
@@ -132,7 +136,7 @@ func (a *app) removeKey(dir keys.Dir, variable string) error {
 func (a *app) readKey(ctx context.Context, variable string) (string, error) {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		key, err := setup.ReadHidden(ctx, os.Stdin, a.err, "The key for "+variable+" (not shown):")
-		return key, leftAQuestion(err)
+		return key, asInterrupt(err)
 	}
 	text, err := setup.Interruptibly(ctx, func() (string, error) { return textfile.Read("stdin", os.Stdin) })
 	if _, bad := errors.AsType[textfile.Faults](err); bad {
@@ -152,7 +156,8 @@ func (a *app) sayWhoServes(ctx context.Context, conn *caller.Conn, names ...stri
 		if names != nil && !slices.Contains(names, p.GetName()) {
 			continue
 		}
-		hosts, servers := p.GetStatus().GetHosts(), show.Servers(p)
+		hosts := p.GetStatus().GetHosts()
+		servers := show.Servers(p)
 		switch {
 		case conn.Laptop():
 		case len(hosts) == 0:
@@ -163,12 +168,14 @@ func (a *app) sayWhoServes(ctx context.Context, conn *caller.Conn, names ...stri
 			a.err.Say("Runners that can serve %s: %s", p.GetName(), show.Some(servers))
 		}
 		a.err.Obstacles(p)
-		if !conn.Laptop() && p.GetKeyEnv() != "" && len(servers) < max(1, len(hosts)) && !slices.Contains(variables, p.GetKeyEnv()) {
+		if !conn.Laptop() && p.GetKeyEnv() != "" && len(servers) < max(1, len(hosts)) &&
+			!slices.Contains(variables, p.GetKeyEnv()) {
 			variables = append(variables, p.GetKeyEnv())
 		}
 	}
 	for _, variable := range variables {
-		a.err.Say("To give a runner the key, run this on its host, with its user and HEDDLE_HOME:\n  heddle producer key %s", variable)
+		a.err.Say("To give a runner the key, run this on its host, with its user and HEDDLE_HOME:\n"+
+			"  heddle producer key %s", variable)
 	}
 	return nil
 }

@@ -66,8 +66,16 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 		provider = known.At(string(f.baseURL))
 	}
 	p := &heddlev1.Producer{
-		Name: name, Model: string(f.model), BaseUrl: cmp.Or(string(f.baseURL), provider.BaseURL), KeyEnv: cmp.Or(f.keyEnv, provider.KeyEnv),
-		Tier: f.tier.value, Cost: f.cost.value, Strengths: f.strengths, Cap: uint32(f.cap), Price: f.price.value, ContextTokens: uint32(f.context),
+		Name:          name,
+		Model:         string(f.model),
+		BaseUrl:       cmp.Or(string(f.baseURL), provider.BaseURL),
+		KeyEnv:        cmp.Or(f.keyEnv, provider.KeyEnv),
+		Tier:          f.tier.value,
+		Cost:          f.cost.value,
+		Strengths:     f.strengths,
+		Cap:           uint32(f.cap),
+		Price:         f.price.value,
+		ContextTokens: uint32(f.context),
 	}
 	if f.keyStdin && p.GetKeyEnv() == "" {
 		p.KeyEnv = roster.KeyEnvFor(p.GetBaseUrl())
@@ -81,7 +89,7 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 
 func (a *app) producerAdd() *cobra.Command {
 	var f producerFlags
-	cmd := discreet(a.showing(&cobra.Command{
+	cmd := hideExtraArgument(a.showing(&cobra.Command{
 		Use: "add NAME", Short: "Add a producer, or replace the one of that name",
 		Long: `Add a model behind an OpenAI-compatible endpoint. Its tier, cost and strengths are
 inferred from the model's id unless you give them. The endpoint is asked for its
@@ -100,7 +108,8 @@ list of models; whatever is wrong with it is only a warning.`,
 	flags.SortFlags = false
 	flags.Var(&f.model, "model", "the `ID` that the endpoint takes (required)")
 	flags.Var(&f.baseURL, "base-url", "the `URL` that /chat/completions is added to")
-	flags.Var(&f.provider, "provider", "take the address and the key's variable of a well-known `NAME`, such as openai or ollama")
+	flags.Var(&f.provider, "provider",
+		"take the address and the key's variable of a well-known `NAME`, such as openai or ollama")
 	flags.StringVar(&f.keyEnv, "key-env", "", "the `NAME` of the key's variable (none for a local server)")
 	flags.BoolVar(&f.keyStdin, "key-stdin", false, "read the key from stdin, and save it on this host")
 	flags.StringSliceVar(&f.strengths, "strength", nil, "a strength `S`, such as long-context; repeat it for more")
@@ -144,10 +153,14 @@ func (a *app) addProducer(ctx context.Context, conn *caller.Conn, p *heddlev1.Pr
 }
 
 // putProducer adds p, or replaces the existing one of its name, and says which.
-func (a *app) putProducer(ctx context.Context, conn *caller.Conn, p *heddlev1.Producer, existing []*heddlev1.Producer) (*heddlev1.Producer, error) {
-	old, did := producerNamed(existing, p.GetName()), "Added"
+func (a *app) putProducer(
+	ctx context.Context, conn *caller.Conn, p *heddlev1.Producer, existing []*heddlev1.Producer,
+) (*heddlev1.Producer, error) {
+	old := producerNamed(existing, p.GetName())
+	did := "Added"
 	if old != nil {
-		p.Version, did = old.GetVersion(), "Replaced"
+		p.Version = old.GetVersion()
+		did = "Replaced"
 	}
 	p, err := producer.Put(ctx, conn, p)
 	if err == nil {
@@ -169,6 +182,7 @@ func (a *app) warnOfEndpoint(ctx context.Context, conn *caller.Conn, p *heddlev1
 	case len(listing) == 0:
 		a.err.Say("warning: the endpoint does not list %s, or any model", p.GetModel())
 	case !roster.Lists(listing, p.GetModel()):
-		a.err.Say("warning: the endpoint does not list %s; the nearest that it has is %s", p.GetModel(), show.Line(words.Nearest(p.GetModel(), listing)))
+		a.err.Say("warning: the endpoint does not list %s; the nearest that it has is %s",
+			p.GetModel(), show.Line(words.Nearest(p.GetModel(), listing)))
 	}
 }

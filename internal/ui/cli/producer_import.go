@@ -27,7 +27,8 @@ func (a *app) producerImport() *cobra.Command {
 		Long: `Add a producer for each ID.md in a folder, or for single files. Where the model's id
 names a well-known provider, the address and the key's variable are inferred.
 --base-url and --key-env hold for every entry instead. No endpoint is contacted.`,
-		Example: "  heddle producer import agents\n  heddle producer import agents/coder.md --base-url http://localhost:8080/v1",
+		Example: "  heddle producer import agents\n" +
+			"  heddle producer import agents/coder.md --base-url http://localhost:8080/v1",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		if _, err := roster.CleanBaseURL(string(baseURL)); baseURL != "" && err != nil {
 			return caller.Invalid("--base-url: %w", err)
@@ -39,7 +40,9 @@ names a well-known provider, the address and the key's variable are inferred.
 		if err != nil {
 			return err
 		}
-		return a.importRoster(ctx, conn, roster.Import{Providers: roster.WellKnown(os.Getenv), BaseURL: string(baseURL), KeyEnv: keyEnv}, files)
+		return a.importRoster(ctx, conn, roster.Import{
+			Providers: roster.WellKnown(os.Getenv), BaseURL: string(baseURL), KeyEnv: keyEnv,
+		}, files)
 	}))
 	cmd.Flags().Var(&baseURL, "base-url", "the `URL` of every entry's endpoint")
 	cmd.Flags().StringVar(&keyEnv, "key-env", "", "the `NAME` of every entry's key's variable")
@@ -63,7 +66,8 @@ func rosterFiles(paths []string) (files []string, err error) {
 			}
 		}
 		if len(files) == before {
-			return nil, caller.Invalid("%s has no ID.md file; name the folder that holds the roster's entries", manifest.Quote(path))
+			return nil, caller.Invalid("%s has no ID.md file; name the folder that holds the roster's entries",
+				manifest.Quote(path))
 		}
 	}
 	return files, nil
@@ -95,7 +99,8 @@ func (a *app) importRoster(ctx context.Context, conn *caller.Conn, in roster.Imp
 		return err
 	}
 	var imported []string
-	fileOf, broken := map[string]string{}, 0
+	fileOf := map[string]string{}
+	broken := 0
 	for _, file := range files {
 		p, err := readOldEntry(in, file)
 		if first := fileOf[p.GetName()]; err == nil && first != "" {
@@ -103,7 +108,8 @@ func (a *app) importRoster(ctx context.Context, conn *caller.Conn, in roster.Imp
 		}
 		if err == nil {
 			if _, err = a.putProducer(ctx, conn, p, existing); err == nil {
-				fileOf[p.GetName()], imported = file, append(imported, p.GetName())
+				fileOf[p.GetName()] = file
+				imported = append(imported, p.GetName())
 				continue
 			}
 			if !errors.Is(err, caller.ErrInvalid) {
@@ -123,7 +129,8 @@ func (a *app) importRoster(ctx context.Context, conn *caller.Conn, in roster.Imp
 			return err
 		}
 	}
-	if a.err.Say("Imported %s.", words.Count(len(imported), "producer")); broken > 0 {
+	a.err.Say("Imported %s.", words.Count(len(imported), "producer"))
+	if broken > 0 {
 		return caller.Invalid("%s could not be imported", words.Count(broken, "file"))
 	}
 	return nil

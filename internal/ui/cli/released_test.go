@@ -45,11 +45,14 @@ func TestWhatWasReleasedIsStillThere(t *testing.T) {
 }
 
 func TestEveryCommandThatShowsSomethingTakesJSON(t *testing.T) {
-	silent := strings.Split("init,checkout,login,logout,setup,controller,runner,task release,producer remove,producer import,producer key,cluster remove,cluster recover", ",")
+	silent := strings.Split("init,checkout,login,logout,setup,controller,runner,task release,producer "+
+		"remove,producer import,producer key,cluster remove,cluster recover", ",")
 	ownFormat := []string{"draft", "mcp", "completion", "help"}
 	for _, cmd := range commandsBelow(new(app).root()) {
-		name, isGroup := strings.TrimPrefix(cmd.CommandPath(), "heddle "), cmd.HasSubCommands()
-		if cmd.NonInheritedFlags().Lookup("json") == nil && !isGroup && !slices.Contains(slices.Concat(silent, ownFormat), name) {
+		name := strings.TrimPrefix(cmd.CommandPath(), "heddle ")
+		isGroup := cmd.HasSubCommands()
+		if cmd.NonInheritedFlags().Lookup("json") == nil && !isGroup &&
+			!slices.Contains(slices.Concat(silent, ownFormat), name) {
 			t.Errorf("%s takes no --json", name)
 		}
 	}

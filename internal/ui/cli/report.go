@@ -53,7 +53,8 @@ func (f *reportFormat) settle(json bool, file string) error {
 	case extension == "":
 		return f.Set("text")
 	case f.Set(extension) != nil:
-		return caller.Invalid("the name %s does not say which format to write; end it in .txt, .md, .json or .html, or give --format", manifest.Quote(file))
+		return caller.Invalid("the name %s does not say which format to write; "+
+			"end it in .txt, .md, .json or .html, or give --format", manifest.Quote(file))
 	}
 	return nil
 }

@@ -27,7 +27,8 @@ func (a *app) diffCommand() *cobra.Command {
 	var options tree.DiffOptions
 	cmd := a.showing(&cobra.Command{
 		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
-		Long:    "Show all that a run has landed, or what one task changed, even if it failed.\nIn a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
+		Long: "Show all that a run has landed, or what one task changed, even if it failed.\n" +
+			"In a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		changes, err := change.Get(ctx, conn, run, args[0])
@@ -71,20 +72,27 @@ that was checked out at submission, and leaves your files and index alone.
 It names what --partial leaves out, and the gates that never ran.`,
 		Example: "  heddle apply last\n  heddle apply last --branch rate-limit\n  heddle apply last --partial",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		applied, err := a.apply(ctx, conn, run, change.Destination{Workspace: string(workspace), Branch: string(branch), Partial: partial})
+		applied, err := a.apply(ctx, conn, run, change.Destination{
+			Workspace: string(workspace), Branch: string(branch), Partial: partial,
+		})
 		if err != nil || !a.json {
 			return err
 		}
-		applied.Paths, applied.LeftOut, applied.GatesNeverRan = show.List(applied.Paths), show.List(applied.LeftOut), show.List(applied.GatesNeverRan)
+		applied.Paths = show.List(applied.Paths)
+		applied.LeftOut = show.List(applied.LeftOut)
+		applied.GatesNeverRan = show.List(applied.GatesNeverRan)
 		return show.JSON(a.out, applied)
 	}))
-	cmd.Flags().BoolVar(&partial, "partial", false, "of a run that did not succeed, take what no failed gate speaks against")
+	cmd.Flags().BoolVar(&partial, "partial", false,
+		"of a run that did not succeed, take what no failed gate speaks against")
 	cmd.Flags().Var(&branch, "branch", "put the change on a new branch `NAME`")
 	cmd.Flags().Var(&workspace, "workspace", "the `DIR` to apply to (default: the run's own)")
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to change.Destination) (change.Applied, error) {
+func (a *app) apply(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to change.Destination,
+) (change.Applied, error) {
 	applied, err := change.Apply(ctx, conn, run, to)
 	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		again := "heddle apply " + run.GetId()
@@ -108,7 +116,8 @@ func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t
 		return applied, err
 	}
 	if len(applied.Replaced) > 0 {
-		a.err.Say("Replaced files in ignored folders, and kept yours in %s: %s", applied.Kept, manifest.List(applied.Replaced))
+		a.err.Say("Replaced files in ignored folders, and kept yours in %s: %s",
+			applied.Kept, manifest.List(applied.Replaced))
 	}
 	if len(applied.LeftOut) > 0 {
 		a.err.Say("Left out the changes of: %s", show.Some(applied.LeftOut))
@@ -122,7 +131,8 @@ func (a *app) apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t
 	case len(applied.Paths) == 0:
 		a.err.Say("Nothing to apply: %s needs no change.", manifest.Quote(applied.Workspace))
 	default:
-		a.err.Say("Applied the change to %s in %s: %s", paths, manifest.Quote(applied.Workspace), manifest.List(applied.Paths))
+		a.err.Say("Applied the change to %s in %s: %s",
+			paths, manifest.Quote(applied.Workspace), manifest.List(applied.Paths))
 	}
 	return applied, nil
 }
@@ -145,7 +155,9 @@ func (a *app) checkoutCommand() *cobra.Command {
 }
 
 // latestAttempts returns the latest attempt of each chosen task that has one.
-func latestAttempts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string) (attempts []output.Attempt, err error) {
+func latestAttempts(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string,
+) (attempts []output.Attempt, err error) {
 	tasks, err := runs.TasksNamed(ctx, conn, run.GetId(), id)
 	for _, task := range tasks {
 		if attempt := show.LastAttempt(task); attempt != nil {
@@ -159,7 +171,8 @@ func (a *app) artifactsCommand() *cobra.Command {
 	var dir word
 	cmd := a.showing(&cobra.Command{
 		Use: "artifacts RUN [TASK]", Short: "List or fetch the files that tasks declared",
-		Long:    "List the files that tasks declared in `artifacts`, or fetch them with -o.\nOf several tasks, each one's files go in a folder of its name.",
+		Long: "List the files that tasks declared in `artifacts`, or fetch them with -o.\n" +
+			"Of several tasks, each one's files go in a folder of its name.",
 		Example: "  heddle artifacts last\n  heddle artifacts last test -o out",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		attempts, err := latestAttempts(ctx, conn, run, args[0])
@@ -169,7 +182,8 @@ func (a *app) artifactsCommand() *cobra.Command {
 		var receipts []*heddlev1.ArtifactReceipt
 		rows := [][]string{{"TASK", "PATH", "SIZE", "SHA256"}}
 		for _, attempt := range attempts {
-			files, into := attempt.Files(), string(dir)
+			files := attempt.Files()
+			into := string(dir)
 			if args[0] != attempt.Task.GetId() {
 				into = filepath.Join(into, attempt.Task.GetId())
 			}
@@ -180,7 +194,10 @@ func (a *app) artifactsCommand() *cobra.Command {
 			}
 			receipts = append(receipts, files...)
 			for _, r := range files {
-				rows = append(rows, []string{attempt.Task.GetId(), manifest.Quote(string(r.GetPath())), humanize.IBytes(uint64(r.GetSize())), r.GetSha256()})
+				rows = append(rows, []string{
+					attempt.Task.GetId(), manifest.Quote(string(r.GetPath())), humanize.IBytes(uint64(r.GetSize())),
+					r.GetSha256(),
+				})
 			}
 		}
 		return sayJSON(a, map[string][]show.Proto{"artifacts": show.Protos(receipts)}, func() {
@@ -224,7 +241,8 @@ func (a *app) answerCommand() *cobra.Command {
 			}
 		}
 		if len(answers) == 0 {
-			return caller.Invalid("there is no answer: only an agent task that has ended has one; see `heddle logs %s`", strings.TrimSpace(run.GetId()+" "+args[0]))
+			return caller.Invalid("there is no answer: only an agent task that has ended has one; see `heddle logs %s`",
+				strings.TrimSpace(run.GetId()+" "+args[0]))
 		}
 		return sayJSON(a, map[string][]answer{"answers": answers}, func() {
 			for _, answer := range answers {

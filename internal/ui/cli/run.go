@@ -30,7 +30,8 @@ type planFlags struct {
 func (f *planFlags) add(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.vars, "var", "override one of the plan's vars (repeatable)")
 	cmd.Flags().Var(&f.maxParallel, "max-parallel", "run at most this many tasks at once")
-	cmd.Flags().Var(&f.profile, "profile", "the routing profile, in place of the plan's: `FILE`, or FILE#KEY for one of several")
+	cmd.Flags().Var(&f.profile, "profile",
+		"the routing profile, in place of the plan's: `FILE`, or FILE#KEY for one of several")
 	cmd.Flags().Var(&f.routing, "routing", "the routing mode, in place of the plan's")
 }
 
@@ -63,7 +64,8 @@ func (f *submitFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`, even with --apply")
 	flags.Var(&f.slots, "slots", "how many tasks this machine runs at once, without a deployed controller")
 	flags.Var(&f.timeout, "timeout", "fail the run if it has not ended by then")
-	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: as in the run that is retried, else on a terminal a producer, if their models resolve here)")
+	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: "+
+		"as in the run that is retried, else on a terminal a producer, if their models resolve here)")
 	flags.Var(&f.key, "idempotency-key", "a second submission with this `KEY` gives the first one's run")
 }
 
@@ -102,7 +104,8 @@ func (f promptFlags) fill(source *submit.Source) (err error) {
 	task := map[string]word{"id": "agent", "prompt": "{{vars.prompt}}", "tool": f.tool, "model": f.model}
 	maps.DeleteFunc(task, func(_ string, value word) bool { return value == "" })
 	// As a var's value, the prompt stays literal whatever braces it holds.
-	source.File, source.Vars = "--prompt", map[string]string{"prompt": string(f.prompt)}
+	source.File = "--prompt"
+	source.Vars = map[string]string{"prompt": string(f.prompt)}
 	source.Data, err = json.Marshal(struct {
 		Name  string            `json:"name"`
 		Vars  map[string]string `json:"vars"`
@@ -146,7 +149,8 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 	}))
 	flags.add(cmd)
 	flags.addWorkspace(cmd)
-	cmd.Flags().Var(&prompt.prompt, "prompt", "run one task, named agent, that may write the whole workspace, with no plan file")
+	cmd.Flags().Var(&prompt.prompt, "prompt",
+		"run one task, named agent, that may write the whole workspace, with no plan file")
 	cmd.Flags().Var(&prompt.tool, "tool", "the `NAME` of the agent tool for --prompt (default: a producer from the roster)")
 	cmd.Flags().Var(&prompt.model, "model", "the `MODEL` for --prompt (default: the tool's own, or any producer's)")
 	return cmd
@@ -186,9 +190,11 @@ func (a *app) submit(ctx context.Context, conn *caller.Conn, request submit.Requ
 	}
 	run := submitted.Run
 	if submitted.Repeated {
-		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.", run.GetId(), run.GetName(), conn)
+		a.err.Say("Run %s (%s) was submitted to %s with this idempotency key before; nothing new was started.",
+			run.GetId(), run.GetName(), conn)
 	} else {
-		a.err.Say("Submitted run %s (%s, %s) to %s.", run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
+		a.err.Say("Submitted run %s (%s, %s) to %s.",
+			run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
 	}
 	switch ids := show.Some(submitted.InPlace); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:

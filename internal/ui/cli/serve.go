@@ -34,12 +34,14 @@ func serveController(ctx context.Context, homeDir home.Dir, config controlplane.
 	if err == nil {
 		server, err = controlplane.Open(ctx, config)
 	}
-	if opened(err); err != nil && ctx.Err() != nil {
+	opened(err)
+	if err != nil && ctx.Err() != nil {
 		return nil // It was stopped while it joined or moved its blobs, and the next start goes on.
 	} else if err != nil {
 		return err
 	}
-	config.Logger.Info("listening", "addresses", strings.Join(server.Addresses(), ","), "socket", config.Socket, "version", version.String(), "pid", os.Getpid())
+	config.Logger.Info("listening", "addresses", strings.Join(server.Addresses(), ","), "socket", config.Socket,
+		"version", version.String(), "pid", os.Getpid())
 	if err = server.Serve(ctx); err == nil {
 		config.Logger.Info("stopped")
 	}
@@ -52,7 +54,8 @@ func (a *app) controllerCommand() *cobra.Command {
 	var join joinFlags
 	certLifetime := period(controlplane.DefaultCertificateLifetime)
 	config.Retention = defaultRetention
-	listen, lostAfter := word(":7480"), period(controlplane.DefaultLostAfter)
+	listen := word(":7480")
+	lostAfter := period(controlplane.DefaultLostAfter)
 	cmd := a.command(&cobra.Command{
 		Use:   "controller",
 		Short: "Serve runners and clients",
@@ -63,7 +66,9 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) (err error) {
 		config.CertificateLifetime = time.Duration(certLifetime)
-		config.Listen, config.LostAfter, config.Logger = string(listen), time.Duration(lostAfter), log.logger("controller", a.err)
+		config.Listen = string(listen)
+		config.LostAfter = time.Duration(lostAfter)
+		config.Logger = log.logger("controller", a.err)
 		if config.JoinToken, err = join.token(); err != nil {
 			return err
 		}
@@ -73,16 +78,22 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		return caller.FromStatus(serveController(ctx, homeDir, config, func(error) {}))
 	}))
 	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
-	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil, "an `ADDR` to put in join tokens, in place of this machine's own (repeatable)")
+	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil,
+		"an `ADDR` to put in join tokens, in place of this machine's own (repeatable)")
 	log.add(cmd)
 	join.add(cmd, "controller")
-	cmd.Flags().Var((*word)(&config.Blobs), "blobs", "keep files and logs at this `URL`, s3://BUCKET/PREFIX, with the AWS_* variables")
-	cmd.Flags().BoolVar(&config.Cluster, "cluster", false, "become the first node of a cluster, with all history; it needs --blobs")
+	cmd.Flags().Var((*word)(&config.Blobs), "blobs",
+		"keep files and logs at this `URL`, s3://BUCKET/PREFIX, with the AWS_* variables")
+	cmd.Flags().BoolVar(&config.Cluster, "cluster", false,
+		"become the first node of a cluster, with all history; it needs --blobs")
 	cmd.Flags().StringVar(&config.Name, "name", "", "the node's `NAME` in a cluster (default: the host's)")
-	cmd.Flags().StringVar(&config.Metrics, "metrics", "", "an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
+	cmd.Flags().StringVar(&config.Metrics, "metrics", "",
+		"an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
 	cmd.Flags().StringVar(&config.Webhook, "webhook", "", "a `URL` to post to when a run ends or an approval waits")
-	cmd.Flags().StringVar(&config.WebhookSecret, "webhook-secret", "", "the `SECRET` that signs those posts (default: one in the controller's folder)")
-	cmd.Flags().Var(&certLifetime, "cert-lifetime", "how long a member's certificate lasts; it is renewed when half of that has passed")
+	cmd.Flags().StringVar(&config.WebhookSecret, "webhook-secret", "",
+		"the `SECRET` that signs those posts (default: one in the controller's folder)")
+	cmd.Flags().Var(&certLifetime, "cert-lifetime",
+		"how long a member's certificate lasts; it is renewed when half of that has passed")
 	cmd.Flags().Var((*age)(&config.Retention), "retention", "how long a finished run is kept; 0 is for ever")
 	cmd.Flags().Var(&lostAfter, "lost-after", "how long a runner may be silent before its attempts are lost")
 	return cmd
@@ -111,11 +122,17 @@ A second one stops those tasks.`,
 		Example: "  heddle runner --join TOKEN\n  heddle runner --slots 4 --label gpu=yes --pass-env ANTHROPIC_API_KEY",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) (err error) {
 		// A token's file is best removed once it has served.
-		if config.JoinToken, err = join.token(); err != nil && (!errors.Is(err, fs.ErrNotExist) || !homeDir.HasRunner()) {
+		config.JoinToken, err = join.token()
+		if err != nil && (!errors.Is(err, fs.ErrNotExist) || !homeDir.HasRunner()) {
 			return err
 		}
-		config.Dir, config.KeyDir, config.Name, config.Slots = homeDir.RunnerDir(), homeDir.KeyDir(), string(name), int(slots)
-		config.Labels, config.Tools, config.Logger = labels.values, tools.values, log.logger("runner", a.err)
+		config.Dir = homeDir.RunnerDir()
+		config.KeyDir = homeDir.KeyDir()
+		config.Name = string(name)
+		config.Slots = int(slots)
+		config.Labels = labels.values
+		config.Tools = tools.values
+		config.Logger = log.logger("runner", a.err)
 		draining, drain := context.WithCancel(context.Background())
 		defer drain()
 		config.Drain = draining.Done()
@@ -130,15 +147,18 @@ A second one stops those tasks.`,
 	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
 	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
 	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
-	flags.StringArrayVar(&config.SecretEnv, "pass-env", nil, "the `NAME` of a secret for tasks, kept out of their output and files (repeatable)")
-	flags.StringArrayVar(&config.ToolPath, "tool-path", nil, "a `DIR` to search for tools, and to put on tasks' PATH (repeatable)")
+	flags.StringArrayVar(&config.SecretEnv, "pass-env", nil,
+		"the `NAME` of a secret for tasks, kept out of their output and files (repeatable)")
+	flags.StringArrayVar(&config.ToolPath, "tool-path", nil,
+		"a `DIR` to search for tools, and to put on tasks' PATH (repeatable)")
 	flags.BoolVar(&config.FindTools, "find-tools", false, "add the folders of npm and version managers to --tool-path")
 	cacheFlags(cmd, &config)
 	return cmd
 }
 
 func cacheFlags(cmd *cobra.Command, config *runner.Config) {
-	config.CacheSize, config.CacheAge = runner.DefaultCacheSize, runner.DefaultCacheAge
+	config.CacheSize = runner.DefaultCacheSize
+	config.CacheAge = runner.DefaultCacheAge
 	cmd.Flags().Var((*size)(&config.CacheSize), "cache-size", "how much disk idle checkouts and fetched files may keep")
 	cmd.Flags().Var((*period)(&config.CacheAge), "cache-age", "how long an unused checkout or fetched file is kept")
 }
@@ -182,21 +202,31 @@ func readToken(name string) (string, error) {
 }
 
 func (a *app) backgroundController() *cobra.Command {
-	return a.command(&cobra.Command{Use: home.ControllerCommand + " HOME", Hidden: true}, func(ctx context.Context, args []string) error {
-		homeDir, opened := home.Dir(args[0]), home.BecomeController()
+	return a.command(&cobra.Command{
+		Use: home.ControllerCommand + " HOME", Hidden: true,
+	}, func(ctx context.Context, args []string) error {
+		homeDir := home.Dir(args[0])
+		opened := home.BecomeController()
 		retention, err := laptopRetention()
 		if err != nil {
 			opened(err)
 			return err
 		}
-		return serveController(ctx, homeDir, controlplane.Config{Laptop: laptop.NewController(), Retention: retention, Logger: newLogger("controller", homeDir.Log(home.ControllerCommand))}, opened)
+		return serveController(ctx, homeDir, controlplane.Config{
+			Laptop:    laptop.NewController(),
+			Retention: retention,
+			Logger:    newLogger("controller", homeDir.Log(home.ControllerCommand)),
+		}, opened)
 	})
 }
 
 func (a *app) backgroundRunner() *cobra.Command {
 	var cache runner.Config
-	cmd := a.command(&cobra.Command{Use: home.RunnerCommand + " HOME RUN", Hidden: true}, func(ctx context.Context, args []string) error {
-		homeDir, run := home.Dir(args[0]), args[1]
+	cmd := a.command(&cobra.Command{
+		Use: home.RunnerCommand + " HOME RUN", Hidden: true,
+	}, func(ctx context.Context, args []string) error {
+		homeDir := home.Dir(args[0])
+		run := args[1]
 		return homeDir.BecomeRunner(run, func(options home.RunnerOptions) error {
 			socket, err := homeDir.Socket()
 			if err != nil {
@@ -205,8 +235,19 @@ func (a *app) backgroundRunner() *cobra.Command {
 			logger := newLogger("runner", homeDir.Log(home.RunnerCommand)).With("run", run)
 			logger.Info("started", "pid", os.Getpid())
 			return caller.FromStatus(runner.Run(ctx, runner.Config{
-				Dir: homeDir.RunDir(run), KeyDir: homeDir.KeyDir(), Slots: options.Slots, Logger: logger, CacheSize: cache.CacheSize, CacheAge: cache.CacheAge,
-				Laptop: &laptop.Runner{Socket: socket, IdentityFile: options.IdentityFile, Run: run, Pool: homeDir.PoolDir(), Tools: options.Tools},
+				Dir:       homeDir.RunDir(run),
+				KeyDir:    homeDir.KeyDir(),
+				Slots:     options.Slots,
+				Logger:    logger,
+				CacheSize: cache.CacheSize,
+				CacheAge:  cache.CacheAge,
+				Laptop: &laptop.Runner{
+					Socket:       socket,
+					IdentityFile: options.IdentityFile,
+					Run:          run,
+					Pool:         homeDir.PoolDir(),
+					Tools:        options.Tools,
+				},
 			}))
 		})
 	})

@@ -21,25 +21,27 @@ this again. ACCESSIBLE=1 asks in plain lines, for a screen reader.`,
 		Example: "  heddle setup",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		if !term.IsTerminal(int(os.Stdin.Fd())) || !a.err.Terminal() {
-			return caller.Invalid("setup asks questions, and there is no terminal; for each producer, this does the same:\n  %s --key-env VARIABLE",
+			return caller.Invalid("setup asks questions, and there is no terminal; "+
+				"for each producer, this does the same:\n  %s --key-env VARIABLE",
 				a.hint("producer", "add", "NAME", "--model", "ID", "--base-url", "URL"))
 		}
 		if err := conn.Connect(ctx); err != nil {
 			return err
 		}
 		if err := setup.Run(ctx, conn, os.Stdin, a.err); err != nil {
-			return leftAQuestion(err)
+			return asInterrupt(err)
 		}
 		if err := a.sayWhoServes(ctx, conn); err != nil {
 			return err
 		}
-		a.err.Say("\nReady. Next, in your project's folder:\n  %[1]s draft \"what you want done\" -o heddle.yaml\n  %[1]s run", a.program)
+		a.err.Say("\nReady. Next, in your project's folder:\n  %[1]s draft \"what you want done\" -o heddle.yaml\n"+
+			"  %[1]s run", a.program)
 		return nil
 	}))
 }
 
-// leftAQuestion gives Ctrl-C its exit status where it was read as a key, and raised no signal.
-func leftAQuestion(err error) error {
+// asInterrupt gives Ctrl-C its exit status where it was read as a key, and raised no signal.
+func asInterrupt(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return exitInterrupted
 	}

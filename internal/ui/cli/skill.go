@@ -27,7 +27,8 @@ func (a *app) skillCommand() *cobra.Command {
 			return errors.New("say what to do: add, list, search, show, remove or new")
 		},
 	}
-	skill.AddCommand(a.skillAddCommand(), a.skillListCommand(), a.skillSearchCommand(), a.skillShowCommand(), a.skillRemoveCommand(), a.skillNewCommand())
+	skill.AddCommand(a.skillAddCommand(), a.skillListCommand(), a.skillSearchCommand(), a.skillShowCommand(),
+		a.skillRemoveCommand(), a.skillNewCommand())
 	return skill
 }
 
@@ -50,15 +51,24 @@ func skillRows(found []*heddlev1.Skill, project *skills.Project, stored *skills.
 	for i, s := range found {
 		own, isOwn := project.Lookup(s.GetName())
 		rows[i] = skillRow{
-			Name: s.GetName(), Description: s.GetDescription(), Tags: show.List(s.GetTags()), SHA256: s.GetSha256(), Size: s.GetSize(), Version: s.GetVersion(),
-			Project: isOwn, File: own.File, Shadows: isOwn && stored.Find(s.GetName()) != nil,
+			Name:        s.GetName(),
+			Description: s.GetDescription(),
+			Tags:        show.List(s.GetTags()),
+			SHA256:      s.GetSha256(),
+			Size:        s.GetSize(),
+			Version:     s.GetVersion(),
+			Project:     isOwn,
+			File:        own.File,
+			Shadows:     isOwn && stored.Find(s.GetName()) != nil,
 		}
 	}
 	return rows
 }
 
 // lookUpRows is skillRows for a few skills, when the library is not at hand.
-func lookUpRows(ctx context.Context, conn *caller.Conn, project *skills.Project, found ...*heddlev1.Skill) ([]skillRow, error) {
+func lookUpRows(
+	ctx context.Context, conn *caller.Conn, project *skills.Project, found ...*heddlev1.Skill,
+) ([]skillRow, error) {
 	names := make([]string, len(found))
 	for i, s := range found {
 		names[i] = s.GetName()
@@ -103,7 +113,9 @@ func (a *app) catalog(conn *caller.Conn) *catalog.Catalog {
 
 func (a *app) skillListCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
-		Use: "list", Short: "List the library's skills and this project's", Example: "  heddle skill list\n  heddle skill list --json",
+		Use:     "list",
+		Short:   "List the library's skills and this project's",
+		Example: "  heddle skill list\n  heddle skill list --json",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		stored, err := library.List(ctx, conn)
 		if err != nil {
@@ -111,14 +123,17 @@ func (a *app) skillListCommand() *cobra.Command {
 		}
 		project := a.catalog(conn).Project
 		visible := skills.NewIndex(slices.Concat(stored, project.All()))
-		return a.saySkills(skillRows(visible.All(), project, skills.NewIndex(stored)), "There are no skills. Get a few with: "+a.hint("skill", "add", "--starters"))
+		return a.saySkills(skillRows(visible.All(), project, skills.NewIndex(stored)),
+			"There are no skills. Get a few with: "+a.hint("skill", "add", "--starters"))
 	}))
 }
 
 func (a *app) skillSearchCommand() *cobra.Command {
 	limit := count(catalog.DefaultMatches)
 	cmd := a.showing(&cobra.Command{
-		Use: "search QUERY...", Short: "Find skills as an agent would, best match first", Example: "  heddle skill search flaky test --limit 3",
+		Use:     "search QUERY...",
+		Short:   "Find skills as an agent would, best match first",
+		Example: "  heddle skill search flaky test --limit 3",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		query := strings.TrimSpace(strings.Join(args, " "))
 		if query == "" {
@@ -150,12 +165,15 @@ func noSuchSkill(ctx context.Context, conn *caller.Conn, project *skills.Project
 	if len(names) == 0 {
 		return caller.Invalid("there is no skill named %.80q, nor any other; add some with `heddle skill add`", name)
 	}
-	return caller.Invalid("there is no skill named %.80q; the nearest is %s, and `heddle skill list` shows all", name, words.Nearest(name, names))
+	return caller.Invalid("there is no skill named %.80q; the nearest is %s, and `heddle skill list` shows all",
+		name, words.Nearest(name, names))
 }
 
 func (a *app) skillShowCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
-		Use: "show NAME", Short: "Print the skill that an agent would load in this project", Example: "  heddle skill show technical-writing",
+		Use:     "show NAME",
+		Short:   "Print the skill that an agent would load in this project",
+		Example: "  heddle skill show technical-writing",
 	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		c := a.catalog(conn)
 		skill, err := c.Read(ctx, args[0])
@@ -179,7 +197,8 @@ func (a *app) skillShowCommand() *cobra.Command {
 		return sayJSON(a, whole, func() {
 			a.out.Table(slices.DeleteFunc([][]string{
 				{"Name:", whole.Name}, {"Description:", whole.Description}, {"Tags:", strings.Join(whole.Tags, ", ")},
-				{"From:", whole.source()}, {"Path:", whole.File}, {"SHA-256:", whole.SHA256}, {"Files:", strings.Join(whole.Files, ", ")},
+				{"From:", whole.source()}, {"Path:", whole.File}, {"SHA-256:", whole.SHA256},
+				{"Files:", strings.Join(whole.Files, ", ")},
 			}, func(row []string) bool { return row[1] == "" }))
 			a.out.Say("\n%s", strings.TrimRight(whole.Body, "\n"))
 		})
@@ -197,10 +216,12 @@ func (a *app) skillRemoveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		skill, project := stored.Find(args[0]), library.Catalog(conn).Project
+		skill := stored.Find(args[0])
+		project := library.Catalog(conn).Project
 		own, isOwn := project.Lookup(args[0])
 		if skill == nil && isOwn {
-			return caller.Invalid("%s is not in the library: it is this project's own, in %s; delete it there", args[0], own.File)
+			return caller.Invalid("%s is not in the library: it is this project's own, in %s; delete it there",
+				args[0], own.File)
 		} else if skill == nil {
 			return noSuchSkill(ctx, conn, project, args[0])
 		}
@@ -208,7 +229,8 @@ func (a *app) skillRemoveCommand() *cobra.Command {
 			return err
 		}
 		return sayJSON(a, show.Proto{Message: skill}, func() {
-			if a.err.Say("Removed %s from the library.", skill.GetName()); isOwn {
+			a.err.Say("Removed %s from the library.", skill.GetName())
+			if isOwn {
 				a.err.Say("This project still has its own, in %s.", own.File)
 			}
 		})

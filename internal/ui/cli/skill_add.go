@@ -49,22 +49,29 @@ func (a *app) skillAddCommand() *cobra.Command {
 		}
 		return a.addSkills(ctx, conn, paths, starters)
 	}))
-	cmd.Flags().BoolVar(&starters, "starters", false, "add the skills that come with Heddle, apart from names that the library has")
+	cmd.Flags().BoolVar(&starters, "starters", false,
+		"add the skills that come with Heddle, apart from names that the library has")
 	return cmd
 }
 
 func (a *app) addSkills(ctx context.Context, conn *caller.Conn, paths []string, starters bool) (err error) {
-	did := &additions{Added: []string{}, Updated: []string{}, Unchanged: []string{}, Broken: []skillFault{}, Warnings: []skillFault{}}
+	did := &additions{
+		Added: []string{}, Updated: []string{}, Unchanged: []string{}, Broken: []skillFault{}, Warnings: []skillFault{},
+	}
 	record := func(found skills.Found, change library.Outcome) {
-		list, verb := &did.Unchanged, "unchanged"
+		list := &did.Unchanged
+		verb := "unchanged"
 		switch change {
 		case library.Added:
-			list, verb = &did.Added, "added"
+			list = &did.Added
+			verb = "added"
 		case library.Updated:
-			list, verb = &did.Updated, "updated"
+			list = &did.Updated
+			verb = "updated"
 		case library.Unchanged:
 		}
-		if *list = append(*list, found.Skill.GetName()); !a.json {
+		*list = append(*list, found.Skill.GetName())
+		if !a.json {
 			a.out.Say("%s %s", verb, found.Skill.GetName())
 		}
 	}
@@ -81,10 +88,12 @@ func (a *app) addSkills(ctx context.Context, conn *caller.Conn, paths []string, 
 		return err
 	}
 	if total := len(did.Added) + len(did.Updated) + len(did.Unchanged); total > 1 && !a.json {
-		a.err.Say("%s: %d added, %d updated, %d unchanged.", words.Count(total, "skill"), len(did.Added), len(did.Updated), len(did.Unchanged))
+		a.err.Say("%s: %d added, %d updated, %d unchanged.",
+			words.Count(total, "skill"), len(did.Added), len(did.Updated), len(did.Unchanged))
 	}
 	if did.brokenSkills > 0 {
-		return caller.Invalid("%s could not be added; correct what is named above, and add again", words.Count(did.brokenSkills, "skill"))
+		return caller.Invalid("%s could not be added; correct what is named above, and add again",
+			words.Count(did.brokenSkills, "skill"))
 	}
 	return nil
 }
@@ -104,7 +113,8 @@ func (a *app) soundSkills(paths []string, did *additions) iter.Seq[skills.Found]
 	return func(yield func(skills.Found) bool) {
 		for found := range skills.Walk(sources...) {
 			tell("warning: ", found.Warnings, &did.Warnings)
-			if tell("", found.Faults, &did.Broken); len(found.Faults) > 0 {
+			tell("", found.Faults, &did.Broken)
+			if len(found.Faults) > 0 {
 				did.brokenSkills++
 			}
 			if found.Bundle != nil && !yield(found) {
@@ -121,11 +131,13 @@ func skillSource(path string) skills.Source {
 	}
 	dir, start := path, "."
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		dir, start = filepath.Dir(filepath.Clean(path)), filepath.Base(path)
+		dir = filepath.Dir(filepath.Clean(path))
+		start = filepath.Base(path)
 	}
 	shown := dir
 	// A skill may take its name from its folder.
-	if base := filepath.Base(dir); (base == "." || base == "..") && (start == "." || skills.Key(start) == skills.Key(skills.MainFile)) {
+	base := filepath.Base(dir)
+	if (base == "." || base == "..") && (start == "." || skills.Key(start) == skills.Key(skills.MainFile)) {
 		if whole, err := filepath.Abs(dir); err == nil {
 			shown = whole
 		}

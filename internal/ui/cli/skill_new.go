@@ -39,7 +39,8 @@ description: "What the skill does and when to use it, in under 300 characters. A
 The instructions, in Markdown: concrete steps, the mistakes to avoid, and how to check the result. Leave out what any good programmer would do anyway. One page is usually enough.
 `
 
-const noQuestions = "I cannot answer questions. Decide for yourself, and reply with the whole file, starting with its --- line."
+const noQuestions = "I cannot answer questions. Decide for yourself, and reply with the whole file, " +
+	"starting with its --- line."
 
 // skillAuthor is one conversation about a new skill.
 type skillAuthor struct {
@@ -66,7 +67,8 @@ func (a *app) skillNewCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&s.yes, "yes", "y", false, "ask nothing: take the first valid draft, and add it to the library")
 	cmd.Flags().BoolVar(&s.noAdd, "no-add", false, "do not add it to the library")
 	return a.showing(cmd, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		if s.name = args[0]; !s.yes {
+		s.name = args[0]
+		if !s.yes {
 			s.answers = bufio.NewReader(cmd.InOrStdin())
 		}
 		return s.run(ctx, conn)
@@ -89,7 +91,8 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 	if s.about == "" {
 		s.about = s.ask(ctx, "What should the skill help an agent to do?")
 	}
-	if s.about = cmp.Or(strings.TrimSpace(s.about), s.name); s.about == "" {
+	s.about = cmp.Or(strings.TrimSpace(s.about), s.name)
+	if s.about == "" {
 		return caller.Invalid("say what the skill is for, with --about TEXT")
 	}
 	s.talk = s.converseWith(writers, withoutTools)
@@ -104,7 +107,8 @@ func (s *skillAuthor) run(ctx context.Context, conn *caller.Conn) error {
 		s.out.Say("%s", bundle.GetFiles()[0].GetContent())
 		return fmt.Errorf("the skill is printed above, because it could not be saved: %w", err)
 	}
-	if err := sayJSON(s.app, map[string]string{"name": bundle.GetName(), "dir": dir}, func() { s.out.Say("%s", dir) }); err != nil {
+	saved := map[string]string{"name": bundle.GetName(), "dir": dir}
+	if err := sayJSON(s.app, saved, func() { s.out.Say("%s", dir) }); err != nil {
 		return err
 	}
 	return s.offerToAdd(ctx, conn, dir)
@@ -147,7 +151,8 @@ func (s *skillAuthor) converse(ctx context.Context) (*heddlev1.SkillBundle, erro
 		if err != nil {
 			return nil, err
 		}
-		message = s.ask(ctx, "\n"+string(bundle.GetFiles()[0].GetContent())+"\nPress Enter to save this, say what to change, or say no to leave it.")
+		message = s.ask(ctx, "\n"+string(bundle.GetFiles()[0].GetContent())+
+			"\nPress Enter to save this, say what to change, or say no to leave it.")
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -168,7 +173,8 @@ func (s *skillAuthor) draft(ctx context.Context, message string) (*heddlev1.Skil
 		}
 		text, isDraft := skills.DraftIn(reply)
 		if !isDraft {
-			if message = s.ask(ctx, "\n"+strings.TrimSpace(reply)); message != "" {
+			message = s.ask(ctx, "\n"+strings.TrimSpace(reply))
+			if message != "" {
 				corrections = -1
 				continue
 			}
@@ -181,7 +187,8 @@ func (s *skillAuthor) draft(ctx context.Context, message string) (*heddlev1.Skil
 		case err == nil:
 			return bundle, nil
 		case corrections == maxCorrections:
-			return nil, fmt.Errorf("the model wrote no valid skill in %d tries, and nothing was saved; try another with --model. Its last faults:\n%w", maxCorrections+1, err)
+			return nil, fmt.Errorf("the model wrote no valid skill in %d tries, and nothing was saved; "+
+				"try another with --model. Its last faults:\n%w", maxCorrections+1, err)
 		case isDraft:
 			s.err.Say("The draft goes back to the model:\n%v", err)
 			message = "That file was refused. Correct this, and reply with the whole file:\n" + err.Error()
@@ -226,11 +233,12 @@ func (s *skillAuthor) offerToAdd(ctx context.Context, conn *caller.Conn, dir str
 		s.err.Say("Saved. Add it to the library with: %s", command)
 		return ctx.Err()
 	}
-	return library.Add(ctx, conn, s.soundSkills([]string{dir}, &additions{}), false, func(found skills.Found, change library.Outcome) {
-		if change == library.Added {
-			s.err.Say("Added %s to the library.", found.Skill.GetName())
-		} else {
-			s.err.Say("The library already has a skill named %s. Replace it with: %s", found.Skill.GetName(), command)
-		}
-	})
+	return library.Add(ctx, conn, s.soundSkills([]string{dir}, &additions{}),
+		false, func(found skills.Found, change library.Outcome) {
+			if change == library.Added {
+				s.err.Say("Added %s to the library.", found.Skill.GetName())
+			} else {
+				s.err.Say("The library already has a skill named %s. Replace it with: %s", found.Skill.GetName(), command)
+			}
+		})
 }

@@ -25,9 +25,14 @@ func TestASkillIsWrittenInConversation(t *testing.T) {
 		heard, want string
 	}{
 		{"a question, a fault and a change", "The bowline\nShorter\n\n",
-			[]string{"Which knot?", skillText("Knots", "Long."), skillText("knots", "Long."), skillText("knots", "Short.")}, "SKILL.md:2: ", "Short."},
+			[]string{
+				"Which knot?", skillText("Knots", "Long."), skillText("knots", "Long."), skillText("knots", "Short."),
+			}, "SKILL.md:2: ", "Short."},
 		{"nobody answers", "", []string{"Which knot?", skillText("knots", "Any.")}, noQuestions, "Any."},
-		{"the folder is taken", "yes\n", []string{skillText("taken", "Old."), skillText("knots", "New.")}, "taken is taken", "New."},
+		{
+			"the folder is taken", "yes\n", []string{skillText("taken", "Old."), skillText("knots", "New.")},
+			"taken is taken", "New.",
+		},
 		{"declined", "no\n", []string{skillText("knots", "Any.")}, "boats", "nothing was saved"},
 		{"never valid", "", []string{skillText("Knots", "Any.")}, "lowercase letters", "no valid skill in 4 tries"},
 	} {
@@ -42,10 +47,15 @@ func TestASkillIsWrittenInConversation(t *testing.T) {
 				return model.Say(tc.replies[min(int(turn.Add(1)), len(tc.replies))-1])
 			})
 			var shown strings.Builder
-			s := &skillAuthor{app: &app{err: show.Screen{Writer: &shown}}, about: "boats", answers: bufio.NewReader(strings.NewReader(tc.stdin))}
+			s := &skillAuthor{
+				app:     &app{err: show.Screen{Writer: &shown}},
+				about:   "boats",
+				answers: bufio.NewReader(strings.NewReader(tc.stdin)),
+			}
 			s.talk = s.converseWith([]producer.WithKey{servedBy("m", server)}, withoutTools)
 			bundle, err := s.converse(t.Context())
-			if s.talk.close(); !strings.Contains(shown.String(), "The model used ") {
+			s.talk.close()
+			if !strings.Contains(shown.String(), "The model used ") {
 				t.Errorf("the cost is not in:\n%s", &shown)
 			}
 			got := bundle.GetBody()
@@ -53,7 +63,8 @@ func TestASkillIsWrittenInConversation(t *testing.T) {
 				got = err.Error()
 			}
 			requests := server.Requests()
-			if heard := requests[len(requests)-1].Prompt; !strings.Contains(got, tc.want) || !strings.Contains(heard, tc.heard) {
+			if heard := requests[len(requests)-1].Prompt; !strings.Contains(got, tc.want) ||
+				!strings.Contains(heard, tc.heard) {
 				t.Errorf("got %q, want %q; the model heard:\n%s", got, tc.want, heard)
 			}
 		})

@@ -62,8 +62,8 @@ func (a *app) taskListCommand() *cobra.Command {
 
 func (a *app) taskTakeCommand() *cobra.Command {
 	var (
-		wish harness.Wish
-		wait bool
+		options harness.TakeOptions
+		wait    bool
 	)
 	cmd := a.showing(&cobra.Command{
 		Use: "take RUN [TASK]", Short: "Take a task, and print its lease, its folder and its prompt",
@@ -71,9 +71,9 @@ func (a *app) taskTakeCommand() *cobra.Command {
 checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 		Example: "  heddle task take last\n  heddle task take last review --wait --json",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		wish.Task = args[0]
-		wish.Attended = a.personPresent()
-		taken, err := harness.Take(ctx, conn, run, wish)
+		options.Task = args[0]
+		options.Attended = a.personPresent()
+		taken, err := harness.Take(ctx, conn, run, options)
 		if errors.Is(err, harness.ErrNotYet) {
 			held := harness.Holding(ctx, conn, run.GetId())
 			if !wait {
@@ -83,7 +83,7 @@ checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 			if held != "" {
 				a.err.Say("note: %s", held)
 			}
-			taken, err = harness.Await(ctx, conn, run, wish)
+			taken, err = harness.Await(ctx, conn, run, options)
 		}
 		if err != nil {
 			return err
@@ -93,11 +93,12 @@ checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 		}); err != nil {
 			return err
 		}
-		a.err.Say("Took task %s, until %s. When you have done it:\n  %s", taken.Task, when(taken.Deadline), a.finishLine(taken.Lease, taken.Gate))
+		a.err.Say("Took task %s, until %s. When you have done it:\n  %s",
+			taken.Task, when(taken.Deadline), a.finishLine(taken.Lease, taken.Gate))
 		return nil
 	}))
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until a task can be taken")
-	cmd.Flags().StringVar(&wish.Harness, "harness", "", "the `NAME` of your agent tool, for the record")
+	cmd.Flags().StringVar(&options.Harness, "harness", "", "the `NAME` of your agent tool, for the record")
 	return cmd
 }
 
@@ -126,7 +127,8 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 		if file != "" && answer != "" {
 			return caller.Invalid("give the answer with --answer or with --answer-file, not both")
 		} else if file != "" {
-			if work.Answer, err = setup.Interruptibly(ctx, func() (string, error) { return readAnswer(string(file)) }); err != nil {
+			work.Answer, err = setup.Interruptibly(ctx, func() (string, error) { return readAnswer(string(file)) })
+			if err != nil {
 				return caller.Invalid("--answer-file: %w", err)
 			}
 		}
@@ -186,17 +188,17 @@ func (a *app) taskReleaseCommand() *cobra.Command {
 }
 
 // handOver tells a caller that the run goes on only once it has done these tasks.
-func (a *app) handOver(turn *runs.YourTurnError) {
+func (a *app) handOver(needed *runs.NeedsYouError) {
 	const shown = 5
-	a.err.Say("Run %s goes on, and waits for you to do %s in place:", turn.Run, words.Count(len(turn.Tasks), "task"))
-	for _, task := range turn.Tasks[:min(len(turn.Tasks), shown)] {
+	a.err.Say("Run %s goes on, and waits for you to do %s in place:", needed.Run, words.Count(len(needed.Tasks), "task"))
+	for _, task := range needed.Tasks[:min(len(needed.Tasks), shown)] {
 		if attempt := task.GetAttempt(); attempt != nil {
-			a.err.Say("  %s", a.finishLine(harness.LeaseName(turn.Run, attempt.GetId()), task.GetGate()))
+			a.err.Say("  %s", a.finishLine(harness.LeaseName(needed.Run, attempt.GetId()), task.GetGate()))
 		} else {
-			a.err.Say("  %s", a.hint("task", "take", turn.Run, task.GetTask()))
+			a.err.Say("  %s", a.hint("task", "take", needed.Run, task.GetTask()))
 		}
 	}
-	a.err.Say("Afterwards:\n  %s", a.hint("wait", turn.Run))
+	a.err.Say("Afterwards:\n  %s", a.hint("wait", needed.Run))
 }
 
 // personPresent tells a person at a terminal from a program, which may be an agent.

@@ -38,7 +38,8 @@ func TestHelpChoicesAndJSONBeforeTheCommand(t *testing.T) {
 		{"check --graph svg", exitUsage, "mermaid or dot"},
 		{"check --graph dot --json", exitUsage, "graph json"},
 	} {
-		if status, stdout, stderr := heddle(t, strings.Fields(tc.line)...); status != tc.status || !strings.Contains(stdout+stderr, tc.want) {
+		if status, stdout, stderr := heddle(t, strings.Fields(tc.line)...); status != tc.status ||
+			!strings.Contains(stdout+stderr, tc.want) {
 			t.Errorf("%s: %v, stdout %.200q, stderr %q", tc.line, status, stdout, stderr)
 		}
 	}
@@ -76,7 +77,8 @@ func TestAGraphHasEveryKindOfEdgeAndKeepsTextAsText(t *testing.T) {
 }
 `,
 	} {
-		if status, got, stderr := heddle(t, "check", "--graph", language); status != exitOK || got != want {
+		status, got, stderr := heddle(t, "check", "--graph", language)
+		if status != exitOK || got != want {
 			t.Errorf("%v, %s\n%s", status, stderr, got)
 		}
 	}
@@ -122,7 +124,8 @@ func TestCompletionLeavesAControllerThatNeverAnswers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer frozen.Close()
-	if status, stdout, stderr := heddle(t, cobra.ShellCompRequestCmd, "status", ""); status != exitOK || stdout != ":36\n" || strings.Contains(stderr, "heddle:") {
+	status, stdout, stderr := heddle(t, cobra.ShellCompRequestCmd, "status", "")
+	if status != exitOK || stdout != ":36\n" || strings.Contains(stderr, "heddle:") {
 		t.Errorf("%v, %q, %q", status, stdout, stderr)
 	}
 }
@@ -130,7 +133,8 @@ func TestCompletionLeavesAControllerThatNeverAnswers(t *testing.T) {
 func TestDoctorExitsOneOnlyForAProblem(t *testing.T) {
 	sandbox(t)
 	t.Setenv("FAIGATE_BASE_URL", "")
-	if status, stdout, _ := heddle(t, "doctor"); status != exitFailed || !strings.Contains(stdout, "PROBLEM  git") || !strings.Contains(stdout, "-> install git") {
+	if status, stdout, _ := heddle(t, "doctor"); status != exitFailed || !strings.Contains(stdout, "PROBLEM  git") ||
+		!strings.Contains(stdout, "-> install git") {
 		t.Errorf("without git: %v: %s", status, stdout)
 	}
 	if err := os.WriteFile(filepath.Join(os.Getenv("PATH"), "git"), []byte("#!/bin/sh\necho git version 2.40.1\n"), 0o700); err != nil {
@@ -138,20 +142,22 @@ func TestDoctorExitsOneOnlyForAProblem(t *testing.T) {
 	}
 	var report struct{ OK bool }
 	status, stdout, _ := heddle(t, "--json", "doctor")
-	if err := json.Unmarshal([]byte(stdout), &report); err != nil || status != exitOK || !report.OK || !strings.Contains(stdout, `"level": "note"`) {
+	if err := json.Unmarshal([]byte(stdout), &report); err != nil || status != exitOK || !report.OK ||
+		!strings.Contains(stdout, `"level": "note"`) {
 		t.Errorf("%v, %v: %s", status, err, stdout)
 	}
 }
 
 func TestPeekingIsBounded(t *testing.T) {
 	var tail string
-	w := &cappedWriter{&tailWriter{to: func(text string) { tail = text }}, maxPeeked}
-	for _, text := range []string{strings.Repeat("x", maxPeeked-5), "\nla", "st"} {
+	w := &cappedWriter{&tailWriter{to: func(text string) { tail = text }}, maxFollowedBytes}
+	for _, text := range []string{strings.Repeat("x", maxFollowedBytes-5), "\nla", "st"} {
 		if _, err := io.WriteString(w, text); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if _, err := io.WriteString(w, "!"); !errors.Is(err, errCapped) || len(tail) != peekTail || !strings.HasSuffix(tail, "x\nlast") {
+	if _, err := io.WriteString(w, "!"); !errors.Is(err, errCapped) || len(tail) != peekTail ||
+		!strings.HasSuffix(tail, "x\nlast") {
 		t.Errorf("%v, and %d bytes are kept", err, len(tail))
 	}
 }

@@ -24,7 +24,8 @@ func (a *app) tokenCommand() *cobra.Command {
 	var kind choice[heddlev1.CallerKind]
 	var labels pairs
 	var name word
-	uses, ttl := count(1), period(24*time.Hour)
+	uses := count(1)
+	ttl := period(24 * time.Hour)
 	const example = "  heddle token create --kind runner --uses 2\n  heddle token create --kind user --ttl 1h"
 	create := a.showing(&cobra.Command{
 		Use: "create", Short: "Print a token that lets a runner or a person join", Example: example,
@@ -36,7 +37,11 @@ func (a *app) tokenCommand() *cobra.Command {
 			}
 		}
 		reply, err := access.CreateToken(ctx, conn, &heddlev1.CreateTokenRequest{
-			Kind: kind.value, Uses: uint32(uses), Ttl: durationpb.New(time.Duration(ttl)), Labels: labels.values, Name: string(name),
+			Kind:   kind.value,
+			Uses:   uint32(uses),
+			Ttl:    durationpb.New(time.Duration(ttl)),
+			Labels: labels.values,
+			Name:   string(name),
 		})
 		if err != nil {
 			return err
@@ -44,8 +49,10 @@ func (a *app) tokenCommand() *cobra.Command {
 		if err := sayJSON(a, show.Proto{Message: reply}, func() { a.out.Say("%s", reply.GetText()) }); err != nil {
 			return err
 		}
-		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s TOKEN", words.Of(kind.value), words.Count(int(uses), "use"),
-			when(reply.GetToken().GetExpiresAt().AsTime()), strings.Join(reply.GetAddresses(), ", "), words.JoinCommand(kind.value))
+		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s TOKEN",
+			words.Of(kind.value), words.Count(int(uses), "use"),
+			when(reply.GetToken().GetExpiresAt().AsTime()), strings.Join(reply.GetAddresses(), ", "),
+			words.JoinCommand(kind.value))
 		return nil
 	}))
 	create.Flags().Var(&kind, "kind", "who may use it (required)")
@@ -77,7 +84,9 @@ func tokenState(token *heddlev1.Token, now time.Time) string {
 func (a *app) tokenList() *cobra.Command {
 	var all bool
 	cmd := a.showing(&cobra.Command{
-		Use: "list", Short: "List the tokens that can still be used", Example: "  heddle token list\n  heddle token list --all --json",
+		Use:     "list",
+		Short:   "List the tokens that can still be used",
+		Example: "  heddle token list\n  heddle token list --all --json",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
 		tokens, err := access.Tokens(ctx, conn)
 		if err != nil {
@@ -88,11 +97,14 @@ func (a *app) tokenList() *cobra.Command {
 		rows := [][]string{{"ID", "KIND", "USES LEFT", "EXPIRES", "BY", "NAME", "LABELS"}}
 		for _, t := range tokens {
 			rows = append(rows, []string{
-				t.GetId(), words.Of(t.GetKind()), cmp.Or(tokenState(t, now), fmt.Sprint(t.GetUsesLeft())), when(t.GetExpiresAt().AsTime()),
+				t.GetId(), words.Of(t.GetKind()), cmp.Or(tokenState(t, now), fmt.Sprint(t.GetUsesLeft())),
+				when(t.GetExpiresAt().AsTime()),
 				t.GetCreatedBy(), cmp.Or(t.GetName(), "-"), words.Pairs(t.GetLabels()),
 			})
 		}
-		return sayJSON(a, map[string][]show.Proto{"tokens": show.Protos(tokens)}, func() { a.tableOr(rows, "No token can be used now.") })
+		return sayJSON(a, map[string][]show.Proto{"tokens": show.Protos(tokens)}, func() {
+			a.tableOr(rows, "No token can be used now.")
+		})
 	}))
 	cmd.Flags().BoolVar(&all, "all", false, "also list those that are used up, expired or revoked")
 	return cmd
@@ -101,7 +113,8 @@ func (a *app) tokenList() *cobra.Command {
 func (a *app) tokenRevoke() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "revoke TOKEN", Short: "Keep anyone else from joining with a token",
-		Long:    "Keep anyone else from joining with a token, given whole or by its id. Those who\nhave joined with it stay, until you revoke them.",
+		Long: "Keep anyone else from joining with a token, given whole or by its id. Those who\n" +
+			"have joined with it stay, until you revoke them.",
 		Example: "  heddle token revoke 3f2a9c",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
 		token, err := access.RevokeToken(ctx, conn, args[0])

@@ -64,15 +64,19 @@ func (a *app) openBrowser(address string) (cleanUp func()) {
 		}
 	}
 	file, err := os.CreateTemp("", "heddle-ui-*.html")
-	if warn(err); err != nil {
+	warn(err)
+	if err != nil {
 		return func() {}
 	}
-	_, err = fmt.Fprintf(file, `<!doctype html><meta http-equiv="refresh" content="0;url=%s"><a href="%[1]s">Heddle</a>`, html.EscapeString(address))
+	_, err = fmt.Fprintf(file,
+		`<!doctype html><meta http-equiv="refresh" content="0;url=%s"><a href="%[1]s">Heddle</a>`,
+		html.EscapeString(address))
 	opener := "xdg-open"
 	if runtime.GOOS == "darwin" {
 		opener = "open"
 	}
-	if warn(cmp.Or(err, file.Close())); err == nil {
+	warn(cmp.Or(err, file.Close()))
+	if err == nil {
 		// The opener may last as long as the browser, which is to outlive this command.
 		go func() { warn(exec.Command(cmp.Or(os.Getenv("BROWSER"), opener), file.Name()).Run()) }()
 	}

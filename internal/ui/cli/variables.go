@@ -32,7 +32,8 @@ Each flag has the variable shown beside it, which counts if it is not empty and
 the flag is not given. Commas part the values of a repeatable flag; \, is a comma.`
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		taken = slices.DeleteFunc(slices.Clone(flags), func(flag *pflag.Flag) bool {
-			return flag.Changed || os.Getenv(variableOf(flag)) == "" || slices.ContainsFunc(flag.Annotations[rivalFlag], cmd.Flags().Changed)
+			return flag.Changed || os.Getenv(variableOf(flag)) == "" ||
+				slices.ContainsFunc(flag.Annotations[rivalFlag], cmd.Flags().Changed)
 		})
 		for _, flag := range taken {
 			for _, value := range valuesOf(flag) {
@@ -56,7 +57,8 @@ func valuesOf(flag *pflag.Flag) (values []string) {
 	}
 	// No variable can hold a NUL.
 	for value := range strings.SplitSeq(strings.ReplaceAll(text, `\,`, "\x00"), ",") {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, strings.ReplaceAll(value, "\x00", ","))
 		}
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 func TestEveryFlagOfAServiceHasAVariableOfItsOwn(t *testing.T) {
-	taken := strings.Fields("HOME TOKEN RUN TASK ATTEMPT RUNNER DIFF MODEL BASE_URL API_KEY READ_ONLY MARKER SUPERVISOR FETCH_PRIVATE")
+	taken := strings.Fields("HOME TOKEN RUN TASK ATTEMPT RUNNER DIFF MODEL BASE_URL API_KEY READ_ONLY MARKER " +
+		"SUPERVISOR FETCH_PRIVATE")
 	for _, name := range []string{"controller", "runner"} {
 		cmd, _, err := (&app{}).root().Find([]string{name})
 		if err != nil {
@@ -21,7 +22,8 @@ func TestEveryFlagOfAServiceHasAVariableOfItsOwn(t *testing.T) {
 		_, help, _ := heddle(t, name, "--help")
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 			variable := variableOf(flag)
-			if slices.Contains(taken, strings.TrimPrefix(variable, "HEDDLE_")) || !strings.Contains(help, "[$"+variable+"]") {
+			if slices.Contains(taken, strings.TrimPrefix(variable, "HEDDLE_")) ||
+				!strings.Contains(help, "[$"+variable+"]") {
 				t.Errorf("%s --%s: %s means something else, or is not in the help", name, flag.Name, variable)
 			}
 			// Whether or not the value suits the flag, it must be read.
@@ -45,7 +47,8 @@ func TestFlagWinsAndListsAreParted(t *testing.T) {
 	cmd.Flags().StringArrayVar(&env, "env", nil, "")
 	cmd.Flags().Var(&labels, "label", "(repeatable)")
 	cmd.SetArgs([]string{"--label", "only=flag"})
-	if err := withVariables(cmd).Execute(); err != nil || fmt.Sprintf("%q %v", env, labels.values) != `["A=x,y" "B"] map[only:flag]` {
+	err := withVariables(cmd).Execute()
+	if err != nil || fmt.Sprintf("%q %v", env, labels.values) != `["A=x,y" "B"] map[only:flag]` {
 		t.Errorf("%q, %v, %v", env, labels.values, err)
 	}
 }
@@ -65,7 +68,8 @@ func TestBadValueNamesItsVariable(t *testing.T) {
 		t.Run(tc.variable, func(t *testing.T) {
 			sandbox(t)
 			t.Setenv(tc.variable, tc.value)
-			if status, _, stderr := heddle(t, strings.Fields(tc.line)...); status != exitUsage || !strings.Contains(stderr, tc.variable) {
+			status, _, stderr := heddle(t, strings.Fields(tc.line)...)
+			if status != exitUsage || !strings.Contains(stderr, tc.variable) {
 				t.Errorf("%s: %v: %s", tc.value, status, stderr)
 			}
 		})

@@ -43,7 +43,8 @@ func explain(err error) error {
 
 // head keeps the start of a text.
 func head(text string, limit int) string {
-	if text = plain.Text(text); len(text) <= limit {
+	text = plain.Text(text)
+	if len(text) <= limit {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit], "") + fmt.Sprintf("\n[%d more bytes]", len(text)-limit)
@@ -51,7 +52,8 @@ func head(text string, limit int) string {
 
 // tail keeps the end of a text, which is where a task says how it went.
 func tail(text string, limit int) string {
-	if text = plain.Text(text); len(text) <= limit {
+	text = plain.Text(text)
+	if len(text) <= limit {
 		return text
 	}
 	return "[the start is left out]\n" + strings.ToValidUTF8(text[len(text)-limit:], "")

@@ -42,7 +42,8 @@ func (in planInput) source(workspace string) (submit.Source, error) {
 	case in.Plan != "" && !strings.ContainsAny(in.Plan, ":\n"):
 		return source, caller.Invalid("plan is the text of a plan; give a file's name as path")
 	case in.Plan != "":
-		source.File, source.Data = inlineFile, []byte(in.Plan)
+		source.File = inlineFile
+		source.Data = []byte(in.Plan)
 	}
 	return source, nil
 }
@@ -95,9 +96,12 @@ type submitted struct {
 }
 
 func (s *server) addPlanTools() {
-	add(s, "check_plan", looks, "Check a plan without starting anything. Returns every fault with its line, or the batches that it would run in. submit_run describes the format.", checkPlan)
-	add(s, "submit_run", acts, "Start a run of a plan, given inline or by path, and return its id at once. Then call wait_run.\n\n"+planFormat, submitRun)
-	add(s, "retry_run", acts, "Start a new run from the same files as one that has ended, keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", retryRun)
+	add(s, "check_plan", readOnly, "Check a plan without starting anything. Returns every fault with its line, "+
+		"or the batches that it would run in. submit_run describes the format.", checkPlan)
+	add(s, "submit_run", mutating, "Start a run of a plan, given inline or by path, and return its id at once. "+
+		"Then call wait_run.\n\n"+planFormat, submitRun)
+	add(s, "retry_run", mutating, "Start a new run from the same files as one that has ended, "+
+		"keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", retryRun)
 }
 
 func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {

@@ -37,16 +37,20 @@ type applyInput struct {
 }
 
 func (s *server) addResultTools() {
-	add(s, "task_logs", looks, "Read the end of a task's output: its setup, its own steps, and its verify.", taskLogs)
-	add(s, "run_diff", looks, "Show the change that a run has made so far, or that of one task, failed or not, as a patch.", runDiff)
-	add(s, "apply_run", acts, "Bring a finished run's change into the project's files. If they were edited in the same places meanwhile, nothing changes and the paths are named.",
+	add(s, "task_logs", readOnly, "Read the end of a task's output: its setup, its own steps, and its verify.", taskLogs)
+	add(s, "run_diff", readOnly,
+		"Show the change that a run has made so far, or that of one task, failed or not, as a patch.", runDiff)
+	add(s, "apply_run", mutating, "Bring a finished run's change into the project's files. "+
+		"If they were edited in the same places meanwhile, nothing changes and the paths are named.",
 		func(ctx context.Context, c call, in applyInput) (change.Applied, error) {
 			run, err := in.find(ctx, c)
 			if err != nil {
 				return change.Applied{}, err
 			}
 			applied, err := change.Apply(ctx, c.conn, run, change.Destination{Branch: in.Branch, Partial: in.Partial})
-			applied.Paths, applied.LeftOut, applied.GatesNeverRan = some(applied.Paths), some(applied.LeftOut), some(applied.GatesNeverRan)
+			applied.Paths = some(applied.Paths)
+			applied.LeftOut = some(applied.LeftOut)
+			applied.GatesNeverRan = some(applied.GatesNeverRan)
 			applied.Replaced = some(applied.Replaced)
 			return applied, err
 		})
@@ -74,10 +78,12 @@ func taskLogs(ctx context.Context, c call, in logsInput) (text, error) {
 			return "", err
 		}
 		if log.Len() > 0 {
-			names, logs = append(names, words.Of(kind)), append(logs, log.String())
+			names = append(names, words.Of(kind))
+			logs = append(logs, log.String())
 		}
 	}
-	out := fmt.Sprintf("Task %s is %s. The output of attempt %d:\n", in.Task, words.Of(attempt.Task.GetState()), attempt.GetNumber())
+	out := fmt.Sprintf("Task %s is %s. The output of attempt %d:\n",
+		in.Task, words.Of(attempt.Task.GetState()), attempt.GetNumber())
 	for i, log := range logs {
 		out += fmt.Sprintf("\n== %s\n%s", names[i], tail(log, maxText/len(logs)))
 	}

@@ -39,7 +39,8 @@ type cancelInput struct {
 }
 
 func (s *server) addRunTools() {
-	add(s, "run_status", looks, "Show a run now: each task's state, answer, failure reason and reservations, and what to do next. With task, show that one with much more of its answer.",
+	add(s, "run_status", readOnly, "Show a run now: each task's state, answer, failure reason and reservations, "+
+		"and what to do next. With task, show that one with much more of its answer.",
 		func(ctx context.Context, c call, in taskInput) (*status, error) {
 			run, err := in.find(ctx, c)
 			if err != nil {
@@ -47,8 +48,9 @@ func (s *server) addRunTools() {
 			}
 			return statusOf(ctx, c.conn, run, in.Task)
 		})
-	add(s, "wait_run", looks, "Wait until a run has ended or has a task for you, for up to 40 seconds, and return its status. While its state is running and it has nothing for you, call this again.", waitRun)
-	add(s, "cancel_run", acts, "Stop a run, or one of its tasks. Nothing more of it lands.",
+	add(s, "wait_run", readOnly, "Wait until a run has ended or has a task for you, for up to 40 seconds, "+
+		"and return its status. While its state is running and it has nothing for you, call this again.", waitRun)
+	add(s, "cancel_run", mutating, "Stop a run, or one of its tasks. Nothing more of it lands.",
 		func(ctx context.Context, c call, in cancelInput) (*status, error) {
 			if in.Run == "" {
 				return nil, caller.Invalid("name the run to cancel")
@@ -79,8 +81,8 @@ func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
 		return nil, err
 	}
 	_, err = runs.Wait(waiting, c.conn, run)
-	// The status tells of the caller's turn, and of a run that goes on.
-	if err != nil && !errors.Is(err, runs.ErrYourTurn) && waiting.Err() == nil {
+	// The status tells of a task for the caller, and of a run that goes on.
+	if err != nil && !errors.Is(err, runs.ErrNeedsYou) && waiting.Err() == nil {
 		return nil, err
 	}
 	if run, err = runs.Get(ctx, c.conn, run.GetId()); err != nil {

@@ -16,8 +16,10 @@ import (
 	"github.com/heddle-run/heddle/internal/user/caller"
 )
 
-const instructions = "Heddle runs a graph of coding-agent and shell tasks, on this machine or on build machines, and hands back one conflict-free change. " +
-	"Submit a plan with submit_run, call wait_run until the run has ended, do any task that comes back to you with take_task and finish_task, " +
+const instructions = "Heddle runs a graph of coding-agent and shell tasks, on this machine or on build machines, " +
+	"and hands back one conflict-free change. " +
+	"Submit a plan with submit_run, call wait_run until the run has ended, " +
+	"do any task that comes back to you with take_task and finish_task, " +
 	"and bring the change into the project with apply_run. A run goes on when this server has gone."
 
 const (
@@ -46,7 +48,8 @@ func Serve(ctx context.Context, options caller.Options) error {
 	defer remove()
 	s := &server{
 		options: options, slow: newSlowCalls(ctx),
-		sdk: sdk.NewServer(&sdk.Implementation{Name: "heddle", Version: options.Version}, &sdk.ServerOptions{Instructions: instructions}),
+		sdk: sdk.NewServer(&sdk.Implementation{Name: "heddle", Version: options.Version},
+			&sdk.ServerOptions{Instructions: instructions}),
 	}
 	defer s.slow.close()
 	s.addPlanTools()
@@ -85,16 +88,18 @@ type text string
 type effect int
 
 const (
-	looks effect = iota
-	acts
-	// takes is acts, where two equal calls at once each want a thing of their own.
-	takes
+	readOnly effect = iota
+	mutating
+	// exclusive is mutating, where two equal calls at once each want a thing of their own.
+	exclusive
 )
 
-// add registers a tool. One that acts is carried through even if it takes longer
+// add registers a tool. One that changes anything is carried through even if it takes longer
 // than a call may, and the same call then picks its result up.
-func add[In, Out any](s *server, name string, e effect, description string, run func(context.Context, call, In) (Out, error)) {
-	tool := &sdk.Tool{Name: name, Description: description, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: e == looks}}
+func add[In, Out any](
+	s *server, name string, e effect, description string, run func(context.Context, call, In) (Out, error),
+) {
+	tool := &sdk.Tool{Name: name, Description: description, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: e == readOnly}}
 	sdk.AddTool(s.sdk, tool, func(ctx context.Context, req *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		var c call
 		if hello := req.Session.InitializeParams(); hello != nil && hello.ClientInfo != nil {
@@ -110,7 +115,7 @@ func add[In, Out any](s *server, name string, e effect, description string, run 
 				return resultOf(out)
 			})
 		}
-		if e == looks {
+		if e == readOnly {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
 			result, err := work(ctx)
@@ -123,9 +128,11 @@ func add[In, Out any](s *server, name string, e effect, description string, run 
 		if err != nil {
 			return nil, nil, err
 		}
-		result, err := s.slow.join(ctx, name+string(arguments), e != takes, patience, work)
+		result, err := s.slow.join(ctx, name+string(arguments), e != exclusive, patience, work)
 		if result == nil && err == nil {
-			result, err = resultOf(pending{true, "This is still at work. Call " + name + " again with exactly the same arguments to get its result."})
+			result, err = resultOf(pending{
+				true, "This is still at work. Call " + name + " again with exactly the same arguments to get its result.",
+			})
 		}
 		return result, nil, err
 	})
@@ -141,5 +148,7 @@ func resultOf[Out any](out Out) (*sdk.CallToolResult, error) {
 		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(shown)}}}, nil
 	}
 	encoded, err := encode(out)
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: encoded}}, StructuredContent: json.RawMessage(encoded)}, err
+	return &sdk.CallToolResult{
+		Content: []sdk.Content{&sdk.TextContent{Text: encoded}}, StructuredContent: json.RawMessage(encoded),
+	}, err
 }

@@ -19,7 +19,9 @@ func (s *server) addSkillTools(dir string) {
 // skillSource is the project's skills and the controller's, as they are at each call.
 type skillSource struct{ *server }
 
-func withCatalog[Out any](ctx context.Context, l skillSource, use func(context.Context, *catalog.Catalog) (Out, error)) (Out, error) {
+func withCatalog[Out any](
+	ctx context.Context, l skillSource, use func(context.Context, *catalog.Catalog) (Out, error),
+) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience/2) // An unknown name takes a search as well.
 	defer cancel()
 	return dial(l.server, func(conn *caller.Conn) (none Out, err error) {
@@ -37,7 +39,9 @@ func (l skillSource) Search(ctx context.Context, query string, limit int) ([]*he
 }
 
 func (l skillSource) Read(ctx context.Context, name string) (*catalog.Skill, error) {
-	return withCatalog(ctx, l, func(ctx context.Context, c *catalog.Catalog) (*catalog.Skill, error) { return c.Read(ctx, name) })
+	return withCatalog(ctx, l, func(ctx context.Context, c *catalog.Catalog) (*catalog.Skill, error) {
+		return c.Read(ctx, name)
+	})
 }
 
 // noteSkill journals a load or a drop with the tasks that the agent holds. It

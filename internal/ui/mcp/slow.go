@@ -47,7 +47,10 @@ func (s *slowCalls) close() {
 // join starts work unless that of the same key is under way, and waits for it.
 // Without share, it passes over work for which another request is waiting. It
 // returns neither a result nor an error if the work takes longer than limit.
-func (s *slowCalls) join(ctx context.Context, key string, share bool, limit time.Duration, work func(context.Context) (*sdk.CallToolResult, error)) (*sdk.CallToolResult, error) {
+func (s *slowCalls) join(
+	ctx context.Context, key string, share bool, limit time.Duration,
+	work func(context.Context) (*sdk.CallToolResult, error),
+) (*sdk.CallToolResult, error) {
 	s.mu.Lock()
 	c := &slowCall{key: key, done: make(chan struct{})}
 	if i := slices.IndexFunc(s.calls, func(c *slowCall) bool { return c.key == key && (share || c.waiting == 0) }); i >= 0 {

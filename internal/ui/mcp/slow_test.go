@@ -13,7 +13,8 @@ import (
 
 func TestSlowCallReturnsInTimeAndIsDoneOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		calls, started := newSlowCalls(t.Context()), 0
+		calls := newSlowCalls(t.Context())
+		started := 0
 		defer calls.close()
 		verify := func(ctx context.Context) (*sdk.CallToolResult, error) {
 			started++
@@ -30,7 +31,8 @@ func TestSlowCallReturnsInTimeAndIsDoneOnce(t *testing.T) {
 				t.Fatalf("call %d gave %v and %v after %v", i+1, result, err, took)
 			}
 		}
-		if _, _ = calls.join(t.Context(), "finish", true, time.Hour, verify); started != 2 {
+		_, _ = calls.join(t.Context(), "finish", true, time.Hour, verify)
+		if started != 2 {
 			t.Errorf("three calls that joined and one that came later started the work %d times", started)
 		}
 	})
@@ -51,7 +53,8 @@ func TestCallsAtOnceShareOnlyWhatMayBeShared(t *testing.T) {
 				var agents sync.WaitGroup
 				for range 2 {
 					agents.Go(func() {
-						if result, err := calls.join(t.Context(), "take", share, patience, setUp); err != nil || (result != nil) != wantResult {
+						result, err := calls.join(t.Context(), "take", share, patience, setUp)
+						if err != nil || (result != nil) != wantResult {
 							t.Errorf("share=%v: got %v and %v", share, result, err)
 						}
 					})

@@ -79,14 +79,21 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 	if err := runs.Complete(ctx, conn, run); err != nil {
 		return nil, err
 	}
-	out := &status{Run: run.GetId(), Name: run.GetName(), State: words.Of(run.GetState()), Reason: head(run.GetReason(), maxReason), Counts: map[string]int{}}
+	out := &status{
+		Run:    run.GetId(),
+		Name:   run.GetName(),
+		State:  words.Of(run.GetState()),
+		Reason: head(run.GetReason(), maxReason),
+		Counts: map[string]int{},
+	}
 	for _, task := range run.GetTasks() {
 		out.Counts[words.Of(task.GetState())]++
 	}
 	if run.GetUsage() != nil {
 		out.Usage = usage.Text(run.GetUsage())
 	}
-	shown, reservations := slices.Clone(run.GetTasks()), run.GetReservations()
+	shown := slices.Clone(run.GetTasks())
+	reservations := run.GetReservations()
 	if name != "" {
 		var err error
 		if shown, err = runs.TasksNamed(ctx, conn, run.GetId(), name); err != nil {
@@ -109,7 +116,7 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 		}
 		out.Tasks = append(out.Tasks, described)
 	}
-	out.Reservations = reserved(reservations)
+	out.Reservations = reservationLines(reservations)
 	own, err := harness.List(ctx, conn, run.GetId())
 	for _, t := range own[:min(len(own), maxTasks)] {
 		out.ForYou = append(out.ForYou, ownTask{Task: t.Task, Lease: t.Lease, Dir: t.Dir, PromptFile: t.PromptFile})
@@ -119,7 +126,12 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 }
 
 func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1.Task, room int) (taskStatus, error) {
-	out := taskStatus{ID: task.GetId(), State: words.Of(task.GetState()), Reason: head(task.GetReason(), maxReason), Attempts: len(task.GetAttempts())}
+	out := taskStatus{
+		ID:       task.GetId(),
+		State:    words.Of(task.GetState()),
+		Reason:   head(task.GetReason(), maxReason),
+		Attempts: len(task.GetAttempts()),
+	}
 	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		out.Verdict = words.Of(task.GetVerdict())
 	}
@@ -127,19 +139,23 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 		return out, nil
 	}
 	last := task.GetAttempts()[out.Attempts-1]
-	out.Runner, out.Model = last.GetRunner(), routing.ModelThatRan(last.GetRouting())
-	if changed := last.GetChanged(); last.GetLanding() > 0 {
+	out.Runner = last.GetRunner()
+	out.Model = routing.ModelThatRan(last.GetRouting())
+	changed := last.GetChanged()
+	if last.GetLanding() > 0 {
 		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]
 		if more := int(changed.GetTotal()) - len(out.Changed); more > 0 {
 			out.Changed = append(slices.Clip(out.Changed), fmt.Sprintf("[and %d more]", more))
 		}
 	}
 	// The whole message has the end of a failing verify.
-	if failure := last.GetFailure(); failure != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && out.Verdict == "" {
+	failure := last.GetFailure()
+	if failure != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && out.Verdict == "" {
 		out.Reason = head(failure.GetMessage(), max(maxReason, room))
 	}
 	if receipt := runs.FindReceipt(last, heddlev1.OutputKind_OUTPUT_KIND_ANSWER); receipt.GetSize() > 0 {
-		answer, err := output.Tail(ctx, conn, output.Attempt{Attempt: last, Run: run, Task: task}, receipt.GetKind(), 2*room)
+		answer, err := output.Tail(ctx, conn, output.Attempt{Attempt: last, Run: run, Task: task}, receipt.GetKind(),
+			2*room)
 		if err != nil {
 			return out, err
 		}
@@ -148,7 +164,7 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	return out, nil
 }
 
-func reserved(reservations []*heddlev1.Reservation) (lines []string) {
+func reservationLines(reservations []*heddlev1.Reservation) (lines []string) {
 	concerns := report.Concerns(reservations)
 	for _, c := range concerns[:min(len(concerns), maxReservations)] {
 		lines = append(lines, head(fmt.Sprintf("%s: %s; %s", plain.Some(c.Of), c.Text, c.Suggestion), 2*maxReason))
@@ -164,11 +180,15 @@ func nextStep(run *heddlev1.Run, own []ownTask) string {
 	case own != nil && own[0].Lease == "":
 		return "A task under for_you is ready. Call take_task."
 	case own != nil && own[0].Dir == "":
-		return "A task under for_you was taken, and this machine does not have its folder. If nobody is at work on it, call finish_task with release."
+		return "A task under for_you was taken, and this machine does not have its folder. " +
+			"If nobody is at work on it, call finish_task with release."
 	case own != nil:
 		return "You have taken a task under for_you. Do what its prompt_file says in its dir, and call finish_task."
-	case slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL }):
-		return "An approval waits for a person. Give the user the command in its reason, and call wait_run when they have decided."
+	case slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool {
+		return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL
+	}):
+		return "An approval waits for a person. Give the user the command in its reason, " +
+			"and call wait_run when they have decided."
 	case runs.Running(run):
 		return "Call wait_run."
 	case run.GetState() == heddlev1.RunState_RUN_STATE_CANCELLED:

@@ -18,7 +18,9 @@ const maxLine = sdk.DefaultMaxLineLength
 // stdio is the SDK's transport behind a screen, since that one ends the session
 // at the first line that it cannot read.
 func stdio() sdk.Transport {
-	return &sdk.IOTransport{Reader: io.NopCloser(&screen{in: bufio.NewReader(os.Stdin), out: os.Stdout}), Writer: os.Stdout, MaxLineLength: -1}
+	return &sdk.IOTransport{
+		Reader: io.NopCloser(&screen{in: bufio.NewReader(os.Stdin), out: os.Stdout}), Writer: os.Stdout, MaxLineLength: -1,
+	}
 }
 
 // screen passes on the lines that are JSON-RPC messages, and answers the others itself.
@@ -71,12 +73,17 @@ func faultOf(line []byte) *jsonrpc.Error {
 	const advice = "; send one JSON-RPC 2.0 message on each line"
 	switch {
 	case len(line) > maxLine:
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: fmt.Sprintf("the line is longer than the limit of %d MiB; give a large plan by its path", maxLine>>20)}
+		return &jsonrpc.Error{
+			Code:    jsonrpc.CodeInvalidRequest,
+			Message: fmt.Sprintf("the line is longer than the limit of %d MiB; give a large plan by its path", maxLine>>20),
+		}
 	case !json.Valid(line):
 		return &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the line is not JSON" + advice}
 	}
 	if _, err := jsonrpc.DecodeMessage(line); err != nil {
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the line is no request, notification or response" + advice}
+		return &jsonrpc.Error{
+			Code: jsonrpc.CodeInvalidRequest, Message: "the line is no request, notification or response" + advice,
+		}
 	}
 	return nil
 }

@@ -45,9 +45,12 @@ type finished struct {
 }
 
 func (s *server) addTaskTools() {
-	add(s, "take_task", takes, "Take a task that wait_run lists under for_you. Returns its lease, its prompt, and the dir to do it in, which is a copy of the project with the run's changes so far. "+
+	add(s, "take_task", exclusive, "Take a task that wait_run lists under for_you. "+
+		"Returns its lease, its prompt, and the dir to do it in, "+
+		"which is a copy of the project with the run's changes so far. "+
 		"Read and edit files only in that dir, and then call finish_task.", s.takeTask)
-	add(s, "finish_task", acts, "Hand in a task that you have taken. Its change is collected and its verify is run. If that names a fault, the lease stays open: put it right and call this again.", s.finishTask)
+	add(s, "finish_task", mutating, "Hand in a task that you have taken. Its change is collected and its verify is "+
+		"run. If that names a fault, the lease stays open: put it right and call this again.", s.finishTask)
 }
 
 func (s *server) takeTask(ctx context.Context, c call, in takeInput) (*taken, error) {
@@ -55,9 +58,10 @@ func (s *server) takeTask(ctx context.Context, c call, in takeInput) (*taken, er
 	if err != nil {
 		return nil, err
 	}
-	lease, err := harness.Take(ctx, c.conn, run, harness.Wish{Task: in.Task, Harness: c.client})
+	lease, err := harness.Take(ctx, c.conn, run, harness.TakeOptions{Task: in.Task, Harness: c.client})
 	if errors.Is(err, harness.ErrNotYet) {
-		return nil, fmt.Errorf("%w; %s", err, cmp.Or(harness.Holding(ctx, c.conn, run.GetId()), "wait_run returns when it can be"))
+		return nil, fmt.Errorf("%w; %s",
+			err, cmp.Or(harness.Holding(ctx, c.conn, run.GetId()), "wait_run returns when it can be"))
 	} else if err != nil {
 		return nil, err
 	}
@@ -66,7 +70,8 @@ func (s *server) takeTask(ctx context.Context, c call, in takeInput) (*taken, er
 	s.mu.Unlock()
 	out := &taken{lease, "Do what the prompt says in dir, and call finish_task with the lease and your answer."}
 	if lease.Gate {
-		out.Next = "Judge the work in dir, and call finish_task with the lease, your findings as the answer, and the verdict."
+		out.Next = "Judge the work in dir, and call finish_task with the lease, your findings as the answer, " +
+			"and the verdict."
 	}
 	if len(lease.Prompt) > maxPrompt {
 		lease.Prompt = head(lease.Prompt, maxPrompt) + "\nRead the whole prompt in " + lease.PromptFile

@@ -51,8 +51,9 @@ type diffPage struct {
 }
 
 func (v *runView) drawDiff() (string, error) {
-	task, version := v.query.Get("of"), uint64(v.run.GetHead())
-	if i, known := v.chart.index[task]; known {
+	task := v.query.Get("of")
+	version := uint64(v.run.GetHead())
+	if i, known := v.indexed.index[task]; known {
 		version = uint64(2 * len(v.tasks[i].GetAttempts()))
 		if v.task(i).Last().GetFinishedAt() != nil {
 			version++
@@ -66,7 +67,11 @@ func (v *runView) drawDiff() (string, error) {
 		if only := v.query.Get("file"); only != "" {
 			changes = slices.DeleteFunc(slices.Clone(changes), func(e manifest.Entry) bool { return v.fromTop(e) != only })
 		}
-		page := diffPage{paged: pageOf(changes, v.query, pageFiles), Query: v.query, Command: strings.TrimSpace("heddle diff " + v.run.GetId() + " " + task)}
+		page := diffPage{
+			paged:   pageOf(changes, v.query, pageFiles),
+			Query:   v.query,
+			Command: strings.TrimSpace("heddle diff " + v.run.GetId() + " " + task),
+		}
 		if page.Files, err = v.diffFiles(page.Rows); err != nil {
 			return "", err
 		}
@@ -86,7 +91,8 @@ func (v *runView) diffFiles(changes manifest.Changeset) (files []diffFile, err e
 			small = append(small, e)
 			continue
 		}
-		note := fmt.Sprintf("%s → %s, past the %s that the page compares", byteSize(e.Before.Size), byteSize(e.After.Size), byteSize(maxDiffedFile))
+		note := fmt.Sprintf("%s → %s, past the %s that the page compares",
+			byteSize(e.Before.Size), byteSize(e.After.Size), byteSize(maxDiffedFile))
 		files = append(files, diffFile{Name: manifest.Quote(v.fromTop(e)), Note: note})
 	}
 	var patch bytes.Buffer
@@ -104,7 +110,8 @@ func (v *runView) diffFiles(changes manifest.Changeset) (files []diffFile, err e
 			limit = room
 		}
 		shown := showFile(file, limit)
-		if room -= len(shown.Lines); len(parsed) > 1 {
+		room -= len(shown.Lines)
+		if len(parsed) > 1 {
 			shown.Alone = v.query.With("file", cmp.Or(file.NewName, file.OldName))
 		}
 		files = append(files, shown)
@@ -124,19 +131,27 @@ func showFile(file *gitdiff.File, limit int) diffFile {
 		shown.Lines = append(shown.Lines, line)
 	}
 	for _, hunk := range file.TextFragments {
-		shown.Added, shown.Deleted = shown.Added+hunk.LinesAdded, shown.Deleted+hunk.LinesDeleted
+		shown.Added = shown.Added + hunk.LinesAdded
+		shown.Deleted = shown.Deleted + hunk.LinesDeleted
 		add(diffLine{Class: "hunk", Text: strings.TrimSpace(hunk.Header())})
-		before, after := hunk.OldPosition, hunk.NewPosition
+		before := hunk.OldPosition
+		after := hunk.NewPosition
 		for _, line := range hunk.Lines {
 			row := diffLine{Old: before, New: after, Text: line.Line}
 			switch line.Op {
 			case gitdiff.OpAdd:
-				row.Old, row.Class, row.Sign = 0, "add", "+"
+				row.Old = 0
+				row.Class = "add"
+				row.Sign = "+"
 			case gitdiff.OpDelete:
-				row.New, row.Class, row.Sign = 0, "del", "−"
+				row.New = 0
+				row.Class = "del"
+				row.Sign = "−"
 			}
-			before, after = before+min(row.Old, 1), after+min(row.New, 1)
-			if add(row); line.NoEOL() {
+			before = before + min(row.Old, 1)
+			after = after + min(row.New, 1)
+			add(row)
+			if line.NoEOL() {
 				add(diffLine{Class: "hunk", Text: "no newline at the end"})
 			}
 		}

@@ -14,8 +14,8 @@ import (
 // maxSingleFetches is how many tasks are asked for one by one. For more, listing them all is cheaper.
 const maxSingleFetches = 48
 
-// chart is what follows from a plan alone. It never changes, so streams share it.
-type chart struct {
+// planIndex is what follows from a plan alone. It never changes, so streams share it.
+type planIndex struct {
 	plan       *heddlev1.Plan
 	index      map[string]int
 	dependents [][]int
@@ -24,9 +24,9 @@ type chart struct {
 	fault string
 }
 
-func newChart(plan *heddlev1.Plan) *chart {
+func newPlanIndex(plan *heddlev1.Plan) *planIndex {
 	specs := plan.GetTasks()
-	c := &chart{plan: plan, index: make(map[string]int, len(specs)), dependents: make([][]int, len(specs))}
+	c := &planIndex{plan: plan, index: make(map[string]int, len(specs)), dependents: make([][]int, len(specs))}
 	for i, spec := range specs {
 		c.index[spec.GetId()] = i
 	}
@@ -34,7 +34,8 @@ func newChart(plan *heddlev1.Plan) *chart {
 	for i, spec := range specs {
 		link := func(ids []string) (indexes []int) {
 			for _, id := range ids {
-				indexes, c.dependents[c.index[id]] = append(indexes, c.index[id]), append(c.dependents[c.index[id]], i)
+				indexes = append(indexes, c.index[id])
+				c.dependents[c.index[id]] = append(c.dependents[c.index[id]], i)
 			}
 			return indexes
 		}
@@ -44,14 +45,14 @@ func newChart(plan *heddlev1.Plan) *chart {
 	return c
 }
 
-func (s *Server) chartOf(ctx context.Context, run *heddlev1.Run) (*chart, error) {
-	if c, known := s.charts.Get(run.GetPlanSha256()); known {
+func (s *Server) planIndexOf(ctx context.Context, run *heddlev1.Run) (*planIndex, error) {
+	if c, known := s.plans.Get(run.GetPlanSha256()); known {
 		return c, nil
 	}
 	plan, err := runs.Plan(ctx, s.conn, run)
 	if err == nil {
-		c := newChart(plan)
-		s.charts.Add(run.GetPlanSha256(), c)
+		c := newPlanIndex(plan)
+		s.plans.Add(run.GetPlanSha256(), c)
 		return c, nil
 	}
 	if isLost(err) {
@@ -63,7 +64,7 @@ func (s *Server) chartOf(ctx context.Context, run *heddlev1.Run) (*chart, error)
 	for _, task := range tasks {
 		plan.Tasks = append(plan.Tasks, &heddlev1.TaskSpec{Id: task.GetId()})
 	}
-	c := newChart(plan)
+	c := newPlanIndex(plan)
 	c.fault = err.Error()
 	return c, listErr
 }
@@ -71,9 +72,9 @@ func (s *Server) chartOf(ctx context.Context, run *heddlev1.Run) (*chart, error)
 // follower keeps one stream's copy of a run current.
 type follower struct {
 	*Server
-	out   *stream
-	run   *heddlev1.Run
-	chart *chart
+	out     *stream
+	run     *heddlev1.Run
+	indexed *planIndex
 	// stuck is why the run cannot go on, as far as this machine can tell.
 	stuck atomic.Pointer[string]
 
@@ -97,7 +98,7 @@ func (f *follower) refreshRun() error {
 		return err
 	}
 	if f.run == nil {
-		if f.chart, err = f.chartOf(f.out.ctx, run); err != nil {
+		if f.indexed, err = f.planIndexOf(f.out.ctx, run); err != nil {
 			return err
 		}
 		if runs.Running(run) {
@@ -119,7 +120,7 @@ func (f *follower) watch(run *heddlev1.Run) {
 
 // refreshTasks reads the tasks that may have changed, and puts all into the run.
 func (f *follower) refreshTasks() error {
-	ctx, cancel := context.WithTimeout(f.out.ctx, askTimeout+time.Duration(len(f.chart.index))*time.Millisecond)
+	ctx, cancel := context.WithTimeout(f.out.ctx, askTimeout+time.Duration(len(f.indexed.index))*time.Millisecond)
 	defer cancel()
 	if f.tasks == nil && !f.wholeJournal {
 		f.seq = f.run.GetLastSeq()
@@ -148,7 +149,8 @@ func (f *follower) refreshTasks() error {
 			f.tasks[i] = task
 		}
 	}
-	if f.seq += uint64(len(events)); f.wholeJournal {
+	f.seq += uint64(len(events))
+	if f.wholeJournal {
 		f.journal = append(f.journal, events...)
 	}
 	f.run.Tasks = f.tasks
@@ -160,15 +162,16 @@ func (f *follower) refreshTasks() error {
 func (f *follower) stale(events []*heddlev1.Event) map[int]bool {
 	stale := map[int]bool{}
 	for _, event := range events {
-		if i, known := f.chart.index[event.GetTask()]; known {
+		if i, known := f.indexed.index[event.GetTask()]; known {
 			stale[i] = true
-			for _, dependent := range f.chart.dependents[i] {
+			for _, dependent := range f.indexed.dependents[i] {
 				stale[dependent] = true
 			}
 		}
 	}
 	for i, task := range f.tasks {
-		if task.GetState() == heddlev1.TaskState_TASK_STATE_WAITING && task.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_DEPENDENCY {
+		if task.GetState() == heddlev1.TaskState_TASK_STATE_WAITING &&
+			task.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_DEPENDENCY {
 			stale[i] = true
 		}
 	}

@@ -46,7 +46,10 @@ type ganttPage struct {
 func axisFor(length time.Duration) (axis time.Duration, ticks []tick) {
 	const ms, s, m, h = time.Millisecond, time.Second, time.Minute, time.Hour
 	step := (length/maxTicks/(24*h) + 1) * 24 * h
-	for _, round := range []time.Duration{20 * ms, 100 * ms, 200 * ms, 500 * ms, s, 2 * s, 5 * s, 10 * s, 15 * s, 30 * s, m, 2 * m, 5 * m, 10 * m, 15 * m, 30 * m, h, 2 * h, 4 * h, 12 * h} {
+	for _, round := range []time.Duration{
+		20 * ms, 100 * ms, 200 * ms, 500 * ms, s, 2 * s, 5 * s, 10 * s, 15 * s, 30 * s, m, 2 * m, 5 * m, 10 * m, 15 * m,
+		30 * m, h, 2 * h, 4 * h, 12 * h,
+	} {
 		if length < round*maxTicks {
 			step = round
 			break
@@ -61,14 +64,16 @@ func axisFor(length time.Duration) (axis time.Duration, ticks []tick) {
 }
 
 func (v *runView) drawTimeline() (string, error) {
-	start, now := v.run.GetSubmittedAt().AsTime(), v.run.GetFinishedAt().AsTime()
+	start := v.run.GetSubmittedAt().AsTime()
+	now := v.run.GetFinishedAt().AsTime()
 	if runs.Running(v.run) {
 		// The controller's clock may be ahead of this one.
-		if now = time.Now(); len(v.journal) > 0 && v.journal[len(v.journal)-1].GetTime().AsTime().After(now) {
+		now = time.Now()
+		if len(v.journal) > 0 && v.journal[len(v.journal)-1].GetTime().AsTime().After(now) {
 			now = v.journal[len(v.journal)-1].GetTime().AsTime()
 		}
 	}
-	rows := timeline.Build(timeline.Sources{Run: v.run, Plan: v.chart.plan, Journal: v.journal, Now: now})
+	rows := timeline.Build(timeline.Sources{Run: v.run, Plan: v.indexed.plan, Journal: v.journal, Now: now})
 	page := ganttPage{Path: describePath(rows)}
 	rows = slices.DeleteFunc(rows, func(row timeline.Row) bool {
 		return v.query.Get("only") != "" && !row.Critical || !v.query.matches(row.Task.GetId())
@@ -83,8 +88,11 @@ func (v *runView) drawTimeline() (string, error) {
 
 	axis, ticks := axisFor(now.Sub(start))
 	shown := pageOf(rows, v.query, pageRows)
-	page.Ticks, page.Query = ticks, v.query
-	page.paged = paged[ganttRow]{From: shown.From, To: shown.To, Total: shown.Total, Previous: shown.Previous, Next: shown.Next}
+	page.Ticks = ticks
+	page.Query = v.query
+	page.paged = paged[ganttRow]{
+		From: shown.From, To: shown.To, Total: shown.Total, Previous: shown.Previous, Next: shown.Next,
+	}
 	for _, row := range shown.Rows {
 		page.Rows = append(page.Rows, v.ganttRow(row, start, axis))
 	}
@@ -97,20 +105,26 @@ func (v *runView) ganttRow(row timeline.Row, start time.Time, axis time.Duration
 	var waits []string
 	for _, span := range row.Spans {
 		length := span.To.Sub(span.From)
-		b := bar{X: 100 * float64(span.From.Sub(start)) / float64(axis), Width: max(0.25, 100*float64(length)/float64(axis))}
+		b := bar{
+			X: 100 * float64(span.From.Sub(start)) / float64(axis), Width: max(0.25, 100*float64(length)/float64(axis)),
+		}
 		if span.Attempt != nil {
 			worked += length
 			attempt := attemptView{span.Attempt}
-			b.Class, b.Title = "work "+attempt.Look().Class, joined(fmt.Sprint("attempt ", span.Attempt.GetNumber()), attempt.Look().Word, attempt.Host(), plain.Duration(length))
+			b.Class = "work " + attempt.Look().Class
+			b.Title = joined(fmt.Sprint("attempt ", span.Attempt.GetNumber()), attempt.Look().Word, attempt.Host(),
+				plain.Duration(length))
 		} else {
-			b.Class, b.Title = "wait "+words.Dashed(span.Wait), describeWait(span)+" "+plain.Duration(length)
+			b.Class = "wait " + words.Dashed(span.Wait)
+			b.Title = describeWait(span) + " " + plain.Duration(length)
 			waits = append(waits, b.Title)
 		}
 		drawn.Bars = append(drawn.Bars, b)
 	}
 	// The latest wait is the one that held the task up.
 	slices.Reverse(waits)
-	if drawn.Waited = strings.Join(waits, ", "); worked > 0 {
+	drawn.Waited = strings.Join(waits, ", ")
+	if worked > 0 {
 		drawn.Worked = plain.Duration(worked)
 	}
 	return drawn

@@ -41,16 +41,17 @@ type graphPage struct {
 	Filled []graphBox
 }
 
-func (v *runView) drawable() bool { return len(v.chart.plan.GetTasks()) <= maxDrawn }
+func (v *runView) drawable() bool { return len(v.indexed.plan.GetTasks()) <= maxDrawn }
 
 func (v *runView) drawGraph() (string, error) {
 	if !v.drawable() {
-		return "", caller.Invalid("This run has more than the %d tasks that a graph can show. The Tasks view lists them all.", maxDrawn)
+		return "", caller.Invalid("This run has more than the %d tasks that a graph can show. "+
+			"The Tasks view lists them all.", maxDrawn)
 	}
 	if v.nodes == nil {
 		v.nodes = make([]drawnNode, len(v.tasks))
 	}
-	page := graphPage{Picture: v.chart.picture()}
+	page := graphPage{Picture: v.indexed.picture()}
 	for _, box := range page.Boxes {
 		filled := graphBox{Box: box}
 		var nodes strings.Builder
@@ -75,11 +76,20 @@ func (v *runView) drawGraph() (string, error) {
 
 func nodeOf(t taskView, box layout.Box, spot layout.Spot) graphNode {
 	node := graphNode{
-		Point: spot.Point, Width: layout.CellSize, Height: layout.CellSize, Card: box.Title == "", Gate: t.GetGate() && t.Model() != "",
-		ID: t.GetId(), Status: t.Status(), Worker: t.Worker(), Look: t.Look(),
+		Point:  spot.Point,
+		Width:  layout.CellSize,
+		Height: layout.CellSize,
+		Card:   box.Title == "",
+		Gate:   t.GetGate() && t.Model() != "",
+		ID:     t.GetId(),
+		Status: t.Status(),
+		Worker: t.Worker(),
+		Look:   t.Look(),
 	}
-	if node.Title = joined(node.ID, node.Status, cmp.Or(t.Model(), t.Kind())); node.Card {
-		node.Width, node.Height = box.Width, box.Height
+	node.Title = joined(node.ID, node.Status, cmp.Or(t.Model(), t.Kind()))
+	if node.Card {
+		node.Width = box.Width
+		node.Height = box.Height
 	}
 	return node
 }

@@ -59,7 +59,8 @@ func (s *Server) ownHost(host string) bool {
 func (s *Server) private(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(s.token)) != 1 {
-			http.Error(w, "Open the whole address that `heddle ui` printed. Its token changes with each launch.", http.StatusUnauthorized)
+			http.Error(w, "Open the whole address that `heddle ui` printed. Its token changes with each launch.",
+				http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -26,10 +26,14 @@ type runsPage struct {
 }
 
 func (s *Server) showRuns(out *stream) {
-	page := runsPage{Query: query(out.request.URL.Query()), States: words.All[heddlev1.RunState](), Controller: s.conn.String()}
+	page := runsPage{
+		Query: query(out.request.URL.Query()), States: words.All[heddlev1.RunState](), Controller: s.conn.String(),
+	}
 	state, _ := words.Parse[heddlev1.RunState](page.Query.Get("state")) // No state is every state.
 	out.follow(func() (bool, error) {
-		listed, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) { return runs.List(ctx, s.conn, "", state, maxRuns) })
+		listed, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) {
+			return runs.List(ctx, s.conn, "", state, maxRuns)
+		})
 		if err != nil {
 			return false, err
 		}
@@ -49,11 +53,15 @@ type listing[T any] struct {
 	Refusal string
 }
 
-func list[T any](ctx context.Context, conn *caller.Conn, into *listing[T], all func(context.Context, *caller.Conn) ([]T, error)) error {
+func list[T any](
+	ctx context.Context, conn *caller.Conn, into *listing[T], all func(context.Context, *caller.Conn) ([]T, error),
+) error {
 	const most = 1000
 	rows, err := ask(ctx, func(ctx context.Context) ([]T, error) { return all(ctx, conn) })
-	if *into = (listing[T]{paged: pageOf(rows, query{}, most)}); errors.Is(err, caller.ErrDenied) {
-		into.Refusal, err = err.Error(), nil
+	*into = (listing[T]{paged: pageOf(rows, query{}, most)})
+	if errors.Is(err, caller.ErrDenied) {
+		into.Refusal = err.Error()
+		err = nil
 	}
 	return err
 }

@@ -101,7 +101,9 @@ func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a output.Attem
 	return group.Wait()
 }
 
-func (f *logFeed) read(ctx context.Context, w io.Writer, conn *caller.Conn, a output.Attempt, kind heddlev1.OutputKind) error {
+func (f *logFeed) read(
+	ctx context.Context, w io.Writer, conn *caller.Conn, a output.Attempt, kind heddlev1.OutputKind,
+) error {
 	if runs.FindReceipt(a.Attempt, kind).GetSize() <= maxLogBytes {
 		return output.Read(ctx, conn, w, a, kind, true)
 	}
@@ -118,8 +120,10 @@ func (f *logFeed) read(ctx context.Context, w io.Writer, conn *caller.Conn, a ou
 func (f *logFeed) add(line logLine) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.news.Lines = append(f.news.Lines, line); len(f.news.Lines) > maxLogLines {
-		f.news.Lines, f.news.Cut = f.news.Lines[1:], true
+	f.news.Lines = append(f.news.Lines, line)
+	if len(f.news.Lines) > maxLogLines {
+		f.news.Lines = f.news.Lines[1:]
+		f.news.Cut = true
 	}
 }
 
@@ -128,7 +132,8 @@ func (f *logFeed) flush(out *stream) {
 	news := f.news
 	f.news = logNews{}
 	f.mu.Unlock()
-	if news.Keep = maxLogLines; news.Fresh || len(news.Lines) > 0 {
+	news.Keep = maxLogLines
+	if news.Fresh || len(news.Lines) > 0 {
 		out.send(update{Log: &news})
 	}
 }

@@ -52,8 +52,10 @@ type share struct {
 func shares(c *heddlev1.TaskCounts) (all []share) {
 	var x float64
 	add := func(state heddlev1.TaskState, count uint32) {
-		if width := 100 * float64(count) / float64(c.GetTotal()); count > 0 {
-			all, x = append(all, share{stateLook(state), count, x, width}), x+width
+		width := 100 * float64(count) / float64(c.GetTotal())
+		if count > 0 {
+			all = append(all, share{stateLook(state), count, x, width})
+			x = x + width
 		}
 	}
 	add(heddlev1.TaskState_TASK_STATE_SUCCEEDED, c.GetSucceeded())
@@ -197,18 +199,22 @@ func recordOf(r *heddlev1.Routing) record {
 	}
 	rec := record{
 		Requested: cmp.Or(joined(r.GetRequested().GetModel(), tier(r.GetRequested().GetTier())), "no particular model"),
-		Source:    r.GetResolved().GetSource(), Ran: r.GetRan().GetModel(), Notes: slices.Clone(r.GetResolved().GetPassedOver()),
+		Source:    r.GetResolved().GetSource(),
+		Ran:       r.GetRan().GetModel(),
+		Notes:     slices.Clone(r.GetResolved().GetPassedOver()),
 	}
 	if r.GetMode() != heddlev1.RoutingMode_ROUTING_MODE_UNSPECIFIED {
 		rec.Basis = joined(words.Of(r.GetMode())+" mode", r.GetProfile(), r.GetRole())
 	}
 	if c := r.GetComplexity(); c != nil && c.GetTier() == heddlev1.Tier_TIER_UNSPECIFIED {
-		rec.Basis = joined(rec.Basis, fmt.Sprintf("points %d, criteria %d, depth %d", c.GetPoints(), c.GetCriteria(), c.GetDepth()))
+		rec.Basis = joined(rec.Basis,
+			fmt.Sprintf("points %d, criteria %d, depth %d", c.GetPoints(), c.GetCriteria(), c.GetDepth()))
 	}
 	if resolved := r.GetResolved(); resolved != nil {
 		unnamed := "the tool's default"
 		if resolved.GetSource() == "harness" {
-			unnamed, rec.Source = "the harness's own", ""
+			unnamed = "the harness's own"
+			rec.Source = ""
 		}
 		rec.Resolved = joined(cmp.Or(resolved.GetModel(), unnamed), tier(resolved.GetTier()))
 	}

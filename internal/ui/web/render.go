@@ -98,7 +98,8 @@ func (q query) Get(key string) string { return url.Values(q).Get(key) }
 func (q query) With(key, value string) string {
 	values := maps.Clone(url.Values(q))
 	values.Del("page")
-	if values.Del(key); value != "" {
+	values.Del(key)
+	if value != "" {
 		values.Set(key, value)
 	}
 	return "?" + values.Encode()
@@ -130,7 +131,8 @@ func pageOf[T any](all []T, q query, size int) paged[T] {
 	number, _ := strconv.Atoi(cmp.Or(q.Get("page"), "1")) // What is no number is the first page.
 	number = max(1, min(number, (len(all)+size-1)/size))
 	page := paged[T]{From: (number-1)*size + 1, To: min(len(all), number*size), Total: len(all)}
-	if page.Rows = all[page.From-1 : page.To]; number > 1 {
+	page.Rows = all[page.From-1 : page.To]
+	if number > 1 {
 		page.Previous = q.With("page", strconv.Itoa(number-1))
 	}
 	if page.To < len(all) {

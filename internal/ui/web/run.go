@@ -49,7 +49,8 @@ func (v *runView) keep(version uint64, draw func() (string, error)) (string, err
 		if err != nil {
 			return "", err
 		}
-		v.kept, v.keptAt = html, version
+		v.kept = html
+		v.keptAt = version
 	}
 	return v.kept, nil
 }
@@ -70,7 +71,9 @@ type runPage struct {
 func (s *Server) showRun(out *stream) {
 	name := cmp.Or(out.request.PathValue("tab"), tabs[0].Name)
 	chosen := slices.IndexFunc(tabs, func(t tab) bool { return t.Name == name })
-	v := &runView{follower: follower{Server: s, out: out, wholeJournal: name == "timeline"}, query: query(out.request.URL.Query())}
+	v := &runView{
+		follower: follower{Server: s, out: out, wholeJournal: name == "timeline"}, query: query(out.request.URL.Query()),
+	}
 	out.follow(func() (bool, error) {
 		if chosen < 0 {
 			return true, caller.Invalid("a run has no view %.40q", name)
@@ -79,7 +82,7 @@ func (s *Server) showRun(out *stream) {
 			return false, err
 		}
 		if chosen == 0 && v.tasks == nil && v.drawable() {
-			out.helpers.Go(func() { v.chart.picture() })
+			out.helpers.Go(func() { v.indexed.picture() })
 		}
 		if err := v.refreshTasks(); err != nil {
 			return false, err
@@ -97,7 +100,7 @@ func (s *Server) showRun(out *stream) {
 
 func (v *runView) page(tab, body string) runPage {
 	page := runPage{
-		Run: v.run, Running: runs.Running(v.run), Objective: v.chart.plan.GetObjective(), Fault: v.chart.fault,
+		Run: v.run, Running: runs.Running(v.run), Objective: v.indexed.plan.GetObjective(), Fault: v.indexed.fault,
 		Concerns: len(v.concerns()), Tabs: tabs, Tab: tab, Body: template.HTML(body),
 	}
 	if stuck := v.stuck.Load(); stuck != nil {
@@ -111,13 +114,14 @@ func (v *runView) page(tab, body string) runPage {
 			failed = append(failed, task)
 		}
 	}
-	page.Waiting, page.Failed = pageOf(waiting, query{}, maxNotices), pageOf(failed, query{}, maxNotices)
+	page.Waiting = pageOf(waiting, query{}, maxNotices)
+	page.Failed = pageOf(failed, query{}, maxNotices)
 	return page
 }
 
 func (v *runView) concerns() []report.Concern {
-	plan := v.chart.plan
-	if v.chart.fault != "" {
+	plan := v.indexed.plan
+	if v.indexed.fault != "" {
 		plan = nil
 	}
 	return report.Concerns(report.Reservations(v.run, plan))

@@ -67,7 +67,9 @@ func (s site) request(method, path string, form url.Values) *http.Request {
 	s.t.Cleanup(cancel)
 	origin := "http://" + s.listener.Addr().String()
 	r := must(http.NewRequestWithContext(ctx, method, origin+path, strings.NewReader(form.Encode())))
-	r.Header = http.Header{"Authorization": {"Bearer " + s.token}, "Origin": {origin}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	r.Header = http.Header{
+		"Authorization": {"Bearer " + s.token}, "Origin": {origin}, "Content-Type": {"application/x-www-form-urlencoded"},
+	}
 	return r
 }
 
@@ -89,7 +91,8 @@ type reader struct {
 }
 
 func (s site) watch(path string) *reader {
-	socket, _, err := websocket.Dial(s.t.Context(), "ws://"+s.listener.Addr().String()+"/live"+path, &websocket.DialOptions{Subprotocols: []string{socketProtocol, s.token}})
+	socket, _, err := websocket.Dial(s.t.Context(), "ws://"+s.listener.Addr().String()+"/live"+path,
+		&websocket.DialOptions{Subprotocols: []string{socketProtocol, s.token}})
 	check(err)
 	socket.SetReadLimit(-1)
 	s.t.Cleanup(func() { _ = socket.CloseNow() })
@@ -111,7 +114,8 @@ func (r *reader) until(text string) update {
 			r.t.Fatalf("waited for %q: %v\n%.6000s", text, err, r.seen)
 		}
 		news := u.Whole + strings.Join(u.Parts, "")
-		if r.seen += news; u.Log != nil {
+		r.seen += news
+		if u.Log != nil {
 			for _, line := range u.Log.Lines {
 				news += line.Text + "\n"
 			}

@@ -116,14 +116,17 @@ func (s *stream) follow(draw func() (final bool, err error)) {
 	for lost := ""; ; {
 		began := time.Now()
 		final, err := draw()
-		rest, now := min(max(leastRest, restFactor*time.Since(began)), longestRest), ""
+		rest := min(max(leastRest, restFactor*time.Since(began)), longestRest)
+		now := ""
 		switch {
 		case s.ctx.Err() != nil:
 			return
 		case errors.Is(err, context.DeadlineExceeded):
-			rest, now = leastRest, fmt.Sprintf("the controller has not answered for %v", askTimeout)
+			rest = leastRest
+			now = fmt.Sprintf("the controller has not answered for %v", askTimeout)
 		case isLost(err):
-			rest, now = leastRest, plain.Line(err.Error())
+			rest = leastRest
+			now = plain.Line(err.Error())
 		case err != nil:
 			final = true
 			_ = s.show(render("refusal", err.Error()))
@@ -155,7 +158,8 @@ func (s *stream) show(html string, err error) error {
 	}
 	pieces := strings.Split(html, partMark)
 	changed, fits := changedParts(s.shown, pieces)
-	if s.shown = pieces; !fits {
+	s.shown = pieces
+	if !fits {
 		s.send(update{Whole: strings.Join(pieces, "")})
 	} else if len(changed) > 0 {
 		s.send(update{Parts: changed})

@@ -24,36 +24,42 @@ func (v *runView) drawTasks() (string, error) {
 	state, err := words.Parse[heddlev1.TaskState](v.query.Get("state"))
 	var rows []taskView
 	for i := range v.tasks {
-		if t := v.task(i); (err != nil || t.GetState() == state) && v.query.matches(t.GetId(), t.Look().Word, t.Host(), t.Model(), t.Kind(), t.GetReason()) {
+		t := v.task(i)
+		if (err != nil || t.GetState() == state) &&
+			v.query.matches(t.GetId(), t.Look().Word, t.Host(), t.Model(), t.Kind(), t.GetReason()) {
 			rows = append(rows, t)
 		}
 	}
 	return render("tasks", filtered[taskView]{pageOf(rows, v.query, pageRows), v.query, words.All[heddlev1.TaskState]()})
 }
 
-// turn is one model's work on a task: an attempt, or a vote in one.
-type turn struct {
+// modelWork is one model's work on a task: an attempt, or a vote in one.
+type modelWork struct {
 	Task    taskView
 	Attempt string
 	Routing *heddlev1.Routing
 	Usage   *heddlev1.Usage
 }
 
-// turns has one without an attempt for an agent that has not started.
-func (v *runView) turns() (all []turn) {
+// modelWorks has one without an attempt for an agent that has not started.
+func (v *runView) modelWorks() (all []modelWork) {
 	for i, task := range v.tasks {
 		if !report.IsAgent(task) {
 			continue
 		}
 		if len(task.GetAttempts()) == 0 {
-			all = append(all, turn{Task: v.task(i), Routing: task.GetRouting()})
+			all = append(all, modelWork{Task: v.task(i), Routing: task.GetRouting()})
 		}
 		for _, a := range task.GetAttempts() {
 			if len(a.GetVotes()) == 0 {
-				all = append(all, turn{v.task(i), fmt.Sprint(a.GetNumber()), cmp.Or(a.GetRouting(), task.GetRouting()), a.GetUsage()})
+				all = append(all, modelWork{
+					v.task(i), fmt.Sprint(a.GetNumber()), cmp.Or(a.GetRouting(), task.GetRouting()), a.GetUsage(),
+				})
 			}
 			for k, vote := range a.GetVotes() {
-				all = append(all, turn{v.task(i), fmt.Sprintf("%d, vote %d", a.GetNumber(), k+1), vote.GetRouting(), vote.GetUsage()})
+				all = append(all, modelWork{
+					v.task(i), fmt.Sprintf("%d, vote %d", a.GetNumber(), k+1), vote.GetRouting(), vote.GetUsage(),
+				})
 			}
 		}
 	}
@@ -61,7 +67,7 @@ func (v *runView) turns() (all []turn) {
 }
 
 func (v *runView) drawRouting() (string, error) {
-	return render("routing", pageOf(v.turns(), v.query, pageRows))
+	return render("routing", pageOf(v.modelWorks(), v.query, pageRows))
 }
 
 // expense is what a model or a task used.
@@ -79,12 +85,14 @@ type costPage struct {
 }
 
 func (v *runView) drawCost() (string, error) {
-	models, tasks := map[string]*heddlev1.Usage{}, map[string]*heddlev1.Usage{}
-	for _, t := range v.turns() {
+	models := map[string]*heddlev1.Usage{}
+	tasks := map[string]*heddlev1.Usage{}
+	for _, t := range v.modelWorks() {
 		// What a retry keeps was paid for by the earlier run.
 		if t.Task.GetKeptFrom() == "" && (usage.Tokens(t.Usage) > 0 || t.Usage.GetCostUsd() > 0) {
 			model := report.ModelName(t.Task.Task, t.Routing)
-			models[model], tasks[t.Task.GetId()] = usage.Sum(models[model], t.Usage), usage.Sum(tasks[t.Task.GetId()], t.Usage)
+			models[model] = usage.Sum(models[model], t.Usage)
+			tasks[t.Task.GetId()] = usage.Sum(tasks[t.Task.GetId()], t.Usage)
 		}
 	}
 	return render("cost", costPage{v.run, ranked(models), pageOf(ranked(tasks), v.query, pageRows)})

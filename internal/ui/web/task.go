@@ -76,7 +76,8 @@ type taskPanel struct {
 
 func (s *Server) showTask(out *stream) {
 	p := &taskPanel{follower: follower{Server: s, out: out}, answers: map[string]string{}}
-	if out.follow(p.draw); p.log != nil {
+	out.follow(p.draw)
+	if p.log != nil {
 		<-p.log.done
 	}
 }
@@ -112,23 +113,33 @@ func (p *taskPanel) draw() (final bool, err error) {
 }
 
 func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
-	i, specs := p.chart.index[task.GetId()], p.chart.plan.GetTasks()
-	page := taskPage{taskView: taskView{task, p.run.GetId()}, Spec: specs[i], RunRunning: runs.Running(p.run), Concerns: slices.Clone(task.GetReservations())}
+	i := p.indexed.index[task.GetId()]
+	specs := p.indexed.plan.GetTasks()
+	page := taskPage{
+		taskView:   taskView{task, p.run.GetId()},
+		Spec:       specs[i],
+		RunRunning: runs.Running(p.run),
+		Concerns:   slices.Clone(task.GetReservations()),
+	}
 	for _, attempt := range slices.Backward(task.GetAttempts()) {
 		page.Tries = append(page.Tries, attemptView{attempt})
 		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0
 		for _, r := range attempt.GetReservations() {
-			if !slices.ContainsFunc(page.Concerns, func(known *heddlev1.Reservation) bool { return known.GetConcern() == r.GetConcern() }) {
+			if !slices.ContainsFunc(page.Concerns, func(known *heddlev1.Reservation) bool {
+				return known.GetConcern() == r.GetConcern()
+			}) {
 				page.Concerns = append(page.Concerns, r)
 			}
 		}
 	}
 	var dependents []string
-	for _, k := range p.chart.dependents[i] {
+	for _, k := range p.indexed.dependents[i] {
 		dependents = append(dependents, specs[k].GetId())
 	}
 	some := func(ids []string) paged[string] { return pageOf(ids, query{}, maxRelatives) }
-	page.Needs, page.After, page.Dependents = some(specs[i].GetNeeds()), some(specs[i].GetAfter()), some(dependents)
+	page.Needs = some(specs[i].GetNeeds())
+	page.After = some(specs[i].GetAfter())
+	page.Dependents = some(dependents)
 	return page
 }
 

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// keptCharts is how many plans stay laid out.
-	keptCharts    = 8
+	// keptPlans is how many plans stay laid out.
+	keptPlans     = 8
 	headerTimeout = 10 * time.Second
 	// closingGrace lets a change that is under way finish.
 	closingGrace = 2 * time.Second
@@ -41,7 +41,7 @@ type Server struct {
 	listener net.Listener
 	token    string
 	conn     *caller.Conn
-	charts   *lru.Cache[string, *chart]
+	plans    *lru.Cache[string, *planIndex]
 }
 
 // Listen takes a loopback address. With the port 0 it takes a free one. conn
@@ -51,10 +51,11 @@ func Listen(address string, conn *caller.Conn) (*Server, error) {
 		address = "127.0.0.1:" + port
 	}
 	if parsed, err := netip.ParseAddrPort(address); err != nil || !parsed.Addr().IsLoopback() {
-		return nil, caller.Invalid("the page listens only on loopback, so %.80q will not do; give an address like 127.0.0.1:7490, "+
+		return nil, caller.Invalid("the page listens only on loopback, so %.80q will not do; "+
+			"give an address like 127.0.0.1:7490, "+
 			"and reach it from another machine with `ssh -L`", address)
 	}
-	charts, err := lru.New[string, *chart](keptCharts)
+	plans, err := lru.New[string, *planIndex](keptPlans)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func Listen(address string, conn *caller.Conn) (*Server, error) {
 	if err != nil {
 		return nil, caller.Invalid("%w; choose another port, or 0 for a free one", err)
 	}
-	return &Server{listener: listener, token: rand.Text(), conn: conn, charts: charts}, nil
+	return &Server{listener: listener, token: rand.Text(), conn: conn, plans: plans}, nil
 }
 
 // URL leads to a run, or to the list of runs for an empty id. The token is in
@@ -82,7 +83,11 @@ func (s *Server) Close() error { return s.listener.Close() }
 
 // Serve answers until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{Handler: s.routes(), ReadHeaderTimeout: headerTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{Handler: s.routes(),
+		ReadHeaderTimeout: headerTimeout,
+		BaseContext: func(net.Listener) context.Context {
+			return ctx
+		}}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	select {
@@ -102,19 +107,26 @@ func (s *Server) Serve(ctx context.Context) error {
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	file := func(pattern, name string) {
-		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "static/"+name) })
+		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
+			http.ServeFileFS(w, r, files, "static/"+name)
+		})
 	}
 	for _, name := range []string{"app.js", "live.js", "graph.js", "app.css", "icon.svg"} {
 		file("/static/"+name, name)
 	}
-	for pattern, show := range map[string]view{"/{$}": s.showRuns, "/fleet": s.showFleet, "/runs/{run}": s.showRun, "/runs/{run}/{tab}": s.showRun} {
+	for pattern, show := range map[string]view{
+		"/{$}": s.showRuns, "/fleet": s.showFleet, "/runs/{run}": s.showRun, "/runs/{run}/{tab}": s.showRun,
+	} {
 		file(pattern, "shell.html")
 		mux.Handle("GET /live"+pattern, s.private(streaming(show)))
 	}
 	mux.Handle("GET /live/task/{run}", s.private(streaming(s.showTask)))
 	// A script cannot read why a socket was refused, so it asks here first.
-	mux.Handle("GET /admitted", s.private(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })))
-	for name, do := range map[string]action{"approve": s.approve, "reject": s.reject, "cancel": s.cancel, "retry": s.retry} {
+	mux.Handle("GET /admitted",
+		s.private(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })))
+	for name, do := range map[string]action{
+		"approve": s.approve, "reject": s.reject, "cancel": s.cancel, "retry": s.retry,
+	} {
 		mux.Handle("POST /do/"+name, s.private(s.acting(do)))
 	}
 	return s.guard(mux)

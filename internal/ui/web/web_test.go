@@ -14,7 +14,9 @@ import (
 )
 
 func TestListenRefusesAllButLoopback(t *testing.T) {
-	for _, address := range []string{"", ":0", "0.0.0.0:0", "[::]:0", "example.invalid:0", "127.0.0.1", "localhost:http", "127.0.0.1:99999"} {
+	for _, address := range []string{
+		"", ":0", "0.0.0.0:0", "[::]:0", "example.invalid:0", "127.0.0.1", "localhost:http", "127.0.0.1:99999",
+	} {
 		if _, err := Listen(address, nil); !errors.Is(err, caller.ErrInvalid) {
 			t.Errorf("%q: %v", address, err)
 		}
@@ -34,13 +36,24 @@ func TestGuards(t *testing.T) {
 		want               int
 	}{
 		{"the shell needs no token", "GET", "/runs/x", set("Authorization", ""), http.StatusOK},
-		{"localhost is our name too", "GET", "/", func(r *http.Request) { r.Host, r.Header = "localhost:"+s.port(), nil }, http.StatusOK},
+		{"localhost is our name too", "GET", "/", func(r *http.Request) {
+			r.Host = "localhost:" + s.port()
+			r.Header = nil
+		}, http.StatusOK},
 		{"a view without the token", "GET", "/live/", set("Authorization", ""), http.StatusUnauthorized},
 		{"a task without the token", "GET", "/live/task/" + run, set("Authorization", "Bearer "), http.StatusUnauthorized},
-		{"a socket with another token", "GET", "/live/", set("Sec-WebSocket-Protocol", "heddle, "+s.token[1:]), http.StatusUnauthorized},
+		{
+			"a socket with another token", "GET", "/live/", set("Sec-WebSocket-Protocol", "heddle, "+s.token[1:]),
+			http.StatusUnauthorized,
+		},
 		{"the script's question without the token", "GET", "/admitted", set("Authorization", ""), http.StatusUnauthorized},
-		{"a change with another token", "POST", "/do/cancel", set("Authorization", "Bearer "+s.token[1:]), http.StatusUnauthorized},
-		{"a rebound name", "GET", "/live/", func(r *http.Request) { r.Host = "example.invalid:" + s.port() }, http.StatusMisdirectedRequest},
+		{
+			"a change with another token", "POST", "/do/cancel", set("Authorization", "Bearer "+s.token[1:]),
+			http.StatusUnauthorized,
+		},
+		{"a rebound name", "GET", "/live/", func(r *http.Request) {
+			r.Host = "example.invalid:" + s.port()
+		}, http.StatusMisdirectedRequest},
 		{"a page on another port", "GET", "/live/", set("Origin", "http://127.0.0.1:1"), http.StatusForbidden},
 		{"a change from a sandbox", "POST", "/do/cancel", set("Origin", "null"), http.StatusForbidden},
 		{"a change from nowhere", "POST", "/do/cancel", set("Origin", ""), http.StatusForbidden},
@@ -51,11 +64,14 @@ func TestGuards(t *testing.T) {
 		response := must(http.DefaultClient.Do(request))
 		response.Body.Close()
 		policy := response.Header.Get("Content-Security-Policy")
-		if response.StatusCode != tc.want || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") || len(response.Cookies()) > 0 {
+		if response.StatusCode != tc.want || !strings.Contains(policy, "frame-ancestors 'none'") ||
+			strings.Contains(policy, "unsafe") || len(response.Cookies()) > 0 {
 			t.Errorf("%s: %s, %v", tc.name, response.Status, response.Header)
 		}
 	}
-	viewer := serveFor(t, caller.Options{Home: t.TempDir(), Token: s.controller.Token(heddlev1.CallerKind_CALLER_KIND_VIEWER)})
+	viewer := serveFor(t, caller.Options{
+		Home: t.TempDir(), Token: s.controller.Token(heddlev1.CallerKind_CALLER_KIND_VIEWER),
+	})
 	viewer.watch("/runs/" + run).until("needs approval")
 	viewer.post("cancel", url.Values{"run": {run}}, http.StatusForbidden, "viewer")
 	s.post("reject", url.Values{"comment": {strings.Repeat("x", maxForm)}}, http.StatusBadRequest, "limit")
@@ -79,14 +95,24 @@ tasks:
       seq 1 300000; printf '\033]0;title\007<xmp>\n'
   - {id: ship, needs: write, approval: "<xmp>\e[31m"}`)
 	s.watch("/runs/" + run).until("needs approval")
-	s.post("reject", url.Values{"run": {run}, "task": {"ship"}, "round": {"1"}, "comment": {"<xmp>\x1b[31m\u202e`<xmp>`"}}, http.StatusOK, "Rejected")
+	s.post("reject", url.Values{
+		"run": {run}, "task": {"ship"}, "round": {"1"}, "comment": {"<xmp>\x1b[31m\u202e`<xmp>`"},
+	}, http.StatusOK, "Rejected")
 	must(runs.Wait(t.Context(), s.conn, must(runs.Get(t.Context(), s.conn, run))))
 
 	for path, shows := range map[string][]string{
-		"/?q=%3Cxmp%3E%1B": {"No run matches"}, "/": {run}, "/fleet": {"online"},
-		"/task/RUN?task=ship": {"Comment"}, "/task/RUN?task=write": {"Changed"}, "/task/RUN?task=%3Cxmp%3E": {"has no task"},
-		"/runs/RUN": {"node:ship"}, "/runs/RUN/tasks?page=-9": {"row:ship"}, "/runs/RUN/timeline": {"critical path"},
-		"/runs/RUN/routing": {"no agent"}, "/runs/RUN/cost": {"any tokens"}, "/runs/RUN/report": {"data-document"},
+		"/?q=%3Cxmp%3E%1B":                  {"No run matches"},
+		"/":                                 {run},
+		"/fleet":                            {"online"},
+		"/task/RUN?task=ship":               {"Comment"},
+		"/task/RUN?task=write":              {"Changed"},
+		"/task/RUN?task=%3Cxmp%3E":          {"has no task"},
+		"/runs/RUN":                         {"node:ship"},
+		"/runs/RUN/tasks?page=-9":           {"row:ship"},
+		"/runs/RUN/timeline":                {"critical path"},
+		"/runs/RUN/routing":                 {"no agent"},
+		"/runs/RUN/cost":                    {"any tokens"},
+		"/runs/RUN/report":                  {"data-document"},
 		"/runs/RUN/diff":                    {"&lt;xmp&gt;␛[2J", "new · binary", "past the 1.0 MiB", "501 more lines"},
 		"/runs/RUN/diff?of=write&file=long": {"<span>1500</span>"},
 	} {
@@ -137,7 +163,8 @@ func TestADecisionIsForTheRoundThatWasSeen(t *testing.T) {
 func TestAnInPlaceTaskShowsHowToTakeIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	run := s.submit("{profile: {name: here, roles: {observer: {}}}, tasks: [{id: look, role: observer, prompt: Say what is here.}]}")
+	run := s.submit("{profile: {name: here, roles: {observer: {}}}, tasks: [{id: look, role: observer, prompt: " +
+		"Say what is here.}]}")
 	for _, path := range []string{"/runs/" + run, "/task/" + run + "?task=look"} {
 		s.watch(path).until("<code>heddle task take " + run + " look</code>")
 	}
@@ -147,9 +174,10 @@ func BenchmarkRedrawOfTwoThousandTasks(b *testing.B) {
 	v, plan := &runView{}, &heddlev1.Plan{}
 	for i := range 2000 {
 		id := fmt.Sprint("t", i)
-		v.tasks, plan.Tasks = append(v.tasks, &heddlev1.Task{Id: id}), append(plan.Tasks, &heddlev1.TaskSpec{Id: id})
+		v.tasks = append(v.tasks, &heddlev1.Task{Id: id})
+		plan.Tasks = append(plan.Tasks, &heddlev1.TaskSpec{Id: id})
 	}
-	v.chart = newChart(plan)
+	v.indexed = newPlanIndex(plan)
 	must(v.drawGraph())
 	for b.Loop() {
 		must(v.drawGraph())

@@ -14,7 +14,9 @@ import (
 )
 
 // CreateToken makes a join token, with a secret of its own choosing.
-func CreateToken(ctx context.Context, conn *caller.Conn, request *heddlev1.CreateTokenRequest) (*heddlev1.CreateTokenResponse, error) {
+func CreateToken(
+	ctx context.Context, conn *caller.Conn, request *heddlev1.CreateTokenRequest,
+) (*heddlev1.CreateTokenResponse, error) {
 	request.Secret = make([]byte, pki.SecretSize)
 	rand.Read(request.Secret)
 	return conn.FleetService().CreateToken(ctx, request)

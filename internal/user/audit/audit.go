@@ -35,7 +35,9 @@ func Receipts(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) ([]Find
 	for _, task := range run.GetTasks() {
 		for _, attempt := range task.GetAttempts() {
 			for _, receipt := range attempt.GetReceipts() {
-				findings = append(findings, Finding{Attempt: output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task}, Receipt: receipt})
+				findings = append(findings, Finding{
+					Attempt: output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task}, Receipt: receipt,
+				})
 			}
 		}
 	}
@@ -67,7 +69,9 @@ func checkReceipt(ctx context.Context, conn *caller.Conn, a output.Attempt, r *h
 	if err != nil {
 		return err
 	}
-	if err := conn.Blobs().Download(ctx, change.Blobs(changes, false), func(digest.Ref, io.Reader) error { return nil }); err != nil {
+	// Download checks each blob against its digest.
+	discard := func(digest.Ref, io.Reader) error { return nil }
+	if err := conn.Blobs().Download(ctx, change.Blobs(changes, false), discard); err != nil {
 		return fmt.Errorf("%s, which changes %s: %w", a.Describe(r), manifest.List(changes.Paths()), err)
 	}
 	return nil

@@ -8,7 +8,11 @@ import (
 )
 
 func TestAReceiptMustNameItsOwnAttempt(t *testing.T) {
-	kept := output.Attempt{Attempt: &heddlev1.Attempt{Id: "x", Runner: "r", Head: 2}, Run: "retry", Task: &heddlev1.Task{Id: "t", KeptFrom: "first"}}
+	kept := output.Attempt{
+		Attempt: &heddlev1.Attempt{Id: "x", Runner: "r", Head: 2},
+		Run:     "retry",
+		Task:    &heddlev1.Task{Id: "t", KeptFrom: "first"},
+	}
 	for i, change := range []func(*heddlev1.ArtifactReceipt){
 		func(*heddlev1.ArtifactReceipt) {},
 		func(r *heddlev1.ArtifactReceipt) { r.Run = "retry" },

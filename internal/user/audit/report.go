@@ -59,7 +59,8 @@ func gather(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *repor
 			}
 			fetch(func() error {
 				var answer strings.Builder
-				if err := output.ReadReceipt(ctx, conn, &answer, output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task}, receipt); err != nil {
+				a := output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task}
+				if err := output.ReadReceipt(ctx, conn, &answer, a, receipt); err != nil {
 					return err
 				}
 				mu.Lock()

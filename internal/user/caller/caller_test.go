@@ -16,7 +16,12 @@ import (
 )
 
 func TestAStatusBecomesAKindAndPlainWords(t *testing.T) {
-	for code, kind := range map[codes.Code]error{codes.NotFound: ErrInvalid, codes.Unavailable: ErrUnreachable, codes.Unauthenticated: ErrDenied, codes.DataLoss: nil} {
+	for code, kind := range map[codes.Code]error{
+		codes.NotFound:        ErrInvalid,
+		codes.Unavailable:     ErrUnreachable,
+		codes.Unauthenticated: ErrDenied,
+		codes.DataLoss:        nil,
+	} {
 		err := FromStatus(fmt.Errorf("join: %w", status.Error(code, "why")))
 		for _, other := range []error{ErrInvalid, ErrUnreachable, ErrDenied} {
 			if err.Error() != "join: why" || errors.Is(err, other) != errors.Is(other, kind) {
@@ -28,8 +33,13 @@ func TestAStatusBecomesAKindAndPlainWords(t *testing.T) {
 
 func TestOnlyALaptopsControllerMustHaveOurVersion(t *testing.T) {
 	for _, laptop := range []bool{true, false} {
-		conn := &Conn{route: &route{options: Options{Version: "v2"}, controller: &heddlev1.GetControllerResponse{Version: "v1", Laptop: laptop}}}
-		if err := conn.CheckVersion(); (err != nil) != laptop || laptop && !strings.Contains(err.Error(), "started by heddle v1") {
+		conn := &Conn{
+			route: &route{
+				options: Options{Version: "v2"}, controller: &heddlev1.GetControllerResponse{Version: "v1", Laptop: laptop},
+			},
+		}
+		err := conn.CheckVersion()
+		if (err != nil) != laptop || laptop && !strings.Contains(err.Error(), "started by heddle v1") {
 			t.Errorf("laptop is %v: got %v", laptop, err)
 		}
 	}

@@ -72,11 +72,12 @@ func Locate(options Options) (*Conn, error) {
 	r := &route{options: options, launcher: home.Launcher{Home: homeDir, Executable: options.Executable}}
 	if options.Token == "" {
 		r.identity, err = link.Load(homeDir.LoginFile())
-		if r.onSocket = errors.Is(err, fs.ErrNotExist); err != nil && !r.onSocket {
+		r.onSocket = errors.Is(err, fs.ErrNotExist)
+		if err != nil && !r.onSocket {
 			return nil, Invalid("cannot read the login: %w", err)
 		}
 	}
-	return &Conn{route: r, patience: briefly}, nil
+	return &Conn{route: r, patience: shortPatience}, nil
 }
 
 // Exists reports whether there is a controller to ask without starting one.
@@ -109,7 +110,7 @@ func (c *Conn) Connect(ctx context.Context) (err error) {
 		}
 	}
 	// Patience is for a controller that has been seen.
-	first := &Conn{route: c.route, patience: briefly}
+	first := &Conn{route: c.route, patience: shortPatience}
 	return first.Repeat(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 		defer cancel()
@@ -127,14 +128,14 @@ func (c *Conn) Connect(ctx context.Context) (err error) {
 func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
 	homeDir := c.launcher.Home
 	if token := c.options.Token; token != "" {
-		if c.identity, err = enrol(ctx, homeDir, token, homeDir.TokenFile(token)); err != nil {
+		if c.identity, err = join(ctx, homeDir, token, homeDir.TokenFile(token)); err != nil {
 			return nil, fmt.Errorf("HEDDLE_TOKEN: %w", err)
 		}
 	}
 	if !c.onSocket {
 		return c.identity.Dial()
 	}
-	if err := c.revive(ctx); err != nil {
+	if err := c.ensureController(ctx); err != nil {
 		return nil, err
 	}
 	socket, err := homeDir.Socket()
@@ -156,9 +157,9 @@ func (c *Conn) IdentityFile() string {
 	}
 }
 
-// revive starts the home's controller, unless the one that went away was
+// ensureController starts the home's controller, unless the one that went away was
 // deployed: a stand-in would keep it from coming back.
-func (c *Conn) revive(ctx context.Context) error {
+func (c *Conn) ensureController(ctx context.Context) error {
 	if !c.onSocket || c.options.NeverStart || c.controller != nil && !c.controller.GetLaptop() {
 		return nil
 	}
@@ -204,15 +205,19 @@ func (c *Conn) FleetService() heddlev1.FleetServiceClient {
 func (c *Conn) Controller() *heddlev1.GetControllerResponse { return c.controller }
 
 // AllPages collects a list that comes in pages.
-func AllPages[T any](page func(token string) (items []T, next string, err error)) (all []T, err error) {
-	for token := ""; ; {
+func AllPages[T any](page func(token string) (items []T, next string, err error)) ([]T, error) {
+	var all []T
+	var token string
+	for {
 		items, next, err := page(token)
 		if err != nil {
 			return nil, err
 		}
-		if all, token = append(all, items...), next; token == "" {
+		all = append(all, items...)
+		if next == "" {
 			return all, nil
 		}
+		token = next
 	}
 }
 

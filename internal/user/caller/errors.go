@@ -91,7 +91,8 @@ func LostIfMissing(err error) error {
 
 // CannotLook reports whether an error says nothing about what was to be read.
 func CannotLook(ctx context.Context, err error) bool {
-	return err != nil && (ctx.Err() != nil || errors.Is(FromStatus(err), ErrUnreachable) || errors.Is(FromStatus(err), ErrDenied))
+	return err != nil &&
+		(ctx.Err() != nil || errors.Is(FromStatus(err), ErrUnreachable) || errors.Is(FromStatus(err), ErrDenied))
 }
 
 // EndOfStream is nil for the error with which a stream ends well.

@@ -15,12 +15,12 @@ import (
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
-// enrolTimeout is a little more than it takes to give up on a silent address.
-const enrolTimeout = 8 * time.Second
+// joinTimeout is a little more than it takes to give up on a silent address.
+const joinTimeout = 8 * time.Second
 
 // Login exchanges a token for the identity that later calls from home use.
 func Login(ctx context.Context, homeDir home.Dir, token string) (*link.Identity, error) {
-	return enrol(ctx, homeDir, strings.TrimSpace(token), homeDir.LoginFile())
+	return join(ctx, homeDir, strings.TrimSpace(token), homeDir.LoginFile())
 }
 
 // Logout forgets the login, and reports whether there was one.
@@ -32,25 +32,28 @@ func Logout(homeDir home.Dir) (bool, error) {
 	return !errors.Is(unreadable, fs.ErrNotExist), nil
 }
 
-func enrol(ctx context.Context, homeDir home.Dir, token, file string) (*link.Identity, error) {
+func join(ctx context.Context, homeDir home.Dir, token, file string) (*link.Identity, error) {
 	// Two commands that start together must not each spend a use of the token.
 	unlock, err := homeDir.Lock(ctx, file)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	ctx, cancel := context.WithTimeout(ctx, enrolTimeout)
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	identity, err := link.Join(ctx, link.JoinRequest{Token: token, DefaultName: userName(), File: file})
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return nil, Unreachable("the controller that made this token did not answer within %v; check that it runs", enrolTimeout)
+		return nil, Unreachable("the controller that made this token did not answer within %v; check that it runs",
+			joinTimeout)
 	}
 	return identity, FromStatus(err)
 }
 
 func userName() string {
 	if account, err := user.Current(); err == nil {
-		parts := strings.FieldsFunc(account.Username, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' })
+		parts := strings.FieldsFunc(account.Username, func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.'
+		})
 		if name := strings.TrimLeft(strings.Join(parts, "-"), ".-"); name != "" {
 			return name
 		}

@@ -19,9 +19,9 @@ import (
 const (
 	// SubmitPatience is how long a submission, or an upload for one, is repeated.
 	SubmitPatience = 30 * time.Second
-	// briefly is how long a single question waits for a controller that is away.
-	briefly  = 2 * time.Second
-	failover = 6 * time.Second
+	// shortPatience is how long a single question waits for a controller that is away.
+	shortPatience    = 2 * time.Second
+	failoverPatience = 6 * time.Second
 	// timerSkew is how much earlier than here a deadline may pass on the controller.
 	timerSkew = time.Second
 	forever   = time.Duration(1<<63 - 1)
@@ -55,7 +55,8 @@ func (c *Conn) PatientFor(patience time.Duration) *Conn {
 // away and patience lasts. Its error holds no gRPC status.
 func (c *Conn) Repeat(ctx context.Context, call func() error) error {
 	toldOfQuorum := false
-	for since := time.Now(); ; {
+	since := time.Now()
+	for {
 		began := time.Now()
 		err := call()
 		if err != nil && endedBy(ctx, err) {
@@ -105,7 +106,7 @@ func endedBy(ctx context.Context, err error) bool {
 // limit is the patience, or in a cluster no less than a failover takes.
 func (c *Conn) limit() time.Duration {
 	if c.controller.GetCluster() {
-		return max(c.patience, failover)
+		return max(c.patience, failoverPatience)
 	}
 	return c.patience
 }
@@ -119,7 +120,7 @@ func (c *Conn) reconnect(ctx context.Context, since time.Time, lost error) error
 			return ctx.Err()
 		case <-time.After(retryPause):
 		}
-		if err := c.revive(ctx); err != nil {
+		if err := c.ensureController(ctx); err != nil {
 			return err
 		}
 		if c.awaitReady(ctx) {
@@ -167,9 +168,11 @@ func (c *Conn) explainAbsence(err error) error {
 	case c.options.Token != "":
 		return Unreachable("cannot reach %s, which HEDDLE_TOKEN names (%s); check that it runs", c, cause)
 	case !c.onSocket:
-		return Unreachable("cannot reach %s (%s); check that it runs, or go back to this machine with `heddle logout`", c, cause)
+		return Unreachable("cannot reach %s (%s); check that it runs, or go back to this machine with `heddle logout`",
+			c, cause)
 	case c.controller == nil && !c.Exists():
-		return Unreachable("no controller runs in %s; start one with `heddle controller`, or point this client at one with `heddle login TOKEN`", c.launcher.Home)
+		return Unreachable("no controller runs in %s; start one with `heddle controller`, "+
+			"or point this client at one with `heddle login TOKEN`", c.launcher.Home)
 	}
 	return Unreachable("cannot reach %s (%s); check that it runs", c, cause)
 }

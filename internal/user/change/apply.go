@@ -74,7 +74,8 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 	case runs.Running(run):
 		return applied, caller.Conflict("run %[1]s is still running; wait for it with `heddle wait %[1]s`", run.GetId())
 	case !runs.Succeeded(run) && !to.Partial:
-		return applied, caller.Conflict("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, or take what is sound with `heddle apply --partial %[1]s`",
+		return applied, caller.Conflict("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, "+
+			"or take what is sound with `heddle apply --partial %[1]s`",
 			run.GetId(), cmp.Or(run.GetReason(), words.Of(run.GetState())))
 	}
 	all, err := Landings(ctx, conn, run.GetId(), run.GetHead())
@@ -97,7 +98,9 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 		return applied, err
 	}
 	edits, err := edit(ctx, conn, applied.Workspace, manifest.Squash(kept.Changes), past)
-	applied.Paths, applied.Replaced, applied.Kept = edits.Paths, edits.Replaced, edits.Kept
+	applied.Paths = edits.Paths
+	applied.Replaced = edits.Replaced
+	applied.Kept = edits.Kept
 	return applied, asInvalid(err)
 }
 
@@ -110,7 +113,9 @@ func asInvalid(err error) error {
 }
 
 // soundPart returns the landings that a partial apply keeps, and notes the rest.
-func soundPart(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed, note *Applied) (kept Landed, err error) {
+func soundPart(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed, note *Applied,
+) (kept Landed, err error) {
 	p, err := runs.Plan(ctx, conn, run)
 	if err != nil {
 		return kept, err
@@ -135,7 +140,8 @@ func soundPart(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all La
 	keep, neverRan := dag.Partial(graph, states, landings)
 	for n, id := range all.Tasks {
 		if keep[landings[n].Task] {
-			kept.Tasks, kept.Changes = append(kept.Tasks, id), append(kept.Changes, all.Changes[n])
+			kept.Tasks = append(kept.Tasks, id)
+			kept.Changes = append(kept.Changes, all.Changes[n])
 		} else if !slices.Contains(note.LeftOut, id) {
 			note.LeftOut = append(note.LeftOut, id)
 		}
@@ -163,7 +169,8 @@ func historyOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all La
 	for earlier := false; ; earlier = true {
 		for _, changes := range all.Changes {
 			for _, e := range changes {
-				past.known[version{e.Path, e.Before}], past.known[version{e.Path, e.After}] = true, true
+				past.known[version{e.Path, e.Before}] = true
+				past.known[version{e.Path, e.After}] = true
 				// A path's first change in any of the runs starts from their one snapshot.
 				if _, noted := past.undo[e.Path]; earlier && !noted {
 					past.undo[e.Path] = manifest.Entry{Path: e.Path, Before: e.After, After: e.Before}
@@ -200,7 +207,9 @@ func (h history) leaveAlone(edited []string) {
 }
 
 // edit brings net into the working tree, and undoes the rest of past.
-func edit(ctx context.Context, conn *caller.Conn, dir string, net manifest.Changeset, past history) (changed project.Applied, err error) {
+func edit(
+	ctx context.Context, conn *caller.Conn, dir string, net manifest.Changeset, past history,
+) (changed project.Applied, err error) {
 	for _, e := range net {
 		delete(past.undo, e.Path)
 	}
@@ -227,7 +236,9 @@ func edit(ctx context.Context, conn *caller.Conn, dir string, net manifest.Chang
 	return changed, err
 }
 
-func branch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Landed, dir, name string) (tip string, err error) {
+func branch(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Landed, dir, name string,
+) (tip string, err error) {
 	base, err := snapshotTree(ctx, conn, run)
 	if err != nil {
 		return "", err
@@ -251,7 +262,9 @@ func branch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Land
 }
 
 // uncommitted returns the blobs that a branch needs for its first commit.
-func uncommitted(ctx context.Context, conn *caller.Conn, snapshot *heddlev1.Snapshot, base *manifest.Manifest) ([]digest.Digest, error) {
+func uncommitted(
+	ctx context.Context, conn *caller.Conn, snapshot *heddlev1.Snapshot, base *manifest.Manifest,
+) ([]digest.Digest, error) {
 	digests, err := manifest.SnapshotBlobs(snapshot)
 	if err != nil {
 		return nil, err

@@ -25,11 +25,18 @@ func TestABranchThatGitWouldRefuseIsRefusedBeforeTheWork(t *testing.T) {
 	}
 	workspace := &heddlev1.Workspace{Path: dir, Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}
 	for branch, want := range map[string]string{
-		"feat/a/b": "beside the branch feat", "fix": "beside the branch fix/one", "unborn": "no commit yet", "alias": "symbolic ref",
-		"feat": "", "feature/a": "", "fi": "", "fix/two": "",
+		"feat/a/b":  "beside the branch feat",
+		"fix":       "beside the branch fix/one",
+		"unborn":    "no commit yet",
+		"alias":     "symbolic ref",
+		"feat":      "",
+		"feature/a": "",
+		"fi":        "",
+		"fix/two":   "",
 	} {
 		_, _, err := Destination{Branch: branch}.Check(t.Context(), workspace)
-		if want == "" && err != nil || want != "" && (!errors.Is(err, caller.ErrInvalid) || !strings.Contains(err.Error(), want)) {
+		if want == "" && err != nil ||
+			want != "" && (!errors.Is(err, caller.ErrInvalid) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %v, want %q", branch, err, want)
 		}
 	}

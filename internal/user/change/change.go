@@ -26,9 +26,11 @@ import (
 func Collected(workspace *heddlev1.Workspace) error {
 	switch workspace.GetMode() {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
-		return caller.Invalid("in a direct workspace no change is collected: tasks write in %s itself, so look there", manifest.Quote(workspace.GetPath()))
+		return caller.Invalid("in a direct workspace no change is collected: tasks write in %s itself, so look there",
+			manifest.Quote(workspace.GetPath()))
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
-		return caller.Invalid("with the workspace mode none no change is collected; declare files as `artifacts` and fetch them with `heddle artifacts`")
+		return caller.Invalid("with the workspace mode none no change is collected; " +
+			"declare files as `artifacts` and fetch them with `heddle artifacts`")
 	}
 	return nil
 }
@@ -66,7 +68,9 @@ func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string)
 
 // work returns an ended attempt and its change. For the number zero that is the
 // latest, passing over lost ones, which leave the checkpoint as it was.
-func work(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID string, number uint32) (a output.Attempt, _ manifest.Changeset, err error) {
+func work(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID string, number uint32,
+) (a output.Attempt, _ manifest.Changeset, err error) {
 	a, err = output.Find(ctx, conn, run.GetId(), taskID, number)
 	if err != nil {
 		return a, nil, err
@@ -79,7 +83,8 @@ func work(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID stri
 		}
 	}
 	if a.GetFinishedAt() == nil {
-		return a, nil, caller.Conflict("task %s is still running, and its change is collected when it ends; follow it with `heddle logs -f %s %[1]s`", taskID, a.Run)
+		return a, nil, caller.Conflict("task %s is still running, and its change is collected when it ends; "+
+			"follow it with `heddle logs -f %s %[1]s`", taskID, a.Run)
 	}
 	changes, err := OfAttempt(ctx, conn, a, runs.FindReceipt(a.Attempt, kind))
 	return a, changes, err
@@ -87,7 +92,10 @@ func work(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID stri
 
 // WriteDiff writes changes of run as a patch. Its paths start at the top of the
 // repository, since `git apply` silently skips any others.
-func WriteDiff(ctx context.Context, conn *caller.Conn, w io.Writer, run *heddlev1.Run, changes manifest.Changeset, options tree.DiffOptions) error {
+func WriteDiff(
+	ctx context.Context, conn *caller.Conn, w io.Writer, run *heddlev1.Run, changes manifest.Changeset,
+	options tree.DiffOptions,
+) error {
 	options.SHA256 = len(run.GetSnapshot().GetBaseCommit()) == hex.EncodedLen(sha256.Size)
 	changes = slices.Clone(changes)
 	for i, e := range changes {
@@ -100,7 +108,9 @@ func WriteDiff(ctx context.Context, conn *caller.Conn, w io.Writer, run *heddlev
 
 // Checkout writes the tree as an attempt left it into dir, which must be new or
 // empty, and returns how many files it has.
-func Checkout(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string, attempt uint32, dir string) (int, error) {
+func Checkout(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string, attempt uint32, dir string,
+) (int, error) {
 	if err := Collected(run.GetWorkspace()); err != nil {
 		return 0, err
 	}
@@ -127,5 +137,7 @@ func Checkout(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task st
 	for _, file := range tree.All() {
 		digests = append(digests, file.Digest)
 	}
-	return tree.Len(), conn.Blobs().With(ctx, digests, func(blobs blob.Source) error { return project.Export(dir, tree, blobs) })
+	return tree.Len(), conn.Blobs().With(ctx, digests, func(blobs blob.Source) error {
+		return project.Export(dir, tree, blobs)
+	})
 }

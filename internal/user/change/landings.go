@@ -31,7 +31,8 @@ type Landed struct {
 func Landings(ctx context.Context, conn *caller.Conn, runID string, head uint32) (all Landed, err error) {
 	var digests []digest.Digest
 	for len(digests) < int(head) {
-		page, err := conn.RunService().ListLandings(ctx, &heddlev1.ListLandingsRequest{Run: runID, After: uint32(len(digests))})
+		page, err := conn.RunService().ListLandings(ctx,
+			&heddlev1.ListLandingsRequest{Run: runID, After: uint32(len(digests))})
 		if err != nil {
 			return all, err
 		}
@@ -43,7 +44,8 @@ func Landings(ctx context.Context, conn *caller.Conn, runID string, head uint32)
 			if err != nil {
 				return all, err
 			}
-			digests, all.Tasks = append(digests, d), append(all.Tasks, landing.GetTask())
+			digests = append(digests, d)
+			all.Tasks = append(all.Tasks, landing.GetTask())
 		}
 	}
 	blobs, err := conn.Blobs().Read(ctx, digests)
@@ -60,7 +62,9 @@ func Landings(ctx context.Context, conn *caller.Conn, runID string, head uint32)
 }
 
 // OfAttempt returns what an attempt changed. Without a receipt that is nothing.
-func OfAttempt(ctx context.Context, conn *caller.Conn, a output.Attempt, receipt *heddlev1.ArtifactReceipt) (manifest.Changeset, error) {
+func OfAttempt(
+	ctx context.Context, conn *caller.Conn, a output.Attempt, receipt *heddlev1.ArtifactReceipt,
+) (manifest.Changeset, error) {
 	if receipt == nil {
 		return nil, nil
 	}

@@ -13,7 +13,8 @@ import (
 func (all Landed) joinRounds() (joined Landed) {
 	lastOf := map[string]int{}
 	// The last landing that changed each path, and something below each folder.
-	at, below := map[string]int{}, map[string]int{}
+	at := map[string]int{}
+	below := map[string]int{}
 	for n, task := range all.Tasks {
 		paths := all.Changes[n].Paths()
 		for i, path := range paths {
@@ -21,30 +22,23 @@ func (all Landed) joinRounds() (joined Landed) {
 		}
 		into, again := lastOf[task]
 		changedSince := func(path string) bool {
-			return max(at[path], below[path]) > into || slices.ContainsFunc(foldersOf(path), func(dir string) bool { return at[dir] > into })
+			return max(at[path], below[path]) > into ||
+				slices.ContainsFunc(slices.Collect(manifest.Parents(path)), func(dir string) bool { return at[dir] > into })
 		}
 		if again && !slices.ContainsFunc(paths, changedSince) {
 			joined.Changes[into] = manifest.Squash([]manifest.Changeset{joined.Changes[into], all.Changes[n]})
 		} else {
 			into = len(joined.Tasks)
-			joined.Tasks, joined.Changes = append(joined.Tasks, task), append(joined.Changes, all.Changes[n])
+			joined.Tasks = append(joined.Tasks, task)
+			joined.Changes = append(joined.Changes, all.Changes[n])
 		}
 		lastOf[task] = into
 		for _, path := range paths {
 			at[path] = into
-			for _, dir := range foldersOf(path) {
+			for dir := range manifest.Parents(path) {
 				below[dir] = max(below[dir], into)
 			}
 		}
 	}
 	return joined
-}
-
-func foldersOf(path string) (folders []string) {
-	for i := range len(path) {
-		if path[i] == '/' {
-			folders = append(folders, path[:i])
-		}
-	}
-	return folders
 }

@@ -19,7 +19,8 @@ func TestRoundsAreJoinedUnlessAnotherTaskCameBetween(t *testing.T) {
 		var all Landed
 		for landing := range strings.FieldsSeq(landings) {
 			task, path, _ := strings.Cut(landing, ":")
-			all.Tasks, all.Changes = append(all.Tasks, task), append(all.Changes, manifest.Changeset{{Path: path}})
+			all.Tasks = append(all.Tasks, task)
+			all.Changes = append(all.Changes, manifest.Changeset{{Path: path}})
 		}
 		if got := strings.Join(all.joinRounds().Tasks, " "); got != want {
 			t.Errorf("%s: the commits are %s, want %s", landings, got, want)

@@ -23,17 +23,21 @@ const (
 	// dialPatience is for one of a token's addresses.
 	dialPatience = 3 * time.Second
 
-	loginAgain = "get a token from `heddle token create --kind user` on the controller, and use it with `heddle login TOKEN` or in HEDDLE_TOKEN"
-	joinAgain  = "get a token from `heddle token create --kind runner` on the controller, and start `heddle runner --join TOKEN`"
+	loginAgain = "get a token from `heddle token create --kind user` on the controller, " +
+		"and use it with `heddle login TOKEN` or in HEDDLE_TOKEN"
+	joinAgain = "get a token from `heddle token create --kind runner` on the controller, " +
+		"and start `heddle runner --join TOKEN`"
 )
 
 // checkController goes on to what only the controller knows, if it answers.
 func (e exam) checkController(ctx context.Context) []Finding {
 	findings, _ := e.checkIdentity(e.home.RunnerIdentity(), "this machine's runner", joinAgain)
-	file, why := e.home.LoginFile(), "you are logged in to it"
+	file := e.home.LoginFile()
+	why := "you are logged in to it"
 	switch {
 	case token() != "":
-		file, why = e.home.TokenFile(token()), "HEDDLE_TOKEN names it"
+		file = e.home.TokenFile(token())
+		why = "HEDDLE_TOKEN names it"
 		if _, err := link.Load(file); err != nil && (errors.Is(err, fs.ErrNotExist) || !exists(file)) {
 			return append(findings, checkUnspentToken(ctx))
 		}
@@ -41,7 +45,8 @@ func (e exam) checkController(ctx context.Context) []Finding {
 		why = "there is no login and no HEDDLE_TOKEN"
 	}
 	own, usable := e.checkIdentity(file, "your login", loginAgain)
-	if findings = append(findings, own...); !usable {
+	findings = append(findings, own...)
+	if !usable {
 		return findings
 	}
 	conn, err := caller.Locate(caller.Options{Executable: e.executable})
@@ -55,13 +60,17 @@ func (e exam) checkController(ctx context.Context) []Finding {
 	if err := conn.Connect(ctx); errors.Is(err, caller.ErrDenied) {
 		return append(findings, Controller.problem(fmt.Sprintf("%s refuses your login: %v", conn, err), loginAgain))
 	} else if err != nil {
-		return append(findings, Controller.problem(fmt.Sprintf("no answer from %s, which is used because %s: %v", conn, why, err),
-			"check its log, the network, and that `heddle controller` runs there"))
+		return append(findings,
+			Controller.problem(fmt.Sprintf("no answer from %s, which is used because %s: %v", conn, why, err),
+				"check its log, the network, and that `heddle controller` runs there"))
 	}
 	about := conn.Controller()
-	findings = append(findings, Controller.ok("%s, because %s; you are %s (%s)", conn, why, about.GetCallerName(), words.Of(about.GetCallerKind())))
-	if text := fmt.Sprintf("the controller is release %s, and this program %s", about.GetVersion(), e.version); about.GetVersion() != e.version && conn.Laptop() {
-		findings = append(findings, Controller.problem(text, "it takes no new run until its own have ended: wait, or cancel those in `heddle runs --state running`"))
+	findings = append(findings,
+		Controller.ok("%s, because %s; you are %s (%s)", conn, why, about.GetCallerName(), words.Of(about.GetCallerKind())))
+	text := fmt.Sprintf("the controller is release %s, and this program %s", about.GetVersion(), e.version)
+	if about.GetVersion() != e.version && conn.Laptop() {
+		findings = append(findings, Controller.problem(text,
+			"it takes no new run until its own have ended: wait, or cancel those in `heddle runs --state running`"))
 	} else if about.GetVersion() != e.version {
 		findings = append(findings, Controller.note(text, "install the same release on both"))
 	}
@@ -102,10 +111,12 @@ func checkUnspentToken(ctx context.Context) Finding {
 		var conn net.Conn
 		if conn, err = dialer.DialContext(ctx, "tcp", address); err == nil {
 			conn.Close()
-			return Controller.note("HEDDLE_TOKEN names the controller at "+address+", which takes connections; the token has not been used in this home, and doctor does not spend it",
+			return Controller.note("HEDDLE_TOKEN names the controller at "+address+
+				", which takes connections; the token has not been used in this home, and doctor does not spend it",
 				"use it with `heddle runs`, and run doctor again to check the fleet")
 		}
 	}
-	return Controller.problem(fmt.Sprintf("cannot reach the controller at %s, which HEDDLE_TOKEN names: %v", strings.Join(parsed.Addresses, ", "), err),
+	return Controller.problem(fmt.Sprintf("cannot reach the controller at %s, which HEDDLE_TOKEN names: %v",
+		strings.Join(parsed.Addresses, ", "), err),
 		"check the network, and that `heddle controller` runs there")
 }

@@ -88,7 +88,7 @@ func (e exam) run(ctx context.Context) []Finding {
 	// The home comes first, since a controller that starts may change it.
 	findings := e.checkHome()
 	checks := []func(context.Context) []Finding{e.checkController, e.checkTools, checkGateway, checkGit}
-	findings = append(findings, atOnce(checks, func(check func(context.Context) []Finding) []Finding {
+	findings = append(findings, inParallel(checks, func(check func(context.Context) []Finding) []Finding {
 		ctx, cancel := context.WithTimeoutCause(ctx, e.patience, fmt.Errorf("no answer within %v", e.patience))
 		defer cancel()
 		return check(ctx)
@@ -101,8 +101,8 @@ func (e exam) run(ctx context.Context) []Finding {
 	return findings
 }
 
-// atOnce checks all subjects in parallel, and keeps their order.
-func atOnce[T any](subjects []T, check func(T) []Finding) []Finding {
+// inParallel checks all subjects in parallel, and keeps their order.
+func inParallel[T any](subjects []T, check func(T) []Finding) []Finding {
 	results := make([][]Finding, len(subjects))
 	var checking sync.WaitGroup
 	for i, subject := range subjects {

@@ -47,9 +47,21 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, bin: t.TempDir(), git: must(exec.LookPath("git"))}
-	r.exam = exam{version: version.String(), now: time.Now(), patience: patience, minFree: 1, home: home.Dir(filepath.Join(t.TempDir(), "h"))}
+	r.exam = exam{
+		version:  version.String(),
+		now:      time.Now(),
+		patience: patience,
+		minFree:  1,
+		home:     home.Dir(filepath.Join(t.TempDir(), "h")),
+	}
 	for name, value := range map[string]string{
-		"PATH": r.bin, "HOME": t.TempDir(), "XDG_CONFIG_HOME": "", "GIT_CONFIG_NOSYSTEM": "1", "HEDDLE_HOME": string(r.home), "HEDDLE_TOKEN": "", "FAIGATE_BASE_URL": "",
+		"PATH":                r.bin,
+		"HOME":                t.TempDir(),
+		"XDG_CONFIG_HOME":     "",
+		"GIT_CONFIG_NOSYSTEM": "1",
+		"HEDDLE_HOME":         string(r.home),
+		"HEDDLE_TOKEN":        "",
+		"FAIGATE_BASE_URL":    "",
 	} {
 		t.Setenv(name, value)
 	}
@@ -59,7 +71,8 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) check(err error) {
-	if r.Helper(); err != nil {
+	r.Helper()
+	if err != nil {
 		r.Fatal(err)
 	}
 }
@@ -84,7 +97,8 @@ func expect(t *testing.T, findings []Finding, patterns ...string) (report string
 	for _, f := range findings {
 		line := strings.ReplaceAll(fmt.Sprintf("%s %s: %s -> %s", f.Level, f.Area, f.Text, f.Mend), "\n", " ")
 		report += line + "\n"
-		if (f.Mend == "") != (f.Level == OK) || f.Level == Problem && !regexp.MustCompile(strings.Join(patterns, "|")).MatchString(line) {
+		if (f.Mend == "") != (f.Level == OK) ||
+			f.Level == Problem && !regexp.MustCompile(strings.Join(patterns, "|")).MatchString(line) {
 			t.Errorf("unexpected: %s", line)
 		}
 	}
@@ -135,12 +149,15 @@ func TestTools(t *testing.T) {
 	r.program("opencode", `echo "${TOOL_API_KEY:+1.2.3}"; test -n "$TOOL_API_KEY"`)
 	r.program("claude", `echo "bad $TOOL_API_KEY" >&2; exit 1`)
 	r.write(filepath.Join(r.bin, "kilo"), "#!/usr/bin/env node\n", 0o700)
-	if report := r.expect("ok tools: opencode 1.2.3", "problem tools: kilo .*node.*No such file", "problem tools: claude .*bad"); strings.Contains(report, "sk-never") {
+	report := r.expect("ok tools: opencode 1.2.3", "problem tools: kilo .*node.*No such file",
+		"problem tools: claude .*bad")
+	if strings.Contains(report, "sk-never") {
 		t.Errorf("a key is printed:\n%s", report)
 	}
 	// A deployed runner would not pass that variable on.
 	r.write(r.home.RunnerIdentity(), "damaged", 0o600)
-	r.expect("problem tools: opencode .*--pass-env", "problem tools: (kilo|claude)", "problem controller: .*this machine's runner.*damaged")
+	r.expect("problem tools: opencode .*--pass-env", "problem tools: (kilo|claude)",
+		"problem controller: .*this machine's runner.*damaged")
 }
 
 func TestAFleetsUserNeedsNoTools(t *testing.T) {
@@ -208,21 +225,27 @@ func TestALaptopsProducersAndRelease(t *testing.T) {
 		}
 		fmt.Fprint(w, `{"data": [{"id": "small"}]}`)
 	})
-	server, gone := httptest.NewServer(routes), httptest.NewServer(nil)
+	server := httptest.NewServer(routes)
+	gone := httptest.NewServer(nil)
 	defer server.Close()
 	gone.Close()
-	saved, url := keys.Dir(r.home.KeyDir()), server.URL+"/v1"
+	saved := keys.Dir(r.home.KeyDir())
+	url := server.URL + "/v1"
 	r.check(saved.Save("RIGHT", "sk-the-right-one"))
 	r.check(saved.Save("WRONG", "sk-the-wrong-one"))
 	for _, p := range [][4]string{
-		{"good", "small", url, "RIGHT"}, {"unlisted", "large", url, "RIGHT"}, {"refused", "small", url, "WRONG"}, {"keyless", "small", url, ""},
-		{"missing", "small", url, "NEVER_SET"}, {"gone", "small", gone.URL, ""}, {"mute", "small", server.URL + "/other", ""},
+		{"good", "small", url, "RIGHT"}, {"unlisted", "large", url, "RIGHT"}, {"refused", "small", url, "WRONG"},
+		{"keyless", "small", url, ""},
+		{"missing", "small", url, "NEVER_SET"}, {"gone", "small", gone.URL, ""},
+		{"mute", "small", server.URL + "/other", ""},
 	} {
 		must(producer.Put(t.Context(), admin, &heddlev1.Producer{Name: p[0], Model: p[1], BaseUrl: p[2], KeyEnv: p[3]}))
 	}
 	r.version = "0.0.1"
-	report := r.expect("ok producers: good", `note producers: unlisted.*large, but \[small\]`, "problem producers: refused.*the key in WRONG on ",
-		"problem producers: keyless.*wants a key", `problem producers: missing.*NEVER_SET is not set on \w`, "problem producers: gone: cannot use",
+	report := r.expect("ok producers: good", `note producers: unlisted.*large, but \[small\]`,
+		"problem producers: refused.*the key in WRONG on ",
+		"problem producers: keyless.*wants a key", `problem producers: missing.*NEVER_SET is not set on \w`,
+		"problem producers: gone: cannot use",
 		"note producers: mute.*lists no models", "problem controller: .*this program 0.0.1")
 	if strings.Contains(report, "sk-the") {
 		t.Errorf("a key is printed:\n%s", report)
@@ -231,13 +254,15 @@ func TestALaptopsProducersAndRelease(t *testing.T) {
 
 func TestADeployedController(t *testing.T) {
 	r := newRig(t)
-	homeDir, config := home.Dir(t.TempDir()), controlplane.Config{Listen: port.Loopback()}
+	homeDir := home.Dir(t.TempDir())
+	config := controlplane.Config{Listen: port.Loopback()}
 	controller, admin := r.serve(homeDir, config)
 	user := controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)
 	t.Setenv("HEDDLE_TOKEN", "nonsense")
 	r.expect("problem controller: HEDDLE_TOKEN")
 	t.Setenv("HEDDLE_TOKEN", user)
-	if r.expect("note controller: .*does not spend it"); exists(string(r.home)) {
+	r.expect("note controller: .*does not spend it")
+	if exists(string(r.home)) {
 		t.Error("the home was created")
 	}
 	t.Setenv("HEDDLE_TOKEN", "")
@@ -249,12 +274,16 @@ func TestADeployedController(t *testing.T) {
 	for runners := []*heddlev1.Runner(nil); len(runners) == 0 || !runners[0].GetOnline(); time.Sleep(5 * time.Millisecond) {
 		runners = must(fleet.Runners(t.Context(), admin))
 	}
-	r.version, r.now = "0.0.1", r.now.AddDate(1, 0, -10)
-	r.expect("ok runners: 1 runner at work: one", "note controller: .*this program 0.0.1", "note controller: the certificate of your login ends")
+	r.version = "0.0.1"
+	r.now = r.now.AddDate(1, 0, -10)
+	r.expect("ok runners: 1 runner at work: one", "note controller: .*this program 0.0.1",
+		"note controller: the certificate of your login ends")
 	r.now = r.now.AddDate(0, 1, 0)
 	r.expect("problem controller: the certificate of your login ended")
 	r.now = time.Now()
-	must(producer.Put(t.Context(), admin, &heddlev1.Producer{Name: "p", Model: "m", BaseUrl: "http://127.0.0.1:1/v1", KeyEnv: "NEVER_SET"}))
+	must(producer.Put(t.Context(), admin, &heddlev1.Producer{
+		Name: "p", Model: "m", BaseUrl: "http://127.0.0.1:1/v1", KeyEnv: "NEVER_SET",
+	}))
 	r.expect("problem producers: p cannot be used on one: .*NEVER_SET")
 
 	stopRunner()
@@ -273,20 +302,29 @@ func TestADeployedController(t *testing.T) {
 }
 
 func TestWhatAControllerReports(t *testing.T) {
-	deployed, laptop := &heddlev1.GetControllerResponse{}, &heddlev1.GetControllerResponse{Laptop: true}
+	deployed := &heddlev1.GetControllerResponse{}
+	laptop := &heddlev1.GetControllerResponse{Laptop: true}
 	expect(t, checkRunners([]*heddlev1.Runner{
 		{Name: "full", Online: true, Problem: "the disk is full"},
 		{Name: "old", Online: true, Version: "0.1", Tools: []*heddlev1.Tool{{Name: "kilo", Problem: "not logged in"}}},
 		{Name: "away"},
-	}, deployed), "problem runners: full .*disk", "problem runners: kilo is withdrawn on old: not logged in", "note runners: old is release 0.1", "note runners: offline: away")
-	expect(t, checkRunners([]*heddlev1.Runner{{Name: "own", Online: true, OnlyRun: "r"}}, deployed), "problem runners: no runner")
+	}, deployed), "problem runners: full .*disk", "problem runners: kilo is withdrawn on old: not logged in",
+		"note runners: old is release 0.1", "note runners: offline: away")
+	expect(t, checkRunners([]*heddlev1.Runner{{Name: "own", Online: true, OnlyRun: "r"}}, deployed),
+		"problem runners: no runner")
 	expect(t, checkRunners([]*heddlev1.Runner{{Name: "away"}}, laptop), "problem runners: away .*not deployed")
 	expect(t, checkClaims([]*heddlev1.Claim{
 		{Id: "held", State: heddlev1.ClaimState_CLAIM_STATE_HELD},
 		{Id: "5c1f", State: heddlev1.ClaimState_CLAIM_STATE_QUARANTINED, Paths: []string{"/srv"}},
 	}), "problem runners: .*/srv.*`heddle claims release 5c1f`")
 	expect(t, checkProducers(t.Context(), []*heddlev1.Producer{
-		{Name: "p", Status: &heddlev1.ProducerStatus{Cooling: "status 429", Hosts: []*heddlev1.ProducerHost{{Runner: "a"}, {Runner: "b", Problem: "no key"}}}},
+		{
+			Name: "p",
+			Status: &heddlev1.ProducerStatus{
+				Cooling: "status 429", Hosts: []*heddlev1.ProducerHost{{Runner: "a"}, {Runner: "b", Problem: "no key"}},
+			},
+		},
 		{Name: "new"},
-	}, "", false), "ok producers: p is served by a ", "note producers: p cannot be used on b", "note producers: .*429", "note producers: no runner has tried new")
+	}, "", false), "ok producers: p is served by a ", "note producers: p cannot be used on b", "note producers: .*429",
+		"note producers: no runner has tried new")
 }

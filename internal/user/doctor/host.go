@@ -26,12 +26,18 @@ func (e exam) checkHome() (findings []Finding) {
 	}
 	// The slash makes a file fail too.
 	if err := unix.Access(nearest+"/", unix.W_OK|unix.X_OK); err != nil {
-		return []Finding{Home.problem(fmt.Sprintf("cannot keep state in %s: %s: %v", home, nearest, err), "set HEDDLE_HOME to a folder that you can write")}
+		return []Finding{
+			Home.problem(fmt.Sprintf("cannot keep state in %s: %s: %v", home, nearest, err),
+				"set HEDDLE_HOME to a folder that you can write"),
+		}
 	}
 	if err := disk.CheckFree(home, e.minFree); err != nil {
-		findings = append(findings, Home.problem(err.Error(), "free some space there, or set HEDDLE_HOME to a folder on another disk"))
+		findings = append(findings,
+			Home.problem(err.Error(), "free some space there, or set HEDDLE_HOME to a folder on another disk"))
 	}
-	private := []string{e.home.KeyDir(), e.home.ControllerDir(), e.home.LoginFile(), e.home.TokenFile(token()), e.home.RunnerIdentity()}
+	private := []string{
+		e.home.KeyDir(), e.home.ControllerDir(), e.home.LoginFile(), e.home.TokenFile(token()), e.home.RunnerIdentity(),
+	}
 	saved, _ := os.ReadDir(e.home.KeyDir()) // A key that cannot be read is found with its producer.
 	for _, key := range saved {
 		private = append(private, filepath.Join(e.home.KeyDir(), key.Name()))
@@ -39,7 +45,8 @@ func (e exam) checkHome() (findings []Finding) {
 	for _, path := range private {
 		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 {
 			findings = append(findings, Home.problem(
-				fmt.Sprintf("%s holds a secret, and its mode %04o lets other users in", path, info.Mode().Perm()), "run "+command("chmod", "go-rwx", path)))
+				fmt.Sprintf("%s holds a secret, and its mode %04o lets other users in", path, info.Mode().Perm()),
+				"run "+command("chmod", "go-rwx", path)))
 		}
 	}
 	if findings == nil {
@@ -58,7 +65,10 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 		return []Finding{Tools.ok("none here, and none needed: %s lists those of the fleet", command("heddle", "runners"))}
 	}
 	if len(probes) == 0 {
-		return []Finding{Tools.note("no agent tool is on PATH ("+strings.Join(adapter.Known(), ", ")+")", "install one to run its tasks on this machine; commands and producers need none")}
+		return []Finding{
+			Tools.note("no agent tool is on PATH ("+strings.Join(adapter.Known(), ", ")+")",
+				"install one to run its tasks on this machine; commands and producers need none"),
+		}
 	}
 	for _, probe := range probes {
 		if probe.Err == nil {
@@ -67,9 +77,11 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 		}
 		mend := "put what it lacks on PATH or install it again, until " + command(probe.Path, "--version") + " works"
 		if !laptop {
-			mend += "; a deployed runner passes on only the variables that --env and --pass-env name, beside HOME, PATH and the like"
+			mend += "; a deployed runner passes on only the variables that --env and --pass-env name, beside HOME, " +
+				"PATH and the like"
 		}
-		findings = append(findings, Tools.problem(fmt.Sprintf("%s at %s does not run: %.500v", probe.Name, probe.Path, probe.Err), mend))
+		findings = append(findings,
+			Tools.problem(fmt.Sprintf("%s at %s does not run: %.500v", probe.Name, probe.Path, probe.Err), mend))
 	}
 	return findings
 }
@@ -81,9 +93,14 @@ func checkGateway(ctx context.Context) []Finding {
 	}
 	switch host, healthy, err := resolve.GatewayHealth(ctx, base); {
 	case err != nil:
-		return []Finding{Gateway.problem(err.Error(), "set FAIGATE_BASE_URL to a running gateway's http://HOST:PORT/v1, or unset it")}
+		return []Finding{
+			Gateway.problem(err.Error(), "set FAIGATE_BASE_URL to a running gateway's http://HOST:PORT/v1, or unset it"),
+		}
 	case healthy < 1:
-		return []Finding{Gateway.problem("the gateway at "+host+" has no healthy provider", "check the providers and their keys in the gateway's own configuration")}
+		return []Finding{
+			Gateway.problem("the gateway at "+host+" has no healthy provider",
+				"check the providers and their keys in the gateway's own configuration"),
+		}
 	default:
 		return []Finding{Gateway.ok("the gateway at %s has %s", host, words.Count(healthy, "healthy provider"))}
 	}
@@ -103,7 +120,10 @@ func checkGit(ctx context.Context) []Finding {
 			return []Finding{Git.problem("git refuses the repository "+root+", because another user owns it",
 				"if you trust that user, run "+command("git", "config", "--global", "--add", "safe.directory", root))}
 		} else if err != nil {
-			return []Finding{Git.problem(err.Error(), "mend the repository or git's configuration, until "+command("git", "-C", root, "status")+" works")}
+			return []Finding{
+				Git.problem(err.Error(),
+					"mend the repository or git's configuration, until "+command("git", "-C", root, "status")+" works"),
+			}
 		}
 	}
 	return []Finding{Git.ok("git %s", release)}

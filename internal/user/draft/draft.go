@@ -50,14 +50,16 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	return fmt.Sprintf("the model gave no usable plan in %d tries; its last had these faults:\n%s", maxRounds, strings.Join(e.Problems, "\n"))
+	return fmt.Sprintf("the model gave no usable plan in %d tries; its last had these faults:\n%s",
+		maxRounds, strings.Join(e.Problems, "\n"))
 }
 
 // Write asks for a plan until one has no fault. A plan that is only weak goes
 // back once, and stands if nothing better comes.
 func Write(ctx context.Context, b Brief) (*Draft, error) {
 	var weak *Draft
-	message := fmt.Sprintf("# Objective\n\n%s\n\n# Files\n\n%s\n# Your task\n\n%s", b.Objective, outline(b.Files), instructions)
+	message := fmt.Sprintf("# Objective\n\n%s\n\n# Files\n\n%s\n# Your task\n\n%s",
+		b.Objective, outline(b.Files), instructions)
 	for round := 1; ; round++ {
 		answer, err := b.Ask(ctx, message)
 		if err != nil && weak != nil && ctx.Err() == nil {
@@ -70,14 +72,16 @@ func Write(ctx context.Context, b Brief) (*Draft, error) {
 		case draft != nil && (draft.Weaknesses == nil || weak != nil || round == maxRounds):
 			return draft, nil
 		case draft != nil:
-			weak, problems = draft, draft.Weaknesses
+			weak = draft
+			problems = draft.Weaknesses
 		case round == maxRounds && weak != nil:
 			return weak, nil
 		case round == maxRounds:
 			return nil, &RefusedError{Answer: answer, Problems: problems}
 		}
 		b.SentBack(problems)
-		message = "That plan will not do yet:\n- " + strings.Join(problems, "\n- ") + "\n\nMend this, and answer with the whole plan again, in one ```yaml block."
+		message = "That plan will not do yet:\n- " + strings.Join(problems, "\n- ") +
+			"\n\nMend this, and answer with the whole plan again, in one ```yaml block."
 	}
 }
 

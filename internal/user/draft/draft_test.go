@@ -23,7 +23,8 @@ func converse(answers ...string) (draft *Draft, told []string, err error) {
 	draft, err = Write(context.Background(), Brief{
 		Objective: objective, Producers: []*heddlev1.Producer{{Name: "local", Model: "qwen3"}},
 		Ask: func(_ context.Context, text string) (string, error) {
-			if told = append(told, text); len(told) > len(answers) {
+			told = append(told, text)
+			if len(told) > len(answers) {
 				return "", errors.New("the endpoint is down")
 			}
 			return answers[len(told)-1], nil
@@ -35,7 +36,8 @@ func converse(answers ...string) (draft *Draft, told []string, err error) {
 }
 
 func TestPlanIsFoundHoweverItIsAnswered(t *testing.T) {
-	const quoting = "  - id: q\n    writes: []\n    prompt: |\n      Explain this in limit.go:\n      ```go\n      tasks++\n      ```\n"
+	const quoting = "  - id: q\n    writes: []\n    prompt: |\n      Explain this in limit.go:\n      ```go\n" +
+		"      tasks++\n      ```\n"
 	for _, answer := range []string{
 		sound, sound + quoting,
 		"Here it is:\n```yaml\nobjective: my own words\n" + sound + quoting + "```\nThen run:\n```sh\nheddle run\n```",
@@ -44,7 +46,8 @@ func TestPlanIsFoundHoweverItIsAnswered(t *testing.T) {
 		instructions,
 	} {
 		draft, told, err := converse(answer)
-		if err != nil || len(told) != 1 || draft.Plan.GetObjective() != objective || !strings.Contains(string(draft.File), "\ntasks:\n  - ") {
+		if err != nil || len(told) != 1 || draft.Plan.GetObjective() != objective ||
+			!strings.Contains(string(draft.File), "\ntasks:\n  - ") {
 			t.Errorf("%s\ngave %v and %v, after %q", answer, draft, err, told[1:])
 		}
 	}

@@ -101,7 +101,8 @@ func complete(text, objective, workspace string) ([]byte, error) {
 
 // unfold turns the maps of a plan that came as JSON into blocks.
 func unfold(n *yaml.Node) {
-	if n.Kind != yaml.SequenceNode || slices.ContainsFunc(n.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
+	if n.Kind != yaml.SequenceNode ||
+		slices.ContainsFunc(n.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
 		n.Style = 0
 	}
 	for _, child := range n.Content {

@@ -15,10 +15,12 @@ func faults(p *heddlev1.Plan, producers []*heddlev1.Producer) []string {
 	problems := plan.Vague(p)
 	for _, task := range p.GetTasks() {
 		if roster.CheckTask(task, p.GetProfile(), producers) != nil {
-			problems = append(problems, fmt.Sprintf("task %s names a model that no producer has: leave out model, panel and fallback", task.GetId()))
+			problems = append(problems, fmt.Sprintf("task %s names a model that no producer has: "+
+				"leave out model, panel and fallback", task.GetId()))
 		}
 		if slices.ContainsFunc(task.GetWrites(), path.IsAbs) {
-			problems = append(problems, fmt.Sprintf("task %s writes an absolute path: name paths from the top of the repository", task.GetId()))
+			problems = append(problems,
+				fmt.Sprintf("task %s writes an absolute path: name paths from the top of the repository", task.GetId()))
 		}
 	}
 	return problems
@@ -48,10 +50,12 @@ func weaknesses(p *heddlev1.Plan) (problems []string) {
 		}
 		writers++
 		if task.GetPrompt() != "" && slices.Contains(task.GetWrites(), ".") {
-			problems = append(problems, fmt.Sprintf("task %s claims the whole workspace: list what it changes under writes", task.GetId()))
+			problems = append(problems,
+				fmt.Sprintf("task %s claims the whole workspace: list what it changes under writes", task.GetId()))
 		}
 		if !judged[i] {
-			problems = append(problems, fmt.Sprintf("no gate judges task %s: add one with gate: true that needs it", task.GetId()))
+			problems = append(problems,
+				fmt.Sprintf("no gate judges task %s: add one with gate: true that needs it", task.GetId()))
 		}
 	}
 	if writers > 0 && checks == 0 {

@@ -26,7 +26,8 @@ func RemoveNode(ctx context.Context, conn *caller.Conn, name string) error {
 		return err
 	}
 	// A repeat after a lost reply finds it gone.
-	if _, err = conn.FleetService().RemoveNode(ctx, &heddlev1.RemoveNodeRequest{Name: name}); before && errors.Is(err, caller.ErrInvalid) {
+	_, err = conn.FleetService().RemoveNode(ctx, &heddlev1.RemoveNodeRequest{Name: name})
+	if before && errors.Is(err, caller.ErrInvalid) {
 		if still, unknown := listed(); unknown == nil && !still {
 			return nil
 		}

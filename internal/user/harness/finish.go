@@ -49,7 +49,8 @@ func (f *Finished) Landed() uint32 {
 
 // Outcome says in a sentence or two what the finish has led to.
 func (f *Finished) Outcome() string {
-	id, state := f.Task.GetId(), f.Task.GetState()
+	id := f.Task.GetId()
+	state := f.Task.GetState()
 	switch {
 	case !runs.Ended(state) && f.Attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		return fmt.Sprintf("Task %s has sent the work back, and will judge it again.", id)
@@ -58,7 +59,8 @@ func (f *Finished) Outcome() string {
 	case f.Landed() > 0:
 		return fmt.Sprintf("Task %s %s, and %s landed.", id, words.Of(state), words.Count(f.Landed(), "path"))
 	case f.Untouched:
-		return fmt.Sprintf("Task %s %s, but nothing had changed in its folder. Edits anywhere else are no part of the run.", id, words.Of(state))
+		return fmt.Sprintf("Task %s %s, but nothing had changed in its folder. "+
+			"Edits anywhere else are no part of the run.", id, words.Of(state))
 	}
 	return fmt.Sprintf("Task %s %s.", id, words.Of(state))
 }
@@ -77,7 +79,8 @@ func (w Work) verdict(gate bool) (heddlev1.Verdict, error) {
 	case written == none:
 		return none, errors.New("it is a gate, and needs the verdict pass or fail")
 	case w.Verdict != none && w.Verdict != written:
-		return none, fmt.Errorf("its answer ends with the verdict %s, and %s was given too; make them agree", words.Of(written), words.Of(w.Verdict))
+		return none, fmt.Errorf("its answer ends with the verdict %s, and %s was given too; make them agree",
+			words.Of(written), words.Of(w.Verdict))
 	}
 	return written, nil
 }
@@ -103,16 +106,20 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 		return nil, caller.Invalid("task %s is not finished: %w", taken.Task, err)
 	}
 
-	result, err := inplace.Deliver(ctx, inplace.Link{Controller: conn.Wire(), Keys: conn.Keys()}, open.GetLease(), open.GetFolder(), inplace.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
+	result, err := inplace.Deliver(ctx, inplace.Link{Controller: conn.Wire(), Keys: conn.Keys()}, open.GetLease(),
+		open.GetFolder(), inplace.Work{Dir: taken.Dir, Answer: work.Answer, Verdict: work.Verdict, Model: work.Model})
 	if err == nil {
-		_, err = conn.Patient().TaskService().FinishTask(ctx, &heddlev1.FinishTaskRequest{Result: result, RequestId: rand.Text()})
+		_, err = conn.Patient().TaskService().FinishTask(ctx,
+			&heddlev1.FinishTaskRequest{Result: result, RequestId: rand.Text()})
 	}
 	if err != nil {
 		// The lease may have ended while verify ran.
-		if _, closed := conn.TaskService().GetTakenTask(ctx, &heddlev1.GetTakenTaskRequest{Attempt: attempt}); errors.Is(closed, caller.ErrInvalid) {
+		_, closed := conn.TaskService().GetTakenTask(ctx, &heddlev1.GetTakenTaskRequest{Attempt: attempt})
+		if errors.Is(closed, caller.ErrInvalid) {
 			return nil, refuseClosed(ctx, conn, run, attempt)
 		}
-		return nil, fmt.Errorf("task %s is not finished: %s\nIts lease stays open. Put that right in %s, and finish it again", taken.Task, err.Error(), taken.Dir)
+		return nil, fmt.Errorf("task %s is not finished: %s\n"+
+			"Its lease stays open. Put that right in %s, and finish it again", taken.Task, err.Error(), taken.Dir)
 	}
 
 	lease := open.GetLease()
@@ -125,7 +132,8 @@ func Finish(ctx context.Context, conn *caller.Conn, name string, work Work) (*Fi
 	if done.Task, err = runs.Task(ctx, conn, run, taken.Task); err == nil {
 		done.Attempt, err = runs.FindAttempt(done.Task, lease.GetNumber())
 	}
-	done.Untouched = lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT && len(lease.GetTask().GetWrites()) > 0 &&
+	done.Untouched = lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT &&
+		len(lease.GetTask().GetWrites()) > 0 &&
 		result.GetFailure() == nil && done.Attempt.GetChanged().GetTotal() == 0
-	return done, errors.Join(err, runs.Tend(ctx, conn, run))
+	return done, errors.Join(err, runs.ReviveRunner(ctx, conn, run))
 }

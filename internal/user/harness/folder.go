@@ -63,7 +63,8 @@ func load(run string, attempt *heddlev1.Attempt) (*Taken, error) {
 		err = json.Unmarshal(data, taken)
 	}
 	if name := LeaseName(run, attempt.GetId()); err != nil || taken.Lease != name {
-		return nil, fmt.Errorf("this machine does not have the folder %s of lease %s; finish it where it was taken, or give it back with `heddle task release %[2]s`", attempt.GetFolder(), name)
+		return nil, fmt.Errorf("this machine does not have the folder %s of lease %s; "+
+			"finish it where it was taken, or give it back with `heddle task release %[2]s`", attempt.GetFolder(), name)
 	}
 	return taken, nil
 }

@@ -38,7 +38,7 @@ func Release(ctx context.Context, conn *caller.Conn, name string) (Released, err
 	}
 	open, err := conn.TaskService().GetTakenTask(ctx, &heddlev1.GetTakenTaskRequest{Attempt: attempt})
 	if errors.Is(err, caller.ErrInvalid) {
-		return letGo(ctx, conn, run, attempt)
+		return releaseClosed(ctx, conn, run, attempt)
 	} else if err != nil {
 		return Released{}, err
 	}
@@ -46,9 +46,9 @@ func Release(ctx context.Context, conn *caller.Conn, name string) (Released, err
 	return Released{Kept: dirOf(run, &heddlev1.Attempt{Id: attempt, Folder: open.GetFolder()})}, err
 }
 
-// letGo frees the real paths of a lease that is not open, since whoever asks has
+// releaseClosed frees the real paths of a lease that is not open, since whoever asks has
 // stopped working. It fails unless the lease was cut short.
-func letGo(ctx context.Context, conn *caller.Conn, run, id string) (Released, error) {
+func releaseClosed(ctx context.Context, conn *caller.Conn, run, id string) (Released, error) {
 	if _, err := conn.TaskService().ReleaseTask(ctx, &heddlev1.ReleaseTaskRequest{Attempt: id}); err != nil {
 		return Released{}, err
 	}
@@ -62,18 +62,21 @@ func letGo(ctx context.Context, conn *caller.Conn, run, id string) (Released, er
 				continue
 			}
 			if attempt.GetTermination() == heddlev1.Termination_TERMINATION_EXITED {
-				return Released{}, notOpen(run, id, fmt.Sprintf("task %s was finished already", task.GetId()), dirOf(run, attempt))
+				return Released{}, notOpen(run, id, fmt.Sprintf("task %s was finished already", task.GetId()),
+					dirOf(run, attempt))
 			}
-			why := fmt.Sprintf("the attempt at task %s has ended (%s)", task.GetId(), words.Reason(attempt.GetFailure().GetMessage()))
+			why := fmt.Sprintf("the attempt at task %s has ended (%s)",
+				task.GetId(), words.Reason(attempt.GetFailure().GetMessage()))
 			return Released{Ended: why, Kept: dirOf(run, attempt)}, nil
 		}
 	}
-	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. Any edits are still in its folder under "+project.PrivateDir, "")
+	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. "+
+		"Any edits are still in its folder under "+project.PrivateDir, "")
 }
 
 // refuseClosed says what became of a lease that cannot be finished, and where its edits are.
 func refuseClosed(ctx context.Context, conn *caller.Conn, run, id string) error {
-	released, err := letGo(ctx, conn, run, id)
+	released, err := releaseClosed(ctx, conn, run, id)
 	if err != nil {
 		return err
 	}

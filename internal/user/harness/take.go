@@ -55,8 +55,8 @@ func splitLease(name string) (run, attempt string, err error) {
 	return run, attempt, nil
 }
 
-// Wish says which task to take.
-type Wish struct {
+// TakeOptions says which task to take.
+type TakeOptions struct {
 	// Task is empty for the one that has been ready for longest.
 	Task string
 	// Harness is what the caller calls itself. It may be empty.
@@ -80,8 +80,8 @@ func tooLate(format string, args ...any) error {
 
 // Await goes on from a Take that was too early, until it has a task or ctx ends.
 // If the task that it names cannot come before the caller has done another, the
-// error is a *runs.YourTurnError.
-func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (*Taken, error) {
+// error is a *runs.NeedsYouError.
+func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options TakeOptions) (*Taken, error) {
 	lastChange := time.Now()
 	for {
 		latest, err := awaitChange(ctx, conn, run)
@@ -92,14 +92,14 @@ func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish)
 			lastChange = time.Now()
 		}
 		run = latest
-		taken, err := Take(ctx, conn, run, wish)
+		taken, err := Take(ctx, conn, run, options)
 		if !errors.Is(err, ErrNotYet) {
 			return taken, err
 		}
-		if wish.Task == "" || wish.Attended || time.Since(lastChange) < standstillGrace {
+		if options.Task == "" || options.Attended || time.Since(lastChange) < standstillGrace {
 			continue
 		}
-		if err := othersComeFirst(ctx, conn, run, wish.Task); err != nil {
+		if err := othersComeFirst(ctx, conn, run, options.Task); err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +109,7 @@ func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish)
 // waits for a real path, which another run will free.
 func othersComeFirst(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string) error {
 	err := runs.Standstill(ctx, conn, run, run.GetLastSeq())
-	if turn, ok := errors.AsType[*runs.YourTurnError](err); ok && slices.Contains(turn.IDs(), task) {
+	if needed, ok := errors.AsType[*runs.NeedsYouError](err); ok && slices.Contains(needed.IDs(), task) {
 		return nil
 	}
 	return err
@@ -132,8 +132,8 @@ func awaitChange(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*he
 }
 
 // Take leases one of a run's in-place tasks, and readies its folder.
-func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) (*Taken, error) {
-	listed, err := runs.InPlaceTasks(ctx, conn, run.GetId(), wish.Task)
+func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options TakeOptions) (*Taken, error) {
+	listed, err := runs.InPlaceTasks(ctx, conn, run.GetId(), options.Task)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) 
 		if task.GetAttempt() != nil {
 			continue
 		}
-		taken, err := take(ctx, conn, run, task, wish.Harness)
+		taken, err := take(ctx, conn, run, task, options.Harness)
 		// Another session was quicker, or its real paths are held.
 		if !errors.Is(err, ErrNotYet) {
 			return taken, err
@@ -152,14 +152,15 @@ func Take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, wish Wish) 
 	if refusal != nil {
 		return nil, refusal
 	}
-	return nil, whyNone(ctx, conn, run, wish.Task, listed)
+	return nil, whyNone(ctx, conn, run, options.Task, listed)
 }
 
 // whyNone explains that there is nothing to take, and whether waiting could help.
 func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id string, held []*heddlev1.InPlaceTask) error {
 	switch {
 	case run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
-		return caller.NotFound("run %s has no task for a harness: those are the tasks whose role has no tool, under --in-place harness", run.GetId())
+		return caller.NotFound("run %s has no task for a harness: those are the tasks whose role has no tool, "+
+			"under --in-place harness", run.GetId())
 	case !runs.Running(run):
 		return tooLate("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
 	case id != "" && held != nil:
@@ -172,17 +173,22 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool {
 		return t.GetKind() != heddlev1.TaskKind_TASK_KIND_IN_PLACE || id != "" && t.GetId() != id
 	})
-	waiting := slices.IndexFunc(tasks, func(t *heddlev1.Task) bool { return t.GetState() == heddlev1.TaskState_TASK_STATE_WAITING })
+	waiting := slices.IndexFunc(tasks, func(t *heddlev1.Task) bool {
+		return t.GetState() == heddlev1.TaskState_TASK_STATE_WAITING
+	})
 	switch {
 	case len(tasks) == 0:
-		return caller.NotFound("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken", run.GetId(), id)
+		return caller.NotFound("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken",
+			run.GetId(), id)
 	case waiting < 0 && held != nil:
 		return caller.Conflict("nothing is left to take: %s", holding(held[0]))
 	case waiting < 0:
 		return tooLate("nothing is left to take; `heddle status %s` shows how its tasks ended", run.GetId())
 	case tasks[waiting].GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:
 		// It has just become ready, or the run is someone else's. The controller knows which.
-		_, err := conn.TaskService().TakeTask(ctx, &heddlev1.TakeTaskRequest{RequestId: rand.Text(), MachineId: host.MachineID(), Run: run.GetId()})
+		_, err := conn.TaskService().TakeTask(ctx, &heddlev1.TakeTaskRequest{
+			RequestId: rand.Text(), MachineId: host.MachineID(), Run: run.GetId(),
+		})
 		if errors.Is(err, caller.ErrDenied) {
 			return err
 		}
@@ -191,7 +197,8 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 }
 
 func holding(task *heddlev1.InPlaceTask) string {
-	return fmt.Sprintf("task %s has been taken already; finish or release its lease %s", task.GetTask(), LeaseName(task.GetRun(), task.GetAttempt().GetId()))
+	return fmt.Sprintf("task %s has been taken already; finish or release its lease %s",
+		task.GetTask(), LeaseName(task.GetRun(), task.GetAttempt().GetId()))
 }
 
 // Holding names a lease of the run that the caller holds, since what it wants to
@@ -204,11 +211,15 @@ func Holding(ctx context.Context, conn *caller.Conn, run string) string {
 	return ""
 }
 
-func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddlev1.InPlaceTask, harness string) (_ *Taken, err error) {
+func take(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddlev1.InPlaceTask, harness string,
+) (_ *Taken, err error) {
 	if err := profile.CheckName(harness); err != nil {
 		return nil, caller.Invalid("the harness's name %w", err)
 	}
-	request := &heddlev1.TakeTaskRequest{RequestId: rand.Text(), Run: run.GetId(), Task: task.GetTask(), Harness: harness, MachineId: host.MachineID()}
+	request := &heddlev1.TakeTaskRequest{
+		RequestId: rand.Text(), Run: run.GetId(), Task: task.GetTask(), Harness: harness, MachineId: host.MachineID(),
+	}
 	for _, asked := range task.GetRealPaths() {
 		resolved, err := realpath.Resolve(asked)
 		if err != nil {
@@ -234,8 +245,14 @@ func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddl
 	lease := reply.GetLease()
 	brief, err := inplace.Prepare(ctx, inplace.Link{Controller: conn.Wire(), Keys: conn.Keys()}, lease, request.GetFolder())
 	taken := &Taken{
-		Lease: LeaseName(run.GetId(), lease.GetAttempt()), Run: run.GetId(), Task: task.GetTask(),
-		Dir: brief.Dir, Prompt: brief.Prompt, PromptFile: filepath.Join(request.GetFolder(), "prompt.md"), Gate: task.GetGate(), Deadline: reply.GetDeadline().AsTime(),
+		Lease:      LeaseName(run.GetId(), lease.GetAttempt()),
+		Run:        run.GetId(),
+		Task:       task.GetTask(),
+		Dir:        brief.Dir,
+		Prompt:     brief.Prompt,
+		PromptFile: filepath.Join(request.GetFolder(), "prompt.md"),
+		Gate:       task.GetGate(),
+		Deadline:   reply.GetDeadline().AsTime(),
 	}
 	if err == nil && brief.Failed == nil {
 		if err = save(request.GetFolder(), taken); err == nil {
@@ -249,7 +266,8 @@ func take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task *heddl
 		return nil, errors.Join(fmt.Errorf("task %s was not taken: %w", task.GetTask(), err), released)
 	}
 	_, err = conn.TaskService().FinishTask(ctx, &heddlev1.FinishTaskRequest{Result: brief.Failed, RequestId: rand.Text()})
-	return nil, errors.Join(fmt.Errorf("the attempt at task %s has failed: %s", task.GetTask(), brief.Failed.GetFailure().GetMessage()), err)
+	return nil, errors.Join(fmt.Errorf("the attempt at task %s has failed: %s",
+		task.GetTask(), brief.Failed.GetFailure().GetMessage()), err)
 }
 
 // NoteSkill journals that the holder of a lease has loaded or dropped a skill.
@@ -259,7 +277,9 @@ func NoteSkill(ctx context.Context, conn *caller.Conn, lease string, skill *hedd
 		err = conn.Connect(ctx)
 	}
 	if err == nil {
-		_, err = heddlev1.NewRunnerServiceClient(conn.Wire()).NoteSkill(ctx, &heddlev1.NoteSkillRequest{Attempt: attempt, Skill: skill, Dropped: dropped})
+		_, err = heddlev1.NewRunnerServiceClient(conn.Wire()).NoteSkill(ctx, &heddlev1.NoteSkillRequest{
+			Attempt: attempt, Skill: skill, Dropped: dropped,
+		})
 	}
 	return err
 }

@@ -40,7 +40,8 @@ func playController(home Dir) error {
 	if err == nil {
 		listener, err = net.Listen("unix", socket)
 	}
-	if report(err); err != nil {
+	report(err)
+	if err != nil {
 		return err
 	}
 	defer listener.Close()
@@ -88,14 +89,16 @@ func TestFindHome(t *testing.T) {
 		t.Setenv("HOME", "/home/u")
 		t.Setenv("HEDDLE_HOME", tc.heddle)
 		t.Setenv("XDG_STATE_HOME", tc.state)
-		if got, err := Find(tc.given); string(got) != tc.want {
+		got, err := Find(tc.given)
+		if string(got) != tc.want {
 			t.Errorf("%+v: got %s, %v", tc, got, err)
 		}
 	}
 }
 
 func TestEveryRouteToALongHomeLeadsToOneShortSocket(t *testing.T) {
-	long, short := Dir(filepath.Join(t.TempDir(), strings.Repeat("x", 150))), Dir(filepath.Join(t.TempDir(), "l"))
+	long := Dir(filepath.Join(t.TempDir(), strings.Repeat("x", 150)))
+	short := Dir(filepath.Join(t.TempDir(), "l"))
 	if err := errors.Join(long.Make(long.ControllerDir()), os.Symlink(string(long), string(short))); err != nil {
 		t.Fatal(err)
 	}
@@ -176,7 +179,8 @@ func TestARunnerIsStartedOnceAndAgainWithItsOptions(t *testing.T) {
 		if l.Home.RunnerAlive("r") || !must(l.EnsureRunner("r", options)) {
 			t.Fatal("a runner that is not there was not started")
 		}
-		if l.RetireRunner(t.Context(), "r"); !l.Home.RunnerAlive("r") || must(l.EnsureRunner("r", options)) {
+		l.RetireRunner(t.Context(), "r")
+		if !l.Home.RunnerAlive("r") || must(l.EnsureRunner("r", options)) {
 			t.Error("a runner that is starting was taken for dead")
 		}
 		must(os.OpenFile(l.Home.path("pipe"), os.O_WRONLY, 0)).Close()
@@ -191,7 +195,8 @@ func TestARunnerIsStartedOnceAndAgainWithItsOptions(t *testing.T) {
 	// The pipe opens only if the runner is started once more.
 	startedAgain := make(chan error)
 	go func() { startedAgain <- must(os.OpenFile(l.Home.path("pipe"), os.O_WRONLY, 0)).Close() }()
-	if l.RetireRunner(t.Context(), "r"); <-startedAgain != nil || len(must(os.ReadDir(filepath.Dir(l.Home.RunDir("r"))))) > 0 {
+	l.RetireRunner(t.Context(), "r")
+	if <-startedAgain != nil || len(must(os.ReadDir(filepath.Dir(l.Home.RunDir("r"))))) > 0 {
 		t.Error("the dead runner's folder stays")
 	}
 }

@@ -16,7 +16,8 @@ import (
 // ThisMachine returns a test of whether a run's own runner could take a task.
 // A refusal names the key of the plan that is at fault.
 func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
-	labels, found := host.Labels(host.Name()), map[string]bool{"": true}
+	labels := host.Labels(host.Name())
+	found := map[string]bool{"": true}
 	return func(task *heddlev1.TaskSpec) (string, error) {
 		if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			return "", nil
@@ -26,10 +27,12 @@ func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
 			found[tool] = onPath(tool)
 		}
 		if !found[tool] {
-			return "tool", fmt.Errorf("the tool %s is not on this machine's PATH; install it, or log in to a controller whose runners have it", tool)
+			return "tool", fmt.Errorf("the tool %s is not on this machine's PATH; "+
+				"install it, or log in to a controller whose runners have it", tool)
 		}
 		if key, unmet := plan.NeedOf(task).UnmetLabel(labels); unmet {
-			return "runs_on", fmt.Errorf("this machine lacks the label %s=%s (it has os=%s, arch=%s and name=%s); log in to a controller whose runners have it",
+			return "runs_on", fmt.Errorf("this machine lacks the label %s=%s (it has os=%s, arch=%s and name=%s); "+
+				"log in to a controller whose runners have it",
 				key, task.GetRunsOn()[key], labels["os"], labels["arch"], labels["name"])
 		}
 		return "", nil

@@ -45,7 +45,8 @@ func (l Launcher) start(handed *os.File, command string, args ...string) error {
 		program, err = filepath.Abs(program)
 	}
 	if err != nil {
-		return fmt.Errorf("running on this machine takes the heddle program: %w; install it, or log in to a controller", err)
+		return fmt.Errorf("running on this machine takes the heddle program: %w; install it, or log in to a controller",
+			err)
 	}
 	logFile := l.Home.logFile(command)
 	if err := l.Home.Make(filepath.Dir(logFile)); err != nil {

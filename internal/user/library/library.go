@@ -68,7 +68,9 @@ func Find(ctx context.Context, conn *caller.Conn, names ...string) (*skills.Inde
 
 // Add puts skills with distinct names into the library, and tells done of
 // each once it is there. It keeps a skill that the library has unless replace is set.
-func Add(ctx context.Context, conn *caller.Conn, all iter.Seq[skills.Found], replace bool, done func(skills.Found, Outcome)) error {
+func Add(
+	ctx context.Context, conn *caller.Conn, all iter.Seq[skills.Found], replace bool, done func(skills.Found, Outcome),
+) error {
 	// One listing costs less than a look-up for each batch, which would have the
 	// controller index a library that is still growing.
 	listed, err := List(ctx, conn)
@@ -86,25 +88,33 @@ func Add(ctx context.Context, conn *caller.Conn, all iter.Seq[skills.Found], rep
 			done(found, Unchanged)
 			continue
 		}
-		if batch, size = append(batch, found), size+len(found.Data); len(batch) == skillBatch || size >= skillBatchBytes {
+		batch = append(batch, found)
+		size = size + len(found.Data)
+		if len(batch) == skillBatch || size >= skillBatchBytes {
 			if err := put(ctx, conn, batch, had, done); err != nil {
 				return err
 			}
-			batch, size = nil, 0
+			batch = nil
+			size = 0
 		}
 	}
 	return put(ctx, conn, batch, had, done)
 }
 
-func put(ctx context.Context, conn *caller.Conn, batch []skills.Found, had *skills.Index, done func(skills.Found, Outcome)) error {
+func put(
+	ctx context.Context, conn *caller.Conn, batch []skills.Found, had *skills.Index, done func(skills.Found, Outcome),
+) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	bundles, request := blob.Memory{}, &heddlev1.PutSkillsRequest{Upload: rand.Text()}
+	bundles := blob.Memory{}
+	request := &heddlev1.PutSkillsRequest{Upload: rand.Text()}
 	var refs []digest.Ref
 	for _, found := range batch {
 		refs = append(refs, bundles.Add(found.Data))
-		request.Writes = append(request.Writes, &heddlev1.SkillWrite{Sha256: found.Skill.GetSha256(), Version: had.Find(found.Skill.GetName()).GetVersion()})
+		request.Writes = append(request.Writes, &heddlev1.SkillWrite{
+			Sha256: found.Skill.GetSha256(), Version: had.Find(found.Skill.GetName()).GetVersion(),
+		})
 	}
 	if err := conn.Blobs().Upload(ctx, request.GetUpload(), bundles, refs); err != nil {
 		return err
@@ -129,7 +139,8 @@ func write(ctx context.Context, conn *caller.Conn, write func(heddlev1.SkillServ
 	return conn.Repeat(ctx, func() error {
 		err := write(heddlev1.NewSkillServiceClient(conn.BareWire()))
 		if status.Code(err) == codes.Aborted {
-			return fmt.Errorf("conflict: somebody else has just changed the library (%s); look with `heddle skill show`, and repeat this command if you still want it",
+			return fmt.Errorf("conflict: somebody else has just changed the library (%s); "+
+				"look with `heddle skill show`, and repeat this command if you still want it",
 				status.Convert(err).Message())
 		}
 		return err

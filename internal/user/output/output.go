@@ -23,7 +23,8 @@ import (
 
 // Logs are the outputs that a person reads, in the order in which they begin.
 var Logs = []heddlev1.OutputKind{
-	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
+	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT,
+	heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
 }
 
 // Attempt is an attempt, and the run and task under which it is listed.
@@ -113,13 +114,15 @@ func (l *lastBytes) Write(data []byte) (int, error) {
 // ReadReceipt copies the bytes that a receipt stands for to w. If they turn out
 // to be others, it says so after writing them.
 func ReadReceipt(ctx context.Context, conn *caller.Conn, w io.Writer, a Attempt, receipt *heddlev1.ArtifactReceipt) error {
-	hash, request := sha256.New(), a.request(receipt.GetKind())
+	hash := sha256.New()
+	request := a.request(receipt.GetKind())
 	request.Path = receipt.GetPath()
 	var err error
 	if receipt.GetSize() != 0 {
 		err = stream(ctx, conn, io.MultiWriter(hash, w), request)
 	}
-	if got := digest.Digest(hash.Sum(nil)); err == nil && (got.String() != receipt.GetSha256() || request.GetOffset() != receipt.GetSize()) {
+	got := digest.Digest(hash.Sum(nil))
+	if err == nil && (got.String() != receipt.GetSha256() || request.GetOffset() != receipt.GetSize()) {
 		err = fmt.Errorf("damaged: the receipt names %d bytes with the digest %s, but the controller has %d with %s",
 			receipt.GetSize(), receipt.GetSha256(), request.GetOffset(), got)
 	}
@@ -158,7 +161,8 @@ func SaveFiles(ctx context.Context, conn *caller.Conn, a Attempt, dir string) er
 		reading.Go(func() { w.CloseWithError(ReadReceipt(ctx, conn, w, a, receipt)) })
 		err := project.WriteArtifact(root, string(receipt.GetPath()), receipt.GetFileKind(), content)
 		content.Close()
-		if reading.Wait(); err != nil {
+		reading.Wait()
+		if err != nil {
 			return err
 		}
 	}

@@ -51,11 +51,14 @@ func Usable(ctx context.Context, conn *caller.Conn, model string) (usable []With
 		return nil, err
 	}
 	if len(producers) == 0 {
-		return nil, caller.Invalid("%s: this needs a model, and there is no producer; add one with `heddle setup`", roster.Gap)
+		return nil, caller.Invalid("%s: this needs a model, and there is no producer; add one with `heddle setup`",
+			roster.Gap)
 	}
 	if model != "" {
-		if producers = roster.Named(model, producers); producers == nil {
-			return nil, caller.Invalid("no producer has the name or the model %.80q; `heddle producer list` shows them", model)
+		producers = roster.Named(model, producers)
+		if producers == nil {
+			return nil, caller.Invalid("no producer has the name or the model %.80q; `heddle producer list` shows them",
+				model)
 		}
 	}
 	slices.SortStableFunc(producers, func(a, b *heddlev1.Producer) int { return int(b.GetTier() - a.GetTier()) })
@@ -70,7 +73,8 @@ func Usable(ctx context.Context, conn *caller.Conn, model string) (usable []With
 	if usable != nil {
 		return usable, nil
 	}
-	return nil, caller.Invalid("this calls the model from this machine, which has no key for it:\n%w", errors.Join(obstacles...))
+	return nil, caller.Invalid("this calls the model from this machine, which has no key for it:\n%w",
+		errors.Join(obstacles...))
 }
 
 const (
@@ -91,7 +95,9 @@ func ListWithHosts(ctx context.Context, conn *caller.Conn) ([]*heddlev1.Producer
 		if _, err := conn.Keys().For(p, here.GetRunner()); err != nil {
 			here.Problem = err.Error()
 		}
-		p.Status = &heddlev1.ProducerStatus{Busy: p.GetStatus().GetBusy(), Cooling: p.GetStatus().GetCooling(), Hosts: []*heddlev1.ProducerHost{here}}
+		p.Status = &heddlev1.ProducerStatus{
+			Busy: p.GetStatus().GetBusy(), Cooling: p.GetStatus().GetCooling(), Hosts: []*heddlev1.ProducerHost{here},
+		}
 	}
 	return producers, nil
 }

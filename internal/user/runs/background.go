@@ -15,8 +15,8 @@ import (
 // This file keeps a run's own runner on this machine alive.
 
 const (
-	// tendEvery is how often a follower looks whether a laptop's runner is alive.
-	tendEvery = 250 * time.Millisecond
+	// checkRunnerEvery is how often a follower looks whether a laptop's runner is alive.
+	checkRunnerEvery = 250 * time.Millisecond
 	// maxQuickDeaths is how many runners in a row may each be dead within
 	// quickDeath of their start before a follower gives up.
 	maxQuickDeaths = 5
@@ -33,9 +33,9 @@ func hasOwnRunner(conn *caller.Conn, run *heddlev1.Run) bool {
 	return err == nil
 }
 
-// Tend starts a run's background runner again if it has died, for a caller that
+// ReviveRunner starts a run's background runner again if it has died, for a caller that
 // sets work going and does not stay to follow it.
-func Tend(ctx context.Context, conn *caller.Conn, runID string) error {
+func ReviveRunner(ctx context.Context, conn *caller.Conn, runID string) error {
 	run, err := Get(ctx, conn, runID)
 	if err == nil && Running(run) && hasOwnRunner(conn, run) {
 		_, err = EnsureRunner(ctx, conn, run, nil, 0)
@@ -43,13 +43,14 @@ func Tend(ctx context.Context, conn *caller.Conn, runID string) error {
 	return err
 }
 
-// tendRunner keeps a laptop run's runner alive. It returns when ctx ends, or
+// keepRunnerAlive keeps a laptop run's runner alive. It returns when ctx ends, or
 // with the reason why it cannot.
-func tendRunner(ctx context.Context, conn *caller.Conn, runID string, tell func(caller.Notice)) error {
-	ticker := time.NewTicker(tendEvery)
+func keepRunnerAlive(ctx context.Context, conn *caller.Conn, runID string, tell func(caller.Notice)) error {
+	ticker := time.NewTicker(checkRunnerEvery)
 	defer ticker.Stop()
 	var lastStart time.Time
-	for quickDeaths := 0; ; {
+	var quickDeaths int
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -65,7 +66,8 @@ func tendRunner(ctx context.Context, conn *caller.Conn, runID string, tell func(
 		if !Running(run) {
 			continue
 		}
-		if quickDeaths++; time.Since(lastStart) > quickDeath {
+		quickDeaths++
+		if time.Since(lastStart) > quickDeath {
 			quickDeaths = 0
 		}
 		if quickDeaths == maxQuickDeaths {
@@ -75,7 +77,8 @@ func tendRunner(ctx context.Context, conn *caller.Conn, runID string, tell func(
 		if err != nil {
 			return err
 		}
-		if lastStart = time.Now(); started && quickDeaths == 0 {
+		lastStart = time.Now()
+		if started && quickDeaths == 0 {
 			tell(caller.Notice{Text: "the run's background runner was not running; started it again"})
 		}
 	}
@@ -83,7 +86,9 @@ func tendRunner(ctx context.Context, conn *caller.Conn, runID string, tell func(
 
 // EnsureRunner starts a run's background runner unless it is alive. It fetches the
 // run's plan if p is nil and it needs one.
-func EnsureRunner(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *heddlev1.Plan, slots int) (started bool, err error) {
+func EnsureRunner(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *heddlev1.Plan, slots int,
+) (started bool, err error) {
 	started, err = conn.Launcher().EnsureRunner(run.GetId(), func() (options home.RunnerOptions, err error) {
 		if p == nil {
 			p, err = Plan(ctx, conn, run)
@@ -97,5 +102,6 @@ func EnsureRunner(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *
 }
 
 func stuck(runID string, cause error) error {
-	return fmt.Errorf("the background runner of run %[1]s cannot run: %[2]w; mend that and go on with `heddle attach %[1]s`, or give up with `heddle cancel %[1]s`", runID, cause)
+	return fmt.Errorf("the background runner of run %[1]s cannot run: %[2]w; "+
+		"mend that and go on with `heddle attach %[1]s`, or give up with `heddle cancel %[1]s`", runID, cause)
 }

@@ -73,10 +73,12 @@ func CancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, na
 		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED:
 			return Ending{State: words.Of(event.GetRunState())}, nil
 		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
-			if delete(open, event.GetTask()); len(open) == 0 {
+			delete(open, event.GetTask())
+			if len(open) == 0 {
 				return Ending{State: words.Of(event.GetTaskState())}, nil
 			}
 		}
 	}
-	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; go on waiting with `heddle attach %s`", cancelWait, run.GetId())
+	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; "+
+		"go on waiting with `heddle attach %s`", cancelWait, run.GetId())
 }

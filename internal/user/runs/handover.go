@@ -23,36 +23,36 @@ func CallsHarness(event *heddlev1.Event) bool {
 	return event.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS
 }
 
-// ErrYourTurn matches a *YourTurnError.
-var ErrYourTurn = errors.New("the run waits for the caller")
+// ErrNeedsYou matches a *NeedsYouError.
+var ErrNeedsYou = errors.New("the run waits for the caller")
 
-// YourTurnError ends a wait that only the waiter could bring to an end. The run goes on.
-type YourTurnError struct {
+// NeedsYouError ends a wait that only the waiter could bring to an end. The run goes on.
+type NeedsYouError struct {
 	Run   string
 	Tasks []*heddlev1.InPlaceTask
 }
 
 // IDs returns those of the tasks.
-func (e *YourTurnError) IDs() (ids []string) {
+func (e *NeedsYouError) IDs() (ids []string) {
 	for _, task := range e.Tasks {
 		ids = append(ids, task.GetTask())
 	}
 	return ids
 }
 
-func (e *YourTurnError) Error() string {
+func (e *NeedsYouError) Error() string {
 	return fmt.Sprintf("run %s goes on, and waits for you to do %s in place", e.Run, plain.Some(e.IDs()))
 }
 
-func (e *YourTurnError) Unwrap() error { return ErrYourTurn }
+func (e *NeedsYouError) Unwrap() error { return ErrNeedsYou }
 
 // HasHarness reports whether a run leaves its in-place tasks to whoever submitted it.
 func HasHarness(run *heddlev1.Run) bool {
 	return run.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
 }
 
-// Turn returns a *YourTurnError if the caller has tasks of a run to take or to finish.
-func Turn(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
+// NeedsYou returns a *NeedsYouError if the caller has tasks of a run to take or to finish.
+func NeedsYou(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
 	if !HasHarness(run) {
 		return nil
 	}
@@ -60,10 +60,10 @@ func Turn(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
 	if err != nil || len(own) == 0 {
 		return err
 	}
-	return &YourTurnError{Run: run.GetId(), Tasks: own}
+	return &NeedsYouError{Run: run.GetId(), Tasks: own}
 }
 
-// Standstill is Turn for a caller who waits for only a part of a run, and has seen
+// Standstill is NeedsYou for a caller who waits for only a part of a run, and has seen
 // its journal up to a seq. It is nil while anything could happen without them.
 func Standstill(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, seen uint64) error {
 	if !HasHarness(run) {
@@ -77,7 +77,7 @@ func Standstill(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, seen 
 	if err != nil || slices.ContainsFunc(tasks, movesByItself) {
 		return err
 	}
-	return Turn(ctx, conn, run)
+	return NeedsYou(ctx, conn, run)
 }
 
 func movesByItself(task *heddlev1.Task) bool {
@@ -91,18 +91,18 @@ func movesByItself(task *heddlev1.Task) bool {
 
 // Wait returns a run, without its tasks, once it has ended. The caller may be the
 // run's harness and must not wait for itself, so a task of its own ends the wait
-// with a *YourTurnError.
+// with a *NeedsYouError.
 func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
 	if !HasHarness(run) {
 		return WaitForEnd(ctx, conn, run)
 	}
 	patient := conn.Patient()
-	if err := Turn(ctx, patient, run); err != nil {
+	if err := NeedsYou(ctx, patient, run); err != nil {
 		return nil, err
 	}
 	for event, err := range Watch(ctx, conn, run, run.GetLastSeq()) {
 		if err == nil && CallsHarness(event) {
-			err = Turn(ctx, patient, run)
+			err = NeedsYou(ctx, patient, run)
 		}
 		if err != nil {
 			return nil, err

@@ -38,7 +38,8 @@ func Get(ctx context.Context, conn *caller.Conn, name string) (*heddlev1.Run, er
 	request := &heddlev1.GetRunRequest{Run: caller.Text(name)}
 	if here, err := os.Getwd(); name == "last" && err == nil {
 		if real, err := filepath.EvalSymlinks(here); err == nil {
-			request.Directory, request.MachineId = caller.Text(real), host.MachineID()
+			request.Directory = caller.Text(real)
+			request.MachineId = host.MachineID()
 		}
 	}
 	reply, err := conn.RunService().GetRun(ctx, request)
@@ -113,11 +114,16 @@ func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*
 
 // List lists the newest runs that match, at most limit of them unless that is
 // zero. An empty name and an unspecified state match all.
-func List(ctx context.Context, conn *caller.Conn, name string, state heddlev1.RunState, limit int) ([]*heddlev1.Run, error) {
+func List(
+	ctx context.Context, conn *caller.Conn, name string, state heddlev1.RunState, limit int,
+) ([]*heddlev1.Run, error) {
 	left := limit
 	return caller.AllPages(func(token string) ([]*heddlev1.Run, string, error) {
-		page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{Name: caller.Text(name), State: state, PageSize: uint32(max(left, 0)), PageToken: token})
-		if left -= len(page.GetRuns()); limit > 0 && left <= 0 {
+		page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{
+			Name: caller.Text(name), State: state, PageSize: uint32(max(left, 0)), PageToken: token,
+		})
+		left -= len(page.GetRuns())
+		if limit > 0 && left <= 0 {
 			return page.GetRuns(), "", err
 		}
 		return page.GetRuns(), page.GetNextPageToken(), err

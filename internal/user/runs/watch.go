@@ -25,17 +25,21 @@ func Watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint
 	return watch(ctx, conn, run, after, false)
 }
 
-func watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64, onlyEnd bool) iter.Seq2[*heddlev1.Event, error] {
+func watch(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64, onlyEnd bool,
+) iter.Seq2[*heddlev1.Event, error] {
 	return func(yield func(*heddlev1.Event, error) bool) {
 		outer := ctx
 		ctx, stop := context.WithCancelCause(ctx)
-		var tending sync.WaitGroup
+		var keeper sync.WaitGroup
 		patient := conn.Patient()
 		if hasOwnRunner(conn, run) && Running(run) {
-			tending.Go(func() { stop(tendRunner(ctx, patient.Quiet(), run.GetId(), patient.Tell)) })
+			keeper.Go(func() { stop(keepRunnerAlive(ctx, patient.Quiet(), run.GetId(), patient.Tell)) })
 		}
 		var finished bool
-		err := readJournal(ctx, patient, &heddlev1.WatchRunRequest{Run: run.GetId(), AfterSeq: after, Follow: true, OnlyEnd: onlyEnd}, func(event *heddlev1.Event, _ error) bool {
+		err := readJournal(ctx, patient, &heddlev1.WatchRunRequest{
+			Run: run.GetId(), AfterSeq: after, Follow: true, OnlyEnd: onlyEnd,
+		}, func(event *heddlev1.Event, _ error) bool {
 			finished = event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED
 			return yield(event, nil)
 		})
@@ -43,7 +47,7 @@ func watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint
 			err = context.Cause(ctx)
 		}
 		stop(nil)
-		tending.Wait()
+		keeper.Wait()
 		if finished && hasOwnRunner(conn, run) {
 			conn.Launcher().RetireRunner(outer, run.GetId())
 		}
@@ -54,7 +58,9 @@ func watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint
 }
 
 // readJournal returns nil as soon as yield wants no more.
-func readJournal(ctx context.Context, conn *caller.Conn, request *heddlev1.WatchRunRequest, yield func(*heddlev1.Event, error) bool) error {
+func readJournal(
+	ctx context.Context, conn *caller.Conn, request *heddlev1.WatchRunRequest, yield func(*heddlev1.Event, error) bool,
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	return conn.Repeat(ctx, func() error {

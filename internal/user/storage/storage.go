@@ -32,6 +32,8 @@ func Backup(ctx context.Context, conn *caller.Conn, to io.Writer) (*heddlev1.Bac
 }
 
 // CollectGarbage removes finished runs, and what only they needed.
-func CollectGarbage(ctx context.Context, conn *caller.Conn, request *heddlev1.CollectGarbageRequest) (*heddlev1.CollectGarbageResponse, error) {
+func CollectGarbage(
+	ctx context.Context, conn *caller.Conn, request *heddlev1.CollectGarbageRequest,
+) (*heddlev1.CollectGarbageResponse, error) {
 	return heddlev1.NewStorageServiceClient(conn.Wire()).CollectGarbage(ctx, request)
 }

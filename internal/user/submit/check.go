@@ -43,7 +43,7 @@ func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, err
 		Batches:  batches,
 		Turns:    turns,
 		InPlace:  inPlaceIDs(p),
-		Warnings: slices.Concat(reserved(p), untakeable(ctx, conn, p), advice(p)),
+		Warnings: slices.Concat(reservationWarnings(p), capacityWarnings(ctx, conn, p), advice(p)),
 	}, nil
 }
 
@@ -80,8 +80,8 @@ func inPlaceIDs(p *heddlev1.Plan) []string {
 	return ids
 }
 
-// reserved returns a warning for each reservation that is known before the run.
-func reserved(p *heddlev1.Plan) (warnings []string) {
+// reservationWarnings returns a warning for each reservation that is known before the run.
+func reservationWarnings(p *heddlev1.Plan) (warnings []string) {
 	tasks := map[string][]string{}
 	for _, task := range p.GetTasks() {
 		for _, r := range task.GetReservations() {
@@ -110,11 +110,17 @@ func wholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
 	_, turns := simulate(p)
 	causes := map[string]bool{}
 	for _, t := range turns {
-		causes[t.Task], causes[t.After] = greedy[t.Task], greedy[t.After]
+		for _, id := range []string{t.Task, t.After} {
+			if greedy[id] {
+				causes[id] = true
+			}
+		}
 	}
-	maps.DeleteFunc(causes, func(_ string, isCause bool) bool { return !isCause })
 	if len(causes) == 0 {
 		return nil
 	}
-	return []string{"tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " + plain.Some(slices.Sorted(maps.Keys(causes)))}
+	return []string{
+		"tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " +
+			plain.Some(slices.Sorted(maps.Keys(causes))),
+	}
 }

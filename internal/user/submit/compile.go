@@ -69,19 +69,22 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 		return nil, caller.Invalid("%w", err)
 	}
 	if !chosen {
-		compiled.Warnings = append(compiled.Warnings, strayPlan(compiled.GetWorkspace().GetPath())...)
+		compiled.Warnings = append(compiled.Warnings, warnOfStrayPlan(compiled.GetWorkspace().GetPath())...)
 	}
 	return compiled, nil
 }
 
-// strayPlan warns of a default workspace that is in no repository, while the
+// warnOfStrayPlan warns of a default workspace that is in no repository, while the
 // user is in one: a plan that is kept elsewhere is probably meant for that.
-func strayPlan(workspace string) (warnings []string) {
+func warnOfStrayPlan(workspace string) (warnings []string) {
 	if _, tracked := project.Root(workspace); tracked {
 		return nil
 	}
 	if here, ok := project.Root("."); ok {
-		return []string{fmt.Sprintf("the workspace is the plan's folder, %s; to work on the repository that you are in, add --workspace %s", manifest.Quote(workspace), manifest.Quote(here))}
+		return []string{
+			fmt.Sprintf("the workspace is the plan's folder, %s; to work on the repository that you are in, "+
+				"add --workspace %s", manifest.Quote(workspace), manifest.Quote(here)),
+		}
 	}
 	return nil
 }
@@ -89,7 +92,8 @@ func strayPlan(workspace string) (warnings []string) {
 func readPlan(name string) ([]byte, error) {
 	data, err := readBounded(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, caller.Invalid("there is no plan file %s; name another, or write a starter with `heddle init`", manifest.Quote(name))
+		return nil, caller.Invalid("there is no plan file %s; name another, or write a starter with `heddle init`",
+			manifest.Quote(name))
 	}
 	if err != nil {
 		return nil, caller.Invalid("cannot read the plan: %w", err)
@@ -103,7 +107,8 @@ func (s Source) readProfile(path string, declared bool) (file string, data []byt
 	}
 	data, err = readBounded(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil, fmt.Errorf("there is no profile file %s; a plan names it from its own folder, and --profile from the working directory", manifest.Quote(path))
+		return "", nil, fmt.Errorf("there is no profile file %s; a plan names it from its own folder, "+
+			"and --profile from the working directory", manifest.Quote(path))
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("cannot read the profile: %w", err)

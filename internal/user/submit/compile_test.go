@@ -17,7 +17,8 @@ func TestWhereTheWorkspaceIs(t *testing.T) {
 	t.Setenv("HOME", top)
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	t.Chdir(top)
-	if err := errors.Join(err, os.MkdirAll("repo/plans/app", 0o755), os.Mkdir("plain", 0o755), os.Symlink("repo/plans", "link"),
+	if err := errors.Join(err, os.MkdirAll("repo/plans/app", 0o755), os.Mkdir("plain", 0o755),
+		os.Symlink("repo/plans", "link"),
 		exec.Command("git", "init", "-q", "repo").Run()); err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +54,9 @@ tasks:
 		if !errors.Is(err, caller.ErrInvalid) || !strings.Contains(err.Error(), "absent does not exist") {
 			t.Fatalf("got %v", err)
 		}
-		for _, fault := range []string{`p.yaml:3: task "a": the tool kilo`, `p.yaml:4: task "b": this machine lacks the label gpu=big`} {
+		for _, fault := range []string{
+			`p.yaml:3: task "a": the tool kilo`, `p.yaml:4: task "b": this machine lacks the label gpu=big`,
+		} {
 			if strings.Contains(err.Error(), fault) != laptop {
 				t.Errorf("laptop is %v, and the faults are:\n%v", laptop, err)
 			}

@@ -58,7 +58,9 @@ func (r Request) chooseInPlace(ctx context.Context, conn *caller.Conn, p *heddle
 }
 
 // unresolved returns why a task's model cannot be called from this host.
-func unresolved(ctx context.Context, conn *caller.Conn, tasks []*heddlev1.TaskSpec, profile *heddlev1.Profile) (why, err error) {
+func unresolved(
+	ctx context.Context, conn *caller.Conn, tasks []*heddlev1.TaskSpec, profile *heddlev1.Profile,
+) (why, err error) {
 	var producers []*heddlev1.Producer
 	if conn.HasState() {
 		if err = conn.Connect(ctx); err == nil {
@@ -86,9 +88,15 @@ func unresolved(ctx context.Context, conn *caller.Conn, tasks []*heddlev1.TaskSp
 			}
 			asked[question] = true
 			if _, why := resolve.Resolve(ctx, resolve.Request{
-				Route: route, Override: member, Profile: profile, Roster: producers, RosterOnly: true, GatewayURL: os.Getenv("FAIGATE_BASE_URL"),
+				Route:      route,
+				Override:   member,
+				Profile:    profile,
+				Roster:     producers,
+				RosterOnly: true,
+				GatewayURL: os.Getenv("FAIGATE_BASE_URL"),
 			}); why != nil {
-				return fmt.Errorf("the model of task %s (role %s) cannot be called from this machine: %w", task.GetId(), task.GetRole(), why), ctx.Err()
+				return fmt.Errorf("the model of task %s (role %s) cannot be called from this machine: %w",
+					task.GetId(), task.GetRole(), why), ctx.Err()
 			}
 		}
 	}

@@ -61,9 +61,12 @@ func pack(ctx context.Context, conn *caller.Conn, workspace *heddlev1.Workspace)
 		return nil, caller.Invalid("%w", err)
 	}
 	if real, _ := caller.ExistingFolder(string(home)); real == workspace.GetPath() {
-		return nil, caller.Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; set HEDDLE_HOME to another folder", real)
+		return nil, caller.Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; "+
+			"set HEDDLE_HOME to another folder", real)
 	}
-	packed, err := project.Pack(ctx, workspace.GetPath(), project.PackOptions{CacheDir: home.StatCacheDir(), Exclude: []string{string(home)}})
+	packed, err := project.Pack(ctx, workspace.GetPath(), project.PackOptions{
+		CacheDir: home.StatCacheDir(), Exclude: []string{string(home)},
+	})
 	if err != nil {
 		return nil, caller.Invalid("%w", err)
 	}

@@ -81,7 +81,9 @@ type asker struct {
 }
 
 func newAsker(in *os.File, out show.Screen) asker {
-	return asker{in, out, os.Getenv("TERM") == "dumb" || !slices.Contains([]string{"", "0", "false"}, os.Getenv("ACCESSIBLE"))}
+	return asker{
+		in, out, os.Getenv("TERM") == "dumb" || !slices.Contains([]string{"", "0", "false"}, os.Getenv("ACCESSIBLE")),
+	}
 }
 
 func (a asker) ask(ctx context.Context, field huh.Field) error {
@@ -108,7 +110,8 @@ type option struct {
 }
 
 func (a asker) menu(ctx context.Context, title string, options ...option) error {
-	lines, chosen := make([]huh.Option[int], len(options)), 0
+	lines := make([]huh.Option[int], len(options))
+	chosen := 0
 	for i, o := range options {
 		lines[i] = huh.NewOption(show.Line(o.label), i)
 	}
@@ -125,7 +128,8 @@ func (a asker) menu(ctx context.Context, title string, options ...option) error 
 // text asks until check accepts. Nothing typed is the empty answer, and is not checked.
 func (a asker) text(ctx context.Context, title string, check func(string) error) (answer string, err error) {
 	err = a.ask(ctx, huh.NewInput().Title(show.Line(title)).Value(&answer).Validate(func(typed string) error {
-		if typed = strings.TrimSpace(typed); typed == "" {
+		typed = strings.TrimSpace(typed)
+		if typed == "" {
 			return nil
 		}
 		return check(typed)
@@ -156,7 +160,8 @@ func (a asker) confirm(ctx context.Context, title string) (bool, error) {
 // several starts from chosen, and takes no empty choice unless that was empty.
 func (a asker) several(ctx context.Context, title string, all, chosen []string) ([]string, error) {
 	answer := slices.Clone(chosen)
-	field := huh.NewMultiSelect[string]().Title(title).Options(huh.NewOptions(all...)...).Value(&answer).Height(len(all) + 2)
+	field := huh.NewMultiSelect[string]().Title(title).Options(huh.NewOptions(all...)...).
+		Value(&answer).Height(len(all) + 2)
 	err := a.ask(ctx, field.Validate(func(picked []string) error {
 		if len(picked) == 0 && len(chosen) > 0 {
 			return errors.New("choose at least one")

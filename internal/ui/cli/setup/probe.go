@@ -17,8 +17,14 @@ const greetTimeout = 2 * time.Minute
 func greet(ctx context.Context, to chat.Endpoint) error {
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
-	tool := chat.Tool{Name: "note", Description: "Keep a note.", Parameters: json.RawMessage(`{"type":"object","properties":{"text":{"type":"string"}}}`)}
-	_, err := chat.NewClient(to).Complete(ctx, []chat.Message{{Role: chat.User, Content: "Answer with the one word OK."}}, []chat.Tool{tool}, func() {})
+	tool := chat.Tool{
+		Name:        "note",
+		Description: "Keep a note.",
+		Parameters:  json.RawMessage(`{"type":"object","properties":{"text":{"type":"string"}}}`),
+	}
+	_, err := chat.NewClient(to).Complete(ctx, []chat.Message{
+		{Role: chat.User, Content: "Answer with the one word OK."},
+	}, []chat.Tool{tool}, func() {})
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("no whole answer came within %v", greetTimeout)
 	}

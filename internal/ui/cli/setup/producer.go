@@ -47,9 +47,15 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 	}
 	leftToRunners := false
 	for !leftToRunners && !w.try(ctx, e, model) {
-		others := []option{{"Choose another model", func() (err error) { model, err = w.askModel(ctx, e); return err }}, {"Leave it out", back}}
+		others := []option{
+			{"Choose another model", func() (err error) { model, err = w.askModel(ctx, e); return err }},
+			{"Leave it out", back},
+		}
 		if !w.conn.Laptop() {
-			others = append(others, option{"Add it anyway, for runners that can reach it", func() error { leftToRunners = true; return nil }})
+			others = append(others, option{"Add it anyway, for runners that can reach it", func() error {
+				leftToRunners = true
+				return nil
+			}})
 		}
 		if err := w.menu(ctx, "What now?", w.remedies(ctx, e, others...)...); err != nil {
 			return err
@@ -66,7 +72,8 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 	w.out.Producer(p)
 	w.added++
 	if !leftToRunners {
-		w.working, w.producers = true, append(w.producers, p)
+		w.working = true
+		w.producers = append(w.producers, p)
 		return nil
 	}
 	if w.producers, err = producer.ListChecked(ctx, w.conn); err != nil {
@@ -81,22 +88,27 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 
 func (w *wizard) askModel(ctx context.Context, e *endpoint) (model string, err error) {
 	typeIt := func() (err error) {
-		if model, err = w.text(ctx, "The model's id at "+e.Title+" (nothing goes back):", profile.CheckModel); err == nil && model == "" {
+		model, err = w.text(ctx, "The model's id at "+e.Title+" (nothing goes back):", profile.CheckModel)
+		if err == nil && model == "" {
 			return errBack
 		}
 		return err
 	}
 	var options []option
 	for _, id := range e.listing {
-		taken := slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool { return p.GetBaseUrl() == e.BaseURL && p.GetModel() == id })
-		if !taken && id != "" && profile.CheckModel(id) == nil && !slices.ContainsFunc(notForChat, func(word string) bool { return roster.HasWords(id, word) }) {
+		taken := slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool {
+			return p.GetBaseUrl() == e.BaseURL && p.GetModel() == id
+		})
+		if !taken && id != "" && profile.CheckModel(id) == nil &&
+			!slices.ContainsFunc(notForChat, func(word string) bool { return roster.HasWords(id, word) }) {
 			options = append(options, option{id, func() error { model = id; return nil }})
 		}
 	}
 	if len(options) == 0 || w.accessible && len(options) > maxReadOut {
 		err = typeIt()
 	} else {
-		err = w.menu(ctx, "Which model of "+e.Title+"?", append(options, option{"Type another id", typeIt}, option{"Go back", back})...)
+		err = w.menu(ctx, "Which model of "+e.Title+"?",
+			append(options, option{"Type another id", typeIt}, option{"Go back", back})...)
 	}
 	return model, err
 }

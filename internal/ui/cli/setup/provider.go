@@ -71,7 +71,9 @@ func (w *wizard) endpointOf(p *heddlev1.Producer) *endpoint {
 
 // keep adds an endpoint in place of any other at its address.
 func (w *wizard) keep(e *endpoint) {
-	w.endpoints = append(slices.DeleteFunc(w.endpoints, func(other *endpoint) bool { return other.BaseURL == e.BaseURL }), e)
+	w.endpoints = append(slices.DeleteFunc(w.endpoints, func(other *endpoint) bool {
+		return other.BaseURL == e.BaseURL
+	}), e)
 }
 
 // addProviders asks for providers until there is one, and the user goes on.
@@ -80,10 +82,12 @@ func (w *wizard) addProviders(ctx context.Context) error {
 		var options []option
 		title := "Where are your models?"
 		if len(w.endpoints) > 0 {
-			title, options = "Any other provider?", []option{{"No, go on", func() error { done = true; return nil }}}
+			title = "Any other provider?"
+			options = []option{{"No, go on", func() error { done = true; return nil }}}
 		}
 		for _, p := range w.known {
-			e, label := &endpoint{Provider: p}, p.Title
+			e := &endpoint{Provider: p}
+			label := p.Title
 			if key, _ := w.key(e); key != "" {
 				label += " (" + p.KeyEnv + " found)"
 			} else if p.KeyEnv == "" {
@@ -118,13 +122,16 @@ func (w *wizard) addKnown(ctx context.Context, e *endpoint) (err error) {
 }
 
 func (w *wizard) useFoundKey(ctx context.Context, e *endpoint, key string) error {
-	options := []option{{"Use it", stay}, {"Enter another key", func() error { return w.askKey(ctx, e, "nothing keeps it") }}}
+	options := []option{
+		{"Use it", stay}, {"Enter another key", func() error { return w.askKey(ctx, e, "nothing keeps it") }},
+	}
 	where := "saved on this machine"
 	if strings.TrimSpace(os.Getenv(e.KeyEnv)) != "" {
 		where = "set in this shell"
-		options = slices.Insert(options, 1, option{"Use it, and save it for other shells and for runners on this machine", func() error {
-			return SaveKey(w.out, w.conn.Keys(), e.KeyEnv, key)
-		}})
+		options = slices.Insert(options,
+			1, option{"Use it, and save it for other shells and for runners on this machine", func() error {
+				return SaveKey(w.out, w.conn.Keys(), e.KeyEnv, key)
+			}})
 	}
 	return w.menu(ctx, e.KeyEnv+" is "+where+".", options...)
 }
@@ -148,16 +155,20 @@ func (w *wizard) addCustom(ctx context.Context) error {
 }
 
 func (w *wizard) askAddress(ctx context.Context, e *endpoint) error {
-	typed, err := w.text(ctx, "Its base URL, such as http://localhost:8000/v1 (nothing goes back):", func(typed string) error {
-		_, err := roster.CleanBaseURL(typed)
-		return err
-	})
+	typed, err := w.text(ctx,
+		"Its base URL, such as http://localhost:8000/v1 (nothing goes back):", func(typed string) error {
+			_, err := roster.CleanBaseURL(typed)
+			return err
+		})
 	if typed == "" {
 		return err
 	}
 	address, err := roster.CleanBaseURL(typed)
 	at := w.known.At(address)
-	e.Title, e.BaseURL, e.KeyEnv, e.asked = at.Title, address, cmp.Or(e.KeyEnv, at.KeyEnv), false
+	e.Title = at.Title
+	e.BaseURL = address
+	e.KeyEnv = cmp.Or(e.KeyEnv, at.KeyEnv)
+	e.asked = false
 	return err
 }
 
@@ -170,7 +181,8 @@ func (w *wizard) askKey(ctx context.Context, e *endpoint, ifNone string) error {
 		}
 		variable := cmp.Or(e.KeyEnv, roster.KeyEnvFor(e.BaseURL))
 		if err = SaveKey(w.out, w.conn.Keys(), variable, key); err == nil {
-			e.KeyEnv, e.typedKey = variable, key
+			e.KeyEnv = variable
+			e.typedKey = key
 			return nil
 		}
 		w.out.Say("%v", err)
@@ -203,7 +215,9 @@ func (w *wizard) connect(ctx context.Context, e *endpoint) error {
 		}
 		w.out.Say("That failed: %s", show.Line(err.Error()))
 		if err := w.menu(ctx, "What now?", w.remedies(ctx, e,
-			option{"Go on, and type a model's id", func() error { unlisted = true; return nil }}, option{"Leave it out", back})...); err != nil {
+			option{
+				"Go on, and type a model's id", func() error { unlisted = true; return nil },
+			}, option{"Leave it out", back})...); err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,8 @@ func (w *wizard) review(ctx context.Context) {
 
 func (w *wizard) findWorking(ctx context.Context) {
 	if !w.conn.Laptop() {
-		w.working = w.working || slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool { return len(show.Servers(p)) > 0 })
+		w.working = w.working ||
+			slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool { return len(show.Servers(p)) > 0 })
 	}
 	for _, p := range w.producers {
 		if w.working || ctx.Err() != nil {

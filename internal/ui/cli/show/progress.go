@@ -59,8 +59,12 @@ type activity struct {
 // NewProgress expects the run's events from the first on. live asks for the
 // terminal's form.
 func NewProgress(screen Screen, run *heddlev1.Run, live bool) *Progress {
-	return &Progress{screen: screen, live: live, run: run, counts: tally{waiting: run.GetCounts().GetTotal()}, active: map[string]*activity{},
-		ended: map[string]heddlev1.TaskState{}}
+	return &Progress{screen: screen,
+		live:   live,
+		run:    run,
+		counts: tally{waiting: run.GetCounts().GetTotal()},
+		active: map[string]*activity{},
+		ended:  map[string]heddlev1.TaskState{}}
 }
 
 // Say adds a line that stays.
@@ -80,7 +84,8 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	switch e.GetKind() {
 	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
 		// A command must be whole to be pasted, which the live block cannot promise.
-		if p.move(e); !p.live || needsPerson(e) || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
+		p.move(e)
+		if !p.live || needsPerson(e) || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
 			p.keep(e, detail(e))
 		}
 	case heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED:

@@ -77,9 +77,11 @@ func (p *Progress) block(now time.Time, width, rows int) (lines []string) {
 	if len(active) > 0 && needsPerson(active[0].Event) && len(active[0].GetReason()) > width/2 && rows > 2*maxCallRows {
 		reserved = maxCallRows - 1
 	}
-	shown, spare := active, rows-1-len(active)
+	shown := active
+	spare := rows - 1 - len(active)
 	if spare < reserved {
-		shown, spare = active[:max(0, rows-2-reserved)], reserved
+		shown = active[:max(0, rows-2-reserved)]
+		spare = reserved
 	}
 	var idWidth, timeWidth int
 	for _, a := range shown {
@@ -87,9 +89,11 @@ func (p *Progress) block(now time.Time, width, rows int) (lines []string) {
 		timeWidth = max(timeWidth, len(elapsed(a.GetTime().AsTime(), now)))
 	}
 	for _, a := range shown {
-		head := fmt.Sprintf("%s %s %*s  ", p.label(a, width), plain.Pad(shorten(Line(a.GetTask()), idWidth), idWidth), timeWidth, elapsed(a.GetTime().AsTime(), now))
+		head := fmt.Sprintf("%s %s %*s  ", p.label(a, width), plain.Pad(shorten(Line(a.GetTask()), idWidth), idWidth),
+			timeWidth, elapsed(a.GetTime().AsTime(), now))
 		own := p.rows(a, head, width, spare)
-		lines, spare = append(lines, own...), spare-len(own)+1
+		lines = append(lines, own...)
+		spare = spare - len(own) + 1
 		if a.GetTaskState() == running && now.Sub(a.GetTime().AsTime()) >= outputAfter {
 			p.onView = append(p.onView, shownOf(a.Event))
 		}
@@ -118,7 +122,8 @@ func (p *Progress) label(a *activity, width int) string {
 // rows returns a task's row, and up to spare more below it.
 func (p *Progress) rows(a *activity, head string, width, spare int) []string {
 	const indent = "  "
-	text, faint := Line(detail(a.Event)), ansi.Style{}.Faint()
+	text := Line(detail(a.Event))
+	faint := ansi.Style{}.Faint()
 	switch {
 	case needsPerson(a.Event) && spare > 0 && ansi.StringWidth(head+text) > width:
 		rows := []string{strings.TrimRight(head, " ")}

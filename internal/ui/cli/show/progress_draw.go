@@ -59,7 +59,8 @@ func (p *Progress) write(block []string) {
 	if len(block) > 0 {
 		// Terminals disagree on the width of some characters, and a line that
 		// wrapped would put the cursor back in the wrong place.
-		frame.WriteString(ansi.ResetModeAutoWrap + "\n" + strings.Join(block, "\n") + ansi.SetModeAutoWrap + "\r" + ansi.CursorUp(len(block)))
+		frame.WriteString(ansi.ResetModeAutoWrap + "\n" + strings.Join(block, "\n") + ansi.SetModeAutoWrap + "\r" +
+			ansi.CursorUp(len(block)))
 	}
 	p.drawn = block
 	fmt.Fprint(p.screen, frame.String())

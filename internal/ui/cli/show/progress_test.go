@@ -48,7 +48,13 @@ func (t *terminal) text() string {
 func (j *journal) wait(task string, kind heddlev1.WaitKind, reason string) {
 	j.seq++
 	j.Add(&heddlev1.Event{
-		Seq: j.seq, Time: timestamppb.New(j.now()), Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: task, TaskState: waiting, Waiting: kind, Reason: reason,
+		Seq:       j.seq,
+		Time:      timestamppb.New(j.now()),
+		Kind:      heddlev1.EventKind_EVENT_KIND_TASK_WAITING,
+		Task:      task,
+		TaskState: waiting,
+		Waiting:   kind,
+		Reason:    reason,
 	}, j.now())
 }
 
@@ -82,7 +88,8 @@ waiting    slow     1s  at its cap
 		t.Error("a screen without colour got some")
 	}
 	screen.written.Reset()
-	if j.Draw(j.now()); screen.written.Len() > 0 {
+	j.Draw(j.now())
+	if screen.written.Len() > 0 {
 		t.Errorf("an unchanged frame wrote %q", &screen.written)
 	}
 	j.Close()
@@ -121,7 +128,8 @@ func TestFailuresDoNotCrowdOutACommandToCopy(t *testing.T) {
 	const reason = "waits for `heddle approve abcdefgh ok`"
 	j.wait("ok", heddlev1.WaitKind_WAIT_KIND_APPROVAL, reason)
 	j.Draw(j.now())
-	if got := screen.text(); !strings.Contains(got, "NEEDS YOU ok    0s\n  waits for `heddle approve\n  abcdefgh ok`\n") ||
+	got := screen.text()
+	if !strings.Contains(got, "NEEDS YOU ok    0s\n  waits for `heddle approve\n  abcdefgh ok`\n") ||
 		!strings.Contains(screen.written.String(), reason+"\n") || strings.Count(got, "failed  ") != largeRun {
 		t.Errorf("got\n%s", got)
 	}
@@ -137,7 +145,9 @@ func TestAJobInTheBackgroundDrawsNoBlock(t *testing.T) {
 }
 
 func TestOnlyKeptLinesAreLeftAtAnySize(t *testing.T) {
-	texts := rapid.SliceOfN(rapid.SampledFrom([]string{"word ", "長長長長長", "👩‍👩‍👧", "e\u0301", "\x1b[5A", "\x1b[?1049h", "\r", "\n", "\t", "\u009b2J", "\b"}), 0, 30)
+	texts := rapid.SliceOfN(rapid.SampledFrom([]string{
+		"word ", "長長長長長", "👩‍👩‍👧", "e\u0301", "\x1b[5A", "\x1b[?1049h", "\r", "\n", "\t", "\u009b2J", "\b",
+	}), 0, 30)
 	rapid.Check(t, func(t *rapid.T) {
 		widths := rapid.IntRange(20, 200)
 		screen, j := watch(widths.Draw(t, "width"), rapid.IntRange(1, 30).Draw(t, "height"), 1000)
@@ -159,7 +169,8 @@ func TestOnlyKeptLinesAreLeftAtAnySize(t *testing.T) {
 			}
 			j.Draw(j.now().Add(time.Second))
 		}
-		if j.Close(); screen.text() != strings.Join(want, "\n") {
+		j.Close()
+		if screen.text() != strings.Join(want, "\n") {
 			t.Fatalf("left behind:\n%s", screen.text())
 		}
 	})

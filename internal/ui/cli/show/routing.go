@@ -46,14 +46,16 @@ func complexity(c *heddlev1.Complexity) string {
 		}
 		return fmt.Sprintf("%s %d", name, value)
 	}
-	return number("points", c.GetPoints()) + ", " + number("criteria", c.GetCriteria()) + ", " + number("depth", c.GetDepth())
+	return number("points", c.GetPoints()) + ", " + number("criteria", c.GetCriteria()) + ", " +
+		number("depth", c.GetDepth())
 }
 
 // Route explains in one line how an agent's model is chosen, as far as that is
 // known before a runner has the task.
 func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 	record := task.GetRoute().GetRecord()
-	who, draw := task.GetTool(), roster.DrawOf(task, profile)
+	who := task.GetTool()
+	draw := roster.DrawOf(task, profile)
 	if draw.Required {
 		who = "the built-in producer"
 	}
@@ -68,7 +70,8 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 	if len(task.GetPanel()) > 0 {
 		return who + "; a panel of " + strings.Join(task.GetPanel(), ", ")
 	}
-	asked := words.Of(record.GetMode()) + " requests " + choice(record.GetRequested().GetTier(), record.GetRequested().GetModel())
+	asked := words.Of(record.GetMode()) + " requests " +
+		choice(record.GetRequested().GetTier(), record.GetRequested().GetModel())
 	if record.GetComplexity() != nil {
 		asked += " for " + complexity(record.GetComplexity())
 	}
@@ -77,7 +80,8 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 		outcome = "a producer would use that, and a harness its own model"
 	}
 	if draw.Wanted && task.GetRole() == "" {
-		asked, outcome = strings.Replace(asked, toolsDefault, anyProducer, 1), "the roster chooses"
+		asked = strings.Replace(asked, toolsDefault, anyProducer, 1)
+		outcome = "the roster chooses"
 		if len(draw.Floor) > 0 {
 			outcome += ", preferring " + strings.Join(draw.Floor, ", ")
 		}
@@ -90,18 +94,23 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 }
 
 func likely(route *heddlev1.Route, profile *heddlev1.Profile) string {
-	model, source, tier := route.GetChoice().GetModel(), route.GetSource(), route.GetChoice().GetTier()
+	model := route.GetChoice().GetModel()
+	source := route.GetSource()
+	tier := route.GetChoice().GetTier()
 	if model == "" {
-		model, source = profile.GetTiers()[words.Of(tier)], "tiers"
+		model = profile.GetTiers()[words.Of(tier)]
+		source = "tiers"
 	}
 	if alias := profile.GetAliases()[model]; alias != "" && source != "launch_command" {
-		model, source = alias, "aliases"
+		model = alias
+		source = "aliases"
 	}
 	switch {
 	case model == "" && tier == heddlev1.Tier_TIER_UNSPECIFIED:
 		return "the tool chooses"
 	case model == "":
-		return fmt.Sprintf("likely the runner's gateway's model for %s, else %s", words.Of(tier), cmp.Or(route.GetRoleModel(), toolsDefault))
+		return fmt.Sprintf("likely the runner's gateway's model for %s, else %s",
+			words.Of(tier), cmp.Or(route.GetRoleModel(), toolsDefault))
 	case !strings.Contains(model, "/") && source != "launch_command":
 		return fmt.Sprintf("likely %s, from %s, as the runner resolves that name", model, source)
 	}
@@ -125,7 +134,9 @@ func routingCells(r *heddlev1.Routing, notes ...string) []string {
 	if others := r.GetResolved().GetOtherMatches(); len(others) > 0 {
 		notes = append(notes, "also matched "+Some(others))
 	}
-	return []string{choice(r.GetRequested().GetTier(), r.GetRequested().GetModel()), resolved, ran, strings.Join(notes, "; ")}
+	return []string{
+		choice(r.GetRequested().GetTier(), r.GetRequested().GetModel()), resolved, ran, strings.Join(notes, "; "),
+	}
 }
 
 // routing writes a row for each agent's attempt, newest first, and for each vote of a panel.

@@ -12,7 +12,7 @@ import (
 
 func TestStatusKeepsRequestedResolvedAndRanApart(t *testing.T) {
 	run := &heddlev1.Run{}
-	if err := prototext.Unmarshal([]byte(`
+	err := prototext.Unmarshal([]byte(`
 tasks {id: "a" role: "ops" kind: TASK_KIND_TOOL tool: "kilo" attempts {number: 1 routing {
   requested {tier: TIER_FAST} adjustments {kind: "floor" from: "fast" to: "deep"}
   resolved {model: "faigate/x" source: "faigate"} ran {model: "faigate/y" evidence: EVIDENCE_REPORTED}}}}
@@ -21,7 +21,8 @@ tasks {id: "b" kind: TASK_KIND_TOOL tool: "kilo" attempts {number: 1
   votes {failure {message: "bad key\nmore"} routing {requested {model: "p/2"}}}}}
 tasks {id: "c" kind: TASK_KIND_TOOL tool: "kilo" routing {requested {tier: TIER_DEEP model: "opus"}}}
 reservations {task: "a" concern: "y\x1b[2J answered" suggestion: "look"}
-reservations {task: "b" concern: "y\x1b[2J answered" suggestion: "look"}`), run); err != nil {
+reservations {task: "b" concern: "y\x1b[2J answered" suggestion: "look"}`), run)
+	if err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
@@ -48,7 +49,8 @@ func TestRouteOfATaskThatGetsAProducer(t *testing.T) {
 		`tool: "kilo"`:                     "kilo; pin requests the tool's default; the tool chooses",
 	} {
 		task := &heddlev1.TaskSpec{}
-		if err := prototext.Unmarshal([]byte(`prompt: "work" route {record {mode: ROUTING_MODE_PIN}} `+spec), task); err != nil {
+		err := prototext.Unmarshal([]byte(`prompt: "work" route {record {mode: ROUTING_MODE_PIN}} `+spec), task)
+		if err != nil {
 			t.Fatal(err)
 		}
 		if got := Route(task, nil); got != want {

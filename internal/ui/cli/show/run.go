@@ -117,7 +117,10 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		if a.GetRound() > 1 {
 			number += fmt.Sprintf(" (round %d)", a.GetRound())
 		}
-		rows = append(rows, []string{task, state, number, cmp.Or(a.GetRunner(), a.GetDecidedBy()), span(a.GetStartedAt(), a.GetFinishedAt(), now), note})
+		rows = append(rows, []string{
+			task, state, number, cmp.Or(a.GetRunner(), a.GetDecidedBy()),
+			span(a.GetStartedAt(), a.GetFinishedAt(), now), note,
+		})
 	}
 	for _, task := range run.GetTasks() {
 		row(task.GetId(), words.Of(task.GetState()), LastAttempt(task), note(task))
@@ -184,12 +187,14 @@ func (s Screen) Event(e *heddlev1.Event) {
 	add(e.GetRunner() != "", "on "+e.GetRunner())
 	add(e.GetProducer() != "", "with "+e.GetProducer())
 	add(e.GetSkill() != nil, fmt.Sprintf("%s (%.12s)", report.SkillName(e.GetSkill()), e.GetSkill().GetSha256()))
-	add(e.GetTermination() != heddlev1.Termination_TERMINATION_UNSPECIFIED && e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, words.Of(e.GetTermination()))
+	add(e.GetTermination() != heddlev1.Termination_TERMINATION_UNSPECIFIED &&
+		e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, words.Of(e.GetTermination()))
 	add(e.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, words.Of(e.GetTaskState()))
 	add(e.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED, words.Of(e.GetRunState()))
 	add(e.GetActor() != "", "by "+e.GetActor())
 	add(e.GetReason() != "", e.GetReason())
-	s.Say("%4d  %s  %s", e.GetSeq(), e.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000"), Line(strings.Join(parts, "  ")))
+	s.Say("%4d  %s  %s", e.GetSeq(), e.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000"),
+		Line(strings.Join(parts, "  ")))
 }
 
 // Runners writes a table of runners.
@@ -211,7 +216,8 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 				labels = append(labels, key+"="+r.GetLabels()[key])
 			}
 		}
-		online, note := "no", cmp.Or(r.GetProblem(), strings.Join(withdrawn, "; "))
+		online := "no"
+		note := cmp.Or(r.GetProblem(), strings.Join(withdrawn, "; "))
 		if r.GetOnline() {
 			online = "yes"
 		}
@@ -219,7 +225,8 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 			note = "serves only run " + r.GetOnlyRun()
 		}
 		rows = append(rows, []string{
-			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()), cmp.Or(strings.Join(tools, ", "), "-"), strings.Join(labels, " "),
+			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()),
+			cmp.Or(strings.Join(tools, ", "), "-"), strings.Join(labels, " "),
 			r.GetVersion(), ago(r.GetLastContact(), now), note,
 		})
 	}
@@ -231,7 +238,8 @@ func (s Screen) Claims(claims []*heddlev1.Claim, now time.Time) {
 	rows := [][]string{{"CLAIM", "STATE", "RUN", "TASK", "RUNNER", "SINCE", "PATHS", "NOTE"}}
 	for _, c := range claims {
 		rows = append(rows, []string{
-			c.GetId(), words.Of(c.GetState()), c.GetRun(), c.GetTask(), c.GetRunner(), ago(c.GetSince(), now), Some(c.GetPaths()), c.GetReason(),
+			c.GetId(), words.Of(c.GetState()), c.GetRun(), c.GetTask(), c.GetRunner(), ago(c.GetSince(), now),
+			Some(c.GetPaths()), c.GetReason(),
 		})
 	}
 	s.Table(rows)

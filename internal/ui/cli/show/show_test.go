@@ -43,7 +43,9 @@ func TestTextKeepsWordsAndDropsEscapes(t *testing.T) {
 }
 
 func TestNoChunkingLetsAControlCharacterThrough(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"\x1b", "[", "]", "2J", "\a", "\r", "\n", "\xc2", "\x9b", "é", "\x7f", "P", "\\", "x"})
+	pieces := rapid.SampledFrom([]string{
+		"\x1b", "[", "]", "2J", "\a", "\r", "\n", "\xc2", "\x9b", "é", "\x7f", "P", "\\", "x",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		var out strings.Builder
 		lines := &Lines{To: &out, Prefix: "> "}
@@ -52,7 +54,8 @@ func TestNoChunkingLetsAControlCharacterThrough(t *testing.T) {
 		}
 		lines.Close()
 		for line := range strings.Lines(out.String()) {
-			if !strings.HasPrefix(line, "> ") || !utf8.ValidString(line) || strings.ContainsFunc(line[:len(line)-1], unicode.IsControl) {
+			if !strings.HasPrefix(line, "> ") || !utf8.ValidString(line) ||
+				strings.ContainsFunc(line[:len(line)-1], unicode.IsControl) {
 				t.Fatalf("got the line %q", line)
 			}
 		}
@@ -61,14 +64,16 @@ func TestNoChunkingLetsAControlCharacterThrough(t *testing.T) {
 
 func TestAnEndlessLineIsBrokenBetweenCharacters(t *testing.T) {
 	var out strings.Builder
-	lines, text := &Lines{To: &out}, strings.Repeat("日", maxLineBytes)
+	lines := &Lines{To: &out}
+	text := strings.Repeat("日", maxLineBytes)
 	for rest := text; rest != ""; rest = rest[min(1000, len(rest)):] {
 		fmt.Fprint(lines, rest[:min(1000, len(rest))])
 		if len(lines.pending) > maxLineBytes {
 			t.Fatalf("%d bytes are held back", len(lines.pending))
 		}
 	}
-	if lines.Close(); strings.ReplaceAll(out.String(), "\n", "") != text {
+	lines.Close()
+	if strings.ReplaceAll(out.String(), "\n", "") != text {
 		t.Error("the text was changed")
 	}
 }
@@ -101,7 +106,16 @@ func (j *journal) now() time.Time { return start.Add(time.Duration(j.seq) * time
 
 func (j *journal) add(kind heddlev1.EventKind, task string, attempt uint32, state heddlev1.TaskState, reason string) {
 	j.seq++
-	j.Add(&heddlev1.Event{Seq: j.seq, Time: timestamppb.New(j.now()), Kind: kind, Task: task, Attempt: attempt, Runner: "r1", TaskState: state, Reason: reason}, j.now())
+	j.Add(&heddlev1.Event{
+		Seq:       j.seq,
+		Time:      timestamppb.New(j.now()),
+		Kind:      kind,
+		Task:      task,
+		Attempt:   attempt,
+		Runner:    "r1",
+		TaskState: state,
+		Reason:    reason,
+	}, j.now())
 }
 
 const (
@@ -137,12 +151,32 @@ blocked    b  needs a
 
 func TestTheSummaryExplainsFailuresAndDiscardedChanges(t *testing.T) {
 	run := &heddlev1.Run{
-		Id: "abc", Name: "p", State: heddlev1.RunState_RUN_STATE_FAILED, Counts: &heddlev1.TaskCounts{Failed: 1, Succeeded: 2},
-		Usage: &heddlev1.Usage{InputTokens: 9120, OutputTokens: 411},
+		Id:     "abc",
+		Name:   "p",
+		State:  heddlev1.RunState_RUN_STATE_FAILED,
+		Counts: &heddlev1.TaskCounts{Failed: 1, Succeeded: 2},
+		Usage:  &heddlev1.Usage{InputTokens: 9120, OutputTokens: 411},
 		Tasks: []*heddlev1.Task{
-			{Id: "test", State: failed, Reason: "exit status 3", Attempts: []*heddlev1.Attempt{{Failure: &heddlev1.Failure{Message: "exit status 3"}}}},
-			{Id: "few", State: succeeded, Attempts: []*heddlev1.Attempt{{Discarded: &heddlev1.PathSample{Paths: []string{"a, b", "c/d.go"}, Total: 2}}}},
-			{Id: "many", State: succeeded, Attempts: []*heddlev1.Attempt{{Discarded: &heddlev1.PathSample{Paths: []string{"out/1", "out/2"}, Total: 9}}}},
+			{
+				Id:       "test",
+				State:    failed,
+				Reason:   "exit status 3",
+				Attempts: []*heddlev1.Attempt{{Failure: &heddlev1.Failure{Message: "exit status 3"}}},
+			},
+			{
+				Id:    "few",
+				State: succeeded,
+				Attempts: []*heddlev1.Attempt{
+					{Discarded: &heddlev1.PathSample{Paths: []string{"a, b", "c/d.go"}, Total: 2}},
+				},
+			},
+			{
+				Id:    "many",
+				State: succeeded,
+				Attempts: []*heddlev1.Attempt{
+					{Discarded: &heddlev1.PathSample{Paths: []string{"out/1", "out/2"}, Total: 9}},
+				},
+			},
 		},
 	}
 	var out strings.Builder
@@ -150,7 +184,8 @@ func TestTheSummaryExplainsFailuresAndDiscardedChanges(t *testing.T) {
 		return []string{"early\n" + strings.Repeat("line\n", tailLines-1) + "\x1b[1mlast\n", ""}
 	})
 	for _, want := range []string{
-		"test failed: exit status 3\n  | line\n", "  | last\n\n", `writes: ["a, b", c/d.go]`, "out/2 and 7 more", "writes: [out]",
+		"test failed: exit status 3\n  | line\n", "  | last\n\n", `writes: ["a, b", c/d.go]`, "out/2 and 7 more",
+		"writes: [out]",
 		"2 succeeded, 1 failed", "9,120 tokens in, 411 out, cost unknown",
 	} {
 		if !strings.Contains(out.String(), want) {

@@ -36,7 +36,8 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 		return LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
 	}, func(task *heddlev1.Task) {
 		a := LastAttempt(task)
-		s.Say("The cleanup of %s is %s: its processes may still run on %s.", task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
+		s.Say("The cleanup of %s is %s: its processes may still run on %s.",
+			task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
 	})
 	s.reservations(run, maxDetailed)
 	state := failed
@@ -58,7 +59,8 @@ func (s Screen) each(run *heddlev1.Run, noun string, matches func(*heddlev1.Task
 		if !matches(task) {
 			continue
 		}
-		if n++; n <= maxDetailed {
+		n++
+		if n <= maxDetailed {
 			s.Say("")
 			write(task)
 		}
@@ -83,7 +85,8 @@ func (s Screen) failure(task *heddlev1.Task, tails []string) {
 	// A message may quote the end of a log itself.
 	tails = slices.DeleteFunc(tails, func(tail string) bool { return strings.Contains(rest, strings.TrimSpace(tail)) })
 	for _, text := range append([]string{rest}, tails...) {
-		if text = strings.Trim(Text(text), "\n"); text == "" {
+		text = strings.Trim(Text(text), "\n")
+		if text == "" {
 			continue
 		}
 		lines := strings.Split(text, "\n")
@@ -102,7 +105,8 @@ var plainYAML = regexp.MustCompile(`^[\w.][\w./-]*$`)
 
 func (s Screen) discarded(task *heddlev1.Task) {
 	sample := LastAttempt(task).GetDiscarded()
-	paths, more := slices.Clone(sample.GetPaths()), ""
+	paths := slices.Clone(sample.GetPaths())
+	more := ""
 	if n := sample.GetTotal() - uint32(len(paths)); n > 0 {
 		more = fmt.Sprintf(" and %d more", n)
 	}
@@ -119,7 +123,8 @@ func (s Screen) discarded(task *heddlev1.Task) {
 		if more != "" {
 			path, _, _ = strings.Cut(path, "/")
 		}
-		if paths[i] = path; !plainYAML.MatchString(path) || strings.EqualFold(path, "null") {
+		paths[i] = path
+		if !plainYAML.MatchString(path) || strings.EqualFold(path, "null") {
 			paths[i] = strconv.Quote(path)
 		}
 	}

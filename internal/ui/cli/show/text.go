@@ -82,12 +82,15 @@ func NewScreen(file *os.File) Screen {
 		group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
 		return err == nil && group != unix.Getpgrp()
 	}
-	return Screen{Writer: file, Behind: behind, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", Size: func() (int, int) {
-		if width, height, err := term.GetSize(fd); err == nil && width > 0 && height > 0 {
-			return width, height
-		}
-		return 80, 24
-	}}
+	return Screen{Writer: file,
+		Behind: behind,
+		Color:  os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		Size: func() (int, int) {
+			if width, height, err := term.GetSize(fd); err == nil && width > 0 && height > 0 {
+				return width, height
+			}
+			return 80, 24
+		}}
 }
 
 // Terminal reports whether a person is probably looking.

@@ -41,15 +41,19 @@ func (p *Picture) arrange(links []link) {
 	var starts, widths []int
 	p.Width = margin
 	for c, members := range columnsOf(before) {
-		columns, starts, widths = append(columns, nil), append(starts, p.Width), append(widths, 0)
+		columns = append(columns, nil)
+		starts = append(starts, p.Width)
+		widths = append(widths, 0)
 		for _, b := range members {
 			slots[b] = &slot{column: c, height: p.Boxes[b].Height}
-			columns[c], widths[c] = append(columns[c], slots[b]), max(widths[c], p.Boxes[b].Width)
+			columns[c] = append(columns[c], slots[b])
+			widths[c] = max(widths[c], p.Boxes[b].Width)
 		}
 		p.Width += widths[c] + columnGap
 	}
 	p.Width += margin - columnGap
-	if p.Tangled = len(links) > MaxEdges; p.Tangled {
+	p.Tangled = len(links) > MaxEdges
+	if p.Tangled {
 		links = nil
 	}
 	routes := route(links, slots, columns)
@@ -68,7 +72,8 @@ func (p *Picture) arrange(links []link) {
 		from := routes[k][0]
 		fmt.Fprintf(&path, "M%d %d", p.Boxes[l.from].X+p.Boxes[l.from].Width, int(from.middle))
 		for _, to := range routes[k][1:] {
-			x0, x1 := starts[from.column]+widths[from.column], starts[to.column]
+			x0 := starts[from.column] + widths[from.column]
+			x1 := starts[to.column]
 			fmt.Fprintf(&path, "H%dC%d %d %[2]d %[4]d %[5]d %[4]d", x0, (x0+x1)/2, int(from.middle), int(to.middle), x1)
 			from = to
 		}
@@ -79,9 +84,11 @@ func (p *Picture) arrange(links []link) {
 // route returns the slots that each link passes, and adds their lanes to the columns.
 func route(links []link, slots []*slot, columns [][]*slot) (routes [][]*slot) {
 	join := func(a, b *slot) { a.right, b.left = append(a.right, b), append(b.left, a) }
-	lanes, room := map[[2]int]*slot{}, maxLanes
+	lanes := map[[2]int]*slot{}
+	room := maxLanes
 	for _, l := range links {
-		way, end := []*slot{slots[l.from]}, slots[l.to]
+		way := []*slot{slots[l.from]}
+		end := slots[l.to]
 		if span := end.column - way[0].column - 1; span <= room {
 			room -= span
 			for c := way[0].column + 1; c < end.column; c++ {
@@ -104,9 +111,11 @@ func route(links []link, slots []*slot, columns [][]*slot) (routes [][]*slot) {
 // crossings and straightens lines. It returns the picture's height.
 func settle(columns [][]*slot) int {
 	for sweep := range sweeps {
-		order, neighbours := slices.All(columns), func(s *slot) []*slot { return s.left }
+		order := slices.All(columns)
+		neighbours := func(s *slot) []*slot { return s.left }
 		if sweep%2 == 1 {
-			order, neighbours = slices.Backward(columns), func(s *slot) []*slot { return s.right }
+			order = slices.Backward(columns)
+			neighbours = func(s *slot) []*slot { return s.right }
 		}
 		for _, column := range order {
 			for _, s := range column {
@@ -123,9 +132,11 @@ func settle(columns [][]*slot) int {
 	if len(all) == 0 {
 		return 0
 	}
-	top, bottom := all[0].middle, all[0].middle
+	top := all[0].middle
+	bottom := all[0].middle
 	for _, s := range all {
-		top, bottom = min(top, s.middle-float64(s.height)/2), max(bottom, s.middle+float64(s.height)/2)
+		top = min(top, s.middle-float64(s.height)/2)
+		bottom = max(bottom, s.middle+float64(s.height)/2)
 	}
 	for _, s := range all {
 		s.middle += margin - top
@@ -150,7 +161,8 @@ func stack(column []*slot) {
 		for len(blocks) > 0 && blocks[len(blocks)-1].shift > next.shift {
 			last := blocks[len(blocks)-1]
 			size := last.size + next.size
-			blocks, next = blocks[:len(blocks)-1], block{size, (last.shift*float64(last.size) + next.shift*float64(next.size)) / float64(size)}
+			blocks = blocks[:len(blocks)-1]
+			next = block{size, (last.shift*float64(last.size) + next.shift*float64(next.size)) / float64(size)}
 		}
 		blocks = append(blocks, next)
 	}

@@ -111,13 +111,15 @@ func Draw(tasks []Task) *Picture {
 
 // columnsOf puts each node one column after the last of those before it.
 func columnsOf(before [][]int) (columns [][]int) {
-	after, waits := make([][]int, len(before)), make([]int, len(before))
+	after := make([][]int, len(before))
+	waits := make([]int, len(before))
 	var column []int
 	for i, dependencies := range before {
 		for _, dependency := range dependencies {
 			after[dependency] = append(after[dependency], i)
 		}
-		if waits[i] = len(dependencies); waits[i] == 0 {
+		waits[i] = len(dependencies)
+		if waits[i] == 0 {
 			column = append(column, i)
 		}
 	}
@@ -125,13 +127,15 @@ func columnsOf(before [][]int) (columns [][]int) {
 		var next []int
 		for _, i := range column {
 			for _, dependent := range after[i] {
-				if waits[dependent]--; waits[dependent] == 0 {
+				waits[dependent]--
+				if waits[dependent] == 0 {
 					next = append(next, dependent)
 				}
 			}
 		}
 		slices.Sort(next)
-		columns, column = append(columns, column), next
+		columns = append(columns, column)
+		column = next
 	}
 	return columns
 }

@@ -24,7 +24,8 @@ func TestEachTaskHasRoomAfterWhatItNeeds(t *testing.T) {
 	for round := range 300 {
 		tasks := layered(random, 1+random.IntN(150), 1+random.IntN(1+round%40), 1+random.IntN(1+round%50))
 		picture := Draw(tasks)
-		areas, boxOf := []image.Rectangle{}, map[int]int{}
+		areas := []image.Rectangle{}
+		boxOf := map[int]int{}
 		for b, box := range picture.Boxes {
 			area := image.Rect(box.X, box.Y, box.X+box.Width, box.Y+box.Height)
 			for _, other := range areas {
@@ -34,7 +35,8 @@ func TestEachTaskHasRoomAfterWhatItNeeds(t *testing.T) {
 			}
 			areas = append(areas, area)
 			for _, spot := range box.Spots {
-				if boxOf[spot.Task] = b; !image.Point(spot.Point).In(area) || !area.In(image.Rect(0, 0, picture.Width, picture.Height)) {
+				boxOf[spot.Task] = b
+				if !image.Point(spot.Point).In(area) || !area.In(image.Rect(0, 0, picture.Width, picture.Height)) {
 					t.Fatalf("round %d: %v in %v is out of place", round, spot, area)
 				}
 			}

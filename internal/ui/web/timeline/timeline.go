@@ -78,7 +78,8 @@ func Build(s Sources) []Row {
 	if len(a.byEnd) > 0 {
 		seen := map[*stint]bool{}
 		for st := a.byEnd[len(a.byEnd)-1]; st != nil && !seen[st]; st = st.cause {
-			rows[st.task].Critical, seen[st] = true, true
+			rows[st.task].Critical = true
+			seen[st] = true
 		}
 	}
 	return rows
@@ -87,19 +88,27 @@ func Build(s Sources) []Row {
 func newAccount(s Sources) *account {
 	tasks := s.Run.GetTasks()
 	a := &account{
-		Sources: s, index: make(map[string]int, len(tasks)),
-		stints: make([][]*stint, len(tasks)), waits: make([][]*heddlev1.Event, len(tasks)), ends: make([][]time.Time, len(tasks)),
+		Sources: s,
+		index:   make(map[string]int, len(tasks)),
+		stints:  make([][]*stint, len(tasks)),
+		waits:   make([][]*heddlev1.Event, len(tasks)),
+		ends:    make([][]time.Time, len(tasks)),
 	}
 	for i, task := range tasks {
-		if a.index[task.GetId()] = i; task.GetKeptFrom() != "" {
+		a.index[task.GetId()] = i
+		if task.GetKeptFrom() != "" {
 			continue
 		}
 		for _, attempt := range task.GetAttempts() {
-			st := &stint{task: i, attempt: attempt, from: attempt.GetStartedAt().AsTime(), to: attempt.GetFinishedAt().AsTime()}
+			st := &stint{
+				task: i, attempt: attempt, from: attempt.GetStartedAt().AsTime(), to: attempt.GetFinishedAt().AsTime(),
+			}
 			if attempt.GetFinishedAt() == nil {
 				st.to = latest(s.Now, st.from)
 			}
-			a.stints[i], a.byEnd, a.starts = append(a.stints[i], st), append(a.byEnd, st), append(a.starts, st.from)
+			a.stints[i] = append(a.stints[i], st)
+			a.byEnd = append(a.byEnd, st)
+			a.starts = append(a.starts, st.from)
 		}
 	}
 	slices.SortStableFunc(a.byEnd, func(x, y *stint) int { return x.to.Compare(y.to) })
@@ -139,21 +148,25 @@ func (p *pen) wait(until time.Time, kind heddlev1.WaitKind, on string) {
 func (a *account) id(task int) string { return a.Run.GetTasks()[task].GetId() }
 
 func (a *account) spans(i int) []Span {
-	task, p := a.Run.GetTasks()[i], &pen{at: a.Run.GetSubmittedAt().AsTime()}
+	task := a.Run.GetTasks()[i]
+	p := &pen{at: a.Run.GetSubmittedAt().AsTime()}
 	var previous *stint
 	for _, st := range a.stints[i] {
-		if st.cause = a.awaitDependencies(p, i, st.from); st.cause == nil {
+		st.cause = a.awaitDependencies(p, i, st.from)
+		if st.cause == nil {
 			st.cause = previous
 		}
 		if !a.awaitJournaled(p, i, st.from) {
 			a.awaitRoom(p, st)
 		}
-		if p.at = st.from; task.GetKind() == heddlev1.TaskKind_TASK_KIND_APPROVAL {
+		p.at = st.from
+		if task.GetKind() == heddlev1.TaskKind_TASK_KIND_APPROVAL {
 			p.wait(st.to, heddlev1.WaitKind_WAIT_KIND_APPROVAL, "")
 		} else {
 			p.spans = append(p.spans, Span{From: st.from, To: st.to, Attempt: st.attempt})
 		}
-		p.at, previous = st.to, st
+		p.at = st.to
+		previous = st
 	}
 	switch ends := a.ends[i]; {
 	case task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
@@ -172,11 +185,14 @@ func (a *account) spans(i int) []Span {
 // awaitDependencies draws the wait for the dependency that ended last by a
 // time, and returns its attempt.
 func (a *account) awaitDependencies(p *pen, i int, by time.Time) (cause *stint) {
-	spec, last, ready := a.Plan.GetTasks()[i], -1, p.at
+	spec := a.Plan.GetTasks()[i]
+	last := -1
+	ready := p.at
 	for _, id := range slices.Concat(spec.GetNeeds(), spec.GetAfter()) {
 		for _, end := range a.ends[a.index[id]] {
 			if end.After(ready) && !end.After(by) {
-				last, ready = a.index[id], end
+				last = a.index[id]
+				ready = end
 			}
 		}
 	}
@@ -194,13 +210,15 @@ func (a *account) awaitDependencies(p *pen, i int, by time.Time) (cause *stint) 
 
 // awaitJournaled draws the waits that the journal names, if it names any.
 func (a *account) awaitJournaled(p *pen, i int, until time.Time) (found bool) {
-	kind, since := heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED, p.at
+	kind := heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
+	since := p.at
 	for _, event := range a.waits[i] {
 		if at := event.GetTime().AsTime(); !at.Before(since) && at.Before(until) {
 			if found {
 				p.wait(at, kind, "")
 			}
-			kind, found = event.GetWaiting(), true
+			kind = event.GetWaiting()
+			found = true
 		}
 	}
 	if found {

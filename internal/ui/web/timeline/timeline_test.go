@@ -27,7 +27,12 @@ func TestEachWaitNamesWhatItWasFor(t *testing.T) {
 		{"last", "", []string{"b", "same"}, 8, 9, "* dependency(same) 0-6 runner() 6-8 work 8-9"},
 	}
 	s := Sources{Run: &heddlev1.Run{SubmittedAt: at(0)}, Plan: &heddlev1.Plan{MaxParallel: 2}, Journal: []*heddlev1.Event{
-		{Kind: heddlev1.EventKind_EVENT_KIND_TASK_WAITING, Task: "last", Time: at(6), Waiting: heddlev1.WaitKind_WAIT_KIND_RUNNER},
+		{
+			Kind:    heddlev1.EventKind_EVENT_KIND_TASK_WAITING,
+			Task:    "last",
+			Time:    at(6),
+			Waiting: heddlev1.WaitKind_WAIT_KIND_RUNNER,
+		},
 	}}
 	for _, task := range tasks {
 		spec := &heddlev1.TaskSpec{Id: task.id, Needs: task.needs}
@@ -35,8 +40,12 @@ func TestEachWaitNamesWhatItWasFor(t *testing.T) {
 			spec.Writes = []string{task.writes}
 		}
 		s.Plan.Tasks = append(s.Plan.Tasks, spec)
-		s.Run.Tasks = append(s.Run.Tasks, &heddlev1.Task{Id: task.id, Attempts: []*heddlev1.Attempt{{StartedAt: at(task.from), FinishedAt: at(task.to)}}})
-		s.Journal = append(s.Journal, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: task.id, Time: at(task.to)})
+		s.Run.Tasks = append(s.Run.Tasks, &heddlev1.Task{
+			Id: task.id, Attempts: []*heddlev1.Attempt{{StartedAt: at(task.from), FinishedAt: at(task.to)}},
+		})
+		s.Journal = append(s.Journal, &heddlev1.Event{
+			Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: task.id, Time: at(task.to),
+		})
 	}
 	for i, row := range Build(s) {
 		got := map[bool]string{true: "*"}[row.Critical]

@@ -18,8 +18,8 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// takers is who could take a plan's tasks now.
-type takers struct {
+// capacity is who could take a plan's tasks now.
+type capacity struct {
 	conn    *caller.Conn
 	profile *heddlev1.Profile
 	// thisMachine is set on a laptop, and runners otherwise.
@@ -28,50 +28,48 @@ type takers struct {
 	producers   []*heddlev1.Producer
 }
 
-// findTakers starts a laptop's controller only to read a roster that the plan needs.
-func findTakers(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (*takers, error) {
-	t := &takers{conn: conn, profile: p.GetProfile()}
+// findCapacity starts a laptop's controller only to read a roster that the plan needs.
+func findCapacity(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (*capacity, error) {
+	c := &capacity{conn: conn, profile: p.GetProfile()}
 	laptop, err := conn.OnLaptop(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if laptop {
-		t.thisMachine = home.ThisMachine()
-		drawsProducer := func(task *heddlev1.TaskSpec) bool { return roster.DrawOf(task, t.profile).Wanted }
+		c.thisMachine = home.ThisMachine()
+		drawsProducer := func(task *heddlev1.TaskSpec) bool { return roster.DrawOf(task, c.profile).Wanted }
 		if !conn.HasState() || !slices.ContainsFunc(p.GetTasks(), drawsProducer) {
-			return t, nil
+			return c, nil
 		}
 	}
 	if err := conn.Connect(ctx); err != nil {
 		return nil, err
 	}
-	if t.producers, err = producer.List(ctx, conn); err == nil && !laptop {
-		t.runners, err = fleet.Runners(ctx, conn)
+	if c.producers, err = producer.List(ctx, conn); err == nil && !laptop {
+		c.runners, err = fleet.Runners(ctx, conn)
 	}
-	return t, err
+	return c, err
 }
 
 // obstacle says why a task could not be placed now.
-func (t *takers) obstacle(task *heddlev1.TaskSpec) error {
-	if err := roster.CheckTask(task, t.profile, t.producers); err != nil {
+func (c *capacity) obstacle(task *heddlev1.TaskSpec) error {
+	if err := roster.CheckTask(task, c.profile, c.producers); err != nil {
 		return err
 	}
-	if t.thisMachine != nil {
-		if _, err := t.thisMachine(task); err != nil {
+	if c.thisMachine != nil {
+		if _, err := c.thisMachine(task); err != nil {
 			return err
 		}
-	} else if need := plan.NeedOf(task); !slices.ContainsFunc(t.runners, func(r *heddlev1.Runner) bool {
-		return r.GetOnline() && r.GetProblem() == "" && r.GetOnlyRun() == "" && need.MetBy(r)
-	}) {
+	} else if need := plan.NeedOf(task); !c.hasRunnerFor(need) {
 		return fmt.Errorf("it needs %s, and none is online and able to work", need)
 	}
-	draw := roster.DrawOf(task, t.profile)
+	draw := roster.DrawOf(task, c.profile)
 	if !draw.Required {
 		return nil
 	}
 	var first error
-	for _, p := range draw.Eligible(t.producers) {
-		err := t.unserved(p)
+	for _, p := range draw.Eligible(c.producers) {
+		err := c.cannotServe(p)
 		if err == nil {
 			return nil
 		}
@@ -82,9 +80,15 @@ func (t *takers) obstacle(task *heddlev1.TaskSpec) error {
 	return first
 }
 
-func (t *takers) unserved(p *heddlev1.Producer) error {
-	if t.thisMachine != nil {
-		_, err := t.conn.Keys().For(p, host.Name())
+func (c *capacity) hasRunnerFor(need plan.Need) bool {
+	return slices.ContainsFunc(c.runners, func(r *heddlev1.Runner) bool {
+		return r.GetOnline() && r.GetProblem() == "" && r.GetOnlyRun() == "" && need.MetBy(r)
+	})
+}
+
+func (c *capacity) cannotServe(p *heddlev1.Producer) error {
+	if c.thisMachine != nil {
+		_, err := c.conn.Keys().For(p, host.Name())
 		return err
 	}
 	// Those that can serve it come first.
@@ -95,30 +99,31 @@ func (t *takers) unserved(p *heddlev1.Producer) error {
 }
 
 // belowFloor says which of a task's strengths no producer has together.
-func (t *takers) belowFloor(task *heddlev1.TaskSpec) string {
-	draw := roster.DrawOf(task, t.profile)
+func (c *capacity) belowFloor(task *heddlev1.TaskSpec) string {
+	draw := roster.DrawOf(task, c.profile)
 	meets := func(p *heddlev1.Producer) bool { return roster.Lacks(p.GetStrengths(), draw.Floor) == nil }
-	if len(draw.Floor) == 0 || slices.ContainsFunc(draw.Eligible(t.producers), meets) {
+	if len(draw.Floor) == 0 || slices.ContainsFunc(draw.Eligible(c.producers), meets) {
 		return ""
 	}
 	return fmt.Sprintf("no producer meets the floor %v, so the best available will do, with a reservation", draw.Floor)
 }
 
-// untakeable returns a warning for each reason why nobody could take a task, or
+// capacityWarnings returns a warning for each reason why nobody could take a task, or
 // only a producer below its floor.
-func untakeable(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warnings []string) {
-	t, err := findTakers(ctx, conn, p)
+func capacityWarnings(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (warnings []string) {
+	c, err := findCapacity(ctx, conn, p)
 	if err != nil {
 		return []string{"cannot tell whether a runner could take the tasks: " + err.Error()}
 	}
-	stuck, weak := map[string][]string{}, map[string][]string{}
+	stuck := map[string][]string{}
+	weak := map[string][]string{}
 	for _, task := range p.GetTasks() {
 		if task.GetApproval() != "" || plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			continue
 		}
-		if err := t.obstacle(task); err != nil {
+		if err := c.obstacle(task); err != nil {
 			stuck[err.Error()] = append(stuck[err.Error()], task.GetId())
-		} else if why := t.belowFloor(task); why != "" {
+		} else if why := c.belowFloor(task); why != "" {
 			weak[why] = append(weak[why], task.GetId())
 		}
 	}
