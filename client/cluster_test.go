@@ -3,6 +3,7 @@ package client_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/heddle-run/heddle/controlplane"
@@ -12,7 +13,13 @@ import (
 	"github.com/heddle-run/heddle/runner"
 )
 
-func TestMain(m *testing.M) { embedded.Main(m, "rm", "sh", "git", "grep", "cat", "sleep") }
+func TestMain(m *testing.M) {
+	// A program that uses the client need not call runner.Init, as embedded.Main does.
+	if slices.Contains(os.Args, "(supervisor)") {
+		panic("a supervisor got as far as main")
+	}
+	embedded.Main(m, "rm", "sh", "git", "grep", "cat", "sleep")
+}
 
 func must[T any](value T, err error) T { return embedded.Must(value, err) }
 
