@@ -72,7 +72,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err == nil {
 		defer unlock()
 		cfg.Dir = dir
-		err = serve(ctx, &cfg, &attempt.Host{Dir: dir, Environment: env, Tools: inventory.New(search), GatewayURL: gatewayURL(env), Logger: cfg.Logger})
+		err = serve(ctx, &cfg, attempt.NewHost(dir, env, inventory.New(search), cfg.Logger))
 	}
 	switch {
 	case errors.Is(err, session.ErrDismissed) && cfg.Laptop != nil: // Its one run has ended.
@@ -117,6 +117,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		return err
 	}
 	defer h.Spool.Close()
+	h.GatewayURL = gatewayURL(h.Environment)
 	h.Roster = producers.New(keys.Dir(cfg.KeyDir), h.Environment.Secrets)
 	h.Roster.Sole = cfg.Laptop != nil
 	if count := h.Spool.Damaged(); count > 0 {

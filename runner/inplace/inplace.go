@@ -25,6 +25,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/producers"
@@ -39,20 +40,15 @@ type Link struct {
 }
 
 // Brief is what a harness starts from.
-type Brief struct {
-	// Dir is the folder to work in.
-	Dir    string
-	Prompt string
-	// Failed is set instead if the workspace's setup failed. It is the result for FinishTask.
-	Failed *heddlev1.AttemptResult
-}
+type Brief = attempt.Brief
 
 // Prepare checks the workspace of a lease from TakeTask out, and sets it up. folder
 // is for this lease alone, and the caller removes it afterwards.
 func Prepare(ctx context.Context, via Link, lease *heddlev1.Lease, folder string) (b Brief, err error) {
 	err = withHost(via, folder, func(h *attempt.Host) (err error) {
-		if b.Dir, b.Prompt, b.Failed, err = h.Prepare(ctx, lease); b.Failed != nil {
-			b.Failed, err = h.Upload(ctx, b.Failed)
+		b, err = h.Prepare(ctx, lease)
+		if b.Failed != nil {
+			b.Failed, err = h.Uploader().Upload(ctx, b.Failed)
 		}
 		return err
 	})
@@ -60,15 +56,24 @@ func Prepare(ctx context.Context, via Link, lease *heddlev1.Lease, folder string
 }
 
 // Work is what a harness says of the task that it has done.
-type Work = attempt.Work
+type Work struct {
+	// Dir is the folder that Prepare gave it.
+	Dir    string
+	Answer string
+	// Verdict is a gate's. On any other task, a failing one gives up.
+	Verdict heddlev1.Verdict
+	// Model is the one that really ran, if the harness knows.
+	Model string
+}
 
 // Deliver collects the change, runs verify, uploads the outputs, and returns the
 // result for FinishTask. An error, such as an edit outside the scope or a failing
 // verify, leaves the folder to be put right and delivered again.
 func Deliver(ctx context.Context, via Link, lease *heddlev1.Lease, folder string, work Work) (result *heddlev1.AttemptResult, err error) {
 	err = withHost(via, folder, func(h *attempt.Host) (err error) {
-		if result, err = h.Deliver(ctx, lease, work); err == nil {
-			result, err = h.Upload(ctx, result)
+		report := agent.Report{Answer: work.Answer, Verdict: work.Verdict, Model: work.Model}
+		if result, err = h.Deliver(ctx, lease, work.Dir, report); err == nil {
+			result, err = h.Uploader().Upload(ctx, result)
 		}
 		return err
 	})
@@ -99,10 +104,10 @@ func withHost(via Link, dir string, use func(*attempt.Host) error) error {
 		return err
 	}
 	defer unlock()
-	h := &attempt.Host{
-		Name: host.Name(), Dir: dir, Environment: env, Roster: producers.New("", env.Secrets.Named(savedKeys(via.Keys)...)),
-		Tools: inventory.New(inventory.Search{Getenv: os.Getenv}), Controller: via.Controller, Logger: hclog.NewNullLogger(),
-	}
+	h := attempt.NewHost(dir, env, inventory.New(inventory.Search{Getenv: os.Getenv}), hclog.NewNullLogger())
+	h.Name = host.Name()
+	h.Controller = via.Controller
+	h.Roster = producers.New("", env.Secrets.Named(savedKeys(via.Keys)...))
 	if h.Spool, err = spool.Open(dir); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type process struct {
 	notice  string
 }
 
-func spawn(post string) (*process, error) {
+func spawn(noticeDir string) (*process, error) {
 	program, err := OwnProgram()
 	if err != nil {
 		return nil, err
@@ -42,8 +42,8 @@ func spawn(post string) (*process, error) {
 		return nil, err
 	}
 	files := []*os.File{theirs}
-	if post != "" {
-		notice, err := postNotice(post)
+	if noticeDir != "" {
+		notice, err := createNotice(noticeDir)
 		if err != nil {
 			p.wire.conn.Close()
 			return nil, err

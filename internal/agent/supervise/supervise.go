@@ -79,8 +79,8 @@ type Result struct {
 // Supervisor runs one command at a time. Its process starts with the first
 // command, and again if it has died. The program must call Init.
 type Supervisor struct {
-	// Post, if set, is a folder in which the supervisor leaves word for Await.
-	Post string
+	// NoticeDir, if set, is a folder in which the supervisor leaves word for Await.
+	NoticeDir string
 	// Grace replaces DefaultGrace.
 	Grace time.Duration
 
@@ -140,7 +140,7 @@ func (s *Supervisor) Prepare() (err error) {
 	if s.process != nil {
 		return nil
 	}
-	if s.process, err = spawn(s.Post); err != nil {
+	if s.process, err = spawn(s.NoticeDir); err != nil {
 		return fmt.Errorf("start a supervisor: %w", err)
 	}
 	return nil

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 				}
 			}()
 		}
-		result, err := (&Supervisor{Post: os.Args[2]}).Run(context.Background(), c)
+		result, err := (&Supervisor{NoticeDir: os.Args[2]}).Run(context.Background(), c)
 		fmt.Println(result.Ending == Expired, err)
 		return
 	}
@@ -242,15 +242,15 @@ func TestEndingOrphansSparesOtherChildren(t *testing.T) {
 
 type parent struct {
 	*exec.Cmd
-	post, marker        string
+	noticeDir, marker   string
 	output              *bufio.Reader
 	supervisor, sleeper int
 }
 
 func startParent(t *testing.T, lease string) parent {
 	self, _ := os.Executable()
-	p := parent{post: t.TempDir(), marker: "MARKER=" + rand.Text()}
-	p.Cmd = exec.CommandContext(t.Context(), self, "parent", p.post, p.marker, `printf '%s ' $PPID; `+escapees["setsid"]+" wait")
+	p := parent{noticeDir: t.TempDir(), marker: "MARKER=" + rand.Text()}
+	p.Cmd = exec.CommandContext(t.Context(), self, "parent", p.noticeDir, p.marker, `printf '%s ' $PPID; `+escapees["setsid"]+" wait")
 	p.Env = append(os.Environ(), "LEASE="+lease)
 	stdout, _ := p.StdoutPipe()
 	if err := p.Start(); err != nil {
@@ -266,7 +266,7 @@ func startParent(t *testing.T, lease string) parent {
 func TestOrphanedSupervisorEndsItsTreeAndSaysSo(t *testing.T) {
 	p := startParent(t, "")
 	_ = p.Process.Kill()
-	if vouched := Await(p.post); !vouched || alive(p.sleeper) {
+	if vouched := Await(p.noticeDir); !vouched || alive(p.sleeper) {
 		t.Errorf("vouched %v, and the sleeper is %s", vouched, state(p.sleeper))
 	}
 }
@@ -277,7 +277,7 @@ func TestMarkerIsTheLastResort(t *testing.T) {
 	until(t, "the parent has stopped", func() bool { return state(p.Process.Pid) == "T" })
 	_ = syscall.Kill(p.supervisor, syscall.SIGKILL)
 	_ = p.Process.Kill()
-	if Await(p.post) {
+	if Await(p.noticeDir) {
 		t.Error("a killed supervisor vouched for its tree")
 	}
 	if EndMarked(p.marker[:len(p.marker)-1]); !alive(p.sleeper) {

@@ -91,3 +91,12 @@ func HashFile(path string, kind heddlev1.FileKind) (manifest.File, error) {
 	size, err := CopyPooled(hash, content)
 	return manifest.File{Kind: kind, Digest: digest.Digest(hash.Sum(nil)), Size: size}, err
 }
+
+// ReadChangeset decodes the changeset in a blob.
+func ReadChangeset(blobs blob.Source, d digest.Digest) (manifest.Changeset, error) {
+	data, err := blob.Read(blobs, d, manifest.MaxChangesetBytes)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.UnmarshalChangeset(data)
+}

@@ -13,287 +13,181 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/realpath"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
 
 // exhausted is the free space below which a task's failure is put down to the disk.
 const exhausted = 1 << 20
 
+// attempt is one lease on its way through the steps.
 type attempt struct {
 	host  *Host
-	slot  *Slot
 	lease *heddlev1.Lease
 	task  *heddlev1.TaskSpec
-
 	// producers are those that an agent could use on this host.
 	producers []*heddlev1.Producer
-
-	// blobs is the store that it has borrowed, if it needs one.
-	blobs *blob.Store
-
-	result *heddlev1.AttemptResult
-	// withheld says which outputs hold a secret.
-	withheld []*fault
-	// abort stops the attempt's processes with a cause.
-	abort context.CancelCauseFunc
 	// used is told what its agents have used so far.
 	used func(*heddlev1.Usage)
-	// started says that the start is on record.
-	started bool
-	// harness says that the work is done in place, by no process of ours.
-	harness bool
+	// inPlace says that a harness does the work, between two processes of ours.
+	inPlace  bool
+	launcher *launch.Launcher
 
-	// dir is where its processes run. snapshot is set if that is a checkout, and
-	// vacant if it started empty.
-	dir      string
-	snapshot *snapshot
-	vacant   *vacant
-	// coveredDiff is the file with the change that a gate judges.
-	coveredDiff string
-	skills      skillSupply
-	// scratch are the paths to remove at the end.
-	scratch []string
-	logs    []*log
+	// These are the outputs that later steps take. blobs is nil for a task that needs none.
+	blobs     *blob.Store
+	workspace workspace.Workspace
+	folder    workspace.Folder
+	brief     prompt.Input
+	// out has those that make the result.
+	out outputs
+}
+
+// newAttempt tells abort if the attempt cannot go on.
+func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) *attempt {
+	a := &attempt{host: h, lease: lease, task: lease.GetTask()}
+	if isAgent(lease) {
+		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
+	}
+	output := &logs.Set{
+		Attempt:    lease.GetAttempt(),
+		Spool:      h.Spool,
+		Controller: heddlev1.NewRunnerServiceClient(h.Controller),
+		Secrets:    h.Roster.Secrets,
+		Abort:      abort,
+	}
+	output.Log(logs.Stdout) // These two have a receipt even if nothing runs.
+	output.Log(logs.Stderr)
+	a.launcher = &launch.Launcher{
+		Execute:     slot.execute,
+		Begin:       func() error { return h.recordStart(lease, slot) },
+		Variables:   h.variables(lease),
+		Marker:      h.marker(lease.GetAttempt()),
+		Deadline:    &h.Deadline,
+		Lock:        func() *os.File { return a.folder.Lock },
+		Temp:        &launch.TempDirs{Root: filepath.Join(h.Dir, tempDir)},
+		Logs:        output,
+		IdleTimeout: a.task.GetIdleTimeout().AsDuration(),
+	}
+	return a
+}
+
+func isAgent(lease *heddlev1.Lease) bool {
+	_, isPrompt := lease.GetTask().GetWork().(*heddlev1.TaskSpec_Prompt)
+	return isPrompt
+}
+
+func (h *Host) recordStart(lease *heddlev1.Lease, slot *Slot) error {
+	// Again, because the checkout may have taken long.
+	if err := workspace.CheckClaims(lease); err != nil {
+		return err
+	}
+	return h.Spool.Begin(spool.Start{
+		Attempt: lease.GetAttempt(),
+		Run:     lease.GetRun(),
+		Task:    lease.GetTask().GetId(),
+		Slot:    slot.number,
+		Machine: host.MachineID(),
+		Boot:    host.BootID(),
+	})
 }
 
 // Run carries out a lease, and returns its result, which is in the outbox if
-// anything was executed. To stop it, end ctx with a cause from this package.
+// anything was executed. To stop it, end ctx with a cause from the package fault.
 // used is told an agent's usage so far, and must not block.
 func (h *Host) Run(ctx context.Context, slot *Slot, lease *heddlev1.Lease, used func(*heddlev1.Usage)) *heddlev1.AttemptResult {
 	began := time.Now()
-	a := h.newAttempt(lease)
-	a.slot, a.used = slot, used
-	ctx, a.abort = context.WithCancelCause(ctx)
-	defer a.abort(nil)
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	a := h.newAttempt(lease, slot, abort)
+	a.used = used
+	_ = slot.supervisor.Prepare() // The first launch tries again, and reports a failure.
 
-	err := a.execute(ctx)
-	if ctx.Err() != nil && !a.started {
+	err := a.take(ctx, a.opening())
+	if err == nil {
+		timed, cancel := withTimeout(ctx, a.task)
+		err = a.take(timed, a.preparing(), a.working(), a.finishing())
+		cancel()
+	}
+	if ctx.Err() != nil && !a.launcher.Started() {
 		err = context.Cause(ctx) // Not whichever step it happened to interrupt.
 	}
-	full := a.diskFull(err)
-	if full != nil {
-		err, a.result.Verdict = full, heddlev1.Verdict_VERDICT_UNSPECIFIED
-	}
+	full := diskFull(err, a.folder.Paths.Dir, h.Dir)
+	// On a full disk the checkout goes too, or the runner might never get the attempt that would clean it.
+	a.tidy(a.launcher.Temp.RemoveAll())
 	a.leave(full != nil)
-	a.conclude(err)
-	a.result.Duration = durationpb.New(time.Since(began))
+
+	result := a.conclude(cmp.Or(full, err))
+	result.Duration = durationpb.New(time.Since(began))
+	if full != nil {
+		result.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
+	}
 	level := hclog.Info
 	if h.Roster.Sole {
 		level = hclog.Debug // A laptop's journal says it all, and its log is small.
 	}
-	h.Logger.Log(level, "attempt ended", "run", lease.GetRun(), "task", a.task.GetId(), "attempt", lease.GetAttempt(), "failure", words.Reason(a.result.GetFailure().GetMessage()))
-	if a.started {
-		h.record(a.result)
+	h.Logger.Log(level, "attempt ended", "run", lease.GetRun(), "task", a.task.GetId(), "attempt", lease.GetAttempt(),
+		"failure", words.Reason(result.GetFailure().GetMessage()))
+	if a.launcher.Started() {
+		h.record(result)
 	}
-	return a.result
+	return result
 }
 
-// Decline returns the result of a lease that is not run, for a cause from this
-// package.
+// Decline returns the result of a lease that is not run, for a cause from the package fault.
 func (h *Host) Decline(lease *heddlev1.Lease, cause error) *heddlev1.AttemptResult {
-	a := h.newAttempt(lease)
-	a.conclude(cause)
-	return a.result
+	return h.newAttempt(lease, &Slot{}, func(error) {}).conclude(cause)
 }
 
-func (h *Host) newAttempt(lease *heddlev1.Lease) *attempt {
-	a := &attempt{host: h, lease: lease, task: lease.GetTask(), result: &heddlev1.AttemptResult{
-		Attempt:     lease.GetAttempt(),
-		Run:         lease.GetRun(),
-		Task:        lease.GetTask().GetId(),
-		Termination: heddlev1.Termination_TERMINATION_NOT_STARTED,
-		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
-		Routing:     plannedRouting(lease),
-	}}
-	if a.isAgent() {
-		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
+func withTimeout(ctx context.Context, task *heddlev1.TaskSpec) (context.Context, context.CancelFunc) {
+	limit := task.GetTimeout().AsDuration()
+	if limit <= 0 {
+		return context.WithCancel(ctx)
 	}
-	a.log(heddlev1.OutputKind_OUTPUT_KIND_STDOUT)
-	a.log(heddlev1.OutputKind_OUTPUT_KIND_STDERR)
-	return a
-}
-
-// record reports whether the result is durable. If not, it is sent all the same.
-func (h *Host) record(result *heddlev1.AttemptResult) bool {
-	err := h.Spool.Finish(result)
-	if err != nil {
-		h.Logger.Error("a result is held only in memory", "run", result.GetRun(), "task", result.GetTask(), "attempt", result.GetAttempt(), "error", err)
-	}
-	return err == nil
-}
-
-// arrive provides the folder, and what an agent is told.
-func (a *attempt) arrive(ctx context.Context) (prompt.Input, error) {
-	err := a.checkPaths()
-	if err == nil && a.needsBlobs() {
-		a.blobs, err = a.host.Blobs.Borrow(a.lease.GetAttempt())
-	}
-	if err == nil {
-		err = a.enter(ctx)
-	}
-	if err == nil {
-		err = a.writeCoveredDiff(ctx)
-	}
-	if err != nil {
-		return prompt.Input{}, err
-	}
-	return a.fetchBrief(ctx)
-}
-
-// needsBlobs is false for a command that neither gets files nor gives any.
-func (a *attempt) needsBlobs() bool {
-	return a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT || a.isAgent() || len(a.task.GetArtifacts()) > 0
-}
-
-// furnish makes the folder ready for the work.
-func (a *attempt) furnish(ctx context.Context) error {
-	if err := a.setUp(ctx); err != nil {
-		return err
-	}
-	return a.stage()
-}
-
-// execute returns the first thing that went wrong.
-func (a *attempt) execute(ctx context.Context) error {
-	_ = a.slot.supervisor.Prepare() // launch tries again, and reports a failure.
-	brief, err := a.arrive(ctx)
-	if err != nil {
-		return err
-	}
-	if limit := a.task.GetTimeout().AsDuration(); limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, timedOut("timed out after %s", limit))
-		defer cancel()
-	}
-	if err := a.furnish(ctx); err != nil {
-		return err
-	}
-
-	if a.isAgent() {
-		err = a.runAgent(ctx, brief)
-	} else {
-		err = a.runCommand(ctx)
-	}
-	if a.result.GetTermination() == heddlev1.Termination_TERMINATION_NOT_STARTED {
-		return err
-	}
-	// What was done is kept, even of an attempt that was stopped.
-	if err = cmp.Or(err, a.collect(context.WithoutCancel(ctx))); err == nil {
-		err = a.verify(ctx)
-	}
-	return cmp.Or(err, a.collectArtifacts())
-}
-
-func (a *attempt) isAgent() bool {
-	_, isPrompt := a.task.GetWork().(*heddlev1.TaskSpec_Prompt)
-	return isPrompt
-}
-
-func (a *attempt) mode() heddlev1.WorkspaceMode { return a.lease.GetWorkspace().GetMode() }
-
-// checkPaths hands the lease back if its claims no longer cover what it would write.
-func (a *attempt) checkPaths() error {
-	if a.mode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {
-		if err := realpath.CheckFolder(a.lease.GetWorkspace().GetPath()); err != nil {
-			return Interrupted(err.Error())
-		}
-	}
-	for _, claimed := range a.lease.GetRealPaths() {
-		now, err := realpath.Resolve(claimed.GetAsked())
-		if err != nil {
-			return Interrupted(err.Error())
-		}
-		if now != claimed.GetResolved() {
-			return Interrupted(fmt.Sprintf("%s now leads to %s, and was claimed as %s", claimed.GetAsked(), now, claimed.GetResolved()))
-		}
-	}
-	return nil
-}
-
-// enter provides the folder to work in.
-func (a *attempt) enter(ctx context.Context) (err error) {
-	switch a.mode() {
-	case heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
-		return a.checkOut(ctx)
-	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
-		a.dir, err = filepath.EvalSymlinks(a.lease.GetWorkspace().GetPath())
-	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
-		if !a.harness {
-			return a.enterVacant()
-		}
-		a.dir = filepath.Join(a.host.Dir, emptyDir)
-		err = os.Mkdir(a.dir, 0o700)
-	default:
-		err = fmt.Errorf("this runner does not know the workspace mode %s; upgrade it", a.mode())
-	}
-	return err
-}
-
-func (a *attempt) newScratch() (string, error) {
-	dir, err := os.MkdirTemp(filepath.Join(a.host.Dir, scratchDir), "")
-	if err != nil {
-		return "", fmt.Errorf("make a folder for the task: %w", disk.Explain(err, a.host.Dir))
-	}
-	a.scratch = append(a.scratch, dir)
-	return dir, nil
+	return context.WithTimeoutCause(ctx, limit, fault.TimedOut("timed out after %s", limit))
 }
 
 // diskFull returns the error to report instead of err, if a full disk lies behind it.
-func (a *attempt) diskFull(err error) error {
+// dir is the attempt's folder, if it got one.
+func diskFull(err error, dir, stateDir string) error {
 	if disk.IsFull(err) {
-		return disk.Explain(err, cmp.Or(a.dir, a.host.Dir))
+		return disk.Explain(err, cmp.Or(dir, stateDir))
 	}
-	if err == nil || a.dir == "" || asFault(err).termination != heddlev1.Termination_TERMINATION_UNSPECIFIED {
+	if err == nil || dir == "" || fault.Of(err).Termination != heddlev1.Termination_TERMINATION_UNSPECIFIED {
 		return nil
 	}
-	if full := disk.CheckFree(a.dir, exhausted); disk.IsFull(full) {
-		return fmt.Errorf("%w\n%s", full, plain(err))
+	if full := disk.CheckFree(dir, exhausted); disk.IsFull(full) {
+		return fmt.Errorf("%w\n%s", full, fault.Plain(err))
 	}
 	return nil
 }
 
-// leave gives up the attempt's folders. On a full disk the checkout goes too, or
-// the runner might never get the attempt that would clean it.
-func (a *attempt) leave(diskFull bool) {
-	for _, dir := range a.scratch {
-		if !a.passOn(dir) {
-			a.warn(disk.RemoveAll(dir))
-		}
-	}
-	if a.snapshot != nil {
-		if diskFull {
-			a.warn(a.snapshot.berth.Empty())
-		}
-		a.snapshot.berth.Release()
+func (a *attempt) leave(discard bool) {
+	if a.workspace != nil {
+		a.tidy(a.workspace.Close(discard))
 	}
 }
 
-func (a *attempt) warn(err error) {
+// tidy logs an error that is no failure of the attempt.
+func (a *attempt) tidy(err error) {
 	if err != nil {
 		a.host.Logger.Warn("could not tidy up after a task", "task", a.task.GetId(), "error", err)
 	}
 }
 
-// conclude completes the result, as a success if err is nil.
-func (a *attempt) conclude(err error) {
-	if err = cmp.Or(err, a.sealLogs()); err == nil {
-		return
-	}
-	f := asFault(err)
-	a.result.Failure = a.host.failure(f.kind, a.explain(f))
-	if f.kind == heddlev1.FailureKind_FAILURE_KIND_QUOTA && f.retryAfter > 0 {
-		a.result.RetryAfter = durationpb.New(f.retryAfter)
-	}
-	if a.result.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
-		a.result.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
-	}
-	switch {
-	case f.handBack && !a.started:
-		a.result.HandedBack, a.result.Outputs = true, nil
-	case f.termination != heddlev1.Termination_TERMINATION_UNSPECIFIED:
-		a.result.Termination, a.result.ExitCode, a.result.Signal = f.termination, nil, ""
-	}
+// conclude seals the logs and returns the result, which is a success if failure is nil.
+func (a *attempt) conclude(failure error) *heddlev1.AttemptResult {
+	sealed, err := a.launcher.Logs.Seal()
+	return a.out.result(a.lease, end{
+		failure: cmp.Or(failure, err),
+		logs:    sealed,
+		started: a.launcher.Started(),
+		cleanup: a.launcher.Cleanup(),
+	}, a.host.Roster.Secrets())
 }

@@ -1,9 +1,11 @@
-// Package attempt owns one attempt, from its lease to a result that is durable
-// and whose blobs the controller has.
+// Package attempt owns the steps of one attempt, in order, from its lease to a result
+// that is durable. Start at steps.go.
 package attempt
 
 import (
+	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/hashicorp/go-hclog"
@@ -13,20 +15,23 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/inventory"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/files/blob/transfer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/agent"
+	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/producers"
 	"github.com/heddle-run/heddle/runner/internal/spool"
+	"github.com/heddle-run/heddle/runner/internal/upload"
+	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
 
 // Folders in Host.Dir.
 const (
-	scratchDir     = "tmp"
+	tempDir        = "tmp"
 	supervisorsDir = "supervisors"
 )
 
-// Host is what the attempts of one runner share. It must not be copied.
+// Host is what the attempts of one runner share. Make it with NewHost, and fill in the rest.
 type Host struct {
 	// Name is the runner's, and Dir the real path of its state folder.
 	Name, Dir   string
@@ -44,9 +49,31 @@ type Host struct {
 	// Deadline is when attempts end unless the controller is heard again.
 	Deadline supervise.Deadline
 
-	heads    heads
-	listings listings
-	shared   sharedFolders
+	workspaces *workspace.Provider
+	listings   *agent.Listings
+}
+
+// NewHost returns a host with empty caches.
+func NewHost(dir string, env environ.Environment, tools *inventory.Inventory, logger hclog.Logger) *Host {
+	return &Host{
+		Dir:         dir,
+		Environment: env,
+		Tools:       tools,
+		Logger:      logger,
+		workspaces:  workspace.NewProvider(),
+		listings:    agent.NewListings(),
+	}
+}
+
+// Uploader returns what gives the controller the blobs of this host's results.
+func (h *Host) Uploader() upload.Uploader {
+	return upload.Uploader{
+		Spool:      h.Spool,
+		Blobs:      h.Blobs,
+		Controller: heddlev1.NewBlobServiceClient(h.Controller),
+		Secrets:    h.Roster.Secrets,
+		Logger:     h.Logger,
+	}
 }
 
 // Forget drops what was kept for a result that the controller has answered.
@@ -55,23 +82,14 @@ func (h *Host) Forget(attempt string) {
 	h.Blobs.Return(attempt)
 }
 
-// Slot runs one attempt at a time.
-type Slot struct {
-	number     int
-	supervisor supervise.Supervisor
-	vacant     *vacant
-}
-
-// NewSlot returns a slot. No two at a time may have the same number.
-func (h *Host) NewSlot(number int) *Slot {
-	return &Slot{number: number, supervisor: supervise.Supervisor{Post: h.post(number)}}
-}
-
-// Close ends an idle slot's supervisor.
-func (s *Slot) Close() { s.supervisor.Close() }
-
-func (h *Host) post(slot int) string {
-	return filepath.Join(h.Dir, supervisorsDir, strconv.Itoa(slot))
+// record reports whether the result is durable. If not, it is sent all the same.
+func (h *Host) record(result *heddlev1.AttemptResult) bool {
+	err := h.Spool.Finish(result)
+	if err != nil {
+		h.Logger.Error("a result is held only in memory",
+			"run", result.GetRun(), "task", result.GetTask(), "attempt", result.GetAttempt(), "error", err)
+	}
+	return err == nil
 }
 
 // marker is the variable that an attempt's processes carry. It depends on the
@@ -80,10 +98,38 @@ func (h *Host) marker(attempt string) string {
 	return "HEDDLE_MARKER=" + digest.Of([]byte(h.Dir + "\x00" + attempt)).String()[:32]
 }
 
-func (h *Host) service() heddlev1.RunnerServiceClient {
-	return heddlev1.NewRunnerServiceClient(h.Controller)
+// variables returns those that every process of a lease gets.
+func (h *Host) variables(lease *heddlev1.Lease) []string {
+	task := lease.GetTask()
+	var own []string
+	for _, name := range slices.Sorted(maps.Keys(task.GetEnv())) {
+		own = append(own, name+"="+task.GetEnv()[name])
+	}
+	return environ.Merge(h.Environment.Variables, h.Tools.Variables(), own, []string{
+		"HEDDLE_RUN=" + lease.GetRun(),
+		"HEDDLE_TASK=" + task.GetId(),
+		"HEDDLE_ATTEMPT=" + strconv.Itoa(int(lease.GetNumber())),
+		"HEDDLE_RUNNER=" + h.Name,
+	})
 }
 
-func (h *Host) remote(attempt string) transfer.Remote {
-	return transfer.Remote{Client: heddlev1.NewBlobServiceClient(h.Controller), Attempt: attempt}
+// Slot runs one attempt at a time.
+type Slot struct {
+	number     int
+	supervisor supervise.Supervisor
+	execute    launch.Executor
+}
+
+// NewSlot returns a slot. No two at a time may have the same number.
+func (h *Host) NewSlot(number int) *Slot {
+	s := &Slot{number: number, supervisor: supervise.Supervisor{NoticeDir: h.noticeDir(number)}}
+	s.execute = launch.Supervised(&s.supervisor)
+	return s
+}
+
+// Close ends an idle slot's supervisor.
+func (s *Slot) Close() { s.supervisor.Close() }
+
+func (h *Host) noticeDir(slot int) string {
+	return filepath.Join(h.Dir, supervisorsDir, strconv.Itoa(slot))
 }

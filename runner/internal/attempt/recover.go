@@ -10,6 +10,8 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 
@@ -21,18 +23,21 @@ func (h *Host) Recover() ([]*heddlev1.AttemptResult, error) {
 	var waiting sync.WaitGroup
 	var unrecorded atomic.Bool
 	for i, entry := range entries {
-		if results[i] = entry.Result; entry.Result == nil {
-			waiting.Go(func() {
-				if results[i] = h.bury(entry.Start); !h.record(results[i]) {
-					unrecorded.Store(true)
-				}
-			})
+		results[i] = entry.Result
+		if entry.Result != nil {
+			continue
 		}
+		waiting.Go(func() {
+			results[i] = h.endLost(entry.Start)
+			if !h.record(results[i]) {
+				unrecorded.Store(true)
+			}
+		})
 	}
 	waiting.Wait()
 
-	scratch := filepath.Join(h.Dir, scratchDir)
-	stale := []string{scratch}
+	temp := filepath.Join(h.Dir, tempDir)
+	stale := []string{temp}
 	if !unrecorded.Load() { // Otherwise the next process needs the same evidence.
 		stale = append(stale, filepath.Join(h.Dir, supervisorsDir))
 	}
@@ -41,33 +46,33 @@ func (h *Host) Recover() ([]*heddlev1.AttemptResult, error) {
 			h.Logger.Warn("could not tidy up after an earlier runner", "error", err)
 		}
 	}
-	return results, disk.Explain(os.MkdirAll(scratch, 0o700), h.Dir)
+	return results, disk.Explain(os.MkdirAll(temp, 0o700), h.Dir)
 }
 
-// bury returns the result of an attempt whose runner died.
-func (h *Host) bury(start spool.Start) *heddlev1.AttemptResult {
+// endLost ends what is left of an attempt whose runner died, and returns its result.
+func (h *Host) endLost(start spool.Start) *heddlev1.AttemptResult {
 	result := &heddlev1.AttemptResult{
-		Attempt: start.Attempt, Run: start.Run, Task: start.Task,
+		Attempt:     start.Attempt,
+		Run:         start.Run,
+		Task:        start.Task,
 		Termination: heddlev1.Termination_TERMINATION_LOST,
 		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
-		Failure:     h.failure(heddlev1.FailureKind_FAILURE_KIND_HOST, "the runner died while the task ran"),
+		Failure:     fault.New(fault.Host, "the runner died while the task ran").Failure(h.Roster.Secrets()),
 	}
 	rebooted := start.Boot != "" && host.BootID() != "" && start.Boot != host.BootID()
-	if start.Machine != host.MachineID() || !rebooted && !supervise.Await(h.post(start.Slot)) {
+	if start.Machine != host.MachineID() || !rebooted && !supervise.Await(h.noticeDir(start.Slot)) {
 		supervise.EndMarked(h.marker(start.Attempt))
 		result.Cleanup = heddlev1.Cleanup_CLEANUP_UNCONFIRMED
 	}
-	h.Logger.Warn("a task was lost with the last runner process", "run", start.Run, "task", start.Task, "cleanup", result.GetCleanup())
+	h.Logger.Warn("a task was lost with the last runner process",
+		"run", start.Run, "task", start.Task, "cleanup", result.GetCleanup())
 
-	for _, kind := range []heddlev1.OutputKind{
-		heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
-		heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
-	} {
+	for _, kind := range []heddlev1.OutputKind{logs.Stdout, logs.Stderr, logs.Setup, logs.Verify} {
 		output, err := h.Spool.ReopenLog(start.Attempt, kind).Seal()
 		if err != nil {
 			h.Logger.Warn("part of a lost task's log is gone", "task", start.Task, "error", err)
 		}
-		if output.GetReceipt().GetSize() > 0 || kind == heddlev1.OutputKind_OUTPUT_KIND_STDOUT || kind == heddlev1.OutputKind_OUTPUT_KIND_STDERR {
+		if output.GetReceipt().GetSize() > 0 || kind == logs.Stdout || kind == logs.Stderr {
 			result.Outputs = append(result.Outputs, output)
 		}
 	}

@@ -33,15 +33,15 @@ type Pool struct {
 	Capacity int
 }
 
-// Berth is the place of one checkout, held until Release.
-type Berth struct {
+// Place is the folder of one checkout, held until Release.
+type Place struct {
 	dir string
 	// Lock keeps others out for as long as any process has it open.
 	Lock *os.File
 }
 
-// Take returns a berth that is empty or was last used for the same workspace.
-func (p Pool) Take(workspace string) (*Berth, error) {
+// Take returns a place that is empty or was last used for the same workspace.
+func (p Pool) Take(workspace string) (*Place, error) {
 	b, err := p.find(workspace)
 	if err == nil {
 		if err = b.assign(workspace); err != nil {
@@ -54,7 +54,7 @@ func (p Pool) Take(workspace string) (*Berth, error) {
 	return b, nil
 }
 
-func (p Pool) find(workspace string) (*Berth, error) {
+func (p Pool) find(workspace string) (*Place, error) {
 	type candidate struct {
 		number int
 		used   time.Time
@@ -97,11 +97,11 @@ func (p Pool) find(workspace string) (*Berth, error) {
 
 func (p Pool) folder(number int) string { return filepath.Join(p.Dir, strconv.Itoa(number)) }
 
-// try returns nil if somebody has the berth.
-func (p Pool) try(number int) (*Berth, error) { return tryFolder(p.folder(number)) }
+// try returns nil if somebody has the place.
+func (p Pool) try(number int) (*Place, error) { return tryFolder(p.folder(number)) }
 
-// Single returns the berth of a folder that is part of no pool.
-func Single(dir string) (*Berth, error) {
+// Single returns the place of a folder that is part of no pool.
+func Single(dir string) (*Place, error) {
 	b, err := tryFolder(dir)
 	if err == nil && b == nil {
 		err = fmt.Errorf("a command of an earlier try is still running in %s; wait for it to end", dir)
@@ -109,7 +109,7 @@ func Single(dir string) (*Berth, error) {
 	return b, err
 }
 
-func tryFolder(dir string) (*Berth, error) {
+func tryFolder(dir string) (*Place, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -125,10 +125,10 @@ func tryFolder(dir string) (*Berth, error) {
 		return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
 	}
 	touch(lock.Name())
-	return &Berth{dir: dir, Lock: lock}, nil
+	return &Place{dir: dir, Lock: lock}, nil
 }
 
-func (b *Berth) assign(workspace string) error {
+func (b *Place) assign(workspace string) error {
 	if readText(b.dir, workspaceFile) == workspace {
 		return nil
 	}
@@ -139,18 +139,18 @@ func (b *Berth) assign(workspace string) error {
 }
 
 // Dir returns the folder for the checkout.
-func (b *Berth) Dir() string { return filepath.Join(b.dir, checkoutDir) }
+func (b *Place) Dir() string { return filepath.Join(b.dir, checkoutDir) }
 
 // Empty removes the checkout with its caches.
-func (b *Berth) Empty() error {
+func (b *Place) Empty() error {
 	return errors.Join(b.SetSetup(""), os.RemoveAll(filepath.Join(b.dir, workspaceFile)), disk.RemoveAll(b.Dir()))
 }
 
 // Setup returns what SetSetup last noted.
-func (b *Berth) Setup() string { return readText(b.dir, setupFile) }
+func (b *Place) Setup() string { return readText(b.dir, setupFile) }
 
 // SetSetup notes which setup filled the caches, or with "" that none did.
-func (b *Berth) SetSetup(stamp string) error {
+func (b *Place) SetSetup(stamp string) error {
 	file := filepath.Join(b.dir, setupFile)
 	if stamp != "" {
 		return disk.Explain(os.WriteFile(file, []byte(stamp), 0o600), b.dir)
@@ -161,8 +161,8 @@ func (b *Berth) SetSetup(stamp string) error {
 	return nil
 }
 
-// Release gives the berth back.
-func (b *Berth) Release() {
+// Release gives the place back.
+func (b *Place) Release() {
 	touch(b.Lock.Name())
 	// Closing alone would wait for every copy, such as one in a child about to exec.
 	_ = syscall.Flock(int(b.Lock.Fd()), syscall.LOCK_UN)

@@ -7,7 +7,7 @@ import (
 
 func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 	p := Pool{Dir: t.TempDir(), Capacity: 2}
-	take := func(workspace string) *Berth {
+	take := func(workspace string) *Place {
 		b, err := p.Take(workspace)
 		if err != nil {
 			t.Fatal(err)
@@ -16,11 +16,11 @@ func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 	}
 	first, second := take("a"), take("a")
 	if first.Dir() == second.Dir() {
-		t.Fatal("one berth was given out twice")
+		t.Fatal("one place was given out twice")
 	}
-	for _, b := range []*Berth{first, second} {
+	for _, b := range []*Place{first, second} {
 		if os.Mkdir(b.Dir(), 0o700) != nil || b.SetSetup("done") != nil {
-			t.Fatal("cannot fill the berth")
+			t.Fatal("cannot fill the place")
 		}
 		b.Release()
 	}
@@ -28,7 +28,7 @@ func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 	defer warm.Release()
 	defer evicted.Release()
 	if warm.Setup() != "done" {
-		t.Error("the workspace did not get its berth back")
+		t.Error("the workspace did not get its place back")
 	}
 	if _, err := os.Stat(evicted.Dir()); evicted.Dir() != second.Dir() || evicted.Setup() != "" || err == nil {
 		t.Errorf("another workspace got %s with setup %q (%v)", evicted.Dir(), evicted.Setup(), err)

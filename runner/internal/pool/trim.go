@@ -70,20 +70,20 @@ func (b *Blobs) trim(ctx context.Context, limit int64, oldest time.Time) (kept i
 
 func (p Pool) trim(ctx context.Context, limit int64, oldest time.Time) (err error) {
 	type checkout struct {
-		berth string
+		place string
 		used  time.Time
 		size  int64
 	}
 	var all []checkout
 	var total int64
 	for number := 0; ; number++ {
-		berth := p.folder(number)
-		lock, err := os.Stat(filepath.Join(berth, lockFile))
+		place := p.folder(number)
+		lock, err := os.Stat(filepath.Join(place, lockFile))
 		if err != nil {
 			break
 		}
-		if _, err := os.Lstat(filepath.Join(berth, checkoutDir)); err == nil {
-			c := checkout{berth, lock.ModTime(), sizeAfter(ctx, berth, lock.ModTime())}
+		if _, err := os.Lstat(filepath.Join(place, checkoutDir)); err == nil {
+			c := checkout{place, lock.ModTime(), sizeAfter(ctx, place, lock.ModTime())}
 			all, total = append(all, c), total+c.size
 		}
 	}
@@ -92,7 +92,7 @@ func (p Pool) trim(ctx context.Context, limit int64, oldest time.Time) (err erro
 		if ctx.Err() != nil || total <= limit && !c.used.Before(oldest) {
 			break
 		}
-		b, failure := tryFolder(c.berth)
+		b, failure := tryFolder(c.place)
 		if b != nil {
 			failure, total = b.Empty(), total-c.size
 			b.Release()

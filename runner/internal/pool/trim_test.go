@@ -26,7 +26,7 @@ func openBlobs(t *testing.T, dir, owner string, undelivered ...string) *Blobs {
 
 func TestCheckoutsGoBySizeAndAgeButNotWhileHeld(t *testing.T) {
 	p, blobs := Pool{Dir: t.TempDir(), Capacity: 9}, openBlobs(t, t.TempDir(), t.TempDir())
-	var berths []*Berth
+	var berths []*Place
 	for i, workspace := range []string{"held", "older", "newer"} {
 		b, err := p.Take(workspace)
 		check(t, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -62,6 +63,15 @@ func Do(ctx context.Context, waiting func(error), call func() error) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// Call is Do for one remote call.
+func Call[Request, Reply any](ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (reply Reply, _ error) {
+	err := Do(ctx, nil, func() (err error) {
+		reply, err = method(ctx, request)
+		return err
+	})
+	return reply, err
 }
 
 // InParts is Do for a call that keeps nothing of a list unless it gets through

@@ -5,7 +5,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"github.com/heddle-run/heddle/runner/internal/attempt"
+	"github.com/heddle-run/heddle/runner/internal/fault"
 )
 
 // holding is an attempt between its lease and the answer to its result.
@@ -27,7 +27,7 @@ func (d *session) accept(lease *heddlev1.Lease) {
 	}
 	ctx, stop := context.WithCancelCause(context.Background())
 	if d.leaving {
-		stop(attempt.Interrupted(shuttingDown))
+		stop(fault.Interrupted(shuttingDown))
 	}
 	d.held[id] = &holding{stop: stop}
 	d.working++
@@ -51,7 +51,7 @@ func (d *session) carryOut(ctx context.Context, lease *heddlev1.Lease) *heddlev1
 	}
 	defer d.slots.give(slot)
 	if problem := d.checkHealth(); problem != "" {
-		return d.Host.Decline(lease, attempt.Interrupted(problem))
+		return d.Host.Decline(lease, fault.Interrupted(problem))
 	}
 	log := d.Host.Logger
 	log.Debug("task started", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "attempt", lease.GetNumber())
@@ -73,7 +73,7 @@ func (d *session) reportUsage(id string, used *heddlev1.Usage) {
 }
 
 func (d *session) deliver(result *heddlev1.AttemptResult) {
-	result, err := d.Host.Upload(d.online, result)
+	result, err := d.Host.Uploader().Upload(d.online, result)
 	if err != nil {
 		return // The runner is leaving, and the outbox keeps it.
 	}
@@ -108,7 +108,7 @@ func (d *session) cancel(id string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if h := d.held[id]; h != nil {
-		h.stop(attempt.ErrCancelled)
+		h.stop(fault.ErrCancelled)
 	}
 }
 

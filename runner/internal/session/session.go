@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
+	"github.com/heddle-run/heddle/runner/internal/fault"
 )
 
 const (
@@ -126,7 +127,7 @@ func (d *session) windUp() {
 	d.leaving = true
 	d.setProblem(shuttingDown)
 	d.mu.Unlock()
-	d.stopAll(attempt.Interrupted("the runner was shut down"))
+	d.stopAll(fault.Interrupted("the runner was shut down"))
 	d.await(d.online, func() bool { return d.working == 0 })
 	patience, cancel := context.WithTimeout(d.online, farewell)
 	defer cancel()
@@ -153,7 +154,7 @@ func (d *session) await(ctx context.Context, done func() bool) {
 // loseTouch stops the attempts that the controller has by now called lost.
 func (d *session) loseTouch() {
 	d.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
-	d.stopAll(attempt.ErrOutOfTouch)
+	d.stopAll(fault.ErrOutOfTouch)
 	d.mu.Lock()
 	d.outOfReach = true
 	d.mu.Unlock()

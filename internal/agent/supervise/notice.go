@@ -13,15 +13,15 @@ import (
 // once it has no descendants. One that is there and unlocked was left by a
 // supervisor that could not finish.
 
-func postNotice(post string) (*os.File, error) {
-	post, err := filepath.Abs(post)
+func createNotice(noticeDir string) (*os.File, error) {
+	noticeDir, err := filepath.Abs(noticeDir)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(post, 0o700); err != nil {
+	if err := os.MkdirAll(noticeDir, 0o700); err != nil {
 		return nil, err
 	}
-	notice, err := os.CreateTemp(post, "")
+	notice, err := os.CreateTemp(noticeDir, "")
 	if err != nil {
 		return nil, err
 	}
@@ -40,18 +40,18 @@ func removeNotice(notice string) {
 }
 
 // Await waits for the supervisors that an earlier process started with this
-// Post, which end their trees when they lose their parent. It reports whether
+// NoticeDir, which end their trees when they lose their parent. It reports whether
 // every one of them vouched that its tree is gone. It cannot speak for the time
 // before the machine's last restart.
-func Await(post string) bool {
-	notices, err := os.ReadDir(post)
+func Await(noticeDir string) bool {
+	notices, err := os.ReadDir(noticeDir)
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
 	end := time.Now().Add(DefaultGrace + killPatience + answerPatience)
 	vouched := true
 	for _, notice := range notices {
-		vouched = awaitNotice(filepath.Join(post, notice.Name()), end) && vouched
+		vouched = awaitNotice(filepath.Join(noticeDir, notice.Name()), end) && vouched
 	}
 	return vouched
 }

@@ -1,0 +1,280 @@
+// Package agent owns putting a prompt to an agent: which model it gets, how its tool
+// is launched, and what its answer, or those of a panel, come to.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/agent/resolve"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/producers"
+)
+
+var errToolAborted = errors.New("stopped by its adapter")
+
+// Agent does the work of one attempt.
+type Agent struct {
+	Lease    *heddlev1.Lease
+	Tool     Tool
+	Models   Models
+	Roster   *producers.Roster
+	Launcher *launch.Launcher
+	// AllowPrivateFetch lets the built-in producer fetch from private addresses.
+	AllowPrivateFetch bool
+	// Used is told what all launches have used so far. It must not block.
+	Used func(*heddlev1.Usage)
+}
+
+// Outcome is what came of a task's work. It holds even if the work failed.
+type Outcome struct {
+	// Ending is nil if the work never began.
+	Ending  *launch.Ending
+	Verdict heddlev1.Verdict
+	// Rework names the tasks that a failing gate sends back.
+	Rework []string
+
+	Routing      *heddlev1.Routing
+	Producer     string
+	Usage        *heddlev1.Usage
+	Votes        []*heddlev1.Vote
+	Reservations []*heddlev1.Reservation
+}
+
+// Run puts text to the task's model, or to each of its panel, and logs the answer.
+func (a *Agent) Run(ctx context.Context, paths launch.Paths, text string) (Outcome, error) {
+	answer := a.Launcher.Logs.Log(logs.Answer)
+	if len(a.Lease.GetTask().GetPanel()) > 0 {
+		return a.askPanel(ctx, question{paths: paths, text: text}, answer)
+	}
+	r := a.ask(ctx, question{paths: paths, text: text})
+	_, _ = io.WriteString(answer, r.outcome.Answer) // Sealing the log reports a failure.
+	out := Outcome{
+		Ending:       r.ending,
+		Verdict:      r.verdict,
+		Routing:      r.Routing,
+		Producer:     r.producer,
+		Usage:        usage.Sum(nil, r.outcome.Usage),
+		Reservations: r.Reservations,
+	}
+	if r.verdict != heddlev1.Verdict_VERDICT_FAIL {
+		return out, r.err
+	}
+	out.Rework = prompt.Rework(r.answer)
+	return out, fault.WithExcerpt(fault.Gate, "the verdict is fail", answer.End())
+}
+
+// question is one launch of an agent's tool.
+type question struct {
+	paths launch.Paths
+	text  string
+	// member is the model of a panel that is asked, or empty.
+	member string
+	// earlier is what the attempt has used before.
+	earlier *heddlev1.Usage
+}
+
+// reply is what came of a question.
+type reply struct {
+	resolve.Resolution
+	// producer names the entry of the roster that was used, if one was.
+	producer string
+	ending   *launch.Ending
+	outcome  adapter.Outcome
+	// answer is the outcome's, without secrets.
+	answer  string
+	verdict heddlev1.Verdict
+	// err is why there is no answer to rely on.
+	err error
+}
+
+func (a *Agent) ask(ctx context.Context, q question) *reply {
+	task, r := a.Lease.GetTask(), &reply{}
+	r.Resolution, r.err = a.Models.resolve(ctx, a.Lease, a.Tool, q.member, a.lister(q.paths))
+	if r.err == nil {
+		r.err = a.launchWatched(ctx, q, r)
+	}
+	r.answer = a.Roster.Secrets().Hide(r.outcome.Answer)
+	r.Reservations = append(r.Reservations, prompt.Gaps(r.answer)...)
+	// A model that never answered has left no work to doubt.
+	answered := r.err == nil || r.outcome.Usage != nil
+	if short := roster.Shortfall(task.GetStrengths(), r.Producer, r.Model); short != nil && answered {
+		r.Reservations = append(r.Reservations, short)
+	}
+	if r.err != nil || !task.GetGate() {
+		return r
+	}
+	r.verdict = prompt.Verdict(r.outcome.Answer)
+	if r.verdict == heddlev1.Verdict_VERDICT_UNSPECIFIED {
+		r.err = fault.New(fault.Gate, "no verdict: the answer's last line must be `VERDICT: pass` or `VERDICT: fail`")
+	}
+	return r
+}
+
+// launchWatched launches the tool, and records which model answered.
+func (a *Agent) launchWatched(ctx context.Context, q question, r *reply) error {
+	q.paths.ModelURL = r.Producer.GetBaseUrl()
+	served := func() []string { return nil }
+	if r.ViaGateway {
+		watcher, err := resolve.Watch(a.Models.GatewayURL)
+		if err != nil {
+			return err
+		}
+		defer watcher.Close()
+		q.paths.ModelURL = watcher.URL()
+		served = watcher.Served
+		if a.Tool.builtin() {
+			r.Producer = &heddlev1.Producer{Name: resolve.GatewayProvider, Model: r.Model, BaseUrl: q.paths.ModelURL}
+		}
+	}
+	err := a.launch(ctx, q, r)
+	launched := r.outcome.Strict && (r.outcome.Answer != "" || usage.Tokens(r.outcome.Usage) > 0)
+	substituted := resolve.Conclude(&r.Resolution, served(), r.outcome.Model, launched)
+	return cmp.Or(err, fault.Blame(fault.Model, substituted))
+}
+
+func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
+	if q.paths.Temp, err = a.Launcher.Temp.New(); err != nil {
+		return err
+	}
+	request, err := a.request(q, r.Resolution)
+	if err != nil {
+		return err
+	}
+	if r.Producer.GetVersion() != 0 { // Otherwise it stands for the gateway.
+		r.producer = r.Producer.GetName()
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	request.Abort = func() { stop(errToolAborted) }
+	session, err := adapter.Start(a.Tool.Adapter(), request)
+	if trouble, ok := errors.AsType[*adapter.Trouble](err); ok {
+		return fault.New(trouble.Kind, "%s", trouble.Problem)
+	}
+	if err != nil {
+		return err
+	}
+	r.Routing.Adjustments = addAdjustments(r.Routing.GetAdjustments(), session.Adjustments)
+
+	command, err := a.Tool.command(q.paths, session.Args)
+	if err != nil {
+		return err
+	}
+	command.Env = environ.Merge(request.Env, session.Env)
+	command.ExactEnv = true
+	command.Stdin = session.Stdin
+	if command.Stdin == nil {
+		command.Stdin = []byte(q.text)
+	}
+	stderr := logs.NewTail(a.Roster.Secrets())
+	command.Stdout = session.Stdout
+	command.Stderr = io.MultiWriter(session.Stderr, stderr)
+	if r.ending, err = a.Launcher.Work(ctx, command); err != nil {
+		return a.Tool.cannotStart(err)
+	}
+
+	exit := adapter.Exit{Code: -1, Stderr: fault.Excerpt(stderr.End())}
+	if r.ending.Exited() {
+		exit.Code = r.ending.Code
+	}
+	r.outcome = session.Conclude(exit)
+	if r.Producer != nil && r.outcome.Kind == fault.Endpoint {
+		a.Roster.Doubt(r.Producer)
+	}
+	return judge(a.Tool.title(), r.ending, r.outcome.Trouble)
+}
+
+// request takes every path that the adapter is given from the question's.
+func (a *Agent) request(q question, model resolve.Resolution) (adapter.Request, error) {
+	request := adapter.Request{
+		Dir:         q.paths.Dir,
+		TempDir:     q.paths.Temp,
+		SkillSocket: q.paths.SkillSocket,
+		Title:       "heddle-" + a.Lease.GetTask().GetId(),
+		Command:     a.Tool.ownWords(),
+		Model:       model.Routing.GetResolved().GetModel(),
+		Producer:    model.Producer,
+		ReadOnly:    readOnly(a.Lease),
+		Env:         a.Launcher.Environment(q.paths),
+		Prompt:      q.text,
+		Used:        func(used *heddlev1.Usage) { a.Used(usage.Sum(q.earlier, used)) },
+	}
+	for _, path := range []string{q.paths.Diff, q.paths.Skills} {
+		if path != "" {
+			request.AlsoRead = append(request.AlsoRead, path)
+		}
+	}
+	if model.ViaGateway {
+		request.GatewayURL = q.paths.ModelURL
+	}
+	if model.Producer == nil {
+		return request, nil
+	}
+	key, err := a.Roster.Key(model.Producer)
+	if err != nil {
+		return request, fault.New(fault.Endpoint, "producer %s: %v", model.Producer.GetName(), err)
+	}
+	request.Key = key
+	if a.Tool.builtin() {
+		request.Env = a.Roster.WithoutKeys(request.Env)
+		request.Secrets = a.Roster.Secrets().Values()
+		request.AllowPrivateFetch = a.AllowPrivateFetch
+	}
+	return request, nil
+}
+
+// readOnly reports whether the agent may not create a file, or has no reason to.
+func readOnly(lease *heddlev1.Lease) bool {
+	task := lease.GetTask()
+	mayWrite := len(task.GetWrites())+len(task.GetArtifacts())+len(task.GetScratch()) > 0 ||
+		lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE
+	return task.GetReadOnly() || len(task.GetPanel()) > 0 || !mayWrite
+}
+
+// addAdjustments leaves out what submission has recorded already.
+func addAdjustments(recorded, more []*heddlev1.Adjustment) []*heddlev1.Adjustment {
+	for _, adjustment := range more {
+		if !slices.ContainsFunc(recorded, func(old *heddlev1.Adjustment) bool { return proto.Equal(old, adjustment) }) {
+			recorded = append(recorded, adjustment)
+		}
+	}
+	return recorded
+}
+
+// judge weighs how a tool's process ended against what its adapter saw.
+func judge(tool string, ending *launch.Ending, trouble adapter.Trouble) error {
+	own := &fault.Fault{Kind: trouble.Kind, Message: trouble.Problem, RetryAfter: trouble.RetryAfter}
+	stopper, stopped := errors.AsType[*fault.Fault](ending.Cause)
+	switch {
+	case trouble.Awaiting && stopped && stopper.Idle:
+		own.Message += fmt.Sprintf(" (%s)", stopper)
+		return own
+	case trouble.Retrying && stopped && stopper.Termination == heddlev1.Termination_TERMINATION_TIMED_OUT:
+		if stopper.Idle && trouble.Kind != fault.Agent {
+			return own
+		}
+		return fault.TimedOut("%s, while retrying after this: %s", stopper, trouble.Problem)
+	case ending.Cause != nil && !errors.Is(ending.Cause, errToolAborted):
+		return ending.Cause
+	case ending.Ending == supervise.Signaled:
+		return fault.New(fault.Process, "%s was %s", tool, ending)
+	case trouble.Problem != "":
+		return own
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package attempt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/leaks"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+// This file has the steps that come after the work.
+
+// collect hands over the change inside the scope even if it then reports a write
+// outside, because that is the next attempt's checkpoint.
+func (a *attempt) collect(ctx context.Context) (collected, error) {
+	change, err := a.workspace.Collect(context.WithoutCancel(ctx))
+	if err != nil {
+		return collected{}, err
+	}
+	secrets := a.host.Roster.Secrets()
+	if change.Stored == nil {
+		return collected{discarded: leaks.Sample(secrets, change.Discarded)}, nil
+	}
+	inspection := leaks.Inspect(secrets, a.blobs)
+	if err := inspection.CheckChange(change.Files); err != nil {
+		return collected{}, err
+	}
+	if leak := inspection.Fault("the change"); leak != nil {
+		return collected{withheld: leak}, leak
+	}
+	const kind = heddlev1.OutputKind_OUTPUT_KIND_CHANGESET
+	receipt := &heddlev1.ArtifactReceipt{
+		Name:   spool.Name(kind),
+		Kind:   kind,
+		Sha256: change.Stored.Digest.String(),
+		Size:   change.Stored.Size,
+	}
+	return collected{receipts: []*heddlev1.Output{{Receipt: receipt}}}, change.Violation
+}
+
+func (a *attempt) verify(ctx context.Context) error {
+	if a.task.GetVerify() == "" {
+		return nil
+	}
+	_, err := a.launcher.Check(ctx, a.folder.Paths, a.task.GetVerify(), logs.Verify, fault.Verify)
+	if a.inPlace {
+		// The folder may be delivered again, and what verify left must not pass for the harness's edits then.
+		return cmp.Or(err, a.workspace.Disown(context.WithoutCancel(ctx)))
+	}
+	return err
+}
+
+func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {
+	if len(a.task.GetArtifacts()) == 0 {
+		return out, nil
+	}
+	batch := a.blobs.NewBatch()
+	defer batch.Abort()
+	files, missing, err := checkout.CollectArtifacts(a.folder.Paths.Dir, a.task.GetArtifacts(), batch)
+	if err != nil {
+		return out, fault.Blame(fault.Artifact, err)
+	}
+	if err := batch.Commit(); err != nil {
+		return out, fmt.Errorf("store the artifacts: %w", err)
+	}
+	inspection := leaks.Inspect(a.host.Roster.Secrets(), a.blobs)
+	for _, f := range files {
+		cleared, err := inspection.Clears(manifest.Entry{Path: f.Path, Before: a.workspace.Before(f.Path), After: f.File})
+		if err != nil {
+			return out, err
+		}
+		if cleared {
+			out.receipts = append(out.receipts, artifactReceipt(f))
+		}
+	}
+	out.withheld = inspection.Fault("an artifact")
+	if out.withheld == nil && len(missing) > 0 {
+		return out, fault.New(fault.Artifact, "a declared artifact is missing: %s", manifest.List(missing))
+	}
+	return out, out.withheld
+}
+
+func artifactReceipt(f checkout.Artifact) *heddlev1.Output {
+	return &heddlev1.Output{Receipt: &heddlev1.ArtifactReceipt{
+		Name:     manifest.Quote(f.Path),
+		Kind:     heddlev1.OutputKind_OUTPUT_KIND_FILE,
+		Path:     []byte(f.Path),
+		FileKind: f.File.Kind,
+		Sha256:   f.File.Digest.String(),
+		Size:     f.File.Size,
+	}}
+}

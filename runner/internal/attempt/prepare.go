@@ -1,0 +1,114 @@
+package attempt
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/retry"
+	"github.com/heddle-run/heddle/runner/internal/workspace"
+)
+
+// This file has the steps that come before the work.
+
+// emptyDir is where an in-place attempt works when it has no workspace.
+const emptyDir = "work"
+
+func (a *attempt) checkClaims(context.Context) error { return workspace.CheckClaims(a.lease) }
+
+// borrowBlobs returns nil for a command that neither gets files nor gives any.
+func (a *attempt) borrowBlobs(context.Context) (*blob.Store, error) {
+	isSnapshot := a.lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
+	if !isSnapshot && !isAgent(a.lease) && len(a.task.GetArtifacts()) == 0 {
+		return nil, nil
+	}
+	return a.host.Blobs.Borrow(a.lease.GetAttempt())
+}
+
+func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) {
+	h, spec := a.host, a.lease.GetWorkspace()
+	cfg := workspace.Config{
+		Lease:      a.lease,
+		Controller: h.Controller,
+		Blobs:      a.blobs,
+		Logger:     h.Logger,
+		NewDir:     a.launcher.Temp.New,
+		TakeCheckout: func() (*pool.Place, error) {
+			return h.Checkouts.Take(fmt.Sprintf("%q %q", spec.GetPath(), spec.GetCache()))
+		},
+	}
+	if a.inPlace { // The host's folder is this one lease's.
+		cfg.TakeCheckout = func() (*pool.Place, error) { return pool.Single(h.Dir) }
+		cfg.NewDir = func() (string, error) {
+			dir := filepath.Join(h.Dir, emptyDir)
+			return dir, os.Mkdir(dir, 0o700)
+		}
+	}
+	return h.workspaces.New(cfg)
+}
+
+func (a *attempt) enter(ctx context.Context) (workspace.Folder, error) {
+	folder, err := a.workspace.Enter(ctx)
+	return withClaims(folder, a.lease), err
+}
+
+func withClaims(folder workspace.Folder, lease *heddlev1.Lease) workspace.Folder {
+	for _, claimed := range lease.GetRealPaths() {
+		folder.Paths.Claimed = append(folder.Paths.Claimed, claimed.GetResolved())
+	}
+	return folder
+}
+
+// fetchBrief gathers what an agent is told.
+func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
+	if !isAgent(a.lease) {
+		return prompt.Input{}, nil
+	}
+	if !a.host.tool(a.task).Offered() {
+		return prompt.Input{}, fmt.Errorf("the runner %s does not have the tool %q", a.host.Name, a.task.GetTool())
+	}
+	controller := heddlev1.NewRunnerServiceClient(a.host.Controller)
+	reply, err := retry.Call(ctx, controller.GetHandoffs, &heddlev1.GetHandoffsRequest{Attempt: a.lease.GetAttempt()})
+	if err != nil {
+		return prompt.Input{}, fmt.Errorf("fetch the reports of earlier tasks: %w", err)
+	}
+	checkpoint, err := a.workspace.UnusableCheckpoint(ctx)
+	return prompt.Input{
+		Objective:       a.lease.GetObjective(),
+		Task:            a.task,
+		Mode:            a.lease.GetWorkspace().GetMode(),
+		LastFailure:     a.lease.GetLastFailure(),
+		Handoffs:        reply.GetHandoffs(),
+		OmittedHandoffs: int(reply.GetOmitted()),
+		Findings:        reply.GetFindings(),
+		Reworkable:      reply.GetReworkable(),
+		CoveredDiff:     a.folder.Paths.Diff,
+		CheckpointDiff:  checkpoint,
+	}, err
+}
+
+// setUp returns how the workspace's setup ended, if it failed.
+func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
+	script := a.lease.GetWorkspace().GetSetup()
+	if script == "" {
+		return nil, nil
+	}
+	err := a.workspace.SetUp(ctx, func() error {
+		ending, err := a.launcher.Check(ctx, a.folder.Paths, script, logs.Setup, fault.Setup)
+		if err != nil {
+			failed = ending
+		}
+		return err
+	})
+	return failed, err
+}
+
+func (a *attempt) stage(context.Context) (resumed bool, _ error) { return a.workspace.Stage() }

@@ -1,0 +1,121 @@
+package attempt
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heddle-run/heddle/internal/base/mask"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/agent"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+)
+
+// outputs are what the steps have made for the result. That of a step which was not
+// taken is zero.
+type outputs struct {
+	// earlier is what the first half of an in-place attempt recorded.
+	earlier *heddlev1.AttemptResult
+	// failedSetup is how setup ended, if that was the end of the attempt.
+	failedSetup *launch.Ending
+	resumed     bool
+	work        agent.Outcome
+	change      collected
+	artifacts   collected
+}
+
+// collected is files that an attempt hands over.
+type collected struct {
+	receipts []*heddlev1.Output
+	// withheld says which of them hold a secret. It is told even if another failure came first.
+	withheld error
+	// discarded is what a task without writes has changed.
+	discarded *heddlev1.PathSample
+}
+
+// end is what is known once the last step is over.
+type end struct {
+	failure error
+	logs    []*heddlev1.Output
+	// started says that something may have been executed.
+	started bool
+	cleanup heddlev1.Cleanup
+}
+
+// result is the one place where an attempt's result is made.
+func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *heddlev1.AttemptResult {
+	task := lease.GetTask()
+	setupLog := slices.DeleteFunc(slices.Clone(out.earlier.GetOutputs()), func(o *heddlev1.Output) bool {
+		return o.GetReceipt().GetKind() != logs.Setup
+	})
+	r := &heddlev1.AttemptResult{
+		Attempt:      lease.GetAttempt(),
+		Run:          lease.GetRun(),
+		Task:         task.GetId(),
+		Cleanup:      e.cleanup,
+		Resumed:      out.resumed || out.earlier.GetResumed(),
+		Verdict:      out.work.Verdict,
+		Rework:       out.work.Rework,
+		Routing:      cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
+		Producer:     out.work.Producer,
+		Usage:        out.work.Usage,
+		Votes:        out.work.Votes,
+		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations),
+		Discarded:    out.change.discarded,
+		Outputs:      slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
+	}
+	for _, reservation := range r.GetReservations() {
+		reservation.Task = task.GetId()
+	}
+	switch ending := cmp.Or(out.work.Ending, out.failedSetup); {
+	case ending == nil:
+		r.Termination = heddlev1.Termination_TERMINATION_NOT_STARTED
+	case ending.Exited():
+		r.Termination = heddlev1.Termination_TERMINATION_EXITED
+		r.ExitCode = new(int32(ending.Code))
+	default:
+		r.Termination = heddlev1.Termination_TERMINATION_SIGNALED
+		r.Signal = ending.SignalName()
+	}
+	if e.failure == nil {
+		return r
+	}
+
+	f := explain(e.failure, out.change.withheld, out.artifacts.withheld)
+	r.Failure = f.Failure(secrets)
+	if f.Kind == fault.Quota && f.RetryAfter > 0 {
+		r.RetryAfter = durationpb.New(f.RetryAfter)
+	}
+	if r.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
+		r.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
+	}
+	switch {
+	case f.HandBack && !e.started && out.earlier == nil:
+		r.HandedBack = true
+		r.Outputs = nil
+	case f.Termination != heddlev1.Termination_TERMINATION_UNSPECIFIED:
+		r.Termination = f.Termination
+		r.ExitCode = nil
+		r.Signal = ""
+	}
+	return r
+}
+
+// explain returns the fault in failure, with what was withheld below its first line.
+func explain(failure error, withheld ...error) fault.Fault {
+	f := *fault.Of(failure)
+	lines := strings.SplitN(f.Message, "\n", 2)
+	for _, other := range slices.Backward(withheld) {
+		if other != nil && !errors.Is(failure, other) {
+			lines = slices.Insert(lines, 1, other.Error())
+		}
+	}
+	f.Message = strings.Join(lines, "\n")
+	return f
+}

@@ -1,0 +1,78 @@
+package attempt
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+// This file has the order of an attempt's steps. Each is a method that returns its
+// output and changes no other's. result.go makes the result from those outputs.
+
+// opening provides the folder, and what an agent is told. The task's timeout begins after it.
+func (a *attempt) opening() []step {
+	return []step{
+		{unlessFailed, a.checkClaims},
+		{unlessFailed, into(&a.blobs, a.borrowBlobs)},
+		{unlessFailed, into(&a.workspace, a.chooseWorkspace)},
+		{unlessFailed, into(&a.folder, a.enter)},
+		{unlessFailed, into(&a.brief, a.fetchBrief)},
+	}
+}
+
+// preparing makes the folder ready for the work.
+func (a *attempt) preparing() []step {
+	return []step{
+		{unlessFailed, into(&a.out.failedSetup, a.setUp)},
+		{unlessFailed, into(&a.out.resumed, a.stage)},
+	}
+}
+
+// working is the task's own command or agent.
+func (a *attempt) working() []step {
+	work := a.runCommand
+	if isAgent(a.lease) {
+		work = a.runAgent
+	}
+	return []step{{unlessFailed, into(&a.out.work, work)}}
+}
+
+// finishing keeps what was done, even by an attempt that failed or was stopped.
+func (a *attempt) finishing() []step {
+	return []step{
+		{ifWorkBegan, into(&a.out.change, a.collect)},
+		{unlessFailed, a.verify},
+		{ifWorkBegan, into(&a.out.artifacts, a.collectArtifacts)},
+	}
+}
+
+// step is one part of an attempt, and when it is taken.
+type step struct {
+	when condition
+	run  func(context.Context) error
+}
+
+// condition is given the first thing that has gone wrong, if any has.
+type condition func(out *outputs, failure error) bool
+
+func unlessFailed(_ *outputs, failure error) bool { return failure == nil }
+
+func ifWorkBegan(out *outputs, _ error) bool { return out.work.Ending != nil }
+
+// into makes a step of a function, whose output it keeps even after an error.
+func into[T any](output *T, run func(context.Context) (T, error)) func(context.Context) error {
+	return func(ctx context.Context) (err error) {
+		*output, err = run(ctx)
+		return err
+	}
+}
+
+// take goes through steps in order, and returns the first thing that went wrong.
+func (a *attempt) take(ctx context.Context, steps ...[]step) (failure error) {
+	for _, s := range slices.Concat(steps...) {
+		if s.when(&a.out, failure) {
+			failure = cmp.Or(failure, s.run(ctx))
+		}
+	}
+	return failure
+}

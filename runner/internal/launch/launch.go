@@ -1,0 +1,207 @@
+// Package launch owns the one place where an attempt executes anything, and the
+// list of paths and sockets that each of its processes gets.
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
+	"github.com/heddle-run/heddle/internal/base/disk"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/spool"
+)
+
+const (
+	shell = "/bin/sh"
+	// maxArgumentScript stays below the kernel's 128 KiB for one argument.
+	maxArgumentScript = 100 << 10
+)
+
+// Command is one process tree of an attempt.
+type Command struct {
+	Paths Paths
+	// Args starts with the program's name.
+	Args []string
+	// Env overrides the Launcher's variables, unless ExactEnv says that it is all.
+	Env      []string
+	ExactEnv bool
+	Stdin    []byte
+	// Without Stderr both streams go to Stdout.
+	Stdout, Stderr io.Writer
+}
+
+// Executor runs a command, whose program and folder are those of paths, and returns
+// once all its processes are gone. An error means that nothing was started.
+type Executor func(ctx context.Context, paths Paths, c supervise.Command) (supervise.Result, error)
+
+// Supervised returns an Executor that runs commands on the host as it is.
+func Supervised(s *supervise.Supervisor) Executor {
+	return func(ctx context.Context, paths Paths, c supervise.Command) (supervise.Result, error) {
+		c.Path = paths.Program
+		c.Dir = paths.Dir
+		return s.Run(ctx, c)
+	}
+}
+
+// Launcher runs the commands of one attempt, one at a time.
+type Launcher struct {
+	Execute Executor
+	// Begin makes the attempt's start durable. Nothing is executed until it has succeeded.
+	Begin func() error
+	// Variables are those of every process, as NAME=VALUE.
+	Variables []string
+	// Marker is a variable by which the processes can be found if their supervisor is lost.
+	Marker   string
+	Deadline *supervise.Deadline
+	// Lock returns a file to keep open for as long as any process lives, or nil.
+	Lock func() *os.File
+	Temp *TempDirs
+	Logs *logs.Set
+	// IdleTimeout, if set, is how long Work may be silent.
+	IdleTimeout time.Duration
+
+	started, unconfirmed bool
+}
+
+// Started reports whether the attempt's start is on record.
+func (l *Launcher) Started() bool { return l.started }
+
+// Cleanup says whether every process that was started is known to be gone.
+func (l *Launcher) Cleanup() heddlev1.Cleanup {
+	if l.unconfirmed {
+		return heddlev1.Cleanup_CLEANUP_UNCONFIRMED
+	}
+	return heddlev1.Cleanup_CLEANUP_CONFIRMED
+}
+
+// Environment returns the variables of a process that has paths.
+func (l *Launcher) Environment(paths Paths) []string {
+	own := []string{"PWD=" + paths.Dir, l.Marker}
+	if paths.Diff != "" {
+		own = append(own, "HEDDLE_DIFF="+paths.Diff)
+	}
+	return environ.Merge(l.Variables, own)
+}
+
+// Script returns the command that gives text to the shell.
+func (l *Launcher) Script(paths Paths, text string) (Command, error) {
+	paths.Program = shell
+	if len(text) <= maxArgumentScript {
+		return Command{Paths: paths, Args: []string{"sh", "-c", "--", text}}, nil
+	}
+	dir, err := l.Temp.New()
+	if err != nil {
+		return Command{}, err
+	}
+	paths.Script = filepath.Join(dir, "script")
+	return Command{Paths: paths, Args: []string{"sh", paths.Script}}, os.WriteFile(paths.Script, []byte(text), 0o600)
+}
+
+// Run executes c. An error means that it did not start.
+func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if l.Deadline.Passed() {
+		return nil, fault.ErrOutOfTouch
+	}
+	if !l.started {
+		if err := l.Begin(); err != nil {
+			return nil, err
+		}
+		l.started = true
+	}
+	if !c.ExactEnv {
+		c.Env = environ.Merge(l.Environment(c.Paths), c.Env)
+	}
+	if c.Paths.Temp != "" {
+		c.Env = environ.Merge(c.Env, []string{"TMPDIR=" + c.Paths.Temp})
+	}
+	result, err := l.Execute(ctx, c.Paths, supervise.Command{
+		Args:     c.Args,
+		Env:      c.Env,
+		Stdin:    c.Stdin,
+		Stdout:   c.Stdout,
+		Stderr:   c.Stderr,
+		Deadline: l.Deadline,
+		Hold:     l.Lock(),
+	})
+	if disk.IsFull(err) {
+		return nil, err
+	}
+	if err != nil {
+		return nil, &fault.Fault{Kind: fault.Process, Message: err.Error(), Unstartable: !errors.Is(err, unix.E2BIG)}
+	}
+	if !result.Confirmed {
+		l.unconfirmed = true
+		supervise.EndMarked(l.Marker)
+	}
+	return &Ending{Result: result, Cause: causeOf(ctx, result.Ending)}, nil
+}
+
+func causeOf(ctx context.Context, ending supervise.Ending) error {
+	switch ending {
+	case supervise.Stopped:
+		return context.Cause(ctx)
+	case supervise.Expired:
+		return fault.ErrOutOfTouch
+	case supervise.Abandoned:
+		return cmp.Or(context.Cause(ctx), fault.Interrupted("the task's supervisor was killed"))
+	}
+	return nil
+}
+
+// Work is Run for the task's own process, whose output is logged. It also goes,
+// unmasked, to the writers of c.
+func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
+	activity := io.Discard
+	if l.IdleTimeout > 0 {
+		var stop context.CancelCauseFunc
+		ctx, stop = context.WithCancelCause(ctx)
+		defer stop(nil)
+		idle := fault.TimedOut("timed out: no output for %s (idle_timeout)", l.IdleTimeout)
+		idle.Idle = true
+		timer := time.AfterFunc(l.IdleTimeout, func() { stop(idle) })
+		defer timer.Stop()
+		activity = logs.WriterFunc(func([]byte) { timer.Reset(l.IdleTimeout) })
+	}
+	c.Stdout = io.MultiWriter(activity, cmp.Or(c.Stdout, io.Discard), l.Logs.Log(logs.Stdout))
+	c.Stderr = io.MultiWriter(activity, cmp.Or(c.Stderr, io.Discard), l.Logs.Log(logs.Stderr))
+	return l.Run(ctx, c)
+}
+
+// Check runs setup or verify, with a log of its own. The end of that goes into the
+// failure, which is all that the next attempt is told.
+func (l *Launcher) Check(ctx context.Context, paths Paths, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind) (*Ending, error) {
+	c, err := l.Script(paths, script)
+	if err != nil {
+		return nil, err
+	}
+	log := l.Logs.Log(output)
+	c.Stdout = log
+	ending, err := l.Run(ctx, c)
+	if err != nil || ending.Succeeded() {
+		return ending, err
+	}
+	f := fault.WithExcerpt(kind, fmt.Sprintf("%s failed: %s", spool.Name(output), ending), log.End())
+	if ending.Cause == nil {
+		return ending, f
+	}
+	f.Termination = fault.Of(ending.Cause).Termination
+	if f.Termination == heddlev1.Termination_TERMINATION_TIMED_OUT {
+		return ending, f
+	}
+	return ending, ending.Cause
+}

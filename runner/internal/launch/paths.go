@@ -1,0 +1,77 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/heddle-run/heddle/internal/base/disk"
+)
+
+// Paths lists every path and socket that Heddle gives to one process of an attempt.
+// Whatever else the process uses is the host's own, such as its toolchains and HOME.
+// Each is absolute, and empty where there is none.
+//
+// A process learns of a path only from here, so a confinement that is built from
+// this value leaves nothing out. Give a new path a field of its own.
+type Paths struct {
+	// The process may write these.
+
+	// Dir is its working folder.
+	Dir string
+	// Claimed are the real paths that the task's claims cover. They need not exist.
+	Claimed []string
+	// Temp is the TMPDIR of an agent's tool, where its adapter may also leave settings.
+	Temp string
+
+	// It reads these.
+
+	// GitObjects is the folder from which the repository in Dir borrows its objects.
+	GitObjects string
+	// Diff is the file with the change that a gate judges.
+	Diff string
+	// Script has a script that is too long to be an argument.
+	Script string
+	// Skills is the folder with the files of loaded skills.
+	Skills string
+
+	// It executes these.
+
+	// Program is what is started.
+	Program string
+	// SkillBridge is what an agent's tool starts to reach SkillSocket.
+	SkillBridge string
+
+	// It connects to these.
+
+	// SkillSocket is the Unix socket at which the attempt's skills are served.
+	SkillSocket string
+	// ModelURL is where an agent reaches its model, if Heddle chose that. It may be
+	// on the host's loopback.
+	ModelURL string
+}
+
+// TempDirs makes the private folders of one attempt, inside Root.
+type TempDirs struct {
+	Root string
+	made []string
+}
+
+// New returns an empty folder.
+func (t *TempDirs) New() (string, error) {
+	dir, err := os.MkdirTemp(t.Root, "")
+	if err != nil {
+		return "", fmt.Errorf("make a folder for the task: %w", disk.Explain(err, t.Root))
+	}
+	t.made = append(t.made, dir)
+	return dir, nil
+}
+
+// RemoveAll removes the folders that New has made.
+func (t *TempDirs) RemoveAll() (err error) {
+	for _, dir := range t.made {
+		err = errors.Join(err, disk.RemoveAll(dir))
+	}
+	t.made = nil
+	return err
+}

@@ -1,0 +1,91 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+)
+
+const (
+	// maxDiffedFile is the largest file whose change is shown in a prompt.
+	maxDiffedFile  = 1 << 20
+	maxDiffedFiles = 200
+)
+
+// checkpoint is the change of the last failed attempt.
+type checkpoint struct {
+	changes manifest.Changeset
+	// fits says that it applies to the head, and that its files are in the store.
+	fits bool
+}
+
+func fetchCheckpoint(ctx context.Context, from source, head *manifest.Manifest, scopes checkout.CollectOptions) (checkpoint, error) {
+	if from.lease.GetCheckpointSha256() == "" {
+		return checkpoint{}, nil
+	}
+	changes, err := from.changeset(ctx, from.lease.GetCheckpointSha256())
+	if err != nil {
+		return checkpoint{}, err
+	}
+	changes = withoutOldArtifacts(changes, head, scopes.Artifacts)
+	if len(changes) == 0 || head.Check(changes, scopes.Writes) != nil {
+		return checkpoint{changes: changes}, nil
+	}
+	var contents []digest.Digest
+	for _, ref := range changes.Refs() {
+		contents = append(contents, ref.Digest)
+	}
+	return checkpoint{changes: changes, fits: true}, from.fetch(ctx, contents)
+}
+
+// show returns as much of the change as a prompt has room for.
+func (c checkpoint) show(ctx context.Context, from source) (string, error) {
+	var shown manifest.Changeset
+	var hidden []string
+	for _, e := range c.changes {
+		if len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
+			hidden = append(hidden, e.Path)
+		} else {
+			shown = append(shown, e)
+		}
+	}
+	diff := &logs.Head{Limit: prompt.MaxCheckpoint - fault.MaxMessage}
+	if err := from.diff(ctx, diff, shown); err != nil {
+		return "", fmt.Errorf("show the last attempt's change: %w", err)
+	}
+	text := diff.String()
+	if diff.Cut {
+		text += "\n[the rest of the diff is left out]\n"
+	}
+	if len(hidden) > 0 {
+		text += "[not shown: " + manifest.List(hidden) + "]\n"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD"), nil
+}
+
+// withoutOldArtifacts takes new artifacts out of a checkpoint, so that the attempt
+// must make its own. One stays if its absence could go unnoticed: if it may be
+// where a deleted file was moved to, or if files of the head satisfy its pattern.
+func withoutOldArtifacts(checkpoint manifest.Changeset, head *manifest.Manifest, artifacts scope.Scope) manifest.Changeset {
+	if slices.ContainsFunc(checkpoint, func(e manifest.Entry) bool { return !e.After.Exists() }) {
+		return checkpoint
+	}
+	required := slices.DeleteFunc(slices.Clone(artifacts), func(pattern string) bool {
+		for path := range head.All() {
+			if (scope.Scope{pattern}).Contains(path) {
+				return true
+			}
+		}
+		return false
+	})
+	return slices.DeleteFunc(checkpoint, func(e manifest.Entry) bool { return required.Contains(e.Path) })
+}

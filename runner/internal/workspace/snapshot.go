@@ -1,0 +1,238 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+)
+
+// maxRepairs bounds how often a checkout starts over to replace damaged blobs.
+const maxRepairs = 3
+
+// snapshot is an attempt's checkout of its run's head.
+type snapshot struct {
+	source       source
+	history      *history
+	scopes       checkout.CollectOptions
+	takeCheckout func() (*pool.Place, error)
+	logger       hclog.Logger
+
+	// Enter sets these.
+	place      *pool.Place
+	checkout   *checkout.Checkout
+	head       *manifest.Manifest
+	checkpoint checkpoint
+	// edited are the paths that Collect found changed.
+	edited []string
+}
+
+func newSnapshot(cfg Config, history *history) *snapshot {
+	task := cfg.Lease.GetTask()
+	writes, _ := scope.Scope(task.GetWrites()).Split()
+	return &snapshot{
+		source:  source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs},
+		history: history,
+		scopes: checkout.CollectOptions{
+			Writes:    writes,
+			Scratch:   task.GetScratch(),
+			Cache:     cfg.Lease.GetWorkspace().GetCache(),
+			Artifacts: task.GetArtifacts(),
+		},
+		takeCheckout: cfg.TakeCheckout,
+		logger:       cfg.Logger,
+	}
+}
+
+func (s *snapshot) Enter(ctx context.Context) (Folder, error) {
+	folder, err := s.open()
+	if err != nil {
+		return folder, err
+	}
+	err = s.move(ctx, false)
+	for repairs := 0; spoiledLocally(err) && repairs < maxRepairs; repairs++ {
+		s.logger.Warn("fetching a blob again", "error", err)
+		err = s.move(ctx, true)
+	}
+	if err != nil || folder.Paths.Diff == "" {
+		return folder, err
+	}
+	if err := writeCoveredDiff(ctx, s.source, folder.Paths.Diff); err != nil {
+		return folder, fmt.Errorf("fetch the change that the gate covers: %w", err)
+	}
+	return folder, nil
+}
+
+func (s *snapshot) Reenter(ctx context.Context, _ string) (Folder, error) {
+	folder, err := s.open()
+	if err == nil {
+		s.head, err = s.history.head(ctx, s.source, false)
+	}
+	return folder, err
+}
+
+func (s *snapshot) open() (_ Folder, err error) {
+	if s.place, err = s.takeCheckout(); err != nil {
+		return Folder{}, err
+	}
+	if s.checkout, err = checkout.Open(s.place.Dir()); err != nil {
+		return Folder{}, err
+	}
+	paths := launch.Paths{Dir: s.checkout.Dir(), GitObjects: s.checkout.ObjectsDir()}
+	if s.source.lease.GetTask().GetGate() {
+		paths.Diff = filepath.Join(paths.Dir, coveredDiffPath)
+	}
+	return Folder{Paths: paths, Lock: s.place.Lock}, nil
+}
+
+func (s *snapshot) move(ctx context.Context, afresh bool) (err error) {
+	if s.head, err = s.history.head(ctx, s.source, afresh); err != nil {
+		return fmt.Errorf("fetch the workspace: %w", err)
+	}
+	if s.checkpoint, err = fetchCheckpoint(ctx, s.source, s.head, s.scopes); err != nil {
+		return fmt.Errorf("fetch the last attempt's change: %w", err)
+	}
+	options := checkout.MoveOptions{Keep: s.scopes.Cache}
+	return s.checkout.Move(ctx, s.source.lease.GetSnapshot(), s.head, s.source.blobs, options)
+}
+
+func (s *snapshot) UnusableCheckpoint(ctx context.Context) (string, error) {
+	if s.checkpoint.fits || len(s.checkpoint.changes) == 0 {
+		return "", nil
+	}
+	return s.checkpoint.show(ctx, s.source)
+}
+
+func (s *snapshot) SetUp(ctx context.Context, run func() error) error {
+	return setUpUnlessCached(s.checkout.Dir(), s.source.lease.GetWorkspace(), s.place, func() error {
+		if err := run(); err != nil {
+			return err
+		}
+		return fault.Blame(fault.Setup, s.checkout.Mark(context.WithoutCancel(ctx)))
+	})
+}
+
+func (s *snapshot) Stage() (resumed bool, err error) {
+	if err := checkout.RemoveArtifacts(s.checkout.Dir(), s.scopes.Artifacts, s.head); err != nil {
+		return false, err
+	}
+	if len(s.scopes.Writes) > 0 { // Only then is a move looked for.
+		if err := s.checkout.Begin(); err != nil {
+			return false, err
+		}
+	}
+	if !s.checkpoint.fits {
+		return false, nil
+	}
+	if err := s.checkout.Overlay(s.checkpoint.changes, s.source.blobs); err != nil {
+		return false, fmt.Errorf("restore the last attempt's change: %w", err)
+	}
+	return true, nil
+}
+
+func (s *snapshot) Collect(ctx context.Context) (Change, error) {
+	batch := s.source.blobs.NewBatch()
+	defer batch.Abort()
+	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, s.scopes)
+	if err != nil {
+		return Change{}, fault.Blame(fault.Scope, err)
+	}
+	s.edited = append(found.Inside.Paths(), found.Outside...)
+	// A task that edits the lock file has probably changed the cache to match.
+	if slices.ContainsFunc(s.edited, scope.Scope(s.source.lease.GetWorkspace().GetSetupInputs()).Contains) {
+		if err := s.place.SetSetup(""); err != nil {
+			s.logger.Warn("could not note that setup has to run again", "error", err)
+		}
+	}
+	if len(s.source.lease.GetTask().GetWrites()) == 0 {
+		return Change{Discarded: found.Outside}, nil
+	}
+	if err := s.head.Check(found.Inside, s.scopes.Writes); err != nil {
+		return Change{}, fault.Blame(fault.Scope, err)
+	}
+	ref, err := store(batch, found.Inside)
+	if err != nil {
+		return Change{}, err
+	}
+	return Change{Files: found.Inside, Stored: &ref, Violation: violation(found)}, nil
+}
+
+func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
+	encoded := changes.Marshal()
+	if len(encoded) > manifest.MaxChangesetBytes {
+		return digest.Ref{}, fault.New(fault.Artifact,
+			"the list of %d changed files is over the limit of %d MiB; ignore generated files, or split the task",
+			len(changes), manifest.MaxChangesetBytes>>20)
+	}
+	ref, err := batch.Add(bytes.NewReader(encoded))
+	if err == nil {
+		err = batch.Commit()
+	}
+	if err != nil {
+		return digest.Ref{}, fmt.Errorf("store the change: %w", err)
+	}
+	return ref, nil
+}
+
+func (s *snapshot) Disown(ctx context.Context) error { return s.checkout.Mark(ctx, s.edited...) }
+
+func (s *snapshot) Before(path string) manifest.File { return s.head.Get(path) }
+
+func (s *snapshot) Close(discard bool) error {
+	if s.place == nil {
+		return nil
+	}
+	defer s.place.Release()
+	if discard {
+		return s.place.Empty()
+	}
+	return nil
+}
+
+// violation says why what was collected may not land, or is nil.
+func violation(found checkout.Collected) error {
+	switch {
+	case len(found.Stranded) > 0:
+		return fault.New(fault.Scope, "%s", describeStranded(found.Stranded))
+	case len(found.Outside) > 0:
+		return fault.New(fault.Scope, "wrote outside its scope: %s", manifest.List(found.Outside))
+	}
+	return nil
+}
+
+// describeStranded says what to do about the first of the files, and names the others.
+func describeStranded(files []checkout.Stranded) string {
+	first := files[0]
+	path := manifest.Quote(first.Path)
+	what := fmt.Sprintf("added %s to git by force", path)
+	otherwise := "leave it out of git"
+	if first.From != "" {
+		what = fmt.Sprintf("moved %s to %s", manifest.Quote(first.From), path)
+		otherwise = "leave no copy there if it is to be deleted"
+	}
+	remedy := fmt.Sprintf("put it in `writes` and outside `%s`", first.Key)
+	if first.Key == "artifacts" {
+		remedy = "add that path to `writes`"
+	}
+	message := fmt.Sprintf("%s, which is in `%s` and would be lost; %s, or %s", what, first.Key, remedy, otherwise)
+	if len(files) == 1 {
+		return message
+	}
+	var others []string
+	for _, f := range files[1:] {
+		others = append(others, f.Path)
+	}
+	return message + "\nThe same goes for " + manifest.List(others)
+}
