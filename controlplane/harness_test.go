@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ type controller struct {
 	config controlplane.Config
 	stop   func()
 	admin  *caller
+	// rounds counts those of the loop, if it is set.
+	rounds *atomic.Int64
 }
 
 // newBlobLocation lets the same tests run against a bucket.
@@ -62,7 +65,13 @@ func (c *controller) start() {
 	server := must(controlplane.Open(context.Background(), c.config))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- server.Serve(ctx) }()
+	go func() {
+		if c.rounds != nil {
+			done <- server.ServeCounting(ctx, c.rounds)
+		} else {
+			done <- server.Serve(ctx)
+		}
+	}()
 	c.stop = func() {
 		cancel()
 		if err := <-done; err != nil {

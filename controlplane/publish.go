@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
+	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -16,6 +17,7 @@ import (
 // publisher passes on what the loop has committed: to runners, readers and the log.
 // It runs on the loop's goroutine, so it waits for nobody.
 type publisher struct {
+	live    *query.Live
 	streams *streams.Registry
 	// calls are the open streams of all members.
 	calls             *auth.Streams
@@ -28,6 +30,7 @@ type publisher struct {
 }
 
 func (p *publisher) publish(output ledger.Output) {
+	p.live.Apply(output)
 	for _, message := range output.Messages {
 		p.streams.Deliver(message)
 	}

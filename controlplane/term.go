@@ -82,6 +82,7 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 		services: api.New(parts),
 		sweeper:  parts.Sweeper,
 		publisher: &publisher{
+			live:     parts.Live,
 			streams:  parts.Streams,
 			calls:    &auth.Streams{},
 			journals: parts.Journals,

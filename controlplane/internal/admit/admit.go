@@ -64,7 +64,7 @@ func (a *Admitter) Submit(caller ledger.Caller, req *heddlev1.SubmitRunRequest, 
 		return nil, err
 	}
 
-	var neighbours []ledger.Neighbour
+	var neighbours []ledger.LiveRun
 	run, err := loop.Decide(a.Loop, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
 		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is
@@ -185,7 +185,7 @@ func (a *Admitter) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifes
 
 // overlapWarnings names the live runs from the same workspace that may write
 // the same paths. Each has a snapshot of its own, so they meet only at apply.
-func overlapWarnings(work *ledger.Work, neighbours []ledger.Neighbour) (warnings []string) {
+func overlapWarnings(work *ledger.Work, neighbours []ledger.LiveRun) (warnings []string) {
 	isSnapshot := func(w *ledger.Work) bool {
 		return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
 	}

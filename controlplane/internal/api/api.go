@@ -141,6 +141,7 @@ func New(p Parts) *Services {
 			blobs:   p.Blobs,
 		},
 		task: &taskService{
+			live:     p.Live,
 			loop:     p.Loop,
 			runs:     p.Runs,
 			examiner: p.Examiner,

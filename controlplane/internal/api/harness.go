@@ -30,6 +30,7 @@ type taskService struct {
 	heddlev1.UnimplementedTaskServiceServer
 	loop     *loop.Loop
 	runs     *query.Runs
+	live     *query.Live
 	examiner *evidence.Examiner
 	guard    *gc.Guard
 }
@@ -70,7 +71,7 @@ func (s *taskService) FinishTask(ctx context.Context, req *heddlev1.FinishTaskRe
 	if result == nil || req.GetRequestId() == "" {
 		return nil, refusal.Invalid("finishing a task needs a result and a request id")
 	}
-	_, err := s.GetTakenTask(ctx, &heddlev1.GetTakenTaskRequest{Attempt: result.GetAttempt()})
+	_, err := s.live.OwnLease(auth.CallerOf(ctx).ID, result.GetAttempt())
 	if err == nil {
 		err = s.finishTaken(ctx, req)
 	}
@@ -93,7 +94,7 @@ func (s *taskService) finishTaken(ctx context.Context, req *heddlev1.FinishTaskR
 		return err
 	}
 	_, err = loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (struct{}, error) {
-		_, open := l.Leases.Find(req.GetResult().GetAttempt())
+		open := l.Leases.Holds(req.GetResult().GetAttempt())
 		if refused := report.Result.GetFailure(); open && claimsSuccess && refused != nil {
 			return struct{}{}, refusal.Invalid("%s", refused.GetMessage())
 		}

@@ -3,17 +3,13 @@ package evidence
 import (
 	"errors"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
-	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
-	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -23,11 +19,8 @@ import (
 type awayStore struct{ content.Store }
 
 func TestAResultThatHasToWaitKeepsWhatItEncloses(t *testing.T) {
-	itsLoop, log := loop.New(), []byte("a log")
-	go func() {
-		_ = itsLoop.Run(t.Context(), ledger.New(ledger.Config{}, ledger.Stored{}, time.Now()), func(*record.Change) error { return nil }, func(ledger.Output) {})
-	}()
-	e := New(nil, query.NewLive(itsLoop), content.Blobs{Store: awayStore{}, Guard: gc.NewGuard()}, hclog.NewNullLogger())
+	log := []byte("a log")
+	e := New(nil, query.NewLive(nil), content.Blobs{Store: awayStore{}, Guard: gc.NewGuard()}, hclog.NewNullLogger())
 	result := &heddlev1.AttemptResult{Enclosed: [][]byte{log}, Outputs: []*heddlev1.Output{{
 		Receipt: &heddlev1.ArtifactReceipt{Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Sha256: digest.Of(log).String(), Size: int64(len(log))},
 	}}}

@@ -17,7 +17,7 @@ func (r *run) askApproval(i int, now time.Time) {
 	if rec.GetAskedAt() == nil {
 		rec.AskedAt = timestamppb.New(now)
 		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
-		r.journalWait(i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.approvalWait(i))
+		r.journalWait(i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.work.approvalWait(r.id(), i, r.round(i)))
 		r.notify(now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval(), Round: r.round(i)})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
@@ -29,11 +29,6 @@ func (r *run) askApproval(i int, now time.Time) {
 			r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("nobody decided within %v", limit))
 		}
 	})
-}
-
-func (r *run) approvalWait(i int) string {
-	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`: %.500s",
-		r.id(), r.taskID(i), r.round(i), r.spec(i).GetApproval())
 }
 
 // round is the number of a task's latest round, from 1.

@@ -88,6 +88,8 @@ func (l *Ledger) reconcile(host *runner, now time.Time, attempts []string, sameF
 	for _, held := range host.held() {
 		switch {
 		case listed[held.id()]:
+			// It may have joined again meanwhile, as another member.
+			l.out.held = append(l.out.held, held.describe())
 		case sameFolder:
 			l.Leases.takeBack(held, now, "the lease had not started when "+host.name()+" reconnected", 0)
 		default:

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -165,4 +166,22 @@ func (r *diskRun) state(task int) heddlev1.TaskState {
 		return rec.GetStatus().GetState()
 	}
 	return heddlev1.TaskState_TASK_STATE_WAITING
+}
+
+// waits explains the waiting tasks of a run as status does, from the disk and the ledger's queues.
+func (d *memoryDisk) waits(l *Ledger, id string, now time.Time) map[int]Wait {
+	run, work := d.byID(id), d.work[id]
+	e := &Explainer{Run: run.record, Work: work, Now: now, State: run.state, Queues: l.Queues(id, work.Classes(0, work.Graph.Len()))}
+	for i := range work.Graph.Len() {
+		if run.tasks[i].GetLease() != nil {
+			e.Running = append(e.Running, i)
+		}
+	}
+	waits := map[int]Wait{}
+	for i := range work.Graph.Len() {
+		if run.state(i) == heddlev1.TaskState_TASK_STATE_WAITING {
+			waits[i] = e.Explain(i, run.tasks[i])
+		}
+	}
+	return waits
 }

@@ -29,7 +29,6 @@ type InPlace struct {
 	runs   *Runs
 	leases *Leases
 	claims *claims
-	placer *placer
 }
 
 // HarnessKey is the runner key of a member's harness.
@@ -75,13 +74,9 @@ func (r *run) callHarness(now time.Time) {
 		return false
 	})
 	if first != r.offered && first != (queued{}) {
-		r.journalWait(first.task, now, heddlev1.WaitKind_WAIT_KIND_HARNESS, r.harnessWait(first.task))
+		r.journalWait(first.task, now, heddlev1.WaitKind_WAIT_KIND_HARNESS, r.work.harnessWait(r.id(), first.task))
 	}
 	r.offered = first
-}
-
-func (r *run) harnessWait(i int) string {
-	return fmt.Sprintf("waits to be done in place: `heddle task take %s %s`", r.id(), r.taskID(i))
 }
 
 // List lists the caller's tasks that have been taken, and those that can be.
@@ -150,7 +145,8 @@ func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 	case t.lease != nil:
 		return errors.New("has been taken already; `heddle task list` shows its lease")
 	case !r.takeable(i):
-		return fmt.Errorf("cannot be taken yet: it %s", ip.placer.explainWait(r, i).Reason)
+		wait := r.work.describeWait(r.id(), i, t.record, r.graphWait(i), Wait{})
+		return fmt.Errorf("cannot be taken yet: it %s", wait.Reason)
 	case d.Unmet(req.GetFeatures()) != "":
 		return fmt.Errorf("cannot be taken on this machine: %s", d.Unmet(req.GetFeatures()))
 	case len(req.GetRealPaths()) != len(d.RealPaths):

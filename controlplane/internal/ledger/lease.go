@@ -129,6 +129,7 @@ func (ls *Leases) hold(r *run, i int, host *runner) *lease {
 	ls.byID[held.id()] = held
 	ls.roster.countLoad(held, 1)
 	ls.fleet.change(host, func() { host.leases[held.id()] = held })
+	ls.out.held = append(ls.out.held, held.describe())
 	return held
 }
 
@@ -236,8 +237,9 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 	}
 }
 
-// LiveLease describes a running attempt.
+// LiveLease describes a running attempt. It may be read outside the loop.
 type LiveLease struct {
+	Attempt   string
 	Run       string
 	RunNumber uint64
 	Snapshot  *heddlev1.Snapshot
@@ -255,19 +257,24 @@ type LiveLease struct {
 // Spec returns the leased task.
 func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
 
-// Find looks up a running attempt.
-func (ls *Leases) Find(attempt string) (LiveLease, bool) {
-	held := ls.byID[attempt]
-	if held == nil {
-		return LiveLease{}, false
-	}
-	r := held.run
+func (h *lease) describe() LiveLease {
+	r, rec := h.run, h.run.tasks[h.task].record
 	return LiveLease{
-		Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot(), Work: r.work, Task: held.task,
-		Head: held.record.GetAttempt().GetHead(), Checkpoint: r.tasks[held.task].record.GetCheckpointSha256(),
-		Findings: r.tasks[held.task].record.GetFindings(), Member: held.host.record.GetMember(),
-	}, true
+		Attempt:    h.id(),
+		Run:        r.id(),
+		RunNumber:  r.number(),
+		Snapshot:   r.record.GetStatus().GetSnapshot(),
+		Work:       r.work,
+		Task:       h.task,
+		Head:       h.record.GetAttempt().GetHead(),
+		Checkpoint: rec.GetCheckpointSha256(),
+		Findings:   rec.GetFindings(),
+		Member:     h.host.record.GetMember(),
+	}
 }
+
+// Holds reports whether an attempt is running.
+func (ls *Leases) Holds(attempt string) bool { return ls.byID[attempt] != nil }
 
 func (ls *Leases) awaitDeadline(held *lease, now time.Time) {
 	id := held.id()

@@ -10,10 +10,9 @@
 // A Ledger is made of parts, each with its own fields and rules. A part knows
 // only the parts below it, and none knows the Ledger:
 //
-//	InPlace, Retention
-//	placer    who gets a ready task; the policy is in package schedule
-//	Runs      the unfinished runs, each a run with its tasks
-//	Leases    attempts, from their grant to their end
+//	placer, InPlace, Retention
+//	Runs, each a run with its tasks
+//	Leases
 //	Fleet, Roster, claims, Tokens, Members, Library, History
 //	outbox, timers
 //
@@ -124,7 +123,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		l.Runs.supply = laptop{fleet: l.Fleet}
 	}
 	l.placer = &placer{runs: l.Runs, leases: l.Leases, fleet: l.Fleet, roster: l.Roster, claims: l.claims, out: out}
-	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims, placer: l.placer}
+	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims}
 	l.Retention = newRetention(stored.Fleet, l.Runs, l.Leases, out)
 
 	for _, rec := range stored.Fleet.Runners {

@@ -178,7 +178,7 @@ func (s *story) wantLeases(want ...string) {
 func (s *story) wantTask(run string, task int, state heddlev1.TaskState, reason string) {
 	s.tb.Helper()
 	stored := s.disk.byID(run)
-	got := stored.tasks[task].GetStatus().GetReason() + s.ledger.Waits(run, task, task+1)[task].Reason
+	got := stored.tasks[task].GetStatus().GetReason() + s.disk.waits(s.ledger, run, s.now)[task].Reason
 	if stored.state(task) != state || !strings.Contains(got, reason) {
 		s.tb.Fatalf("task %d of %s is %v (%s), want %v (%s)", task, run, stored.state(task), got, state, reason)
 	}

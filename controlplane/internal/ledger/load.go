@@ -33,6 +33,7 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 	r.handle = &runHandle{run: r}
 	rs.live = append(rs.live, r)
 	rs.byID[r.id()] = r
+	rs.out.started = append(rs.out.started, LiveRun{ID: r.id(), Work: r.work})
 	for i := range r.tasks {
 		r.tasks[i].state = heddlev1.TaskState_TASK_STATE_WAITING
 	}

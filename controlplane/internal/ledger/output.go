@@ -38,6 +38,10 @@ type Output struct {
 	Journaled []string
 	// Finished has the runs that ended.
 	Finished []*heddlev1.Run
+	// Started has the runs that came into memory.
+	Started []LiveRun
+	// Held has the leases that began, were loaded, or have a new holder. Some may be in Ended too.
+	Held []LiveLease
 	// Granted has the leases that went to runners.
 	Granted []Grant
 	// Noticed says that there are new notices.
@@ -93,6 +97,8 @@ type outbox struct {
 	batches            map[StreamID]*openBatch
 	journaled, revoked []string
 	finished           []*heddlev1.Run
+	started            []LiveRun
+	held               []LiveLease
 	granted            []Grant
 	noticed            bool
 	ended              []EndedAttempt
@@ -157,7 +163,7 @@ func (o *outbox) sendLease(to StreamID, lease *heddlev1.Lease) {
 func (o *outbox) take() Output {
 	output := Output{
 		Messages: o.messages, Journaled: o.journaled, Finished: o.finished, Ended: o.ended, Revoked: o.revoked,
-		Granted: o.granted, Noticed: o.noticed, More: o.full(),
+		Started: o.started, Held: o.held, Granted: o.granted, Noticed: o.noticed, More: o.full(),
 	}
 	if len(o.writes) > 0 {
 		output.Change = &record.Change{Base: o.revision, Writes: o.writes}

@@ -173,26 +173,18 @@ func (rs *Runs) finish(r *run, now time.Time) {
 // Idle reports whether every run has finished.
 func (rs *Runs) Idle() bool { return len(rs.live) == 0 }
 
-// Work returns the plan of an unfinished run, or nil.
-func (rs *Runs) Work(runID string) *Work {
-	if r := rs.byID[runID]; r != nil {
-		return r.work
-	}
-	return nil
-}
-
-// Neighbour is an unfinished run that has the same workspace as another.
-type Neighbour struct {
+// LiveRun is an unfinished run.
+type LiveRun struct {
 	ID   string
 	Work *Work
 }
 
 // Neighbours lists the other unfinished runs from the workspace of rec.
-func (rs *Runs) Neighbours(rec *record.Run) (neighbours []Neighbour) {
+func (rs *Runs) Neighbours(rec *record.Run) (neighbours []LiveRun) {
 	for _, r := range rs.live {
 		if r.number() != rec.GetNumber() && !r.stopping() && r.record.GetMachineId() == rec.GetMachineId() &&
 			r.work.Plan.GetWorkspace().GetPath() == rec.GetStatus().GetWorkspace().GetPath() {
-			neighbours = append(neighbours, Neighbour{r.id(), r.work})
+			neighbours = append(neighbours, LiveRun{r.id(), r.work})
 		}
 	}
 	return neighbours

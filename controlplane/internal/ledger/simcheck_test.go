@@ -148,10 +148,26 @@ func (w *world) checkDisk(output Output) {
 		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) || int(status.GetHead()) != len(run.landings) {
 			w.fatalf("%v has %d events and %d landings", status, len(run.events), len(run.landings))
 		}
-		for i, wait := range w.ledger.Waits(id, 0, w.disk.work[id].Graph.Len()) {
-			if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
-				w.fatalf("task %d of %s waits and does not say what for", i, id)
-			}
+		w.checkWaits(id, !output.More)
+	}
+}
+
+// checkWaits holds what status says to what the run's scheduler says, once the ledger has nothing left over.
+func (w *world) checkWaits(id string, level bool) {
+	waits := w.disk.waits(w.ledger, id, w.now)
+	for _, i := range slices.Sorted(maps.Keys(waits)) {
+		wait, r := waits[i], w.ledger.Runs.byID[id]
+		if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
+			w.fatalf("task %d of %s waits and does not say what for", i, id)
+		}
+		// A reservation is on no record. Status may name another true cause in its place.
+		exact := r.graphWait(i)
+		if !level || exact.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && r.tasks[exact.On].lease == nil {
+			continue
+		}
+		w.seen["wait compared"]++
+		if wait.Kind != r.waitKind(i) {
+			w.fatalf("task %s of %s is said to wait for %v, and waits for %v", r.taskID(i), id, wait, r.waitKind(i))
 		}
 	}
 }

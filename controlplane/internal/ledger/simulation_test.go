@@ -46,7 +46,7 @@ func TestSimulation(t *testing.T) {
 	// A simulation that never reaches a fault proves nothing about it.
 	for _, what := range []string{
 		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "superseded", "decision", "producer leased", "finished in place",
-		"new folder", "abort",
+		"new folder", "wait compared", "abort",
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
 		heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED.String(), heddlev1.Termination_TERMINATION_LOST.String(),
@@ -133,7 +133,7 @@ func (w *world) play() {
 	for i := 0; len(w.disk.live) > 0 || !w.ledger.Runs.Idle(); i++ {
 		if i == 200*episodeSteps {
 			r := w.disk.liveRuns()[0]
-			w.fatalf("run %v never finished: %v", r.record, w.ledger.Waits(r.record.GetStatus().GetId(), 0, int(r.record.GetStatus().GetCounts().GetTotal())))
+			w.fatalf("run %v never finished: %v", r.record, w.disk.waits(w.ledger, r.record.GetStatus().GetId(), w.now))
 		}
 		w.step()
 		w.checkProcesses()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -26,6 +27,8 @@ type Work struct {
 	// specs are encoded, which takes a tenth of the memory.
 	specs   [][]byte
 	demands []demand // by class
+	// gated marks the gates, and the tasks downstream of one.
+	gated []bool
 	// reworks says that some gate can start a new round.
 	reworks bool
 	// inPlace is unspecified if no task is done in place.
@@ -48,6 +51,7 @@ func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*W
 	work := &Work{Plan: shallowCopy(p), specs: make([][]byte, len(p.GetTasks()))}
 	work.Plan.Tasks = nil
 	classes := make([]int, len(p.GetTasks()))
+	var gates []int
 	known := map[string]int{}
 	for i, task := range p.GetTasks() {
 		work.specs[i] = encode(task)
@@ -60,6 +64,9 @@ func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*W
 			work.demands = append(work.demands, demand{Demand: d, first: i})
 		}
 		classes[i] = class
+		if task.GetGate() {
+			gates = append(gates, i)
+		}
 		work.reworks = work.reworks || task.GetRework() > 0
 		work.drawsProducers = work.drawsProducers || d.Draw.Wanted
 	}
@@ -68,7 +75,21 @@ func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*W
 	}
 	var err error
 	work.Graph, err = plan.Graph(p, func(task int) int { return classes[task] })
-	return work, err
+	if err != nil {
+		return nil, err
+	}
+	work.gated = work.Graph.Downstream(gates)
+	return work, nil
+}
+
+// Classes lists the classes of the tasks from one index up to another, each once.
+func (w *Work) Classes(from, to int) []int {
+	var classes []int
+	for i := from; i < to; i++ {
+		classes = append(classes, w.Graph.Node(i).Class)
+	}
+	slices.Sort(classes)
+	return slices.Compact(classes)
 }
 
 // StandIn returns enough of a lost plan to end its run: so many tasks, named

@@ -65,6 +65,10 @@ func (p *Loop) Inspect(query func(*ledger.Ledger)) error {
 	return p.await(func(l *ledger.Ledger, _ time.Time) { owned = l }, func() { query(owned) })
 }
 
+// Sync returns once all that was decided before is committed and published, and
+// the ledger is known to be still in charge.
+func (p *Loop) Sync() error { return p.Do(func(*ledger.Ledger, time.Time) {}) }
+
 func (p *Loop) await(command Command, then func()) error {
 	committed := make(chan struct{})
 	p.Post(command, func() {

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"time"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -23,13 +23,11 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 	if work, cached := q.finishedWork.Get(sum); cached {
 		return work, nil
 	}
-	work, err := loop.Decide(q.loop, func(l *ledger.Ledger, _ time.Time) (*ledger.Work, error) {
-		return l.Runs.Work(run.GetStatus().GetId()), nil
-	})
-	if work != nil || err != nil {
-		return work, err
+	if work := q.live.work(run.GetStatus().GetId()); work != nil {
+		return work, nil
 	}
-	if work, err = content.LoadWork(q.blobs, run); err == nil {
+	work, err := content.LoadWork(q.blobs, run)
+	if err == nil {
 		q.finishedWork.Add(sum, work)
 	}
 	if !content.IsLost(err) {
@@ -67,6 +65,7 @@ func NoTask(run *record.Run, id string) error {
 
 // storedTask is all that the store has of a task.
 type storedTask struct {
+	record *record.Task
 	// status has every attempt, the running one included.
 	status *heddlev1.Task
 	ended  []*record.Attempt
@@ -83,6 +82,7 @@ func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task st
 	if kept := rec.GetKept(); kept != nil {
 		run, index = kept.GetRun(), int(kept.GetTask())
 	}
+	task.record = rec
 	task.status = rec.GetStatus()
 	task.status.Round = rec.GetEarlierRounds() + 1
 	if rec.GetAttempts() == 0 && rec.GetKept() == nil {
@@ -118,36 +118,68 @@ func (q *Runs) Tasks(req *heddlev1.ListTasksRequest, from int) (*heddlev1.ListTa
 		}
 		end = from + 1
 	}
+	to := min(end, from+PageSize)
 
-	reply := &heddlev1.ListTasksResponse{}
-	readPage := func(waits map[int]ledger.Wait) error {
-		return q.store.View(func(r store.Reader) error {
-			for i, size := from, 0; i < min(end, from+PageSize) && size < PageBytes; i++ {
-				task, err := readTask(r, run.GetNumber(), work, i)
-				if err != nil {
-					return err
-				}
-				if task.status.GetState() == heddlev1.TaskState_TASK_STATE_WAITING {
-					task.status.Waiting, task.status.Reason = waits[i].Kind, waits[i].Reason
-				}
-				reply.Tasks = append(reply.Tasks, task.status)
-				size += proto.Size(task.status)
-			}
-			return nil
-		})
-	}
-	if run.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
-		// Only the ledger knows why a task waits. Reading the page while the two agree leaves no task without its reason.
-		if stopped := q.loop.Inspect(func(l *ledger.Ledger) { err = readPage(l.Waits(req.GetRun(), from, min(end, from+PageSize))) }); stopped != nil {
-			return nil, stopped
+	explainer := &ledger.Explainer{Work: work}
+	if run.GetStatus().GetCounts().GetWaiting() > 0 {
+		classes := work.Classes(from, to)
+		if err := q.loop.Inspect(func(l *ledger.Ledger) { explainer.Queues = l.Queues(req.GetRun(), classes) }); err != nil {
+			return nil, err
 		}
-	} else {
-		err = readPage(nil)
 	}
-	if next := from + len(reply.Tasks); next < end {
+	explainer.Running = q.live.running(req.GetRun())
+	tasks, err := store.Read(q.store, func(r store.Reader) ([]*heddlev1.Task, error) {
+		return readPage(r, run.GetNumber(), explainer, from, to)
+	})
+	reply := &heddlev1.ListTasksResponse{Tasks: tasks}
+	if next := from + len(tasks); next < end {
 		reply.NextPageToken = strconv.Itoa(next)
 	}
 	return reply, err
+}
+
+// readPage reads tasks up to PageBytes, and gives explainer this view of the store.
+func readPage(r store.Reader, run uint64, explainer *ledger.Explainer, from, to int) (tasks []*heddlev1.Task, err error) {
+	if explainer.Run, err = r.Run(run); err != nil {
+		return nil, err
+	}
+	states := &stateReader{reader: r, run: run, known: map[int]heddlev1.TaskState{}}
+	explainer.State = states.state
+	explainer.Now = time.Now()
+	for i, size := from, 0; i < to && size < PageBytes; i++ {
+		task, err := readTask(r, run, explainer.Work, i)
+		if err != nil {
+			return nil, err
+		}
+		if task.status.GetState() == heddlev1.TaskState_TASK_STATE_WAITING {
+			wait := explainer.Explain(i, task.record)
+			task.status.Waiting, task.status.Reason = wait.Kind, wait.Reason
+		}
+		tasks = append(tasks, task.status)
+		size += proto.Size(task.status)
+	}
+	return tasks, states.err
+}
+
+// stateReader reads each task's state once, however many tasks need it.
+type stateReader struct {
+	reader store.Reader
+	run    uint64
+	known  map[int]heddlev1.TaskState
+	// err is the first that it met.
+	err error
+}
+
+func (s *stateReader) state(task int) heddlev1.TaskState {
+	if state, ok := s.known[task]; ok {
+		return state
+	}
+	rec, err := s.reader.Task(s.run, task)
+	if !errors.Is(err, store.ErrNotFound) {
+		s.err = cmp.Or(s.err, err)
+	}
+	s.known[task] = cmp.Or(rec.GetStatus().GetState(), heddlev1.TaskState_TASK_STATE_WAITING)
+	return s.known[task]
 }
 
 // Status returns how a task stands, with its attempts but not why it waits.

@@ -164,7 +164,7 @@ func (c *collection) removeUnnamed(ctx context.Context) error {
 		return err
 	}
 	// A leader that has been deposed would not find the latest attempts on record.
-	if err := c.Loop.Inspect(func(*ledger.Ledger) {}); err != nil {
+	if err := c.Loop.Sync(); err != nil {
 		return err
 	}
 	named, err := gc.Mark(ctx, c.Store, c.Blobs, c.removed)

@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/dag"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file holds what the ledger says of why tasks wait. explain.go has the
+// rest, which runs outside the loop.
+
+// Wait is why a task waits.
+type Wait struct {
+	Kind   heddlev1.WaitKind
+	Reason string
+}
+
+// noTask stands in a dag.Wait for no task that can be named.
+const noTask = -1
+
+// Queue is what only the ledger knows of a class's ready tasks.
+type Queue struct {
+	// wait is what keeps a task of the class from a runner, if nothing in its run does.
+	wait Wait
+	// ahead is set if a runner has room, and a scope keeps the oldest task from it.
+	// It has the task in the way, and then that oldest one.
+	ahead []int
+}
+
+// Queues says how some classes of a run stand. Its cost does not grow with their tasks.
+func (l *Ledger) Queues(runID string, classes []int) map[int]Queue {
+	r := l.Runs.byID[runID]
+	if r == nil {
+		return nil
+	}
+	queues := map[int]Queue{}
+	for _, k := range classes {
+		if oldest, waiting := r.oldest(&r.classes[k]); waiting && r.work.demands[k].Placed() {
+			queues[k] = l.placer.queue(r, k, oldest.task)
+		}
+	}
+	return queues
+}
+
+func (pl *placer) queue(r *run, k, oldest int) Queue {
+	c := &r.classes[k]
+	if c.clock.Stranded() {
+		return Queue{wait: Wait{heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for " + pl.missingRunner(r, k)}}
+	}
+	queue := Queue{wait: c.wait()}
+	obstacle := r.scheduler.Obstacle(oldest)
+	if obstacle.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && slices.ContainsFunc(c.able, func(host *runner) bool { return host.free() > 0 }) {
+		queue.ahead = []int{obstacle.On, oldest}
+	}
+	return queue
+}
+
+// graphWait is what the run's scheduler says of a waiting task, with the tasks that no runner takes told apart.
+func (r *run) graphWait(i int) dag.Wait {
+	if r.tasks[i].decided {
+		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: noTask}
+	}
+	wait := r.scheduler.Wait(i)
+	switch d := &r.work.demands[r.classOf(i)]; {
+	case wait.Kind != heddlev1.WaitKind_WAIT_KIND_RUNNER:
+	case d.Approval:
+		wait.Kind = heddlev1.WaitKind_WAIT_KIND_APPROVAL
+	case d.Harness:
+		wait = r.scheduler.Obstacle(i)
+		wait.Kind = cmp.Or(wait.Kind, heddlev1.WaitKind_WAIT_KIND_HARNESS)
+	}
+	return wait
+}
+
+func (r *run) waitKind(i int) heddlev1.WaitKind {
+	kind, class := r.graphWait(i).Kind, r.classes[r.classOf(i)].wait()
+	switch {
+	case kind == heddlev1.WaitKind_WAIT_KIND_BACKOFF:
+		return r.tasks[i].record.GetPauseKind()
+	case kind == heddlev1.WaitKind_WAIT_KIND_SLOT && class.Reason != "":
+		return class.Kind
+	}
+	return kind
+}
+
+// describeWait puts a task's wait into words. class is that of its Queue.
+func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait, class Wait) Wait {
+	switch kind := wait.Kind; {
+	case kind == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY && wait.On == noTask:
+		return Wait{kind, "waits for its end to be recorded"}
+	case kind == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
+		return Wait{kind, "waits for " + w.Graph.Node(wait.On).ID}
+	case kind == heddlev1.WaitKind_WAIT_KIND_BACKOFF:
+		return Wait{rec.GetPauseKind(), cmp.Or(rec.GetPauseReason(), "waits to be tried again")}
+	case kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && wait.On == noTask:
+		return Wait{kind, "waits for an earlier task that writes some of the same paths"}
+	case kind == heddlev1.WaitKind_WAIT_KIND_SCOPE:
+		return Wait{kind, fmt.Sprintf("waits for %s, which also writes %s", w.Graph.Node(wait.On).ID, wait.Path)}
+	case kind == heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL:
+		return Wait{kind, fmt.Sprintf("waits its turn: max_parallel is %d", w.Plan.GetMaxParallel())}
+	case kind == heddlev1.WaitKind_WAIT_KIND_APPROVAL:
+		return Wait{kind, w.approvalWait(runID, i, rec.GetEarlierRounds()+1)}
+	case kind == heddlev1.WaitKind_WAIT_KIND_HARNESS:
+		return Wait{kind, w.harnessWait(runID, i)}
+	case class.Reason != "":
+		return class
+	}
+	return Wait{heddlev1.WaitKind_WAIT_KIND_SLOT, "waits for a free slot on " + w.demands[w.Graph.Node(i).Class].Need.String()}
+}
+
+func (w *Work) approvalWait(runID string, i int, round uint32) string {
+	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`: %.500s",
+		runID, w.Graph.Node(i).ID, round, w.Spec(i).GetApproval())
+}
+
+func (w *Work) harnessWait(runID string, i int) string {
+	return fmt.Sprintf("waits to be done in place: `heddle task take %s %s`", runID, w.Graph.Node(i).ID)
+}
