@@ -26,7 +26,9 @@ const (
 
 // openCaches gives h its blobs and checkouts, and keeps them within their limits
 // until closeCaches.
-func openCaches(ctx context.Context, cfg *Config, h *attempt.Host, outbox []*heddlev1.AttemptResult) (closeCaches func(), err error) {
+func openCaches(
+	ctx context.Context, cfg *Config, h *attempt.Host, outbox []*heddlev1.AttemptResult,
+) (closeCaches func(), err error) {
 	var undelivered []string
 	for _, result := range outbox {
 		undelivered = append(undelivered, result.GetAttempt())
@@ -37,7 +39,8 @@ func openCaches(ctx context.Context, cfg *Config, h *attempt.Host, outbox []*hed
 	h.Checkouts = pool.Pool{Dir: filepath.Join(cfg.poolDir(), "checkouts"), Capacity: checkoutsPerSlot * cfg.Slots}
 	trim := func(ctx context.Context) (pause time.Duration) {
 		began := time.Now()
-		if err := pool.Trim(ctx, h.Blobs, h.Checkouts, pool.Limits{Bytes: cfg.CacheSize, Age: cfg.CacheAge}, began); err != nil {
+		limits := pool.Limits{Bytes: cfg.CacheSize, Age: cfg.CacheAge}
+		if err := pool.Trim(ctx, h.Blobs, h.Checkouts, limits, began); err != nil {
 			cfg.Logger.Warn("could not trim the caches", "error", err)
 		}
 		return max(trimInterval, trimRest*time.Since(began))

@@ -106,7 +106,8 @@ func (c *Config) complete() error {
 	case c.CacheSize < 0 || c.CacheAge < 0:
 		return configErrorf("--cache-size and --cache-age must be above zero")
 	case c.Name != "" && !plainWord().MatchString(c.Name):
-		return configErrorf("--name %q: a name has at most 63 letters, digits, dots, _ and -, and starts with a letter or digit", c.Name)
+		return configErrorf(
+			"--name %q: a name has at most 63 letters, digits, dots, _ and -, and starts with a letter or digit", c.Name)
 	case c.Laptop != nil && (c.Laptop.Socket == "" || c.Laptop.Run == ""):
 		return configErrorf("a laptop runner needs a socket and a run")
 	}
@@ -115,18 +116,24 @@ func (c *Config) complete() error {
 		case key == "name":
 			return configErrorf("--label name: that label is always the runner's name; use --name")
 		case !labelKey().MatchString(key):
-			return configErrorf("--label %q: a key has at most 63 letters, digits, dots, /, _ and -, and starts with a letter or digit", key)
+			return configErrorf(
+				"--label %q: a key has at most 63 letters, digits, dots, /, _ and -, and starts with a letter or digit",
+				key)
 		case len(value) > maxLabelValue || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 			return configErrorf("--label %s: a value is plain text of at most %d bytes", key, maxLabelValue)
 		}
 	}
 	if c.Laptop == nil && c.JoinToken == "" {
 		if _, err := link.Load(c.identityFile()); errors.Is(err, fs.ErrNotExist) {
-			return configErrorf("the runner in %s has not joined a controller; pass --join with a token from `heddle token create --kind runner`", c.Dir)
+			return configErrorf(
+				"the runner in %s has not joined a controller; "+
+					"pass --join with a token from `heddle token create --kind runner`",
+				c.Dir)
 		}
 	}
 	c.Slots = cmp.Or(c.Slots, host.DefaultSlots())
-	c.CacheSize, c.CacheAge = cmp.Or(c.CacheSize, DefaultCacheSize), cmp.Or(c.CacheAge, DefaultCacheAge)
+	c.CacheSize = cmp.Or(c.CacheSize, DefaultCacheSize)
+	c.CacheAge = cmp.Or(c.CacheAge, DefaultCacheAge)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}

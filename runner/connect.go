@@ -48,7 +48,8 @@ func connect(ctx context.Context, cfg *Config) (_ connection, err error) {
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		id.KeepFresh(ctx, conn, func(err error) {
-			cfg.Logger.Warn("cannot check on the runner's certificate; trying again", "error", status.Convert(err).Message())
+			cfg.Logger.Warn("cannot check on the runner's certificate; trying again",
+				"error", status.Convert(err).Message())
 		})
 	})
 	return connection{conn, name, id.Learn, func() {
@@ -72,7 +73,8 @@ func join(ctx context.Context, cfg *Config) (id *link.Identity, err error) {
 		return err
 	})
 	if err == nil && cfg.Name != "" && cfg.Name != id.Name {
-		cfg.Logger.Warn("the runner keeps the name that it joined under; to change it, join with a new token", "name", id.Name)
+		cfg.Logger.Warn("the runner keeps the name that it joined under; to change it, join with a new token",
+			"name", id.Name)
 	}
 	return id, err
 }

@@ -38,7 +38,8 @@ func lockFolder(ctx context.Context, dir string) (resolved string, unlock func()
 		if pid, err := strconv.Atoi(string(written)); err == nil {
 			holder += fmt.Sprintf(" (process %d)", pid)
 		}
-		return "", nil, fmt.Errorf("%s holds the state folder %s; stop it, or give this one a folder of its own with HEDDLE_HOME", holder, dir)
+		return "", nil, fmt.Errorf(
+			"%s holds the state folder %s; stop it, or give this one a folder of its own with HEDDLE_HOME", holder, dir)
 	} else if err != nil {
 		return "", nil, fmt.Errorf("lock the runner's state folder: %w", disk.Explain(err, dir))
 	}

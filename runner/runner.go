@@ -147,7 +147,8 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 	}
 	defer conn.hangUp()
 	name := conn.name
-	h.Name, h.Controller = name, conn
+	h.Name = name
+	h.Controller = conn
 
 	hello := &heddlev1.Hello{
 		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
@@ -158,14 +159,24 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		hello.OnlyRun = cfg.Laptop.Run
 	}
 	h.Tools.Refresh(ctx, time.Now())
-	if started(); ctx.Err() != nil {
+	started()
+	if ctx.Err() != nil {
 		return nil
 	}
-	return session.Serve(ctx, session.Config{Learn: conn.learn, Host: h, Hello: hello, Outbox: outbox, Drain: cfg.Drain, CheckDisks: func() error {
-		err := disk.CheckFree(cfg.Dir, minFree)
-		if err == nil && cfg.poolDir() != cfg.Dir {
-			err = disk.CheckFree(cfg.poolDir(), minFree)
-		}
+	return session.Serve(ctx, session.Config{
+		Host:       h,
+		Hello:      hello,
+		Outbox:     outbox,
+		Learn:      conn.learn,
+		CheckDisks: cfg.checkDisks,
+		Drain:      cfg.Drain,
+	})
+}
+
+// checkDisks says why there is no room for more work.
+func (c *Config) checkDisks() error {
+	if err := disk.CheckFree(c.Dir, minFree); err != nil || c.poolDir() == c.Dir {
 		return err
-	}})
+	}
+	return disk.CheckFree(c.poolDir(), minFree)
 }

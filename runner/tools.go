@@ -19,7 +19,8 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 	search := inventory.Search{Managers: cfg.FindTools, Getenv: os.Getenv, Tasks: env}
 	for _, dir := range cfg.ToolPath {
 		absolute, err := filepath.Abs(dir)
-		if err != nil || dir == "" || strings.HasPrefix(dir, "~") || strings.ContainsRune(absolute, filepath.ListSeparator) {
+		if err != nil || dir == "" || strings.HasPrefix(dir, "~") ||
+			strings.ContainsRune(absolute, filepath.ListSeparator) {
 			return search, configErrorf("--tool-path %q: give one folder, written out in full and without a colon", dir)
 		}
 		if info, err := os.Stat(absolute); err != nil || !info.IsDir() {
@@ -35,10 +36,12 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 		given, required := cfg.Tools[name]
 		program := cmp.Or(given, name)
 		if !plainWord().MatchString(name) {
-			return search, configErrorf("--tool %q: a tool's name has only letters, digits, dots, _ and -; give a program as NAME=PATH", name)
+			return search, configErrorf(
+				"--tool %q: a tool's name has only letters, digits, dots, _ and -; give a program as NAME=PATH", name)
 		}
 		if required && search.Locate(program) == "" {
-			return search, configErrorf("--tool %s: cannot run %q: there is no such executable file; give a program as NAME=PATH", name, program)
+			return search, configErrorf(
+				"--tool %s: cannot run %q: there is no such executable file; give a program as NAME=PATH", name, program)
 		}
 		search.Tools = append(search.Tools, inventory.Wanted{
 			Name: name, Program: program, Required: required, Ask: !laptop && slices.Contains(adapter.Known(), name),

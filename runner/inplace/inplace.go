@@ -69,7 +69,9 @@ type Work struct {
 // Deliver collects the change, runs verify, uploads the outputs, and returns the
 // result for FinishTask. An error, such as an edit outside the scope or a failing
 // verify, leaves the folder to be put right and delivered again.
-func Deliver(ctx context.Context, via Link, lease *heddlev1.Lease, folder string, work Work) (result *heddlev1.AttemptResult, err error) {
+func Deliver(
+	ctx context.Context, via Link, lease *heddlev1.Lease, folder string, work Work,
+) (result *heddlev1.AttemptResult, err error) {
 	err = withHost(via, folder, func(h *attempt.Host) (err error) {
 		report := agent.Report{Answer: work.Answer, Verdict: work.Verdict, Model: work.Model}
 		if result, err = h.Deliver(ctx, lease, work.Dir, report); err == nil {

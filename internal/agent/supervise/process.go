@@ -49,7 +49,8 @@ func spawn(noticeDir string) (*process, error) {
 			return nil, err
 		}
 		defer notice.Close()
-		p.notice, files = notice.Name(), append(files, notice)
+		p.notice = notice.Name()
+		files = append(files, notice)
 	}
 	p.cmd = &exec.Cmd{
 		Path: program,

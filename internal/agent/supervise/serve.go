@@ -72,7 +72,8 @@ func (s *server) receive() {
 			return
 		}
 		if d.Start != nil {
-			d.files, s.wire.received = s.wire.received, nil
+			d.files = s.wire.received
+			s.wire.received = nil
 		}
 		s.requests <- d
 	}

@@ -102,8 +102,10 @@ func (s *streams) pipe(ourEnd int) (ours, theirs *os.File, err error) {
 		closeAll(ends[:])
 		return nil, nil, os.NewSyscallError("fcntl", err)
 	}
-	ours, theirs = os.NewFile(uintptr(ends[ourEnd]), "pipe"), os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
-	s.ours, s.theirs = append(s.ours, ours), append(s.theirs, theirs)
+	ours = os.NewFile(uintptr(ends[ourEnd]), "pipe")
+	theirs = os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
+	s.ours = append(s.ours, ours)
+	s.theirs = append(s.theirs, theirs)
 	return ours, theirs, nil
 }
 

@@ -114,7 +114,8 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Result, error) {
 			left, moved = c.Deadline.watch()
 			_ = s.process.send(request{Deadline: left})
 		case <-stop:
-			stop, overdue = nil, time.After(s.grace()+killPatience+answerPatience)
+			stop = nil
+			overdue = time.After(s.grace() + killPatience + answerPatience)
 			// The command may have suspended its supervisor.
 			_ = s.process.cmd.Process.Signal(syscall.SIGCONT)
 			_ = s.process.send(request{Stop: true})

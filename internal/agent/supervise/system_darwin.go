@@ -38,7 +38,8 @@ func listProcesses() []entry {
 	for i := range processes {
 		p := &processes[i]
 		if session, err := unix.Getsid(int(p.Proc.P_pid)); err == nil && p.Proc.P_pid > 0 {
-			table = append(table, entry{pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid), session: session})
+			table = append(table,
+				entry{pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid), session: session})
 		}
 	}
 	return table

@@ -65,7 +65,8 @@ func newWire(socket *os.File) (*wire, error) {
 		return nil, fmt.Errorf("%s is not a Unix socket", socket.Name())
 	}
 	w := &wire{conn: unixConn, control: make([]byte, syscall.CmsgSpace(4*maxFiles))}
-	w.encoder, w.decoder = gob.NewEncoder(&w.out), gob.NewDecoder(w)
+	w.encoder = gob.NewEncoder(&w.out)
+	w.decoder = gob.NewDecoder(w)
 	return w, nil
 }
 

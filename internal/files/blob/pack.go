@@ -96,7 +96,8 @@ func entriesOf(path string, index []byte) []packEntry {
 	entries := make([]packEntry, 0, len(index)/indexEntryBytes)
 	for at := (location{file: path, packed: true}); len(index) > 0; index = index[indexEntryBytes:] {
 		d := digest.Digest(index)
-		at.offset, at.size = at.offset+at.size, int64(binary.BigEndian.Uint32(index[len(d):]))
+		at.offset += at.size
+		at.size = int64(binary.BigEndian.Uint32(index[len(d):]))
 		entries = append(entries, packEntry{d, at})
 	}
 	return entries
@@ -196,7 +197,11 @@ func (p *packSet) load(name string) error {
 	}
 	for _, entry := range entriesOf(path, index) {
 		if len(p.withdrawn) == 0 || !p.withdrawn[withdrawal(name, entry.digest)] {
-			p.blobs[entry.digest] = packedBlob{offset: entry.at.offset, size: uint32(entry.at.size), pack: uint32(len(p.paths))}
+			p.blobs[entry.digest] = packedBlob{
+				offset: entry.at.offset,
+				size:   uint32(entry.at.size),
+				pack:   uint32(len(p.paths)),
+			}
 		}
 	}
 	p.paths = append(p.paths, path)

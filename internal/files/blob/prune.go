@@ -138,7 +138,8 @@ func (s *Store) prunePack(path string, entries []packEntry, sieve Sieve, dryRun 
 		switch current, _ := s.packs.find(entry.digest); {
 		case current != entry.at: // It is damaged here, or another pack has it too.
 		case sieve.Wanted(entry.digest):
-			wanted, wantedBytes = append(wanted, entry), wantedBytes+entry.at.size
+			wanted = append(wanted, entry)
+			wantedBytes += entry.at.size
 		default:
 			unwanted = append(unwanted, entry.digest)
 		}

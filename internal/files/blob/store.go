@@ -45,7 +45,8 @@ func (n *nameCounts) add(files []stagedFile, by int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, file := range files {
-		if n.counts[file.final] += by; n.counts[file.final] == 0 {
+		n.counts[file.final] += by
+		if n.counts[file.final] == 0 {
 			delete(n.counts, file.final)
 		}
 	}
@@ -198,5 +199,6 @@ func (s *Store) openPacked(d digest.Digest, at location) (io.ReadCloser, error) 
 }
 
 func damaged(d digest.Digest, at location) error {
-	return fmt.Errorf("blob %s in %s is %w; it has been set aside, and sending it again replaces it", d, at.file, ErrDamaged)
+	return fmt.Errorf("blob %s in %s is %w; it has been set aside, and sending it again replaces it", d, at.file,
+		ErrDamaged)
 }

@@ -37,7 +37,10 @@ type Applied struct {
 // its Before, its After or one that known accepts, Apply changes nothing and
 // returns a *ConflictError; only a new file in an ignored folder replaces what is
 // there. If it is interrupted, running it again finishes the job.
-func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(path string, f manifest.File) bool, blobs blob.Source) (applied Applied, err error) {
+func Apply(
+	ctx context.Context, dir string, net manifest.Changeset,
+	known func(path string, f manifest.File) bool, blobs blob.Source,
+) (applied Applied, err error) {
 	place, err := locate(ctx, dir)
 	if err != nil {
 		return applied, err
@@ -76,10 +79,12 @@ func Apply(ctx context.Context, dir string, net manifest.Changeset, known func(p
 		}
 	}
 	if applied.Kept, err = keepCopies(root, applied.Replaced); err != nil {
-		return Applied{}, fmt.Errorf("nothing was applied: keep the ignored files that it would replace: %w", disk.Explain(err, root))
+		return Applied{}, fmt.Errorf("nothing was applied: keep the ignored files that it would replace: %w",
+			disk.Explain(err, root))
 	}
 	if err := takeSteps(root, staging, net, steps); err != nil {
-		return Applied{}, fmt.Errorf("the change is partly applied; mend the cause and apply it again: %w", disk.Explain(err, root))
+		return Applied{}, fmt.Errorf("the change is partly applied; mend the cause and apply it again: %w",
+			disk.Explain(err, root))
 	}
 	return applied, nil
 }
@@ -100,7 +105,8 @@ func checkWritable(root string, steps []step) error {
 				continue
 			}
 			if err := unix.Access(root+"/"+folder, unix.W_OK); err != nil {
-				return fmt.Errorf("write in the folder %s: %w; make it writable, and apply again", manifest.Quote(folder), err)
+				return fmt.Errorf("write in the folder %s: %w; make it writable, and apply again",
+					manifest.Quote(folder), err)
 			}
 			break
 		}

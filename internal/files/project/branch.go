@@ -32,7 +32,10 @@ type Commit struct {
 // edits that were uncommitted in base, and then those of commits that change
 // anything. The working tree and the index are not touched. A branch that
 // exists is refused, unless it already has this result.
-func Branch(ctx context.Context, dir, name string, snap *heddlev1.Snapshot, base *manifest.Manifest, commits []Commit, blobs blob.Source) (tip string, err error) {
+func Branch(
+	ctx context.Context, dir, name string, snap *heddlev1.Snapshot, base *manifest.Manifest,
+	commits []Commit, blobs blob.Source,
+) (tip string, err error) {
 	place, err := locate(ctx, dir)
 	if err != nil {
 		return "", err
@@ -134,7 +137,8 @@ func filterSettings(ctx context.Context, top string) (settings []string, err err
 			settings = append(settings, key[:strings.LastIndexByte(key, '.')]+".required=true")
 		}
 		if slices.ContainsFunc(strings.Fields(command), inProject) {
-			settings = append(settings, key+`=unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd "$`+topVariable+`" || exit; `+command)
+			settings = append(settings,
+				key+`=unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd "$`+topVariable+`" || exit; `+command)
 		}
 	}
 	return settings, err
@@ -158,7 +162,8 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	for _, c := range commits {
 		all = append(all, b.fromTop(c.Changes)...)
 	}
-	b.base, b.changed = base, slices.Sorted(slices.Values(all.Paths()))
+	b.base = base
+	b.changed = slices.Sorted(slices.Values(all.Paths()))
 	if err := b.commit(ctx, uncommittedMessage, edits, decodePins(pins)); err != nil {
 		return err
 	}
@@ -221,7 +226,8 @@ func (b *brancher) commit(ctx context.Context, message string, changes manifest.
 		args = append(args, "-p", b.tip)
 	}
 	tip, err := b.git.Feed(ctx, tree.Printable(strings.TrimSpace(message))+"\n", args...)
-	b.tip, b.tree = strings.TrimSpace(tip), treeID
+	b.tip = strings.TrimSpace(tip)
+	b.tree = treeID
 	return err
 }
 
@@ -309,7 +315,8 @@ func (b *brancher) publish(ctx context.Context, name string, exists bool) (strin
 	out, err := repo.Run(ctx, "rev-parse", ref, ref+"^{tree}")
 	tip, treeID, _ := strings.Cut(out, "\n")
 	if err == nil && treeID != b.tree {
-		return "", refuse("the branch %s already exists, with other content; choose another name, or delete it", manifest.Quote(name))
+		return "", refuse("the branch %s already exists, with other content; choose another name, or delete it",
+			manifest.Quote(name))
 	}
 	return tip, err
 }

@@ -29,7 +29,9 @@ func CheckBranch(ctx context.Context, dir, name string) (exists bool, err error)
 
 func checkBranchName(ctx context.Context, place placement, name string) (exists bool, err error) {
 	if place.top == "" {
-		return false, refuse("%s is not part of a git repository, so it cannot have a branch; apply the change to the folder instead", manifest.Quote(place.dir))
+		return false, refuse(
+			"%s is not part of a git repository, so it cannot have a branch; apply the change to the folder instead",
+			manifest.Quote(place.dir))
 	}
 	repo := tree.UserGit(place.top)
 	if _, valid, err := repo.Ask(ctx, "check-ref-format", branchPrefix+name); err != nil {
@@ -48,14 +50,16 @@ func checkBranchName(ctx context.Context, place placement, name string) (exists 
 		}
 		// git keeps branches as files, so "a" and "a/b" cannot both exist.
 		if strings.HasPrefix(other, name+"/") || strings.HasPrefix(name, other+"/") {
-			return false, refuse("git cannot keep %s beside the branch %s; choose another name", manifest.Quote(name), manifest.Quote(other))
+			return false, refuse("git cannot keep %s beside the branch %s; choose another name", manifest.Quote(name),
+				manifest.Quote(other))
 		}
 	}
 	// git lists no alias of a missing branch, and would create that branch instead.
 	if _, alias, err := repo.Ask(ctx, "symbolic-ref", "-q", branchPrefix+name); err != nil {
 		return false, err
 	} else if alias {
-		return false, refuse("%s is a symbolic ref to a branch that does not exist; choose another name", manifest.Quote(name))
+		return false, refuse("%s is a symbolic ref to a branch that does not exist; choose another name",
+			manifest.Quote(name))
 	}
 	// Creating it would move the head of a working tree, this one or a linked one.
 	trees, err := repo.Run(ctx, "worktree", "list", "--porcelain")
@@ -120,7 +124,8 @@ func (b *brancher) checkChanges(ctx context.Context, changes manifest.Changeset)
 }
 
 func inOtherRepository(path, kind, folder string) error {
-	return refuse("the run changed %s in the %s %s, which a branch of this repository cannot hold; %s", manifest.Quote(path), kind, manifest.Quote(folder), useTheTree)
+	return refuse("the run changed %s in the %s %s, which a branch of this repository cannot hold; %s",
+		manifest.Quote(path), kind, manifest.Quote(folder), useTheTree)
 }
 
 // checkOverlooked keeps a task's commit from carrying along an edit that the user
@@ -140,10 +145,14 @@ func (b *brancher) checkOverlooked(ctx context.Context, net manifest.Changeset) 
 	for _, e := range net {
 		committedAs := func(form string) bool {
 			hash := sha256.New()
-			return repo.Stream(ctx, nil, hash, "cat-file", form, b.tip+":"+e.Path) == nil && digest.Digest(hash.Sum(nil)) == e.Before.Digest
+			return repo.Stream(ctx, nil, hash, "cat-file", form, b.tip+":"+e.Path) == nil &&
+				digest.Digest(hash.Sum(nil)) == e.Before.Digest
 		}
-		if overlooked[e.Path] && e.Before.Exists() && e.After.Exists() && !committedAs("blob") && !committedAs("--filters") {
-			return refuse("the run changed %s, where you have an edit that skip-worktree or assume-unchanged hides from git, and a commit would hold that too; %s",
+		if overlooked[e.Path] && e.Before.Exists() && e.After.Exists() && !committedAs("blob") &&
+			!committedAs("--filters") {
+			return refuse(
+				"the run changed %s, where you have an edit that skip-worktree or assume-unchanged hides from git, and a commit would hold that too; "+
+					"%s",
 				manifest.Quote(e.Path), useTheTree)
 		}
 	}

@@ -65,7 +65,9 @@ type step struct {
 }
 
 // planApply returns the steps that apply net to a workspace, or a *ConflictError.
-func planApply(ctx context.Context, place placement, net manifest.Changeset, known func(string, manifest.File) bool) ([]step, error) {
+func planApply(
+	ctx context.Context, place placement, net manifest.Changeset, known func(string, manifest.File) bool,
+) ([]step, error) {
 	folders := tree.NewFolderCheck(place.dir)
 	current, err := inspect(ctx, folders, net)
 	if err != nil {
@@ -127,7 +129,8 @@ func created(steps, strangers []step) (paths []string) {
 
 // differInMode reports whether a and b are one content, of which only one may be run.
 func differInMode(a, b manifest.File) bool {
-	return a.Ref() == b.Ref() && (a.Kind == tree.Regular && b.Kind == tree.Executable || a.Kind == tree.Executable && b.Kind == tree.Regular)
+	return a.Ref() == b.Ref() &&
+		(a.Kind == tree.Regular && b.Kind == tree.Executable || a.Kind == tree.Executable && b.Kind == tree.Regular)
 }
 
 // splitOutputs divides the files that lie where the run has created one. Those in
@@ -142,7 +145,8 @@ func splitOutputs(ctx context.Context, place placement, strangers []step) (outpu
 	}
 	ignored, err := place.ignored(ctx, questions)
 	for _, s := range strangers {
-		if s.replaces = ignored[s.Path] && ignored[neighbour(s)]; s.replaces {
+		s.replaces = ignored[s.Path] && ignored[neighbour(s)]
+		if s.replaces {
 			outputs = append(outputs, s)
 		} else {
 			others = append(others, s.Path)
@@ -170,7 +174,10 @@ func inspect(ctx context.Context, folders tree.FolderCheck, net manifest.Changes
 			return nil, fmt.Errorf("cannot apply a change to %s: %w", manifest.Quote(e.Path), err)
 		}
 		if slices.Contains(strings.Split(e.Path, "/"), stagingDir) {
-			return nil, refuse("the run changed %s, but apply needs the name %s for itself; list it under scratch, and run the plan again", manifest.Quote(e.Path), stagingDir)
+			return nil, refuse(
+				"the run changed %s, but apply needs the name %s for itself; "+
+					"list it under scratch, and run the plan again",
+				manifest.Quote(e.Path), stagingDir)
 		}
 		st, err := folders.Lstat(e.Path)
 		if err != nil {

@@ -88,7 +88,9 @@ func (l lister) askGit(ctx context.Context, g tree.Git, prefix string) ([]listed
 		name = strings.TrimSuffix(name, "/") // A nested repository.
 		path := prefix + name
 		if name == "." && isSubmodule(ctx, g) {
-			return nil, fmt.Errorf("the workspace %s is a submodule that is not checked out; use `git submodule update --init`", manifest.Quote(l.root))
+			return nil, fmt.Errorf(
+				"the workspace %s is a submodule that is not checked out; use `git submodule update --init`",
+				manifest.Quote(l.root))
 		}
 		if name == "" || name == "." || l.leavesOut(path) {
 			continue

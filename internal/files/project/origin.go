@@ -30,13 +30,15 @@ func (p placement) origin(ctx context.Context) (origin, error) {
 		return origin{ignoreRules: outsideRules(p.dir, "", global)}, nil
 	}
 	var from origin
-	local, hasCommit, err := tree.UserGit(p.top).Ask(ctx, "rev-parse", "--git-path", filepath.Join("info", "exclude"), "-q", "--verify", "HEAD")
+	local, hasCommit, err := tree.UserGit(p.top).Ask(ctx, "rev-parse", "--git-path", filepath.Join("info", "exclude"),
+		"-q", "--verify", "HEAD")
 	if err != nil {
 		return origin{}, err
 	}
 	if hasCommit {
 		end := strings.LastIndexByte(local, '\n')
-		local, from.commit = local[:max(end, 0)], local[end+1:]
+		from.commit = local[end+1:]
+		local = local[:max(end, 0)]
 	}
 	from.ignoreRules = outsideRules(p.top, p.subfolder, global, local)
 	from.edited, from.pins, err = p.editsSince(ctx, from.commit)
@@ -51,7 +53,8 @@ func (p placement) editsSince(ctx context.Context, commit string) (edited []stri
 			return nil, nil, err
 		}
 	}
-	out, err := g.Run(ctx, "diff-index", "-z", "--raw", "--relative", "--no-renames", "--ignore-submodules=dirty", base, "--", ".")
+	out, err := g.Run(ctx, "diff-index", "-z", "--raw", "--relative", "--no-renames", "--ignore-submodules=dirty", base,
+		"--", ".")
 	if err != nil {
 		return nil, nil, err
 	}

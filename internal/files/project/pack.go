@@ -82,13 +82,17 @@ func Pack(ctx context.Context, dir string, opts PackOptions) (*Packed, error) {
 		return nil, err
 	}
 	if len(from.ignoreRules) > tree.MaxIgnoreBytes {
-		return nil, fmt.Errorf("the ignore files that apply to %s are over the limit of %s; shorten them", root, humanize.IBytes(tree.MaxIgnoreBytes))
+		return nil, fmt.Errorf("the ignore files that apply to %s are over the limit of %s; shorten them", root,
+			humanize.IBytes(tree.MaxIgnoreBytes))
 	}
-	p.Snapshot.BaseCommit, p.Snapshot.Subfolder = from.commit, []byte(place.subfolder)
+	p.Snapshot.BaseCommit = from.commit
+	p.Snapshot.Subfolder = []byte(place.subfolder)
 	p.Snapshot.IgnoreSha256 = p.addText(from.ignoreRules)
-	p.Snapshot.SubmodulesSha256 = p.addText(encodePins(slices.DeleteFunc(from.pins, func(s pin) bool { return l.leavesOut(s.path) })))
+	pins := slices.DeleteFunc(from.pins, func(s pin) bool { return l.leavesOut(s.path) })
+	p.Snapshot.SubmodulesSha256 = p.addText(encodePins(pins))
 	if from.commit != "" {
-		p.Snapshot.UncommittedSha256 = p.addText(tree.JoinNUL(uncommitted(slices.DeleteFunc(from.edited, l.leavesOut), files)))
+		edited := slices.DeleteFunc(from.edited, l.leavesOut)
+		p.Snapshot.UncommittedSha256 = p.addText(tree.JoinNUL(uncommitted(edited, files)))
 	}
 	return p, nil
 }
@@ -126,7 +130,8 @@ func (p *Packed) addFiles(ctx context.Context, l lister, place placement, cacheD
 		return nil, err
 	}
 	p.Refs = make([]digest.Ref, 0, len(files))
-	p.Files, p.byContent = len(files), make(map[digest.Digest]int, len(files))
+	p.Files = len(files)
+	p.byContent = make(map[digest.Digest]int, len(files))
 	for i, e := range p.files {
 		p.Bytes += e.After.Size
 		if _, ok := p.byContent[e.After.Digest]; !ok {
@@ -178,7 +183,8 @@ func checkLimits(root string, files []listed) error {
 }
 
 func changed(path string) error {
-	return fmt.Errorf("%s %w; submit again once nothing writes to it, or list it in .gitignore", manifest.Quote(path), tree.ErrChanged)
+	return fmt.Errorf("%s %w; submit again once nothing writes to it, or list it in .gitignore", manifest.Quote(path),
+		tree.ErrChanged)
 }
 
 func unreadable(path string, err error) error {

@@ -75,7 +75,8 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer os.Remove(temp)
-	err = tree.CreateFile(temp, manifest.File{Kind: st.Kind(), Size: st.Size}, fileSource{from, st}, func(file *os.File) error {
+	version := manifest.File{Kind: st.Kind(), Size: st.Size}
+	err = tree.CreateFile(temp, version, fileSource{from, st}, func(file *os.File) error {
 		_ = file.Chmod(fs.FileMode(st.Perm()).Perm()) // A volume may have no modes.
 		return file.Sync()
 	})

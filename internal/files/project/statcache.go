@@ -27,7 +27,9 @@ func loadStatCache(dir, root string) statCache {
 }
 
 // hashFiles finds the version of each of files, whose stamps were taken after start.
-func hashFiles(ctx context.Context, root string, files []listed, cache statCache, start time.Time) (manifest.Changeset, error) {
+func hashFiles(
+	ctx context.Context, root string, files []listed, cache statCache, start time.Time,
+) (manifest.Changeset, error) {
 	entries := make(manifest.Changeset, len(files))
 	var missed atomic.Bool
 	err := tree.InParallel(ctx, len(files), func(i int) (err error) {

@@ -28,11 +28,13 @@ func (u unseen) add(e indexEntry) {
 // displacedBy returns an entry that cannot exist together with a new file at path.
 func (u unseen) displacedBy(path string) (e indexEntry, found bool) {
 	for parent := range manifest.Parents(path) {
-		if e, found = u.entries[parent]; found {
+		e, found = u.entries[parent]
+		if found {
 			return e, true
 		}
 	}
-	if e, found = u.entries[path]; !found {
+	e, found = u.entries[path]
+	if !found {
 		e, found = u.inside[path]
 	}
 	return e, found
@@ -44,11 +46,14 @@ func (u unseen) check(path string) error {
 	case !found:
 		return nil
 	case e.submodule:
-		return refuse("the run created %s, but never saw the submodule %s, which is not checked out; use `git submodule update --init`, and run the plan again",
+		return refuse(
+			"the run created %s, but never saw the submodule %s, which is not checked out; "+
+				"use `git submodule update --init`, and run the plan again",
 			manifest.Quote(path), manifest.Quote(e.path))
 	default:
 		return refuse("the run created %s, but never saw the %s that the repository has, which is not checked out; "+
-			"bring it in, as with `git sparse-checkout add`, and run the plan again", manifest.Quote(path), manifest.Quote(e.path))
+			"bring it in, as with `git sparse-checkout add`, and run the plan again",
+			manifest.Quote(path), manifest.Quote(e.path))
 	}
 }
 
@@ -111,7 +116,11 @@ func readIndex(ctx context.Context, g tree.Git) ([]indexEntry, error) {
 	for _, line := range tree.SplitNUL(out) {
 		about, path, _ := strings.Cut(line, "\t") // TAG MODE OBJECT STAGE
 		tag, mode, _ := strings.Cut(about, " ")
-		entries = append(entries, indexEntry{path, strings.HasPrefix(mode, submoduleMode+" "), tag == "S" || tag != strings.ToUpper(tag)})
+		entries = append(entries, indexEntry{
+			path:       path,
+			submodule:  strings.HasPrefix(mode, submoduleMode+" "),
+			overlooked: tag == "S" || tag != strings.ToUpper(tag),
+		})
 	}
 	return entries, err
 }

@@ -31,7 +31,8 @@ func Resolve(entry string) (string, error) {
 	if !utf8.ValidString(resolved) {
 		return "", fmt.Errorf("%q leads to %q, which is not UTF-8 and cannot be claimed", entry, resolved)
 	}
-	if resolved = scope.Escape(resolved); pattern == "" {
+	resolved = scope.Escape(resolved)
+	if pattern == "" {
 		return resolved, nil
 	}
 	return strings.TrimSuffix(resolved, "/") + "/" + pattern, nil
@@ -50,7 +51,8 @@ func follow(names []string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", syscall.ELOOP
 		}
 		if path.IsAbs(target) {

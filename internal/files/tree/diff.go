@@ -114,7 +114,13 @@ func (l *lineEditor) Write(data []byte) (int, error) {
 type painter struct{ inHunk bool }
 
 func (p *painter) paint(line string) string {
-	const bold, red, green, cyan, reset = "\x1b[1m", "\x1b[31m", "\x1b[32m", "\x1b[36m", "\x1b[m"
+	const (
+		bold  = "\x1b[1m"
+		red   = "\x1b[31m"
+		green = "\x1b[32m"
+		cyan  = "\x1b[36m"
+		reset = "\x1b[m"
+	)
 	line = Printable(strings.TrimSuffix(line, "\r"))
 	switch {
 	case strings.HasPrefix(line, "@@"):

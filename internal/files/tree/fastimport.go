@@ -14,10 +14,12 @@ import (
 )
 
 const (
-	IdentityName, IdentityEmail = "Heddle", "heddle@localhost"
-	FixedSignature              = IdentityName + " <" + IdentityEmail + "> 946684800 +0000"
+	IdentityName   = "Heddle"
+	IdentityEmail  = "heddle@localhost"
+	FixedSignature = IdentityName + " <" + IdentityEmail + "> 946684800 +0000"
 )
 
+// GitModes has the mode that git gives each kind of file.
 var GitModes = [...]uint32{Regular: 0o100644, Executable: 0o100755, Symlink: 0o120000}
 
 // importTree returns the tree that holds the After of each of changes. Content

@@ -55,11 +55,13 @@ func SealedGit(gitDir string) Git {
 	}}.Config("core.protectNTFS=false")
 }
 
+// Setenv returns g with more variables, each as NAME=VALUE.
 func (g Git) Setenv(variables ...string) Git {
 	g.env = slices.Concat(g.env, variables)
 	return g
 }
 
+// Config returns g with more settings, each as KEY=VALUE.
 func (g Git) Config(settings ...string) Git {
 	for _, setting := range settings {
 		g.flags = slices.Concat(g.flags, []string{"-c", setting})
@@ -67,15 +69,21 @@ func (g Git) Config(settings ...string) Git {
 	return g
 }
 
+// InWorkTree returns g with dir as its working tree.
 func (g Git) InWorkTree(dir string) Git {
 	g.Dir = dir
 	return g.Setenv("GIT_WORK_TREE=" + dir)
 }
 
+// Stream runs git. Its error holds what git wrote to stderr.
 func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.flags, args)...)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.Dir, g.env, stdin, stdout, &stderr
+	cmd.Dir = g.Dir
+	cmd.Env = g.env
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = &stderr
 	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: g.apart}
 	err := cmd.Run()
 	switch {
@@ -86,7 +94,8 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	case errors.Is(err, exec.ErrNotFound):
 		return fmt.Errorf("snapshot workspaces need git; install it, or add it to PATH: %w", err)
 	}
-	return fmt.Errorf("git %s in %s: %w: %.2000s", args[0], g.Dir, diskCause(err, stderr.String()), Printable(strings.TrimSpace(stderr.String())))
+	return fmt.Errorf("git %s in %s: %w: %.2000s", args[0], g.Dir, diskCause(err, stderr.String()),
+		Printable(strings.TrimSpace(stderr.String())))
 }
 
 // diskCause recovers a full disk from git's message, so that callers treat it
@@ -100,6 +109,7 @@ func diskCause(err error, message string) error {
 	return err
 }
 
+// Feed gives git an input, and returns its whole output.
 func (g Git) Feed(ctx context.Context, input string, args ...string) (string, error) {
 	var out strings.Builder
 	err := g.Stream(ctx, strings.NewReader(input), &out, args...)
@@ -137,6 +147,7 @@ func Printable(text string) string {
 	}, text)
 }
 
+// SplitNUL reads a list as git writes it with -z.
 func SplitNUL(list string) []string {
 	if list == "" {
 		return nil
@@ -144,6 +155,7 @@ func SplitNUL(list string) []string {
 	return strings.Split(strings.TrimSuffix(list, "\x00"), "\x00")
 }
 
+// JoinNUL writes a list as git reads it with -z.
 func JoinNUL(paths []string) string {
 	if len(paths) == 0 {
 		return ""
@@ -162,9 +174,11 @@ func TempGitDir(sha256 bool) (dir string, remove func(), err error) {
 	if dir, remove, err = disk.TempDir(); err != nil {
 		return "", nil, err
 	}
-	err = errors.Join(os.Mkdir(dir+"/objects", 0o755), os.Mkdir(dir+"/refs", 0o755), os.WriteFile(dir+"/HEAD", []byte(OnMainBranch), 0o644))
+	err = errors.Join(os.Mkdir(dir+"/objects", 0o755), os.Mkdir(dir+"/refs", 0o755),
+		os.WriteFile(dir+"/HEAD", []byte(OnMainBranch), 0o644))
 	if err == nil && sha256 {
-		err = os.WriteFile(dir+"/config", []byte("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"), 0o644)
+		err = os.WriteFile(dir+"/config",
+			[]byte("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"), 0o644)
 	}
 	if err != nil {
 		remove()

@@ -31,6 +31,7 @@ func ReadText(blobs blob.Source, hex string, limit int64) (string, error) {
 	return string(text), err
 }
 
+// CheckFile says why no tree can hold a file.
 func CheckFile(path string, st Stamp) error {
 	if err := manifest.CheckPath(path); err != nil {
 		return fmt.Errorf("cannot store %.200s: %w", manifest.Quote(path), err)
@@ -57,10 +58,12 @@ func OpenContent(path string, kind heddlev1.FileKind) (io.ReadCloser, error) {
 	return FileContent(os.OpenFile(path, OpenFlags, 0))
 }
 
+// LinkContent turns the results of a Readlink into content.
 func LinkContent(target string, err error) (io.ReadCloser, error) {
 	return io.NopCloser(strings.NewReader(target)), err
 }
 
+// FileContent turns the results of an open into content, if the file is a regular one.
 func FileContent(file *os.File, err error) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
@@ -81,6 +84,7 @@ func CopyPooled(w io.Writer, r io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buffer[:])
 }
 
+// HashFile reads a file or symlink, and returns its version.
 func HashFile(path string, kind heddlev1.FileKind) (manifest.File, error) {
 	content, err := OpenContent(path, kind)
 	if err != nil {

@@ -23,6 +23,7 @@ type Record struct {
 	Object [sha1Bytes]byte
 }
 
+// VouchesFor reports whether a file with this stamp still holds r.File.
 func (r Record) VouchesFor(st Stamp) bool { return st.Exists() && r.Stamp == st }
 
 // Records are by path. They have their own encoding, because gob's costs more
@@ -69,7 +70,16 @@ func (rs *Records) UnmarshalBinary(data []byte) error {
 		short := func(i int) uint32 { return order.Uint32(numbers[5*8+4*i:]) }
 		(*rs)[string(data[recordBytes:end])] = Record{
 			manifest.File{Kind: heddlev1.FileKind(data[2]), Digest: digest.Digest(data[3:]), Size: number(0)},
-			Stamp{Inode: uint64(number(1)), Size: number(2), Mtime: number(3), Ctime: number(4), Mode: short(0), User: short(1), Group: short(2), Links: short(3)},
+			Stamp{
+				Inode: uint64(number(1)),
+				Size:  number(2),
+				Mtime: number(3),
+				Ctime: number(4),
+				Mode:  short(0),
+				User:  short(1),
+				Group: short(2),
+				Links: short(3),
+			},
 			[sha1Bytes]byte(object),
 		}
 		data = data[end:]

@@ -38,6 +38,7 @@ func stampOf(st *unix.Stat_t) Stamp {
 // asUint32 hides that a field's width differs from one platform to the next.
 func asUint32[T uint16 | uint32 | uint64](field T) uint32 { return uint32(field) }
 
+// Lstat returns the stamp of a path, which need not exist.
 func Lstat(path string) (Stamp, error) {
 	var st unix.Stat_t
 	err := unix.Lstat(path, &st)
@@ -53,6 +54,7 @@ func Lstat(path string) (Stamp, error) {
 	return Stamp{}, &fs.PathError{Op: "lstat", Path: manifest.Quote(path), Err: err}
 }
 
+// Kind says what is at the path.
 func (s Stamp) Kind() heddlev1.FileKind {
 	switch s.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
@@ -68,11 +70,13 @@ func (s Stamp) Kind() heddlev1.FileKind {
 	return Special
 }
 
+// Exists reports whether anything is.
 func (s Stamp) Exists() bool { return s != Stamp{} }
 
 // IsFile reports whether a tree can hold the path as a file or symlink.
 func (s Stamp) IsFile() bool { return s.Kind() != Directory && s.Kind() != Special }
 
+// Perm returns the mode without the type.
 func (s Stamp) Perm() uint32 { return s.Mode & 0o7777 }
 
 // SettledAt reports whether any write from now on is sure to change the stamp.
@@ -92,6 +96,7 @@ type FolderCheck struct {
 	stamps map[string]Stamp
 }
 
+// NewFolderCheck is for the paths below root.
 func NewFolderCheck(root string) FolderCheck { return FolderCheck{root, map[string]Stamp{}} }
 
 // Obstacle returns the first parent of path that is not a real folder, with its

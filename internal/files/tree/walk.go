@@ -70,19 +70,21 @@ func ReadFolder(root, prefix string) ([]Found, error) {
 	return found, nil
 }
 
-// openedFolder spares the system from looking up the folder's own path for each file.
-type openedFolder struct {
+// Folder spares the system from looking up the folder's own path for each file.
+type Folder struct {
 	*os.File
 	fd int
 }
 
-func OpenFolder(dir string) (openedFolder, error) {
+// OpenFolder opens dir, which the caller closes.
+func OpenFolder(dir string) (Folder, error) {
 	// Without O_NONBLOCK, the os package spends four system calls on setting and clearing it.
 	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NONBLOCK, 0)
-	return openedFolder{file, int(file.Fd())}, err
+	return Folder{file, int(file.Fd())}, err
 }
 
-func (f openedFolder) Lstat(path string) (Stamp, error) {
+// Lstat returns the stamp of a path below the folder.
+func (f Folder) Lstat(path string) (Stamp, error) {
 	var st unix.Stat_t
 	if unix.Fstatat(f.fd, path, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return Lstat(filepath.Join(f.Name(), path))

@@ -29,7 +29,8 @@ func CopyBlob(w io.Writer, f manifest.File, blobs blob.Source) error {
 		return err
 	}
 	var extra [1]byte
-	if _, err = io.ReadFull(content, extra[:]); err == nil || errors.Is(err, io.EOF) && size != f.Size {
+	_, err = io.ReadFull(content, extra[:])
+	if err == nil || errors.Is(err, io.EOF) && size != f.Size {
 		return fmt.Errorf("blob %s does not have its stated size of %d bytes", f.Digest, f.Size)
 	}
 	if errors.Is(err, io.EOF) {
@@ -60,7 +61,8 @@ func CreateFile(path string, f manifest.File, blobs blob.Source, finish func(*os
 	if err != nil {
 		return err
 	}
-	if err = CopyBlob(file, f, blobs); err == nil && finish != nil {
+	err = CopyBlob(file, f, blobs)
+	if err == nil && finish != nil {
 		err = finish(file)
 	}
 	return errors.Join(err, file.Close())

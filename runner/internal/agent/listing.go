@@ -74,7 +74,9 @@ func (a *Agent) lister(paths launch.Paths) lister {
 }
 
 // listModels asks the tool in the task's folder.
-func listModels(ctx context.Context, tool Tool, launcher *launch.Launcher, paths launch.Paths, secrets mask.Secrets) (_ []string, err error) {
+func listModels(
+	ctx context.Context, tool Tool, launcher *launch.Launcher, paths launch.Paths, secrets mask.Secrets,
+) (_ []string, err error) {
 	if paths.Temp, err = launcher.Temp.New(); err != nil {
 		return nil, err
 	}

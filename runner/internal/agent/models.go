@@ -22,7 +22,9 @@ type Models struct {
 
 // resolve decides the model of one launch: a panel's member if one is given, else
 // the lease's fallback, else the route's choice.
-func (m Models) resolve(ctx context.Context, lease *heddlev1.Lease, tool Tool, member string, list lister) (resolve.Resolution, error) {
+func (m Models) resolve(
+	ctx context.Context, lease *heddlev1.Lease, tool Tool, member string, list lister,
+) (resolve.Resolution, error) {
 	task, traits := lease.GetTask(), adapter.TraitsOf(tool.Adapter())
 	req := resolve.Request{
 		Route:      task.GetRoute(),

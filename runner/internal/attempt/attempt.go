@@ -101,7 +101,9 @@ func (h *Host) recordStart(lease *heddlev1.Lease, slot *Slot) error {
 // Run carries out a lease, and returns its result, which is in the outbox if
 // anything was executed. To stop it, end ctx with a cause from the package fault.
 // used is told an agent's usage so far, and must not block.
-func (h *Host) Run(ctx context.Context, slot *Slot, lease *heddlev1.Lease, used func(*heddlev1.Usage)) *heddlev1.AttemptResult {
+func (h *Host) Run(
+	ctx context.Context, slot *Slot, lease *heddlev1.Lease, used func(*heddlev1.Usage),
+) *heddlev1.AttemptResult {
 	began := time.Now()
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)

@@ -53,12 +53,13 @@ type Brief struct {
 func (h *Host) Prepare(ctx context.Context, lease *heddlev1.Lease) (b Brief, _ error) {
 	err := h.inPlace(ctx, lease, func(ctx context.Context, a *attempt) error {
 		var text string
+		build := func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {
+			brief.Folder = paths.Dir
+			text = prompt.Build(brief)
+			return agent.Outcome{}, nil
+		}
 		writePrompt := func(ctx context.Context) (agent.Outcome, error) {
-			return a.withSkills(ctx, adapter.SkillsInPrompt, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {
-				brief.Folder = paths.Dir
-				text = prompt.Build(brief)
-				return agent.Outcome{}, nil
-			})
+			return a.withSkills(ctx, adapter.SkillsInPrompt, build)
 		}
 		err := a.take(ctx, a.opening(), a.preparing(), []step{{unlessFailed, into(&a.out.work, writePrompt)}})
 		result := a.conclude(err)
@@ -77,7 +78,9 @@ func (h *Host) Prepare(ctx context.Context, lease *heddlev1.Lease) (b Brief, _ e
 
 // Deliver collects and verifies what a harness did in dir. An error is something
 // that it can put right and deliver again.
-func (h *Host) Deliver(ctx context.Context, lease *heddlev1.Lease, dir string, report agent.Report) (result *heddlev1.AttemptResult, _ error) {
+func (h *Host) Deliver(
+	ctx context.Context, lease *heddlev1.Lease, dir string, report agent.Report,
+) (result *heddlev1.AttemptResult, _ error) {
 	began := time.Now()
 	err := h.inPlace(ctx, lease, func(ctx context.Context, a *attempt) error {
 		a.out.earlier = h.recorded(lease.GetAttempt())

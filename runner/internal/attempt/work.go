@@ -60,7 +60,9 @@ func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
 
 // withSkills calls work with the whole brief and the paths of an agent, and adds
 // what went wrong with its skills to the outcome.
-func (a *attempt) withSkills(ctx context.Context, route adapter.SkillRoute, work func(prompt.Input, launch.Paths) (agent.Outcome, error)) (agent.Outcome, error) {
+func (a *attempt) withSkills(
+	ctx context.Context, route adapter.SkillRoute, work func(prompt.Input, launch.Paths) (agent.Outcome, error),
+) (agent.Outcome, error) {
 	supply := skillsupply.Supply{
 		Attempt:    a.lease.GetAttempt(),
 		Task:       a.task,

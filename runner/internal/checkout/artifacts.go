@@ -22,7 +22,9 @@ type Artifact struct {
 }
 
 // walkMatches visits what patterns cover in dir, outside .git.
-func walkMatches(ctx context.Context, dir string, patterns scope.Scope, visit func(path string, st tree.Stamp) (descend bool, err error)) error {
+func walkMatches(
+	ctx context.Context, dir string, patterns scope.Scope, visit func(path string, st tree.Stamp) (descend bool, err error),
+) error {
 	if len(patterns) == 0 {
 		return nil
 	}
@@ -63,7 +65,9 @@ func RemoveArtifacts(dir string, patterns scope.Scope, head *manifest.Manifest) 
 // CollectArtifacts adds the files that patterns cover in dir to into, and
 // returns them sorted, with the patterns that covered none. A symlink is stored
 // as its target's name.
-func CollectArtifacts(dir string, patterns scope.Scope, into *blob.Batch) (files []Artifact, unmatched []string, err error) {
+func CollectArtifacts(
+	dir string, patterns scope.Scope, into *blob.Batch,
+) (files []Artifact, unmatched []string, err error) {
 	if len(patterns) == 0 {
 		return nil, nil, nil
 	}
@@ -87,7 +91,9 @@ func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err erro
 			return true, nil
 		}
 		if len(files) == manifest.MaxArtifacts {
-			return false, fmt.Errorf("the patterns cover more than the limit of %d files; put them in an archive and declare that", manifest.MaxArtifacts)
+			return false, fmt.Errorf(
+				"the patterns cover more than the limit of %d files; put them in an archive and declare that",
+				manifest.MaxArtifacts)
 		}
 		files = append(files, Artifact{Path: file, File: manifest.File{Kind: st.Kind()}})
 		return false, tree.CheckFile(file, st)

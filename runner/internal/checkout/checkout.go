@@ -121,7 +121,8 @@ func (c *Checkout) ready() error {
 		return err
 	}
 	if st.Kind() != tree.Directory {
-		return fmt.Errorf("the workspace folder %s was itself removed or replaced; a task may change only what is inside it", c.Dir())
+		return fmt.Errorf(
+			"the workspace folder %s was itself removed or replaced; a task may change only what is inside it", c.Dir())
 	}
 	return grant(c.Dir(), st, 0o500)
 }

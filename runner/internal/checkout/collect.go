@@ -74,7 +74,9 @@ func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
 
 // Collect compares the tree with the head, and adds the content that changed
 // inside opts.Writes to into. blobs must have the files of the head.
-func (c *Checkout) Collect(ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions) (Collected, error) {
+func (c *Checkout) Collect(
+	ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions,
+) (Collected, error) {
 	collected, err := c.collect(ctx, blobs, into, opts)
 	if err != nil {
 		return Collected{}, fmt.Errorf("collect the change: %w", disk.Explain(err, c.dir))
@@ -82,7 +84,9 @@ func (c *Checkout) Collect(ctx context.Context, blobs blob.Source, into *blob.Ba
 	return collected, nil
 }
 
-func (c *Checkout) collect(ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions) (collected Collected, err error) {
+func (c *Checkout) collect(
+	ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions,
+) (collected Collected, err error) {
 	if err := c.ready(); err != nil {
 		return collected, err
 	}
@@ -201,7 +205,9 @@ func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []differen
 		content += d.stamp.Size
 	}
 	if encoded > manifest.MaxChangesetBytes || content > manifest.MaxContentBytes {
-		return nil, fmt.Errorf("%d changed files are over the limit of %d MiB for their list or %d GiB for their content; list generated files under scratch, or split the task",
+		return nil, fmt.Errorf(
+			"%d changed files are over the limit of %d MiB for their list or %d GiB for their content; "+
+				"list generated files under scratch, or split the task",
 			len(found), manifest.MaxChangesetBytes>>20, manifest.MaxContentBytes>>30)
 	}
 	var changes manifest.Changeset

@@ -72,7 +72,9 @@ func (c *Checkout) addedPaths(ctx context.Context) ([]string, error) {
 
 // splitIgnored takes the new files that are ignored out of found, except under an
 // entry of writes that itself names an ignored path.
-func (c *Checkout) splitIgnored(ctx context.Context, found []difference, writes scope.Scope) (kept, dropped []difference, err error) {
+func (c *Checkout) splitIgnored(
+	ctx context.Context, found []difference, writes scope.Scope,
+) (kept, dropped []difference, err error) {
 	isNew := func(d difference) bool { return !c.inHead(d.path) && !c.state.Overlaid[d.path] }
 	var questions []string
 	for _, d := range found {

@@ -30,21 +30,32 @@ type MoveOptions struct {
 // Move makes the tree exactly head, touching only what differs, and a git
 // repository with one commit that holds it. blobs must have the files of head
 // and manifest.SnapshotBlobs.
-func (c *Checkout) Move(ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions) error {
+func (c *Checkout) Move(
+	ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions,
+) error {
 	if err := c.move(ctx, snap, head, blobs, opts); err != nil {
 		return fmt.Errorf("prepare the checkout: %w", disk.Explain(err, c.dir))
 	}
 	return nil
 }
 
-func (c *Checkout) move(ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions) error {
+func (c *Checkout) move(
+	ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions,
+) error {
 	rules, err := tree.ReadText(blobs, snap.GetIgnoreSha256(), tree.MaxIgnoreBytes)
 	if err != nil {
 		return err
 	}
 	last := c.state
 	next := checkoutState{Boot: bootID(), IgnoreRules: rules, Keep: opts.Keep}
-	m := mover{root: c.Dir(), head: head, keep: opts.Keep, last: last.Head, stampsHold: last.Boot == next.Boot, sparesGitDir: true}
+	m := mover{
+		root:         c.Dir(),
+		head:         head,
+		keep:         opts.Keep,
+		last:         last.Head,
+		stampsHold:   last.Boot == next.Boot,
+		sparesGitDir: true,
+	}
 	if m.stampsHold {
 		next.Packs = last.Packs
 	}
@@ -108,7 +119,8 @@ func (m *mover) move(ctx context.Context, blobs blob.Source) (manifest.Changeset
 }
 
 func (m *mover) survey() (changes manifest.Changeset) {
-	m.folders, m.vacated = map[string]bool{}, map[string]bool{}
+	m.folders = map[string]bool{}
+	m.vacated = map[string]bool{}
 	shared := 0
 	for path, f := range m.head.All() {
 		tree.AddParents(m.folders, path)

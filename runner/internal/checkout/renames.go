@@ -231,7 +231,8 @@ func (x *likenessIndex) takeClosest(content []byte) string {
 	best, most := 0, 0
 	for i, file := range x.files {
 		if file.path != "" && shared[i] > most && 2*shared[i] >= max(total, file.bytes) {
-			best, most = i, shared[i]
+			best = i
+			most = shared[i]
 		}
 	}
 	if most == 0 {

@@ -65,12 +65,15 @@ func (p packs) mayGrow(head tree.Records) bool {
 // commitOf returns a commit without parents. Its fixed date gives the same head
 // the same commit on every runner.
 func commitOf(root gitformat.ID) []byte {
-	return fmt.Appendf(nil, "tree %x\nauthor %s\ncommitter %[2]s\n\nThe workspace as this task found it\n", root, tree.FixedSignature)
+	return fmt.Appendf(nil, "tree %x\nauthor %s\ncommitter %[2]s\n\nThe workspace as this task found it\n", root,
+		tree.FixedSignature)
 }
 
 // provideRepository makes the tree, which holds head, a repository, and
 // completes next. changes lead there from the last head.
-func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, head *manifest.Manifest, changes manifest.Changeset, blobs blob.Source) error {
+func (c *Checkout) provideRepository(
+	ctx context.Context, next *checkoutState, head *manifest.Manifest, changes manifest.Changeset, blobs blob.Source,
+) error {
 	if next.Packs.mayGrow(next.Head) && c.stillHas(next.Packs) {
 		err := c.advanceRepository(ctx, next, changes, blobs)
 		if err == nil || ctx.Err() != nil || errors.Is(err, blob.ErrDamaged) {
@@ -113,13 +116,20 @@ func trackedFiles(head tree.Records) []gitformat.File {
 	for i, path := range paths {
 		r := head[path]
 		files[i] = gitformat.File{Path: path, Mode: tree.GitModes[r.File.Kind], ID: r.Object, Stat: gitformat.Stat{
-			Ctime: r.Stamp.Ctime, Mtime: r.Stamp.Mtime, Size: r.Stamp.Size, Inode: r.Stamp.Inode, User: r.Stamp.User, Group: r.Stamp.Group,
+			Ctime: r.Stamp.Ctime,
+			Mtime: r.Stamp.Mtime,
+			Size:  r.Stamp.Size,
+			Inode: r.Stamp.Inode,
+			User:  r.Stamp.User,
+			Group: r.Stamp.Group,
 		}}
 	}
 	return files
 }
 
-func (c *Checkout) advanceRepository(ctx context.Context, next *checkoutState, changes manifest.Changeset, blobs blob.Source) error {
+func (c *Checkout) advanceRepository(
+	ctx context.Context, next *checkoutState, changes manifest.Changeset, blobs blob.Source,
+) error {
 	files := trackedFiles(next.Head)
 	if len(changes) == 0 && next.Packs.Count > 0 {
 		return c.installRepository(ctx, next, files, gitformat.Trees(files))
@@ -133,7 +143,9 @@ func (c *Checkout) advanceRepository(ctx context.Context, next *checkoutState, c
 
 // addPack stores the objects that changes bring, and notes their names in files
 // and in next. It returns all the trees.
-func (c *Checkout) addPack(ctx context.Context, next *checkoutState, files []gitformat.File, changes manifest.Changeset, blobs blob.Source) ([]gitformat.Tree, error) {
+func (c *Checkout) addPack(
+	ctx context.Context, next *checkoutState, files []gitformat.File, changes manifest.Changeset, blobs blob.Source,
+) ([]gitformat.Tree, error) {
 	pack, err := gitformat.CreatePack(fmt.Sprintf("%s/pack-%d", c.path(packsDir), next.Packs.Count))
 	if err != nil {
 		return nil, err
@@ -154,13 +166,16 @@ func (c *Checkout) addPack(ctx context.Context, next *checkoutState, files []git
 		}
 		r := next.Head[f.Path]
 		if _, ok := contents[r.File.Digest]; !ok {
-			contents[r.File.Digest], err = pack.Add(gitformat.BlobKind, r.File.Size, func(w io.Writer) error { return tree.CopyBlob(w, r.File, blobs) })
+			contents[r.File.Digest], err = pack.Add(gitformat.BlobKind, r.File.Size, func(w io.Writer) error {
+				return tree.CopyBlob(w, r.File, blobs)
+			})
 			if err != nil {
 				return nil, fmt.Errorf("read %s: %w", manifest.Quote(f.Path), err)
 			}
 		}
 		r.Object = contents[r.File.Digest]
-		files[i].ID, next.Head[f.Path] = r.Object, r
+		files[i].ID = r.Object
+		next.Head[f.Path] = r
 	}
 	trees, stored := gitformat.Trees(files), map[gitformat.ID]bool{}
 	for _, t := range trees {
@@ -179,7 +194,9 @@ func (c *Checkout) addPack(ctx context.Context, next *checkoutState, files []git
 	return trees, err
 }
 
-func (c *Checkout) installRepository(ctx context.Context, state *checkoutState, files []gitformat.File, trees []gitformat.Tree) error {
+func (c *Checkout) installRepository(
+	ctx context.Context, state *checkoutState, files []gitformat.File, trees []gitformat.Tree,
+) error {
 	gitDir := c.Dir() + "/.git"
 	err := resetFolder(ctx, gitDir, map[string]string{
 		"HEAD":                    tree.OnMainBranch,
@@ -220,7 +237,8 @@ func resetFolder(ctx context.Context, dir string, texts map[string]string) error
 	var files manifest.Changeset
 	for path, text := range texts {
 		ref := blobs.Add([]byte(text))
-		files = append(files, manifest.Entry{Path: path, After: manifest.File{Kind: tree.Regular, Digest: ref.Digest, Size: ref.Size}})
+		files = append(files,
+			manifest.Entry{Path: path, After: manifest.File{Kind: tree.Regular, Digest: ref.Digest, Size: ref.Size}})
 	}
 	m := mover{root: dir, head: new(manifest.Manifest)}
 	if err := m.head.Apply(files); err != nil {

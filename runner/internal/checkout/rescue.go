@@ -38,7 +38,9 @@ func (o CollectOptions) keyFor(path string) string {
 // An ignored file joins the changes. One in scratch, cache or artifacts is stranded.
 // A file that was moved to where it does not land is not deleted, so that the next
 // attempt does not resume without it.
-func (c *Checkout) rescue(ctx context.Context, blobs blob.Source, opts CollectOptions, found, ignored []difference) ([]difference, []Stranded, error) {
+func (c *Checkout) rescue(
+	ctx context.Context, blobs blob.Source, opts CollectOptions, found, ignored []difference,
+) ([]difference, []Stranded, error) {
 	added, stranded, err := c.addedByForce(ctx, opts, len(ignored) > 0)
 	if err != nil {
 		return nil, nil, err
@@ -111,7 +113,9 @@ func (c *Checkout) replacedFiles(found []difference) map[uint64]string {
 
 // addedByForce returns the new paths in the task's index, and those of them that
 // are stranded. One that git does not ignore is not: `git add -A` takes it along unasked.
-func (c *Checkout) addedByForce(ctx context.Context, opts CollectOptions, anyIgnored bool) (map[string]bool, []Stranded, error) {
+func (c *Checkout) addedByForce(
+	ctx context.Context, opts CollectOptions, anyIgnored bool,
+) (map[string]bool, []Stranded, error) {
 	if !anyIgnored && len(opts.Scratch)+len(opts.Cache)+len(opts.Artifacts) == 0 {
 		return nil, nil, nil
 	}

@@ -184,7 +184,9 @@ func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
 
 // Check runs setup or verify, with a log of its own. The end of that goes into the
 // failure, which is all that the next attempt is told.
-func (l *Launcher) Check(ctx context.Context, paths Paths, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind) (*Ending, error) {
+func (l *Launcher) Check(
+	ctx context.Context, paths Paths, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind,
+) (*Ending, error) {
 	c, err := l.Script(paths, script)
 	if err != nil {
 		return nil, err

@@ -199,7 +199,8 @@ func (b *Blobs) leave(done func(*store) bool) {
 		if len(s.borrowers) == 0 {
 			_ = os.Remove(b.pin(folder)) // One that stays goes at the next start, or with the state folder.
 		}
-		if delete(b.open, folder); b.current == s {
+		delete(b.open, folder)
+		if b.current == s {
 			b.current = nil
 		}
 	}

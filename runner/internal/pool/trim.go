@@ -41,12 +41,14 @@ func (b *Blobs) trim(ctx context.Context, limit int64, oldest time.Time) (kept i
 		if pins, err := os.Stat(filepath.Join(folder, pinsDir)); err == nil {
 			used = pins.ModTime()
 		}
-		if sizes[folder] = sizeAfter(ctx, folder, used); ctx.Err() != nil {
+		sizes[folder] = sizeAfter(ctx, folder, used)
+		if ctx.Err() != nil {
 			return 0, nil
 		}
 		if (sizes[folder] > limit || !used.IsZero() && used.Before(oldest)) && !isRetired(folder) {
 			// Another runner may have removed it meanwhile.
-			if failure := os.WriteFile(filepath.Join(folder, retiredFile), nil, 0o600); !errors.Is(failure, fs.ErrNotExist) {
+			failure := os.WriteFile(filepath.Join(folder, retiredFile), nil, 0o600)
+			if !errors.Is(failure, fs.ErrNotExist) {
 				err = errors.Join(err, failure)
 			}
 		}
@@ -84,7 +86,8 @@ func (p Pool) trim(ctx context.Context, limit int64, oldest time.Time) (err erro
 		}
 		if _, err := os.Lstat(filepath.Join(place, checkoutDir)); err == nil {
 			c := checkout{place, lock.ModTime(), sizeAfter(ctx, place, lock.ModTime())}
-			all, total = append(all, c), total+c.size
+			all = append(all, c)
+			total += c.size
 		}
 	}
 	slices.SortFunc(all, func(a, b checkout) int { return a.used.Compare(b.used) })
@@ -94,7 +97,8 @@ func (p Pool) trim(ctx context.Context, limit int64, oldest time.Time) (err erro
 		}
 		b, failure := tryFolder(c.place)
 		if b != nil {
-			failure, total = b.Empty(), total-c.size
+			failure = b.Empty()
+			total -= c.size
 			b.Release()
 		}
 		err = errors.Join(err, failure)
@@ -109,7 +113,8 @@ func sizeAfter(ctx context.Context, dir string, used time.Time) (size int64) {
 	if _, err := fmt.Sscan(readText(dir, sizeFile), &size, &measured); err == nil && measured == used.UnixNano() {
 		return size
 	}
-	if size = measure(ctx, dir); ctx.Err() == nil {
+	size = measure(ctx, dir)
+	if ctx.Err() == nil {
 		_ = os.WriteFile(filepath.Join(dir, sizeFile), fmt.Append(nil, size, used.UnixNano()), 0o600) // It only saves a walk.
 	}
 	return size

@@ -64,7 +64,9 @@ func (r *Roster) Doubt(p *heddlev1.Producer) {
 }
 
 // check leaves alone an endpoint that has answered, until it is doubted.
-func (r *Roster) check(ctx context.Context, producers []*heddlev1.Producer, probes map[string]*probe) *heddlev1.RosterChecked {
+func (r *Roster) check(
+	ctx context.Context, producers []*heddlev1.Producer, probes map[string]*probe,
+) *heddlev1.RosterChecked {
 	r.mu.Lock()
 	for _, address := range r.doubted {
 		delete(probes, address)
@@ -77,7 +79,8 @@ func (r *Roster) check(ctx context.Context, producers []*heddlev1.Producer, prob
 	due := map[string]*probe{}
 	for i, p := range producers {
 		address := p.GetBaseUrl()
-		if _, problems[i] = r.Key(p); problems[i] != nil {
+		_, problems[i] = r.Key(p)
+		if problems[i] != nil {
 			continue
 		}
 		if known := probes[address]; known == nil {
@@ -127,7 +130,8 @@ func reach(ctx context.Context, baseURL string) error {
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("%s cannot reach %s (%w); start that server, or correct the address", host.Name(), baseURL, failed.Err)
+		return fmt.Errorf("%s cannot reach %s (%w); start that server, or correct the address", host.Name(), baseURL,
+			failed.Err)
 	} else if err != nil {
 		return err
 	}

@@ -51,7 +51,8 @@ func (r *Roster) Key(p *heddlev1.Producer) (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if key != "" && !slices.Contains(r.seen, key) {
-		r.seen, r.secrets = append(r.seen, key), r.secrets.Named(mask.Secret{Name: p.GetKeyEnv(), Value: key})
+		r.seen = append(r.seen, key)
+		r.secrets = r.secrets.Named(mask.Secret{Name: p.GetKeyEnv(), Value: key})
 	}
 	return key, err
 }
@@ -83,6 +84,8 @@ func (r *Roster) WithoutKeys(variables []string) []string {
 	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(r.producers, func(p *heddlev1.Producer) bool { return p.GetKeyEnv() == name }) ||
-			slices.ContainsFunc(r.seen, func(key string) bool { return len(key) >= mask.MinLength && strings.Contains(value, key) })
+			slices.ContainsFunc(r.seen, func(key string) bool {
+				return len(key) >= mask.MinLength && strings.Contains(value, key)
+			})
 	})
 }

@@ -19,7 +19,10 @@ const maxDoubtful = 5
 // Pauses returns pauses that start short and grow to at most two seconds.
 func Pauses() backoff.BackOff {
 	return &backoff.ExponentialBackOff{
-		InitialInterval: 20 * time.Millisecond, Multiplier: 1.7, RandomizationFactor: 0.25, MaxInterval: 1600 * time.Millisecond,
+		InitialInterval:     20 * time.Millisecond,
+		Multiplier:          1.7,
+		RandomizationFactor: 0.25,
+		MaxInterval:         1600 * time.Millisecond,
 	}
 }
 
@@ -49,7 +52,8 @@ func Do(ctx context.Context, waiting func(error), call func() error) error {
 		switch code {
 		case codes.Unavailable, codes.DeadlineExceeded, codes.Aborted, codes.ResourceExhausted:
 		case codes.Internal, codes.Canceled:
-			if doubtful++; doubtful == maxDoubtful {
+			doubtful++
+			if doubtful == maxDoubtful {
 				return err
 			}
 		default:
@@ -66,7 +70,9 @@ func Do(ctx context.Context, waiting func(error), call func() error) error {
 }
 
 // Call is Do for one remote call.
-func Call[Request, Reply any](ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (reply Reply, _ error) {
+func Call[Request, Reply any](
+	ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+) (reply Reply, _ error) {
 	err := Do(ctx, nil, func() (err error) {
 		reply, err = method(ctx, request)
 		return err

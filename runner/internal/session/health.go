@@ -12,33 +12,34 @@ import (
 // announces that space has returned.
 const healthInterval = time.Second
 
-func (d *session) watchHealth() {
-	for retry.Sleep(d.online, healthInterval) {
-		d.checkHealth()
+func (s *session) watchHealth() {
+	for retry.Sleep(s.online, healthInterval) {
+		s.checkHealth()
 	}
 }
 
 // checkHealth returns why the runner can take no work. By then the controller's
 // copy is queued, ahead of any lease that is handed back because of it.
-func (d *session) checkHealth() string {
-	err := d.CheckDisks()
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (s *session) checkHealth() string {
+	err := s.CheckDisks()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
-	case d.leaving, d.draining:
+	case s.leaving, s.draining:
 	// The first message stands, or each change in the free space would be news.
-	case err != nil && d.problem == "":
-		d.Host.Logger.Error("taking no more work", "error", err)
-		d.setProblem(strings.ToValidUTF8(err.Error(), "\uFFFD"))
-	case err == nil && d.problem != "":
-		d.Host.Logger.Info("taking work again")
-		d.setProblem("")
+	case err != nil && s.problem == "":
+		s.Host.Logger.Error("taking no more work", "error", err)
+		s.setProblem(strings.ToValidUTF8(err.Error(), "\uFFFD"))
+	case err == nil && s.problem != "":
+		s.Host.Logger.Info("taking work again")
+		s.setProblem("")
 	}
-	return d.problem
+	return s.problem
 }
 
 // setProblem needs the lock.
-func (d *session) setProblem(problem string) {
-	d.problem = problem
-	d.outgoing.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{Problem: problem, Leaving: d.draining}}})
+func (s *session) setProblem(problem string) {
+	s.problem = problem
+	health := &heddlev1.Health{Problem: problem, Leaving: s.draining}
+	s.outgoing.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Health{Health: health}})
 }

@@ -35,7 +35,9 @@ func (q *queue) pushUsage(report *heddlev1.UsageReport) {
 		return
 	}
 	q.mu.Lock()
-	q.messages = slices.DeleteFunc(q.messages, func(m *heddlev1.AttachRequest) bool { return m.GetUsage().GetAttempt() == report.GetAttempt() })
+	q.messages = slices.DeleteFunc(q.messages, func(m *heddlev1.AttachRequest) bool {
+		return m.GetUsage().GetAttempt() == report.GetAttempt()
+	})
 	q.mu.Unlock()
 	q.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Usage{Usage: report}})
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -24,7 +25,9 @@ const (
 	farewell = 3 * time.Second
 	// assumedLostAfter holds until a Welcome says otherwise.
 	assumedLostAfter = 5 * time.Minute
-	shuttingDown     = "the runner is shutting down"
+	// maxFinished is far more attempts than can pass while one message is delayed.
+	maxFinished  = 4096
+	shuttingDown = "the runner is shutting down"
 )
 
 // ErrDismissed means that the one run that the runner served has ended.
@@ -61,8 +64,9 @@ type session struct {
 	mu   sync.Mutex
 	held map[string]*holding
 	// working counts the holdings that have no result yet.
-	working  int
-	finished recent
+	working int
+	// finished has the ids that were acknowledged last, so that a lease which is repeated does not run twice.
+	finished *lru.Cache[string, struct{}]
 	problem  string
 	tools    *heddlev1.ToolsChanged
 	// A runner that is draining lets its attempts end, and one that is leaving stops them.
@@ -79,72 +83,74 @@ type session struct {
 // Otherwise it returns ErrDismissed or a gRPC status. Either way no attempt
 // is left running.
 func Serve(ctx context.Context, cfg Config) error {
-	d := &session{Config: cfg, held: map[string]*holding{}, progress: make(chan struct{}, 1)}
-	d.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
-	defer d.slots.close()
+	s := &session{Config: cfg, held: map[string]*holding{}, progress: make(chan struct{}, 1)}
+	s.finished, _ = lru.New[string, struct{}](maxFinished) // It refuses only a size below one.
+	s.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
+	defer s.slots.close()
 	serving, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	online, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	d.online, d.leave = online, leave
-	d.outOfTouch = time.AfterFunc(assumedLostAfter, d.loseTouch)
-	defer d.outOfTouch.Stop()
+	s.online = online
+	s.leave = leave
+	s.outOfTouch = time.AfterFunc(assumedLostAfter, s.loseTouch)
+	defer s.outOfTouch.Stop()
 
-	d.checkHealth()
-	d.tools = &heddlev1.ToolsChanged{}
-	d.noteTools()
+	s.checkHealth()
+	s.tools = &heddlev1.ToolsChanged{}
+	s.noteTools()
 	for _, result := range cfg.Outbox {
-		d.held[result.GetAttempt()] = &holding{stop: func(error) {}}
+		s.held[result.GetAttempt()] = &holding{stop: func(error) {}}
 	}
 	for _, result := range cfg.Outbox {
-		d.goroutines.Go(func() { d.deliver(result) })
+		s.goroutines.Go(func() { s.deliver(result) })
 	}
-	d.goroutines.Go(d.watchHealth)
+	s.goroutines.Go(s.watchHealth)
 	if cfg.Hello.GetOnlyRun() == "" {
-		d.goroutines.Go(d.watchTools)
+		s.goroutines.Go(s.watchTools)
 	}
-	d.goroutines.Go(func() { leave(d.stayAttached()) })
+	s.goroutines.Go(func() { leave(s.stayAttached()) })
 
 	select {
 	case <-serving.Done():
 	case <-cfg.Drain:
-		d.drain(serving)
+		s.drain(serving)
 		leave(errDrained)
 	}
 	err := context.Cause(serving)
 	if errors.Is(err, errDrained) || ctx.Err() != nil && !errors.Is(err, ErrDismissed) {
 		err = nil
 	}
-	d.windUp()
+	s.windUp()
 	hangUp()
-	d.goroutines.Wait()
+	s.goroutines.Wait()
 	return err
 }
 
 // windUp stops every attempt, and gives the results a moment to get through.
-func (d *session) windUp() {
-	d.mu.Lock()
-	d.leaving = true
-	d.setProblem(shuttingDown)
-	d.mu.Unlock()
-	d.stopAll(fault.Interrupted("the runner was shut down"))
-	d.await(d.online, func() bool { return d.working == 0 })
-	patience, cancel := context.WithTimeout(d.online, farewell)
+func (s *session) windUp() {
+	s.mu.Lock()
+	s.leaving = true
+	s.setProblem(shuttingDown)
+	s.mu.Unlock()
+	s.stopAll(fault.Interrupted("the runner was shut down"))
+	s.await(s.online, func() bool { return s.working == 0 })
+	patience, cancel := context.WithTimeout(s.online, farewell)
 	defer cancel()
-	d.await(patience, func() bool { return len(d.held) == 0 || d.outgoing == nil })
+	s.await(patience, func() bool { return len(s.held) == 0 || s.outgoing == nil })
 }
 
 // await calls done with the lock held.
-func (d *session) await(ctx context.Context, done func() bool) {
+func (s *session) await(ctx context.Context, done func() bool) {
 	for {
-		d.mu.Lock()
+		s.mu.Lock()
 		finished := done()
-		d.mu.Unlock()
+		s.mu.Unlock()
 		if finished {
 			return
 		}
 		select {
-		case <-d.progress:
+		case <-s.progress:
 		case <-ctx.Done():
 			return
 		}
@@ -152,15 +158,16 @@ func (d *session) await(ctx context.Context, done func() bool) {
 }
 
 // loseTouch stops the attempts that the controller has by now called lost.
-func (d *session) loseTouch() {
-	d.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
-	d.stopAll(fault.ErrOutOfTouch)
-	d.mu.Lock()
-	d.outOfReach = true
-	d.mu.Unlock()
-	wake.Signal(d.progress)
+func (s *session) loseTouch() {
+	s.Host.Logger.Warn("the controller has been silent for too long; stopping all tasks")
+	s.stopAll(fault.ErrOutOfTouch)
+	s.mu.Lock()
+	s.outOfReach = true
+	s.mu.Unlock()
+	wake.Signal(s.progress)
 	// Nobody looks after a runner that serves one run, so it must not linger.
-	if d.Hello.GetOnlyRun() != "" {
-		d.leave(status.Error(codes.Unavailable, "the controller has been silent for too long; attaching to the run starts this runner again"))
+	if s.Hello.GetOnlyRun() != "" {
+		s.leave(status.Error(codes.Unavailable,
+			"the controller has been silent for too long; attaching to the run starts this runner again"))
 	}
 }

@@ -12,13 +12,13 @@ import (
 // slots hands out the slot that was used last, so that no more supervisors start
 // than attempts run side by side.
 type slots struct {
-	vacancies *semaphore.Weighted
+	available *semaphore.Weighted
 	mu        sync.Mutex
 	free      []*attempt.Slot
 }
 
 func newSlots(host *attempt.Host, count int) *slots {
-	s := &slots{vacancies: semaphore.NewWeighted(int64(count))}
+	s := &slots{available: semaphore.NewWeighted(int64(count))}
 	for number := count - 1; number >= 0; number-- {
 		s.free = append(s.free, host.NewSlot(number))
 	}
@@ -27,7 +27,7 @@ func newSlots(host *attempt.Host, count int) *slots {
 
 // take returns nil if ctx ends first.
 func (s *slots) take(ctx context.Context) *attempt.Slot {
-	if s.vacancies.Acquire(ctx, 1) != nil {
+	if s.available.Acquire(ctx, 1) != nil {
 		return nil
 	}
 	s.mu.Lock()
@@ -41,7 +41,7 @@ func (s *slots) give(slot *attempt.Slot) {
 	s.mu.Lock()
 	s.free = append(s.free, slot)
 	s.mu.Unlock()
-	s.vacancies.Release(1)
+	s.available.Release(1)
 }
 
 // close needs every slot to be free.

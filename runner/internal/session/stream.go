@@ -33,27 +33,27 @@ const (
 var errSilent = errors.New("the controller has fallen silent")
 
 // stayAttached opens one stream after the other, until that is of no use.
-func (d *session) stayAttached() error {
+func (s *session) stayAttached() error {
 	pauses, complained := retry.Pauses(), false
 	for number := uint64(1); ; number++ {
 		began := time.Now()
-		s := &stream{session: d, stopChecking: func() {}}
-		err := s.run(number)
+		current := &stream{session: s, stopChecking: func() {}}
+		err := current.run(number)
 		switch status.Code(err) {
 		case codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
 			return err
 		}
-		if d.online.Err() != nil {
+		if s.online.Err() != nil {
 			return err
 		}
-		if s.welcome != nil || !complained {
-			d.Host.Logger.Warn("no connection to the controller; trying again", "error", status.Convert(err).Message())
+		if current.welcome != nil || !complained {
+			s.Host.Logger.Warn("no connection to the controller; trying again", "error", status.Convert(err).Message())
 			complained = true
 		}
-		if s.welcome != nil && time.Since(began) > steady {
+		if current.welcome != nil && time.Since(began) > steady {
 			pauses.Reset()
 		}
-		if !retry.Sleep(d.online, pauses.NextBackOff()) {
+		if !retry.Sleep(s.online, pauses.NextBackOff()) {
 			return err
 		}
 	}
@@ -101,7 +101,8 @@ func (s *stream) run(number uint64) (err error) {
 
 	for err == nil {
 		var message *heddlev1.AttachResponse
-		switch message, err = s.call.Recv(); {
+		message, err = s.call.Recv()
+		switch {
 		case err != nil && ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case err != nil:
@@ -125,7 +126,9 @@ func (s *stream) hello(number uint64) *heddlev1.Hello {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	hello.Health = &heddlev1.Health{Problem: s.problem}
-	hello.Tools, hello.BrokenTools, s.toldTools = s.tools.GetTools(), s.tools.GetBrokenTools(), s.tools
+	hello.Tools = s.tools.GetTools()
+	hello.BrokenTools = s.tools.GetBrokenTools()
+	s.toldTools = s.tools
 	hello.Attempts = slices.Sorted(maps.Keys(s.held))
 	return hello
 }
@@ -134,7 +137,8 @@ func (s *stream) hello(number uint64) *heddlev1.Hello {
 func (s *stream) open(hello *heddlev1.Hello, message *heddlev1.AttachResponse) error {
 	welcome := message.GetWelcome()
 	if welcome.GetLostAfter().AsDuration() <= 0 || welcome.GetHeartbeatInterval().AsDuration() <= 0 {
-		return status.Error(codes.FailedPrecondition, "the controller did not answer with a valid Welcome; run the same release of Heddle on both")
+		return status.Error(codes.FailedPrecondition,
+			"the controller did not answer with a valid Welcome; run the same release of Heddle on both")
 	}
 	s.welcome = welcome
 	s.hear(true)
@@ -236,7 +240,8 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 	case *heddlev1.AttachResponse_ResolvePaths:
 		// A slow mount must not hold up the heartbeats.
 		s.goroutines.Go(func() {
-			s.queue.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_PathsResolved{PathsResolved: resolvePaths(m.ResolvePaths)}})
+			answer := &heddlev1.AttachRequest_PathsResolved{PathsResolved: resolvePaths(m.ResolvePaths)}
+			s.queue.push(&heddlev1.AttachRequest{Message: answer})
 		})
 	}
 	return nil
@@ -267,7 +272,8 @@ func (s *stream) takeRoster(roster *heddlev1.Roster) {
 func resolvePaths(ask *heddlev1.ResolvePaths) *heddlev1.PathsResolved {
 	answer := &heddlev1.PathsResolved{Run: ask.GetRun(), Task: ask.GetTask()}
 	refuse := func(err error) *heddlev1.PathsResolved {
-		answer.Paths, answer.Problem = nil, strings.ToValidUTF8(err.Error(), "\uFFFD")
+		answer.Paths = nil
+		answer.Problem = strings.ToValidUTF8(err.Error(), "\uFFFD")
 		return answer
 	}
 	if ask.GetDirectory() != "" {

@@ -12,35 +12,36 @@ import (
 // toolsInterval is how often the tools' files are looked at.
 const toolsInterval = 3 * time.Second
 
-func (d *session) watchTools() {
-	for retry.Sleep(d.online, toolsInterval) {
-		if d.Host.Tools.Refresh(d.online, time.Now()); d.online.Err() == nil {
-			d.noteTools()
+func (s *session) watchTools() {
+	for retry.Sleep(s.online, toolsInterval) {
+		s.Host.Tools.Refresh(s.online, time.Now())
+		if s.online.Err() == nil {
+			s.noteTools()
 		}
 	}
 }
 
 // noteTools tells the log and the controller if the tools have changed.
-func (d *session) noteTools() {
-	report := d.Host.Tools.Report()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if proto.Equal(report, d.tools) {
+func (s *session) noteTools() {
+	report := s.Host.Tools.Report()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if proto.Equal(report, s.tools) {
 		return
 	}
 	var offered []string
 	for _, tool := range report.GetTools() {
 		offered = append(offered, tool.GetName())
 	}
-	d.Host.Logger.Info("offering tools", "tools", offered)
+	s.Host.Logger.Info("offering tools", "tools", offered)
 	for _, tool := range report.GetBrokenTools() {
-		d.Host.Logger.Warn("a tool is not offered", "tool", tool.GetName(), "error", tool.GetProblem())
+		s.Host.Logger.Warn("a tool is not offered", "tool", tool.GetName(), "error", tool.GetProblem())
 	}
-	d.tools = report
-	d.sendTools()
+	s.tools = report
+	s.sendTools()
 }
 
 // sendTools needs the lock.
-func (d *session) sendTools() {
-	d.outgoing.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_ToolsChanged{ToolsChanged: d.tools}})
+func (s *session) sendTools() {
+	s.outgoing.push(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_ToolsChanged{ToolsChanged: s.tools}})
 }

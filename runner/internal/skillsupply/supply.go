@@ -70,7 +70,9 @@ func (s *Supply) Open(ctx context.Context, paths launch.Paths) (prompt.Skills, l
 	return told, paths
 }
 
-func (s *Supply) provide(ctx context.Context, library skillserver.Library, overview catalog.Overview, paths *launch.Paths) (prompt.Skills, error) {
+func (s *Supply) provide(
+	ctx context.Context, library skillserver.Library, overview catalog.Overview, paths *launch.Paths,
+) (prompt.Skills, error) {
 	// The agent is shown only the shelf, and not the private folder around it.
 	private, err := s.Temp.New()
 	if err != nil {
@@ -111,7 +113,8 @@ func (s *Supply) Close(ctx context.Context) (_ []*heddlev1.Reservation, err erro
 	}
 	if lost := s.notes.close(ctx); lost > 0 && ctx.Err() == nil {
 		s.reserve("The task's log shows which skills its agent used.",
-			"The journal lacks %s on loaded and dropped skills, which the controller did not take.", words.Count(lost, "note"))
+			"The journal lacks %s on loaded and dropped skills, which the controller did not take.",
+			words.Count(lost, "note"))
 	}
 	return s.reservations, err
 }

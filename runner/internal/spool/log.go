@@ -82,7 +82,8 @@ func (s *Spool) ReopenLog(attempt string, kind heddlev1.OutputKind) *Log {
 	l.total = l.stored
 	l.recent = make([]byte, min(l.stored, link.InlineLimit))
 	if _, err := file.ReadAt(l.recent, l.stored-int64(len(l.recent))); err != nil {
-		l.recent, l.failure = nil, err
+		l.recent = nil
+		l.failure = err
 	}
 	if l.stored == MaxHead {
 		l.store([]byte("\n[heddle: any further output was lost with the runner]\n"))
@@ -104,7 +105,8 @@ func (l *Log) Write(p []byte) (int, error) {
 
 // keepLast appends p, and keeps at least the last n bytes and at most twice that.
 func keepLast(kept, p []byte, n int) []byte {
-	if p = last(p, n); len(kept)+len(p) > 2*n {
+	p = last(p, n)
+	if len(kept)+len(p) > 2*n {
 		kept = kept[:copy(kept, last(kept, n))]
 	}
 	return append(kept, p...)
@@ -169,7 +171,9 @@ func (l *Log) Seal() (*heddlev1.Output, error) {
 	}
 	omitted := max(0, l.total-max(l.stored, MaxHead)-MaxTail)
 	if omitted > 0 {
-		l.store(fmt.Appendf(nil, "\n[heddle: %d bytes are missing here; a log keeps its first %d MiB and its last %d MiB]\n", omitted, MaxHead>>20, MaxTail>>20))
+		l.store(fmt.Appendf(nil,
+			"\n[heddle: %d bytes are missing here; a log keeps its first %d MiB and its last %d MiB]\n",
+			omitted, MaxHead>>20, MaxTail>>20))
 	}
 	l.store(last(l.tail, MaxTail))
 	if l.failure == nil {
@@ -181,15 +185,23 @@ func (l *Log) Seal() (*heddlev1.Output, error) {
 	_ = os.Remove(l.spool.logPath(l.attempt, l.kind)) // It is of no use, and the disk may need the room.
 	end := last(l.recent, link.InlineLimit/2)
 	omitted = l.total - int64(len(end))
-	return l.inline(fmt.Appendf(nil, "[heddle: %d bytes are missing here; the runner could not store them]\n%s", omitted, end), omitted), l.failure
+	content := fmt.Appendf(nil, "[heddle: %d bytes are missing here; the runner could not store them]\n%s", omitted, end)
+	return l.inline(content, omitted), l.failure
 }
 
 func (l *Log) inline(content []byte, omitted int64) *heddlev1.Output {
-	return &heddlev1.Output{Receipt: l.receipt(digest.Of(content), int64(len(content)), omitted), Inline: bytes.Clone(content)}
+	receipt := l.receipt(digest.Of(content), int64(len(content)), omitted)
+	return &heddlev1.Output{Receipt: receipt, Inline: bytes.Clone(content)}
 }
 
 func (l *Log) receipt(d digest.Digest, size, omitted int64) *heddlev1.ArtifactReceipt {
-	return &heddlev1.ArtifactReceipt{Name: Name(l.kind), Kind: l.kind, Sha256: d.String(), Size: size, OmittedBytes: omitted}
+	return &heddlev1.ArtifactReceipt{
+		Name:         Name(l.kind),
+		Kind:         l.kind,
+		Sha256:       d.String(),
+		Size:         size,
+		OmittedBytes: omitted,
+	}
 }
 
 // OpenLog reads a sealed log that is not inline, and checks it against ref.

@@ -64,7 +64,9 @@ func needsUpload(output *heddlev1.Output) bool {
 	return output.GetReceipt().GetSize() > int64(len(output.GetInline()))
 }
 
-func (u Uploader) send(ctx context.Context, result *heddlev1.AttemptResult, log hclog.Logger) (*heddlev1.AttemptResult, error) {
+func (u Uploader) send(
+	ctx context.Context, result *heddlev1.AttemptResult, log hclog.Logger,
+) (*heddlev1.AttemptResult, error) {
 	source, err := u.gather(result)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,9 @@ type checkpoint struct {
 	fits bool
 }
 
-func fetchCheckpoint(ctx context.Context, from source, head *manifest.Manifest, scopes checkout.CollectOptions) (checkpoint, error) {
+func fetchCheckpoint(
+	ctx context.Context, from source, head *manifest.Manifest, scopes checkout.CollectOptions,
+) (checkpoint, error) {
 	if from.lease.GetCheckpointSha256() == "" {
 		return checkpoint{}, nil
 	}

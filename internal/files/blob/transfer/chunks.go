@@ -47,7 +47,8 @@ func (w *chunkWriter) write(src blob.Source, ref digest.Ref) error {
 		} else if err != nil {
 			return err
 		}
-		if left -= int64(len(chunk.Data)); left == 0 {
+		left -= int64(len(chunk.Data))
+		if left == 0 {
 			break
 		}
 		if err := w.add(chunk); err != nil {
@@ -66,7 +67,8 @@ func (w *chunkWriter) write(src blob.Source, ref digest.Ref) error {
 
 func (w *chunkWriter) add(chunk *heddlev1.BlobChunk) error {
 	w.chunks = append(w.chunks, chunk)
-	if w.bytes += int64(len(chunk.Data)) + chunkOverhead; w.bytes < messageBytes {
+	w.bytes += int64(len(chunk.Data)) + chunkOverhead
+	if w.bytes < messageBytes {
 		return nil
 	}
 	return w.flush()
@@ -77,7 +79,8 @@ func (w *chunkWriter) flush() error {
 		return nil
 	}
 	chunks := w.chunks
-	w.chunks, w.bytes = nil, 0
+	w.chunks = nil
+	w.bytes = 0
 	return w.send(chunks)
 }
 
@@ -114,7 +117,8 @@ func (r *chunkReader) next() (digest.Ref, io.Reader, error) {
 	}
 	ref := digest.Ref{Digest: d, Size: chunk.GetSize()}
 	if ref.Size > blob.MaxBytes {
-		return ref, nil, fmt.Errorf("blob %s has %d bytes, %w of %s", d, ref.Size, blob.ErrTooLarge, humanize.IBytes(blob.MaxBytes))
+		return ref, nil, fmt.Errorf("blob %s has %d bytes, %w of %s", d, ref.Size, blob.ErrTooLarge,
+			humanize.IBytes(blob.MaxBytes))
 	}
 	r.owed = ref.Size
 	if err := r.accept(chunk); err != nil {
@@ -127,7 +131,8 @@ func (r *chunkReader) next() (digest.Ref, io.Reader, error) {
 
 func (r *chunkReader) accept(chunk *heddlev1.BlobChunk) error {
 	r.data = chunk.GetData()
-	if r.owed -= int64(len(r.data)); r.owed < 0 {
+	r.owed -= int64(len(r.data))
+	if r.owed < 0 {
 		return fmt.Errorf("%w: a blob is longer than its stated size", errMalformed)
 	}
 	return nil

@@ -36,7 +36,8 @@ func (r Remote) Upload(ctx context.Context, src blob.Source, refs []digest.Ref) 
 		}
 	}
 	for page := range slices.Chunk(distinct, pageDigests) {
-		answer, err := r.Client.FindMissingBlobs(ctx, &heddlev1.FindMissingBlobsRequest{Attempt: r.Attempt, Upload: r.For, Sha256: toBytes(page)})
+		answer, err := r.Client.FindMissingBlobs(ctx,
+			&heddlev1.FindMissingBlobsRequest{Attempt: r.Attempt, Upload: r.For, Sha256: toBytes(page)})
 		if err != nil {
 			return err
 		}

@@ -56,7 +56,8 @@ func appendTrees(trees []Tree, prefix string, files []File) []Tree {
 				count++
 			}
 			trees = appendTrees(trees, inner, files[:count])
-			mode, id = folder, trees[first].ID
+			mode = folder
+			id = trees[first].ID
 			tree.subtrees++
 		}
 		tree.Content = append(strconv.AppendUint(tree.Content, uint64(mode), 8), ' ')
@@ -71,7 +72,8 @@ func appendTrees(trees []Tree, prefix string, files []File) []Tree {
 // Index encodes version 2 of gitformat-index(5). With each Stat and the
 // trees in it, `git status` has to read neither files nor objects.
 func Index(files []File, trees []Tree) []byte {
-	const longName, second = 0xfff, 1e9
+	const longName = 0xfff
+	const second = 1e9
 	order := binary.BigEndian
 	index := append(make([]byte, 0, 128*(len(files)+1)), "DIRC\x00\x00\x00\x02"...)
 	index = order.AppendUint32(index, uint32(len(files)))

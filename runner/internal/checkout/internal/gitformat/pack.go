@@ -82,7 +82,8 @@ type tally struct {
 }
 
 func (t *tally) Write(data []byte) (int, error) {
-	t.end, t.crc = t.end+int64(len(data)), crc32.Update(t.crc, crc32.IEEETable, data)
+	t.end += int64(len(data))
+	t.crc = crc32.Update(t.crc, crc32.IEEETable, data)
 	return t.buffer.Write(data)
 }
 
@@ -123,7 +124,8 @@ func (p *Pack) Finish() (int64, error) {
 	if err := p.out.buffer.Flush(); err != nil {
 		return 0, err
 	}
-	if _, err := p.file.WriteAt(binary.BigEndian.AppendUint32(nil, uint32(len(p.objects))), int64(len(packHeader))); err != nil {
+	count := binary.BigEndian.AppendUint32(nil, uint32(len(p.objects)))
+	if _, err := p.file.WriteAt(count, int64(len(packHeader))); err != nil {
 		return 0, err
 	}
 	hash := sha1.New()
@@ -149,7 +151,8 @@ func packIndex(objects []packedObject, packChecksum []byte) []byte {
 		fanOut = order.AppendUint32(fanOut, uint32(count))
 	}
 	for _, o := range objects {
-		ids, crcs = append(ids, o.id[:]...), order.AppendUint32(crcs, o.crc)
+		ids = append(ids, o.id[:]...)
+		crcs = order.AppendUint32(crcs, o.crc)
 		if o.offset < far {
 			offsets = order.AppendUint32(offsets, uint32(o.offset))
 		} else {
@@ -157,7 +160,8 @@ func packIndex(objects []packedObject, packChecksum []byte) []byte {
 			farOffsets = order.AppendUint64(farOffsets, uint64(o.offset))
 		}
 	}
-	return withChecksum(slices.Concat([]byte("\xfftOc\x00\x00\x00\x02"), fanOut, ids, crcs, offsets, farOffsets, packChecksum))
+	return withChecksum(slices.Concat([]byte("\xfftOc\x00\x00\x00\x02"), fanOut, ids, crcs, offsets, farOffsets,
+		packChecksum))
 }
 
 func withChecksum(data []byte) []byte {
