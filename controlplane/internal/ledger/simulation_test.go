@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -45,7 +46,7 @@ func TestSimulation(t *testing.T) {
 	}
 	// A simulation that never reaches a fault proves nothing about it.
 	for _, what := range []string{
-		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "superseded", "decision", "producer leased", "finished in place",
+		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort",
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
@@ -230,71 +231,53 @@ func (w *world) submit() {
 	w.acks = append(w.acks, func() { w.truth.acknowledged = append(w.truth.acknowledged, id) })
 }
 
+// SimRetry is the controller's own logic for what a retry keeps. simretry_test.go sets it.
+var SimRetry func(SimRetryInput) (*record.Inheritance, error)
+
+// SimRetryInput is a finished run that is retried with the same plan.
+type SimRetryInput struct {
+	Record   *record.Run
+	Work     *Work
+	Tasks    map[int]*record.Task
+	Landings []*heddlev1.Landing
+	Redo     []string
+	Paths    func(changeset string) ([]string, error)
+}
+
 func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
-	reusable := make([]bool, work.Graph.Len())
-	for i := range reusable {
-		reusable[i] = earlier.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
+	input := SimRetryInput{Record: earlier.record, Work: work, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths}
+	if w.chance(3) || earlier.record.GetStatus().GetCounts().GetSucceeded() == uint32(work.Graph.Len()) {
+		input.Redo = []string{work.Graph.Node(w.rng.IntN(work.Graph.Len())).ID}
 	}
-	keep := dag.Retry(work.Graph, reusable, nil)
-	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
-	for i, kept := range keep {
-		if kept {
+	inheritance, err := SimRetry(input)
+	if err != nil {
+		w.fatalf("retry: %v", err)
+	}
+	for _, task := range inheritance.GetTasks() {
+		if task.GetKept() != nil {
 			w.seen["kept task"]++
-			inheritance.Tasks[uint32(i)] = &record.Task{Status: work.Describe(i), Kept: &record.TaskRef{Run: earlier.record.GetNumber(), Task: uint32(i)}}
-		} else if sum := earlier.tasks[i].GetCheckpointSha256(); sum != "" {
-			inheritance.Tasks[uint32(i)] = &record.Task{Status: work.Describe(i), CheckpointSha256: sum}
 		}
-	}
-	for _, landing := range earlier.landings {
-		if i, _ := work.Graph.Index(landing.GetTask()); keep[i] {
-			inheritance.Landings = append(inheritance.Landings, landing)
+		if task.GetCheckpointSha256() != "" {
+			w.seen["kept checkpoint"]++
 		}
 	}
 	return inheritance
 }
 
-func (w *world) randomPlan() *heddlev1.Plan {
-	p := &heddlev1.Plan{MaxParallel: pick[uint32](w, 0, 0, 2), Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}}
-	if w.chance(10) {
-		p.Budget = &heddlev1.Budget{Tokens: 300}
-	}
-	aborts := w.chance(4)
-	for i := range 1 + w.rng.IntN(9) {
-		task := &heddlev1.TaskSpec{Id: fmt.Sprint("t", i), Work: &heddlev1.TaskSpec_Run{Run: "true"}, QueueTimeout: durationpb.New(5 * time.Minute)}
-		for j := range i {
-			if w.chance(3) {
-				task.Needs = append(task.Needs, fmt.Sprint("t", j))
-			} else if w.chance(8) {
-				task.After = append(task.After, fmt.Sprint("t", j))
+// changedPaths has an attempt change one file under each entry of its scope.
+func (w *world) changedPaths(attempt string) (paths []string, _ error) {
+	for _, run := range w.disk.runs {
+		if stored := run.attempts[attempt]; stored != nil {
+			work := w.disk.work[run.record.GetStatus().GetId()]
+			i, _ := work.Graph.Index(stored.GetStatus().GetReceipts()[0].GetTask())
+			relative, _ := scope.Scope(work.Spec(i).GetWrites()).Split()
+			for _, entry := range relative {
+				paths = append(paths, path.Join(entry, "file"))
 			}
+			return paths, nil
 		}
-		if task.Gate = w.chance(4); task.GetGate() {
-			task.Rework = pick[uint32](w, 0, 1, 2)
-		} else {
-			task.AllowFailure = w.chance(6)
-			task.Writes = pick(w, nil, []string{"."}, []string{"src"}, []string{"src/a"}, []string{"src/b", "docs"}, []string{"src-old"},
-				[]string{"/srv/data"}, []string{"/srv/data/x", "docs"}, []string{"/link/x"})
-		}
-		if w.chance(2) {
-			task.Work, task.Tool, task.Fallback = &heddlev1.TaskSpec_Prompt{Prompt: "work"}, "kilo", pick(w, nil, []string{"other"})
-			if w.chance(6) {
-				task.Tool, task.Role, task.Timeout = "", "worker", durationpb.New(2*time.Minute)
-			} else if w.chance(2) {
-				task.Tool, task.Strengths, task.Model = pick(w, "", "", "kilo"), pick(w, nil, []string{"vision"}), pick(w, "", "", "p1")
-			}
-		} else if task.GetGate() && w.chance(3) {
-			task.Work, task.Timeout = &heddlev1.TaskSpec_Approval{Approval: "Well?"}, pick(w, nil, durationpb.New(time.Minute))
-		}
-		if w.chance(30) {
-			task.RunsOn = map[string]string{"os": "plan9"}
-		}
-		task.AbortOnFailure = aborts && !task.GetAllowFailure()
-		task.MaxRetries = pick(w, nil, new(uint32(0)), new(uint32(2)))
-		p.Tasks = append(p.Tasks, task)
 	}
-	// The plan's order must not matter, least of all to a restart.
-	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })
-	return p
+	return nil, fmt.Errorf("no attempt made the changeset %s", attempt)
 }
 
 func (w *world) cancel() {

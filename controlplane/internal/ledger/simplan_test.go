@@ -1,0 +1,123 @@
+package ledger
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// irrelevant are the fields of a task that no decision of the ledger depends on, and why.
+var irrelevant = map[protoreflect.Name]string{
+	"scratch":        "only the runner collects changes",
+	"artifacts":      "only the runner collects outputs",
+	"env":            "only the runner starts processes",
+	"launch_command": "only the runner starts processes",
+	"read_only":      "it only changes how the runner starts the tool",
+	"verify":         "the runner runs it, and reports an ordinary failure",
+	"idle_timeout":   "the runner measures it, and reports an ordinary failure",
+	"skills":         "only the agent is pointed to them",
+	"reservations":   "they are only copied to the task's status",
+}
+
+func TestSimulationKnowsEveryFieldOfATask(t *testing.T) {
+	w := newWorld(t, 1, map[string]int{})
+	w.faulty = true
+	generated := map[protoreflect.Name]bool{}
+	for range 500 {
+		for _, task := range w.randomPlan().GetTasks() {
+			task.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+				generated[field.Name()] = true
+				return true
+			})
+		}
+	}
+	fields := (&heddlev1.TaskSpec{}).ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		if name := fields.Get(i).Name(); generated[name] == (irrelevant[name] != "") {
+			t.Errorf("the field %s must be either set by randomPlan or listed as irrelevant", name)
+		}
+	}
+	for name := range irrelevant {
+		if fields.ByName(name) == nil {
+			t.Errorf("a task has no field %s", name)
+		}
+	}
+}
+
+func (w *world) randomPlan() *heddlev1.Plan {
+	p := &heddlev1.Plan{MaxParallel: pick[uint32](w, 0, 0, 2), Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}}
+	if w.chance(10) {
+		p.Budget = &heddlev1.Budget{Tokens: 300}
+	}
+	aborts := w.chance(4)
+	for i := range 1 + w.rng.IntN(9) {
+		task := w.randomTask(i)
+		task.AbortOnFailure = aborts && !task.GetAllowFailure()
+		p.Tasks = append(p.Tasks, task)
+	}
+	// The plan's order must not matter, least of all to a restart.
+	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })
+	return p
+}
+
+func (w *world) randomTask(i int) *heddlev1.TaskSpec {
+	task := &heddlev1.TaskSpec{
+		Id:           fmt.Sprint("t", i),
+		Work:         &heddlev1.TaskSpec_Run{Run: "true"},
+		Gate:         w.chance(4),
+		QueueTimeout: durationpb.New(5 * time.Minute),
+		MaxRetries:   pick(w, nil, new(uint32(0)), new(uint32(2))),
+	}
+	for j := range i {
+		if w.chance(3) {
+			task.Needs = append(task.Needs, fmt.Sprint("t", j))
+		} else if w.chance(8) {
+			task.After = append(task.After, fmt.Sprint("t", j))
+		}
+	}
+	if task.GetGate() {
+		task.Rework = pick[uint32](w, 0, 1, 2)
+	} else {
+		task.AllowFailure = w.chance(6)
+		task.Writes = pick(w, nil, []string{"."}, []string{"src"}, []string{"src/a"}, []string{"src/b", "docs"}, []string{"src-old"},
+			[]string{"/srv/data"}, []string{"/srv/data/x", "docs"}, []string{"/link/x"})
+	}
+	if w.chance(2) {
+		w.makeAgent(task)
+	} else if task.GetGate() && w.chance(3) {
+		task.Work = &heddlev1.TaskSpec_Approval{Approval: "Well?"}
+		task.Timeout = pick(w, nil, durationpb.New(time.Minute))
+	}
+	if w.chance(30) {
+		task.RunsOn = map[string]string{"os": "plan9"}
+	}
+	return task
+}
+
+// makeAgent gives a task to a tool, a harness or a producer.
+func (w *world) makeAgent(task *heddlev1.TaskSpec) {
+	task.Work = &heddlev1.TaskSpec_Prompt{Prompt: "work"}
+	task.Fallback = pick(w, nil, []string{"other"})
+	switch {
+	case w.chance(6):
+		task.Role = "worker"
+		task.Timeout = durationpb.New(2 * time.Minute)
+	case w.chance(2):
+		task.Tool = pick(w, "", "", "kilo")
+		task.Strengths = pick(w, nil, []string{"vision"})
+		task.Model = pick(w, "", "", "p1")
+		if w.chance(4) {
+			task.Route = &heddlev1.Route{Choice: &heddlev1.ModelChoice{Model: pick(w, "", "p2")}, Record: &heddlev1.Routing{Profile: "any"}}
+		}
+		if task.GetGate() && w.chance(3) {
+			task.Panel = []string{"p1", "p2"}
+		}
+	default:
+		task.Tool = "kilo"
+	}
+}
