@@ -73,7 +73,7 @@ func (s *runnerService) Attach(wire heddlev1.RunnerService_AttachServer) error {
 	}
 
 	err = stream.Serve(wire, ledger.HeartbeatInterval(s.lostAfter), s.newSession(wire.Context(), stream, key).handle)
-	s.loop.Post(func(l *ledger.Ledger, now time.Time) { l.Detach(now, stream.ID, stream.LastHeard()) }, nil)
+	s.loop.Enqueue(func(l *ledger.Ledger, now time.Time) { l.Detach(now, stream.ID, stream.LastHeard()) }, nil)
 	logger.Info("runner disconnected", "reason", err)
 	if errors.Is(err, io.EOF) {
 		return nil

@@ -77,29 +77,29 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 		return err
 	}
 	settled := func() { s.backlog.Release(share) }
-	post := func(command func(*ledger.Ledger, time.Time)) { s.lane.Post(command, settled) }
+	enqueue := func(command func(*ledger.Ledger, time.Time)) { s.lane.Enqueue(command, settled) }
 	// News makes the ledger review every run, and large news costs a large commit.
-	postNews := func(command func(*ledger.Ledger, time.Time)) error {
+	enqueueNews := func(command func(*ledger.Ledger, time.Time)) error {
 		if err := s.unasked.WaitN(s.ctx, int(share/leastShare)); err != nil {
 			return err
 		}
-		post(command)
+		enqueue(command)
 		return nil
 	}
 
 	switch m := m.GetMessage().(type) {
 	case *heddlev1.AttachRequest_Health:
 		m.Health.Problem = evidence.CutText(m.Health.GetProblem(), maxProblemBytes)
-		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetHealth(s.stream.ID, m.Health) })
+		return enqueueNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetHealth(s.stream.ID, m.Health) })
 	case *heddlev1.AttachRequest_ToolsChanged:
-		return postNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetTools(s.stream.ID, m.ToolsChanged) })
+		return enqueueNews(func(l *ledger.Ledger, _ time.Time) { l.Fleet.SetTools(s.stream.ID, m.ToolsChanged) })
 	case *heddlev1.AttachRequest_RosterChecked:
-		return postNews(func(l *ledger.Ledger, _ time.Time) { l.RosterChecked(s.stream.ID, m.RosterChecked) })
+		return enqueueNews(func(l *ledger.Ledger, _ time.Time) { l.RosterChecked(s.stream.ID, m.RosterChecked) })
 	case *heddlev1.AttachRequest_PathsResolved:
 		m.PathsResolved.Problem = evidence.CutText(m.PathsResolved.GetProblem(), maxProblemBytes)
-		post(func(l *ledger.Ledger, now time.Time) { l.PathsResolved(now, s.stream.ID, m.PathsResolved) })
+		enqueue(func(l *ledger.Ledger, now time.Time) { l.PathsResolved(now, s.stream.ID, m.PathsResolved) })
 	case *heddlev1.AttachRequest_Usage:
-		post(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
+		enqueue(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
 	case *heddlev1.AttachRequest_Result:
 		if evidence.NeedsDisk(result) {
 			// A large changeset must not keep the heartbeats behind it waiting.
@@ -138,7 +138,7 @@ func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 		settled()
 	}
 	var accepted bool
-	s.lane.Post(
+	s.lane.Enqueue(
 		func(l *ledger.Ledger, now time.Time) { accepted = l.Leases.Finish(now, s.key, report) },
 		func() {
 			leave()

@@ -29,7 +29,7 @@ func TestOneRunnerCannotFillTheLoopsQueue(t *testing.T) {
 			if queued != want {
 				t.Errorf("%d messages of %d bytes were queued, want %d", queued, size, want)
 			}
-			a.loop.Post(func(*ledger.Ledger, time.Time) {}, nil) // Another's command finds room.
+			a.loop.Enqueue(func(*ledger.Ledger, time.Time) {}, nil) // Another's command finds room.
 		})
 	}
 }

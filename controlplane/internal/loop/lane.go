@@ -7,39 +7,40 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 )
 
-// Lane carries one runner's commands. Those that are posted while an earlier one
-// still waits take their turn with it. So the busier the loop is, the more of a
-// runner's slots are freed together, and filled again with one message.
+// Lane carries one runner's commands. Those that come while an earlier one still
+// waits run together with it. So the busier the loop is, the more of a runner's
+// slots are freed together, and filled again with one message.
 type Lane struct {
 	loop    *Loop
 	mu      sync.Mutex
 	waiting []request
 }
 
-// NewLane returns a lane into the loop. The caller bounds what it posts.
+// NewLane returns a lane into the loop. The caller bounds what it queues.
 func (p *Loop) NewLane() *Lane { return &Lane{loop: p} }
 
-// Post is Loop.Post, but committed may not be nil, and neither function may read
-// the store: a busy loop runs a lane's commands while it commits earlier ones.
-func (n *Lane) Post(command Command, committed func()) {
+// Enqueue is Loop.Enqueue, but committed may not be nil.
+func (n *Lane) Enqueue(command Command, committed func()) {
 	n.mu.Lock()
 	n.waiting = append(n.waiting, request{command: command, committed: committed})
-	leads := len(n.waiting) == 1
+	first := len(n.waiting) == 1
 	n.mu.Unlock()
-	if !leads {
+	if !first {
 		return
 	}
-	var turn []request
-	n.loop.post(request{fromLane: true, command: func(l *ledger.Ledger, now time.Time) {
+	var batch []request
+	run := func(l *ledger.Ledger, now time.Time) {
 		n.mu.Lock()
-		turn, n.waiting = n.waiting, nil
+		batch = n.waiting
+		n.waiting = nil
 		n.mu.Unlock()
-		for _, r := range turn {
+		for _, r := range batch {
 			r.command(l, now)
 		}
-	}, committed: func() {
-		for _, r := range turn {
+	}
+	n.loop.Enqueue(run, func() {
+		for _, r := range batch {
 			r.committed()
 		}
-	}})
+	})
 }

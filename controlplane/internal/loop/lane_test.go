@@ -15,14 +15,14 @@ func TestALanesCommandsGoTogetherAndAreAnsweredAfterTheCommit(t *testing.T) {
 	defer stop()
 	loop := New()
 	var steps []string
-	post := func(lane *Lane, name string) {
-		lane.Post(func(*ledger.Ledger, time.Time) { steps = append(steps, name) }, func() { steps = append(steps, name+"-answered") })
+	enqueue := func(lane *Lane, name string) {
+		lane.Enqueue(func(*ledger.Ledger, time.Time) { steps = append(steps, name) }, func() { steps = append(steps, name+"-answered") })
 	}
 	a, b := loop.NewLane(), loop.NewLane()
-	post(a, "a1")
-	post(b, "b1")
-	post(a, "a2")
-	loop.Post(func(*ledger.Ledger, time.Time) {}, stop)
+	enqueue(a, "a1")
+	enqueue(b, "b1")
+	enqueue(a, "a2")
+	loop.Enqueue(func(*ledger.Ledger, time.Time) {}, stop)
 
 	err := loop.Run(ctx, ledger.New(ledger.Config{}, ledger.Stored{}, time.Now()), func(*record.Change) error {
 		steps = append(steps, "commit")

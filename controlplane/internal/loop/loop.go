@@ -28,8 +28,6 @@ type Commit func(*record.Change) error
 type request struct {
 	command   Command
 	committed func()
-	// fromLane says that neither function counts on the store being level with the ledger.
-	fromLane bool
 }
 
 // Loop runs commands against a ledger, one at a time.
@@ -43,15 +41,11 @@ func New() *Loop {
 	return &Loop{requests: make(chan request, maxQueued), stopped: make(chan struct{})}
 }
 
-// Post queues a command. Once its Change is durable, committed is called on
-// the loop's goroutine, and must not block. Commands run in the order posted.
-func (p *Loop) Post(command Command, committed func()) {
-	p.post(request{command: command, committed: committed})
-}
-
-func (p *Loop) post(r request) {
+// Enqueue queues a command. Once its Change is durable, committed is called on
+// the loop's goroutine, and must not block. Commands run in the order that they were queued.
+func (p *Loop) Enqueue(command Command, committed func()) {
 	select {
-	case p.requests <- r:
+	case p.requests <- request{command: command, committed: committed}:
 	case <-p.stopped:
 	}
 }
@@ -71,7 +65,7 @@ func (p *Loop) Sync() error { return p.Do(func(*ledger.Ledger, time.Time) {}) }
 
 func (p *Loop) await(command Command, then func()) error {
 	committed := make(chan struct{})
-	p.Post(command, func() {
+	p.Enqueue(command, func() {
 		then()
 		close(committed)
 	})
