@@ -56,7 +56,8 @@ var beyondAdmins = map[string]string{
 func (c *caller) knock(method protoreflect.MethodDescriptor) error {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	defer cancel()
-	stream := must(c.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(method.Parent().FullName())+"/"+string(method.Name())))
+	stream := must(c.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true},
+		"/"+string(method.Parent().FullName())+"/"+string(method.Name())))
 	_, _ = stream.SendMsg(&emptypb.Empty{}), stream.CloseSend() // RecvMsg has the status.
 	if err := stream.RecvMsg(&emptypb.Empty{}); !errors.Is(err, io.EOF) {
 		return err
@@ -84,7 +85,9 @@ func TestEveryCallAgainstEveryKindOfCaller(t *testing.T) {
 				for name, who := range callers {
 					err := who.knock(method)
 					denied := status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unauthenticated
-					if may := name == "admin" || slices.Contains(allowed[string(method.Name())], name); denied == may || status.Code(err) == codes.Unimplemented {
+					if may := name == "admin" ||
+						slices.Contains(allowed[string(method.Name())],
+							name); denied == may || status.Code(err) == codes.Unimplemented {
 						t.Errorf("%s calls %s, and gets %v", name, method.Name(), err)
 					}
 				}
@@ -121,14 +124,16 @@ func TestRevokeCutsLiveStreamsAndLandsNothing(t *testing.T) {
 			t.Errorf("the stream of %s ended with %v", name, err)
 		}
 	}
-	if got := c.admin.task(run, "a"); got.GetState() != heddlev1.TaskState_TASK_STATE_FAILED || !strings.Contains(got.GetReason(), "build-1 was revoked by") {
+	if got := c.admin.task(run, "a"); got.GetState() != heddlev1.TaskState_TASK_STATE_FAILED ||
+		!strings.Contains(got.GetReason(), "build-1 was revoked by") {
 		t.Errorf("the revoked runner's task is %v", got)
 	}
 	var acts []string
 	for _, act := range must(c.admin.ListHistory(t.Context(), &heddlev1.ListHistoryRequest{AfterSeq: 2})).GetActs() {
 		acts = append(acts, words.Of(act.GetKind())+" by "+strings.Replace(act.GetActorId(), "admin", "socket", 1)[:6])
 	}
-	if len(acts) != 4 || acts[0] != "token created by socket" || !strings.HasPrefix(acts[1], "member joined") || acts[3] != "member revoked by socket" {
+	if len(acts) != 4 || acts[0] != "token created by socket" || !strings.HasPrefix(acts[1], "member joined") ||
+		acts[3] != "member revoked by socket" {
 		t.Errorf("the history ends with %q", acts)
 	}
 }
@@ -139,7 +144,9 @@ func TestFailedEnrolmentsAreRateLimitedAndGoodOnesAreNot(t *testing.T) {
 		Secret: []byte(rand.Text()[:pki.SecretSize]), Kind: runnerKind, Uses: 50, Ttl: durationpb.New(time.Hour),
 	})).GetText()
 	join := func(token string) error {
-		_, err := link.Join(t.Context(), link.JoinRequest{Token: token, DefaultName: "host", Runner: true, File: filepath.Join(t.TempDir(), "identity")})
+		_, err := link.Join(t.Context(), link.JoinRequest{
+			Token: token, DefaultName: "host", Runner: true, File: filepath.Join(t.TempDir(), "identity"),
+		})
 		return err
 	}
 	for range 50 {

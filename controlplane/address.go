@@ -31,7 +31,8 @@ func advertised(given []string, listening *net.TCPAddr) (addresses []string, err
 	for _, address := range given {
 		address = withPort(address, listening.Port)
 		if host, _, err := net.SplitHostPort(address); err != nil || host == "" || strings.ContainsAny(address, ",/ ") {
-			return nil, fmt.Errorf("%w: cannot advertise %q; give a host name or an IP address, with a port if it differs", ErrConfig, address)
+			return nil, fmt.Errorf("%w: cannot advertise %q; "+
+				"give a host name or an IP address, with a port if it differs", ErrConfig, address)
 		}
 		addresses = append(addresses, address)
 	}

@@ -96,24 +96,34 @@ func TestRestoreFailsWhatWasUnfinishedAndAdmitsRunnersThatMovedOn(t *testing.T) 
 	run := user.submit(files{"in": "input"}, task("first", "a"), second)
 	w.report(w.success(w.lease(), "made a", files{"a": "result"}))
 	lease := w.lease()
-	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("half way")}))
+	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{
+		Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("half way"),
+	}))
 
 	summary := c.restore(c.admin.backup(nil), runner, user)
-	if summary.GetRuns() != 1 || summary.GetUnfinishedRuns() != 1 || summary.GetMembers() != 2 || summary.GetLostBlobs() != 0 {
+	if summary.GetRuns() != 1 || summary.GetUnfinishedRuns() != 1 || summary.GetMembers() != 2 ||
+		summary.GetLostBlobs() != 0 {
 		t.Errorf("the summary is %v", summary)
 	}
 	got := must(user.GetRun(t.Context(), &heddlev1.GetRunRequest{Run: "last"})).GetRun()
-	if got.GetState() != heddlev1.RunState_RUN_STATE_FAILED || !strings.Contains(got.GetReason(), "restored from the backup") {
+	if got.GetState() != heddlev1.RunState_RUN_STATE_FAILED ||
+		!strings.Contains(got.GetReason(), "restored from the backup") {
 		t.Errorf("the run is %v", got)
 	}
-	if user.stdout(run, "first") != "made a" || user.stdout(run, "second") != "half way" || !user.holds("input") || !user.holds("result") {
+	if user.stdout(run, "first") != "made a" || user.stdout(run, "second") != "half way" || !user.holds("input") ||
+		!user.holds("result") {
 		t.Error("a log or a blob is missing")
 	}
 
 	// It has restarted twice since, finished that attempt, and taken another.
 	w = &worker{caller: runner, stream: must(runner.Attach(t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
-		Protocol: link.Protocol, Incarnation: "third", EarlierIncarnations: []string{"second"}, MachineId: "machine", Slots: 1, Attempts: []string{"later"},
+		Protocol:            link.Protocol,
+		Incarnation:         "third",
+		EarlierIncarnations: []string{"second"},
+		MachineId:           "machine",
+		Slots:               1,
+		Attempts:            []string{"later"},
 	}}})
 	if stop := w.receive().GetWelcome().GetStop(); len(stop) != 1 || stop[0] != "later" {
 		t.Errorf("the runner is told to stop %v", stop)
@@ -148,7 +158,8 @@ func TestGCTakesNothingFromUnderABackup(t *testing.T) {
 			t.Errorf("during the backup gc says %v", got)
 		}
 	})
-	if c.admin.collect(0); c.admin.holds(tree["l"]) {
+	c.admin.collect(0)
+	if c.admin.holds(tree["l"]) {
 		t.Error("the blobs outlast the backup")
 	}
 	if summary := c.restore(archive); summary.GetLostBlobs() != 0 || !c.admin.holds(tree["l"]) {
@@ -193,12 +204,15 @@ func TestBadArchiveIsRefusedAndLeavesNothing(t *testing.T) {
 		}), "which no backup does"},
 	} {
 		home := t.TempDir()
-		_, err := controlplane.Restore(t.Context(), controlplane.Config{Dir: filepath.Join(home, "controller")}, bytes.NewReader(tc.archive))
-		if left := must(os.ReadDir(home)); !errors.Is(err, controlplane.ErrArchive) || !strings.Contains(err.Error(), tc.want) || len(left) > 0 {
+		_, err := controlplane.Restore(t.Context(), controlplane.Config{Dir: filepath.Join(home, "controller")},
+			bytes.NewReader(tc.archive))
+		if left := must(os.ReadDir(home)); !errors.Is(err, controlplane.ErrArchive) ||
+			!strings.Contains(err.Error(), tc.want) || len(left) > 0 {
 			t.Errorf("%s: got %v, and %v is left", name, err, left)
 		}
 	}
-	if _, err := controlplane.Restore(t.Context(), c.config, bytes.NewReader(sound)); !errors.Is(err, controlplane.ErrConfig) {
+	if _, err := controlplane.Restore(t.Context(), c.config,
+		bytes.NewReader(sound)); !errors.Is(err, controlplane.ErrConfig) {
 		t.Errorf("restoring over a controller gave %v", err)
 	}
 }

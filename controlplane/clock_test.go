@@ -10,7 +10,9 @@ import (
 
 func TestRunnerWhoseClockIsBehindJoinsAndWorks(t *testing.T) {
 	c := startController(t)
-	request := link.JoinRequest{Token: c.token(asRunner), Name: "behind", Runner: true, File: filepath.Join(t.TempDir(), "identity")}
+	request := link.JoinRequest{
+		Token: c.token(asRunner), Name: "behind", Runner: true, File: filepath.Join(t.TempDir(), "identity"),
+	}
 	c.admin.submit(nil, task("t"))
 	// In here it is the year 2000, long before any of the certificates begins.
 	synctest.Test(t, func(t *testing.T) {

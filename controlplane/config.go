@@ -92,7 +92,8 @@ func (c *Config) complete() error {
 	case c.Dir == "" || c.Socket == "" && c.Listen == "":
 		return fmt.Errorf("%w: a controller needs a folder, and a socket or an address", ErrConfig)
 	case c.CertificateLifetime < minCertificateLifetime:
-		return fmt.Errorf("%w: --cert-lifetime is %v, and must be at least %v", ErrConfig, c.CertificateLifetime, minCertificateLifetime)
+		return fmt.Errorf("%w: --cert-lifetime is %v, and must be at least %v",
+			ErrConfig, c.CertificateLifetime, minCertificateLifetime)
 	case c.Cluster && c.JoinToken != "":
 		return fmt.Errorf("%w: only the first node has --cluster; the others have --join", ErrConfig)
 	case c.LostAfter < minLostAfter:

@@ -106,12 +106,26 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 		{name: "below a symlink", made: files{"src/link/x": "x"}, reason: "src/link"},
 		{name: "only another letter case", made: files{"src/README": "x"}, reason: "src/README"},
 		{name: "no stdout", spoil: func(r *heddlev1.AttemptResult) { r.Outputs = r.Outputs[1:] }, reason: "no receipt"},
-		{name: "other bytes than the receipt", spoil: func(r *heddlev1.AttemptResult) { r.Outputs[0].Inline = []byte("no") }, reason: "do not match"},
-		{name: "a blob that was never sent", spoil: func(r *heddlev1.AttemptResult) { r.Outputs[0].Inline = nil }, reason: "not found"},
-		{name: "a bad exit and no failure", spoil: func(r *heddlev1.AttemptResult) { r.ExitCode = new(int32(3)) }, reason: "exit status 3"},
-		{name: "no exit and no failure", spoil: func(r *heddlev1.AttemptResult) { r.ExitCode = nil }, reason: "no exit status"},
-		{name: "a signal and no failure", spoil: func(r *heddlev1.AttemptResult) { r.Termination = heddlev1.Termination_TERMINATION_SIGNALED }, reason: "no exit status"},
-		{name: "a failure without a message", spoil: func(r *heddlev1.AttemptResult) { r.Failure = &heddlev1.Failure{} }, reason: "without a message"},
+		{name: "other bytes than the receipt", spoil: func(r *heddlev1.AttemptResult) {
+			r.Outputs[0].Inline = []byte("no")
+		}, reason: "do not match"},
+		{name: "a blob that was never sent", spoil: func(r *heddlev1.AttemptResult) {
+			r.Outputs[0].Inline = nil
+		}, reason: "not found"},
+		{name: "a bad exit and no failure", spoil: func(r *heddlev1.AttemptResult) {
+			r.ExitCode = new(int32(3))
+		}, reason: "exit status 3"},
+		{
+			name:   "no exit and no failure",
+			spoil:  func(r *heddlev1.AttemptResult) { r.ExitCode = nil },
+			reason: "no exit status",
+		},
+		{name: "a signal and no failure", spoil: func(r *heddlev1.AttemptResult) {
+			r.Termination = heddlev1.Termination_TERMINATION_SIGNALED
+		}, reason: "no exit status"},
+		{name: "a failure without a message", spoil: func(r *heddlev1.AttemptResult) {
+			r.Failure = &heddlev1.Failure{}
+		}, reason: "without a message"},
 	} {
 		run := c.admin.submit(files{"src/readme": "r", "src/link": "-> /etc"}, task("t", "src"))
 		result := w.success(w.lease(), "ok", tc.made)
@@ -120,7 +134,8 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 		}
 		w.report(result)
 		got := c.admin.task(run, "t")
-		if got.GetState() != heddlev1.TaskState_TASK_STATE_FAILED || !strings.Contains(got.GetReason(), tc.reason) || got.GetAttempts()[0].GetLanding() != 0 {
+		if got.GetState() != heddlev1.TaskState_TASK_STATE_FAILED || !strings.Contains(got.GetReason(), tc.reason) ||
+			got.GetAttempts()[0].GetLanding() != 0 {
 			t.Errorf("%s: the task is %v", tc.name, got)
 		}
 	}
@@ -144,7 +159,8 @@ func TestContractCheckpointsHandoffsAndEvidenceSurviveARestart(t *testing.T) {
 	c.admin.reconnect()
 
 	lease := runner.attach().lease()
-	if lease.GetCheckpointSha256() != failure.GetOutputs()[2].GetReceipt().GetSha256() || lease.GetLastFailure() != "verify failed" || lease.GetHead() != 1 {
+	if lease.GetCheckpointSha256() != failure.GetOutputs()[2].GetReceipt().GetSha256() ||
+		lease.GetLastFailure() != "verify failed" || lease.GetHead() != 1 {
 		t.Errorf("the retry's lease is %v", lease)
 	}
 	remote := transfer.Remote{Client: runner, Attempt: lease.GetAttempt()}
@@ -157,9 +173,12 @@ func TestContractCheckpointsHandoffsAndEvidenceSurviveARestart(t *testing.T) {
 	}
 	attempt := c.admin.task(run, "first").GetAttempts()[0]
 	receipt := attempt.GetReceipts()[0]
-	stream := must(c.admin.ReadOutput(t.Context(), &heddlev1.ReadOutputRequest{Run: run, Task: "first", Attempt: 1, Kind: receipt.GetKind()}))
+	stream := must(c.admin.ReadOutput(t.Context(), &heddlev1.ReadOutputRequest{
+		Run: run, Task: "first", Attempt: 1, Kind: receipt.GetKind(),
+	}))
 	if digest.Of(must(stream.Recv()).GetData()).String() != receipt.GetSha256() ||
-		receipt.GetRun() != run || receipt.GetTask() != "first" || receipt.GetAttempt() != attempt.GetId() || receipt.GetRunner() != "one" {
+		receipt.GetRun() != run || receipt.GetTask() != "first" || receipt.GetAttempt() != attempt.GetId() ||
+		receipt.GetRunner() != "one" {
 		t.Errorf("the receipt is %v", receipt)
 	}
 }
@@ -193,7 +212,8 @@ func TestRunnerReadsOnlyTheBlobsOfItsOwnLiveAttempt(t *testing.T) {
 	lease := w.lease()
 	c.admin.submit(files{"f": "theirs"}, task("t"))
 	read := func(from *caller, attempt, content string) error {
-		_, err := blob.Read(transfer.Remote{Client: from, Attempt: attempt}.Source(t.Context()), digest.Of([]byte(content)), 10)
+		_, err := blob.Read(transfer.Remote{Client: from, Attempt: attempt}.Source(t.Context()),
+			digest.Of([]byte(content)), 10)
 		return err
 	}
 	wantCode(t, "its own run's blob", read(w.caller, lease.GetAttempt(), "ours"), codes.OK)
@@ -242,7 +262,9 @@ func TestJoinTrustsOnlyThePinnedAuthority(t *testing.T) {
 	wrongAuthority.Authority[0]++
 	wrongSecret.Secret[0]++
 	join := func(token string) error {
-		_, err := link.Join(t.Context(), link.JoinRequest{Token: token, Name: "me", File: filepath.Join(t.TempDir(), "identity")})
+		_, err := link.Join(t.Context(), link.JoinRequest{
+			Token: token, Name: "me", File: filepath.Join(t.TempDir(), "identity"),
+		})
 		return err
 	}
 	wantCode(t, "another authority", join(wrongAuthority.String()), codes.Unauthenticated)
@@ -329,11 +351,14 @@ func TestEnclosedBlobsAreTakenOnlyFromTheLeasesHolder(t *testing.T) {
 	lease := holder.lease()
 	report := func(w *worker, content string) (_ heddlev1.ResultOutcome, stored bool) {
 		outcome, sum := w.report(enclosing(lease, files{"out": content})), digest.Of([]byte(content))
-		missing := must(c.admin.FindMissingBlobs(t.Context(), &heddlev1.FindMissingBlobsRequest{Sha256: [][]byte{sum[:]}}))
+		missing := must(c.admin.FindMissingBlobs(t.Context(), &heddlev1.FindMissingBlobsRequest{
+			Sha256: [][]byte{sum[:]},
+		}))
 		return outcome, len(missing.GetSha256()) == 0
 	}
 
-	if outcome, stored := report(c.join(asRunner, "other").attach(), "planted"); outcome != heddlev1.ResultOutcome_RESULT_OUTCOME_STALE || stored {
+	if outcome, stored := report(c.join(asRunner, "other").attach(),
+		"planted"); outcome != heddlev1.ResultOutcome_RESULT_OUTCOME_STALE || stored {
 		t.Errorf("another runner's result is %v, and its file stored: %v", outcome, stored)
 	}
 	if outcome, stored := report(holder, "made"); outcome != heddlev1.ResultOutcome_RESULT_OUTCOME_ACCEPTED || !stored {
@@ -354,7 +379,8 @@ func TestEnclosedBlobsThatCannotBeStoredFailTheirAttempt(t *testing.T) {
 
 	w.report(enclosing(w.lease(), files{"out": "made"}))
 	attempt := c.admin.task(run, "a").GetAttempts()[0]
-	if failure := attempt.GetFailure(); failure.GetKind() != heddlev1.FailureKind_FAILURE_KIND_HOST || !strings.Contains(failure.GetMessage(), "cannot store") || attempt.GetLanding() != 0 {
+	if failure := attempt.GetFailure(); failure.GetKind() != heddlev1.FailureKind_FAILURE_KIND_HOST ||
+		!strings.Contains(failure.GetMessage(), "cannot store") || attempt.GetLanding() != 0 {
 		t.Errorf("the attempt is %v", attempt)
 	}
 }

@@ -41,7 +41,8 @@ func TestDamagedPlanFailsItsRunAndNotTheController(t *testing.T) {
 		t.Errorf("the finished task is %v", got)
 	}
 	got := must(c.admin.GetRun(t.Context(), &heddlev1.GetRunRequest{Run: run})).GetRun()
-	if got.GetState() != heddlev1.RunState_RUN_STATE_FAILED || !strings.Contains(got.GetReason(), request.GetPlanSha256()) || got.GetHead() != 1 {
+	if got.GetState() != heddlev1.RunState_RUN_STATE_FAILED ||
+		!strings.Contains(got.GetReason(), request.GetPlanSha256()) || got.GetHead() != 1 {
 		t.Errorf("the run is %v", got)
 	}
 }

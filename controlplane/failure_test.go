@@ -29,11 +29,15 @@ func TestLiveLogStaysWhenTheResultLacksIt(t *testing.T) {
 	w := c.join(asRunner, "one").attach()
 	run := c.admin.submit(nil, task("t"))
 	lease := w.lease()
-	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{Attempt: lease.GetAttempt(), Kind: stderr, Data: []byte("the cause")}))
+	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{
+		Attempt: lease.GetAttempt(), Kind: stderr, Data: []byte("the cause"),
+	}))
 	result := w.success(lease, "", nil)
 	result.Outputs = result.Outputs[:1]
 	w.report(result)
-	got, err := must(c.admin.ReadOutput(t.Context(), &heddlev1.ReadOutputRequest{Run: run, Task: "t", Attempt: 1, Kind: stderr})).Recv()
+	got, err := must(c.admin.ReadOutput(t.Context(), &heddlev1.ReadOutputRequest{
+		Run: run, Task: "t", Attempt: 1, Kind: stderr,
+	})).Recv()
 	if string(got.GetData()) != "the cause" {
 		t.Errorf("stderr is %q, %v", got.GetData(), err)
 	}

@@ -26,7 +26,9 @@ func TestPlanFromANewerClientIsRefused(t *testing.T) {
 func TestRunnerIsListedWithItsFeatures(t *testing.T) {
 	c := startController(t)
 	stream := must(c.join(heddlev1.CallerKind_CALLER_KIND_RUNNER, "one").Attach(t.Context()))
-	hello := &heddlev1.Hello{Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1, Features: []string{"history"}}
+	hello := &heddlev1.Hello{
+		Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1, Features: []string{"history"},
+	}
 	if err := stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: hello}}); err != nil {
 		t.Fatal(err)
 	}

@@ -61,13 +61,19 @@ func seed(dir string, secret []byte) {
 	db := must(store.Open(filepath.Join(dir, "ledger.db"), "the fixture's generator"))
 	defer db.Close()
 	l := ledger.New(ledger.Config{}, ledger.Stored{}, time.Now())
-	l.Tokens.Create(time.Now(), ledger.Caller{Name: "operator"}, &heddlev1.CreateTokenRequest{Secret: secret, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN, Uses: 1, Ttl: durationpb.New(time.Hour)})
+	l.Tokens.Create(time.Now(), ledger.Caller{Name: "operator"}, &heddlev1.CreateTokenRequest{
+		Secret: secret, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN, Uses: 1, Ttl: durationpb.New(time.Hour),
+	})
 	change := l.Flush(time.Now()).Change
 	// A controller without a bucket and a webhook neither writes these tables nor empties them.
 	notice := &record.Notice{Run: &heddlev1.Run{Id: "removed"}}
-	change.Writes = append(change.Writes, &record.Write{Table: record.Table_TABLE_NOTICES, Key: record.EventKey(1, 1), Value: must(proto.Marshal(notice))})
+	change.Writes = append(change.Writes, &record.Write{
+		Table: record.Table_TABLE_NOTICES, Key: record.EventKey(1, 1), Value: must(proto.Marshal(notice)),
+	})
 	pack := &record.Pack{Name: "example", Sha256: make([]byte, 32), Sizes: []int64{1}}
-	change.Writes = append(change.Writes, &record.Write{Table: record.Table_TABLE_PACKS, Key: []byte(pack.GetName()), Value: must(proto.Marshal(pack))})
+	change.Writes = append(change.Writes, &record.Write{
+		Table: record.Table_TABLE_PACKS, Key: []byte(pack.GetName()), Value: must(proto.Marshal(pack)),
+	})
 	must(0, db.Commit(change))
 }
 
@@ -79,18 +85,28 @@ func generateFixture(t *testing.T) []byte {
 	token.Authority = must(pki.OpenAuthority(filepath.Join(c.config.Dir, "authority.pem"), time.Now())).Digest()
 	seed(c.config.Dir, token.Secret[:])
 	c.start()
-	admin := newCaller(t, must(must(link.Join(t.Context(), link.JoinRequest{Token: token.String(), Name: "operator", File: filepath.Join(t.TempDir(), "identity")})).Dial()))
+	admin := newCaller(t, must(must(link.Join(t.Context(), link.JoinRequest{
+		Token: token.String(), Name: "operator", File: filepath.Join(t.TempDir(), "identity"),
+	})).Dial()))
 	c.admin = admin
 
 	must(admin.CancelRun(t.Context(), &heddlev1.CancelRunRequest{Run: admin.submit(nil, task("removed"))}))
 	admin.collect(0)
-	must(heddlev1.NewRosterServiceClient(admin.conn).PutProducer(t.Context(), &heddlev1.PutProducerRequest{Producer: &heddlev1.Producer{
-		Name: "local", Model: "small", BaseUrl: "http://127.0.0.1:1/v1", Cap: 1,
-	}}))
+	must(heddlev1.NewRosterServiceClient(admin.conn).PutProducer(
+		t.Context(), &heddlev1.PutProducerRequest{Producer: &heddlev1.Producer{
+			Name: "local", Model: "small", BaseUrl: "http://127.0.0.1:1/v1", Cap: 1,
+		}}))
 	bundles := blob.Memory{}
-	bundle := bundles.Add(must(proto.Marshal(&heddlev1.SkillBundle{Name: "review", Description: "Reviews.", Body: "Read it.", Files: []*heddlev1.SkillFile{{Path: "SKILL.md", Content: []byte("Read it.")}}})))
+	bundle := bundles.Add(must(proto.Marshal(&heddlev1.SkillBundle{
+		Name:        "review",
+		Description: "Reviews.",
+		Body:        "Read it.",
+		Files:       []*heddlev1.SkillFile{{Path: "SKILL.md", Content: []byte("Read it.")}},
+	})))
 	admin.upload("", bundles)
-	must(heddlev1.NewSkillServiceClient(admin.conn).PutSkills(t.Context(), &heddlev1.PutSkillsRequest{Writes: []*heddlev1.SkillWrite{{Sha256: bundle.Digest.String()}}}))
+	must(heddlev1.NewSkillServiceClient(admin.conn).PutSkills(t.Context(), &heddlev1.PutSkillsRequest{
+		Writes: []*heddlev1.SkillWrite{{Sha256: bundle.Digest.String()}},
+	}))
 
 	w := c.join(asRunner, "build-1").attach()
 	finished := admin.prepare(files{"src/in": "input"}, task("t", "out"))
@@ -102,7 +118,9 @@ func generateFixture(t *testing.T) []byte {
 	unfinished := admin.prepare(nil, task("t", "/srv/site"), next)
 	unfinished.Id = "unfinished"
 	must(admin.SubmitRun(t.Context(), unfinished))
-	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("half way")}))
+	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{
+		Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("half way"),
+	}))
 	return admin.backup(nil)
 }
 
@@ -132,24 +150,33 @@ func TestEveryFixtureOpensWholeAndRestores(t *testing.T) {
 		c.restart()
 		check := func(unfinished heddlev1.RunState) {
 			t.Helper()
-			for run, want := range map[string]heddlev1.RunState{"finished": heddlev1.RunState_RUN_STATE_SUCCEEDED, "unfinished": unfinished} {
+			for run, want := range map[string]heddlev1.RunState{
+				"finished": heddlev1.RunState_RUN_STATE_SUCCEEDED, "unfinished": unfinished,
+			} {
 				got := must(c.admin.GetRun(t.Context(), &heddlev1.GetRunRequest{Run: run})).GetRun()
-				if got.GetState() != want || uint64(len(c.admin.journal(run))) != got.GetLastSeq() || c.admin.task(run, "t").GetAttempts()[0].GetRunner() != "build-1" {
+				if got.GetState() != want || uint64(len(c.admin.journal(run))) != got.GetLastSeq() ||
+					c.admin.task(run, "t").GetAttempts()[0].GetRunner() != "build-1" {
 					t.Errorf("%s: the run is %v", name, got)
 				}
 			}
 			for what, found := range map[string]bool{
-				"a log":       c.admin.stdout("finished", "t") == "done",
-				"a live log":  c.admin.stdout("unfinished", "t") == "half way",
-				"the blobs":   c.admin.holds("input") && c.admin.holds("result"),
-				"a landing":   len(must(c.admin.ListLandings(t.Context(), &heddlev1.ListLandingsRequest{Run: "finished"})).GetLandings()) == 1,
-				"a claim":     len(must(c.admin.ListClaims(t.Context(), &heddlev1.ListClaimsRequest{})).GetClaims()) == 1,
-				"a runner":    len(must(c.admin.ListRunners(t.Context(), &heddlev1.ListRunnersRequest{})).GetRunners()) == 1,
-				"the members": len(must(c.admin.ListMembers(t.Context(), &heddlev1.ListMembersRequest{})).GetMembers()) == 2,
+				"a log":      c.admin.stdout("finished", "t") == "done",
+				"a live log": c.admin.stdout("unfinished", "t") == "half way",
+				"the blobs":  c.admin.holds("input") && c.admin.holds("result"),
+				"a landing": len(must(c.admin.ListLandings(t.Context(), &heddlev1.ListLandingsRequest{
+					Run: "finished",
+				})).GetLandings()) == 1,
+				"a claim": len(must(c.admin.ListClaims(t.Context(), &heddlev1.ListClaimsRequest{})).GetClaims()) == 1,
+				"a runner": len(must(c.admin.ListRunners(t.Context(),
+					&heddlev1.ListRunnersRequest{})).GetRunners()) == 1,
+				"the members": len(must(c.admin.ListMembers(t.Context(),
+					&heddlev1.ListMembersRequest{})).GetMembers()) == 2,
 				"the tokens":  len(must(c.admin.ListTokens(t.Context(), &heddlev1.ListTokensRequest{})).GetTokens()) == 2,
 				"the history": len(must(c.admin.ListHistory(t.Context(), &heddlev1.ListHistoryRequest{})).GetActs()) > 4,
-				"a producer":  len(must(heddlev1.NewRosterServiceClient(c.admin.conn).ListProducers(t.Context(), &heddlev1.ListProducersRequest{})).GetProducers()) == 1,
-				"a skill":     len(must(must(heddlev1.NewSkillServiceClient(c.admin.conn).ReadSkill(t.Context(), &heddlev1.ReadSkillRequest{Name: "review"})).Recv()).GetData()) > 0,
+				"a producer": len(must(heddlev1.NewRosterServiceClient(c.admin.conn).ListProducers(t.Context(),
+					&heddlev1.ListProducersRequest{})).GetProducers()) == 1,
+				"a skill": len(must(must(heddlev1.NewSkillServiceClient(c.admin.conn).ReadSkill(t.Context(),
+					&heddlev1.ReadSkillRequest{Name: "review"})).Recv()).GetData()) > 0,
 			} {
 				if !found {
 					t.Errorf("%s lacks %s", name, what)

@@ -26,7 +26,8 @@ import (
 )
 
 func (c *caller) collect(keep uint32) *heddlev1.CollectGarbageResponse {
-	return must(heddlev1.NewStorageServiceClient(c.conn).CollectGarbage(c.t.Context(), &heddlev1.CollectGarbageRequest{Keep: &keep}))
+	return must(heddlev1.NewStorageServiceClient(c.conn).CollectGarbage(c.t.Context(),
+		&heddlev1.CollectGarbageRequest{Keep: &keep}))
 }
 
 func (c *caller) holds(content string) bool {
@@ -38,7 +39,9 @@ func (c *caller) holds(content string) bool {
 }
 
 func (c *caller) stdout(run, task string) string {
-	stream := must(c.ReadOutput(c.t.Context(), &heddlev1.ReadOutputRequest{Run: run, Task: task, Attempt: 1, Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT}))
+	stream := must(c.ReadOutput(c.t.Context(), &heddlev1.ReadOutputRequest{
+		Run: run, Task: task, Attempt: 1, Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT,
+	}))
 	var text strings.Builder
 	for {
 		piece, err := stream.Recv()
@@ -55,7 +58,8 @@ func (c *caller) runIDs() (ids []string) {
 		for _, run := range page.GetRuns() {
 			ids = append(ids, run.GetId())
 		}
-		if token = page.GetNextPageToken(); token == "" {
+		token = page.GetNextPageToken()
+		if token == "" {
 			return ids
 		}
 	}
@@ -98,7 +102,9 @@ func TestGCFreesTheDiskAndKeepsWhatOthersShare(t *testing.T) {
 	kept := c.admin.submit(files{"deep/er/shared": "shared"}, task("t", "out"))
 	w.report(w.success(w.lease(), "", files{"out": "kept result"}))
 	live := c.admin.submit(files{"live": "live"}, task("t"))
-	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("so far")}))
+	must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{
+		Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("so far"),
+	}))
 	stray := filepath.Join(c.config.Dir, "logs", "stray")
 	if err := os.Mkdir(stray, 0o700); err != nil {
 		t.Fatal(err)
@@ -106,27 +112,33 @@ func TestGCFreesTheDiskAndKeepsWhatOthersShare(t *testing.T) {
 
 	blobs := filepath.Join(c.config.Dir, "blobs")
 	before := sizeOf(blobs)
-	dry := must(heddlev1.NewStorageServiceClient(c.admin.conn).CollectGarbage(t.Context(), &heddlev1.CollectGarbageRequest{Keep: new(uint32(1)), DryRun: true}))
+	dry := must(heddlev1.NewStorageServiceClient(c.admin.conn).CollectGarbage(t.Context(),
+		&heddlev1.CollectGarbageRequest{Keep: new(uint32(1)), DryRun: true}))
 	if sizeOf(blobs) != before || len(c.admin.runIDs()) != 3 {
 		t.Error("a dry run removed something")
 	}
 	got := c.admin.collect(1)
-	if got.String() != dry.String() || got.GetRuns() != 1 || got.GetLiveLogs() != 1 || got.GetFreedBytes() < int64(len(large)) {
+	if got.String() != dry.String() || got.GetRuns() != 1 || got.GetLiveLogs() != 1 ||
+		got.GetFreedBytes() < int64(len(large)) {
 		t.Errorf("gc says %v, and its dry run said %v", got, dry)
 	}
 	if after := sizeOf(blobs); after > 2048 {
 		t.Errorf("the blobs went from %d bytes to %d", before, after)
 	}
 	c.restart()
-	for content, want := range map[string]bool{"shared": true, "kept result": true, "live": true, "old result": false, large: false, tree["old/7"]: false} {
+	for content, want := range map[string]bool{
+		"shared": true, "kept result": true, "live": true, "old result": false, large: false, tree["old/7"]: false,
+	} {
 		if c.admin.holds(content) != want {
 			t.Errorf("holding %.20q is not %v", content, want)
 		}
 	}
-	if _, err := c.admin.GetRun(t.Context(), &heddlev1.GetRunRequest{Run: old}); status.Code(err) != codes.NotFound || !strings.Contains(err.Error(), "removed") {
+	if _, err := c.admin.GetRun(t.Context(), &heddlev1.GetRunRequest{Run: old}); status.Code(err) != codes.NotFound ||
+		!strings.Contains(err.Error(), "removed") {
 		t.Errorf("the removed run gives %v", err)
 	}
-	if ids := c.admin.runIDs(); fmt.Sprint(ids) != fmt.Sprint([]string{live, kept}) || c.admin.stdout(live, "t") != "so far" {
+	if ids := c.admin.runIDs(); fmt.Sprint(ids) != fmt.Sprint([]string{live, kept}) ||
+		c.admin.stdout(live, "t") != "so far" {
 		t.Errorf("the runs are %v, and the live log is %q", ids, c.admin.stdout(live, "t"))
 	}
 }
@@ -158,7 +170,9 @@ func TestGCLeavesNoRecordAndReusesNoNumber(t *testing.T) {
 	c.stop()
 	rows := countRows(t, c.config.Dir)
 	c.start()
-	for table, want := range map[string]int{"RUNS": 1, "RUN_IDS": 1, "LATEST": 2, "IDEMPOTENCY": 0, "TASKS": 0, "UPLOADS": 0} {
+	for table, want := range map[string]int{
+		"RUNS": 1, "RUN_IDS": 1, "LATEST": 2, "IDEMPOTENCY": 0, "TASKS": 0, "UPLOADS": 0,
+	} {
 		if got := len(rows["TABLE_"+table]); got != want {
 			t.Errorf("%s has %d rows, want %d", table, got, want)
 		}
@@ -178,10 +192,13 @@ func TestGCKeepsWhatARetryBuildsOn(t *testing.T) {
 	first := c.admin.submit(nil, task("first", "a"), second)
 	w.report(w.success(w.lease(), "made a", files{"a": "from the first run"}))
 	w.report(w.success(w.lease(), "", nil))
-	retry := must(c.admin.SubmitRun(t.Context(), &heddlev1.SubmitRunRequest{Id: "theretry", RetryOf: first, Redo: []string{"second"}})).GetRun().GetId()
+	retry := must(c.admin.SubmitRun(t.Context(), &heddlev1.SubmitRunRequest{
+		Id: "theretry", RetryOf: first, Redo: []string{"second"},
+	})).GetRun().GetId()
 	w.report(w.success(w.lease(), "", nil))
 
-	if got := c.admin.collect(1); got.GetRuns() != 0 || got.GetNeededRuns() != 1 || c.admin.stdout(retry, "first") != "made a" || !c.admin.holds("from the first run") {
+	if got := c.admin.collect(1); got.GetRuns() != 0 || got.GetNeededRuns() != 1 ||
+		c.admin.stdout(retry, "first") != "made a" || !c.admin.holds("from the first run") {
 		t.Errorf("gc says %v", got)
 	}
 	if got := c.admin.collect(0); got.GetRuns() != 2 || c.admin.holds("from the first run") {
@@ -242,7 +259,9 @@ func TestGCRacesSubmissionsRetriesAndResults(t *testing.T) {
 		name := fmt.Sprint("runner-", user)
 		w := c.join(asRunner, name).attach()
 		first, second := task("first", "out"), task("second")
-		first.RunsOn, second.RunsOn, second.Needs = map[string]string{"name": name}, map[string]string{"name": name}, []string{"first"}
+		first.RunsOn, second.RunsOn, second.Needs = map[string]string{"name": name}, map[string]string{
+			"name": name,
+		}, []string{"first"}
 		users.Go(func() {
 			for round := range 12 {
 				tree, made := numbered(fmt.Sprint("in", (round+user)%4), 12), numbered(fmt.Sprint("out/", round%3), 9)
@@ -262,7 +281,9 @@ func TestGCRacesSubmissionsRetriesAndResults(t *testing.T) {
 					return
 				}
 				finish()
-				_, err := c.admin.SubmitRun(t.Context(), &heddlev1.SubmitRunRequest{Id: strings.ToLower(rand.Text()[:12]), RetryOf: run, Redo: []string{"second"}})
+				_, err := c.admin.SubmitRun(t.Context(), &heddlev1.SubmitRunRequest{
+					Id: strings.ToLower(rand.Text()[:12]), RetryOf: run, Redo: []string{"second"},
+				})
 				if err == nil {
 					finish()
 				} else if !strings.Contains(err.Error(), "there is no run") {
@@ -309,7 +330,9 @@ func TestLaptopSweepsAsItLeavesAndKeepsItsLatestRuns(t *testing.T) {
 	c.admin.conn.Close()
 	defer c.start()
 	runsAfterAVisit := func() int {
-		server := must(controlplane.Open(t.Context(), controlplane.Config{Dir: c.config.Dir, Socket: c.config.Socket, Laptop: laptop.NewController(), Retention: time.Nanosecond}))
+		server := must(controlplane.Open(t.Context(), controlplane.Config{
+			Dir: c.config.Dir, Socket: c.config.Socket, Laptop: laptop.NewController(), Retention: time.Nanosecond,
+		}))
 		must(net.Dial("unix", c.config.Socket)).Close()
 		must(0, server.Serve(t.Context()))
 		return len(countRows(t, c.config.Dir)["TABLE_RUNS"])

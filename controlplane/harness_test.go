@@ -54,7 +54,12 @@ func startController(t *testing.T) *controller {
 	// A test's own folder can have too long a name for a socket.
 	sockets := must(os.MkdirTemp("", "heddle"))
 	t.Cleanup(func() { os.RemoveAll(sockets) })
-	c := &controller{t: t, config: controlplane.Config{Dir: t.TempDir(), Socket: filepath.Join(sockets, "s"), Listen: port.Loopback(), Blobs: newBlobLocation()}}
+	c := &controller{
+		t: t,
+		config: controlplane.Config{
+			Dir: t.TempDir(), Socket: filepath.Join(sockets, "s"), Listen: port.Loopback(), Blobs: newBlobLocation(),
+		},
+	}
 	c.start()
 	t.Cleanup(func() { c.stop() })
 	c.admin = newCaller(t, must(link.DialSocket(c.config.Socket)))
@@ -82,13 +87,18 @@ func (c *controller) start() {
 
 func (c *controller) token(kind heddlev1.CallerKind) string {
 	secret := []byte(rand.Text()[:16])
-	return must(c.admin.CreateToken(c.t.Context(), &heddlev1.CreateTokenRequest{Secret: secret, Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour)})).GetText()
+	return must(c.admin.CreateToken(c.t.Context(), &heddlev1.CreateTokenRequest{
+		Secret: secret, Kind: kind, Uses: 1, Ttl: durationpb.New(time.Hour),
+	})).GetText()
 }
 
 func (c *controller) join(kind heddlev1.CallerKind, name string) *caller {
 	identity := must(link.Join(c.t.Context(), link.JoinRequest{
-		Token: c.token(kind), Name: name, File: filepath.Join(c.t.TempDir(), "identity"),
-		Runner: kind == heddlev1.CallerKind_CALLER_KIND_RUNNER, Controller: kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER,
+		Token:      c.token(kind),
+		Name:       name,
+		File:       filepath.Join(c.t.TempDir(), "identity"),
+		Runner:     kind == heddlev1.CallerKind_CALLER_KIND_RUNNER,
+		Controller: kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER,
 	}))
 	return newCaller(c.t, must(identity.Dial()))
 }
@@ -104,13 +114,15 @@ type caller struct {
 
 func newCaller(t *testing.T, conn *grpc.ClientConn) *caller {
 	t.Cleanup(func() { conn.Close() })
-	return &caller{t, conn, heddlev1.NewRunServiceClient(conn), heddlev1.NewBlobServiceClient(conn), heddlev1.NewRunnerServiceClient(conn), heddlev1.NewFleetServiceClient(conn)}
+	return &caller{t, conn, heddlev1.NewRunServiceClient(conn), heddlev1.NewBlobServiceClient(conn),
+		heddlev1.NewRunnerServiceClient(conn), heddlev1.NewFleetServiceClient(conn)}
 }
 
 // reconnect waits until a restarted controller answers.
 func (c *caller) reconnect() {
 	for {
-		if _, err := c.GetController(c.t.Context(), &heddlev1.GetControllerRequest{}, grpc.WaitForReady(true)); err == nil {
+		if _, err := c.GetController(c.t.Context(), &heddlev1.GetControllerRequest{},
+			grpc.WaitForReady(true)); err == nil {
 			return
 		}
 	}
@@ -139,14 +151,22 @@ func creating(blobs blob.Memory, files map[string]string) (changes manifest.Chan
 			kind, content = heddlev1.FileKind_FILE_KIND_SYMLINK, target
 		}
 		ref := blobs.Add([]byte(content))
-		changes = append(changes, manifest.Entry{Path: path, After: manifest.File{Kind: kind, Digest: ref.Digest, Size: ref.Size}})
+		changes = append(changes, manifest.Entry{
+			Path: path, After: manifest.File{Kind: kind, Digest: ref.Digest, Size: ref.Size},
+		})
 	}
 	changes.Sort()
 	return changes
 }
 
 func task(id string, writes ...string) *heddlev1.TaskSpec {
-	return &heddlev1.TaskSpec{Id: id, Work: &heddlev1.TaskSpec_Run{Run: "true"}, Writes: writes, Timeout: durationpb.New(time.Hour), QueueTimeout: durationpb.New(time.Hour)}
+	return &heddlev1.TaskSpec{
+		Id:           id,
+		Work:         &heddlev1.TaskSpec_Run{Run: "true"},
+		Writes:       writes,
+		Timeout:      durationpb.New(time.Hour),
+		QueueTimeout: durationpb.New(time.Hour),
+	}
 }
 
 // prepare uploads a plan and a snapshot of files, and returns the request to submit them.
@@ -154,11 +174,15 @@ func (c *caller) prepare(files map[string]string, tasks ...*heddlev1.TaskSpec) *
 	blobs := blob.Memory{}
 	tree := manifest.Encode(creating(blobs, files), blobs.Add)
 	plan := blobs.Add(must(proto.Marshal(&heddlev1.Plan{
-		Name: "test", Tasks: tasks, Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Path: "/project"},
+		Name:      "test",
+		Tasks:     tasks,
+		Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Path: "/project"},
 	})))
 	id := strings.ToLower(rand.Text()[:12])
 	c.uploadTo(transfer.Remote{Client: c, For: id}, blobs)
-	return &heddlev1.SubmitRunRequest{Id: id, PlanSha256: plan.Digest.String(), Snapshot: &heddlev1.Snapshot{TreeSha256: tree.String()}}
+	return &heddlev1.SubmitRunRequest{
+		Id: id, PlanSha256: plan.Digest.String(), Snapshot: &heddlev1.Snapshot{TreeSha256: tree.String()},
+	}
 }
 
 func (c *caller) submit(files map[string]string, tasks ...*heddlev1.TaskSpec) string {
@@ -190,7 +214,12 @@ type worker struct {
 func (c *caller) attach(holding ...string) *worker {
 	w := &worker{caller: c, stream: must(c.Attach(c.t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
-		Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1, Attempts: holding, Tools: []*heddlev1.Tool{{Name: "kilo"}},
+		Protocol:    link.Protocol,
+		Incarnation: "first",
+		MachineId:   "machine",
+		Slots:       1,
+		Attempts:    holding,
+		Tools:       []*heddlev1.Tool{{Name: "kilo"}},
 	}}})
 	if w.receive().GetWelcome() == nil {
 		c.t.Fatal("the first message is no Welcome")
@@ -227,7 +256,10 @@ func (w *worker) lease() *heddlev1.Lease {
 }
 
 func inline(kind heddlev1.OutputKind, text string) *heddlev1.Output {
-	return &heddlev1.Output{Inline: []byte(text), Receipt: &heddlev1.ArtifactReceipt{Kind: kind, Sha256: digest.Of([]byte(text)).String(), Size: int64(len(text))}}
+	return &heddlev1.Output{
+		Inline:  []byte(text),
+		Receipt: &heddlev1.ArtifactReceipt{Kind: kind, Sha256: digest.Of([]byte(text)).String(), Size: int64(len(text))},
+	}
 }
 
 // success uploads the files that an attempt made, and returns its result.
@@ -250,11 +282,21 @@ func enclosing(lease *heddlev1.Lease, files map[string]string) *heddlev1.Attempt
 func succeeded(lease *heddlev1.Lease, stdout string, files map[string]string, blobs blob.Memory) *heddlev1.AttemptResult {
 	changeset := blobs.Add(creating(blobs, files).Marshal())
 	return &heddlev1.AttemptResult{
-		Attempt: lease.GetAttempt(), Run: lease.GetRun(), Task: lease.GetTask().GetId(),
-		Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)), Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		Attempt:     lease.GetAttempt(),
+		Run:         lease.GetRun(),
+		Task:        lease.GetTask().GetId(),
+		Termination: heddlev1.Termination_TERMINATION_EXITED,
+		ExitCode:    new(int32(0)),
+		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
 		Outputs: []*heddlev1.Output{
 			inline(heddlev1.OutputKind_OUTPUT_KIND_STDOUT, stdout), inline(heddlev1.OutputKind_OUTPUT_KIND_STDERR, ""),
-			{Receipt: &heddlev1.ArtifactReceipt{Kind: heddlev1.OutputKind_OUTPUT_KIND_CHANGESET, Sha256: changeset.Digest.String(), Size: changeset.Size}},
+			{
+				Receipt: &heddlev1.ArtifactReceipt{
+					Kind:   heddlev1.OutputKind_OUTPUT_KIND_CHANGESET,
+					Sha256: changeset.Digest.String(),
+					Size:   changeset.Size,
+				},
+			},
 		},
 	}
 }

@@ -47,7 +47,10 @@ func repeated(m proto.Message, times int) []byte { return bytes.Repeat(must(prot
 // huge returns files that claim to be as large as a file may be.
 func huge(count int) (changes manifest.Changeset) {
 	for i := range count {
-		changes = append(changes, manifest.Entry{Path: fmt.Sprint("src/", i), After: manifest.File{Kind: heddlev1.FileKind_FILE_KIND_REGULAR, Digest: digest.Empty, Size: blob.MaxBytes}})
+		changes = append(changes, manifest.Entry{
+			Path:  fmt.Sprint("src/", i),
+			After: manifest.File{Kind: heddlev1.FileKind_FILE_KIND_REGULAR, Digest: digest.Empty, Size: blob.MaxBytes},
+		})
 	}
 	return changes
 }
@@ -63,7 +66,8 @@ func TestPlanPastALimitIsRefusedBeforeItTakesMemory(t *testing.T) {
 	}{
 		{"one task too many", "limit of 200000 tasks", repeated(one(task("t")), plan.MaxTasks+1)},
 		{"millions of empty tasks", "limit of 200000 tasks", repeated(one(&heddlev1.TaskSpec{}), 4_000_000)},
-		{"millions of empty parts", "limit of 10000000 values", repeated(one(&heddlev1.TaskSpec{Reservations: make([]*heddlev1.Reservation, 1000)}), 10_000)},
+		{"millions of empty parts", "limit of 10000000 values",
+			repeated(one(&heddlev1.TaskSpec{Reservations: make([]*heddlev1.Reservation, 1000)}), 10_000)},
 		{"edges", "limit of 2000000 entries", repeated(one(&heddlev1.TaskSpec{Needs: make([]string, 1000)}), 2001)},
 		{"a long script", "limit of 1048576 bytes", repeated(one(script), 1)},
 		{"bytes", "limit of 67108864 bytes", make([]byte, plan.MaxCompiledBytes+1)},
@@ -112,7 +116,9 @@ func TestSnapshotPastALimitIsRefused(t *testing.T) {
 	}
 
 	upload := must(admin.UploadBlobs(t.Context()))
-	_ = upload.Send(&heddlev1.UploadBlobsRequest{Chunks: []*heddlev1.BlobChunk{{Sha256: million[:], Size: blob.MaxBytes + 1}}}) // The reply has the reason.
+	_ = upload.Send(&heddlev1.UploadBlobsRequest{
+		Chunks: []*heddlev1.BlobChunk{{Sha256: million[:], Size: blob.MaxBytes + 1}},
+	}) // The reply has the reason.
 	wantRefusal(t, "the first chunk of a large file", upload.RecvMsg(&heddlev1.UploadBlobsResponse{}), "limit of 4.0 GiB")
 }
 
@@ -140,10 +146,14 @@ func TestResultPastALimitFailsItsAttempt(t *testing.T) {
 		"limit of 4.0 GiB":        sized(heddlev1.OutputKind_OUTPUT_KIND_FILE, blob.MaxBytes+1),
 		"limit of 4.0 MiB":        sized(heddlev1.OutputKind_OUTPUT_KIND_ANSWER, manifest.MaxAnswerBytes+1),
 		"limit of 128 MiB":        sized(heddlev1.OutputKind_OUTPUT_KIND_VERIFY, 128<<20+1),
-		"limit of 64 MiB":         func(r *heddlev1.AttemptResult) { r.Outputs[2].Receipt.Size = manifest.MaxChangesetBytes + 1 },
-		"limit of 24 KiB":         func(r *heddlev1.AttemptResult) { r.Outputs[0].Receipt.Name = strings.Repeat("n", 1<<20) },
-		"limit of 1 MiB":          func(r *heddlev1.AttemptResult) { r.Signal = strings.Repeat("s", 1<<20) },
-		"limit of 64 KiB":         func(r *heddlev1.AttemptResult) { r.Enclosed = [][]byte{make([]byte, 64<<10), {1}} },
+		"limit of 64 MiB": func(r *heddlev1.AttemptResult) {
+			r.Outputs[2].Receipt.Size = manifest.MaxChangesetBytes + 1
+		},
+		"limit of 24 KiB": func(r *heddlev1.AttemptResult) {
+			r.Outputs[0].Receipt.Name = strings.Repeat("n", 1<<20)
+		},
+		"limit of 1 MiB":  func(r *heddlev1.AttemptResult) { r.Signal = strings.Repeat("s", 1<<20) },
+		"limit of 64 KiB": func(r *heddlev1.AttemptResult) { r.Enclosed = [][]byte{make([]byte, 64<<10), {1}} },
 		"limit of 16 GiB": func(r *heddlev1.AttemptResult) {
 			blobs := blob.Memory{}
 			ref := blobs.Add(huge(5).Marshal())
@@ -156,7 +166,8 @@ func TestResultPastALimitFailsItsAttempt(t *testing.T) {
 		spoil(result)
 		w.report(result)
 		got := c.admin.task(run, "t")
-		if landed := got.GetAttempts()[0].GetLanding() != 0; landed != (limit == "") || !strings.Contains(got.GetReason(), limit) {
+		if landed := got.GetAttempts()[0].GetLanding() != 0; landed != (limit == "") ||
+			!strings.Contains(got.GetReason(), limit) {
 			t.Errorf("%q: the task is %v: %s", limit, got.GetState(), got.GetReason())
 		}
 		if size := proto.Size(got); limit != "" && size > 16<<10 {
@@ -183,13 +194,16 @@ func TestLiveLogIsBounded(t *testing.T) {
 
 func TestRequestOfMillionsOfEmptyPartsIsNotDecodedEvenForAStranger(t *testing.T) {
 	c := startController(t)
-	stranger := must(grpc.NewClient(c.config.Listen, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}))))
+	stranger := must(grpc.NewClient(c.config.Listen, grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}))))
 	defer stranger.Close()
 	// Unknown fields are sent as they are.
 	result := &heddlev1.AttemptResult{}
 	result.ProtoReflect().SetUnknown(repeated(&heddlev1.AttemptResult{Votes: []*heddlev1.Vote{{}}}, 4_000_000))
 	wantFrugal(t, "the request", func() {
-		_, err := heddlev1.NewTaskServiceClient(stranger).FinishTask(t.Context(), &heddlev1.FinishTaskRequest{Result: result})
+		_, err := heddlev1.NewTaskServiceClient(stranger).FinishTask(t.Context(), &heddlev1.FinishTaskRequest{
+			Result: result,
+		})
 		wantRefusal(t, "the request", err, "at most 250000")
 	})
 }
@@ -198,7 +212,9 @@ func TestOversizedMessageEndsARunnersStream(t *testing.T) {
 	runner := startController(t).join(asRunner, "one")
 	long := strings.Repeat("x", 1<<20)
 	for limit, message := range map[string]*heddlev1.AttachRequest{
-		"at most 256 bytes":     {Message: &heddlev1.AttachRequest_Result{Result: &heddlev1.AttemptResult{Attempt: long}}},
+		"at most 256 bytes": {
+			Message: &heddlev1.AttachRequest_Result{Result: &heddlev1.AttemptResult{Attempt: long}},
+		},
 		"at most 1048576 bytes": {Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{Problem: long}}},
 	} {
 		w := runner.attach()
@@ -216,7 +232,8 @@ func TestLargeRunsDoNotBreakTheListingForEveryone(t *testing.T) {
 	long := strings.Repeat("x", 1_000_000)
 	request := admin.prepare(nil)
 	request.PlanSha256 = blobs.Add(must(proto.Marshal(&heddlev1.Plan{
-		Tasks: []*heddlev1.TaskSpec{task("t")}, Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Setup: long},
+		Tasks:     []*heddlev1.TaskSpec{task("t")},
+		Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, Setup: long},
 	}))).Digest.String()
 	admin.upload("", blobs)
 	for i := range 3 {

@@ -40,7 +40,12 @@ func (s *Server) serveScrapes(ctx context.Context) error {
 	s.config.Logger.Info("serving metrics", "url", "http://"+s.scrapes.Addr().String()+"/metrics")
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", s.metrics.Handler())
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
+	server := &http.Server{
+		Handler:           routes,
+		ReadHeaderTimeout: 10 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(s.scrapes); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -78,7 +83,9 @@ type noticeOutbox struct {
 
 // Notices implements webhook.Outbox.
 func (o noticeOutbox) Notices(after []byte) ([]record.Keyed[*record.Notice], error) {
-	return store.Read(o.store, func(r store.Reader) ([]record.Keyed[*record.Notice], error) { return r.Notices(after, query.PageSize) })
+	return store.Read(o.store, func(r store.Reader) ([]record.Keyed[*record.Notice], error) {
+		return r.Notices(after, query.PageSize)
+	})
 }
 
 // Delivered implements webhook.Outbox.

@@ -33,7 +33,9 @@ func bystander(c *controller) {
 	run := user.submit(files{"in": "x"}, on("good", "a", "a"), on("good", "b", "b"), on("good", "c", "c"))
 	for range 3 {
 		lease := w.lease()
-		must(w.AppendLog(c.t.Context(), &heddlev1.AppendLogRequest{Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("ok")}))
+		must(w.AppendLog(c.t.Context(), &heddlev1.AppendLogRequest{
+			Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("ok"),
+		}))
 		w.report(w.success(lease, "ok", files{lease.GetTask().GetId(): "made"}))
 	}
 	if got := must(user.GetRun(c.t.Context(), &heddlev1.GetRunRequest{Run: run})).GetRun(); got.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED || len(user.journal(run)) != int(got.GetLastSeq()) {
@@ -61,12 +63,19 @@ func TestReadersThatStopHoldUpNobodyAndLoseNothing(t *testing.T) {
 	large := blobs.Add(make([]byte, pastTheWindow))
 	reader.upload("", blobs)
 	appendAt := func(offset int) {
-		must(w.AppendLog(ctx, &heddlev1.AppendLogRequest{Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Offset: int64(offset), Data: megabyte}))
+		must(w.AppendLog(ctx, &heddlev1.AppendLogRequest{
+			Attempt: lease.GetAttempt(),
+			Kind:    heddlev1.OutputKind_OUTPUT_KIND_STDOUT,
+			Offset:  int64(offset),
+			Data:    megabyte,
+		}))
 	}
 	appendAt(0)
 
 	watch := must(reader.WatchRun(ctx, &heddlev1.WatchRunRequest{Run: run, Follow: true}))
-	log := must(reader.ReadOutput(ctx, &heddlev1.ReadOutputRequest{Run: run, Task: "first", Attempt: 1, Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Follow: true}))
+	log := must(reader.ReadOutput(ctx, &heddlev1.ReadOutputRequest{
+		Run: run, Task: "first", Attempt: 1, Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Follow: true,
+	}))
 	download := must(reader.DownloadBlobs(ctx, &heddlev1.DownloadBlobsRequest{Sha256: [][]byte{large.Digest[:]}}))
 	// A header comes with the first message, so each handler is now sending.
 	must(watch.Header())
@@ -79,7 +88,10 @@ func TestReadersThatStopHoldUpNobodyAndLoseNothing(t *testing.T) {
 	// This blocks all the other tasks, which fills the journal and makes the database grow.
 	w.report(&heddlev1.AttemptResult{Attempt: lease.GetAttempt(), Failure: &heddlev1.Failure{Message: "no"}})
 	var lastSeq uint64
-	drain(must(c.admin.WatchRun(ctx, &heddlev1.WatchRunRequest{Run: run, Follow: true})).Recv, func(page *heddlev1.WatchRunResponse) { lastSeq += uint64(len(page.GetEvents())) })
+	drain(must(c.admin.WatchRun(ctx, &heddlev1.WatchRunRequest{Run: run, Follow: true})).Recv,
+		func(page *heddlev1.WatchRunResponse) {
+			lastSeq += uint64(len(page.GetEvents()))
+		})
 	bystander(c)
 
 	var events, logged, downloaded int
@@ -91,7 +103,8 @@ func TestReadersThatStopHoldUpNobodyAndLoseNothing(t *testing.T) {
 		}
 	})
 	if events != int(lastSeq) || events < len(tasks) || logged != pastTheWindow || downloaded != pastTheWindow {
-		t.Errorf("reading on gave %d of %d events, and %d and %d of %d bytes", events, lastSeq, logged, downloaded, pastTheWindow)
+		t.Errorf("reading on gave %d of %d events, and %d and %d of %d bytes",
+			events, lastSeq, logged, downloaded, pastTheWindow)
 	}
 }
 
@@ -104,8 +117,13 @@ func TestRunnerThatNeverReadsHoldsUpNobody(t *testing.T) {
 	for range pastTheWindow >> 20 {
 		run := c.admin.submit(nil, long)
 		attempt := c.admin.task(run, "long").GetAttempts()[0].GetId()
-		deaf.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Result{Result: &heddlev1.AttemptResult{Attempt: attempt, Failure: &heddlev1.Failure{Message: "no"}}}})
-		drain(must(c.admin.WatchRun(t.Context(), &heddlev1.WatchRunRequest{Run: run, Follow: true})).Recv, func(*heddlev1.WatchRunResponse) {})
+		deaf.send(&heddlev1.AttachRequest{
+			Message: &heddlev1.AttachRequest_Result{
+				Result: &heddlev1.AttemptResult{Attempt: attempt, Failure: &heddlev1.Failure{Message: "no"}},
+			},
+		})
+		drain(must(c.admin.WatchRun(t.Context(), &heddlev1.WatchRunRequest{Run: run, Follow: true})).Recv,
+			func(*heddlev1.WatchRunResponse) {})
 	}
 	bystander(c)
 	c.stop() // Nor does it keep the controller from stopping.
@@ -132,15 +150,23 @@ func flood(t *testing.T, goroutines int, call func(context.Context) error) {
 }
 
 func TestRunnerThatFloodsHoldsUpNobody(t *testing.T) {
-	bogus := &heddlev1.AttemptResult{Attempt: "bogus", Outputs: []*heddlev1.Output{inline(heddlev1.OutputKind_OUTPUT_KIND_CHANGESET, "")}}
+	bogus := &heddlev1.AttemptResult{
+		Attempt: "bogus", Outputs: []*heddlev1.Output{inline(heddlev1.OutputKind_OUTPUT_KIND_CHANGESET, "")},
+	}
 	bogus.Outputs[0].Receipt.Size = 1
 	for name, message := range map[string]*heddlev1.AttachRequest{
 		"heartbeats": {Message: &heddlev1.AttachRequest_Heartbeat{Heartbeat: &heddlev1.Heartbeat{}}},
 		"results":    {Message: &heddlev1.AttachRequest_Result{Result: bogus}},
 		"usage":      {Message: &heddlev1.AttachRequest_Usage{Usage: &heddlev1.UsageReport{Attempt: "bogus"}}},
-		"paths":      {Message: &heddlev1.AttachRequest_PathsResolved{PathsResolved: &heddlev1.PathsResolved{Problem: "none asked"}}},
-		"health":     {Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{Leaving: true}}},
-		"tools":      {Message: &heddlev1.AttachRequest_ToolsChanged{ToolsChanged: &heddlev1.ToolsChanged{Tools: []*heddlev1.Tool{{Name: strings.Repeat("x", 1_000_000)}}}}},
+		"paths": {
+			Message: &heddlev1.AttachRequest_PathsResolved{PathsResolved: &heddlev1.PathsResolved{Problem: "none asked"}},
+		},
+		"health": {Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{Leaving: true}}},
+		"tools": {
+			Message: &heddlev1.AttachRequest_ToolsChanged{
+				ToolsChanged: &heddlev1.ToolsChanged{Tools: []*heddlev1.Tool{{Name: strings.Repeat("x", 1_000_000)}}},
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := startController(t)
@@ -153,7 +179,9 @@ func TestRunnerThatFloodsHoldsUpNobody(t *testing.T) {
 		c := startController(t)
 		c.admin.submit(nil, on("loud", "t"))
 		w := c.join(asRunner, "loud").attach()
-		request := &heddlev1.AppendLogRequest{Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: make([]byte, 4<<10)}
+		request := &heddlev1.AppendLogRequest{
+			Attempt: w.lease().GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: make([]byte, 4<<10),
+		}
 		flood(t, 200, func(ctx context.Context) error {
 			_, err := w.AppendLog(ctx, request)
 			return err

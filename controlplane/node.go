@@ -83,7 +83,8 @@ func (m *membership) save(dir string) error {
 
 // ownAddresses leaves out the loopback address that is guessed for members on this host.
 func (s *Server) ownAddresses() []string {
-	if len(s.config.Advertise) == 0 && s.doors.Network.Addr().(*net.TCPAddr).IP.IsUnspecified() && len(s.addresses) > 1 {
+	if len(s.config.Advertise) == 0 && s.listeners.Network.Addr().(*net.TCPAddr).IP.IsUnspecified() &&
+		len(s.addresses) > 1 {
 		return s.addresses[1:]
 	}
 	return s.addresses
@@ -96,10 +97,15 @@ func (s *Server) findMembership(ctx context.Context) (_ *membership, founds bool
 	switch {
 	case err != nil || m == nil && !s.config.Cluster && s.config.JoinToken == "":
 		return nil, false, err
-	case s.doors.Network == nil:
-		return nil, false, fmt.Errorf("%w: %s belongs to a node of a cluster; start it with `heddle controller`", ErrConfig, s.config.Dir)
-	case m != nil && !slices.ContainsFunc(s.addresses, func(address string) bool { return slices.Contains(m.Addresses, address) }):
-		return nil, false, fmt.Errorf("%w: its cluster knows node %s at %s; give it that address with --listen and --advertise, or take it out with `heddle cluster remove` and join it again with an empty folder",
+	case s.listeners.Network == nil:
+		return nil, false, fmt.Errorf("%w: %s belongs to a node of a cluster; start it with `heddle controller`",
+			ErrConfig, s.config.Dir)
+	case m != nil && !slices.ContainsFunc(s.addresses, func(address string) bool {
+		return slices.Contains(m.Addresses, address)
+	}):
+		return nil, false, fmt.Errorf("%w: its cluster knows node %s at %s; "+
+			"give it that address with --listen and --advertise, "+
+			"or take it out with `heddle cluster remove` and join it again with an empty folder",
 			ErrConfig, m.Name, strings.Join(m.Addresses, ", "))
 	case m != nil:
 		return m, false, nil
@@ -107,19 +113,26 @@ func (s *Server) findMembership(ctx context.Context) (_ *membership, founds bool
 		m, err = s.enrol(ctx)
 		return m, false, err
 	case s.config.Blobs == "":
-		return nil, false, fmt.Errorf("%w: a cluster needs --blobs s3://BUCKET/PREFIX, since raft carries only the records, and the next leader must find the files and logs that they name", ErrConfig)
+		return nil, false, fmt.Errorf("%w: a cluster needs --blobs s3://BUCKET/PREFIX, "+
+			"since raft carries only the records, and the next leader must find the files and logs that they name",
+			ErrConfig)
 	}
-	return &membership{Peer: cluster.Peer{Name: cmp.Or(s.config.Name, host.Name()), Addresses: s.ownAddresses()}, Blobs: s.config.Blobs}, true, nil
+	return &membership{
+		Peer: cluster.Peer{Name: cmp.Or(s.config.Name, host.Name()), Addresses: s.ownAddresses()}, Blobs: s.config.Blobs,
+	}, true, nil
 }
 
 func (s *Server) enrol(ctx context.Context) (*membership, error) {
 	if revision, err := s.store.Revision(); err != nil || revision > 0 {
-		return nil, cmp.Or(err, fmt.Errorf("%w: %s has a history of its own, which joining would lose; use an empty HEDDLE_HOME, or make this the first node with --cluster", ErrConfig, s.config.Dir))
+		return nil, cmp.Or(err, fmt.Errorf("%w: %s has a history of its own, which joining would lose; "+
+			"use an empty HEDDLE_HOME, or make this the first node with --cluster", ErrConfig, s.config.Dir))
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinPatience)
 	defer cancel()
 	m := &membership{Peer: cluster.Peer{Name: cmp.Or(s.config.Name, host.Name()), Addresses: s.ownAddresses()}}
-	identity, err := link.Join(ctx, link.JoinRequest{Token: s.config.JoinToken, DefaultName: m.Name, Controller: true, File: filepath.Join(s.config.Dir, joinFile)})
+	identity, err := link.Join(ctx, link.JoinRequest{
+		Token: s.config.JoinToken, DefaultName: m.Name, Controller: true, File: filepath.Join(s.config.Dir, joinFile),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +149,9 @@ func (s *Server) enrol(ctx context.Context) (*membership, error) {
 	for _, node := range nodes.GetMembers() {
 		// A node that has lost its disk has forgotten its votes, and must not vote again as itself.
 		if node.GetName() == s.config.Name || slices.Equal(node.GetAddresses(), m.Addresses) {
-			return nil, fmt.Errorf("%w: the cluster has a node %[2]s at %[3]s already; if this replaces it, run `heddle cluster remove %[2]s` first", ErrConfig, node.GetName(), node.GetAddress())
+			return nil, fmt.Errorf("%w: the cluster has a node %[2]s at %[3]s already; "+
+				"if this replaces it, run `heddle cluster remove %[2]s` first",
+				ErrConfig, node.GetName(), node.GetAddress())
 		}
 		if node.GetName() == m.Name {
 			m.Name += "-" + strings.ToLower(rand.Text()[:4])
@@ -154,7 +169,13 @@ func (s *Server) enrol(ctx context.Context) (*membership, error) {
 }
 
 func (s *Server) openNode(m *membership, founds bool) (err error) {
-	s.node, err = cluster.Open(cluster.Config{Dir: filepath.Join(s.config.Dir, clusterDir), Self: m.Peer, Store: s.store, Authority: s.authority, Logger: s.config.Logger})
+	s.node, err = cluster.Open(cluster.Config{
+		Dir:       filepath.Join(s.config.Dir, clusterDir),
+		Self:      m.Peer,
+		Store:     s.store,
+		Authority: s.authority,
+		Logger:    s.config.Logger,
+	})
 	if err != nil || !founds {
 		return err
 	}
@@ -165,16 +186,18 @@ func (s *Server) openNode(m *membership, founds bool) (err error) {
 }
 
 func (s *Server) serveAsNode(ctx context.Context) error {
-	return s.node.Run(ctx, s.doors, cluster.Role{
-		Lead: func(ctx context.Context, doors cluster.Doors) error {
+	return s.node.Run(ctx, s.listeners, cluster.Role{
+		Lead: func(ctx context.Context, listeners cluster.Listeners) error {
 			t, err := s.awaitTerm(ctx)
 			if t == nil {
 				return err
 			}
-			return s.serveTerm(ctx, t, doors, s.node.Term(ctx).Commit)
+			return s.serveTerm(ctx, t, listeners, s.node.Term(ctx).Commit)
 		},
-		StandIn: func(ctx context.Context, doors cluster.Doors) error {
-			return s.serveDoors(ctx, doors, &auth.Streams{}, func(options ...grpc.ServerOption) *grpc.Server { return api.NewStandIn(s.node, options...) })
+		StandIn: func(ctx context.Context, listeners cluster.Listeners) error {
+			return s.serveListeners(ctx, listeners, &auth.Streams{}, func(options ...grpc.ServerOption) *grpc.Server {
+				return api.NewStandIn(s.node, options...)
+			})
 		},
 		Join: s.askForVote,
 	})
@@ -215,7 +238,9 @@ func (s *Server) askForVote(ctx context.Context) error {
 	}
 	defer conn.Close()
 	for !s.node.Votes() {
-		_, err := heddlev1.NewFleetServiceClient(conn).AddNode(ctx, &heddlev1.AddNodeRequest{Name: s.node.Self.Name, Addresses: s.node.Self.Addresses})
+		_, err := heddlev1.NewFleetServiceClient(conn).AddNode(ctx, &heddlev1.AddNodeRequest{
+			Name: s.node.Self.Name, Addresses: s.node.Self.Addresses,
+		})
 		select {
 		case <-ctx.Done():
 			return nil
@@ -236,7 +261,8 @@ func (s *Server) askForVote(ctx context.Context) error {
 // name or address, and the same token. It keeps no copy of the cluster's key.
 func (s *Server) abandonJoin(cause error) error {
 	if revision, err := s.store.Revision(); err == nil && revision == 0 {
-		cause = errors.Join(cause, os.Remove(filepath.Join(s.config.Dir, nodeFile)), os.Remove(filepath.Join(s.config.Dir, authorityFile)))
+		cause = errors.Join(cause, os.Remove(filepath.Join(s.config.Dir, nodeFile)),
+			os.Remove(filepath.Join(s.config.Dir, authorityFile)))
 	}
 	return fmt.Errorf("join the cluster: %w", cause)
 }
@@ -259,13 +285,16 @@ func RecoverCluster(ctx context.Context, dir string) (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	node, err := cluster.Open(cluster.Config{Dir: filepath.Join(dir, clusterDir), Self: m.Peer, Store: db, Authority: authority, Logger: hclog.NewNullLogger()})
+	node, err := cluster.Open(cluster.Config{
+		Dir: filepath.Join(dir, clusterDir), Self: m.Peer, Store: db, Authority: authority, Logger: hclog.NewNullLogger(),
+	})
 	if err != nil {
 		return "", err
 	}
 	running, err := node.FindRunning(ctx)
 	if running != nil {
-		err = fmt.Errorf("%w: node %s still runs at %s, and two clusters would collect each other's blobs; stop every other node first, or join this one again with an empty folder",
+		err = fmt.Errorf("%w: node %s still runs at %s, and two clusters would collect each other's blobs; "+
+			"stop every other node first, or join this one again with an empty folder",
 			ErrConfig, running.Name, strings.Join(running.Addresses, ", "))
 	} else if err = cmp.Or(err, ctx.Err()); err == nil { // A search that was given up proves nothing.
 		err = node.Found()

@@ -67,7 +67,9 @@ func noPacks() *record.Write {
 }
 
 func (c *directCatalog) forgetBucket() error {
-	return c.commit(noPacks(), &record.Write{Table: record.Table_TABLE_FACTS, Key: []byte(record.BlobHomeKey), Delete: true})
+	return c.commit(noPacks(), &record.Write{
+		Table: record.Table_TABLE_FACTS, Key: []byte(record.BlobHomeKey), Delete: true,
+	})
 }
 
 func (c *directCatalog) AddPack(pack *record.Pack) error {

@@ -63,13 +63,15 @@ func (p *publisher) log(output ledger.Output) {
 			level = hclog.Debug
 		}
 		if ended.Result() != "" && p.logger.GetLevel() <= level {
-			p.logger.Log(level, "attempt ended", "run", ended.Run, "task", ended.Task, "attempt", attempt.GetId(), "runner", attempt.GetRunner(),
+			p.logger.Log(level, "attempt ended", "run", ended.Run, "task", ended.Task, "attempt", attempt.GetId(),
+				"runner", attempt.GetRunner(),
 				"result", ended.Result(), "reason", words.Reason(attempt.GetFailure().GetMessage()))
 		}
 	}
 	if p.logger.IsDebug() {
 		for _, lease := range output.Granted {
-			p.logger.Debug("attempt leased", "run", lease.Run, "task", lease.Task, "attempt", lease.Attempt, "runner", lease.Runner)
+			p.logger.Debug("attempt leased", "run", lease.Run, "task", lease.Task, "attempt", lease.Attempt,
+				"runner", lease.Runner)
 		}
 	}
 	for _, run := range output.Finished {

@@ -34,7 +34,9 @@ func TestHowOftenCallsEnterTheLoop(t *testing.T) {
 		}
 	}
 	enters("a log chunk", 0, func() {
-		must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("text")}))
+		must(w.AppendLog(t.Context(), &heddlev1.AppendLogRequest{
+			Attempt: lease.GetAttempt(), Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Data: []byte("text"),
+		}))
 	})
 	enters("the status of 500 tasks", 1, func() {
 		listed := must(c.admin.ListTasks(t.Context(), &heddlev1.ListTasksRequest{Run: run})).GetTasks()
@@ -43,11 +45,16 @@ func TestHowOftenCallsEnterTheLoop(t *testing.T) {
 		}
 	})
 	for what, result := range map[string]func() *heddlev1.AttemptResult{
-		"a result with enclosed files": func() *heddlev1.AttemptResult { return enclosing(lease, map[string]string{"out/a": "a"}) },
-		"an upload and its result":     func() *heddlev1.AttemptResult { return w.success(lease, "", map[string]string{"out/b": "b"}) },
+		"a result with enclosed files": func() *heddlev1.AttemptResult {
+			return enclosing(lease, map[string]string{"out/a": "a"})
+		},
+		"an upload and its result": func() *heddlev1.AttemptResult {
+			return w.success(lease, "", map[string]string{"out/b": "b"})
+		},
 	} {
 		enters(what, 1, func() { w.report(result()) })
-		if state := c.admin.task(run, lease.GetTask().GetId()).GetState(); state != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
+		state := c.admin.task(run, lease.GetTask().GetId()).GetState()
+		if state != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
 			t.Errorf("after %s the task is %v", what, state)
 		}
 		lease = w.lease()

@@ -44,7 +44,8 @@ func Restore(ctx context.Context, config Config, from io.Reader) (*heddlev1.Back
 		dir = real
 	}
 	if entries, err := os.ReadDir(dir); len(entries) > 0 {
-		return nil, fmt.Errorf("%w: %s is not empty; stop its controller and move that folder away, or restore into another HEDDLE_HOME", ErrConfig, dir)
+		return nil, fmt.Errorf("%w: %s is not empty; "+
+			"stop its controller and move that folder away, or restore into another HEDDLE_HOME", ErrConfig, dir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
@@ -98,9 +99,12 @@ func restoreInto(ctx context.Context, config Config, from io.Reader) (*heddlev1.
 	if err != nil {
 		return nil, err
 	}
-	summary.TakenAt, summary.Blobs, summary.LostBlobs = timestamppb.New(contents.TakenAt), uint32(contents.Blobs), uint32(contents.LostBlobs)
+	summary.TakenAt = timestamppb.New(contents.TakenAt)
+	summary.Blobs = uint32(contents.Blobs)
+	summary.LostBlobs = uint32(contents.LostBlobs)
 	// The old controller may yet be running, so its place in a bucket stays its own.
-	if err := errors.Join((&directCatalog{db: db}).forgetBucket(), failUnfinished(db, blobs, contents.TakenAt)); err != nil || config.Blobs == "" {
+	if err := errors.Join((&directCatalog{db: db}).forgetBucket(),
+		failUnfinished(db, blobs, contents.TakenAt)); err != nil || config.Blobs == "" {
 		return summary, err
 	}
 	return summary, restoreBucket(ctx, config, db)
@@ -139,7 +143,8 @@ func unpack(ctx context.Context, from io.Reader, dir string, blobs *blob.Store) 
 			return unpackFile(filepath.Join(dir, name), content)
 		}
 		ref, err := batch.Add(content)
-		if batched += ref.Size; err == nil && batched >= restoreBatchBytes {
+		batched += ref.Size
+		if err == nil && batched >= restoreBatchBytes {
 			err = batch.Commit()
 			batch, batched = blobs.NewBatch(), 0
 		}

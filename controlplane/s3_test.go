@@ -48,7 +48,8 @@ func TestS3(t *testing.T) {
 		c := startController(t)
 		runner := c.join(asRunner, "one")
 		w, run := runner.attach(), c.admin.submit(files{"in": "input"}, task("t", "out"))
-		result, request := w.success(w.lease(), "", files{"out": "result"}), c.admin.prepare(files{"in": "other"}, task("u"))
+		result, request := w.success(w.lease(), "", files{"out": "result"}), c.admin.prepare(files{"in": "other"},
+			task("u"))
 		c.restart(runner)
 		store.Kill()
 		w = runner.attach(result.GetAttempt())

@@ -12,15 +12,20 @@ import (
 
 func TestHealthAndReflection(t *testing.T) {
 	viewer := startController(t).join(heddlev1.CallerKind_CALLER_KIND_VIEWER, "probe")
-	if got := must(healthv1.NewHealthClient(viewer.conn).Check(t.Context(), &healthv1.HealthCheckRequest{})); got.GetStatus() != healthv1.HealthCheckResponse_SERVING {
+	if got := must(healthv1.NewHealthClient(viewer.conn).Check(t.Context(),
+		&healthv1.HealthCheckRequest{})); got.GetStatus() != healthv1.HealthCheckResponse_SERVING {
 		t.Errorf("its health is %v", got)
 	}
 	stream := must(reflectionv1.NewServerReflectionClient(viewer.conn).ServerReflectionInfo(t.Context()))
-	if err := stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}); err != nil {
+	if err := stream.Send(&reflectionv1.ServerReflectionRequest{
+		MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{},
+	}); err != nil {
 		t.Fatal(err)
 	}
 	services := must(stream.Recv()).GetListServicesResponse().GetService()
-	if !slices.ContainsFunc(services, func(s *reflectionv1.ServiceResponse) bool { return s.GetName() == "heddle.v1.RunService" }) {
+	if !slices.ContainsFunc(services, func(s *reflectionv1.ServiceResponse) bool {
+		return s.GetName() == "heddle.v1.RunService"
+	}) {
 		t.Errorf("it lists %v", services)
 	}
 }

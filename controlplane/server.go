@@ -32,10 +32,10 @@ const (
 
 // Server is a controller that holds its folder and its addresses. It serves once.
 type Server struct {
-	config Config
-	store  *store.Store
-	blobs  *storage
-	doors  cluster.Doors
+	config    Config
+	store     *store.Store
+	blobs     *storage
+	listeners cluster.Listeners
 	// These are set if it listens on an address.
 	authority *pki.Authority
 	tls       *tls.Config
@@ -84,7 +84,8 @@ func (s *Server) open(ctx context.Context) (err error) {
 		return err
 	}
 	if member != nil {
-		if s.config.Blobs = cmp.Or(s.config.Blobs, member.Blobs); path.Clean(s.config.Blobs) != path.Clean(member.Blobs) {
+		s.config.Blobs = cmp.Or(s.config.Blobs, member.Blobs)
+		if path.Clean(s.config.Blobs) != path.Clean(member.Blobs) {
 			return fmt.Errorf("%w: this node's cluster has its blobs in %s; leave out --blobs", ErrConfig, member.Blobs)
 		}
 	}
@@ -123,10 +124,10 @@ func (s *Server) describe() string {
 }
 
 func (s *Server) listenTCP() (err error) {
-	if s.doors.Network, err = net.Listen("tcp", withPort(s.config.Listen, defaultPort)); err != nil {
+	if s.listeners.Network, err = net.Listen("tcp", withPort(s.config.Listen, defaultPort)); err != nil {
 		return fmt.Errorf("%w: %w; choose another address with --listen", ErrConfig, err)
 	}
-	s.addresses, err = advertised(s.config.Advertise, s.doors.Network.Addr().(*net.TCPAddr))
+	s.addresses, err = advertised(s.config.Advertise, s.listeners.Network.Addr().(*net.TCPAddr))
 	return err
 }
 
@@ -142,7 +143,7 @@ func (s *Server) listenSocket() (err error) {
 	if err := os.Remove(s.config.Socket); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if s.doors.Admin, err = net.Listen("unix", s.config.Socket); err != nil {
+	if s.listeners.Admin, err = net.Listen("unix", s.config.Socket); err != nil {
 		return fmt.Errorf("open the admin's socket: %w", err)
 	}
 	return os.Chmod(s.config.Socket, 0o600)
@@ -167,7 +168,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		if s.node != nil {
 			return s.serveAsNode(ctx)
 		}
-		return s.serveTerm(ctx, s.only, s.doors, s.commitAlone)
+		return s.serveTerm(ctx, s.only, s.listeners, s.commitAlone)
 	})
 	return errors.Join(group.Wait(), s.Close())
 }
@@ -175,7 +176,7 @@ func (s *Server) Serve(ctx context.Context) error {
 // Close releases the folder and the addresses of a Server that is not serving.
 // Closing it again does no harm.
 func (s *Server) Close() error {
-	for _, listener := range []net.Listener{s.doors.Network, s.doors.Admin, s.scrapes} {
+	for _, listener := range []net.Listener{s.listeners.Network, s.listeners.Admin, s.scrapes} {
 		if listener != nil {
 			listener.Close()
 		}
@@ -190,6 +191,8 @@ func (s *Server) Close() error {
 	if s.store != nil {
 		errs = append(errs, s.store.Close())
 	}
-	s.node, s.blobs, s.store = nil, nil, nil
+	s.node = nil
+	s.blobs = nil
+	s.store = nil
 	return errors.Join(errs...)
 }

@@ -53,7 +53,8 @@ func openStorage(ctx context.Context, config Config, db *store.Store, alone bool
 	}
 	if config.Blobs == "" {
 		if home.GetSettled() {
-			return nil, fmt.Errorf("%w: the blobs of %s are in %[3]s; start `heddle controller` with --blobs %[3]s", ErrConfig, s.dir, home.GetLocation())
+			return nil, fmt.Errorf("%w: the blobs of %s are in %[3]s; start `heddle controller` with --blobs %[3]s",
+				ErrConfig, s.dir, home.GetLocation())
 		}
 		s.local, err = blob.Open(filepath.Join(s.dir, blobsDir))
 		return s, err
@@ -82,19 +83,25 @@ func readBlobHome(db *store.Store) (home *record.BlobHome, err error) {
 }
 
 // reachBucket refuses a place that is not home's, or for a controller without one, not free.
-func reachBucket(ctx context.Context, location string, home *record.BlobHome, alone bool) (_ *bucket.Client, owner string, _ error) {
+func reachBucket(
+	ctx context.Context, location string, home *record.BlobHome, alone bool,
+) (_ *bucket.Client, owner string, _ error) {
 	client, err := bucket.NewClient(location)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	if home.GetSettled() && home.GetLocation() != client.Location() {
-		return nil, "", fmt.Errorf("%w: this controller's blobs are in %s, and not in %s; to move them, take a backup and use `heddle restore --blobs`", ErrConfig, home.GetLocation(), client.Location())
+		return nil, "", fmt.Errorf("%w: this controller's blobs are in %s, and not in %s; "+
+			"to move them, take a backup and use `heddle restore --blobs`",
+			ErrConfig, home.GetLocation(), client.Location())
 	}
-	switch owner, err = client.Owner(ctx); {
+	owner, err = client.Owner(ctx)
+	switch {
 	case err != nil:
 		return nil, "", fmt.Errorf("%w: %w", ErrConfig, err)
 	case owner == "" && (home.GetSettled() || !alone):
-		return nil, "", fmt.Errorf("%w: %s does not have this controller's blobs; check AWS_ENDPOINT_URL, or if they are lost, restore a backup", ErrConfig, client.Location())
+		return nil, "", fmt.Errorf("%w: %s does not have this controller's blobs; "+
+			"check AWS_ENDPOINT_URL, or if they are lost, restore a backup", ErrConfig, client.Location())
 	// A node that has just joined has yet to learn its cluster's mark.
 	case owner != "" && owner != home.GetOwner() && (alone || home != nil):
 		return nil, "", taken(client)
@@ -103,7 +110,8 @@ func reachBucket(ctx context.Context, location string, home *record.BlobHome, al
 }
 
 func taken(client *bucket.Client) error {
-	return fmt.Errorf("%w: %s belongs to another controller, and each would collect the other's blobs; choose another prefix, or empty this one if that controller is gone for good", ErrConfig, client.Location())
+	return fmt.Errorf("%w: %s belongs to another controller, and each would collect the other's blobs; "+
+		"choose another prefix, or empty this one if that controller is gone for good", ErrConfig, client.Location())
 }
 
 // moveUp copies the folder's blobs and live logs into the bucket.
@@ -179,7 +187,8 @@ func (s *storage) forTerm(ctx context.Context, itsLoop *loop.Loop) (content.Stor
 	if home, err := readBlobHome(s.db); err != nil {
 		return nil, nil, err
 	} else if home.GetOwner() != s.owner {
-		return nil, nil, fmt.Errorf("%w: %s is not where this cluster has its blobs; check --blobs and AWS_ENDPOINT_URL", ErrConfig, s.client.Location())
+		return nil, nil, fmt.Errorf("%w: %s is not where this cluster has its blobs; check --blobs and AWS_ENDPOINT_URL",
+			ErrConfig, s.client.Location())
 	}
 	return s.inBucket(ctx, loopCatalog{itsLoop})
 }

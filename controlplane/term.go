@@ -67,7 +67,8 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 	joined := func(r *record.Runner) bool { return r.GetHello().GetOnlyRun() == "" }
 	if s.config.onLaptop() && len(stored.Runs) > 0 && slices.ContainsFunc(stored.Fleet.Runners, joined) {
 		// Its runners could not reach us, and their attempts would be called lost.
-		return nil, fmt.Errorf("%s belongs to a deployed controller with unfinished runs; start it with `heddle controller`", s.config.Dir)
+		return nil, fmt.Errorf("%s belongs to a deployed controller with unfinished runs; "+
+			"start it with `heddle controller`", s.config.Dir)
 	}
 	config := ledger.Config{
 		LostAfter:    s.config.LostAfter,
@@ -138,7 +139,7 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 }
 
 // serveTerm returns when ctx ends or a commit fails.
-func (s *Server) serveTerm(ctx context.Context, t *term, doors cluster.Doors, commit loop.Commit) error {
+func (s *Server) serveTerm(ctx context.Context, t *term, listeners cluster.Listeners, commit loop.Commit) error {
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	group, ctx := errgroup.WithContext(ctx)
@@ -158,7 +159,7 @@ func (s *Server) serveTerm(ctx context.Context, t *term, doors cluster.Doors, co
 			}
 		})
 	})
-	group.Go(func() error { return s.serveDoors(ctx, doors, t.publisher.calls, t.services.NewServer) })
+	group.Go(func() error { return s.serveListeners(ctx, listeners, t.publisher.calls, t.services.NewServer) })
 	if s.hook != nil {
 		group.Go(func() error {
 			s.hook.Run(ctx, noticeOutbox{loop: t.loop, store: s.store}, noticed, s.config.Logger, s.metrics.Undelivered)
@@ -184,8 +185,13 @@ func (s *Server) timed(commit loop.Commit) loop.Commit {
 	}
 }
 
-// serveDoors gives each door a server that knows who comes in there, until ctx ends.
-func (s *Server) serveDoors(ctx context.Context, doors cluster.Doors, calls *auth.Streams, newServer func(...grpc.ServerOption) *grpc.Server) error {
+// serveListeners gives each listener a server that knows who comes in there, until ctx ends.
+func (s *Server) serveListeners(
+	ctx context.Context,
+	listeners cluster.Listeners,
+	calls *auth.Streams,
+	newServer func(...grpc.ServerOption) *grpc.Server,
+) error {
 	group, ctx := errgroup.WithContext(ctx)
 	serve := func(listener net.Listener, identify auth.Identify, options ...grpc.ServerOption) {
 		server := newServer(slices.Concat(options, link.ServerOptions(), auth.Guard(identify, calls))...)
@@ -204,15 +210,15 @@ func (s *Server) serveDoors(ctx context.Context, doors cluster.Doors, calls *aut
 			return nil
 		})
 	}
-	if doors.Network != nil {
-		serve(doors.Network, auth.ByCertificate(s.store), grpc.Creds(credentials.NewTLS(s.tls)))
+	if listeners.Network != nil {
+		serve(listeners.Network, auth.ByCertificate(s.store), grpc.Creds(credentials.NewTLS(s.tls)))
 	}
-	if doors.Admin != nil {
+	if listeners.Admin != nil {
 		name := "admin"
 		if owner, err := user.Current(); err == nil {
 			name = owner.Username
 		}
-		serve(doors.Admin, auth.AsAdmin(name))
+		serve(listeners.Admin, auth.AsAdmin(name))
 	}
 	return group.Wait()
 }

@@ -48,7 +48,9 @@ type Admitter struct {
 
 // Submit checks a submission and starts its run, or returns the run that it started
 // before. The caller has entered the guard. upload is closed in the same commit.
-func (a *Admitter) Submit(caller ledger.Caller, req *heddlev1.SubmitRunRequest, upload string) (*heddlev1.SubmitRunResponse, error) {
+func (a *Admitter) Submit(
+	caller ledger.Caller, req *heddlev1.SubmitRunRequest, upload string,
+) (*heddlev1.SubmitRunResponse, error) {
 	switch {
 	case !runIDPattern.MatchString(req.GetId()):
 		return nil, refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
@@ -69,7 +71,9 @@ func (a *Admitter) Submit(caller ledger.Caller, req *heddlev1.SubmitRunRequest, 
 		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is
 		// neither in the ledger nor in the store.
-		run, err := store.Read(a.Store, func(r store.Reader) (*record.Run, error) { return submittedBefore(r, caller, req) })
+		run, err := store.Read(a.Store, func(r store.Reader) (*record.Run, error) {
+			return submittedBefore(r, caller, req)
+		})
 		if errors.Is(err, store.ErrNotFound) {
 			run, err = l.Runs.Submit(now, submission), nil
 			neighbours = l.Runs.Neighbours(run)
@@ -82,10 +86,13 @@ func (a *Admitter) Submit(caller ledger.Caller, req *heddlev1.SubmitRunRequest, 
 	if run.GetOwner() != caller.ID {
 		return nil, refusal.New(refusal.ErrExists, "the run id %s is taken; choose another", req.GetId())
 	}
-	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name, "tasks", run.GetStatus().GetCounts().GetTotal())
+	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name,
+		"tasks", run.GetStatus().GetCounts().GetTotal())
 	warnings := overlapWarnings(submission.Work, neighbours)
 	if found := run.GetStatus(); found.GetId() != req.GetId() && !sameRequest(found, req) {
-		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, which was submitted with another plan or other files; nothing new was started, so use another key to run these", found.GetId()))
+		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, "+
+			"which was submitted with another plan or other files; "+
+			"nothing new was started, so use another key to run these", found.GetId()))
 	}
 	return &heddlev1.SubmitRunResponse{Run: run.GetStatus(), Warnings: warnings}, nil
 }
@@ -121,7 +128,8 @@ func (a *Admitter) preflight(caller ledger.Caller, req *heddlev1.SubmitRunReques
 		return s, refusal.Invalid("%v; upgrade the controller, or leave that out", err)
 	}
 	if mode := earlier.GetStatus().GetWorkspace().GetMode(); earlier != nil && mode != p.GetWorkspace().GetMode() {
-		return s, refusal.Invalid("the plan has another workspace mode than run %s; submit it as a new run", req.GetRetryOf())
+		return s, refusal.Invalid("the plan has another workspace mode than run %s; submit it as a new run",
+			req.GetRetryOf())
 	}
 
 	var readlink scope.Readlink
@@ -203,7 +211,8 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.LiveRun) (warnings [
 		}
 		for _, task := range other.Work.Specs() {
 			if c, overlaps := ours.Conflict(task.GetWrites()); overlaps {
-				warnings = append(warnings, fmt.Sprintf("task %s writes %s, which overlaps %s of task %s in run %s, still running from this workspace; applying both may conflict",
+				warnings = append(warnings, fmt.Sprintf("task %s writes %s, which overlaps %s of task %s in run %s, "+
+					"still running from this workspace; applying both may conflict",
 					c.Key, c.Held, c.Wanted, task.GetId(), other.ID))
 				break
 			}

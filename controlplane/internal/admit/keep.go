@@ -44,7 +44,9 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 		return nil, err
 	}
 	if !slices.Contains(keep, false) && len(keep) == r.Earlier.Work.Graph.Len() {
-		return nil, refusal.New(refusal.ErrState, "every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`", r.Earlier.Record.GetStatus().GetId())
+		return nil, refusal.New(refusal.ErrState,
+			"every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`",
+			r.Earlier.Record.GetStatus().GetId())
 	}
 
 	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
@@ -68,7 +70,9 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 			if err != nil {
 				return nil, err
 			}
-			inheritance.Tasks[uint32(i)] = &record.Task{Status: r.Work.Describe(i), LastFailure: before.GetLastFailure(), CheckpointSha256: checkpoint}
+			inheritance.Tasks[uint32(i)] = &record.Task{
+				Status: r.Work.Describe(i), LastFailure: before.GetLastFailure(), CheckpointSha256: checkpoint,
+			}
 		}
 	}
 	return inheritance, nil
@@ -112,8 +116,15 @@ func (r Retry) chooseKept() ([]bool, error) {
 func sameWork(before, after *heddlev1.TaskSpec) bool {
 	essence := func(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
 		spec = proto.CloneOf(spec)
-		spec.Timeout, spec.IdleTimeout, spec.QueueTimeout, spec.MaxRetries, spec.AllowFailure = nil, nil, nil, nil, false
-		spec.AbortOnFailure, spec.Fallback, spec.Rework, spec.Reservations = false, nil, 0, nil
+		spec.Timeout = nil
+		spec.IdleTimeout = nil
+		spec.QueueTimeout = nil
+		spec.MaxRetries = nil
+		spec.AllowFailure = false
+		spec.AbortOnFailure = false
+		spec.Fallback = nil
+		spec.Rework = 0
+		spec.Reservations = nil
 		spec.Route = &heddlev1.Route{Choice: spec.GetRoute().GetChoice()}
 		return spec
 	}
@@ -136,7 +147,8 @@ func (r Retry) kept(i, old int) *record.Task {
 // checkpoint returns a failed task's old checkpoint, if the corrected task should
 // start from it. A changed command expects the tree as the head has it.
 func (r Retry) checkpoint(i, old int) (string, error) {
-	checkpoint, spec := r.Earlier.Tasks[old].GetCheckpointSha256(), r.Work.Spec(i)
+	checkpoint := r.Earlier.Tasks[old].GetCheckpointSha256()
+	spec := r.Work.Spec(i)
 	if checkpoint == "" || r.Earlier.Work.Spec(old).GetRun() != spec.GetRun() {
 		return "", nil
 	}

@@ -18,7 +18,9 @@ func TestWhatMakesACorrectedTaskRunAgain(t *testing.T) {
 		same   bool
 	}{
 		{"a renamed profile", func(s *heddlev1.TaskSpec) { s.Route.Record.Profile = "weekly" }, true},
-		{"more retries and a fallback", func(s *heddlev1.TaskSpec) { s.MaxRetries, s.Fallback = new(uint32(3)), []string{"haiku"} }, true},
+		{"more retries and a fallback", func(s *heddlev1.TaskSpec) {
+			s.MaxRetries, s.Fallback = new(uint32(3)), []string{"haiku"}
+		}, true},
 		{"another model", func(s *heddlev1.TaskSpec) { s.Route.Choice.Model = "opus" }, false},
 		{"another scope", func(s *heddlev1.TaskSpec) { s.Writes = []string{"src"} }, false},
 	} {

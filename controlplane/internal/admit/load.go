@@ -15,7 +15,8 @@ import (
 // LoadLedger reads all that a ledger starts from. Finished runs stay on disk.
 func LoadLedger(db *store.Store, blobs blob.Source) (stored ledger.Stored, err error) {
 	err = db.View(func(r store.Reader) (err error) {
-		stored.Revision, stored.LastRunNumber = r.Revision(), r.LastRunNumber()
+		stored.Revision = r.Revision()
+		stored.LastRunNumber = r.LastRunNumber()
 		for _, number := range r.LiveRunNumbers() {
 			run, err := loadLiveRun(r, blobs, number)
 			if err != nil {
@@ -40,7 +41,8 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	if err == nil {
 		// A newer controller may have admitted it.
 		if unknown := feature.CheckKnown(p); unknown != nil {
-			run.Damage = fmt.Sprintf("%v; upgrade the controller again, and then `heddle retry` continues the run", unknown)
+			run.Damage = fmt.Sprintf("%v; upgrade the controller again, and then `heddle retry` continues the run",
+				unknown)
 		}
 		run.Work, err = ledger.Prepare(p)
 	}
@@ -50,7 +52,8 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	}
 	// One damaged blob must cost its own run, and not keep the controller from starting.
 	if content.IsLost(err) {
-		run.Damage = strings.ToValidUTF8(fmt.Sprintf("the controller has lost the run's plan, so submit it again: %v", err), "\uFFFD")
+		run.Damage = strings.ToValidUTF8(fmt.Sprintf("the controller has lost the run's plan, so submit it again: %v",
+			err), "\uFFFD")
 		run.Inheritance = nil
 		run.Work, err = ledger.StandIn(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
 	}

@@ -24,7 +24,8 @@ func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, err
 		return nil, err
 	}
 	if earlier.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
-		return nil, refusal.New(refusal.ErrState, "run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
+		return nil, refusal.New(refusal.ErrState,
+			"run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
 	}
 	req.PlanSha256 = cmp.Or(req.GetPlanSha256(), earlier.GetStatus().GetPlanSha256())
 	req.Snapshot = earlier.GetStatus().GetSnapshot()
@@ -33,7 +34,9 @@ func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, err
 
 // inherit works out what s keeps of the run it retries, and stores that as a blob.
 func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
-	retry := Retry{Earlier: FinishedRun{Record: earlier}, Work: s.Work, Redo: s.Request.GetRedo(), Paths: a.paths, Logger: a.Logger}
+	retry := Retry{
+		Earlier: FinishedRun{Record: earlier}, Work: s.Work, Redo: s.Request.GetRedo(), Paths: a.paths, Logger: a.Logger,
+	}
 	// Not the plan that status shows, whose stand-in would make every task look changed.
 	if retry.Earlier.Work, err = content.LoadWork(a.Blobs, earlier); err != nil {
 		return err

@@ -17,7 +17,9 @@ import (
 const maxCommentBytes = 4 << 10
 
 // DecideApproval implements RunService.
-func (s *runService) DecideApproval(ctx context.Context, req *heddlev1.DecideApprovalRequest) (*heddlev1.DecideApprovalResponse, error) {
+func (s *runService) DecideApproval(
+	ctx context.Context, req *heddlev1.DecideApprovalRequest,
+) (*heddlev1.DecideApprovalResponse, error) {
 	switch {
 	case req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS && req.GetVerdict() != heddlev1.Verdict_VERDICT_FAIL:
 		return nil, refusal.Invalid("a decision's verdict is one of %v", words.All[heddlev1.Verdict]())
@@ -28,9 +30,10 @@ func (s *runService) DecideApproval(ctx context.Context, req *heddlev1.DecideApp
 	if err != nil {
 		return nil, err
 	}
-	reply, refused := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
-		return &heddlev1.DecideApprovalResponse{}, l.Runs.Decide(now, auth.CallerOf(ctx), req)
-	})
+	reply, refused := loop.Decide(
+		s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.DecideApprovalResponse, error) {
+			return &heddlev1.DecideApprovalResponse{}, l.Runs.Decide(now, auth.CallerOf(ctx), req)
+		})
 	if !errors.Is(refused, refusal.ErrState) {
 		return reply, refused
 	}
@@ -42,7 +45,8 @@ func (s *runService) DecideApproval(ctx context.Context, req *heddlev1.DecideApp
 	case earlier == nil:
 		return nil, refused
 	case earlier.GetVerdict() != req.GetVerdict():
-		return nil, refusal.New(refusal.ErrState, "%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
+		return nil, refusal.New(refusal.ErrState,
+			"%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
 			earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound(), req.GetRun())
 	}
 	return reply, nil

@@ -86,9 +86,12 @@ func checkHello(hello *heddlev1.Hello) error {
 	case hello == nil:
 		return refusal.Invalid("a runner's stream must open with a Hello")
 	case hello.GetProtocol() < link.Protocol:
-		return refusal.New(refusal.ErrState, "the runner speaks protocol %d and the controller %d; upgrade the runner", hello.GetProtocol(), link.Protocol)
+		return refusal.New(refusal.ErrState, "the runner speaks protocol %d and the controller %d; upgrade the runner",
+			hello.GetProtocol(), link.Protocol)
 	case hello.GetProtocol() > link.Protocol:
-		return refusal.New(refusal.ErrState, "the runner speaks protocol %d and the controller %d; upgrade the controller", hello.GetProtocol(), link.Protocol)
+		return refusal.New(refusal.ErrState,
+			"the runner speaks protocol %d and the controller %d; upgrade the controller",
+			hello.GetProtocol(), link.Protocol)
 	case hello.GetIncarnation() == "" || hello.GetMachineId() == "":
 		return refusal.Invalid("a Hello needs an incarnation and a machine id")
 	case hello.GetSlots() < 1 || hello.GetSlots() > maxSlots:
@@ -106,7 +109,9 @@ func (s *runnerService) welcome(stream *streams.Stream, caller ledger.Caller, he
 	// that run's runner still release claims.
 	if only := hello.GetOnlyRun(); only != "" && caller.Kind != heddlev1.CallerKind_CALLER_KIND_RUNNER {
 		if run, err := s.runs.Run(only); err == nil && !caller.Owns(run.GetOwner()) {
-			return "", refusal.New(refusal.ErrDenied, "run %s belongs to %s; a runner without a runner token may serve only a run of your own", only, run.GetStatus().GetOwner())
+			return "", refusal.New(refusal.ErrDenied,
+				"run %s belongs to %s; a runner without a runner token may serve only a run of your own",
+				only, run.GetStatus().GetOwner())
 		}
 	}
 	attach := func(l *ledger.Ledger, now time.Time) (string, error) { return l.Attach(now, stream.ID, caller, hello) }

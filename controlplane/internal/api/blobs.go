@@ -30,7 +30,9 @@ type blobService struct {
 }
 
 // FindMissingBlobs implements BlobService.
-func (s *blobService) FindMissingBlobs(ctx context.Context, req *heddlev1.FindMissingBlobsRequest) (*heddlev1.FindMissingBlobsResponse, error) {
+func (s *blobService) FindMissingBlobs(
+	ctx context.Context, req *heddlev1.FindMissingBlobsRequest,
+) (*heddlev1.FindMissingBlobsResponse, error) {
 	p, err := s.promiser(ctx, req.GetAttempt(), req.GetUpload())
 	if err != nil {
 		return nil, err
@@ -90,7 +92,9 @@ func (s *blobService) promiser(ctx context.Context, attempt, upload string) (*pr
 }
 
 // DownloadBlobs implements BlobService.
-func (s *blobService) DownloadBlobs(req *heddlev1.DownloadBlobsRequest, wire heddlev1.BlobService_DownloadBlobsServer) error {
+func (s *blobService) DownloadBlobs(
+	req *heddlev1.DownloadBlobsRequest, wire heddlev1.BlobService_DownloadBlobsServer,
+) error {
 	digests, err := parseDigests(req.GetSha256())
 	if err != nil {
 		return err

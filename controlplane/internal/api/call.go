@@ -37,7 +37,8 @@ func listPage[T any](p *loop.Loop, token string, list func(*ledger.Ledger) []T) 
 	if err := p.Inspect(func(l *ledger.Ledger) { page = list(l) }); err != nil {
 		return nil, "", err
 	}
-	if page = page[min(from, len(page)):]; len(page) > query.PageSize {
+	page = page[min(from, len(page)):]
+	if len(page) > query.PageSize {
 		return page[:query.PageSize], strconv.Itoa(from + query.PageSize), nil
 	}
 	return page, "", nil
@@ -50,7 +51,12 @@ type admin struct {
 }
 
 // administer runs a command, and enters it in the history under its subject.
-func administer[T any](ctx context.Context, a admin, kind heddlev1.ActKind, command func(*ledger.Ledger, time.Time) (_ T, subject string, _ error)) (T, error) {
+func administer[T any](
+	ctx context.Context,
+	a admin,
+	kind heddlev1.ActKind,
+	command func(*ledger.Ledger, time.Time) (_ T, subject string, _ error),
+) (T, error) {
 	caller := auth.CallerOf(ctx)
 	var subject string
 	answer, err := loop.Decide(a.loop, func(l *ledger.Ledger, now time.Time) (answer T, err error) {

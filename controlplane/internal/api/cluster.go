@@ -16,7 +16,8 @@ import (
 
 const maxNodeAddresses = 16
 
-var errNoCluster = refusal.New(refusal.ErrState, "this controller is on its own; restart it with --cluster and --blobs to make it a cluster's first node")
+var errNoCluster = refusal.New(refusal.ErrState,
+	"this controller is on its own; restart it with --cluster and --blobs to make it a cluster's first node")
 
 // addresses are where members can reach the controller, or any node of its cluster.
 type addresses struct {
@@ -33,11 +34,15 @@ func (ad addresses) list() []string {
 }
 
 func (ad addresses) message() *heddlev1.AttachResponse {
-	return &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Addresses{Addresses: &heddlev1.Addresses{Addresses: ad.list()}}}
+	return &heddlev1.AttachResponse{
+		Message: &heddlev1.AttachResponse_Addresses{Addresses: &heddlev1.Addresses{Addresses: ad.list()}},
+	}
 }
 
 // GetCluster implements FleetService.
-func (s *fleetService) GetCluster(ctx context.Context, _ *heddlev1.GetClusterRequest) (*heddlev1.GetClusterResponse, error) {
+func (s *fleetService) GetCluster(
+	ctx context.Context, _ *heddlev1.GetClusterRequest,
+) (*heddlev1.GetClusterResponse, error) {
 	if s.node == nil {
 		return nil, errNoCluster
 	}
@@ -45,7 +50,9 @@ func (s *fleetService) GetCluster(ctx context.Context, _ *heddlev1.GetClusterReq
 }
 
 // GetClusterAuthority implements FleetService.
-func (s *fleetService) GetClusterAuthority(context.Context, *heddlev1.GetClusterAuthorityRequest) (*heddlev1.GetClusterAuthorityResponse, error) {
+func (s *fleetService) GetClusterAuthority(
+	context.Context, *heddlev1.GetClusterAuthorityRequest,
+) (*heddlev1.GetClusterAuthorityResponse, error) {
 	if s.node == nil {
 		return nil, errNoCluster
 	}
@@ -69,11 +76,14 @@ func (s *fleetService) AddNode(ctx context.Context, req *heddlev1.AddNodeRequest
 	if err := s.node.Add(ctx, cluster.Peer{Name: req.GetName(), Addresses: req.GetAddresses()}); err != nil {
 		return nil, err
 	}
-	return &heddlev1.AddNodeResponse{}, s.nodesChanged(ctx, heddlev1.ActKind_ACT_KIND_NODE_ADDED, req.GetName()+" at "+strings.Join(req.GetAddresses(), ", "))
+	return &heddlev1.AddNodeResponse{}, s.nodesChanged(ctx, heddlev1.ActKind_ACT_KIND_NODE_ADDED,
+		req.GetName()+" at "+strings.Join(req.GetAddresses(), ", "))
 }
 
 // RemoveNode implements FleetService.
-func (s *fleetService) RemoveNode(ctx context.Context, req *heddlev1.RemoveNodeRequest) (*heddlev1.RemoveNodeResponse, error) {
+func (s *fleetService) RemoveNode(
+	ctx context.Context, req *heddlev1.RemoveNodeRequest,
+) (*heddlev1.RemoveNodeResponse, error) {
 	if s.node == nil {
 		return nil, errNoCluster
 	}

@@ -36,43 +36,66 @@ type fleetService struct {
 }
 
 // GetController implements FleetService.
-func (s *fleetService) GetController(ctx context.Context, _ *heddlev1.GetControllerRequest) (*heddlev1.GetControllerResponse, error) {
+func (s *fleetService) GetController(
+	ctx context.Context, _ *heddlev1.GetControllerRequest,
+) (*heddlev1.GetControllerResponse, error) {
 	caller := auth.CallerOf(ctx)
 	return &heddlev1.GetControllerResponse{
-		Version: version.String(), Laptop: s.laptop, Addresses: s.addresses.list(), Cluster: s.node != nil, CallerName: caller.Name, CallerKind: caller.Kind,
+		Version:    version.String(),
+		Laptop:     s.laptop,
+		Addresses:  s.addresses.list(),
+		Cluster:    s.node != nil,
+		CallerName: caller.Name,
+		CallerKind: caller.Kind,
 		RenewAfter: s.renewAfter(ctx),
 	}, nil
 }
 
 // ListRunners implements FleetService.
-func (s *fleetService) ListRunners(_ context.Context, req *heddlev1.ListRunnersRequest) (*heddlev1.ListRunnersResponse, error) {
-	runners, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner { return l.Fleet.List(s.streams.LastHeard) })
+func (s *fleetService) ListRunners(
+	_ context.Context, req *heddlev1.ListRunnersRequest,
+) (*heddlev1.ListRunnersResponse, error) {
+	runners, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Runner {
+		return l.Fleet.List(s.streams.LastHeard)
+	})
 	return &heddlev1.ListRunnersResponse{Runners: runners, NextPageToken: next}, err
 }
 
 // ListClaims implements FleetService.
-func (s *fleetService) ListClaims(_ context.Context, req *heddlev1.ListClaimsRequest) (*heddlev1.ListClaimsResponse, error) {
+func (s *fleetService) ListClaims(
+	_ context.Context, req *heddlev1.ListClaimsRequest,
+) (*heddlev1.ListClaimsResponse, error) {
 	claims, next, err := listPage(s.loop, req.GetPageToken(), (*ledger.Ledger).Claims)
 	return &heddlev1.ListClaimsResponse{Claims: claims, NextPageToken: next}, err
 }
 
 // ListHistory implements FleetService.
-func (s *fleetService) ListHistory(_ context.Context, req *heddlev1.ListHistoryRequest) (*heddlev1.ListHistoryResponse, error) {
-	acts, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Act, error) { return r.History(req.GetAfterSeq(), query.PageSize) })
+func (s *fleetService) ListHistory(
+	_ context.Context, req *heddlev1.ListHistoryRequest,
+) (*heddlev1.ListHistoryResponse, error) {
+	acts, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Act, error) {
+		return r.History(req.GetAfterSeq(), query.PageSize)
+	})
 	return &heddlev1.ListHistoryResponse{Acts: acts}, err
 }
 
 // ReleaseClaim implements FleetService.
-func (s *fleetService) ReleaseClaim(ctx context.Context, req *heddlev1.ReleaseClaimRequest) (*heddlev1.ReleaseClaimResponse, error) {
-	claim, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_CLAIM_RELEASED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Claim, string, error) {
-		claim, err := l.ReleaseClaim(req.GetId())
-		return claim, fmt.Sprintf("%s of task %s in run %s, on %v", claim.GetId(), claim.GetTask(), claim.GetRun(), claim.GetPaths()), err
-	})
+func (s *fleetService) ReleaseClaim(
+	ctx context.Context, req *heddlev1.ReleaseClaimRequest,
+) (*heddlev1.ReleaseClaimResponse, error) {
+	claim, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_CLAIM_RELEASED,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.Claim, string, error) {
+			claim, err := l.ReleaseClaim(req.GetId())
+			return claim, fmt.Sprintf("%s of task %s in run %s, on %v",
+				claim.GetId(), claim.GetTask(), claim.GetRun(), claim.GetPaths()), err
+		})
 	return &heddlev1.ReleaseClaimResponse{Claim: claim}, err
 }
 
 // DrainRunner implements FleetService.
-func (s *fleetService) DrainRunner(ctx context.Context, req *heddlev1.DrainRunnerRequest) (*heddlev1.DrainRunnerResponse, error) {
+func (s *fleetService) DrainRunner(
+	ctx context.Context, req *heddlev1.DrainRunnerRequest,
+) (*heddlev1.DrainRunnerResponse, error) {
 	kind := heddlev1.ActKind_ACT_KIND_RUNNER_DRAINED
 	if req.GetUndrain() {
 		kind = heddlev1.ActKind_ACT_KIND_RUNNER_UNDRAINED

@@ -36,9 +36,13 @@ type taskService struct {
 }
 
 // ListInPlaceTasks implements TaskService.
-func (s *taskService) ListInPlaceTasks(ctx context.Context, req *heddlev1.ListInPlaceTasksRequest) (*heddlev1.ListInPlaceTasksResponse, error) {
+func (s *taskService) ListInPlaceTasks(
+	ctx context.Context, req *heddlev1.ListInPlaceTasksRequest,
+) (*heddlev1.ListInPlaceTasksResponse, error) {
 	reply := &heddlev1.ListInPlaceTasksResponse{}
-	return reply, s.loop.Inspect(func(l *ledger.Ledger) { reply.Tasks = l.InPlace.List(auth.CallerOf(ctx), req.GetRun(), req.GetTask()) })
+	return reply, s.loop.Inspect(func(l *ledger.Ledger) {
+		reply.Tasks = l.InPlace.List(auth.CallerOf(ctx), req.GetRun(), req.GetTask())
+	})
 }
 
 // TakeTask implements TaskService.
@@ -47,7 +51,8 @@ func (s *taskService) TakeTask(ctx context.Context, req *heddlev1.TakeTaskReques
 	case req.GetRequestId() == "" || req.GetMachineId() == "":
 		return nil, refusal.Invalid("taking a task needs a request id and a machine id")
 	case proto.Size(req) > maxTakeBytes || len(req.GetFolder()) > maxFolderBytes:
-		return nil, refusal.Invalid("the request is larger than the limit of %d KiB, or its folder longer than %d bytes", maxTakeBytes>>10, maxFolderBytes)
+		return nil, refusal.Invalid("the request is larger than the limit of %d KiB, or its folder longer than %d bytes",
+			maxTakeBytes>>10, maxFolderBytes)
 	case profile.CheckName(req.GetHarness()) != nil:
 		return nil, refusal.Invalid("the harness's name %v", profile.CheckName(req.GetHarness()))
 	case slices.ContainsFunc(req.GetRealPaths(), func(p *heddlev1.RealPath) bool { return !path.IsAbs(p.GetResolved()) }):
@@ -59,14 +64,18 @@ func (s *taskService) TakeTask(ctx context.Context, req *heddlev1.TakeTaskReques
 }
 
 // GetTakenTask implements TaskService.
-func (s *taskService) GetTakenTask(ctx context.Context, req *heddlev1.GetTakenTaskRequest) (*heddlev1.GetTakenTaskResponse, error) {
+func (s *taskService) GetTakenTask(
+	ctx context.Context, req *heddlev1.GetTakenTaskRequest,
+) (*heddlev1.GetTakenTaskResponse, error) {
 	return loop.Decide(s.loop, func(l *ledger.Ledger, _ time.Time) (*heddlev1.GetTakenTaskResponse, error) {
 		return l.InPlace.Taken(auth.CallerOf(ctx), req.GetAttempt())
 	})
 }
 
 // FinishTask implements TaskService.
-func (s *taskService) FinishTask(ctx context.Context, req *heddlev1.FinishTaskRequest) (*heddlev1.FinishTaskResponse, error) {
+func (s *taskService) FinishTask(
+	ctx context.Context, req *heddlev1.FinishTaskRequest,
+) (*heddlev1.FinishTaskResponse, error) {
 	result := req.GetResult()
 	if result == nil || req.GetRequestId() == "" {
 		return nil, refusal.Invalid("finishing a task needs a result and a request id")
@@ -78,7 +87,8 @@ func (s *taskService) FinishTask(ctx context.Context, req *heddlev1.FinishTaskRe
 	if errors.Is(err, refusal.ErrState) {
 		attempts, _ := s.runs.Attempts(result.GetRun(), result.GetTask())
 		if slices.ContainsFunc(attempts, func(stored *record.Attempt) bool {
-			return stored.GetStatus().GetId() == result.GetAttempt() && stored.GetReported() && stored.GetRequestId() == req.GetRequestId()
+			return stored.GetStatus().GetId() == result.GetAttempt() && stored.GetReported() &&
+				stored.GetRequestId() == req.GetRequestId()
 		}) {
 			err = nil
 		}
@@ -104,7 +114,9 @@ func (s *taskService) finishTaken(ctx context.Context, req *heddlev1.FinishTaskR
 }
 
 // ReleaseTask implements TaskService.
-func (s *taskService) ReleaseTask(ctx context.Context, req *heddlev1.ReleaseTaskRequest) (*heddlev1.ReleaseTaskResponse, error) {
+func (s *taskService) ReleaseTask(
+	ctx context.Context, req *heddlev1.ReleaseTaskRequest,
+) (*heddlev1.ReleaseTaskResponse, error) {
 	return loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*heddlev1.ReleaseTaskResponse, error) {
 		return &heddlev1.ReleaseTaskResponse{}, l.InPlace.Release(now, auth.CallerOf(ctx), req.GetAttempt())
 	})

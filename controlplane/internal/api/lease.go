@@ -26,7 +26,9 @@ const (
 )
 
 // AppendLog implements RunnerService.
-func (s *runnerService) AppendLog(ctx context.Context, req *heddlev1.AppendLogRequest) (*heddlev1.AppendLogResponse, error) {
+func (s *runnerService) AppendLog(
+	ctx context.Context, req *heddlev1.AppendLogRequest,
+) (*heddlev1.AppendLogResponse, error) {
 	if !logs.IsLog(req.GetKind()) || req.GetOffset() < 0 {
 		return nil, refusal.Invalid("there is no offset %d in a log of kind %v", req.GetOffset(), req.GetKind())
 	}
@@ -54,7 +56,9 @@ func (s *runnerService) AppendLog(ctx context.Context, req *heddlev1.AppendLogRe
 }
 
 // GetLandings implements RunnerService.
-func (s *runnerService) GetLandings(ctx context.Context, req *heddlev1.GetLandingsRequest) (*heddlev1.GetLandingsResponse, error) {
+func (s *runnerService) GetLandings(
+	ctx context.Context, req *heddlev1.GetLandingsRequest,
+) (*heddlev1.GetLandingsResponse, error) {
 	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
 	if err != nil || req.GetAfter() >= lease.Head {
 		return &heddlev1.GetLandingsResponse{}, err
@@ -80,7 +84,9 @@ func (s *runnerService) GetLandings(ctx context.Context, req *heddlev1.GetLandin
 }
 
 // GetHandoffs implements RunnerService.
-func (s *runnerService) GetHandoffs(ctx context.Context, req *heddlev1.GetHandoffsRequest) (*heddlev1.GetHandoffsResponse, error) {
+func (s *runnerService) GetHandoffs(
+	ctx context.Context, req *heddlev1.GetHandoffsRequest,
+) (*heddlev1.GetHandoffsResponse, error) {
 	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
 	if err != nil {
 		return nil, err
@@ -89,7 +95,9 @@ func (s *runnerService) GetHandoffs(ctx context.Context, req *heddlev1.GetHandof
 }
 
 // NoteSkill implements RunnerService.
-func (s *runnerService) NoteSkill(ctx context.Context, req *heddlev1.NoteSkillRequest) (*heddlev1.NoteSkillResponse, error) {
+func (s *runnerService) NoteSkill(
+	ctx context.Context, req *heddlev1.NoteSkillRequest,
+) (*heddlev1.NoteSkillResponse, error) {
 	if _, err := digest.Parse(req.GetSkill().GetSha256()); err != nil || proto.Size(req.GetSkill()) > maxSkillUseBytes {
 		return nil, refusal.Invalid("a note names a skill and its digest, in at most %d bytes", maxSkillUseBytes)
 	}

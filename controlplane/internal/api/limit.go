@@ -32,7 +32,9 @@ func (c *callLimit) of(member string) *semaphore.Weighted {
 	return c.byMember[member]
 }
 
-func (c *callLimit) intercept(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+func (c *callLimit) intercept(
+	ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler,
+) (any, error) {
 	calls := c.of(auth.CallerOf(ctx).ID)
 	if err := calls.Acquire(ctx, 1); err != nil {
 		return nil, err

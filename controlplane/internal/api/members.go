@@ -34,17 +34,21 @@ const (
 	maxTokenBytes = 4 << 10
 )
 
-var errNoAddress = refusal.New(refusal.ErrState, "this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
+var errNoAddress = refusal.New(refusal.ErrState,
+	"this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
 
 func checkMemberName(name string) error {
 	if len(name) > maxNameBytes || !memberNamePattern().MatchString(name) {
-		return refusal.Invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes", name, maxNameBytes)
+		return refusal.Invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes",
+			name, maxNameBytes)
 	}
 	return nil
 }
 
 // CreateToken implements FleetService.
-func (s *fleetService) CreateToken(ctx context.Context, req *heddlev1.CreateTokenRequest) (*heddlev1.CreateTokenResponse, error) {
+func (s *fleetService) CreateToken(
+	ctx context.Context, req *heddlev1.CreateTokenRequest,
+) (*heddlev1.CreateTokenResponse, error) {
 	_, knownKind := heddlev1.CallerKind_name[int32(req.GetKind())]
 	forRunner := req.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
 	switch {
@@ -65,27 +69,38 @@ func (s *fleetService) CreateToken(ctx context.Context, req *heddlev1.CreateToke
 	case req.GetName() != "" && checkMemberName(req.GetName()) != nil:
 		return nil, checkMemberName(req.GetName())
 	}
-	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED, func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
-		token := l.Tokens.Create(now, auth.CallerOf(ctx), req)
-		return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
-			token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(), words.Pairs(token.GetLabels()))), nil
-	})
-	text := pki.Token{Authority: s.authority.Digest(), Secret: [pki.SecretSize]byte(req.GetSecret()), Addresses: s.addresses.list()}
+	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_CREATED,
+		func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
+			token := l.Tokens.Create(now, auth.CallerOf(ctx), req)
+			return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
+				token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(),
+				words.Pairs(token.GetLabels()))), nil
+		})
+	text := pki.Token{
+		Authority: s.authority.Digest(), Secret: [pki.SecretSize]byte(req.GetSecret()), Addresses: s.addresses.list(),
+	}
 	return &heddlev1.CreateTokenResponse{Token: token, Text: text.String(), Addresses: s.addresses.list()}, err
 }
 
 // ListTokens implements FleetService.
-func (s *fleetService) ListTokens(_ context.Context, req *heddlev1.ListTokensRequest) (*heddlev1.ListTokensResponse, error) {
-	tokens, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Token { return l.Tokens.List() })
+func (s *fleetService) ListTokens(
+	_ context.Context, req *heddlev1.ListTokensRequest,
+) (*heddlev1.ListTokensResponse, error) {
+	tokens, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Token {
+		return l.Tokens.List()
+	})
 	return &heddlev1.ListTokensResponse{Tokens: tokens, NextPageToken: next}, err
 }
 
 // RevokeToken implements FleetService.
-func (s *fleetService) RevokeToken(ctx context.Context, req *heddlev1.RevokeTokenRequest) (*heddlev1.RevokeTokenResponse, error) {
-	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
-		token, err := l.Tokens.Revoke(req.GetId())
-		return token, token.GetId(), err
-	})
+func (s *fleetService) RevokeToken(
+	ctx context.Context, req *heddlev1.RevokeTokenRequest,
+) (*heddlev1.RevokeTokenResponse, error) {
+	token, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_TOKEN_REVOKED,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.Token, string, error) {
+			token, err := l.Tokens.Revoke(req.GetId())
+			return token, token.GetId(), err
+		})
 	return &heddlev1.RevokeTokenResponse{Token: token}, err
 }
 
@@ -116,7 +131,8 @@ func (s *fleetService) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*
 		return nil, err
 	}
 	succeeded()
-	s.logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()), "token", member.GetToken())
+	s.logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()),
+		"token", member.GetToken())
 	certificate, err := s.authority.SignMember(member.GetName(), request.PublicKey, member.GetExpiresAt().AsTime())
 	return &heddlev1.EnrolResponse{Certificate: certificate, Name: member.GetName()}, err
 }
@@ -131,7 +147,9 @@ func (s *fleetService) renewAfter(ctx context.Context) *durationpb.Duration {
 }
 
 // RenewCertificate implements FleetService.
-func (s *fleetService) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCertificateRequest) (*heddlev1.RenewCertificateResponse, error) {
+func (s *fleetService) RenewCertificate(
+	ctx context.Context, _ *heddlev1.RenewCertificateRequest,
+) (*heddlev1.RenewCertificateResponse, error) {
 	caller := auth.CallerOf(ctx)
 	until, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
 		return now.Add(s.certificateLifetime), l.Members.Renew(caller.ID, now.Add(s.certificateLifetime))
@@ -144,20 +162,28 @@ func (s *fleetService) RenewCertificate(ctx context.Context, _ *heddlev1.RenewCe
 }
 
 // ListMembers implements FleetService.
-func (s *fleetService) ListMembers(_ context.Context, req *heddlev1.ListMembersRequest) (*heddlev1.ListMembersResponse, error) {
-	members, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Member { return l.Members.List() })
+func (s *fleetService) ListMembers(
+	_ context.Context, req *heddlev1.ListMembersRequest,
+) (*heddlev1.ListMembersResponse, error) {
+	members, next, err := listPage(s.loop, req.GetPageToken(), func(l *ledger.Ledger) []*heddlev1.Member {
+		return l.Members.List()
+	})
 	return &heddlev1.ListMembersResponse{Members: members, NextPageToken: next}, err
 }
 
 // RevokeMember implements FleetService.
-func (s *fleetService) RevokeMember(ctx context.Context, req *heddlev1.RevokeMemberRequest) (*heddlev1.RevokeMemberResponse, error) {
-	members, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_MEMBER_REVOKED, func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
-		members, err := l.Revoke(now, auth.CallerOf(ctx), req.GetName(), req.GetAll())
-		var names []string
-		for _, member := range members {
-			names = append(names, fmt.Sprintf("%s (%s %s)", member.GetName(), words.Of(member.GetKind()), member.GetId()))
-		}
-		return members, strings.Join(names, ", "), err
-	})
+func (s *fleetService) RevokeMember(
+	ctx context.Context, req *heddlev1.RevokeMemberRequest,
+) (*heddlev1.RevokeMemberResponse, error) {
+	members, err := administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_MEMBER_REVOKED,
+		func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
+			members, err := l.Revoke(now, auth.CallerOf(ctx), req.GetName(), req.GetAll())
+			var names []string
+			for _, member := range members {
+				names = append(names, fmt.Sprintf("%s (%s %s)",
+					member.GetName(), words.Of(member.GetKind()), member.GetId()))
+			}
+			return members, strings.Join(names, ", "), err
+		})
 	return &heddlev1.RevokeMemberResponse{Members: members}, err
 }

@@ -27,7 +27,8 @@ func (s *runService) ReadOutput(req *heddlev1.ReadOutputRequest, wire heddlev1.R
 	}
 	attempt, err := store.Read(s.store, find)
 	if errors.Is(err, store.ErrNotFound) {
-		return refusal.New(refusal.ErrNotFound, "task %s has no attempt %d; `heddle status %s` lists its attempts", req.GetTask(), req.GetAttempt(), req.GetRun())
+		return refusal.New(refusal.ErrNotFound, "task %s has no attempt %d; `heddle status %s` lists its attempts",
+			req.GetTask(), req.GetAttempt(), req.GetRun())
 	}
 	if err != nil {
 		return err

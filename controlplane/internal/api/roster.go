@@ -20,27 +20,36 @@ type rosterService struct {
 }
 
 // ListProducers implements RosterService.
-func (s *rosterService) ListProducers(context.Context, *heddlev1.ListProducersRequest) (*heddlev1.ListProducersResponse, error) {
+func (s *rosterService) ListProducers(
+	context.Context, *heddlev1.ListProducersRequest,
+) (*heddlev1.ListProducersResponse, error) {
 	return loop.Decide(s.loop, func(l *ledger.Ledger, _ time.Time) (*heddlev1.ListProducersResponse, error) {
 		return &heddlev1.ListProducersResponse{Producers: l.Producers()}, nil
 	})
 }
 
 // PutProducer implements RosterService.
-func (s *rosterService) PutProducer(ctx context.Context, req *heddlev1.PutProducerRequest) (*heddlev1.PutProducerResponse, error) {
+func (s *rosterService) PutProducer(
+	ctx context.Context, req *heddlev1.PutProducerRequest,
+) (*heddlev1.PutProducerResponse, error) {
 	p, err := roster.Complete(req.GetProducer())
 	if err != nil {
 		return nil, refusal.Invalid("%v", err)
 	}
-	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutProducerResponse, string, error) {
-		put, err := l.PutProducer(p)
-		return &heddlev1.PutProducerResponse{Producer: put}, fmt.Sprintf("%s: %s at %s, with the key %s", p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "none")), err
-	})
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_PUT,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutProducerResponse, string, error) {
+			put, err := l.PutProducer(p)
+			return &heddlev1.PutProducerResponse{Producer: put}, fmt.Sprintf("%s: %s at %s, with the key %s",
+				p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "none")), err
+		})
 }
 
 // RemoveProducer implements RosterService.
-func (s *rosterService) RemoveProducer(ctx context.Context, req *heddlev1.RemoveProducerRequest) (*heddlev1.RemoveProducerResponse, error) {
-	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_REMOVED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveProducerResponse, string, error) {
-		return &heddlev1.RemoveProducerResponse{}, req.GetName(), l.RemoveProducer(req.GetName(), req.GetVersion())
-	})
+func (s *rosterService) RemoveProducer(
+	ctx context.Context, req *heddlev1.RemoveProducerRequest,
+) (*heddlev1.RemoveProducerResponse, error) {
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_REMOVED,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveProducerResponse, string, error) {
+			return &heddlev1.RemoveProducerResponse{}, req.GetName(), l.RemoveProducer(req.GetName(), req.GetVersion())
+		})
 }

@@ -52,7 +52,8 @@ func (s *runService) GetRun(ctx context.Context, req *heddlev1.GetRunRequest) (*
 		case len(ids) == 0 || req.GetRun() == "":
 			return nil, query.NoRun(req.GetRun())
 		case len(ids) > 1 && ids[0] != req.GetRun():
-			return nil, refusal.Invalid("%q is the start of several runs (%s); type more of the id", req.GetRun(), strings.Join(ids, ", "))
+			return nil, refusal.Invalid("%q is the start of several runs (%s); type more of the id",
+				req.GetRun(), strings.Join(ids, ", "))
 		default:
 			return r.RunByID(ids[0])
 		}
@@ -69,7 +70,8 @@ func latestRun(r store.Reader, owner string, req *heddlev1.GetRunRequest) (*reco
 	}
 	run, err := r.LatestRun(owner, "", "")
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, refusal.New(refusal.ErrNotFound, "you have submitted no run here yet, or it was removed; start one with `heddle run`")
+		return nil, refusal.New(refusal.ErrNotFound,
+			"you have submitted no run here yet, or it was removed; start one with `heddle run`")
 	}
 	return run, err
 }
@@ -90,12 +92,14 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 		// A filter that matches little must not keep the transaction open for long.
 		looked, bytes := 0, 0
 		return reply, r.EachRunFrom(from, func(stored *record.Run) bool {
-			if looked++; looked > 10*query.PageSize || len(reply.Runs) == size || bytes >= query.PageBytes {
+			looked++
+			if looked > 10*query.PageSize || len(reply.Runs) == size || bytes >= query.PageBytes {
 				reply.NextPageToken = strconv.FormatUint(stored.GetNumber(), 10)
 				return false
 			}
 			run := stored.GetStatus()
-			if (req.GetName() == "" || req.GetName() == run.GetName()) && (req.GetState() == 0 || req.GetState() == run.GetState()) {
+			if (req.GetName() == "" || req.GetName() == run.GetName()) &&
+				(req.GetState() == 0 || req.GetState() == run.GetState()) {
 				reply.Runs, bytes = append(reply.Runs, run), bytes+proto.Size(run)
 			}
 			return true
@@ -104,7 +108,9 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 }
 
 // ListLandings implements RunService.
-func (s *runService) ListLandings(_ context.Context, req *heddlev1.ListLandingsRequest) (*heddlev1.ListLandingsResponse, error) {
+func (s *runService) ListLandings(
+	_ context.Context, req *heddlev1.ListLandingsRequest,
+) (*heddlev1.ListLandingsResponse, error) {
 	run, err := s.runs.Run(req.GetRun())
 	if err != nil || req.GetAfter() >= run.GetStatus().GetHead() {
 		return &heddlev1.ListLandingsResponse{}, err

@@ -163,6 +163,7 @@ func (s *runnerService) lateOutcome(result *heddlev1.AttemptResult) heddlev1.Res
 	}) {
 		return heddlev1.ResultOutcome_RESULT_OUTCOME_DUPLICATE
 	}
-	s.logger.Info("a late result was not accepted", "run", result.GetRun(), "task", result.GetTask(), "attempt", result.GetAttempt())
+	s.logger.Info("a late result was not accepted", "run", result.GetRun(), "task", result.GetTask(),
+		"attempt", result.GetAttempt())
 	return heddlev1.ResultOutcome_RESULT_OUTCOME_STALE
 }

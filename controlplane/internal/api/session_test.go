@@ -23,7 +23,11 @@ func TestOneRunnerCannotFillTheLoopsQueue(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
 			s, queued := a.newSession(ctx, a.streams.Open(ctx), "loud"), 0
-			for s.handle(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_PathsResolved{PathsResolved: &heddlev1.PathsResolved{Run: strings.Repeat("x", size)}}}) == nil {
+			for s.handle(&heddlev1.AttachRequest{
+				Message: &heddlev1.AttachRequest_PathsResolved{
+					PathsResolved: &heddlev1.PathsResolved{Run: strings.Repeat("x", size)},
+				},
+			}) == nil {
 				queued++
 			}
 			if queued != want {
@@ -38,11 +42,15 @@ func TestARunnersNewsIsPaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, began := &runnerService{loop: loop.New(), streams: &streams.Registry{}}, time.Now()
 		go func() {
-			_ = a.loop.Run(t.Context(), ledger.New(ledger.Config{}, ledger.Stored{}, began), func(*record.Change) error { return nil }, func(ledger.Output) {})
+			_ = a.loop.Run(t.Context(), ledger.New(ledger.Config{}, ledger.Stored{}, began), func(*record.Change) error {
+				return nil
+			}, func(ledger.Output) {})
 		}()
 		s := a.newSession(t.Context(), a.streams.Open(t.Context()), "loud")
 		for range unaskedBurst + 10*unaskedPerSecond {
-			if err := s.handle(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{}}}); err != nil {
+			if err := s.handle(&heddlev1.AttachRequest{
+				Message: &heddlev1.AttachRequest_Health{Health: &heddlev1.Health{}},
+			}); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -81,21 +81,29 @@ func (s *skillService) indexFor(ctx context.Context, attempt string) (*skills.In
 }
 
 // ListSkills implements SkillService. A page's token is the name that it starts at.
-func (s *skillService) ListSkills(_ context.Context, req *heddlev1.ListSkillsRequest) (*heddlev1.ListSkillsResponse, error) {
+func (s *skillService) ListSkills(
+	_ context.Context, req *heddlev1.ListSkillsRequest,
+) (*heddlev1.ListSkillsResponse, error) {
 	library, err := s.library()
 	if err != nil {
 		return nil, err
 	}
-	from, _ := slices.BinarySearchFunc(library.sorted, req.GetPageToken(), func(s *heddlev1.Skill, name string) int { return strings.Compare(s.GetName(), name) })
+	from, _ := slices.BinarySearchFunc(library.sorted, req.GetPageToken(), func(s *heddlev1.Skill, name string) int {
+		return strings.Compare(s.GetName(), name)
+	})
 	page := library.sorted[from:]
 	if len(page) > skillsPerPage {
-		return &heddlev1.ListSkillsResponse{Skills: page[:skillsPerPage], NextPageToken: page[skillsPerPage].GetName()}, nil
+		return &heddlev1.ListSkillsResponse{
+			Skills: page[:skillsPerPage], NextPageToken: page[skillsPerPage].GetName(),
+		}, nil
 	}
 	return &heddlev1.ListSkillsResponse{Skills: page}, nil
 }
 
 // SearchSkills implements SkillService.
-func (s *skillService) SearchSkills(ctx context.Context, req *heddlev1.SearchSkillsRequest) (*heddlev1.SearchSkillsResponse, error) {
+func (s *skillService) SearchSkills(
+	ctx context.Context, req *heddlev1.SearchSkillsRequest,
+) (*heddlev1.SearchSkillsResponse, error) {
 	if len(req.GetNames()) > maxSkillsPerCall {
 		return nil, refusal.Invalid("one call may name at most %d skills", maxSkillsPerCall)
 	}
@@ -107,7 +115,9 @@ func (s *skillService) SearchSkills(ctx context.Context, req *heddlev1.SearchSki
 	if limit == 0 {
 		limit = defaultSkillHits
 	}
-	reply := &heddlev1.SearchSkillsResponse{Skills: index.Search(req.GetQuery(), limit, req.GetFill()), Total: uint32(index.Len())}
+	reply := &heddlev1.SearchSkillsResponse{
+		Skills: index.Search(req.GetQuery(), limit, req.GetFill()), Total: uint32(index.Len()),
+	}
 	for _, name := range req.GetNames() {
 		if skill := index.Find(name); skill != nil {
 			reply.Named = append(reply.Named, skill)
@@ -124,11 +134,13 @@ func (s *skillService) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.S
 	}
 	skill := index.Find(req.GetName())
 	if skill == nil {
-		return refusal.New(refusal.ErrNotFound, "the library has no skill %.80q; `heddle skill search` finds others", req.GetName())
+		return refusal.New(refusal.ErrNotFound, "the library has no skill %.80q; `heddle skill search` finds others",
+			req.GetName())
 	}
 	data, err := content.LoadBytes(s.blobs, skill.GetSha256(), skills.MaxBundleBytes)
 	if content.IsLost(err) {
-		return refusal.New(refusal.ErrLost, "the controller has lost the skill %s, so add it again: %v", skill.GetName(), err)
+		return refusal.New(refusal.ErrLost, "the controller has lost the skill %s, so add it again: %v",
+			skill.GetName(), err)
 	} else if err != nil {
 		return err
 	}
@@ -142,11 +154,17 @@ func (s *skillService) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.S
 }
 
 // PutSkills implements SkillService.
-func (s *skillService) PutSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
-	return useUpload(ctx, s.uploads, req.GetUpload(), func(string) (*heddlev1.PutSkillsResponse, error) { return s.putSkills(ctx, req) })
+func (s *skillService) PutSkills(
+	ctx context.Context, req *heddlev1.PutSkillsRequest,
+) (*heddlev1.PutSkillsResponse, error) {
+	return useUpload(ctx, s.uploads, req.GetUpload(), func(string) (*heddlev1.PutSkillsResponse, error) {
+		return s.putSkills(ctx, req)
+	})
 }
 
-func (s *skillService) putSkills(ctx context.Context, req *heddlev1.PutSkillsRequest) (*heddlev1.PutSkillsResponse, error) {
+func (s *skillService) putSkills(
+	ctx context.Context, req *heddlev1.PutSkillsRequest,
+) (*heddlev1.PutSkillsResponse, error) {
 	if len(req.GetWrites()) > maxSkillsPerCall {
 		return nil, refusal.Invalid("one call may put at most %d skills", maxSkillsPerCall)
 	}
@@ -155,15 +173,18 @@ func (s *skillService) putSkills(ctx context.Context, req *heddlev1.PutSkillsReq
 	for _, write := range req.GetWrites() {
 		entry, err := s.describeBundle(write.GetSha256())
 		if err != nil {
-			return nil, content.UnlessAway(err, refusal.Invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
+			return nil, content.UnlessAway(err,
+				refusal.Invalid("the skill %.64s cannot be added: %v", write.GetSha256(), err))
 		}
 		entry.Version = write.GetVersion()
-		entries, names = append(entries, entry), append(names, entry.GetName())
+		entries = append(entries, entry)
+		names = append(names, entry.GetName())
 	}
-	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILLS_PUT, func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutSkillsResponse, string, error) {
-		put, err := l.Library.Put(entries)
-		return &heddlev1.PutSkillsResponse{Skills: put}, strings.Join(names, ", "), err
-	})
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILLS_PUT,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutSkillsResponse, string, error) {
+			put, err := l.Library.Put(entries)
+			return &heddlev1.PutSkillsResponse{Skills: put}, strings.Join(names, ", "), err
+		})
 }
 
 func (s *skillService) describeBundle(sum string) (*heddlev1.Skill, error) {
@@ -182,8 +203,11 @@ func (s *skillService) describeBundle(sum string) (*heddlev1.Skill, error) {
 }
 
 // RemoveSkill implements SkillService.
-func (s *skillService) RemoveSkill(ctx context.Context, req *heddlev1.RemoveSkillRequest) (*heddlev1.RemoveSkillResponse, error) {
-	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILL_REMOVED, func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveSkillResponse, string, error) {
-		return &heddlev1.RemoveSkillResponse{}, req.GetName(), l.Library.Remove(req.GetName(), req.GetVersion())
-	})
+func (s *skillService) RemoveSkill(
+	ctx context.Context, req *heddlev1.RemoveSkillRequest,
+) (*heddlev1.RemoveSkillResponse, error) {
+	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_SKILL_REMOVED,
+		func(l *ledger.Ledger, _ time.Time) (*heddlev1.RemoveSkillResponse, string, error) {
+			return &heddlev1.RemoveSkillResponse{}, req.GetName(), l.Library.Remove(req.GetName(), req.GetVersion())
+		})
 }

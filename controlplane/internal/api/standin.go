@@ -26,44 +26,62 @@ type standIn struct {
 func refusalOf(node *cluster.Node) error {
 	switch name := node.Self.Name; {
 	case node.Leads():
-		return status.Errorf(codes.Unavailable, "%s: %s has been elected, and is still loading its runs; if this lasts, check that it reaches the blob store", link.NotServing, name)
+		return status.Errorf(codes.Unavailable,
+			"%s: %s has been elected, and is still loading its runs; "+
+				"if this lasts, check that it reaches the blob store", link.NotServing, name)
 	case node.Removed():
-		return status.Errorf(codes.Unavailable, "%s: %s was removed from its cluster while it was away; use another node, and stop this one or join it again with an empty folder", link.NotServing, name)
+		return status.Errorf(codes.Unavailable,
+			"%s: %s was removed from its cluster while it was away; "+
+				"use another node, and stop this one or join it again with an empty folder", link.NotServing, name)
 	case !node.Votes():
-		return status.Errorf(codes.Unavailable, "%s: %s has been removed from its cluster, or has yet to join it; use another node", link.NotServing, name)
+		return status.Errorf(codes.Unavailable,
+			"%s: %s has been removed from its cluster, or has yet to join it; use another node", link.NotServing, name)
 	default:
-		return status.Errorf(codes.Unavailable, "%s: %s reaches no majority of the controllers, so nothing can be changed; `heddle cluster` shows which are down", link.NoLeader, name)
+		return status.Errorf(codes.Unavailable,
+			"%s: %s reaches no majority of the controllers, so nothing can be changed; "+
+				"`heddle cluster` shows which are down", link.NoLeader, name)
 	}
 }
 
 // NewStandIn returns a server that says how the cluster stands, and refuses all
 // else. It hangs up soon, so that its callers try the other nodes.
 func NewStandIn(node *cluster.Node, options ...grpc.ServerOption) *grpc.Server {
-	answered := []string{heddlev1.FleetService_GetController_FullMethodName, heddlev1.FleetService_GetCluster_FullMethodName}
+	answered := []string{
+		heddlev1.FleetService_GetController_FullMethodName, heddlev1.FleetService_GetCluster_FullMethodName,
+	}
 	// These come before the guard, whose records may be behind the leader's.
 	server := grpc.NewServer(slices.Concat([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			if slices.Contains(answered, info.FullMethod) {
-				if reply, err := next(ctx, req); err == nil {
-					return reply, nil
+		grpc.ChainUnaryInterceptor(
+			func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				if slices.Contains(answered, info.FullMethod) {
+					if reply, err := next(ctx, req); err == nil {
+						return reply, nil
+					}
 				}
-			}
-			return nil, refusalOf(node)
+				return nil, refusalOf(node)
+			}),
+		grpc.ChainStreamInterceptor(func(any, grpc.ServerStream, *grpc.StreamServerInfo, grpc.StreamHandler) error {
+			return refusalOf(node)
 		}),
-		grpc.ChainStreamInterceptor(func(any, grpc.ServerStream, *grpc.StreamServerInfo, grpc.StreamHandler) error { return refusalOf(node) }),
 		grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return refusalOf(node) }),
 		grpc.WaitForHandlers(true),
 	}, options, []grpc.ServerOption{
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 500 * time.Millisecond, MaxConnectionAgeGrace: 5 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			MaxConnectionAge: 500 * time.Millisecond, MaxConnectionAgeGrace: 5 * time.Second,
+		}),
 	})...)
 	heddlev1.RegisterFleetServiceServer(server, standIn{node: node})
 	return server
 }
 
-func (s standIn) GetController(ctx context.Context, _ *heddlev1.GetControllerRequest) (*heddlev1.GetControllerResponse, error) {
+func (s standIn) GetController(
+	ctx context.Context, _ *heddlev1.GetControllerRequest,
+) (*heddlev1.GetControllerResponse, error) {
 	caller := auth.CallerOf(ctx)
 	// Without addresses, since this node may not know the latest.
-	return &heddlev1.GetControllerResponse{Version: version.String(), Cluster: true, CallerName: caller.Name, CallerKind: caller.Kind}, nil
+	return &heddlev1.GetControllerResponse{
+		Version: version.String(), Cluster: true, CallerName: caller.Name, CallerKind: caller.Kind,
+	}, nil
 }
 
 func (s standIn) GetCluster(ctx context.Context, _ *heddlev1.GetClusterRequest) (*heddlev1.GetClusterResponse, error) {

@@ -24,7 +24,9 @@ type storageService struct {
 }
 
 // CollectGarbage implements StorageService.
-func (s *storageService) CollectGarbage(ctx context.Context, req *heddlev1.CollectGarbageRequest) (*heddlev1.CollectGarbageResponse, error) {
+func (s *storageService) CollectGarbage(
+	ctx context.Context, req *heddlev1.CollectGarbageRequest,
+) (*heddlev1.CollectGarbageResponse, error) {
 	age := req.GetOlderThan().AsDuration()
 	if age < 0 {
 		return nil, refusal.Invalid("the age is negative")

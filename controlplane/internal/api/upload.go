@@ -59,7 +59,9 @@ func useUpload[T any](ctx context.Context, u uploads, name string, use func(uplo
 	upload := uploadID(ctx, name)
 	reply, err := use(upload)
 	// Callers that name no upload share one, which only time can close.
-	if name != "" && !errors.Is(err, blob.ErrUnavailable) && u.loop.Do(func(l *ledger.Ledger, _ time.Time) { l.Retention.CloseUpload(upload) }) == nil {
+	if name != "" && !errors.Is(err, blob.ErrUnavailable) && u.loop.Do(func(l *ledger.Ledger, _ time.Time) {
+		l.Retention.CloseUpload(upload)
+	}) == nil {
 		u.guard.Settle(upload)
 	}
 	return reply, err

@@ -37,11 +37,14 @@ type Contents struct {
 func Read(from io.Reader, take func(part Part, name string, content io.Reader) error) (Contents, error) {
 	r := tar.NewReader(from)
 	var header Header
-	if first, err := r.Next(); err != nil || first.Name != headerName || readJSON(r, &header) != nil || header.Format < 1 {
-		return Contents{}, refuse("it is not a file from `heddle backup`; if it was compressed afterwards, undo that first")
+	if first, err := r.Next(); err != nil || first.Name != headerName || readJSON(r, &header) != nil ||
+		header.Format < 1 {
+		return Contents{}, refuse("it is not a file from `heddle backup`; " +
+			"if it was compressed afterwards, undo that first")
 	}
 	if header.Format > format {
-		return Contents{}, refuse("heddle %.40q wrote it in format %d, and this release reads format %d; upgrade heddle", header.Release, header.Format, format)
+		return Contents{}, refuse("heddle %.40q wrote it in format %d, and this release reads format %d; upgrade heddle",
+			header.Release, header.Format, format)
 	}
 	seen := tally{}
 	for {

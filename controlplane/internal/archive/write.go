@@ -42,14 +42,18 @@ func (w *Writer) Add(part Part, name string, size int64, content io.Reader) erro
 
 // Finish makes the archive whole.
 func (w *Writer) Finish(lostBlobs int) error {
-	if err := writeJSON(w, manifestName, manifest{Header: w.header, Parts: w.tally.checksums(), LostBlobs: lostBlobs}); err != nil {
+	if err := writeJSON(w, manifestName, manifest{
+		Header: w.header, Parts: w.tally.checksums(), LostBlobs: lostBlobs,
+	}); err != nil {
 		return err
 	}
 	return w.tar.Close()
 }
 
 func (w *Writer) begin(name string, size int64) error {
-	return w.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o600, ModTime: w.header.TakenAt.Truncate(time.Second)})
+	return w.tar.WriteHeader(&tar.Header{
+		Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o600, ModTime: w.header.TakenAt.Truncate(time.Second),
+	})
 }
 
 func writeJSON[T Header | manifest](w *Writer, name string, value T) error {

@@ -119,9 +119,13 @@ func Authorize(kind heddlev1.CallerKind, method string) error {
 	case slices.Contains(allowed[method], kind):
 		return nil
 	case kind == stranger:
-		return status.Error(codes.Unauthenticated, "this controller does not know these credentials, or they were revoked or replaced; join or log in again with a new token")
+		return status.Error(codes.Unauthenticated,
+			"this controller does not know these credentials, or they were revoked or replaced; "+
+				"join or log in again with a new token")
 	}
-	return status.Errorf(codes.PermissionDenied, "the %s token that you joined with does not allow this (%s); ask the controller's admin for one of another kind", words.Of(kind), path.Base(method))
+	return status.Errorf(codes.PermissionDenied,
+		"the %s token that you joined with does not allow this (%s); ask the controller's admin for one of another kind",
+		words.Of(kind), path.Base(method))
 }
 
 // Identify says who is calling. A stranger is the zero Caller.
@@ -155,7 +159,12 @@ func ByCertificate(db *store.Store) Identify {
 		}
 		err = db.View(func(r store.Reader) error {
 			member, err := r.Member(pki.MemberID(certificate.RawSubjectPublicKeyInfo))
-			caller = ledger.Caller{ID: member.GetId(), Name: member.GetName(), Kind: member.GetKind(), Expiry: member.GetExpiresAt().AsTime()}
+			caller = ledger.Caller{
+				ID:     member.GetId(),
+				Name:   member.GetName(),
+				Kind:   member.GetKind(),
+				Expiry: member.GetExpiresAt().AsTime(),
+			}
 			return err
 		})
 		if errors.Is(err, store.ErrNotFound) {
@@ -173,7 +182,9 @@ func ByCertificate(db *store.Store) Identify {
 }
 
 func expired(caller ledger.Caller) error {
-	return status.Errorf(codes.Unauthenticated, "the certificate of %s ended on %s, before it could be renewed; get a token from `heddle token create --kind %s` and give it to `%s TOKEN`, which keeps the name",
+	return status.Errorf(codes.Unauthenticated,
+		"the certificate of %s ended on %s, before it could be renewed; "+
+			"get a token from `heddle token create --kind %s` and give it to `%s TOKEN`, which keeps the name",
 		caller.Name, caller.Expiry.UTC().Format(time.RFC3339), words.Of(caller.Kind), words.JoinCommand(caller.Kind))
 }
 
@@ -195,29 +206,31 @@ func Guard(identify Identify, open *Streams) []grpc.ServerOption {
 		return context.WithValue(ctx, callerKey{}, caller), Authorize(caller.Kind, method)
 	}
 	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			ctx, err := admit(ctx, info.FullMethod)
-			if err != nil {
-				return nil, err
-			}
-			return next(ctx, req)
-		}),
-		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			ctx, err := admit(stream.Context(), info.FullMethod)
-			if err != nil {
+		grpc.ChainUnaryInterceptor(
+			func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				ctx, err := admit(ctx, info.FullMethod)
+				if err != nil {
+					return nil, err
+				}
+				return next(ctx, req)
+			}),
+		grpc.ChainStreamInterceptor(
+			func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+				ctx, err := admit(stream.Context(), info.FullMethod)
+				if err != nil {
+					return err
+				}
+				ctx, done := open.track(ctx, CallerOf(ctx).ID)
+				defer done()
+				// Again, in case the member was revoked before its stream could be cut.
+				if _, err := admit(ctx, info.FullMethod); err != nil {
+					return err
+				}
+				if err = next(server, admitted{stream, ctx}); errors.Is(context.Cause(ctx), errRevoked) {
+					return errRevoked
+				}
 				return err
-			}
-			ctx, done := open.track(ctx, CallerOf(ctx).ID)
-			defer done()
-			// Again, in case the member was revoked before its stream could be cut.
-			if _, err := admit(ctx, info.FullMethod); err != nil {
-				return err
-			}
-			if err = next(server, admitted{stream, ctx}); errors.Is(context.Cause(ctx), errRevoked) {
-				return errRevoked
-			}
-			return err
-		}),
+			}),
 	}
 }
 

@@ -37,7 +37,8 @@ func TestContractUnknownActionAndUnknownCallerAreDenied(t *testing.T) {
 		if Authorize(undeclared, method) == nil {
 			t.Errorf("an undeclared kind of caller may call %s", method)
 		}
-		if err := Authorize(stranger, method); method != heddlev1.FleetService_Enrol_FullMethodName && status.Code(err) != codes.Unauthenticated {
+		if err := Authorize(stranger, method); method != heddlev1.FleetService_Enrol_FullMethodName &&
+			status.Code(err) != codes.Unauthenticated {
 			t.Errorf("a stranger who calls %s gets %v", method, err)
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-var errRevoked = status.Error(codes.Unauthenticated, "an admin has revoked these credentials, or they were replaced; join or log in again with a new token")
+var errRevoked = status.Error(codes.Unauthenticated,
+	"an admin has revoked these credentials, or they were replaced; join or log in again with a new token")
 
 // Streams are the open streams of members, which outlast the check at their
 // start. The zero value is ready.
@@ -33,7 +34,8 @@ func (s *Streams) track(ctx context.Context, member string) (_ context.Context, 
 		cancel(nil)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if delete(s.open[member], &cancel); len(s.open[member]) == 0 {
+		delete(s.open[member], &cancel)
+		if len(s.open[member]) == 0 {
 			delete(s.open, member)
 		}
 	}

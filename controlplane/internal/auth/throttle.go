@@ -44,7 +44,8 @@ func (t *Throttle) Admit(ctx context.Context, now time.Time) (succeeded func(), 
 		clear = now
 	}
 	if clear.Sub(now) > (maxFailures-1)*failureCost {
-		return nil, status.Errorf(codes.ResourceExhausted, "too many tries to join from this address; the rate limit allows the next in %v", failureCost)
+		return nil, status.Errorf(codes.ResourceExhausted,
+			"too many tries to join from this address; the rate limit allows the next in %v", failureCost)
 	}
 	t.clear.Add(source, clear.Add(failureCost))
 	return func() {

@@ -92,7 +92,8 @@ func Summarize(ctx context.Context, db *store.Store) (*heddlev1.BackupSummary, e
 	summary := &heddlev1.BackupSummary{}
 	err := db.View(func(r store.Reader) error {
 		fleet, err := r.Fleet()
-		summary.Members, summary.UnfinishedRuns = uint32(len(fleet.Members)), uint32(len(r.LiveRunNumbers()))
+		summary.Members = uint32(len(fleet.Members))
+		summary.UnfinishedRuns = uint32(len(r.LiveRunNumbers()))
 		return err
 	})
 	if err != nil {
@@ -104,7 +105,9 @@ func Summarize(ctx context.Context, db *store.Store) (*heddlev1.BackupSummary, e
 	})
 }
 
-func (s *Source) writeArchive(ctx context.Context, out io.Writer, db *store.Copy, named gc.Named, summary *heddlev1.BackupSummary) error {
+func (s *Source) writeArchive(
+	ctx context.Context, out io.Writer, db *store.Copy, named gc.Named, summary *heddlev1.BackupSummary,
+) error {
 	w, err := archive.NewWriter(out, version.String(), summary.GetTakenAt().AsTime())
 	if err != nil {
 		return err

@@ -75,7 +75,14 @@ func (p *pack) entries() iter.Seq2[digest.Digest, place] {
 
 // NewBlobs returns the store that has the catalog's packs, given oldest first.
 func NewBlobs(ctx context.Context, client *Client, cache *Cache, catalog Catalog, packs []*record.Pack) *Blobs {
-	b := &Blobs{ctx: ctx, client: client, cache: cache, catalog: catalog, packs: map[string]*pack{}, index: map[digest.Digest]place{}}
+	b := &Blobs{
+		ctx:     ctx,
+		client:  client,
+		cache:   cache,
+		catalog: catalog,
+		packs:   map[string]*pack{},
+		index:   map[digest.Digest]place{},
+	}
 	for _, rec := range packs {
 		b.learn(rec)
 	}
@@ -145,7 +152,8 @@ func (b *Blobs) openAt(d digest.Digest, at place) (io.ReadCloser, error) {
 		if b.index[d] == at {
 			delete(b.index, d)
 		}
-		return fmt.Errorf("blob %s in %s/%s%s is %w; sending it again replaces it", d, b.client.Location(), packFolder, name, blob.ErrDamaged)
+		return fmt.Errorf("blob %s in %s/%s%s is %w; sending it again replaces it",
+			d, b.client.Location(), packFolder, name, blob.ErrDamaged)
 	}
 	if at.size > maxPackedBytes {
 		content, err := b.client.Open(b.ctx, packFolder+name)
@@ -163,7 +171,8 @@ func (b *Blobs) openAt(d digest.Digest, at place) (io.ReadCloser, error) {
 		if int64(len(whole)) < at.offset+at.size {
 			return nil, damaged()
 		}
-		if data = whole[at.offset:][:at.size]; digest.Of(data) != d {
+		data = whole[at.offset:][:at.size]
+		if digest.Of(data) != d {
 			return nil, damaged()
 		}
 	}
@@ -204,7 +213,8 @@ func (b *Blobs) Prefetch(digests []digest.Digest) {
 			continue
 		}
 		seen[at.pack] = true
-		if room -= at.pack.size; room < 0 || ctx.Err() != nil {
+		room -= at.pack.size
+		if room < 0 || ctx.Err() != nil {
 			break
 		}
 		if !b.cache.has(at.pack.GetName()) {

@@ -56,10 +56,16 @@ func NewClient(location string) (*Client, error) {
 	rest, isS3 := strings.CutPrefix(location, "s3://")
 	name, prefix, _ := strings.Cut(rest, "/")
 	prefix = strings.Trim(prefix, "/")
-	if !isS3 || name == "" || strings.ContainsAny(name, "@:") || strings.ContainsAny(rest, "?#") || path.Clean("/"+prefix) != "/"+prefix {
-		return nil, errors.New("--blobs must have the form s3://BUCKET/PREFIX; the endpoint and the keys come from the AWS_* variables")
+	if !isS3 || name == "" || strings.ContainsAny(name, "@:") || strings.ContainsAny(rest, "?#") ||
+		path.Clean("/"+prefix) != "/"+prefix {
+		return nil, errors.New("--blobs must have the form s3://BUCKET/PREFIX; " +
+			"the endpoint and the keys come from the AWS_* variables")
 	}
-	keys := aws.Credentials{AccessKeyID: os.Getenv("AWS_ACCESS_KEY_ID"), SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"), SessionToken: os.Getenv("AWS_SESSION_TOKEN")}
+	keys := aws.Credentials{
+		AccessKeyID:     os.Getenv("AWS_ACCESS_KEY_ID"),
+		SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"),
+		SessionToken:    os.Getenv("AWS_SESSION_TOKEN"),
+	}
 	if !keys.HasKeys() {
 		return nil, fmt.Errorf("%s needs keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", location)
 	}
@@ -72,7 +78,9 @@ func NewClient(location string) (*Client, error) {
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return keys, nil }),
 		HTTPClient:  web,
 		// Runners and clients repeat a call themselves, for as long as suits them.
-		Retryer: retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = 300*time.Millisecond, ratelimit.None }),
+		Retryer: retry.NewStandard(func(o *retry.StandardOptions) {
+			o.MaxBackoff, o.RateLimiter = 300*time.Millisecond, ratelimit.None
+		}),
 		// Not every store takes the newer checksums, and a blob is checked by its digest.
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
@@ -83,7 +91,9 @@ func NewClient(location string) (*Client, error) {
 		if err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
 			return nil, errors.New("AWS_ENDPOINT_URL must have the form https://HOST:PORT")
 		}
-		options.BaseEndpoint, options.UsePathStyle, c.endpoint = &endpoint, true, endpoint
+		options.BaseEndpoint = &endpoint
+		options.UsePathStyle = true
+		c.endpoint = endpoint
 	}
 	c.s3 = s3.New(options)
 	return c, nil
@@ -93,7 +103,8 @@ func newHTTPClient() (aws.HTTPClient, error) {
 	var roots *x509.CertPool
 	if file := os.Getenv("AWS_CA_BUNDLE"); file != "" {
 		pem, err := os.ReadFile(file)
-		if roots = x509.NewCertPool(); err != nil || !roots.AppendCertsFromPEM(pem) {
+		roots = x509.NewCertPool()
+		if err != nil || !roots.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", cmp.Or(err, errors.New(file+" holds no certificate")))
 		}
 	}
@@ -118,7 +129,8 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	}
 	cause := err.Error()
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		switch cause = refusal.ErrorCode(); cause {
+		cause = refusal.ErrorCode()
+		switch cause {
 		case "NoSuchKey":
 			return ErrNoObject
 		case "NoSuchBucket":
@@ -163,7 +175,9 @@ func (c *Client) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 		cancel()
 		return nil, c.explain(ctx, err)
 	}
-	return &download{body: reply.Body, stalled: stalled, cancel: cancel, explain: func(err error) error { return c.explain(ctx, err) }}, nil
+	return &download{body: reply.Body, stalled: stalled, cancel: cancel, explain: func(err error) error {
+		return c.explain(ctx, err)
+	}}, nil
 }
 
 type download struct {
@@ -217,7 +231,11 @@ func (c *Client) List(ctx context.Context, folder string, visit func(Object)) er
 			return c.explain(ctx, err)
 		}
 		for _, o := range page.Contents {
-			visit(Object{Name: strings.TrimPrefix(aws.ToString(o.Key), c.prefix+folder), Size: aws.ToInt64(o.Size), Written: aws.ToTime(o.LastModified)})
+			visit(Object{
+				Name:    strings.TrimPrefix(aws.ToString(o.Key), c.prefix+folder),
+				Size:    aws.ToInt64(o.Size),
+				Written: aws.ToTime(o.LastModified),
+			})
 		}
 	}
 	return nil
@@ -232,7 +250,9 @@ func (c *Client) Delete(ctx context.Context, folder string, names ...string) err
 		group.Go(func() error {
 			request, cancel := context.WithTimeout(groupCtx, patience)
 			defer cancel()
-			_, err := c.s3.DeleteObject(request, &s3.DeleteObjectInput{Bucket: &c.bucket, Key: new(c.prefix + folder + name)})
+			_, err := c.s3.DeleteObject(request, &s3.DeleteObjectInput{
+				Bucket: &c.bucket, Key: new(c.prefix + folder + name),
+			})
 			if err = c.explain(ctx, err); errors.Is(err, ErrNoObject) {
 				return nil
 			}

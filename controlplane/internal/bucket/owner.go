@@ -26,7 +26,9 @@ func (c *Client) Owner(ctx context.Context) (string, error) {
 
 // Claim marks a free place, and returns the mark that it then bears.
 func (c *Client) Claim(ctx context.Context, mark string) (string, error) {
-	failure := c.put(ctx, ownerObject, &s3.PutObjectInput{Body: strings.NewReader(mark), ContentLength: new(int64(len(mark))), IfNoneMatch: new("*")})
+	failure := c.put(ctx, ownerObject, &s3.PutObjectInput{
+		Body: strings.NewReader(mark), ContentLength: new(int64(len(mark))), IfNoneMatch: new("*"),
+	})
 	owner, err := c.Owner(ctx)
 	if owner == "" && err == nil {
 		err = c.explain(ctx, failure)
@@ -42,7 +44,8 @@ func (c *Client) Release(ctx context.Context) error { return c.Delete(ctx, "", o
 func (c *Client) ConfirmLoss(ctx context.Context) error {
 	owner, err := c.Owner(ctx)
 	if err == nil && owner == "" {
-		return fmt.Errorf("the blob store %s at %s %w: it seems to be empty", c.Location(), c.endpoint, blob.ErrUnavailable)
+		return fmt.Errorf("the blob store %s at %s %w: it seems to be empty",
+			c.Location(), c.endpoint, blob.ErrUnavailable)
 	}
 	return err
 }

@@ -33,7 +33,9 @@ func (b *Blobs) Prune(ctx context.Context, sieve blob.Sieve, dryRun bool) (prune
 		return pruned, err
 	}
 	b.mu.RLock()
-	packs := slices.SortedFunc(maps.Values(b.packs), func(p, q *pack) int { return strings.Compare(p.GetName(), q.GetName()) })
+	packs := slices.SortedFunc(maps.Values(b.packs), func(p, q *pack) int {
+		return strings.Compare(p.GetName(), q.GetName())
+	})
 	b.mu.RUnlock()
 	for round := range slices.Chunk(packs, packsPerRound) {
 		var victims []victim

@@ -79,7 +79,8 @@ func (w *writer) takes(d digest.Digest) bool {
 
 func (w *writer) addSmall(d digest.Digest, data []byte) {
 	w.open.Sha256, w.open.Sizes = append(w.open.Sha256, d[:]...), append(w.open.Sizes, int64(len(data)))
-	if w.data = append(w.data, data...); len(w.data) >= packBytes || len(w.open.GetSizes()) == packBlobs {
+	w.data = append(w.data, data...)
+	if len(w.data) >= packBytes || len(w.open.GetSizes()) == packBlobs {
 		w.closePack()
 	}
 }

@@ -59,7 +59,8 @@ func (f *fsm) Apply(entry *raft.Log) any {
 		return f.fail(fmt.Errorf("apply entry %d of the cluster's log: %w", entry.Index, err))
 	}
 	if at, _ := f.store.Revision(); err != nil && at < change.GetBase() {
-		return f.fail(fmt.Errorf("this node's database is at revision %d, behind its own log; take the node out with `heddle cluster remove`, and join it again with an empty folder", at))
+		return f.fail(fmt.Errorf("this node's database is at revision %d, behind its own log; "+
+			"take the node out with `heddle cluster remove`, and join it again with an empty folder", at))
 	}
 	return err
 }

@@ -54,12 +54,17 @@ func (n *Node) Add(ctx context.Context, peer Peer) error {
 	id, servers := raft.ServerID(peer.Name), n.servers()
 	switch i := slices.IndexFunc(servers, func(s raft.Server) bool { return s.ID == id }); {
 	case i >= 0 && servers[i].Address != peer.address():
-		return status.Errorf(codes.FailedPrecondition, "the cluster has another node named %[1]s; choose another --name, or run `heddle cluster remove %[1]s` first", peer.Name)
+		return status.Errorf(codes.FailedPrecondition,
+			"the cluster has another node named %[1]s; choose another --name, "+
+				"or run `heddle cluster remove %[1]s` first", peer.Name)
 	case i < 0 && len(servers) >= maxNodes:
-		return status.Errorf(codes.FailedPrecondition, "the cluster is at its limit of %d nodes; three or five are best", maxNodes)
+		return status.Errorf(codes.FailedPrecondition, "the cluster is at its limit of %d nodes; three or five are best",
+			maxNodes)
 	}
 	if _, err := n.askStatus(ctx, peer); err != nil {
-		return status.Errorf(codes.FailedPrecondition, "the leader cannot reach this node at %s (%v); open that port, or name another address with --advertise", strings.Join(peer.Addresses, ", "), err)
+		return status.Errorf(codes.FailedPrecondition,
+			"the leader cannot reach this node at %s (%v); open that port, or name another address with --advertise",
+			strings.Join(peer.Addresses, ", "), err)
 	}
 	// The newcomer starts from the latest snapshot, so a fresh one spares it most of the log.
 	_ = await(ctx, n.raft.Snapshot())
@@ -95,7 +100,8 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 	voters, up := 0, 0
 	for _, node := range nodes {
 		if node.GetName() != name && node.GetVoter() {
-			if voters++; node.GetOnline() {
+			voters++
+			if node.GetOnline() {
 				up++
 			}
 		}
@@ -104,7 +110,9 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 	case voters == 0:
 		return status.Errorf(codes.FailedPrecondition, "%s is the only node, and cannot be removed", name)
 	case 2*up <= voters:
-		return status.Errorf(codes.FailedPrecondition, "without %s only %d of %d nodes would be up, which is no majority; remove those that are down first", name, up, voters)
+		return status.Errorf(codes.FailedPrecondition,
+			"without %s only %d of %d nodes would be up, which is no majority; remove those that are down first",
+			name, up, voters)
 	case name == n.Self.Name:
 		// Its successor can see the removal through, and answer for it.
 		n.handOver()

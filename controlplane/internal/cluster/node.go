@@ -96,8 +96,12 @@ func (n *Node) raftLogger() hclog.Logger {
 
 func (n *Node) settings() *raft.Config {
 	c := raft.DefaultConfig()
-	c.LocalID, c.Logger, c.TrailingLogs = raft.ServerID(n.Self.Name), n.raftLogger(), trailingLogs
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = silence, silence, silence
+	c.LocalID = raft.ServerID(n.Self.Name)
+	c.Logger = n.raftLogger()
+	c.TrailingLogs = trailingLogs
+	c.HeartbeatTimeout = silence
+	c.ElectionTimeout = silence
+	c.LeaderLeaseTimeout = silence
 	c.ShutdownOnRemove = false // It goes on to tell its callers that it has no leader.
 	return c
 }
@@ -116,8 +120,8 @@ func (n *Node) Found() error {
 	return nil
 }
 
-// Doors are where a controller's callers come in.
-type Doors struct {
+// Listeners are where a controller's callers come in.
+type Listeners struct {
 	// Network is for members, over TLS. Admin is the Unix socket, and may be nil.
 	Network, Admin net.Listener
 }
@@ -125,15 +129,15 @@ type Doors struct {
 // Role is what the node does for the callers who reach it.
 type Role struct {
 	// Lead serves one term of leadership, until its context ends or it fails.
-	Lead func(context.Context, Doors) error
+	Lead func(context.Context, Listeners) error
 	// StandIn serves while no leader can be reached, until its context ends.
-	StandIn func(context.Context, Doors) error
+	StandIn func(context.Context, Listeners) error
 	// Join, if set, is called once the node can be reached by its peers.
 	Join func(context.Context) error
 }
 
 // Run takes part in the cluster until ctx ends, or this node's disk fails.
-func (n *Node) Run(ctx context.Context, doors Doors, role Role) (err error) {
+func (n *Node) Run(ctx context.Context, listeners Listeners, role Role) (err error) {
 	cached, err := raft.NewLogCache(256, n.logs)
 	if err != nil {
 		return err
@@ -144,9 +148,9 @@ func (n *Node) Run(ctx context.Context, doors Doors, role Role) (err error) {
 	// Raft needs its peers for a little longer than ctx, to hand over.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	group, running := errgroup.WithContext(running)
-	n.router.start(n, doors.Network.Addr())
-	group.Go(func() error { return n.router.serve(running, doors) })
-	group.Go(func() error { return role.StandIn(running, n.router.standIn.doors()) })
+	n.router.start(n, listeners.Network.Addr())
+	group.Go(func() error { return n.router.serve(running, listeners) })
+	group.Go(func() error { return role.StandIn(running, n.router.standIn.listeners()) })
 	group.Go(func() error { n.followLeaders(running); return nil })
 	group.Go(func() error { n.watchForRemoval(running); return nil })
 	group.Go(func() error { n.leadWhenElected(running, role.Lead); return nil })
@@ -193,7 +197,7 @@ func (n *Node) followLeaders(ctx context.Context) {
 }
 
 // leadWhenElected gives each term a context that ends with it.
-func (n *Node) leadWhenElected(ctx context.Context, lead func(context.Context, Doors) error) {
+func (n *Node) leadWhenElected(ctx context.Context, lead func(context.Context, Listeners) error) {
 	for ctx.Err() == nil {
 		var ended chan error
 		term, depose := context.WithCancel(ctx)
@@ -223,16 +227,16 @@ func (n *Node) leadWhenElected(ctx context.Context, lead func(context.Context, D
 	}
 }
 
-func (n *Node) leadOneTerm(ctx context.Context, lead func(context.Context, Doors) error) error {
+func (n *Node) leadOneTerm(ctx context.Context, lead func(context.Context, Listeners) error) error {
 	// The store must hold all that earlier leaders committed.
 	if err := await(ctx, n.raft.Barrier(0)); err != nil {
 		return fmt.Errorf("%w: %w", ErrDeposed, err)
 	}
-	hall := newHall(n.router.address)
-	n.router.setHall(hall)
-	defer n.router.setHall(nil)
-	defer hall.close()
-	return lead(ctx, hall.doors())
+	serving := newHandoverSet(n.router.address)
+	n.router.setServing(serving)
+	defer n.router.setServing(nil)
+	defer serving.close()
+	return lead(ctx, serving.listeners())
 }
 
 // await does not outlast ctx, since raft may never answer a future once it has shut down.

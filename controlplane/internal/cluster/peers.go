@@ -45,7 +45,7 @@ const (
 
 // peerNetwork is raft's StreamLayer.
 type peerNetwork struct {
-	*lobby
+	*handover
 	tls *tls.Config
 }
 
@@ -56,7 +56,7 @@ func (a raftAddr) String() string { return string(a) }
 
 func newPeerNetwork(authority *pki.Authority, self Peer) (*peerNetwork, error) {
 	config, err := authority.PeerTLS(self.Name)
-	return &peerNetwork{newLobby(raftAddr(self.address())), config}, err
+	return &peerNetwork{newHandover(raftAddr(self.address())), config}, err
 }
 
 // Dial implements raft.StreamLayer.
@@ -71,7 +71,8 @@ func (p *peerNetwork) Dial(address raft.ServerAddress, timeout time.Duration) (n
 func (p *peerNetwork) dial(ctx context.Context, peer Peer, why purpose) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	connected, failed := make(chan net.Conn), make(chan error, len(peer.Addresses))
+	connected := make(chan net.Conn)
+	failed := make(chan error, len(peer.Addresses))
 	for _, address := range peer.Addresses {
 		go func() {
 			conn, err := p.dialAddress(ctx, peer.Name, address, why)

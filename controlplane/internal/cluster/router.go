@@ -26,7 +26,7 @@ const (
 type router struct {
 	node    *Node
 	address net.Addr
-	standIn hall
+	standIn handoverSet
 
 	mu   sync.Mutex
 	view view
@@ -35,16 +35,18 @@ type router struct {
 // view is who leads, as far as this node knows.
 type view struct {
 	leader raft.ServerAddress
-	// hall is set while this node serves a term.
-	hall  hall
-	since time.Time
+	// serving is set while this node serves a term.
+	serving handoverSet
+	since   time.Time
 	// current ends with the view.
 	current context.Context
 	end     context.CancelFunc
 }
 
 func (r *router) start(n *Node, address net.Addr) {
-	r.node, r.address, r.standIn = n, address, newHall(address)
+	r.node = n
+	r.address = address
+	r.standIn = newHandoverSet(address)
 	r.change(func(*view) bool { return true })
 }
 
@@ -69,9 +71,9 @@ func (r *router) setLeader(leader raft.ServerAddress) bool {
 	})
 }
 
-func (r *router) setHall(h hall) {
+func (r *router) setServing(h handoverSet) {
 	r.change(func(v *view) bool {
-		v.hall = h
+		v.serving = h
 		return true
 	})
 }
@@ -83,7 +85,7 @@ func (r *router) look() view {
 }
 
 // serve returns once ctx has ended, and every connection that it holds with it.
-func (r *router) serve(ctx context.Context, doors Doors) error {
+func (r *router) serve(ctx context.Context, listeners Listeners) error {
 	var routing sync.WaitGroup
 	accept := func(listener net.Listener, handle func(context.Context, net.Conn) (handedOn bool)) {
 		defer context.AfterFunc(ctx, func() { listener.Close() })()
@@ -103,10 +105,12 @@ func (r *router) serve(ctx context.Context, doors Doors) error {
 			})
 		}
 	}
-	routing.Go(func() { accept(doors.Network, r.sort) })
-	if doors.Admin != nil {
+	routing.Go(func() { accept(listeners.Network, r.sort) })
+	if listeners.Admin != nil {
 		routing.Go(func() {
-			accept(doors.Admin, func(ctx context.Context, conn net.Conn) bool { return r.route(ctx, conn, forAdmin, true) })
+			accept(listeners.Admin, func(ctx context.Context, conn net.Conn) bool {
+				return r.route(ctx, conn, forAdmin, true)
+			})
 		})
 	}
 	routing.Wait()
@@ -159,11 +163,12 @@ func (r *router) route(ctx context.Context, conn net.Conn, why purpose, mayPassO
 	for arrived := time.Now(); ctx.Err() == nil; {
 		v := r.look()
 		switch {
-		case v.hall != nil && v.admit(conn, why):
+		case v.serving != nil && v.admit(conn, why):
 			return true
 		case mayPassOn && v.leader != "" && v.leader != r.node.Self.address() && r.passOn(v, conn, why):
 			return false
-		case v.current.Err() == nil && (time.Since(arrived) > electionPatience || v.leader == "" && time.Since(v.since) > electionPatience):
+		case v.current.Err() == nil &&
+			(time.Since(arrived) > electionPatience || v.leader == "" && time.Since(v.since) > electionPatience):
 			return r.standIn[why].admit(conn, ctx.Done())
 		}
 		select {
@@ -178,7 +183,7 @@ func (r *router) route(ctx context.Context, conn net.Conn, why purpose, mayPassO
 func (v view) admit(conn net.Conn, why purpose) bool {
 	ctx, cancel := context.WithTimeout(v.current, electionPatience)
 	defer cancel()
-	return v.hall[why].admit(conn, ctx.Done())
+	return v.serving[why].admit(conn, ctx.Done())
 }
 
 // passOn joins conn to the leader for as long as that leads. It reports false,

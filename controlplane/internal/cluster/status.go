@@ -68,16 +68,23 @@ func (n *Node) Describe(ctx context.Context) []*heddlev1.Node {
 	for i, server := range servers {
 		asking.Go(func() {
 			peer := peerAt(server.Address)
-			answer, err := &record.PeerStatus{Revision: latest, Version: version.String()}, error(nil)
+			answer := &record.PeerStatus{Revision: latest, Version: version.String()}
+			err := error(nil)
 			if peer.Name != n.Self.Name {
 				answer, err = n.askStatus(ctx, peer)
 			}
-			node := &heddlev1.Node{Name: peer.Name, Address: peer.Addresses[0], Addresses: peer.Addresses, Voter: server.Suffrage == raft.Voter}
+			node := &heddlev1.Node{
+				Name:      peer.Name,
+				Address:   peer.Addresses[0],
+				Addresses: peer.Addresses,
+				Voter:     server.Suffrage == raft.Voter,
+			}
 			if err != nil {
 				node.Problem = strings.ReplaceAll(err.Error(), "\n", "; ")
 			} else {
 				node.Online, node.Version = true, answer.GetVersion()
-				node.Revision, node.Lag = answer.GetRevision(), latest-min(latest, answer.GetRevision())
+				node.Revision = answer.GetRevision()
+				node.Lag = latest - min(latest, answer.GetRevision())
 			}
 			// A node that was removed hears from no leader, though there may be one.
 			node.Leader = server.ID == leader || leader == "" && err == nil && answer.GetLeads()
@@ -100,9 +107,13 @@ func (n *Node) watchForRemoval(ctx context.Context) {
 		var again <-chan time.Time
 		if n.hasLeader() {
 			n.removed.Store(false)
-		} else if again = time.After(statusPatience); n.Votes() && !n.Removed() && n.leftOut(ctx) {
-			n.removed.Store(true)
-			n.Logger.Error("this node was removed from its cluster while it was away; stop it, or join it again with an empty folder")
+		} else {
+			again = time.After(statusPatience)
+			if n.Votes() && !n.Removed() && n.leftOut(ctx) {
+				n.removed.Store(true)
+				n.Logger.Error("this node was removed from its cluster while it was away; " +
+					"stop it, or join it again with an empty folder")
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -120,6 +131,7 @@ func (n *Node) leftOut(ctx context.Context) bool {
 			return false
 		}
 		answer, err := n.askStatus(ctx, peer)
-		return err == nil && answer.GetRevision() > ours && len(answer.GetNodes()) > 0 && !slices.Contains(answer.GetNodes(), n.Self.Name)
+		return err == nil && answer.GetRevision() > ours && len(answer.GetNodes()) > 0 &&
+			!slices.Contains(answer.GetNodes(), n.Self.Name)
 	})
 }

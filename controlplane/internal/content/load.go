@@ -85,7 +85,8 @@ func readTrees(blobs blob.Source, limit int) manifest.ReadBlobs {
 			if err != nil {
 				return nil, err
 			}
-			if total += len(tree); total > limit {
+			total += len(tree)
+			if total > limit {
 				return nil, fmt.Errorf("the lists of its folders are over the limit of %d MiB in all", limit>>20)
 			}
 			trees = append(trees, tree)
@@ -105,7 +106,9 @@ func FindReceipt(attempt *record.Attempt, kind heddlev1.OutputKind, path []byte)
 }
 
 // OpenReceipt returns a receipt's bytes from an offset on.
-func OpenReceipt(blobs blob.Source, attempt *record.Attempt, receipt *heddlev1.ArtifactReceipt, offset int64) (io.ReadCloser, error) {
+func OpenReceipt(
+	blobs blob.Source, attempt *record.Attempt, receipt *heddlev1.ArtifactReceipt, offset int64,
+) (io.ReadCloser, error) {
 	if inline, ok := attempt.GetInline()[int32(receipt.GetKind())]; ok {
 		return io.NopCloser(bytes.NewReader(inline[min(offset, int64(len(inline))):])), nil
 	}

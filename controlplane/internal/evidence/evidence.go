@@ -62,8 +62,12 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	}
 	if err := checkBulk(result); err != nil {
 		return ledger.Report{Result: &heddlev1.AttemptResult{
-			Attempt: result.GetAttempt(), Cleanup: result.GetCleanup(), Termination: result.GetTermination(), ExitCode: result.ExitCode,
-			Failure: refusedResult(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v", err),
+			Attempt:     result.GetAttempt(),
+			Cleanup:     result.GetCleanup(),
+			Termination: result.GetTermination(),
+			ExitCode:    result.ExitCode,
+			Failure: refusedResult(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v",
+				err),
 		}}, nil
 	}
 	report, failure := ledger.Report{Result: result}, result.GetFailure()
@@ -72,15 +76,18 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	} else if err != nil {
 		// Waiting would mend nothing, and the runner's heartbeats would keep the lease for ever.
 		e.logger.Error("cannot store a result's outputs", "attempt", result.GetAttempt(), "error", err)
-		failure = cmp.Or(failure, refusedResult(heddlev1.FailureKind_FAILURE_KIND_HOST, "the controller cannot store its outputs: %v", err))
+		failure = cmp.Or(failure, refusedResult(heddlev1.FailureKind_FAILURE_KIND_HOST,
+			"the controller cannot store its outputs: %v", err))
 	}
 	var sound []*heddlev1.Output
 	seen := map[heddlev1.OutputKind]bool{}
 	for _, output := range result.GetOutputs() {
 		receipt := output.GetReceipt()
-		kind, err := heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, e.checkSize(result.GetAttempt(), receipt)
+		kind := heddlev1.FailureKind_FAILURE_KIND_ARTIFACT
+		err := e.checkSize(result.GetAttempt(), receipt)
 		if err == nil {
-			kind, err = heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, e.checkReceipt(output)
+			kind = heddlev1.FailureKind_FAILURE_KIND_EVIDENCE
+			err = e.checkReceipt(output)
 		}
 		if seen[receipt.GetKind()] && receipt.GetKind() != heddlev1.OutputKind_OUTPUT_KIND_FILE {
 			err = errors.New("the result has two of them")
@@ -100,12 +107,16 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		}
 	}
 	// Only now, since a sweep may take the blobs of a result that has to wait.
-	result.Outputs, result.Failure, result.Enclosed = sound, failure, nil
+	result.Outputs = sound
+	result.Failure = failure
+	result.Enclosed = nil
 	return report, nil
 }
 
 func refusedResult(kind heddlev1.FailureKind, format string, args ...any) *heddlev1.Failure {
-	return &heddlev1.Failure{Kind: kind, Message: CutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes)}
+	return &heddlev1.Failure{
+		Kind: kind, Message: CutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes),
+	}
 }
 
 // checkBulk refuses a result that is too large to look into, or to keep.
@@ -118,12 +129,14 @@ func checkBulk(result *heddlev1.AttemptResult) error {
 	}
 	switch {
 	case files > manifest.MaxArtifacts:
-		return fmt.Errorf("it has more than the limit of %d artifacts; put them in an archive and declare that", manifest.MaxArtifacts)
+		return fmt.Errorf("it has more than the limit of %d artifacts; put them in an archive and declare that",
+			manifest.MaxArtifacts)
 	case enclosedBytes(result) > link.EnclosedLimit:
 		return fmt.Errorf("it encloses more than the limit of %d KiB; upload the rest", link.EnclosedLimit>>10)
 	case len(outputs)-files > len(heddlev1.OutputKind_name):
 		return errors.New("it has more outputs than there are kinds")
-	case proto.Size(result) > maxAccountBytes && proto.Size(result)-proto.Size(&heddlev1.AttemptResult{Outputs: outputs}) > maxAccountBytes:
+	case proto.Size(result) > maxAccountBytes &&
+		proto.Size(result)-proto.Size(&heddlev1.AttemptResult{Outputs: outputs}) > maxAccountBytes:
 		return fmt.Errorf("without its outputs it is larger than the limit of %d MiB", maxAccountBytes>>20)
 	}
 	return nil
@@ -176,7 +189,8 @@ func (e *Examiner) checkReceipt(output *heddlev1.Output) error {
 		return err
 	case len(inline) == 0:
 		return e.blobs.Holds(digest.Ref{Digest: d, Size: receipt.GetSize()})
-	case len(inline) > link.InlineLimit || kind == heddlev1.OutputKind_OUTPUT_KIND_FILE || kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
+	case len(inline) > link.InlineLimit || kind == heddlev1.OutputKind_OUTPUT_KIND_FILE ||
+		kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
 		return errors.New("it must be sent as a blob")
 	case digest.Of(inline) != d || int64(len(inline)) != receipt.GetSize():
 		return errors.New("its bytes do not match its receipt")
@@ -205,7 +219,9 @@ func (e *Examiner) checkChangeset(attempt, sum string) (*heddlev1.PathSample, er
 			return nil, err
 		}
 	}
-	if err := e.withHead(lease, func(h *head) error { return h.tree.Check(changes, lease.Spec().GetWrites()) }); err != nil {
+	if err := e.withHead(lease, func(h *head) error {
+		return h.tree.Check(changes, lease.Spec().GetWrites())
+	}); err != nil {
 		return nil, err
 	}
 	return manifest.Sample(changes.Paths()), nil

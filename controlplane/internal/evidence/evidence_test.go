@@ -22,7 +22,9 @@ func TestAResultThatHasToWaitKeepsWhatItEncloses(t *testing.T) {
 	log := []byte("a log")
 	e := New(nil, query.NewLive(nil), content.Blobs{Store: awayStore{}, Guard: gc.NewGuard()}, hclog.NewNullLogger())
 	result := &heddlev1.AttemptResult{Enclosed: [][]byte{log}, Outputs: []*heddlev1.Output{{
-		Receipt: &heddlev1.ArtifactReceipt{Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Sha256: digest.Of(log).String(), Size: int64(len(log))},
+		Receipt: &heddlev1.ArtifactReceipt{
+			Kind: heddlev1.OutputKind_OUTPUT_KIND_STDOUT, Sha256: digest.Of(log).String(), Size: int64(len(log)),
+		},
 	}}}
 	before := proto.CloneOf(result)
 	if _, err := e.Examine("member", result); !errors.Is(err, blob.ErrUnavailable) || !proto.Equal(result, before) {

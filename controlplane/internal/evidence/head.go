@@ -47,7 +47,9 @@ func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 		if err != nil {
 			return err
 		}
-		h.tree, h.blobs, h.checkpoints = tree, map[digest.Digest]bool{digest.Empty: true}, map[string]bool{}
+		h.tree = tree
+		h.blobs = map[digest.Digest]bool{digest.Empty: true}
+		h.checkpoints = map[string]bool{}
 		for _, d := range append(others, tree.Trees()...) {
 			h.blobs[d] = true
 		}

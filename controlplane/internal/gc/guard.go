@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heddle-run/heddle/internal/base/digest"
 )
 
@@ -22,8 +24,8 @@ type Set map[digest.Digest]struct{}
 // blob in order to name it does both between Enter and leave, so a sweep sees
 // either the touch or the record.
 type Guard struct {
-	// turn is held by one sweep or backup at a time.
-	turn chan struct{}
+	// exclusive is held by one sweep or backup at a time.
+	exclusive *semaphore.Weighted
 
 	mu       sync.Mutex
 	entered  *sync.WaitGroup
@@ -38,7 +40,7 @@ type promise struct {
 
 // NewGuard returns a Guard that has promised nothing.
 func NewGuard() *Guard {
-	return &Guard{turn: make(chan struct{}, 1), entered: &sync.WaitGroup{}, promises: map[string]*promise{}}
+	return &Guard{exclusive: semaphore.NewWeighted(1), entered: &sync.WaitGroup{}, promises: map[string]*promise{}}
 }
 
 // Enter never waits.
@@ -66,10 +68,10 @@ func (g *Guard) TouchRun(id string) bool {
 	if g.sweep == nil {
 		return true
 	}
-	if _, settled := g.sweep.doomed[id]; !settled {
-		g.sweep.doomed[id] = false
+	if _, settled := g.sweep.removing[id]; !settled {
+		g.sweep.removing[id] = false
 	}
-	return !g.sweep.doomed[id]
+	return !g.sweep.removing[id]
 }
 
 // Promise keeps blobs, and all that holder was promised before, until Settle or for a term.
@@ -105,12 +107,10 @@ func (g *Guard) Settle(holder string) {
 
 // Pause returns once no sweep is under way, and lets none begin until resume.
 func (g *Guard) Pause(ctx context.Context) (resume func(), err error) {
-	select {
-	case g.turn <- struct{}{}:
-		return sync.OnceFunc(func() { <-g.turn }), nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := g.exclusive.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	return sync.OnceFunc(func() { g.exclusive.Release(1) }), nil
 }
 
 // Sweep is one collection. It implements blob.Sieve.
@@ -118,8 +118,8 @@ type Sweep struct {
 	guard  *Guard
 	resume func()
 	// These belong to guard.mu.
-	spared Set
-	doomed map[string]bool // by run id; false for one that has been touched
+	spared   Set
+	removing map[string]bool // by run id; false for one that has been touched
 }
 
 // Begin starts a sweep, once all who had entered have left. The caller must End it.
@@ -128,7 +128,7 @@ func (g *Guard) Begin(ctx context.Context) (*Sweep, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sweep{guard: g, resume: resume, spared: Set{}, doomed: map[string]bool{}}
+	s := &Sweep{guard: g, resume: resume, spared: Set{}, removing: map[string]bool{}}
 	g.mu.Lock()
 	g.expire()
 	for _, p := range g.promises {
@@ -160,14 +160,14 @@ func (s *Sweep) End() {
 	s.resume()
 }
 
-// Condemn reports whether a run may be removed. If so, nobody can build on it any more.
-func (s *Sweep) Condemn(run string) bool {
+// MarkForRemoval reports whether a run may be removed. If so, nobody can build on it any more.
+func (s *Sweep) MarkForRemoval(run string) bool {
 	s.guard.mu.Lock()
 	defer s.guard.mu.Unlock()
-	if _, touched := s.doomed[run]; !touched {
-		s.doomed[run] = true
+	if _, touched := s.removing[run]; !touched {
+		s.removing[run] = true
 	}
-	return s.doomed[run]
+	return s.removing[run]
 }
 
 // Spare keeps the blobs that records name. The sweep then owns named.

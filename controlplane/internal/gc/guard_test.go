@@ -42,13 +42,21 @@ func TestSweepSparesWhatWasPromisedOrTouched(t *testing.T) {
 		sweep.Spare(Set{of("named"): {}})
 		g.Promise("late", time.Hour, of("late"))
 		for name, spared := range map[string]bool{
-			"open": true, "settled meanwhile": true, "touched": true, "named": true, "late": true, "settled before": false, "expired": false,
+			"open":              true,
+			"settled meanwhile": true,
+			"touched":           true,
+			"named":             true,
+			"late":              true,
+			"settled before":    false,
+			"expired":           false,
 		} {
-			if sweep.Wanted(of(name)) != spared || sweep.Drop([]digest.Digest{of("garbage"), of(name)}, func() {}) == spared {
+			if sweep.Wanted(of(name)) != spared ||
+				sweep.Drop([]digest.Digest{of("garbage"), of(name)}, func() {}) == spared {
 				t.Errorf("sparing %q is not %v", name, spared)
 			}
 		}
-		if !g.TouchRun("retried") || sweep.Condemn("retried") || !sweep.Condemn("due") || g.TouchRun("due") {
+		if !g.TouchRun("retried") || sweep.MarkForRemoval("retried") || !sweep.MarkForRemoval("due") ||
+			g.TouchRun("due") {
 			t.Error("a run can be both built on and removed")
 		}
 	})

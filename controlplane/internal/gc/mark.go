@@ -146,7 +146,8 @@ func (m *marker) markAttempt(attempt *record.Attempt) {
 func NeedsLiveLogs(attempt *record.Attempt) bool {
 	logs := 0
 	for _, receipt := range attempt.GetStatus().GetReceipts() {
-		if kind := receipt.GetKind(); kind == heddlev1.OutputKind_OUTPUT_KIND_STDOUT || kind == heddlev1.OutputKind_OUTPUT_KIND_STDERR {
+		if kind := receipt.GetKind(); kind == heddlev1.OutputKind_OUTPUT_KIND_STDOUT ||
+			kind == heddlev1.OutputKind_OUTPUT_KIND_STDERR {
 			logs++
 		}
 	}

@@ -21,8 +21,8 @@ type Chooser struct {
 	// Needed has the ids of the runs that must stay. A retry that stays adds the
 	// run that it retries, whose attempts it shows and whose changes `apply` undoes.
 	Needed map[string]bool
-	// Condemn has the last word.
-	Condemn func(run string) bool
+	// MarkForRemoval has the last word.
+	MarkForRemoval func(run string) bool
 	// Spared counts the runs that were due but needed.
 	Spared int
 
@@ -33,8 +33,9 @@ type Chooser struct {
 func (c *Chooser) Removes(run *record.Run) bool {
 	status := run.GetStatus()
 	if status.GetState() != heddlev1.RunState_RUN_STATE_RUNNING {
-		if c.finished++; c.finished > c.Keep && status.GetFinishedAt().AsTime().Before(c.Before) {
-			if !c.Needed[status.GetId()] && c.Condemn(status.GetId()) {
+		c.finished++
+		if c.finished > c.Keep && status.GetFinishedAt().AsTime().Before(c.Before) {
+			if !c.Needed[status.GetId()] && c.MarkForRemoval(status.GetId()) {
 				return true
 			}
 			c.Spared++

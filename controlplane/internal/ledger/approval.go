@@ -51,7 +51,8 @@ func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
 	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
 		verb = "reject"
 	}
-	return refusal.New(refusal.ErrState, "%[1]s %[2]s; look at the change again, then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
+	return refusal.New(refusal.ErrState, "%[1]s %[2]s; look at the change again, "+
+		"then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
 		r.taskID(i), problem, verb, r.id(), r.round(i))
 }
 
@@ -63,13 +64,16 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	}
 	i, ok := r.work.Graph.Index(req.GetTask())
 	if !ok || r.spec(i).GetApproval() == "" {
-		return refusal.New(refusal.ErrState, "task %.80q is not an approval; nothing can overrule any other gate", req.GetTask())
+		return refusal.New(refusal.ErrState, "task %.80q is not an approval; nothing can overrule any other gate",
+			req.GetTask())
 	}
 	switch t := &r.tasks[i]; {
 	case t.decided:
 		return refusal.New(refusal.ErrState, "%s has ended; `heddle status %s` says how", req.GetTask(), r.id())
 	case !t.ready || r.record.GetInheritanceSha256() != "":
-		return refusal.New(refusal.ErrState, "%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when", req.GetTask(), r.id())
+		return refusal.New(refusal.ErrState,
+			"%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when",
+			req.GetTask(), r.id())
 	}
 	if err := r.checkRound(i, req); err != nil {
 		return err
@@ -79,22 +83,36 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	rec.Attempts++
 	rec.Status.Verdict = req.GetVerdict()
 	attempt := &heddlev1.Attempt{
-		Id: rs.leases.newID(), Number: rec.GetAttempts(), Round: rec.GetEarlierRounds() + 1, Head: r.record.GetStatus().GetHead(),
-		StartedAt: rec.GetAskedAt(), FinishedAt: timestamppb.New(now),
-		Verdict: req.GetVerdict(), DecidedBy: caller.Name, Comment: req.GetComment(),
+		Id:         rs.leases.newID(),
+		Number:     rec.GetAttempts(),
+		Round:      rec.GetEarlierRounds() + 1,
+		Head:       r.record.GetStatus().GetHead(),
+		StartedAt:  rec.GetAskedAt(),
+		FinishedAt: timestamppb.New(now),
+		Verdict:    req.GetVerdict(),
+		DecidedBy:  caller.Name,
+		Comment:    req.GetComment(),
 	}
 	next := nextStep{state: heddlev1.TaskState_TASK_STATE_SUCCEEDED, reason: "approved by " + caller.Name}
 	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
-		attempt.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "rejected by " + caller.Name}
+		attempt.Failure = &heddlev1.Failure{
+			Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "rejected by " + caller.Name,
+		}
 		if req.GetComment() != "" {
 			attempt.Failure.Message += ": " + req.GetComment()
 		}
 		next = r.afterFailingVerdict(i, headline(attempt.GetFailure()), nil)
 	}
-	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), &record.Attempt{Status: attempt})
+	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i,
+		attempt.GetNumber()), &record.Attempt{Status: attempt})
 	r.journal(now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, Task: req.GetTask(), Attempt: attempt.GetNumber(), Round: attempt.GetRound(),
-		TaskState: next.state, Actor: caller.Name, Reason: headline(attempt.GetFailure()),
+		Kind:      heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED,
+		Task:      req.GetTask(),
+		Attempt:   attempt.GetNumber(),
+		Round:     attempt.GetRound(),
+		TaskState: next.state,
+		Actor:     caller.Name,
+		Reason:    headline(attempt.GetFailure()),
 	})
 	r.proceed(i, now, next)
 	return nil

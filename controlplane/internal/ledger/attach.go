@@ -35,7 +35,9 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 		key = ownRunnerKey(hello.GetOnlyRun())
 		switch r := l.Runs.byID[hello.GetOnlyRun()]; {
 		case hello.GetOnlyRun() == "" || r != nil && !caller.Owns(r.record.GetOwner()):
-			return "", refusal.New(refusal.ErrDenied, "without a runner token, a runner may serve only a run of your own; join with one from `heddle token create --kind runner`")
+			return "", refusal.New(refusal.ErrDenied,
+				"without a runner token, a runner may serve only a run of your own; "+
+					"join with one from `heddle token create --kind runner`")
 		case r == nil:
 			l.Fleet.dismiss(stream)
 			return key, nil
@@ -61,7 +63,13 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 	listed := hello.GetAttempts()
 	hello.Attempts, hello.EarlierIncarnations = nil, nil
 	hello.Labels["name"] = hello.GetName()
-	host.record = &record.Runner{Key: key, Hello: hello, Member: caller.ID, DrainedBy: host.record.GetDrainedBy(), LastContact: timestamppb.New(now)}
+	host.record = &record.Runner{
+		Key:         key,
+		Hello:       hello,
+		Member:      caller.ID,
+		DrainedBy:   host.record.GetDrainedBy(),
+		LastContact: timestamppb.New(now),
+	}
 	host.slots = int(hello.GetSlots())
 	l.Fleet.put(host)
 

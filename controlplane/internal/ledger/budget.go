@@ -33,9 +33,11 @@ func (r *run) enforceBudget(now time.Time) {
 	if budget == nil {
 		return
 	}
-	tokens, dollars := usage.Tokens(r.record.GetStatus().GetUsage()), r.record.GetKnownCostUsd()
+	tokens := usage.Tokens(r.record.GetStatus().GetUsage())
+	dollars := r.record.GetKnownCostUsd()
 	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
-		tokens, dollars = tokens+usage.Tokens(r.spending[id]), dollars+r.spending[id].GetCostUsd()
+		tokens = tokens + usage.Tokens(r.spending[id])
+		dollars = dollars + r.spending[id].GetCostUsd()
 	}
 	var used string
 	switch {
@@ -46,5 +48,6 @@ func (r *run) enforceBudget(now time.Time) {
 	default:
 		return
 	}
-	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
+	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
+		fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
 }

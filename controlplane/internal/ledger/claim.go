@@ -63,9 +63,11 @@ func (cs *claims) machine(id string) *machine {
 
 func (cs *claims) explain(conflict scope.Conflict[string], where string) string {
 	holder := cs.byID[conflict.Key].GetStatus()
-	reason := fmt.Sprintf("waits for %s on %s, which task %s of run %s holds", conflict.Held, where, holder.GetTask(), holder.GetRun())
+	reason := fmt.Sprintf("waits for %s on %s, which task %s of run %s holds",
+		conflict.Held, where, holder.GetTask(), holder.GetRun())
 	if holder.GetState() == heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
-		reason += fmt.Sprintf(" in quarantine; once its processes are gone, run `heddle claims release %s`", holder.GetId())
+		reason += fmt.Sprintf(" in quarantine; once its processes are gone, run `heddle claims release %s`",
+			holder.GetId())
 	}
 	return reason
 }
@@ -112,10 +114,12 @@ func (cs *claims) settle(held *lease, now time.Time, reported bool) {
 		return
 	}
 	claim.Started = claim.GetStarted() || reported
-	claim.Status.State, claim.Status.Since = heddlev1.ClaimState_CLAIM_STATE_QUARANTINED, timestamppb.New(now)
+	claim.Status.State = heddlev1.ClaimState_CLAIM_STATE_QUARANTINED
+	claim.Status.Since = timestamppb.New(now)
 	claim.Status.Reason = fmt.Sprintf("%s has not confirmed that the attempt's processes are gone", held.host.name())
 	cs.put(claim)
-	held.run.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED, heddlev1.TaskState_TASK_STATE_UNSPECIFIED, claim.GetStatus().GetReason()))
+	held.run.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED,
+		heddlev1.TaskState_TASK_STATE_UNSPECIFIED, claim.GetStatus().GetReason()))
 	cs.newlyQuarantined = true
 }
 
@@ -158,11 +162,14 @@ func (l *Ledger) ReleaseClaim(prefix string) (*heddlev1.Claim, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refusal.New(refusal.ErrNotFound, "%q matches %s; `heddle claims` lists their ids", prefix, words.Count(len(matches), "claim"))
+		return nil, refusal.New(refusal.ErrNotFound, "%q matches %s; `heddle claims` lists their ids",
+			prefix, words.Count(len(matches), "claim"))
 	}
 	claim := matches[0]
 	if claim.GetState() != heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
-		return nil, refusal.New(refusal.ErrState, "claim %s belongs to a running attempt; stop it with `heddle cancel %s %s`", claim.GetId(), claim.GetRun(), claim.GetTask())
+		return nil, refusal.New(refusal.ErrState,
+			"claim %s belongs to a running attempt; stop it with `heddle cancel %s %s`",
+			claim.GetId(), claim.GetRun(), claim.GetTask())
 	}
 	l.claims.drop(claim.GetId())
 	return claim, nil

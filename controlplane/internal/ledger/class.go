@@ -119,7 +119,8 @@ func (pl *placer) review(r *run, now time.Time) {
 // findAble works out who could take a class's tasks.
 func (pl *placer) findAble(r *run, k int, now time.Time) {
 	c := &r.classes[k]
-	c.able, c.producers = c.able[:0], r.work.demands[k].Draw.Eligible(pl.roster.sorted)
+	c.able = c.able[:0]
+	c.producers = r.work.demands[k].Draw.Eligible(pl.roster.sorted)
 	for _, host := range pl.fleet.online {
 		if r.fits(k, host) && pl.obstacle(r, k, host) == "" {
 			c.able = append(c.able, host)
@@ -209,9 +210,11 @@ func (pl *placer) expireQueue(r *run, k int, now time.Time) {
 		}
 		switch missing := pl.missingRunner(r, k); {
 		case pl.hopeless(r, k):
-			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, "this machine cannot run it: it needs "+missing)
+			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED,
+				"this machine cannot run it: it needs "+missing)
 		case c.clock.Left(head.clock, limit, now) <= 0:
-			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
+			r.endTask(head.task, now, heddlev1.TaskState_TASK_STATE_FAILED,
+				fmt.Sprintf("waited %v (queue_timeout) for %s", limit, missing))
 		default:
 			pl.watchQueue(r, k, now)
 			return

@@ -91,7 +91,8 @@ func (d *memoryDisk) commit(c *record.Change) {
 		case record.Table_TABLE_RUNS:
 			d.run(key).record = decoded(d, w, &record.Run{})
 		case record.Table_TABLE_LIVE_RUNS:
-			if d.live[record.RunNumber(key)] = true; w.GetDelete() {
+			d.live[record.RunNumber(key)] = true
+			if w.GetDelete() {
 				delete(d.live, record.RunNumber(key))
 			}
 		case record.Table_TABLE_TASKS:
@@ -104,12 +105,14 @@ func (d *memoryDisk) commit(c *record.Change) {
 			r.attempts[attempt.GetStatus().GetId()] = attempt
 		case record.Table_TABLE_LANDINGS:
 			r := d.run(key)
-			if r.landings = append(r.landings, decoded(d, w, &heddlev1.Landing{})); int(binary.BigEndian.Uint32(key[8:])) != len(r.landings) {
+			r.landings = append(r.landings, decoded(d, w, &heddlev1.Landing{}))
+			if int(binary.BigEndian.Uint32(key[8:])) != len(r.landings) {
 				d.tb.Fatalf("landing %d has the key %x", len(r.landings), key)
 			}
 		case record.Table_TABLE_JOURNAL:
 			r := d.run(key)
-			if r.events = append(r.events, decoded(d, w, &heddlev1.Event{})); int(binary.BigEndian.Uint64(key[8:])) != len(r.events) {
+			r.events = append(r.events, decoded(d, w, &heddlev1.Event{}))
+			if int(binary.BigEndian.Uint64(key[8:])) != len(r.events) {
 				d.tb.Fatalf("event %d has the key %x", len(r.events), key)
 			}
 		case record.Table_TABLE_CLAIMS:
@@ -171,7 +174,9 @@ func (r *diskRun) state(task int) heddlev1.TaskState {
 // waits explains the waiting tasks of a run as status does, from the disk and the ledger's queues.
 func (d *memoryDisk) waits(l *Ledger, id string, now time.Time) map[int]Wait {
 	run, work := d.byID(id), d.work[id]
-	e := &Explainer{Run: run.record, Work: work, Now: now, State: run.state, Queues: l.Queues(id, work.Classes(0, work.Graph.Len()))}
+	e := &Explainer{
+		Run: run.record, Work: work, Now: now, State: run.state, Queues: l.Queues(id, work.Classes(0, work.Graph.Len())),
+	}
 	for i := range work.Graph.Len() {
 		if run.tasks[i].GetLease() != nil {
 			e.Running = append(e.Running, i)

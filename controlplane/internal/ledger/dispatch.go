@@ -85,14 +85,17 @@ func (pl *placer) chooseRunner(r *run, i int, candidates []*runner, p *heddlev1.
 	if last == "" {
 		return schedule.LeastLoaded(candidates, (*runner).load, accept)
 	}
-	return schedule.ForRetry(candidates, (*runner).load, accept, func(host *runner) bool { return host.record.GetKey() == last })
+	return schedule.ForRetry(candidates, (*runner).load, accept, func(host *runner) bool {
+		return host.record.GetKey() == last
+	})
 }
 
 // candidates are the able runners that have not handed the task back or refused it, or all
 // of them if each has. One whose disk is too small for this checkout is well
 // and idle, and would otherwise be first in line every time.
 func (r *run) candidates(i int) []*runner {
-	able, declinedBy := r.classes[r.classOf(i)].able, r.tasks[i].declinedBy
+	able := r.classes[r.classOf(i)].able
+	declinedBy := r.tasks[i].declinedBy
 	refusedBy := r.tasks[i].record.GetRefusedBy()
 	if len(declinedBy)+len(refusedBy) == 0 {
 		return able
@@ -117,7 +120,9 @@ func (pl *placer) grant(r *run, i int, host *runner, p *heddlev1.Producer, now t
 		}
 	})
 	pl.claims.take(held, host.machine(), now)
-	pl.out.granted = append(pl.out.granted, Grant{r.id(), r.taskID(i), held.id(), host.name(), now.Sub(r.tasks[i].readySince)})
+	pl.out.granted = append(pl.out.granted, Grant{
+		r.id(), r.taskID(i), held.id(), host.name(), now.Sub(r.tasks[i].readySince),
+	})
 	message := held.message()
 	message.Producer = p
 	pl.out.sendLease(host.stream, message)

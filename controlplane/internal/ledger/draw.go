@@ -28,13 +28,16 @@ func (pl *placer) rosterObstacle(r *run, k int, host *runner) string {
 // for a task that starts without one. ok is false if the task has to wait.
 func (pl *placer) drawProducer(r *run, i int, hosts []*runner) (_ *heddlev1.Producer, ok bool) {
 	k := r.classOf(i)
-	c, draw, rec := &r.classes[k], r.work.demands[k].Draw, r.tasks[i].record
+	c := &r.classes[k]
+	draw := r.work.demands[k].Draw
+	rec := r.tasks[i].record
 	if !draw.Wanted {
 		return nil, true
 	}
 	producers := c.producers
 	if moved := rec.GetFallbacks(); moved > 0 {
-		producers = roster.Named(roster.Unalias(r.spec(i).GetFallback()[moved-1], r.work.Plan.GetProfile()), pl.roster.sorted)
+		producers = roster.Named(roster.Unalias(r.spec(i).GetFallback()[moved-1], r.work.Plan.GetProfile()),
+			pl.roster.sorted)
 	}
 	served := servedBy(hosts, producers)
 	if len(served) == 0 {

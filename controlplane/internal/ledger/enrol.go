@@ -20,13 +20,16 @@ import (
 
 // Enrol spends one use of a token to make the holder of a key a member, with a
 // certificate that lasts until then.
-func (l *Ledger) Enrol(now time.Time, memberID string, req *heddlev1.EnrolRequest, until time.Time) (*record.Member, error) {
+func (l *Ledger) Enrol(
+	now time.Time, memberID string, req *heddlev1.EnrolRequest, until time.Time,
+) (*record.Member, error) {
 	token, err := l.Tokens.find(req)
 	if err != nil {
 		return nil, err
 	}
 	status := token.GetStatus()
-	if joined := l.Members.byID[memberID]; joined.GetToken() == status.GetId() && now.Before(joined.GetExpiresAt().AsTime()) {
+	if joined := l.Members.byID[memberID]; joined.GetToken() == status.GetId() &&
+		now.Before(joined.GetExpiresAt().AsTime()) {
 		return proto.CloneOf(joined), nil
 	}
 	if err := checkUsable(status, now); err != nil {
@@ -44,7 +47,8 @@ func (l *Ledger) Enrol(now time.Time, memberID string, req *heddlev1.EnrolReques
 	}
 	l.Tokens.spend(token)
 	l.Members.put(member)
-	l.History.Record(now, Caller{ID: memberID, Name: member.GetName()}, heddlev1.ActKind_ACT_KIND_MEMBER_JOINED, fmt.Sprintf("as %s, with token %s", words.Of(member.GetKind()), status.GetId()))
+	l.History.Record(now, Caller{ID: memberID, Name: member.GetName()}, heddlev1.ActKind_ACT_KIND_MEMBER_JOINED,
+		fmt.Sprintf("as %s, with token %s", words.Of(member.GetKind()), status.GetId()))
 	return proto.CloneOf(member), nil
 }
 
@@ -58,11 +62,14 @@ func (l *Ledger) nameRunner(member *record.Member, isDefault bool) error {
 	}
 	if former := holders[member.GetName()]; former != "" {
 		if l.Fleet.byKey[asked].connected() {
-			return refusal.New(refusal.ErrState, "a runner named %q is online; choose another --name, or stop that runner first", asked)
+			return refusal.New(refusal.ErrState,
+				"a runner named %q is online; choose another --name, or stop that runner first", asked)
 		}
 		// A name is a label too, and may be what sends a task to that host.
 		if len(member.GetLabels()) > 0 && !maps.Equal(member.GetLabels(), l.Members.byID[former].GetLabels()) {
-			return refusal.New(refusal.ErrState, "a runner named %q joined with other labels than this token fixes; choose another --name, or revoke that runner first", asked)
+			return refusal.New(refusal.ErrState,
+				"a runner named %q joined with other labels than this token fixes; "+
+					"choose another --name, or revoke that runner first", asked)
 		}
 		l.Members.remove(former)
 	}
@@ -103,7 +110,8 @@ func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names [
 		if host.connected() {
 			continue
 		}
-		if names = append(names, member.GetName()); dryRun {
+		names = append(names, member.GetName())
+		if dryRun {
 			continue
 		}
 		l.Members.remove(id)

@@ -18,9 +18,11 @@ func checkVersion(kind, name string, current, based uint64) error {
 	case current == based:
 		return nil
 	case based == 0:
-		return refusal.New(refusal.ErrConflict, "someone else has just added the %s %s; look at it, and try again", kind, name)
+		return refusal.New(refusal.ErrConflict, "someone else has just added the %s %s; look at it, and try again",
+			kind, name)
 	}
-	return refusal.New(refusal.ErrConflict, "someone else has just changed or removed the %s %s; look at it, and try again", kind, name)
+	return refusal.New(refusal.ErrConflict, "someone else has just changed or removed the %s %s; "+
+		"look at it, and try again", kind, name)
 }
 
 // nextVersion follows the store's revision, so that an entry which was removed

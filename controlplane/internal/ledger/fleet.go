@@ -109,7 +109,9 @@ func (f *Fleet) SetHealth(stream StreamID, health *heddlev1.Health) {
 		host.record.Hello.Health = health
 		f.version++
 		if health.GetLeaving() {
-			f.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_LeasingEnded{LeasingEnded: &heddlev1.LeasingEnded{}}})
+			f.out.send(stream, &heddlev1.AttachResponse{
+				Message: &heddlev1.AttachResponse_LeasingEnded{LeasingEnded: &heddlev1.LeasingEnded{}},
+			})
 		}
 	}
 }
@@ -117,7 +119,8 @@ func (f *Fleet) SetHealth(stream StreamID, health *heddlev1.Health) {
 // SetTools replaces the tools that a runner offers. Its leases stand.
 func (f *Fleet) SetTools(stream StreamID, changed *heddlev1.ToolsChanged) {
 	if host := f.byStream[stream]; host != nil {
-		host.record.Hello.Tools, host.record.Hello.BrokenTools = changed.GetTools(), changed.GetBrokenTools()
+		host.record.Hello.Tools = changed.GetTools()
+		host.record.Hello.BrokenTools = changed.GetBrokenTools()
 		f.put(host)
 		f.version++
 	}
@@ -143,7 +146,9 @@ func (f *Fleet) dismissRunnerOf(run string) {
 }
 
 func (f *Fleet) dismiss(stream StreamID) {
-	f.out.send(stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}}})
+	f.out.send(stream, &heddlev1.AttachResponse{
+		Message: &heddlev1.AttachResponse_Dismissal{Dismissal: &heddlev1.Dismissal{}},
+	})
 }
 
 // Drain stops giving a runner work, or with false starts again. It goes on with
@@ -154,7 +159,8 @@ func (f *Fleet) Drain(caller Caller, name string, drained bool) (*heddlev1.Runne
 		return nil, refusal.New(refusal.ErrNotFound, "there is no runner %.140q; `heddle runners` lists them", name)
 	}
 	if drained != (host.record.GetDrainedBy() != "") {
-		if host.record.DrainedBy = ""; drained {
+		host.record.DrainedBy = ""
+		if drained {
 			host.record.DrainedBy = caller.Name
 		}
 		f.version++

@@ -41,7 +41,9 @@ func TestRunnerIsAbleAgainOnceItsFolderIsBack(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
 	s.submit("r", shell("a", "/srv/data"))
-	s.ledger.PathsResolved(s.now, s.streams["one"], &heddlev1.PathsResolved{Run: "r", Task: "a", Problem: "no such folder"})
+	s.ledger.PathsResolved(s.now, s.streams["one"], &heddlev1.PathsResolved{
+		Run: "r", Task: "a", Problem: "no such folder",
+	})
 	s.finish(handedBack())
 	s.advance(askAgainAfter)
 	s.wantLeases("r/a@one")

@@ -89,9 +89,14 @@ func (ip *InPlace) List(caller Caller, runID, taskID string) (tasks []*heddlev1.
 			if spec := r.spec(i); len(tasks) < maxListedInPlace && (taskID == "" || spec.GetId() == taskID) {
 				held := r.tasks[i].record.GetLease()
 				tasks = append(tasks, &heddlev1.InPlaceTask{
-					Run: r.id(), Task: spec.GetId(), Role: spec.GetRole(), Gate: spec.GetGate(),
-					Model:   cmp.Or(spec.GetRoute().GetChoice().GetModel(), spec.GetRoute().GetRoleModel()),
-					Attempt: proto.CloneOf(held.GetAttempt()), Deadline: held.GetDeadline(), RealPaths: r.work.demands[r.classOf(i)].RealPaths,
+					Run:       r.id(),
+					Task:      spec.GetId(),
+					Role:      spec.GetRole(),
+					Gate:      spec.GetGate(),
+					Model:     cmp.Or(spec.GetRoute().GetChoice().GetModel(), spec.GetRoute().GetRoleModel()),
+					Attempt:   proto.CloneOf(held.GetAttempt()),
+					Deadline:  held.GetDeadline(),
+					RealPaths: r.work.demands[r.classOf(i)].RealPaths,
 				})
 			}
 			return len(tasks) < maxListedInPlace
@@ -111,13 +116,16 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 		return nil, refusal.New(refusal.ErrState, "run %.40s has ended, so there is nothing to take", req.GetRun())
 	}
 	if r.record.GetOwner() != caller.ID {
-		return nil, refusal.New(refusal.ErrDenied, "run %s belongs to %s, and only their harness does its in-place tasks", r.id(), r.harness.name())
+		return nil, refusal.New(refusal.ErrDenied,
+			"run %s belongs to %s, and only their harness does its in-place tasks", r.id(), r.harness.name())
 	}
 	i, ok := r.work.Graph.Index(req.GetTask())
 	if !ok {
-		return nil, refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", r.id(), req.GetTask())
+		return nil, refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them",
+			r.id(), req.GetTask())
 	}
-	if held := r.tasks[i].lease; held == nil || !held.host.isHarness() || held.record.GetRequestId() != req.GetRequestId() {
+	if held := r.tasks[i].lease; held == nil || !held.host.isHarness() ||
+		held.record.GetRequestId() != req.GetRequestId() {
 		if err := ip.mayTake(r, i, req); err != nil {
 			return nil, refusal.New(refusal.ErrState, "task %s %v", req.GetTask(), err)
 		}
@@ -125,7 +133,8 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 		held := ip.leases.open(r, i, r.harness, now, func(rec *record.Lease) {
 			rec.RequestId, rec.RealPaths = req.GetRequestId(), req.GetRealPaths()
 			rec.Deadline = timestamppb.New(now.Add(r.spec(i).GetTimeout().AsDuration()))
-			rec.Attempt.Harness, rec.Attempt.Folder = cmp.Or(req.GetHarness(), "harness"), req.GetFolder()
+			rec.Attempt.Harness = cmp.Or(req.GetHarness(), "harness")
+			rec.Attempt.Folder = req.GetFolder()
 		})
 		ip.claims.take(held, req.GetMachineId(), now)
 		ip.leases.awaitDeadline(held, now)
@@ -164,7 +173,8 @@ func (ip *InPlace) taken(caller Caller, attempt string) (*lease, error) {
 	case held == nil:
 		return nil, refusal.New(refusal.ErrState, "the lease %.40q is not open", attempt)
 	case held.host.record.GetKey() != HarnessKey(caller.ID):
-		return nil, refusal.New(refusal.ErrDenied, "the lease %s is held by %s, and not by your harness", attempt, held.host.name())
+		return nil, refusal.New(refusal.ErrDenied, "the lease %s is held by %s, and not by your harness",
+			attempt, held.host.name())
 	default:
 		return held, nil
 	}

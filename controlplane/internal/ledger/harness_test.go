@@ -38,7 +38,9 @@ func (s *story) mustTake(run, task string, realPaths ...string) *heddlev1.Lease 
 }
 
 func (s *story) handIn(lease *heddlev1.Lease) error {
-	err := s.ledger.InPlace.Finish(s.now, simOwner, "finish", Report{Result: succeeded(lease), Changed: &heddlev1.PathSample{Total: 1}})
+	err := s.ledger.InPlace.Finish(s.now, simOwner, "finish", Report{
+		Result: succeeded(lease), Changed: &heddlev1.PathSample{Total: 1},
+	})
 	s.settle()
 	return err
 }
@@ -85,15 +87,22 @@ func TestInPlaceTaskClaimsItsScopeOnlyOnceItIsTaken(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.wantLeases("r/second@one")
-	if got := s.disk.byID("r").attempts[lease.GetAttempt()].GetStatus(); got.GetLanding() != 1 || got.GetCleanup() != heddlev1.Cleanup_CLEANUP_UNSUPERVISED {
+	if got := s.disk.byID("r").attempts[lease.GetAttempt()].GetStatus(); got.GetLanding() != 1 ||
+		got.GetCleanup() != heddlev1.Cleanup_CLEANUP_UNSUPERVISED {
 		t.Errorf("the attempt is %v", got)
 	}
 }
 
 func TestHarnessLeaseThatHasEndedLandsNothing(t *testing.T) {
 	for how, end := range map[string]func(*story, *heddlev1.Lease){
-		"past its deadline, across a restart": func(s *story, _ *heddlev1.Lease) { s.advance(time.Minute); s.restart(); s.advance(59 * time.Minute) },
-		"cancelled":                           func(s *story, _ *heddlev1.Lease) { _ = s.ledger.Runs.Cancel(s.now, simOwner, "r", "mine") },
+		"past its deadline, across a restart": func(s *story, _ *heddlev1.Lease) {
+			s.advance(time.Minute)
+			s.restart()
+			s.advance(59 * time.Minute)
+		},
+		"cancelled": func(s *story, _ *heddlev1.Lease) {
+			_ = s.ledger.Runs.Cancel(s.now, simOwner, "r", "mine")
+		},
 		"released": func(s *story, lease *heddlev1.Lease) {
 			_ = s.ledger.InPlace.Release(s.now, simOwner, lease.GetAttempt())
 		},
@@ -133,19 +142,25 @@ func TestInPlaceTasksAreTheSubmittersAlone(t *testing.T) {
 	lease, admin := s.mustTake("r", "a"), Caller{ID: AdminID, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN}
 	_, took := s.ledger.InPlace.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
 	released := s.ledger.InPlace.Release(s.now, admin, lease.GetAttempt())
-	for _, err := range []error{took, released, s.ledger.InPlace.Finish(s.now, admin, "", Report{Result: succeeded(lease)})} {
+	for _, err := range []error{
+		took, released, s.ledger.InPlace.Finish(s.now, admin, "", Report{Result: succeeded(lease)}),
+	} {
 		if !errors.Is(err, refusal.ErrDenied) {
 			t.Errorf("somebody else got %v", err)
 		}
 	}
-	if own, others := s.ledger.InPlace.List(simOwner, "", ""), s.ledger.InPlace.List(admin, "", ""); len(own) != 2 || others != nil {
+	if own, others := s.ledger.InPlace.List(simOwner, "",
+		""), s.ledger.InPlace.List(admin, "", ""); len(own) != 2 || others != nil {
 		t.Errorf("the owner is shown %v, and somebody else %v", own, others)
 	}
 }
 
 func TestOwnRunnerBesideAFleetTakesOnlyInPlaceTasks(t *testing.T) {
 	s := newStory(t)
-	s.submitPlan("r", &heddlev1.Plan{InPlace: heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER, Tasks: []*heddlev1.TaskSpec{shell("a"), inPlace("b"), inPlace("c")}})
+	s.submitPlan("r", &heddlev1.Plan{
+		InPlace: heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER,
+		Tasks:   []*heddlev1.TaskSpec{shell("a"), inPlace("b"), inPlace("c")},
+	})
 	s.wantTask("r", 1, isWaiting, "own machine")
 	if _, err := s.ledger.Attach(s.now, 99, simOwner, &heddlev1.Hello{Name: "laptop", OnlyRun: "r", Slots: 1}); err != nil {
 		t.Fatal(err)

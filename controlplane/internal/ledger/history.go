@@ -22,13 +22,20 @@ type History struct {
 func (h *History) Record(now time.Time, caller Caller, kind heddlev1.ActKind, subject string) {
 	h.last++
 	h.out.put(record.Table_TABLE_HISTORY, record.ActKey(h.last), &heddlev1.Act{
-		Seq: h.last, Time: timestamppb.New(now), Kind: kind, Actor: caller.Name, ActorId: ShortID(caller.ID), Subject: fmt.Sprintf("%.*s", maxActRunes, subject),
+		Seq:     h.last,
+		Time:    timestamppb.New(now),
+		Kind:    kind,
+		Actor:   caller.Name,
+		ActorId: ShortID(caller.ID),
+		Subject: fmt.Sprintf("%.*s", maxActRunes, subject),
 	})
 }
 
 // Administer runs a command, and records it if it changed anything. So one that
 // is repeated is journaled once.
-func (h *History) Administer(now time.Time, caller Caller, kind heddlev1.ActKind, command func() (subject string, err error)) error {
+func (h *History) Administer(
+	now time.Time, caller Caller, kind heddlev1.ActKind, command func() (subject string, err error),
+) error {
 	before := len(h.out.writes)
 	subject, err := command()
 	if err == nil && len(h.out.writes) > before {

@@ -59,8 +59,16 @@ func (h *lease) stopping() bool { return h.cancelled() && !h.record.GetSupersede
 func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason string) *heddlev1.Event {
 	attempt := h.record.GetAttempt()
 	return &heddlev1.Event{
-		Kind: kind, Task: h.run.taskID(h.task), Attempt: attempt.GetNumber(), Round: attempt.GetRound(), Runner: attempt.GetRunner(),
-		TaskState: state, Termination: attempt.GetTermination(), Landing: attempt.GetLanding(), Producer: attempt.GetProducer(), Reason: reason,
+		Kind:        kind,
+		Task:        h.run.taskID(h.task),
+		Attempt:     attempt.GetNumber(),
+		Round:       attempt.GetRound(),
+		Runner:      attempt.GetRunner(),
+		TaskState:   state,
+		Termination: attempt.GetTermination(),
+		Landing:     attempt.GetLanding(),
+		Producer:    attempt.GetProducer(),
+		Reason:      reason,
 	}
 }
 
@@ -103,7 +111,8 @@ func (h *lease) message() *heddlev1.Lease {
 		RealPaths:        h.record.GetRealPaths(),
 	}
 	if isAgent(spec) {
-		message.Objective, message.Profile = r.work.Plan.GetObjective(), r.work.Plan.GetProfile()
+		message.Objective = r.work.Plan.GetObjective()
+		message.Profile = r.work.Plan.GetProfile()
 	}
 	if moved := rec.GetFallbacks(); moved > 0 {
 		message.FallbackModel = spec.GetFallback()[moved-1]
@@ -139,7 +148,9 @@ func (ls *Leases) release(held *lease, hasLogs bool) {
 	delete(ls.byID, held.id())
 	ls.roster.countLoad(held, -1)
 	ls.fleet.change(held.host, func() { delete(held.host.leases, held.id()) })
-	ls.out.ended = append(ls.out.ended, EndedAttempt{Run: held.run.id(), Task: held.run.taskID(held.task), Attempt: held.record.GetAttempt(), HasLogs: hasLogs})
+	ls.out.ended = append(ls.out.ended, EndedAttempt{
+		Run: held.run.id(), Task: held.run.taskID(held.task), Attempt: held.record.GetAttempt(), HasLogs: hasLogs,
+	})
 }
 
 // cancel fences the landing at once. The attempt itself ends when its
@@ -224,14 +235,17 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 	ls.claims.drop(held.id())
 	delete(r.spending, held.id())
 	t.record.Attempts--
-	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING, reason))
+	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING,
+		reason))
 	switch {
 	case held.record.GetSuperseded():
 		r.proceed(i, now, nextStep{superseded: true})
 	case held.cancelled():
 		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
 	case t.returns >= maxReturns:
-		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("handed back %d times without starting, last by %s: %s", int(t.returns)+len(t.declinedBy), held.host.name(), reason))
+		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED,
+			fmt.Sprintf("handed back %d times without starting, last by %s: %s",
+				int(t.returns)+len(t.declinedBy), held.host.name(), reason))
 	default:
 		r.requeue(i, now, tryAgain(pause))
 	}
@@ -284,7 +298,10 @@ func (ls *Leases) awaitDeadline(held *lease, now time.Time) {
 			limit := held.run.spec(held.task).GetTimeout().AsDuration()
 			ls.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
 				Termination: heddlev1.Termination_TERMINATION_TIMED_OUT,
-				Failure:     &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("timed out: it was taken, and not finished within %v", limit)},
+				Failure: &heddlev1.Failure{
+					Kind:    heddlev1.FailureKind_FAILURE_KIND_PROCESS,
+					Message: fmt.Sprintf("timed out: it was taken, and not finished within %v", limit),
+				},
 			}}, false)
 		}
 	})

@@ -41,7 +41,10 @@ func newStory(tb testing.TB) *story {
 
 func (s *story) restart() {
 	s.streams = map[string]StreamID{}
-	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, NewAttemptID: func() string { s.ids++; return fmt.Sprintf("attempt%06d", s.ids) }}, s.disk.stored(), s.now)
+	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, NewAttemptID: func() string {
+		s.ids++
+		return fmt.Sprintf("attempt%06d", s.ids)
+	}}, s.disk.stored(), s.now)
 }
 
 // settle flushes until nothing is left to do. Runners resolve each path to itself.
@@ -95,7 +98,8 @@ func (s *story) advance(d time.Duration) {
 func (s *story) tryAttach(name string, hello *heddlev1.Hello) error {
 	s.ids++
 	stream := StreamID(s.ids)
-	_, err := s.ledger.Attach(s.now, stream, Caller{ID: name, Name: name, Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER}, hello)
+	_, err := s.ledger.Attach(s.now, stream, Caller{ID: name, Name: name, Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER},
+		hello)
 	if err == nil {
 		s.streams[name] = stream
 	}
@@ -124,7 +128,9 @@ func (s *story) detach(name string) {
 }
 
 func shell(id string, writes ...string) *heddlev1.TaskSpec {
-	return &heddlev1.TaskSpec{Id: id, Work: &heddlev1.TaskSpec_Run{Run: "true"}, Writes: writes, QueueTimeout: durationpb.New(time.Hour)}
+	return &heddlev1.TaskSpec{
+		Id: id, Work: &heddlev1.TaskSpec_Run{Run: "true"}, Writes: writes, QueueTimeout: durationpb.New(time.Hour),
+	}
 }
 
 func many(n int, spec func(id string) *heddlev1.TaskSpec) (tasks []*heddlev1.TaskSpec) {
@@ -278,11 +284,14 @@ func TestWhatIsRetried(t *testing.T) {
 	}{
 		{"a lost agent", &heddlev1.TaskSpec{Work: agent}, lost, 1, isWaiting},
 		{"an agent lost twice", &heddlev1.TaskSpec{Work: agent}, lost, 2, isFailed},
-		{"a lost agent with max_retries 0", &heddlev1.TaskSpec{Work: agent, MaxRetries: new(uint32(0))}, lost, 1, isFailed},
+		{"a lost agent with max_retries 0", &heddlev1.TaskSpec{Work: agent, MaxRetries: new(uint32(0))}, lost, 1,
+			isFailed},
 		{"a lost command", &heddlev1.TaskSpec{}, lost, 1, isFailed},
 		{"an agent that failed", &heddlev1.TaskSpec{Work: agent}, &heddlev1.Attempt{Failure: failure}, 1, isFailed},
-		{"a gate without a verdict", &heddlev1.TaskSpec{MaxRetries: new(uint32(3))}, &heddlev1.Attempt{Failure: failure}, 1, isWaiting},
-		{"a failing verdict", &heddlev1.TaskSpec{MaxRetries: new(uint32(3))}, &heddlev1.Attempt{Failure: failure, Verdict: heddlev1.Verdict_VERDICT_FAIL}, 1, isFailed},
+		{"a gate without a verdict", &heddlev1.TaskSpec{MaxRetries: new(uint32(3))}, &heddlev1.Attempt{Failure: failure},
+			1, isWaiting},
+		{"a failing verdict", &heddlev1.TaskSpec{MaxRetries: new(uint32(3))},
+			&heddlev1.Attempt{Failure: failure, Verdict: heddlev1.Verdict_VERDICT_FAIL}, 1, isFailed},
 	} {
 		if got := nextState(tc.spec, tc.attempt, tc.failures, false); got != tc.want {
 			t.Errorf("%s: got %v, want %v", tc.name, got, tc.want)
@@ -336,7 +345,8 @@ func TestSilentRunnerHasAGracePeriodToConfirmACancel(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
 	s.submit("r", shell("long"))
-	if err := s.ledger.Runs.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER}, "r", ""); !errors.Is(err, refusal.ErrDenied) {
+	if err := s.ledger.Runs.Cancel(s.now, Caller{ID: "other", Kind: heddlev1.CallerKind_CALLER_KIND_USER},
+		"r", ""); !errors.Is(err, refusal.ErrDenied) {
 		t.Errorf("another user's cancel gave %v", err)
 	}
 	if err := s.ledger.Runs.Cancel(s.now, simOwner, "r", ""); err != nil {
@@ -426,7 +436,8 @@ func TestLongCascadeContinuesOverSeveralChanges(t *testing.T) {
 	})
 	s.submit("r", append(tasks, shell("root"))...)
 	s.finish(failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
-	if status := s.disk.byID("r").record.GetStatus(); status.GetCounts().GetBlocked() != 30_000 || status.GetState() != heddlev1.RunState_RUN_STATE_FAILED {
+	if status := s.disk.byID("r").record.GetStatus(); status.GetCounts().GetBlocked() != 30_000 ||
+		status.GetState() != heddlev1.RunState_RUN_STATE_FAILED {
 		t.Errorf("the run is %v", status)
 	}
 	if s.largest > 2*changeBudget || !s.ledger.Runs.Idle() {
@@ -438,7 +449,10 @@ func TestTokens(t *testing.T) {
 	s := newStory(t)
 	create := func(secret string, uses uint32) {
 		s.ledger.Tokens.Create(s.now, simOwner, &heddlev1.CreateTokenRequest{
-			Secret: []byte(secret), Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER, Uses: uses, Ttl: durationpb.New(time.Hour),
+			Secret: []byte(secret),
+			Kind:   heddlev1.CallerKind_CALLER_KIND_RUNNER,
+			Uses:   uses,
+			Ttl:    durationpb.New(time.Hour),
 		})
 	}
 	create("twice", 2)
@@ -459,8 +473,11 @@ func TestTokens(t *testing.T) {
 	} {
 		s.advance(tc.wait)
 		s.restart()
-		member, err := s.ledger.Enrol(s.now, tc.key, &heddlev1.EnrolRequest{Secret: []byte(tc.secret), Name: "host", NameIsDefault: true, Runner: tc.runner}, s.now.Add(24*time.Hour))
-		if err == nil && "named "+member.GetName() != tc.want || err != nil && (!errors.Is(err, refusal.ErrBadToken) || !strings.Contains(err.Error(), tc.want)) {
+		member, err := s.ledger.Enrol(s.now, tc.key,
+			&heddlev1.EnrolRequest{Secret: []byte(tc.secret), Name: "host", NameIsDefault: true, Runner: tc.runner},
+			s.now.Add(24*time.Hour))
+		if err == nil && "named "+member.GetName() != tc.want ||
+			err != nil && (!errors.Is(err, refusal.ErrBadToken) || !strings.Contains(err.Error(), tc.want)) {
 			t.Errorf("%+v: got %v, %v", tc, member, err)
 		}
 	}

@@ -49,7 +49,8 @@ func (lib *Library) Put(skills []*heddlev1.Skill) ([]*heddlev1.Skill, error) {
 		}
 	}
 	if len(lib.byKey)+added > MaxSkills {
-		return nil, refusal.New(refusal.ErrState, "the library would pass its limit of %d skills; remove some first", MaxSkills)
+		return nil, refusal.New(refusal.ErrState, "the library would pass its limit of %d skills; remove some first",
+			MaxSkills)
 	}
 	for i, skill := range skills {
 		key := entryKey(skill.GetName())

@@ -58,19 +58,22 @@ func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 	t.state = rec.GetStatus().GetState()
 	switch t.state {
 	case heddlev1.TaskState_TASK_STATE_WAITING:
-		if t.record = rec; rec.GetNotBefore() != nil {
+		t.record = rec
+		if rec.GetNotBefore() != nil {
 			r.awaitResume(i, now)
 		}
 	case heddlev1.TaskState_TASK_STATE_RUNNING:
 		t.record = rec
 		// Only a harness's lease names no runner that is on record.
-		if held := rs.leases.hold(r, i, cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()], r.harness)); held.cancelled() {
+		if held := rs.leases.hold(r, i, cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()],
+			r.harness)); held.cancelled() {
 			rs.leases.awaitStop(held, now)
 		} else if held.host.isHarness() {
 			rs.leases.awaitDeadline(held, now)
 		}
 	default:
-		if t.decided = true; r.work.reworks {
+		t.decided = true
+		if r.work.reworks {
 			t.record = rec
 		}
 	}
@@ -90,7 +93,8 @@ func (r *run) resetScheduler() {
 		case t.lease != nil:
 			r.scheduler.Start(i)
 		case t.state == heddlev1.TaskState_TASK_STATE_WAITING:
-			if t.decided = false; t.record.GetNotBefore() != nil {
+			t.decided = false
+			if t.record.GetNotBefore() != nil {
 				r.scheduler.Pause(i)
 			}
 		}
@@ -100,7 +104,8 @@ func (r *run) resetScheduler() {
 // replayEnds tells a new scheduler how tasks have ended, and returns those that this blocks.
 func (r *run) replayEnds() (blocked []int) {
 	for i := range r.tasks {
-		if t := &r.tasks[i]; t.decided && t.state != heddlev1.TaskState_TASK_STATE_BLOCKED && t.state != heddlev1.TaskState_TASK_STATE_WAITING {
+		if t := &r.tasks[i]; t.decided && t.state != heddlev1.TaskState_TASK_STATE_BLOCKED &&
+			t.state != heddlev1.TaskState_TASK_STATE_WAITING {
 			effects := r.scheduler.Finish(i, t.state)
 			r.follow(effects)
 			for _, block := range effects.Blocked {

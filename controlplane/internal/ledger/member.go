@@ -57,7 +57,13 @@ const minIDPrefix = 6
 
 func describeMember(m *record.Member) *heddlev1.Member {
 	return &heddlev1.Member{
-		Id: ShortID(m.GetId()), Kind: m.GetKind(), Name: m.GetName(), Token: m.GetToken(), Labels: m.GetLabels(), JoinedAt: m.GetJoinedAt(), ExpiresAt: m.GetExpiresAt(),
+		Id:        ShortID(m.GetId()),
+		Kind:      m.GetKind(),
+		Name:      m.GetName(),
+		Token:     m.GetToken(),
+		Labels:    m.GetLabels(),
+		JoinedAt:  m.GetJoinedAt(),
+		ExpiresAt: m.GetExpiresAt(),
 	}
 }
 
@@ -97,8 +103,11 @@ func fixLabels(member *record.Member, hello *heddlev1.Hello) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(hello.GetLabels())) {
 		want, listed := fixed[key]
-		if claimed := hello.GetLabels()[key]; listed && claimed != want || !listed && key != "os" && key != "arch" && key != "name" {
-			return refusal.New(refusal.ErrDenied, "the token that %s joined with fixes its labels to %s, so it may not claim %s=%s; leave that label out, or join with another token",
+		if claimed := hello.GetLabels()[key]; listed && claimed != want ||
+			!listed && key != "os" && key != "arch" && key != "name" {
+			return refusal.New(refusal.ErrDenied,
+				"the token that %s joined with fixes its labels to %s, so it may not claim %s=%s; "+
+					"leave that label out, or join with another token",
 				member.GetName(), words.Pairs(fixed), key, claimed)
 		}
 	}
@@ -118,7 +127,8 @@ func (ms *Members) match(name string, all bool) ([]*record.Member, error) {
 	case matches == nil:
 		return nil, refusal.New(refusal.ErrNotFound, "no member is named %.140q; `heddle members` lists them", name)
 	case len(matches) > 1 && !all:
-		return nil, refusal.New(refusal.ErrState, "%.140q matches %s; give an id from `heddle members`, or add --all", name, words.Count(len(matches), "member"))
+		return nil, refusal.New(refusal.ErrState, "%.140q matches %s; give an id from `heddle members`, or add --all",
+			name, words.Count(len(matches), "member"))
 	}
 	return matches, nil
 }

@@ -63,7 +63,8 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 		return r.afterFailingVerdict(i, headline(failed), result.GetRework())
 	case passToAnotherProducer(held):
 		next := tryAgain(0)
-		next.wait, next.reason = heddlev1.WaitKind_WAIT_KIND_PRODUCER, fmt.Sprintf("moves on from producer %s: %s", attempt.GetProducer(), headline(failed))
+		next.wait = heddlev1.WaitKind_WAIT_KIND_PRODUCER
+		next.reason = fmt.Sprintf("moves on from producer %s: %s", attempt.GetProducer(), headline(failed))
 		return next
 	case isAgent(spec) && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_QUOTA:
 		return afterQuota(spec, rec, headline(failed), result.GetRetryAfter().AsDuration(), now)
@@ -72,10 +73,12 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 	}
 	if failed != nil {
 		rec.Failures++
-		rec.LastFailure, rec.LastRunner = failed.GetMessage(), held.host.record.GetKey()
+		rec.LastFailure = failed.GetMessage()
+		rec.LastRunner = held.host.record.GetKey()
 		rec.OutOfQuotaSince, rec.QuotaWaits = nil, 0
 	}
-	if state := nextState(spec, attempt, rec.GetFailures(), held.cancelled()); state != heddlev1.TaskState_TASK_STATE_WAITING {
+	if state := nextState(spec, attempt, rec.GetFailures(),
+		held.cancelled()); state != heddlev1.TaskState_TASK_STATE_WAITING {
 		return nextStep{state: state, reason: headline(failed)}
 	}
 	return tryAgain(backoff(rec.GetFailures()))
@@ -100,7 +103,9 @@ func (r *run) proceed(i int, now time.Time, next nextStep) {
 
 // afterQuota moves a task to its next fallback model, or else lets it wait. No
 // retry is spent, since the task has done nothing wrong.
-func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAfter time.Duration, now time.Time) nextStep {
+func afterQuota(
+	spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAfter time.Duration, now time.Time,
+) nextStep {
 	next := nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, wait: heddlev1.WaitKind_WAIT_KIND_QUOTA}
 	if moved := int(rec.GetFallbacks()); moved < len(spec.GetFallback()) {
 		rec.Fallbacks++
@@ -110,7 +115,8 @@ func afterQuota(spec *heddlev1.TaskSpec, rec *record.Task, cause string, retryAf
 	rec.OutOfQuotaSince = cmp.Or(rec.GetOutOfQuotaSince(), timestamppb.New(now))
 	left := rec.GetOutOfQuotaSince().AsTime().Add(maxQuotaWait).Sub(now)
 	if left <= 0 {
-		return failure(fmt.Sprintf("waited %v for a quota; give it a `fallback` model, or retry later: %s", maxQuotaWait, cause))
+		return failure(fmt.Sprintf("waited %v for a quota; give it a `fallback` model, or retry later: %s",
+			maxQuotaWait, cause))
 	}
 	next.pause = min(maxQuotaPause, firstQuotaPause<<min(rec.GetQuotaWaits(), 16))
 	if retryAfter > 0 {
@@ -144,7 +150,8 @@ func (ls *Leases) afterToolFailure(held *lease, cause string, now time.Time) nex
 		return tryAgain(0)
 	}
 	if len(rec.GetRefusedBy()) > 1 {
-		cause = fmt.Sprintf("%s cannot work on any of %d runners; on %s: %s", tool, len(rec.GetRefusedBy()), host.name(), cause)
+		cause = fmt.Sprintf("%s cannot work on any of %d runners; on %s: %s",
+			tool, len(rec.GetRefusedBy()), host.name(), cause)
 	}
 	return failure(cause)
 }
@@ -176,14 +183,21 @@ func backoff(failures uint32) time.Duration {
 // producer's, and there is one that the task has not tried.
 func passToAnotherProducer(held *lease) bool {
 	r, attempt := held.run, held.record.GetAttempt()
-	spec, rec, c := r.spec(held.task), r.recordOf(held.task), &r.classes[r.classOf(held.task)]
+	spec := r.spec(held.task)
+	rec := r.recordOf(held.task)
+	c := &r.classes[r.classOf(held.task)]
 	name := attempt.GetProducer()
 	if name == "" || !r.work.demands[r.classOf(held.task)].Draw.Wanted {
 		return false
 	}
 	triedBefore := slices.Contains(rec.GetFailedProducers(), name)
-	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool { return other == name }), name)
-	neverTwice := spec.MaxRetries != nil && spec.GetMaxRetries() == 0 && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool {
+		return other == name
+	}), name)
+	neverTwice := spec.MaxRetries != nil && spec.GetMaxRetries() == 0 &&
+		attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
 	return producerFailed(attempt) && !triedBefore && !neverTwice &&
-		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool { return !slices.Contains(rec.GetFailedProducers(), p.GetName()) })
+		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool {
+			return !slices.Contains(rec.GetFailedProducers(), p.GetName())
+		})
 }

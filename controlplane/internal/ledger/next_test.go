@@ -90,7 +90,13 @@ func TestBrokenToolIsWithdrawnAndTheTaskMovesOn(t *testing.T) {
 func TestBrokenToolIsNotTriedForeverBesideARunnerThatTakesNoWork(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1, "kilo")
-	full := &heddlev1.Hello{Incarnation: "first", MachineId: "other", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}}, Health: &heddlev1.Health{Problem: "the disk is full"}}
+	full := &heddlev1.Hello{
+		Incarnation: "first",
+		MachineId:   "other",
+		Slots:       1,
+		Tools:       []*heddlev1.Tool{{Name: "kilo"}},
+		Health:      &heddlev1.Health{Problem: "the disk is full"},
+	}
 	if err := s.tryAttach("full", full); err != nil {
 		t.Fatal(err)
 	}
@@ -118,12 +124,16 @@ func TestRetryPrefersAnotherRunner(t *testing.T) {
 func TestBudgetStopsARunAsUsageStreamsIn(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 2, "kilo")
-	s.submitPlan("r", &heddlev1.Plan{Budget: &heddlev1.Budget{Usd: 1}, Tasks: []*heddlev1.TaskSpec{agent("a"), agent("b"), agent("c"), agent("d")}})
+	s.submitPlan("r", &heddlev1.Plan{
+		Budget: &heddlev1.Budget{Usd: 1}, Tasks: []*heddlev1.TaskSpec{agent("a"), agent("b"), agent("c"), agent("d")},
+	})
 	first := succeeded(s.leases[0])
 	first.Usage = &heddlev1.Usage{InputTokens: 10, CostUsd: new(0.5)}
 	s.finish(first)
 	report := func(lease int, cost float64) {
-		s.ledger.Leases.ReportUsage(s.now, "one", &heddlev1.UsageReport{Attempt: s.leases[lease].GetAttempt(), Usage: &heddlev1.Usage{InputTokens: 10, CostUsd: &cost}})
+		s.ledger.Leases.ReportUsage(s.now, "one", &heddlev1.UsageReport{
+			Attempt: s.leases[lease].GetAttempt(), Usage: &heddlev1.Usage{InputTokens: 10, CostUsd: &cost},
+		})
 		s.settle()
 	}
 	report(0, 0.125)
@@ -135,7 +145,8 @@ func TestBudgetStopsARunAsUsageStreamsIn(t *testing.T) {
 	s.detach("one")
 	s.advance(stopGrace)
 	status := s.disk.byID("r").record.GetStatus()
-	if status.GetState() != heddlev1.RunState_RUN_STATE_FAILED || !strings.Contains(status.GetReason(), "$1 of $1") || status.GetUsage().GetCostUsd() != 1 {
+	if status.GetState() != heddlev1.RunState_RUN_STATE_FAILED || !strings.Contains(status.GetReason(), "$1 of $1") ||
+		status.GetUsage().GetCostUsd() != 1 {
 		t.Errorf("the run is %v", status)
 	}
 }
@@ -195,8 +206,10 @@ func TestRunnerCannotRewriteWhatWasRequested(t *testing.T) {
 		Requested: &heddlev1.ModelChoice{Model: "other"}, Adjustments: []*heddlev1.Adjustment{{Kind: "forged"}, fallback},
 		Resolved: &heddlev1.ResolvedModel{Model: "resolved"}, Ran: &heddlev1.RanModel{Model: "ran"},
 	})
-	if got.GetRequested().GetModel() != "asked" || got.GetResolved().GetModel() != "resolved" || got.GetRan().GetModel() != "ran" ||
-		len(got.GetAdjustments()) != 2 || got.GetAdjustments()[0].GetKind() != "floor" || got.GetAdjustments()[1].GetKind() != "fallback" {
+	if got.GetRequested().GetModel() != "asked" || got.GetResolved().GetModel() != "resolved" ||
+		got.GetRan().GetModel() != "ran" ||
+		len(got.GetAdjustments()) != 2 || got.GetAdjustments()[0].GetKind() != "floor" ||
+		got.GetAdjustments()[1].GetKind() != "fallback" {
 		t.Errorf("the record is %v", got)
 	}
 }
@@ -208,7 +221,9 @@ func TestOnALaptopOneBadKeyDoesNotFailTasksThatWereNeverTried(t *testing.T) {
 	missing := agent("missing")
 	missing.Tool = "other"
 	s.submit("r", agent("a"), agent("b"), missing)
-	hello := &heddlev1.Hello{Name: ownRunnerKey("r"), OnlyRun: "r", Incarnation: "first", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}}}
+	hello := &heddlev1.Hello{
+		Name: ownRunnerKey("r"), OnlyRun: "r", Incarnation: "first", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}},
+	}
 	if _, err := s.ledger.Attach(s.now, 1, simOwner, hello); err != nil {
 		t.Fatal(err)
 	}

@@ -27,7 +27,9 @@ func (l *Ledger) Delivered(key []byte) { l.out.delete(record.Table_TABLE_NOTICES
 func (r *run) journal(now time.Time, event *heddlev1.Event) {
 	status := r.record.GetStatus()
 	status.LastSeq++
-	event.Seq, event.Time, event.RunState = status.GetLastSeq(), timestamppb.New(now), status.GetState()
+	event.Seq = status.GetLastSeq()
+	event.Time = timestamppb.New(now)
+	event.RunState = status.GetState()
 	r.out.put(record.Table_TABLE_JOURNAL, record.EventKey(r.number(), event.GetSeq()), event)
 	r.dirty = true
 }

@@ -72,7 +72,8 @@ func (e EndedAttempt) Result() string {
 		return "succeeded"
 	case termination == heddlev1.Termination_TERMINATION_TIMED_OUT:
 		return "timed_out"
-	case termination == heddlev1.Termination_TERMINATION_CANCELLED || termination == heddlev1.Termination_TERMINATION_LOST:
+	case termination == heddlev1.Termination_TERMINATION_CANCELLED ||
+		termination == heddlev1.Termination_TERMINATION_LOST:
 		return words.Of(termination)
 	}
 	return "failed"

@@ -105,7 +105,9 @@ func (l *Ledger) Producers() (producers []*heddlev1.Producer) {
 			case host.serves(spec):
 				serving = append(serving, &heddlev1.ProducerHost{Runner: host.name()})
 			case host.checked(spec):
-				others = append(others, &heddlev1.ProducerHost{Runner: host.name(), Problem: host.checks[spec.GetName()].GetProblem()})
+				others = append(others, &heddlev1.ProducerHost{
+					Runner: host.name(), Problem: host.checks[spec.GetName()].GetProblem(),
+				})
 			default:
 				others = append(others, &heddlev1.ProducerHost{Runner: host.name(), Checking: true})
 			}
@@ -113,7 +115,9 @@ func (l *Ledger) Producers() (producers []*heddlev1.Producer) {
 		hosts := slices.Concat(serving, others)
 		p := proto.CloneOf(spec)
 		p.Status = &heddlev1.ProducerStatus{
-			Busy: uint32(l.Roster.busy[entryKey(spec.GetName())]), Cooling: l.Roster.state(spec).cooling, Hosts: hosts[:min(len(hosts), maxListedHosts)],
+			Busy:    uint32(l.Roster.busy[entryKey(spec.GetName())]),
+			Cooling: l.Roster.state(spec).cooling,
+			Hosts:   hosts[:min(len(hosts), maxListedHosts)],
 		}
 		producers = append(producers, p)
 	}

@@ -36,7 +36,8 @@ func (s *story) wantProducers(want ...string) {
 	for _, lease := range s.leases {
 		got = append(got, lease.GetProducer().GetName())
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.tb.Fatalf("the open leases have the producers %q, want %q", got, want)
 	}
 }
@@ -201,12 +202,14 @@ func TestStaleWriteIsAConflictAndARepeatIsNot(t *testing.T) {
 	if again := s.addProducer("a", "qwen", 0); again.GetVersion() != first.GetVersion() {
 		t.Errorf("a repeat made version %d of %d", again.GetVersion(), first.GetVersion())
 	}
-	if _, err := s.ledger.PutProducer(&heddlev1.Producer{Name: "A", Model: "other"}); !errors.Is(err, refusal.ErrConflict) {
+	if _, err := s.ledger.PutProducer(&heddlev1.Producer{Name: "A", Model: "other"}); !errors.Is(err,
+		refusal.ErrConflict) {
 		t.Errorf("a second new producer of that name: %v", err)
 	}
 	put := func(sum string, version uint64) (uint64, error) {
 		skills, err := s.ledger.Library.Put([]*heddlev1.Skill{{Name: "s", Sha256: sum, Version: version}})
-		if s.settle(); err != nil {
+		s.settle()
+		if err != nil {
 			return 0, err
 		}
 		return skills[0].GetVersion(), nil
@@ -231,7 +234,9 @@ func TestRepeatedSkillNoteIsJournaledOnce(t *testing.T) {
 	s.submit("r", agent("t"))
 	before := len(s.disk.byID("r").events)
 	for _, number := range []uint32{1, 1, 2, 3} {
-		note := &heddlev1.NoteSkillRequest{Attempt: s.leases[0].GetAttempt(), Number: number, Skill: &heddlev1.SkillUse{Name: "s"}, Dropped: number == 2}
+		note := &heddlev1.NoteSkillRequest{
+			Attempt: s.leases[0].GetAttempt(), Number: number, Skill: &heddlev1.SkillUse{Name: "s"}, Dropped: number == 2,
+		}
 		if err := s.ledger.Leases.NoteSkill(s.now, note); err != nil {
 			t.Fatal(err)
 		}
@@ -239,7 +244,8 @@ func TestRepeatedSkillNoteIsJournaledOnce(t *testing.T) {
 		s.restart()
 	}
 	stored := s.disk.byID("r")
-	if notes, listed := len(stored.events)-before, stored.tasks[0].GetLease().GetAttempt().GetSkills(); notes != 3 || len(listed) != 1 {
+	if notes, listed := len(stored.events)-before, stored.tasks[0].GetLease().GetAttempt().GetSkills(); notes != 3 ||
+		len(listed) != 1 {
 		t.Errorf("%d notes are in the journal, and the attempt lists %v", notes, listed)
 	}
 }

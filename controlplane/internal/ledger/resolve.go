@@ -59,9 +59,10 @@ func (pl *placer) resolve(r *run, k int, host *runner) (paths scope.Scope, known
 func (pl *placer) ask(r *run, k int, host *runner) {
 	d := r.work.demands[k]
 	host.asked++
-	pl.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_ResolvePaths{ResolvePaths: &heddlev1.ResolvePaths{
-		Run: r.id(), Task: r.taskID(d.first), Paths: d.RealPaths, Directory: d.Directory,
-	}}})
+	question := &heddlev1.ResolvePaths{Run: r.id(), Task: r.taskID(d.first), Paths: d.RealPaths, Directory: d.Directory}
+	pl.out.send(host.stream, &heddlev1.AttachResponse{
+		Message: &heddlev1.AttachResponse_ResolvePaths{ResolvePaths: question},
+	})
 }
 
 func (pl *placer) pathsResolved(now time.Time, stream StreamID, answer *heddlev1.PathsResolved) {
@@ -141,7 +142,8 @@ func (pl *placer) stillWaits(m *machine) bool {
 		return false
 	}
 	r := pl.runs.byID[m.next.run]
-	if r == nil || r.classes[m.next.class].ready == 0 || !slices.Contains(r.classes[m.next.class].able, pl.fleet.byStream[m.next.stream]) {
+	if r == nil || r.classes[m.next.class].ready == 0 ||
+		!slices.Contains(r.classes[m.next.class].able, pl.fleet.byStream[m.next.stream]) {
 		return false
 	}
 	conflict, taken := m.held.Conflict(m.next.paths)

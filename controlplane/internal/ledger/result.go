@@ -52,7 +52,9 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	// Only now, since a producer that the runner found was never counted as load.
 	attempt.Producer = cmp.Or(attempt.GetProducer(), result.GetProducer())
 	ls.roster.judge(attempt, result.GetRetryAfter().AsDuration(), now)
-	r.tasks[i].returns, r.tasks[i].declinedBy, r.tasks[i].toldOfWait = 0, nil, false
+	r.tasks[i].returns = 0
+	r.tasks[i].declinedBy = nil
+	r.tasks[i].toldOfWait = false
 	r.spend(held, attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
 
@@ -73,7 +75,8 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	next := ls.decideNext(held, result, now)
 	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED, next.state, headline(attempt.GetFailure())))
 	if attempt.GetLanding() != 0 {
-		r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next.state, words.Count(report.Changed.GetTotal(), "path")))
+		r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED, next.state,
+			words.Count(report.Changed.GetTotal(), "path")))
 	}
 	ls.claims.settle(held, now, reported)
 	r.proceed(i, now, next)
@@ -83,30 +86,43 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 // complete fills in the lease's attempt from its result, and binds each
 // receipt to it.
 func (h *lease) complete(now time.Time, report Report) *record.Attempt {
-	result, spec, a := report.Result, h.run.spec(h.task), h.record.GetAttempt()
+	result := report.Result
+	spec := h.run.spec(h.task)
+	a := h.record.GetAttempt()
 	a.FinishedAt, a.Duration = timestamppb.New(now), result.GetDuration()
-	a.Termination, a.ExitCode, a.Signal = result.GetTermination(), result.ExitCode, result.GetSignal()
+	a.Termination = result.GetTermination()
+	a.ExitCode = result.ExitCode
+	a.Signal = result.GetSignal()
 	a.Cleanup = cmp.Or(result.GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
 	if h.host.isHarness() {
 		a.Cleanup = heddlev1.Cleanup_CLEANUP_UNSUPERVISED
 	}
-	a.Changed, a.Discarded, a.Resumed = report.Changed, result.GetDiscarded(), result.GetResumed()
+	a.Changed = report.Changed
+	a.Discarded = result.GetDiscarded()
+	a.Resumed = result.GetResumed()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), h.run.spending[h.id()])
-	a.Routing, a.Votes, a.Reservations = routingOf(spec, result.GetRouting()), result.GetVotes(), result.GetReservations()
+	a.Routing = routingOf(spec, result.GetRouting())
+	a.Votes = result.GetVotes()
+	a.Reservations = result.GetReservations()
 	a.Failure = judge(spec, result)
 	if h.cancelled() {
 		a.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: h.record.GetCancelled()}
 	}
 	// A pass counts only from an attempt that succeeded as a whole.
-	if spec.GetGate() && !h.record.GetSuperseded() && (a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
+	if spec.GetGate() && !h.record.GetSuperseded() &&
+		(a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
 		a.Verdict = result.GetVerdict()
 	}
 
 	stored := &record.Attempt{Status: a, RequestId: h.record.GetRequestId()}
 	for _, out := range result.GetOutputs() {
 		receipt := out.GetReceipt()
-		receipt.Run, receipt.Task, receipt.Attempt, receipt.Runner, receipt.Head = h.run.id(), spec.GetId(), a.GetId(), a.GetRunner(), a.GetHead()
+		receipt.Run = h.run.id()
+		receipt.Task = spec.GetId()
+		receipt.Attempt = a.GetId()
+		receipt.Runner = a.GetRunner()
+		receipt.Head = a.GetHead()
 		a.Receipts = append(a.Receipts, receipt)
 		if len(out.GetInline()) > 0 {
 			if stored.Inline == nil {
@@ -128,7 +144,8 @@ func routingOf(spec *heddlev1.TaskSpec, reported *heddlev1.Routing) *heddlev1.Ro
 	if later := reported.GetAdjustments(); len(later) > len(routing.GetAdjustments()) {
 		routing.Adjustments = append(routing.Adjustments, later[len(routing.GetAdjustments()):]...)
 	}
-	routing.Resolved, routing.Ran = reported.GetResolved(), reported.GetRan()
+	routing.Resolved = reported.GetResolved()
+	routing.Ran = reported.GetRan()
 	return routing
 }
 
@@ -136,7 +153,9 @@ func routingOf(spec *heddlev1.TaskSpec, reported *heddlev1.Routing) *heddlev1.Ro
 // failure is not enough: success needs evidence.
 func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Failure {
 	lacking := func(what string) *heddlev1.Failure {
-		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, Message: "the runner's result has " + what}
+		return &heddlev1.Failure{
+			Kind: heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, Message: "the runner's result has " + what,
+		}
 	}
 	switch {
 	case result.GetFailure().GetMessage() != "":
@@ -147,19 +166,24 @@ func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Fa
 		return lacking("no exit status")
 	// An agent tool's exit code misleads, so its adapter has weighed that with its stream.
 	case !isAgent(spec) && result.GetExitCode() != 0:
-		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("exit status %d", result.GetExitCode())}
+		return &heddlev1.Failure{
+			Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: fmt.Sprintf("exit status %d", result.GetExitCode()),
+		}
 	case !hasLogs(result):
 		return lacking("no receipt for stdout or stderr")
 	case isAgent(spec) && output(result, heddlev1.OutputKind_OUTPUT_KIND_ANSWER) == nil:
 		return lacking("no answer")
 	case spec.GetGate() && result.GetVerdict() != heddlev1.Verdict_VERDICT_PASS:
-		return &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "the gate ended without a passing verdict"}
+		return &heddlev1.Failure{
+			Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "the gate ended without a passing verdict",
+		}
 	}
 	return nil
 }
 
 func hasLogs(result *heddlev1.AttemptResult) bool {
-	return output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil && output(result, heddlev1.OutputKind_OUTPUT_KIND_STDERR) != nil
+	return output(result, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil &&
+		output(result, heddlev1.OutputKind_OUTPUT_KIND_STDERR) != nil
 }
 
 func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.ArtifactReceipt {
@@ -180,6 +204,7 @@ func (r *run) land(task, changeset string) uint32 {
 	landing := &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset}
 	r.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
 	// A new slice, since leases that are under way share the old one.
-	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):], []*heddlev1.Landing{landing})
+	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):],
+		[]*heddlev1.Landing{landing})
 	return number
 }

@@ -107,7 +107,10 @@ func (re *Retention) InheritedPromises(now time.Time) (uploads, leases int) {
 // has it as its owner's latest.
 func (re *Retention) RemoveRun(rec *record.Run, latest [][]byte) {
 	number := record.RunKey(rec.GetNumber())
-	for _, table := range []record.Table{record.Table_TABLE_RUNS, record.Table_TABLE_TASKS, record.Table_TABLE_ATTEMPTS, record.Table_TABLE_LANDINGS, record.Table_TABLE_JOURNAL} {
+	for _, table := range []record.Table{
+		record.Table_TABLE_RUNS, record.Table_TABLE_TASKS, record.Table_TABLE_ATTEMPTS, record.Table_TABLE_LANDINGS,
+		record.Table_TABLE_JOURNAL,
+	} {
 		re.out.deletePrefix(table, number)
 	}
 	re.out.delete(record.Table_TABLE_RUN_IDS, []byte(rec.GetStatus().GetId()))
@@ -117,7 +120,10 @@ func (re *Retention) RemoveRun(rec *record.Run, latest [][]byte) {
 	for _, key := range latest {
 		// The store does not show a run that was submitted since the last Flush.
 		supersedes := func(r *run) bool {
-			return r.number() > rec.GetNumber() && slices.ContainsFunc(record.LatestKeys(r.record), func(its []byte) bool { return bytes.Equal(its, key) })
+			return r.number() > rec.GetNumber() &&
+				slices.ContainsFunc(record.LatestKeys(r.record), func(its []byte) bool {
+					return bytes.Equal(its, key)
+				})
 		}
 		if !slices.ContainsFunc(re.runs.live, supersedes) {
 			re.out.delete(record.Table_TABLE_LATEST, key)

@@ -15,7 +15,9 @@ func TestOnlyMembersWhoseCertificatesEndedLongAgoAreForgotten(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	var fleet record.Fleet
 	for name, ended := range map[string]time.Duration{"gone": 48 * time.Hour, "lately": time.Hour, "valid": -time.Hour} {
-		fleet.Members = append(fleet.Members, &record.Member{Id: name, Name: name, ExpiresAt: timestamppb.New(now.Add(-ended))})
+		fleet.Members = append(fleet.Members, &record.Member{
+			Id: name, Name: name, ExpiresAt: timestamppb.New(now.Add(-ended)),
+		})
 		fleet.Runners = append(fleet.Runners, &record.Runner{Key: name, Member: name, Hello: &heddlev1.Hello{Name: name}})
 	}
 	l := New(Config{LostAfter: time.Minute}, Stored{Fleet: fleet}, now)
@@ -31,7 +33,9 @@ func TestOnlyMembersWhoseCertificatesEndedLongAgoAreForgotten(t *testing.T) {
 
 func TestAnUploadFromBeforeARestartCountsUntilItsTermEnds(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	l := New(Config{}, Stored{Fleet: record.Fleet{Uploads: []*record.Upload{{Id: "old", ExpiresAt: timestamppb.New(now)}}}}, now)
+	l := New(Config{}, Stored{
+		Fleet: record.Fleet{Uploads: []*record.Upload{{Id: "old", ExpiresAt: timestamppb.New(now)}}},
+	}, now)
 	l.Retention.OpenUpload(now, "old")
 	l.Retention.OpenUpload(now, "new")
 	for after, want := range map[time.Duration]int{UploadTerm: 1, 2 * UploadTerm: 0} {
@@ -39,7 +43,8 @@ func TestAnUploadFromBeforeARestartCountsUntilItsTermEnds(t *testing.T) {
 			t.Errorf("after %v it counts %d", after, got)
 		}
 	}
-	if l.Retention.OpenUpload(now.Add(2*UploadTerm), "later"); len(l.Retention.uploads) != 1 {
+	l.Retention.OpenUpload(now.Add(2*UploadTerm), "later")
+	if len(l.Retention.uploads) != 1 {
 		t.Errorf("the uploads are %v", l.Retention.uploads)
 	}
 }

@@ -33,7 +33,8 @@ func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
 		}
 		r.backlog = append(r.backlog, func(now time.Time) {
 			if rec.GetKept() != nil {
-				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, "kept from run "+rec.GetStatus().GetKeptFrom())
+				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED,
+					"kept from run "+rec.GetStatus().GetKeptFrom())
 			} else if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
 				r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 			}

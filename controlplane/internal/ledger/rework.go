@@ -67,7 +67,8 @@ func (r *run) rework(gate int, agents []int, now time.Time) {
 	verdict := r.recordOf(gate)
 	verdict.Reworks++
 	findings := &record.Findings{Gate: uint32(gate), Attempt: verdict.GetAttempts()}
-	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)", r.taskID(gate), verdict.GetReworks(), r.spec(gate).GetRework())
+	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)",
+		r.taskID(gate), verdict.GetReworks(), r.spec(gate).GetRework())
 
 	var running []*lease
 	for i, affected := range r.work.Graph.Downstream(agents) {

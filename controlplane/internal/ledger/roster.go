@@ -78,7 +78,8 @@ func (ro *Roster) put(p *heddlev1.Producer) (*heddlev1.Producer, error) {
 		return nil, err
 	}
 	if current == nil && len(ro.byKey) >= roster.MaxProducers {
-		return nil, refusal.New(refusal.ErrState, "the roster is at its limit of %d producers; remove one first", roster.MaxProducers)
+		return nil, refusal.New(refusal.ErrState, "the roster is at its limit of %d producers; remove one first",
+			roster.MaxProducers)
 	}
 	p.Version = ro.out.nextVersion(current.GetVersion())
 	ro.byKey[key] = &producer{spec: p}
@@ -122,7 +123,8 @@ func (ro *Roster) standing(p *heddlev1.Producer, hasRoom bool) schedule.Producer
 // countLoad notes that an attempt has taken its producer, or let go of it.
 func (ro *Roster) countLoad(held *lease, change int) {
 	if key := entryKey(held.record.GetAttempt().GetProducer()); key != "" {
-		if ro.busy[key] += change; ro.busy[key] == 0 {
+		ro.busy[key] += change
+		if ro.busy[key] == 0 {
 			delete(ro.busy, key)
 		}
 	}
@@ -141,7 +143,8 @@ func (ro *Roster) judge(attempt *heddlev1.Attempt, retryAfter time.Duration, now
 		pause := min(cmp.Or(retryAfter, min(maxCooldown, firstCooldown<<min(p.errors, 16))), maxQuotaWait)
 		p.errors++
 		p.coolsFor = attempt.GetFailure().GetKind()
-		p.cooling, p.coolsUntil = fmt.Sprintf("%.*s", maxProblemBytes, headline(attempt.GetFailure())), now.Add(pause)
+		p.cooling = fmt.Sprintf("%.*s", maxProblemBytes, headline(attempt.GetFailure()))
+		p.coolsUntil = now.Add(pause)
 		ro.timers.add(p.coolsUntil, func(time.Time) { p.cooling = "" })
 	}
 }
@@ -149,5 +152,6 @@ func (ro *Roster) judge(attempt *heddlev1.Attempt, retryAfter time.Duration, now
 // producerFailed is false for a panel, whose failure may be any member's.
 func producerFailed(attempt *heddlev1.Attempt) bool {
 	kind := attempt.GetFailure().GetKind()
-	return len(attempt.GetVotes()) == 0 && (kind == heddlev1.FailureKind_FAILURE_KIND_ENDPOINT || kind == heddlev1.FailureKind_FAILURE_KIND_QUOTA)
+	return len(attempt.GetVotes()) == 0 &&
+		(kind == heddlev1.FailureKind_FAILURE_KIND_ENDPOINT || kind == heddlev1.FailureKind_FAILURE_KIND_QUOTA)
 }

@@ -74,7 +74,8 @@ func (e *ContestedError) Error() string { return clonedText(e.Name) }
 func (e *ContestedError) Unwrap() error { return refusal.ErrState }
 
 func clonedText(name string) string {
-	return fmt.Sprintf("another runner is using the identity %q, so this state folder is a copy (a cloned machine, or a restored backup); "+
+	return fmt.Sprintf("another runner is using the identity %q, so this state folder is a copy (a cloned machine, "+
+		"or a restored backup); "+
 		"remove the folder on this host and join with a new token", name)
 }
 
@@ -106,12 +107,23 @@ func (h *runner) describe() *heddlev1.Runner {
 	hello := h.record.GetHello()
 	var tools []*heddlev1.Tool
 	for _, tool := range hello.GetTools() {
-		tools = append(tools, &heddlev1.Tool{Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()]})
+		tools = append(tools, &heddlev1.Tool{
+			Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()],
+		})
 	}
 	return &heddlev1.Runner{
-		Name: h.name(), Online: h.connected(), Slots: hello.GetSlots(), Busy: uint32(len(h.leases)),
-		Labels: maps.Clone(hello.GetLabels()), Tools: tools, BrokenTools: hello.GetBrokenTools(), Features: hello.GetFeatures(),
-		Problem: h.problem(), Version: hello.GetVersion(), OnlyRun: hello.GetOnlyRun(),
-		Drained: h.record.GetDrainedBy() != "", LastContact: h.record.GetLastContact(),
+		Name:        h.name(),
+		Online:      h.connected(),
+		Slots:       hello.GetSlots(),
+		Busy:        uint32(len(h.leases)),
+		Labels:      maps.Clone(hello.GetLabels()),
+		Tools:       tools,
+		BrokenTools: hello.GetBrokenTools(),
+		Features:    hello.GetFeatures(),
+		Problem:     h.problem(),
+		Version:     hello.GetVersion(),
+		OnlyRun:     hello.GetOnlyRun(),
+		Drained:     h.record.GetDrainedBy() != "",
+		LastContact: h.record.GetLastContact(),
 	}
 }

@@ -106,7 +106,8 @@ func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error
 		return nil
 	}
 	if !caller.Owns(r.record.GetOwner()) {
-		return refusal.New(refusal.ErrDenied, "run %s belongs to %s; ask them or an admin to cancel it", runID, r.record.GetStatus().GetOwner())
+		return refusal.New(refusal.ErrDenied, "run %s belongs to %s; ask them or an admin to cancel it",
+			runID, r.record.GetStatus().GetOwner())
 	}
 	reason := "cancelled by " + caller.Name
 	if taskID == "" {
@@ -116,13 +117,20 @@ func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error
 
 	i, ok := r.work.Graph.Index(taskID)
 	if !ok {
-		return refusal.New(refusal.ErrNotFound, "run %s has no task %q; `heddle status %s` lists them", runID, taskID, runID)
+		return refusal.New(refusal.ErrNotFound, "run %s has no task %q; `heddle status %s` lists them",
+			runID, taskID, runID)
 	}
 	t := &r.tasks[i]
 	if t.decided || t.lease != nil && t.lease.stopping() {
 		return nil
 	}
-	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED, Task: taskID, TaskState: t.state, Actor: caller.Name, Reason: reason})
+	r.journal(now, &heddlev1.Event{
+		Kind:      heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED,
+		Task:      taskID,
+		TaskState: t.state,
+		Actor:     caller.Name,
+		Reason:    reason,
+	})
 	if t.lease != nil {
 		rs.leases.cancel(t.lease, now, reason, false)
 	} else {

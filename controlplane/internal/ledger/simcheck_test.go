@@ -82,7 +82,8 @@ func (w *world) checkNeeds(run *diskRun, work *Work, i int) {
 		state := run.state(need)
 		tolerated := state == heddlev1.TaskState_TASK_STATE_FAILED && work.Graph.Node(need).AllowFailure
 		if state != heddlev1.TaskState_TASK_STATE_SUCCEEDED && !tolerated || behindFailedGate(run, work, need) {
-			w.fatalf("%v has gone ahead, but needs %s, which is %v or behind a failed gate", run.tasks[i], work.Graph.Node(need).ID, state)
+			w.fatalf("%v has gone ahead, but needs %s, which is %v or behind a failed gate",
+				run.tasks[i], work.Graph.Node(need).ID, state)
 		}
 	}
 }
@@ -93,7 +94,9 @@ func behindFailedGate(run *diskRun, work *Work, task int) bool {
 	if node.Gate && run.state(task) != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
 		return true
 	}
-	return slices.ContainsFunc(slices.Concat(node.Needs, node.After), func(earlier int) bool { return behindFailedGate(run, work, earlier) })
+	return slices.ContainsFunc(slices.Concat(node.Needs, node.After), func(earlier int) bool {
+		return behindFailedGate(run, work, earlier)
+	})
 }
 
 // checkProcesses holds promise 1 for real paths, against processes and not leases.
@@ -120,7 +123,8 @@ func (w *world) checkCounts() {
 		free += host.free()
 	}
 	if !maps.Equal(busy, w.ledger.Roster.busy) || free != w.ledger.Fleet.freeSlots {
-		w.fatalf("the ledger counts the loads %v and %d free slots, and has %v and %d", w.ledger.Roster.busy, w.ledger.Fleet.freeSlots, busy, free)
+		w.fatalf("the ledger counts the loads %v and %d free slots, and has %v and %d",
+			w.ledger.Roster.busy, w.ledger.Fleet.freeSlots, busy, free)
 	}
 }
 
@@ -131,7 +135,8 @@ func (w *world) checkCaps() {
 		for _, task := range run.tasks {
 			if name := task.GetLease().GetAttempt().GetProducer(); name != "" {
 				w.seen["producer leased"]++
-				if busy[name]++; busy[name] > simCap {
+				busy[name]++
+				if busy[name] > simCap {
 					w.fatalf("producer %s holds more leases than its cap", name)
 				}
 			}
@@ -145,7 +150,8 @@ func (w *world) checkDisk(output Output) {
 		run := w.disk.byID(id)
 		w.checkTasks(run, w.disk.work[id])
 		w.checkLandings(run)
-		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) || int(status.GetHead()) != len(run.landings) {
+		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) ||
+			int(status.GetHead()) != len(run.landings) {
 			w.fatalf("%v has %d events and %d landings", status, len(run.events), len(run.landings))
 		}
 		w.checkWaits(id, !output.More)
@@ -191,7 +197,8 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 		// A cancelled lease may outlast what it built on, so it must land nothing.
 		if rec.GetLease().GetCancelled() != "" {
 			w.truth.fenced[rec.GetLease().GetAttempt().GetId()] = true
-		} else if rec.GetLease() != nil || run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED && rec.GetKept() == nil {
+		} else if rec.GetLease() != nil ||
+			run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED && rec.GetKept() == nil {
 			w.checkNeeds(run, work, i)
 		}
 		key := [2]string{run.record.GetStatus().GetId(), spec.GetId()}
@@ -200,10 +207,12 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 			inThisRound := func(id string) bool {
 				return w.truth.succeeded[id] && !w.truth.fenced[id] && w.truth.rounds[id] == rec.GetEarlierRounds()+1
 			}
-			if rec.GetKept() == nil && spec.GetApproval() == "" && !slices.ContainsFunc(w.truth.starts[key], inThisRound) {
+			if rec.GetKept() == nil && spec.GetApproval() == "" &&
+				!slices.ContainsFunc(w.truth.starts[key], inThisRound) {
 				w.fatalf("%v succeeded, and none of its attempts did", key)
 			}
-		case heddlev1.TaskState_TASK_STATE_FAILED, heddlev1.TaskState_TASK_STATE_BLOCKED, heddlev1.TaskState_TASK_STATE_CANCELLED:
+		case heddlev1.TaskState_TASK_STATE_FAILED, heddlev1.TaskState_TASK_STATE_BLOCKED,
+			heddlev1.TaskState_TASK_STATE_CANCELLED:
 			if rec.GetStatus().GetReason() == "" {
 				w.fatalf("%v ended without a reason", key)
 			}
@@ -250,7 +259,10 @@ func (w *world) checkEnd() {
 			delete(w.truth.accepted, id)
 		}
 		for _, event := range run.events {
-			for _, what := range []string{event.GetKind().String(), event.GetTermination().String(), event.GetTaskState().String(), event.GetRunState().String()} {
+			for _, what := range []string{
+				event.GetKind().String(), event.GetTermination().String(), event.GetTaskState().String(),
+				event.GetRunState().String(),
+			} {
 				w.seen[what]++
 			}
 		}
@@ -259,8 +271,11 @@ func (w *world) checkEnd() {
 		}
 		for i, spec := range w.disk.work[status.GetId()].Specs() {
 			succeeded := run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
-			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool { return l.GetTask() == spec.GetId() })
-			if succeeded && len(spec.GetWrites()) > 0 && !landed || landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {
+			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool {
+				return l.GetTask() == spec.GetId()
+			})
+			if succeeded && len(spec.GetWrites()) > 0 && !landed ||
+				landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {
 				w.fatalf("%v, and has landed: %v", run.tasks[i], landed)
 			}
 			tolerated := run.state(i) == heddlev1.TaskState_TASK_STATE_FAILED && spec.GetAllowFailure()

@@ -50,7 +50,10 @@ func TestSimulationKnowsEveryFieldOfATask(t *testing.T) {
 }
 
 func (w *world) randomPlan() *heddlev1.Plan {
-	p := &heddlev1.Plan{MaxParallel: pick[uint32](w, 0, 0, 2), Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}}
+	p := &heddlev1.Plan{
+		MaxParallel: pick[uint32](w, 0, 0, 2),
+		Workspace:   &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT},
+	}
 	if w.chance(10) {
 		p.Budget = &heddlev1.Budget{Tokens: 300}
 	}
@@ -112,7 +115,9 @@ func (w *world) makeAgent(task *heddlev1.TaskSpec) {
 		task.Strengths = pick(w, nil, []string{"vision"})
 		task.Model = pick(w, "", "", "p1")
 		if w.chance(4) {
-			task.Route = &heddlev1.Route{Choice: &heddlev1.ModelChoice{Model: pick(w, "", "p2")}, Record: &heddlev1.Routing{Profile: "any"}}
+			task.Route = &heddlev1.Route{
+				Choice: &heddlev1.ModelChoice{Model: pick(w, "", "p2")}, Record: &heddlev1.Routing{Profile: "any"},
+			}
 		}
 		if task.GetGate() && w.chance(3) {
 			task.Panel = []string{"p1", "p2"}

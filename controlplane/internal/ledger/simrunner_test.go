@@ -108,7 +108,9 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 		case !handedBack:
 			w.truth.accepted[id] = true
 		}
-		c.down = append(c.down, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{{Attempt: id}}}}})
+		c.down = append(c.down, &heddlev1.AttachResponse{
+			Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{{Attempt: id}}}},
+		})
 	})
 }
 
@@ -205,7 +207,9 @@ func (r *simRunner) receive(m *heddlev1.AttachResponse) {
 		delete(r.attempts, ack.GetAttempt())
 	}
 	if roster := m.GetRoster(); roster != nil {
-		r.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_RosterChecked{RosterChecked: checkRoster(roster, simKeyless[r.name])}})
+		r.send(&heddlev1.AttachRequest{
+			Message: &heddlev1.AttachRequest_RosterChecked{RosterChecked: checkRoster(roster, simKeyless[r.name])},
+		})
 	}
 	if ask := m.GetResolvePaths(); ask != nil {
 		answer := &heddlev1.PathsResolved{Run: ask.GetRun(), Task: ask.GetTask()}
@@ -251,7 +255,11 @@ func (r *simRunner) work(a *simAttempt) {
 		result.Outputs = succeeded(a.lease).GetOutputs()
 		r.end(a, result)
 	case w.chance(20): // a result that claims success and proves nothing
-		r.end(a, &heddlev1.AttemptResult{Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)), Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED})
+		r.end(a, &heddlev1.AttemptResult{
+			Termination: heddlev1.Termination_TERMINATION_EXITED,
+			ExitCode:    new(int32(0)),
+			Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		})
 	case a.started:
 		w.truth.succeeded[a.lease.GetAttempt()] = true
 		r.end(a, succeeded(a.lease))
@@ -304,22 +312,33 @@ func (r *simRunner) rejoin() {
 }
 
 func failed(termination heddlev1.Termination, cleanup heddlev1.Cleanup) *heddlev1.AttemptResult {
-	return &heddlev1.AttemptResult{Termination: termination, Cleanup: cleanup, Failure: &heddlev1.Failure{Message: "it went wrong"}}
+	return &heddlev1.AttemptResult{
+		Termination: termination, Cleanup: cleanup, Failure: &heddlev1.Failure{Message: "it went wrong"},
+	}
 }
 
 // succeeded returns a whole result. Its changeset is named after the attempt,
 // so that a landing can be traced to it.
 func succeeded(lease *heddlev1.Lease) *heddlev1.AttemptResult {
 	result := &heddlev1.AttemptResult{
-		Attempt: lease.GetAttempt(), Termination: heddlev1.Termination_TERMINATION_EXITED, ExitCode: new(int32(0)),
-		Cleanup: heddlev1.Cleanup_CLEANUP_CONFIRMED, Verdict: heddlev1.Verdict_VERDICT_PASS, Usage: &heddlev1.Usage{InputTokens: 100},
+		Attempt:     lease.GetAttempt(),
+		Termination: heddlev1.Termination_TERMINATION_EXITED,
+		ExitCode:    new(int32(0)),
+		Cleanup:     heddlev1.Cleanup_CLEANUP_CONFIRMED,
+		Verdict:     heddlev1.Verdict_VERDICT_PASS,
+		Usage:       &heddlev1.Usage{InputTokens: 100},
 	}
-	kinds := []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_ANSWER}
+	kinds := []heddlev1.OutputKind{
+		heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
+		heddlev1.OutputKind_OUTPUT_KIND_ANSWER,
+	}
 	if len(lease.GetTask().GetWrites()) > 0 {
 		kinds = append(kinds, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET)
 	}
 	for _, kind := range kinds {
-		result.Outputs = append(result.Outputs, &heddlev1.Output{Receipt: &heddlev1.ArtifactReceipt{Kind: kind, Sha256: lease.GetAttempt()}})
+		result.Outputs = append(result.Outputs, &heddlev1.Output{
+			Receipt: &heddlev1.ArtifactReceipt{Kind: kind, Sha256: lease.GetAttempt()},
+		})
 	}
 	return result
 }

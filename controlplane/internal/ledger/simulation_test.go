@@ -46,7 +46,8 @@ func TestSimulation(t *testing.T) {
 	}
 	// A simulation that never reaches a fault proves nothing about it.
 	for _, what := range []string{
-		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused", "kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
+		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused",
+		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort",
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
@@ -90,9 +91,13 @@ type world struct {
 }
 
 func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
-	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth()}
+	w := &world{
+		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth(),
+	}
 	w.disk = newMemoryDisk(t)
-	w.runners = []*simRunner{newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3, "kilo")}
+	w.runners = []*simRunner{
+		newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3, "kilo"),
+	}
 	w.boot()
 	return w
 }
@@ -118,7 +123,9 @@ func (w *world) chance(n int) bool { return w.faulty && w.rng.IntN(n) == 0 }
 func pick[T any](w *world, from ...T) T { return from[w.rng.IntN(len(from))] }
 
 func (w *world) boot() {
-	w.ledger = New(Config{LostAfter: simLostAfter, NewAttemptID: func() string { return w.newID("attempt") }}, w.disk.stored(), w.now)
+	w.ledger = New(Config{LostAfter: simLostAfter, NewAttemptID: func() string {
+		return w.newID("attempt")
+	}}, w.disk.stored(), w.now)
 	// A small budget spreads cascades over several Changes, with crashes between them.
 	w.ledger.out.budget = pick(w, 200, 1000, changeBudget)
 }
@@ -213,7 +220,8 @@ func (w *world) submit() {
 	if w.chance(8) {
 		s.Request.Timeout = durationpb.New(2 * time.Minute)
 	}
-	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
+	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+
+		1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
 		s.Work = w.disk.work[last.record.GetStatus().GetId()]
 		s.Inheritance, s.InheritanceSHA256 = w.inheritance(last, s.Work), "inheritance"
 	} else {
@@ -245,7 +253,9 @@ type SimRetryInput struct {
 }
 
 func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
-	input := SimRetryInput{Record: earlier.record, Work: work, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths}
+	input := SimRetryInput{
+		Record: earlier.record, Work: work, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
+	}
 	if w.chance(3) || earlier.record.GetStatus().GetCounts().GetSucceeded() == uint32(work.Graph.Len()) {
 		input.Redo = []string{work.Graph.Node(w.rng.IntN(work.Graph.Len())).ID}
 	}
@@ -317,7 +327,9 @@ func (w *world) workInPlace() {
 	for _, task := range w.ledger.InPlace.List(simOwner, "", "") {
 		switch id := task.GetAttempt().GetId(); {
 		case id == "":
-			req := &heddlev1.TakeTaskRequest{RequestId: w.newID("request"), Run: task.GetRun(), Task: task.GetTask(), MachineId: "m1"}
+			req := &heddlev1.TakeTaskRequest{
+				RequestId: w.newID("request"), Run: task.GetRun(), Task: task.GetTask(), MachineId: "m1",
+			}
 			for _, path := range task.GetRealPaths() {
 				req.RealPaths = append(req.RealPaths, &heddlev1.RealPath{Asked: path, Resolved: simResolve(path)})
 			}
@@ -333,7 +345,8 @@ func (w *world) workInPlace() {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
 			key := [2]string{task.GetRun(), task.GetTask()}
-			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(w.truth.starts[key], id)
+			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(
+				w.truth.starts[key], id)
 			if w.ledger.InPlace.Finish(w.now, simOwner, "", report) == nil {
 				w.seen["finished in place"]++
 			}
@@ -351,7 +364,12 @@ func (w *world) editRoster() {
 	if !w.chance(3) {
 		return
 	}
-	p := &heddlev1.Producer{Name: pick(w, "p1", "p2", "other"), Model: w.newID("model"), Cap: simCap, Strengths: pick(w, nil, []string{"vision"})}
+	p := &heddlev1.Producer{
+		Name:      pick(w, "p1", "p2", "other"),
+		Model:     w.newID("model"),
+		Cap:       simCap,
+		Strengths: pick(w, nil, []string{"vision"}),
+	}
 	if current := w.ledger.Roster.state(p); current != nil {
 		p.Version = current.spec.GetVersion()
 	}
@@ -370,10 +388,11 @@ func (w *world) editRoster() {
 func (w *world) approve() {
 	for _, run := range w.disk.liveRuns() {
 		for _, i := range slices.Sorted(maps.Keys(run.tasks)) {
-			if rec := run.tasks[i]; rec.GetAskedAt() != nil && w.ledger.Runs.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
-				Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Round: rec.GetEarlierRounds() + 1,
-				Verdict: pick(w, heddlev1.Verdict_VERDICT_PASS, heddlev1.Verdict_VERDICT_FAIL),
-			}) == nil {
+			if rec := run.tasks[i]; rec.GetAskedAt() != nil &&
+				w.ledger.Runs.Decide(w.now, simOwner, &heddlev1.DecideApprovalRequest{
+					Run: run.record.GetStatus().GetId(), Task: rec.GetStatus().GetId(), Round: rec.GetEarlierRounds() + 1,
+					Verdict: pick(w, heddlev1.Verdict_VERDICT_PASS, heddlev1.Verdict_VERDICT_FAIL),
+				}) == nil {
 				w.seen["decision"]++
 			}
 		}

@@ -31,8 +31,11 @@ func (ls *Leases) NoteSkill(now time.Time, note *heddlev1.NoteSkillRequest) erro
 		return refusal.New(refusal.ErrState, "an attempt may load and drop skills at most %d times", maxSkillNotes)
 	}
 	held.record.SkillNotes = note.GetNumber()
-	kind, attempt := heddlev1.EventKind_EVENT_KIND_SKILL_LOADED, held.record.GetAttempt()
-	listed := slices.ContainsFunc(attempt.GetSkills(), func(s *heddlev1.SkillUse) bool { return proto.Equal(s, note.GetSkill()) })
+	kind := heddlev1.EventKind_EVENT_KIND_SKILL_LOADED
+	attempt := held.record.GetAttempt()
+	listed := slices.ContainsFunc(attempt.GetSkills(), func(s *heddlev1.SkillUse) bool {
+		return proto.Equal(s, note.GetSkill())
+	})
 	if note.GetDropped() {
 		kind = heddlev1.EventKind_EVENT_KIND_SKILL_DROPPED
 	} else if !listed && len(attempt.GetSkills()) < maxListedSkills {

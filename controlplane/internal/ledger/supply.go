@@ -28,7 +28,8 @@ func (openFleet) exhausted(*run, *demand) bool    { return false }
 
 func (openFleet) describe(r *run, d *demand) string {
 	if d.OwnRunner {
-		return fmt.Sprintf("a runner on %s's own machine, which `heddle attach %s` starts there", r.harness.name(), r.id())
+		return fmt.Sprintf("a runner on %s's own machine, which `heddle attach %s` starts there",
+			r.harness.name(), r.id())
 	}
 	return d.Need.String()
 }

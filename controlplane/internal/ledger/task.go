@@ -91,7 +91,8 @@ func (r *run) endTask(i int, now time.Time, state heddlev1.TaskState, reason str
 	r.writeEnd(i, now, state, reason)
 	r.follow(r.scheduler.Finish(i, state))
 	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() && !answered {
-		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
+		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
+			fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
 	}
 }
 
@@ -110,9 +111,14 @@ func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason st
 	rec.Status.Reason = reason
 	r.writeTask(i, state)
 	r.journal(now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, Task: r.taskID(i), TaskState: state, Attempt: rec.GetAttempts(), Reason: reason,
+		Kind:      heddlev1.EventKind_EVENT_KIND_TASK_FINISHED,
+		Task:      r.taskID(i),
+		TaskState: state,
+		Attempt:   rec.GetAttempts(),
+		Reason:    reason,
 	})
-	if r.tasks[i].spec = nil; !r.work.reworks {
+	r.tasks[i].spec = nil
+	if !r.work.reworks {
 		r.tasks[i].record = nil
 	}
 }
@@ -159,7 +165,9 @@ func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }
 // requeue makes a task wait for another lease, which comes no sooner than after its pause.
 func (r *run) requeue(i int, now time.Time, next nextStep) {
 	rec := r.recordOf(i)
-	rec.NotBefore, rec.PauseKind, rec.PauseReason = timestamppb.New(now.Add(next.pause)), next.wait, next.reason
+	rec.NotBefore = timestamppb.New(now.Add(next.pause))
+	rec.PauseKind = next.wait
+	rec.PauseReason = next.reason
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 	if next.reason != "" {
 		r.journalWait(i, now, next.wait, next.reason)

@@ -40,8 +40,13 @@ func (ts *Tokens) Create(now time.Time, caller Caller, req *heddlev1.CreateToken
 	if ts.byDigest[string(sum[:])] == nil {
 		ts.forget(now)
 		ts.put(&record.Token{SecretSha256: sum[:], Status: &heddlev1.Token{
-			Id: ShortID(sum.String()), Kind: req.GetKind(), UsesLeft: req.GetUses(), Labels: req.GetLabels(), Name: req.GetName(),
-			ExpiresAt: timestamppb.New(now.Add(req.GetTtl().AsDuration())), CreatedBy: caller.Name,
+			Id:        ShortID(sum.String()),
+			Kind:      req.GetKind(),
+			UsesLeft:  req.GetUses(),
+			Labels:    req.GetLabels(),
+			Name:      req.GetName(),
+			ExpiresAt: timestamppb.New(now.Add(req.GetTtl().AsDuration())),
+			CreatedBy: caller.Name,
 		}})
 	}
 	return proto.CloneOf(ts.byDigest[string(sum[:])].GetStatus())
@@ -81,7 +86,8 @@ func (ts *Tokens) Revoke(prefix string) (*heddlev1.Token, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refusal.New(refusal.ErrNotFound, "%.20q matches %s; `heddle token list` shows their ids", prefix, words.Count(len(matches), "token"))
+		return nil, refusal.New(refusal.ErrNotFound, "%.20q matches %s; `heddle token list` shows their ids",
+			prefix, words.Count(len(matches), "token"))
 	}
 	if token := matches[0]; !token.GetStatus().GetRevoked() {
 		token.Status.Revoked = true
@@ -105,7 +111,8 @@ func (ts *Tokens) find(req *heddlev1.EnrolRequest) (*record.Token, error) {
 	case token.GetStatus().GetRevoked():
 		return nil, refusal.New(refusal.ErrBadToken, "the token has been revoked"+getAnotherToken)
 	case forRunner != req.GetRunner() || forController != req.GetController():
-		return nil, refusal.New(refusal.ErrBadToken, "this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
+		return nil, refusal.New(refusal.ErrBadToken,
+			"this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
 			words.JoinCommand(kind), words.JoinCommand(kindOf(req)), words.Of(kindOf(req)))
 	}
 	return token, nil

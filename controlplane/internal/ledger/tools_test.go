@@ -15,12 +15,15 @@ func TestTasksFollowTheToolsOfAConnectedRunner(t *testing.T) {
 	s.settle()
 	s.wantLeases("r/t@one")
 
-	s.ledger.Fleet.SetTools(s.streams["one"], &heddlev1.ToolsChanged{BrokenTools: []*heddlev1.Tool{{Name: "kilo", Problem: "no node"}}})
+	s.ledger.Fleet.SetTools(s.streams["one"], &heddlev1.ToolsChanged{
+		BrokenTools: []*heddlev1.Tool{{Name: "kilo", Problem: "no node"}},
+	})
 	s.submit("later", agent("u"))
 	s.wantTask("r", 0, isRunning, "")
 	s.wantTask("later", 0, isWaiting, "kilo")
 	s.restart()
-	if r := s.ledger.Fleet.byKey["one"].describe(); len(r.GetTools()) != 0 || r.GetBrokenTools()[0].GetProblem() != "no node" {
+	if r := s.ledger.Fleet.byKey["one"].describe(); len(r.GetTools()) != 0 ||
+		r.GetBrokenTools()[0].GetProblem() != "no node" {
 		t.Errorf("after a restart the runner is %v", r)
 	}
 }

@@ -53,7 +53,9 @@ func (pl *placer) queue(r *run, k, oldest int) Queue {
 	}
 	queue := Queue{wait: c.wait()}
 	obstacle := r.scheduler.Obstacle(oldest)
-	if obstacle.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && slices.ContainsFunc(c.able, func(host *runner) bool { return host.free() > 0 }) {
+	if obstacle.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && slices.ContainsFunc(c.able, func(host *runner) bool {
+		return host.free() > 0
+	}) {
 		queue.ahead = []int{obstacle.On, oldest}
 	}
 	return queue
@@ -109,7 +111,8 @@ func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait
 	case class.Reason != "":
 		return class
 	}
-	return Wait{heddlev1.WaitKind_WAIT_KIND_SLOT, "waits for a free slot on " + w.demands[w.Graph.Node(i).Class].Need.String()}
+	return Wait{heddlev1.WaitKind_WAIT_KIND_SLOT,
+		"waits for a free slot on " + w.demands[w.Graph.Node(i).Class].Need.String()}
 }
 
 func (w *Work) approvalWait(runID string, i int, round uint32) string {

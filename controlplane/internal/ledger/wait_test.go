@@ -28,7 +28,8 @@ func TestTaskBehindAReservationNamesIt(t *testing.T) {
 		task.Needs = []string{need}
 		return task
 	}
-	s.submit("r", shell("a", "src/a"), shell("b", "src/b"), shell("wide", "src"), after("c", "a"), after("d", "b"), after("e", "c"), after("f", "d"), after("g", "e"))
+	s.submit("r", shell("a", "src/a"), shell("b", "src/b"), shell("wide", "src"), after("c", "a"), after("d", "b"),
+		after("e", "c"), after("f", "d"), after("g", "e"))
 	var reasons []string
 	for len(s.leases) > 0 {
 		s.finish()

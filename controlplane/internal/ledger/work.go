@@ -112,7 +112,10 @@ func (w *Work) Spec(task int) *heddlev1.TaskSpec {
 // Specs decodes the tasks one by one.
 func (w *Work) Specs() iter.Seq2[int, *heddlev1.TaskSpec] {
 	return func(yield func(int, *heddlev1.TaskSpec) bool) {
-		for i := 0; i < len(w.specs) && yield(i, w.Spec(i)); i++ {
+		for i := range w.specs {
+			if !yield(i, w.Spec(i)) {
+				return
+			}
 		}
 	}
 }

@@ -96,7 +96,9 @@ func (d *Dir) path(attempt string, kind heddlev1.OutputKind) string {
 
 // Append writes data at offset, and returns the log's size. Repeating it
 // changes nothing, and data beyond the end is not taken.
-func (d *Dir) Append(_ context.Context, attempt string, kind heddlev1.OutputKind, offset int64, data []byte) (size int64, err error) {
+func (d *Dir) Append(
+	_ context.Context, attempt string, kind heddlev1.OutputKind, offset int64, data []byte,
+) (size int64, err error) {
 	defer func() { err = disk.Explain(err, d.root) }()
 	if offset > MaxBytes-int64(len(data)) {
 		return 0, ErrTooLong

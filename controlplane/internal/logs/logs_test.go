@@ -16,7 +16,8 @@ func TestAppendThatRacesWithTheEndLeavesNothing(t *testing.T) {
 		return err
 	}
 	first, second, running := d.Announce("ended"), d.Announce("ended"), d.Announce("running")
-	if err := errors.Join(d.Remove("ended"), write("ended"), first(), write("ended"), second(), write("running"), running()); err != nil {
+	if err := errors.Join(d.Remove("ended"), write("ended"), first(), write("ended"), second(), write("running"),
+		running()); err != nil {
 		t.Fatal(err)
 	}
 	if left, _ := os.ReadDir(root); len(left) != 1 || left[0].Name() != "running" || len(d.writers) != 0 {

@@ -58,7 +58,9 @@ func (s *Shared) lock(attempt string, kind heddlev1.OutputKind) (unlock func()) 
 }
 
 // Append is Dir.Append, and counts only what is durable in the bucket.
-func (s *Shared) Append(ctx context.Context, attempt string, kind heddlev1.OutputKind, offset int64, data []byte) (int64, error) {
+func (s *Shared) Append(
+	ctx context.Context, attempt string, kind heddlev1.OutputKind, offset int64, data []byte,
+) (int64, error) {
 	if offset > MaxBytes-int64(len(data)) {
 		return 0, ErrTooLong
 	}
@@ -68,7 +70,8 @@ func (s *Shared) Append(ctx context.Context, attempt string, kind heddlev1.Outpu
 		return size, err
 	}
 	data = data[size-offset:]
-	if err := s.client.Put(ctx, fmt.Sprintf("%s%010d-%d", folderOf(attempt, kind), size, len(data)), bytes.NewReader(data), int64(len(data))); err != nil {
+	if err := s.client.Put(ctx, fmt.Sprintf("%s%010d-%d", folderOf(attempt, kind), size, len(data)),
+		bytes.NewReader(data), int64(len(data))); err != nil {
 		return 0, err
 	}
 	return s.Dir.Append(ctx, attempt, kind, size, data)

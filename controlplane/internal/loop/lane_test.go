@@ -16,7 +16,9 @@ func TestALanesCommandsGoTogetherAndAreAnsweredAfterTheCommit(t *testing.T) {
 	loop := New()
 	var steps []string
 	enqueue := func(lane *Lane, name string) {
-		lane.Enqueue(func(*ledger.Ledger, time.Time) { steps = append(steps, name) }, func() { steps = append(steps, name+"-answered") })
+		lane.Enqueue(func(*ledger.Ledger, time.Time) { steps = append(steps, name) }, func() {
+			steps = append(steps, name+"-answered")
+		})
 	}
 	a, b := loop.NewLane(), loop.NewLane()
 	enqueue(a, "a1")

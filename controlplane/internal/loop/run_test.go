@@ -27,7 +27,9 @@ func play(t *testing.T, commitErr error) (string, error) {
 		tell("commit")
 		return commitErr
 	}
-	err := loop.Run(ctx, ledger.New(ledger.Config{}, ledger.Stored{}, time.Now()), commit, func(ledger.Output) { tell("publish") })
+	err := loop.Run(ctx, ledger.New(ledger.Config{}, ledger.Stored{}, time.Now()), commit, func(ledger.Output) {
+		tell("publish")
+	})
 	return strings.Join(slices.Compact(steps), ", "), err
 }
 

@@ -29,7 +29,8 @@ type Metrics struct {
 // controller that is not in charge.
 func New(census func() (ledger.Census, bool)) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(gauges(census), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(gauges(census), collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	create := promauto.With(registry)
 	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
 		vector := create.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
@@ -41,16 +42,26 @@ func New(census func() (ledger.Census, bool)) *Metrics {
 	return &Metrics{
 		registry: registry,
 		dispatch: create.NewHistogram(prometheus.HistogramOpts{
-			Name: "heddle_dispatch_delay_seconds", Help: "From a task's being ready to its lease on a runner.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 12),
+			Name:    "heddle_dispatch_delay_seconds",
+			Help:    "From a task's being ready to its lease on a runner.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 4, 12),
 		}),
 		commit: create.NewHistogram(prometheus.HistogramOpts{
-			Name: "heddle_commit_seconds", Help: "How long it takes to make a change durable.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 14),
+			Name:    "heddle_commit_seconds",
+			Help:    "How long it takes to make a change durable.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 14),
 		}),
-		attempts:    counter("heddle_attempts_total", "Attempts that have ended.", "result", "succeeded", "failed", "timed_out", "cancelled", "lost"),
-		runs:        counter("heddle_runs_total", "Runs that have ended.", "state", "succeeded", "failed", "cancelled"),
-		tokens:      counter("heddle_tokens_total", "Tokens that ended attempts have used. Input includes cached.", "kind", "input", "output", "cached"),
-		cost:        create.NewCounter(prometheus.CounterOpts{Name: "heddle_cost_usd_total", Help: "What ended attempts have cost, where the price is known."}),
-		undelivered: create.NewCounter(prometheus.CounterOpts{Name: "heddle_webhook_failures_total", Help: "Posts to the webhook that failed."}),
+		attempts: counter("heddle_attempts_total", "Attempts that have ended.", "result", "succeeded",
+			"failed", "timed_out", "cancelled", "lost"),
+		runs: counter("heddle_runs_total", "Runs that have ended.", "state", "succeeded", "failed", "cancelled"),
+		tokens: counter("heddle_tokens_total", "Tokens that ended attempts have used. Input includes cached.",
+			"kind", "input", "output", "cached"),
+		cost: create.NewCounter(prometheus.CounterOpts{
+			Name: "heddle_cost_usd_total", Help: "What ended attempts have cost, where the price is known.",
+		}),
+		undelivered: create.NewCounter(prometheus.CounterOpts{
+			Name: "heddle_webhook_failures_total", Help: "Posts to the webhook that failed.",
+		}),
 	}
 }
 
@@ -107,7 +118,8 @@ func (g gauges) Describe(chan<- *prometheus.Desc) {}
 
 func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value int, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue,
+			float64(value))
 	}
 	const leaderHelp = "1 on the controller that is in charge, which alone has the other gauges."
 	census, inCharge := g()
@@ -119,7 +131,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge("heddle_runs_running", "Runs that have not ended.", census.Runs, nil)
 	for _, reason := range words.All[heddlev1.WaitKind]() {
 		kind, _ := words.Parse[heddlev1.WaitKind](reason)
-		gauge("heddle_tasks_waiting", "The queue's depth.", census.Waiting[kind], prometheus.Labels{"reason": strings.ReplaceAll(reason, "-", "_")})
+		gauge("heddle_tasks_waiting", "The queue's depth.", census.Waiting[kind], prometheus.Labels{
+			"reason": strings.ReplaceAll(reason, "-", "_"),
+		})
 	}
 	gauge("heddle_slots", "The slots of the runners that are online and take work.", census.Slots, nil)
 	gauge("heddle_slots_busy", "Attempts that hold a lease.", census.Running, nil)

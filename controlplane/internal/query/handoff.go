@@ -31,7 +31,9 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 	shown := earlier[:min(len(earlier), maxHandoffs)]
 	reply := &heddlev1.GetHandoffsResponse{Omitted: uint32(len(earlier) - len(shown))}
 	for _, i := range shown {
-		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) { return readTask(r, lease.RunNumber, lease.Work, i) })
+		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
+			return readTask(r, lease.RunNumber, lease.Work, i)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +44,8 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		if len(task.ended) > 0 {
 			last := task.ended[len(task.ended)-1]
 			handoff.Changed = landedPaths(task.ended)
-			if handoff.Answer, err = q.conclusion(last, lease.Work.Spec(i).GetPrompt() != "", int64(handoffBytes/len(shown))); err != nil {
+			if handoff.Answer, err = q.conclusion(last, lease.Work.Spec(i).GetPrompt() != "",
+				int64(handoffBytes/len(shown))); err != nil {
 				return nil, err
 			}
 		}
@@ -90,7 +93,12 @@ func (q *Runs) findings(lease ledger.LiveLease) (*heddlev1.Handoff, error) {
 		kinds = []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR}
 	}
 	reason := words.Reason(attempt.GetStatus().GetFailure().GetMessage())
-	findings := &heddlev1.Handoff{Task: gate.GetId(), State: heddlev1.TaskState_TASK_STATE_FAILED, Reason: reason, Answer: attempt.GetStatus().GetComment()}
+	findings := &heddlev1.Handoff{
+		Task:   gate.GetId(),
+		State:  heddlev1.TaskState_TASK_STATE_FAILED,
+		Reason: reason,
+		Answer: attempt.GetStatus().GetComment(),
+	}
 	for _, kind := range kinds {
 		text, err := q.endOf(attempt, kind, int64(findingsBytes/len(kinds)))
 		if err != nil {

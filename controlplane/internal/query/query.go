@@ -48,7 +48,8 @@ func (q *Runs) Run(id string) (*record.Run, error) {
 
 // NoRun refuses an id that names no run.
 func NoRun(id string) error {
-	return refusal.New(refusal.ErrNotFound, "there is no run %.40q: it is unknown, or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
+	return refusal.New(refusal.ErrNotFound, "there is no run %.40q: it is unknown, "+
+		"or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
 }
 
 // Attempts returns the attempts of a task that have ended.
@@ -57,5 +58,7 @@ func (q *Runs) Attempts(runID, taskID string) ([]*record.Attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Read(q.store, func(r store.Reader) ([]*record.Attempt, error) { return r.Attempts(run.GetNumber(), task) })
+	return store.Read(q.store, func(r store.Reader) ([]*record.Attempt, error) {
+		return r.Attempts(run.GetNumber(), task)
+	})
 }

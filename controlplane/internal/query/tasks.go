@@ -34,7 +34,9 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 		return work, err
 	}
 	// Every task of a finished run has a record, so its results outlive its plan.
-	tasks, err := store.Read(q.store, func(r store.Reader) (map[int]*record.Task, error) { return r.Tasks(run.GetNumber()) })
+	tasks, err := store.Read(q.store, func(r store.Reader) (map[int]*record.Task, error) {
+		return r.Tasks(run.GetNumber())
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +62,8 @@ func (q *Runs) Task(runID, taskID string) (*record.Run, int, error) {
 
 // NoTask refuses an id that names no task of a run.
 func NoTask(run *record.Run, id string) error {
-	return refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them", run.GetStatus().GetId(), id)
+	return refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them",
+		run.GetStatus().GetId(), id)
 }
 
 // storedTask is all that the store has of a task.
@@ -123,7 +126,9 @@ func (q *Runs) Tasks(req *heddlev1.ListTasksRequest, from int) (*heddlev1.ListTa
 	explainer := &ledger.Explainer{Work: work}
 	if run.GetStatus().GetCounts().GetWaiting() > 0 {
 		classes := work.Classes(from, to)
-		if err := q.loop.Inspect(func(l *ledger.Ledger) { explainer.Queues = l.Queues(req.GetRun(), classes) }); err != nil {
+		if err := q.loop.Inspect(func(l *ledger.Ledger) {
+			explainer.Queues = l.Queues(req.GetRun(), classes)
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -188,6 +193,8 @@ func (q *Runs) Status(run *record.Run, index int) (*heddlev1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) { return readTask(r, run.GetNumber(), work, index) })
+	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
+		return readTask(r, run.GetNumber(), work, index)
+	})
 	return task.status, err
 }

@@ -47,7 +47,9 @@ func ChooseProducer(wish roster.Wish, hasFallback bool, served []Producer) (chos
 		return nil, "waits for a producer: " + ExplainEach(served, Producer.whyOccupied)
 	}
 	// This comes before the slots, since a full runner is no reason to go below the floor.
-	available = Without(available, func(p Producer) bool { return roster.Lacks(p.Producer.GetStrengths(), wish.Floor) != nil })
+	available = Without(available, func(p Producer) bool {
+		return roster.Lacks(p.Producer.GetStrengths(), wish.Floor) != nil
+	})
 	var offers []roster.Offer
 	for _, p := range available {
 		if p.HasRoom {

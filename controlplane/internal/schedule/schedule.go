@@ -23,7 +23,9 @@ func LeastLoaded[R any](runners []R, load func(R) Load, accept func(R) bool) (be
 		if l.Free() == 0 || found && l.Busy*lightest.Slots >= lightest.Busy*l.Slots || !accept(runner) {
 			continue
 		}
-		best, lightest, found = runner, l, true
+		best = runner
+		lightest = l
+		found = true
 		if l.Busy == 0 {
 			break
 		}

@@ -11,7 +11,9 @@ import (
 
 func TestWhichProducerATaskGets(t *testing.T) {
 	producer := func(name string, change func(*Producer), strengths ...string) Producer {
-		p := Producer{Offer: roster.Offer{Producer: &heddlev1.Producer{Name: name, Cap: 1, Strengths: strengths}}, HasRoom: true}
+		p := Producer{
+			Offer: roster.Offer{Producer: &heddlev1.Producer{Name: name, Cap: 1, Strengths: strengths}}, HasRoom: true,
+		}
 		change(&p)
 		return p
 	}
@@ -26,8 +28,10 @@ func TestWhichProducerATaskGets(t *testing.T) {
 		want, wait  string
 	}{
 		{"the one that meets the floor", []Producer{producer("a", idle), producer("b", idle, "vision")}, false, "b", ""},
-		{"below the floor, if that is at its cap", []Producer{producer("a", idle), producer("b", busy, "vision")}, false, "a", ""},
-		{"none, if that only lacks a slot", []Producer{producer("a", idle), producer("b", full, "vision")}, false, "", ""},
+		{"below the floor, if that is at its cap", []Producer{producer("a", idle), producer("b", busy, "vision")}, false,
+			"a", ""},
+		{"none, if that only lacks a slot", []Producer{producer("a", idle), producer("b", full, "vision")}, false, "",
+			""},
 		{"none at its cap", []Producer{producer("a", busy)}, false, "", "a is at its cap of 1"},
 		{"none that cools down", []Producer{producer("a", spent)}, false, "", "a cools down"},
 		{"one out of quota, on the way to a fallback", []Producer{producer("a", spent)}, true, "a", ""},
@@ -44,7 +48,8 @@ func TestRetryTakesTheRunnerItFailedOnOnlyIfItMust(t *testing.T) {
 	for otherBusy, want := range map[int]string{1: "other", 2: "failed"} {
 		loads := map[string]Load{"failed": {Slots: 2}, "other": {Busy: otherBusy, Slots: 2}}
 		load := func(name string) Load { return loads[name] }
-		if got, _ := ForRetry([]string{"failed", "other"}, load, func(string) bool { return true }, failedOn); got != want {
+		if got, _ := ForRetry([]string{"failed", "other"}, load, func(string) bool { return true },
+			failedOn); got != want {
 			t.Errorf("with %d of the other's slots in use, it went to %q", otherBusy, got)
 		}
 	}

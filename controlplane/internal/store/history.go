@@ -44,7 +44,9 @@ func (r Reader) OldestRun() (*record.Run, error) {
 }
 
 // EachOfRun visits a run's records one at a time.
-func (r Reader) EachOfRun(run uint64, task func(*record.Task), attempt func(*record.Attempt), landing func(*heddlev1.Landing)) error {
+func (r Reader) EachOfRun(
+	run uint64, task func(*record.Task), attempt func(*record.Attempt), landing func(*heddlev1.Landing),
+) error {
 	return errors.Join(
 		each(r, record.Table_TABLE_TASKS, run, task),
 		each(r, record.Table_TABLE_ATTEMPTS, run, attempt),
@@ -61,7 +63,8 @@ func each[T any, M message[T]](r Reader, table record.Table, run uint64, visit f
 // LatestKeys returns the keys under which run is its owner's latest.
 func (r Reader) LatestKeys(run *record.Run) (keys [][]byte) {
 	for _, key := range record.LatestKeys(run) {
-		if number, err := r.value(record.Table_TABLE_LATEST, key); err == nil && record.RunNumber(number) == run.GetNumber() {
+		if number, err := r.value(record.Table_TABLE_LATEST,
+			key); err == nil && record.RunNumber(number) == run.GetNumber() {
 			keys = append(keys, key)
 		}
 	}

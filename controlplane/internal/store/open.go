@@ -47,7 +47,9 @@ func Open(path, holder string) (*Store, error) {
 	if err := errors.Join(s.View(s.inspect), s.Close()); err != nil {
 		return nil, err
 	}
-	if err := s.open(&bolt.Options{Timeout: lockTimeout, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType}); err != nil {
+	if err := s.open(&bolt.Options{
+		Timeout: lockTimeout, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType,
+	}); err != nil {
 		return nil, err
 	}
 	if err := s.upgrade(); err != nil {
@@ -62,7 +64,11 @@ func Open(path, holder string) (*Store, error) {
 // upgrade gives a database of an older format the tables that it lacks.
 func (s *Store) upgrade() error {
 	var found uint64
-	if err := s.View(func(r Reader) error { found = getNumber(r.tx, formatKey); return nil }); err != nil || found == Format {
+	if err := s.View(func(r Reader) error {
+		found = getNumber(r.tx,
+			formatKey)
+		return nil
+	}); err != nil || found == Format {
 		return err
 	}
 	return s.guard(func() error { return s.db.Update(layOut) })
@@ -146,7 +152,8 @@ func (s *Store) inspect(r Reader) error {
 	}
 	found := getNumber(r.tx, formatKey)
 	if found > Format {
-		return fmt.Errorf("the database %s has format %d, and this release reads format %d; upgrade heddle", s.path, found, Format)
+		return fmt.Errorf("the database %s has format %d, and this release reads format %d; upgrade heddle",
+			s.path, found, Format)
 	}
 	for _, name := range tableBuckets() {
 		bucket := r.tx.Bucket(name)

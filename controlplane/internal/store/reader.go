@@ -62,7 +62,8 @@ func (r Reader) indexedRun(index record.Table, key []byte) (*record.Run, error) 
 // RunIDs returns up to limit ids that start with prefix.
 func (r Reader) RunIDs(prefix string, limit int) (ids []string) {
 	c := r.cursor(record.Table_TABLE_RUN_IDS)
-	for key, _ := c.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(ids) < limit; key, _ = c.Next() {
+	for key, _ := c.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)) &&
+		len(ids) < limit; key, _ = c.Next() {
 		ids = append(ids, string(key))
 	}
 	return ids
@@ -103,7 +104,8 @@ func (r Reader) Attempts(run uint64, task int) ([]*record.Attempt, error) {
 
 // Landings returns up to limit landings of a run, from the one after a number.
 func (r Reader) Landings(run uint64, after uint32, limit int) ([]*heddlev1.Landing, error) {
-	return list[heddlev1.Landing](r, record.Table_TABLE_LANDINGS, record.RunKey(run), record.LandingKey(run, after+1), limit)
+	return list[heddlev1.Landing](r, record.Table_TABLE_LANDINGS, record.RunKey(run), record.LandingKey(run, after+1),
+		limit)
 }
 
 // Events returns up to limit entries of a run's journal, from the one after a seq.
@@ -118,10 +120,11 @@ func (r Reader) History(after uint64, limit int) ([]*heddlev1.Act, error) {
 
 // Notices returns up to limit notices, from the one after a key.
 func (r Reader) Notices(after []byte, limit int) (page []record.Keyed[*record.Notice], err error) {
-	err = scan(r, record.Table_TABLE_NOTICES, nil, append(bytes.Clone(after), 0), func(key []byte, n *record.Notice) bool {
-		page = append(page, record.Keyed[*record.Notice]{Key: bytes.Clone(key), Value: n})
-		return len(page) != limit
-	})
+	err = scan(r, record.Table_TABLE_NOTICES, nil, append(bytes.Clone(after), 0),
+		func(key []byte, n *record.Notice) bool {
+			page = append(page, record.Keyed[*record.Notice]{Key: bytes.Clone(key), Value: n})
+			return len(page) != limit
+		})
 	return page, err
 }
 
@@ -185,7 +188,9 @@ func decode[T any, M message[T]](value []byte) (M, error) {
 }
 
 // scan visits the records under prefix, from the key from if that is given.
-func scan[T any, M message[T]](r Reader, table record.Table, prefix, from []byte, visit func(key []byte, m M) bool) error {
+func scan[T any, M message[T]](
+	r Reader, table record.Table, prefix, from []byte, visit func(key []byte, m M) bool,
+) error {
 	if from == nil {
 		from = prefix
 	}

@@ -103,7 +103,8 @@ func (s *Store) guard(use func() error) (err error) {
 			err = fmt.Errorf("%w (%.200v)", ErrDamaged, fault)
 		}
 		if errors.Is(err, ErrDamaged) {
-			err = fmt.Errorf("the database %s %w; it was left as it is: put a copy back, or move it away to start empty", s.path, err)
+			err = fmt.Errorf("the database %s %w; it was left as it is: put a copy back, or move it away to start empty",
+				s.path, err)
 		}
 	}()
 	return use()

@@ -24,7 +24,9 @@ func must[T any](value T, err error) T {
 
 func putRun(base, number uint64, name string) *record.Change {
 	value := must(proto.Marshal(&record.Run{Number: number, Status: &heddlev1.Run{Name: name}}))
-	return &record.Change{Base: base, Writes: []*record.Write{{Table: record.Table_TABLE_RUNS, Key: record.RunKey(number), Value: value}}}
+	return &record.Change{
+		Base: base, Writes: []*record.Write{{Table: record.Table_TABLE_RUNS, Key: record.RunKey(number), Value: value}},
+	}
 }
 
 func TestContractStaleRevisionIsAConflict(t *testing.T) {

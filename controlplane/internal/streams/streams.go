@@ -54,7 +54,9 @@ type Stream struct {
 
 // Open registers a stream that ends with ctx at the latest. The caller must Close it.
 func (r *Registry) Open(ctx context.Context) *Stream {
-	s := &Stream{queued: make(chan struct{}, 1), answered: make(chan struct{}, 1), closed: make(chan struct{}), heard: time.Now()}
+	s := &Stream{
+		queued: make(chan struct{}, 1), answered: make(chan struct{}, 1), closed: make(chan struct{}), heard: time.Now(),
+	}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -109,7 +111,9 @@ func (r *Registry) Answers(id ledger.StreamID) bool {
 	if s == nil {
 		return false
 	}
-	silence := time.AfterFunc(probePatience, func() { s.stop(status.Error(codes.Unavailable, "a successor has replaced this runner")) })
+	silence := time.AfterFunc(probePatience, func() {
+		s.stop(status.Error(codes.Unavailable, "a successor has replaced this runner"))
+	})
 	defer silence.Stop()
 	// The first answer may be to an old heartbeat, and the second may have been
 	// on its way when the runner died. The third cannot be either.
@@ -142,7 +146,9 @@ func (s *Stream) Acknowledge(ack *heddlev1.ResultAck) {
 			return
 		}
 	}
-	s.push(&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{ack}}}})
+	s.push(&heddlev1.AttachResponse{
+		Message: &heddlev1.AttachResponse_Acks{Acks: &heddlev1.AckBatch{Acks: []*heddlev1.ResultAck{ack}}},
+	})
 }
 
 func (s *Stream) push(m *heddlev1.AttachResponse) {
@@ -166,7 +172,9 @@ func (s *Stream) LastHeard() time.Time {
 //
 // A blocked Send or Recv ends only when the gRPC handler returns, so Serve
 // cannot wait for its two goroutines. They end right after it.
-func (s *Stream) Serve(wire heddlev1.RunnerService_AttachServer, interval time.Duration, handle func(*heddlev1.AttachRequest) error) error {
+func (s *Stream) Serve(
+	wire heddlev1.RunnerService_AttachServer, interval time.Duration, handle func(*heddlev1.AttachRequest) error,
+) error {
 	go func() { s.stop(s.sendLoop(wire)) }()
 	go func() { s.stop(s.receiveLoop(wire, handle)) }()
 	ticker := time.NewTicker(interval)
@@ -177,7 +185,8 @@ func (s *Stream) Serve(wire heddlev1.RunnerService_AttachServer, interval time.D
 			return context.Cause(s.ctx)
 		case <-ticker.C:
 			if silence := time.Since(s.LastHeard()); silence > missedHeartbeats*interval {
-				return status.Errorf(codes.Unavailable, "the runner has been silent for %v", silence.Round(time.Millisecond))
+				return status.Errorf(codes.Unavailable, "the runner has been silent for %v",
+					silence.Round(time.Millisecond))
 			}
 			s.Send(heartbeat)
 		}

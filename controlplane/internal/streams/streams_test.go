@@ -13,7 +13,8 @@ func TestRunnerThatReadsNothingIsCutOff(t *testing.T) {
 	for range maxQueued + 10 {
 		s.Send(heartbeat)
 	}
-	if err := context.Cause(s.ctx); err == nil || !strings.Contains(err.Error(), "not reading") || len(s.queue) != maxQueued {
+	if err := context.Cause(s.ctx); err == nil || !strings.Contains(err.Error(), "not reading") ||
+		len(s.queue) != maxQueued {
 		t.Errorf("%d messages are queued, and the stream has ended with %v", len(s.queue), err)
 	}
 }

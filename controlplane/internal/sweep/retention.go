@@ -44,7 +44,8 @@ func (s *Sweeper) RetentionIsDue() bool {
 		// A laptop's controller should not stay for a sweep that can find no run.
 		oldest, err := r.OldestRun()
 		policy := s.RetentionPolicy()
-		return r.LastRunNumber()-oldest.GetNumber() >= laptopKeeps && oldest.GetStatus().GetSubmittedAt().AsTime().Before(policy.Before), err
+		return r.LastRunNumber()-oldest.GetNumber() >= laptopKeeps &&
+			oldest.GetStatus().GetSubmittedAt().AsTime().Before(policy.Before), err
 	})
 	return due && err == nil
 }
@@ -56,7 +57,8 @@ func (s *Sweeper) ApplyRetention(ctx context.Context) {
 	} else if err != nil {
 		s.Logger.Error("cannot apply the retention", "error", err)
 	}
-	_ = s.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.Retention.NoteApplied(now) }) // A loop that has stopped says why itself.
+	// A loop that has stopped says why itself.
+	_ = s.Loop.Do(func(l *ledger.Ledger, now time.Time) { l.Retention.NoteApplied(now) })
 }
 
 // Retain applies the retention whenever it is due, until ctx ends.

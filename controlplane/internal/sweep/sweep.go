@@ -56,13 +56,22 @@ type collection struct {
 }
 
 // Collect removes the runs that are due, and then all that no record names.
-func (s *Sweeper) Collect(ctx context.Context, caller ledger.Caller, policy gc.Policy, dryRun bool) (*heddlev1.CollectGarbageResponse, error) {
+func (s *Sweeper) Collect(
+	ctx context.Context, caller ledger.Caller, policy gc.Policy, dryRun bool,
+) (*heddlev1.CollectGarbageResponse, error) {
 	sweep, err := s.Guard.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer sweep.End()
-	c := &collection{Sweeper: s, sweep: sweep, caller: caller, dryRun: dryRun, removed: map[uint64]bool{}, result: &heddlev1.CollectGarbageResponse{}}
+	c := &collection{
+		Sweeper: s,
+		sweep:   sweep,
+		caller:  caller,
+		dryRun:  dryRun,
+		removed: map[uint64]bool{},
+		result:  &heddlev1.CollectGarbageResponse{},
+	}
 	// Before the records are read, so that one that ends meanwhile is found there.
 	if err := c.notePromisesFromBefore(); err != nil {
 		return nil, err
@@ -77,7 +86,8 @@ func (s *Sweeper) Collect(ctx context.Context, caller ledger.Caller, policy gc.P
 		return nil, err
 	}
 	if r := c.result; !dryRun && r.GetRuns()+r.GetMembers()+r.GetLiveLogs()+r.GetBlobs() > 0 {
-		s.Logger.Info("garbage collected", "runs", r.GetRuns(), "members", r.GetMembers(), "blobs", r.GetBlobs(), "bytes", r.GetFreedBytes(), "by", caller.Name)
+		s.Logger.Info("garbage collected", "runs", r.GetRuns(), "members", r.GetMembers(), "blobs", r.GetBlobs(),
+			"bytes", r.GetFreedBytes(), "by", caller.Name)
 	}
 	return c.result, nil
 }
@@ -86,17 +96,19 @@ func (c *collection) notePromisesFromBefore() error {
 	return c.Loop.Do(func(l *ledger.Ledger, now time.Time) {
 		switch uploads, leases := l.Retention.InheritedPromises(now); {
 		case leases > 0:
-			c.result.BlobsPostponed = words.Count(leases, "attempt") + " from before the controller last started may still need any of them; try again afterwards"
+			c.result.BlobsPostponed = words.Count(leases, "attempt") +
+				" from before the controller last started may still need any of them; try again afterwards"
 		case uploads > 0:
-			c.result.BlobsPostponed = words.Count(uploads, "upload") + " from before the controller last started may still need any of them; try again in about an hour"
+			c.result.BlobsPostponed = words.Count(uploads, "upload") +
+				" from before the controller last started may still need any of them; try again in about an hour"
 		}
 	})
 }
 
 func (c *collection) removeRuns(ctx context.Context, policy gc.Policy) error {
-	chooser := gc.Chooser{Policy: policy, Needed: map[string]bool{}, Condemn: c.sweep.Condemn}
+	chooser := gc.Chooser{Policy: policy, Needed: map[string]bool{}, MarkForRemoval: c.sweep.MarkForRemoval}
 	if c.dryRun {
-		chooser.Condemn = func(string) bool { return true }
+		chooser.MarkForRemoval = func(string) bool { return true }
 	}
 	err := c.Loop.Inspect(func(l *ledger.Ledger) {
 		for _, claim := range l.Claims() {
@@ -113,7 +125,8 @@ func (c *collection) removeRuns(ctx context.Context, policy gc.Policy) error {
 			return nil
 		}
 		c.removed[run.GetNumber()] = true
-		batch, events = append(batch, run), events+run.GetStatus().GetLastSeq()
+		batch = append(batch, run)
+		events = events + run.GetStatus().GetLastSeq()
 		if len(batch) < runsPerCommit && events < eventsPerCommit {
 			return nil
 		}
@@ -124,7 +137,8 @@ func (c *collection) removeRuns(ctx context.Context, policy gc.Policy) error {
 	if err != nil {
 		return err
 	}
-	c.result.Runs, c.result.NeededRuns = uint32(len(c.removed)), uint32(chooser.Spared)
+	c.result.Runs = uint32(len(c.removed))
+	c.result.NeededRuns = uint32(chooser.Spared)
 	return c.remove(batch)
 }
 
@@ -139,7 +153,8 @@ func (c *collection) remove(runs []*record.Run) error {
 				l.Retention.RemoveRun(run, r.LatestKeys(run))
 				ids = append(ids, run.GetStatus().GetId())
 			}
-			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_RUNS_REMOVED, fmt.Sprintf("%s: %s", words.Count(len(ids), "run"), strings.Join(ids, " ")))
+			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_RUNS_REMOVED,
+				fmt.Sprintf("%s: %s", words.Count(len(ids), "run"), strings.Join(ids, " ")))
 			return nil
 		})
 	})
@@ -151,7 +166,8 @@ func (c *collection) forgetMembers() error {
 	memory := max(c.CertificateLifetime, minMemberMemory)
 	return c.Loop.Do(func(l *ledger.Ledger, now time.Time) {
 		names := l.ForgetMembers(now, now.Add(-memory), c.dryRun)
-		if c.result.Members = uint32(len(names)); len(names) > 0 && !c.dryRun {
+		c.result.Members = uint32(len(names))
+		if len(names) > 0 && !c.dryRun {
 			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_MEMBERS_FORGOTTEN, strings.Join(names, ", "))
 		}
 	})

@@ -35,8 +35,15 @@ type message struct {
 func messageOf(notice *record.Notice) message {
 	run := notice.GetRun()
 	m := message{
-		ID: fmt.Sprint(run.GetId(), "-", run.GetLastSeq()), Time: notice.GetTime().AsTime(), Run: run.GetId(), Name: run.GetName(), Owner: run.GetOwner(),
-		State: run.GetState().String(), Reason: run.GetReason(), Task: notice.GetTask(), Question: notice.GetQuestion(),
+		ID:       fmt.Sprint(run.GetId(), "-", run.GetLastSeq()),
+		Time:     notice.GetTime().AsTime(),
+		Run:      run.GetId(),
+		Name:     run.GetName(),
+		Owner:    run.GetOwner(),
+		State:    run.GetState().String(),
+		Reason:   run.GetReason(),
+		Task:     notice.GetTask(),
+		Question: notice.GetQuestion(),
 	}
 	subject := fmt.Sprintf("Run %s (%s, by %s)", m.Run, inert(m.Name), inert(m.Owner))
 	if m.Task != "" {
@@ -46,7 +53,8 @@ func messageOf(notice *record.Notice) message {
 			subject, m.Run, inert(m.Task), m.Round, inert(m.Question))
 		return m
 	}
-	m.Type, m.Text = "run.finished", fmt.Sprintf("%s %s after %s", subject, words.Of(run.GetState()), plain.Duration(m.Time.Sub(run.GetSubmittedAt().AsTime())))
+	m.Type, m.Text = "run.finished", fmt.Sprintf("%s %s after %s",
+		subject, words.Of(run.GetState()), plain.Duration(m.Time.Sub(run.GetSubmittedAt().AsTime())))
 	if m.Reason != "" {
 		m.Text += ": " + inert(m.Reason)
 	}
@@ -59,7 +67,8 @@ func messageOf(notice *record.Notice) message {
 // inert keeps a user's text from making a chat service mention people or hide a link.
 func inert(text string) string {
 	const wordJoiner = "\u2060"
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@"+wordJoiner, "](", "]"+wordJoiner+"(").Replace(fmt.Sprintf("%.500s", plain.Line(text)))
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@"+wordJoiner, "](",
+		"]"+wordJoiner+"(").Replace(fmt.Sprintf("%.500s", plain.Line(text)))
 }
 
 // secretPrefix marks a secret that is written in base64, as Standard Webhooks has it.

@@ -44,7 +44,8 @@ type Hook struct {
 // New checks a receiver's address. No error or log repeats that, since chat
 // services take the address for the credential.
 func New(address, secret string) (*Hook, error) {
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("--webhook must be an address such as https://chat.example.com/hooks/KEY")
 	}
 	key, err := decodeSecret(secret)
@@ -59,7 +60,9 @@ func New(address, secret string) (*Hook, error) {
 // Run delivers until ctx ends. grew says that there are new notices, and failed
 // is told of each post that was not taken.
 func (h *Hook) Run(ctx context.Context, outbox Outbox, grew <-chan struct{}, logger hclog.Logger, failed func()) {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: 5 * time.Minute}
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: 5 * time.Minute,
+	}
 	for ctx.Err() == nil {
 		var again <-chan time.Time
 		if err := h.deliver(ctx, outbox, logger); err == nil {
@@ -67,7 +70,8 @@ func (h *Hook) Run(ctx context.Context, outbox Outbox, grew <-chan struct{}, log
 		} else if ctx.Err() == nil {
 			failed()
 			pause := pauses.NextBackOff()
-			logger.Warn("the webhook has not taken a post", "error", err, "next_try_in", pause.Round(time.Second).String())
+			logger.Warn("the webhook has not taken a post", "error", err,
+				"next_try_in", pause.Round(time.Second).String())
 			again = time.After(pause)
 		}
 		select {
@@ -119,7 +123,10 @@ func (h *Hook) post(ctx context.Context, m message) error {
 	}
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "Webhook-Id": {m.ID}, "Webhook-Timestamp": {timestamp}, "Webhook-Signature": {sign(h.key, m.ID, timestamp, body)},
+		"Content-Type":      {"application/json"},
+		"Webhook-Id":        {m.ID},
+		"Webhook-Timestamp": {timestamp},
+		"Webhook-Signature": {sign(h.key, m.ID, timestamp, body)},
 	}
 	response, err := h.client.Do(request)
 	if withAddress, ok := errors.AsType[*url.Error](err); ok {
@@ -131,7 +138,8 @@ func (h *Hook) post(ctx context.Context, m message) error {
 	switch code := response.StatusCode; {
 	case code/100 == 2:
 		return nil
-	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
+	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge ||
+		code == http.StatusUnprocessableEntity:
 		return rejection{fmt.Errorf("it answered %d", code)}
 	default:
 		return fmt.Errorf("it answered %d", code)

@@ -36,7 +36,9 @@ var released = map[protoreflect.Name]string{
 var controllerOnly = map[protoreflect.Name]string{}
 
 // fieldsOf lists the fields of one of our messages, at any depth.
-func fieldsOf(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) (all []protoreflect.FieldDescriptor) {
+func fieldsOf(
+	message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool,
+) (all []protoreflect.FieldDescriptor) {
 	if message == nil || seen[message.FullName()] || message.ParentFile().Package() != "heddle.v1" {
 		return nil
 	}
@@ -64,7 +66,8 @@ func TestEveryFieldOfAPlanIsClassed(t *testing.T) {
 			classes++
 		}
 		if classes != 1 {
-			t.Errorf("%s is in %d classes; enter it in needs if a runner acts on it, and else in controllerOnly", field.FullName(), classes)
+			t.Errorf("%s is in %d classes; enter it in needs if a runner acts on it, and else in controllerOnly",
+				field.FullName(), classes)
 		}
 		delete(unseen, field.FullName())
 	}
@@ -110,7 +113,9 @@ func TestPlanOfANewerReleaseIsNotKnown(t *testing.T) {
 		"field 999 of TaskSpec":  func(p *heddlev1.Plan) { p.GetTasks()[1].ProtoReflect().SetUnknown(newer) },
 		"999 for mode":           func(p *heddlev1.Plan) { p.Workspace.Mode = 999 },
 	} {
-		p := &heddlev1.Plan{Workspace: &heddlev1.Workspace{}, Tasks: []*heddlev1.TaskSpec{{Env: map[string]string{"A": "b"}}, {}}}
+		p := &heddlev1.Plan{
+			Workspace: &heddlev1.Workspace{}, Tasks: []*heddlev1.TaskSpec{{Env: map[string]string{"A": "b"}}, {}},
+		}
 		change(p)
 		if err := CheckKnown(p); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)

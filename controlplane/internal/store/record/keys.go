@@ -52,7 +52,8 @@ func LatestKey(owner, machine, path string) []byte { return hashed(owner, machin
 
 // LatestKeys are the keys under which a run is the latest when it is submitted.
 func LatestKeys(run *Run) [][]byte {
-	return [][]byte{LatestKey(run.GetOwner(), "", ""), LatestKey(run.GetOwner(), run.GetMachineId(), run.GetStatus().GetWorkspace().GetPath())}
+	return [][]byte{LatestKey(run.GetOwner(), "", ""),
+		LatestKey(run.GetOwner(), run.GetMachineId(), run.GetStatus().GetWorkspace().GetPath())}
 }
 
 // The keys of TABLE_FACTS.
