@@ -71,6 +71,9 @@ type Traits struct {
 	Skills SkillRoute
 	// InstallDir is where its own installer puts it, below the user's home, if anywhere.
 	InstallDir string
+	// LocalFiles are the patterns, relative to the workspace, of the files from which it takes
+	// rules and instructions. People often have git ignore them, and they must hold all the same.
+	LocalFiles []string
 
 	dialect    launch.Dialect
 	modelFlags []string

@@ -26,6 +26,10 @@ func (claude) traits() Traits {
 	return Traits{
 		BareNames: true,
 		Skills:    SkillsByBridge,
+		LocalFiles: []string{
+			".claude/settings.json", ".claude/settings.local.json", ".claude/CLAUDE.md", ".claude/rules",
+			"CLAUDE.md", "CLAUDE.local.md", "AGENTS.md",
+		},
 		dialect: launch.Dialect{
 			Formats:   launch.Options{"--output-format": "stream-json", "--input-format": "text"},
 			Overrides: launch.Options{"--tools": "", "--mcp-config": "", "--setting-sources": ""},

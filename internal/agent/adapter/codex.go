@@ -27,8 +27,9 @@ func (codex) traits() Traits {
 		overrides[flag] = ""
 	}
 	return Traits{
-		BareNames: true,
-		Skills:    SkillsByBridge,
+		BareNames:  true,
+		Skills:     SkillsByBridge,
+		LocalFiles: []string{".codex/config.toml", ".codex/rules", "AGENTS.override.md", "AGENTS.md"},
 		dialect: launch.Dialect{
 			Settings:  []string{"-c", "--config"},
 			Overrides: overrides,

@@ -18,6 +18,8 @@ type family struct {
 	prefix string
 	// The project's config files have these names, at its top and in these folders.
 	configNames, configFolders []string
+	// ruleFiles are the project's other sources of rules and instructions.
+	ruleFiles []string
 	// plugins are the npm packages that it installs into those folders.
 	plugins []string
 	// installDir is where its own installer puts it, below the home.
@@ -33,6 +35,7 @@ func (f family) traits() Traits {
 		ListingEnv: f.env(),
 		Skills:     SkillsByBridge,
 		InstallDir: f.installDir,
+		LocalFiles: f.localFiles(),
 		dialect: launch.Dialect{
 			Formats:   launch.Options{"--format": "json"},
 			Overrides: launch.Options{"--agent": "", "--attach": "", "--command": ""},
@@ -41,6 +44,19 @@ func (f family) traits() Traits {
 		producerPrefix: producerProvider + "/",
 		tidy:           func(dir string) func() { return f.survey(dir).removeLitter },
 	}
+}
+
+// familyInstructions are the files of which the tools take the first that a project has.
+var familyInstructions = []string{"AGENTS.md", "CLAUDE.md", "CONTEXT.md"}
+
+func (f family) localFiles() []string {
+	files := slices.Concat(f.configNames, f.ruleFiles, familyInstructions)
+	for _, folder := range f.configFolders {
+		for _, name := range slices.Concat(f.configNames, []string{"agent", "agents"}) {
+			files = append(files, folder+"/"+name)
+		}
+	}
+	return files
 }
 
 func (family) render(w io.Writer) io.WriteCloser { return newRenderer(w, describeEvent) }

@@ -8,6 +8,7 @@ var kilo = family{
 	prefix:        "KILO_",
 	configNames:   []string{"kilo.json", "kilo.jsonc", "opencode.json", "opencode.jsonc"},
 	configFolders: []string{".kilo", ".kilocode", ".opencode"},
+	ruleFiles:     []string{".kilocodeignore", ".kilocoderules", ".kilo/rules", ".kilocode/rules"},
 	plugins:       []string{"@kilocode/plugin", "@opencode-ai/plugin"},
 	// A running daemon would do the work, outside the supervised tree.
 	forced: []string{"KILO_NO_DAEMON=1"},
