@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/harness"
@@ -37,6 +38,15 @@ var (
 	// ErrNotYet is an in-place task that cannot be taken now, and may be later.
 	ErrNotYet = harness.ErrNotYet
 )
+
+// Reason returns the code of err, such as "TASK_NOT_FOUND", or "" if it has none.
+// It is finer than the kinds, and docs/errors.md lists them all.
+func Reason(err error) string {
+	if code := errcode.Of(err); code != nil {
+		return code.Reason
+	}
+	return ""
+}
 
 // Fault is one thing that is wrong with a plan or its profile.
 type Fault struct {

@@ -9,12 +9,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -44,9 +44,8 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 		return nil, err
 	}
 	if !slices.Contains(keep, false) && len(keep) == r.Earlier.Work.Graph.Len() {
-		return nil, refusal.New(refusal.ErrState,
-			"every task of run %[1]s succeeded; name those to do again, as in `heddle retry %[1]s TASK`",
-			r.Earlier.Record.GetStatus().GetId())
+		id := r.Earlier.Record.GetStatus().GetId()
+		return nil, errcode.NothingToRetry.Wrap(refusal.New(refusal.ErrState, "every task of run %s succeeded", id), id)
 	}
 
 	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
@@ -93,7 +92,7 @@ func (r Retry) chooseKept() ([]bool, error) {
 	for _, id := range r.Redo {
 		i, ok := graph.Index(id)
 		if !ok {
-			return nil, query.NoTask(r.Earlier.Record, id)
+			return nil, ledger.NoTask(r.Earlier.Record.GetStatus().GetId(), id)
 		}
 		reusable[i] = false
 	}

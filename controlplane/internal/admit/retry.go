@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -24,8 +25,8 @@ func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, err
 		return nil, err
 	}
 	if earlier.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
-		return nil, refusal.New(refusal.ErrState,
-			"run %[1]s is still running; wait for it, or stop it with `heddle cancel %[1]s`", req.GetRetryOf())
+		return nil, errcode.RunStillRunning.Wrap(
+			refusal.New(refusal.ErrState, "run %s is still running", req.GetRetryOf()), req.GetRetryOf())
 	}
 	req.PlanSha256 = cmp.Or(req.GetPlanSha256(), earlier.GetStatus().GetPlanSha256())
 	req.Snapshot = earlier.GetStatus().GetSnapshot()

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -45,9 +46,10 @@ func (s *runService) DecideApproval(
 	case earlier == nil:
 		return nil, refused
 	case earlier.GetVerdict() != req.GetVerdict():
-		return nil, refusal.New(refusal.ErrState,
-			"%s has already given %s the verdict %s in round %d; `heddle status %s` shows how it stands",
-			earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound(), req.GetRun())
+		return nil, errcode.AlreadyEnded.Wrap(
+			refusal.New(refusal.ErrState, "%s has already given %s the verdict %s in round %d",
+				earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound()),
+			req.GetRun())
 	}
 	return reply, nil
 }

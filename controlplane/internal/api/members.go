@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -34,8 +35,8 @@ const (
 	maxTokenBytes = 4 << 10
 )
 
-var errNoAddress = refusal.New(refusal.ErrState,
-	"this controller listens on no address, so nobody can join it; start one with `heddle controller --listen :7480`")
+var errNoAddress = errcode.NotListening.Wrap(
+	refusal.New(refusal.ErrState, "this controller listens on no address, so nobody can join it"))
 
 func checkMemberName(name string) error {
 	if len(name) > maxNameBytes || !memberNamePattern().MatchString(name) {

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -27,8 +28,9 @@ func (s *runService) ReadOutput(req *heddlev1.ReadOutputRequest, wire heddlev1.R
 	}
 	attempt, err := store.Read(s.store, find)
 	if errors.Is(err, store.ErrNotFound) {
-		return refusal.New(refusal.ErrNotFound, "task %s has no attempt %d; `heddle status %s` lists its attempts",
-			req.GetTask(), req.GetAttempt(), req.GetRun())
+		return errcode.AttemptNotFound.Wrap(
+			refusal.New(refusal.ErrNotFound, "task %s has no attempt %d", req.GetTask(), req.GetAttempt()),
+			req.GetRun())
 	}
 	if err != nil {
 		return err

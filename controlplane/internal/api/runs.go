@@ -23,6 +23,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/wake"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -70,8 +71,8 @@ func latestRun(r store.Reader, owner string, req *heddlev1.GetRunRequest) (*reco
 	}
 	run, err := r.LatestRun(owner, "", "")
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, refusal.New(refusal.ErrNotFound,
-			"you have submitted no run here yet, or it was removed; start one with `heddle run`")
+		return nil, errcode.NoRunYet.Wrap(
+			refusal.New(refusal.ErrNotFound, "you have submitted no run here yet, or it was removed"))
 	}
 	return run, err
 }

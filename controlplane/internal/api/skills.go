@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/bounded"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/skills"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -134,8 +135,8 @@ func (s *skillService) ReadSkill(req *heddlev1.ReadSkillRequest, wire heddlev1.S
 	}
 	skill := index.Find(req.GetName())
 	if skill == nil {
-		return refusal.New(refusal.ErrNotFound, "the library has no skill %.80q; `heddle skill search` finds others",
-			req.GetName())
+		return errcode.SkillNotFound.Wrap(
+			refusal.New(refusal.ErrNotFound, "the library has no skill %.80q", req.GetName()))
 	}
 	data, err := content.LoadBytes(s.blobs, skill.GetSha256(), skills.MaxBundleBytes)
 	if content.IsLost(err) {

@@ -2,17 +2,18 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -24,22 +25,23 @@ type standIn struct {
 }
 
 func refusalOf(node *cluster.Node) error {
+	return link.ToStatus(codes.Unavailable, whyNotServing(node))
+}
+
+func whyNotServing(node *cluster.Node) error {
 	switch name := node.Self.Name; {
 	case node.Leads():
-		return status.Errorf(codes.Unavailable,
-			"%s: %s has been elected, and is still loading its runs; "+
-				"if this lasts, check that it reaches the blob store", link.NotServing, name)
+		return errcode.NodeLoading.Wrap(
+			fmt.Errorf("this node cannot serve: %s has been elected, and is still loading its runs", name))
 	case node.Removed():
-		return status.Errorf(codes.Unavailable,
-			"%s: %s was removed from its cluster while it was away; "+
-				"use another node, and stop this one or join it again with an empty folder", link.NotServing, name)
+		return errcode.NodeNotAMember.Wrap(fmt.Errorf("this node cannot serve: %s was removed from its cluster "+
+			"while it was away, so stop it or join it again with an empty folder", name))
 	case !node.Votes():
-		return status.Errorf(codes.Unavailable,
-			"%s: %s has been removed from its cluster, or has yet to join it; use another node", link.NotServing, name)
+		return errcode.NodeNotAMember.Wrap(
+			fmt.Errorf("this node cannot serve: %s has been removed from its cluster, or has yet to join it", name))
 	default:
-		return status.Errorf(codes.Unavailable,
-			"%s: %s reaches no majority of the controllers, so nothing can be changed; "+
-				"`heddle cluster` shows which are down", link.NoLeader, name)
+		return errcode.NoQuorum.Wrap(fmt.Errorf(
+			"the cluster has no quorum: %s reaches no majority of the controllers, so nothing can be changed", name))
 	}
 }
 

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc/codes"
@@ -15,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
 // toStatus gives an error the code that tells a caller what to do about it.
@@ -52,5 +52,5 @@ func toStatus(logger hclog.Logger, err error) error {
 	if code == codes.Internal || code == codes.DataLoss || code == codes.ResourceExhausted {
 		logger.Error("a call failed", "error", err)
 	}
-	return status.Error(code, strings.ToValidUTF8(err.Error(), "\uFFFD"))
+	return link.ToStatus(code, err)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -19,7 +20,9 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -182,10 +185,10 @@ func ByCertificate(db *store.Store) Identify {
 }
 
 func expired(caller ledger.Caller) error {
-	return status.Errorf(codes.Unauthenticated,
-		"the certificate of %s ended on %s, before it could be renewed; "+
-			"get a token from `heddle token create --kind %s` and give it to `%s TOKEN`, which keeps the name",
-		caller.Name, caller.Expiry.UTC().Format(time.RFC3339), words.Of(caller.Kind), words.JoinCommand(caller.Kind))
+	ended := fmt.Errorf("the certificate of %s ended on %s, before it could be renewed",
+		caller.Name, caller.Expiry.UTC().Format(time.RFC3339))
+	return link.ToStatus(codes.Unauthenticated,
+		errcode.CertificateEnded.Wrap(ended, words.Of(caller.Kind), words.JoinCommand(caller.Kind)))
 }
 
 type callerKey struct{}

@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -54,9 +56,8 @@ func (n *Node) Add(ctx context.Context, peer Peer) error {
 	id, servers := raft.ServerID(peer.Name), n.servers()
 	switch i := slices.IndexFunc(servers, func(s raft.Server) bool { return s.ID == id }); {
 	case i >= 0 && servers[i].Address != peer.address():
-		return status.Errorf(codes.FailedPrecondition,
-			"the cluster has another node named %[1]s; choose another --name, "+
-				"or run `heddle cluster remove %[1]s` first", peer.Name)
+		return link.ToStatus(codes.FailedPrecondition,
+			errcode.NodeExists.Wrap(fmt.Errorf("the cluster has another node named %s", peer.Name), peer.Name))
 	case i < 0 && len(servers) >= maxNodes:
 		return status.Errorf(codes.FailedPrecondition, "the cluster is at its limit of %d nodes; three or five are best",
 			maxNodes)
@@ -95,7 +96,8 @@ func (n *Node) awaitCatchUp(ctx context.Context, peer Peer) error {
 func (n *Node) Remove(ctx context.Context, name string) error {
 	nodes := n.Describe(ctx)
 	if !slices.ContainsFunc(nodes, func(node *heddlev1.Node) bool { return node.GetName() == name }) {
-		return status.Errorf(codes.NotFound, "the cluster has no node %.140q; `heddle cluster` lists them", name)
+		return link.ToStatus(codes.NotFound,
+			errcode.NodeNotFound.Wrap(fmt.Errorf("the cluster has no node %.140q", name)))
 	}
 	voters, up := 0, 0
 	for _, node := range nodes {

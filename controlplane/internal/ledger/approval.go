@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -51,9 +52,9 @@ func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
 	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
 		verb = "reject"
 	}
-	return refusal.New(refusal.ErrState, "%[1]s %[2]s; look at the change again, "+
-		"then run `heddle %[3]s %[4]s %[1]s --round %[5]d`",
-		r.taskID(i), problem, verb, r.id(), r.round(i))
+	return errcode.RoundNotSeen.Wrap(
+		refusal.New(refusal.ErrState, "%s %s", r.taskID(i), problem),
+		r.id(), r.taskID(i), fmt.Sprint(r.round(i)), verb)
 }
 
 // Decide records a person's verdict on an approval that is waiting for one.
@@ -69,11 +70,11 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	}
 	switch t := &r.tasks[i]; {
 	case t.decided:
-		return refusal.New(refusal.ErrState, "%s has ended; `heddle status %s` says how", req.GetTask(), r.id())
+		return errcode.AlreadyEnded.Wrap(refusal.New(refusal.ErrState, "%s has ended", req.GetTask()), r.id())
 	case !t.ready || r.record.GetInheritanceSha256() != "":
-		return refusal.New(refusal.ErrState,
-			"%s cannot be decided before the work that it covers is done; `heddle attach %s` shows when",
-			req.GetTask(), r.id())
+		return errcode.ApprovalNotReady.Wrap(
+			refusal.New(refusal.ErrState, "%s cannot be decided before the work that it covers is done", req.GetTask()),
+			r.id())
 	}
 	if err := r.checkRound(i, req); err != nil {
 		return err

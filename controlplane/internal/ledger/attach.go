@@ -9,6 +9,8 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,9 +37,9 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 		key = ownRunnerKey(hello.GetOnlyRun())
 		switch r := l.Runs.byID[hello.GetOnlyRun()]; {
 		case hello.GetOnlyRun() == "" || r != nil && !caller.Owns(r.record.GetOwner()):
-			return "", refusal.New(refusal.ErrDenied,
-				"without a runner token, a runner may serve only a run of your own; "+
-					"join with one from `heddle token create --kind runner`")
+			return "", errcode.OtherTokenNeeded.Wrap(
+				refusal.New(refusal.ErrDenied, "without a runner token, a runner may serve only a run of your own"),
+				words.Of(heddlev1.CallerKind_CALLER_KIND_RUNNER))
 		case r == nil:
 			l.Fleet.dismiss(stream)
 			return key, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -162,14 +163,14 @@ func (l *Ledger) ReleaseClaim(prefix string) (*heddlev1.Claim, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refusal.New(refusal.ErrNotFound, "%q matches %s; `heddle claims` lists their ids",
-			prefix, words.Count(len(matches), "claim"))
+		return nil, errcode.ClaimNotFound.Wrap(
+			refusal.New(refusal.ErrNotFound, "%q matches %s", prefix, words.Count(len(matches), "claim")))
 	}
 	claim := matches[0]
 	if claim.GetState() != heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
-		return nil, refusal.New(refusal.ErrState,
-			"claim %s belongs to a running attempt; stop it with `heddle cancel %s %s`",
-			claim.GetId(), claim.GetRun(), claim.GetTask())
+		return nil, errcode.ClaimInUse.Wrap(
+			refusal.New(refusal.ErrState, "claim %s belongs to a running attempt", claim.GetId()),
+			claim.GetRun(), claim.GetTask())
 	}
 	l.claims.drop(claim.GetId())
 	return claim, nil

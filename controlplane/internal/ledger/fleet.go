@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -156,7 +157,7 @@ func (f *Fleet) dismiss(stream StreamID) {
 func (f *Fleet) Drain(caller Caller, name string, drained bool) (*heddlev1.Runner, error) {
 	host := f.byKey[name]
 	if host == nil || host.record.GetHello().GetOnlyRun() != "" {
-		return nil, refusal.New(refusal.ErrNotFound, "there is no runner %.140q; `heddle runners` lists them", name)
+		return nil, errcode.RunnerNotFound.Wrap(refusal.New(refusal.ErrNotFound, "there is no runner %.140q", name))
 	}
 	if drained != (host.record.GetDrainedBy() != "") {
 		host.record.DrainedBy = ""

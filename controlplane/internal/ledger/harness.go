@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -121,13 +122,12 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 	}
 	i, ok := r.work.Graph.Index(req.GetTask())
 	if !ok {
-		return nil, refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them",
-			r.id(), req.GetTask())
+		return nil, NoTask(r.id(), req.GetTask())
 	}
 	if held := r.tasks[i].lease; held == nil || !held.host.isHarness() ||
 		held.record.GetRequestId() != req.GetRequestId() {
 		if err := ip.mayTake(r, i, req); err != nil {
-			return nil, refusal.New(refusal.ErrState, "task %s %v", req.GetTask(), err)
+			return nil, refusal.New(refusal.ErrState, "task %s %w", req.GetTask(), err)
 		}
 		r.scheduler.Start(i)
 		held := ip.leases.open(r, i, r.harness, now, func(rec *record.Lease) {
@@ -148,11 +148,11 @@ func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 	t, d := &r.tasks[i], r.work.demands[r.classOf(i)]
 	switch {
 	case !d.Harness:
-		return errors.New("is not one for a harness to take; `heddle task list` shows those")
+		return errcode.NotInPlace.Wrap(errors.New("is not one for a harness to take"))
 	case t.decided:
-		return fmt.Errorf("has ended; `heddle status %s` says how", r.id())
+		return errcode.AlreadyEnded.Wrap(errors.New("has ended"), r.id())
 	case t.lease != nil:
-		return errors.New("has been taken already; `heddle task list` shows its lease")
+		return errcode.TaskTaken.Wrap(errors.New("has been taken already"))
 	case !r.takeable(i):
 		wait := r.work.describeWait(r.id(), i, t.record, r.graphWait(i), Wait{})
 		return fmt.Errorf("cannot be taken yet: it %s", wait.Reason)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -125,10 +126,10 @@ func (ms *Members) match(name string, all bool) ([]*record.Member, error) {
 	}
 	switch {
 	case matches == nil:
-		return nil, refusal.New(refusal.ErrNotFound, "no member is named %.140q; `heddle members` lists them", name)
+		return nil, errcode.MemberNotFound.Wrap(refusal.New(refusal.ErrNotFound, "no member is named %.140q", name))
 	case len(matches) > 1 && !all:
-		return nil, refusal.New(refusal.ErrState, "%.140q matches %s; give an id from `heddle members`, or add --all",
-			name, words.Count(len(matches), "member"))
+		return nil, errcode.MemberAmbiguous.Wrap(
+			refusal.New(refusal.ErrState, "%.140q matches %s", name, words.Count(len(matches), "member")))
 	}
 	return matches, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -117,8 +118,7 @@ func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error
 
 	i, ok := r.work.Graph.Index(taskID)
 	if !ok {
-		return refusal.New(refusal.ErrNotFound, "run %s has no task %q; `heddle status %s` lists them",
-			runID, taskID, runID)
+		return NoTask(runID, taskID)
 	}
 	t := &r.tasks[i]
 	if t.decided || t.lease != nil && t.lease.stopping() {
@@ -196,4 +196,9 @@ func (rs *Runs) Neighbours(rec *record.Run) (neighbours []LiveRun) {
 		}
 	}
 	return neighbours
+}
+
+// NoTask refuses an id that names no task of a run.
+func NoTask(runID, id string) error {
+	return errcode.TaskNotFound.Wrap(refusal.New(refusal.ErrNotFound, "run %s has no task %.80q", runID, id), runID)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -86,8 +87,8 @@ func (ts *Tokens) Revoke(prefix string) (*heddlev1.Token, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return nil, refusal.New(refusal.ErrNotFound, "%.20q matches %s; `heddle token list` shows their ids",
-			prefix, words.Count(len(matches), "token"))
+		return nil, errcode.TokenNotFound.Wrap(
+			refusal.New(refusal.ErrNotFound, "%.20q matches %s", prefix, words.Count(len(matches), "token")))
 	}
 	if token := matches[0]; !token.GetStatus().GetRevoked() {
 		token.Status.Revoked = true
@@ -96,7 +97,9 @@ func (ts *Tokens) Revoke(prefix string) (*heddlev1.Token, error) {
 	return proto.CloneOf(matches[0].GetStatus()), nil
 }
 
-const getAnotherToken = "; get a new one on the controller with `heddle token create`"
+func refuseToken(format string, args ...any) error {
+	return errcode.TokenRefused.Wrap(refusal.New(refusal.ErrBadToken, format, args...))
+}
 
 // find returns the token of a request to join, if it is one for that kind of member.
 func (ts *Tokens) find(req *heddlev1.EnrolRequest) (*record.Token, error) {
@@ -107,13 +110,14 @@ func (ts *Tokens) find(req *heddlev1.EnrolRequest) (*record.Token, error) {
 	forController := kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER
 	switch {
 	case token == nil:
-		return nil, refusal.New(refusal.ErrBadToken, "this controller does not know the token"+getAnotherToken)
+		return nil, refuseToken("this controller does not know the token")
 	case token.GetStatus().GetRevoked():
-		return nil, refusal.New(refusal.ErrBadToken, "the token has been revoked"+getAnotherToken)
+		return nil, refuseToken("the token has been revoked")
 	case forRunner != req.GetRunner() || forController != req.GetController():
-		return nil, refusal.New(refusal.ErrBadToken,
-			"this token is for `%s`; `%s` needs one from `heddle token create --kind %s`",
-			words.JoinCommand(kind), words.JoinCommand(kindOf(req)), words.Of(kindOf(req)))
+		return nil, errcode.OtherTokenNeeded.Wrap(
+			refusal.New(refusal.ErrBadToken, "this token is for `%s`, and `%s` needs another",
+				words.JoinCommand(kind), words.JoinCommand(kindOf(req))),
+			words.Of(kindOf(req)))
 	}
 	return token, nil
 }
@@ -122,9 +126,9 @@ func (ts *Tokens) find(req *heddlev1.EnrolRequest) (*record.Token, error) {
 func checkUsable(token *heddlev1.Token, now time.Time) error {
 	switch expiry := token.GetExpiresAt().AsTime(); {
 	case !now.Before(expiry):
-		return refusal.New(refusal.ErrBadToken, "the token expired at %s"+getAnotherToken, expiry.Format(time.RFC3339))
+		return refuseToken("the token expired at %s", expiry.Format(time.RFC3339))
 	case token.GetUsesLeft() == 0:
-		return refusal.New(refusal.ErrBadToken, "the token has been used up"+getAnotherToken)
+		return refuseToken("the token has been used up")
 	}
 	return nil
 }

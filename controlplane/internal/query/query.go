@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 )
 
 // A page of a listing is closed at this many entries, or this many bytes.
@@ -48,8 +49,9 @@ func (q *Runs) Run(id string) (*record.Run, error) {
 
 // NoRun refuses an id that names no run.
 func NoRun(id string) error {
-	return refusal.New(refusal.ErrNotFound, "there is no run %.40q: it is unknown, "+
-		"or was removed by `heddle gc` or the retention; `heddle runs` lists the others", id)
+	return errcode.RunNotFound.Wrap(
+		refusal.New(refusal.ErrNotFound,
+			"there is no run %.40q: it is unknown, or was removed by gc or the retention", id))
 }
 
 // Attempts returns the attempts of a task that have ended.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/usage"
@@ -55,15 +54,9 @@ func (q *Runs) Task(runID, taskID string) (*record.Run, int, error) {
 	}
 	index, ok := work.Graph.Index(taskID)
 	if !ok {
-		return nil, 0, NoTask(run, taskID)
+		return nil, 0, ledger.NoTask(run.GetStatus().GetId(), taskID)
 	}
 	return run, index, nil
-}
-
-// NoTask refuses an id that names no task of a run.
-func NoTask(run *record.Run, id string) error {
-	return refusal.New(refusal.ErrNotFound, "run %[1]s has no task %.80[2]q; `heddle status %[1]s` lists them",
-		run.GetStatus().GetId(), id)
 }
 
 // storedTask is all that the store has of a task.
@@ -117,7 +110,7 @@ func (q *Runs) Tasks(req *heddlev1.ListTasksRequest, from int) (*heddlev1.ListTa
 	if id := req.GetTask(); id != "" {
 		var ok bool
 		if from, ok = work.Graph.Index(id); !ok {
-			return nil, NoTask(run, id)
+			return nil, ledger.NoTask(run.GetStatus().GetId(), id)
 		}
 		end = from + 1
 	}

@@ -24,16 +24,17 @@ var (
 )
 
 type refusal struct {
-	kind error
-	text string
+	kind  error
+	cause error
 }
 
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
+func (r refusal) Error() string   { return r.cause.Error() }
+func (r refusal) Unwrap() []error { return []error{r.kind, r.cause} }
 
-// New returns a refusal of a kind. Its text says what happened, to what, and what to do next.
+// New returns a refusal of a kind. Its text says what happened, and to what. A next
+// step that each front end should word in its own way comes from an errcode around it.
 func New(kind error, format string, args ...any) error {
-	return refusal{kind: kind, text: fmt.Sprintf(format, args...)}
+	return refusal{kind: kind, cause: fmt.Errorf(format, args...)}
 }
 
 // Invalid is New for the most common kind.

@@ -136,7 +136,7 @@ func TestPublicAPI(t *testing.T) {
 			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
 			ErrDenied ErrInvalid ErrNeedsYou ErrNotFound ErrNotYet ErrUnreachable Fault Fault.String
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
-			ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
+			Reason ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
 			TakeOptions TakenTask Turn Work`,
 		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
 			Server Server.Addresses Server.Close Server.Serve`,

@@ -11,6 +11,7 @@ import (
 	"io"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 )
 
 // MaxBytes is the size of the largest blob.
@@ -24,7 +25,7 @@ var (
 	// ErrTooLarge means that a blob is over a limit.
 	ErrTooLarge = errors.New("over the size limit")
 	// ErrUnavailable means that a store cannot be reached for now, and has lost nothing.
-	ErrUnavailable = errors.New("is unavailable")
+	ErrUnavailable = errcode.BlobStoreAway.Wrap(errors.New("is unavailable"))
 )
 
 // Source gives out blobs. A reader that reaches io.EOF has delivered the right

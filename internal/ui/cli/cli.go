@@ -20,6 +20,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -107,12 +108,13 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 		a.err.Say("%v\nheddle: nothing was started", faults)
 		return exitUsage
 	}
+	explanation := errcode.Wording{Program: a.program}.Explain(err)
 	if ctx.Err() != nil {
 		// Whatever failed, a git that got the same signal for one, did so because of it.
-		a.err.Say("heddle: interrupted%s", strings.TrimPrefix(": "+err.Error(), ": "+context.Canceled.Error()))
+		a.err.Say("heddle: interrupted%s", strings.TrimPrefix(": "+explanation, ": "+context.Canceled.Error()))
 		return exitInterrupted
 	}
-	a.err.Say("heddle: %s", strings.ReplaceAll(err.Error(), "`heddle ", "`"+a.program+" "))
+	a.err.Say("heddle: %s", explanation)
 	return statusOf(err)
 }
 

@@ -55,7 +55,7 @@ func (a *app) sayFindings(findings []doctor.Finding) {
 		}
 		fmt.Fprintf(a.out, row, level, f.Area, show.Line(f.Text))
 		if f.Mend != "" {
-			fmt.Fprintf(a.out, row, "", "", "-> "+show.Line(strings.ReplaceAll(f.Mend, "`heddle ", "`"+a.program+" ")))
+			fmt.Fprintf(a.out, row, "", "", "-> "+show.Line(f.Mend))
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/keys"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -71,7 +72,7 @@ func (a *app) producerRemove() *cobra.Command {
 		}
 		p := producerNamed(producers, args[0])
 		if p == nil {
-			return caller.Invalid("there is no producer %.80q; `heddle producer list` shows them", args[0])
+			return errcode.ProducerNotFound.Wrap(caller.Invalid("there is no producer %.80q", args[0]))
 		}
 		if err = producer.Remove(ctx, conn, p); err == nil {
 			a.err.Say("Removed producer %s.", p.GetName())

@@ -1,12 +1,11 @@
 package mcp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/plain"
 )
 
@@ -25,21 +24,31 @@ func encode[T any](value T) (string, error) {
 	return strings.TrimSpace(out.String()), err
 }
 
-// toolFor has the tool that does a command's job. An agent may have no shell.
-var toolFor = map[string]string{
-	"status": "run_status", "task list": "run_status", "wait": "wait_run", "attach": "wait_run", "logs": "task_logs",
-	"cancel": "cancel_run", "retry": "retry_run", "apply": "apply_run", "apply --partial": "apply_run and partial",
-	"apply --branch": "apply_run and branch", "task release": "finish_task and release",
-}
+// wording points at a tool wherever one does the job, since an agent may have no shell.
+var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
+	errcode.RunNotFound:         "leave `run` out for the latest, or start one with submit_run",
+	errcode.NoRunYet:            "start one with submit_run",
+	errcode.RunStillRunning:     "wait for it with wait_run, or stop it with cancel_run",
+	errcode.RunDidNotSucceed:    "go on with retry_run, or take what is sound with apply_run and partial",
+	errcode.NothingToRetry:      "give retry_run the tasks to do again",
+	errcode.AlreadyEnded:        "run_status says how",
+	errcode.StillStopping:       "go on waiting with wait_run",
+	errcode.SubmissionUncertain: "run_status of run {run} will tell",
+	errcode.PlanNotFound:        "name another, or give its text as `plan`",
+	errcode.TaskNotFound:        "run_status lists them",
+	errcode.TaskStillRunning:    "see its output with task_logs",
+	errcode.AttemptNotFound:     "run_status lists its attempts",
+	errcode.NotInPlace:          "run_status shows those that can be taken",
+	errcode.TaskTaken:           "run_status shows its lease",
+	errcode.LeaseNotFound:       "run_status shows the open ones",
+	errcode.LeaseElsewhere:      "finish it where it was taken, or give it back with finish_task and release",
+	errcode.SkillNotFound:       "search_skills finds others",
 
-var command = lazy.Regexp("`heddle (task [a-z]+|apply --[a-z]+|[a-z]+)[^`]*`")
+	errcode.BackgroundRunnerFailed: "mend that and go on with wait_run, or give up with cancel_run",
+}}
 
-// explain shortens an error, and points it at a tool in place of a command.
-func explain(err error) error {
-	return errors.New(command().ReplaceAllStringFunc(head(err.Error(), maxError), func(line string) string {
-		return cmp.Or(toolFor[command().FindStringSubmatch(line)[1]], line)
-	}))
-}
+// explain shortens an error, and adds its next step.
+func explain(err error) error { return errors.New(head(err.Error(), maxError) + wording.Next(err)) }
 
 // head keeps the start of a text.
 func head(text string, limit int) string {

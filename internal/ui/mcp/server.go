@@ -106,14 +106,18 @@ func add[In, Out any](
 			c.client = fmt.Sprintf("%.60s", plain.Line(hello.ClientInfo.Name))
 		}
 		work := func(ctx context.Context) (*sdk.CallToolResult, error) {
-			return dial(s, func(conn *caller.Conn) (*sdk.CallToolResult, error) {
+			result, err := dial(s, func(conn *caller.Conn) (*sdk.CallToolResult, error) {
 				c.conn = conn
 				out, err := run(ctx, c, in)
 				if err != nil {
-					return nil, explain(err)
+					return nil, err
 				}
 				return resultOf(out)
 			})
+			if err != nil {
+				return nil, explain(err)
+			}
+			return result, nil
 		}
 		if e == readOnly {
 			ctx, cancel := context.WithTimeout(ctx, patience)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -47,13 +48,24 @@ func (s *Server) acting(do action) http.Handler {
 			done, err = do(ctx, run, r.PostForm)
 		}
 		if err != nil {
-			http.Error(w, plain.Text(err.Error()), statusOf(err))
+			http.Error(w, plain.Text(wording.Explain(err)), statusOf(err))
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = plain.JSON(w, done, "") // The change stands, whether or not the browser hears of it.
 	})
 }
+
+// wording is for someone who has the run before them.
+var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
+	errcode.RunNotFound:      "the list of runs has the others",
+	errcode.RunStillRunning:  "wait for it, or cancel it",
+	errcode.NothingToRetry:   "open a task to do that one again",
+	errcode.AlreadyEnded:     "the page shows how",
+	errcode.TaskNotFound:     "choose one in the graph",
+	errcode.ApprovalNotReady: "the page shows when it can",
+	errcode.RoundNotSeen:     "look at the change again, and then decide round {round}",
+}}
 
 func statusOf(err error) int {
 	switch {

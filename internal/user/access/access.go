@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -36,7 +37,7 @@ func RevokeToken(ctx context.Context, conn *caller.Conn, id string) (*heddlev1.T
 	if token, err := pki.ParseToken(id); err == nil {
 		id = digest.Of(token.Secret[:]).String()[:idLength]
 	} else if len(id) > idLength {
-		return nil, caller.Invalid("that is neither a token's id nor a whole token; `heddle token list` shows the ids")
+		return nil, errcode.TokenNotFound.Wrap(caller.Invalid("that is neither a token's id nor a whole token"))
 	}
 	reply, err := conn.FleetService().RevokeToken(ctx, &heddlev1.RevokeTokenRequest{Id: strings.ToLower(id)})
 	return reply.GetToken(), err

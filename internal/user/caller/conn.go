@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/agent/keys"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -236,8 +237,8 @@ func (c *Conn) Keys() keys.Dir { return keys.Dir(c.launcher.Home.KeyDir()) }
 // CheckVersion refuses a laptop's controller that another release started.
 func (c *Conn) CheckVersion() error {
 	if ours, theirs := c.options.Version, c.controller.GetVersion(); c.Laptop() && ours != "" && ours != theirs {
-		return Unreachable("this is heddle %s, but %s was started by heddle %s; it leaves once nothing runs, "+
-			"so wait for or cancel what `heddle runs --state running` lists, and try again", ours, c, theirs)
+		return errcode.OtherRelease.Wrap(
+			Unreachable("this is heddle %s, but %s was started by heddle %s", ours, c, theirs))
 	}
 	return nil
 }

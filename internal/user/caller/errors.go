@@ -10,6 +10,9 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
 // The kinds of error that a caller treats differently. They add nothing to the
@@ -55,14 +58,19 @@ func Unreachable(format string, args ...any) error {
 }
 
 // FromStatus turns an error that holds a gRPC status into one of a kind, with
-// the controller's own words. Any other error is returned as it is.
+// the controller's own words and code. Any other error is returned as it is.
 func FromStatus(err error) error {
 	var carrier interface{ GRPCStatus() *status.Status }
 	if !errors.As(err, &carrier) {
 		return err
 	}
 	s := carrier.GRPCStatus()
-	plain := errors.New(strings.Replace(err.Error(), s.String(), s.Message(), 1))
+	remote := link.FromStatus(s)
+	// What has been put around the status stays, and gRPC's own framing goes.
+	plain := errors.New(strings.Replace(err.Error(), s.String(), remote.Error(), 1))
+	if coded, ok := errors.AsType[*errcode.Error](remote); ok {
+		plain = &errcode.Error{Code: coded.Code, Facts: coded.Facts, Cause: plain}
+	}
 	switch s.Code() {
 	case codes.InvalidArgument:
 		return Mark(plain, ErrInvalid)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
 
@@ -163,16 +164,14 @@ func (c *Conn) explainAbsence(err error) error {
 		cause = strings.TrimSuffix(detail, `"`)
 	}
 	switch {
-	case strings.Contains(cause, "the blob store "):
-		return Unreachable("%s; nothing is lost, so try again once it is back", cause)
+	case link.CodeOf(err) == errcode.BlobStoreAway:
+		return FromStatus(err)
 	case c.options.Token != "":
 		return Unreachable("cannot reach %s, which HEDDLE_TOKEN names (%s); check that it runs", c, cause)
 	case !c.onSocket:
-		return Unreachable("cannot reach %s (%s); check that it runs, or go back to this machine with `heddle logout`",
-			c, cause)
+		return errcode.LoginUnreachable.Wrap(Unreachable("cannot reach %s (%s)", c, cause))
 	case c.controller == nil && !c.Exists():
-		return Unreachable("no controller runs in %s; start one with `heddle controller`, "+
-			"or point this client at one with `heddle login TOKEN`", c.launcher.Home)
+		return errcode.NoController.Wrap(Unreachable("no controller runs in %s", c.launcher.Home))
 	}
 	return Unreachable("cannot reach %s (%s); check that it runs", c, cause)
 }

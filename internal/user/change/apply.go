@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -55,7 +56,7 @@ func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (
 		dir, err = caller.ExistingFolder(dir)
 	}
 	if err != nil {
-		return "", false, caller.Invalid("%w; name the folder to apply to with `heddle apply --workspace DIR`", err)
+		return "", false, errcode.WorkspaceNotHere.Wrap(caller.Invalid("%w", err))
 	}
 	if d.Branch == "" {
 		return dir, false, nil
@@ -72,11 +73,12 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 	}
 	switch {
 	case runs.Running(run):
-		return applied, caller.Conflict("run %[1]s is still running; wait for it with `heddle wait %[1]s`", run.GetId())
+		return applied, errcode.RunStillRunning.Wrap(
+			caller.Conflict("run %s is still running", run.GetId()), run.GetId())
 	case !runs.Succeeded(run) && !to.Partial:
-		return applied, caller.Conflict("run %[1]s did not succeed (%[2]s); go on with `heddle retry %[1]s`, "+
-			"or take what is sound with `heddle apply --partial %[1]s`",
-			run.GetId(), cmp.Or(run.GetReason(), words.Of(run.GetState())))
+		why := cmp.Or(run.GetReason(), words.Of(run.GetState()))
+		return applied, errcode.RunDidNotSucceed.Wrap(
+			caller.Conflict("run %s did not succeed (%s)", run.GetId(), why), run.GetId())
 	}
 	all, err := Landings(ctx, conn, run.GetId(), run.GetHead())
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/output"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -29,8 +30,7 @@ func Collected(workspace *heddlev1.Workspace) error {
 		return caller.Invalid("in a direct workspace no change is collected: tasks write in %s itself, so look there",
 			manifest.Quote(workspace.GetPath()))
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
-		return caller.Invalid("with the workspace mode none no change is collected; " +
-			"declare files as `artifacts` and fetch them with `heddle artifacts`")
+		return errcode.NoChangeCollected.Wrap(caller.Invalid("with the workspace mode none no change is collected"))
 	}
 	return nil
 }
@@ -83,8 +83,8 @@ func work(
 		}
 	}
 	if a.GetFinishedAt() == nil {
-		return a, nil, caller.Conflict("task %s is still running, and its change is collected when it ends; "+
-			"follow it with `heddle logs -f %s %[1]s`", taskID, a.Run)
+		return a, nil, errcode.TaskStillRunning.Wrap(
+			caller.Conflict("task %s is still running, and its change is collected when it ends", taskID), a.Run, taskID)
 	}
 	changes, err := OfAttempt(ctx, conn, a, runs.FindReceipt(a.Attempt, kind))
 	return a, changes, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -63,8 +64,8 @@ func load(run string, attempt *heddlev1.Attempt) (*Taken, error) {
 		err = json.Unmarshal(data, taken)
 	}
 	if name := LeaseName(run, attempt.GetId()); err != nil || taken.Lease != name {
-		return nil, fmt.Errorf("this machine does not have the folder %s of lease %s; "+
-			"finish it where it was taken, or give it back with `heddle task release %[2]s`", attempt.GetFolder(), name)
+		return nil, errcode.LeaseElsewhere.Wrap(
+			fmt.Errorf("this machine does not have the folder %s of lease %s", attempt.GetFolder(), name), name)
 	}
 	return taken, nil
 }

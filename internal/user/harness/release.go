@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -70,8 +71,9 @@ func releaseClosed(ctx context.Context, conn *caller.Conn, run, id string) (Rele
 			return Released{Ended: why, Kept: dirOf(run, attempt)}, nil
 		}
 	}
-	return Released{}, notOpen(run, id, "it was released, or never existed; `heddle task list` shows the open ones. "+
-		"Any edits are still in its folder under "+project.PrivateDir, "")
+	return Released{}, errcode.LeaseNotFound.Wrap(
+		notOpen(run, id, "it was released, or never existed. "+
+			"Any edits are still in its folder under "+project.PrivateDir, ""))
 }
 
 // refuseClosed says what became of a lease that cannot be finished, and where its edits are.

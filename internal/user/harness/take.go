@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/files/realpath"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -50,7 +51,7 @@ func LeaseName(run, attempt string) string { return run + "-" + attempt }
 func splitLease(name string) (run, attempt string, err error) {
 	run, attempt, ok := strings.Cut(strings.TrimSpace(name), "-")
 	if !ok || run == "" || attempt == "" {
-		return "", "", caller.Invalid("%.80q is not a lease; `heddle task list` shows the open ones", name)
+		return "", "", errcode.LeaseNotFound.Wrap(caller.Invalid("%.80q is not a lease", name))
 	}
 	return run, attempt, nil
 }
@@ -162,7 +163,8 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 		return caller.NotFound("run %s has no task for a harness: those are the tasks whose role has no tool, "+
 			"under --in-place harness", run.GetId())
 	case !runs.Running(run):
-		return tooLate("run %[1]s has ended, so there is nothing to take; `heddle status %[1]s` says how", run.GetId())
+		return errcode.AlreadyEnded.Wrap(
+			tooLate("run %s has ended, so there is nothing to take", run.GetId()), run.GetId())
 	case id != "" && held != nil:
 		return caller.Conflict("%s", holding(held[0]))
 	}
@@ -178,12 +180,11 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 	})
 	switch {
 	case len(tasks) == 0:
-		return caller.NotFound("run %s has no in-place task %.80q; `heddle task list` shows those that can be taken",
-			run.GetId(), id)
+		return errcode.NotInPlace.Wrap(caller.NotFound("run %s has no in-place task %.80q", run.GetId(), id))
 	case waiting < 0 && held != nil:
 		return caller.Conflict("nothing is left to take: %s", holding(held[0]))
 	case waiting < 0:
-		return tooLate("nothing is left to take; `heddle status %s` shows how its tasks ended", run.GetId())
+		return errcode.AlreadyEnded.Wrap(tooLate("nothing is left to take: its in-place tasks have ended"), run.GetId())
 	case tasks[waiting].GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:
 		// It has just become ready, or the run is someone else's. The controller knows which.
 		_, err := conn.TaskService().TakeTask(ctx, &heddlev1.TakeTaskRequest{

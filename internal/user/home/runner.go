@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 )
 
 // The files that this package adds to a background runner's folder.
@@ -113,7 +114,7 @@ func (d Dir) BecomeRunner(run string, serve func(RunnerOptions) error) error {
 	}
 	if err != nil {
 		// If this fails too, the log still has it.
-		_ = os.WriteFile(filepath.Join(d.RunDir(run), failureFile), []byte(err.Error()), 0o600)
+		_ = os.WriteFile(filepath.Join(d.RunDir(run), failureFile), []byte(errcode.Explain(err)), 0o600)
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/skills"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -139,9 +140,9 @@ func write(ctx context.Context, conn *caller.Conn, write func(heddlev1.SkillServ
 	return conn.Repeat(ctx, func() error {
 		err := write(heddlev1.NewSkillServiceClient(conn.BareWire()))
 		if status.Code(err) == codes.Aborted {
-			return fmt.Errorf("conflict: somebody else has just changed the library (%s); "+
-				"look with `heddle skill show`, and repeat this command if you still want it",
-				status.Convert(err).Message())
+			return errcode.SkillChanged.Wrap(
+				fmt.Errorf("conflict: somebody else has just changed the library (%s)",
+					status.Convert(err).Message()))
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -51,14 +52,14 @@ func Usable(ctx context.Context, conn *caller.Conn, model string) (usable []With
 		return nil, err
 	}
 	if len(producers) == 0 {
-		return nil, caller.Invalid("%s: this needs a model, and there is no producer; add one with `heddle setup`",
-			roster.Gap)
+		return nil, errcode.NoProducer.Wrap(
+			caller.Invalid("%s: this needs a model, and there is no producer", roster.Gap))
 	}
 	if model != "" {
 		producers = roster.Named(model, producers)
 		if producers == nil {
-			return nil, caller.Invalid("no producer has the name or the model %.80q; `heddle producer list` shows them",
-				model)
+			return nil, errcode.ProducerNotFound.Wrap(
+				caller.Invalid("no producer has the name or the model %.80q", model))
 		}
 	}
 	slices.SortStableFunc(producers, func(a, b *heddlev1.Producer) int { return int(b.GetTier() - a.GetTier()) })

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -102,6 +103,6 @@ func EnsureRunner(
 }
 
 func stuck(runID string, cause error) error {
-	return fmt.Errorf("the background runner of run %[1]s cannot run: %[2]w; "+
-		"mend that and go on with `heddle attach %[1]s`, or give up with `heddle cancel %[1]s`", runID, cause)
+	return errcode.BackgroundRunnerFailed.Wrap(
+		fmt.Errorf("the background runner of run %s cannot run: %w", runID, cause), runID)
 }

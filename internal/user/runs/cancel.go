@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -79,6 +80,6 @@ func CancelAndWait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, na
 			}
 		}
 	}
-	return Ending{}, fmt.Errorf("nothing more can land, but it has not ended within %v; "+
-		"go on waiting with `heddle attach %s`", cancelWait, run.GetId())
+	return Ending{}, errcode.StillStopping.Wrap(
+		fmt.Errorf("nothing more can land, but it has not ended within %v", cancelWait), run.GetId())
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -82,7 +83,7 @@ func Tasks(ctx context.Context, conn *caller.Conn, runID string) ([]*heddlev1.Ta
 // Task returns one task of a run.
 func Task(ctx context.Context, conn *caller.Conn, runID, id string) (*heddlev1.Task, error) {
 	if id == "" {
-		return nil, caller.Invalid("name a task; `heddle status %s` lists them", runID)
+		return nil, errcode.TaskNotFound.Wrap(caller.Invalid("name a task"), runID)
 	}
 	page, err := conn.RunService().ListTasks(ctx, &heddlev1.ListTasksRequest{Run: runID, Task: caller.Text(id)})
 	if err != nil {

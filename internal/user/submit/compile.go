@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/project"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
@@ -92,8 +93,7 @@ func warnOfStrayPlan(workspace string) (warnings []string) {
 func readPlan(name string) ([]byte, error) {
 	data, err := readBounded(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, caller.Invalid("there is no plan file %s; name another, or write a starter with `heddle init`",
-			manifest.Quote(name))
+		return nil, errcode.PlanNotFound.Wrap(caller.Invalid("there is no plan file %s", manifest.Quote(name)))
 	}
 	if err != nil {
 		return nil, caller.Invalid("cannot read the plan: %w", err)

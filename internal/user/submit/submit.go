@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/change"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -161,7 +162,7 @@ func launch(
 	defer stop()
 	reply, err := conn.PatientFor(caller.SubmitPatience).RunService().SubmitRun(graced, request)
 	if errors.Is(err, caller.ErrUnreachable) || errors.Is(err, context.Canceled) {
-		err = fmt.Errorf("%w; the run may have started, and `heddle status %s` will tell", err, request.GetId())
+		err = errcode.SubmissionUncertain.Wrap(fmt.Errorf("%w; the run may have started", err), request.GetId())
 	}
 	if err != nil {
 		return Submitted{}, err

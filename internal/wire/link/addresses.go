@@ -5,29 +5,13 @@ import (
 	"crypto/tls"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
-	"google.golang.org/grpc/status"
 )
-
-// These start the refusal of a node that reaches no leader that serves: for lack
-// of a majority, or for another reason.
-const (
-	NoLeader   = "the cluster has no quorum"
-	NotServing = "this node cannot serve"
-)
-
-// IsNoLeader reports whether a call reached a node, and that node no leader.
-func IsNoLeader(err error) bool {
-	message := status.Convert(err).Message()
-	return status.Code(err) == codes.Unavailable && (strings.HasPrefix(message, NoLeader) || strings.HasPrefix(message, NotServing))
-}
 
 // addressBook is the order in which a connection tries a controller's addresses.
 // Any node of a cluster will do, but not one that has just failed us.

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -74,7 +76,8 @@ func Join(ctx context.Context, req JoinRequest) (*Identity, error) {
 	if status.Code(err) == codes.Unavailable && !IsNoLeader(err) {
 		where := strings.Join(token.Addresses, ", ")
 		if pinned.mismatch.Load() && pinned.authority.Load() == nil {
-			return nil, status.Errorf(codes.Unauthenticated, "the server at %s is not the controller that made this token; get a new one there with `heddle token create`", where)
+			return nil, ToStatus(codes.Unauthenticated, errcode.TokenRefused.Wrap(
+				fmt.Errorf("the server at %s is not the controller that made this token", where)))
 		}
 		return nil, status.Errorf(codes.Unavailable, "cannot reach the controller at %s (%s); check that it runs, or start it with --advertise and make a new token", where, status.Convert(err).Message())
 	}

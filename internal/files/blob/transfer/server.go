@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -98,5 +99,5 @@ func toStatus(err error) error {
 	case errors.Is(err, blob.ErrTooLarge), errors.Is(err, errMalformed):
 		code = codes.InvalidArgument
 	}
-	return status.Error(code, err.Error())
+	return link.ToStatus(code, err)
 }
