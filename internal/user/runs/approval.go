@@ -30,6 +30,10 @@ func Decide(ctx context.Context, conn *caller.Conn, runID string, d Decision) (*
 		Verdict: d.Verdict,
 		Comment: caller.Text(d.Comment),
 	}
+	// With its round, a rejection that is sent again after a lost reply is known for the same.
+	if d.Round == 0 && task.GetRound() == 1 {
+		request.Round = 1
+	}
 	// A controller that is yet to be upgraded knows a round only by its attempt.
 	if task.GetRound() == 0 {
 		request.Attempt = max(d.Round, 1)
