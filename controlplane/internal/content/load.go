@@ -73,7 +73,17 @@ func LoadSnapshot(blobs blob.Source, snapshot *heddlev1.Snapshot) (*manifest.Man
 		return nil, nil, err
 	}
 	others, err := manifest.SnapshotBlobs(snapshot)
-	return tree, others, err
+	if err != nil || snapshot.GetIncludedSha256() == "" {
+		return tree, others, err
+	}
+	included, err := LoadChangeset(blobs, snapshot.GetIncludedSha256())
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, ref := range included.Refs() {
+		others = append(others, ref.Digest)
+	}
+	return tree, others, included.CheckContent()
 }
 
 // readTrees reads the blobs of one tree, up to limit bytes in all.

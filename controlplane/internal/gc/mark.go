@@ -105,6 +105,7 @@ func (m *marker) markRun(r store.Reader, number uint64) error {
 	}
 	snapshot := run.GetStatus().GetSnapshot()
 	m.markHex(snapshot.GetTreeSha256(), tree)
+	m.markHex(snapshot.GetIncludedSha256(), changeset)
 	beside, err := manifest.SnapshotBlobs(snapshot)
 	if err != nil {
 		return err

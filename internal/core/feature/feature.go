@@ -22,9 +22,11 @@ import (
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
-// needs is this build's table, with entries such as "heddle.v1.Workspace.history":
-// "history". A feature's name never changes once it is released.
-var needs = table{}
+// needs is this build's table. A feature's name never changes once it is released.
+var needs = table{
+	"heddle.v1.Workspace.history": "history",
+	"heddle.v1.Workspace.include": "include",
+}
 
 // Supported lists the features of this build's runner, by name.
 func Supported() []string { return sorted(slices.Collect(maps.Values(needs))) }

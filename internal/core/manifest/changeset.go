@@ -60,6 +60,11 @@ func fileFromProto(v *heddlev1.FileVersion) (File, error) {
 type Entry struct {
 	Path          string
 	Before, After File
+	// Order is the place of After in time among the files of its change, from 1, and
+	// zero if that is unknown. Tools such as make go by it.
+	Order uint32
+	// Private says that only its owner may read After.
+	Private bool
 }
 
 // Changeset is a change to a tree, sorted by path.
@@ -74,7 +79,13 @@ func (c Changeset) Sort() {
 func (c Changeset) Marshal() []byte {
 	message := &heddlev1.Changeset{Entries: make([]*heddlev1.ChangesetEntry, len(c))}
 	for i, e := range c {
-		message.Entries[i] = &heddlev1.ChangesetEntry{Path: []byte(e.Path), Before: e.Before.toProto(), After: e.After.toProto()}
+		message.Entries[i] = &heddlev1.ChangesetEntry{
+			Path:    []byte(e.Path),
+			Before:  e.Before.toProto(),
+			After:   e.After.toProto(),
+			Order:   e.Order,
+			Private: e.Private,
+		}
 	}
 	return marshal(message)
 }
@@ -109,7 +120,7 @@ func UnmarshalChangeset(data []byte) (Changeset, error) {
 }
 
 func entryFromProto(entry *heddlev1.ChangesetEntry) (e Entry, err error) {
-	e.Path = string(entry.GetPath())
+	e = Entry{Path: string(entry.GetPath()), Order: entry.GetOrder(), Private: entry.GetPrivate()}
 	if e.Before, err = fileFromProto(entry.GetBefore()); err != nil {
 		return e, err
 	}
@@ -147,8 +158,14 @@ func (c Changeset) Refs() []digest.Ref {
 // Squash returns the net effect of changes, applied in order.
 func Squash(changes []Changeset) Changeset {
 	byPath := map[string]Entry{}
+	var latest uint32
 	for _, c := range changes {
+		earlier := latest
 		for _, e := range c {
+			if e.Order > 0 {
+				e.Order += earlier
+				latest = max(latest, e.Order)
+			}
 			if first, ok := byPath[e.Path]; ok {
 				e.Before = first.Before
 			}

@@ -104,7 +104,7 @@ func TestLandingsAgreeWithANaiveTwinAndSurviveEncoding(t *testing.T) {
 			}
 			var c Changeset
 			for _, path := range slices.Sorted(maps.Keys(after)) {
-				c = append(c, Entry{path, m.Get(path), after[path]})
+				c = append(c, Entry{Path: path, Before: m.Get(path), After: after[path]})
 			}
 			if decoded, err := UnmarshalChangeset(c.Marshal()); err != nil || !slices.Equal(decoded, c) {
 				t.Fatalf("decoded %v, %v from %v", decoded, err, c)

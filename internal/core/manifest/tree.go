@@ -179,19 +179,3 @@ func encodeFolder(files Changeset, skip int, add func([]byte) digest.Ref) digest
 	slices.SortFunc(tree.Entries, func(a, b *heddlev1.TreeEntry) int { return bytes.Compare(a.GetName(), b.GetName()) })
 	return add(marshal(&tree))
 }
-
-// SnapshotBlobs returns the blobs that snap names beside its tree.
-func SnapshotBlobs(snap *heddlev1.Snapshot) ([]digest.Digest, error) {
-	var digests []digest.Digest
-	for _, text := range []string{snap.GetIgnoreSha256(), snap.GetUncommittedSha256(), snap.GetSubmodulesSha256()} {
-		if text == "" {
-			continue
-		}
-		d, err := digest.Parse(text)
-		if err != nil {
-			return nil, fmt.Errorf("read the snapshot: %w", err)
-		}
-		digests = append(digests, d)
-	}
-	return digests, nil
-}

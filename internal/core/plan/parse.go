@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -186,7 +187,24 @@ func (c *compiler) readWorkspace() {
 	}
 	c.paths = newResolver(readlink)
 	w.Cache, w.SetupInputs = r.resolved("cache"), r.resolved("setup_inputs")
+	w.Include = r.resolved("include")
+	w.History, _ = parsed(r, "history", parseHistory)
 	c.plan.Workspace = w
+}
+
+// parseHistory returns a number of commits, or nil for all.
+func parseHistory(text string) (*uint32, error) {
+	switch strings.ToLower(text) {
+	case "full":
+		return nil, nil
+	case "none":
+		return new(uint32(0)), nil
+	}
+	// To git's users a depth of 0 means all, and to others none.
+	if commits, err := strconv.ParseUint(text, 10, 31); err == nil && commits > 0 {
+		return new(uint32(commits)), nil
+	}
+	return nil, fmt.Errorf("must be full, none or a number of commits from 1, not %.40q", text)
 }
 
 func parseMode(text string) (heddlev1.WorkspaceMode, error) {

@@ -53,7 +53,7 @@ func (r *resolver) resolve(key, entry string) ([]string, error) {
 		if !utf8.ValidString(name) {
 			return nil, fmt.Errorf("%q leads to a name that is not UTF-8: name the folder above it", entry)
 		}
-		if (name == "." || name == "**") && (key == "artifacts" || key == "cache") {
+		if (name == "." || name == "**") && (key == "artifacts" || key == "cache" || key == "include") {
 			return nil, fmt.Errorf("%q is the whole workspace: name files or folders in it", entry)
 		}
 	}

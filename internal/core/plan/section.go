@@ -14,7 +14,7 @@ type vocabulary []string
 
 var (
 	planKeys      = vocabulary{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"}
-	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs"}
+	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs", "history", "include"}
 	budgetKeys    = vocabulary{"usd", "tokens"}
 	taskKeys      = vocabulary{
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",

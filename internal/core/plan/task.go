@@ -101,6 +101,10 @@ func InGroup(id, group string) bool { return strings.HasPrefix(id, group+".") }
 func (r *reader) items() (items []string) {
 	byID := map[string]string{}
 	r.each("for_each", func(item string, line int) {
+		if strings.HasPrefix(item, "$(") || strings.HasPrefix(item, "`") {
+			r.fault(line, "for_each", fmt.Errorf("has the command %.80q, which no shell runs here: list the items", item))
+			return
+		}
 		id := foldID(slug(item))
 		if other, taken := byID[id]; taken {
 			r.fault(line, "for_each", fmt.Errorf("gives the items %.80q and %.80q the same id: remove or rename one", other, item))

@@ -161,6 +161,16 @@ func (c *checker) checkWorkspace(w *heddlev1.Workspace) {
 	c.rule(noTask, "setup", checkText(w.GetSetup(), maxTextBytes))
 	c.checkPaths(noTask, "cache", w.GetCache())
 	c.checkPaths(noTask, "setup_inputs", w.GetSetupInputs())
+	c.checkPaths(noTask, "include", w.GetInclude())
+	if w.GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
+		onlySnapshot := errors.New("is only for a snapshot workspace: remove it")
+		if len(w.GetInclude()) > 0 {
+			c.rule(noTask, "include", onlySnapshot)
+		}
+		if w != nil && w.History != nil {
+			c.rule(noTask, "history", onlySnapshot)
+		}
+	}
 	if proto.Size(w) > maxSpecBytes {
 		c.rule(noTask, "workspace", fmt.Errorf("is larger than the limit of %d MiB", maxSpecBytes>>20))
 	}

@@ -28,6 +28,9 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 			Suggestion: "set a budget in tokens too, or give the tool the model's prices, or the producer its --price",
 		})
 	}
+	if shortfall := run.GetSnapshot().GetHistoryShortfall(); shortfall != nil {
+		all = append(all, shortfall)
+	}
 	for _, task := range run.GetTasks() {
 		seen := map[string]bool{}
 		add := func(own []*heddlev1.Reservation) {

@@ -43,6 +43,8 @@ func Plan() *Schema {
 				"setup":        a("text", "A shell command that runs before an attempt, unless its cache is still good."),
 				"cache":        a("list", "Paths that are kept between attempts and never collected."),
 				"setup_inputs": a("list", "Paths whose change makes setup run again."),
+				"include":      a("list", "Ignored files that tasks need, such as .env. They travel, and never land."),
+				"history":      a("history", "How much git history a checkout has: full (default), a number of commits, or none."),
 			}).orText().about("The folder to work on: a path, or a map."),
 		},
 	}

@@ -153,6 +153,7 @@ func values(also ...*Schema) keys {
 		"tier":      word("tier_", "fast", "balanced", "deep"),
 		"routing":   word("routing_mode_", "pin", "auto", "hybrid"),
 		"mode":      word("workspace_mode_", "snapshot", "direct", "none"),
+		"history":   either(word("", "full", "none"), &Schema{Type: []string{"integer"}, Minimum: new(1)}, matching(`^\d+$`)),
 		"onFailure": word("", "retry", "skip", "abort"),
 	}
 }

@@ -179,6 +179,7 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 		top("max_parallel: '4'\nbudget: {usd: '2.5', tokens: 2e6}\nrouting: Hybrid"),
 		top("$schema: plan.schema.json\nx-common: &c {timeout: 5}\ndefaults: *c\nprofile: {}"),
 		top("workspace: src"), top("workspace: {mode: NONE}"), top("workspace: {cache: node_modules}"),
+		top("workspace: {history: 50, include: .env}"), top("workspace: {history: Full}"), top("workspace: {history: none}"),
 		top("defaults: {timeout: 90, env: []}"),
 		top("profile: {name: p, roles: {ops: {tool: kilo}}, colour: red}"), top("profile: {one: {tier: deep}}"),
 		task("run: ls, needs: z, writes: [1, src], env: {A: 1, B: , C: true}, prompt: "),
@@ -188,6 +189,7 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 	}, []string{
 		"", "name: p", "tasks: []", "tasks: {a: {run: ls}}", "tasks: [ls]", "tasks: [{run: ls}]", "tasks: [{id: a}]",
 		top("jobs: 1"), top("max_parallel: -1"), top("max_parallel: many"), top("routing: cheap"), top("budget: 20"), top("budget: {usd: 0}"),
+		top("workspace: {history: 0}"), top("workspace: {history: all}"),
 		top("workspace: {mode: copy}"), top("workspace: {dir: x}"), top("defaults: {run: ls}"), top("vars: [a]"), top("profile: {name: p, tier: huge}"),
 		task("run: ls, prompt: hi"), task("run: [ls]"), task("run: ls, depends_on: z"), task("run: ls, timeout: 10 minutes"), task("run: ls, gate: maybe"),
 		task("run: ls, env: [A=1]"), task("run: ls, needs: {z: 1}"), task("run: ls, for_each: []"), task("prompt: hi, complexity: hard"),

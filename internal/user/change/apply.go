@@ -267,7 +267,7 @@ func branch(
 func uncommitted(
 	ctx context.Context, conn *caller.Conn, snapshot *heddlev1.Snapshot, base *manifest.Manifest,
 ) ([]digest.Digest, error) {
-	digests, err := manifest.SnapshotBlobs(snapshot)
+	digests, err := manifest.ParseDigests(snapshot.GetUncommittedSha256(), snapshot.GetSubmodulesSha256())
 	if err != nil {
 		return nil, err
 	}

@@ -148,7 +148,11 @@ type Workspace struct {
 	// Paths that are kept between attempts and never collected.
 	Cache []string `protobuf:"bytes,4,rep,name=cache,proto3" json:"cache,omitempty"`
 	// Paths whose change makes `setup` run again.
-	SetupInputs   []string `protobuf:"bytes,5,rep,name=setup_inputs,json=setupInputs,proto3" json:"setup_inputs,omitempty"`
+	SetupInputs []string `protobuf:"bytes,5,rep,name=setup_inputs,json=setupInputs,proto3" json:"setup_inputs,omitempty"`
+	// How many commits deep a checkout's history is. Unset is all of it.
+	History *uint32 `protobuf:"varint,6,opt,name=history,proto3,oneof" json:"history,omitempty"`
+	// Ignored paths that travel with the snapshot, and never land.
+	Include       []string `protobuf:"bytes,7,rep,name=include,proto3" json:"include,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +218,20 @@ func (x *Workspace) GetCache() []string {
 func (x *Workspace) GetSetupInputs() []string {
 	if x != nil {
 		return x.SetupInputs
+	}
+	return nil
+}
+
+func (x *Workspace) GetHistory() uint32 {
+	if x != nil && x.History != nil {
+		return *x.History
+	}
+	return 0
+}
+
+func (x *Workspace) GetInclude() []string {
+	if x != nil {
+		return x.Include
 	}
 	return nil
 }
@@ -641,13 +659,17 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\aprofile\x18\x06 \x01(\v2\x12.heddle.v1.ProfileR\aprofile\x12)\n" +
 	"\x06budget\x18\a \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x1a\n" +
 	"\bwarnings\x18\b \x03(\tR\bwarnings\x121\n" +
-	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\x9c\x01\n" +
+	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\xe1\x01\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
 	"\x05setup\x18\x03 \x01(\tR\x05setup\x12\x14\n" +
 	"\x05cache\x18\x04 \x03(\tR\x05cache\x12!\n" +
-	"\fsetup_inputs\x18\x05 \x03(\tR\vsetupInputs\"\x91\t\n" +
+	"\fsetup_inputs\x18\x05 \x03(\tR\vsetupInputs\x12\x1d\n" +
+	"\ahistory\x18\x06 \x01(\rH\x00R\ahistory\x88\x01\x01\x12\x18\n" +
+	"\ainclude\x18\a \x03(\tR\aincludeB\n" +
+	"\n" +
+	"\b_history\"\x91\t\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -749,6 +771,7 @@ func file_heddle_v1_plan_proto_init() {
 	}
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_state_proto_init()
+	file_heddle_v1_plan_proto_msgTypes[1].OneofWrappers = []any{}
 	file_heddle_v1_plan_proto_msgTypes[2].OneofWrappers = []any{
 		(*TaskSpec_Run)(nil),
 		(*TaskSpec_Prompt)(nil),

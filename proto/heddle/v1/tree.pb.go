@@ -235,7 +235,12 @@ type ChangesetEntry struct {
 	// Unset for a new file.
 	Before *FileVersion `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
 	// Unset for a deleted file.
-	After         *FileVersion `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	After *FileVersion `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// The place of `after` in time among the changeset's files, from 1. Files of
+	// the same time have the same. Zero is unknown.
+	Order uint32 `protobuf:"varint,4,opt,name=order,proto3" json:"order,omitempty"`
+	// Only its owner may read `after`.
+	Private       bool `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -291,6 +296,20 @@ func (x *ChangesetEntry) GetAfter() *FileVersion {
 	return nil
 }
 
+func (x *ChangesetEntry) GetOrder() uint32 {
+	if x != nil {
+		return x.Order
+	}
+	return 0
+}
+
+func (x *ChangesetEntry) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
 // Snapshot is a workspace as it stood at submission.
 type Snapshot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -309,8 +328,18 @@ type Snapshot struct {
 	// The submodules that base_commit lacks or has at another commit, each as its
 	// commit, a space, its path and a NUL, in hex. Empty if there are none.
 	SubmodulesSha256 string `protobuf:"bytes,6,opt,name=submodules_sha256,json=submodulesSha256,proto3" json:"submodules_sha256,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Unset if checkouts get nothing of the user's repository.
+	History *History `protobuf:"bytes,7,opt,name=history,proto3" json:"history,omitempty"`
+	// Why there is less history than the plan asks for, if so.
+	HistoryShortfall *Reservation `protobuf:"bytes,8,opt,name=history_shortfall,json=historyShortfall,proto3" json:"history_shortfall,omitempty"`
+	// The ignored files that travel, as a Changeset that creates them, in hex.
+	// Empty if there are none.
+	IncludedSha256 string `protobuf:"bytes,9,opt,name=included_sha256,json=includedSha256,proto3" json:"included_sha256,omitempty"`
+	// The place in time of each file of the tree, by path, as varints, in hex. It
+	// counts together with the `order` of the included files. Empty if unknown.
+	OrderSha256   string `protobuf:"bytes,10,opt,name=order_sha256,json=orderSha256,proto3" json:"order_sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -385,6 +414,206 @@ func (x *Snapshot) GetSubmodulesSha256() string {
 	return ""
 }
 
+func (x *Snapshot) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *Snapshot) GetHistoryShortfall() *Reservation {
+	if x != nil {
+		return x.HistoryShortfall
+	}
+	return nil
+}
+
+func (x *Snapshot) GetIncludedSha256() string {
+	if x != nil {
+		return x.IncludedSha256
+	}
+	return ""
+}
+
+func (x *Snapshot) GetOrderSha256() string {
+	if x != nil {
+		return x.OrderSha256
+	}
+	return ""
+}
+
+// History is what a checkout has of the user's git repository.
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Repository, in hex.
+	RepositorySha256 string `protobuf:"bytes,1,opt,name=repository_sha256,json=repositorySha256,proto3" json:"repository_sha256,omitempty"`
+	// Git packs, none of them thin, in hex. Later snapshots share the first ones.
+	PacksSha256   []string `protobuf:"bytes,2,rep,name=packs_sha256,json=packsSha256,proto3" json:"packs_sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_heddle_v1_tree_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_tree_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_tree_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *History) GetRepositorySha256() string {
+	if x != nil {
+		return x.RepositorySha256
+	}
+	return ""
+}
+
+func (x *History) GetPacksSha256() []string {
+	if x != nil {
+		return x.PacksSha256
+	}
+	return nil
+}
+
+// Repository is what git needs beside the objects, stored as a blob.
+type Repository struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ref that was checked out. Empty for a detached head.
+	Branch []byte `protobuf:"bytes,1,opt,name=branch,proto3" json:"branch,omitempty"`
+	// The ref of the default branch, if there is one.
+	DefaultBranch []byte `protobuf:"bytes,2,opt,name=default_branch,json=defaultBranch,proto3" json:"default_branch,omitempty"`
+	// The refs that travel, as a packed-refs file.
+	Refs []byte `protobuf:"bytes,3,opt,name=refs,proto3" json:"refs,omitempty"`
+	// The commits whose parents do not travel, as a shallow file.
+	Shallow []byte `protobuf:"bytes,4,opt,name=shallow,proto3" json:"shallow,omitempty"`
+	// Objects are named by SHA-256.
+	Sha256 bool `protobuf:"varint,5,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// The user's core.autocrlf and core.eol, if set.
+	AutoCrlf string `protobuf:"bytes,6,opt,name=auto_crlf,json=autoCrlf,proto3" json:"auto_crlf,omitempty"`
+	Eol      string `protobuf:"bytes,7,opt,name=eol,proto3" json:"eol,omitempty"`
+	// The user's core.fileMode is off.
+	IgnoresModes bool `protobuf:"varint,8,opt,name=ignores_modes,json=ignoresModes,proto3" json:"ignores_modes,omitempty"`
+	// The remote-tracking ref that origin/HEAD stands for, if that travels.
+	OriginHead    []byte `protobuf:"bytes,9,opt,name=origin_head,json=originHead,proto3" json:"origin_head,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repository) Reset() {
+	*x = Repository{}
+	mi := &file_heddle_v1_tree_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repository) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repository) ProtoMessage() {}
+
+func (x *Repository) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_tree_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repository.ProtoReflect.Descriptor instead.
+func (*Repository) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_tree_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Repository) GetBranch() []byte {
+	if x != nil {
+		return x.Branch
+	}
+	return nil
+}
+
+func (x *Repository) GetDefaultBranch() []byte {
+	if x != nil {
+		return x.DefaultBranch
+	}
+	return nil
+}
+
+func (x *Repository) GetRefs() []byte {
+	if x != nil {
+		return x.Refs
+	}
+	return nil
+}
+
+func (x *Repository) GetShallow() []byte {
+	if x != nil {
+		return x.Shallow
+	}
+	return nil
+}
+
+func (x *Repository) GetSha256() bool {
+	if x != nil {
+		return x.Sha256
+	}
+	return false
+}
+
+func (x *Repository) GetAutoCrlf() string {
+	if x != nil {
+		return x.AutoCrlf
+	}
+	return ""
+}
+
+func (x *Repository) GetEol() string {
+	if x != nil {
+		return x.Eol
+	}
+	return ""
+}
+
+func (x *Repository) GetIgnoresModes() bool {
+	if x != nil {
+		return x.IgnoresModes
+	}
+	return false
+}
+
+func (x *Repository) GetOriginHead() []byte {
+	if x != nil {
+		return x.OriginHead
+	}
+	return nil
+}
+
 // Landing is one changeset that became part of a run. The run's head N is its
 // snapshot plus landings 1 to N.
 type Landing struct {
@@ -399,7 +628,7 @@ type Landing struct {
 
 func (x *Landing) Reset() {
 	*x = Landing{}
-	mi := &file_heddle_v1_tree_proto_msgTypes[6]
+	mi := &file_heddle_v1_tree_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +640,7 @@ func (x *Landing) String() string {
 func (*Landing) ProtoMessage() {}
 
 func (x *Landing) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_tree_proto_msgTypes[6]
+	mi := &file_heddle_v1_tree_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +653,7 @@ func (x *Landing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Landing.ProtoReflect.Descriptor instead.
 func (*Landing) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_tree_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_tree_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Landing) GetNumber() uint32 {
@@ -452,7 +681,7 @@ var File_heddle_v1_tree_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/tree.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\"b\n" +
+	"\x14heddle/v1/tree.proto\x12\theddle.v1\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\"b\n" +
 	"\vFileVersion\x12'\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.heddle.v1.FileKindR\x04kind\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x12\n" +
@@ -463,11 +692,13 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x120\n" +
 	"\aversion\x18\x02 \x01(\v2\x16.heddle.v1.FileVersionR\aversion\"@\n" +
 	"\tChangeset\x123\n" +
-	"\aentries\x18\x01 \x03(\v2\x19.heddle.v1.ChangesetEntryR\aentries\"\x82\x01\n" +
+	"\aentries\x18\x01 \x03(\v2\x19.heddle.v1.ChangesetEntryR\aentries\"\xb2\x01\n" +
 	"\x0eChangesetEntry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12.\n" +
 	"\x06before\x18\x02 \x01(\v2\x16.heddle.v1.FileVersionR\x06before\x12,\n" +
-	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\"\xeb\x01\n" +
+	"\x05after\x18\x03 \x01(\v2\x16.heddle.v1.FileVersionR\x05after\x12\x14\n" +
+	"\x05order\x18\x04 \x01(\rR\x05order\x12\x18\n" +
+	"\aprivate\x18\x05 \x01(\bR\aprivate\"\xaa\x03\n" +
 	"\bSnapshot\x12\x1f\n" +
 	"\vtree_sha256\x18\x01 \x01(\tR\n" +
 	"treeSha256\x12\x1f\n" +
@@ -476,7 +707,27 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\tsubfolder\x18\x03 \x01(\fR\tsubfolder\x12#\n" +
 	"\rignore_sha256\x18\x04 \x01(\tR\fignoreSha256\x12-\n" +
 	"\x12uncommitted_sha256\x18\x05 \x01(\tR\x11uncommittedSha256\x12+\n" +
-	"\x11submodules_sha256\x18\x06 \x01(\tR\x10submodulesSha256\"`\n" +
+	"\x11submodules_sha256\x18\x06 \x01(\tR\x10submodulesSha256\x12,\n" +
+	"\ahistory\x18\a \x01(\v2\x12.heddle.v1.HistoryR\ahistory\x12C\n" +
+	"\x11history_shortfall\x18\b \x01(\v2\x16.heddle.v1.ReservationR\x10historyShortfall\x12'\n" +
+	"\x0fincluded_sha256\x18\t \x01(\tR\x0eincludedSha256\x12!\n" +
+	"\forder_sha256\x18\n" +
+	" \x01(\tR\vorderSha256\"Y\n" +
+	"\aHistory\x12+\n" +
+	"\x11repository_sha256\x18\x01 \x01(\tR\x10repositorySha256\x12!\n" +
+	"\fpacks_sha256\x18\x02 \x03(\tR\vpacksSha256\"\x86\x02\n" +
+	"\n" +
+	"Repository\x12\x16\n" +
+	"\x06branch\x18\x01 \x01(\fR\x06branch\x12%\n" +
+	"\x0edefault_branch\x18\x02 \x01(\fR\rdefaultBranch\x12\x12\n" +
+	"\x04refs\x18\x03 \x01(\fR\x04refs\x12\x18\n" +
+	"\ashallow\x18\x04 \x01(\fR\ashallow\x12\x16\n" +
+	"\x06sha256\x18\x05 \x01(\bR\x06sha256\x12\x1b\n" +
+	"\tauto_crlf\x18\x06 \x01(\tR\bautoCrlf\x12\x10\n" +
+	"\x03eol\x18\a \x01(\tR\x03eol\x12#\n" +
+	"\rignores_modes\x18\b \x01(\bR\fignoresModes\x12\x1f\n" +
+	"\vorigin_head\x18\t \x01(\fR\n" +
+	"originHead\"`\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +
@@ -494,7 +745,7 @@ func file_heddle_v1_tree_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_tree_proto_rawDescData
 }
 
-var file_heddle_v1_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_heddle_v1_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_heddle_v1_tree_proto_goTypes = []any{
 	(*FileVersion)(nil),    // 0: heddle.v1.FileVersion
 	(*Tree)(nil),           // 1: heddle.v1.Tree
@@ -502,21 +753,26 @@ var file_heddle_v1_tree_proto_goTypes = []any{
 	(*Changeset)(nil),      // 3: heddle.v1.Changeset
 	(*ChangesetEntry)(nil), // 4: heddle.v1.ChangesetEntry
 	(*Snapshot)(nil),       // 5: heddle.v1.Snapshot
-	(*Landing)(nil),        // 6: heddle.v1.Landing
-	(FileKind)(0),          // 7: heddle.v1.FileKind
+	(*History)(nil),        // 6: heddle.v1.History
+	(*Repository)(nil),     // 7: heddle.v1.Repository
+	(*Landing)(nil),        // 8: heddle.v1.Landing
+	(FileKind)(0),          // 9: heddle.v1.FileKind
+	(*Reservation)(nil),    // 10: heddle.v1.Reservation
 }
 var file_heddle_v1_tree_proto_depIdxs = []int32{
-	7, // 0: heddle.v1.FileVersion.kind:type_name -> heddle.v1.FileKind
-	2, // 1: heddle.v1.Tree.entries:type_name -> heddle.v1.TreeEntry
-	0, // 2: heddle.v1.TreeEntry.version:type_name -> heddle.v1.FileVersion
-	4, // 3: heddle.v1.Changeset.entries:type_name -> heddle.v1.ChangesetEntry
-	0, // 4: heddle.v1.ChangesetEntry.before:type_name -> heddle.v1.FileVersion
-	0, // 5: heddle.v1.ChangesetEntry.after:type_name -> heddle.v1.FileVersion
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	9,  // 0: heddle.v1.FileVersion.kind:type_name -> heddle.v1.FileKind
+	2,  // 1: heddle.v1.Tree.entries:type_name -> heddle.v1.TreeEntry
+	0,  // 2: heddle.v1.TreeEntry.version:type_name -> heddle.v1.FileVersion
+	4,  // 3: heddle.v1.Changeset.entries:type_name -> heddle.v1.ChangesetEntry
+	0,  // 4: heddle.v1.ChangesetEntry.before:type_name -> heddle.v1.FileVersion
+	0,  // 5: heddle.v1.ChangesetEntry.after:type_name -> heddle.v1.FileVersion
+	6,  // 6: heddle.v1.Snapshot.history:type_name -> heddle.v1.History
+	10, // 7: heddle.v1.Snapshot.history_shortfall:type_name -> heddle.v1.Reservation
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_tree_proto_init() }
@@ -524,6 +780,7 @@ func file_heddle_v1_tree_proto_init() {
 	if File_heddle_v1_tree_proto != nil {
 		return
 	}
+	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -531,7 +788,7 @@ func file_heddle_v1_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_tree_proto_rawDesc), len(file_heddle_v1_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
