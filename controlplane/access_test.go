@@ -38,7 +38,7 @@ var beyondAdmins = map[string]string{
 	"DownloadBlobs SearchSkills ReadSkill":   "user viewer runner",
 	"FindMissingBlobs UploadBlobs":           "user runner",
 	"Attach AppendLog NoteSkill":             "user runner",
-	"GetLandings GetHandoffs":                "user runner",
+	"GetLandings GetHandoffs GetInputs":      "user runner",
 	"GetRun ListRuns ListTasks ListLandings": "user viewer",
 	"WatchRun ReadOutput ListInPlaceTasks":   "user viewer",
 	"ListRunners ListClaims":                 "user viewer",

@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/heddle-run/heddle/controlplane"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -118,6 +119,7 @@ func TestRestoreFailsWhatWasUnfinishedAndAdmitsRunnersThatMovedOn(t *testing.T) 
 	// It has restarted twice since, finished that attempt, and taken another.
 	w = &worker{caller: runner, stream: must(runner.Attach(t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
+		Features:            feature.Supported(),
 		Protocol:            link.Protocol,
 		Incarnation:         "third",
 		EarlierIncarnations: []string{"second"},

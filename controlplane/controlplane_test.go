@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/dev/e2e/port"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/blob/transfer"
@@ -243,7 +244,7 @@ func TestCallersAreHeldToTheirKind(t *testing.T) {
 		wantCode(t, name+" cancels", err, codes.PermissionDenied)
 	}
 	stream := must(bob.Attach(t.Context()))
-	hello := &heddlev1.Hello{Protocol: link.Protocol, Incarnation: "i", MachineId: "m", Slots: 1, OnlyRun: run}
+	hello := &heddlev1.Hello{Features: feature.Supported(), Protocol: link.Protocol, Incarnation: "i", MachineId: "m", Slots: 1, OnlyRun: run}
 	if err := stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: hello}}); err != nil {
 		t.Fatal(err)
 	}
@@ -325,7 +326,7 @@ func TestUserCannotSpeakForTheRunnerOfAnothersFinishedRun(t *testing.T) {
 	must(alice.CancelRun(t.Context(), &heddlev1.CancelRunRequest{Run: run}))
 	for who, want := range map[*caller]codes.Code{alice: codes.OK, bob: codes.PermissionDenied} {
 		stream := must(who.Attach(t.Context()))
-		hello := &heddlev1.Hello{Protocol: link.Protocol, Incarnation: "i", MachineId: "m", Slots: 1, OnlyRun: run}
+		hello := &heddlev1.Hello{Features: feature.Supported(), Protocol: link.Protocol, Incarnation: "i", MachineId: "m", Slots: 1, OnlyRun: run}
 		if err := stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: hello}}); err != nil {
 			t.Fatal(err)
 		}

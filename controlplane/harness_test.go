@@ -20,6 +20,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/dev/e2e/port"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -214,6 +215,7 @@ type worker struct {
 func (c *caller) attach(holding ...string) *worker {
 	w := &worker{caller: c, stream: must(c.Attach(c.t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
+		Features:    feature.Supported(),
 		Protocol:    link.Protocol,
 		Incarnation: "first",
 		MachineId:   "machine",

@@ -123,6 +123,8 @@ func sameWork(before, after *heddlev1.TaskSpec) bool {
 		spec.AbortOnFailure = false
 		spec.Fallback = nil
 		spec.Rework = 0
+		spec.ImpliedWrites = false
+		spec.NoRecheck = false
 		spec.Reservations = nil
 		spec.Route = &heddlev1.Route{Choice: spec.GetRoute().GetChoice()}
 		return spec

@@ -94,6 +94,7 @@ func New(p Parts) *Services {
 			outputs:  p.Outputs,
 		},
 		blob: &blobService{
+			runs:     p.Runs,
 			live:     p.Live,
 			examiner: p.Examiner,
 			uploads:  uploads,

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc/codes"
@@ -10,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -22,6 +24,7 @@ const maxDigestsPerCall = 1 << 17
 type blobService struct {
 	heddlev1.UnimplementedBlobServiceServer
 	live     *query.Live
+	runs     *query.Runs
 	examiner *evidence.Examiner
 	uploads  uploads
 	blobs    content.Blobs
@@ -101,13 +104,32 @@ func (s *blobService) DownloadBlobs(
 	}
 	lease, err := leaseIfRunner(wire.Context(), s.live, req.GetAttempt())
 	if err == nil && lease != nil {
-		err = s.examiner.BelongToRun(*lease, digests)
+		err = s.mayRead(*lease, digests)
 	}
 	if err != nil {
 		return err
 	}
 	s.blobs.Prefetch(digests)
 	return transfer.Send(s.blobs, req.GetSha256(), wire.Send)
+}
+
+// mayRead refuses the blobs that are neither among a lease's inputs nor part of its run's workspace.
+func (s *blobService) mayRead(lease ledger.LiveLease, digests []digest.Digest) error {
+	inputs, err := s.runs.Inputs(lease)
+	if err != nil {
+		return err
+	}
+	if len(inputs) > 0 {
+		given := map[string]bool{}
+		for _, receipt := range inputs {
+			given[receipt.GetSha256()] = true
+		}
+		digests = slices.DeleteFunc(slices.Clone(digests), func(d digest.Digest) bool { return given[d.String()] })
+		if len(digests) == 0 {
+			return nil
+		}
+	}
+	return s.examiner.BelongToRun(lease, digests)
 }
 
 func parseDigests(raw [][]byte) ([]digest.Digest, error) {

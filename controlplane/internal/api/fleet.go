@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -41,6 +42,7 @@ func (s *fleetService) GetController(
 ) (*heddlev1.GetControllerResponse, error) {
 	caller := auth.CallerOf(ctx)
 	return &heddlev1.GetControllerResponse{
+		Features:   feature.Supported(),
 		Version:    version.String(),
 		Laptop:     s.laptop,
 		Addresses:  s.addresses.list(),

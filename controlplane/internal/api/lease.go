@@ -1,8 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -92,6 +94,33 @@ func (s *runnerService) GetHandoffs(
 		return nil, err
 	}
 	return s.runs.Handoffs(lease)
+}
+
+// GetInputs implements RunnerService.
+func (s *runnerService) GetInputs(
+	ctx context.Context, req *heddlev1.GetInputsRequest,
+) (*heddlev1.GetInputsResponse, error) {
+	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
+	if err != nil {
+		return nil, err
+	}
+	files, err := s.runs.Inputs(lease)
+	if err != nil {
+		return nil, err
+	}
+	next, err := strconv.Atoi(cmp.Or(req.GetPageToken(), "0"))
+	if err != nil || next < 0 {
+		return nil, refusal.Invalid("the page token %.40q is not one of this call", req.GetPageToken())
+	}
+	reply := &heddlev1.GetInputsResponse{}
+	for size := 0; next < len(files) && size < query.PageBytes; next++ {
+		reply.Receipts = append(reply.Receipts, files[next])
+		size += proto.Size(files[next])
+	}
+	if next < len(files) {
+		reply.NextPageToken = strconv.Itoa(next)
+	}
+	return reply, nil
 }
 
 // NoteSkill implements RunnerService.

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -82,7 +83,8 @@ func (s standIn) GetController(
 	caller := auth.CallerOf(ctx)
 	// Without addresses, since this node may not know the latest.
 	return &heddlev1.GetControllerResponse{
-		Version: version.String(), Cluster: true, CallerName: caller.Name, CallerKind: caller.Kind,
+		Features: feature.Supported(),
+		Version:  version.String(), Cluster: true, CallerName: caller.Name, CallerKind: caller.Kind,
 	}, nil
 }
 

@@ -29,7 +29,9 @@ import (
 
 // These bound what a result adds to a task's record.
 const (
-	maxFailureBytes = 8 << 10
+	maxFailureBytes   = 8 << 10
+	maxUnchangedBytes = 2 << 10
+	maxLeftOutPaths   = 100
 	// maxAccountBytes is for all of a result but its outputs.
 	maxAccountBytes = 1 << 20
 	// maxReceiptBytes has room for the longest path, and for its name with every byte escaped.
@@ -59,6 +61,11 @@ func New(db *store.Store, live *query.Live, blobs content.Blobs, logger hclog.Lo
 func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledger.Report, error) {
 	if failure := result.GetFailure(); failure != nil {
 		failure.Message = CutText(failure.GetMessage(), maxFailureBytes)
+	}
+	result.Unchanged = CutText(result.GetUnchanged(), maxUnchangedBytes)
+	if leftOut := result.GetLeftOut(); len(leftOut.GetPaths()) > maxLeftOutPaths {
+		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))
+		leftOut.Paths = leftOut.GetPaths()[:maxLeftOutPaths]
 	}
 	if err := checkBulk(result); err != nil {
 		return ledger.Report{Result: &heddlev1.AttemptResult{

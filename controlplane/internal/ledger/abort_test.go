@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -49,7 +50,7 @@ func TestWelcomeComesFirstForARunnerWithANewFolder(t *testing.T) {
 	s := twoAborting(t)
 	s.detach("one")
 	rejoined := Caller{ID: "another key", Name: "one", Kind: heddlev1.CallerKind_CALLER_KIND_RUNNER}
-	if _, err := s.ledger.Attach(s.now, 99, rejoined, &heddlev1.Hello{Incarnation: "new", Slots: 2}); err != nil {
+	if _, err := s.ledger.Attach(s.now, 99, rejoined, &heddlev1.Hello{Features: feature.Supported(), Incarnation: "new", Slots: 2}); err != nil {
 		t.Fatal(err)
 	}
 	if first := s.ledger.Flush(s.now).Messages[0].Body; first.GetWelcome() == nil {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -19,7 +20,7 @@ func inPlace(id string, writes ...string) *heddlev1.TaskSpec {
 }
 
 func (s *story) take(run, task, request string, realPaths ...string) (*heddlev1.Lease, error) {
-	req := &heddlev1.TakeTaskRequest{RequestId: request, Run: run, Task: task, MachineId: "machine"}
+	req := &heddlev1.TakeTaskRequest{Features: feature.Supported(), RequestId: request, Run: run, Task: task, MachineId: "machine"}
 	for _, path := range realPaths {
 		req.RealPaths = append(req.RealPaths, &heddlev1.RealPath{Asked: path, Resolved: path})
 	}
@@ -140,7 +141,7 @@ func TestInPlaceTasksAreTheSubmittersAlone(t *testing.T) {
 	s := newStory(t)
 	s.submit("r", inPlace("a", "a"), inPlace("b", "b"))
 	lease, admin := s.mustTake("r", "a"), Caller{ID: AdminID, Kind: heddlev1.CallerKind_CALLER_KIND_ADMIN}
-	_, took := s.ledger.InPlace.Take(s.now, admin, &heddlev1.TakeTaskRequest{Run: "r", Task: "b"})
+	_, took := s.ledger.InPlace.Take(s.now, admin, &heddlev1.TakeTaskRequest{Features: feature.Supported(), Run: "r", Task: "b"})
 	released := s.ledger.InPlace.Release(s.now, admin, lease.GetAttempt())
 	for _, err := range []error{
 		took, released, s.ledger.InPlace.Finish(s.now, admin, "", Report{Result: succeeded(lease)}),
@@ -162,7 +163,7 @@ func TestOwnRunnerBesideAFleetTakesOnlyInPlaceTasks(t *testing.T) {
 		Tasks:   []*heddlev1.TaskSpec{shell("a"), inPlace("b"), inPlace("c")},
 	})
 	s.wantTask("r", 1, isWaiting, "own machine")
-	if _, err := s.ledger.Attach(s.now, 99, simOwner, &heddlev1.Hello{Name: "laptop", OnlyRun: "r", Slots: 1}); err != nil {
+	if _, err := s.ledger.Attach(s.now, 99, simOwner, &heddlev1.Hello{Features: feature.Supported(), Name: "laptop", OnlyRun: "r", Slots: 1}); err != nil {
 		t.Fatal(err)
 	}
 	s.settle()

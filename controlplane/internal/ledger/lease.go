@@ -99,6 +99,7 @@ func (h *lease) message() *heddlev1.Lease {
 	message := &heddlev1.Lease{
 		Attempt:          attempt.GetId(),
 		Run:              r.id(),
+		Owner:            r.record.GetOwner(),
 		Task:             withoutEdges(spec),
 		Number:           attempt.GetNumber(),
 		Round:            attempt.GetRound(),

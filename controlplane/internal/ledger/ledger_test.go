@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -108,7 +109,7 @@ func (s *story) tryAttach(name string, hello *heddlev1.Hello) error {
 }
 
 func (s *story) attach(name string, slots uint32, tools ...string) {
-	hello := &heddlev1.Hello{Incarnation: "first", MachineId: "machine", Slots: slots}
+	hello := &heddlev1.Hello{Features: feature.Supported(), Incarnation: "first", MachineId: "machine", Slots: slots}
 	for _, tool := range tools {
 		hello.Tools = append(hello.Tools, &heddlev1.Tool{Name: tool})
 	}
@@ -395,7 +396,7 @@ func TestClonedRunnerIsRefusedAndASuccessorIsNot(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1)
 	hello := func(incarnation string, earlier ...string) *heddlev1.Hello {
-		return &heddlev1.Hello{Incarnation: incarnation, EarlierIncarnations: earlier, Slots: 1}
+		return &heddlev1.Hello{Features: feature.Supported(), Incarnation: incarnation, EarlierIncarnations: earlier, Slots: 1}
 	}
 	if _, contested := errors.AsType[*ContestedError](s.tryAttach("one", hello("copy", "first"))); !contested {
 		t.Error("a successor got in beside a stream that is still open")
@@ -414,7 +415,7 @@ func TestClonedRunnerIsRefusedAndASuccessorIsNot(t *testing.T) {
 func TestDelayedHelloCannotTakeBackARunningLease(t *testing.T) {
 	s := newStory(t)
 	hello := func(stream uint64) *heddlev1.Hello {
-		return &heddlev1.Hello{Incarnation: "first", StreamNumber: stream, Slots: 1}
+		return &heddlev1.Hello{Features: feature.Supported(), Incarnation: "first", StreamNumber: stream, Slots: 1}
 	}
 	if err := s.tryAttach("one", hello(2)); err != nil {
 		t.Fatal(err)

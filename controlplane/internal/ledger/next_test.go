@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -91,6 +92,7 @@ func TestBrokenToolIsNotTriedForeverBesideARunnerThatTakesNoWork(t *testing.T) {
 	s := newStory(t)
 	s.attach("one", 1, "kilo")
 	full := &heddlev1.Hello{
+		Features:    feature.Supported(),
 		Incarnation: "first",
 		MachineId:   "other",
 		Slots:       1,
@@ -222,7 +224,8 @@ func TestOnALaptopOneBadKeyDoesNotFailTasksThatWereNeverTried(t *testing.T) {
 	missing.Tool = "other"
 	s.submit("r", agent("a"), agent("b"), missing)
 	hello := &heddlev1.Hello{
-		Name: ownRunnerKey("r"), OnlyRun: "r", Incarnation: "first", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}},
+		Features: feature.Supported(),
+		Name:     ownRunnerKey("r"), OnlyRun: "r", Incarnation: "first", Slots: 1, Tools: []*heddlev1.Tool{{Name: "kilo"}},
 	}
 	if _, err := s.ledger.Attach(s.now, 1, simOwner, hello); err != nil {
 		t.Fatal(err)

@@ -99,6 +99,8 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	}
 	a.Changed = report.Changed
 	a.Discarded = result.GetDiscarded()
+	a.LeftOut = result.GetLeftOut()
+	a.Unchanged = result.GetUnchanged()
 	a.Resumed = result.GetResumed()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), h.run.spending[h.id()])

@@ -21,6 +21,9 @@ var irrelevant = map[protoreflect.Name]string{
 	"verify":         "the runner runs it, and reports an ordinary failure",
 	"idle_timeout":   "the runner measures it, and reports an ordinary failure",
 	"skills":         "only the agent is pointed to them",
+	"implied_writes": "only the runner judges whether an agent has finished",
+	"inputs":         "they are among its needs or after, and only the runner fetches them",
+	"no_recheck":     "nothing reads it yet",
 	"reservations":   "they are only copied to the task's status",
 }
 

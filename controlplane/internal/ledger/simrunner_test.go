@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -132,7 +133,7 @@ type simAttempt struct {
 }
 
 func newSimRunner(w *world, name, machine string, slots uint32, tools ...string) *simRunner {
-	hello := &heddlev1.Hello{Incarnation: w.newID("incarnation"), MachineId: machine, Slots: slots}
+	hello := &heddlev1.Hello{Features: feature.Supported(), Incarnation: w.newID("incarnation"), MachineId: machine, Slots: slots}
 	for _, tool := range tools {
 		hello.Tools = append(hello.Tools, &heddlev1.Tool{Name: tool})
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -328,6 +329,7 @@ func (w *world) workInPlace() {
 		switch id := task.GetAttempt().GetId(); {
 		case id == "":
 			req := &heddlev1.TakeTaskRequest{
+				Features:  feature.Supported(),
 				RequestId: w.newID("request"), Run: task.GetRun(), Task: task.GetTask(), MachineId: "m1",
 			}
 			for _, path := range task.GetRealPaths() {

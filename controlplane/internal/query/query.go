@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/errcode"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // A page of a listing is closed at this many entries, or this many bytes.
@@ -30,12 +31,15 @@ type Runs struct {
 	blobs content.Blobs
 	// finishedWork has the plans of finished runs that were read lately, by digest.
 	finishedWork *lru.Cache[string, *ledger.Work]
+	// inputs has those of the attempts that asked lately, by attempt id.
+	inputs *lru.Cache[string, []*heddlev1.ArtifactReceipt]
 }
 
 // NewRuns returns a reader of the runs in db.
 func NewRuns(itsLoop *loop.Loop, db *store.Store, live *Live, blobs content.Blobs) *Runs {
 	finishedWork, _ := lru.New[string, *ledger.Work](4) // It fails only for a size below one.
-	return &Runs{loop: itsLoop, store: db, live: live, blobs: blobs, finishedWork: finishedWork}
+	inputs, _ := lru.New[string, []*heddlev1.ArtifactReceipt](32)
+	return &Runs{loop: itsLoop, store: db, live: live, blobs: blobs, finishedWork: finishedWork, inputs: inputs}
 }
 
 // Run returns the run with this whole id.

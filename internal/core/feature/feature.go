@@ -2,8 +2,8 @@
 // that no plan key is ignored by a runner that does not know it.
 //
 // A runner lists its features in its Hello, and the controller leases it no task
-// that needs another. What the first release could do is no feature, so its
-// runners, which list nothing, take every task that uses nothing newer.
+// that needs another. Every task needs Baseline, so the first release's runners,
+// which list nothing, deliver what they hold and take nothing new.
 //
 // To add a plan key that runners act on, enter its field in needs. A field counts
 // once it is set, so its zero value must mean what runners did before it existed.
@@ -19,17 +19,24 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// Baseline stands for the rules that make a success true: scripts fail when a command
+// does, a check sees what lands, and a run ends with the final check. The first release
+// has none of them, and would report false successes.
+const Baseline = "checked-results"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
 // needs is this build's table. A feature's name never changes once it is released.
 var needs = table{
-	"heddle.v1.Workspace.history": "history",
-	"heddle.v1.Workspace.include": "include",
+	"heddle.v1.Workspace.history":       "history",
+	"heddle.v1.Workspace.include":       "include",
+	"heddle.v1.TaskSpec.implied_writes": Baseline,
+	"heddle.v1.TaskSpec.inputs":         "inputs",
 }
 
 // Supported lists the features of this build's runner, by name.
-func Supported() []string { return sorted(slices.Collect(maps.Values(needs))) }
+func Supported() []string { return sorted(slices.AppendSeq([]string{Baseline}, maps.Values(needs))) }
 
 // Needs are what the tasks of one plan need.
 type Needs struct {
@@ -39,7 +46,11 @@ type Needs struct {
 }
 
 // Of looks at all of a plan but its tasks.
-func Of(p *heddlev1.Plan) Needs { return needs.of(p) }
+func Of(p *heddlev1.Plan) Needs {
+	n := needs.of(p)
+	n.shared = append(n.shared, Baseline)
+	return n
+}
 
 func (t table) of(p *heddlev1.Plan) Needs {
 	return Needs{table: t, shared: t.usedBy(p.ProtoReflect())}

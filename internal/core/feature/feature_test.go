@@ -33,7 +33,7 @@ var released = map[protoreflect.Name]string{
 }
 
 // controllerOnly are the newer fields that no runner has to act on, by message.
-var controllerOnly = map[protoreflect.Name]string{}
+var controllerOnly = map[protoreflect.Name]string{"TaskSpec": `no_recheck`}
 
 // fieldsOf lists the fields of one of our messages, at any depth.
 func fieldsOf(

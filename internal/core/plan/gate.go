@@ -56,6 +56,9 @@ func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
 	case t.GetRework() > maxRework:
 		c.rule(i, "rework", fmt.Errorf("is above the limit of %d", maxRework))
 	}
+	if t.GetNoRecheck() && !t.GetGate() && t.GetVerify() == "" {
+		c.rule(i, "recheck", errors.New("belongs to a gate or a task with verify: remove it"))
+	}
 	switch {
 	case len(t.GetPanel()) == 0:
 	case !t.GetGate():

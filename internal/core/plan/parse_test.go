@@ -68,7 +68,7 @@ tasks {id: "docs.api" prompt: "Do api" writes: "docs/api.md" needs: "1.10" allow
 tasks {id: "docs.cmd-my-tool" prompt: "Do ./cmd/my tool" writes: "docs/cmd/my tool.md" needs: "1.10" allow_failure: true`+agent+`}
 tasks {id: "lint.cmd-my-tool" run: "lint './cmd/my tool'" needs: "docs.cmd-my-tool" artifacts: "out.txt"
   runs_on {key: "os" value: "linux"} allow_failure: true`+env+times+`}
-tasks {id: "all" prompt: "Tidy." tool: "opencode" model: "a/b" verify: "make" after: "lint.cmd-my-tool" writes: "." allow_failure: true
+tasks {id: "all" prompt: "Tidy." tool: "opencode" model: "a/b" verify: "make" after: "lint.cmd-my-tool" writes: "." implied_writes: true allow_failure: true
   timeout {seconds: 1800} queue_timeout {seconds: 7200} idle_timeout {seconds: 900}`+route+env+`}
 tasks {id: "review" gate: true prompt: "Judge." needs: ["docs.api", "docs.cmd-my-tool"] idle_timeout {seconds: 900}`+agent+`}`), want); err != nil {
 		t.Fatal(err)

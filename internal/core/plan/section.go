@@ -19,7 +19,7 @@ var (
 	taskKeys      = vocabulary{
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
-		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths",
+		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths", "inputs", "recheck",
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}

@@ -147,6 +147,7 @@ func (r *reader) add(id, group string) {
 		r.readApproval(t)
 	} else {
 		r.readLeased(t)
+		t.Inputs = r.dependencies("inputs", id, group)
 	}
 	if r.applies("rework", t.Gate) {
 		t.Rework, _ = parsed(r, "rework", yamlfile.ParseCount)
@@ -180,6 +181,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	if r.applies("strengths", agent) {
 		t.Strengths = roster.Strengths(r.texts("strengths"))
 	}
+	if r.applies("recheck", t.Gate || t.Verify != "") {
+		t.NoRecheck = !r.flag("recheck")
+	}
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")
 	}
@@ -187,6 +191,7 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.Writes = r.resolved("writes")
 	} else if agent && !t.Gate && !t.ReadOnly && r.plan.Workspace.Mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE {
 		t.Writes = []string{"."}
+		t.ImpliedWrites = true
 	}
 	if role != nil {
 		r.checkAuthority(t, role)
@@ -251,6 +256,10 @@ func (c *compiler) expandGroups() {
 		}
 		return distinct(ids)
 	}
+	known := make(map[string]bool, len(c.plan.Tasks))
+	for _, t := range c.plan.Tasks {
+		known[t.Id] = true
+	}
 	taken := make(map[string]bool, len(c.groups))
 	for group := range c.groups {
 		taken[foldID(group)] = true
@@ -263,5 +272,12 @@ func (c *compiler) expandGroups() {
 			c.broken(place{task: i, key: "id"}, sentencef("duplicate id: a task with for_each has it too"))
 		}
 		t.Needs, t.After = expand(t.Needs), expand(t.After)
+		t.Inputs = expand(t.Inputs)
+		// A task needs its inputs, unless it is content to come after them.
+		for _, id := range unawaitedInputs(t) {
+			if known[id] {
+				t.Needs = append(t.Needs, id)
+			}
+		}
 	}
 }

@@ -107,6 +107,7 @@ func (c *checker) check(p *heddlev1.Plan) {
 			ids[folded] = t.GetId()
 		}
 	}
+	c.checkInputs(p)
 	if graph := c.checkGraph(p.GetTasks()); graph != nil {
 		c.checkRework(p.GetTasks(), graph)
 	}

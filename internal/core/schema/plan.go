@@ -68,6 +68,8 @@ func sharedTaskKeys() keys {
 		"panel":         a("list", "The models that each judge an agent's gate."),
 		"verify":        a("text", "A shell command that must pass after the work."),
 		"artifacts":     a("list", "Files to keep from the attempt."),
+		"inputs":        a("list", "Tasks whose artifacts it is given, at their own paths. It needs them, unless they are in after."),
+		"recheck":       a("flag", "false leaves its verdict or its verify out of the final check."),
 		"runs_on":       mapOf("text", "Labels that the runner must have. os, arch and name always exist."),
 		"env":           mapOf("text", "Variables for the task's processes."),
 		"timeout":       a("duration", "For one attempt, such as 90s, 10m or a number of seconds. Default: 30m."),

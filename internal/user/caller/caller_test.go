@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,7 +36,8 @@ func TestOnlyALaptopsControllerMustHaveOurVersion(t *testing.T) {
 	for _, laptop := range []bool{true, false} {
 		conn := &Conn{
 			route: &route{
-				options: Options{Version: "v2"}, controller: &heddlev1.GetControllerResponse{Version: "v1", Laptop: laptop},
+				options:    Options{Version: "v2"},
+				controller: &heddlev1.GetControllerResponse{Version: "v1", Laptop: laptop, Features: feature.Supported()},
 			},
 		}
 		err := conn.CheckVersion()

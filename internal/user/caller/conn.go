@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/agent/keys"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
@@ -234,13 +236,21 @@ func (c *Conn) TaskService() heddlev1.TaskServiceClient {
 // Keys are the model keys of this host.
 func (c *Conn) Keys() keys.Dir { return keys.Dir(c.launcher.Home.KeyDir()) }
 
-// CheckVersion refuses a laptop's controller that another release started.
+// CheckVersion refuses to submit to a laptop's controller that another release started,
+// and to any that is too old to make a success true.
 func (c *Conn) CheckVersion() error {
 	if ours, theirs := c.options.Version, c.controller.GetVersion(); c.Laptop() && ours != "" && ours != theirs {
 		return errcode.OtherRelease.Wrap(
 			Unreachable("this is heddle %s, but %s was started by heddle %s", ours, c, theirs))
 	}
-	return nil
+	if slices.Contains(c.controller.GetFeatures(), feature.Baseline) {
+		return nil
+	}
+	const tooOld = "%s runs heddle %s, which would ignore newer plan keys and make no final check"
+	if c.Laptop() {
+		return errcode.OtherRelease.Wrap(Unreachable(tooOld, c, c.controller.GetVersion()))
+	}
+	return Unreachable(tooOld+"; upgrade the controller", c, c.controller.GetVersion())
 }
 
 // Text makes what a user typed fit for a proto's string.

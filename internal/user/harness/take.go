@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/files/realpath"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -220,6 +221,7 @@ func take(
 	}
 	request := &heddlev1.TakeTaskRequest{
 		RequestId: rand.Text(), Run: run.GetId(), Task: task.GetTask(), Harness: harness, MachineId: host.MachineID(),
+		Features: feature.Supported(),
 	}
 	for _, asked := range task.GetRealPaths() {
 		resolved, err := realpath.Resolve(asked)

@@ -71,7 +71,9 @@ type GetControllerResponse struct {
 	// How soon the caller should renew its certificate. Unset if it has none.
 	RenewAfter *durationpb.Duration `protobuf:"bytes,6,opt,name=renew_after,json=renewAfter,proto3" json:"renew_after,omitempty"`
 	// It is a node of a cluster, and `addresses` are those of all the nodes.
-	Cluster       bool `protobuf:"varint,7,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster bool `protobuf:"varint,7,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// As in a runner's Hello. A controller of the first release lists nothing.
+	Features      []string `protobuf:"bytes,8,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +155,13 @@ func (x *GetControllerResponse) GetCluster() bool {
 		return x.Cluster
 	}
 	return false
+}
+
+func (x *GetControllerResponse) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
 }
 
 type ListRunnersRequest struct {
@@ -1719,7 +1728,7 @@ var File_heddle_v1_fleet_service_proto protoreflect.FileDescriptor
 const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1dheddle/v1/fleet_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x15heddle/v1/state.proto\"\x16\n" +
-	"\x14GetControllerRequest\"\x96\x02\n" +
+	"\x14GetControllerRequest\"\xb2\x02\n" +
 	"\x15GetControllerResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06laptop\x18\x02 \x01(\bR\x06laptop\x12\x1c\n" +
@@ -1730,7 +1739,8 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"callerKind\x12:\n" +
 	"\vrenew_after\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"renewAfter\x12\x18\n" +
-	"\acluster\x18\a \x01(\bR\acluster\"3\n" +
+	"\acluster\x18\a \x01(\bR\acluster\x12\x1a\n" +
+	"\bfeatures\x18\b \x03(\tR\bfeatures\"3\n" +
 	"\x12ListRunnersRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"j\n" +

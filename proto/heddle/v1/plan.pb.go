@@ -301,7 +301,13 @@ type TaskSpec struct {
 	// The skills that the agent is pointed to. One that is missing is a reservation.
 	Skills []string `protobuf:"bytes,30,rep,name=skills,proto3" json:"skills,omitempty"`
 	// The soft floor: what its model should be good at.
-	Strengths     []string `protobuf:"bytes,31,rep,name=strengths,proto3" json:"strengths,omitempty"`
+	Strengths []string `protobuf:"bytes,31,rep,name=strengths,proto3" json:"strengths,omitempty"`
+	// `writes` is "." only because neither the agent nor the defaults declare it.
+	ImpliedWrites bool `protobuf:"varint,32,opt,name=implied_writes,json=impliedWrites,proto3" json:"implied_writes,omitempty"`
+	// The tasks whose artifacts it is given. Each is in `needs` or `after` too.
+	Inputs []string `protobuf:"bytes,33,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// `recheck: false`: the final check does not repeat its verdict or its `verify`.
+	NoRecheck     bool `protobuf:"varint,34,opt,name=no_recheck,json=noRecheck,proto3" json:"no_recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +572,27 @@ func (x *TaskSpec) GetStrengths() []string {
 	return nil
 }
 
+func (x *TaskSpec) GetImpliedWrites() bool {
+	if x != nil {
+		return x.ImpliedWrites
+	}
+	return false
+}
+
+func (x *TaskSpec) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetNoRecheck() bool {
+	if x != nil {
+		return x.NoRecheck
+	}
+	return false
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -669,7 +696,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\ahistory\x18\x06 \x01(\rH\x00R\ahistory\x88\x01\x01\x12\x18\n" +
 	"\ainclude\x18\a \x03(\tR\aincludeB\n" +
 	"\n" +
-	"\b_history\"\x91\t\n" +
+	"\b_history\"\xef\t\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -703,7 +730,11 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\bfallback\x18\x1c \x03(\tR\bfallback\x12:\n" +
 	"\freservations\x18\x1d \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x16\n" +
 	"\x06skills\x18\x1e \x03(\tR\x06skills\x12\x1c\n" +
-	"\tstrengths\x18\x1f \x03(\tR\tstrengths\x1a9\n" +
+	"\tstrengths\x18\x1f \x03(\tR\tstrengths\x12%\n" +
+	"\x0eimplied_writes\x18  \x01(\bR\rimpliedWrites\x12\x16\n" +
+	"\x06inputs\x18! \x03(\tR\x06inputs\x12\x1d\n" +
+	"\n" +
+	"no_recheck\x18\" \x01(\bR\tnoRecheck\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +

@@ -572,7 +572,11 @@ type Attempt struct {
 	// is then the submitter's name.
 	Harness string `protobuf:"bytes,28,opt,name=harness,proto3" json:"harness,omitempty"`
 	// Where that harness keeps the lease's files.
-	Folder        string `protobuf:"bytes,29,opt,name=folder,proto3" json:"folder,omitempty"`
+	Folder string `protobuf:"bytes,29,opt,name=folder,proto3" json:"folder,omitempty"`
+	// What it made that does not land, by folder.
+	LeftOut *PathSample `protobuf:"bytes,30,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// The reason that its agent gave after UNCHANGED:.
+	Unchanged     string `protobuf:"bytes,31,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +810,20 @@ func (x *Attempt) GetHarness() string {
 func (x *Attempt) GetFolder() string {
 	if x != nil {
 		return x.Folder
+	}
+	return ""
+}
+
+func (x *Attempt) GetLeftOut() *PathSample {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+func (x *Attempt) GetUnchanged() string {
+	if x != nil {
+		return x.Unchanged
 	}
 	return ""
 }
@@ -1492,7 +1510,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\freservations\x18\x0e \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x1a\n" +
 	"\bapproval\x18\x0f \x01(\tR\bapproval\x12'\n" +
 	"\x04kind\x18\x10 \x01(\x0e2\x13.heddle.v1.TaskKindR\x04kind\x12\x14\n" +
-	"\x05round\x18\x11 \x01(\rR\x05round\"\xed\b\n" +
+	"\x05round\x18\x11 \x01(\rR\x05round\"\xbd\t\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -1526,7 +1544,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bproducer\x18\x1a \x01(\tR\bproducer\x12+\n" +
 	"\x06skills\x18\x1b \x03(\v2\x13.heddle.v1.SkillUseR\x06skills\x12\x18\n" +
 	"\aharness\x18\x1c \x01(\tR\aharness\x12\x16\n" +
-	"\x06folder\x18\x1d \x01(\tR\x06folderB\f\n" +
+	"\x06folder\x18\x1d \x01(\tR\x06folder\x120\n" +
+	"\bleft_out\x18\x1e \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
+	"\tunchanged\x18\x1f \x01(\tR\tunchangedB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -1665,25 +1685,26 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	5,  // 31: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
 	15, // 32: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
 	4,  // 33: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	21, // 34: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	20, // 35: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	6,  // 36: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	8,  // 37: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	26, // 38: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	27, // 39: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	28, // 40: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	13, // 41: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	29, // 42: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	18, // 43: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	11, // 44: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	19, // 45: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	23, // 46: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	4,  // 47: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	7,  // 34: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	21, // 35: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	20, // 36: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	6,  // 37: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	8,  // 38: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	26, // 39: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	27, // 40: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	28, // 41: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	13, // 42: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	29, // 43: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	18, // 44: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	11, // 45: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	19, // 46: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	23, // 47: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	4,  // 48: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }

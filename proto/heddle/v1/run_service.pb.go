@@ -39,7 +39,9 @@ type SubmitRunRequest struct {
 	// A finished run whose successes this one keeps.
 	RetryOf string `protobuf:"bytes,7,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
 	// Tasks of that run to do again although they succeeded.
-	Redo          []string `protobuf:"bytes,8,rep,name=redo,proto3" json:"redo,omitempty"`
+	Redo []string `protobuf:"bytes,8,rep,name=redo,proto3" json:"redo,omitempty"`
+	// The retry's agents start without their checkpoints.
+	Fresh         bool `protobuf:"varint,9,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,13 @@ func (x *SubmitRunRequest) GetRedo() []string {
 		return x.Redo
 	}
 	return nil
+}
+
+func (x *SubmitRunRequest) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
 }
 
 type SubmitRunResponse struct {
@@ -1095,7 +1104,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xa0\x02\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb6\x02\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1106,7 +1115,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12'\n" +
 	"\x0fidempotency_key\x18\x06 \x01(\tR\x0eidempotencyKey\x12\x19\n" +
 	"\bretry_of\x18\a \x01(\tR\aretryOf\x12\x12\n" +
-	"\x04redo\x18\b \x03(\tR\x04redo\"Q\n" +
+	"\x04redo\x18\b \x03(\tR\x04redo\x12\x14\n" +
+	"\x05fresh\x18\t \x01(\bR\x05fresh\"Q\n" +
 	"\x11SubmitRunResponse\x12 \n" +
 	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"^\n" +

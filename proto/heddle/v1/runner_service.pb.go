@@ -908,8 +908,11 @@ type Lease struct {
 	// The last few landings up to `head`, oldest first. They spare a runner that is
 	// nearly up to date a call to GetLandings.
 	LatestLandings []*Landing `protobuf:"bytes,16,rep,name=latest_landings,json=latestLandings,proto3" json:"latest_landings,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// An opaque id of the run's owner, the same for all their runs. Runners keep
+	// caches apart by it.
+	Owner         string `protobuf:"bytes,17,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
@@ -1054,6 +1057,13 @@ func (x *Lease) GetLatestLandings() []*Landing {
 	return nil
 }
 
+func (x *Lease) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
 // RealPath is a path on a runner's machine that a task claims.
 type RealPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1190,7 +1200,9 @@ type AttemptResult struct {
 	Producer string `protobuf:"bytes,21,opt,name=producer,proto3" json:"producer,omitempty"`
 	// The content of blobs that it names, at most 64 KiB in all. Enclosing them
 	// saves the round trip of an upload.
-	Enclosed      [][]byte `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
+	Enclosed      [][]byte    `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
+	LeftOut       *PathSample `protobuf:"bytes,23,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	Unchanged     string      `protobuf:"bytes,24,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1377,6 +1389,20 @@ func (x *AttemptResult) GetEnclosed() [][]byte {
 		return x.Enclosed
 	}
 	return nil
+}
+
+func (x *AttemptResult) GetLeftOut() *PathSample {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetUnchanged() string {
+	if x != nil {
+		return x.Unchanged
+	}
+	return ""
 }
 
 // Output is one output of an attempt, on its way to the controller.
@@ -2385,6 +2411,112 @@ func (x *Handoff) GetChanged() *PathSample {
 	return nil
 }
 
+type GetInputsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	PageToken     string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInputsRequest) Reset() {
+	*x = GetInputsRequest{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInputsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInputsRequest) ProtoMessage() {}
+
+func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
+func (*GetInputsRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GetInputsRequest) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *GetInputsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type GetInputsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files of the tasks that succeeded, sorted by path. No path comes twice or
+	// lies below another: the task that `inputs` names later wins.
+	Receipts      []*ArtifactReceipt `protobuf:"bytes,1,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	NextPageToken string             `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInputsResponse) Reset() {
+	*x = GetInputsResponse{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInputsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInputsResponse) ProtoMessage() {}
+
+func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
+func (*GetInputsResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
+	if x != nil {
+		return x.Receipts
+	}
+	return nil
+}
+
+func (x *GetInputsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type NoteSkillRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -2399,7 +2531,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2411,7 +2543,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2424,7 +2556,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -2463,7 +2595,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2607,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2620,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -2555,7 +2687,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xe8\x04\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xfe\x04\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -2574,12 +2706,13 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05round\x18\r \x01(\rR\x05round\x12%\n" +
 	"\x0efallback_model\x18\x0e \x01(\tR\rfallbackModel\x12/\n" +
 	"\bproducer\x18\x0f \x01(\v2\x13.heddle.v1.ProducerR\bproducer\x12;\n" +
-	"\x0flatest_landings\x18\x10 \x03(\v2\x12.heddle.v1.LandingR\x0elatestLandings\"<\n" +
+	"\x0flatest_landings\x18\x10 \x03(\v2\x12.heddle.v1.LandingR\x0elatestLandings\x12\x14\n" +
+	"\x05owner\x18\x11 \x01(\tR\x05owner\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xf4\x06\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xc4\a\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2605,7 +2738,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\vretry_after\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1a\n" +
 	"\bproducer\x18\x15 \x01(\tR\bproducer\x12\x1a\n" +
-	"\benclosed\x18\x16 \x03(\fR\benclosedB\f\n" +
+	"\benclosed\x18\x16 \x03(\fR\benclosed\x120\n" +
+	"\bleft_out\x18\x17 \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
+	"\tunchanged\x18\x18 \x01(\tR\tunchangedB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
@@ -2668,18 +2803,26 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06answer\x18\x04 \x01(\tR\x06answer\x12/\n" +
-	"\achanged\x18\x05 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\"\x89\x01\n" +
+	"\achanged\x18\x05 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\"K\n" +
+	"\x10GetInputsRequest\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"s\n" +
+	"\x11GetInputsResponse\x126\n" +
+	"\breceipts\x18\x01 \x03(\v2\x1a.heddle.v1.ArtifactReceiptR\breceipts\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x89\x01\n" +
 	"\x10NoteSkillRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12)\n" +
 	"\x05skill\x18\x03 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x18\n" +
 	"\adropped\x18\x04 \x01(\bR\adropped\"\x13\n" +
-	"\x11NoteSkillResponse2\xfe\x02\n" +
+	"\x11NoteSkillResponse2\xc6\x03\n" +
 	"\rRunnerService\x12A\n" +
 	"\x06Attach\x12\x18.heddle.v1.AttachRequest\x1a\x19.heddle.v1.AttachResponse(\x010\x01\x12F\n" +
 	"\tAppendLog\x12\x1b.heddle.v1.AppendLogRequest\x1a\x1c.heddle.v1.AppendLogResponse\x12L\n" +
 	"\vGetLandings\x12\x1d.heddle.v1.GetLandingsRequest\x1a\x1e.heddle.v1.GetLandingsResponse\x12L\n" +
 	"\vGetHandoffs\x12\x1d.heddle.v1.GetHandoffsRequest\x1a\x1e.heddle.v1.GetHandoffsResponse\x12F\n" +
+	"\tGetInputs\x12\x1b.heddle.v1.GetInputsRequest\x1a\x1c.heddle.v1.GetInputsResponse\x12F\n" +
 	"\tNoteSkill\x12\x1b.heddle.v1.NoteSkillRequest\x1a\x1c.heddle.v1.NoteSkillResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
@@ -2694,7 +2837,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -2727,31 +2870,33 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*GetHandoffsRequest)(nil),  // 28: heddle.v1.GetHandoffsRequest
 	(*GetHandoffsResponse)(nil), // 29: heddle.v1.GetHandoffsResponse
 	(*Handoff)(nil),             // 30: heddle.v1.Handoff
-	(*NoteSkillRequest)(nil),    // 31: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 32: heddle.v1.NoteSkillResponse
-	nil,                         // 33: heddle.v1.Hello.LabelsEntry
-	(*Tool)(nil),                // 34: heddle.v1.Tool
-	(*durationpb.Duration)(nil), // 35: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 36: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 37: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 38: heddle.v1.Snapshot
-	(*Profile)(nil),             // 39: heddle.v1.Profile
-	(*Producer)(nil),            // 40: heddle.v1.Producer
-	(*Landing)(nil),             // 41: heddle.v1.Landing
-	(Termination)(0),            // 42: heddle.v1.Termination
-	(Cleanup)(0),                // 43: heddle.v1.Cleanup
-	(*Failure)(nil),             // 44: heddle.v1.Failure
-	(Verdict)(0),                // 45: heddle.v1.Verdict
-	(*Usage)(nil),               // 46: heddle.v1.Usage
-	(*PathSample)(nil),          // 47: heddle.v1.PathSample
-	(*Routing)(nil),             // 48: heddle.v1.Routing
-	(*Vote)(nil),                // 49: heddle.v1.Vote
-	(*Reservation)(nil),         // 50: heddle.v1.Reservation
-	(*ArtifactReceipt)(nil),     // 51: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 52: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 53: heddle.v1.OutputKind
-	(TaskState)(0),              // 54: heddle.v1.TaskState
-	(*SkillUse)(nil),            // 55: heddle.v1.SkillUse
+	(*GetInputsRequest)(nil),    // 31: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 32: heddle.v1.GetInputsResponse
+	(*NoteSkillRequest)(nil),    // 33: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 34: heddle.v1.NoteSkillResponse
+	nil,                         // 35: heddle.v1.Hello.LabelsEntry
+	(*Tool)(nil),                // 36: heddle.v1.Tool
+	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 38: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 39: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 40: heddle.v1.Snapshot
+	(*Profile)(nil),             // 41: heddle.v1.Profile
+	(*Producer)(nil),            // 42: heddle.v1.Producer
+	(*Landing)(nil),             // 43: heddle.v1.Landing
+	(Termination)(0),            // 44: heddle.v1.Termination
+	(Cleanup)(0),                // 45: heddle.v1.Cleanup
+	(*Failure)(nil),             // 46: heddle.v1.Failure
+	(Verdict)(0),                // 47: heddle.v1.Verdict
+	(*Usage)(nil),               // 48: heddle.v1.Usage
+	(*PathSample)(nil),          // 49: heddle.v1.PathSample
+	(*Routing)(nil),             // 50: heddle.v1.Routing
+	(*Vote)(nil),                // 51: heddle.v1.Vote
+	(*Reservation)(nil),         // 52: heddle.v1.Reservation
+	(*ArtifactReceipt)(nil),     // 53: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 54: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 55: heddle.v1.OutputKind
+	(TaskState)(0),              // 56: heddle.v1.TaskState
+	(*SkillUse)(nil),            // 57: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
@@ -2772,63 +2917,67 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	19, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 16: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
 	22, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	33, // 18: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	34, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	35, // 18: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	36, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 20: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	34, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	35, // 22: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	35, // 23: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	34, // 24: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	34, // 25: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	36, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	37, // 22: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	37, // 23: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	36, // 24: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	36, // 25: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
 	9,  // 26: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	36, // 27: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	37, // 28: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	38, // 29: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	38, // 27: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	39, // 28: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	40, // 29: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
 	10, // 30: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	39, // 31: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	40, // 32: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	41, // 33: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	42, // 34: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	43, // 35: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	44, // 36: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	45, // 37: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	46, // 38: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	41, // 31: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	42, // 32: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	43, // 33: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	44, // 34: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	45, // 35: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	46, // 36: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	47, // 37: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	48, // 38: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
 	13, // 39: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	47, // 40: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	35, // 41: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	48, // 42: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	49, // 43: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	50, // 44: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	35, // 45: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	51, // 46: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	46, // 47: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	16, // 48: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	52, // 49: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 50: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	40, // 51: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	21, // 52: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	53, // 53: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	41, // 54: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	30, // 55: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	30, // 56: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	54, // 57: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	47, // 58: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	55, // 59: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 60: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	24, // 61: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	26, // 62: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	28, // 63: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	31, // 64: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 65: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	25, // 66: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	27, // 67: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	29, // 68: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	32, // 69: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	65, // [65:70] is the sub-list for method output_type
-	60, // [60:65] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	49, // 40: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	37, // 41: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	50, // 42: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	51, // 43: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	52, // 44: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	37, // 45: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	49, // 46: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	53, // 47: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	48, // 48: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	16, // 49: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	54, // 50: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	10, // 51: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	42, // 52: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	21, // 53: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	55, // 54: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	43, // 55: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	30, // 56: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	30, // 57: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	56, // 58: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	49, // 59: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	53, // 60: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	57, // 61: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 62: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	24, // 63: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	26, // 64: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	28, // 65: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	31, // 66: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	33, // 67: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 68: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	25, // 69: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	27, // 70: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	29, // 71: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	32, // 72: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	34, // 73: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	68, // [68:74] is the sub-list for method output_type
+	62, // [62:68] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -2872,7 +3021,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

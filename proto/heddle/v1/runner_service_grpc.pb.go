@@ -23,6 +23,7 @@ const (
 	RunnerService_AppendLog_FullMethodName   = "/heddle.v1.RunnerService/AppendLog"
 	RunnerService_GetLandings_FullMethodName = "/heddle.v1.RunnerService/GetLandings"
 	RunnerService_GetHandoffs_FullMethodName = "/heddle.v1.RunnerService/GetHandoffs"
+	RunnerService_GetInputs_FullMethodName   = "/heddle.v1.RunnerService/GetInputs"
 	RunnerService_NoteSkill_FullMethodName   = "/heddle.v1.RunnerService/NoteSkill"
 )
 
@@ -44,6 +45,9 @@ type RunnerServiceClient interface {
 	GetLandings(ctx context.Context, in *GetLandingsRequest, opts ...grpc.CallOption) (*GetLandingsResponse, error)
 	// GetHandoffs tells an agent what the tasks that it needs have done.
 	GetHandoffs(ctx context.Context, in *GetHandoffsRequest, opts ...grpc.CallOption) (*GetHandoffsResponse, error)
+	// GetInputs pages through the artifacts that an attempt's `inputs` bring. The
+	// attempt may download their blobs.
+	GetInputs(ctx context.Context, in *GetInputsRequest, opts ...grpc.CallOption) (*GetInputsResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error)
 }
@@ -99,6 +103,16 @@ func (c *runnerServiceClient) GetHandoffs(ctx context.Context, in *GetHandoffsRe
 	return out, nil
 }
 
+func (c *runnerServiceClient) GetInputs(ctx context.Context, in *GetInputsRequest, opts ...grpc.CallOption) (*GetInputsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetInputsResponse)
+	err := c.cc.Invoke(ctx, RunnerService_GetInputs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runnerServiceClient) NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NoteSkillResponse)
@@ -127,6 +141,9 @@ type RunnerServiceServer interface {
 	GetLandings(context.Context, *GetLandingsRequest) (*GetLandingsResponse, error)
 	// GetHandoffs tells an agent what the tasks that it needs have done.
 	GetHandoffs(context.Context, *GetHandoffsRequest) (*GetHandoffsResponse, error)
+	// GetInputs pages through the artifacts that an attempt's `inputs` bring. The
+	// attempt may download their blobs.
+	GetInputs(context.Context, *GetInputsRequest) (*GetInputsResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error)
 	mustEmbedUnimplementedRunnerServiceServer()
@@ -150,6 +167,9 @@ func (UnimplementedRunnerServiceServer) GetLandings(context.Context, *GetLanding
 }
 func (UnimplementedRunnerServiceServer) GetHandoffs(context.Context, *GetHandoffsRequest) (*GetHandoffsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetHandoffs not implemented")
+}
+func (UnimplementedRunnerServiceServer) GetInputs(context.Context, *GetInputsRequest) (*GetInputsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetInputs not implemented")
 }
 func (UnimplementedRunnerServiceServer) NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method NoteSkill not implemented")
@@ -236,6 +256,24 @@ func _RunnerService_GetHandoffs_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunnerService_GetInputs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetInputsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunnerServiceServer).GetInputs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunnerService_GetInputs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunnerServiceServer).GetInputs(ctx, req.(*GetInputsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunnerService_NoteSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NoteSkillRequest)
 	if err := dec(in); err != nil {
@@ -272,6 +310,10 @@ var RunnerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetHandoffs",
 			Handler:    _RunnerService_GetHandoffs_Handler,
+		},
+		{
+			MethodName: "GetInputs",
+			Handler:    _RunnerService_GetInputs_Handler,
 		},
 		{
 			MethodName: "NoteSkill",

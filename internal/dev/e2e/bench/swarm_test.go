@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -27,6 +28,7 @@ func joinSimulated(ctx context.Context, b *testing.B, f *fleet, token, name stri
 	stream, err := heddlev1.NewRunnerServiceClient(conn).Attach(ctx)
 	rig.Check(b, err)
 	rig.Check(b, stream.Send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
+		Features: feature.Supported(),
 		Protocol: link.Protocol, Incarnation: name, MachineId: name, Slots: 8,
 	}}}))
 	return stream

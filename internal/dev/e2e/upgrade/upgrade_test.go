@@ -140,6 +140,14 @@ func TestAFleetIsUpgradedWhileItWorks(t *testing.T) {
 	onEarly, onLate := submit(user, "held", "--var", "runner=early"), submit(user, "held", "--var", "runner=late")
 	site.AwaitFile("started-early")
 	site.AwaitFile("started-late")
+
+	// A new client submits nothing to the released controller.
+	eager := site.Host("eager")
+	eager.Heddle("login", controller.Token("user"))
+	writeProject(eager)
+	refused := eager.Start("run", "queued.yaml")
+	refused.Expect(3)
+	rig.Mentions(t, "the refusal", refused.Log(), "upgrade the controller")
 	acts := record{}
 	acts.note(admin, "history --json", "token list --json")
 	controller.Signal(syscall.SIGTERM)
@@ -166,11 +174,17 @@ func TestAFleetIsUpgradedWhileItWorks(t *testing.T) {
 	}
 	left.printed.check(t, user)
 
+	// The released runner has delivered what it held, and takes nothing new.
+	again := submit(user, "held", "--var", "runner=late")
+	rig.Mentions(t, "why the task waits", rig.Task(t, user.Status(again), "held").GetReason(),
+		"late: it lacks the feature checked-results; upgrade Heddle there")
+
 	user.Upgrade()
 	lateRunner.Signal(syscall.SIGTERM)
 	lateRunner.Expect(0)
 	late.Upgrade()
 	lateRunner.Restart()
+	user.Heddle("wait", again)
 	left.goOn(t, site, user)
 
 	// The token that the released controller made has one use left.

@@ -1,0 +1,63 @@
+package query
+
+import (
+	"bytes"
+	"path"
+	"slices"
+
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// Inputs returns the artifacts that a leased task is given, sorted by path. The caller must not change them.
+func (q *Runs) Inputs(lease ledger.LiveLease) ([]*heddlev1.ArtifactReceipt, error) {
+	if files, cached := q.inputs.Get(lease.Attempt); cached {
+		return files, nil
+	}
+	var files []*heddlev1.ArtifactReceipt
+	for _, id := range lease.Spec().GetInputs() {
+		i, _ := lease.Work.Graph.Index(id) // Preflight has checked it.
+		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
+			return readTask(r, lease.RunNumber, lease.Work, i)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if task.status.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED || len(task.ended) == 0 {
+			continue
+		}
+		for _, receipt := range task.ended[len(task.ended)-1].GetStatus().GetReceipts() {
+			if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_FILE {
+				files = append(files, receipt)
+			}
+		}
+	}
+	files = laterWins(files)
+	if len(files) > 0 {
+		q.inputs.Add(lease.Attempt, files)
+	}
+	return files, nil
+}
+
+// laterWins leaves out each file that a later one replaces, also as a folder or in place of its folder.
+func laterWins(all []*heddlev1.ArtifactReceipt) (kept []*heddlev1.ArtifactReceipt) {
+	files, folders := map[string]bool{}, map[string]bool{}
+	for _, receipt := range slices.Backward(all) {
+		name := string(receipt.GetPath())
+		var above []string
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			above = append(above, dir)
+		}
+		if files[name] || folders[name] || slices.ContainsFunc(above, func(dir string) bool { return files[dir] }) {
+			continue
+		}
+		files[name] = true
+		for _, dir := range above {
+			folders[dir] = true
+		}
+		kept = append(kept, receipt)
+	}
+	slices.SortFunc(kept, func(a, b *heddlev1.ArtifactReceipt) int { return bytes.Compare(a.GetPath(), b.GetPath()) })
+	return kept
+}
