@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -30,7 +31,7 @@ func TestApprovalWithoutARoundCannotPassAReworkedChange(t *testing.T) {
 	s := reworkedUnderAnApproval(t)
 	req := &heddlev1.DecideApprovalRequest{Run: "r", Task: "ok", Attempt: 1, Verdict: heddlev1.Verdict_VERDICT_PASS}
 	err := s.ledger.Runs.Decide(s.now, simOwner, req)
-	if !errors.Is(err, refusal.ErrState) || !strings.Contains(err.Error(), "`heddle approve r ok --round 2`") {
+	if !errors.Is(err, refusal.ErrState) || !strings.Contains(errcode.Explain(err), "`heddle approve r ok --round 2`") {
 		t.Fatalf("the decision gave %v", err)
 	}
 	s.restart()

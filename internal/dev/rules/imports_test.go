@@ -17,7 +17,7 @@ const module = "github.com/heddle-run/heddle/"
 // importGraph maps each package, without the module's prefix, to its direct imports.
 func importGraph(t *testing.T) map[string][]string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	out, err := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	if err != nil {
 		t.Fatalf("go list: %v", err)
 	}
@@ -120,7 +120,7 @@ func TestWhatTheLayersAloneWouldAllow(t *testing.T) {
 }
 
 func TestEveryPackageHasADocComment(t *testing.T) {
-	out, err := exec.Command("go", "list", "-f", `{{if not .Doc}}{{.ImportPath}}{{end}}`, module+"...").Output()
+	out, err := exec.Command("go", "list", "-buildvcs=false", "-f", `{{if not .Doc}}{{.ImportPath}}{{end}}`, module+"...").Output()
 	if err != nil || len(out) > 0 {
 		t.Errorf("these do not say what they own (%v):\n%s", err, out)
 	}
