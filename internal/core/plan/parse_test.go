@@ -102,6 +102,21 @@ func TestAnAgentClaimsTheWorkspaceOnlyIfItMayWrite(t *testing.T) {
 	}
 }
 
+func TestADefaultNeverWidensAnAgentsGate(t *testing.T) {
+	for task, want := range map[string]string{
+		"prompt: p, gate: true":               "[] []",
+		"prompt: p, gate: true, scratch: own": "[own] []",
+		"prompt: p":                           "[NOTES.md] [out]",
+		"run: p, gate: true":                  "[NOTES.md] [out]",
+	} {
+		text := "defaults: {tool: t, scratch: NOTES.md, artifacts: out}\ntasks: [{id: a, " + task + "}]"
+		spec := mustParse(t, text, nil).Tasks[0]
+		if got := fmt.Sprint(spec.Scratch, spec.Artifacts); got != want {
+			t.Errorf("%s: scratch and artifacts are %s, want %s", task, got, want)
+		}
+	}
+}
+
 func expectFaults(t *testing.T, text string, opts Options, want ...string) {
 	t.Helper()
 	opts.Workspace = workspace

@@ -158,7 +158,6 @@ func (r *reader) add(id, group string) {
 
 // readLeased completes a task that a runner carries out.
 func (r *reader) readLeased(t *heddlev1.TaskSpec) {
-	t.Scratch, t.Artifacts = r.resolved("scratch"), r.resolved("artifacts")
 	t.RunsOn, t.Env = r.pairs("runs_on"), r.pairs("env")
 	t.Gate, t.Verify = r.flag("gate"), r.script("verify")
 	t.Timeout, t.QueueTimeout = r.duration("timeout", defaultTimeout), r.duration("queue_timeout", defaultQueueTimeout)
@@ -166,6 +165,14 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.MaxRetries = &retries
 	}
 	agent := r.readWork(t)
+	// Either key gives an agent the tools to write, which a reviewer has to ask for itself.
+	reviewer := agent && t.Gate
+	if r.applies("scratch", !reviewer) {
+		t.Scratch = r.resolved("scratch")
+	}
+	if r.applies("artifacts", !reviewer) {
+		t.Artifacts = r.resolved("artifacts")
+	}
 	role := r.readRole(t, agent)
 	r.readAgent(t, agent, role)
 	r.readComplexity(agent)
