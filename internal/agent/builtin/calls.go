@@ -43,7 +43,8 @@ func (a *Agent) act(ctx context.Context, turn chat.Completion, stepsLeft int) (f
 			result = "Error: " + err.Error()
 		}
 		result = strings.ToValidUTF8(a.secrets.Hide(cmp.Or(result, "[nothing]")), "\uFFFD")
-		a.emit(Event{Type: CallEnded, Tool: call.Name, Text: result, Failed: err != nil})
+		_, refused := errors.AsType[toolbox.Refusal](err)
+		a.emit(Event{Type: CallEnded, Tool: call.Name, Text: result, Failed: err != nil, Refused: refused})
 		if stepsLeft <= warnSteps {
 			result += fmt.Sprintf("\n[Only %s left: give your final answer.]", words.Count(stepsLeft, "turn"))
 		}

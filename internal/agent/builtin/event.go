@@ -15,7 +15,7 @@ const (
 	Said EventType = "text"
 	// CallStarted has the Tool, and as Text what the call is about.
 	CallStarted EventType = "call_started"
-	// CallEnded has the Tool, its result as Text, and Failed.
+	// CallEnded has the Tool, its result as Text, Failed and Refused.
 	CallEnded EventType = "call_ended"
 	// Notice has Text about a retry, a wait or the context.
 	Notice EventType = "notice"
@@ -35,6 +35,7 @@ type Event struct {
 	Tool     string          `json:"tool,omitempty"`
 	Text     string          `json:"text,omitempty"`
 	Failed   bool            `json:"failed,omitempty"`
+	Refused  bool            `json:"refused,omitempty"`
 	Usage    *heddlev1.Usage `json:"usage,omitempty"`
 	Model    string          `json:"model,omitempty"`
 	Problem  string          `json:"problem,omitempty"`

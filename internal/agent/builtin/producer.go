@@ -148,7 +148,7 @@ func (a *Agent) begin(ctx context.Context) {
 }
 
 func (a *Agent) work(ctx context.Context, reply *Reply) error {
-	wasted := 0
+	wasted, reminded := 0, false
 	for left := MaxSteps - 1; left >= 0; left-- {
 		turn, err := a.complete(ctx, reply)
 		if err != nil {
@@ -175,8 +175,19 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 			a.history.add(chat.Message{Role: chat.User, Content: "Your reply was empty. Go on with the task, or give your final answer."})
 		default:
 			a.history.add(turn.Message)
-			reply.Answer = said
-			return nil
+			running := a.running()
+			if running == "" {
+				reply.Answer = said
+				return nil
+			}
+			if reminded {
+				reply.Answer = said
+				return fmt.Errorf("the model answered while work was still running in the background, which was cut off: %s", running)
+			}
+			reminded = true
+			a.emit(Event{Type: Notice, Text: "a command is still running; asking the model to wait for it or stop it"})
+			a.history.add(chat.Message{Role: chat.User, Content: "This is still running, and would be cut off: " + running +
+				". Wait for it, or stop it with `kill -- -GROUP`. Then give your whole final answer again."})
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -194,6 +205,16 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 		}
 	}
 	return fmt.Errorf("the model had not finished at the limit of %d steps; split the task", MaxSteps)
+}
+
+// running names what the model's commands have left running.
+func (a *Agent) running() string {
+	var names []string
+	for _, job := range a.box.Running() {
+		command := toolbox.Cut(a.secrets.Hide(job.Command), maxSubject)
+		names = append(names, fmt.Sprintf("`%s` (process group %d)", command, job.Group))
+	}
+	return strings.Join(names, ", ")
 }
 
 // withoutThinking drops the reasoning that some local servers leave in the text.

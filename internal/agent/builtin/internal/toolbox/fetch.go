@@ -51,7 +51,8 @@ func (n network) dialPublic(ctx context.Context, _, address string) (net.Conn, e
 			return nil, err
 		}
 	}
-	err = fmt.Errorf("%s is a loopback, private or otherwise non-public address, which fetch refuses unless the operator sets HEDDLE_FETCH_PRIVATE=1", host)
+	err = Refusal(host + " is a loopback, private or otherwise non-public address, " +
+		"which fetch refuses unless the operator sets HEDDLE_FETCH_PRIVATE=1")
 	for _, ip := range addresses {
 		if ip = ip.Unmap(); public(ip) {
 			var conn net.Conn

@@ -65,7 +65,12 @@ func (b *Box) realPath(path string) (string, error) {
 	return resolve(path)
 }
 
-var errOutside = errors.New("it is outside the working folder")
+// Refusal is the error of a call that the agent is not allowed to make.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+var errOutside error = Refusal("it is outside the working folder")
 
 // toRead finds a path in what else may be read, or in the working folder. The
 // caller closes the root.
@@ -110,7 +115,7 @@ func (b *Box) toWrite(path string) (place, error) {
 	p, err := b.inFolder(real)
 	if err == nil && slices.ContainsFunc(strings.Split(p.rel, "/"), isGit) {
 		p.root.Close()
-		return place{}, errors.New("nothing under .git may be written")
+		return place{}, Refusal("nothing under .git may be written")
 	}
 	return p, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -34,7 +35,7 @@ func (b *Box) shellTool() Tool {
 	return Tool{
 		Name: "shell", Aliases: []string{"bash", "sh", "run", "exec", "run_command", "exec_command", "run_shell_command"},
 		Description: "Run a " + filepath.Base(shellPath()) + " command in the working folder, with no terminal and no input. Each call starts afresh, " +
-			"but what it leaves running in the background stays until the task ends.",
+			"but what it leaves running in the background stays for later calls. Wait for that, or stop it, before you answer.",
 		Params: []Param{
 			{Name: "command", Required: true, Aliases: []string{"cmd", "script"}},
 			{Name: "timeout", Type: Integer, Description: fmt.Sprintf("In seconds: %.0f by default, at most %.0f.", defaultTimeout.Seconds(), maxTimeout.Seconds())},
@@ -88,6 +89,10 @@ func (b *Box) shell(ctx context.Context, command string, timeout time.Duration) 
 		b.background = append(b.background, background{cmd.Process.Pid, pipe, copyAside(io.Discard, pipe)})
 	}
 	masked.Close()
+	if limited.Err() == nil {
+		b.jobs = append(b.jobs, Job{Group: cmd.Process.Pid, Command: command})
+	}
+	b.Running() // It forgets a group that has ended, before its id can be someone else's.
 
 	text := output.String()
 	if text != "" && !strings.HasSuffix(text, "\n") {
@@ -146,6 +151,18 @@ type background struct {
 	group int
 	pipe  *os.File
 	done  <-chan struct{}
+}
+
+// Job is a command that has returned, and the process group of what it left running.
+type Job struct {
+	Group   int
+	Command string
+}
+
+// Running returns the jobs that still have a process.
+func (b *Box) Running() []Job {
+	b.jobs = slices.DeleteFunc(b.jobs, func(job Job) bool { return syscall.Kill(-job.Group, 0) != nil })
+	return slices.Clone(b.jobs)
 }
 
 // Close ends the commands that still hold their output open. Those that have let

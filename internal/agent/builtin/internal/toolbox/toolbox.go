@@ -35,6 +35,7 @@ type Box struct {
 	config     Config
 	network    network
 	background []background
+	jobs       []Job
 }
 
 // New opens nothing.
