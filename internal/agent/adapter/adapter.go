@@ -65,8 +65,6 @@ type Traits struct {
 	Gateway bool
 	// Listing are the arguments with which it prints its models, one a line.
 	Listing []string
-	// ListingEnv overrides the variables for that.
-	ListingEnv []string
 	// Skills is how skills reach its agent.
 	Skills SkillRoute
 	// InstallDir is where its own installer puts it, below the user's home, if anywhere.
@@ -81,8 +79,8 @@ type Traits struct {
 	producerPrefix string
 	// ownEndpoint says that the adapter itself tells it of a producer, and explains its faults.
 	ownEndpoint bool
-	// tidy, if set, notes how a folder is, and returns what removes the tool's litter from it.
-	tidy func(dir string) func()
+	// prepareListing is set if there is a Listing.
+	prepareListing func(Request) (env []string, tidy func(), _ error)
 }
 
 // TraitsOf describes the named tool.
@@ -100,6 +98,8 @@ func (t Traits) ModelIn(command []string) string {
 type Request struct {
 	// Dir is the absolute path of the folder to work in.
 	Dir string
+	// Disposable says that Dir is a checkout of this launch's alone, and not the user's own folder.
+	Disposable bool
 	// TempDir is a folder that is deleted afterwards.
 	TempDir string
 	Title   string
@@ -197,6 +197,9 @@ type Outcome struct {
 	Model string
 	// Strict says that the tool runs the model that it is given, or none.
 	Strict bool
+	// Reservations tell of what the tool stopped or refused, where the agent went on without it.
+	// They are not masked or shortened.
+	Reservations []*heddlev1.Reservation
 	Trouble
 }
 
@@ -269,13 +272,10 @@ func Start(tool string, r Request) (*Session, error) {
 	return session, nil
 }
 
-// Tidy notes how a folder is before the tool runs there outside a Session, as for
-// its listing. The function that it returns removes the tool's litter.
-func Tidy(tool, dir string) func() {
-	if tidy := TraitsOf(tool).tidy; tidy != nil {
-		return tidy(dir)
-	}
-	return func() {}
+// PrepareListing is Start for the Listing of a tool that has one. It returns the variables to
+// override, and what to call once the tool has ended.
+func PrepareListing(tool string, r Request) (env []string, tidy func(), _ error) {
+	return TraitsOf(tool).prepareListing(r)
 }
 
 // Render returns a writer that turns the tool's stdout into readable steps on

@@ -198,7 +198,7 @@ func TestAGatewaysModelIsDeclared(t *testing.T) {
 	session := start(t, "opencode", Request{Model: "faigate/a/b", GatewayURL: "http://gateway/v1", Env: []string{
 		`OPENCODE_CONFIG_CONTENT={"provider":{"faigate":{"options":{"apiKey":"k","baseURL":"old"}}}}`,
 	}})
-	const want = `"faigate":{"models":{"a/b":{"name":"a/b"}},"npm":"@ai-sdk/openai-compatible","options":{"apiKey":"k","baseURL":"http://gateway/v1"}}`
+	const want = `"faigate":{"options":{"apiKey":"k","baseURL":"http://gateway/v1"},"npm":"@ai-sdk/openai-compatible","models":{"a/b":{"name":"a/b"}}}`
 	if !strings.Contains(session.Env[0], want) {
 		t.Error(session.Env[0])
 	}

@@ -42,7 +42,13 @@ func (builtinTool) start(r Request) (*Session, error) {
 		Args: []string{builtin.Argument}, Env: []string{builtin.Variable + "=1"}, Stdin: job, Stdout: stdout, Stderr: io.Discard,
 		Conclude: func(exit Exit) Outcome {
 			stdout.flush()
-			return Outcome{Answer: t.answer.text.String(), Usage: t.usage, Model: t.model, Trouble: t.trouble(exit)}
+			return Outcome{
+				Answer:       t.answer.text.String(),
+				Usage:        t.usage,
+				Model:        t.model,
+				Reservations: refusals("the built-in producer", t.refused),
+				Trouble:      t.trouble(exit),
+			}
 		},
 	}, nil
 }
@@ -55,12 +61,21 @@ type builtinTranscript struct {
 	answer answerBuffer
 	usage  *heddlev1.Usage
 	model  string
+	// call is the latest one.
+	call    string
+	refused []string
 }
 
 func (t *builtinTranscript) read(line []byte) {
 	e, _ := parse[builtin.Event](line)
 	t.model = cmp.Or(e.Model, t.model)
 	switch e.Type {
+	case builtin.CallStarted:
+		t.call = named(e.Tool, e.Text)
+	case builtin.CallEnded:
+		if e.Refused {
+			t.refused = append(t.refused, t.call)
+		}
 	case builtin.Used:
 		t.usage = usage.Sum(t.usage, e.Usage)
 		t.request.Used(t.usage)

@@ -50,10 +50,13 @@ func (c claude) start(r Request) (*Session, error) {
 	args.supply("--verbose")
 	args.supply("--no-session-persistence")
 	args.supplyModel(r.Model, c.traits().modelFlags)
+	env := append(r.unset("DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"), "DISABLE_AUTOUPDATER=1")
 	if r.ReadOnly {
-		// A project's settings could run commands, as hooks or as MCP servers.
-		args.add("--tools", "Read,Glob,Grep", "--setting-sources", "user")
-		args.supply("--strict-mcp-config")
+		more, err := r.claudeReadOnly(&args)
+		if err != nil {
+			return nil, err
+		}
+		env = append(env, more...)
 	} else if !args.has("--permission-mode", "--dangerously-skip-permissions") {
 		// Skipping the permissions altogether is refused to root.
 		args.add("--permission-mode", "acceptEdits")
@@ -62,17 +65,25 @@ func (c claude) start(r Request) (*Session, error) {
 		}
 	}
 	args.add(r.claudeSkills()...)
-	t := &claudeTranscript{request: r, retries: retries{abort: r.Abort}}
-	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
-	env := append(r.unset("DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"), "DISABLE_AUTOUPDATER=1")
 	if r.Producer != nil {
 		if err := r.claudeEndpoint(&args); err != nil {
 			return nil, err
 		}
 	}
+
+	litter := surveyClaude(r)
+	t := &claudeTranscript{request: r, retries: retries{abort: r.Abort}, tasks: newClaudeTasks()}
+	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
 	return &Session{Args: args, Env: env, Stdout: stdout, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
 		stdout.flush()
-		return Outcome{Answer: t.answer.text.String(), Usage: t.usage(), Model: t.model, Trouble: t.trouble(exit)}
+		stranded, doubts := litter.clear()
+		return Outcome{
+			Answer:       t.answer.text.String(),
+			Usage:        t.usage(),
+			Model:        t.model,
+			Reservations: append(t.reservations(), doubts...),
+			Trouble:      cmp.Or(t.trouble(exit), stranded),
+		}
 	}}, nil
 }
 
@@ -93,6 +104,13 @@ type claudeEvent struct {
 	Content     string
 	ErrorStatus int     `json:"error_status"`
 	RetryDelay  float64 `json:"retry_delay_ms"`
+	// Of those about a sub-agent or a background command.
+	Description, Status, Summary string
+	Task                         string `json:"task_id"`
+	TaskType                     string `json:"task_type"`
+	ParentTask                   string `json:"parent_task_id"`
+	// Filtered marks the message with which the tool asks again after the provider's filter stopped a reply.
+	Filtered bool `json:"refusal_retry"`
 	// Of a subscription's rate_limit_event.
 	Limit struct {
 		Status   string
@@ -113,18 +131,23 @@ type claudeEvent struct {
 
 type claudeBlock struct {
 	Type, Text, ID, Name string
-	Input                struct {
-		Command, Pattern string
-		FilePath         string `json:"file_path"`
-	}
-	Call    string `json:"tool_use_id"`
-	Content json.RawMessage
-	IsError bool `json:"is_error"`
+	Input                claudeInput
+	Call                 string `json:"tool_use_id"`
+	Content              json.RawMessage
+	IsError              bool `json:"is_error"`
 }
 
+type claudeInput struct {
+	Command, Pattern, URL string
+	FilePath              string `json:"file_path"`
+}
+
+func (i claudeInput) subject() string { return cmp.Or(i.Command, i.Pattern, i.FilePath, i.URL) }
+
 type claudeDenial struct {
-	Tool string `json:"tool_name"`
-	Call string `json:"tool_use_id"`
+	Input claudeInput `json:"tool_input"`
+	Tool  string      `json:"tool_name"`
+	Call  string      `json:"tool_use_id"`
 }
 
 type claudeTokens struct {
@@ -158,6 +181,10 @@ func (e *claudeEvent) retried() providerError {
 type claudeTranscript struct {
 	request Request
 	retries retries
+	tasks   *claudeTasks
+	// denials are those of every turn. A background task that ends starts another, with a result of its own.
+	denials  []claudeDenial
+	filtered bool
 
 	spoke    bool
 	model    string
@@ -177,6 +204,8 @@ func (t *claudeTranscript) read(line []byte) {
 		return
 	}
 	t.spoke = true
+	t.tasks.read(&e)
+	t.filtered = t.filtered || e.Filtered
 	switch {
 	case e.Type == "system" && e.Subtype == "api_retry":
 		t.retries.failed(e.retried())
@@ -187,7 +216,9 @@ func (t *claudeTranscript) read(line []byte) {
 		t.readReply(&e)
 	case e.Type == "result":
 		t.retries.over()
-		if t.result = &e; !e.IsError {
+		t.denials = append(t.denials, e.Denials...)
+		t.result = &e
+		if !e.IsError {
 			t.answer.replace(e.Result)
 		}
 		t.request.Used(t.usage())
@@ -263,12 +294,31 @@ func (t *claudeTranscript) trouble(exit Exit) Trouble {
 		return badExit("claude", exit)
 	case result.StopReason == "tool_use":
 		return failedf("claude ended just after a tool call, without an answer")
+	case len(t.tasks.cut) > 0:
+		return cutShort("claude", t.tasks.cut)
 	}
-	// A refusal that the model worked around does no harm.
-	if i := slices.IndexFunc(result.Denials, func(d claudeDenial) bool { return d.Call == t.lastCall }); i >= 0 && !t.request.ReadOnly {
-		return failedf("claude stopped when it was refused permission to use %q; allow that in its settings", result.Denials[i].Tool)
+	// A refusal that the model worked around is only a reservation.
+	last := slices.IndexFunc(t.denials, func(d claudeDenial) bool { return d.Call == t.lastCall })
+	if last >= 0 && !t.request.ReadOnly {
+		return failedf("claude stopped when it was refused permission to use %q; allow that in its settings", t.denials[last].Tool)
 	}
 	return t.answer.trouble()
+}
+
+func (t *claudeTranscript) reservations() []*heddlev1.Reservation {
+	var refused []string
+	for _, denial := range t.denials {
+		subject := strings.TrimPrefix(denial.Input.subject(), t.request.Dir+"/")
+		refused = append(refused, named(denial.Tool, subject))
+	}
+	all := append(refusals("claude", refused), t.tasks.reservations()...)
+	if t.filtered {
+		all = append(all, &heddlev1.Reservation{
+			Concern:    "the provider's content filter stopped a reply to claude, and the agent went on without it",
+			Suggestion: "check that no part of the task was left out",
+		})
+	}
+	return all
 }
 
 func (claude) render(w io.Writer) io.WriteCloser {
@@ -302,7 +352,7 @@ func (b claudeBlock) describe(byModel bool, commands map[string]bool) string {
 		if b.Input.Command != "" {
 			commands[b.ID] = true
 		}
-		return callLine(b.Name, cmp.Or(b.Input.Command, b.Input.Pattern, b.Input.FilePath))
+		return callLine(b.Name, b.Input.subject())
 	case b.Type == "tool_result":
 		var output string
 		_ = json.Unmarshal(b.Content, &output) // A list of blocks, such as an image, is not shown.

@@ -75,11 +75,25 @@ func (c codex) start(r Request) (*Session, error) {
 		args.add(r.codexEndpoint()...)
 	}
 
+	var stdin []byte
+	if r.ReadOnly {
+		stdin = r.codexDistrust(&args)
+	}
+
 	t := &codexTranscript{request: r, retries: retries{abort: r.Abort}}
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
-	return &Session{Args: args, Stdout: stdout, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
+	warnings := &codexWarnings{}
+	stderr := &lines{limit: maxWarning, line: warnings.read, overlong: func([]byte) {}}
+	return &Session{Args: args, Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: func(exit Exit) Outcome {
 		stdout.flush()
-		return Outcome{Answer: t.answer.text.String(), Usage: t.usage, Strict: true, Trouble: t.trouble(exit)}
+		stderr.flush()
+		return Outcome{
+			Answer:       t.answer.text.String(),
+			Usage:        t.usage,
+			Strict:       true,
+			Reservations: warnings.reservations(r),
+			Trouble:      t.trouble(exit),
+		}
 	}}, nil
 }
 
@@ -95,10 +109,13 @@ type codexEvent struct {
 	Type, Message string
 	Error         struct{ Message string }
 	Item          struct {
-		Type, Text, Message, Command, Server, Tool, Query string
-		Output                                            string `json:"aggregated_output"`
-		Exit                                              int    `json:"exit_code"`
-		Changes                                           []struct{ Path, Kind string }
+		ID, Type, Text, Message, Command, Server, Tool, Query string
+		Output                                                string `json:"aggregated_output"`
+		Exit                                                  int    `json:"exit_code"`
+		Changes                                               []struct{ Path, Kind string }
+		// Of a call about sub-agents.
+		Prompt string
+		Agents map[string]struct{ Status string } `json:"agents_states"`
 	}
 	Usage struct {
 		Input  int64 `json:"input_tokens"`
@@ -107,7 +124,10 @@ type codexEvent struct {
 	}
 }
 
-var codexStatus = regexp.MustCompile(`status:? (\d{3})\b`)
+var (
+	codexStatus    = regexp.MustCompile(`status:? (\d{3})\b`)
+	codexCompleted = regexp.MustCompile(`^{"type":"item.completed","item":{"id":"(\w+)"`)
+)
 
 func codexError(message string) providerError {
 	e := providerError{message: message}
@@ -125,9 +145,11 @@ type codexTranscript struct {
 	spoke, completed bool
 	// afterCall says that the model has acted since it last said something.
 	afterCall bool
-	failure   *providerError
-	answer    answerBuffer
-	usage     *heddlev1.Usage
+	// running are the commands and sub-agents that have not been seen to end. They end with the tool.
+	running jobs
+	failure *providerError
+	answer  answerBuffer
+	usage   *heddlev1.Usage
 }
 
 func (t *codexTranscript) read(line []byte) {
@@ -141,6 +163,7 @@ func (t *codexTranscript) read(line []byte) {
 		t.retries.failed(codexError(e.Message))
 	case "item.started", "item.completed":
 		t.retries.over()
+		t.follow(&e)
 		switch e.Item.Type {
 		case "agent_message":
 			t.answer.replace(e.Item.Text)
@@ -159,10 +182,28 @@ func (t *codexTranscript) read(line []byte) {
 	}
 }
 
-// skip drops an event that is too long to read, which matters only if it was the answer.
+func (t *codexTranscript) follow(e *codexEvent) {
+	item := &e.Item
+	if item.Type == "command_execution" && e.Type == "item.started" {
+		t.running.start(item.ID, named("the command", item.Command))
+	} else {
+		t.running.end(item.ID)
+	}
+	for id, agent := range item.Agents {
+		if (agent.Status == "pending_init" || agent.Status == "running") && item.Tool != "close_agent" {
+			t.running.start(id, named("the sub-agent", item.Prompt))
+		} else {
+			t.running.end(id)
+		}
+	}
+}
+
+// skip drops an event that is too long to read, which matters only if it was the answer or a command's end.
 func (t *codexTranscript) skip(piece []byte) {
 	if bytes.Contains(piece, []byte(`"type":"agent_message"`)) {
 		t.answer, t.afterCall = answerBuffer{overflowed: true}, false
+	} else if match := codexCompleted.FindSubmatch(piece); match != nil {
+		t.running.end(string(match[1]))
 	}
 }
 
@@ -184,6 +225,8 @@ func (t *codexTranscript) trouble(exit Exit) Trouble {
 		return failedf("codex ended in the middle of its turn; check that `codex exec` works on this runner")
 	case t.afterCall:
 		return failedf("codex ended just after a tool call, without an answer")
+	case len(t.running) > 0:
+		return cutShort("codex", t.running.names())
 	}
 	return t.answer.trouble()
 }

@@ -61,7 +61,7 @@ func TestCheckLaunch(t *testing.T) {
 // A role that writes may lend its command to a task that does not.
 func TestAGrantIsRefusedOnlyWhereWritingIsForbidden(t *testing.T) {
 	command := []string{"--allowedTools", "Bash"}
-	if _, err := Start("claude", Request{Command: command, ReadOnly: true}); err != nil {
+	if _, err := Start("claude", Request{Command: command, ReadOnly: true, TempDir: t.TempDir()}); err != nil {
 		t.Errorf("a task with nothing to write: %v", err)
 	}
 	if _, err := Start("claude", Request{Command: command, ReadOnly: true, MustNotWrite: true}); err == nil {

@@ -1,7 +1,7 @@
 package adapter
 
 import (
-	"crypto/rand"
+	"cmp"
 	"io"
 	"slices"
 	"strings"
@@ -22,6 +22,14 @@ type family struct {
 	ruleFiles []string
 	// plugins are the npm packages that it installs into those folders.
 	plugins []string
+	// serverFiles name MCP servers that it starts even when told to skip the project's config.
+	serverFiles []string
+	// loadsPluginsAnyway says that the same goes for the project's plugins.
+	loadsPluginsAnyway bool
+	// distrustsProject says that it keeps a project's files from reading variables and other files.
+	distrustsProject bool
+	// defaultAgent has the names under which a config can change its usual agent.
+	defaultAgent []string
 	// installDir is where its own installer puts it, below the home.
 	installDir string
 	// forced variables override the user's; defaults do not.
@@ -32,7 +40,6 @@ func (f family) traits() Traits {
 	return Traits{
 		Gateway:    true,
 		Listing:    []string{"models"},
-		ListingEnv: f.env(),
 		Skills:     SkillsByBridge,
 		InstallDir: f.installDir,
 		LocalFiles: f.localFiles(),
@@ -42,7 +49,10 @@ func (f family) traits() Traits {
 		},
 		modelFlags:     []string{"-m", "--model"},
 		producerPrefix: producerProvider + "/",
-		tidy:           func(dir string) func() { return f.survey(dir).removeLitter },
+		prepareListing: func(r Request) ([]string, func(), error) {
+			p, err := f.prepare(r, nil)
+			return p.env, p.tidy, err
+		},
 	}
 }
 
@@ -89,44 +99,103 @@ func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adju
 	return args, moved
 }
 
-func (f family) start(r Request) (*Session, error) {
-	args, moved := f.commandLine(r)
-	var settings []setting
-	if r.ReadOnly {
-		// Configs merge, so a project could loosen an agent whose name it knew.
-		agent := "heddle-read-only-" + strings.ToLower(rand.Text()[:12])
-		args.add("--agent", agent)
-		settings = append(settings, setting{[]string{"agent", agent}, readOnlyAgent})
+// modelSettings declare a model that comes from the gateway or a producer.
+func (f family) modelSettings(r Request, args commandLine) ([]setting, error) {
+	model, _ := args.value(f.traits().modelFlags...)
+	switch {
+	case r.GatewayURL == "" && r.Producer == nil:
+		return nil, nil
+	case strings.ContainsAny(model, "{}"): // The tools expand {env:NAME} and {file:PATH} anywhere in a config.
+		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL,
+			"%q cannot be declared to %s: a model's name has no braces", model, f.name))
+	case r.Producer != nil:
+		return r.producerSettings(), nil
 	}
-	if model, _ := args.value(f.traits().modelFlags...); r.GatewayURL != "" || r.Producer != nil {
-		// The tools expand {env:NAME} and {file:PATH} anywhere in a config.
-		if strings.ContainsAny(model, "{}") {
-			return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q cannot be declared to %s: a model's name has no braces", model, f.name))
-		}
-		if r.Producer != nil {
-			settings = append(settings, r.producerSettings()...)
-		} else {
-			settings = append(settings, gatewaySettings(model, r.GatewayURL)...)
-		}
-	}
-	settings = append(settings, r.familySkills(args)...)
+	return gatewaySettings(model, r.GatewayURL), nil
+}
+
+// prepared is a folder in which the tool can be started.
+type prepared struct {
+	env     []string
+	sources sources
+	// agent is the name of the read-only one, or empty.
+	agent string
+	// tidy undoes the preparation, and removes the tool's litter.
+	tidy func()
+}
+
+func (f family) prepare(r Request, settings []setting) (prepared, error) {
 	configVariable := f.prefix + "CONFIG_CONTENT"
+	badInline := func(err error) error {
+		return new(failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err))
+	}
 	users, _ := r.getenv(configVariable)
-	config, err := inlineConfig(users, settings)
+	inline, err := parseObject([]byte(users))
 	if err != nil {
-		return nil, new(failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err))
+		return prepared{}, badInline(err)
+	}
+	sources := f.readSources(r, inline)
+
+	var ro readOnly
+	if r.ReadOnly {
+		if ro, err = f.readOnly(r, sources, inline); err != nil {
+			return prepared{}, err
+		}
+	}
+	ro.config.merge(inline)
+	config, err := inlineConfig(ro.config, append(ro.settings, settings...))
+	if err != nil {
+		return prepared{}, badInline(err)
 	}
 	// The tools trust PWD over their real folder.
 	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.Dir}, f.env(), r.unset(f.defaults...))
+	if r.ReadOnly {
+		env = append(env, f.prefix+"DISABLE_PROJECT_CONFIG=1")
+	}
 
 	before := f.survey(r.Dir)
+	restore, err := ro.hide(r.Dir)
+	if err != nil {
+		return prepared{}, err
+	}
+	return prepared{env: env, sources: sources, agent: ro.agent, tidy: func() {
+		restore()
+		before.removeLitter()
+	}}, nil
+}
+
+func (f family) start(r Request) (*Session, error) {
+	args, moved := f.commandLine(r)
+	settings, err := f.modelSettings(r, args)
+	if err != nil {
+		return nil, err
+	}
+	p, err := f.prepare(r, append(settings, r.familySkills()...))
+	if err != nil {
+		return nil, err
+	}
 	t := &transcript{tool: f.name, request: r, retries: retries{abort: r.Abort, blind: true}}
+	if r.ReadOnly {
+		args.add("--agent", p.agent)
+	} else {
+		name, _ := args.value("--agent")
+		agent := f.agentOf(p.sources, name)
+		t.stepLimit = cmp.Or(valueAt[int](agent, "steps"), valueAt[int](agent, "maxSteps"))
+	}
+
 	stdout := &lines{limit: maxEvent, line: t.readEvent, overlong: t.skipEvent}
 	stderr := &lines{limit: maxWarning, line: t.readWarning, overlong: func([]byte) {}}
-	return &Session{Args: args, Env: env, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: func(exit Exit) Outcome {
+	conclude := func(exit Exit) Outcome {
 		stdout.flush()
 		stderr.flush()
-		before.removeLitter()
-		return Outcome{Answer: t.answer.text.String(), Usage: t.usage, Strict: true, Trouble: t.trouble(exit)}
-	}}, nil
+		p.tidy()
+		return Outcome{
+			Answer:       t.answer.text.String(),
+			Usage:        t.usage,
+			Strict:       true,
+			Reservations: refusals(f.name, t.refused),
+			Trouble:      t.trouble(exit),
+		}
+	}
+	return &Session{Args: args, Env: p.env, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: conclude}, nil
 }

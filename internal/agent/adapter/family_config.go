@@ -1,71 +1,11 @@
 package adapter
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 )
-
-// Later rules win, so the order matters.
-const readOnlyAgent = `{"mode":"primary","permission":{"*":"deny","read":"allow","glob":"allow","grep":"allow"}}`
-
-// object keeps its members as they were written.
-type object map[string]json.RawMessage
-
-// parseObject reads JSON that may have comments and trailing commas.
-func parseObject(text []byte) (object, error) {
-	o := object{}
-	if len(bytes.TrimSpace(text)) == 0 {
-		return o, nil
-	}
-	standard, err := hujson.Standardize(append(bytes.Clone(text), '\n'))
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(standard, &o); err != nil || o == nil {
-		return nil, errors.New("it holds another kind of value")
-	}
-	return o, nil
-}
-
-func (o object) encode() ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false) // The tools expand {file:PATH} before they parse.
-	err := encoder.Encode(o)
-	return bytes.TrimSpace(out.Bytes()), err
-}
-
-// setting is a JSON value, and where it goes in a config.
-type setting struct {
-	path  []string
-	value string
-}
-
-func (o object) set(s setting) error {
-	name := s.path[0]
-	if len(s.path) == 1 {
-		o[name] = json.RawMessage(s.value)
-		return nil
-	}
-	inner, err := parseObject(o[name])
-	if err == nil {
-		err = inner.set(setting{s.path[1:], s.value})
-	}
-	if err == nil {
-		o[name], err = inner.encode()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
 
 // gatewaySettings declare a model, which the tools would otherwise refuse.
 func gatewaySettings(model, url string) []setting {
@@ -79,22 +19,17 @@ func gatewaySettings(model, url string) []setting {
 	}
 }
 
-// inlineConfig adds Heddle's settings to the user's own inline config.
-func inlineConfig(users string, settings []setting) (string, error) {
-	config, err := parseObject([]byte(users))
-	if err != nil {
-		return "", err
-	}
-	config["autoupdate"] = json.RawMessage(`false`)
-	config["share"] = json.RawMessage(`"disabled"`)
-	config["snapshot"] = json.RawMessage(`false`)
+// inlineConfig adds Heddle's settings to a config.
+func inlineConfig(config object, settings []setting) (string, error) {
+	config.put("autoupdate", []byte(`false`))
+	config.put("share", []byte(`"disabled"`))
+	config.put("snapshot", []byte(`false`))
 	for _, s := range settings {
 		if err := config.set(s); err != nil {
 			return "", err
 		}
 	}
-	text, err := config.encode()
-	return string(text), err
+	return string(config.encode()), nil
 }
 
 func (r Request) producerSettings() []setting {
@@ -108,19 +43,12 @@ func (r Request) producerSettings() []setting {
 	return settings
 }
 
-// familySkills add the server to the user's own, and open it to a read-only agent.
-func (r Request) familySkills(c commandLine) []setting {
+// familySkills add the server to the user's own.
+func (r Request) familySkills() []setting {
 	program, args, ok := r.skillBridge()
 	if !ok {
 		return nil
 	}
-	settings := []setting{{[]string{"mcp", skillserver.Name}, `{"type":"local","enabled":true,"timeout":60000,"command":[` + program + "," + args + "]}"}}
-	if agent, _ := c.value("--agent"); r.ReadOnly {
-		// These sort after the agent's rule "*", and so win over it.
-		settings = append(settings, setting{[]string{"agent", agent, "permission", skillserver.Name + "_*"}, `"allow"`})
-		for _, dir := range r.AlsoRead {
-			settings = append(settings, setting{[]string{"agent", agent, "permission", "external_directory", dir + "/*"}, `"allow"`})
-		}
-	}
-	return settings
+	server := `{"type":"local","enabled":true,"timeout":60000,"command":[` + program + "," + args + "]}"
+	return []setting{{[]string{"mcp", skillserver.Name}, server}}
 }

@@ -23,7 +23,11 @@ type event struct {
 		State struct {
 			Status, Title, Output, Error string
 			Input                        struct{ Command, FilePath, Pattern string }
-			Metadata                     struct{ Exit int }
+			Metadata                     struct {
+				Exit int
+				// Of kilo's background_process.
+				ProcessID, Status string
+			}
 		}
 	}
 	Error toolError

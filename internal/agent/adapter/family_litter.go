@@ -123,12 +123,8 @@ func (s *survey) settings(text []byte) map[string]any {
 		return nil
 	}
 	values := map[string]any{}
-	for name, member := range members {
-		var value any
-		if json.Unmarshal(member, &value) != nil {
-			return nil
-		}
-		values[name] = value
+	if json.Unmarshal(members.encode(), &values) != nil {
+		return nil
 	}
 	delete(values, "$schema")
 	if dependencies, ok := values["dependencies"].(map[string]any); ok {

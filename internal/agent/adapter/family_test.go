@@ -26,6 +26,9 @@ func start(t *testing.T, tool string, r Request) *Session {
 	if r.Dir == "" {
 		r.Dir = t.TempDir()
 	}
+	if r.TempDir == "" {
+		r.TempDir = t.TempDir()
+	}
 	session, err := Start(tool, r)
 	if err != nil {
 		t.Fatal(err)
@@ -137,7 +140,7 @@ func TestLaunchKeepsTheUsersSettings(t *testing.T) {
 	}
 	env := strings.Join(session.Env, "\n")
 	for _, want := range []string{
-		`"permission":{"z":"deny","a":"allow"}`, `"mine":{}`, `"snapshot":false`, `"` + agent + `":` + readOnlyAgent,
+		`"permission":{"z":"deny","a":"allow"}`, `"mine":{}`, `"snapshot":false`, `"` + agent + `":{"mode":"primary"`,
 		"KILO_NO_DAEMON=1", "KILO_DB=:memory:", "PWD=/work", "TMPDIR=/scratch",
 	} {
 		if !strings.Contains(env, want) {

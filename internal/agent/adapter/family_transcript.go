@@ -2,8 +2,10 @@ package adapter
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +31,13 @@ type transcript struct {
 	reason   string
 	rejected string
 
+	// refused are the calls that a rule denied. lastRefused is the latest call's tool, if it is among them.
+	refused     []string
+	lastRefused string
+	running     jobs
+
+	// stepLimit is the agent's, or zero. Its last step has no tools, and the stream does not show that.
+	stepLimit       int
 	steps           int
 	unknownFinishes int
 	looped          bool
@@ -63,13 +72,31 @@ func (t *transcript) readEvent(line []byte) {
 			_, _ = t.answer.Write([]byte(e.Part.Text))
 		}
 	case "tool_use":
-		if strings.Contains(e.Part.State.Error, "rejected permission") {
-			t.rejected = e.Part.Tool
-		}
+		t.readCall(&e)
 	case "step_finish":
 		t.finishStep(&e)
 	case "error":
 		t.failure = &e.Error
+	}
+}
+
+func (t *transcript) readCall(e *event) {
+	state := &e.Part.State
+	t.lastRefused = ""
+	rejected := strings.Contains(state.Error, "rejected permission")
+	if rejected {
+		t.rejected = e.Part.Tool
+	}
+	if rejected || strings.Contains(state.Error, "a rule which prevents you") {
+		t.lastRefused = e.Part.Tool
+		t.refused = append(t.refused, named(e.Part.Tool, cmp.Or(state.Input.Command, state.Input.Pattern, state.Input.FilePath)))
+	}
+	switch process := state.Metadata; {
+	case process.ProcessID == "":
+	case slices.Contains([]string{"starting", "running", "ready"}, process.Status):
+		t.running.start(process.ProcessID, named("the command", state.Input.Command))
+	case process.Status != "":
+		t.running.end(process.ProcessID)
 	}
 }
 
@@ -158,6 +185,13 @@ func (t *transcript) trouble(exit Exit) Trouble {
 		return failedf("%s ended in the middle of a step, without an answer", t.tool)
 	case t.reason != "stop":
 		return failedf("the model's reply broke off (finish reason %q); check the provider", t.reason)
+	case t.stepLimit > 0 && t.steps >= t.stepLimit:
+		return failedf("%s stopped the agent at its limit of %d steps; split the task, or raise `steps` in its config",
+			t.tool, t.stepLimit)
+	case len(t.running) > 0:
+		return cutShort(t.tool, t.running.names())
+	case t.lastRefused != "" && !t.request.ReadOnly:
+		return failedf("%s stopped when it was refused permission to use %q; allow that in its config", t.tool, t.lastRefused)
 	}
 	return t.answer.trouble()
 }

@@ -4,12 +4,15 @@ func init() { register(kilo.name, kilo) }
 
 // kilo is a fork of opencode, and also reads that tool's project files.
 var kilo = family{
-	name:          "kilo",
-	prefix:        "KILO_",
-	configNames:   []string{"kilo.json", "kilo.jsonc", "opencode.json", "opencode.jsonc"},
-	configFolders: []string{".kilo", ".kilocode", ".opencode"},
-	ruleFiles:     []string{".kilocodeignore", ".kilocoderules", ".kilo/rules", ".kilocode/rules"},
-	plugins:       []string{"@kilocode/plugin", "@opencode-ai/plugin"},
+	name:             "kilo",
+	prefix:           "KILO_",
+	configNames:      []string{"kilo.json", "kilo.jsonc", "opencode.json", "opencode.jsonc"},
+	configFolders:    []string{".kilo", ".kilocode", ".opencode"},
+	ruleFiles:        []string{".kilocodeignore", ".kilocoderules", ".kilo/rules", ".kilocode/rules"},
+	plugins:          []string{"@kilocode/plugin", "@opencode-ai/plugin"},
+	serverFiles:      []string{".kilocode/mcp.json", ".kilo/mcp.json"},
+	distrustsProject: true,
+	defaultAgent:     []string{"build", "code"},
 	// A running daemon would do the work, outside the supervised tree.
 	forced: []string{"KILO_NO_DAEMON=1"},
 	defaults: []string{

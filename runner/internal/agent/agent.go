@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,6 +26,9 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/producers"
 )
+
+// maxConcern is how many characters of a tool's reservation are kept.
+const maxConcern = 1000
 
 var errToolAborted = errors.New("stopped by its adapter")
 
@@ -111,6 +115,12 @@ func (a *Agent) ask(ctx context.Context, q question) *reply {
 	}
 	r.answer = a.Roster.Secrets().Hide(r.outcome.Answer)
 	r.Reservations = append(r.Reservations, prompt.Gaps(r.answer)...)
+	for _, reservation := range r.outcome.Reservations {
+		// A cut before the masking could split a secret.
+		concern := strings.Join(strings.Fields(a.Roster.Secrets().Hide(reservation.GetConcern())), " ")
+		reservation.Concern = fmt.Sprintf("%.*s", maxConcern, strings.ToValidUTF8(concern, "\uFFFD"))
+		r.Reservations = append(r.Reservations, reservation)
+	}
 	// A model that never answered has left no work to doubt.
 	answered := r.err == nil || r.outcome.Usage != nil
 	if short := roster.Shortfall(task.GetStrengths(), r.Producer, r.Model); short != nil && answered {
@@ -163,11 +173,8 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
 	defer stop(nil)
 	request.Abort = func() { stop(errToolAborted) }
 	session, err := adapter.Start(a.Tool.Adapter(), request)
-	if trouble, ok := errors.AsType[*adapter.Trouble](err); ok {
-		return fault.New(trouble.Kind, "%s", trouble.Problem)
-	}
 	if err != nil {
-		return err
+		return asFault(err)
 	}
 	r.Routing.Adjustments = addAdjustments(r.Routing.GetAdjustments(), session.Adjustments)
 
@@ -199,21 +206,35 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
 	return judge(a.Tool.title(), r.ending, r.outcome.Trouble)
 }
 
+// asFault keeps the kind of an adapter's error.
+func asFault(err error) error {
+	if trouble, ok := errors.AsType[*adapter.Trouble](err); ok {
+		return fault.New(trouble.Kind, "%s", trouble.Problem)
+	}
+	return err
+}
+
+// place is the part of a request that says where the tool runs, and with what power.
+func (a *Agent) place(paths launch.Paths) adapter.Request {
+	return adapter.Request{
+		Dir:        paths.Dir,
+		Disposable: a.Lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
+		TempDir:    paths.Temp,
+		ReadOnly:   readOnly(a.Lease),
+		Env:        a.Launcher.Environment(paths),
+	}
+}
+
 // request takes every path that the adapter is given from the question's.
 func (a *Agent) request(q question, model resolve.Resolution) (adapter.Request, error) {
-	request := adapter.Request{
-		Dir:         q.paths.Dir,
-		TempDir:     q.paths.Temp,
-		SkillSocket: q.paths.SkillSocket,
-		Title:       "heddle-" + a.Lease.GetTask().GetId(),
-		Command:     a.Tool.ownWords(),
-		Model:       model.Routing.GetResolved().GetModel(),
-		Producer:    model.Producer,
-		ReadOnly:    readOnly(a.Lease),
-		Env:         a.Launcher.Environment(q.paths),
-		Prompt:      q.text,
-		Used:        func(used *heddlev1.Usage) { a.Used(usage.Sum(q.earlier, used)) },
-	}
+	request := a.place(q.paths)
+	request.SkillSocket = q.paths.SkillSocket
+	request.Title = "heddle-" + a.Lease.GetTask().GetId()
+	request.Command = a.Tool.ownWords()
+	request.Model = model.Routing.GetResolved().GetModel()
+	request.Producer = model.Producer
+	request.Prompt = q.text
+	request.Used = func(used *heddlev1.Usage) { a.Used(usage.Sum(q.earlier, used)) }
 	for _, path := range []string{q.paths.Diff, q.paths.Skills} {
 		if path != "" {
 			request.AlsoRead = append(request.AlsoRead, path)

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
-	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
@@ -68,21 +67,21 @@ func (l *Listings) get(ctx context.Context, key string, list lister) ([]string, 
 }
 
 func (a *Agent) lister(paths launch.Paths) lister {
-	return func(ctx context.Context) ([]string, error) {
-		return listModels(ctx, a.Tool, a.Launcher, paths, a.Roster.Secrets())
-	}
+	return func(ctx context.Context) ([]string, error) { return a.listModels(ctx, paths) }
 }
 
 // listModels asks the tool in the task's folder.
-func listModels(
-	ctx context.Context, tool Tool, launcher *launch.Launcher, paths launch.Paths, secrets mask.Secrets,
-) (_ []string, err error) {
+func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string, err error) {
+	tool, launcher := a.Tool, a.Launcher
 	if paths.Temp, err = launcher.Temp.New(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, listingPatience, fmt.Errorf("no answer in %s", listingPatience))
 	defer cancel()
-	tidy := adapter.Tidy(tool.Name, paths.Dir)
+	env, tidy, err := adapter.PrepareListing(tool.Adapter(), a.place(paths))
+	if err != nil {
+		return nil, asFault(err)
+	}
 	defer tidy()
 
 	traits := adapter.TraitsOf(tool.Adapter())
@@ -91,7 +90,7 @@ func listModels(
 		return nil, err
 	}
 	stdout, stderr := &logs.Head{Limit: maxListingBytes}, &logs.Head{Limit: maxListingBytes}
-	command.Env = traits.ListingEnv
+	command.Env = env
 	command.Stdout = stdout
 	command.Stderr = stderr
 	ending, err := launcher.Run(ctx, command)
@@ -102,7 +101,7 @@ func listModels(
 		return nil, ending.Cause
 	case !ending.Succeeded():
 		reason := fmt.Sprintf("`%s %s` failed: %s", tool.Name, strings.Join(traits.Listing, " "), ending)
-		said := secrets.Hide(stderr.String())
+		said := a.Roster.Secrets().Hide(stderr.String())
 		if strings.Contains(said, paths.Dir) { // The project's own config is at fault, on any runner.
 			return nil, fault.WithExcerpt(fault.Agent, reason, said)
 		}

@@ -47,7 +47,8 @@ func (m Models) resolve(
 	}
 	if traits.Listing != nil {
 		// A project may declare models too, and so may the task's variables.
-		key := fmt.Sprintf("%q %q %q", tool.Name, lease.GetRun(), task.GetEnv())
+		// A read-only task gets less of the project's config.
+		key := fmt.Sprintf("%q %q %q %t", tool.Name, lease.GetRun(), task.GetEnv(), readOnly(lease))
 		req.List = func(ctx context.Context) ([]string, error) { return m.Listings.get(ctx, key, list) }
 	}
 	resolution, err := resolve.Resolve(ctx, req)

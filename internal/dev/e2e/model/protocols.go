@@ -30,6 +30,8 @@ func streamChat(w io.Writer, r Request, reply Reply) {
 	switch reply.action {
 	case say:
 		delta["content"], reason = reply.text, "stop"
+	case filtered:
+		delta["content"], reason = reply.text, "content_filter"
 	case shell:
 		call("bash", encode(object{"command": reply.text, "description": "A scripted command"}))
 	case read:
@@ -64,6 +66,8 @@ func streamMessage(w io.Writer, r Request, reply Reply) {
 	}
 	switch reply.action {
 	case say:
+	case filtered:
+		reason = "refusal"
 	case shell:
 		call("Bash", encode(object{"command": reply.text}))
 	case read:
@@ -92,7 +96,7 @@ func streamResponse(w io.Writer, r Request, reply Reply) {
 	}
 	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 	switch reply.action {
-	case say:
+	case say, filtered:
 	case shell:
 		run(reply.text)
 	case read:
@@ -107,6 +111,11 @@ func streamResponse(w io.Writer, r Request, reply Reply) {
 	}
 	sendEvent(w, "response.created", object{"response": object{"id": "scripted"}})
 	sendEvent(w, "response.output_item.done", object{"item": item})
+	if reply.action == filtered {
+		details := object{"reason": "content_filter"}
+		sendEvent(w, "response.incomplete", object{"response": object{"id": "scripted", "incomplete_details": details}})
+		return
+	}
 	sendEvent(w, "response.completed", object{"response": object{
 		"id": "scripted", "usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
 	}})

@@ -26,10 +26,14 @@ const (
 	read
 	write
 	named
+	filtered
 )
 
 // Say is a final answer.
 func Say(text string) Reply { return Reply{text: text} }
+
+// Filtered is a reply that the provider's content filter stops after the text.
+func Filtered(text string) Reply { return Reply{action: filtered, text: text} }
 
 // Refuse is an error from the provider.
 func Refuse(status int, message string) Reply { return Reply{text: message, status: status} }

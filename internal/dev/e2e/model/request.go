@@ -15,6 +15,8 @@ type Request struct {
 	Key string
 	// Prompt is the text of the user's messages.
 	Prompt string
+	// System is the text of the system's and the developer's.
+	System string
 	// Tools names the tools on offer.
 	Tools []string
 	// Results is what the tool calls so far returned, oldest first.
@@ -55,6 +57,7 @@ func readRequest(call *http.Request) (Request, error) {
 	}
 	var body struct {
 		Model           string
+		System          content
 		Stream          bool
 		Messages, Input []message
 		Tools           []struct {
@@ -66,10 +69,13 @@ func readRequest(call *http.Request) (Request, error) {
 		return Request{}, fmt.Errorf("read the request: %w", err)
 	}
 	r := Request{streams: body.Stream, Model: body.Model, Key: cmp.Or(call.Header.Get("X-Api-Key"), strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer "))}
+	r.System = body.System.text
 	for _, m := range append(body.Messages, body.Input...) {
 		switch {
 		case m.Role == "user":
 			r.Prompt, r.Results = r.Prompt+m.Content.text, append(r.Results, m.Content.results...)
+		case m.Role == "system", m.Role == "developer":
+			r.System += m.Content.text
 		case m.Role == "tool":
 			r.Results = append(r.Results, m.Content.text)
 		case m.Type == "function_call_output":
