@@ -7,6 +7,12 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// Claude Code's own words for how one of its tasks ended.
+const (
+	claudeStopped = "stopped"
+	claudeFailed  = "failed"
+)
+
 // claudeTasks follows Claude Code's sub-agents and background commands. It stops them at
 // a time limit, when the sub-agent that started them ends, and when it exits itself.
 type claudeTasks struct {
@@ -55,10 +61,10 @@ func (t *claudeTasks) end(e *claudeEvent) {
 	task := t.running[e.Task]
 	delete(t.running, e.Task)
 	switch {
-	case e.Status == "stopped" && (len(t.stopCalls) > 0 || t.dismissed[task.parent]):
+	case e.Status == claudeStopped && (len(t.stopCalls) > 0 || t.dismissed[task.parent]):
 		t.dismissed[e.Task] = true
 	// A command that fails has run to its end, but a sub-agent that fails has not.
-	case e.Status == "stopped", e.Status == "failed" && task.agent:
+	case e.Status == claudeStopped, e.Status == claudeFailed && task.agent:
 		t.cut = append(t.cut, cmp.Or(task.what, named("the job", e.Summary)))
 	}
 }

@@ -182,6 +182,9 @@ func (t *codexTranscript) read(line []byte) {
 	}
 }
 
+// codexAtWork are its words for a sub-agent that has not ended.
+var codexAtWork = []string{"pending_init", "running"}
+
 func (t *codexTranscript) follow(e *codexEvent) {
 	item := &e.Item
 	if item.Type == "command_execution" && e.Type == "item.started" {
@@ -190,7 +193,7 @@ func (t *codexTranscript) follow(e *codexEvent) {
 		t.running.end(item.ID)
 	}
 	for id, agent := range item.Agents {
-		if (agent.Status == "pending_init" || agent.Status == "running") && item.Tool != "close_agent" {
+		if slices.Contains(codexAtWork, agent.Status) && item.Tool != "close_agent" {
 			t.running.start(id, named("the sub-agent", item.Prompt))
 		} else {
 			t.running.end(id)
