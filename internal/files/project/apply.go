@@ -132,8 +132,8 @@ func stage(ctx context.Context, staging string, steps []step, blobs blob.Source)
 			return nil
 		}
 		err := tree.CreateFile(stagedPath(staging, i), s.After, blobs, func(file *os.File) error {
-			if kind := s.stamp.Kind(); kind == tree.Regular || kind == tree.Executable {
-				if err := file.Chmod(carryPerm(s.stamp, s.After)); err != nil {
+			if perm, differs := s.perm(); differs {
+				if err := file.Chmod(perm); err != nil {
 					return err
 				}
 			}
@@ -144,6 +144,19 @@ func stage(ctx context.Context, staging string, steps []step, blobs blob.Source)
 		}
 		return nil
 	})
+}
+
+// perm returns the permissions of the new file, if they are not those that the umask gives.
+func (s step) perm() (perm fs.FileMode, differs bool) {
+	perm = tree.CreateMode(s.After.Kind)
+	if kind := s.stamp.Kind(); kind == tree.Regular || kind == tree.Executable {
+		perm = carryPerm(s.stamp, s.After)
+		differs = true
+	}
+	if s.Private {
+		return perm &^ tree.OthersPerm, true
+	}
+	return perm, differs
 }
 
 // carryPerm keeps a file's permissions, except for who may run it.
@@ -207,6 +220,7 @@ func takeSteps(root, staging string, net manifest.Changeset, steps []step) error
 			}
 		}
 	}
+	_ = tree.KeepOrder(root, writes) // A volume may have no times to set.
 	return nil
 }
 

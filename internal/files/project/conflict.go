@@ -183,7 +183,8 @@ func inspect(ctx context.Context, folders tree.FolderCheck, net manifest.Changes
 		if err != nil {
 			return nil, err
 		}
-		current[i] = step{Entry: manifest.Entry{Path: e.Path, After: e.After}, stamp: st}
+		current[i] = step{Entry: e, stamp: st}
+		current[i].Before = manifest.File{}
 		if st.IsFile() && !e.After.Exists() {
 			leaving[manifest.FoldCase(e.Path)] = st.Inode
 		}

@@ -17,6 +17,15 @@ type listed struct {
 	// untracked is never set inside a nested repository, whose files the outer
 	// one cannot commit.
 	untracked bool
+	// source is where it really lies, if a symlink leads there.
+	source string
+}
+
+func (f listed) location(root string) string {
+	if f.source != "" {
+		return f.source
+	}
+	return root + "/" + f.path
 }
 
 // lister finds the files of a workspace that git does not ignore.

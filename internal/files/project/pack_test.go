@@ -61,7 +61,7 @@ func TestPackLeavesOutExcludedFolders(t *testing.T) {
 	dir := newDir(t, "mkdir home home2; touch home/key home2/a")
 	packed, err := Pack(background, dir, PackOptions{Exclude: []string{dir + "/home", dir + "/missing", "/"}})
 	check(t, err)
-	wantPaths(t, packed.files.Paths(), "home2/a")
+	wantPaths(t, packed.versions.Paths(), "home2/a")
 }
 
 func TestPackedNamesAFileThatChanged(t *testing.T) {
@@ -88,7 +88,7 @@ func TestPackCacheNeverHidesAnEdit(t *testing.T) {
 		}
 		packed, err := Pack(background, dir, PackOptions{CacheDir: cache})
 		check(t, err)
-		if packed.files[0].After.Digest != digest.Of([]byte{i}) {
+		if packed.versions[0].After.Digest != digest.Of([]byte{i}) {
 			t.Fatalf("edit %d was missed", i)
 		}
 		if i == 3 {
@@ -105,8 +105,8 @@ func TestTheCacheFollowsTheWorkspace(t *testing.T) {
 		packed, err := Pack(background, dir, PackOptions{CacheDir: cache})
 		check(t, err)
 		known := loadStatCache(cache, dir).known
-		wantPaths(t, slices.Sorted(maps.Keys(known)), packed.files.Paths()...)
-		if known["a"].File != packed.files[0].After {
+		wantPaths(t, slices.Sorted(maps.Keys(known)), packed.versions.Paths()...)
+		if known["a"].File != packed.versions[0].After {
 			t.Fatalf("after %q, the cache has another version of a", script)
 		}
 	}

@@ -37,7 +37,7 @@ func hashFiles(
 		known := cache.known[f.path]
 		if !known.VouchesFor(f.stamp) {
 			missed.Store(true)
-			if known.File, err = tree.HashFile(root+"/"+f.path, f.stamp.Kind()); err != nil {
+			if known.File, err = tree.HashFile(f.location(root), f.stamp.Kind()); err != nil {
 				return unreadable(f.path, err)
 			}
 		}

@@ -68,7 +68,7 @@ func quoteHeaders(w io.Writer, c manifest.Changeset) io.Writer {
 	quoted := map[string]string{}
 	for _, e := range c {
 		if strings.Contains(e.Path, " /") {
-			quoted["diff --git a/"+e.Path+" b/"+e.Path] = "diff --git " + quoteC("a/"+e.Path) + " " + quoteC("b/"+e.Path)
+			quoted["diff --git a/"+e.Path+" b/"+e.Path] = "diff --git " + QuoteC("a/"+e.Path) + " " + QuoteC("b/"+e.Path)
 		}
 	}
 	if len(quoted) == 0 {

@@ -55,7 +55,7 @@ func writeImport(pipe io.Writer, changes manifest.Changeset, blobs blob.Source) 
 	fmt.Fprintf(w, "commit %s\ncommitter %s\ndata 0\n", MainBranch, FixedSignature)
 	_, writes := SplitDeletions(changes)
 	for _, e := range writes {
-		fmt.Fprintf(w, "M %o inline %s\ndata %d\n", GitModes[e.After.Kind], quoteC(e.Path), e.After.Size)
+		fmt.Fprintf(w, "M %o inline %s\ndata %d\n", GitModes[e.After.Kind], QuoteC(e.Path), e.After.Size)
 		if err := CopyBlob(w, e.After, blobs); err != nil {
 			return fmt.Errorf("read %s: %w", manifest.Quote(e.Path), err)
 		}
@@ -65,8 +65,8 @@ func writeImport(pipe io.Writer, changes manifest.Changeset, blobs blob.Source) 
 	return w.Flush()
 }
 
-// quoteC quotes a path as git does.
-func quoteC(path string) string {
+// QuoteC quotes a path as git does.
+func QuoteC(path string) string {
 	quoted := []byte{'"'}
 	for _, b := range []byte(path) {
 		if b < ' ' || b > '~' || b == '"' || b == '\\' {

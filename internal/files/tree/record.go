@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
@@ -19,8 +20,8 @@ import (
 type Record struct {
 	File  manifest.File
 	Stamp Stamp
-	// Object names the content in the repository of a checkout, for a file of its head.
-	Object [sha1Bytes]byte
+	// Object is git's name for the content, for a file of a checkout's head.
+	Object [sha256.Size]byte
 }
 
 // VouchesFor reports whether a file with this stamp still holds r.File.
@@ -30,7 +31,13 @@ func (r Record) VouchesFor(st Stamp) bool { return st.Exists() && r.Stamp == st 
 // than the lstat calls that they are compared with.
 type Records map[string]Record
 
-const sha1Bytes = 20
+// A record has room for a SHA-1 object. If its kind has the flag longObject, the
+// rest of a longer one follows its path.
+const (
+	sha1Bytes  = 20
+	objectRest = sha256.Size - sha1Bytes
+	longObject = 0x80
+)
 
 const recordBytes = 2 + 1 + len(digest.Digest{}) + sha1Bytes + 5*8 + 4*4
 
@@ -39,15 +46,20 @@ func (rs Records) MarshalBinary() ([]byte, error) {
 	order := binary.LittleEndian
 	data := order.AppendUint32(make([]byte, 0, 4+len(rs)*(recordBytes+48)), uint32(len(rs)))
 	for path, r := range rs {
-		data = append(order.AppendUint16(data, uint16(len(path))), byte(r.File.Kind))
-		data = append(append(data, r.File.Digest[:]...), r.Object[:]...)
+		kind, rest := byte(r.File.Kind), r.Object[sha1Bytes:sha1Bytes]
+		if [objectRest]byte(r.Object[sha1Bytes:]) != [objectRest]byte{} {
+			kind |= longObject
+			rest = r.Object[sha1Bytes:]
+		}
+		data = append(order.AppendUint16(data, uint16(len(path))), kind)
+		data = append(append(data, r.File.Digest[:]...), r.Object[:sha1Bytes]...)
 		for _, n := range [...]int64{r.File.Size, int64(r.Stamp.Inode), r.Stamp.Size, r.Stamp.Mtime, r.Stamp.Ctime} {
 			data = order.AppendUint64(data, uint64(n))
 		}
 		for _, n := range [...]uint32{r.Stamp.Mode, r.Stamp.User, r.Stamp.Group, r.Stamp.Links} {
 			data = order.AppendUint32(data, n)
 		}
-		data = append(data, path...)
+		data = append(append(data, path...), rest...)
 	}
 	return data, nil
 }
@@ -60,16 +72,25 @@ func (rs *Records) UnmarshalBinary(data []byte) error {
 	}
 	*rs = make(Records, min(int(order.Uint32(data)), len(data)/recordBytes))
 	for data = data[4:]; len(data) > 0; {
-		if len(data) < recordBytes || len(data) < recordBytes+int(order.Uint16(data)) {
+		if len(data) < recordBytes {
 			return errCutShort
 		}
-		end := recordBytes + int(order.Uint16(data))
-		object := data[3+len(digest.Digest{}):]
-		numbers := object[sha1Bytes:]
+		pathEnd := recordBytes + int(order.Uint16(data))
+		end := pathEnd
+		if data[2]&longObject != 0 {
+			end += objectRest
+		}
+		if len(data) < end {
+			return errCutShort
+		}
+		var object [sha256.Size]byte
+		copy(object[:sha1Bytes], data[3+len(digest.Digest{}):])
+		copy(object[sha1Bytes:], data[pathEnd:end])
+		numbers := data[3+len(digest.Digest{})+sha1Bytes:]
 		number := func(i int) int64 { return int64(order.Uint64(numbers[8*i:])) }
 		short := func(i int) uint32 { return order.Uint32(numbers[5*8+4*i:]) }
-		(*rs)[string(data[recordBytes:end])] = Record{
-			manifest.File{Kind: heddlev1.FileKind(data[2]), Digest: digest.Digest(data[3:]), Size: number(0)},
+		(*rs)[string(data[recordBytes:pathEnd])] = Record{
+			manifest.File{Kind: heddlev1.FileKind(data[2] &^ longObject), Digest: digest.Digest(data[3:]), Size: number(0)},
 			Stamp{
 				Inode: uint64(number(1)),
 				Size:  number(2),
@@ -80,7 +101,7 @@ func (rs *Records) UnmarshalBinary(data []byte) error {
 				Group: short(2),
 				Links: short(3),
 			},
-			[sha1Bytes]byte(object),
+			object,
 		}
 		data = data[end:]
 	}

@@ -79,6 +79,12 @@ func (s Stamp) IsFile() bool { return s.Kind() != Directory && s.Kind() != Speci
 // Perm returns the mode without the type.
 func (s Stamp) Perm() uint32 { return s.Mode & 0o7777 }
 
+// OthersPerm is all that a private file's mode lacks.
+const OthersPerm = 0o077
+
+// IsPrivate reports whether the path is a file that only its owner may use.
+func (s Stamp) IsPrivate() bool { return s.IsFile() && s.Kind() != Symlink && s.Perm()&OthersPerm == 0 }
+
 // SettledAt reports whether any write from now on is sure to change the stamp.
 // File times move in ticks, so a second write within the same tick would not.
 func (s Stamp) SettledAt(now time.Time) bool {

@@ -91,21 +91,31 @@ func CreateParents(root string, files manifest.Changeset) error {
 	return nil
 }
 
-// CreateFiles makes the After of each of files, at paths where nothing is.
+// CreateFiles makes the After of each of files, at paths where nothing is, and keeps their order in time.
 func CreateFiles(ctx context.Context, root string, files manifest.Changeset, blobs blob.Source) error {
 	if err := CreateParents(root, files); err != nil {
 		return disk.Explain(err, root)
 	}
-	return disk.Explain(InParallel(ctx, len(files), func(i int) error {
-		err := CreateFile(root+"/"+files[i].Path, files[i].After, blobs, nil)
+	err := InParallel(ctx, len(files), func(i int) error {
+		e := files[i]
+		err := CreateFile(root+"/"+e.Path, e.After, blobs, func(file *os.File) error {
+			if e.Private {
+				return file.Chmod(CreateMode(e.After.Kind) &^ OthersPerm)
+			}
+			return nil
+		})
 		if errors.Is(err, fs.ErrExist) {
 			err = fmt.Errorf("this file system takes another name in the tree for the same: %w", err)
 		}
 		if err != nil {
-			return fmt.Errorf("write %s: %w", manifest.Quote(files[i].Path), err)
+			return fmt.Errorf("write %s: %w", manifest.Quote(e.Path), err)
 		}
 		return nil
-	}), root)
+	})
+	if err != nil {
+		return disk.Explain(err, root)
+	}
+	return KeepOrder(root, files)
 }
 
 // SplitDeletions separates the entries that delete a file from those that write one.

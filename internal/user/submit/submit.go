@@ -77,9 +77,11 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 		return Submitted{}, err
 	}
 	request := r.message(p)
+	var ofSnapshot []string
 	if r.RetryOf == nil {
-		request.Snapshot, err = sendWorkspace(ctx, conn, request.GetId(), p.GetWorkspace())
+		request.Snapshot, ofSnapshot, err = sendWorkspace(ctx, conn, request.GetId(), p)
 	} else {
+		ofSnapshot = keptSnapshotWarnings(r.RetryOf, p)
 		err = conn.CheckVersion()
 	}
 	if err != nil {
@@ -92,7 +94,7 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	submitted, err := launch(ctx, conn, request, p, r.Slots)
 	if submitted.Run != nil {
 		submitted.InPlace = inPlaceIDs(p)
-		submitted.Warnings = slices.Concat(advice(p), fallback, submitted.Warnings)
+		submitted.Warnings = slices.Concat(advice(p), fallback, ofSnapshot, submitted.Warnings)
 	}
 	return submitted, err
 }

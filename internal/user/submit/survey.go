@@ -2,11 +2,8 @@ package submit
 
 import (
 	"context"
-	"slices"
 
-	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -30,21 +27,13 @@ func TakeSurvey(ctx context.Context, conn *caller.Conn, dir, planFile string) (s
 	if byDefault, _, _ := (Source{File: planFile}).workspace("", mode); byDefault != s.Root {
 		s.Declared = s.Root
 	}
-	packed, err := pack(ctx, conn, &heddlev1.Workspace{Mode: mode, Path: s.Root})
+	packed, err := pack(ctx, conn, s.Root, project.PackOptions{})
 	if err != nil {
 		return s, err
 	}
-	root, err := digest.Parse(packed.Snapshot.GetTreeSha256())
-	if err != nil {
-		return s, err
-	}
-	tree, err := manifest.Load(root, blob.ReadEach(packed, manifest.MaxTreeBytes))
-	if err != nil {
-		return s, err
-	}
-	for path := range tree.All() {
+	defer packed.Close()
+	for path := range packed.All() {
 		s.Files = append(s.Files, path)
 	}
-	slices.Sort(s.Files)
 	return s, nil
 }

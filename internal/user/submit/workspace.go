@@ -1,12 +1,17 @@
 package submit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -14,59 +19,125 @@ import (
 )
 
 // packTries is how often a workspace is packed while files change under it.
-const packTries = 3
+const packTries = 4
 
 // sendWorkspace connects while it packs, and uploads the snapshot for the run with
 // this id. It returns nil for a workspace that has none.
 func sendWorkspace(
-	ctx context.Context, conn *caller.Conn, id string, workspace *heddlev1.Workspace,
-) (*heddlev1.Snapshot, error) {
-	var packed *project.Packed
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return conn.Connect(groupCtx) })
-	group.Go(func() (err error) {
-		packed, err = pack(groupCtx, conn, workspace)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	if err := conn.CheckVersion(); err != nil || packed == nil {
-		return nil, err
-	}
-	for try := 1; ; try++ {
-		err := conn.Blobs().Upload(ctx, id, packed, packed.Refs)
-		switch {
-		case err == nil:
-			return packed.Snapshot, nil
-		case !errors.Is(err, tree.ErrChanged):
-			return nil, fmt.Errorf("send the workspace: %w", err)
-		case try == packTries:
-			return nil, caller.Invalid("%w; stop what writes it, or list it in .gitignore", err)
+	ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Plan,
+) (_ *heddlev1.Snapshot, warnings []string, _ error) {
+	if p.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
+		if err := conn.Connect(ctx); err != nil {
+			return nil, nil, err
 		}
-		packed, err = pack(ctx, conn, workspace)
-		if err != nil {
-			return nil, err
+		return nil, nil, conn.CheckVersion()
+	}
+	options := packOptions(p, conn.String())
+	for try := 1; ; try++ {
+		snapshot, warnings, err := sendSnapshot(ctx, conn, id, p, options)
+		switch {
+		case !errors.Is(err, tree.ErrChanged) || errors.Is(err, caller.ErrInvalid):
+			return snapshot, warnings, err
+		case try == packTries:
+			return nil, nil, caller.Invalid("%w; stop what writes it, or list it in .gitignore", err)
 		}
 	}
 }
 
-// pack returns nil for a workspace that has no snapshot.
-func pack(ctx context.Context, conn *caller.Conn, workspace *heddlev1.Workspace) (*project.Packed, error) {
-	if workspace.GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
-		return nil, nil
+func sendSnapshot(
+	ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Plan, options project.PackOptions,
+) (_ *heddlev1.Snapshot, warnings []string, _ error) {
+	var packed *project.Packed
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return conn.Connect(groupCtx) })
+	group.Go(func() (err error) {
+		packed, err = pack(groupCtx, conn, p.GetWorkspace().GetPath(), options)
+		return err
+	})
+	err := group.Wait()
+	if packed != nil {
+		defer packed.Close()
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := cmp.Or(conn.CheckVersion(), checkIncluded(p, packed.Included)); err != nil {
+		return nil, nil, err
+	}
+	if err := conn.Blobs().Upload(ctx, id, packed, packed.Refs); err != nil {
+		return nil, nil, fmt.Errorf("send the workspace: %w", err)
+	}
+	packed.Sent()
+	if len(packed.Unmatched) > 0 {
+		warnings = []string{"workspace.include matches no file for " + manifest.List(packed.Unmatched)}
+	}
+	return packed.Snapshot, warnings, nil
+}
+
+// packOptions say what a plan's snapshot holds beside the files that git does not ignore.
+func packOptions(p *heddlev1.Plan, receiver string) project.PackOptions {
+	workspace := p.GetWorkspace()
+	options := project.PackOptions{Include: workspace.GetInclude()}
+	if workspace.History == nil || workspace.GetHistory() > 0 {
+		options.History = &project.HistoryOptions{Depth: int(workspace.GetHistory()), Receiver: receiver}
+	}
+	tools := map[string]bool{}
+	for _, task := range p.GetTasks() {
+		if tool := task.GetTool(); task.GetPrompt() != "" && !tools[tool] {
+			tools[tool] = true
+			options.Optional = append(options.Optional, adapter.TraitsOf(cmp.Or(tool, adapter.Builtin)).LocalFiles...)
+		}
+	}
+	return options
+}
+
+// checkIncluded refuses a task that names an included file in its writes. It means
+// to deliver that file, and would succeed without doing so.
+func checkIncluded(p *heddlev1.Plan, included []string) error {
+	entries := make(map[string]string, len(included))
+	for _, path := range included {
+		entries[scope.Escape(path)] = path
+	}
+	for _, task := range p.GetTasks() {
+		for _, entry := range task.GetWrites() {
+			path, named := entries[entry]
+			if !named {
+				continue
+			}
+			cause, remedy := "an agent's tool takes its rules from it", "have git track it"
+			if scope.Scope(p.GetWorkspace().GetInclude()).Contains(path) {
+				cause, remedy = "workspace.include has it", "take it out of `include`"
+			}
+			return caller.Invalid("task %s writes %s, an ignored file that travels because %s, and so never lands; "+
+				"move it from `writes` to `scratch`, or %s", task.GetId(), manifest.Quote(path), cause, remedy)
+		}
+	}
+	return nil
+}
+
+// keptSnapshotWarnings tells a retry that the keys which shape a snapshot come too late.
+func keptSnapshotWarnings(earlier *heddlev1.Run, p *heddlev1.Plan) []string {
+	was, now := earlier.GetWorkspace(), p.GetWorkspace()
+	sameHistory := (was.History == nil) == (now.History == nil) && was.GetHistory() == now.GetHistory()
+	if sameHistory && slices.Equal(was.GetInclude(), now.GetInclude()) {
+		return nil
+	}
+	return []string{"a retry keeps the snapshot of run " + earlier.GetId() +
+		", so another workspace.include or workspace.history takes effect only in a new run"}
+}
+
+func pack(ctx context.Context, conn *caller.Conn, dir string, options project.PackOptions) (*project.Packed, error) {
 	home := conn.Launcher().Home
 	if err := home.Make(home.StatCacheDir()); err != nil {
 		return nil, caller.Invalid("%w", err)
 	}
-	if real, _ := caller.ExistingFolder(string(home)); real == workspace.GetPath() {
+	if real, _ := caller.ExistingFolder(string(home)); real == dir {
 		return nil, caller.Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; "+
 			"set HEDDLE_HOME to another folder", real)
 	}
-	packed, err := project.Pack(ctx, workspace.GetPath(), project.PackOptions{
-		CacheDir: home.StatCacheDir(), Exclude: []string{string(home)},
-	})
+	options.CacheDir = home.StatCacheDir()
+	options.Exclude = []string{string(home)}
+	packed, err := project.Pack(ctx, dir, options)
 	if err != nil {
 		return nil, caller.Invalid("%w", err)
 	}

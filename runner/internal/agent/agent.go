@@ -113,11 +113,11 @@ func (a *Agent) ask(ctx context.Context, q question) *reply {
 	if r.err == nil {
 		r.err = a.launchWatched(ctx, q, r)
 	}
-	r.answer = a.Roster.Secrets().Hide(r.outcome.Answer)
+	r.answer = a.Launcher.Logs.Secrets().Hide(r.outcome.Answer)
 	r.Reservations = append(r.Reservations, prompt.Gaps(r.answer)...)
 	for _, reservation := range r.outcome.Reservations {
 		// A cut before the masking could split a secret.
-		concern := strings.Join(strings.Fields(a.Roster.Secrets().Hide(reservation.GetConcern())), " ")
+		concern := strings.Join(strings.Fields(a.Launcher.Logs.Secrets().Hide(reservation.GetConcern())), " ")
 		reservation.Concern = fmt.Sprintf("%.*s", maxConcern, strings.ToValidUTF8(concern, "\uFFFD"))
 		r.Reservations = append(r.Reservations, reservation)
 	}
@@ -188,7 +188,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
 	if command.Stdin == nil {
 		command.Stdin = []byte(q.text)
 	}
-	stderr := logs.NewTail(a.Roster.Secrets())
+	stderr := logs.NewTail(a.Launcher.Logs.Secrets())
 	command.Stdout = session.Stdout
 	command.Stderr = io.MultiWriter(session.Stderr, stderr)
 	if r.ending, err = a.Launcher.Work(ctx, command); err != nil {
@@ -253,7 +253,7 @@ func (a *Agent) request(q question, model resolve.Resolution) (adapter.Request, 
 	request.Key = key
 	if a.Tool.builtin() {
 		request.Env = a.Roster.WithoutKeys(request.Env)
-		request.Secrets = a.Roster.Secrets().Values()
+		request.Secrets = a.Launcher.Logs.Secrets().Values()
 		request.AllowPrivateFetch = a.AllowPrivateFetch
 	}
 	return request, nil

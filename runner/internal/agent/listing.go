@@ -101,7 +101,7 @@ func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string,
 		return nil, ending.Cause
 	case !ending.Succeeded():
 		reason := fmt.Sprintf("`%s %s` failed: %s", tool.Name, strings.Join(traits.Listing, " "), ending)
-		said := a.Roster.Secrets().Hide(stderr.String())
+		said := a.Launcher.Logs.Secrets().Hide(stderr.String())
 		if strings.Contains(said, paths.Dir) { // The project's own config is at fault, on any runner.
 			return nil, fault.WithExcerpt(fault.Agent, reason, said)
 		}

@@ -40,7 +40,7 @@ func (a *Agent) askPanel(ctx context.Context, q question, answer io.Writer) (Out
 		vote := &heddlev1.Vote{Routing: m.Routing, Verdict: m.verdict, Usage: m.outcome.Usage}
 		said := strings.TrimSpace(m.outcome.Answer)
 		if m.err != nil {
-			vote.Failure = fault.Of(m.err).Failure(a.Roster.Secrets())
+			vote.Failure = fault.Of(m.err).Failure(a.Launcher.Logs.Secrets())
 			m.reason = words.Reason(vote.GetFailure().GetMessage())
 			said = strings.TrimSpace(said + "\n\n(No verdict: " + m.reason + ")")
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -59,7 +60,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 		Attempt:    lease.GetAttempt(),
 		Spool:      h.Spool,
 		Controller: heddlev1.NewRunnerServiceClient(h.Controller),
-		Secrets:    h.Roster.Secrets,
+		Secrets:    a.secrets,
 		Abort:      abort,
 	}
 	output.Log(logs.Stdout) // These two have a receipt even if nothing runs.
@@ -76,6 +77,14 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 		IdleTimeout: a.task.GetIdleTimeout().AsDuration(),
 	}
 	return a
+}
+
+// secrets are the host's, and once the attempt has its folder, those of the included files.
+func (a *attempt) secrets() mask.Secrets {
+	if len(a.folder.Secrets) == 0 {
+		return a.host.Roster.Secrets()
+	}
+	return a.host.Roster.Secrets().Named(a.folder.Secrets...)
 }
 
 func isAgent(lease *heddlev1.Lease) bool {
@@ -191,5 +200,5 @@ func (a *attempt) conclude(failure error) *heddlev1.AttemptResult {
 		logs:    sealed,
 		started: a.launcher.Started(),
 		cleanup: a.launcher.Cleanup(),
-	}, a.host.Roster.Secrets())
+	}, a.secrets())
 }

@@ -23,7 +23,7 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 	if err != nil {
 		return collected{}, err
 	}
-	secrets := a.host.Roster.Secrets()
+	secrets := a.secrets()
 	if change.Stored == nil {
 		return collected{discarded: leaks.Sample(secrets, change.Discarded)}, nil
 	}
@@ -41,7 +41,7 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		Sha256: change.Stored.Digest.String(),
 		Size:   change.Stored.Size,
 	}
-	return collected{receipts: []*heddlev1.Output{{Receipt: receipt}}}, change.Violation
+	return collected{receipts: []*heddlev1.Output{{Receipt: receipt}}, reservations: change.Reservations}, change.Violation
 }
 
 func (a *attempt) verify(ctx context.Context) error {
@@ -69,7 +69,7 @@ func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {
 	if err := batch.Commit(); err != nil {
 		return out, fmt.Errorf("store the artifacts: %w", err)
 	}
-	inspection := leaks.Inspect(a.host.Roster.Secrets(), a.blobs)
+	inspection := leaks.Inspect(a.secrets(), a.blobs)
 	for _, f := range files {
 		cleared, err := inspection.Clears(manifest.Entry{Path: f.Path, Before: a.workspace.Before(f.Path), After: f.File})
 		if err != nil {

@@ -92,7 +92,7 @@ func (h *Host) Deliver(
 			return withClaims(folder, lease), err
 		}
 		takeReport := func(context.Context) (agent.Outcome, error) {
-			return report.Outcome(lease, h.Roster.Secrets(), a.launcher.Logs.Log(logs.Answer))
+			return report.Outcome(lease, a.secrets(), a.launcher.Logs.Log(logs.Answer))
 		}
 		err := a.take(ctx, []step{
 			{unlessFailed, into(&a.blobs, a.borrowBlobs)},

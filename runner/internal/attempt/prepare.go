@@ -40,6 +40,7 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		Controller: h.Controller,
 		Blobs:      a.blobs,
 		Logger:     h.Logger,
+		OwnDirs:    []string{h.Dir, h.Checkouts.Dir},
 		NewDir:     a.launcher.Temp.New,
 		TakeCheckout: func() (*pool.Place, error) {
 			return h.Checkouts.Take(fmt.Sprintf("%q %q", spec.GetPath(), spec.GetCache()))

@@ -36,7 +36,8 @@ type collected struct {
 	// withheld says which of them hold a secret. It is told even if another failure came first.
 	withheld error
 	// discarded is what a task without writes has changed.
-	discarded *heddlev1.PathSample
+	discarded    *heddlev1.PathSample
+	reservations []*heddlev1.Reservation
 }
 
 // end is what is known once the last step is over.
@@ -66,7 +67,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Producer:     out.work.Producer,
 		Usage:        out.work.Usage,
 		Votes:        out.work.Votes,
-		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations),
+		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations, out.change.reservations),
 		Discarded:    out.change.discarded,
 		Outputs:      slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
 	}

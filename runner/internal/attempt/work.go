@@ -70,7 +70,7 @@ func (a *attempt) withSkills(
 		ByCommand:  a.inPlace,
 		Controller: a.host.Controller,
 		Temp:       a.launcher.Temp,
-		Secrets:    a.host.Roster.Secrets(),
+		Secrets:    a.secrets(),
 	}
 	skills, paths := supply.Open(ctx, a.folder.Paths)
 	brief := a.brief

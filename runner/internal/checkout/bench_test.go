@@ -56,6 +56,6 @@ func BenchmarkLargeTree(b *testing.B) {
 		edits++
 		check(b, os.WriteFile(r.slot.Dir()+"/pkg0/sub0/file0.go", fmt.Append(nil, edits), 0o644))
 
-		check(b, r.head.Apply(r.collect(everything).Inside))
+		r.land(r.collect(everything).Inside)
 	})
 }

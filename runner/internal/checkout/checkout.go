@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -46,8 +45,12 @@ type checkoutState struct {
 	// Boot tells whether a power cut may have lost files, which are not flushed.
 	Boot string
 	Head tree.Records
-	// Packs hold the objects of Head.
+	// Included holds the paths of Head that git ignores, and that never land.
+	Included map[string]bool
+	// Packs hold the objects of Head. Derived names the trees and the commit among them.
 	Packs       packs
+	Derived     []byte
+	Normal      normalForms
 	IgnoreRules string
 	Keep        scope.Scope
 	// Marked holds what setup left that differs from Head.
@@ -82,14 +85,10 @@ func (c *Checkout) inHead(path string) bool { return c.state.Head[path].File.Exi
 // Begin says that all that is written from now on is the task's own work. It waits
 // for the clock of file times to tick, so that no earlier file can look as new.
 func (c *Checkout) Begin() error {
-	const longestTick = 10 * time.Millisecond
 	if err := os.WriteFile(c.path(begunFile), nil, 0o600); err != nil {
 		return disk.Explain(err, c.dir)
 	}
-	begun, start := c.begunAt(), time.Now()
-	for fileClock() <= begun && time.Since(start) < 2*longestTick {
-		time.Sleep(longestTick / 40)
-	}
+	tree.AwaitFileClock(c.begunAt())
 	return nil
 }
 

@@ -73,7 +73,7 @@ func TestNoHardLinkOutlivesAnAttempt(t *testing.T) {
 func TestMoveRecoversFromAFailedMove(t *testing.T) {
 	r := submit(t, newDir(t, sample))
 	r.task("echo new >src/a; echo new >c")
-	r.head = r.base.Clone()
+	r.startOver()
 	r.move()
 	lost := manifest.File{Kind: tree.Regular, Digest: digest.Of([]byte("lost")), Size: 4}
 	broken := r.base.Clone()
@@ -187,7 +187,7 @@ func TestSetupIsLeftOutButACheckpointIsNot(t *testing.T) {
 	for _, overlayFirst := range []bool{true, false} {
 		r := submit(t, newDir(t, sample))
 		checkpoint := r.task("rm -r docs; echo file >docs; echo A >src/a")
-		r.head = r.base.Clone()
+		r.startOver()
 		r.move()
 		if overlayFirst {
 			check(t, r.slot.Overlay(checkpoint, r.store))

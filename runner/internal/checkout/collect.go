@@ -20,6 +20,8 @@ import (
 // CollectOptions are the scopes of a task.
 type CollectOptions struct {
 	Writes, Scratch, Cache, Artifacts scope.Scope
+	// Own are Heddle's folders, into which no symlink that lands may lead.
+	Own []string
 }
 
 // Collected is what an attempt changed.
@@ -30,6 +32,8 @@ type Collected struct {
 	Outside []string
 	// Stranded lists the files that would vanish if Inside landed, sorted.
 	Stranded []Stranded
+	// Included lists the included files that had changed, and Astray the symlinks into Heddle's folders.
+	Included, Astray []string
 }
 
 // difference is a path that does not hold what the head has. Its stamp is zero
@@ -97,6 +101,9 @@ func (c *Checkout) collect(
 	found = slices.DeleteFunc(found, func(d difference) bool {
 		return c.isMarked(d) || opts.keyFor(d.path) != ""
 	})
+	if found, collected.Included, err = c.restoreIncluded(ctx, blobs, found); err != nil {
+		return collected, err
+	}
 	found, ignored, err := c.splitIgnored(ctx, found, opts.Writes)
 	if err != nil {
 		return collected, err
@@ -114,6 +121,9 @@ func (c *Checkout) collect(
 		} else {
 			collected.Outside = append(collected.Outside, d.path)
 		}
+	}
+	if inside, collected.Astray, err = c.confineLinks(inside, opts.Own); err != nil {
+		return collected, err
 	}
 	collected.Inside, err = c.store(ctx, into, inside)
 	return collected, err
@@ -222,6 +232,7 @@ func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []differen
 		}
 		changes = append(changes, e)
 	}
+	c.describe(changes, found)
 	return changes, nil
 }
 

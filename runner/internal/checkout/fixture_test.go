@@ -49,21 +49,44 @@ type trip struct {
 	packed     *project.Packed
 	store      *blob.Store
 	base, head *manifest.Manifest
+	origin     *Origin
+	landings   []manifest.Changeset
 	slot       *Checkout
 }
 
 func submit(t tester, dir string) *trip {
 	t.Helper()
+	return submitWith(t, dir, project.PackOptions{History: new(project.HistoryOptions)})
+}
+
+func submitWith(t tester, dir string, opts project.PackOptions) *trip {
+	t.Helper()
 	r := &trip{t: t, dir: dir}
-	var err error
-	r.packed, err = project.Pack(background, dir, project.PackOptions{})
-	check(t, err)
 	home := newDir(t, "")
+	var err error
 	r.store, err = blob.Open(home + "/blobs")
 	check(t, err)
 	t.Cleanup(func() { _ = r.store.Close() })
+	r.slot, err = Open(home + "/slot")
+	check(t, err)
+	r.resubmit(opts)
+	return r
+}
+
+// resubmit starts a new run on the same store and slot, and returns the bytes that it sent.
+func (r *trip) resubmit(opts project.PackOptions) (sent int64) {
+	t := r.t
+	t.Helper()
+	var err error
+	r.packed, err = project.Pack(background, r.dir, opts)
+	check(t, err)
+	t.Cleanup(r.packed.Close)
 	batch := r.store.NewBatch()
 	for _, ref := range r.packed.Refs {
+		if r.store.Has(ref.Digest) {
+			continue
+		}
+		sent += ref.Size
 		content, err := r.packed.Open(ref.Digest)
 		check(t, err)
 		_, err = batch.Add(content)
@@ -74,15 +97,17 @@ func submit(t tester, dir string) *trip {
 	check(t, err)
 	r.base, err = manifest.Load(root, blob.ReadEach(r.store, manifest.MaxTreeBytes))
 	check(t, err)
-	r.head = r.base.Clone()
-	r.slot, err = Open(home + "/slot")
+	r.startOver()
+	r.packed.Sent()
+	r.origin, err = LoadOrigin(background, r.packed.Snapshot, r.base, r.store)
 	check(t, err)
-	return r
+	return sent
 }
 
 func (r *trip) move(keep ...string) {
 	r.t.Helper()
-	check(r.t, r.slot.Move(background, r.packed.Snapshot, r.head, r.store, MoveOptions{Keep: keep}))
+	options := MoveOptions{Keep: keep, Origin: r.origin, Landings: r.landings}
+	check(r.t, r.slot.Move(background, r.packed.Snapshot, r.head, r.store, options))
 	check(r.t, r.slot.Begin())
 }
 
@@ -114,8 +139,20 @@ func (r *trip) task(script string) manifest.Changeset {
 	r.run(script)
 	changes := r.collect(everything).Inside
 	check(r.t, r.head.Check(changes, everything.Writes))
-	check(r.t, r.head.Apply(changes))
+	r.land(changes)
 	return changes
+}
+
+// startOver takes back all that has landed.
+func (r *trip) startOver() {
+	r.head = r.base.Clone()
+	r.landings = nil
+}
+
+func (r *trip) land(changes manifest.Changeset) {
+	r.t.Helper()
+	check(r.t, r.head.Apply(changes))
+	r.landings = append(r.landings, changes)
 }
 
 func (r *trip) apply(net manifest.Changeset) ([]string, error) {

@@ -15,17 +15,18 @@ import (
 )
 
 // judge returns a git for questions about the tree, with rules as its exclude file.
-// It works in a repository that it first resets, so that nothing that an attempt has
-// configured can run.
 func (c *Checkout) judge(ctx context.Context, rules string) (tree.Git, error) {
+	return c.gitApart(ctx, map[string]string{"config": c.state.Packs.Hash.Config(), "info/exclude": rules})
+}
+
+// gitApart returns a git for the tree, in a repository that it first resets to files,
+// so that nothing that an attempt has configured can run.
+func (c *Checkout) gitApart(ctx context.Context, files map[string]string) (tree.Git, error) {
+	files["HEAD"] = tree.OnMainBranch
 	// git wants the folders objects and refs, with or without anything in them.
-	err := resetFolder(ctx, c.path(judgeDir), map[string]string{
-		"HEAD":         tree.OnMainBranch,
-		"info/exclude": rules,
-		"objects/none": "",
-		"refs/none":    "",
-	})
-	return tree.SealedGit(c.path(judgeDir)).InWorkTree(c.Dir()), err
+	files["objects/none"] = ""
+	files["refs/none"] = ""
+	return tree.SealedGit(c.path(judgeDir)).InWorkTree(c.Dir()), resetFolder(ctx, c.path(judgeDir), files)
 }
 
 // judgeIgnored returns those of paths that the tree's ignore files, or else rules, ignore.

@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -25,10 +26,14 @@ var checkoutPerms = map[heddlev1.FileKind]uint32{tree.Regular: 0o644, tree.Execu
 type MoveOptions struct {
 	// Keep covers the cache paths, which survive unless a head has a file there.
 	Keep scope.Scope
+	// Origin is the snapshot's, and Landings have led from there to the head. Without
+	// them a checkout has no history, and its files no order in time.
+	Origin   *Origin
+	Landings []manifest.Changeset
 }
 
 // Move makes the tree exactly head, touching only what differs, and a git
-// repository with one commit that holds it. blobs must have the files of head
+// repository whose HEAD holds it. blobs must have the files of head
 // and manifest.SnapshotBlobs.
 func (c *Checkout) Move(
 	ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions,
@@ -46,11 +51,17 @@ func (c *Checkout) move(
 	if err != nil {
 		return err
 	}
+	origin := cmp.Or(opts.Origin, new(Origin))
+	want, err := origin.layout(head, opts.Landings)
+	if err != nil {
+		return err
+	}
 	last := c.state
-	next := checkoutState{Boot: bootID(), IgnoreRules: rules, Keep: opts.Keep}
+	next := checkoutState{Boot: bootID(), Included: want.included, IgnoreRules: rules, Keep: opts.Keep}
 	m := mover{
 		root:         c.Dir(),
-		head:         head,
+		head:         want.files,
+		private:      want.private,
 		keep:         opts.Keep,
 		last:         last.Head,
 		stampsHold:   last.Boot == next.Boot,
@@ -58,19 +69,31 @@ func (c *Checkout) move(
 	}
 	if m.stampsHold {
 		next.Packs = last.Packs
+		next.Derived = last.Derived
+		next.Normal = last.Normal
 	}
-	changes, err := m.move(ctx, blobs)
-	if err != nil {
+	if err := m.move(ctx, blobs); err != nil {
 		return err
 	}
 	next.Head = m.found
-	if err := c.provideRepository(ctx, &next, head, changes, blobs); err != nil {
+	if err := keepOrder(c.Dir(), want.dated, next.Head); err != nil {
+		return err
+	}
+	r := repository{source: sourceOf(snap), blobs: blobs, alignment: alignment{
+		history:     cmp.Or(origin.history, new(history)),
+		head:        next.Head,
+		uncommitted: origin.uncommitted,
+		landed:      want.landed,
+	}}
+	forgetObjects(next.Head, want.included, last.Packs.Hash != r.hash)
+	if err := c.provideRepository(ctx, &next, r); err != nil {
 		return err
 	}
 	dropUnsettled(next.Head)
 	last = c.state // It may have been forgotten.
 	if last.Packs == next.Packs && last.IgnoreRules == rules && slices.Equal(last.Keep, next.Keep) &&
-		len(last.Marked)+len(last.Overlaid) == 0 && maps.Equal(last.Head, next.Head) {
+		len(last.Marked)+len(last.Overlaid) == 0 && maps.Equal(last.Head, next.Head) &&
+		maps.Equal(last.Included, next.Included) {
 		return nil
 	}
 	// ext4 starts to write a file to disk at once if it is renamed over another.
@@ -79,6 +102,17 @@ func (c *Checkout) move(
 	}
 	c.state = next
 	return c.save()
+}
+
+// forgetObjects drops git's names for the included files, which no pack holds, or for all.
+func forgetObjects(head tree.Records, included map[string]bool, all bool) {
+	paths := maps.Keys(included)
+	if all {
+		paths = maps.Keys(head)
+	}
+	for path := range paths {
+		head[path] = tree.Record{File: head[path].File, Stamp: head[path].Stamp}
+	}
 }
 
 // dropUnsettled is called just before a tree is handed to an attempt. Nobody
@@ -97,6 +131,7 @@ func dropUnsettled(rs tree.Records) {
 type mover struct {
 	root       string
 	head       *manifest.Manifest
+	private    map[string]bool // the files of head that only their owner may read
 	keep       scope.Scope
 	last       tree.Records
 	stampsHold bool
@@ -109,38 +144,49 @@ type mover struct {
 	found    tree.Records    // the files of head that are in place
 }
 
-// move returns the change from the last head.
-func (m *mover) move(ctx context.Context, blobs blob.Source) (manifest.Changeset, error) {
-	changes := m.survey()
+func (m *mover) move(ctx context.Context, blobs blob.Source) error {
+	m.survey()
 	if err := m.clean(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	return changes, m.fill(ctx, blobs)
+	return m.fill(ctx, blobs)
 }
 
-func (m *mover) survey() (changes manifest.Changeset) {
+func (m *mover) survey() {
 	m.folders = map[string]bool{}
 	m.vacated = map[string]bool{}
-	shared := 0
-	for path, f := range m.head.All() {
+	for path := range m.head.All() {
 		tree.AddParents(m.folders, path)
-		last, ok := m.last[path]
-		if ok {
-			shared++
-		}
-		if last.File != f {
-			changes = append(changes, manifest.Entry{Path: path, After: f})
+	}
+	if len(m.keep) == 0 {
+		return // Only in a cache does it matter which files were the last head's.
+	}
+	for path := range m.last {
+		if !m.head.Get(path).Exists() {
+			tree.AddParents(m.vacated, path)
 		}
 	}
-	if shared < len(m.last) {
-		for path := range m.last {
-			if !m.head.Get(path).Exists() {
-				tree.AddParents(m.vacated, path)
-				changes = append(changes, manifest.Entry{Path: path})
-			}
-		}
+}
+
+// record notes a file that is in place, with its object if the last head had the same.
+func (m *mover) record(path string, f manifest.File, st tree.Stamp, last tree.Record) {
+	r := tree.Record{File: f, Stamp: st}
+	if last.File == f {
+		r.Object = last.Object
 	}
-	return changes
+	m.found[path] = r
+}
+
+// perm returns the permissions that a file of head is to have.
+func (m *mover) perm(path string, kind heddlev1.FileKind) uint32 {
+	if m.private[path] {
+		return checkoutPerms[kind] &^ tree.OthersPerm
+	}
+	return checkoutPerms[kind]
+}
+
+func (m *mover) hasPerm(path string, st tree.Stamp) bool {
+	return st.Kind() == tree.Symlink || st.Perm() == m.perm(path, st.Kind())
 }
 
 // clean removes all that is neither as head has it nor a cache.
@@ -178,12 +224,8 @@ func (m *mover) ensureRoot() error {
 	return os.Mkdir(m.root, 0o755)
 }
 
-func hasCheckoutPerm(st tree.Stamp) bool {
-	return st.Kind() == tree.Symlink || st.Perm() == checkoutPerms[st.Kind()]
-}
-
 func restorePerm(path string, st tree.Stamp) error {
-	if hasCheckoutPerm(st) {
+	if st.Perm() == checkoutPerms[st.Kind()] {
 		return nil
 	}
 	return unix.Chmod(path, checkoutPerms[st.Kind()])
@@ -212,20 +254,23 @@ func (m *mover) keepsFile(path string, st tree.Stamp) bool {
 	if !want.Exists() {
 		return st.IsFile() && !inLastHead && !m.folders[path] && m.keep.Contains(path)
 	}
+	if !m.hasPerm(path, st) {
+		return false
+	}
 	if m.stampsHold && last.VouchesFor(st) {
 		if last.File != want {
 			return false
 		}
 	} else {
 		// Through a hard link, the next attempt would write two files at once.
-		if st.Kind() != want.Kind || st.Size != want.Size || !hasCheckoutPerm(st) || st.Links > 1 {
+		if st.Kind() != want.Kind || st.Size != want.Size || st.Links > 1 {
 			return false
 		}
 		if have, err := tree.HashFile(m.root+"/"+path, st.Kind()); err != nil || have != want {
 			return false
 		}
 	}
-	m.found[path] = tree.Record{File: want, Stamp: st, Object: last.Object}
+	m.record(path, want, st, last)
 	return true
 }
 
@@ -247,15 +292,15 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 	for _, e := range missing {
 		full := m.root + "/" + e.Path
 		st, err := tree.Lstat(full)
-		if err == nil && !hasCheckoutPerm(st) {
-			if err = restorePerm(full, st); err == nil {
+		if err == nil && !m.hasPerm(e.Path, st) {
+			if err = unix.Chmod(full, m.perm(e.Path, st.Kind())); err == nil {
 				st, err = tree.Lstat(full)
 			}
 		}
 		if err != nil {
 			return err
 		}
-		m.found[e.Path] = tree.Record{File: e.After, Stamp: st, Object: m.last[e.Path].Object}
+		m.record(e.Path, e.After, st, m.last[e.Path])
 	}
 	return nil
 }

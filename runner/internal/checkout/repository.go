@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,13 +13,16 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout/internal/gitformat"
 )
 
 // The repository that an attempt sees is reset at every move. It borrows its
-// objects from a folder beside the tree, which gains a pack for each new head.
+// objects from the user's history, and from a folder beside the tree, which gains a
+// pack for each new head with what the history lacks.
 
 // One pack replaces them all when there are maxPacks, or when they hold twice the
 // head and sparePackBytes more, as they soon do if a large file keeps changing.
@@ -27,14 +31,12 @@ const (
 	sparePackBytes = 8 << 20
 )
 
-// rawAttributes overrule the tree's own, because the commit holds the files
-// exactly as they lie.
+// rawAttributes overrule the tree's own where there is no history, because the commit
+// then holds the files exactly as they lie.
 const rawAttributes = "* -text !eol !filter !ident !working-tree-encoding\n"
 
 const attemptConfig = `[core]
-	repositoryformatversion = 0
 	bare = false
-	filemode = true
 	protectNTFS = false
 [user]
 	name = ` + tree.IdentityName + `
@@ -51,6 +53,17 @@ const attemptConfig = `[core]
 type packs struct {
 	Count int
 	Bytes int64
+	// Source tells the snapshots apart whose objects must not meet.
+	Source digest.Digest
+	Hash   gitformat.Hash
+}
+
+// sourceOf gives each history its own packs, in which only the files that differ from it lie.
+func sourceOf(snap *heddlev1.Snapshot) digest.Digest {
+	if snap.GetHistory() == nil {
+		return digest.Of([]byte(snap.GetBaseCommit()))
+	}
+	return digest.Of(fmt.Append(nil, snap.GetBaseCommit(), snap.GetTreeSha256(), snap.GetHistory().GetRepositorySha256()))
 }
 
 func (p packs) mayGrow(head tree.Records) bool {
@@ -62,26 +75,25 @@ func (p packs) mayGrow(head tree.Records) bool {
 	return p.Count > 0 && p.Count < maxPacks && p.Bytes < limit
 }
 
-// commitOf returns a commit without parents. Its fixed date gives the same head
-// the same commit on every runner.
-func commitOf(root gitformat.ID) []byte {
-	return fmt.Appendf(nil, "tree %x\nauthor %s\ncommitter %[2]s\n\nThe workspace as this task found it\n", root,
-		tree.FixedSignature)
+// repository is what one move makes a repository from.
+type repository struct {
+	alignment
+	source digest.Digest
+	blobs  blob.Source
 }
 
-// provideRepository makes the tree, which holds head, a repository, and
-// completes next. changes lead there from the last head.
-func (c *Checkout) provideRepository(
-	ctx context.Context, next *checkoutState, head *manifest.Manifest, changes manifest.Changeset, blobs blob.Source,
-) error {
-	if next.Packs.mayGrow(next.Head) && c.stillHas(next.Packs) {
-		err := c.advanceRepository(ctx, next, changes, blobs)
+// provideRepository makes the tree a repository, and completes next.
+func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, r repository) error {
+	if next.Packs.Source == r.source && next.Packs.mayGrow(next.Head) && c.stillHas(next.Packs) {
+		err := c.advanceRepository(ctx, next, r)
 		if err == nil || ctx.Err() != nil || errors.Is(err, blob.ErrDamaged) {
 			return err
 		}
 		// Whatever has damaged the packs, a new one mends them.
 	}
-	next.Packs = packs{}
+	next.Packs = packs{Source: r.source, Hash: r.hash}
+	next.Derived = nil
+	next.Normal = normalForms{}
 	if err := c.forget(); err != nil {
 		return err
 	}
@@ -91,7 +103,7 @@ func (c *Checkout) provideRepository(
 	if err := os.MkdirAll(c.path(packsDir), 0o755); err != nil {
 		return err
 	}
-	return c.advanceRepository(ctx, next, tree.Creation(head), blobs)
+	return c.advanceRepository(ctx, next, r)
 }
 
 // stillHas notices a pack that is lost or cut short, or that a failed move has left.
@@ -103,131 +115,180 @@ func (c *Checkout) stillHas(p packs) bool {
 	return err == nil && len(files) == 2*p.Count && p.Bytes == 0
 }
 
-// trackedFiles returns the files of head that git accepts, in its order.
-func trackedFiles(head tree.Records) []gitformat.File {
-	paths := make([]string, 0, len(head))
-	for path, r := range head {
-		if !tree.GitRefuses(manifest.Entry{Path: path, After: r.File}) {
-			paths = append(paths, path)
-		}
-	}
-	slices.Sort(paths)
-	files := make([]gitformat.File, len(paths))
-	for i, path := range paths {
-		r := head[path]
-		files[i] = gitformat.File{Path: path, Mode: tree.GitModes[r.File.Kind], ID: r.Object, Stat: gitformat.Stat{
-			Ctime: r.Stamp.Ctime,
-			Mtime: r.Stamp.Mtime,
-			Size:  r.Stamp.Size,
-			Inode: r.Stamp.Inode,
-			User:  r.Stamp.User,
-			Group: r.Stamp.Group,
-		}}
-	}
-	return files
-}
-
-func (c *Checkout) advanceRepository(
-	ctx context.Context, next *checkoutState, changes manifest.Changeset, blobs blob.Source,
-) error {
-	files := trackedFiles(next.Head)
-	if len(changes) == 0 && next.Packs.Count > 0 {
-		return c.installRepository(ctx, next, files, gitformat.Trees(files))
-	}
-	trees, err := c.addPack(ctx, next, files, changes, blobs)
-	if err != nil {
+func (c *Checkout) advanceRepository(ctx context.Context, next *checkoutState, r repository) (err error) {
+	pack := &lazyPack{hash: r.hash, name: fmt.Sprintf("%s/pack-%d", c.path(packsDir), next.Packs.Count)}
+	defer pack.close()
+	files := trackedFiles(next)
+	if err := r.addFiles(ctx, pack, files, next.Packs.Count == 0); err != nil {
 		return err
 	}
-	return c.installRepository(ctx, next, files, trees)
+	if r.commit != "" {
+		if next.Normal, err = c.normalize(ctx, r.history, next.Normal, next.Head, files); err != nil {
+			return err
+		}
+	}
+	files, swaps := r.align(files)
+	trees := r.hash.Trees(files)
+	commit, content := r.commitOf(trees[0].ID)
+	if next.Derived, err = pack.addDerived(next.Derived, trees, content); err != nil {
+		return err
+	}
+	if err := pack.finish(&next.Packs); err != nil {
+		return err
+	}
+	texts := r.gitFiles(commit)
+	texts["info/exclude"] = next.excludes()
+	addSwaps(texts, r.hash, swaps)
+	return c.installRepository(ctx, texts, r.hash.Index(files, trees))
 }
 
-// addPack stores the objects that changes bring, and notes their names in files
-// and in next. It returns all the trees.
-func (c *Checkout) addPack(
-	ctx context.Context, next *checkoutState, files []gitformat.File, changes manifest.Changeset, blobs blob.Source,
-) ([]gitformat.Tree, error) {
-	pack, err := gitformat.CreatePack(fmt.Sprintf("%s/pack-%d", c.path(packsDir), next.Packs.Count))
-	if err != nil {
-		return nil, err
-	}
-	defer pack.Close()
-	changed := map[string]bool{"": true}
-	for _, e := range changes {
-		changed[e.Path] = true
-		tree.AddParents(changed, e.Path)
-	}
-	contents := map[digest.Digest]gitformat.ID{}
+// addFiles names the objects of files, there and in the head, and packs those that the
+// user's commit lacks. Unless all is set, one that has a name is in a pack already.
+func (r repository) addFiles(ctx context.Context, pack *lazyPack, files []gitformat.File, all bool) (err error) {
+	packed := map[digest.Digest]gitformat.ID{}
 	for i, f := range files {
-		if !changed[f.Path] {
+		if f.ID != (gitformat.ID{}) && (!all || f.ID == r.files[f.Path].ID) {
 			continue
 		}
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
-		r := next.Head[f.Path]
-		if _, ok := contents[r.File.Digest]; !ok {
-			contents[r.File.Digest], err = pack.Add(gitformat.BlobKind, r.File.Size, func(w io.Writer) error {
-				return tree.CopyBlob(w, r.File, blobs)
-			})
-			if err != nil {
-				return nil, fmt.Errorf("read %s: %w", manifest.Quote(f.Path), err)
-			}
+		record := r.head[f.Path]
+		if record.Object, err = r.addFile(pack, f.Path, record.File, packed); err != nil {
+			return fmt.Errorf("read %s: %w", manifest.Quote(f.Path), err)
 		}
-		r.Object = contents[r.File.Digest]
-		files[i].ID = r.Object
-		next.Head[f.Path] = r
+		files[i].ID = record.Object
+		r.head[f.Path] = record
 	}
-	trees, stored := gitformat.Trees(files), map[gitformat.ID]bool{}
-	for _, t := range trees {
-		if changed[t.Path] && !stored[t.ID] {
-			stored[t.ID] = true
-			if _, err := pack.AddBytes(gitformat.TreeKind, t.Content); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if _, err := pack.AddBytes(gitformat.CommitKind, commitOf(trees[0].ID)); err != nil {
-		return nil, err
-	}
-	size, err := pack.Finish()
-	next.Packs = packs{next.Packs.Count + 1, next.Packs.Bytes + size}
-	return trees, err
+	return nil
 }
 
-func (c *Checkout) installRepository(
-	ctx context.Context, state *checkoutState, files []gitformat.File, trees []gitformat.Tree,
-) error {
+func (r repository) addFile(
+	pack *lazyPack, path string, f manifest.File, packed map[digest.Digest]gitformat.ID,
+) (id gitformat.ID, err error) {
+	if id, ok := packed[f.Digest]; ok {
+		return id, nil
+	}
+	write := func(w io.Writer) error { return tree.CopyBlob(w, f, r.blobs) }
+	if committed, ok := r.files[path]; ok {
+		sum := r.hash.Begin(gitformat.BlobKind, f.Size)
+		if err := write(sum); err != nil || gitformat.Sum(sum) == committed.ID {
+			return committed.ID, err
+		}
+	}
+	packed[f.Digest], err = pack.add(gitformat.BlobKind, f.Size, write)
+	return packed[f.Digest], err
+}
+
+// gitFiles returns the files of .git, by path, for a checkout of commit.
+func (r repository) gitFiles(commit string) map[string]string {
+	texts := r.refFiles(commit)
+	texts["config"] = r.hash.Config() + fmt.Sprintf("[core]\n\tfilemode = %t\n", !r.repo.GetIgnoresModes()) + attemptConfig
+	texts["info/attributes"] = rawAttributes
+	alternates := "../../../" + objectsDir + "\n"
+	if r.objects != "" {
+		alternates += r.objects + "\n"
+	}
+	texts["objects/info/alternates"] = alternates
+	if r.commit != "" {
+		texts["config"] += r.conversionConfig()
+		texts["info/attributes"] = attributesWithoutFilters
+	}
+	return texts
+}
+
+func (c *Checkout) installRepository(ctx context.Context, texts map[string]string, index []byte) (err error) {
 	gitDir := c.Dir() + "/.git"
-	err := resetFolder(ctx, gitDir, map[string]string{
-		"HEAD":                    tree.OnMainBranch,
-		"config":                  attemptConfig,
-		"info/attributes":         rawAttributes,
-		"info/exclude":            state.excludes(),
-		"objects/info/alternates": "../../../" + objectsDir + "\n",
-		tree.MainBranch:           fmt.Sprintf("%x\n", gitformat.CommitKind.ID(commitOf(trees[0].ID))),
-	})
-	if err != nil {
+	if err := resetFolder(ctx, gitDir, texts); err != nil {
+		return err
+	}
+	// git wants this folder, with or without anything in it.
+	if err := os.MkdirAll(gitDir+"/refs", 0o755); err != nil {
 		return err
 	}
 	// The index comes last and is always new, because git trusts the stamps that
 	// are older than it.
-	index := c.Dir() + "/" + indexFile
-	if err := os.WriteFile(index, gitformat.Index(files, trees), 0o644); err != nil {
+	if err := os.WriteFile(c.Dir()+"/"+indexFile, index, 0o644); err != nil {
 		return err
 	}
-	c.index, err = tree.Lstat(index)
+	c.index, err = tree.Lstat(c.Dir() + "/" + indexFile)
 	return err
+}
+
+// lazyPack is a pack that is made only if it gets an object.
+type lazyPack struct {
+	hash gitformat.Hash
+	name string
+	pack *gitformat.Pack
+}
+
+func (p *lazyPack) add(kind gitformat.Kind, size int64, write func(io.Writer) error) (_ gitformat.ID, err error) {
+	if p.pack == nil {
+		if p.pack, err = p.hash.CreatePack(p.name); err != nil {
+			return gitformat.ID{}, err
+		}
+	}
+	return p.pack.Add(kind, size, write)
+}
+
+// addDerived adds trees and a commit, if there is one, unless earlier packs have them.
+// It returns their names, joined as stored is.
+func (p *lazyPack) addDerived(stored []byte, trees []gitformat.Tree, commit []byte) (names []byte, err error) {
+	known := make(map[gitformat.ID]bool, len(trees))
+	for name := range slices.Chunk(stored, len(gitformat.ID{})) {
+		known[gitformat.ID(name)] = true
+	}
+	add := func(kind gitformat.Kind, id gitformat.ID, content []byte) {
+		names = append(names, id[:]...)
+		if err != nil || known[id] {
+			return
+		}
+		known[id] = true
+		_, err = p.add(kind, int64(len(content)), func(w io.Writer) error {
+			_, err := w.Write(content)
+			return err
+		})
+	}
+	for _, t := range trees {
+		add(gitformat.TreeKind, t.ID, t.Content)
+	}
+	if commit != nil {
+		add(gitformat.CommitKind, p.hash.ID(gitformat.CommitKind, commit), commit)
+	}
+	return names, err
+}
+
+// finish completes the pack, if there is one, and counts it in all.
+func (p *lazyPack) finish(all *packs) error {
+	if p.pack == nil {
+		return nil
+	}
+	size, err := p.pack.Finish()
+	all.Count++
+	all.Bytes += size
+	return err
+}
+
+func (p *lazyPack) close() {
+	if p.pack != nil {
+		_ = p.pack.Close() // finish has flushed it, or it is of no use.
+	}
 }
 
 // excludes are the rules by which the attempt's git ignores files, beside the tree's own.
 func (s *checkoutState) excludes() string {
-	rules := s.IgnoreRules
-	for _, entry := range s.Keep {
+	entries := slices.Clone(s.Keep)
+	for _, path := range slices.Sorted(maps.Keys(s.Included)) {
+		entries = append(entries, scope.Escape(path))
+	}
+	var rules strings.Builder
+	rules.WriteString(s.IgnoreRules)
+	for _, entry := range entries {
 		if !strings.Contains(entry, "\n") {
-			rules += "/" + entry + "\n"
+			rules.WriteString("/" + entry + "\n")
 		}
 	}
-	return rules
+	return rules.String()
 }
 
 // resetFolder makes dir hold exactly the given texts, by path. Reading those that
@@ -244,6 +305,5 @@ func resetFolder(ctx context.Context, dir string, texts map[string]string) error
 	if err := m.head.Apply(files); err != nil {
 		return err
 	}
-	_, err := m.move(ctx, blobs)
-	return err
+	return m.move(ctx, blobs)
 }

@@ -55,7 +55,7 @@ func TestPacksDoNotPileUp(t *testing.T) {
 	for i := range maxPacks + 2 {
 		r.move()
 		check(t, os.WriteFile(r.slot.Dir()+"/src/a", fmt.Append(nil, i%2), 0o644))
-		check(t, r.head.Apply(r.collect(everything).Inside))
+		r.land(r.collect(everything).Inside)
 	}
 	r.move()
 	wantOutput(t, r.slot.Dir(), "cd ../git/pack; echo *.pack", "pack-0.pack pack-1.pack pack-2.pack")
@@ -113,5 +113,5 @@ func TestAnAttemptCannotBribeTheJudge(t *testing.T) {
 	r.task("touch first")
 	changes := r.task(`touch hidden; echo hidden >../git-judge/info/exclude; printf '[core]\nfsmonitor = touch ran\n' >../git-judge/config`)
 	wantPaths(t, changes.Paths(), "hidden")
-	r.run("test ! -e ran; test ! -e ../git-judge/config")
+	r.run("test ! -e ran; ! grep fsmonitor ../git-judge/config")
 }

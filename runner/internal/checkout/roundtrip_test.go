@@ -82,7 +82,7 @@ func TestEveryChangeSurvivesTheRoundTrip(t *testing.T) {
 			changes, err := manifest.UnmarshalChangeset(r.collect(everything).Inside.Marshal())
 			check(t, err)
 			check(t, r.head.Check(changes, everything.Writes))
-			check(t, r.head.Apply(changes))
+			r.land(changes)
 			landed = append(landed, changes)
 		}
 		net := manifest.Squash(landed)

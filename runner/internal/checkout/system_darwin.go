@@ -1,8 +1,6 @@
 package checkout
 
 import (
-	"time"
-
 	"golang.org/x/sys/unix"
 )
 
@@ -20,6 +18,3 @@ func birthTime(path string) int64 {
 	}
 	return st.Btim.Nano()
 }
-
-// fileClock returns the earliest time that a file written from now on can get.
-func fileClock() int64 { return time.Now().UnixNano() }

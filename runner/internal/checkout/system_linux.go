@@ -22,12 +22,3 @@ func birthTime(path string) int64 {
 	}
 	return time.Unix(st.Btime.Sec, int64(st.Btime.Nsec)).UnixNano()
 }
-
-// fileClock returns the earliest time that a file written from now on can get.
-func fileClock() int64 {
-	var now unix.Timespec
-	if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil {
-		return time.Now().UnixNano()
-	}
-	return now.Nano()
-}

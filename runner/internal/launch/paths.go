@@ -26,8 +26,8 @@ type Paths struct {
 
 	// It reads these.
 
-	// GitObjects is the folder from which the repository in Dir borrows its objects.
-	GitObjects string
+	// GitObjects and GitHistory are the folders from which the repository in Dir borrows its objects.
+	GitObjects, GitHistory string
 	// Diff is the file with the change that a gate judges.
 	Diff string
 	// Script has a script that is too long to be an argument.

@@ -37,7 +37,7 @@ type Set struct {
 	Attempt    string
 	Spool      *spool.Spool
 	Controller heddlev1.RunnerServiceClient
-	// Secrets is asked each time that a log is opened.
+	// Secrets is asked when a log is first written to.
 	Secrets func() mask.Secrets
 	// Abort is told when a log cannot be stored.
 	Abort func(error)
@@ -53,7 +53,7 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 		}
 	}
 	l := &Log{set: s, kind: kind, spooled: s.Spool.NewLog(s.Attempt, kind)}
-	l.masked = s.Secrets().Writer(WriterFunc(l.store))
+	l.masked = sync.OnceValue(func() io.WriteCloser { return s.Secrets().Writer(WriterFunc(l.store)) })
 	s.open = append(s.open, l)
 	return l
 }
@@ -61,7 +61,7 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 // Seal ends every log. The outputs are valid even after an error.
 func (s *Set) Seal() (outputs []*heddlev1.Output, first error) {
 	for _, l := range s.open {
-		_ = l.masked.Close() // store does not fail.
+		_ = l.masked().Close() // store does not fail.
 		if l.stopShipping != nil {
 			l.stopShipping()
 			l.shipping.Wait()
@@ -78,7 +78,7 @@ type Log struct {
 	set     *Set
 	kind    heddlev1.OutputKind
 	spooled *spool.Log
-	masked  io.WriteCloser
+	masked  func() io.WriteCloser
 
 	// These are set by the first write.
 	grew         chan struct{}
@@ -87,11 +87,11 @@ type Log struct {
 }
 
 // Write does not fail. Seal reports what could not be stored.
-func (l *Log) Write(p []byte) (int, error) { return l.masked.Write(p) }
+func (l *Log) Write(p []byte) (int, error) { return l.masked().Write(p) }
 
 // End returns the last of the output, masked. Call it only once that is complete.
 func (l *Log) End() string {
-	_ = l.masked.Close() // store does not fail.
+	_ = l.masked().Close() // store does not fail.
 	return l.spooled.End()
 }
 

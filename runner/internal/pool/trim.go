@@ -123,10 +123,14 @@ func sizeAfter(ctx context.Context, dir string, used time.Time) (size int64) {
 // measure returns the disk space of what can be read below dir.
 func measure(ctx context.Context, dir string) (size int64) {
 	const blockBytes = 512
+	linked := map[uint64]bool{} // A git pack has several names.
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		var stat syscall.Stat_t
-		if err == nil && syscall.Lstat(path, &stat) == nil {
+		if err == nil && syscall.Lstat(path, &stat) == nil && !linked[stat.Ino] {
 			size += stat.Blocks * blockBytes
+			if stat.Nlink > 1 {
+				linked[stat.Ino] = true
+			}
 		}
 		return ctx.Err()
 	})

@@ -30,6 +30,8 @@ type history struct {
 	// changed, because attempts share it.
 	latest *manifest.Manifest
 	number int
+	// known has as many of the landings as have been read.
+	known lineage
 }
 
 func (p *Provider) history(run string, blobs *blob.Store) *history {

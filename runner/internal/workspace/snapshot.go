@@ -34,6 +34,7 @@ type snapshot struct {
 	place      *pool.Place
 	checkout   *checkout.Checkout
 	head       *manifest.Manifest
+	lineage    lineage
 	checkpoint checkpoint
 	// edited are the paths that Collect found changed.
 	edited []string
@@ -50,6 +51,7 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 			Scratch:   task.GetScratch(),
 			Cache:     cfg.Lease.GetWorkspace().GetCache(),
 			Artifacts: task.GetArtifacts(),
+			Own:       cfg.OwnDirs,
 		},
 		takeCheckout: cfg.TakeCheckout,
 		logger:       cfg.Logger,
@@ -66,6 +68,7 @@ func (s *snapshot) Enter(ctx context.Context) (Folder, error) {
 		s.logger.Warn("fetching a blob again", "error", err)
 		err = s.move(ctx, true)
 	}
+	folder = s.lineage.lend(folder)
 	if err != nil || folder.Paths.Diff == "" {
 		return folder, err
 	}
@@ -80,7 +83,10 @@ func (s *snapshot) Reenter(ctx context.Context, _ string) (Folder, error) {
 	if err == nil {
 		s.head, err = s.history.head(ctx, s.source, false)
 	}
-	return folder, err
+	if err == nil {
+		s.lineage, err = s.history.lineage(ctx, s.source, false)
+	}
+	return s.lineage.lend(folder), err
 }
 
 func (s *snapshot) open() (_ Folder, err error) {
@@ -101,10 +107,13 @@ func (s *snapshot) move(ctx context.Context, afresh bool) (err error) {
 	if s.head, err = s.history.head(ctx, s.source, afresh); err != nil {
 		return fmt.Errorf("fetch the workspace: %w", err)
 	}
+	if s.lineage, err = s.history.lineage(ctx, s.source, afresh); err != nil {
+		return fmt.Errorf("fetch the workspace: %w", err)
+	}
 	if s.checkpoint, err = fetchCheckpoint(ctx, s.source, s.head, s.scopes); err != nil {
 		return fmt.Errorf("fetch the last attempt's change: %w", err)
 	}
-	options := checkout.MoveOptions{Keep: s.scopes.Cache}
+	options := checkout.MoveOptions{Keep: s.scopes.Cache, Origin: s.lineage.origin, Landings: s.lineage.landings}
 	return s.checkout.Move(ctx, s.source.lease.GetSnapshot(), s.head, s.source.blobs, options)
 }
 
@@ -166,7 +175,8 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	return Change{Files: found.Inside, Stored: &ref, Violation: violation(found)}, nil
+	reservations := includedReservations(found.Included)
+	return Change{Files: found.Inside, Stored: &ref, Violation: violation(found), Reservations: reservations}, nil
 }
 
 func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
@@ -208,6 +218,9 @@ func violation(found checkout.Collected) error {
 		return fault.New(fault.Scope, "%s", describeStranded(found.Stranded))
 	case len(found.Outside) > 0:
 		return fault.New(fault.Scope, "wrote outside its scope: %s", manifest.List(found.Outside))
+	case len(found.Astray) > 0:
+		return fault.New(fault.Scope, "made symlinks into Heddle's own folders, which nobody else has: %s; "+
+			"link to a path in the workspace, or copy the file", manifest.List(found.Astray))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/realpath"
@@ -53,6 +54,8 @@ type Folder struct {
 	Paths launch.Paths
 	// Lock, if set, keeps other attempts out for as long as any process has it open.
 	Lock *os.File
+	// Secrets are those of its included files.
+	Secrets []mask.Secret
 }
 
 // Change is what an attempt did to its workspace.
@@ -65,7 +68,8 @@ type Change struct {
 	// Discarded are the paths that a task without writes has changed.
 	Discarded []string
 	// Violation is why the change may not land, or nil.
-	Violation error
+	Violation    error
+	Reservations []*heddlev1.Reservation
 }
 
 // Config is what a workspace needs.
@@ -77,7 +81,9 @@ type Config struct {
 	// TakeCheckout finds the place for a snapshot's checkout, and NewDir makes an empty folder.
 	TakeCheckout func() (*pool.Place, error)
 	NewDir       func() (string, error)
-	Logger       hclog.Logger
+	// OwnDirs are the runner's folders.
+	OwnDirs []string
+	Logger  hclog.Logger
 }
 
 // Provider makes workspaces, and keeps what those of one runner share. It is safe

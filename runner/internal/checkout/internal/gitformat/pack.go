@@ -1,25 +1,19 @@
-// Package gitformat writes a SHA-1 repository's packs, trees and index without
-// git, whose start would take longer than the rest of a small attempt. It reads
-// none of them.
+// Package gitformat writes a repository's packs, trees and index without git,
+// whose start would take longer than the rest of a small attempt.
 package gitformat
 
 import (
 	"bufio"
 	"bytes"
 	"compress/zlib"
-	"crypto/sha1"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
 	"slices"
 	"sync"
 )
-
-// ID is git's name for an object.
-type ID [sha1.Size]byte
 
 // Kind has git's name for a kind of object, and its number in a pack.
 type Kind struct {
@@ -34,16 +28,10 @@ var (
 	BlobKind   = Kind{"blob", 3}
 )
 
-func (k Kind) header(size int64) []byte { return fmt.Appendf(nil, "%s %d\x00", k.name, size) }
-
-// ID returns the name of an object of this kind.
-func (k Kind) ID(content []byte) ID {
-	return sha1.Sum(append(k.header(int64(len(content))), content...))
-}
-
 // Pack writes objects as gitformat-pack(5) describes. They are short-lived,
 // so they are worth neither compression nor deltas.
 type Pack struct {
+	hash    Hash
 	name    string // without a suffix
 	file    *os.File
 	out     tally
@@ -60,12 +48,12 @@ type packedObject struct {
 const packHeader = "PACK\x00\x00\x00\x02"
 
 // CreatePack starts name.pack. The caller closes the result.
-func CreatePack(name string) (*Pack, error) {
+func (h Hash) CreatePack(name string) (*Pack, error) {
 	file, err := os.OpenFile(name+".pack", os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
 		return nil, err
 	}
-	p := &Pack{name: name, file: file, out: tally{buffer: bufio.NewWriterSize(file, 32<<10)}}
+	p := &Pack{hash: h, name: name, file: file, out: tally{buffer: bufio.NewWriterSize(file, 32<<10)}}
 	_, _ = p.out.Write([]byte(packHeader + "\x00\x00\x00\x00")) // It fits in the buffer.
 	return p, nil
 }
@@ -100,22 +88,13 @@ func (p *Pack) Add(kind Kind, size int64, write func(io.Writer) error) (ID, erro
 	if _, err := p.out.Write(binary.AppendUvarint(nil, uint64(size>>4<<7|int64(kind.number)<<4|size&15))); err != nil {
 		return ID{}, err
 	}
-	hash, framed := sha1.New(), zlibWriters.Get().(*zlib.Writer)
+	hash, framed := p.hash.Begin(kind, size), zlibWriters.Get().(*zlib.Writer)
 	defer zlibWriters.Put(framed)
-	hash.Write(kind.header(size))
 	framed.Reset(&p.out)
 	err := errors.Join(write(io.MultiWriter(hash, framed)), framed.Close())
-	id := ID(hash.Sum(nil))
+	id := Sum(hash)
 	p.objects = append(p.objects, packedObject{id, offset, p.out.crc})
 	return id, err
-}
-
-// AddBytes is Add for content in memory.
-func (p *Pack) AddBytes(kind Kind, content []byte) (ID, error) {
-	return p.Add(kind, int64(len(content)), func(w io.Writer) error {
-		_, err := w.Write(content)
-		return err
-	})
 }
 
 // Finish completes the pack, writes the index that shows it to git, and returns
@@ -128,18 +107,18 @@ func (p *Pack) Finish() (int64, error) {
 	if _, err := p.file.WriteAt(count, int64(len(packHeader))); err != nil {
 		return 0, err
 	}
-	hash := sha1.New()
+	hash := p.hash.start()
 	if _, err := io.Copy(hash, io.NewSectionReader(p.file, 0, p.out.end)); err != nil {
 		return 0, err
 	}
 	if _, err := p.file.Write(hash.Sum(nil)); err != nil {
 		return 0, err
 	}
-	index := packIndex(p.objects, hash.Sum(nil))
-	return p.out.end + sha1.Size + int64(len(index)), os.WriteFile(p.name+".idx", index, 0o444)
+	index := p.hash.packIndex(p.objects, hash.Sum(nil))
+	return p.out.end + int64(hash.Size()+len(index)), os.WriteFile(p.name+".idx", index, 0o444)
 }
 
-func packIndex(objects []packedObject, packChecksum []byte) []byte {
+func (h Hash) packIndex(objects []packedObject, packChecksum []byte) []byte {
 	const far = 1 << 31 // An offset from here on goes into a table of its own.
 	order := binary.BigEndian
 	slices.SortFunc(objects, func(a, b packedObject) int { return bytes.Compare(a.id[:], b.id[:]) })
@@ -151,7 +130,7 @@ func packIndex(objects []packedObject, packChecksum []byte) []byte {
 		fanOut = order.AppendUint32(fanOut, uint32(count))
 	}
 	for _, o := range objects {
-		ids = append(ids, o.id[:]...)
+		ids = append(ids, o.id[:h.size()]...)
 		crcs = order.AppendUint32(crcs, o.crc)
 		if o.offset < far {
 			offsets = order.AppendUint32(offsets, uint32(o.offset))
@@ -160,11 +139,6 @@ func packIndex(objects []packedObject, packChecksum []byte) []byte {
 			farOffsets = order.AppendUint64(farOffsets, uint64(o.offset))
 		}
 	}
-	return withChecksum(slices.Concat([]byte("\xfftOc\x00\x00\x00\x02"), fanOut, ids, crcs, offsets, farOffsets,
+	return h.withChecksum(slices.Concat([]byte("\xfftOc\x00\x00\x00\x02"), fanOut, ids, crcs, offsets, farOffsets,
 		packChecksum))
-}
-
-func withChecksum(data []byte) []byte {
-	sum := sha1.Sum(data)
-	return append(data, sum[:]...)
 }

@@ -3,6 +3,7 @@ package gitformat
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"testing"
@@ -21,14 +22,18 @@ func git(t *testing.T, dir string, input []byte, args ...string) []byte {
 
 func TestGitDerivesTheSameIndexFromAPack(t *testing.T) {
 	dir := t.TempDir()
-	pack, err := CreatePack(dir + "/ours")
+	pack, err := SHA1.CreatePack(dir + "/ours")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer pack.Close()
 	// An object's header grows at 16, 2048 and 262144 bytes, and zlib starts a block at 65535.
 	for _, size := range []int{0, 1, 15, 16, 2047, 2048, 65535, 65536, 262143, 262144} {
-		if _, err := pack.AddBytes(BlobKind, make([]byte, size)); err != nil {
+		zeros := func(w io.Writer) error {
+			_, err := w.Write(make([]byte, size))
+			return err
+		}
+		if _, err := pack.Add(BlobKind, int64(size), zeros); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -43,8 +48,9 @@ func TestGitDerivesTheSameIndexFromAPack(t *testing.T) {
 func TestAPackIndexReachesPastTwoGigabytes(t *testing.T) {
 	dir := t.TempDir()
 	git(t, dir, nil, "init", "-q")
-	index := packIndex([]packedObject{{ID{0xff}, 5 << 30, 1}, {ID{0}, 12, 2}, {ID{7}, 2 << 30, 3}}, make([]byte, len(ID{})))
-	want := fmt.Sprintf("12 %x (00000002)\n2147483648 %x (00000003)\n5368709120 %x (00000001)\n", ID{0}, ID{7}, ID{0xff})
+	index := SHA1.packIndex([]packedObject{{ID{0xff}, 5 << 30, 1}, {ID{0}, 12, 2}, {ID{7}, 2 << 30, 3}}, make([]byte, SHA1.size()))
+	want := fmt.Sprintf("12 %s (00000002)\n2147483648 %s (00000003)\n5368709120 %s (00000001)\n",
+		SHA1.Hex(ID{0}), SHA1.Hex(ID{7}), SHA1.Hex(ID{0xff}))
 	if got := git(t, dir, index, "show-index"); string(got) != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
@@ -58,10 +64,10 @@ func TestGitReadsNamesOfEveryLengthFromAnIndex(t *testing.T) {
 	// Each padding, and both sides of the longest length that an entry can state.
 	for _, length := range []int{1, 2, 3, 4, 5, 6, 7, 8, 4094, 4095, 4096} {
 		path := bytes.Repeat([]byte("n"), length)
-		files = append(files, File{Path: string(path), Mode: Regular, ID: BlobKind.ID(nil)})
+		files = append(files, File{Path: string(path), Mode: Regular, ID: SHA1.ID(BlobKind, nil)})
 		want = append(append(want, path...), '\n')
 	}
-	if err := os.WriteFile(dir+"/.git/index", Index(files, Trees(files)), 0o644); err != nil {
+	if err := os.WriteFile(dir+"/.git/index", SHA1.Index(files, SHA1.Trees(files)), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	if got := git(t, dir, nil, "ls-files"); !bytes.Equal(got, want) {
