@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/plan/internal/script"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
 )
 
@@ -104,6 +105,9 @@ func (r *reader) script(key string) string {
 		}
 		text, err = r.scripts[n].Render(r.lookup)
 		r.spend(max(len(text)-len(n.Text), 0))
+	}
+	if err == nil && len(text) <= maxTextBytes && r.tooBig == nil {
+		err = shell.Check(text)
 	}
 	if err != nil {
 		r.fault(n.Line, key, err)

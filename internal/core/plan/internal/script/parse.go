@@ -11,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/core/shell"
 )
 
 const viaEnv = "pass it through env"
@@ -20,6 +21,7 @@ var (
 
 	inBackquotes = &restriction{plainWord, "between backquotes", "write $(...) instead"}
 	inExpansion  = &restriction{plainWord, "in this part of ${...}", viaEnv}
+	inPattern    = &restriction{plainWord, "in an extended pattern", viaEnv}
 	inDollarText = &restriction{plainWord, "inside $'...'", "use ordinary quotes"}
 	inNestedDoc  = &restriction{plainWord, "in a here-document within another", viaEnv}
 	inArithmetic = &restriction{matching(`^-?[0-9]+$`), "in arithmetic", "only a whole number may stand there"}
@@ -40,14 +42,16 @@ func matching(pattern string) func(string) bool {
 	return func(value string) bool { return compiled().MatchString(value) }
 }
 
-// maxOpenings bounds the shell parser's recursion.
-const maxOpenings = 50_000
-
 // Parse learns where each placeholder of a command stands, by parsing the command
 // with a plain word in each one's place. The first group of placeholder is the
 // name, and maxBytes bounds the rendered command. Render reports any fault.
 func Parse(text string, placeholder *regexp.Regexp, maxBytes int) *Script {
-	s := &Script{prefix: "heddle_", maxBytes: maxBytes}
+	source := shell.Split(text)
+	text = source.Body
+	s := &Script{head: source.Head, prefix: "heddle_", maxBytes: maxBytes}
+	if placeholder.MatchString(source.Head) {
+		s.err = errors.New("has a placeholder in its #! line: name the interpreter itself")
+	}
 	for strings.Contains(text, s.prefix) {
 		s.prefix = fmt.Sprintf("heddle%x_", crc32.ChecksumIEEE([]byte(s.prefix+text)))
 	}
@@ -63,26 +67,31 @@ func Parse(text string, placeholder *regexp.Regexp, maxBytes int) *Script {
 	if len(s.holes) == 0 {
 		return s
 	}
+	if !source.IsShell() {
+		s.err = fmt.Errorf("is a script for %.40s, into which {{%s}} cannot be put safely: %s", source.Language(), s.holes[0].name, viaEnv)
+		return s
+	}
 	marked.WriteString(text[from:])
-	file, err := parseShell(marked.String())
+	dialect, name := syntax.LangPOSIX, "a POSIX shell command"
+	if source.Language() == "bash" {
+		dialect, name = syntax.LangBash, "a bash script"
+	}
+	file, err := parseShell(marked.String(), dialect)
 	if err != nil {
-		s.err = fmt.Errorf("cannot be read as a POSIX shell command, so {{%s}} cannot be passed safely (%q): correct it, or %s",
-			s.holes[0].name, strings.ReplaceAll(err.Error(), s.prefix, "placeholder_"), viaEnv)
+		s.err = fmt.Errorf("cannot be read as %s, so {{%s}} cannot be passed safely (%q): correct it, or %s",
+			name, s.holes[0].name, strings.ReplaceAll(err.Error(), s.prefix, "placeholder_"), viaEnv)
 		return s
 	}
 	s.locate(file)
 	return s
 }
 
-func parseShell(text string) (*syntax.File, error) {
-	if strings.Count(text, "(")+strings.Count(text, "{") > maxOpenings {
-		return nil, fmt.Errorf("more than the limit of %d brackets", maxOpenings)
-	}
+func parseShell(text string, dialect syntax.LangVariant) (*syntax.File, error) {
 	// The parser takes it for a space, and sh for part of a word.
 	if strings.Contains(text, "\r") {
 		return nil, errors.New("it holds a carriage return")
 	}
-	return syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(text), "")
+	return shell.Parse(text, dialect)
 }
 
 // context is what surrounds a node of the command.
@@ -111,7 +120,7 @@ func (s *Script) locate(file *syntax.File) {
 			}
 		case *syntax.SglQuoted:
 			// In $'...' some shells read backslashes as escapes, and others do not.
-			if node.Pos() == dollarEnd {
+			if node.Dollar || node.Pos() == dollarEnd {
 				here.restrict(inDollarText)
 				if endsInEscape(node.Value) {
 					s.err = errors.New(`has \' inside $'...', which shells read differently, so its placeholders cannot be passed safely: use ordinary quotes`)
@@ -158,7 +167,11 @@ func (c context) enter(child syntax.Node) context {
 	case *syntax.ParamExp:
 		c.enterExpansion(parent, child)
 	case *syntax.Assign:
-		if child == parent.Name {
+		if child == parent.Name || child == parent.Index {
+			c.restrict(inName)
+		}
+	case *syntax.ArrayElem:
+		if child == parent.Index {
 			c.restrict(inName)
 		}
 	case *syntax.FuncDecl:
@@ -181,8 +194,18 @@ func (c context) enter(child syntax.Node) context {
 		}
 		c.requote(unquoted)
 		c.captured = true
-	case *syntax.ArithmExp:
+	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		c.restrict(inArithmetic)
+	case *syntax.BinaryTest: // Bash evaluates the operands of -eq and its like.
+		if child.Op >= syntax.TsEql && child.Op <= syntax.TsGtr {
+			c.restrict(inArithmetic)
+		}
+	case *syntax.UnaryTest:
+		if child.Op == syntax.TsVarSet {
+			c.restrict(inName)
+		}
+	case *syntax.ExtGlob:
+		c.restrict(inPattern)
 	}
 	c.node = child
 	return c
@@ -215,8 +238,10 @@ func (c *context) enterExpansion(p *syntax.ParamExp, child syntax.Node) {
 	word, _ := child.(*syntax.Word)
 	switch {
 	case p.Short: // The name in $NAME{{item}} ends where the placeholder starts.
-	case child == p.Param:
+	case child == p.Param || child == p.Index:
 		c.restrict(inName)
+	case p.Slice != nil:
+		c.restrict(inArithmetic)
 	case word != nil && word.Lit() != "" && len(c.delimiters) == 0 && c.only == nil:
 		// In ${NAME:-word}, "$value" means the same with or without quotes around.
 		c.quoting, c.indirect = unquoted, true

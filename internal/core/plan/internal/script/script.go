@@ -11,6 +11,8 @@ import (
 
 // Script is a shell command with holes where its placeholders stood.
 type Script struct {
+	// head is its #! line, if it has one.
+	head  string
 	texts []string // one more than holes
 	holes []hole
 	// prefix starts the names of variables that the command does not use.
@@ -87,7 +89,7 @@ func (s *Script) Render(lookup func(name string) (string, error)) (string, error
 	if err := s.checkDocuments(body.String(), spans); err != nil {
 		return "", err
 	}
-	return prelude.String() + body.String(), nil
+	return s.head + prelude.String() + body.String(), nil
 }
 
 func (h hole) fill(value, reference string) string {

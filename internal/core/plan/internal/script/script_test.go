@@ -89,6 +89,17 @@ func TestNamesAndNumbersStandAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestABashScriptKeepsItsFirstLine(t *testing.T) {
+	const value = "a '$(echo b)"
+	rendered, err := render("#!/bin/bash\nlist=({{item}}); [[ $list == {{item}} ]] && cat <<EOF\n{{item}}\nEOF", value)
+	if err != nil || !strings.HasPrefix(rendered, "#!/bin/bash\n") {
+		t.Fatalf("got %q, %v", rendered, err)
+	}
+	if got, err := exec.Command("bash", "-c", rendered).Output(); string(got) != value+"\n" || err != nil {
+		t.Errorf("%s printed %q, %v", rendered, got, err)
+	}
+}
+
 func TestUnsafePlacesAreRefused(t *testing.T) {
 	for _, tc := range []struct{ command, value, want string }{
 		{"echo `echo {{item}}`", "a b", "$(...) instead"},
@@ -100,6 +111,14 @@ func TestUnsafePlacesAreRefused(t *testing.T) {
 		{"cat <<{{item}}\nx\n{{item}}", "a", "cannot be read"},
 		{`echo $'a\' {{item}} \'b' '`, "a", "read differently"},
 		{"cat <<'EOF'\nE{{item}}\nEOF", "OF", "would end"},
+		{"#!/usr/bin/env python3\nprint('{{item}}')", "a", "a script for python3"},
+		{"#!/bin/{{item}}\ntrue", "sh", "#! line"},
+		{"#!/bin/bash\n[[ -n a && {{item}} -eq 1 ]]", "a[$(b)]", "whole number"},
+		{"#!/bin/bash\n(( {{item}} ))", "a[$(b)]", "whole number"},
+		{"#!/bin/bash\necho ${X:{{item}}}", "a[$(b)]", "whole number"},
+		{"#!/bin/bash\necho ${X[{{item}}]}", "a[$(b)]", "name of a variable"},
+		{"#!/bin/bash\nX[{{item}}]=1", "a[$(b)]", "name of a variable"},
+		{"#!/bin/bash\necho $'{{item}}'", `a\nb`, "ordinary quotes"},
 		{`echo "{{item}}`, "a", "cannot be read"},
 		{strings.Repeat("(", 200_000) + "{{item}}", "a", "limit"},
 	} {

@@ -1,0 +1,226 @@
+package shell
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/heddle-run/heddle/internal/dev/seeded"
+)
+
+// shells are what sh is on one system or another, and the #! line for bash.
+var shells = [][]string{{"sh"}, {"bash", "--posix"}, {"bash"}}
+
+type outcome struct {
+	status         int
+	stdout, stderr string
+}
+
+func run(t rapid.TB, dir string, shell []string, text string) outcome {
+	t.Helper()
+	cmd := exec.Command(shell[0], append(shell[1:len(shell):len(shell)], "-c", text)...)
+	var stdout, stderr strings.Builder
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"PATH=" + os.Getenv("PATH")}, &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+func runStrict(t rapid.TB, dir string, shell []string, text string) (_ outcome, explanation string) {
+	t.Helper()
+	progress := filepath.Join(dir, "it's progress")
+	_ = os.Remove(progress) // There may be none.
+	if slices.Equal(shell, []string{"bash"}) {
+		text = "#!/bin/bash\n" + text
+	}
+	program, err := Prepare(text, progress)
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	got := run(t, dir, shell, program.Text)
+	noted, _ := os.ReadFile(progress) // A script of one statement writes none.
+	return got, program.Explain(string(noted))
+}
+
+func TestAScriptFailsWhenACommandDoes(t *testing.T) {
+	const bad = "sh -c 'echo BAD; exit 3'"
+	for script, want := range map[string]int{
+		"false\necho done":                           1,
+		"false; echo done":                           1,
+		"for i in 1 2; do [ $i = 2 ]; done":          1,
+		"eval 'false; true'":                         1,
+		bad + " | tee log":                           3,
+		bad + " | cat | cat\necho done":              3,
+		"echo a | " + bad + " | cat":                 3,
+		"(exit 3) | (exit 4) | true":                 4,
+		"true | (exit 141)":                          141,
+		"{ false; echo a; } | cat":                   1,
+		"echo a | while read x; do false; :; done":   1,
+		"true && " + bad + " | cat":                  3,
+		"false || " + bad + " | cat":                 3,
+		"if true; then " + bad + " | cat; fi":        3,
+		"case a in a) " + bad + " | cat;; esac":      3,
+		"f() { " + bad + " | cat; }; f":              3,
+		"x=$(" + bad + " | cat); echo $x":            3,
+		"x=`" + bad + " | cat`; echo $x":             3,
+		"x=$(false; echo a); echo $x":                1,
+		"(exit 3) <<E | cat\na\nE\necho done":        3,
+		"(exit 3) |\n # why\n cat":                   3,
+		"IFS=,; set -Cu; (exit 3) | cat":             3,
+		"exec 7>a 8>b; (exit 3) | cat":               3,
+		"(trap : EXIT; exec " + bad + ") | cat":      3,
+		"set +e; (exit 3) | cat; exit $?":            3,
+		"(exit 3) | cat & wait $!":                   3,
+		"! true\necho done":                          1,
+		"true && ! true\necho done":                  1,
+		"! " + bad + " | grep -q BAD":                1,
+		"! " + bad + " | grep -q BAD\necho done":     1,
+		"f() { " + bad + " | grep -q BAD; }; ! f":    1,
+		`test -z "$(false; echo found)"`:             1,
+		"test -z \"`false; echo found`\"":            1,
+		`f() { false; echo found; }; test -z "$(f)"`: 1,
+
+		// A closed pipe is no failure.
+		"yes | head -n 1":              0,
+		"yes | cat | grep -q y; true":  0,
+		"while :; do echo; done | :":   0,
+		"false || true\necho done":     0,
+		"false && true\necho done":     0,
+		"false && ! true\necho done":   0,
+		"! false\necho done":           0,
+		"set +e; false; echo done":     0,
+		"{ false || true; } | cat":     0,
+		"echo $(false) $(false | cat)": 0,
+		// A pipeline that is tested keeps its last command's status.
+		"if " + bad + " | grep -q BAD; then exit 0; fi; exit 9":               0,
+		"while " + bad + " | grep -q BAD; do exit 0; done; exit 9":            0,
+		bad + " | grep -q BAD || exit 9":                                      0,
+		bad + " | grep -q BAD && exit 0; exit 9":                              0,
+		"x=$(" + bad + " | grep BAD) || exit 9":                               0,
+		"f() { " + bad + " | grep -q BAD; }; if f; then exit 0; fi; exit 9":   0,
+		"f() { " + bad + " | grep -q BAD; }; g() { f; }; g && exit 0; exit 9": 0,
+	} {
+		for _, shell := range shells {
+			if got, _ := runStrict(t, t.TempDir(), shell, script); got.status != want {
+				t.Errorf("%s: %s\ngot %+v, want status %d", shell, script, got, want)
+			}
+		}
+	}
+}
+
+func TestBashKeepsItsOwnWays(t *testing.T) {
+	for script, want := range map[string]int{
+		"[[ a =~ a|b ]]; echo done":                        0,
+		"[[ a == b ]]; echo done":                          1,
+		"mkdir a; cd $_":                                   0,
+		"(exit 3) |& cat":                                  3,
+		"time (exit 3) | cat":                              3,
+		"(exit 3) | cat; exit $((PIPESTATUS[0] + 1))":      4,
+		"set -o pipefail; f() { false | cat; }; f || exit": 1,
+		"diff <(false; echo a) <(echo a); echo done":       0,
+		`echo a > f; [ "$(< f)" = a ]`:                     0,
+	} {
+		if got, _ := runStrict(t, t.TempDir(), []string{"bash"}, script); got.status != want {
+			t.Errorf("%s\ngot %+v, want status %d", script, got, want)
+		}
+	}
+}
+
+// harmless are statements in which nothing fails, or nothing that is not tested.
+var harmless = []string{
+	"echo a", "echo é | cat", "printf 'b\\na\\n' | sort | head -n 1", "yes | head -n 2", "echo to-stderr >&2 | cat",
+	"cat <<E | tr a b\na $(echo a | cat)\nE", "cat <<-'E' | cat\n\t$(a | b)\n\tE", "echo a | cat <<E\nb\nE", ">f echo a | cat",
+	"echo a \\\n | cat", "echo a |\n  # a | b\n  cat", "echo 'a | b' \"c | d\" e\\|f", "false || echo $? | cat",
+	"false && :\necho $?", `false || echo "$(echo $?)"`, "x=$(echo a | cat); echo $x", "x=`echo a | cat`; echo $x",
+	"x=`echo \\`echo a | cat\\` | cat`; echo $x", "echo `echo \\`echo a\\``", "echo ${u:-$(echo a | cat)} $((1 | 2))",
+	"set -- 'a b' c; printf '<%s>' \"$@\" | cat", "exec 9>f; echo a >&9 | cat; cat f", "{ echo a >&3 | cat; } 3>&1",
+	"ls /dev/fd/ | cat", "(echo a) | (cat)", "! false", "! echo a | grep b", "set -x; echo traced; set +x",
+	"echo a | cat &\nwait", "env | grep -c heddle || :",
+	"(trap 'echo bye' EXIT; echo a | cat)", "echo a | { read x; echo $x; }", "echo a # b | c",
+}
+
+var surroundings = []string{
+	"%s", "%s", "{\n%s\n}", "(\n%s\n)", "if true; then\n%s\nfi", "if\n%s\nthen echo yes; fi", "for i in 1 2; do\n%s\ndone",
+	"case a in a)\n%s\n;; esac", "fn() {\n%s\n}\nfn", "{\n%s\n} | cat", "true && {\n%s\n}", "y=$(\n%s\n); echo \"$y\"",
+}
+
+func TestAScriptInWhichNothingFailsGivesTheSameBytes(t *testing.T) {
+	dir := t.TempDir()
+	seeded.Check(t, func(t *rapid.T) {
+		var lines []string
+		for range rapid.IntRange(1, 4).Draw(t, "statements") {
+			statement := rapid.SampledFrom(harmless).Draw(t, "statement")
+			for _, around := range rapid.SliceOfN(rapid.SampledFrom(surroundings), 0, 2).Draw(t, "around") {
+				statement = fmt.Sprintf(around, statement)
+			}
+			lines = append(lines, statement)
+		}
+		script, shell := strings.Join(lines, "\n"), rapid.SampledFrom(shells[:2]).Draw(t, "shell")
+		want := run(t, dir, shell, script)
+		if got, _ := runStrict(t, dir, shell, script); got != want || want.status != 0 {
+			t.Fatalf("%s\ngot  %+v\nwant %+v", script, got, want)
+		}
+	})
+}
+
+func TestLineNumbersHold(t *testing.T) {
+	for _, shell := range shells[:2] {
+		const script = "echo a | cat\n\nx=$(echo b | cat)\nno-such-command"
+		if got, _ := runStrict(t, t.TempDir(), shell, script); !strings.Contains(got.stderr, " 4: no-such-command") {
+			t.Errorf("%s: %+v", shell, got)
+		}
+	}
+}
+
+func TestAFailureIsExplained(t *testing.T) {
+	for script, want := range map[string]string{
+		"false":                        "",
+		"true\n\nfalse":                " at line 3, `false`",
+		"true\ntest a = b\necho done":  " at line 2, `test a = b` (a script stops when a command fails; where one may, add `|| true`)",
+		"false | cat":                  " (a pipeline fails when any part does; where one may, write `{ part || true; }`)",
+		"if true; then\nexit 2\nfi\n:": "",
+		"true; false":                  "",
+		"if true; then\nfalse\nfi\n:":  " at line 1, `if true; then…` (a script stops when a command fails; where one may, add `|| true`)",
+	} {
+		if _, got := runStrict(t, t.TempDir(), shells[0], script); got != want {
+			t.Errorf("%s\ngot  %q\nwant %q", script, got, want)
+		}
+	}
+}
+
+func TestTheFirstLineChoosesTheInterpreter(t *testing.T) {
+	for script, want := range map[string]string{
+		"false; true":                              "[] strict",
+		"\n #! /bin/bash -x\nfalse; true":          "[/bin/bash -x] strict",
+		"#!/usr/bin/env -S A=b bash\nfalse; true":  "[/usr/bin/env -S A=b bash] strict",
+		"#!/usr/bin/env python3\nprint(1 | 2); ()": "[/usr/bin/env python3] as written",
+	} {
+		program, err := Prepare(script, "progress")
+		kind := "strict"
+		if program.Text == script {
+			kind = "as written"
+		}
+		if got := fmt.Sprint(program.Interpreter, " ", kind); got != want || err != nil {
+			t.Errorf("%q: got %s, %v; want %s", script, got, err, want)
+		}
+	}
+}
+
+func TestAPipelineThatCannotBeCheckedIsRefused(t *testing.T) {
+	for script, want := range map[string]string{
+		"false | (cat":                       "cannot be read",
+		strings.Repeat("(", 200_000) + "a|b": "limit",
+		"exec 3>a 4>a 5>a 6>a 7>a 8>a; a|b":  "file descriptors",
+	} {
+		if err := Check(script); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s: got %v, want %q", script, err, want)
+		}
+	}
+}

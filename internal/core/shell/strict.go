@@ -1,0 +1,231 @@
+package shell
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/heddle-run/heddle/internal/base/lazy"
+)
+
+// editor walks a script, and collects the text to add to it.
+type editor struct {
+	source      string
+	descriptors descriptors
+	// kills says that the script may signal $!, which then has to stay the command's own id.
+	kills bool
+
+	additions []addition
+	pipelines int
+	lenient   bool
+}
+
+type addition struct {
+	offset int
+	text   string
+}
+
+func makeStrict(source string, file *syntax.File, language, progress string) (string, []step, error) {
+	free := freeDescriptors(source)
+	e := &editor{source: source, kills: killWord().MatchString(source)}
+	if len(free) >= 2 {
+		e.descriptors = descriptors{reports: free[0], output: free[1]}
+	}
+	var steps []step
+	for i, stmt := range file.Stmts {
+		if len(file.Stmts) > 1 && !looksBack().MatchString(e.text(stmt)) {
+			e.add(offsetOf(stmt.Pos()), aside(fmt.Sprint("__heddle_at ", i)))
+		}
+		before := e.pipelines
+		e.listed(file.Stmts, i, false)
+		steps = append(steps, step{
+			line: int(stmt.Pos().Line()), text: e.excerpt(stmt), exits: calls(stmt, "exit"), pipeline: e.pipelines > before,
+		})
+	}
+	if e.pipelines > 0 && len(free) < 2 {
+		return "", nil, errors.New("uses so many file descriptors that its pipelines cannot be checked: leave two of 3 to 9 unused")
+	}
+
+	var out strings.Builder
+	if language == "bash" {
+		out.WriteString(oneLine(bashHelper))
+	}
+	if len(steps) > 1 {
+		fmt.Fprintf(&out, oneLine(progressHelper), quote(progress))
+	}
+	if e.lenient {
+		out.WriteString(oneLine(lenientHelper))
+	}
+	if e.pipelines > 0 {
+		fmt.Fprintf(&out, oneLine(pipelineHelper), e.descriptors.reports)
+	}
+	out.WriteString("set -e; ")
+	slices.SortStableFunc(e.additions, func(a, b addition) int { return cmp.Compare(a.offset, b.offset) })
+	from := 0
+	for _, a := range e.additions {
+		out.WriteString(source[from:a.offset] + a.text)
+		from = a.offset
+	}
+	return out.String() + source[from:], steps, nil
+}
+
+var (
+	descriptorUse = lazy.Regexp(`\b([3-9])[<>]|(?:[<>]& *|/fd/)([3-9])\b`)
+	// These are of the command just before, so nothing may come between.
+	looksBack = lazy.Regexp(`PIPESTATUS|\$\{?_\b`)
+	// By its text, since it often stands in the quotes of a trap.
+	killWord = lazy.Regexp(`\bkill\b`)
+)
+
+// freeDescriptors puts those last that a sourced file is likeliest to use.
+func freeDescriptors(source string) []int {
+	free := []int{7, 8, 6, 5, 4, 9, 3}
+	for _, match := range descriptorUse().FindAllStringSubmatch(source, -1) {
+		used, _ := strconv.Atoi(match[1] + match[2])
+		free = slices.DeleteFunc(free, func(descriptor int) bool { return descriptor == used })
+	}
+	return free
+}
+
+func (e *editor) add(offset int, text string) {
+	e.additions = append(e.additions, addition{offset, text})
+}
+
+func (e *editor) text(stmt *syntax.Stmt) string { return e.source[offsetOf(stmt.Pos()):endOf(stmt)] }
+
+func (e *editor) excerpt(stmt *syntax.Stmt) string {
+	const longest = 80
+	first, _, more := strings.Cut(e.text(stmt), "\n")
+	if more || len(first) > longest {
+		first = strings.ToValidUTF8(first[:min(len(first), longest)], "") + "…"
+	}
+	return "`" + first + "`"
+}
+
+// In what follows, tested says that the script itself looks at a status, so
+// that the shell's own rules hold.
+
+func (e *editor) list(stmts []*syntax.Stmt, tested bool) {
+	for i := range stmts {
+		e.listed(stmts, i, tested)
+	}
+}
+
+func (e *editor) listed(stmts []*syntax.Stmt, i int, tested bool) {
+	partsAreRead := isPipeline(stmts[i]) && i+1 < len(stmts) && strings.Contains(e.text(stmts[i+1]), "PIPESTATUS")
+	e.statement(stmts[i], tested || partsAreRead)
+}
+
+func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
+	for _, redirect := range stmt.Redirs {
+		e.substitutions(redirect, nil)
+	}
+	switch {
+	case stmt.Negated && !tested:
+		// -e passes over it, but standing alone it can only be an assertion.
+		e.add(offsetOf(stmt.Pos()), "{ ")
+		e.command(stmt.Cmd, true)
+		e.add(endOf(stmt), " || { false; } 2>/dev/null; }")
+	case isPipeline(stmt) && !tested && (!stmt.Background || !e.kills):
+		e.pipeline(partsOf(stmt))
+	default:
+		e.command(stmt.Cmd, tested)
+	}
+}
+
+func (e *editor) pipeline(parts []*syntax.Stmt) {
+	e.pipelines++
+	e.add(offsetOf(parts[0].Pos()), e.descriptors.openPipeline())
+	for i, part := range parts {
+		opening, closing := e.descriptors.openPart(i+1), e.descriptors.closePart()
+		if i == len(parts)-1 {
+			opening, closing = e.descriptors.openLastPart(), e.descriptors.closePipeline()
+		}
+		e.add(offsetOf(part.Pos()), opening)
+		e.statement(part, false)
+		e.add(endOf(part), closing)
+	}
+}
+
+func (e *editor) command(command syntax.Command, tested bool) {
+	switch c := command.(type) {
+	case nil:
+	case *syntax.BinaryCmd:
+		e.statement(c.X, tested || c.Op == syntax.AndStmt || c.Op == syntax.OrStmt)
+		e.statement(c.Y, tested)
+	case *syntax.Block:
+		e.list(c.Stmts, tested)
+	case *syntax.Subshell:
+		e.list(c.Stmts, tested)
+	case *syntax.IfClause:
+		for branch := c; branch != nil; branch = branch.Else {
+			e.list(branch.Cond, true)
+			e.list(branch.Then, tested)
+		}
+	case *syntax.WhileClause:
+		e.list(c.Cond, true)
+		e.list(c.Do, tested)
+	case *syntax.ForClause:
+		e.substitutions(c.Loop, nil)
+		e.list(c.Do, tested)
+	case *syntax.CaseClause:
+		e.substitutions(c.Word, nil)
+		for _, item := range c.Items {
+			e.list(item.Stmts, tested)
+		}
+	case *syntax.FuncDecl:
+		e.statement(c.Body, false)
+	case *syntax.TimeClause:
+		if c.Stmt != nil {
+			e.statement(c.Stmt, tested)
+		}
+	case *syntax.CallExpr:
+		// An assignment that stands alone has the status of its last substitution.
+		var counted *syntax.CmdSubst
+		if len(c.Args) == 0 && !tested {
+			counted = lastSubstitution(c)
+		}
+		e.substitutions(c, counted)
+	default:
+		e.substitutions(c, nil)
+	}
+}
+
+// substitutions edits those in node's own words. The shell drops the status of all but counted.
+func (e *editor) substitutions(node syntax.Node, counted *syntax.CmdSubst) {
+	syntax.Walk(node, func(node syntax.Node) bool {
+		switch s := node.(type) {
+		case *syntax.CmdSubst:
+			// Between backquotes, an escape puts the parser's offsets out.
+			escaped := s.Backquotes && strings.Contains(e.source[offsetOf(s.Pos()):offsetOf(s.End())], `\`)
+			switch {
+			case s.TempFile || s.ReplyVar: // ${ command; } runs in the script's own shell.
+			case s != counted && s.Backquotes:
+				e.relax(s.Stmts, offsetOf(s.Pos())+len("`"))
+			case s != counted:
+				e.relax(s.Stmts, offsetOf(s.Pos())+len("$("))
+			case !escaped:
+				e.list(s.Stmts, false)
+			}
+			return false
+		case *syntax.ProcSubst:
+			e.relax(s.Stmts, offsetOf(s.Pos())+len("<("))
+			return false
+		}
+		return true
+	})
+}
+
+func (e *editor) relax(stmts []*syntax.Stmt, offset int) {
+	// $(< file), $(jobs) and $(trap) work only when they stand alone.
+	if len(stmts) == 0 || len(stmts) == 1 && (stmts[0].Cmd == nil || isCall(stmts[0].Cmd, "jobs", "trap")) {
+		return
+	}
+	e.lenient = true
+	e.add(offset, aside("__heddle_lenient"))
+}
