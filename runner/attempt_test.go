@@ -106,7 +106,13 @@ func TestFailedAttemptLeavesACheckpoint(t *testing.T) {
 	same(t, "the checkpoint", strings.Join(changes.Paths(), " "), "a.txt")
 	checkpoint := find(result, "changeset").GetReceipt().GetSha256()
 
-	again := s.inSnapshot("cat a.txt", "a.txt")
+	repeated := s.inSnapshot("! grep half a.txt", "a.txt")
+	repeated.CheckpointSha256 = checkpoint
+	result = s.run(repeated)
+	expect(t, result, "EXITED 0")
+	same(t, "a command resumed", result.GetResumed(), false)
+
+	again := asAgent(s.inSnapshot("", "a.txt"), "echo")
 	again.CheckpointSha256 = checkpoint
 	result = s.run(again)
 	same(t, "resumed", result.GetResumed(), true)
@@ -126,22 +132,25 @@ func TestSetupRunsUnlessItsCacheIsGood(t *testing.T) {
 	t.Parallel()
 	s := newController(t).serve()
 	var head uint32
+	counter := filepath.Join(t.TempDir(), "runs")
 	run := func(path, script string) *heddlev1.AttemptResult {
 		l := s.inSnapshot(script, "lock")
 		l.Head, l.Workspace.Path = head, path
-		l.Workspace.Setup, l.Workspace.Cache, l.Workspace.SetupInputs = "mkdir -p deps; echo x >>deps/runs; : >litter", []string{"deps"}, []string{"lock"}
+		l.Workspace.Setup, l.Workspace.Cache, l.Workspace.SetupInputs = "mkdir -p deps; echo x | tee -a "+counter+" >deps/lib", []string{"deps"}, []string{"lock"}
 		result := s.run(l)
 		expect(t, result, "EXITED 0")
 		return result
 	}
-	runs := func(path string) int { return strings.Count(s.output(run(path, "cat deps/runs"), "stdout"), "x") }
+	runs := func(path string) int {
+		return strings.Count(s.output(run(path, "test -f deps/lib; cat "+counter), "stdout"), "x")
+	}
 	same(t, "at first", runs("/project"), 1)
 	same(t, "with a good cache", runs("/project"), 1)
 	head = s.land(s.run(s.inSnapshot("echo newer >lock", "lock")))
 	same(t, "with new inputs", runs("/project"), 2)
-	same(t, "in another workspace", runs("/other"), 1)
+	same(t, "in another workspace", runs("/other"), 3)
 	run("/project", "rm -r deps")
-	same(t, "after the cache was removed", runs("/project"), 1)
+	same(t, "after the cache was removed", runs("/project"), 4)
 
 	broken := command("echo worked")
 	broken.Workspace.Setup = "echo no network; exit 9"

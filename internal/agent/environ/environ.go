@@ -117,3 +117,13 @@ func Merge(lists ...[]string) []string {
 	}
 	return merged
 }
+
+// Lookup returns the last value that NAME=VALUE entries give a name, or "".
+func Lookup(variables []string, name string) string {
+	for _, variable := range slices.Backward(variables) {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}

@@ -22,8 +22,7 @@ func Gaps(answer string) (gaps []*heddlev1.Reservation) {
 	for line := range strings.Lines(answer) {
 		line = strings.TrimSpace(line)
 		quoting = quoting != strings.HasPrefix(line, "```")
-		label, text, _ := strings.Cut(line, ":")
-		label = strings.Trim(label, "*_-# ")
+		label, text := cutLabel(line)
 		if quoting || label != "GAP" && label != "SUGGESTION" {
 			continue
 		}
@@ -39,6 +38,11 @@ func Gaps(answer string) (gaps []*heddlev1.Reservation) {
 		}
 	}
 	return withSuggestions(gaps)
+}
+
+func cutLabel(line string) (label, text string) {
+	label, text, _ = strings.Cut(line, ":")
+	return strings.Trim(label, "*_-# "), text
 }
 
 func withSuggestions(gaps []*heddlev1.Reservation) []*heddlev1.Reservation {

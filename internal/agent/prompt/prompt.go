@@ -74,7 +74,12 @@ func Build(in Input) string {
 		}
 		section("Your answer", gateInstructions(in.Task, in.Reworkable))
 	} else {
-		section("Your answer", "End with a short account of what you did or found. Later tasks see only that answer and your files."+gapInstructions)
+		text := "End with a short account of what you did or found. Later tasks see only that answer and your files." +
+			gapInstructions
+		if ExpectsChange(in.Task, in.Mode) {
+			text += unchangedInstructions
+		}
+		section("Your answer", text)
 	}
 	return out.String()
 }
@@ -99,10 +104,14 @@ func scope(in Input) string {
 		out.WriteString("This task is read-only: do not change the project's files.\n")
 	}
 	if len(task.GetScratch()) > 0 {
-		out.WriteString("You may change these as you work, but the changes are not kept:\n" + list(task.GetScratch()))
+		out.WriteString("You may make files here as you work, but they are not kept:\n" + list(task.GetScratch()))
 	}
 	if len(task.GetArtifacts()) > 0 {
 		out.WriteString("You must produce these files:\n" + list(task.GetArtifacts()))
+	}
+	if len(task.GetInputs()) > 0 {
+		out.WriteString("The files that these tasks produced are in the folder. Changes to them are not kept:\n" +
+			list(task.GetInputs()))
 	}
 	if task.GetVerify() != "" {
 		out.WriteString("When you have finished, this command must pass:\n" + fenced(plain.Shorten(task.GetVerify(), maxList)))

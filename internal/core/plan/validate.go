@@ -99,6 +99,7 @@ func (c *checker) check(p *heddlev1.Plan) {
 	ids := make(map[string]string, len(p.GetTasks()))
 	for i, t := range p.GetTasks() {
 		c.checkTask(i, t)
+		c.checkWritesLand(i, t, p.GetWorkspace())
 		c.checkRouting(i, t, p)
 		folded := foldID(t.GetId())
 		if other, taken := ids[folded]; taken {

@@ -10,7 +10,7 @@ func Plan() *Schema {
 	shared := sharedTaskKeys()
 	own := keys{
 		"id":       a("text", "The task's name: letters, digits and _, and after the first character also -.:+@. Unique, ignoring case."),
-		"run":      a("text", "A script for sh."),
+		"run":      a("text", "A script for sh, or for the interpreter in its #! line. It fails when any command does."),
 		"prompt":   a("text", "The task for an agent. With no tool and no role, a producer does it."),
 		"approval": a("text", "The question for a person, who approves or rejects. It is a gate."),
 		"for_each": a("list", "Repeats the task for each item, which {{item}} stands for."),
@@ -40,8 +40,8 @@ func Plan() *Schema {
 			"workspace": closed(keys{
 				"path":         a("text", "The folder to work on, from the plan's folder. Default: the enclosing repository."),
 				"mode":         a("mode", "snapshot (default): each attempt gets a copy. direct: tasks run in the folder itself. none: each attempt gets an empty folder."),
-				"setup":        a("text", "A shell command that runs before an attempt, unless its cache is still good."),
-				"cache":        a("list", "Paths that are kept between attempts and never collected."),
+				"setup":        a("text", "A script that runs before an attempt, unless all that it made is there unchanged."),
+				"cache":        a("list", "Paths that are kept between attempts. No new file lands there."),
 				"setup_inputs": a("list", "Paths whose change makes setup run again."),
 				"include":      a("list", "Ignored files that tasks need, such as .env. They travel, and never land."),
 				"history":      a("history", "How much git history a checkout has: full (default), a number of commits, or none."),

@@ -48,7 +48,9 @@ type Agent struct {
 // Outcome is what came of a task's work. It holds even if the work failed.
 type Outcome struct {
 	// Ending is nil if the work never began.
-	Ending  *launch.Ending
+	Ending *launch.Ending
+	// Answer has no secrets in it. A panel has none.
+	Answer  string
 	Verdict heddlev1.Verdict
 	// Rework names the tasks that a failing gate sends back.
 	Rework []string
@@ -70,6 +72,7 @@ func (a *Agent) Run(ctx context.Context, paths launch.Paths, text string) (Outco
 	_, _ = io.WriteString(answer, r.outcome.Answer) // Sealing the log reports a failure.
 	out := Outcome{
 		Ending:       r.ending,
+		Answer:       r.answer,
 		Verdict:      r.verdict,
 		Routing:      r.Routing,
 		Producer:     r.producer,

@@ -27,7 +27,7 @@ type Report struct {
 func (r Report) Outcome(lease *heddlev1.Lease, secrets mask.Secrets, log *logs.Log) (Outcome, error) {
 	_, _ = io.WriteString(log, r.Answer) // Sealing the log reports a failure.
 	task, answer := lease.GetTask(), secrets.Hide(r.Answer)
-	out := Outcome{Ending: launch.Success()}
+	out := Outcome{Ending: launch.Success(), Answer: answer}
 	out.Routing, out.Reservations = resolve.InHarness(task.GetRoute(), lease.GetProfile(), secrets.Hide(r.Model))
 	out.Reservations = append(out.Reservations, prompt.Gaps(answer)...)
 	model := cmp.Or(out.Routing.GetRan().GetModel(), "the harness's model")

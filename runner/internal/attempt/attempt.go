@@ -130,9 +130,15 @@ func (h *Host) Run(
 		err = context.Cause(ctx) // Not whichever step it happened to interrupt.
 	}
 	full := diskFull(err, a.folder.Paths.Dir, h.Dir)
-	// On a full disk the checkout goes too, or the runner might never get the attempt that would clean it.
 	a.tidy(a.launcher.Temp.RemoveAll())
-	a.leave(full != nil)
+	switch {
+	case full != nil: // Or the runner might never get the attempt that would clean the checkout.
+		a.leave(workspace.Discarded)
+	case err != nil:
+		a.leave(workspace.Failed)
+	default:
+		a.leave(workspace.Succeeded)
+	}
 
 	result := a.conclude(cmp.Or(full, err))
 	result.Duration = durationpb.New(time.Since(began))
@@ -179,9 +185,9 @@ func diskFull(err error, dir, stateDir string) error {
 	return nil
 }
 
-func (a *attempt) leave(discard bool) {
+func (a *attempt) leave(ending workspace.Ending) {
 	if a.workspace != nil {
-		a.tidy(a.workspace.Close(discard))
+		a.tidy(a.workspace.Close(ending))
 	}
 }
 

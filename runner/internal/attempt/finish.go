@@ -1,7 +1,6 @@
 package attempt
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -10,11 +9,10 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/leaks"
-	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 
-// This file has the steps that come after the work.
+// This file has the steps that collect what the work has made.
 
 // collect hands over the change inside the scope even if it then reports a write
 // outside, because that is the next attempt's checkpoint.
@@ -24,8 +22,15 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		return collected{}, err
 	}
 	secrets := a.secrets()
+	out := collected{
+		discarded:    leaks.Sample(secrets, change.Discarded),
+		leftOut:      leaks.Sample(secrets, change.LeftOut),
+		altered:      change.Altered,
+		count:        len(change.Files),
+		reservations: change.Reservations,
+	}
 	if change.Stored == nil {
-		return collected{discarded: leaks.Sample(secrets, change.Discarded)}, nil
+		return out, nil
 	}
 	inspection := leaks.Inspect(secrets, a.blobs)
 	if err := inspection.CheckChange(change.Files); err != nil {
@@ -41,19 +46,8 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		Sha256: change.Stored.Digest.String(),
 		Size:   change.Stored.Size,
 	}
-	return collected{receipts: []*heddlev1.Output{{Receipt: receipt}}, reservations: change.Reservations}, change.Violation
-}
-
-func (a *attempt) verify(ctx context.Context) error {
-	if a.task.GetVerify() == "" {
-		return nil
-	}
-	_, err := a.launcher.Check(ctx, a.folder.Paths, a.task.GetVerify(), logs.Verify, fault.Verify)
-	if a.inPlace {
-		// The folder may be delivered again, and what verify left must not pass for the harness's edits then.
-		return cmp.Or(err, a.workspace.Disown(context.WithoutCancel(ctx)))
-	}
-	return err
+	out.receipts = []*heddlev1.Output{{Receipt: receipt}}
+	return out, change.Violation
 }
 
 func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {
@@ -74,6 +68,9 @@ func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {
 		cleared, err := inspection.Clears(manifest.Entry{Path: f.Path, Before: a.workspace.Before(f.Path), After: f.File})
 		if err != nil {
 			return out, err
+		}
+		if f.File != a.workspace.Before(f.Path) {
+			out.count++
 		}
 		if cleared {
 			out.receipts = append(out.receipts, artifactReceipt(f))

@@ -35,7 +35,7 @@ func (h *Host) inPlace(ctx context.Context, lease *heddlev1.Lease, half func(con
 	slot := h.NewSlot(0)
 	a := h.newAttempt(lease, slot, abort)
 	a.inPlace = true
-	defer a.leave(false)
+	defer a.leave(workspace.Failed)
 	defer slot.Close()
 	return half(ctx, a)
 }

@@ -174,7 +174,7 @@ func TestPathsListAllThatAProcessIsGiven(t *testing.T) {
 			Model:  "local",
 			Gate:   true,
 			Writes: []string{root + "/site"},
-			Verify: `test -f "$HEDDLE_DIFF" && test "$PWD" = "$(pwd -P)"`,
+			Verify: `test -f "$HEDDLE_DIFF"; test "$PWD" = "$(pwd -P)"`,
 		},
 	}, func(*heddlev1.Usage) {})
 	if result.GetFailure() != nil {

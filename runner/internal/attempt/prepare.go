@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -27,7 +28,7 @@ func (a *attempt) checkClaims(context.Context) error { return workspace.CheckCla
 // borrowBlobs returns nil for a command that neither gets files nor gives any.
 func (a *attempt) borrowBlobs(context.Context) (*blob.Store, error) {
 	isSnapshot := a.lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
-	if !isSnapshot && !isAgent(a.lease) && len(a.task.GetArtifacts()) == 0 {
+	if !isSnapshot && !isAgent(a.lease) && len(a.task.GetArtifacts())+len(a.task.GetInputs()) == 0 {
 		return nil, nil
 	}
 	return a.host.Blobs.Borrow(a.lease.GetAttempt())
@@ -42,8 +43,10 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		Logger:     h.Logger,
 		OwnDirs:    []string{h.Dir, h.Checkouts.Dir},
 		NewDir:     a.launcher.Temp.New,
+		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
+		InPlace:    a.inPlace,
 		TakeCheckout: func() (*pool.Place, error) {
-			return h.Checkouts.Take(fmt.Sprintf("%q %q", spec.GetPath(), spec.GetCache()))
+			return h.Checkouts.Take(fmt.Sprintf("%q %q %q", a.lease.GetOwner(), spec.GetPath(), spec.GetCache()))
 		},
 	}
 	if a.inPlace { // The host's folder is this one lease's.
@@ -98,18 +101,25 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 
 // setUp returns how the workspace's setup ended, if it failed.
 func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
-	script := a.lease.GetWorkspace().GetSetup()
-	if script == "" {
-		return nil, nil
-	}
-	err := a.workspace.SetUp(ctx, func() error {
-		ending, err := a.launcher.Check(ctx, a.folder.Paths, script, logs.Setup, fault.Setup)
-		if err != nil {
-			failed = ending
-		}
-		return err
+	err := a.workspace.SetUp(ctx, workspace.Setup{
+		Run: func() error {
+			script := a.lease.GetWorkspace().GetSetup()
+			ending, err := a.launcher.Check(ctx, a.folder.Paths, "setup", script, logs.Setup, fault.Setup)
+			if err != nil {
+				failed = ending
+			}
+			return err
+		},
+		Note: a.noteIn(logs.Setup),
 	})
 	return failed, err
 }
 
-func (a *attempt) stage(context.Context) (resumed bool, _ error) { return a.workspace.Stage() }
+// noteIn returns a way to write a line of Heddle's own to a log.
+func (a *attempt) noteIn(log heddlev1.OutputKind) func(string, ...any) {
+	return func(format string, args ...any) {
+		fmt.Fprintf(a.launcher.Logs.Log(log), "heddle: "+format+"\n", args...) // Sealing the log reports a failure.
+	}
+}
+
+func (a *attempt) stage(ctx context.Context) (resumed bool, _ error) { return a.workspace.Stage(ctx) }

@@ -9,12 +9,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
 
 // outputs are what the steps have made for the result. That of a step which was not
@@ -28,15 +30,32 @@ type outputs struct {
 	work        agent.Outcome
 	change      collected
 	artifacts   collected
+
+	gateDoubts, verifyDoubts, finishDoubts []*heddlev1.Reservation
+}
+
+func (out outputs) leftNothing() bool { return out.change.count+out.artifacts.count == 0 }
+
+// unchanged returns the reason that an agent gave for leaving nothing, if it did both.
+func (out outputs) unchanged() string {
+	if !out.leftNothing() {
+		return ""
+	}
+	return prompt.Unchanged(out.work.Answer)
 }
 
 // collected is files that an attempt hands over.
 type collected struct {
 	receipts []*heddlev1.Output
+	// count is how many of them differ from the head.
+	count int
 	// withheld says which of them hold a secret. It is told even if another failure came first.
 	withheld error
 	// discarded is what a task without writes has changed.
-	discarded    *heddlev1.PathSample
+	discarded *heddlev1.PathSample
+	// leftOut is the rest of what does not land.
+	leftOut      *heddlev1.PathSample
+	altered      workspace.Altered
 	reservations []*heddlev1.Reservation
 }
 
@@ -56,20 +75,23 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		return o.GetReceipt().GetKind() != logs.Setup
 	})
 	r := &heddlev1.AttemptResult{
-		Attempt:      lease.GetAttempt(),
-		Run:          lease.GetRun(),
-		Task:         task.GetId(),
-		Cleanup:      e.cleanup,
-		Resumed:      out.resumed || out.earlier.GetResumed(),
-		Verdict:      out.work.Verdict,
-		Rework:       out.work.Rework,
-		Routing:      cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
-		Producer:     out.work.Producer,
-		Usage:        out.work.Usage,
-		Votes:        out.work.Votes,
-		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations, out.change.reservations),
-		Discarded:    out.change.discarded,
-		Outputs:      slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
+		Attempt:  lease.GetAttempt(),
+		Run:      lease.GetRun(),
+		Task:     task.GetId(),
+		Cleanup:  e.cleanup,
+		Resumed:  out.resumed || out.earlier.GetResumed(),
+		Verdict:  out.work.Verdict,
+		Rework:   out.work.Rework,
+		Routing:  cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
+		Producer: out.work.Producer,
+		Usage:    out.work.Usage,
+		Votes:    out.work.Votes,
+		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations,
+			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.finishDoubts),
+		Discarded: out.change.discarded,
+		LeftOut:   out.change.leftOut,
+		Unchanged: out.unchanged(),
+		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
 	}
 	for _, reservation := range r.GetReservations() {
 		reservation.Task = task.GetId()
@@ -95,6 +117,10 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 	}
 	if r.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
 		r.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
+		// The change needs work, such as the formatting that the gate did to it.
+		if f.Kind == fault.Gate {
+			r.Verdict = heddlev1.Verdict_VERDICT_FAIL
+		}
 	}
 	switch {
 	case f.HandBack && !e.started && out.earlier == nil:

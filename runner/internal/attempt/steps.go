@@ -41,8 +41,10 @@ func (a *attempt) working() []step {
 func (a *attempt) finishing() []step {
 	return []step{
 		{ifWorkBegan, into(&a.out.change, a.collect)},
-		{unlessFailed, a.verify},
+		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
+		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
 		{ifWorkBegan, into(&a.out.artifacts, a.collectArtifacts)},
+		{unlessFailed, into(&a.out.finishDoubts, a.checkFinished)},
 	}
 }
 

@@ -22,7 +22,7 @@ const fetchVariable = "HEDDLE_FETCH_PRIVATE=1"
 func (a *attempt) runCommand(ctx context.Context) (out agent.Outcome, _ error) {
 	command, err := a.launcher.Script(a.folder.Paths, a.task.GetRun())
 	if err != nil {
-		return out, err
+		return out, fault.Blame(fault.Process, err)
 	}
 	if out.Ending, err = a.launcher.Work(ctx, command); err != nil {
 		return out, err

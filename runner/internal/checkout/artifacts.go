@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -123,6 +124,23 @@ func storeArtifacts(dir string, files []Artifact, into *blob.Batch) error {
 		if err != nil {
 			return fmt.Errorf("store %s: %w", manifest.Quote(a.Path), err)
 		}
+	}
+	return nil
+}
+
+// PlaceInputs writes the artifacts of earlier tasks into dir, over whatever is at their paths.
+func PlaceInputs(ctx context.Context, dir string, files manifest.Changeset, blobs blob.Source) error {
+	for _, f := range files {
+		inTheWay, _, err := tree.NewFolderCheck(dir).Obstacle(f.Path)
+		if err == nil && inTheWay == "" {
+			err = disk.RemoveAll(dir + "/" + f.Path)
+		}
+		if err != nil {
+			return fmt.Errorf("make room for the input %s: %w", manifest.Quote(f.Path), err)
+		}
+	}
+	if err := tree.CreateFiles(ctx, dir, files, blobs); err != nil {
+		return fmt.Errorf("write the task's inputs: %w", err)
 	}
 	return nil
 }

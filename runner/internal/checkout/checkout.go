@@ -25,6 +25,9 @@ const (
 	judgeDir   = "git-judge"
 	stateFile  = "checkout.state"
 	begunFile  = "begun"
+	madeFile   = "setup.state"
+	setupShelf = "during-setup"
+	checkShelf = "during-check"
 )
 
 // indexFile is in the tree.
@@ -35,6 +38,7 @@ const indexFile = ".git/index"
 type Checkout struct {
 	dir   string
 	state checkoutState
+	made  Made
 	// index is the stamp with which this process wrote indexFile, if it did.
 	index tree.Stamp
 }
@@ -52,8 +56,9 @@ type checkoutState struct {
 	Derived     []byte
 	Normal      normalForms
 	IgnoreRules string
-	Keep        scope.Scope
-	// Marked holds what setup left that differs from Head.
+	// Keep has the cache paths.
+	Keep scope.Scope
+	// Marked holds what differs from Head and is no work of the task's.
 	Marked tree.Records
 	// Overlaid holds the paths of the checkpoint.
 	Overlaid map[string]bool
@@ -71,6 +76,7 @@ func Open(dir string) (*Checkout, error) {
 	}
 	c := &Checkout{dir: dir}
 	c.state = tree.LoadState[checkoutState](c.path(stateFile))
+	c.made = tree.LoadState[Made](c.path(madeFile))
 	return c, nil
 }
 

@@ -22,6 +22,18 @@ type CollectOptions struct {
 	Writes, Scratch, Cache, Artifacts scope.Scope
 	// Own are Heddle's folders, into which no symlink that lands may lead.
 	Own []string
+	// Inputs are the files that earlier tasks have handed over, and InputFolders those above them.
+	Inputs, InputFolders map[string]bool
+}
+
+// isOutput reports whether a file is there for its own sake, as an artifact of this task or another.
+func (o CollectOptions) isOutput(path string) bool {
+	return o.Inputs[path] || o.Artifacts.Contains(path)
+}
+
+// mayDeclareBelow reports whether a folder may hold something that the task declared.
+func (o CollectOptions) mayDeclareBelow(folder string) bool {
+	return o.InputFolders[folder] || o.Artifacts.MayContainBelow(folder) || o.Scratch.MayContainBelow(folder)
 }
 
 // Collected is what an attempt changed.
@@ -34,6 +46,10 @@ type Collected struct {
 	Stranded []Stranded
 	// Included lists the included files that had changed, and Astray the symlinks into Heddle's folders.
 	Included, Astray []string
+	// Edited lists the files of the head that were changed or removed, in any scope, sorted.
+	Edited []string
+	// LeftOut names, by folder, what was made or changed in scratch or is ignored.
+	LeftOut []string
 }
 
 // difference is a path that does not hold what the head has. Its stamp is zero
@@ -43,13 +59,13 @@ type difference struct {
 	stamp tree.Stamp
 }
 
-// Mark notes what setup has left in the tree, so that Collect leaves it out
+// Mark notes what is in the tree outside the caches, so that Collect leaves it out
 // unless it changes again. The edited paths go on counting as changes.
 func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
 	if err := c.ready(); err != nil {
 		return err
 	}
-	found, err := c.differences(ctx, c.state.Keep)
+	found, _, err := c.differences(ctx, c.expect(nil), c.state.Keep)
 	if err != nil {
 		return err
 	}
@@ -94,12 +110,26 @@ func (c *Checkout) collect(
 	if err := c.ready(); err != nil {
 		return collected, err
 	}
-	found, err := c.differences(ctx, slices.Concat(opts.Scratch, opts.Cache))
+	head := c.expect(nil)
+	found, skipped, err := c.differences(ctx, head, slices.Concat(opts.Scratch, opts.Cache))
 	if err != nil {
 		return collected, err
 	}
+	leftOut := slices.DeleteFunc(skipped, func(d difference) bool {
+		return opts.Cache.Contains(d.path) || opts.isOutput(d.path) || c.made.covers(d.path)
+	})
 	found = slices.DeleteFunc(found, func(d difference) bool {
-		return c.isMarked(d) || opts.keyFor(d.path) != ""
+		if c.isMarked(d) || c.isSetups(d, opts.Writes) || opts.Inputs[d.path] {
+			return true
+		}
+		key := c.keyFor(d.path, opts)
+		if c.inHead(d.path) {
+			collected.Edited = append(collected.Edited, d.path)
+		}
+		if key != "" && !opts.isOutput(d.path) {
+			leftOut = append(leftOut, d)
+		}
+		return key != ""
 	})
 	if found, collected.Included, err = c.restoreIncluded(ctx, blobs, found); err != nil {
 		return collected, err
@@ -114,6 +144,14 @@ func (c *Checkout) collect(
 			return collected, err
 		}
 	}
+	for _, d := range ignored {
+		_, rescued := slices.BinarySearchFunc(found, d, compareByPath)
+		if !rescued && !opts.isOutput(d.path) {
+			leftOut = append(leftOut, d)
+		}
+	}
+	collected.LeftOut = head.outermost(leftOut)
+
 	var inside []difference
 	for _, d := range found {
 		if opts.Writes.Contains(d.path) {
@@ -129,48 +167,33 @@ func (c *Checkout) collect(
 	return collected, err
 }
 
-// differences returns, sorted, the paths that differ from the head and are not
-// in skip.
-func (c *Checkout) differences(ctx context.Context, skip scope.Scope) ([]difference, error) {
-	var found []difference
-	root := c.Dir()
-	present := make([]string, 0, len(c.state.Head))
-	err := tree.Walk(ctx, root, func(file string, st tree.Stamp) (bool, error) {
-		name := path.Base(file)
+// differences returns, sorted, the files that differ from the head. Of new ones in
+// skip it returns only the outermost paths, and those apart.
+func (c *Checkout) differences(
+	ctx context.Context, head expected, skip scope.Scope,
+) (found, skipped []difference, _ error) {
+	wrong, err := c.compare(ctx, head, func(file string, st tree.Stamp) (bool, error) {
+		full, name := c.Dir()+"/"+file, path.Base(file)
 		switch {
 		case manifest.IsGitDir(name):
 		case st.Kind() == tree.Special && name == ".gitignore": // git would wait on a FIFO for ever.
-			return false, os.Remove(root + "/" + file)
+			return false, os.Remove(full)
 		case skip.Contains(file):
+			skipped = append(skipped, difference{file, st})
 		case st.Kind() == tree.Directory:
-			return true, grant(root+"/"+file, st, 0o500)
+			return true, grant(full, st, 0o500)
 		case st.IsFile():
-			base, inHead := c.state.Head[file]
-			if inHead {
-				present = append(present, file)
-			}
-			if d := (difference{file, st}); !c.holds(d, base) {
-				found = append(found, d)
-			}
+			found = append(found, difference{file, st})
 		}
 		return false, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	if len(present) < len(c.state.Head) {
-		slices.Sort(present)
-		for file := range c.state.Head {
-			if _, ok := slices.BinarySearch(present, file); !ok && !skip.Contains(file) {
-				found = append(found, difference{path: file})
-			}
-		}
-	}
-	return sortByPath(found), nil
+	return sortByPath(append(found, wrong...)), skipped, err
 }
 
+func compareByPath(a, b difference) int { return strings.Compare(a.path, b.path) }
+
 func sortByPath(found []difference) []difference {
-	slices.SortFunc(found, func(a, b difference) int { return strings.Compare(a.path, b.path) })
+	slices.SortFunc(found, compareByPath)
 	return found
 }
 

@@ -30,6 +30,17 @@ type MoveOptions struct {
 	// them a checkout has no history, and its files no order in time.
 	Origin   *Origin
 	Landings []manifest.Changeset
+	// Stale says that this time they do not.
+	Stale bool
+	// Spare survives in any case.
+	Spare scope.Scope
+}
+
+func (o MoveOptions) surviving() scope.Scope {
+	if o.Stale {
+		return o.Spare
+	}
+	return slices.Concat(o.Keep, o.Spare)
 }
 
 // Move makes the tree exactly head, touching only what differs, and a git
@@ -62,7 +73,7 @@ func (c *Checkout) move(
 		root:         c.Dir(),
 		head:         want.files,
 		private:      want.private,
-		keep:         opts.Keep,
+		keep:         opts.surviving(),
 		last:         last.Head,
 		stampsHold:   last.Boot == next.Boot,
 		sparesGitDir: true,

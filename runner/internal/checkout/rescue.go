@@ -20,8 +20,12 @@ type Stranded struct {
 }
 
 // keyFor returns the plan key by which a path is not collected, or "".
-func (o CollectOptions) keyFor(path string) string {
+func (c *Checkout) keyFor(path string, o CollectOptions) string {
 	switch {
+	case o.Inputs[path]:
+		return "inputs"
+	case c.inHead(path) && !c.state.Included[path] && o.Writes.Contains(path): // An edit that the task was asked for.
+		return ""
 	case o.Scratch.Contains(path):
 		return "scratch"
 	case o.Cache.Contains(path):
@@ -89,7 +93,7 @@ func (c *Checkout) rescue(
 	stranded = slices.DeleteFunc(stranded, func(s Stranded) bool { return origins[s.Path] != "" })
 	spared := map[string]bool{}
 	for now, old := range origins {
-		key := opts.keyFor(now)
+		key := c.keyFor(now, opts)
 		if key != "" {
 			stranded = append(stranded, Stranded{Path: now, From: old, Key: key})
 		}
@@ -128,11 +132,11 @@ func (c *Checkout) addedByForce(
 	folders := tree.NewFolderCheck(c.Dir())
 	for _, path := range paths {
 		st, err := folders.Lstat(path)
-		if err != nil || !st.IsFile() || c.isMarked(difference{path, st}) {
+		if err != nil || !st.IsFile() || opts.Inputs[path] || c.isOthers(difference{path, st}) {
 			continue
 		}
 		added[path] = true
-		if opts.keyFor(path) != "" {
+		if c.keyFor(path, opts) != "" {
 			declared = append(declared, path)
 		}
 	}
@@ -140,7 +144,7 @@ func (c *Checkout) addedByForce(
 	var stranded []Stranded
 	for _, path := range declared {
 		if ignored[path] {
-			stranded = append(stranded, Stranded{Path: path, Key: opts.keyFor(path)})
+			stranded = append(stranded, Stranded{Path: path, Key: c.keyFor(path, opts)})
 		}
 	}
 	return added, stranded, err
@@ -151,14 +155,17 @@ func (c *Checkout) declaredFiles(ctx context.Context, opts CollectOptions) ([]di
 	var found []difference
 	patterns := slices.Concat(opts.Scratch, opts.Cache, opts.Artifacts)
 	err := walkMatches(ctx, c.Dir(), patterns, func(file string, st tree.Stamp) (bool, error) {
-		full, d := c.Dir()+"/"+file, difference{file, st}
+		d := difference{file, st}
 		if st.Kind() == tree.Directory {
-			return searchable(full, file) && grant(full, st, 0o500) == nil, nil
+			return c.enter(file, st), nil
 		}
-		if st.IsFile() && opts.keyFor(file) != "" && !c.holds(d, c.state.Head[file]) && !c.isMarked(d) {
+		if st.IsFile() && c.keyFor(file, opts) != "" && !c.holds(d, c.state.Head[file]) && !c.isOthers(d) {
 			found = append(found, d)
 		}
 		return false, nil
 	})
 	return found, err
 }
+
+// isOthers reports whether d is as setup or a check left it.
+func (c *Checkout) isOthers(d difference) bool { return c.isMarked(d) || c.isSetups(d, nil) }

@@ -14,6 +14,8 @@ type Ending struct {
 	supervise.Result
 	// Cause is set if it did not end by itself.
 	Cause error
+	// where follows a script's exit status, and says at which of its commands that came.
+	where string
 }
 
 // Success returns the ending of work that no single process stands for.
@@ -40,5 +42,5 @@ func (e *Ending) String() string {
 	case e.Ending == supervise.Signaled:
 		return "killed by " + e.SignalName()
 	}
-	return "exit status " + strconv.Itoa(e.Code)
+	return "exit status " + strconv.Itoa(e.Code) + e.where
 }

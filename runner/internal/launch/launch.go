@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,13 +19,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
-	"github.com/heddle-run/heddle/runner/internal/spool"
-)
-
-const (
-	shell = "/bin/sh"
-	// maxArgumentScript stays below the kernel's 128 KiB for one argument.
-	maxArgumentScript = 100 << 10
 )
 
 // Command is one process tree of an attempt.
@@ -40,6 +32,9 @@ type Command struct {
 	Stdin    []byte
 	// Without Stderr both streams go to Stdout.
 	Stdout, Stderr io.Writer
+
+	// explain, if set, says where the command failed.
+	explain func() string
 }
 
 // Executor runs a command, whose program and folder are those of paths, and returns
@@ -95,20 +90,6 @@ func (l *Launcher) Environment(paths Paths) []string {
 	return environ.Merge(l.Variables, own)
 }
 
-// Script returns the command that gives text to the shell.
-func (l *Launcher) Script(paths Paths, text string) (Command, error) {
-	paths.Program = shell
-	if len(text) <= maxArgumentScript {
-		return Command{Paths: paths, Args: []string{"sh", "-c", "--", text}}, nil
-	}
-	dir, err := l.Temp.New()
-	if err != nil {
-		return Command{}, err
-	}
-	paths.Script = filepath.Join(dir, "script")
-	return Command{Paths: paths, Args: []string{"sh", paths.Script}}, os.WriteFile(paths.Script, []byte(text), 0o600)
-}
-
 // Run executes c. An error means that it did not start.
 func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 	if ctx.Err() != nil {
@@ -148,7 +129,11 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 		l.unconfirmed = true
 		supervise.EndMarked(l.Marker)
 	}
-	return &Ending{Result: result, Cause: causeOf(ctx, result.Ending)}, nil
+	ending := &Ending{Result: result, Cause: causeOf(ctx, result.Ending)}
+	if c.explain != nil && ending.Exited() && !ending.Succeeded() {
+		ending.where = c.explain()
+	}
+	return ending, nil
 }
 
 func causeOf(ctx context.Context, ending supervise.Ending) error {
@@ -182,14 +167,14 @@ func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
 	return l.Run(ctx, c)
 }
 
-// Check runs setup or verify, with a log of its own. The end of that goes into the
-// failure, which is all that the next attempt is told.
+// Check runs the script name, which is setup or verify, into a log. The end of that
+// goes into the failure, which is all that the next attempt is told.
 func (l *Launcher) Check(
-	ctx context.Context, paths Paths, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind,
+	ctx context.Context, paths Paths, name, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind,
 ) (*Ending, error) {
 	c, err := l.Script(paths, script)
 	if err != nil {
-		return nil, err
+		return nil, fault.Blame(kind, fmt.Errorf("%s: %w", name, err))
 	}
 	log := l.Logs.Log(output)
 	c.Stdout = log
@@ -197,7 +182,7 @@ func (l *Launcher) Check(
 	if err != nil || ending.Succeeded() {
 		return ending, err
 	}
-	f := fault.WithExcerpt(kind, fmt.Sprintf("%s failed: %s", spool.Name(output), ending), log.End())
+	f := fault.WithExcerpt(kind, fmt.Sprintf("%s failed: %s", name, ending), log.End())
 	if ending.Cause == nil {
 		return ending, f
 	}

@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 )
@@ -23,6 +25,8 @@ type Paths struct {
 	Claimed []string
 	// Temp is the TMPDIR of an agent's tool, where its adapter may also leave settings.
 	Temp string
+	// Progress is the file in which a script notes which of its commands it has reached.
+	Progress string
 
 	// It reads these.
 
@@ -30,7 +34,7 @@ type Paths struct {
 	GitObjects, GitHistory string
 	// Diff is the file with the change that a gate judges.
 	Diff string
-	// Script has a script that is too long to be an argument.
+	// Script has a script that is too long to be an argument, or that names its interpreter.
 	Script string
 	// Skills is the folder with the files of loaded skills.
 	Skills string
@@ -59,12 +63,20 @@ type TempDirs struct {
 
 // New returns an empty folder.
 func (t *TempDirs) New() (string, error) {
-	dir, err := os.MkdirTemp(t.Root, "")
-	if err != nil {
-		return "", fmt.Errorf("make a folder for the task: %w", disk.Explain(err, t.Root))
+	dir := t.Reserve()
+	return dir, t.Make(dir)
+}
+
+// Reserve returns the path for a folder that may not be needed.
+func (t *TempDirs) Reserve() string { return filepath.Join(t.Root, rand.Text()[:12]) }
+
+// Make creates a folder that was reserved.
+func (t *TempDirs) Make(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return fmt.Errorf("make a folder for the task: %w", disk.Explain(err, t.Root))
 	}
 	t.made = append(t.made, dir)
-	return dir, nil
+	return nil
 }
 
 // RemoveAll removes the folders that New has made.

@@ -21,7 +21,7 @@ import (
 const (
 	lockFile      = "lock"
 	workspaceFile = "workspace"
-	setupFile     = "setup"
+	goodFile      = "caches-are-good"
 	checkoutDir   = "checkout"
 )
 
@@ -143,22 +143,23 @@ func (b *Place) Dir() string { return filepath.Join(b.dir, checkoutDir) }
 
 // Empty removes the checkout with its caches.
 func (b *Place) Empty() error {
-	return errors.Join(b.SetSetup(""), os.RemoveAll(filepath.Join(b.dir, workspaceFile)), disk.RemoveAll(b.Dir()))
+	_, err := b.BorrowCaches()
+	return errors.Join(err, os.RemoveAll(filepath.Join(b.dir, workspaceFile)), disk.RemoveAll(b.Dir()))
 }
 
-// Setup returns what SetSetup last noted.
-func (b *Place) Setup() string { return readText(b.dir, setupFile) }
+// BorrowCaches reports whether the checkout's caches are as a successful attempt left
+// them. From now until ReturnCaches they are not, so a crash needs no record.
+func (b *Place) BorrowCaches() (good bool, _ error) {
+	err := os.Remove(filepath.Join(b.dir, goodFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
 
-// SetSetup notes which setup filled the caches, or with "" that none did.
-func (b *Place) SetSetup(stamp string) error {
-	file := filepath.Join(b.dir, setupFile)
-	if stamp != "" {
-		return disk.Explain(os.WriteFile(file, []byte(stamp), 0o600), b.dir)
-	}
-	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+// ReturnCaches notes that the attempt has succeeded.
+func (b *Place) ReturnCaches() error {
+	return disk.Explain(os.WriteFile(filepath.Join(b.dir, goodFile), nil, 0o600), b.dir)
 }
 
 // Release gives the place back.

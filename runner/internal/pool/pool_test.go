@@ -19,7 +19,7 @@ func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 		t.Fatal("one place was given out twice")
 	}
 	for _, b := range []*Place{first, second} {
-		if os.Mkdir(b.Dir(), 0o700) != nil || b.SetSetup("done") != nil {
+		if os.Mkdir(b.Dir(), 0o700) != nil || b.ReturnCaches() != nil {
 			t.Fatal("cannot fill the place")
 		}
 		b.Release()
@@ -27,10 +27,14 @@ func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 	warm, evicted := take("a"), take("b")
 	defer warm.Release()
 	defer evicted.Release()
-	if warm.Setup() != "done" {
+	if good, err := warm.BorrowCaches(); !good || err != nil {
 		t.Error("the workspace did not get its place back")
 	}
-	if _, err := os.Stat(evicted.Dir()); evicted.Dir() != second.Dir() || evicted.Setup() != "" || err == nil {
-		t.Errorf("another workspace got %s with setup %q (%v)", evicted.Dir(), evicted.Setup(), err)
+	if good, _ := warm.BorrowCaches(); good {
+		t.Error("caches that were never returned count as good")
+	}
+	good, _ := evicted.BorrowCaches()
+	if _, err := os.Stat(evicted.Dir()); evicted.Dir() != second.Dir() || good || err == nil {
+		t.Errorf("another workspace got %s with good caches: %v (%v)", evicted.Dir(), good, err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
-	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
@@ -31,7 +30,8 @@ type checkpoint struct {
 func fetchCheckpoint(
 	ctx context.Context, from source, head *manifest.Manifest, scopes checkout.CollectOptions,
 ) (checkpoint, error) {
-	if from.lease.GetCheckpointSha256() == "" {
+	// A command would do its work again on top of it.
+	if from.lease.GetCheckpointSha256() == "" || from.lease.GetTask().GetPrompt() == "" {
 		return checkpoint{}, nil
 	}
 	changes, err := from.changeset(ctx, from.lease.GetCheckpointSha256())
@@ -42,11 +42,7 @@ func fetchCheckpoint(
 	if len(changes) == 0 || head.Check(changes, scopes.Writes) != nil {
 		return checkpoint{changes: changes}, nil
 	}
-	var contents []digest.Digest
-	for _, ref := range changes.Refs() {
-		contents = append(contents, ref.Digest)
-	}
-	return checkpoint{changes: changes, fits: true}, from.fetch(ctx, contents)
+	return checkpoint{changes: changes, fits: true}, from.fetchFiles(ctx, changes)
 }
 
 // show returns as much of the change as a prompt has room for.

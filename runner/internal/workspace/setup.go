@@ -1,97 +1,143 @@
 package workspace
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 )
 
-// setupRecord remembers which setup filled a folder's caches.
-type setupRecord interface {
-	Setup() string
-	SetSetup(stamp string) error
+// This file decides when a checkout's setup runs.
+
+// setupConditions is all but files on which the result of setup depends. The boot is
+// among them, since nothing flushes what setup writes.
+func setupConditions(lease *heddlev1.Lease, path string) string {
+	spec := lease.GetWorkspace()
+	return fmt.Sprintf("%q %q %q %q %q %q",
+		spec.GetSetup(), spec.GetCache(), spec.GetSetupInputs(), lease.GetTask().GetEnv(), path, host.BootID())
 }
 
-func setUpUnlessCached(dir string, spec *heddlev1.Workspace, record setupRecord, run func() error) error {
-	// Without a cache, nothing that setup made has survived.
-	if len(spec.GetCache()) == 0 {
-		return run()
+// moveOptions says what a checkout may keep from earlier attempts.
+func (s *snapshot) moveOptions() checkout.MoveOptions {
+	made := s.checkout.Made()
+	if len(s.scopes.Cache) == 0 || made.Script != s.spec().GetSetup() {
+		return checkout.MoveOptions{Keep: s.scopes.Cache, Stale: true}
 	}
-	inputs, err := readSetupInputs(dir, spec.GetSetupInputs(), spec.GetCache())
-	if err != nil {
-		return fault.New(fault.Setup, "read setup_inputs: %s", err)
-	}
-	if record.Setup() == setupStamp(dir, spec, inputs) {
-		return nil
-	}
-	if err := record.SetSetup(""); err != nil {
-		return err
-	}
-	if err := run(); err != nil {
-		return err
-	}
-	return record.SetSetup(setupStamp(dir, spec, inputs))
+	return checkout.MoveOptions{Keep: s.scopes.Cache, Stale: !s.cachesAreGood, Spare: made.Keep()}
 }
 
-// setupStamp sums up what makes a cache good. That includes which of its paths
-// are there, since a task may remove one, and the boot, since nothing flushes it.
-func setupStamp(dir string, spec *heddlev1.Workspace, inputs []string) string {
-	var present []bool
-	for _, entry := range spec.GetCache() {
-		literal, _ := scope.Prefix(entry)
-		_, err := os.Lstat(filepath.Join(dir, literal))
-		present = append(present, err == nil)
+// setupInputs sums up what setup depends on, if it makes what it made last time.
+// What it makes outside the caches is most likely built from the sources.
+func (s *snapshot) setupInputs(made checkout.Made, change manifest.Changeset) string {
+	inputs := scope.Scope(s.spec().GetSetupInputs())
+	if len(inputs) == 0 || len(made.Loose()) > 0 {
+		inputs = scope.Scope{"."}
 	}
-	facts := fmt.Appendf(nil, "%q %q %v %q %q", spec.GetSetup(), spec.GetCache(), present, inputs, host.BootID())
-	return digest.Of(facts).String()
+	files := map[string]manifest.File{}
+	for path, f := range s.head.All() {
+		if inputs.Contains(path) {
+			files[path] = f
+		}
+	}
+	for _, e := range change {
+		if inputs.Contains(e.Path) {
+			files[e.Path] = e.After
+		}
+	}
+	var lines []string
+	for path, f := range files {
+		if f.Exists() {
+			lines = append(lines, path+"\x00"+f.Kind.String()+f.Digest.String())
+		}
+	}
+	slices.Sort(lines)
+	sum := sha256.New()
+	fmt.Fprint(sum, setupConditions(s.source.lease, s.path), s.source.lease.GetSnapshot().GetIncludedSha256(), lines)
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
-// readSetupInputs returns a line for each input file, with its digest, sorted.
-func readSetupInputs(dir string, inputs, cache scope.Scope) (lines []string, err error) {
-	if len(inputs) == 0 {
-		return nil, nil
+func (s *snapshot) SetUp(ctx context.Context, setup Setup) error {
+	made := s.checkout.Made()
+	if s.spec().GetSetup() == "" {
+		if made.Script == "" {
+			return nil
+		}
+		return s.checkout.ForgetMade()
 	}
-	err = filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || file == dir {
+	view := checkout.View{Scopes: checkout.CollectOptions{Cache: s.scopes.Cache}, Blobs: s.source.blobs}
+	if len(s.scopes.Cache) > 0 && made.Inputs == s.setupInputs(made, nil) {
+		if intact, _, err := s.checkout.RestoreMade(ctx, view); err != nil || intact {
 			return err
 		}
-		name := strings.TrimPrefix(file[len(dir):], "/")
-		if entry.IsDir() && (entry.Name() == ".git" || cache.Contains(name) || !inputs.MayContainBelow(name)) {
-			return fs.SkipDir
-		}
-		if !inputs.Contains(name) {
-			return nil
-		}
-		// Stat follows a link, as setup would.
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-			return nil
-		}
-		sum, err := hashFile(file)
-		lines = append(lines, fmt.Sprintf("%s %x", name, sum))
-		return err
-	})
-	slices.Sort(lines)
-	return lines, err
+	}
+	if err := s.runSetup(ctx, view, setup); err != nil {
+		return fault.Blame(fault.Setup, err)
+	}
+	if advice := s.howToSkipSetup(); advice != "" {
+		setup.Note("%s", advice)
+	}
+	return nil
 }
 
-func hashFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
+func (s *snapshot) runSetup(ctx context.Context, view checkout.View, setup Setup) error {
+	made, edited, err := s.checkout.RunSetup(ctx, view, setup.Run)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hash.Sum(nil), err
+	if len(edited) > 0 {
+		setup.Note("setup changed files of the workspace, which are put back so that tasks see what lands: %s",
+			manifest.List(edited))
+	}
+	made.Script = s.spec().GetSetup()
+	made.Inputs = s.setupInputs(made, view.Change)
+	return s.checkout.SetMade(made)
+}
+
+func (s *snapshot) howToSkipSetup() string {
+	switch loose := s.checkout.Made().Loose(); {
+	case len(s.scopes.Cache) == 0 && len(loose) == 0:
+		return ""
+	case len(s.scopes.Cache) == 0:
+		return "setup runs for every attempt; to skip it, list what it makes in `cache` (" + manifest.List(loose) +
+			"), and what it reads in `setup_inputs`"
+	case len(loose) > 0:
+		return "setup runs again whenever any file changes, because it makes files outside `cache`: " +
+			manifest.List(loose) + "; list them there if they depend only on `setup_inputs`"
+	case len(s.spec().GetSetupInputs()) == 0:
+		return "setup runs again whenever any file changes; to skip it more often, list what it reads in `setup_inputs`"
+	}
+	return ""
+}
+
+// renewSetup gives a check setup's files as setup makes them of the task's change.
+// It names what the task had added among them, if that is gone now.
+func (s *snapshot) renewSetup(ctx context.Context, setup Setup) (removed []string, _ error) {
+	if s.spec().GetSetup() == "" {
+		return nil, nil
+	}
+	made := s.checkout.Made()
+	intact, removed, err := s.checkout.RestoreMade(ctx, s.view())
+	switch {
+	case err != nil:
+		return nil, err
+	case !intact:
+		setup.Note("the task changed files that setup made, so setup runs again on its change")
+	case made.Script != "" && len(made.Roots) == 0 && len(s.spec().GetSetupInputs()) == 0:
+		return removed, nil // It made nothing that could be out of date.
+	case made.Inputs == s.setupInputs(made, s.change):
+		return removed, nil
+	default:
+		setup.Note("the task changed what setup reads, so setup runs again on its change")
+	}
+	if err := s.runSetup(ctx, s.view(), setup); err != nil {
+		return nil, fault.Blame(fault.Verify, err)
+	}
+	return slices.DeleteFunc(removed, s.checkout.Made().Has), nil
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
@@ -29,6 +31,8 @@ type snapshot struct {
 	scopes       checkout.CollectOptions
 	takeCheckout func() (*pool.Place, error)
 	logger       hclog.Logger
+	path         string
+	inPlace      bool
 
 	// Enter sets these.
 	place      *pool.Place
@@ -36,9 +40,18 @@ type snapshot struct {
 	head       *manifest.Manifest
 	lineage    lineage
 	checkpoint checkpoint
-	// edited are the paths that Collect found changed.
+	inputs     manifest.Changeset
+	// covered is the change that a gate judges.
+	covered manifest.Changeset
+	// cachesAreGood says that the last attempt here succeeded.
+	cachesAreGood bool
+
+	// Collect sets these: what would land, and every path that it found changed.
+	change manifest.Changeset
 	edited []string
 }
+
+func (s *snapshot) spec() *heddlev1.Workspace { return s.source.lease.GetWorkspace() }
 
 func newSnapshot(cfg Config, history *history) *snapshot {
 	task := cfg.Lease.GetTask()
@@ -55,6 +68,8 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 		},
 		takeCheckout: cfg.TakeCheckout,
 		logger:       cfg.Logger,
+		path:         cfg.Path,
+		inPlace:      cfg.InPlace,
 	}
 }
 
@@ -63,30 +78,62 @@ func (s *snapshot) Enter(ctx context.Context) (Folder, error) {
 	if err != nil {
 		return folder, err
 	}
+	if len(s.scopes.Cache) > 0 {
+		if s.cachesAreGood, err = s.place.BorrowCaches(); err != nil {
+			return folder, err
+		}
+	}
 	err = s.move(ctx, false)
 	for repairs := 0; spoiledLocally(err) && repairs < maxRepairs; repairs++ {
 		s.logger.Warn("fetching a blob again", "error", err)
 		err = s.move(ctx, true)
 	}
 	folder = s.lineage.lend(folder)
-	if err != nil || folder.Paths.Diff == "" {
-		return folder, err
+	if err == nil {
+		err = s.fetchOthersWork(ctx)
 	}
-	if err := writeCoveredDiff(ctx, s.source, folder.Paths.Diff); err != nil {
-		return folder, fmt.Errorf("fetch the change that the gate covers: %w", err)
+	if err == nil && folder.Paths.Diff != "" {
+		err = writeDiff(ctx, s.source, s.covered, folder.Paths.Diff)
 	}
-	return folder, nil
+	return folder, err
 }
 
 func (s *snapshot) Reenter(ctx context.Context, _ string) (Folder, error) {
 	folder, err := s.open()
+	if err == nil {
+		err = s.checkout.PutBack()
+	}
 	if err == nil {
 		s.head, err = s.history.head(ctx, s.source, false)
 	}
 	if err == nil {
 		s.lineage, err = s.history.lineage(ctx, s.source, false)
 	}
+	if err == nil {
+		err = s.fetchOthersWork(ctx)
+	}
 	return s.lineage.lend(folder), err
+}
+
+// fetchOthersWork gets the task's inputs, and the change that it judges.
+func (s *snapshot) fetchOthersWork(ctx context.Context) (err error) {
+	if s.inputs, err = fetchInputs(ctx, s.source); err != nil {
+		return err
+	}
+	// One that the head has already is a file like any other.
+	s.inputs = slices.DeleteFunc(s.inputs, func(e manifest.Entry) bool { return s.head.Get(e.Path) == e.After })
+	s.scopes.Inputs, s.scopes.InputFolders = map[string]bool{}, map[string]bool{}
+	for _, e := range s.inputs {
+		s.scopes.Inputs[e.Path] = true
+		tree.AddParents(s.scopes.InputFolders, e.Path)
+	}
+	if !s.source.lease.GetTask().GetGate() {
+		return nil
+	}
+	if s.covered, err = fetchCovered(ctx, s.source); err != nil {
+		return fmt.Errorf("fetch the change that the gate covers: %w", err)
+	}
+	return nil
 }
 
 func (s *snapshot) open() (_ Folder, err error) {
@@ -113,7 +160,11 @@ func (s *snapshot) move(ctx context.Context, afresh bool) (err error) {
 	if s.checkpoint, err = fetchCheckpoint(ctx, s.source, s.head, s.scopes); err != nil {
 		return fmt.Errorf("fetch the last attempt's change: %w", err)
 	}
-	options := checkout.MoveOptions{Keep: s.scopes.Cache, Origin: s.lineage.origin, Landings: s.lineage.landings}
+	if err := s.checkout.ClearShelves(); err != nil {
+		return err
+	}
+	options := s.moveOptions()
+	options.Origin, options.Landings = s.lineage.origin, s.lineage.landings
 	return s.checkout.Move(ctx, s.source.lease.GetSnapshot(), s.head, s.source.blobs, options)
 }
 
@@ -124,17 +175,14 @@ func (s *snapshot) UnusableCheckpoint(ctx context.Context) (string, error) {
 	return s.checkpoint.show(ctx, s.source)
 }
 
-func (s *snapshot) SetUp(ctx context.Context, run func() error) error {
-	return setUpUnlessCached(s.checkout.Dir(), s.source.lease.GetWorkspace(), s.place, func() error {
-		if err := run(); err != nil {
-			return err
-		}
-		return fault.Blame(fault.Setup, s.checkout.Mark(context.WithoutCancel(ctx)))
-	})
-}
-
-func (s *snapshot) Stage() (resumed bool, err error) {
+func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 	if err := checkout.RemoveArtifacts(s.checkout.Dir(), s.scopes.Artifacts, s.head); err != nil {
+		return false, err
+	}
+	if err := s.checkout.RemoveMadeOutputs(s.scopes.Writes); err != nil {
+		return false, err
+	}
+	if err := checkout.PlaceInputs(ctx, s.checkout.Dir(), s.inputs, s.source.blobs); err != nil {
 		return false, err
 	}
 	if len(s.scopes.Writes) > 0 { // Only then is a move looked for.
@@ -158,15 +206,14 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	if err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
-	s.edited = append(found.Inside.Paths(), found.Outside...)
-	// A task that edits the lock file has probably changed the cache to match.
-	if slices.ContainsFunc(s.edited, scope.Scope(s.source.lease.GetWorkspace().GetSetupInputs()).Contains) {
-		if err := s.place.SetSetup(""); err != nil {
-			s.logger.Warn("could not note that setup has to run again", "error", err)
+	s.edited = slices.Concat(found.Inside.Paths(), found.Outside, found.Edited)
+	change := Change{LeftOut: found.LeftOut}
+	if task := s.source.lease.GetTask(); len(task.GetWrites()) == 0 {
+		change.Discarded = found.Outside
+		if task.GetGate() {
+			change.Altered = s.alteredByGate(found.Edited)
 		}
-	}
-	if len(s.source.lease.GetTask().GetWrites()) == 0 {
-		return Change{Discarded: found.Outside}, nil
+		return change, nil
 	}
 	if err := s.head.Check(found.Inside, s.scopes.Writes); err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
@@ -175,8 +222,10 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	reservations := includedReservations(found.Included)
-	return Change{Files: found.Inside, Stored: &ref, Violation: violation(found), Reservations: reservations}, nil
+	s.change = found.Inside
+	change.Reservations = includedReservations(found.Included)
+	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)
+	return change, nil
 }
 
 func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
@@ -196,17 +245,18 @@ func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
 	return ref, nil
 }
 
-func (s *snapshot) Disown(ctx context.Context) error { return s.checkout.Mark(ctx, s.edited...) }
-
 func (s *snapshot) Before(path string) manifest.File { return s.head.Get(path) }
 
-func (s *snapshot) Close(discard bool) error {
+func (s *snapshot) Close(ending Ending) error {
 	if s.place == nil {
 		return nil
 	}
 	defer s.place.Release()
-	if discard {
+	switch {
+	case ending == Discarded:
 		return s.place.Empty()
+	case ending == Succeeded && len(s.scopes.Cache) > 0:
+		return s.place.ReturnCaches()
 	}
 	return nil
 }

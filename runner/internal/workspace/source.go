@@ -104,3 +104,12 @@ func (s source) diff(ctx context.Context, w io.Writer, changes manifest.Changese
 	}
 	return tree.Diff(ctx, w, changes, s.blobs, tree.DiffOptions{})
 }
+
+// fetchFiles makes sure that the store has the content that files write.
+func (s source) fetchFiles(ctx context.Context, files manifest.Changeset) error {
+	var contents []digest.Digest
+	for _, ref := range files.Refs() {
+		contents = append(contents, ref.Digest)
+	}
+	return s.fetch(ctx, contents)
+}

@@ -33,20 +33,52 @@ type Workspace interface {
 	Reenter(ctx context.Context, dir string) (Folder, error)
 	// UnusableCheckpoint returns the last attempt's change as a diff, if Stage cannot restore it.
 	UnusableCheckpoint(ctx context.Context) (string, error)
-	// SetUp calls run, unless what the workspace's setup makes is there already.
-	SetUp(ctx context.Context, run func() error) error
-	// Stage removes stale artifacts, and restores the last attempt's change if it can.
-	Stage() (resumed bool, err error)
+	// SetUp runs the workspace's setup, unless what that makes is there already.
+	SetUp(ctx context.Context, setup Setup) error
+	// Stage removes stale artifacts, brings the inputs, and restores an agent's last change if it can.
+	Stage(ctx context.Context) (resumed bool, err error)
 	// Collect stores what has changed since Stage.
 	Collect(ctx context.Context) (Change, error)
-	// Disown keeps what was written after Collect from counting as the task's work
-	// when the folder is collected again.
-	Disown(ctx context.Context) error
+	// Check calls run while the folder holds what would land, beside what setup makes of that.
+	Check(ctx context.Context, setup Setup, run func() error) (Checked, error)
 	// Before returns the version that a file had when the attempt began, if that is known.
 	Before(path string) manifest.File
-	// Close gives the folder up, whether or not Enter has succeeded. With discard,
-	// nothing of it is kept for a later attempt.
-	Close(discard bool) error
+	// Close gives the folder up, whether or not Enter has succeeded.
+	Close(ending Ending) error
+}
+
+// Setup runs the workspace's setup, and writes a line to its log.
+type Setup struct {
+	Run  func() error
+	Note func(format string, args ...any)
+}
+
+// Ending says what a later attempt may have of a folder.
+type Ending int
+
+const (
+	// Failed leaves it only what setup made.
+	Failed Ending = iota
+	// Succeeded leaves it the caches too.
+	Succeeded
+	// Discarded leaves it nothing.
+	Discarded
+)
+
+// Checked is what there is to say of a check, whether or not it passed.
+type Checked struct {
+	// Missing are the files that the work had made or changed, and that the check did not
+	// get since they will not land.
+	Missing []string
+	Altered Altered
+}
+
+// Altered lists the files of the workspace that a check has changed.
+type Altered struct {
+	// Judged belong to the change under judgement, so the check did not see what lands.
+	Judged []string
+	// Others are neither those nor declared.
+	Others []string
 }
 
 // Folder is where an attempt's processes work.
@@ -67,6 +99,10 @@ type Change struct {
 	Stored *digest.Ref
 	// Discarded are the paths that a task without writes has changed.
 	Discarded []string
+	// LeftOut names, by folder, the rest of what it made that does not land.
+	LeftOut []string
+	// Altered is set for a gate, whose work is itself a check.
+	Altered Altered
 	// Violation is why the change may not land, or nil.
 	Violation    error
 	Reservations []*heddlev1.Reservation
@@ -84,6 +120,10 @@ type Config struct {
 	// OwnDirs are the runner's folders.
 	OwnDirs []string
 	Logger  hclog.Logger
+	// Path is the PATH of the attempt's processes, on which setup's result depends.
+	Path string
+	// InPlace says that the folder is a person's to go on in, if a check fails.
+	InPlace bool
 }
 
 // Provider makes workspaces, and keeps what those of one runner share. It is safe
@@ -109,9 +149,9 @@ func (p *Provider) New(cfg Config) (Workspace, error) {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
 		return newSnapshot(cfg, p.history(cfg.Lease.GetRun(), cfg.Blobs)), nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
-		return &direct{spec: cfg.Lease.GetWorkspace(), shared: &p.shared}, nil
+		return &direct{lease: cfg.Lease, path: cfg.Path, shared: &p.shared}, nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
-		return &empty{artifacts: cfg.Lease.GetTask().GetArtifacts(), newDir: cfg.NewDir}, nil
+		return &empty{source: source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs}, newDir: cfg.NewDir}, nil
 	default:
 		return nil, fmt.Errorf("this runner does not know the workspace mode %s; upgrade it", mode)
 	}

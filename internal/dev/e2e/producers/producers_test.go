@@ -99,10 +99,10 @@ func TestEightTasksGoToEightProducersAtOnce(t *testing.T) {
 	t.Parallel()
 	var arrived sync.WaitGroup
 	arrived.Add(8)
-	server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+	server := model.Start(t, func(context.Context, model.Request) model.Reply {
 		arrived.Done()
 		arrived.Wait()
-		return sayModel(ctx, r)
+		return model.Say("UNCHANGED: all eight are here.")
 	})
 	h := rig.New(t).Host("laptop")
 	for i := range 8 {

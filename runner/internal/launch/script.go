@@ -1,0 +1,71 @@
+package launch
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/core/shell"
+	"github.com/heddle-run/heddle/internal/files/tree"
+)
+
+const (
+	defaultShell = "/bin/sh"
+	// finder runs an interpreter that a #! line gives by its bare name.
+	finder = "/usr/bin/env"
+	// maxArgumentScript stays below the kernel's 128 KiB for one argument.
+	maxArgumentScript = 100 << 10
+)
+
+// Script returns the command that runs one of a plan's scripts.
+func (l *Launcher) Script(paths Paths, text string) (Command, error) {
+	// Most scripts are one command, and need no folder.
+	folder := l.Temp.Reserve()
+	program, err := shell.Prepare(text, filepath.Join(folder, "progress"))
+	if err != nil {
+		return Command{}, fmt.Errorf("the script %w", err)
+	}
+	inFile := len(program.Interpreter) > 0 || len(program.Text) > maxArgumentScript
+	if inFile || program.UsesProgress {
+		if err := l.Temp.Make(folder); err != nil {
+			return Command{}, err
+		}
+	}
+	if program.UsesProgress {
+		paths.Progress = filepath.Join(folder, "progress")
+	}
+	c := Command{Paths: paths, explain: func() string { return program.Explain(readProgress(paths.Progress)) }}
+	c.Paths.Program, c.Args = interpreter(program.Interpreter)
+	if !inFile {
+		c.Args = append(c.Args, "-c", "--", program.Text)
+		return c, nil
+	}
+	c.Paths.Script = filepath.Join(folder, "script")
+	c.Args = append(c.Args, c.Paths.Script)
+	return c, os.WriteFile(c.Paths.Script, []byte(program.Text), 0o600)
+}
+
+func interpreter(words []string) (program string, args []string) {
+	switch {
+	case len(words) == 0:
+		return defaultShell, []string{"sh"}
+	case !strings.Contains(words[0], "/"):
+		return finder, append([]string{"env"}, words...)
+	}
+	return words[0], words
+}
+
+// readProgress returns "" if there is nothing to read, whatever the script has put there.
+func readProgress(path string) string {
+	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	noted, _ := io.ReadAll(io.LimitReader(file, 32))
+	return string(noted)
+}
