@@ -64,7 +64,8 @@ func (c *Client) Diff(ctx context.Context, w io.Writer, run, task string) error 
 
 // ApplyOptions say where a change goes, and how much of it.
 type ApplyOptions struct {
-	// Workspace is the folder to apply to. The default is the run's own.
+	// Workspace is the folder to apply to. The default is the run's own, or for
+	// a run that somebody else submitted, the clone that this process is in.
 	Workspace string
 	// Branch, if set, is a new branch that gets a commit for each task. The
 	// working tree and the index are then left alone.
@@ -84,8 +85,20 @@ type Applied struct {
 	Replaced []string
 	// Kept is the folder, relative to Workspace, that now has those files.
 	Kept string
-	// Commit is the tip of the branch, if one was asked for.
+	// Commit is the tip of the branch, if one was asked for. No branch is made
+	// for a run that changed nothing.
 	Commit string
+	// Uncommitted are the user's own paths in the branch's first commit, from the
+	// top of the repository.
+	Uncommitted []string
+	// Ignored are the new files of the change that git ignores. A commit leaves them
+	// out, unless they are added with `git add -f`.
+	Ignored []string
+	// Unseen are the paths that changed in the working tree after the run began, and
+	// that its checks therefore did not see.
+	Unseen []string
+	// Unchecked says that this is a part of a run, on which no check ran.
+	Unchecked bool
 	// LeftOut are the tasks whose changes a partial apply passed over.
 	LeftOut []string
 	// GatesNeverRan are the gates that gave a partial apply no verdict to go by.
@@ -116,7 +129,9 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (A
 	if err != nil {
 		return Applied{}, err
 	}
-	applied, err := change.Apply(ctx, c.conn, found, change.Destination(options))
+	applied, err := change.Apply(ctx, c.conn, found, change.Destination{
+		Workspace: options.Workspace, Branch: options.Branch, Partial: options.Partial,
+	})
 	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
 		err = (*ConflictError)(conflict)
 	}

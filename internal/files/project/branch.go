@@ -27,29 +27,36 @@ type Commit struct {
 	Changes manifest.Changeset
 }
 
-// Branch creates the branch name in the repository that holds dir, and returns
-// its tip. The branch starts at the commit that snap was taken on, then has the
+// Branched is what Branch made.
+type Branched struct {
+	Tip string
+	// Uncommitted are the user's own paths on the branch, from the top of the repository.
+	Uncommitted []string
+}
+
+// Branch creates the branch name in the repository that holds dir. The
+// branch starts at the commit that snap was taken on, then has the
 // edits that were uncommitted in base, and then those of commits that change
 // anything. The working tree and the index are not touched. A branch that
 // exists is refused, unless it already has this result.
 func Branch(
 	ctx context.Context, dir, name string, snap *heddlev1.Snapshot, base *manifest.Manifest,
 	commits []Commit, blobs blob.Source,
-) (tip string, err error) {
+) (made Branched, err error) {
 	place, err := locate(ctx, dir)
 	if err != nil {
-		return "", err
+		return made, err
 	}
 	exists, err := checkBranchName(ctx, place, name)
 	if err != nil {
-		return "", err
+		return made, err
 	}
 	if err := checkBaseCommit(ctx, place.top, snap.GetBaseCommit()); err != nil {
-		return "", err
+		return made, err
 	}
 	temp, remove, err := disk.TempDir()
 	if err != nil {
-		return "", err
+		return made, err
 	}
 	defer remove()
 	b := &brancher{user: placement{dir: place.top, top: place.top}, tip: snap.GetBaseCommit(), blobs: blobs}
@@ -57,12 +64,14 @@ func Branch(
 		b.prefix = subfolder + "/"
 	}
 	if err := b.start(ctx, temp); err != nil {
-		return "", err
+		return made, err
 	}
 	if err := b.build(ctx, snap, base, commits); err != nil {
-		return "", fmt.Errorf("no branch was made: %w", disk.Explain(err, place.top))
+		return made, fmt.Errorf("no branch was made: %w", disk.Explain(err, place.top))
 	}
-	return b.publish(ctx, name, exists)
+	made.Uncommitted = b.own
+	made.Tip, err = b.publish(ctx, name, exists)
+	return made, err
 }
 
 // brancher builds commits in the user's repository from an index and a work
@@ -79,6 +88,10 @@ type brancher struct {
 	// base is the snapshot, and changed the sorted paths that the run has changed.
 	base    *manifest.Manifest
 	changed []string
+	// own are the paths that the commit of uncommitted edits changes.
+	own []string
+	// signs says that the user has git sign every commit.
+	signs bool
 }
 
 func (b *brancher) start(ctx context.Context, temp string) error {
@@ -104,6 +117,11 @@ func (b *brancher) start(ctx context.Context, temp string) error {
 			b.git = b.git.Setenv(role+"_NAME="+tree.IdentityName, role+"_EMAIL="+tree.IdentityEmail)
 		}
 	}
+	signs, _, err := repo.Ask(ctx, "config", "--bool", "commit.gpgSign")
+	if err != nil {
+		return err
+	}
+	b.signs = signs == "true"
 	if b.tip != "" {
 		if _, err := b.git.Run(ctx, "read-tree", b.tip); err != nil {
 			return err
@@ -164,8 +182,16 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	}
 	b.base = base
 	b.changed = slices.Sorted(slices.Values(all.Paths()))
+	committed := b.tree
 	if err := b.commit(ctx, uncommittedMessage, edits, decodePins(pins)); err != nil {
 		return err
+	}
+	if b.tree != committed {
+		own, err := b.git.Run(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", committed, b.tree)
+		if err != nil {
+			return err
+		}
+		b.own = tree.SplitNUL(own)
 	}
 	if err := b.checkChanges(ctx, all); err != nil {
 		return err
@@ -221,11 +247,15 @@ func (b *brancher) commit(ctx context.Context, message string, changes manifest.
 	if err != nil || treeID == b.tree {
 		return err
 	}
-	args := []string{"commit-tree", "--no-gpg-sign", treeID}
+	args := []string{"commit-tree", treeID}
+	if b.signs {
+		args = append(args, "-S")
+	}
 	if b.tip != "" {
 		args = append(args, "-p", b.tip)
 	}
-	tip, err := b.git.Feed(ctx, tree.Printable(strings.TrimSpace(message))+"\n", args...)
+	// The path of a signing key may start at the user's working tree.
+	tip, err := b.git.InWorkTree(b.user.top).Feed(ctx, tree.Printable(strings.TrimSpace(message))+"\n", args...)
 	b.tip = strings.TrimSpace(tip)
 	b.tree = treeID
 	return err

@@ -86,7 +86,8 @@ func (r *trip) branch(name string, changes ...manifest.Changeset) (string, error
 	for i, c := range changes {
 		commits = append(commits, Commit{Message: fmt.Sprint("task ", i+1), Changes: c})
 	}
-	return Branch(background, r.dir, name, r.packed.Snapshot, r.base, commits, r.store)
+	made, err := Branch(background, r.dir, name, r.packed.Snapshot, r.base, commits, r.store)
+	return made.Tip, err
 }
 
 // task runs script on a copy of the head, and lands all that it changes.

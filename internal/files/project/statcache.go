@@ -22,8 +22,12 @@ func loadStatCache(dir, root string) statCache {
 	if dir == "" {
 		return statCache{}
 	}
-	file := filepath.Join(dir, digest.Of([]byte(root)).String())
+	file := statCacheFile(dir, root)
 	return statCache{file, tree.LoadState[tree.Records](file)}
+}
+
+func statCacheFile(dir, root string) string {
+	return filepath.Join(dir, digest.Of([]byte(root)).String())
 }
 
 // hashFiles finds the version of each of files, whose stamps were taken after start.

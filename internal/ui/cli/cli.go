@@ -23,6 +23,7 @@ import (
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/change"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	"github.com/heddle-run/heddle/runner"
 )
@@ -120,8 +121,9 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 
 func statusOf(err error) exit {
 	_, conflict := errors.AsType[*project.ConflictError](err)
+	_, moved := errors.AsType[*change.MovedError](err)
 	switch {
-	case conflict:
+	case conflict || moved:
 		return exitConflict
 	case errors.Is(err, caller.ErrDenied):
 		return exitDenied

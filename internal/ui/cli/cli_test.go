@@ -18,7 +18,7 @@ func sandbox(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("HEDDLE_HOME", home)
-	t.Setenv("HEDDLE_TOKEN", "")
+	unsetToken(t)
 	t.Setenv("PATH", t.TempDir())
 	t.Chdir(t.TempDir())
 	t.Cleanup(func() {
@@ -152,5 +152,13 @@ func TestAPromptStaysLiteral(t *testing.T) {
 	p, err := submit.Compile(source, false)
 	if err != nil || p.GetTasks()[0].GetPrompt() != prompt || p.GetTasks()[0].GetModel() != "a/b" {
 		t.Errorf("got %v, %v", p, err)
+	}
+}
+
+// unsetToken lasts until the test ends.
+func unsetToken(t *testing.T) {
+	t.Setenv("HEDDLE_TOKEN", "")
+	if err := os.Unsetenv("HEDDLE_TOKEN"); err != nil {
+		t.Fatal(err)
 	}
 }

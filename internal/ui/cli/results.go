@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -28,7 +30,7 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
 		Long: "Show all that a run has landed, or what one task changed, even if it failed.\n" +
-			"In a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository.",
+			"In a pipe or a file, the output is a patch for `git apply`, whose paths start at\nthe top of the repository. With --json, a patch that is not UTF-8 is in base64,\nand `encoding` says so.",
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		changes, err := change.Get(ctx, conn, run, args[0])
@@ -40,10 +42,7 @@ func (a *app) diffCommand() *cobra.Command {
 			if err := change.WriteDiff(ctx, conn, &patch, run, changes, options); err != nil {
 				return err
 			}
-			return show.JSON(a.out, struct {
-				Paths []string `json:"paths"`
-				Diff  string   `json:"diff"`
-			}{show.List(changes.Paths()), patch.String()})
+			return show.JSON(a.out, newDiffJSON(changes.Paths(), patch.String()))
 		case len(changes) == 0:
 			a.err.Say("No change.")
 			return nil
@@ -58,6 +57,21 @@ func (a *app) diffCommand() *cobra.Command {
 	return cmd
 }
 
+// diffJSON is what `diff --json` prints.
+type diffJSON struct {
+	Paths []string `json:"paths"`
+	Diff  string   `json:"diff"`
+	// Encoding is "base64" for a patch that is not UTF-8, which a JSON string would spoil.
+	Encoding string `json:"encoding,omitempty"`
+}
+
+func newDiffJSON(paths []string, patch string) diffJSON {
+	if utf8.ValidString(patch) {
+		return diffJSON{Paths: show.List(paths), Diff: patch}
+	}
+	return diffJSON{Paths: show.List(paths), Diff: base64.StdEncoding.EncodeToString([]byte(patch)), Encoding: "base64"}
+}
+
 func (a *app) applyCommand() *cobra.Command {
 	var partial bool
 	var branch, workspace word
@@ -65,6 +79,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Use: "apply RUN", Short: "Bring a run's change into the working tree, or onto a branch",
 		Long: `Bring a run's change into the folder that it was submitted from. If you have since
 edited a path that it changes, nothing is applied and the paths are named.
+Somebody else's run goes into the clone that you are in.
 
 --branch cannot conflict. It makes a commit for each task on top of the commit
 that was checked out at submission, and leaves your files and index alone.
@@ -112,6 +127,9 @@ func (a *app) apply(
 			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
 		}
 	}
+	if _, moved := errors.AsType[*change.MovedError](err); moved {
+		err = fmt.Errorf("%w\nCheck out where the change belongs, and go on with `%s`", err, a.hint("apply", run.GetId()))
+	}
 	if err != nil {
 		return applied, err
 	}
@@ -125,15 +143,7 @@ func (a *app) apply(
 	if len(applied.GatesNeverRan) > 0 {
 		a.err.Say("These gates never ran: %s", show.Some(applied.GatesNeverRan))
 	}
-	switch paths := words.Count(len(applied.Paths), "path"); {
-	case to.Branch != "":
-		a.err.Say("The branch %s is at %.12s, with the run's change to %s.", to.Branch, applied.Commit, paths)
-	case len(applied.Paths) == 0:
-		a.err.Say("Nothing to apply: %s needs no change.", manifest.Quote(applied.Workspace))
-	default:
-		a.err.Say("Applied the change to %s in %s: %s",
-			paths, manifest.Quote(applied.Workspace), manifest.List(applied.Paths))
-	}
+	a.sayApplied(run.GetId(), to, applied)
 	return applied, nil
 }
 

@@ -114,7 +114,7 @@ func TestCompletionInANewHome(t *testing.T) {
 func TestCompletionLeavesAControllerThatNeverAnswers(t *testing.T) {
 	homeDir := home.Dir(t.TempDir())
 	t.Setenv("HEDDLE_HOME", string(homeDir))
-	t.Setenv("HEDDLE_TOKEN", "")
+	unsetToken(t)
 	socket, err := homeDir.Socket()
 	if err = errors.Join(err, homeDir.Make(homeDir.ControllerDir())); err != nil {
 		t.Fatal(err)

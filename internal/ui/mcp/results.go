@@ -52,6 +52,9 @@ func (s *server) addResultTools() {
 			applied.LeftOut = some(applied.LeftOut)
 			applied.GatesNeverRan = some(applied.GatesNeverRan)
 			applied.Replaced = some(applied.Replaced)
+			applied.Uncommitted = some(applied.Uncommitted)
+			applied.Ignored = some(applied.Ignored)
+			applied.Unseen = some(applied.Unseen)
 			return applied, err
 		})
 }

@@ -30,6 +30,9 @@ import (
 // connections and never answers.
 const greetingTimeout = 5 * time.Second
 
+// ErrEmptyToken is why Locate refuses a HEDDLE_TOKEN that names no controller.
+var ErrEmptyToken = errors.New("HEDDLE_TOKEN is set but empty, as when a CI secret is missing")
+
 // Options say where to find a controller.
 type Options struct {
 	// Home and Token default to HEDDLE_HOME and HEDDLE_TOKEN.
@@ -72,6 +75,10 @@ func Locate(options Options) (*Conn, error) {
 		return nil, Invalid("%w", err)
 	}
 	options.Token = strings.TrimSpace(cmp.Or(options.Token, os.Getenv("HEDDLE_TOKEN")))
+	// Going on without it would run the plan on a CI machine, with no word that it did.
+	if _, set := os.LookupEnv("HEDDLE_TOKEN"); set && options.Token == "" {
+		return nil, Invalid("%w; give it a token, or unset it", ErrEmptyToken)
+	}
 	r := &route{options: options, launcher: home.Launcher{Home: homeDir, Executable: options.Executable}}
 	if options.Token == "" {
 		r.identity, err = link.Load(homeDir.LoginFile())

@@ -21,16 +21,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Destination says where a run's change goes, and how much of it.
-type Destination struct {
-	// Workspace defaults to the folder that the run was submitted from.
-	Workspace string
-	// Branch, if set, gets the change in place of the working tree.
-	Branch string
-	// Partial allows a run that did not succeed.
-	Partial bool
-}
-
 // Applied is what Apply did.
 type Applied struct {
 	Workspace string `json:"workspace"`
@@ -39,36 +29,25 @@ type Applied struct {
 	// Replaced are those of them, in ignored folders, whose earlier file is now in the folder Kept.
 	Replaced []string `json:"replaced,omitempty"`
 	Kept     string   `json:"kept,omitempty"`
-	// Commit is the tip of the branch.
+	// Commit is the tip of the branch. It is empty if there was no change to put on one.
 	Commit string `json:"commit"`
+	// Uncommitted are the user's own paths in the branch's first commit, from the top of the repository.
+	Uncommitted []string `json:"uncommitted,omitempty"`
+	// Ignored are the new files of the change that git ignores, and that `git add -f` would keep.
+	Ignored []string `json:"ignored,omitempty"`
+	// Unseen are the paths that the user has changed since the snapshot, which no check saw.
+	Unseen []string `json:"unseen,omitempty"`
+	// Unchecked says that only a part of the run was taken, on which no check ran.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// LeftOut are the tasks whose landed changes were not applied.
 	LeftOut       []string `json:"left_out"`
 	GatesNeverRan []string `json:"gates_never_ran"`
 }
 
-// Check returns the folder that would get the change of a run in workspace and
-// whether that has the branch already, or why none could.
-func (d Destination) Check(ctx context.Context, workspace *heddlev1.Workspace) (dir string, branchExists bool, err error) {
-	if err := Collected(workspace); err != nil {
-		return "", false, err
-	}
-	if dir, err = caller.Absolute(".", cmp.Or(d.Workspace, workspace.GetPath())); err == nil {
-		dir, err = caller.ExistingFolder(dir)
-	}
-	if err != nil {
-		return "", false, errcode.WorkspaceNotHere.Wrap(caller.Invalid("%w", err))
-	}
-	if d.Branch == "" {
-		return dir, false, nil
-	}
-	branchExists, err = project.CheckBranch(ctx, dir, d.Branch)
-	return dir, branchExists, asInvalid(err)
-}
-
 // Apply brings a finished run's change to its destination. A conflict is a
-// *project.ConflictError, and changes nothing.
+// *project.ConflictError or a *MovedError, and changes nothing.
 func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destination) (applied Applied, err error) {
-	if applied.Workspace, _, err = to.Check(ctx, run.GetWorkspace()); err != nil {
+	if applied.Workspace, _, err = to.check(ctx, conn, run.GetWorkspace(), run); err != nil {
 		return applied, err
 	}
 	switch {
@@ -90,20 +69,47 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 			return applied, err
 		}
 	}
+	applied.Unchecked = !runs.Succeeded(run)
 	if to.Branch != "" {
-		applied.Paths = manifest.Squash(kept.Changes).Paths()
-		applied.Commit, err = branch(ctx, conn, run, kept, applied.Workspace, to.Branch)
-		return applied, asInvalid(err)
+		return applied.onBranch(ctx, conn, run, kept, to.Branch)
+	}
+	if err := to.confirm(ctx); err != nil {
+		return applied, err
 	}
 	past, err := historyOf(ctx, conn, run, all)
 	if err != nil {
 		return applied, err
 	}
-	edits, err := edit(ctx, conn, applied.Workspace, manifest.Squash(kept.Changes), past)
-	applied.Paths = edits.Paths
-	applied.Replaced = edits.Replaced
-	applied.Kept = edits.Kept
-	return applied, asInvalid(err)
+	return applied.inTree(ctx, conn, run, manifest.Squash(kept.Changes), past)
+}
+
+func (a Applied) onBranch(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Landed, name string,
+) (Applied, error) {
+	a.Paths = manifest.Squash(kept.Changes).Paths()
+	if len(a.Paths) == 0 {
+		return a, nil
+	}
+	made, err := branch(ctx, conn, run, kept, a.Workspace, name)
+	a.Commit = made.Tip
+	a.Uncommitted = made.Uncommitted
+	return a, asInvalid(err)
+}
+
+func (a Applied) inTree(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, net manifest.Changeset, past history,
+) (Applied, error) {
+	// The two lists are advice, and a folder that they cannot be made for still gets its change.
+	a.Unseen, _ = unseenEdits(ctx, conn, run, a.Workspace, past)
+	edits, err := edit(ctx, conn, a.Workspace, net, past)
+	if err != nil {
+		return a, asInvalid(err)
+	}
+	a.Paths = edits.Paths
+	a.Replaced = edits.Replaced
+	a.Kept = edits.Kept
+	a.Ignored, _ = ignoredFiles(ctx, a.Workspace, net)
+	return a, nil
 }
 
 // asInvalid makes a refusal by the user's repository a fault of the input.
@@ -240,14 +246,14 @@ func edit(
 
 func branch(
 	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, kept Landed, dir, name string,
-) (tip string, err error) {
+) (made project.Branched, err error) {
 	base, err := snapshotTree(ctx, conn, run)
 	if err != nil {
-		return "", err
+		return made, err
 	}
 	digests, err := uncommitted(ctx, conn, run.GetSnapshot(), base)
 	if err != nil {
-		return "", err
+		return made, err
 	}
 	kept = kept.joinRounds()
 	commits := make([]project.Commit, len(kept.Tasks))
@@ -257,10 +263,10 @@ func branch(
 		digests = append(digests, Blobs(kept.Changes[n], false)...)
 	}
 	err = conn.Blobs().With(ctx, digests, func(blobs blob.Source) error {
-		tip, err = project.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)
+		made, err = project.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)
 		return err
 	})
-	return tip, err
+	return made, err
 }
 
 // uncommitted returns the blobs that a branch needs for its first commit.

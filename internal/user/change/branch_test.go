@@ -34,7 +34,7 @@ func TestABranchThatGitWouldRefuseIsRefusedBeforeTheWork(t *testing.T) {
 		"fi":        "",
 		"fix/two":   "",
 	} {
-		_, _, err := Destination{Branch: branch}.Check(t.Context(), workspace)
+		_, err := (&Destination{Branch: branch}).Reserve(t.Context(), nil, workspace, nil)
 		if want == "" && err != nil ||
 			want != "" && (!errors.Is(err, caller.ErrInvalid) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %v, want %q", branch, err, want)

@@ -50,7 +50,9 @@ func (e exam) checkController(ctx context.Context) []Finding {
 		return findings
 	}
 	conn, err := caller.Locate(caller.Options{Executable: e.executable})
-	if err != nil {
+	if errors.Is(err, caller.ErrEmptyToken) {
+		return append(findings, Controller.problem(caller.ErrEmptyToken.Error(), "give it a token, or unset it"))
+	} else if err != nil {
 		return append(findings, Controller.problem(err.Error(), "set HEDDLE_HOME to a folder that you can read"))
 	}
 	defer conn.Close()

@@ -60,11 +60,11 @@ func newRig(t *testing.T) *rig {
 		"XDG_CONFIG_HOME":     "",
 		"GIT_CONFIG_NOSYSTEM": "1",
 		"HEDDLE_HOME":         string(r.home),
-		"HEDDLE_TOKEN":        "",
 		"FAIGATE_BASE_URL":    "",
 	} {
 		t.Setenv(name, value)
 	}
+	unsetToken(t)
 	t.Chdir(t.TempDir())
 	r.program("git", `exec "`+r.git+`" "$@"`)
 	return r
@@ -258,6 +258,8 @@ func TestADeployedController(t *testing.T) {
 	config := controlplane.Config{Listen: port.Loopback()}
 	controller, admin := r.serve(homeDir, config)
 	user := controller.Token(heddlev1.CallerKind_CALLER_KIND_USER)
+	t.Setenv("HEDDLE_TOKEN", "")
+	r.expect("problem controller: .*HEDDLE_TOKEN is set but empty")
 	t.Setenv("HEDDLE_TOKEN", "nonsense")
 	r.expect("problem controller: HEDDLE_TOKEN")
 	t.Setenv("HEDDLE_TOKEN", user)
@@ -265,7 +267,7 @@ func TestADeployedController(t *testing.T) {
 	if exists(string(r.home)) {
 		t.Error("the home was created")
 	}
-	t.Setenv("HEDDLE_TOKEN", "")
+	unsetToken(t)
 	must(caller.Login(t.Context(), r.home, user))
 	r.expect("ok controller: .*127.0.0.1.*logged in", "problem runners: no runner is online")
 
@@ -291,7 +293,7 @@ func TestADeployedController(t *testing.T) {
 	r.expect("problem controller: no answer from .*logged in")
 	t.Setenv("HEDDLE_TOKEN", user)
 	r.expect("problem controller: cannot reach .*HEDDLE_TOKEN names")
-	t.Setenv("HEDDLE_TOKEN", "")
+	unsetToken(t)
 
 	// A controller that has kept its authority and lost its records knows nobody.
 	for _, database := range must(filepath.Glob(filepath.Join(homeDir.ControllerDir(), "*.db"))) {
@@ -327,4 +329,12 @@ func TestWhatAControllerReports(t *testing.T) {
 		{Name: "new"},
 	}, "", false), "ok producers: p is served by a ", "note producers: p cannot be used on b", "note producers: .*429",
 		"note producers: no runner has tried new")
+}
+
+// unsetToken lasts until the test ends.
+func unsetToken(t *testing.T) {
+	t.Setenv("HEDDLE_TOKEN", "")
+	if err := os.Unsetenv("HEDDLE_TOKEN"); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -138,7 +138,7 @@ func (s Source) workspace(declared string, mode heddlev1.WorkspaceMode) (root st
 	if mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
 		return root, nil, nil
 	}
-	return root, project.Readlink(root), nil
+	return root, project.Readlink(root), project.CheckNotBare(root)
 }
 
 func (s Source) workspacePath(declared string) (string, error) {

@@ -69,7 +69,7 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	if err != nil {
 		return Submitted{}, err
 	}
-	if err := r.checkDestination(ctx, p); err != nil {
+	if err := r.checkDestination(ctx, conn, p); err != nil {
 		return Submitted{}, err
 	}
 	fallback, err := r.chooseInPlace(ctx, conn, p)
@@ -110,11 +110,11 @@ func (r Request) plan(ctx context.Context, conn *caller.Conn) (*heddlev1.Plan, e
 	return Compile(r.Source, laptop)
 }
 
-func (r Request) checkDestination(ctx context.Context, p *heddlev1.Plan) error {
+func (r Request) checkDestination(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) error {
 	if r.Destination == nil {
 		return nil
 	}
-	_, branchExists, err := r.Destination.Check(ctx, p.GetWorkspace())
+	branchExists, err := r.Destination.Reserve(ctx, conn, p.GetWorkspace(), r.RetryOf)
 	// A repeated submission may find the branch that it made itself.
 	if err == nil && branchExists && r.IdempotencyKey == "" {
 		return caller.Conflict("the branch %s already exists; choose another name, or delete it", r.Destination.Branch)

@@ -131,7 +131,7 @@ func (c *Checkout) collect(
 		}
 		return key != ""
 	})
-	if found, collected.Included, err = c.restoreIncluded(ctx, blobs, found); err != nil {
+	if found, collected.Included, err = c.restoreIncluded(ctx, blobs, found, opts.Artifacts); err != nil {
 		return collected, err
 	}
 	found, ignored, err := c.splitIgnored(ctx, found, opts.Writes)

@@ -165,5 +165,6 @@ func (r *trip) branch(name string, changes ...manifest.Changeset) (string, error
 	for i, c := range changes {
 		commits = append(commits, project.Commit{Message: fmt.Sprint("task ", i+1), Changes: c})
 	}
-	return project.Branch(background, r.dir, name, r.packed.Snapshot, r.base, commits, r.store)
+	made, err := project.Branch(background, r.dir, name, r.packed.Snapshot, r.base, commits, r.store)
+	return made.Tip, err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
 )
@@ -15,15 +16,19 @@ import (
 // This file makes a change mean in the user's tree what it meant in the checkout.
 
 // restoreIncluded takes the included files out of found, and returns their paths too.
-// They never land, so it puts them back as they were, for a check to see.
+// They never land, so it puts them back as they were, for a check to see, unless the
+// task has made one anew as an artifact.
 func (c *Checkout) restoreIncluded(
-	ctx context.Context, blobs blob.Source, found []difference,
+	ctx context.Context, blobs blob.Source, found []difference, artifacts scope.Scope,
 ) (others []difference, changed []string, _ error) {
 	var files manifest.Changeset
 	folders := tree.NewFolderCheck(c.Dir())
 	for _, d := range found {
 		if !c.state.Included[d.path] {
 			others = append(others, d)
+			continue
+		}
+		if artifacts.Contains(d.path) {
 			continue
 		}
 		changed = append(changed, d.path)

@@ -110,6 +110,10 @@ func TestIncludedFilesTravelAndNeverLand(t *testing.T) {
 	r.move()
 	wantOutput(t, r.slot.Dir(), look+"; git status --porcelain", want)
 
+	r.run("echo 2 >gen/a.out")
+	wantPaths(t, r.collect(CollectOptions{Writes: everything.Writes, Artifacts: scope.Scope{"gen"}}).Inside.Paths())
+	wantOutput(t, r.slot.Dir(), "cat gen/a.out", "2")
+
 	r.resubmit(project.PackOptions{})
 	r.move()
 	r.run("test ! -e .env")
