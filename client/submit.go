@@ -37,6 +37,8 @@ type Submission struct {
 	// whoever did them in the run that is retried, and otherwise the harness: this
 	// program, with [Client.TakeTask]. A producer needs the heddle program here.
 	InPlace heddlev1.InPlaceMode
+	// Fresh makes [Client.Retry] start the agents without the changes of their failed attempts.
+	Fresh bool
 }
 
 func (s Submission) request() submit.Request {
@@ -87,6 +89,7 @@ func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...st
 	request := s.request()
 	request.RetryOf = earlier
 	request.Redo = redo
+	request.Fresh = s.Fresh
 	submitted, err := submit.Start(ctx, c.conn, request)
 	return Submitted(submitted), withFaults(err)
 }

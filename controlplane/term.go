@@ -31,6 +31,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/controlplane/internal/sweep"
+	"github.com/heddle-run/heddle/controlplane/internal/takeback"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
@@ -42,6 +43,7 @@ type term struct {
 	loop      *loop.Loop
 	services  *api.Services
 	sweeper   *sweep.Sweeper
+	takeBacks *takeback.Worker
 	publisher *publisher
 	// endRequests ends those to the bucket, which would keep handlers from returning.
 	endRequests context.CancelFunc
@@ -78,10 +80,11 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 	}
 	parts := s.partsAround(itsLoop, blobs, liveLogs)
 	return &term{
-		ledger:   ledger.New(config, stored, time.Now()),
-		loop:     itsLoop,
-		services: api.New(parts),
-		sweeper:  parts.Sweeper,
+		ledger:    ledger.New(config, stored, time.Now()),
+		loop:      itsLoop,
+		services:  api.New(parts),
+		sweeper:   parts.Sweeper,
+		takeBacks: &takeback.Worker{Loop: itsLoop, Store: s.store, Blobs: parts.Blobs, Logger: parts.Logger},
 		publisher: &publisher{
 			live:     parts.Live,
 			streams:  parts.Streams,
@@ -151,6 +154,12 @@ func (s *Server) serveTerm(ctx context.Context, t *term, listeners cluster.Liste
 		return t.loop.Run(ctx, t.ledger, s.timed(commit), func(output ledger.Output) {
 			t.publisher.publish(output)
 			s.metrics.Observe(output)
+			for _, request := range output.TakeBacks {
+				group.Go(func() error {
+					t.takeBacks.Answer(ctx, request)
+					return nil
+				})
+			}
 			if len(output.Finished) > 0 && s.config.onLaptop() {
 				s.config.Laptop.Reconsider()
 			}

@@ -32,6 +32,8 @@ type Retry struct {
 	// Work is the new run's plan, and Redo are the ids of tasks to do again in any case.
 	Work *ledger.Work
 	Redo []string
+	// Fresh declines the checkpoints of failed agents.
+	Fresh bool
 	// Paths lists what a changeset touches.
 	Paths  func(changeset string) ([]string, error)
 	Logger hclog.Logger
@@ -43,19 +45,25 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(keep, false) && len(keep) == r.Earlier.Work.Graph.Len() {
+	// A run that did not succeed all the same has its final check to make again.
+	if !slices.Contains(keep, false) && len(keep) == r.Earlier.Work.Planned && r.sameWorkspace() &&
+		r.Earlier.Record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
 		id := r.Earlier.Record.GetStatus().GetId()
 		return nil, errcode.NothingToRetry.Wrap(refusal.New(refusal.ErrState, "every task of run %s succeeded", id), id)
 	}
 
 	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
+	// heads has what is left of each head of the earlier run.
+	heads := []uint32{0}
 	for _, landing := range r.Earlier.Landings {
 		if i, ok := r.Work.Graph.Index(landing.GetTask()); ok && keep[i] {
 			renumbered := proto.CloneOf(landing)
 			renumbered.Number = uint32(len(inheritance.GetLandings()) + 1)
 			inheritance.Landings = append(inheritance.Landings, renumbered)
 		}
+		heads = append(heads, uint32(len(inheritance.GetLandings())))
 	}
+	sameWorkspace := r.sameWorkspace()
 	for i := range keep {
 		old, ok := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
 		if !ok {
@@ -64,6 +72,14 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 		switch before := r.Earlier.Tasks[old]; {
 		case keep[i]:
 			inheritance.Tasks[uint32(i)] = r.kept(i, old)
+			if saw := before.GetSuccess(); saw != nil {
+				inheritance.Tasks[uint32(i)].Success = &record.Success{
+					Head:            heads[saw.GetHead()],
+					Landing:         heads[saw.GetLanding()],
+					ChangesetSha256: saw.GetChangesetSha256(),
+					Elsewhere:       saw.GetElsewhere() || heads[saw.GetHead()] != saw.GetHead() || !sameWorkspace,
+				}
+			}
 		case !succeeded(before) && before.GetLastFailure() != "":
 			checkpoint, err := r.checkpoint(i, old)
 			if err != nil {
@@ -85,29 +101,63 @@ func succeeded(task *record.Task) bool {
 func (r Retry) chooseKept() ([]bool, error) {
 	graph := r.Work.Graph
 	reusable := make([]bool, graph.Len())
+	past := dag.Past{Heads: make([]int, graph.Len())}
+	sameWorkspace := r.sameWorkspace()
 	for i, spec := range r.Work.Specs() {
-		old, ok := r.Earlier.Work.Graph.Index(spec.GetId())
-		reusable[i] = ok && succeeded(r.Earlier.Tasks[old]) && sameWork(r.Earlier.Work.Spec(old), spec)
+		if old, ok := r.Earlier.Work.Graph.Index(spec.GetId()); ok {
+			reusable[i] = succeeded(r.Earlier.Tasks[old]) && sameWork(r.Earlier.Work.Spec(old), spec) &&
+				(sameWorkspace || !r.vouchesForWorkspace(spec))
+			past.Heads[i] = int(r.Earlier.Tasks[old].GetSuccess().GetHead())
+		}
 	}
+	added := r.addedEarlier()
 	for _, id := range r.Redo {
-		i, ok := graph.Index(id)
-		if !ok {
+		if i, ok := graph.Index(id); ok {
+			reusable[i] = false
+		} else if !added[id] { // The final check is made again in any case.
 			return nil, ledger.NoTask(r.Earlier.Record.GetStatus().GetId(), id)
 		}
-		reusable[i] = false
 	}
-	landed := make([]dag.Landed, len(r.Earlier.Landings))
-	for n, landing := range r.Earlier.Landings {
+	for _, landing := range r.Earlier.Landings {
 		paths, err := r.Paths(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
-		landed[n] = dag.Landed{Task: -1, Paths: paths}
-		if i, ok := graph.Index(landing.GetTask()); ok {
-			landed[n].Task = i
+		old, _ := r.Earlier.Work.Graph.Index(landing.GetTask())
+		landed := dag.Landed{
+			Task: -1, Paths: paths, Scope: r.Earlier.Work.Graph.Node(old).Scope, TakesBack: landing.GetTakesBack(),
 		}
+		if i, ok := graph.Index(landing.GetTask()); ok {
+			landed.Task = i
+		}
+		past.Landed = append(past.Landed, landed)
 	}
-	return dag.Retry(graph, reusable, landed), nil
+	return dag.Retry(graph, reusable, past), nil
+}
+
+// addedEarlier has the ids of the tasks that the earlier run gained.
+func (r Retry) addedEarlier() map[string]bool {
+	added := map[string]bool{}
+	for i := r.Earlier.Work.Planned; r.Earlier.Tasks[i] != nil; i++ {
+		added[r.Earlier.Tasks[i].GetStatus().GetId()] = true
+	}
+	return added
+}
+
+// sameWorkspace reports whether both plans prepare a task's folder alike.
+func (r Retry) sameWorkspace() bool {
+	before, after := &heddlev1.Workspace{}, &heddlev1.Workspace{}
+	proto.Merge(before, r.Earlier.Work.Plan.GetWorkspace())
+	proto.Merge(after, r.Work.Plan.GetWorkspace())
+	after.Path = before.GetPath()
+	return proto.Equal(before, after)
+}
+
+// vouchesForWorkspace reports whether a task has to run again in a folder that is prepared
+// another way. A person judged no folder, and in a snapshot the final check repeats a verify.
+func (r Retry) vouchesForWorkspace(spec *heddlev1.TaskSpec) bool {
+	snapshot := r.Work.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
+	return spec.GetGate() && spec.GetApproval() == "" || spec.GetVerify() != "" && !snapshot
 }
 
 // sameWork reports whether two versions of a task differ only in what happens
@@ -139,18 +189,19 @@ func (r Retry) kept(i, old int) *record.Task {
 	status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), r.Earlier.Record.GetStatus().GetId())
 	status.Verdict = before.GetStatus().GetVerdict()
 	return &record.Task{
-		Status: status,
-		Kept:   cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),
-		Landed: before.GetLanded(),
+		Status:    status,
+		Kept:      cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),
+		Landed:    before.GetLanded(),
+		TakenBack: before.GetTakenBack(),
+		Made:      before.GetMade(),
 	}
 }
 
-// checkpoint returns a failed task's old checkpoint, if the corrected task should
-// start from it. A changed command expects the tree as the head has it.
+// checkpoint returns a failed agent's old checkpoint, if the corrected task should start from it.
 func (r Retry) checkpoint(i, old int) (string, error) {
 	checkpoint := r.Earlier.Tasks[old].GetCheckpointSha256()
 	spec := r.Work.Spec(i)
-	if checkpoint == "" || r.Earlier.Work.Spec(old).GetRun() != spec.GetRun() {
+	if checkpoint == "" || r.Fresh || r.Earlier.Work.Spec(old).GetPrompt() == "" || spec.GetPrompt() == "" {
 		return "", nil
 	}
 	paths, err := r.Paths(checkpoint)

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/files/blob"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // LoadLedger reads all that a ledger starts from. Finished runs stay on disk.
@@ -37,6 +38,12 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	if run.Tasks, err = r.Tasks(number); err != nil {
 		return run, err
 	}
+	if run.Landings, err = r.Landings(number, 0, store.All); err != nil {
+		return run, err
+	}
+	if err := fillSuccesses(r, run.Record, run.Tasks, run.Landings); err != nil {
+		return run, err
+	}
 	p, err := content.LoadPlan(blobs, run.Record.GetStatus().GetPlanSha256())
 	if err == nil {
 		// A newer controller may have admitted it.
@@ -45,6 +52,9 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 				unknown)
 		}
 		run.Work, err = ledger.Prepare(p)
+	}
+	if err == nil {
+		run.Work, err = run.Work.Grow(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
 	}
 	if sum := run.Record.GetInheritanceSha256(); err == nil && sum != "" {
 		run.Inheritance = &record.Inheritance{}
@@ -58,4 +68,37 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 		run.Work, err = ledger.StandIn(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
 	}
 	return run, err
+}
+
+// fillSuccesses works out from their attempts what the tasks of a format 1 record saw.
+func fillSuccesses(r store.Reader, run *record.Run, tasks map[int]*record.Task, landings []*heddlev1.Landing) error {
+	if run.GetStatus().GetSnapshot() == nil {
+		return nil
+	}
+	var lastLanding map[string]uint32
+	for i, task := range tasks {
+		switch {
+		case !succeeded(task) || task.GetSuccess() != nil:
+		case task.GetKept() == nil:
+			attempt, err := r.Attempt(run.GetNumber(), i, task.GetAttempts())
+			if err != nil {
+				return err
+			}
+			task.Success = ledger.SuccessOf(attempt.GetStatus())
+		default:
+			// Its attempt counts the heads of another run. It saw at most what landed before it.
+			if lastLanding == nil {
+				lastLanding = map[string]uint32{}
+				for _, landing := range landings {
+					lastLanding[landing.GetTask()] = landing.GetNumber()
+				}
+			}
+			task.Success = &record.Success{Head: uint32(len(landings)), Elsewhere: true}
+			if own := lastLanding[task.GetStatus().GetId()]; own != 0 {
+				task.Success.Head = own - 1
+				task.Success.Landing = own
+			}
+		}
+	}
+	return nil
 }

@@ -36,7 +36,12 @@ func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, err
 // inherit works out what s keeps of the run it retries, and stores that as a blob.
 func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
 	retry := Retry{
-		Earlier: FinishedRun{Record: earlier}, Work: s.Work, Redo: s.Request.GetRedo(), Paths: a.paths, Logger: a.Logger,
+		Earlier: FinishedRun{Record: earlier},
+		Work:    s.Work,
+		Redo:    s.Request.GetRedo(),
+		Fresh:   s.Request.GetFresh(),
+		Paths:   a.paths,
+		Logger:  a.Logger,
 	}
 	// Not the plan that status shows, whose stand-in would make every task look changed.
 	if retry.Earlier.Work, err = content.LoadWork(a.Blobs, earlier); err != nil {
@@ -46,8 +51,10 @@ func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run) (err error
 		if retry.Earlier.Tasks, err = r.Tasks(earlier.GetNumber()); err != nil {
 			return err
 		}
-		retry.Earlier.Landings, err = r.Landings(earlier.GetNumber(), 0, store.All)
-		return err
+		if retry.Earlier.Landings, err = r.Landings(earlier.GetNumber(), 0, store.All); err != nil {
+			return err
+		}
+		return fillSuccesses(r, earlier, retry.Earlier.Tasks, retry.Earlier.Landings)
 	})
 	if err != nil {
 		return err

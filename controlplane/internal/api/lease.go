@@ -67,7 +67,7 @@ func (s *runnerService) GetLandings(
 	}
 	var covered []bool
 	if req.GetCovered() {
-		covered = lease.Work.Graph.Covered(lease.Task)
+		covered = lease.Work.Judged(lease.Task)
 	}
 	reply := &heddlev1.GetLandingsResponse{}
 	for after := req.GetAfter(); after < lease.Head && len(reply.Landings) == 0; after += query.PageSize {
@@ -106,6 +106,9 @@ func (s *runnerService) GetInputs(
 	}
 	files, err := s.runs.Inputs(lease)
 	if err != nil {
+		return nil, err
+	}
+	if files, err = s.examiner.WithoutStaleCopies(lease, files); err != nil {
 		return nil, err
 	}
 	next, err := strconv.Atoi(cmp.Or(req.GetPageToken(), "0"))

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
@@ -19,6 +20,8 @@ type head struct {
 	number uint32
 	// blobs are all that belong to the run, and so all that its runners may read.
 	blobs map[digest.Digest]bool
+	// deleted has the paths that some landing removed.
+	deleted map[string]bool
 	// checkpoints are the changesets of failed attempts that blobs includes.
 	checkpoints map[string]bool
 }
@@ -50,6 +53,7 @@ func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 		h.tree = tree
 		h.blobs = map[digest.Digest]bool{digest.Empty: true}
 		h.checkpoints = map[string]bool{}
+		h.deleted = map[string]bool{}
 		for _, d := range append(others, tree.Trees()...) {
 			h.blobs[d] = true
 		}
@@ -70,6 +74,11 @@ func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 		}
 		if err := h.tree.Apply(changes); err != nil {
 			return err
+		}
+		for _, entry := range changes {
+			if !entry.After.Exists() {
+				h.deleted[entry.Path] = true
+			}
 		}
 		h.number = landing.GetNumber()
 	}
@@ -109,6 +118,25 @@ func (e *Examiner) BelongToRun(lease ledger.LiveLease, digests []digest.Digest) 
 		}
 		return nil
 	})
+}
+
+// WithoutStaleCopies takes the artifacts that are also files of the workspace out of the
+// inputs of a repeated verify, which must see those as they are now.
+func (e *Examiner) WithoutStaleCopies(
+	lease ledger.LiveLease, inputs []*heddlev1.ArtifactReceipt,
+) (kept []*heddlev1.ArtifactReceipt, _ error) {
+	check, _ := lease.Work.Repeats(lease.Task)
+	if !check.GetVerify() || len(inputs) == 0 {
+		return inputs, nil
+	}
+	err := e.withHead(lease, func(h *head) error {
+		kept = slices.DeleteFunc(slices.Clone(inputs), func(input *heddlev1.ArtifactReceipt) bool {
+			path := string(input.GetPath())
+			return input.GetTask() == check.GetOf() && (h.tree.Get(path).Exists() || h.deleted[path])
+		})
+		return nil
+	})
+	return kept, err
 }
 
 // Forget lets go of the tree of a run that has finished.

@@ -95,7 +95,9 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 		Comment:    req.GetComment(),
 	}
 	next := nextStep{state: heddlev1.TaskState_TASK_STATE_SUCCEEDED, reason: "approved by " + caller.Name}
-	if req.GetVerdict() != heddlev1.Verdict_VERDICT_PASS {
+	if req.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
+		r.succeed(i, attempt, "")
+	} else {
 		attempt.Failure = &heddlev1.Failure{
 			Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "rejected by " + caller.Name,
 		}

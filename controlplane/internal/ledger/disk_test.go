@@ -129,6 +129,16 @@ func (d *memoryDisk) commit(c *record.Change) {
 			write(d, d.members, w, &record.Member{})
 		}
 	}
+	for _, r := range d.runs {
+		status := r.record.GetStatus()
+		if status.GetAdded() == 0 {
+			continue
+		}
+		var err error
+		if d.work[status.GetId()], err = d.work[status.GetId()].Grow(int(status.GetCounts().GetTotal()), r.tasks); err != nil {
+			d.tb.Fatal(err)
+		}
+	}
 }
 
 func (d *memoryDisk) liveRuns() (runs []*diskRun) {
@@ -145,7 +155,7 @@ func (d *memoryDisk) stored() Stored {
 	}}
 	for _, r := range d.liveRuns() {
 		id := r.record.GetStatus().GetId()
-		run := StoredRun{Record: proto.CloneOf(r.record), Work: d.work[id], Tasks: map[int]*record.Task{}}
+		run := StoredRun{Record: proto.CloneOf(r.record), Work: d.work[id], Tasks: map[int]*record.Task{}, Landings: r.landings}
 		for i, task := range r.tasks {
 			run.Tasks[i] = proto.CloneOf(task)
 		}

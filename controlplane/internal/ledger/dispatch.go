@@ -37,7 +37,7 @@ func (pl *placer) dispatch(now time.Time) {
 	pl.dispatches++
 	var contenders []*run
 	for _, r := range pl.runs.live {
-		if !r.stopping() && r.record.GetInheritanceSha256() == "" && r.counts().GetWaiting() > 0 {
+		if !r.stopping() && r.mayLease() && r.counts().GetWaiting() > 0 {
 			contenders = append(contenders, r)
 		}
 	}

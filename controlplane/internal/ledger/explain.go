@@ -22,21 +22,26 @@ type Explainer struct {
 	// Running are the tasks that hold leases.
 	Running []int
 	// Queues are the ledger's, for the classes of the tasks that are asked about.
-	Queues map[int]Queue
+	Queues Queues
 
-	// held has the scopes of Running, once a task has asked.
-	held *scope.Index[int]
+	// held and reserved have the scopes that are taken, once a task has asked.
+	held, reserved *scope.Index[int]
 	// settled has the ended tasks above which no gate is still open.
 	settled map[int]bool
 }
 
 // Explain takes a waiting task, and its record if it has one.
 func (e *Explainer) Explain(i int, rec *record.Task) Wait {
-	queue := e.Queues[e.Work.Graph.Node(i).Class]
-	return e.Work.describeWait(e.Run.GetStatus().GetId(), i, rec, e.graphWait(i, rec, queue), queue.wait)
+	class := e.Queues.waits[e.Work.Graph.Node(i).Class]
+	wait := e.graphWait(i, rec, class)
+	offered := wait.Kind == heddlev1.WaitKind_WAIT_KIND_SLOT || wait.Kind == heddlev1.WaitKind_WAIT_KIND_HARNESS
+	if commands := e.Run.GetTakeBack(); offered && len(commands) > 0 {
+		return Wait{heddlev1.WaitKind_WAIT_KIND_SCOPE, e.Work.takeBackWait(commands)}
+	}
+	return e.Work.describeWait(e.Run.GetStatus().GetId(), i, rec, wait, class)
 }
 
-func (e *Explainer) graphWait(i int, rec *record.Task, queue Queue) dag.Wait {
+func (e *Explainer) graphWait(i int, rec *record.Task, class Wait) dag.Wait {
 	node := e.Work.Graph.Node(i)
 	d := &e.Work.demands[node.Class]
 	if e.Run.GetStopping() != heddlev1.RunState_RUN_STATE_UNSPECIFIED {
@@ -52,13 +57,10 @@ func (e *Explainer) graphWait(i int, rec *record.Task, queue Queue) dag.Wait {
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: noTask}
 	case d.Approval:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_APPROVAL}
-	case queue.wait.Kind == heddlev1.WaitKind_WAIT_KIND_RUNNER:
+	case class.Kind == heddlev1.WaitKind_WAIT_KIND_RUNNER:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_RUNNER}
 	}
-	if e.held == nil {
-		e.held = e.scopesOf(e.Running, noTask)
-	}
-	if conflict, taken := e.held.Conflict(node.Scope); taken && conflict.Key != i {
+	if conflict, taken := e.conflict(i); taken {
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SCOPE, On: conflict.Key, Path: conflict.Held}
 	}
 	limit := e.Work.Plan.GetMaxParallel()
@@ -67,20 +69,32 @@ func (e *Explainer) graphWait(i int, rec *record.Task, queue Queue) dag.Wait {
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL}
 	case d.Harness:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_HARNESS}
-	case queue.ahead == nil || queue.wait.Reason != "" || len(node.Scope) == 0:
-		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SLOT}
 	}
-	// There is room, so what is left is a waiting task that has reserved its scope.
-	if conflict, taken := e.scopesOf(queue.ahead, i).Conflict(node.Scope); taken {
-		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SCOPE, On: conflict.Key, Path: conflict.Held}
-	}
-	return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SCOPE, On: noTask}
+	return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SLOT}
 }
 
-func (e *Explainer) scopesOf(tasks []int, except int) *scope.Index[int] {
+// conflict finds the running task that holds some of a task's scope, or else the one
+// that has reserved it. As in the scheduler, a reservation yields only to earlier ones.
+func (e *Explainer) conflict(i int) (scope.Conflict[int], bool) {
+	if e.held == nil {
+		e.held = e.scopesOf(e.Running)
+		e.reserved = e.scopesOf(e.Queues.reserving)
+	}
+	wanted := e.Work.Graph.Node(i).Scope
+	for _, taken := range []*scope.Index[int]{e.held, e.reserved} {
+		for n := range wanted {
+			if conflict, found := taken.Conflict(wanted[n : n+1]); found && conflict.Key != i {
+				return conflict, true
+			}
+		}
+	}
+	return scope.Conflict[int]{}, false
+}
+
+func (e *Explainer) scopesOf(tasks []int) *scope.Index[int] {
 	index := scope.NewIndex[int]()
 	for _, task := range tasks {
-		if task != except {
+		if task < e.Work.Graph.Len() { // It may have been added since Work was read.
 			index.Add(task, e.Work.Graph.Node(task).Scope)
 		}
 	}

@@ -46,7 +46,7 @@ func newHarness(run *record.Run) *runner {
 // takeable reports whether the harness could take a task now. Until it does, the
 // task claims nothing, so a harness that is away holds up only what needs it.
 func (r *run) takeable(i int) bool {
-	return r.work.demands[r.classOf(i)].Harness && r.tasks[i].ready && r.record.GetInheritanceSha256() == "" &&
+	return r.work.demands[r.classOf(i)].Harness && r.tasks[i].ready && r.mayLease() &&
 		r.scheduler.Obstacle(i).Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
 }
 
@@ -153,6 +153,8 @@ func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
 		return errcode.AlreadyEnded.Wrap(errors.New("has ended"), r.id())
 	case t.lease != nil:
 		return errcode.TaskTaken.Wrap(errors.New("has been taken already"))
+	case len(r.record.GetTakeBack()) > 0:
+		return fmt.Errorf("cannot be taken yet: it %s", r.work.takeBackWait(r.record.GetTakeBack()))
 	case !r.takeable(i):
 		wait := r.work.describeWait(r.id(), i, t.record, r.graphWait(i), Wait{})
 		return fmt.Errorf("cannot be taken yet: it %s", wait.Reason)

@@ -77,19 +77,33 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 	r.unready(i)
 	rec := r.recordOf(i)
 	rec.Attempts++
+	head, _ := r.filesFor(i)
 	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
 		Id:        ls.newID(),
 		Number:    rec.GetAttempts(),
 		Round:     rec.GetEarlierRounds() + 1,
 		Runner:    host.name(),
-		Head:      r.record.GetStatus().GetHead(),
+		Head:      head,
 		StartedAt: timestamppb.New(now),
 	}}
 	complete(rec.GetLease())
 	held := ls.hold(r, i, host)
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
-	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, ""))
+	var note string
+	if held.checkpoint() != "" {
+		note = "resumes from the change of its last attempt"
+	}
+	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, note))
 	return held
+}
+
+// checkpoint is the change that an attempt goes on from. A command always starts from the
+// head, though a record of format 1 may have a checkpoint for it.
+func (h *lease) checkpoint() string {
+	if !isAgent(h.run.spec(h.task)) {
+		return ""
+	}
+	return h.run.tasks[h.task].record.GetCheckpointSha256()
 }
 
 // message is what the lease's holder is told.
@@ -107,9 +121,16 @@ func (h *lease) message() *heddlev1.Lease {
 		Snapshot:         r.record.GetStatus().GetSnapshot(),
 		Head:             attempt.GetHead(),
 		LatestLandings:   r.latestLandings,
-		CheckpointSha256: rec.GetCheckpointSha256(),
+		CheckpointSha256: h.checkpoint(),
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        h.record.GetRealPaths(),
+	}
+	if check, _ := r.work.Repeats(h.task); check != nil {
+		message.CheckOf = check.GetOf()
+		_, message.OverlaySha256 = r.filesFor(h.task)
+	}
+	if attempt.GetHead() < r.head() {
+		message.LatestLandings = nil
 	}
 	if isAgent(spec) {
 		message.Objective = r.work.Plan.GetObjective()
@@ -282,7 +303,7 @@ func (h *lease) describe() LiveLease {
 		Work:       r.work,
 		Task:       h.task,
 		Head:       h.record.GetAttempt().GetHead(),
-		Checkpoint: rec.GetCheckpointSha256(),
+		Checkpoint: h.checkpoint(),
 		Findings:   rec.GetFindings(),
 		Member:     h.host.record.GetMember(),
 	}

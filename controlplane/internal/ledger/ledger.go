@@ -19,7 +19,8 @@
 // The Ledger's own methods are the commands that span several parts.
 //
 // A task goes from class.go, where it waits, through dispatch.go to lease.go and
-// claim.go, and from result.go to next.go, which says what follows.
+// claim.go, and from result.go to next.go, which says what follows. Once all
+// have ended, final.go has the last word.
 package ledger
 
 import (
@@ -52,9 +53,10 @@ type Stored struct {
 
 // StoredRun is an unfinished run as the store has it.
 type StoredRun struct {
-	Record *record.Run
-	Work   *Work
-	Tasks  map[int]*record.Task
+	Record   *record.Run
+	Work     *Work
+	Tasks    map[int]*record.Task
+	Landings []*heddlev1.Landing
 	// Inheritance is set while the record names one.
 	Inheritance *record.Inheritance
 	// Damage says why the run cannot go on. Work may then be only a StandIn.
@@ -150,6 +152,12 @@ func (l *Ledger) Flush(now time.Time) Output {
 	for _, r := range l.Runs.live {
 		l.placer.review(r, now)
 		r.drainBacklog(now)
+		if r.ended() && !r.checked {
+			r.advanceFinalCheck(now)
+			l.placer.review(r, now)
+			r.drainBacklog(now)
+		}
+		r.advanceTakeBack()
 	}
 	l.placer.dispatch(now)
 	leftOver := l.Runs.write(now)

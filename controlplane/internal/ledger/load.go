@@ -40,6 +40,9 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 	for _, i := range slices.Sorted(maps.Keys(stored.Tasks)) {
 		rs.loadTask(r, i, stored.Tasks[i], now)
 	}
+	for _, landing := range stored.Landings {
+		r.noteLanding(landing)
+	}
 	r.resetScheduler()
 	r.inherit(stored.Inheritance, stored.Tasks)
 	r.replayEnds()
@@ -73,7 +76,7 @@ func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 		}
 	default:
 		t.decided = true
-		if r.work.reworks {
+		if r.work.remembers(i) {
 			t.record = rec
 		}
 	}

@@ -194,8 +194,7 @@ func passToAnotherProducer(held *lease) bool {
 	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool {
 		return other == name
 	}), name)
-	neverTwice := spec.MaxRetries != nil && spec.GetMaxRetries() == 0 &&
-		attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	neverTwice := startsOnce(spec) && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
 	return producerFailed(attempt) && !triedBefore && !neverTwice &&
 		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool {
 			return !slices.Contains(rec.GetFailedProducers(), p.GetName())

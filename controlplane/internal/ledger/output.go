@@ -38,12 +38,14 @@ type Output struct {
 	Journaled []string
 	// Finished has the runs that ended.
 	Finished []*heddlev1.Run
-	// Started has the runs that came into memory.
+	// Started has the runs that came into memory, or gained tasks.
 	Started []LiveRun
 	// Held has the leases that began, were loaded, or have a new holder. Some may be in Ended too.
 	Held []LiveLease
 	// Granted has the leases that went to runners.
 	Granted []Grant
+	// TakeBacks are each to be answered once, with Runs.TookBack.
+	TakeBacks []TakeBack
 	// Noticed says that there are new notices.
 	Noticed bool
 	// Ended has the attempts whose leases ended.
@@ -101,6 +103,7 @@ type outbox struct {
 	started            []LiveRun
 	held               []LiveLease
 	granted            []Grant
+	takeBacks          []TakeBack
 	noticed            bool
 	ended              []EndedAttempt
 }
@@ -164,7 +167,8 @@ func (o *outbox) sendLease(to StreamID, lease *heddlev1.Lease) {
 func (o *outbox) take() Output {
 	output := Output{
 		Messages: o.messages, Journaled: o.journaled, Finished: o.finished, Ended: o.ended, Revoked: o.revoked,
-		Started: o.started, Held: o.held, Granted: o.granted, Noticed: o.noticed, More: o.full(),
+		Started: o.started, Held: o.held, Granted: o.granted, TakeBacks: o.takeBacks, Noticed: o.noticed,
+		More: o.full(),
 	}
 	if len(o.writes) > 0 {
 		output.Change = &record.Change{Base: o.revision, Writes: o.writes}

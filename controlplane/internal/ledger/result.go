@@ -40,7 +40,7 @@ func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accept
 }
 
 // conclude ends an attempt: it releases the lease and its claims, lands the
-// change or keeps it as a checkpoint, and ends the task or queues it again.
+// change or keeps an agent's as a checkpoint, and ends the task or queues it again.
 func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported bool) {
 	r, i, result := held.run, held.task, report.Result
 	spec, rec := r.spec(i), r.recordOf(i)
@@ -62,13 +62,15 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	if report.Changed != nil {
 		changeset = output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET).GetSha256()
 	}
-	if attempt.GetFailure() != nil {
-		// An attempt that started from the checkpoint and ended with no change has undone it.
-		if changeset != "" || result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil {
-			rec.CheckpointSha256 = changeset
-		}
-	} else if changeset != "" {
-		attempt.Landing, rec.Landed = r.land(spec.GetId(), changeset), true
+	// An attempt that started from the checkpoint and ended with no change has undone it.
+	undone := result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil
+	switch {
+	case attempt.GetFailure() == nil:
+		r.succeed(i, attempt, changeset)
+	case rec.GetCheck() != nil:
+		rec.Check.Refused = refuses(attempt)
+	case isAgent(spec) && (changeset != "" || undone):
+		rec.CheckpointSha256 = changeset
 	}
 	ls.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i, attempt.GetNumber()), stored)
 
@@ -81,6 +83,33 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	ls.claims.settle(held, now, reported)
 	r.proceed(i, now, next)
 	r.enforceBudget(now)
+}
+
+// succeed lands an attempt's change, if it has one, and notes what the attempt saw and made.
+func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string) {
+	rec := r.recordOf(i)
+	if changeset != "" {
+		attempt.Landing = r.land(&heddlev1.Landing{Task: r.taskID(i), ChangesetSha256: changeset})
+		rec.Landed = true
+		rec.TakenBack = false
+	}
+	if r.work.isSnapshot() {
+		rec.Success = SuccessOf(attempt)
+	}
+	if r.work.reworks {
+		r.noteProgress(i, attempt)
+	}
+}
+
+// SuccessOf says which files a successful attempt saw.
+func SuccessOf(attempt *heddlev1.Attempt) *record.Success {
+	success := &record.Success{Head: attempt.GetHead(), Landing: attempt.GetLanding()}
+	for _, receipt := range attempt.GetReceipts() {
+		if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && attempt.GetLanding() != 0 {
+			success.ChangesetSha256 = receipt.GetSha256()
+		}
+	}
+	return success
 }
 
 // complete fills in the lease's attempt from its result, and binds each
@@ -198,15 +227,22 @@ func output(result *heddlev1.AttemptResult, kind heddlev1.OutputKind) *heddlev1.
 
 const landingsPerLease = 4
 
-// land appends a changeset to the run, and returns its number.
-func (r *run) land(task, changeset string) uint32 {
+// land appends a landing to the run, and gives it its number.
+func (r *run) land(landing *heddlev1.Landing) uint32 {
 	r.record.Status.Head++
 	r.dirty = true
-	number := r.record.GetStatus().GetHead()
-	landing := &heddlev1.Landing{Number: number, Task: task, ChangesetSha256: changeset}
-	r.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), number), landing)
+	landing.Number = r.head()
+	r.out.put(record.Table_TABLE_LANDINGS, record.LandingKey(r.number(), r.head()), landing)
+	r.noteLanding(landing)
 	// A new slice, since leases that are under way share the old one.
 	r.latestLandings = slices.Concat(r.latestLandings[max(0, len(r.latestLandings)+1-landingsPerLease):],
 		[]*heddlev1.Landing{landing})
-	return number
+	return r.head()
+}
+
+func (r *run) noteLanding(landing *heddlev1.Landing) {
+	if len(r.work.checks) > 0 {
+		task, _ := r.work.Graph.Index(landing.GetTask())
+		r.landedBy = append(r.landedBy, task)
+	}
 }

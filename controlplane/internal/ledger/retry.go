@@ -18,7 +18,7 @@ func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
 		return
 	}
 	for _, landing := range from.GetLandings()[r.record.GetStatus().GetHead():] {
-		r.backlog = append(r.backlog, func(_ time.Time) { r.land(landing.GetTask(), landing.GetChangesetSha256()) })
+		r.backlog = append(r.backlog, func(time.Time) { r.land(proto.CloneOf(landing)) })
 	}
 	var kept []int
 	for _, index := range slices.Sorted(maps.Keys(from.GetTasks())) {

@@ -1,24 +1,71 @@
 package ledger
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// afterFailingVerdict sends the work back if the gate has rework left and
-// someone to send it to. Otherwise the verdict is final.
+// afterFailingVerdict sends the work back if the gate has rework left, someone to send it
+// to, and a last round that changed something. Otherwise the verdict is final.
 func (r *run) afterFailingVerdict(gate int, reason string, named []string) nextStep {
-	if r.recordOf(gate).GetReworks() < r.spec(gate).GetRework() {
-		if agents := r.agentsToRework(gate, named); agents != nil {
-			return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
-		}
+	rec := r.recordOf(gate)
+	if rec.GetReworks() >= r.spec(gate).GetRework() {
+		return failure(reason)
+	}
+	if rec.ProgressAtRework != nil && rec.GetProgressAtRework() == r.progressUnder(gate) {
+		return failure(reason + "; rework has ended, since its last round changed nothing")
+	}
+	if agents := r.agentsToRework(gate, named); agents != nil {
+		return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
 	}
 	return failure(reason)
+}
+
+// noteProgress counts a successful attempt if it may have changed what a gate sees.
+func (r *run) noteProgress(i int, attempt *heddlev1.Attempt) {
+	spec, rec := r.spec(i), r.recordOf(i)
+	if spec.GetGate() {
+		rec.ProgressAtRework = nil
+		return
+	}
+	// A command makes its change anew in each round, and a read-only agent makes only its answer.
+	counted := []heddlev1.OutputKind{heddlev1.OutputKind_OUTPUT_KIND_FILE}
+	if !isAgent(spec) {
+		counted = append(counted, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET)
+	} else if len(spec.GetWrites()) == 0 {
+		counted = append(counted, heddlev1.OutputKind_OUTPUT_KIND_ANSWER)
+	}
+	made := sha256.New()
+	for _, receipt := range attempt.GetReceipts() {
+		if slices.Contains(counted, receipt.GetKind()) {
+			fmt.Fprintf(made, "%q %v %s\n", receipt.GetPath(), receipt.GetFileKind(), receipt.GetSha256())
+		}
+	}
+	_, realPaths := scope.Scope(spec.GetWrites()).Split()
+	unobserved := isAgent(spec) && (!r.work.isSnapshot() || len(realPaths) > 0)
+	sum := made.Sum(nil)
+	if unobserved || isAgent(spec) && attempt.GetLanding() != 0 || !bytes.Equal(sum, rec.GetMade()) {
+		rec.Progress++
+	}
+	rec.Made = sum
+}
+
+// progressUnder grows whenever a task that a gate covers changes something.
+func (r *run) progressUnder(gate int) (sum uint32) {
+	for i, covered := range r.work.Graph.Covered(gate) {
+		if covered {
+			sum += r.tasks[i].record.GetProgress()
+		}
+	}
+	return sum
 }
 
 // agentsToRework returns the covered agents that a verdict names, by their own
@@ -59,19 +106,24 @@ func (r *run) names(name string, task int) bool {
 	return plan.InGroup(r.taskID(task), name)
 }
 
-// rework starts a new round for agents and for all downstream of them that has
-// started, the gate included. What has landed stays, and the agents go on from
-// it. All of this shares the verdict's Change, however large that gets, so
-// that no restart can find half a round.
-func (r *run) rework(gate int, agents []int, now time.Time) {
+// rework sends agents back after the failing verdict of a gate, or of its repeat in the
+// final check. What agents have landed stays, and they go on from it.
+func (r *run) rework(judge int, agents []int, now time.Time) {
+	_, gate := r.work.Repeats(judge)
 	verdict := r.recordOf(gate)
 	verdict.Reworks++
-	findings := &record.Findings{Gate: uint32(gate), Attempt: verdict.GetAttempts()}
-	reason := fmt.Sprintf("gate %s asked for rework (%d of %d)",
-		r.taskID(gate), verdict.GetReworks(), r.spec(gate).GetRework())
+	verdict.ProgressAtRework = new(r.progressUnder(gate))
+	findings := &record.Findings{Gate: uint32(judge), Attempt: r.recordOf(judge).GetAttempts()}
+	r.redo(agents, findings, now, fmt.Sprintf("gate %s asked for rework (%d of %d)",
+		r.taskID(judge), verdict.GetReworks(), r.spec(gate).GetRework()))
+}
 
+// redo starts a new round for some tasks, which are sorted, and for all downstream of them
+// that has started. All of this shares one Change, however large that gets, so that no
+// restart can find half a round. findings may be nil.
+func (r *run) redo(tasks []int, findings *record.Findings, now time.Time, reason string) {
 	var running []*lease
-	for i, affected := range r.work.Graph.Downstream(agents) {
+	for i, affected := range r.work.Graph.Downstream(tasks) {
 		t := &r.tasks[i]
 		switch {
 		case !affected || t.record == nil:
@@ -80,7 +132,7 @@ func (r *run) rework(gate int, agents []int, now time.Time) {
 		// A person's cancellation stands, and reschedule sees what is still blocked.
 		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED || t.state == heddlev1.TaskState_TASK_STATE_BLOCKED:
 		default:
-			if _, sentBack := slices.BinarySearch(agents, i); sentBack {
+			if _, sentBack := slices.BinarySearch(tasks, i); sentBack {
 				t.record.Findings = findings
 			}
 			r.startRound(i, now, reason)
@@ -98,13 +150,25 @@ func (r *run) rework(gate int, agents []int, now time.Time) {
 func (r *run) startRound(i int, now time.Time, reason string) {
 	t, before := &r.tasks[i], r.recordOf(i)
 	r.unready(i)
+	r.noteTakeBack(i)
 	t.decided = false
 	t.record = &record.Task{
-		Status: r.work.Describe(i), Attempts: before.GetAttempts(), EarlierRounds: before.GetEarlierRounds(),
-		Landed: before.GetLanded(), Reworks: before.GetReworks(), Findings: before.GetFindings(),
+		Status:           r.work.Describe(i),
+		Attempts:         before.GetAttempts(),
+		EarlierRounds:    before.GetEarlierRounds(),
+		Landed:           before.GetLanded(),
+		TakenBack:        before.GetTakenBack(),
+		Reworks:          before.GetReworks(),
+		Findings:         before.GetFindings(),
+		Progress:         before.GetProgress(),
+		Made:             before.GetMade(),
+		ProgressAtRework: before.ProgressAtRework,
 	}
-	// A question that was put and not answered counts, since the next is about another change.
-	if before.GetAttempts() > 0 || before.GetKept() != nil || before.GetAskedAt() != nil {
+	t.record.Status.Reservations = before.GetStatus().GetReservations()
+	if before.GetCheck() != nil {
+		t.record.Check = &record.Check{Head: r.head()}
+	}
+	if hasStarted(before) {
 		t.record.EarlierRounds++
 	}
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)

@@ -32,6 +32,13 @@ type run struct {
 	offered queued
 	// latestLandings go out with each lease. A restart forgets them.
 	latestLandings []*heddlev1.Landing
+	// landedBy has the task of each landing, if the plan has checks.
+	landedBy []int
+	// takingBack says that a TakeBack has gone out, and takeBackAwaits is the attempt that keeps one from it.
+	takingBack     bool
+	takeBackAwaits *lease
+	// checked says that the final check has nothing left to do.
+	checked bool
 	// dirty says that record must be written at the next Flush.
 	dirty bool
 
@@ -53,6 +60,7 @@ type canceller interface {
 func (r *run) id() string                   { return r.record.GetStatus().GetId() }
 func (r *run) number() uint64               { return r.record.GetNumber() }
 func (r *run) counts() *heddlev1.TaskCounts { return r.record.GetStatus().GetCounts() }
+func (r *run) head() uint32                 { return r.record.GetStatus().GetHead() }
 func (r *run) taskID(i int) string          { return r.work.Graph.Node(i).ID }
 
 // spec spares a task that is under way from being decoded again.
@@ -66,8 +74,11 @@ func (r *run) spec(i int) *heddlev1.TaskSpec {
 func (r *run) stopping() bool {
 	return r.record.GetStopping() != heddlev1.RunState_RUN_STATE_UNSPECIFIED
 }
+
+// ended reports that every task has. The final check may yet add more.
 func (r *run) ended() bool {
-	return r.counts().GetWaiting()+r.counts().GetRunning() == 0 && len(r.backlog) == 0
+	return r.counts().GetWaiting()+r.counts().GetRunning() == 0 && len(r.backlog) == 0 &&
+		(len(r.record.GetTakeBack()) == 0 || r.stopping())
 }
 
 func (r *run) timeOut(now time.Time) {
@@ -76,7 +87,7 @@ func (r *run) timeOut(now time.Time) {
 }
 
 func (r *run) stop(now time.Time, state heddlev1.RunState, reason, actor string) {
-	if r.stopping() || r.ended() {
+	if r.stopping() || r.checked || r.ended() && r.nextFinalStep().none() {
 		return
 	}
 	r.record.Stopping, r.record.Status.Reason = state, reason
@@ -94,21 +105,49 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 		return r.record.GetStopping(), r.record.GetStatus().GetReason()
 	}
 	var failed, cancelled []string
+	var failedChecks []int
 	for i, t := range r.tasks {
 		switch {
-		case t.state == heddlev1.TaskState_TASK_STATE_FAILED && !r.work.Graph.Node(i).AllowFailure:
-			failed = append(failed, r.taskID(i))
 		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
 			cancelled = append(cancelled, r.taskID(i))
+		case !r.fails(i):
+		case i < r.work.Planned:
+			failed = append(failed, r.taskID(i))
+		default:
+			failedChecks = append(failedChecks, i)
 		}
 	}
 	switch {
 	case failed != nil:
 		return heddlev1.RunState_RUN_STATE_FAILED, someTasks(failed) + " failed"
+	case failedChecks != nil && cancelled == nil:
+		return heddlev1.RunState_RUN_STATE_FAILED, r.finalFailure(failedChecks)
 	case cancelled != nil:
 		return heddlev1.RunState_RUN_STATE_CANCELLED, someTasks(cancelled) + " cancelled"
 	}
 	return heddlev1.RunState_RUN_STATE_SUCCEEDED, ""
+}
+
+// fails reports whether a task has failed in a way that fails the run.
+func (r *run) fails(i int) bool {
+	t := &r.tasks[i]
+	return t.state == heddlev1.TaskState_TASK_STATE_FAILED &&
+		!r.work.Graph.Node(i).AllowFailure && !t.record.GetStatus().GetAllowFailure()
+}
+
+// grow goes on with a Work that has more tasks. The caller writes their records, and reschedules.
+func (r *run) grow(work *Work) {
+	added := uint32(work.Graph.Len() - len(r.tasks))
+	for range added {
+		r.tasks = append(r.tasks, task{state: heddlev1.TaskState_TASK_STATE_WAITING})
+	}
+	r.classes = append(r.classes, make([]class, len(work.demands)-len(r.classes))...)
+	r.work = work
+	r.reviewed = 0 // The new classes have yet to meet the fleet.
+	r.record.Status.Added += added
+	r.counts().Total += added
+	r.counts().Waiting += added
+	r.out.started = append(r.out.started, LiveRun{ID: r.id(), Work: work})
 }
 
 func someTasks(ids []string) string {

@@ -147,11 +147,11 @@ func (rs *Runs) write(now time.Time) (leftOver bool) {
 		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 			r.callHarness(now)
 		}
-		if r.ended() {
+		if r.ended() && r.checked {
 			rs.finish(r, now)
 		} else {
 			live = append(live, r)
-			leftOver = leftOver || len(r.backlog) > 0 || len(r.newlyReady) > 0
+			leftOver = leftOver || r.ended() || len(r.backlog) > 0 || len(r.newlyReady) > 0
 		}
 		if r.dirty {
 			r.dirty = false

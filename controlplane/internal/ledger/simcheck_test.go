@@ -23,6 +23,9 @@ type truth struct {
 	// starts has the attempts that were executed, by run and task.
 	starts    map[[2]string][]string
 	processes map[string]process
+	// saw has the changesets that each attempt started from, and leases what it was told.
+	saw    map[string][]string
+	leases map[string]*heddlev1.Lease
 }
 
 type process struct {
@@ -33,6 +36,7 @@ type process struct {
 func newTruth() truth {
 	return truth{
 		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{}, excused: map[string]bool{},
+		saw: map[string][]string{}, leases: map[string]*heddlev1.Lease{},
 		rounds: map[string]uint32{},
 		starts: map[[2]string][]string{}, processes: map[string]process{},
 	}
@@ -73,6 +77,7 @@ func (w *world) started(r *simRunner, lease *heddlev1.Lease) {
 	if w.disk.byID(lease.GetRun()) == nil {
 		w.fatalf("%s was sent before it was committed", id)
 	}
+	w.noteFiles(lease)
 }
 
 // checkNeeds holds promise 3 for a task that runs or has succeeded. It must go
@@ -150,6 +155,7 @@ func (w *world) checkDisk(output Output) {
 		run := w.disk.byID(id)
 		w.checkTasks(run, w.disk.work[id])
 		w.checkLandings(run)
+		w.checkWhatPassed(run)
 		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) ||
 			int(status.GetHead()) != len(run.landings) {
 			w.fatalf("%v has %d events and %d landings", status, len(run.events), len(run.landings))
@@ -166,15 +172,29 @@ func (w *world) checkWaits(id string, level bool) {
 		if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
 			w.fatalf("task %d of %s waits and does not say what for", i, id)
 		}
-		// A reservation is on no record. Status may name another true cause in its place.
-		exact := r.graphWait(i)
-		if !level || exact.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && r.tasks[exact.On].lease == nil {
+		if !level || strings.Contains(wait.Reason, "is taken back") && len(r.record.GetTakeBack()) > 0 {
 			continue
+		}
+		if exact := r.graphWait(i); exact.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE {
+			w.checkNamedObstacle(r, i, wait.Reason)
 		}
 		w.seen["wait compared"]++
 		if wait.Kind != r.waitKind(i) {
 			w.fatalf("task %s of %s is said to wait for %v, and waits for %v", r.taskID(i), id, wait, r.waitKind(i))
 		}
+	}
+}
+
+// checkNamedObstacle holds that a task which waits for a scope names one that holds or has reserved it.
+func (w *world) checkNamedObstacle(r *run, i int, reason string) {
+	id, _, _ := strings.Cut(strings.TrimPrefix(reason, "waits for "), ",")
+	other, named := r.work.Graph.Index(id)
+	if !named || other == i || !r.work.Graph.Node(other).Scope.Overlaps(r.work.Graph.Node(i).Scope) ||
+		r.tasks[other].lease == nil && !slices.Contains(r.scheduler.Reserving(), other) {
+		w.fatalf("task %s waits for a scope, and says that it %s", r.taskID(i), reason)
+	}
+	if r.tasks[other].lease == nil {
+		w.seen["reservation named"]++
 	}
 }
 
@@ -231,6 +251,9 @@ func (w *world) checkLandings(run *diskRun) {
 	inherited := len(w.disk.inheritance[run.record.GetStatus().GetId()].GetLandings())
 	landed := map[string]bool{}
 	for n, landing := range run.landings {
+		if landing.GetTakesBack() {
+			continue
+		}
 		id := landing.GetChangesetSha256()
 		round := fmt.Sprint(landing.GetTask(), " ", w.truth.rounds[id])
 		if n >= inherited && landed[round] || !w.truth.succeeded[id] || w.truth.fenced[id] {
@@ -278,7 +301,8 @@ func (w *world) checkEnd() {
 				landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {
 				w.fatalf("%v, and has landed: %v", run.tasks[i], landed)
 			}
-			tolerated := run.state(i) == heddlev1.TaskState_TASK_STATE_FAILED && spec.GetAllowFailure()
+			tolerated := run.state(i) == heddlev1.TaskState_TASK_STATE_FAILED &&
+				(spec.GetAllowFailure() || w.cannotBeRepeated(run, i))
 			if status.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED && !succeeded && !tolerated {
 				w.fatalf("%s succeeded, and its task %s is %v", status.GetId(), spec.GetId(), run.state(i))
 			}

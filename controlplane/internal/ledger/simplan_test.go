@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,15 +16,12 @@ import (
 var irrelevant = map[protoreflect.Name]string{
 	"scratch":        "only the runner collects changes",
 	"artifacts":      "only the runner collects outputs",
-	"env":            "only the runner starts processes",
 	"launch_command": "only the runner starts processes",
 	"read_only":      "it only changes how the runner starts the tool",
-	"verify":         "the runner runs it, and reports an ordinary failure",
 	"idle_timeout":   "the runner measures it, and reports an ordinary failure",
 	"skills":         "only the agent is pointed to them",
 	"implied_writes": "only the runner judges whether an agent has finished",
 	"inputs":         "they are among its needs or after, and only the runner fetches them",
-	"no_recheck":     "nothing reads it yet",
 	"reservations":   "they are only copied to the task's status",
 }
 
@@ -52,7 +50,32 @@ func TestSimulationKnowsEveryFieldOfATask(t *testing.T) {
 	}
 }
 
+// mergingPlan has the shape in which checks miss changes and commands are reworked, which chance seldom makes.
+func (w *world) mergingPlan() *heddlev1.Plan {
+	task := func(id, writes string, needs ...string) *heddlev1.TaskSpec {
+		spec := shell(id, strings.Fields(writes)...)
+		spec.Needs = needs
+		spec.MaxRetries = new(uint32(5))
+		spec.Verify = pick(w, "", "build", "lint")
+		return spec
+	}
+	agent, gate := task("t0", "src"), task("t2", "", pick(w, "t0", "t1"))
+	agent.Work = &heddlev1.TaskSpec_Prompt{Prompt: "work"}
+	agent.Tool = "kilo"
+	gate.Gate = true
+	gate.Rework = 2
+	late := task("t3", pick(w, "lib", "docs"))
+	late.After = pick(w, nil, []string{"t0"})
+	return &heddlev1.Plan{
+		Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT},
+		Tasks:     []*heddlev1.TaskSpec{agent, task("t1", "docs", "t0"), gate, late, task("t4", "web")},
+	}
+}
+
 func (w *world) randomPlan() *heddlev1.Plan {
+	if w.chance(3) {
+		return w.mergingPlan()
+	}
 	p := &heddlev1.Plan{
 		MaxParallel: pick[uint32](w, 0, 0, 2),
 		Workspace:   &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT},
@@ -98,6 +121,13 @@ func (w *world) randomTask(i int) *heddlev1.TaskSpec {
 	} else if task.GetGate() && w.chance(3) {
 		task.Work = &heddlev1.TaskSpec_Approval{Approval: "Well?"}
 		task.Timeout = pick(w, nil, durationpb.New(time.Minute))
+	}
+	if task.GetApproval() == "" && w.chance(2) {
+		task.Verify = pick(w, "build", "lint")
+		task.Env = pick(w, nil, nil, map[string]string{"MODE": "strict"})
+	}
+	if task.GetApproval() == "" && (task.GetGate() || task.GetVerify() != "") {
+		task.NoRecheck = w.chance(8)
 	}
 	if w.chance(30) {
 		task.RunsOn = map[string]string{"os": "plan9"}

@@ -250,7 +250,7 @@ func (r *simRunner) work(a *simAttempt) {
 		spec := a.lease.GetTask()
 		w.truth.excused[a.lease.GetAttempt()] = spec.MaxRetries == nil || spec.GetMaxRetries() > 0
 		r.end(a, endpointDown())
-	case w.chance(8) || a.lease.GetTask().GetRework() > 0 && w.chance(2):
+	case w.chance(8) || (a.lease.GetTask().GetRework() > 0 || a.lease.GetCheckOf() != "") && w.chance(2):
 		result := failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
 		result.Verdict = pick(w, heddlev1.Verdict_VERDICT_FAIL, heddlev1.Verdict_VERDICT_UNSPECIFIED)
 		result.Outputs = succeeded(a.lease).GetOutputs()
@@ -263,7 +263,11 @@ func (r *simRunner) work(a *simAttempt) {
 		})
 	case a.started:
 		w.truth.succeeded[a.lease.GetAttempt()] = true
-		r.end(a, succeeded(a.lease))
+		result := succeeded(a.lease)
+		if isAgent(a.lease.GetTask()) && a.lease.GetRound() > 1 && w.hasLanded(a.lease) && w.chance(3) {
+			result.Outputs = result.GetOutputs()[:3] // It changes nothing.
+		}
+		r.end(a, result)
 	}
 }
 

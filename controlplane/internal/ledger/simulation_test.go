@@ -49,7 +49,9 @@ func TestSimulation(t *testing.T) {
 	for _, what := range []string{
 		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused",
 		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
-		"new folder", "wait compared", "abort",
+		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
+		"final rework", "baseline under an overlay", "unseen change named", "rewriter redone", "nothing changed",
+		heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK.String(),
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
 		heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED.String(), heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED.String(),
 		heddlev1.EventKind_EVENT_KIND_CHANGE_LANDED.String(), heddlev1.Termination_TERMINATION_LOST.String(),
@@ -83,12 +85,15 @@ type world struct {
 	disk   *memoryDisk
 	ledger *Ledger
 	// acks run once the commands so far are committed, like the loop's replies.
-	acks    []func()
-	runners []*simRunner
-	wires   []*wire
-	ids     int
+	acks      []func()
+	takeBacks []TakeBack
+	runners   []*simRunner
+	wires     []*wire
+	ids       int
 
-	truth truth
+	// planned has the Work of each run as it was submitted.
+	planned map[string]*Work
+	truth   truth
 }
 
 func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
@@ -96,6 +101,7 @@ func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth(),
 	}
 	w.disk = newMemoryDisk(t)
+	w.planned = map[string]*Work{}
 	w.runners = []*simRunner{
 		newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3, "kilo"),
 	}
@@ -157,6 +163,8 @@ func (w *world) step() {
 		w.flush()
 	case n < 50 && len(w.wires) > 0:
 		pick(w, w.wires...).carry()
+	case n < 55 && len(w.takeBacks) > 0:
+		w.answerTakeBack()
 	case n < 88:
 		pick(w, w.runners...).step()
 	case n < 95:
@@ -192,6 +200,7 @@ func (w *world) flush() {
 		w.crash("crash before send")
 		return
 	}
+	w.takeBacks = append(w.takeBacks, output.TakeBacks...)
 	for _, m := range output.Messages {
 		if i := slices.IndexFunc(w.wires, func(c *wire) bool { return c.id == m.To }); i >= 0 {
 			w.wires[i].deliver(proto.CloneOf(m.Body))
@@ -209,7 +218,7 @@ func (w *world) crash(how string) {
 	for _, c := range w.wires {
 		c.broken = true
 	}
-	w.wires, w.acks = nil, nil
+	w.wires, w.acks, w.takeBacks = nil, nil, nil
 	w.boot()
 }
 
@@ -223,7 +232,7 @@ func (w *world) submit() {
 	}
 	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+
 		1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
-		s.Work = w.disk.work[last.record.GetStatus().GetId()]
+		s.Work = w.planned[last.record.GetStatus().GetId()]
 		s.Inheritance, s.InheritanceSHA256 = w.inheritance(last, s.Work), "inheritance"
 	} else {
 		var err error
@@ -232,6 +241,7 @@ func (w *world) submit() {
 		}
 	}
 	w.disk.work[id], w.disk.inheritance[id] = s.Work, s.Inheritance
+	w.planned[id] = s.Work
 	w.logf("submit %s", id)
 	first, again := w.ledger.Runs.Submit(w.now, s), w.ledger.Runs.Submit(w.now, s)
 	if first.GetNumber() != again.GetNumber() {
@@ -257,7 +267,7 @@ func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
 	input := SimRetryInput{
 		Record: earlier.record, Work: work, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
 	}
-	if w.chance(3) || earlier.record.GetStatus().GetCounts().GetSucceeded() == uint32(work.Graph.Len()) {
+	if w.chance(3) || earlier.record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
 		input.Redo = []string{work.Graph.Node(w.rng.IntN(work.Graph.Len())).ID}
 	}
 	inheritance, err := SimRetry(input)
@@ -277,6 +287,7 @@ func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
 
 // changedPaths has an attempt change one file under each entry of its scope.
 func (w *world) changedPaths(attempt string) (paths []string, _ error) {
+	attempt = strings.TrimPrefix(attempt, undoPrefix)
 	for _, run := range w.disk.runs {
 		if stored := run.attempts[attempt]; stored != nil {
 			work := w.disk.work[run.record.GetStatus().GetId()]
@@ -346,6 +357,7 @@ func (w *world) workInPlace() {
 			if len(open.GetLease().GetTask().GetWrites()) > 0 {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
+			w.truth.leases[id] = open.GetLease()
 			key := [2]string{task.GetRun(), task.GetTask()}
 			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(
 				w.truth.starts[key], id)

@@ -14,7 +14,7 @@ import (
 // task is one task of an unfinished run.
 type task struct {
 	// record is nil until something happens to the task, and again after its end
-	// unless rework could bring it back.
+	// unless rework or the final check could ask for it.
 	record *record.Task
 	// spec is kept beside a record that this ledger made.
 	spec  *heddlev1.TaskSpec
@@ -118,7 +118,7 @@ func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason st
 		Reason:    reason,
 	})
 	r.tasks[i].spec = nil
-	if !r.work.reworks {
+	if !r.work.remembers(i) {
 		r.tasks[i].record = nil
 	}
 }
@@ -158,6 +158,11 @@ func (r *run) cancelWaiting() {
 			})
 		}
 	}
+}
+
+func hasStarted(rec *record.Task) bool {
+	// A question that was put and not answered counts, since the next is about another change.
+	return rec.GetAttempts() > 0 || rec.GetKept() != nil || rec.GetAskedAt() != nil
 }
 
 func isAgent(task *heddlev1.TaskSpec) bool { return task.GetPrompt() != "" }

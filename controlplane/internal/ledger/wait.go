@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
@@ -22,43 +21,32 @@ type Wait struct {
 // noTask stands in a dag.Wait for no task that can be named.
 const noTask = -1
 
-// Queue is what only the ledger knows of a class's ready tasks.
-type Queue struct {
-	// wait is what keeps a task of the class from a runner, if nothing in its run does.
-	wait Wait
-	// ahead is set if a runner has room, and a scope keeps the oldest task from it.
-	// It has the task in the way, and then that oldest one.
-	ahead []int
+// Queues is what only the ledger knows of a run's ready tasks.
+type Queues struct {
+	// waits has, by class, what keeps a task from a runner if nothing in its run does.
+	waits map[int]Wait
+	// reserving are the tasks that have reserved their scopes, the earliest first.
+	reserving []int
 }
 
 // Queues says how some classes of a run stand. Its cost does not grow with their tasks.
-func (l *Ledger) Queues(runID string, classes []int) map[int]Queue {
+func (l *Ledger) Queues(runID string, classes []int) Queues {
 	r := l.Runs.byID[runID]
 	if r == nil {
-		return nil
+		return Queues{}
 	}
-	queues := map[int]Queue{}
+	queues := Queues{waits: map[int]Wait{}, reserving: r.scheduler.Reserving()}
 	for _, k := range classes {
-		if oldest, waiting := r.oldest(&r.classes[k]); waiting && r.work.demands[k].Placed() {
-			queues[k] = l.placer.queue(r, k, oldest.task)
+		c := &r.classes[k]
+		switch _, waiting := r.oldest(c); {
+		case !waiting || !r.work.demands[k].Placed():
+		case c.clock.Stranded():
+			queues.waits[k] = Wait{heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for " + l.placer.missingRunner(r, k)}
+		default:
+			queues.waits[k] = c.wait()
 		}
 	}
 	return queues
-}
-
-func (pl *placer) queue(r *run, k, oldest int) Queue {
-	c := &r.classes[k]
-	if c.clock.Stranded() {
-		return Queue{wait: Wait{heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for " + pl.missingRunner(r, k)}}
-	}
-	queue := Queue{wait: c.wait()}
-	obstacle := r.scheduler.Obstacle(oldest)
-	if obstacle.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && slices.ContainsFunc(c.able, func(host *runner) bool {
-		return host.free() > 0
-	}) {
-		queue.ahead = []int{obstacle.On, oldest}
-	}
-	return queue
 }
 
 // graphWait is what the run's scheduler says of a waiting task, with the tasks that no runner takes told apart.
@@ -89,7 +77,7 @@ func (r *run) waitKind(i int) heddlev1.WaitKind {
 	return kind
 }
 
-// describeWait puts a task's wait into words. class is that of its Queue.
+// describeWait puts a task's wait into words. class is what Queues has for its class.
 func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait, class Wait) Wait {
 	switch kind := wait.Kind; {
 	case kind == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY && wait.On == noTask:
@@ -98,8 +86,6 @@ func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait
 		return Wait{kind, "waits for " + w.Graph.Node(wait.On).ID}
 	case kind == heddlev1.WaitKind_WAIT_KIND_BACKOFF:
 		return Wait{rec.GetPauseKind(), cmp.Or(rec.GetPauseReason(), "waits to be tried again")}
-	case kind == heddlev1.WaitKind_WAIT_KIND_SCOPE && wait.On == noTask:
-		return Wait{kind, "waits for an earlier task that writes some of the same paths"}
 	case kind == heddlev1.WaitKind_WAIT_KIND_SCOPE:
 		return Wait{kind, fmt.Sprintf("waits for %s, which also writes %s", w.Graph.Node(wait.On).ID, wait.Path)}
 	case kind == heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL:
@@ -118,6 +104,11 @@ func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait
 func (w *Work) approvalWait(runID string, i int, round uint32) string {
 	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`: %.500s",
 		runID, w.Graph.Node(i).ID, round, w.Spec(i).GetApproval())
+}
+
+func (w *Work) takeBackWait(commands []uint32) string {
+	return fmt.Sprintf("waits until the earlier change of %s is taken back, once no running task writes its paths",
+		w.Graph.Node(int(commands[0])).ID)
 }
 
 func (w *Work) harnessWait(runID string, i int) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -19,14 +20,21 @@ import (
 
 // Work is a plan made ready to run. Making it takes time in proportion to the
 // plan, so callers do that before they enter the loop. It never changes, and
-// may be read from anywhere.
+// may be read from anywhere: a run that gains tasks gets a new one.
 type Work struct {
 	// Plan is without its tasks, which Spec gives out.
 	Plan  *heddlev1.Plan
 	Graph *dag.Graph
+	// Planned counts the plan's own tasks. Those that were added come after them.
+	Planned int
 	// specs are encoded, which takes a tenth of the memory.
-	specs   [][]byte
-	demands []demand // by class
+	specs      [][]byte
+	demands    []demand // by class
+	classByKey map[string]int
+	// checks are the plan's gates and verifies, in a snapshot.
+	checks checkTable
+	// repeats says, for each added task, which check it repeats.
+	repeats []*heddlev1.FinalCheck
 	// gated marks the gates, and the tasks downstream of one.
 	gated []bool
 	// reworks says that some gate can start a new round.
@@ -48,27 +56,15 @@ type demand struct {
 func Prepare(p *heddlev1.Plan) (*Work, error) { return prepare(p, feature.Of(p).Task) }
 
 func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*Work, error) {
-	work := &Work{Plan: shallowCopy(p), specs: make([][]byte, len(p.GetTasks()))}
+	work := &Work{Plan: shallowCopy(p), Planned: len(p.GetTasks()), classByKey: map[string]int{}}
 	work.Plan.Tasks = nil
 	classes := make([]int, len(p.GetTasks()))
 	var gates []int
-	known := map[string]int{}
 	for i, task := range p.GetTasks() {
-		work.specs[i] = encode(task)
-		d := schedule.DemandOf(p, task, featuresOf(task))
-		key := d.Key()
-		class, ok := known[key]
-		if !ok {
-			class = len(work.demands)
-			known[key] = class
-			work.demands = append(work.demands, demand{Demand: d, first: i})
-		}
-		classes[i] = class
+		classes[i] = work.enter(task, featuresOf(task))
 		if task.GetGate() {
 			gates = append(gates, i)
 		}
-		work.reworks = work.reworks || task.GetRework() > 0
-		work.drawsProducers = work.drawsProducers || d.Draw.Wanted
 	}
 	if plan.InPlace(p) != nil {
 		work.inPlace = cmp.Or(p.GetInPlace(), heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS)
@@ -79,8 +75,87 @@ func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*W
 		return nil, err
 	}
 	work.gated = work.Graph.Downstream(gates)
+	if work.isSnapshot() {
+		work.checks = checksOf(p, work.Graph)
+	}
 	return work, nil
 }
+
+// enter appends a task to all but the graph of a Work that is being made, and returns its class.
+func (w *Work) enter(task *heddlev1.TaskSpec, features []string) int {
+	d := schedule.DemandOf(w.Plan, task, features)
+	key := d.Key()
+	class, known := w.classByKey[key]
+	if !known {
+		class = len(w.demands)
+		w.classByKey[key] = class
+		w.demands = append(w.demands, demand{Demand: d, first: len(w.specs)})
+	}
+	w.specs = append(w.specs, encode(task))
+	w.reworks = w.reworks || task.GetRework() > 0
+	w.drawsProducers = w.drawsProducers || d.Draw.Wanted
+	return class
+}
+
+// Grow returns a Work with the tasks that a run has gained, up to total in all. A plan
+// only grows, so every index keeps its meaning. tasks has the records of the new ones.
+func (w *Work) Grow(total int, tasks map[int]*record.Task) (*Work, error) {
+	if total <= w.Graph.Len() {
+		return w, nil
+	}
+	grown := *w
+	grown.specs = slices.Clip(w.specs)
+	grown.demands = slices.Clip(w.demands)
+	grown.repeats = slices.Clip(w.repeats)
+	grown.gated = slices.Clip(w.gated)
+	grown.classByKey = maps.Clone(w.classByKey)
+	needs := feature.Of(w.Plan)
+	var nodes []dag.Node
+	for i := w.Graph.Len(); i < total; i++ {
+		id, check := tasks[i].GetStatus().GetId(), tasks[i].GetStatus().GetFinalCheck()
+		source, found := w.Graph.Index(check.GetOf())
+		if !found {
+			return nil, fmt.Errorf("the added task %q repeats no check of the plan", id)
+		}
+		spec := plan.FinalCheckTask(id, check, w.Spec(source))
+		class := grown.enter(spec, needs.Task(spec))
+		nodes = append(nodes, dag.Node{ID: id, Gate: true, AllowFailure: spec.GetAllowFailure(), Class: class})
+		grown.repeats = append(grown.repeats, check)
+		grown.gated = append(grown.gated, true)
+	}
+	var err error
+	grown.Graph, err = w.Graph.With(nodes)
+	return &grown, err
+}
+
+func (w *Work) isSnapshot() bool {
+	return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
+}
+
+// Repeats returns the check that a task repeats, and the task that this belongs to.
+// For a task of the plan that is nil, and the task itself.
+func (w *Work) Repeats(task int) (check *heddlev1.FinalCheck, source int) {
+	if task < w.Planned {
+		return nil, task
+	}
+	check = w.repeats[task-w.Planned]
+	source, _ = w.Graph.Index(check.GetOf()) // Grow has found it.
+	return check, source
+}
+
+// Judged marks the tasks whose change a gate judges. A repeated verify judges that of its own task.
+func (w *Work) Judged(gate int) []bool {
+	check, source := w.Repeats(gate)
+	if !check.GetVerify() || w.Graph.Node(source).Gate {
+		return w.Graph.Covered(source)
+	}
+	judged := make([]bool, w.Graph.Len())
+	judged[source] = true
+	return judged
+}
+
+// remembers reports whether the ledger needs a task's record after its end.
+func (w *Work) remembers(task int) bool { return w.reworks || task >= w.Planned || w.checks.has(task) }
 
 // Classes lists the classes of the tasks from one index up to another, each once.
 func (w *Work) Classes(from, to int) []int {
@@ -121,7 +196,11 @@ func (w *Work) Specs() iter.Seq2[int, *heddlev1.TaskSpec] {
 }
 
 // Describe returns a task's status before anything has happened to it.
-func (w *Work) Describe(task int) *heddlev1.Task { return describe(w.Spec(task)) }
+func (w *Work) Describe(task int) *heddlev1.Task {
+	status := describe(w.Spec(task))
+	status.FinalCheck, _ = w.Repeats(task)
+	return status
+}
 
 func describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	return &heddlev1.Task{

@@ -35,7 +35,10 @@ func (v *Live) Apply(output ledger.Output) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, run := range output.Started {
-		v.runs[run.ID] = &liveRun{work: run.Work, running: map[string]int{}}
+		if v.runs[run.ID] == nil {
+			v.runs[run.ID] = &liveRun{running: map[string]int{}}
+		}
+		v.runs[run.ID].work = run.Work
 	}
 	for _, lease := range output.Held {
 		v.leases[lease.Attempt] = lease

@@ -29,7 +29,8 @@ type Runs struct {
 	store *store.Store
 	live  *Live
 	blobs content.Blobs
-	// finishedWork has the plans of finished runs that were read lately, by digest.
+	// finishedWork has the plans of finished runs that were read lately: by digest, or
+	// by run if that has gained tasks.
 	finishedWork *lru.Cache[string, *ledger.Work]
 	// inputs has those of the attempts that asked lately, by attempt id.
 	inputs *lru.Cache[string, []*heddlev1.ArtifactReceipt]

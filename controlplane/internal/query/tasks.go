@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -16,18 +17,26 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// work returns a run's plan: the ledger's while the run lasts, then from its blob.
+// work returns a run's plan with the tasks that were added: the ledger's while the run
+// lasts, then from its blob and its records.
 func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
-	sum := run.GetStatus().GetPlanSha256()
-	if work, cached := q.finishedWork.Get(sum); cached {
+	status := run.GetStatus()
+	key, total := status.GetPlanSha256(), int(status.GetCounts().GetTotal())
+	if status.GetAdded() > 0 {
+		key = fmt.Sprint(status.GetId(), " ", total)
+	}
+	if work, cached := q.finishedWork.Get(key); cached {
 		return work, nil
 	}
-	if work := q.live.work(run.GetStatus().GetId()); work != nil {
-		return work, nil
+	if work := q.live.work(status.GetId()); work != nil {
+		return q.grown(work, run) // The store hears of a commit first.
 	}
 	work, err := content.LoadWork(q.blobs, run)
 	if err == nil {
-		q.finishedWork.Add(sum, work)
+		work, err = q.grown(work, run)
+	}
+	if err == nil {
+		q.finishedWork.Add(key, work)
 	}
 	if !content.IsLost(err) {
 		return work, err
@@ -39,7 +48,24 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ledger.StandIn(int(run.GetStatus().GetCounts().GetTotal()), tasks)
+	return ledger.StandIn(total, tasks)
+}
+
+// grown adds to work the tasks that run has and it lacks.
+func (q *Runs) grown(work *ledger.Work, run *record.Run) (*ledger.Work, error) {
+	total, added := int(run.GetStatus().GetCounts().GetTotal()), map[int]*record.Task{}
+	if total <= work.Graph.Len() {
+		return work, nil
+	}
+	if err := q.store.View(func(r store.Reader) (err error) {
+		for i := work.Graph.Len(); i < total && err == nil; i++ {
+			added[i], err = r.Task(run.GetNumber(), i)
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return work.Grow(total, added)
 }
 
 // Task returns a run, and the place of one task in its plan.

@@ -18,7 +18,7 @@ import (
 const (
 	// Format is the version of the file's layout. It rises with every new table,
 	// and with any change that an older release would misread.
-	Format = 1
+	Format = 2
 	// lockTimeout replaces bbolt's default, which is to wait forever in silence.
 	lockTimeout = time.Second
 	// mapSize spares commits from waiting for readers while the mapping grows.

@@ -91,6 +91,9 @@ func NewGraph(nodes []Node) (*Graph, error) {
 	return g, nil
 }
 
+// With returns a graph that has more tasks after those of g.
+func (g *Graph) With(nodes []Node) (*Graph, error) { return NewGraph(slices.Concat(g.nodes, nodes)) }
+
 // Len is the number of tasks.
 func (g *Graph) Len() int { return len(g.nodes) }
 

@@ -5,73 +5,104 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Landed is one changeset of a run. Lists of them are in landing order.
+// Past is what a finished run did.
+type Past struct {
+	// Landed is in landing order.
+	Landed []Landed
+	// Heads has, for each task that succeeded, how many landings its attempt started from.
+	Heads []int
+}
+
+// Landed is one changeset of a run.
 type Landed struct {
 	// Task is -1 for a task that is no longer in the plan.
 	Task  int
 	Paths []string
+	// Scope is the one that it was made under.
+	Scope scope.Scope
+	// TakesBack says that it undoes the task's landing before it.
+	TakesBack bool
 }
 
 // Partial chooses what to apply of a run that did not succeed. It keeps a
 // succeeded task if no gate covers it, or if one that covers it passed and
-// none failed, unless it needs or builds on a task that is left out.
-func Partial(g *Graph, states []heddlev1.TaskState, landed []Landed) (keep []bool, gatesNeverRan []int) {
-	type cover struct{ exists, passed, failed bool }
-	covers := make([]cover, g.Len())
-	for _, task := range slices.Backward(g.order) {
-		c := covers[task]
-		if g.nodes[task].Gate {
-			c.exists = true
-			switch states[task] {
-			case heddlev1.TaskState_TASK_STATE_SUCCEEDED:
-				c.passed = true
-			case heddlev1.TaskState_TASK_STATE_FAILED:
-				c.failed = true
-			default:
-				gatesNeverRan = append(gatesNeverRan, task)
-			}
-		}
-		for _, dep := range g.nodes[task].Needs {
-			d := covers[dep]
-			covers[dep] = cover{d.exists || c.exists, d.passed || c.passed, d.failed || c.failed}
-		}
-	}
-	slices.Sort(gatesNeverRan)
-
+// none failed, unless it needs, took turns after or builds on a task that is
+// left out. A pass counts only if all that its gate covers is kept.
+func Partial(g *Graph, states []heddlev1.TaskState, past Past) (keep []bool, gatesNeverRan []int) {
 	succeeded := func(task int) bool { return states[task] == heddlev1.TaskState_TASK_STATE_SUCCEEDED }
+	failed := func(task int) bool { return states[task] == heddlev1.TaskState_TASK_STATE_FAILED }
+	gated := g.underGate(func(int) bool { return true })
+	rejected := g.underGate(failed)
 	keep = make([]bool, g.Len())
-	for task, c := range covers {
+	for task, n := range g.nodes {
 		// An allowed failure landed nothing, so what needs it lacks nothing.
-		rejected := succeeded(task) && c.exists && (c.failed || !c.passed)
-		keep[task] = g.nodes[task].passes(states[task]) && !rejected
+		keep[task] = n.passes(states[task]) && !(succeeded(task) && rejected[task])
+		if n.Gate && !succeeded(task) && !failed(task) {
+			gatesNeverRan = append(gatesNeverRan, task)
+		}
 	}
 	// Unless it failed in a round of rework, and an earlier round has landed.
-	for _, l := range landed {
+	for _, l := range past.Landed {
 		if l.Task != none && !succeeded(l.Task) {
 			keep[l.Task] = false
 		}
 	}
-	leaveOut(g, keep, landed, func(e edge) bool { return e.needs })
+	// A gate that is left out vouches for nothing, which may leave more out.
+	for dropped := true; dropped; {
+		leaveOut(g, keep, past, func(e edge) bool { return e.needs })
+		passed := g.underGate(func(gate int) bool { return keep[gate] })
+		dropped = false
+		for task := range keep {
+			if keep[task] && succeeded(task) && gated[task] && !passed[task] {
+				keep[task] = false
+				dropped = true
+			}
+		}
+	}
 	for task := range keep {
 		keep[task] = keep[task] && succeeded(task)
 	}
 	return keep, gatesNeverRan
 }
 
-// Retry chooses which of the reusable tasks a new run keeps: those that
-// neither need, come after nor build on a task that runs again or is gone.
-func Retry(g *Graph, reusable []bool, landed []Landed) (keep []bool) {
+// underGate marks the matching gates, and all that they cover.
+func (g *Graph) underGate(matches func(gate int) bool) []bool {
+	under := make([]bool, g.Len())
+	for _, task := range slices.Backward(g.order) {
+		under[task] = under[task] || g.nodes[task].Gate && matches(task)
+		for _, need := range g.nodes[task].Needs {
+			under[need] = under[need] || under[task]
+		}
+	}
+	return under
+}
+
+// Retry chooses which of the reusable tasks a new run keeps: those that neither need,
+// come after, took turns after nor build on a task that runs again or is gone. A gate
+// is kept only with every landing that it saw.
+func Retry(g *Graph, reusable []bool, past Past) (keep []bool) {
 	keep = slices.Clone(reusable)
-	leaveOut(g, keep, landed, func(edge) bool { return true })
+	for dropped := true; dropped; {
+		leaveOut(g, keep, past, func(edge) bool { return true })
+		firstGone := slices.IndexFunc(past.Landed, func(l Landed) bool { return l.Task == none || !keep[l.Task] })
+		dropped = false
+		for task, n := range g.nodes {
+			if keep[task] && n.Gate && firstGone >= 0 && past.Heads[task] > firstGone {
+				keep[task] = false
+				dropped = true
+			}
+		}
+	}
 	return keep
 }
 
-// leaveOut spreads each false in keep along the edges to follow, and to the
-// tasks of later changesets that touch the same paths.
-func leaveOut(g *Graph, keep []bool, landed []Landed, follow func(edge) bool) {
+// leaveOut spreads each false in keep along the edges to follow, to the tasks that took
+// turns after it, and to those of later changesets that touch the same paths.
+func leaveOut(g *Graph, keep []bool, past Past, follow func(edge) bool) {
 	var todo []int
 	for task, kept := range keep {
 		if !kept {
@@ -84,14 +115,24 @@ func leaveOut(g *Graph, keep []bool, landed []Landed, follow func(edge) bool) {
 			todo = append(todo, task)
 		}
 	}
-	touches := newTouches(landed)
+	landed := past.Landed
+	touches, turns := newTouches(landed), newTurns(g, past.Heads)
 	landingsOf := map[int][]int{}
+	// Nobody builds on a change that was taken back, but for those who touched its paths.
+	undone := make([]bool, len(landed))
 	for i, l := range landed {
+		if earlier := landingsOf[l.Task]; l.TakesBack && l.Task != none && len(earlier) > 0 {
+			undone[i] = true
+			undone[earlier[len(earlier)-1]] = true
+		}
 		landingsOf[l.Task] = append(landingsOf[l.Task], i)
 	}
 	dropLater := func(task int) {
 		for _, i := range landingsOf[task] {
 			touches.takeLater(i, landed[i].Paths, func(later int) { drop(landed[later].Task) })
+			if !undone[i] {
+				turns.takeLater(i, landed[i].Scope, drop)
+			}
 		}
 	}
 	dropLater(none)
@@ -101,6 +142,38 @@ func leaveOut(g *Graph, keep []bool, landed []Landed, follow func(edge) bool) {
 			if follow(e) {
 				drop(e.task)
 			}
+		}
+	}
+}
+
+// turns finds the tasks that started after a landing, with a scope that overlaps its own.
+type turns struct {
+	// scopes has the latest start first, which is the holder that it names.
+	scopes *scope.Index[int]
+	heads  []int
+}
+
+func newTurns(g *Graph, heads []int) turns {
+	t := turns{scopes: scope.NewIndex[int](), heads: heads}
+	tasks := slices.Clone(g.order)
+	slices.SortFunc(tasks, func(a, b int) int { return heads[b] - heads[a] })
+	for _, task := range tasks {
+		relative, _ := g.nodes[task].Scope.Split()
+		t.scopes.Add(task, relative)
+	}
+	return t
+}
+
+// takeLater forgets what it has reported, which keeps the whole search linear.
+func (t turns) takeLater(landing int, held scope.Scope, report func(task int)) {
+	for i := range held {
+		for {
+			c, found := t.scopes.Conflict(held[i : i+1])
+			if !found || t.heads[c.Key] <= landing {
+				break
+			}
+			t.scopes.Remove(c.Key)
+			report(c.Key)
 		}
 	}
 }

@@ -151,6 +151,7 @@ func (s *Scheduler) reserve(t *task, from *queue) {
 	t.class.reserving[t] = from
 	t.claimedAt = s.tick()
 	s.reserved.Add(t.index, t.claims)
+	s.reserving = nil
 	s.enqueue(t, &queue{class: t.class})
 }
 
@@ -159,5 +160,6 @@ func (s *Scheduler) unreserve(t *task) {
 		from.reserving = false
 		delete(t.class.reserving, t)
 		s.reserved.Remove(t.index)
+		s.reserving = nil
 	}
 }

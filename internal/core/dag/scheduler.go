@@ -23,6 +23,8 @@ type Scheduler struct {
 
 	held     *scope.Index[int] // by running tasks
 	reserved *scope.Index[int] // by overtaken tasks
+	// reserving is what Reserving last returned, or nil if that is out of date.
+	reserving []int
 	// clock orders waits, starts and reservations. Zero is never.
 	clock int
 
@@ -210,6 +212,21 @@ func (s *Scheduler) Obstacle(task int) Wait {
 		return Wait{Kind: heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL, On: none}
 	}
 	return Wait{On: none}
+}
+
+// Reserving lists the overtaken tasks that have reserved their scopes, the earliest first.
+// The list is made again only when it has changed, and is never changed in place.
+func (s *Scheduler) Reserving() []int {
+	if s.reserving == nil {
+		s.reserving = []int{}
+		for _, c := range s.classes {
+			for t := range c.reserving {
+				s.reserving = append(s.reserving, t.index)
+			}
+		}
+		slices.SortFunc(s.reserving, func(a, b int) int { return s.tasks[a].claimedAt - s.tasks[b].claimedAt })
+	}
+	return s.reserving
 }
 
 func (s *Scheduler) full() bool { return s.maxParallel > 0 && s.running >= s.maxParallel }

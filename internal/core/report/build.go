@@ -2,12 +2,14 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -75,6 +77,35 @@ func SkillName(skill *heddlev1.SkillUse) string {
 	return skill.GetName()
 }
 
+// IsFailure reports whether a task is to be shown as a failure. A verify that cannot be
+// repeated is shown among the reservations.
+func IsFailure(task *heddlev1.Task) bool {
+	excused := task.GetFinalCheck() != nil && task.GetAllowFailure()
+	return task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !excused
+}
+
+// DescribeFinalCheck says what an added task is for.
+func DescribeFinalCheck(check *heddlev1.FinalCheck) string {
+	switch {
+	case check.GetBaseline():
+		return "verify of " + check.GetOf() + ", on the files on which it first passed"
+	case check.GetVerify():
+		return "final check of the verify of " + check.GetOf()
+	}
+	return "final check of gate " + check.GetOf()
+}
+
+// DescribeSample lists some paths, and counts the rest.
+func DescribeSample(sample *heddlev1.PathSample) string {
+	const shown = 8
+	paths := sample.GetPaths()[:min(len(sample.GetPaths()), shown)]
+	text := strings.Join(paths, ", ")
+	if more := int(sample.GetTotal()) - len(paths); more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
 // Build makes the report of a run, which need not have ended.
 func Build(s Sources) *Report {
 	run := s.Run
@@ -104,6 +135,9 @@ func Build(s Sources) *Report {
 		return Reservation{r.GetTask(), r.GetConcern(), r.GetSuggestion()}
 	})
 	specs := specsByID(s.Plan)
+	for _, added := range plan.AddedTasks(s.Plan, run.GetTasks()) {
+		specs[added.GetId()] = added
+	}
 	r.Tasks = each(run.GetTasks(), func(task *heddlev1.Task) Task { return s.task(task, specs[task.GetId()], r.AsOf) })
 	for _, task := range run.GetTasks() {
 		r.Checks = append(r.Checks, s.checks(task, specs[task.GetId()])...)
@@ -150,6 +184,8 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 	if n := len(task.GetAttempts()); n > 0 {
 		last := task.GetAttempts()[n-1]
 		t.Answer = s.Answers[last.GetId()]
+		t.Unchanged = last.GetUnchanged()
+		t.LeftOut = DescribeSample(last.GetLeftOut())
 		for _, receipt := range last.GetReceipts() {
 			if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_FILE {
 				t.Artifacts = append(t.Artifacts, Artifact{

@@ -162,6 +162,9 @@ func (r *Report) asked() section {
 		if task.KeptFrom != "" {
 			note = "kept from run " + task.KeptFrom
 		}
+		if task.Unchanged != "" {
+			note = strings.TrimPrefix(note+"; unchanged: "+task.Unchanged, "; ")
+		}
 		state := &tasks.add(task.ID, task.State.String(), task.Asked, note)[1]
 		state.Tone = open
 		switch task.State.Value {
@@ -187,6 +190,7 @@ func (r *Report) delivered() section {
 	}
 	paths := table{Head: []string{"Path", "Change", "By"}}
 	artifacts := table{Head: []string{"Artifact", "Size", "By"}}
+	leftOut := table{Head: []string{"Left out", "By"}}
 	for _, change := range r.Changes {
 		action := "edited"
 		if change.Added {
@@ -200,11 +204,14 @@ func (r *Report) delivered() section {
 		for _, file := range task.Artifacts {
 			artifacts.add(file.Path, humanize.IBytes(uint64(file.Size)), task.ID)
 		}
+		if task.LeftOut != "" {
+			leftOut.add(task.LeftOut, task.ID)
+		}
 		if task.Answer != "" && !task.Gate {
 			s.Quotes = append(s.Quotes, quote{fmt.Sprintf("Answer of %s (%s)", task.ID, task.State), task.Answer})
 		}
 	}
-	s.add(paths, artifacts)
+	s.add(paths, artifacts, leftOut)
 	return s
 }
 

@@ -83,6 +83,9 @@ type Task struct {
 	Tool string `json:"tool"`
 	// KeptFrom is the earlier run that did, and paid for, the work.
 	KeptFrom string `json:"kept_from"`
+	// Unchanged is why its agent changed nothing, and LeftOut lists what it made that does not land.
+	Unchanged string `json:"unchanged,omitempty"`
+	LeftOut   string `json:"left_out,omitempty"`
 	// Answer is that of the latest attempt, shortened.
 	Answer    string     `json:"answer"`
 	Artifacts []Artifact `json:"artifacts"`
@@ -143,6 +146,7 @@ const (
 	CheckCommand  CheckKind = "command"
 	CheckGate     CheckKind = "gate"
 	CheckApproval CheckKind = "approval"
+	CheckFinal    CheckKind = "final check"
 )
 
 // Check is a task's verify, or a task that judges others.

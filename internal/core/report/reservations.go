@@ -47,7 +47,7 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 		for _, attempt := range task.GetAttempts() {
 			add(attempt.GetReservations())
 		}
-		if task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && task.GetAllowFailure() {
+		if IsFailure(task) && task.GetAllowFailure() {
 			all = append(all, &heddlev1.Reservation{
 				Task:    task.GetId(),
 				Concern: "an allowed failure, so the run lacks this work: " + task.GetReason(),

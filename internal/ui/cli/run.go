@@ -159,6 +159,7 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 func (a *app) retryCommand() *cobra.Command {
 	var flags submitFlags
 	var file word
+	var fresh bool
 	cmd := a.showing(&cobra.Command{
 		Use:   "retry RUN [TASK...]",
 		Short: "Follow a new run that keeps what succeeded",
@@ -174,10 +175,12 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 		}
 		request.RetryOf = earlier
 		request.Redo = redo
+		request.Fresh = fresh
 		return a.submit(ctx, conn, request, flags.detach)
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
+	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without the changes of their failed attempts")
 	return cmd
 }
 

@@ -84,6 +84,7 @@ type retryInput struct {
 	Tasks []string `json:"tasks,omitempty" jsonschema:"Tasks to do again although they succeeded."`
 	planInput
 	inPlaceInput
+	Fresh bool `json:"fresh,omitempty" jsonschema:"Start the agents without the changes of their failed attempts."`
 }
 
 type submitted struct {
@@ -143,7 +144,7 @@ func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in.start(ctx, c, submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks})
+	return in.start(ctx, c, submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks, Fresh: in.Fresh})
 }
 
 func (in inPlaceInput) start(ctx context.Context, c call, request submit.Request) (*submitted, error) {

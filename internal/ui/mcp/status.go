@@ -41,15 +41,19 @@ type status struct {
 }
 
 type taskStatus struct {
-	ID       string   `json:"id"`
-	State    string   `json:"state"`
-	Reason   string   `json:"reason,omitempty"`
-	Verdict  string   `json:"verdict,omitempty"`
-	Runner   string   `json:"runner,omitempty"`
-	Model    string   `json:"model,omitempty"`
-	Attempts int      `json:"attempts,omitempty"`
-	Changed  []string `json:"changed,omitempty"`
-	Answer   string   `json:"answer,omitempty"`
+	ID        string   `json:"id"`
+	State     string   `json:"state"`
+	Reason    string   `json:"reason,omitempty"`
+	Verdict   string   `json:"verdict,omitempty"`
+	Runner    string   `json:"runner,omitempty"`
+	Model     string   `json:"model,omitempty"`
+	Attempts  int      `json:"attempts,omitempty"`
+	Changed   []string `json:"changed,omitempty"`
+	Unchanged string   `json:"unchanged,omitempty"`
+	Resumed   bool     `json:"resumed,omitempty"`
+	// Added says why the run has a task that its plan lacks.
+	Added  string `json:"added,omitempty"`
+	Answer string `json:"answer,omitempty"`
 }
 
 // ownTask is an in-place task that can be taken, or has been.
@@ -135,12 +139,17 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		out.Verdict = words.Of(task.GetVerdict())
 	}
+	if check := task.GetFinalCheck(); check != nil {
+		out.Added = report.DescribeFinalCheck(check)
+	}
 	if out.Attempts == 0 {
 		return out, nil
 	}
 	last := task.GetAttempts()[out.Attempts-1]
 	out.Runner = last.GetRunner()
 	out.Model = routing.ModelThatRan(last.GetRouting())
+	out.Unchanged = head(last.GetUnchanged(), maxReason)
+	out.Resumed = last.GetResumed()
 	changed := last.GetChanged()
 	if last.GetLanding() > 0 {
 		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +15,7 @@ import (
 // maxSingleFetches is how many tasks are asked for one by one. For more, listing them all is cheaper.
 const maxSingleFetches = 48
 
-// planIndex is what follows from a plan alone. It never changes, so streams share it.
+// planIndex is what follows from a plan and the tasks added to it. It never changes, so streams share it.
 type planIndex struct {
 	plan       *heddlev1.Plan
 	index      map[string]int
@@ -46,13 +47,17 @@ func newPlanIndex(plan *heddlev1.Plan) *planIndex {
 }
 
 func (s *Server) planIndexOf(ctx context.Context, run *heddlev1.Run) (*planIndex, error) {
-	if c, known := s.plans.Get(run.GetPlanSha256()); known {
+	key := run.GetPlanSha256()
+	if run.GetAdded() > 0 {
+		key = fmt.Sprint(run.GetId(), " ", run.GetAdded())
+	}
+	if c, known := s.plans.Get(key); known {
 		return c, nil
 	}
-	plan, err := runs.Plan(ctx, s.conn, run)
+	plan, err := runs.GrownPlan(ctx, s.conn, run)
 	if err == nil {
 		c := newPlanIndex(plan)
-		s.plans.Add(run.GetPlanSha256(), c)
+		s.plans.Add(key, c)
 		return c, nil
 	}
 	if isLost(err) {
@@ -97,13 +102,14 @@ func (f *follower) refreshRun() error {
 	if err != nil {
 		return err
 	}
-	if f.run == nil {
+	if f.run == nil || run.GetAdded() != f.run.GetAdded() {
 		if f.indexed, err = f.planIndexOf(f.out.ctx, run); err != nil {
 			return err
 		}
-		if runs.Running(run) {
-			f.out.helpers.Go(func() { f.watch(run) })
-		}
+		f.tasks = nil
+	}
+	if f.run == nil && runs.Running(run) {
+		f.out.helpers.Go(func() { f.watch(run) })
 	}
 	f.run = run
 	return nil
@@ -139,7 +145,7 @@ func (f *follower) refreshTasks() error {
 		if err != nil {
 			return err
 		}
-		f.tasks = tasks
+		f.tasks = tasks[:min(len(tasks), len(f.indexed.index))] // More may have been added since the run was read.
 	} else {
 		for i := range stale {
 			task, err := runs.Task(ctx, f.conn, f.run.GetId(), f.tasks[i].GetId())

@@ -48,7 +48,7 @@ func (v *runView) drawGraph() (string, error) {
 		return "", caller.Invalid("This run has more than the %d tasks that a graph can show. "+
 			"The Tasks view lists them all.", maxDrawn)
 	}
-	if v.nodes == nil {
+	if len(v.nodes) != len(v.tasks) {
 		v.nodes = make([]drawnNode, len(v.tasks))
 	}
 	page := graphPage{Picture: v.indexed.picture()}

@@ -82,7 +82,8 @@ func (s *Server) showRun(out *stream) {
 			return false, err
 		}
 		if chosen == 0 && v.tasks == nil && v.drawable() {
-			out.helpers.Go(func() { v.indexed.picture() })
+			picture := v.indexed.picture
+			out.helpers.Go(func() { picture() })
 		}
 		if err := v.refreshTasks(); err != nil {
 			return false, err
@@ -110,7 +111,7 @@ func (v *runView) page(tab, body string) runPage {
 	for i := range v.tasks {
 		if task := v.task(i); task.Asks() || task.Takeable() {
 			waiting = append(waiting, task)
-		} else if task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED {
+		} else if report.IsFailure(task.Task) {
 			failed = append(failed, task)
 		}
 	}

@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -118,46 +116,6 @@ func asInvalid(err error) error {
 		return caller.Invalid("%w", err)
 	}
 	return err
-}
-
-// soundPart returns the landings that a partial apply keeps, and notes the rest.
-func soundPart(
-	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed, note *Applied,
-) (kept Landed, err error) {
-	p, err := runs.Plan(ctx, conn, run)
-	if err != nil {
-		return kept, err
-	}
-	graph, err := plan.Graph(p, nil)
-	if err != nil {
-		return kept, err
-	}
-	tasks, err := runs.Tasks(ctx, conn, run.GetId())
-	if err != nil {
-		return kept, err
-	}
-	states := make([]heddlev1.TaskState, len(tasks))
-	for i, task := range tasks {
-		states[i] = task.GetState()
-	}
-	landings := make([]dag.Landed, len(all.Tasks))
-	for n, id := range all.Tasks {
-		landings[n].Task, _ = graph.Index(id)
-		landings[n].Paths = all.Changes[n].Paths()
-	}
-	keep, neverRan := dag.Partial(graph, states, landings)
-	for n, id := range all.Tasks {
-		if keep[landings[n].Task] {
-			kept.Tasks = append(kept.Tasks, id)
-			kept.Changes = append(kept.Changes, all.Changes[n])
-		} else if !slices.Contains(note.LeftOut, id) {
-			note.LeftOut = append(note.LeftOut, id)
-		}
-	}
-	for _, gate := range neverRan {
-		note.GatesNeverRan = append(note.GatesNeverRan, graph.Node(gate).ID)
-	}
-	return kept, nil
 }
 
 // historyOf is what a run, and those it retries, may have put in the user's tree.

@@ -25,6 +25,8 @@ func snapshotTree(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*m
 type Landed struct {
 	Tasks   []string
 	Changes []manifest.Changeset
+	// takesBack marks, as Landings found them, those that undo their task's landing before.
+	takesBack []bool
 }
 
 // Landings returns what a run landed up to a head.
@@ -46,6 +48,7 @@ func Landings(ctx context.Context, conn *caller.Conn, runID string, head uint32)
 			}
 			digests = append(digests, d)
 			all.Tasks = append(all.Tasks, landing.GetTask())
+			all.takesBack = append(all.takesBack, landing.GetTakesBack())
 		}
 	}
 	blobs, err := conn.Blobs().Read(ctx, digests)

@@ -40,5 +40,16 @@ func (all Landed) joinRounds() (joined Landed) {
 			}
 		}
 	}
-	return joined
+	return joined.withoutEmpty()
+}
+
+// withoutEmpty leaves out what has cancelled itself, such as a change that was taken back.
+func (all Landed) withoutEmpty() (kept Landed) {
+	for n, changes := range all.Changes {
+		if len(changes) > 0 {
+			kept.Tasks = append(kept.Tasks, all.Tasks[n])
+			kept.Changes = append(kept.Changes, changes)
+		}
+	}
+	return kept
 }

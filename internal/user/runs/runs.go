@@ -172,3 +172,15 @@ func Plan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.
 	p := new(heddlev1.Plan)
 	return p, proto.Unmarshal(blobs[0], p)
 }
+
+// GrownPlan returns a run's plan with the tasks that had been added when run was read.
+func GrownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+	p, err := Plan(ctx, conn, run)
+	if err != nil || run.GetAdded() == 0 {
+		return p, err
+	}
+	tasks, err := Tasks(ctx, conn, run.GetId())
+	tasks = tasks[:min(len(tasks), int(run.GetCounts().GetTotal()))]
+	p.Tasks = append(p.Tasks, plan.AddedTasks(p, tasks)...)
+	return p, err
+}

@@ -38,6 +38,8 @@ type Request struct {
 	// Source gives a File or Data.
 	RetryOf *heddlev1.Run
 	Redo    []string
+	// Fresh starts the agents of a retry without their checkpoints.
+	Fresh bool
 	// InPlace says who does the tasks whose role has no tool. It may be unspecified.
 	InPlace heddlev1.InPlaceMode
 	// Attended says that a person submits, who would rather not do those tasks.
@@ -131,6 +133,7 @@ func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
 		MachineId:      host.MachineID(),
 		IdempotencyKey: r.IdempotencyKey,
 		RetryOf:        r.RetryOf.GetId(),
+		Fresh:          r.Fresh,
 	}
 	if r.Timeout != 0 {
 		request.Timeout = durationpb.New(r.Timeout)

@@ -60,7 +60,9 @@ type Run struct {
 	Profile           string `protobuf:"bytes,19,opt,name=profile,proto3" json:"profile,omitempty"`
 	MinModelsRequired uint32 `protobuf:"varint,20,opt,name=min_models_required,json=minModelsRequired,proto3" json:"min_models_required,omitempty"`
 	// Unspecified if it has no in-place task.
-	InPlace       InPlaceMode `protobuf:"varint,21,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
+	InPlace InPlaceMode `protobuf:"varint,21,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
+	// How many of its tasks were added while it ran. They come after the plan's.
+	Added         uint32 `protobuf:"varint,22,opt,name=added,proto3" json:"added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +244,13 @@ func (x *Run) GetInPlace() InPlaceMode {
 	return InPlaceMode_IN_PLACE_MODE_UNSPECIFIED
 }
 
+func (x *Run) GetAdded() uint32 {
+	if x != nil {
+		return x.Added
+	}
+	return 0
+}
+
 // TaskCounts counts a run's tasks by their state.
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -359,13 +368,15 @@ type Task struct {
 	Routing *Routing `protobuf:"bytes,12,opt,name=routing,proto3" json:"routing,omitempty"`
 	// The sum over its finished attempts.
 	Usage *Usage `protobuf:"bytes,13,opt,name=usage,proto3" json:"usage,omitempty"`
-	// Those known at submission. Attempts have their own.
+	// Those known at submission, and those of the final check. Attempts have their own.
 	Reservations []*Reservation `protobuf:"bytes,14,rep,name=reservations,proto3" json:"reservations,omitempty"`
 	// The question, if a person decides it.
 	Approval string   `protobuf:"bytes,15,opt,name=approval,proto3" json:"approval,omitempty"`
 	Kind     TaskKind `protobuf:"varint,16,opt,name=kind,proto3,enum=heddle.v1.TaskKind" json:"kind,omitempty"`
 	// From 1. Rework starts a new one. An approval's decision names it.
-	Round         uint32 `protobuf:"varint,17,opt,name=round,proto3" json:"round,omitempty"`
+	Round uint32 `protobuf:"varint,17,opt,name=round,proto3" json:"round,omitempty"`
+	// Set for a task that the final check added.
+	FinalCheck    *FinalCheck `protobuf:"bytes,18,opt,name=final_check,json=finalCheck,proto3" json:"final_check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +530,78 @@ func (x *Task) GetRound() uint32 {
 	return 0
 }
 
+func (x *Task) GetFinalCheck() *FinalCheck {
+	if x != nil {
+		return x.FinalCheck
+	}
+	return nil
+}
+
+// FinalCheck says which check an added task repeats.
+type FinalCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The task of the plan whose check it is.
+	Of string `protobuf:"bytes,1,opt,name=of,proto3" json:"of,omitempty"`
+	// It repeats only that task's `verify`. Otherwise it repeats a command gate.
+	Verify bool `protobuf:"varint,2,opt,name=verify,proto3" json:"verify,omitempty"`
+	// It runs on the files on which the `verify` first passed, and not on the run's
+	// head. If it fails there too, the `verify` cannot be repeated.
+	Baseline      bool `protobuf:"varint,3,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinalCheck) Reset() {
+	*x = FinalCheck{}
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinalCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinalCheck) ProtoMessage() {}
+
+func (x *FinalCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinalCheck.ProtoReflect.Descriptor instead.
+func (*FinalCheck) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FinalCheck) GetOf() string {
+	if x != nil {
+		return x.Of
+	}
+	return ""
+}
+
+func (x *FinalCheck) GetVerify() bool {
+	if x != nil {
+		return x.Verify
+	}
+	return false
+}
+
+func (x *FinalCheck) GetBaseline() bool {
+	if x != nil {
+		return x.Baseline
+	}
+	return false
+}
+
 // Attempt is one try at a task, under one lease.
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -583,7 +666,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +678,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +691,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Attempt) GetId() string {
@@ -842,7 +925,7 @@ type SkillUse struct {
 
 func (x *SkillUse) Reset() {
 	*x = SkillUse{}
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +937,7 @@ func (x *SkillUse) String() string {
 func (*SkillUse) ProtoMessage() {}
 
 func (x *SkillUse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +950,7 @@ func (x *SkillUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkillUse.ProtoReflect.Descriptor instead.
 func (*SkillUse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SkillUse) GetName() string {
@@ -905,7 +988,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1000,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1013,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Vote) GetRouting() *Routing {
@@ -973,7 +1056,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1068,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1081,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1027,7 +1110,7 @@ type PathSample struct {
 
 func (x *PathSample) Reset() {
 	*x = PathSample{}
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1122,7 @@ func (x *PathSample) String() string {
 func (*PathSample) ProtoMessage() {}
 
 func (x *PathSample) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1135,7 @@ func (x *PathSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathSample.ProtoReflect.Descriptor instead.
 func (*PathSample) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PathSample) GetPaths() []string {
@@ -1085,7 +1168,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1180,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1193,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -1168,7 +1251,7 @@ type ArtifactReceipt struct {
 
 func (x *ArtifactReceipt) Reset() {
 	*x = ArtifactReceipt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1263,7 @@ func (x *ArtifactReceipt) String() string {
 func (*ArtifactReceipt) ProtoMessage() {}
 
 func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1276,7 @@ func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArtifactReceipt.ProtoReflect.Descriptor instead.
 func (*ArtifactReceipt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ArtifactReceipt) GetName() string {
@@ -1313,7 +1396,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1408,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1421,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1457,7 +1540,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb0\x06\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc6\x06\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1482,7 +1565,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x06budget\x18\x12 \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x18\n" +
 	"\aprofile\x18\x13 \x01(\tR\aprofile\x12.\n" +
 	"\x13min_models_required\x18\x14 \x01(\rR\x11minModelsRequired\x121\n" +
-	"\bin_place\x18\x15 \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\xc4\x01\n" +
+	"\bin_place\x18\x15 \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12\x14\n" +
+	"\x05added\x18\x16 \x01(\rR\x05added\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1491,7 +1575,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xd2\x04\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\x8a\x05\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1510,7 +1594,14 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\freservations\x18\x0e \x03(\v2\x16.heddle.v1.ReservationR\freservations\x12\x1a\n" +
 	"\bapproval\x18\x0f \x01(\tR\bapproval\x12'\n" +
 	"\x04kind\x18\x10 \x01(\x0e2\x13.heddle.v1.TaskKindR\x04kind\x12\x14\n" +
-	"\x05round\x18\x11 \x01(\rR\x05round\"\xbd\t\n" +
+	"\x05round\x18\x11 \x01(\rR\x05round\x126\n" +
+	"\vfinal_check\x18\x12 \x01(\v2\x15.heddle.v1.FinalCheckR\n" +
+	"finalCheck\"P\n" +
+	"\n" +
+	"FinalCheck\x12\x0e\n" +
+	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
+	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xbd\t\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -1617,94 +1708,96 @@ func file_heddle_v1_run_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_proto_rawDescData
 }
 
-var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_heddle_v1_run_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: heddle.v1.Run
 	(*TaskCounts)(nil),            // 1: heddle.v1.TaskCounts
 	(*Task)(nil),                  // 2: heddle.v1.Task
-	(*Attempt)(nil),               // 3: heddle.v1.Attempt
-	(*SkillUse)(nil),              // 4: heddle.v1.SkillUse
-	(*Vote)(nil),                  // 5: heddle.v1.Vote
-	(*Failure)(nil),               // 6: heddle.v1.Failure
-	(*PathSample)(nil),            // 7: heddle.v1.PathSample
-	(*Usage)(nil),                 // 8: heddle.v1.Usage
-	(*ArtifactReceipt)(nil),       // 9: heddle.v1.ArtifactReceipt
-	(*Event)(nil),                 // 10: heddle.v1.Event
-	(RunState)(0),                 // 11: heddle.v1.RunState
-	(*Workspace)(nil),             // 12: heddle.v1.Workspace
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Snapshot)(nil),              // 14: heddle.v1.Snapshot
-	(*Reservation)(nil),           // 15: heddle.v1.Reservation
-	(*Budget)(nil),                // 16: heddle.v1.Budget
-	(InPlaceMode)(0),              // 17: heddle.v1.InPlaceMode
-	(TaskState)(0),                // 18: heddle.v1.TaskState
-	(WaitKind)(0),                 // 19: heddle.v1.WaitKind
-	(Verdict)(0),                  // 20: heddle.v1.Verdict
-	(*Routing)(nil),               // 21: heddle.v1.Routing
-	(TaskKind)(0),                 // 22: heddle.v1.TaskKind
-	(Termination)(0),              // 23: heddle.v1.Termination
-	(Cleanup)(0),                  // 24: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(FailureKind)(0),              // 26: heddle.v1.FailureKind
-	(OutputKind)(0),               // 27: heddle.v1.OutputKind
-	(FileKind)(0),                 // 28: heddle.v1.FileKind
-	(EventKind)(0),                // 29: heddle.v1.EventKind
+	(*FinalCheck)(nil),            // 3: heddle.v1.FinalCheck
+	(*Attempt)(nil),               // 4: heddle.v1.Attempt
+	(*SkillUse)(nil),              // 5: heddle.v1.SkillUse
+	(*Vote)(nil),                  // 6: heddle.v1.Vote
+	(*Failure)(nil),               // 7: heddle.v1.Failure
+	(*PathSample)(nil),            // 8: heddle.v1.PathSample
+	(*Usage)(nil),                 // 9: heddle.v1.Usage
+	(*ArtifactReceipt)(nil),       // 10: heddle.v1.ArtifactReceipt
+	(*Event)(nil),                 // 11: heddle.v1.Event
+	(RunState)(0),                 // 12: heddle.v1.RunState
+	(*Workspace)(nil),             // 13: heddle.v1.Workspace
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Snapshot)(nil),              // 15: heddle.v1.Snapshot
+	(*Reservation)(nil),           // 16: heddle.v1.Reservation
+	(*Budget)(nil),                // 17: heddle.v1.Budget
+	(InPlaceMode)(0),              // 18: heddle.v1.InPlaceMode
+	(TaskState)(0),                // 19: heddle.v1.TaskState
+	(WaitKind)(0),                 // 20: heddle.v1.WaitKind
+	(Verdict)(0),                  // 21: heddle.v1.Verdict
+	(*Routing)(nil),               // 22: heddle.v1.Routing
+	(TaskKind)(0),                 // 23: heddle.v1.TaskKind
+	(Termination)(0),              // 24: heddle.v1.Termination
+	(Cleanup)(0),                  // 25: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(FailureKind)(0),              // 27: heddle.v1.FailureKind
+	(OutputKind)(0),               // 28: heddle.v1.OutputKind
+	(FileKind)(0),                 // 29: heddle.v1.FileKind
+	(EventKind)(0),                // 30: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
-	11, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
-	12, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
-	13, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
-	13, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
+	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
+	13, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
+	14, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
+	14, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
 	1,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
-	14, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
-	8,  // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
+	15, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
+	9,  // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
 	2,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
-	15, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
-	16, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
-	17, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
-	18, // 11: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	19, // 12: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	20, // 13: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	3,  // 14: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	21, // 15: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	8,  // 16: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	15, // 17: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	22, // 18: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	13, // 19: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	13, // 20: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	23, // 21: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	24, // 22: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	6,  // 23: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	20, // 24: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	8,  // 25: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	9,  // 26: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	7,  // 27: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	7,  // 28: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	25, // 29: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	21, // 30: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	5,  // 31: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	15, // 32: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	4,  // 33: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	7,  // 34: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	21, // 35: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	20, // 36: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	6,  // 37: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	8,  // 38: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	26, // 39: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	27, // 40: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	28, // 41: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	13, // 42: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	29, // 43: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	18, // 44: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	11, // 45: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	19, // 46: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	23, // 47: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	4,  // 48: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	16, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
+	17, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
+	18, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
+	19, // 11: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	20, // 12: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	21, // 13: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	4,  // 14: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	22, // 15: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	9,  // 16: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	16, // 17: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	23, // 18: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	3,  // 19: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	14, // 20: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 21: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	24, // 22: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	25, // 23: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	7,  // 24: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	21, // 25: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	9,  // 26: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	10, // 27: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	8,  // 28: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	8,  // 29: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	26, // 30: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	22, // 31: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	6,  // 32: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	16, // 33: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	5,  // 34: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	8,  // 35: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	22, // 36: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	21, // 37: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 38: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 39: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	27, // 40: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	28, // 41: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	29, // 42: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 43: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	30, // 44: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	19, // 45: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 46: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	20, // 47: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	24, // 48: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 49: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -1716,15 +1809,15 @@ func file_heddle_v1_run_proto_init() {
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
-	file_heddle_v1_run_proto_msgTypes[3].OneofWrappers = []any{}
-	file_heddle_v1_run_proto_msgTypes[8].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[4].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_proto_rawDesc), len(file_heddle_v1_run_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

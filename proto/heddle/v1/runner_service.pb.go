@@ -910,7 +910,11 @@ type Lease struct {
 	LatestLandings []*Landing `protobuf:"bytes,16,rep,name=latest_landings,json=latestLandings,proto3" json:"latest_landings,omitempty"`
 	// An opaque id of the run's owner, the same for all their runs. Runners keep
 	// caches apart by it.
-	Owner         string `protobuf:"bytes,17,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner string `protobuf:"bytes,17,opt,name=owner,proto3" json:"owner,omitempty"`
+	// For the final check: the task whose check this is. It is HEDDLE_TASK.
+	CheckOf string `protobuf:"bytes,18,opt,name=check_of,json=checkOf,proto3" json:"check_of,omitempty"`
+	// A Changeset, in hex, that counts as part of the head. Only a read-only task has one.
+	OverlaySha256 string `protobuf:"bytes,19,opt,name=overlay_sha256,json=overlaySha256,proto3" json:"overlay_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1060,6 +1064,20 @@ func (x *Lease) GetLatestLandings() []*Landing {
 func (x *Lease) GetOwner() string {
 	if x != nil {
 		return x.Owner
+	}
+	return ""
+}
+
+func (x *Lease) GetCheckOf() string {
+	if x != nil {
+		return x.CheckOf
+	}
+	return ""
+}
+
+func (x *Lease) GetOverlaySha256() string {
+	if x != nil {
+		return x.OverlaySha256
 	}
 	return ""
 }
@@ -2687,7 +2705,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xfe\x04\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xc0\x05\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -2707,7 +2725,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x0efallback_model\x18\x0e \x01(\tR\rfallbackModel\x12/\n" +
 	"\bproducer\x18\x0f \x01(\v2\x13.heddle.v1.ProducerR\bproducer\x12;\n" +
 	"\x0flatest_landings\x18\x10 \x03(\v2\x12.heddle.v1.LandingR\x0elatestLandings\x12\x14\n" +
-	"\x05owner\x18\x11 \x01(\tR\x05owner\"<\n" +
+	"\x05owner\x18\x11 \x01(\tR\x05owner\x12\x19\n" +
+	"\bcheck_of\x18\x12 \x01(\tR\acheckOf\x12%\n" +
+	"\x0eoverlay_sha256\x18\x13 \x01(\tR\roverlaySha256\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +

@@ -751,6 +751,10 @@ const (
 	EventKind_EVENT_KIND_ROUND_STARTED EventKind = 11
 	EventKind_EVENT_KIND_SKILL_LOADED  EventKind = 12
 	EventKind_EVENT_KIND_SKILL_DROPPED EventKind = 13
+	// The run has one more task, which waits.
+	EventKind_EVENT_KIND_TASK_ADDED EventKind = 14
+	// A landing has undone a command's change, before the command runs again.
+	EventKind_EVENT_KIND_CHANGE_TAKEN_BACK EventKind = 15
 )
 
 // Enum value maps for EventKind.
@@ -770,6 +774,8 @@ var (
 		11: "EVENT_KIND_ROUND_STARTED",
 		12: "EVENT_KIND_SKILL_LOADED",
 		13: "EVENT_KIND_SKILL_DROPPED",
+		14: "EVENT_KIND_TASK_ADDED",
+		15: "EVENT_KIND_CHANGE_TAKEN_BACK",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":       0,
@@ -786,6 +792,8 @@ var (
 		"EVENT_KIND_ROUND_STARTED":     11,
 		"EVENT_KIND_SKILL_LOADED":      12,
 		"EVENT_KIND_SKILL_DROPPED":     13,
+		"EVENT_KIND_TASK_ADDED":        14,
+		"EVENT_KIND_CHANGE_TAKEN_BACK": 15,
 	}
 )
 
@@ -1511,7 +1519,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_KIND_EXECUTABLE\x10\x02\x12\x15\n" +
 	"\x11FILE_KIND_SYMLINK\x10\x03\x12\x17\n" +
-	"\x13FILE_KIND_DIRECTORY\x10\x04*\xb6\x03\n" +
+	"\x13FILE_KIND_DIRECTORY\x10\x04*\xf3\x03\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18EVENT_KIND_RUN_SUBMITTED\x10\x01\x12\x1b\n" +
@@ -1527,7 +1535,9 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12\x1c\n" +
 	"\x18EVENT_KIND_ROUND_STARTED\x10\v\x12\x1b\n" +
 	"\x17EVENT_KIND_SKILL_LOADED\x10\f\x12\x1c\n" +
-	"\x18EVENT_KIND_SKILL_DROPPED\x10\r*\x84\x01\n" +
+	"\x18EVENT_KIND_SKILL_DROPPED\x10\r\x12\x19\n" +
+	"\x15EVENT_KIND_TASK_ADDED\x10\x0e\x12 \n" +
+	"\x1cEVENT_KIND_CHANGE_TAKEN_BACK\x10\x0f*\x84\x01\n" +
 	"\rResultOutcome\x12\x1e\n" +
 	"\x1aRESULT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RESULT_OUTCOME_ACCEPTED\x10\x01\x12\x1c\n" +

@@ -622,8 +622,10 @@ type Landing struct {
 	Task   string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
 	// The Changeset, in hex.
 	ChangesetSha256 string `protobuf:"bytes,3,opt,name=changeset_sha256,json=changesetSha256,proto3" json:"changeset_sha256,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It undoes the task's landing before it. No attempt made it.
+	TakesBack     bool `protobuf:"varint,4,opt,name=takes_back,json=takesBack,proto3" json:"takes_back,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Landing) Reset() {
@@ -677,6 +679,13 @@ func (x *Landing) GetChangesetSha256() string {
 	return ""
 }
 
+func (x *Landing) GetTakesBack() bool {
+	if x != nil {
+		return x.TakesBack
+	}
+	return false
+}
+
 var File_heddle_v1_tree_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_tree_proto_rawDesc = "" +
@@ -727,11 +736,13 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\x03eol\x18\a \x01(\tR\x03eol\x12#\n" +
 	"\rignores_modes\x18\b \x01(\bR\fignoresModes\x12\x1f\n" +
 	"\vorigin_head\x18\t \x01(\fR\n" +
-	"originHead\"`\n" +
+	"originHead\"\x7f\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +
-	"\x10changeset_sha256\x18\x03 \x01(\tR\x0fchangesetSha256B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x10changeset_sha256\x18\x03 \x01(\tR\x0fchangesetSha256\x12\x1d\n" +
+	"\n" +
+	"takes_back\x18\x04 \x01(\bR\ttakesBackB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_tree_proto_rawDescOnce sync.Once

@@ -3,6 +3,7 @@
 package attempt
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -107,7 +108,7 @@ func (h *Host) variables(lease *heddlev1.Lease) []string {
 	}
 	return environ.Merge(h.Environment.Variables, h.Tools.Variables(), own, []string{
 		"HEDDLE_RUN=" + lease.GetRun(),
-		"HEDDLE_TASK=" + task.GetId(),
+		"HEDDLE_TASK=" + cmp.Or(lease.GetCheckOf(), task.GetId()),
 		"HEDDLE_ATTEMPT=" + strconv.Itoa(int(lease.GetNumber())),
 		"HEDDLE_RUNNER=" + h.Name,
 	})

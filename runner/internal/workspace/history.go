@@ -44,9 +44,27 @@ func (p *Provider) history(run string, blobs *blob.Store) *history {
 	return cmp.Or(raced, fresh)
 }
 
-// head returns the lease's head, with its files in the store. With afresh it does
-// not trust that they still are.
-func (h *history) head(ctx context.Context, from source, afresh bool) (_ *manifest.Manifest, err error) {
+// head returns the lease's head under its overlay, if it has one, with its files in the
+// store. With afresh it does not trust that they still are.
+func (h *history) head(ctx context.Context, from source, afresh bool) (*manifest.Manifest, error) {
+	head, err := h.landed(ctx, from, afresh)
+	if err != nil || from.lease.GetOverlaySha256() == "" {
+		return head, err
+	}
+	overlay, err := from.changeset(ctx, from.lease.GetOverlaySha256())
+	if err != nil {
+		return nil, err
+	}
+	var contents []digest.Digest
+	for _, ref := range overlay.Refs() {
+		contents = append(contents, ref.Digest)
+	}
+	head = head.Clone()
+	return head, cmp.Or(head.Apply(overlay), from.fetch(ctx, contents))
+}
+
+// landed returns the snapshot with the landings up to the lease's head.
+func (h *history) landed(ctx context.Context, from source, afresh bool) (_ *manifest.Manifest, err error) {
 	if h.lock.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}

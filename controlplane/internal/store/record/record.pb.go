@@ -293,7 +293,9 @@ type Run struct {
 	// An Inheritance blob, in hex, until all its landings are copied.
 	InheritanceSha256 string `protobuf:"bytes,8,opt,name=inheritance_sha256,json=inheritanceSha256,proto3" json:"inheritance_sha256,omitempty"`
 	// The cost of the attempts whose price is known, which is what a budget can count.
-	KnownCostUsd  float64 `protobuf:"fixed64,9,opt,name=known_cost_usd,json=knownCostUsd,proto3" json:"known_cost_usd,omitempty"`
+	KnownCostUsd float64 `protobuf:"fixed64,9,opt,name=known_cost_usd,json=knownCostUsd,proto3" json:"known_cost_usd,omitempty"`
+	// The commands whose changes are to be taken back. Nothing is leased meanwhile.
+	TakeBack      []uint32 `protobuf:"varint,10,rep,packed,name=take_back,json=takeBack,proto3" json:"take_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,6 +393,13 @@ func (x *Run) GetKnownCostUsd() float64 {
 	return 0
 }
 
+func (x *Run) GetTakeBack() []uint32 {
+	if x != nil {
+		return x.TakeBack
+	}
+	return nil
+}
+
 // Task is written once something has happened to the task.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -431,8 +440,20 @@ type Task struct {
 	AskedAt *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=asked_at,json=askedAt,proto3" json:"asked_at,omitempty"`
 	// The producers that it has failed on, the latest last.
 	FailedProducers []string `protobuf:"bytes,21,rep,name=failed_producers,json=failedProducers,proto3" json:"failed_producers,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set in a snapshot run once this round has succeeded. Format 1 lacks it.
+	Success *Success `protobuf:"bytes,22,opt,name=success,proto3" json:"success,omitempty"`
+	// Set for a task of the final check.
+	Check *Check `protobuf:"bytes,23,opt,name=check,proto3" json:"check,omitempty"`
+	// How many of its rounds have changed something, and a digest of what the last one made.
+	Progress uint32 `protobuf:"varint,24,opt,name=progress,proto3" json:"progress,omitempty"`
+	Made     []byte `protobuf:"bytes,25,opt,name=made,proto3" json:"made,omitempty"`
+	// For a gate that has asked for rework and not passed since: the sum of the progress
+	// of the tasks that it covers, when it asked.
+	ProgressAtRework *uint32 `protobuf:"varint,26,opt,name=progress_at_rework,json=progressAtRework,proto3,oneof" json:"progress_at_rework,omitempty"`
+	// Its last landing took back the one before.
+	TakenBack     bool `protobuf:"varint,27,opt,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -612,6 +633,184 @@ func (x *Task) GetFailedProducers() []string {
 	return nil
 }
 
+func (x *Task) GetSuccess() *Success {
+	if x != nil {
+		return x.Success
+	}
+	return nil
+}
+
+func (x *Task) GetCheck() *Check {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+func (x *Task) GetProgress() uint32 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *Task) GetMade() []byte {
+	if x != nil {
+		return x.Made
+	}
+	return nil
+}
+
+func (x *Task) GetProgressAtRework() uint32 {
+	if x != nil && x.ProgressAtRework != nil {
+		return *x.ProgressAtRework
+	}
+	return 0
+}
+
+func (x *Task) GetTakenBack() bool {
+	if x != nil {
+		return x.TakenBack
+	}
+	return false
+}
+
+// Success says which files a task's successful attempt saw.
+type Success struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The head that it started from.
+	Head uint32 `protobuf:"varint,1,opt,name=head,proto3" json:"head,omitempty"`
+	// Its own change, if it made one.
+	Landing         uint32 `protobuf:"varint,2,opt,name=landing,proto3" json:"landing,omitempty"`
+	ChangesetSha256 string `protobuf:"bytes,3,opt,name=changeset_sha256,json=changesetSha256,proto3" json:"changeset_sha256,omitempty"`
+	// It was kept from a run in which it saw files, or a setup, that this run never has.
+	Elsewhere     bool `protobuf:"varint,4,opt,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Success) Reset() {
+	*x = Success{}
+	mi := &file_record_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Success) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Success) ProtoMessage() {}
+
+func (x *Success) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Success.ProtoReflect.Descriptor instead.
+func (*Success) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Success) GetHead() uint32 {
+	if x != nil {
+		return x.Head
+	}
+	return 0
+}
+
+func (x *Success) GetLanding() uint32 {
+	if x != nil {
+		return x.Landing
+	}
+	return 0
+}
+
+func (x *Success) GetChangesetSha256() string {
+	if x != nil {
+		return x.ChangesetSha256
+	}
+	return ""
+}
+
+func (x *Success) GetElsewhere() bool {
+	if x != nil {
+		return x.Elsewhere
+	}
+	return false
+}
+
+// Check is how a task of the final check stands.
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run's head when this round began.
+	Head uint32 `protobuf:"varint,1,opt,name=head,proto3" json:"head,omitempty"`
+	// The check itself said no, and did not merely fail to run.
+	Refused bool `protobuf:"varint,2,opt,name=refused,proto3" json:"refused,omitempty"`
+	// That has started rework.
+	SentBack      bool `protobuf:"varint,3,opt,name=sent_back,json=sentBack,proto3" json:"sent_back,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_record_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Check) GetHead() uint32 {
+	if x != nil {
+		return x.Head
+	}
+	return 0
+}
+
+func (x *Check) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *Check) GetSentBack() bool {
+	if x != nil {
+		return x.SentBack
+	}
+	return false
+}
+
 type Findings struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Gate          uint32                 `protobuf:"varint,1,opt,name=gate,proto3" json:"gate,omitempty"`
@@ -622,7 +821,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +833,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +846,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{4}
+	return file_record_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Findings) GetGate() uint32 {
@@ -674,7 +873,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +885,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +898,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{5}
+	return file_record_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TaskRef) GetRun() uint64 {
@@ -736,7 +935,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +947,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +960,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{6}
+	return file_record_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Lease) GetAttempt() *v1.Attempt {
@@ -836,7 +1035,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +1047,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +1060,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{7}
+	return file_record_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Attempt) GetStatus() *v1.Attempt {
@@ -905,7 +1104,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1116,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1129,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{8}
+	return file_record_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Claim) GetStatus() *v1.Claim {
@@ -970,7 +1169,7 @@ type Runner struct {
 
 func (x *Runner) Reset() {
 	*x = Runner{}
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1181,7 @@ func (x *Runner) String() string {
 func (*Runner) ProtoMessage() {}
 
 func (x *Runner) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1194,7 @@ func (x *Runner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runner.ProtoReflect.Descriptor instead.
 func (*Runner) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{9}
+	return file_record_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Runner) GetKey() string {
@@ -1043,7 +1242,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1254,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1267,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{10}
+	return file_record_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Token) GetStatus() *v1.Token {
@@ -1105,7 +1304,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1316,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1329,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{11}
+	return file_record_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Member) GetId() string {
@@ -1195,7 +1394,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1406,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1419,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{12}
+	return file_record_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -1250,7 +1449,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1461,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1474,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{13}
+	return file_record_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Sweep) GetLastRunNumber() uint64 {
@@ -1303,7 +1502,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1514,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1527,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{14}
+	return file_record_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Upload) GetId() string {
@@ -1361,7 +1560,7 @@ type BlobHome struct {
 
 func (x *BlobHome) Reset() {
 	*x = BlobHome{}
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1572,7 @@ func (x *BlobHome) String() string {
 func (*BlobHome) ProtoMessage() {}
 
 func (x *BlobHome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1585,7 @@ func (x *BlobHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHome.ProtoReflect.Descriptor instead.
 func (*BlobHome) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{15}
+	return file_record_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BlobHome) GetLocation() string {
@@ -1423,7 +1622,7 @@ type Pack struct {
 
 func (x *Pack) Reset() {
 	*x = Pack{}
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1634,7 @@ func (x *Pack) String() string {
 func (*Pack) ProtoMessage() {}
 
 func (x *Pack) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1647,7 @@ func (x *Pack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pack.ProtoReflect.Descriptor instead.
 func (*Pack) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{16}
+	return file_record_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pack) GetName() string {
@@ -1487,7 +1686,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1698,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1711,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{17}
+	return file_record_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -1565,7 +1764,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1776,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1789,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{18}
+	return file_record_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -1634,7 +1833,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x04 \x01(\bR\x06delete\x12\x16\n" +
-	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xe1\x02\n" +
+	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xfe\x02\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x06status\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x06status\x12\x14\n" +
@@ -1645,7 +1844,9 @@ const file_record_record_proto_rawDesc = "" +
 	"\bdeadline\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12/\n" +
 	"\bstopping\x18\a \x01(\x0e2\x13.heddle.v1.RunStateR\bstopping\x12-\n" +
 	"\x12inheritance_sha256\x18\b \x01(\tR\x11inheritanceSha256\x12$\n" +
-	"\x0eknown_cost_usd\x18\t \x01(\x01R\fknownCostUsd\"\xd9\x06\n" +
+	"\x0eknown_cost_usd\x18\t \x01(\x01R\fknownCostUsd\x12\x1b\n" +
+	"\ttake_back\x18\n" +
+	" \x03(\rR\btakeBack\"\xd0\b\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -1673,7 +1874,24 @@ const file_record_record_proto_rawDesc = "" +
 	"\areworks\x18\x12 \x01(\rR\areworks\x123\n" +
 	"\bfindings\x18\x13 \x01(\v2\x17.heddle.record.FindingsR\bfindings\x125\n" +
 	"\basked_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\aaskedAt\x12)\n" +
-	"\x10failed_producers\x18\x15 \x03(\tR\x0ffailedProducers\"8\n" +
+	"\x10failed_producers\x18\x15 \x03(\tR\x0ffailedProducers\x120\n" +
+	"\asuccess\x18\x16 \x01(\v2\x16.heddle.record.SuccessR\asuccess\x12*\n" +
+	"\x05check\x18\x17 \x01(\v2\x14.heddle.record.CheckR\x05check\x12\x1a\n" +
+	"\bprogress\x18\x18 \x01(\rR\bprogress\x12\x12\n" +
+	"\x04made\x18\x19 \x01(\fR\x04made\x121\n" +
+	"\x12progress_at_rework\x18\x1a \x01(\rH\x00R\x10progressAtRework\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"taken_back\x18\x1b \x01(\bR\ttakenBackB\x15\n" +
+	"\x13_progress_at_rework\"\x80\x01\n" +
+	"\aSuccess\x12\x12\n" +
+	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
+	"\alanding\x18\x02 \x01(\rR\alanding\x12)\n" +
+	"\x10changeset_sha256\x18\x03 \x01(\tR\x0fchangesetSha256\x12\x1c\n" +
+	"\telsewhere\x18\x04 \x01(\bR\telsewhere\"R\n" +
+	"\x05Check\x12\x12\n" +
+	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
+	"\arefused\x18\x02 \x01(\bR\arefused\x12\x1b\n" +
+	"\tsent_back\x18\x03 \x01(\bR\bsentBack\"8\n" +
 	"\bFindings\x12\x12\n" +
 	"\x04gate\x18\x01 \x01(\rR\x04gate\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\"/\n" +
@@ -1803,83 +2021,87 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
 	(*Write)(nil),                 // 2: heddle.record.Write
 	(*Run)(nil),                   // 3: heddle.record.Run
 	(*Task)(nil),                  // 4: heddle.record.Task
-	(*Findings)(nil),              // 5: heddle.record.Findings
-	(*TaskRef)(nil),               // 6: heddle.record.TaskRef
-	(*Lease)(nil),                 // 7: heddle.record.Lease
-	(*Attempt)(nil),               // 8: heddle.record.Attempt
-	(*Claim)(nil),                 // 9: heddle.record.Claim
-	(*Runner)(nil),                // 10: heddle.record.Runner
-	(*Token)(nil),                 // 11: heddle.record.Token
-	(*Member)(nil),                // 12: heddle.record.Member
-	(*Inheritance)(nil),           // 13: heddle.record.Inheritance
-	(*Sweep)(nil),                 // 14: heddle.record.Sweep
-	(*Upload)(nil),                // 15: heddle.record.Upload
-	(*BlobHome)(nil),              // 16: heddle.record.BlobHome
-	(*Pack)(nil),                  // 17: heddle.record.Pack
-	(*Notice)(nil),                // 18: heddle.record.Notice
-	(*PeerStatus)(nil),            // 19: heddle.record.PeerStatus
-	nil,                           // 20: heddle.record.Attempt.InlineEntry
-	nil,                           // 21: heddle.record.Member.LabelsEntry
-	nil,                           // 22: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 23: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 25: heddle.v1.RunState
-	(*v1.Task)(nil),               // 26: heddle.v1.Task
-	(v1.WaitKind)(0),              // 27: heddle.v1.WaitKind
-	(*v1.Attempt)(nil),            // 28: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 29: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 30: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 31: heddle.v1.Hello
-	(*v1.Token)(nil),              // 32: heddle.v1.Token
-	(v1.CallerKind)(0),            // 33: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 34: heddle.v1.Landing
+	(*Success)(nil),               // 5: heddle.record.Success
+	(*Check)(nil),                 // 6: heddle.record.Check
+	(*Findings)(nil),              // 7: heddle.record.Findings
+	(*TaskRef)(nil),               // 8: heddle.record.TaskRef
+	(*Lease)(nil),                 // 9: heddle.record.Lease
+	(*Attempt)(nil),               // 10: heddle.record.Attempt
+	(*Claim)(nil),                 // 11: heddle.record.Claim
+	(*Runner)(nil),                // 12: heddle.record.Runner
+	(*Token)(nil),                 // 13: heddle.record.Token
+	(*Member)(nil),                // 14: heddle.record.Member
+	(*Inheritance)(nil),           // 15: heddle.record.Inheritance
+	(*Sweep)(nil),                 // 16: heddle.record.Sweep
+	(*Upload)(nil),                // 17: heddle.record.Upload
+	(*BlobHome)(nil),              // 18: heddle.record.BlobHome
+	(*Pack)(nil),                  // 19: heddle.record.Pack
+	(*Notice)(nil),                // 20: heddle.record.Notice
+	(*PeerStatus)(nil),            // 21: heddle.record.PeerStatus
+	nil,                           // 22: heddle.record.Attempt.InlineEntry
+	nil,                           // 23: heddle.record.Member.LabelsEntry
+	nil,                           // 24: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 25: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 27: heddle.v1.RunState
+	(*v1.Task)(nil),               // 28: heddle.v1.Task
+	(v1.WaitKind)(0),              // 29: heddle.v1.WaitKind
+	(*v1.Attempt)(nil),            // 30: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 31: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 32: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 33: heddle.v1.Hello
+	(*v1.Token)(nil),              // 34: heddle.v1.Token
+	(v1.CallerKind)(0),            // 35: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 36: heddle.v1.Landing
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	23, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	24, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	25, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	26, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
-	7,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	6,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	24, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	27, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	24, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
-	5,  // 11: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	24, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	28, // 13: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	29, // 14: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	24, // 15: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	28, // 16: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	20, // 17: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	30, // 18: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	31, // 19: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	24, // 20: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	32, // 21: heddle.record.Token.status:type_name -> heddle.v1.Token
-	33, // 22: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	21, // 23: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	24, // 24: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	24, // 25: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	22, // 26: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	34, // 27: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	24, // 28: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	24, // 29: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 30: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	23, // 31: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	4,  // 32: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	25, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	26, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	27, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	28, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
+	9,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	8,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	26, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	29, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	26, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	7,  // 11: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	26, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	5,  // 13: heddle.record.Task.success:type_name -> heddle.record.Success
+	6,  // 14: heddle.record.Task.check:type_name -> heddle.record.Check
+	30, // 15: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	31, // 16: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	26, // 17: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	30, // 18: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	22, // 19: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	32, // 20: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	33, // 21: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	26, // 22: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	34, // 23: heddle.record.Token.status:type_name -> heddle.v1.Token
+	35, // 24: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	23, // 25: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	26, // 26: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 27: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 28: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	36, // 29: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	26, // 30: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	26, // 31: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 32: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	25, // 33: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	4,  // 34: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -1887,13 +2109,14 @@ func file_record_record_proto_init() {
 	if File_record_record_proto != nil {
 		return
 	}
+	file_record_record_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -62,7 +62,7 @@ func NewProgress(screen Screen, run *heddlev1.Run, live bool) *Progress {
 	return &Progress{screen: screen,
 		live:   live,
 		run:    run,
-		counts: tally{waiting: run.GetCounts().GetTotal()},
+		counts: tally{waiting: run.GetCounts().GetTotal() - run.GetAdded()},
 		active: map[string]*activity{},
 		ended:  map[string]heddlev1.TaskState{}}
 }
@@ -85,7 +85,8 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
 		// A command must be whole to be pasted, which the live block cannot promise.
 		p.move(e)
-		if !p.live || needsPerson(e) || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
+		resumes := e.GetTaskState() == running && e.GetReason() != ""
+		if !p.live || resumes || needsPerson(e) || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
 			p.keep(e, detail(e))
 		}
 	case heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED:
@@ -115,6 +116,11 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		if e.GetRound() > 1 {
 			p.keep(e, fmt.Sprintf("for round %d: %s", e.GetRound(), e.GetReason()))
 		}
+	case heddlev1.EventKind_EVENT_KIND_TASK_ADDED:
+		p.counts[waiting]++
+		p.keep(e, e.GetReason())
+	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK:
+		p.keep(e, e.GetReason())
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
@@ -152,10 +158,15 @@ func detail(e *heddlev1.Event) string {
 		return fmt.Sprintf("to go again after attempt %d: %s", e.GetAttempt(), e.GetReason())
 	case e.GetTaskState() != running:
 		return e.GetReason()
-	case e.GetAttempt() > 1:
-		return fmt.Sprintf("%s, attempt %d", where(e), e.GetAttempt())
 	}
-	return where(e)
+	text := where(e)
+	if e.GetAttempt() > 1 {
+		text += fmt.Sprint(", attempt ", e.GetAttempt())
+	}
+	if e.GetReason() != "" {
+		text += ", " + e.GetReason()
+	}
+	return text
 }
 
 func where(e *heddlev1.Event) string {

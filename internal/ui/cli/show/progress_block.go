@@ -150,7 +150,11 @@ func (p *Progress) rest(hidden []*activity) string {
 }
 
 func (p *Progress) totals(now time.Time, width int) string {
-	total := max(1, p.run.GetCounts().GetTotal())
+	var total uint32
+	for _, n := range p.counts {
+		total += n
+	}
+	total = max(1, total)
 	ended := min(total, total-p.counts[waiting]-p.counts[running])
 	line := "[" + elapsed(p.run.GetSubmittedAt().AsTime(), now) + "] "
 	if width >= narrow {

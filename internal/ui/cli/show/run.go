@@ -137,6 +137,9 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 
 func note(task *heddlev1.Task) string {
 	var parts []string
+	if check := task.GetFinalCheck(); check != nil {
+		parts = append(parts, report.DescribeFinalCheck(check))
+	}
 	if task.GetReason() != "" {
 		parts = append(parts, task.GetReason())
 	}
@@ -150,6 +153,16 @@ func note(task *heddlev1.Task) string {
 		parts = append(parts, "changed "+words.Count(a.GetChanged().GetTotal(), "path"))
 	} else if n := a.GetDiscarded().GetTotal(); n > 0 {
 		parts = append(parts, "read-only, so its change to "+words.Count(n, "path")+" was discarded")
+	}
+	last := LastAttempt(task)
+	if last.GetUnchanged() != "" {
+		parts = append(parts, "unchanged: "+last.GetUnchanged())
+	}
+	if last.GetLeftOut().GetTotal() > 0 {
+		parts = append(parts, "left out "+report.DescribeSample(last.GetLeftOut()))
+	}
+	if last.GetResumed() {
+		parts = append(parts, "resumed from its checkpoint")
 	}
 	if text := usage.Text(task.GetUsage()); text != "" {
 		parts = append(parts, text)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -26,12 +27,17 @@ const (
 // Summary writes how a run with its tasks ended. tails returns the ends of the
 // logs that best explain a failed task.
 func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) {
-	s.each(run, "failure", func(task *heddlev1.Task) bool { return task.GetState() == failed }, func(task *heddlev1.Task) {
+	s.each(run, "failure", report.IsFailure, func(task *heddlev1.Task) {
 		s.failure(task, tails(task))
 	})
 	s.each(run, "read-only task", func(task *heddlev1.Task) bool {
 		return task.GetKeptFrom() == "" && LastAttempt(task).GetDiscarded().GetTotal() > 0
 	}, s.discarded)
+	s.each(run, "unchanged task", func(task *heddlev1.Task) bool {
+		return LastAttempt(task).GetUnchanged() != ""
+	}, func(task *heddlev1.Task) {
+		s.Say("%s changed nothing: %s", task.GetId(), Line(LastAttempt(task).GetUnchanged()))
+	})
 	s.each(run, "unconfirmed cleanup", func(task *heddlev1.Task) bool {
 		return LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
 	}, func(task *heddlev1.Task) {
@@ -93,6 +99,10 @@ func (s Screen) failure(task *heddlev1.Task, tails []string) {
 		for _, line := range lines[max(0, len(lines)-tailLines):] {
 			s.Say("  | %s", ansi.Truncate(line, maxTailWidth, "…"))
 		}
+	}
+	if task.GetFinalCheck() != nil {
+		s.Say("  This is the %s.", report.DescribeFinalCheck(task.GetFinalCheck()))
+		s.Say("  `retry RUN TASK` does a task again, on top of the others' changes.")
 	}
 	if LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
 		s.Say("  A change lands if the task's `writes` has its path, and is dropped if its `scratch` has.")
