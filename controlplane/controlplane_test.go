@@ -145,7 +145,7 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 func TestContractCheckpointsHandoffsAndEvidenceSurviveARestart(t *testing.T) {
 	c := startController(t)
 	runner := c.join(asRunner, "one")
-	second := task("second", "b")
+	second := agent("second", "b")
 	second.Needs, second.MaxRetries = []string{"first"}, new(uint32(1))
 	run := c.admin.submit(nil, task("first", "a"), second)
 	w := runner.attach()

@@ -9,13 +9,16 @@ import (
 func TestUndoneCheckpointDoesNotComeBack(t *testing.T) {
 	c := startController(t)
 	w := c.join(asRunner, "one").attach()
-	flaky := task("t", "a")
+	flaky := agent("t", "a")
 	flaky.MaxRetries = new(uint32(2))
 	c.admin.submit(nil, flaky)
 	for _, made := range []files{{"a": "a dead end"}, nil} {
 		lease := w.lease()
 		result := w.success(lease, "", made)
 		result.ExitCode, result.Resumed = new(int32(1)), lease.GetCheckpointSha256() != ""
+		if result.GetResumed() != (made == nil) {
+			t.Fatalf("the lease is %v", lease)
+		}
 		w.report(result)
 	}
 	if lease := w.lease(); lease.GetCheckpointSha256() != "" {

@@ -170,6 +170,13 @@ func task(id string, writes ...string) *heddlev1.TaskSpec {
 	}
 }
 
+func agent(id string, writes ...string) *heddlev1.TaskSpec {
+	spec := task(id, writes...)
+	spec.Work = &heddlev1.TaskSpec_Prompt{Prompt: "work"}
+	spec.Tool = "kilo"
+	return spec
+}
+
 // prepare uploads a plan and a snapshot of files, and returns the request to submit them.
 func (c *caller) prepare(files map[string]string, tasks ...*heddlev1.TaskSpec) *heddlev1.SubmitRunRequest {
 	blobs := blob.Memory{}

@@ -11,6 +11,7 @@ func TestRoundsAreJoinedUnlessAnotherTaskCameBetween(t *testing.T) {
 	for landings, want := range map[string]string{
 		"a:x b:y a:x":         "a b",
 		"a:d/x b:d/y a:d/x":   "a b",
+		"a:x b:y a:-x":        "b",
 		"a:x b:x a:x":         "a b a",
 		"a:x b:d a:d/x":       "a b a",
 		"a:x b:d/y a:D":       "a b a",
@@ -20,7 +21,12 @@ func TestRoundsAreJoinedUnlessAnotherTaskCameBetween(t *testing.T) {
 		for landing := range strings.FieldsSeq(landings) {
 			task, path, _ := strings.Cut(landing, ":")
 			all.Tasks = append(all.Tasks, task)
-			all.Changes = append(all.Changes, manifest.Changeset{{Path: path}})
+			path, undoes := strings.CutPrefix(path, "-")
+			entry := manifest.Entry{Path: path, After: manifest.File{Size: int64(len(all.Tasks))}}
+			if undoes {
+				entry.After = manifest.File{}
+			}
+			all.Changes = append(all.Changes, manifest.Changeset{entry})
 		}
 		if got := strings.Join(all.joinRounds().Tasks, " "); got != want {
 			t.Errorf("%s: the commits are %s, want %s", landings, got, want)
