@@ -244,7 +244,8 @@ func Start(tool string, r Request) (*Session, error) {
 		return nil, new(failedf("launch_command %v", err))
 	}
 	var err error
-	if r.Command, err = withModel(r.Command, r.Model); err != nil {
+	r.Command, err = withModel(r.Command, r.Model)
+	if err != nil {
 		return nil, err
 	}
 	if r.Used == nil {

@@ -27,7 +27,8 @@ func (builtinTool) traits() Traits {
 func (builtinTool) start(r Request) (*Session, error) {
 	p := r.Producer
 	if p.GetBaseUrl() == "" || p.GetModel() == "" {
-		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "the built-in producer has no endpoint to ask; add one with `heddle setup`"))
+		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL,
+			"the built-in producer has no endpoint to ask; add one with `heddle setup`"))
 	}
 	config := builtin.For(p, r.Key)
 	config.Identity, config.Dir, config.ReadOnly, config.AlsoRead = p.Identity, r.Dir, r.ReadOnly, r.AlsoRead
@@ -39,7 +40,8 @@ func (builtinTool) start(r Request) (*Session, error) {
 	t := &builtinTranscript{request: r}
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
 	return &Session{
-		Args: []string{builtin.Argument}, Env: []string{builtin.Variable + "=1"}, Stdin: job, Stdout: stdout, Stderr: io.Discard,
+		Args: []string{builtin.Argument}, Env: []string{builtin.Variable + "=1"}, Stdin: job, Stdout: stdout,
+		Stderr: io.Discard,
 		Conclude: func(exit Exit) Outcome {
 			stdout.flush()
 			return Outcome{
@@ -121,16 +123,19 @@ func endpointTrouble(p *heddlev1.Producer, failure *chat.Error) Trouble {
 	case failure.Fault == chat.TooLong:
 		return failedf("%s; ask for less at a time", e)
 	case failure.Fault == chat.Disconnected && failure.Status == 0:
-		t.Problem = fmt.Sprintf("%s cannot be reached: %s (check that its server runs, its base URL, and the runner's network)", who, e)
+		t.Problem = fmt.Sprintf(
+			"%s cannot be reached: %s (check that its server runs, its base URL, and the runner's network)", who, e)
 	case failure.Fault != chat.Refused:
 	case cause == noQuota:
-		t.Kind, t.Problem = heddlev1.FailureKind_FAILURE_KIND_QUOTA, fmt.Sprintf("%s reached a rate limit or quota: %s", who, e)
+		t.Kind = heddlev1.FailureKind_FAILURE_KIND_QUOTA
+		t.Problem = fmt.Sprintf("%s reached a rate limit or quota: %s", who, e)
 	case cause == badKey && p.KeyEnv == "":
 		t.Problem += " (it was sent no key; name the key's variable with `heddle producer add --key-env`)"
 	case cause == badKey:
 		t.Problem += fmt.Sprintf(" (check the key in %s on the runner)", p.KeyEnv)
 	case cause == noSuchModel:
-		t.Problem += fmt.Sprintf(" (check that its server has the model %s, and its base URL, which often ends in /v1)", p.Model)
+		t.Problem += fmt.Sprintf(" (check that its server has the model %s, and its base URL, which often ends in /v1)",
+			p.Model)
 	}
 	return t
 }

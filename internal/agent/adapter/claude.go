@@ -163,7 +163,9 @@ type claudeModelUsage struct {
 }
 
 func (t claudeTokens) usage() *heddlev1.Usage {
-	return &heddlev1.Usage{InputTokens: t.Input + t.CacheRead + t.CacheWrite, OutputTokens: t.Output, CachedTokens: t.CacheRead}
+	return &heddlev1.Usage{
+		InputTokens: t.Input + t.CacheRead + t.CacheWrite, OutputTokens: t.Output, CachedTokens: t.CacheRead,
+	}
 }
 
 func (e *claudeEvent) retried() providerError {
@@ -257,7 +259,8 @@ func (t *claudeTranscript) usage() *heddlev1.Usage {
 	total, priced := t.result.Usage.usage(), t.result.Cost > 0
 	var all claudeTokens // With the subagents'.
 	for _, m := range t.result.ModelUsage {
-		all = claudeTokens{all.Input + m.InputTokens, all.Output + m.OutputTokens, all.CacheRead + m.CacheReadInputTokens, all.CacheWrite + m.CacheCreationInputTokens}
+		all = claudeTokens{all.Input + m.InputTokens, all.Output + m.OutputTokens,
+			all.CacheRead + m.CacheReadInputTokens, all.CacheWrite + m.CacheCreationInputTokens}
 		priced = priced && m.CostBasis != "unknown"
 	}
 	if usage.Tokens(all.usage()) > usage.Tokens(total) {
@@ -273,7 +276,10 @@ func (t *claudeTranscript) usage() *heddlev1.Usage {
 }
 
 func (t *claudeTranscript) trouble(exit Exit) Trouble {
-	advice := remedies{tool: "claude", login: "claude auth login", model: "check the model's name, and that the runner's account may use it"}
+	advice := remedies{
+		tool: "claude", login: "claude auth login",
+		model: "check the model's name, and that the runner's account may use it",
+	}
 	if trouble, stopped := t.retries.conclude(advice, exit); stopped {
 		return trouble
 	}
@@ -289,7 +295,9 @@ func (t *claudeTranscript) trouble(exit Exit) Trouble {
 		return cutOff
 	case result.IsError: // The subtype says "success" all the same.
 		message := cmp.Or(result.Result, strings.Join(result.Errors, "; "), result.Subtype)
-		return advice.explain(providerError{status: result.APIStatus, message: message, retryAfter: max(0, time.Until(t.resetsAt))})
+		return advice.explain(providerError{
+			status: result.APIStatus, message: message, retryAfter: max(0, time.Until(t.resetsAt)),
+		})
 	case exit.Code != 0:
 		return badExit("claude", exit)
 	case result.StopReason == "tool_use":
@@ -300,7 +308,8 @@ func (t *claudeTranscript) trouble(exit Exit) Trouble {
 	// A refusal that the model worked around is only a reservation.
 	last := slices.IndexFunc(t.denials, func(d claudeDenial) bool { return d.Call == t.lastCall })
 	if last >= 0 && !t.request.ReadOnly {
-		return failedf("claude stopped when it was refused permission to use %q; allow that in its settings", t.denials[last].Tool)
+		return failedf("claude stopped when it was refused permission to use %q; allow that in its settings",
+			t.denials[last].Tool)
 	}
 	return t.answer.trouble()
 }
@@ -371,7 +380,8 @@ func (b claudeBlock) describe(byModel bool, commands map[string]bool) string {
 // takes a settings file, since the user's and the project's outrank variables.
 func (r Request) claudeEndpoint(args *commandLine) error {
 	if args.has("--settings") {
-		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, or name a model", r.Producer.GetName()))
+		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, "+
+			"or name a model", r.Producer.GetName()))
 	}
 	key := cmp.Or(r.Key, "none")
 	settings, err := json.Marshal(map[string]map[string]string{"env": {
@@ -395,7 +405,8 @@ func (r Request) claudeSkills() []string {
 		return nil
 	}
 	// Without alwaysLoad the model would have to search for the tools first.
-	config := `{"mcpServers":{` + quoted(skillserver.Name) + `:{"command":` + program + `,"args":[` + args + `],"alwaysLoad":true}}}`
+	config := `{"mcpServers":{` + quoted(skillserver.Name) + `:{"command":` + program + `,"args":[` + args +
+		`],"alwaysLoad":true}}}`
 	flags := []string{"--mcp-config", config, "--allowedTools", "mcp__" + skillserver.Name}
 	for _, dir := range r.AlsoRead {
 		flags = append(flags, "--add-dir", dir)

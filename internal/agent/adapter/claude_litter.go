@@ -68,7 +68,8 @@ func (l claudeLitter) clear() (trouble Trouble, reservations []*heddlev1.Reserva
 		}
 		litter := []string{name}
 		if id, isWorktree := strings.CutPrefix(name, claudeWorktrees+"/"); isWorktree {
-			litter = append(litter, ".git/worktrees/"+id, ".git/refs/heads/worktree-"+id, ".git/logs/refs/heads/worktree-"+id)
+			litter = append(litter, ".git/worktrees/"+id, ".git/refs/heads/worktree-"+id,
+				".git/logs/refs/heads/worktree-"+id)
 			switch work := compareWorktree(root, name); {
 			case len(work.missing) == 0:
 			case l.disposable && !work.taken:
@@ -76,7 +77,8 @@ func (l claudeLitter) clear() (trouble Trouble, reservations []*heddlev1.Reserva
 					"the agent must bring such work over, or remove the worktree, before it answers", list(work.missing))
 			default:
 				reservations = append(reservations, &heddlev1.Reservation{
-					Concern:    fmt.Sprintf("claude left %s different in its worktree %s than in the checkout", list(work.missing), name),
+					Concern: fmt.Sprintf("claude left %s different in its worktree %s than in the checkout",
+						list(work.missing), name),
 					Suggestion: "check that the checkout has all of the work that was done there",
 				})
 			}

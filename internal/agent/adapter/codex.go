@@ -177,7 +177,9 @@ func (t *codexTranscript) read(line []byte) {
 	case "turn.completed":
 		t.retries.over()
 		t.completed = true
-		t.usage = usage.Sum(t.usage, &heddlev1.Usage{InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output, CachedTokens: e.Usage.Cached})
+		t.usage = usage.Sum(t.usage, &heddlev1.Usage{
+			InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output, CachedTokens: e.Usage.Cached,
+		})
 		t.request.Used(t.usage)
 	}
 }
@@ -211,7 +213,10 @@ func (t *codexTranscript) skip(piece []byte) {
 }
 
 func (t *codexTranscript) trouble(exit Exit) Trouble {
-	advice := remedies{tool: "codex", login: "codex login", model: "check the model's name, and the provider in the runner's config for codex"}
+	advice := remedies{
+		tool: "codex", login: "codex login",
+		model: "check the model's name, and the provider in the runner's config for codex",
+	}
 	if trouble, stopped := t.retries.conclude(advice, exit); stopped {
 		return trouble
 	}
@@ -287,5 +292,9 @@ func (r Request) codexSkills() []string {
 	}
 	const server = "mcp_servers." + skillserver.Name
 	// A call that needed approval would be cancelled.
-	return []string{"-c", server + ".command=" + program, "-c", server + ".args=[" + args + "]", "-c", server + `.default_tools_approval_mode="approve"`}
+	return []string{
+		"-c", server + ".command=" + program,
+		"-c", server + ".args=[" + args + "]",
+		"-c", server + `.default_tools_approval_mode="approve"`,
+	}
 }

@@ -27,7 +27,8 @@ func (r Request) codexDistrust(args *commandLine) (stdin []byte) {
 		projects = append(projects, quoted(dir)+`={trust_level="untrusted"}`)
 		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
 			if text, ok := readBelow(dir, name); ok {
-				stdin = fmt.Appendf(stdin, "# The project's instructions, from %s\n\n%s\n\n", filepath.Join(dir, name), text)
+				stdin = fmt.Appendf(stdin, "# The project's instructions, from %s\n\n%s\n\n",
+					filepath.Join(dir, name), text)
 				break
 			}
 		}
@@ -36,7 +37,8 @@ func (r Request) codexDistrust(args *commandLine) (stdin []byte) {
 	return append(stdin, r.Prompt...)
 }
 
-var codexRefusal = regexp.MustCompile("codex_core::tools::router: error=.*?(?:Rejected\\(\\\\?\"(?:`(.*)` rejected)?|patch rejected)")
+var codexRefusal = regexp.MustCompile(
+	"codex_core::tools::router: error=.*?(?:Rejected\\(\\\\?\"(?:`(.*)` rejected)?|patch rejected)")
 
 // codexWarnings is what only Codex's stderr tells.
 type codexWarnings struct {

@@ -12,7 +12,8 @@ import (
 // withModel returns a copy of a launch command with the model filled in.
 func withModel(command []string, model string) ([]string, error) {
 	if strings.HasPrefix(model, "-") {
-		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL, "%q is not a model: a tool would take it for a flag", model))
+		return nil, new(troublef(heddlev1.FailureKind_FAILURE_KIND_MODEL,
+			"%q is not a model: a tool would take it for a flag", model))
 	}
 	filled := make([]string, len(command))
 	for i, word := range command {

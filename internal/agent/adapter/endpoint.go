@@ -26,13 +26,15 @@ func (r Request) endpointEnv() []string {
 // blameProducer puts a failed call down to the producer. It is no reason to
 // withdraw the tool, and logging the tool in would not mend it.
 func (r Request) blameProducer(t Trouble) Trouble {
-	if t.call == nil || t.call.cause() == noQuota || t.call.cause() == otherCause && t.call.status < http.StatusInternalServerError {
+	if t.call == nil || t.call.cause() == noQuota ||
+		t.call.cause() == otherCause && t.call.status < http.StatusInternalServerError {
 		return t
 	}
 	advice := "check its address and its model, and that it speaks the tool's API"
 	if t.call.cause() == badKey {
 		advice = "check the key in " + cmp.Or(r.Producer.GetKeyEnv(), "a variable that you name with --key-env")
 	}
-	t.Kind, t.Problem = heddlev1.FailureKind_FAILURE_KIND_ENDPOINT, fmt.Sprintf("producer %s: %s (%s)", r.Producer.GetName(), t.call, advice)
+	t.Kind = heddlev1.FailureKind_FAILURE_KIND_ENDPOINT
+	t.Problem = fmt.Sprintf("producer %s: %s (%s)", r.Producer.GetName(), t.call, advice)
 	return t
 }

@@ -138,7 +138,8 @@ func (f family) prepare(r Request, settings []setting) (prepared, error) {
 
 	var ro readOnly
 	if r.ReadOnly {
-		if ro, err = f.readOnly(r, sources, inline); err != nil {
+		ro, err = f.readOnly(r, sources, inline)
+		if err != nil {
 			return prepared{}, err
 		}
 	}

@@ -38,7 +38,8 @@ func (r Request) producerSettings() []setting {
 	settings := append(gatewaySettings(r.Model, p.GetBaseUrl()),
 		setting{[]string{"provider", producerProvider, "options", "apiKey"}, quoted("{env:" + keyVariable + "}")})
 	if price := p.GetPrice(); price != nil {
-		settings = append(settings, setting{append(model, "cost"), fmt.Sprintf(`{"input":%g,"output":%g}`, price.GetInput(), price.GetOutput())})
+		settings = append(settings,
+			setting{append(model, "cost"), fmt.Sprintf(`{"input":%g,"output":%g}`, price.GetInput(), price.GetOutput())})
 	}
 	return settings
 }

@@ -82,7 +82,8 @@ func (s *survey) removeLitter() {
 		before, existed := s.content[name]
 		after, exists := readSmall(root, name)
 		marker := []byte(`"$schema"`)
-		if existed && exists && !bytes.Contains(before, marker) && bytes.Contains(after, marker) && s.sameSettings(before, after) {
+		if existed && exists && !bytes.Contains(before, marker) && bytes.Contains(after, marker) &&
+			s.sameSettings(before, after) {
 			s.restore(root, name)
 		}
 	}

@@ -181,7 +181,8 @@ func (f family) projectInstructions(r Request, s sources, hidden []string) []byt
 		quote(pattern)
 	}
 	for _, file := range hidden {
-		text = fmt.Appendf(text, "While you work, %s is named %[1]s%s. That is no change to the project.\n", file, inertSuffix)
+		text = fmt.Appendf(text, "While you work, %s is named %[1]s%s. That is no change to the project.\n",
+			file, inertSuffix)
 	}
 	if f.distrustsProject && text != nil {
 		return withoutReferences(text)

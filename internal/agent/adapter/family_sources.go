@@ -149,7 +149,8 @@ func yamlToJSON(n *yamlfile.Node) []byte {
 
 // agentOf returns the config of the named agent, or of the one that the tool uses by default.
 func (f family) agentOf(s sources, name string) object {
-	if name = cmp.Or(name, valueAt[string](s.all, "default_agent")); name != "" {
+	name = cmp.Or(name, valueAt[string](s.all, "default_agent"))
+	if name != "" {
 		return s.all.child("agent", name)
 	}
 	var agent object

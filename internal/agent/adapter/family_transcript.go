@@ -89,7 +89,8 @@ func (t *transcript) readCall(e *event) {
 	}
 	if rejected || strings.Contains(state.Error, "a rule which prevents you") {
 		t.lastRefused = e.Part.Tool
-		t.refused = append(t.refused, named(e.Part.Tool, cmp.Or(state.Input.Command, state.Input.Pattern, state.Input.FilePath)))
+		t.refused = append(t.refused,
+			named(e.Part.Tool, cmp.Or(state.Input.Command, state.Input.Pattern, state.Input.FilePath)))
 	}
 	switch process := state.Metadata; {
 	case process.ProcessID == "":
@@ -117,7 +118,8 @@ func (t *transcript) finishStep(e *event) {
 
 	tokens := e.Part.Tokens
 	step := &heddlev1.Usage{
-		InputTokens: tokens.Input + tokens.Cache.Read + tokens.Cache.Write, OutputTokens: tokens.Output + tokens.Reasoning, CachedTokens: tokens.Cache.Read,
+		InputTokens:  tokens.Input + tokens.Cache.Read + tokens.Cache.Write,
+		OutputTokens: tokens.Output + tokens.Reasoning, CachedTokens: tokens.Cache.Read,
 	}
 	// The tools say zero for a model whose price they do not know.
 	if e.Part.Cost > 0 {
@@ -162,9 +164,11 @@ func (t *transcript) trouble(exit Exit) Trouble {
 	retried, stopped := t.retries.conclude(t.remedies(), exit)
 	switch {
 	case t.unrestricted:
-		return failedf("%s did not load the read-only agent, so it was stopped; check its inline config for an invalid field", t.tool)
+		return failedf("%s did not load the read-only agent, so it was stopped; "+
+			"check its inline config for an invalid field", t.tool)
 	case t.looped:
-		return failedf("%s was stopped after %d replies in a row without a finish reason; check that the provider's URL leads to a model API", t.tool, maxUnknownFinishes)
+		return failedf("%s was stopped after %d replies in a row without a finish reason; "+
+			"check that the provider's URL leads to a model API", t.tool, maxUnknownFinishes)
 	case stopped:
 		return retried
 	case t.rejected != "" && t.reason != "stop":
@@ -191,7 +195,8 @@ func (t *transcript) trouble(exit Exit) Trouble {
 	case len(t.running) > 0:
 		return cutShort(t.tool, t.running.names())
 	case t.lastRefused != "" && !t.request.ReadOnly:
-		return failedf("%s stopped when it was refused permission to use %q; allow that in its config", t.tool, t.lastRefused)
+		return failedf("%s stopped when it was refused permission to use %q; allow that in its config",
+			t.tool, t.lastRefused)
 	}
 	return t.answer.trouble()
 }
@@ -201,7 +206,8 @@ func (t *transcript) remedies() remedies {
 	if t.request.Model == "" {
 		r.model = fmt.Sprintf("check that %s has a default model on the runner, or set `model`", t.tool)
 	} else {
-		r.model = fmt.Sprintf("check that `%s models` on the runner lists %s, and that its provider serves it", t.tool, t.request.Model)
+		r.model = fmt.Sprintf("check that `%s models` on the runner lists %s, and that its provider serves it",
+			t.tool, t.request.Model)
 	}
 	return r
 }

@@ -31,17 +31,22 @@ const (
 
 // The tools often drop the status, and providers differ in which one they use.
 var (
-	quotaWords   = lazy.Regexp(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
-	keyWords     = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
-	modelWords   = lazy.Regexp(`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
-	networkWords = lazy.Regexp(`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
+	quotaWords = lazy.Regexp(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|` +
+		`resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
+	keyWords = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|` +
+		`not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
+	modelWords = lazy.Regexp(
+		`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
+	networkWords = lazy.Regexp(
+		`(?i)(cannot|unable to) connect|connection (refused|failed|error)|ECONNREFUSED|ENOTFOUND|is unreachable`)
 )
 
 func (e providerError) cause() cause {
 	switch {
 	case e.status == http.StatusUnauthorized:
 		return badKey
-	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired || quotaWords().MatchString(e.message):
+	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired ||
+		quotaWords().MatchString(e.message):
 		return noQuota
 	case e.status == http.StatusNotFound || modelWords().MatchString(e.message):
 		return noSuchModel
@@ -77,7 +82,8 @@ func (r remedies) explain(e providerError) (t Trouble) {
 	defer func() { t.call = &e }()
 	switch e.cause() {
 	case badKey:
-		return troublef(heddlev1.FailureKind_FAILURE_KIND_TOOL, "%s: %s (log in with `%s` on the runner, or give it the key with --pass-env)", r.tool, e, r.login)
+		return troublef(heddlev1.FailureKind_FAILURE_KIND_TOOL,
+			"%s: %s (log in with `%s` on the runner, or give it the key with --pass-env)", r.tool, e, r.login)
 	case noQuota:
 		t = troublef(heddlev1.FailureKind_FAILURE_KIND_QUOTA, "%s reached a rate limit or quota: %s", r.tool, e)
 		t.RetryAfter = e.wait()

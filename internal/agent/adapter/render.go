@@ -58,7 +58,8 @@ func exitLine(code int) string {
 }
 
 func indentEnd(output string) string {
-	if output = strings.TrimRight(output, "\n"); output == "" {
+	output = strings.TrimRight(output, "\n")
+	if output == "" {
 		return ""
 	}
 	all := strings.Split(output, "\n")

@@ -105,7 +105,8 @@ func (r *retries) conclude(advice remedies, exit Exit) (Trouble, bool) {
 	}
 	t := advice.explain(r.last)
 	if r.waited && r.last.cause() == otherCause {
-		t = troublef(heddlev1.FailureKind_FAILURE_KIND_QUOTA, "%s was stopped after %s of silence, which is how it obeys a long Retry-After; the provider had said: %s", advice.tool, blindPatience, r.last)
+		t = troublef(heddlev1.FailureKind_FAILURE_KIND_QUOTA, "%s was stopped after %s of silence, "+
+			"which is how it obeys a long Retry-After; the provider had said: %s", advice.tool, blindPatience, r.last)
 	}
 	t.Retrying = true
 	return t, true

@@ -35,7 +35,8 @@ type answerBuffer struct {
 }
 
 func (b *answerBuffer) Write(p []byte) (int, error) {
-	if b.overflowed = b.overflowed || b.text.Len()+len(p) > MaxAnswer; b.overflowed {
+	b.overflowed = b.overflowed || b.text.Len()+len(p) > MaxAnswer
+	if b.overflowed {
 		b.text.Reset()
 	} else {
 		b.text.Write(p)

@@ -36,8 +36,11 @@ func (a *Agent) act(ctx context.Context, turn chat.Completion, stepsLeft int) (f
 		if err == nil {
 			useful = true
 			result, err = tool.Run(ctx, args)
-		} else if fault = err; turn.Finish == chat.CutOff {
-			err = fmt.Errorf("%w. Your reply was cut off at the output limit, so work in smaller pieces", err)
+		} else {
+			fault = err
+			if turn.Finish == chat.CutOff {
+				err = fmt.Errorf("%w. Your reply was cut off at the output limit, so work in smaller pieces", err)
+			}
 		}
 		if err != nil {
 			result = "Error: " + err.Error()
@@ -118,7 +121,8 @@ func paragraphs(texts ...string) string {
 		for line := range strings.Lines(text) {
 			open = open != strings.HasPrefix(strings.TrimSpace(line), "```")
 		}
-		if text = strings.TrimSpace(text); open {
+		text = strings.TrimSpace(text)
+		if open {
 			text += "\n```"
 		}
 		if text != "" {
@@ -131,10 +135,14 @@ func paragraphs(texts ...string) string {
 func (a *Agent) gapTool() toolbox.Tool {
 	oneLine := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	return toolbox.Tool{
-		Name:        "report_gap",
-		Description: "End the task with a note of what it needs and you cannot get, in place of inventing it. The work that you have done is kept.",
+		Name: "report_gap",
+		Description: "End the task with a note of what it needs and you cannot get, in place of inventing it. " +
+			"The work that you have done is kept.",
 		Params: []toolbox.Param{
-			{Name: "missing", Required: true, Description: "What was missing.", Aliases: []string{"gap", "what", "concern", "reason", "note"}},
+			{
+				Name: "missing", Required: true, Description: "What was missing.",
+				Aliases: []string{"gap", "what", "concern", "reason", "note"},
+			},
 			{Name: "suggestion", Description: "What would help."},
 			{Name: "answer", Description: "Your final answer, as far as you got.", Aliases: []string{"summary"}},
 		},

@@ -118,7 +118,8 @@ func (e *entry) elideWork() {
 	}
 	e.Content = toolbox.Cut(e.Content, worthEliding)
 	// Servers that want the reasoning back are content with some.
-	e.Reasoning.Content, e.Reasoning.Text = toolbox.Cut(e.Reasoning.Content, worthEliding), toolbox.Cut(e.Reasoning.Text, worthEliding)
+	e.Reasoning.Content = toolbox.Cut(e.Reasoning.Content, worthEliding)
+	e.Reasoning.Text = toolbox.Cut(e.Reasoning.Text, worthEliding)
 	for i, call := range e.Calls {
 		if len(call.Arguments) > worthEliding {
 			e.Calls[i].Arguments = `{"note":"the arguments were removed to save context"}`
@@ -142,7 +143,8 @@ func (e *entry) elideSkill() {
 // reports whether it could be shortened. told is the server's window, or zero.
 func (h *history) overflowed(told int) bool {
 	before, tokens := h.window, h.size()/bytesPerToken
-	if h.window = min(h.window, tokens*3/4); told > 0 && told < tokens {
+	h.window = min(h.window, tokens*3/4)
+	if told > 0 && told < tokens {
 		h.window = min(before, told)
 	}
 	if h.fit() > 0 {
@@ -155,7 +157,8 @@ func (h *history) overflowed(told int) bool {
 // check refuses what cannot fit, since some servers would silently drop the start of it.
 func (h *history) check() error {
 	if size := h.size(); size/maxBytesPerToken > h.window {
-		return fmt.Errorf("the task and the conversation (%d bytes) do not fit the model's context of %d tokens; %s", size, h.window, contextAdvice)
+		return fmt.Errorf("the task and the conversation (%d bytes) do not fit the model's context of %d tokens; %s",
+			size, h.window, contextAdvice)
 	}
 	return nil
 }

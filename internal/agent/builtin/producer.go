@@ -96,7 +96,8 @@ type Agent struct {
 func New(c Config) *Agent {
 	key := strings.TrimSpace(c.Endpoint.Key)
 	a := &Agent{
-		config: c, secrets: mask.New(append(slices.Clone(c.Secrets), key)...), client: chat.NewClient(c.Endpoint), clock: systemClock{},
+		config: c, secrets: mask.New(append(slices.Clone(c.Secrets), key)...), client: chat.NewClient(c.Endpoint),
+		clock:   systemClock{},
 		history: history{window: cmp.Or(max(c.ContextTokens, 0), DefaultContextTokens)},
 	}
 	holdsKey := func(variable string) bool { return len(key) >= mask.MinLength && strings.Contains(variable, key) }
@@ -172,7 +173,9 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 			a.emit(Event{Type: Notice, Text: "the model's reply was empty; asking again"})
 			// Strict servers want the roles to alternate, and no message to be empty.
 			a.history.add(chat.Message{Role: chat.Assistant, Content: "(nothing)"})
-			a.history.add(chat.Message{Role: chat.User, Content: "Your reply was empty. Go on with the task, or give your final answer."})
+			a.history.add(chat.Message{
+				Role: chat.User, Content: "Your reply was empty. Go on with the task, or give your final answer.",
+			})
 		default:
 			a.history.add(turn.Message)
 			running := a.running()
@@ -182,12 +185,14 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 			}
 			if reminded {
 				reply.Answer = said
-				return fmt.Errorf("the model answered while work was still running in the background, which was cut off: %s", running)
+				return fmt.Errorf(
+					"the model answered while work was still running in the background, which was cut off: %s", running)
 			}
 			reminded = true
 			a.emit(Event{Type: Notice, Text: "a command is still running; asking the model to wait for it or stop it"})
-			a.history.add(chat.Message{Role: chat.User, Content: "This is still running, and would be cut off: " + running +
-				". Wait for it, or stop it with `kill -- -GROUP`. Then give your whole final answer again."})
+			a.history.add(chat.Message{Role: chat.User,
+				Content: "This is still running, and would be cut off: " + running +
+					". Wait for it, or stop it with `kill -- -GROUP`. Then give your whole final answer again."})
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -201,7 +206,8 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 		if fault == nil {
 			wasted = 0
 		} else if wasted++; wasted == maxWasted {
-			return fmt.Errorf("the model got nowhere in %d turns in a row (the last: %w); choose a model that can use tools", maxWasted, fault)
+			return fmt.Errorf("the model got nowhere in %d turns in a row (the last: %w); "+
+				"choose a model that can use tools", maxWasted, fault)
 		}
 	}
 	return fmt.Errorf("the model had not finished at the limit of %d steps; split the task", MaxSteps)
@@ -219,7 +225,8 @@ func (a *Agent) running() string {
 
 // withoutThinking drops the reasoning that some local servers leave in the text.
 func withoutThinking(text string) string {
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "<think>") {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "<think>") {
 		_, text, _ = strings.Cut(text, "</think>")
 	}
 	return strings.TrimSpace(text)

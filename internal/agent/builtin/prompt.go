@@ -13,7 +13,8 @@ func systemPrompt(c Config) string {
 		lines = append(lines, identity, "")
 	}
 	if c.NoTools {
-		return strings.Join(append(lines, "Do what you are asked, in the form that is asked for. Never invent facts."), "\n")
+		return strings.Join(append(lines, "Do what you are asked, in the form that is asked for. Never invent facts."),
+			"\n")
 	}
 	lines = append(lines,
 		fmt.Sprintf("You work on a task with the tools that you are given, in the folder %s on %s.", c.Dir, runtime.GOOS),
@@ -21,12 +22,15 @@ func systemPrompt(c Config) string {
 	if c.ReadOnly {
 		lines = append(lines, "You can only read: you cannot change files or run commands.")
 	} else {
-		lines = append(lines, "Make the changes yourself, keep to what the task asks, and check your work by running it where you can. Do not commit.")
+		lines = append(lines, "Make the changes yourself, keep to what the task asks, "+
+			"and check your work by running it where you can. Do not commit.")
 	}
 	if len(c.AlsoRead) > 0 {
 		lines = append(lines, "Outside the folder you may also read: "+strings.Join(c.AlsoRead, ", "))
 	}
 	return strings.Join(append(lines,
-		"Never invent facts, sources or results. If something that the task needs cannot be had, do what can be done and call report_gap.",
-		"A reply without a tool call is your final answer and ends the work, so do not announce a step without taking it."), "\n")
+		"Never invent facts, sources or results. If something that the task needs cannot be had, "+
+			"do what can be done and call report_gap.",
+		"A reply without a tool call is your final answer and ends the work, "+
+			"so do not announce a step without taking it."), "\n")
 }

@@ -28,7 +28,8 @@ const (
 )
 
 var (
-	errCutOff   = errors.New("the answer was cut off at the model's output limit; ask for less, or raise the limit on the server")
+	errCutOff = errors.New(
+		"the answer was cut off at the model's output limit; ask for less, or raise the limit on the server")
 	errFiltered = errors.New("the provider's content filter stopped the reply; reword the task, or choose another model")
 	errEmpty    = errors.New("it gave an empty answer")
 )
@@ -52,7 +53,8 @@ type patience struct {
 
 func (p *patience) next(e *chat.Error, now time.Time) (wait time.Duration, again bool) {
 	midStream := e.Status < http.StatusMultipleChoices
-	passing := e.Status >= http.StatusInternalServerError || e.Status == http.StatusTooManyRequests || e.Status == http.StatusRequestTimeout
+	passing := e.Status >= http.StatusInternalServerError || e.Status == http.StatusTooManyRequests ||
+		e.Status == http.StatusRequestTimeout
 	if e.Fault != chat.Disconnected && (e.Fault != chat.Refused || !passing && !midStream) {
 		return 0, false
 	}
@@ -97,7 +99,8 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 		}
 		if failure.Fault == chat.Overflow {
 			if overflows++; overflows > maxOverflows || !a.history.overflowed(failure.ContextTokens) {
-				return turn, fmt.Errorf("the task does not fit the model's context (%s); %s", failure.Message, contextAdvice)
+				return turn, fmt.Errorf("the task does not fit the model's context (%s); %s",
+					failure.Message, contextAdvice)
 			}
 			a.emit(Event{Type: Notice, Text: "the model's context is full; asking again with less of the earlier steps"})
 			continue

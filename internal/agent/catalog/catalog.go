@@ -61,7 +61,9 @@ func (s *Skill) Use() *heddlev1.SkillUse {
 	return &heddlev1.SkillUse{Name: s.GetName(), Sha256: s.Entry.GetSha256(), Project: s.File != ""}
 }
 
-func (c *Catalog) ask(ctx context.Context, request *heddlev1.SearchSkillsRequest) (reply *heddlev1.SearchSkillsResponse, err error) {
+func (c *Catalog) ask(
+	ctx context.Context, request *heddlev1.SearchSkillsRequest,
+) (reply *heddlev1.SearchSkillsResponse, err error) {
 	query := request.GetQuery()
 	request.Attempt, request.Query = c.Attempt, strings.ToValidUTF8(query[:min(len(query), skills.MaxQueryBytes)], " ")
 	err = c.Retry(ctx, func(ctx context.Context) (err error) {
@@ -73,7 +75,8 @@ func (c *Catalog) ask(ctx context.Context, request *heddlev1.SearchSkillsRequest
 
 // Search returns the best matches. With an error, it still returns the project's.
 func (c *Catalog) Search(ctx context.Context, query string, limit int) ([]*heddlev1.Skill, error) {
-	if limit = min(limit, MaxMatches); limit <= 0 {
+	limit = min(limit, MaxMatches)
+	if limit <= 0 {
 		limit = DefaultMatches
 	}
 	browse := strings.TrimSpace(query) == ""
@@ -93,9 +96,12 @@ type Overview struct {
 
 // Overview is of a bounded size. With an error, it is of the project alone.
 func (c *Catalog) Overview(ctx context.Context, text string, names []string) (o Overview, err error) {
-	reply, err := c.ask(ctx, &heddlev1.SearchSkillsRequest{Query: text, Limit: smallLibrary, Fill: true, Names: names[:min(len(names), maxNames)]})
+	reply, err := c.ask(ctx, &heddlev1.SearchSkillsRequest{
+		Query: text, Limit: smallLibrary, Fill: true, Names: names[:min(len(names), maxNames)],
+	})
 	named, limit := skills.NewIndex(slices.Concat(reply.GetNamed(), c.Project.All())), smallLibrary
-	if o.Partial = int(reply.GetTotal())+c.Project.Len() > smallLibrary; o.Partial {
+	o.Partial = int(reply.GetTotal())+c.Project.Len() > smallLibrary
+	if o.Partial {
 		limit = bestMatches
 		reply, err = c.ask(ctx, &heddlev1.SearchSkillsRequest{Query: text, Limit: bestMatches})
 	}
@@ -121,7 +127,8 @@ func (c *Catalog) Read(ctx context.Context, name string) (skill *Skill, err erro
 		return nil, nil
 	}
 	err = c.Retry(ctx, func(ctx context.Context) (err error) {
-		if skill, err = c.download(ctx, name); status.Code(err) == codes.NotFound {
+		skill, err = c.download(ctx, name)
+		if status.Code(err) == codes.NotFound {
 			return nil
 		}
 		return err
@@ -144,14 +151,16 @@ func (c *Catalog) download(ctx context.Context, name string) (*Skill, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if data = append(data, piece.GetData()...); skill.Entry == nil {
+		data = append(data, piece.GetData()...)
+		if skill.Entry == nil {
 			skill.Entry = piece.GetSkill()
 		}
 	}
 	if digest.Of(data).String() != skill.Entry.GetSha256() {
 		return nil, fmt.Errorf("the library's copy of the skill %s is damaged; add it again", name)
 	}
-	if skill.SkillBundle, err = skills.Decode(data); err != nil {
+	skill.SkillBundle, err = skills.Decode(data)
+	if err != nil {
 		return nil, fmt.Errorf("the library's skill %s: %w", name, err)
 	}
 	return skill, nil

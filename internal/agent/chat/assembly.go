@@ -99,7 +99,10 @@ func (a *assembly) add(data []byte) error {
 	a.result.Model = cmp.Or(c.Model, a.result.Model)
 	if u := c.Usage; u.Input > 0 || u.Output > 0 {
 		// Gemini counts reasoning only in the total.
-		a.result.Usage = &Usage{Input: max(u.Input, 0), Cached: max(u.Details.Cached, u.CacheHits, 0), Output: max(u.Output, u.Total-u.Input, 0)}
+		a.result.Usage = &Usage{
+			Input: max(u.Input, 0), Cached: max(u.Details.Cached, u.CacheHits, 0),
+			Output: max(u.Output, u.Total-u.Input, 0),
+		}
 		if cost := 0.0; present(u.Cost) && json.Unmarshal(u.Cost, &cost) == nil && cost >= 0 {
 			a.result.Usage.Cost = &cost
 		}
@@ -202,7 +205,8 @@ func (a *assembly) mergeDetail(data json.RawMessage) {
 		return
 	}
 	field, whole := piece.textField(), piece
-	if n := len(a.details); n > 0 && field != "" && a.details[n-1].textField() == field && textOf(a.details[n-1].fields["index"]) == textOf(piece.fields["index"]) {
+	if n := len(a.details); n > 0 && field != "" && a.details[n-1].textField() == field &&
+		textOf(a.details[n-1].fields["index"]) == textOf(piece.fields["index"]) {
 		whole = a.details[n-1]
 	} else {
 		a.details = append(a.details, piece)
@@ -219,7 +223,11 @@ func (a *assembly) mergeDetail(data json.RawMessage) {
 }
 
 func (a *assembly) completion() Completion {
-	m := Message{Role: Assistant, Content: a.text.String(), Reasoning: Reasoning{Content: a.reasoningContent.String(), Text: a.reasoningText.String()}}
+	m := Message{
+		Role: Assistant, Content: a.text.String(), Reasoning: Reasoning{
+			Content: a.reasoningContent.String(), Text: a.reasoningText.String(),
+		},
+	}
 	for _, d := range a.details {
 		if field := d.textField(); field != "" {
 			d.fields[field], _ = json.Marshal(d.text.String())
@@ -228,7 +236,8 @@ func (a *assembly) completion() Completion {
 		m.Reasoning.Details = append(m.Reasoning.Details, whole)
 	}
 	for _, call := range a.calls {
-		if call.Arguments = call.arguments.String(); call.Name != "" || call.Arguments != "" {
+		call.Arguments = call.arguments.String()
+		if call.Name != "" || call.Arguments != "" {
 			m.Calls = append(m.Calls, call.Call)
 		}
 	}

@@ -45,7 +45,8 @@ type Endpoint struct {
 // ListModels returns the ids that the server lists, sorted and each once. Its
 // error is an *Error, unless ctx ended.
 func ListModels(ctx context.Context, e Endpoint) ([]string, error) {
-	limited, cancel := context.WithTimeoutCause(ctx, listTimeout, faultf(Silent, "no list of models within %s", listTimeout))
+	limited, cancel := context.WithTimeoutCause(ctx, listTimeout,
+		faultf(Silent, "no list of models within %s", listTimeout))
 	defer cancel()
 	ids, err := e.list(limited)
 	return ids, e.explain(ctx, limited, err)
@@ -64,7 +65,8 @@ func (e Endpoint) list(ctx context.Context) ([]string, error) {
 	var models []struct{ ID string }
 	var listing struct{ Data json.RawMessage }
 	// Some servers leave out the envelope, and Ollama without models says "data": null.
-	if json.Unmarshal(body, &models) != nil && (json.Unmarshal(body, &listing) != nil || json.Unmarshal(listing.Data, &models) != nil) {
+	if json.Unmarshal(body, &models) != nil &&
+		(json.Unmarshal(body, &listing) != nil || json.Unmarshal(listing.Data, &models) != nil) {
 		return nil, notAPI(response)
 	}
 	var ids []string
@@ -117,10 +119,12 @@ func (e Endpoint) send(ctx context.Context, method, path string, body []byte) (*
 // for. net/http alone would give both to another port or a subdomain.
 func checkRedirect(next *http.Request, via []*http.Request) error {
 	first := via[0]
-	if len(via) <= maxRedirects && next.Method == first.Method && next.URL.Scheme == first.URL.Scheme && next.URL.Host == first.URL.Host {
+	if len(via) <= maxRedirects && next.Method == first.Method && next.URL.Scheme == first.URL.Scheme &&
+		next.URL.Host == first.URL.Host {
 		return nil
 	}
-	e := faultf(NotAPI, "it redirects to %s://%s%s; if the API is there, change the base URL", next.URL.Scheme, next.URL.Host, next.URL.EscapedPath())
+	e := faultf(NotAPI, "it redirects to %s://%s%s; if the API is there, change the base URL",
+		next.URL.Scheme, next.URL.Host, next.URL.EscapedPath())
 	e.Status = next.Response.StatusCode
 	return e
 }
@@ -158,7 +162,8 @@ func (c *Client) adapt(err error) bool {
 		return false
 	}
 	switch {
-	case !c.refusesOptions && (strings.Contains(e.Message, "stream_options") || strings.Contains(e.Message, "include_usage")):
+	case !c.refusesOptions &&
+		(strings.Contains(e.Message, "stream_options") || strings.Contains(e.Message, "include_usage")):
 		c.refusesOptions = true
 	// OpenAI streams some models only to an organisation that it has verified.
 	case !c.refusesStream && streamWord().MatchString(e.Message):

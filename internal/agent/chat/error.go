@@ -100,7 +100,9 @@ func (e Endpoint) explain(ctx, limited context.Context, err error) error {
 		failure = faultf(Disconnected, "%v", err)
 	}
 	text := mask.New(strings.TrimSpace(e.Key)).Hide(failure.Message)
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	}), " ")
 	if len(text) > maxMessage {
 		text = text[:maxMessage] + "..."
 	}
@@ -110,7 +112,8 @@ func (e Endpoint) explain(ctx, limited context.Context, err error) error {
 
 func refusal(response *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // The status alone will do.
-	if body = bytes.TrimSpace(body); len(body) == 0 || body[0] == '<' {
+	body = bytes.TrimSpace(body)
+	if len(body) == 0 || body[0] == '<' {
 		body = []byte(cmp.Or(http.StatusText(response.StatusCode), "an error without a message"))
 	}
 	e := readError(body)
@@ -127,12 +130,15 @@ func refusal(response *http.Response) *Error {
 		e.ContextTokens, _ = strconv.Atoi(match[1])
 		return e
 	}
-	e.RetryAfter = cmp.Or(parseWait(response.Header.Get("Retry-After-Ms"), time.Millisecond), ParseRetryAfter(response.Header.Get("Retry-After")), WaitIn(e.Message))
+	e.RetryAfter = cmp.Or(parseWait(response.Header.Get("Retry-After-Ms"), time.Millisecond),
+		ParseRetryAfter(response.Header.Get("Retry-After")), WaitIn(e.Message))
 	return e
 }
 
 var (
-	overflowWords  = lazy.Regexp(`(?i)context.length.exceeded|exceed.{0,40}context|context (size|length|window).{0,20}exceeded|maximum (context|prompt) length|(prompt|input) is too long|input token count.{0,40}exceeds`)
+	overflowWords = lazy.Regexp(`(?i)context.length.exceeded|exceed.{0,40}context|` +
+		`context (size|length|window).{0,20}exceeded|maximum (context|prompt) length|` +
+		`(prompt|input) is too long|input token count.{0,40}exceeds`)
 	windowWords    = lazy.Regexp(`(?i)(?:maximum (?:context|prompt) length is|"n_ctx":|tokens >) ?(\d{3,9})\b`)
 	allowanceWords = lazy.Regexp(`(?i)request too large .{0,200}\(TPM\): limit (\d{3,9})\b`)
 	waitWords      = lazy.Regexp(`(?i)(?:try again in|retry (?:in|after)|resets? in) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z]* ?)+)`)

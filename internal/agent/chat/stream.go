@@ -74,7 +74,8 @@ func (a *assembly) readEvents(body *bufio.Reader) error {
 	}
 	for lines.Scan() {
 		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
-		switch value = bytes.TrimSpace(value); {
+		value = bytes.TrimSpace(value)
+		switch {
 		case len(lines.Bytes()) == 0:
 			if err := dispatch(); err != nil {
 				return err

@@ -20,8 +20,9 @@ const (
 
 var (
 	// allowed is what a tool needs to find its own login, config and network.
-	allowed = lazy.Regexp(`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
-		`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
+	allowed = lazy.Regexp(
+		`^(HOME|PATH|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_.*|XDG_.*|(?i:(https?|all|no)_proxy)` +
+			`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(CURL|REQUESTS)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
 	// misleading variables describe where the runner was started: a git hook, for one.
 	misleading = lazy.Regexp(`^(PWD|OLDPWD` +
 		`|GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES` +
@@ -63,12 +64,14 @@ func (p Policy) Apply(own []string) (Environment, error) {
 	for _, variable := range own {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
-		if (p.Inherit || allowed().MatchString(name)) && !misleading().MatchString(name) && !isOwn(name) && !forbidden(name, value) {
+		if (p.Inherit || allowed().MatchString(name)) && !misleading().MatchString(name) && !isOwn(name) &&
+			!forbidden(name, value) {
 			env.Variables = append(env.Variables, variable)
 		}
 	}
 	secrets := append(mask.NamedSuspects(env.Variables), mask.Secret{Name: "the runner's join token", Value: token},
-		mask.Secret{Name: tokenVariable, Value: values[tokenVariable]}, mask.Secret{Name: joinVariable, Value: values[joinVariable]})
+		mask.Secret{Name: tokenVariable, Value: values[tokenVariable]},
+		mask.Secret{Name: joinVariable, Value: values[joinVariable]})
 
 	for i, entry := range slices.Concat(p.Plain, p.Secret) {
 		flag, secret := "--env", i >= len(p.Plain)
@@ -86,14 +89,17 @@ func (p Policy) Apply(own []string) (Environment, error) {
 		case forbidden(name, value):
 			return env, fmt.Errorf("%s %s: a task is never given Heddle's own token", flag, name)
 		case secret && given:
-			return env, fmt.Errorf("%s %s: give only the name, and set the variable in the runner's environment", flag, name)
+			return env, fmt.Errorf("%s %s: give only the name, and set the variable in the runner's environment",
+				flag, name)
 		case secret && !set:
 			return env, fmt.Errorf("%s %s: that variable is not set in the runner's environment", flag, name)
 		case !set:
-			env.Warnings = append(env.Warnings, fmt.Sprintf("%s %s: that variable is not set, so tasks do not get it", flag, name))
+			env.Warnings = append(env.Warnings,
+				fmt.Sprintf("%s %s: that variable is not set, so tasks do not get it", flag, name))
 			continue
 		case secret && len(value) < mask.MinLength:
-			env.Warnings = append(env.Warnings, fmt.Sprintf("%s %s: a value of fewer than %d bytes is not masked", flag, name, mask.MinLength))
+			env.Warnings = append(env.Warnings,
+				fmt.Sprintf("%s %s: a value of fewer than %d bytes is not masked", flag, name, mask.MinLength))
 		case secret:
 			secrets = append(secrets, mask.Secret{Name: name, Value: value})
 		}

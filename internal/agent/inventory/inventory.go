@@ -113,7 +113,9 @@ func (v *Inventory) Report() *heddlev1.ToolsChanged {
 			problem = tool.Path + " --version: " + problem
 		}
 		problem = fmt.Sprintf("%.*s", maxProblem, strings.Join(strings.Fields(problem), " "))
-		report.BrokenTools = append(report.BrokenTools, &heddlev1.Tool{Name: tool.Name, Problem: strings.ToValidUTF8(problem, "\uFFFD")})
+		report.BrokenTools = append(report.BrokenTools, &heddlev1.Tool{
+			Name: tool.Name, Problem: strings.ToValidUTF8(problem, "\uFFFD"),
+		})
 	}
 	return report
 }
@@ -135,7 +137,8 @@ func (s Search) paths() (own, tasks []string) {
 	if s.Managers {
 		first, last = places(s.Getenv, own)
 	}
-	if first = slices.Concat(s.Dirs, first); len(first)+len(last) == 0 {
+	first = slices.Concat(s.Dirs, first)
+	if len(first)+len(last) == 0 {
 		return own, nil
 	}
 	for _, variable := range s.Tasks.Variables {
@@ -210,8 +213,10 @@ func (v *Inventory) Refresh(ctx context.Context, now time.Time) {
 			tool.Name = ""
 		case tool.Path != "" && wanted.Ask:
 			tool.stamp = stampOf(tool.Path) + surroundings
-			if j := slices.IndexFunc(earlier, func(t Tool) bool { return t.Name == tool.Name && t.stamp == tool.stamp }); j >= 0 {
-				if *tool = earlier[j]; tool.Err == nil || now.Before(tool.askAgain) {
+			unchanged := func(t Tool) bool { return t.Name == tool.Name && t.stamp == tool.stamp }
+			if j := slices.IndexFunc(earlier, unchanged); j >= 0 {
+				*tool = earlier[j]
+				if tool.Err == nil || now.Before(tool.askAgain) {
 					continue
 				}
 			}

@@ -28,13 +28,16 @@ func places(getenv func(string) string, path []string) (first, last []string) {
 	mise := cmp.Or(getenv("MISE_DATA_DIR"), below(data, "mise"))
 
 	var nodes []installation
-	for _, nvm := range []string{getenv("NVM_DIR"), below(home, ".nvm"), below(cmp.Or(getenv("XDG_CONFIG_HOME"), below(home, ".config")), "nvm")} {
+	for _, nvm := range []string{getenv("NVM_DIR"), below(home, ".nvm"),
+		below(cmp.Or(getenv("XDG_CONFIG_HOME"), below(home, ".config")), "nvm")} {
 		nodes = append(nodes, installations(below(nvm, "versions/node"), "bin")...)
 	}
-	for _, fnm := range []string{getenv("FNM_DIR"), below(data, "fnm"), below(home, ".fnm"), below(home, "Library/Application Support/fnm")} {
+	for _, fnm := range []string{getenv("FNM_DIR"), below(data, "fnm"), below(home, ".fnm"),
+		below(home, "Library/Application Support/fnm")} {
 		nodes = append(nodes, installations(below(fnm, "node-versions"), "installation/bin")...)
 	}
-	nodes = slices.Concat(nodes, installations(below(asdf, "installs/nodejs"), "bin"), installations(below(mise, "installs/node"), "bin"))
+	nodes = slices.Concat(nodes, installations(below(asdf, "installs/nodejs"), "bin"),
+		installations(below(mise, "installs/node"), "bin"))
 	slices.SortStableFunc(nodes, func(a, b installation) int { return slices.Compare(b.version, a.version) })
 
 	first = []string{below(npmPrefix(getenv), "bin"), below(home, ".npm-global/bin"), below(home, ".local/bin")}
@@ -50,7 +53,8 @@ func places(getenv func(string) string, path []string) (first, last []string) {
 	for _, node := range nodes {
 		first = append(first, node.bin)
 	}
-	last = []string{below(cmp.Or(getenv("VOLTA_HOME"), below(home, ".volta")), "bin"), below(asdf, "shims"), below(mise, "shims")}
+	last = []string{below(cmp.Or(getenv("VOLTA_HOME"), below(home, ".volta")), "bin"), below(asdf, "shims"),
+		below(mise, "shims")}
 	// Unless it is told otherwise, npm installs beside the real node.
 	if node, err := filepath.EvalSymlinks(lookIn(path, "node")); err == nil && filepath.IsAbs(node) {
 		last = append(last, filepath.Dir(node))

@@ -95,7 +95,8 @@ func (d Dir) For(p *heddlev1.Producer, host string) (string, error) {
 	}
 	key, err := d.Lookup(p.GetKeyEnv())
 	if err == nil && key == "" {
-		err = fmt.Errorf("%[1]s is not set on %[2]s; set it there, or save it there with `heddle producer key %[1]s`", p.GetKeyEnv(), host)
+		err = fmt.Errorf("%[1]s is not set on %[2]s; set it there, or save it there with `heddle producer key %[1]s`",
+			p.GetKeyEnv(), host)
 	}
 	return key, err
 }

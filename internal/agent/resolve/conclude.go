@@ -31,7 +31,8 @@ func Conclude(r *Resolution, served []string, reported string, launched bool) er
 	})
 	// A server may have a name of its own for the model, such as its file's.
 	if r.Pinned && (r.Producer == nil || strings.HasPrefix(ran.GetModel(), gatewayPrefix)) {
-		return fmt.Errorf("%s answered in place of the pinned model %s; %s, or pin another model", ran.GetModel(), wanted, advice)
+		return fmt.Errorf("%s answered in place of the pinned model %s; %s, or pin another model",
+			ran.GetModel(), wanted, advice)
 	}
 	return nil
 }
@@ -47,7 +48,8 @@ func evidence(r *Resolution, served []string, reported string, launched bool) (r
 		other := slices.IndexFunc(served, func(provider string) bool { return provider != promised })
 		return report(gatewayPrefix + served[max(other, 0)]), other < 0
 	case r.Producer != nil && strings.HasPrefix(reported, gatewayPrefix):
-		return report(reported), slices.Contains(slices.Collect(maps.Values(defaultModes)), r.Model) || sameModel(r.Model, reported)
+		isMode := slices.Contains(slices.Collect(maps.Values(defaultModes)), r.Model)
+		return report(reported), isMode || sameModel(r.Model, reported)
 	case r.ViaGateway || strings.HasPrefix(r.Model, gatewayPrefix):
 		// The tool knows only what it asked the gateway for.
 		return nil, true

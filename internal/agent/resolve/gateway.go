@@ -44,7 +44,8 @@ type routeReply struct {
 }
 
 func (reply routeReply) String() string {
-	text := fmt.Sprintf("mode %.60q, layer %.60q, provider %.100q", reply.Mode, reply.Decision.Layer, reply.Decision.Provider)
+	text := fmt.Sprintf("mode %.60q, layer %.60q, provider %.100q",
+		reply.Mode, reply.Decision.Layer, reply.Decision.Provider)
 	if reply.Selected == nil {
 		return text + ", not loaded"
 	}
@@ -85,7 +86,8 @@ func (r *resolver) askMode(ctx context.Context, mode string) (string, error) {
 		return "", err
 	}
 	if !strings.EqualFold(cmp.Or(reply.Mode, defaultModes["balanced"]), mode) {
-		return "", fmt.Errorf("the gateway does not know the mode %s, and would substitute %.100q", mode, reply.Decision.Provider)
+		return "", fmt.Errorf("the gateway does not know the mode %s, and would substitute %.100q",
+			mode, reply.Decision.Provider)
 	}
 	return reply.provider()
 }
@@ -108,7 +110,8 @@ func (r *resolver) ask(ctx context.Context, model string, header http.Header) (r
 		return routeReply{}, r.unreachable
 	}
 	reply, err := postRoute(ctx, r.req.GatewayURL, model, header)
-	if r.unreachable = err; err == nil {
+	r.unreachable = err
+	if err == nil {
 		r.record.GatewayReply = reply.String()
 	}
 	return reply, err
@@ -142,7 +145,8 @@ func postRoute(ctx context.Context, base, model string, header http.Header) (rep
 	}
 	ctx, cancel := context.WithTimeout(ctx, gatewayPatience)
 	defer cancel()
-	call, err := http.NewRequestWithContext(ctx, http.MethodPost, root.JoinPath("api/route").String(), bytes.NewReader(question))
+	call, err := http.NewRequestWithContext(ctx, http.MethodPost, root.JoinPath("api/route").String(),
+		bytes.NewReader(question))
 	if err != nil {
 		return reply, err
 	}

@@ -11,10 +11,13 @@ import (
 
 // InHarness returns the record of a task that a harness did with a model of its
 // own choosing. reported is empty if it did not say which.
-func InHarness(route *heddlev1.Route, profile *heddlev1.Profile, reported string) (*heddlev1.Routing, []*heddlev1.Reservation) {
+func InHarness(
+	route *heddlev1.Route, profile *heddlev1.Profile, reported string,
+) (*heddlev1.Routing, []*heddlev1.Reservation) {
 	route = routeOf(Request{Route: route})
 	record, choice := route.GetRecord(), route.GetChoice()
-	wanted := roster.Unalias(cmp.Or(choice.GetModel(), profile.GetTiers()[words.Of(choice.GetTier())], route.GetRoleModel()), profile)
+	tierModel := profile.GetTiers()[words.Of(choice.GetTier())]
+	wanted := roster.Unalias(cmp.Or(choice.GetModel(), tierModel, route.GetRoleModel()), profile)
 	record.Resolved = &heddlev1.ResolvedModel{Tier: choice.GetTier(), Source: "harness"}
 	if reported == "" {
 		return record, nil

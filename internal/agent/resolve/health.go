@@ -31,7 +31,8 @@ func GatewayHealth(ctx context.Context, base string) (host string, healthy int, 
 	case err != nil:
 		return "", 0, fmt.Errorf("the gateway at %s cannot be reached: %w", root.Host, cmp.Or(errors.Unwrap(err), err))
 	case status != http.StatusOK || json.Unmarshal(body, &reply) != nil || reply.Summary.Healthy == nil:
-		return "", 0, fmt.Errorf("%s answered /health with status %d and no summary.providers_healthy, so it is not a working gateway", root.Host, status)
+		return "", 0, fmt.Errorf("%s answered /health with status %d and no summary.providers_healthy, "+
+			"so it is not a working gateway", root.Host, status)
 	}
 	return root.Host, *reply.Summary.Healthy, nil
 }

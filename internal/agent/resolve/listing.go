@@ -38,11 +38,14 @@ func match(name string, listing []string) ([]string, error) {
 	models = slices.Compact(models)
 	switch {
 	case len(known) == 0:
-		return nil, fmt.Errorf("model %q is unknown: the tool lists no models on this runner; log the tool in to a provider, or %s", name, aliasAdvice(name, "PROVIDER/MODEL"))
+		return nil, fmt.Errorf("model %q is unknown: the tool lists no models on this runner; "+
+			"log the tool in to a provider, or %s", name, aliasAdvice(name, "PROVIDER/MODEL"))
 	case len(models) == 0:
-		return nil, fmt.Errorf("model %q is unknown: the tool lists %s; %s", name, some(known), aliasAdvice(name, "PROVIDER/MODEL"))
+		return nil, fmt.Errorf("model %q is unknown: the tool lists %s; %s",
+			name, some(known), aliasAdvice(name, "PROVIDER/MODEL"))
 	case len(providers) > 1:
-		return nil, fmt.Errorf("model %q matches under %d providers: %s; %s", name, len(providers), some(models), aliasAdvice(name, models[0]))
+		return nil, fmt.Errorf("model %q matches under %d providers: %s; %s",
+			name, len(providers), some(models), aliasAdvice(name, models[0]))
 	}
 	return models, nil
 }

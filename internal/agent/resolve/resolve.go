@@ -89,7 +89,8 @@ func Resolve(ctx context.Context, req Request) (Resolution, error) {
 		r.deliver("", "tool")
 	}
 	if err == nil && req.RosterOnly && r.out.Producer == nil && !r.out.ViaGateway {
-		err = fmt.Errorf("neither a producer with a key on this host nor a gateway serves %s; add one with `heddle setup`", cmp.Or(r.out.Model, describe(route.GetChoice())))
+		err = fmt.Errorf("neither a producer with a key on this host nor a gateway serves %s; "+
+			"add one with `heddle setup`", cmp.Or(r.out.Model, describe(route.GetChoice())))
 	}
 	// A question that was cut short is not the gateway's or the tool's fault.
 	return r.out, cmp.Or(ctx.Err(), err)
@@ -102,7 +103,9 @@ func routeOf(req Request) *heddlev1.Route {
 		route = &heddlev1.Route{Choice: &heddlev1.ModelChoice{Model: req.Model}, Source: "task", Pinned: req.Model != ""}
 	}
 	if route.Record == nil {
-		route.Record = &heddlev1.Routing{Mode: heddlev1.RoutingMode_ROUTING_MODE_PIN, Requested: proto.CloneOf(route.GetChoice())}
+		route.Record = &heddlev1.Routing{
+			Mode: heddlev1.RoutingMode_ROUTING_MODE_PIN, Requested: proto.CloneOf(route.GetChoice()),
+		}
 	}
 	if req.Override == "" {
 		return route
@@ -112,9 +115,13 @@ func routeOf(req Request) *heddlev1.Route {
 		// The plan asked for each of a panel's models, so nothing moved.
 		record.Requested, record.Adjustments = &heddlev1.ModelChoice{Model: req.Override}, nil
 	} else if from := describe(choice); from != req.Override {
-		record.Adjustments = append(record.Adjustments, &heddlev1.Adjustment{Kind: req.OverrideKind, From: from, To: req.Override})
+		record.Adjustments = append(record.Adjustments, &heddlev1.Adjustment{
+			Kind: req.OverrideKind, From: from, To: req.Override,
+		})
 	}
-	route.Choice, route.Source, route.Pinned = &heddlev1.ModelChoice{Model: req.Override}, cmp.Or(req.OverrideKind, "panel"), true
+	route.Choice = &heddlev1.ModelChoice{Model: req.Override}
+	route.Source = cmp.Or(req.OverrideKind, "panel")
+	route.Pinned = true
 	return route
 }
 
@@ -167,8 +174,10 @@ func (r *resolver) tier(ctx context.Context, tier, roleModel string) error {
 
 	if r.req.GatewayURL != "" || r.out.Routing.GetMode() != heddlev1.RoutingMode_ROUTING_MODE_PIN {
 		r.out.Reservations = append(r.out.Reservations, &heddlev1.Reservation{
-			Concern:    fmt.Sprintf("no model for the %s tier (%v), so %s stood in", tier, err, cmp.Or(roleModel, "the tool's default")),
-			Suggestion: fmt.Sprintf("add `tiers: {%s: PROVIDER/MODEL}` to the profile, add a producer, or give the runner a working FAIGATE_BASE_URL", tier),
+			Concern: fmt.Sprintf("no model for the %s tier (%v), so %s stood in",
+				tier, err, cmp.Or(roleModel, "the tool's default")),
+			Suggestion: fmt.Sprintf("add `tiers: {%s: PROVIDER/MODEL}` to the profile, add a producer, "+
+				"or give the runner a working FAIGATE_BASE_URL", tier),
 		})
 	}
 	if roleModel != "" {
@@ -226,7 +235,8 @@ func (r *resolver) gatewayModel(ctx context.Context, id, source string) error {
 		r.deliver(gatewayPrefix+id, source)
 	case err != nil:
 		r.passOver(GatewayProvider, err)
-		return fmt.Errorf("model %s%s is not confirmed: %w; check the gateway at this runner's FAIGATE_BASE_URL, or name another model", gatewayPrefix, id, err)
+		return fmt.Errorf("model %s%s is not confirmed: %w; check the gateway at this runner's FAIGATE_BASE_URL, "+
+			"or name another model", gatewayPrefix, id, err)
 	case r.verbatim:
 		r.deliverViaGateway(id, provider)
 	default:
@@ -242,7 +252,8 @@ func (r *resolver) listed(ctx context.Context, name string) error {
 	}
 	if err != nil {
 		r.passOver("listing", err)
-		return fmt.Errorf("cannot look up model %q in the tool's listing: %w; %s", name, err, aliasAdvice(name, "PROVIDER/MODEL"))
+		return fmt.Errorf("cannot look up model %q in the tool's listing: %w; %s",
+			name, err, aliasAdvice(name, "PROVIDER/MODEL"))
 	}
 	matches, err := match(name, listing)
 	if err != nil {

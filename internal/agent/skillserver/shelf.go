@@ -90,7 +90,8 @@ func (s *Shelf) drop(name string) bool {
 	loaded, held := s.loaded[skills.Key(name)]
 	if held {
 		delete(s.loaded, skills.Key(name))
-		if s.bytes -= loaded.Entry.GetSize(); s.Note != nil {
+		s.bytes -= loaded.Entry.GetSize()
+		if s.Note != nil {
 			s.Note(loaded.Use(), true)
 		}
 	}

@@ -38,12 +38,14 @@ func Listen(ctx context.Context, dir string, shelf *Shelf) (s *Server, err error
 	s = &Server{}
 	if len(filepath.Join(dir, socketName)) > maxSocketPath {
 		// Not TMPDIR, which may be long too.
-		if s.standIn, err = os.MkdirTemp("/tmp", "heddle-skills-"); err != nil {
+		s.standIn, err = os.MkdirTemp("/tmp", "heddle-skills-")
+		if err != nil {
 			return nil, fmt.Errorf("the path %s is too long for a socket, and %w", dir, err)
 		}
 		dir = s.standIn
 	}
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(dir, socketName)); err != nil {
+	s.listener, err = new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(dir, socketName))
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.standIn))
 	}
 	ctx, s.stop = context.WithCancel(ctx)

@@ -39,13 +39,20 @@ type dropInput struct {
 
 // AddTools gives a server search_skills, load_skill and drop_skill.
 func AddTools(server *mcp.Server, shelf *Shelf) {
-	addTool(server, "search_skills", "Search the library of skills, which are instructions for particular kinds of work. Returns names and descriptions, best match first.", shelf.searchTool)
-	addTool(server, "load_skill", "Get a skill's instructions and the list of its other files. With `file`, get the text of that file.", shelf.loadTool)
-	addTool(server, "drop_skill", "Put away a loaded skill that you no longer need. You can load it again.", shelf.dropTool)
+	addTool(server, "search_skills", "Search the library of skills, which are instructions for particular kinds of "+
+		"work. Returns names and descriptions, best match first.", shelf.searchTool)
+	addTool(server, "load_skill", "Get a skill's instructions and the list of its other files. With `file`, "+
+		"get the text of that file.", shelf.loadTool)
+	addTool(server, "drop_skill", "Put away a loaded skill that you no longer need. You can load it again.",
+		shelf.dropTool)
 }
 
 func addTool[In any](server *mcp.Server, name, description string, answer func(context.Context, In) (string, error)) {
-	tool := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}}
+	tool := &mcp.Tool{
+		Name: name, Description: description, Annotations: &mcp.ToolAnnotations{
+			ReadOnlyHint: true, OpenWorldHint: new(false),
+		},
+	}
 	mcp.AddTool(server, tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		text, err := answer(ctx, in)
 		if err != nil {
@@ -127,12 +134,14 @@ func (l *Loaded) fileText(asked string) string {
 		case !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0:
 			return fmt.Sprintf("%s is not UTF-8 text.%s", file.GetPath(), where)
 		case len(content) > maxFileText:
-			return fmt.Sprintf("[These are the first %d KiB of %d bytes.%s]\n%s", maxFileText>>10, len(content), where, bytes.ToValidUTF8(content[:maxFileText], nil))
+			return fmt.Sprintf("[These are the first %d KiB of %d bytes.%s]\n%s",
+				maxFileText>>10, len(content), where, bytes.ToValidUTF8(content[:maxFileText], nil))
 		default:
 			return string(content)
 		}
 	}
-	return fmt.Sprintf("The skill %s has no file %.200q. It has:\n- %s\n%s", l.GetName(), asked, skills.MainFile, listFiles(l.Skill))
+	return fmt.Sprintf("The skill %s has no file %.200q. It has:\n- %s\n%s",
+		l.GetName(), asked, skills.MainFile, listFiles(l.Skill))
 }
 
 func (s *Shelf) dropTool(_ context.Context, in dropInput) (string, error) {

@@ -38,7 +38,8 @@ func spawn(noticeDir string) (*process, error) {
 	}
 	defer theirs.Close()
 	p := &process{replies: make(chan reply, 1)}
-	if p.wire, err = newWire(ours); err != nil {
+	p.wire, err = newWire(ours)
+	if err != nil {
 		return nil, err
 	}
 	files := []*os.File{theirs}

@@ -57,7 +57,8 @@ func (s *streams) open(c Command) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.stdio[1], err = s.output(c.Stdout); err != nil {
+	s.stdio[1], err = s.output(c.Stdout)
+	if err != nil {
 		return err
 	}
 	s.stdio[2] = s.stdio[1]

@@ -141,7 +141,8 @@ func (s *Supervisor) Prepare() (err error) {
 	if s.process != nil {
 		return nil
 	}
-	if s.process, err = spawn(s.NoticeDir); err != nil {
+	s.process, err = spawn(s.NoticeDir)
+	if err != nil {
 		return fmt.Errorf("start a supervisor: %w", err)
 	}
 	return nil

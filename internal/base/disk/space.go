@@ -20,7 +20,8 @@ type fullError struct {
 }
 
 func (e *fullError) Error() string {
-	return fmt.Sprintf("the disk that holds %s (mounted at %s) is full; free some space there: %v", e.path, e.mount, e.cause)
+	return fmt.Sprintf("the disk that holds %s (mounted at %s) is full; free some space there: %v",
+		e.path, e.mount, e.cause)
 }
 
 func (e *fullError) Unwrap() error { return e.cause }

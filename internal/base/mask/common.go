@@ -26,7 +26,8 @@ func isCommon(text string) bool {
 }
 
 func looksRandom(text string) bool {
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	for word := range strings.FieldsFuncSeq(text, isSeparator) {
 		if len(word) >= longWord || len(word) >= MinLength && switches(word) >= randomSwitches {
 			return true
 		}
@@ -38,7 +39,8 @@ func looksRandom(text string) bool {
 func switches(text string) (count int) {
 	var last rune
 	for _, r := range text {
-		if unicode.IsLetter(last) && unicode.IsDigit(r) || unicode.IsDigit(last) && unicode.IsLetter(r) || unicode.IsLower(last) && unicode.IsUpper(r) {
+		if unicode.IsLetter(last) && unicode.IsDigit(r) || unicode.IsDigit(last) && unicode.IsLetter(r) ||
+			unicode.IsLower(last) && unicode.IsUpper(r) {
 			count++
 		}
 		last = r

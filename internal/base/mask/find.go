@@ -47,7 +47,8 @@ func (s Secret) telltales() []string {
 	pieces := []string{whole}
 	// A key may be indented, but its "BEGIN PRIVATE KEY" line is no secret.
 	for line := range strings.Lines(whole) {
-		if line = strings.TrimSpace(line); line != whole && looksRandom(line) {
+		line = strings.TrimSpace(line)
+		if line != whole && looksRandom(line) {
 			pieces = append(pieces, line)
 		}
 	}
@@ -97,7 +98,8 @@ func (f *Finder) Find(content io.Reader) (found []Match, err error) {
 		window := f.buffer[:kept+n]
 		for i, t := range f.sought {
 			match := Match{t.name, i}
-			if !slices.Contains(found, match) && slices.ContainsFunc(t.forms, func(form []byte) bool { return bytes.Contains(window, form) }) {
+			if !slices.Contains(found, match) &&
+				slices.ContainsFunc(t.forms, func(form []byte) bool { return bytes.Contains(window, form) }) {
 				found = append(found, match)
 			}
 		}

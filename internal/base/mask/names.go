@@ -8,9 +8,11 @@ import (
 )
 
 var (
-	secretName = lazy.Regexp(`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)`)
+	secretName = lazy.Regexp(
+		`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)`)
 	// These say where a secret is, or which one to use.
-	pointerName = lazy.Regexp(`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
+	pointerName = lazy.Regexp(
+		`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
 )
 
 // Suspects returns the values of NamedSuspects.

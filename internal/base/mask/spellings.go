@@ -21,7 +21,8 @@ func spellings(secret string) []string {
 	forms := escapings(whole)
 	// Lines may be printed one at a time, each behind a prefix.
 	for line := range strings.Lines(whole) {
-		if line = strings.TrimSpace(line); len(line) >= MinLength && line != whole {
+		line = strings.TrimSpace(line)
+		if len(line) >= MinLength && line != whole {
 			forms = append(forms, escapings(line)...)
 		}
 	}

@@ -64,7 +64,8 @@ func CheckWords(launch []string) error {
 		return nil
 	case len(launch) > maxLaunchWords || len(all) > maxLaunchBytes:
 		return fmt.Errorf("is longer than the limit of %d words and %d KiB", maxLaunchWords, maxLaunchBytes>>10)
-	case !utf8.ValidString(all) || strings.ContainsFunc(all, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }):
+	case !utf8.ValidString(all) ||
+		strings.ContainsFunc(all, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }):
 		return errors.New("must be UTF-8, with no control characters")
 	case launch[0] == "" || strings.HasPrefix(launch[0], "-"):
 		return errors.New("must start with the program")

@@ -15,7 +15,8 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-var topKeys = []string{"name", "tier", "floor_tier", "ceiling_tier", "metadata", "roles", "limits", "aliases", "tiers", "gateway_modes"}
+var topKeys = []string{"name", "tier", "floor_tier", "ceiling_tier", "metadata", "roles", "limits", "aliases", "tiers",
+	"gateway_modes"}
 
 type reader struct {
 	tools            launch.Dialects
@@ -76,7 +77,8 @@ func (s section) pick(line int, key string) (picked yamlfile.Field, ok bool) {
 	case key != "":
 		s.faults.Addf(line, "there is no profile %q; the file has %s", label(key), listed)
 	case len(keys) > 1:
-		s.faults.Addf(line, "the file holds %d profiles (%s): pick one, as in %s#%s", len(keys), listed, s.faults.File, keys[0])
+		s.faults.Addf(line, "the file holds %d profiles (%s): pick one, as in %s#%s",
+			len(keys), listed, s.faults.File, keys[0])
 	default:
 		return picked, true
 	}
@@ -88,7 +90,8 @@ func (s section) profile(line int, key string) *Profile {
 	s.knowing(topKeys...)
 	p := Default()
 	p.Shared = &heddlev1.Profile{Name: cmp.Or(s.text(s.get("name"), CheckName), label(key))}
-	if name := s.get("name").Value; p.Shared.Name == "" && (name == nil || name.Kind == yamlfile.Scalar && strings.TrimSpace(name.Text) == "") {
+	if name := s.get("name").Value; p.Shared.Name == "" &&
+		(name == nil || name.Kind == yamlfile.Scalar && strings.TrimSpace(name.Text) == "") {
 		s.faults.Addf(line, "the profile has no name: add one, as in name: nightly")
 	}
 	if tier, ok := read(s, s.get("tier"), ParseTier); ok {
@@ -138,7 +141,8 @@ func (s section) bounds(p *Profile) {
 		inner, _ := read(metadata, metadata.get(key), ParseTier)
 		outer, _ := read(s, s.get(key), ParseTier)
 		if inner != 0 && outer != 0 && inner != outer {
-			s.fault(s.get(key), fmt.Errorf("is %s, but metadata.%s is %s: keep one", words.Of(outer), key, words.Of(inner)))
+			s.fault(s.get(key),
+				fmt.Errorf("is %s, but metadata.%s is %s: keep one", words.Of(outer), key, words.Of(inner)))
 		}
 		return cmp.Or(inner, outer), cmp.Or(metadata.get(key).Line, s.get(key).Line)
 	}
@@ -146,7 +150,8 @@ func (s section) bounds(p *Profile) {
 	p.Floor, line = bound("floor_tier")
 	p.Ceiling, _ = bound("ceiling_tier")
 	if p.Ceiling != 0 && p.Floor > p.Ceiling {
-		s.faults.Addf(line, "floor_tier %s is above ceiling_tier %s: swap them, or remove one", words.Of(p.Floor), words.Of(p.Ceiling))
+		s.faults.Addf(line, "floor_tier %s is above ceiling_tier %s: swap them, or remove one",
+			words.Of(p.Floor), words.Of(p.Ceiling))
 	}
 }
 
@@ -156,7 +161,8 @@ func (s section) limits(p *Profile) {
 	if retries, ok := read(s, s.get("max_retries"), parseRetries); ok {
 		p.Limits.MaxRetries = &retries
 	}
-	if p.Limits.OnFailure, _ = read(s, s.get("on_model_failure"), parseOnFailure); p.Limits.OnFailure != Retry {
+	p.Limits.OnFailure, _ = read(s, s.get("on_model_failure"), parseOnFailure)
+	if p.Limits.OnFailure != Retry {
 		p.Limits.MaxRetries = new(uint32(0))
 	}
 	p.Shared.MinModelsRequired, _ = read(s, s.get("min_models_required"), yamlfile.ParseCount)
@@ -179,7 +185,8 @@ func parseRetries(text string) (uint32, error) {
 }
 
 func parseOnFailure(text string) (OnFailure, error) {
-	policy, ok := map[string]OnFailure{"retry": Retry, "skip": Skip, "abort": Abort}[strings.ToLower(strings.TrimSpace(text))]
+	policies := map[string]OnFailure{"retry": Retry, "skip": Skip, "abort": Abort}
+	policy, ok := policies[strings.ToLower(strings.TrimSpace(text))]
 	if !ok {
 		return Retry, fmt.Errorf("must be retry, skip or abort, not %.40q", text)
 	}

@@ -35,7 +35,8 @@ func (s section) role(f yamlfile.Field, builtIn *Role) *Role {
 		role.MayJudge, _ = read(granted, granted.get(CanJudge), yamlfile.ParseBool)
 		read(granted, granted.get("can_observe_run"), yamlfile.ParseBool)
 		if role.MayWrite && role.MayJudge {
-			own.fault(block, fmt.Errorf("grants both %s and %s, which is self-approval: give one of them to another role", CanWrite, CanJudge))
+			own.fault(block, fmt.Errorf(
+				"grants both %s and %s, which is self-approval: give one of them to another role", CanWrite, CanJudge))
 		}
 	}
 	return role
@@ -50,7 +51,8 @@ func checkPin(model string) error {
 
 func checkTool(name string) error {
 	if name != "" && !toolName().MatchString(name) {
-		return errors.New(`must be a tool's name, with only letters, digits, ".", "_" and "-"; a command goes in launch_command`)
+		return errors.New(
+			`must be a tool's name, with only letters, digits, ".", "_" and "-"; a command goes in launch_command`)
 	}
 	return nil
 }

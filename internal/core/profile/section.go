@@ -43,7 +43,8 @@ func (s section) enter(f yamlfile.Field) section {
 	inner := section{reader: s.reader, path: s.path + label(f.Typed()) + "."}
 	if f.Value != nil {
 		var err error
-		if inner.fields, err = f.Value.AsKeywords(s.faults); err != nil {
+		inner.fields, err = f.Value.AsKeywords(s.faults)
+		if err != nil {
 			s.fault(f, err)
 		}
 	}
@@ -59,7 +60,8 @@ func (s section) knowing(known ...string) section {
 			continue
 		}
 		hint, key := "", label(f.Typed())
-		if nearest := words.Nearest(key, known); levenshtein.ComputeDistance(strings.ToLower(key), nearest) <= longestSlip {
+		nearest := words.Nearest(key, known)
+		if levenshtein.ComputeDistance(strings.ToLower(key), nearest) <= longestSlip {
 			hint = `; did you mean "` + nearest + `"?`
 		}
 		s.warnings.Addf(f.Line, "the profile's unknown key %q is ignored%s", s.path+key, hint)

@@ -110,8 +110,11 @@ func Shortfall(floor []string, producer *heddlev1.Producer, model string) *heddl
 		return nil
 	}
 	return &heddlev1.Reservation{
-		Concern: fmt.Sprintf("its floor was not met: it ran on %s, which is not known for %s", who, strings.Join(missing, ", ")),
-		Suggestion: fmt.Sprintf("check its work, and add a producer that has it (`heddle producer add NAME --model ID --base-url URL --strength %s`), or raise the cap of one that does",
+		Concern: fmt.Sprintf("its floor was not met: it ran on %s, which is not known for %s",
+			who, strings.Join(missing, ", ")),
+		Suggestion: fmt.Sprintf("check its work, and add a producer that has it "+
+			"(`heddle producer add NAME --model ID --base-url URL --strength %s`), "+
+			"or raise the cap of one that does",
 			strings.Join(missing, " --strength ")),
 	}
 }

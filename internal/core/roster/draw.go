@@ -25,7 +25,8 @@ func DrawOf(task *heddlev1.TaskSpec, profile *heddlev1.Profile) Draw {
 		return Draw{}
 	}
 	draw := Draw{Floor: task.GetStrengths()}
-	for _, model := range append([]string{cmp.Or(task.GetRoute().GetChoice().GetModel(), task.GetModel())}, task.GetPanel()...) {
+	own := cmp.Or(task.GetRoute().GetChoice().GetModel(), task.GetModel())
+	for _, model := range append([]string{own}, task.GetPanel()...) {
 		if model != "" {
 			draw.Models = append(draw.Models, Unalias(model, profile))
 		}
@@ -62,7 +63,8 @@ func (d Draw) Eligible(producers []*heddlev1.Producer) (eligible []*heddlev1.Pro
 	return eligible
 }
 
-var errGap = errors.New(Gap + ": there is no producer; add one with `heddle setup` or `heddle producer add`, or give the task a tool")
+var errGap = errors.New(Gap +
+	": there is no producer; add one with `heddle setup` or `heddle producer add`, or give the task a tool")
 
 // Check says why the task could never start with this roster.
 func (d Draw) Check(producers []*heddlev1.Producer) error {
@@ -74,7 +76,8 @@ func (d Draw) Check(producers []*heddlev1.Producer) error {
 	}
 	for _, model := range d.Models {
 		if Named(model, producers) == nil {
-			return fmt.Errorf("no producer has the model %q; add one with `heddle producer add`, name one from `heddle producer list`, or give the task a tool", model)
+			return fmt.Errorf("no producer has the model %q; add one with `heddle producer add`, "+
+				"name one from `heddle producer list`, or give the task a tool", model)
 		}
 	}
 	return nil

@@ -37,7 +37,8 @@ type oldEntry struct {
 func (e oldEntry) key(name string) string {
 	for _, key := range []string{name, "default_" + name} {
 		n := e.fields.Get(key).Value
-		if len(n.Fields) > 0 || n.Kind == yamlfile.List || !slices.Contains([]string{"", "null", "none", "unknown", "~"}, strings.ToLower(n.Text)) {
+		if len(n.Fields) > 0 || n.Kind == yamlfile.List ||
+			!slices.Contains([]string{"", "null", "none", "unknown", "~"}, strings.ToLower(n.Text)) {
 			return key
 		}
 	}
@@ -101,13 +102,15 @@ func (in Import) Read(file string, data []byte) (*heddlev1.Producer, error) {
 	stem := strings.Join(strings.Fields(strings.TrimSuffix(path.Base(file), path.Ext(file))), "-")
 	p := &heddlev1.Producer{
 		Name:  norm.NFC.String(cmp.Or(e.text("id"), stem)), // As it would be typed, whatever the disk made of it.
-		Model: e.text("model"), Tier: oldEnum[heddlev1.ModelTier](e, "model_tier"), Cost: oldEnum[heddlev1.CostClass](e, "cost_class"),
+		Model: e.text("model"), Tier: oldEnum[heddlev1.ModelTier](e, "model_tier"),
+		Cost:      oldEnum[heddlev1.CostClass](e, "cost_class"),
 		Strengths: Strengths(e.list("capability_tags")), Skills: e.list("skills"), Identity: strings.TrimSpace(f.Body),
 	}
 	e.fault("capability_tags", CheckStrengths(p.GetStrengths()))
 	if text := e.text("capacity_cap"); text != "" {
 		n, err := yamlfile.ParseCount(text)
-		if p.Cap = n; err != nil || n < 1 || n > maxCap {
+		p.Cap = n
+		if err != nil || n < 1 || n > maxCap {
 			e.fault("capacity_cap", fmt.Errorf("%.40q is not a whole number from 1 to %d", text, maxCap))
 		}
 	}
@@ -134,8 +137,10 @@ func (in Import) locate(p *heddlev1.Producer) error {
 	provider := in.Providers.At(in.BaseURL)
 	if in.BaseURL == "" {
 		var found bool
-		if provider, p.Model, found = in.Providers.serving(p.GetModel()); !found {
-			return fmt.Errorf("%.80q does not say who serves it: import this file with --base-url, and --key-env if it takes a key", p.GetModel())
+		provider, p.Model, found = in.Providers.serving(p.GetModel())
+		if !found {
+			return fmt.Errorf("%.80q does not say who serves it: import this file with --base-url, "+
+				"and --key-env if it takes a key", p.GetModel())
 		}
 	} else if serving, id, found := in.Providers.serving(p.GetModel()); found && serving.Name == provider.Name {
 		p.Model = id // A provider does not take its own name before an id.

@@ -51,7 +51,8 @@ func Infer(model, baseURL string) Traits {
 	traits := Traits{Tier: heddlev1.ModelTier_MODEL_TIER_GENERALIST}
 	// The maker's name before a slash counts only where the rest says nothing.
 	for _, id := range []string{lastSegment(model), model} {
-		if i := slices.IndexFunc(families(), func(f family) bool { return namesFamily(strings.ToLower(id), f.name) }); i >= 0 {
+		isNamed := func(f family) bool { return namesFamily(strings.ToLower(id), f.name) }
+		if i := slices.IndexFunc(families(), isNamed); i >= 0 {
 			traits = families()[i].Traits
 			break
 		}
@@ -87,5 +88,6 @@ func isLoopback(baseURL string) bool {
 		return false
 	}
 	address, err := netip.ParseAddr(parsed.Hostname())
-	return err == nil && (address.IsLoopback() || address.IsUnspecified()) || strings.EqualFold(parsed.Hostname(), "localhost")
+	return err == nil && (address.IsLoopback() || address.IsUnspecified()) ||
+		strings.EqualFold(parsed.Hostname(), "localhost")
 }

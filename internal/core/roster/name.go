@@ -22,7 +22,8 @@ func Named(name string, producers []*heddlev1.Producer) []*heddlev1.Producer {
 		},
 		func(p *heddlev1.Producer) bool { return HasWords(p.GetModel(), name) },
 	} {
-		if found := slices.DeleteFunc(slices.Clone(producers), func(p *heddlev1.Producer) bool { return !matches(p) }); len(found) > 0 {
+		found := slices.DeleteFunc(slices.Clone(producers), func(p *heddlev1.Producer) bool { return !matches(p) })
+		if len(found) > 0 {
 			return found
 		}
 	}

@@ -112,7 +112,8 @@ func KeyEnvFor(baseURL string) string {
 		parts[i] = part[:min(len(part), maxPartBytes)] // A longer one would look like a key.
 	}
 	host = strings.ToUpper(strings.Join(parts, "_"))
-	if host = host[:min(len(host), maxHostBytes)]; host == "" || unicode.IsDigit(rune(host[0])) {
+	host = host[:min(len(host), maxHostBytes)]
+	if host == "" || unicode.IsDigit(rune(host[0])) {
 		host = "HOST_" + host
 	}
 	return host + "_API_KEY"
@@ -121,10 +122,13 @@ func KeyEnvFor(baseURL string) string {
 // NameFor derives a name for a model's producer that none of the others has.
 func NameFor(model string, others []*heddlev1.Producer) string {
 	const maxStemRunes = 40
-	parts := strings.FieldsFunc(strings.ToLower(lastSegment(model)), func(r rune) bool { return r > unicode.MaxASCII || !isWordPart(r) && r != '.' })
+	parts := strings.FieldsFunc(strings.ToLower(lastSegment(model)), func(r rune) bool {
+		return r > unicode.MaxASCII || !isWordPart(r) && r != '.'
+	})
 	stem := cmp.Or(strings.Trim(fmt.Sprintf("%.*s", maxStemRunes, strings.Join(parts, "-")), ".-"), "producer")
 	name := stem
-	for n := 2; slices.ContainsFunc(others, func(p *heddlev1.Producer) bool { return strings.EqualFold(p.GetName(), name) }); n++ {
+	hasName := func(p *heddlev1.Producer) bool { return strings.EqualFold(p.GetName(), name) }
+	for n := 2; slices.ContainsFunc(others, hasName); n++ {
 		name = fmt.Sprint(stem, "-", n)
 	}
 	return name
@@ -133,13 +137,16 @@ func NameFor(model string, others []*heddlev1.Producer) string {
 // Lists reports whether an endpoint's listing has a model. Google puts "models/"
 // before an id, and Ollama ":latest" after one.
 func Lists(listing []string, model string) bool {
-	return slices.ContainsFunc(listing, func(id string) bool { return id == model || id == "models/"+model || id == model+":latest" })
+	return slices.ContainsFunc(listing, func(id string) bool {
+		return id == model || id == "models/"+model || id == model+":latest"
+	})
 }
 
 // looksLikeKey spots the long random run that a key has and a name has not.
 func looksLikeKey(name string) bool {
 	const randomRun = 20
 	return slices.ContainsFunc(strings.Split(name, "_"), func(part string) bool {
-		return len(part) >= randomRun && (strings.ContainsFunc(part, unicode.IsDigit) || strings.ContainsFunc(part, unicode.IsLower))
+		return len(part) >= randomRun &&
+			(strings.ContainsFunc(part, unicode.IsDigit) || strings.ContainsFunc(part, unicode.IsLower))
 	})
 }

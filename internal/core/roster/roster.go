@@ -39,7 +39,8 @@ const Gap = "ROSTER_GAP"
 
 // UsualStrengths are those that inference gives. Others are allowed.
 func UsualStrengths() []string {
-	return []string{"reasoning-heavy", "long-context", "vision", "structured-output", "code-production", "web-search", "fast"}
+	return []string{"reasoning-heavy", "long-context", "vision", "structured-output", "code-production",
+		"web-search", "fast"}
 }
 
 // Complete checks a producer, and returns a copy with all that it leaves out
@@ -75,7 +76,9 @@ func Complete(given *heddlev1.Producer) (*heddlev1.Producer, error) {
 // Strengths returns each strength once, spelled as "long-context" is.
 func Strengths(written []string) (strengths []string) {
 	for _, text := range written {
-		strength := strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return r == '_' || r == '-' || unicode.IsSpace(r) }), "-")
+		strength := strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
+			return r == '_' || r == '-' || unicode.IsSpace(r)
+		}), "-")
 		// Past the limit they are refused, so there is no need to compare them all.
 		if len(strengths) > maxStrengths || !slices.Contains(strengths, strength) {
 			strengths = append(strengths, strength)
@@ -91,7 +94,8 @@ func CheckStrengths(strengths []string) error {
 	}
 	for _, strength := range strengths {
 		if !isWord(strength) {
-			return fmt.Errorf("has %.70q, which is not one strength: list words such as %s", strength, strings.Join(UsualStrengths(), ", "))
+			return fmt.Errorf("has %.70q, which is not one strength: list words such as %s",
+				strength, strings.Join(UsualStrengths(), ", "))
 		}
 	}
 	return nil
@@ -100,14 +104,17 @@ func CheckStrengths(strengths []string) error {
 func isWord(text string) bool {
 	first, _ := utf8.DecodeRuneInString(text)
 	return len(text) <= maxWordBytes && isWordPart(first) &&
-		!strings.ContainsFunc(text, func(r rune) bool { return !isWordPart(r) && !unicode.IsMark(r) && !strings.ContainsRune("._-", r) })
+		!strings.ContainsFunc(text, func(r rune) bool {
+			return !isWordPart(r) && !unicode.IsMark(r) && !strings.ContainsRune("._-", r)
+		})
 }
 
 func isWordPart(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 func check(p *heddlev1.Producer) error {
 	if !isWord(p.GetName()) {
-		return fmt.Errorf("%.80q is not a producer's name: use up to %d letters, digits, dots, _ and -", p.GetName(), maxWordBytes)
+		return fmt.Errorf("%.80q is not a producer's name: use up to %d letters, digits, dots, _ and -",
+			p.GetName(), maxWordBytes)
 	}
 	_, knownTier := heddlev1.ModelTier_name[int32(p.GetTier())]
 	_, knownCost := heddlev1.CostClass_name[int32(p.GetCost())]
@@ -122,7 +129,8 @@ func check(p *heddlev1.Producer) error {
 	case CheckStrengths(p.GetStrengths()) != nil:
 		err = fmt.Errorf("it %w", CheckStrengths(p.GetStrengths()))
 	case !knownTier || !knownCost:
-		err = fmt.Errorf("its tier must be one of %v, and its cost one of %v", words.All[heddlev1.ModelTier](), words.All[heddlev1.CostClass]())
+		err = fmt.Errorf("its tier must be one of %v, and its cost one of %v",
+			words.All[heddlev1.ModelTier](), words.All[heddlev1.CostClass]())
 	case p.GetCap() > maxCap:
 		err = fmt.Errorf("its cap is above the limit of %d", maxCap)
 	case badPrice(p.GetPrice().GetInput()) || badPrice(p.GetPrice().GetOutput()):
@@ -147,7 +155,8 @@ func checkBaseURL(text string) error {
 	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
 		return errors.New("its base URL must look like https://api.example.com/v1 or http://localhost:11434/v1")
 	case parsed.User != nil || strings.ContainsAny(text, "?#{}"):
-		return errors.New("its base URL may not hold a login, a query or braces, since everyone can read the roster; give a key through --key-env")
+		return errors.New("its base URL may not hold a login, a query or braces, " +
+			"since everyone can read the roster; give a key through --key-env")
 	}
 	return nil
 }
@@ -158,7 +167,8 @@ func CheckKeyEnv(name string) error {
 	const maxName = 48 // Most keys are longer.
 	invalid := func(r rune) bool { return r > unicode.MaxASCII || r != '_' && !isWordPart(r) }
 	switch {
-	case name == "" || len(name) > maxName || unicode.IsDigit(rune(name[0])) || strings.ContainsFunc(name, invalid) || looksLikeKey(name):
+	case name == "" || len(name) > maxName || unicode.IsDigit(rune(name[0])) || strings.ContainsFunc(name, invalid) ||
+		looksLikeKey(name):
 		return errors.New("give the name of the key's variable, such as OPENAI_API_KEY, and not the key itself")
 	case name == "HEDDLE_TOKEN" || name == "HEDDLE_JOIN" || name == "HOME" || name == "PATH":
 		return fmt.Errorf("%s is not a model's key; name another variable", name)

@@ -38,7 +38,9 @@ type Input struct {
 func Decide(in Input) (*heddlev1.Route, []*heddlev1.Reservation, error) {
 	d := decision{Input: in, role: cmp.Or(in.Role, &profile.Role{})}
 	d.route = &heddlev1.Route{
-		Record: &heddlev1.Routing{Mode: in.Mode, Profile: in.Profile.Shared.GetName(), Role: d.role.Name, Requested: &heddlev1.ModelChoice{}},
+		Record: &heddlev1.Routing{
+			Mode: in.Mode, Profile: in.Profile.Shared.GetName(), Role: d.role.Name, Requested: &heddlev1.ModelChoice{},
+		},
 		Choice: &heddlev1.ModelChoice{},
 	}
 	switch {
@@ -130,7 +132,8 @@ func (d *decision) obeyLaunch() error {
 		return nil
 	}
 	contradicts := func(what string) error {
-		return fmt.Errorf("names the model %s, which contradicts %s: remove the model from it, or write {{model}} there", d.LaunchModel, what)
+		return fmt.Errorf("names the model %s, which contradicts %s: remove the model from it, "+
+			"or write {{model}} there", d.LaunchModel, what)
 	}
 	switch own := d.Task.GetModel(); {
 	case d.role.Pin != "" && !d.same(d.role.Pin, d.LaunchModel):

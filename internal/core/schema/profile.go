@@ -30,15 +30,18 @@ func profiles() *Schema {
 }
 
 func oneProfile() *Schema {
-	floor, ceiling := a("tier", "The lowest tier that routing may choose."), a("tier", "The highest tier that routing may choose.")
-	roles := section(nil).about("The roles that tasks can name. ops, worker, reviewer, observer and chairman always exist.")
+	floor := a("tier", "The lowest tier that routing may choose.")
+	ceiling := a("tier", "The highest tier that routing may choose.")
+	roles := section(nil).about(
+		"The roles that tasks can name. ops, worker, reviewer, observer and chairman always exist.")
 	roles.Others = role()
 	return section(keys{
-		"name":          a("text", "The profile's name. In a map of profiles, its key stands in."),
-		"tier":          a("tier", "The tier of a role that names no model."),
-		"floor_tier":    floor,
-		"ceiling_tier":  ceiling,
-		"metadata":      section(keys{"floor_tier": floor, "ceiling_tier": ceiling}).about("Another place for floor_tier and ceiling_tier."),
+		"name":         a("text", "The profile's name. In a map of profiles, its key stands in."),
+		"tier":         a("tier", "The tier of a role that names no model."),
+		"floor_tier":   floor,
+		"ceiling_tier": ceiling,
+		"metadata": section(keys{"floor_tier": floor, "ceiling_tier": ceiling}).about(
+			"Another place for floor_tier and ceiling_tier."),
 		"roles":         roles,
 		"aliases":       mapOf("text", "The model that a short name stands for, as in sonnet: PROVIDER/MODEL."),
 		"tiers":         mapOf("text", "The model of each tier: fast, balanced and deep."),

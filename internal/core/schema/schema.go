@@ -150,10 +150,11 @@ func values(also ...*Schema) keys {
 		"amount": value(&Schema{Type: []string{"number"}, Above: new(0)}, matching(`^\s*`+number+`\s*$`)),
 		"duration": value(&Schema{Type: []string{"number"}, Minimum: new(0)},
 			matching(`^\s*(`+number+`\s*|\+?([0-9.]+\s*([nNuUµμmM]?[sS]|[mMhH])\s*)+)$`)),
-		"tier":      word("tier_", "fast", "balanced", "deep"),
-		"routing":   word("routing_mode_", "pin", "auto", "hybrid"),
-		"mode":      word("workspace_mode_", "snapshot", "direct", "none"),
-		"history":   either(word("", "full", "none"), &Schema{Type: []string{"integer"}, Minimum: new(1)}, matching(`^\d+$`)),
+		"tier":    word("tier_", "fast", "balanced", "deep"),
+		"routing": word("routing_mode_", "pin", "auto", "hybrid"),
+		"mode":    word("workspace_mode_", "snapshot", "direct", "none"),
+		"history": either(word("", "full", "none"), &Schema{Type: []string{"integer"}, Minimum: new(1)},
+			matching(`^\d+$`)),
 		"onFailure": word("", "retry", "skip", "abort"),
 	}
 }

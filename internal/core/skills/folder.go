@@ -20,7 +20,8 @@ const maxFolderEntries = 4 * maxFiles
 // holds somebody's keys, which the library would hand to every runner.
 func isLitter(name string) bool {
 	switch name {
-	case ".hg", ".svn", ".jj", ".heddle", ".DS_Store", "Thumbs.db", "node_modules", "__pycache__", "__MACOSX", ".venv", ".env", ".env.local":
+	case ".hg", ".svn", ".jj", ".heddle", ".DS_Store", "Thumbs.db", "node_modules", "__pycache__", "__MACOSX", ".venv",
+		".env", ".env.local":
 		return true
 	}
 	return manifest.IsGitDir(name) || strings.HasPrefix(name, "._")
@@ -78,7 +79,8 @@ func (f *folder) add(relative, target string) error {
 		return err
 	}
 	content, err := io.ReadAll(io.LimitReader(file, int64(MaxBundleBytes-f.bytes+1)))
-	if f.bytes += len(content); f.bytes > MaxBundleBytes {
+	f.bytes += len(content)
+	if f.bytes > MaxBundleBytes {
 		return errTooLarge
 	}
 	f.files = append(f.files, &heddlev1.SkillFile{Path: relative, Content: content, Executable: info.Mode()&0o100 != 0})
@@ -102,7 +104,8 @@ func (f *folder) resolve(relative string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if rest, mode = rest[1:], info.Mode(); mode&fs.ModeSymlink == 0 {
+		rest, mode = rest[1:], info.Mode()
+		if mode&fs.ModeSymlink == 0 {
 			at = next
 			continue
 		}

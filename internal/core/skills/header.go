@@ -54,7 +54,8 @@ func parse(data []byte, place string, single bool, n *notes) *heddlev1.SkillBund
 		Tags: tidyTags(h.tags), Body: file.Body,
 	}
 	if bundle.GetDescription() == "" {
-		n.faults.Addf(max(h.descriptionLine, 1), "the skill has no description: add `description:` to the header, saying what it does and when to use it")
+		n.faults.Addf(max(h.descriptionLine, 1),
+			"the skill has no description: add `description:` to the header, saying what it does and when to use it")
 	} else if err := checkLine("the description", bundle.GetDescription(), maxDescriptionBytes); err != nil {
 		n.faults.Addf(h.descriptionLine, "%v", err)
 	}
@@ -70,7 +71,8 @@ func (h header) chooseName(place string, single bool, n *notes) string {
 		written = place
 	}
 	name := strings.Join(strings.FieldsFunc(written, func(r rune) bool { return !inName(r) }), "-")
-	if name = strings.TrimLeft(name, "-_."); name == "" {
+	name = strings.TrimLeft(name, "-_.")
+	if name == "" {
 		name = written
 	} else if name != written {
 		name = strings.ToLower(name)
@@ -87,13 +89,16 @@ func (h header) chooseName(place string, single bool, n *notes) string {
 }
 
 func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	}), " ")
 }
 
 // tidyTags keeps what fits: tags only help a search.
 func tidyTags(written []string) (tags []string) {
 	for _, tag := range written {
-		if tag = oneLine(tag); tag != "" && len(tag) <= maxTagBytes && len(tags) < maxTags && !slices.Contains(tags, tag) {
+		tag = oneLine(tag)
+		if tag != "" && len(tag) <= maxTagBytes && len(tags) < maxTags && !slices.Contains(tags, tag) {
 			tags = append(tags, tag)
 		}
 	}

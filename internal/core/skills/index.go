@@ -84,7 +84,8 @@ func tabulate(all []*heddlev1.Skill) termTable {
 		rarity := math.Log(1 + (n-float64(len(list))+0.5)/(float64(len(list))+0.5))
 		for i, p := range list {
 			count, length := float64(p.score), lengths[p.skill]*n/total
-			list[i].score = float32(rarity * count * (saturation + 1) / (count + saturation*(1-lengthBias+lengthBias*length)))
+			damping := saturation * (1 - lengthBias + lengthBias*length)
+			list[i].score = float32(rarity * count * (saturation + 1) / (count + damping))
 		}
 	}
 	return termTable{sorted: slices.Sorted(maps.Keys(postings)), postings: postings}
@@ -107,7 +108,8 @@ func (x *Index) Find(name string) *heddlev1.Skill {
 // Search returns up to limit matches, best first and then by name. With fill,
 // skills that do not match make up the number.
 func (x *Index) Search(query string, limit int, fill bool) []*heddlev1.Skill {
-	if limit = min(limit, x.Len()); limit <= 0 {
+	limit = min(limit, x.Len())
+	if limit <= 0 {
 		return nil
 	}
 	scores := x.score(query[:min(len(query), MaxQueryBytes)])

@@ -43,7 +43,8 @@ func ReadProject(fsys fs.FS) *Project {
 			bytes += found.Skill.GetSize()
 			if len(all)+len(p.Broken) >= maxProjectSkills || bytes > maxProjectBytes {
 				p.Broken = append(p.Broken, textfile.Fault{File: found.File, Message: fmt.Sprintf(
-					"this skill and those after it are past a project's limit of %d skills or %d MiB; move some to the library", maxProjectSkills, maxProjectBytes>>20)})
+					"this skill and those after it are past a project's limit of %d skills or %d MiB; "+
+						"move some to the library", maxProjectSkills, maxProjectBytes>>20)})
 				break
 			}
 			if len(found.Faults) > 0 {

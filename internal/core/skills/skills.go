@@ -48,7 +48,8 @@ func CheckName(name string) error {
 	case len(name) > maxNameBytes:
 		return fmt.Errorf("the name %.40q… is longer than the limit of %d bytes", name, maxNameBytes)
 	case !inWord(first) || strings.ContainsFunc(name, func(r rune) bool { return !inName(r) }):
-		return fmt.Errorf("%q is not a skill's name: start with a letter or a digit, and use only those, '-', '_' and '.'", name)
+		return fmt.Errorf(
+			"%q is not a skill's name: start with a letter or a digit, and use only those, '-', '_' and '.'", name)
 	}
 	return nil
 }
@@ -96,7 +97,8 @@ func Check(bundle *heddlev1.SkillBundle) error {
 	}
 	switch {
 	case len(bundle.GetBody()) > maxBodyBytes:
-		return fmt.Errorf("the instructions are longer than the limit of %d KiB; move details into other files of the skill", maxBodyBytes>>10)
+		return fmt.Errorf("the instructions are longer than the limit of %d KiB; "+
+			"move details into other files of the skill", maxBodyBytes>>10)
 	case len(bundle.GetFiles()) > maxFiles:
 		return errTooManyFiles
 	case proto.Size(bundle) > MaxBundleBytes:

@@ -24,8 +24,11 @@ var strictKeys = []string{"name", "description", "license", "compatibility", "me
 func CheckNewName(name string) error {
 	odd := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) || unicode.IsUpper(r) }
 	if utf8.RuneCountInString(name) > strictName ||
-		slices.ContainsFunc(strings.Split(name, "-"), func(part string) bool { return part == "" || strings.ContainsFunc(part, odd) }) {
-		return fmt.Errorf("%.80q is not a name for a new skill: use up to %d lowercase letters and digits, with single hyphens between words", name, strictName)
+		slices.ContainsFunc(strings.Split(name, "-"), func(part string) bool {
+			return part == "" || strings.ContainsFunc(part, odd)
+		}) {
+		return fmt.Errorf("%.80q is not a name for a new skill: use up to %d lowercase letters and digits, "+
+			"with single hyphens between words", name, strictName)
 	}
 	return CheckName(name)
 }

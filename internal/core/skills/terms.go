@@ -49,7 +49,8 @@ func fold(text string) string {
 func unspaced(r rune) bool {
 	const thaiStart = 0xe00
 	return r >= thaiStart && (r == 'ー' ||
-		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
+		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao,
+			unicode.Khmer, unicode.Myanmar))
 }
 
 func eachPair(run string, visit func(string)) {
@@ -68,7 +69,8 @@ func eachPair(run string, visit func(string)) {
 
 func isFiller(word string) bool {
 	switch word {
-	case "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "how", "i", "if", "in", "into", "is", "it", "its",
+	case "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "how", "i", "if", "in", "into", "is",
+		"it", "its",
 		"of", "on", "or", "s", "that", "the", "this", "to", "use", "what", "when", "with", "you", "your":
 		return true
 	}

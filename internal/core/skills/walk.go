@@ -65,7 +65,8 @@ func Walk(sources ...Source) iter.Seq[Found] {
 				w.read(w.Start, namedFile)
 			}
 			if w.empty && !w.MayBeEmpty {
-				w.fail(w.Start, fmt.Errorf("found no %s, and no NAME.md with a header, here or up to %d folders down", MainFile, maxDepth))
+				w.fail(w.Start, fmt.Errorf("found no %s, and no NAME.md with a header, here or up to %d folders down",
+					MainFile, maxDepth))
 			}
 		}
 	}
@@ -129,7 +130,8 @@ func (w *walker) search(dir string, depth int) {
 		w.read(path.Join(dir, main), folderSkill)
 		return
 	}
-	if w.entries += len(entries); w.entries > maxWalkEntries {
+	w.entries += len(entries)
+	if w.entries > maxWalkEntries {
 		w.fail(dir, fmt.Errorf("gave up looking for skills at the limit of %d files and folders", maxWalkEntries))
 		w.stopped = true
 	}
@@ -192,14 +194,17 @@ func (w *walker) read(name string, form form) {
 func (w *walker) load(found *Found, name string, form form) error {
 	dir, main := path.Dir(name), path.Base(name)
 	f := &folder{fsys: w.FS, dir: dir, leftOut: func(name string, why error) {
-		found.Warnings = append(found.Warnings, textfile.Fault{File: w.show(name), Message: "left out: " + w.fault(name, why).Message})
+		found.Warnings = append(found.Warnings, textfile.Fault{
+			File: w.show(name), Message: "left out: " + w.fault(name, why).Message,
+		})
 	}}
 	place := strings.TrimSuffix(main, path.Ext(main))
 	if form == folderSkill {
 		place = path.Base(w.show(dir))
 	}
 	// README.md, LICENSE.md and their like are not expected to be skills.
-	aside := form == strayFile && (place == strings.ToUpper(place) && place != strings.ToLower(place) || Key(place) == "readme")
+	aside := form == strayFile &&
+		(place == strings.ToUpper(place) && place != strings.ToLower(place) || Key(place) == "readme")
 	target, err := f.resolve(main)
 	if err == nil {
 		err = f.add(MainFile, target)
@@ -211,7 +216,8 @@ func (w *walker) load(found *Found, name string, form form) error {
 	}
 	text := f.files[0].GetContent()
 	if form == strayFile && !hasHeader(text) {
-		found.Warnings = textfile.Faults{{File: found.File, Line: 1, Message: "not taken for a skill, because " + noHeader}}
+		found.Warnings = textfile.Faults{{File: found.File, Line: 1,
+			Message: "not taken for a skill, because " + noHeader}}
 		return nil
 	}
 	n := newNotes(found.File)

@@ -57,7 +57,8 @@ var (
 	OtherTokenNeeded = define("OTHER_TOKEN_NEEDED",
 		"get one with `{heddle} token create --kind {kind}`", "kind")
 	CertificateEnded = define("CERTIFICATE_ENDED",
-		"get a token from `{heddle} token create --kind {kind}` and give it to `{join} TOKEN`, which keeps the name", "kind", "join")
+		"get a token from `{heddle} token create --kind {kind}` and give it to `{join} TOKEN`, which keeps the name",
+		"kind", "join")
 )
 
 // Of reaching a controller.

@@ -41,7 +41,8 @@ func (f Fields) List(key string) (items []string, _ error) {
 			err = notText
 		}
 		for item := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), ",") {
-			if item = unquote(strings.TrimSpace(item)); item != "" {
+			item = unquote(strings.TrimSpace(item))
+			if item != "" {
 				items = append(items, item)
 			}
 		}
@@ -50,7 +51,8 @@ func (f Fields) List(key string) (items []string, _ error) {
 }
 
 func unquote(text string) string {
-	if last := len(text) - 1; last > 0 && (text[0] == '"' || text[0] == '\'') && strings.IndexByte(text[1:], text[0]) == last-1 {
+	if last := len(text) - 1; last > 0 && (text[0] == '"' || text[0] == '\'') &&
+		strings.IndexByte(text[1:], text[0]) == last-1 {
 		return text[1:last]
 	}
 	return text

@@ -38,7 +38,8 @@ func Split(data []byte, report *textfile.Report) (File, bool) {
 	}
 	body = fromFirstText(body)
 	if opensWithHeader(body) {
-		report.Addf(1+strings.Count(text[:len(text)-len(body)], "\n"), "a second header starts here: join the two, or put it in a file of its own")
+		report.Addf(1+strings.Count(text[:len(text)-len(body)], "\n"),
+			"a second header starts here: join the two, or put it in a file of its own")
 		return File{}, false
 	}
 	return File{HasHeader: true, Header: header, HeaderLine: opening + 1, Body: withOneEnding(body)}, true
@@ -72,7 +73,8 @@ func opensWithHeader(body string) bool {
 
 // withOneEnding leaves one "\n" after the last text, however the file ended.
 func withOneEnding(text string) string {
-	if text = strings.TrimRight(text, " \t\n"); text == "" {
+	text = strings.TrimRight(text, " \t\n")
+	if text == "" {
 		return ""
 	}
 	return text + "\n"

@@ -24,7 +24,8 @@ func (f File) YAML(faults, warnings *textfile.Report) Fields {
 		}
 		e := entryAt(lines, i)
 		if hazard := e.hazard(); hazard != "" {
-			warnings.Addf(f.HeaderLine+i, "`%s` has %s, and is read as plain text; put it in quotes, for other programs' sake", e.key, hazard)
+			warnings.Addf(f.HeaderLine+i,
+				"`%s` has %s, and is read as plain text; put it in quotes, for other programs' sake", e.key, hazard)
 			lines[i] = e.indent + e.key + ": " + strconv.Quote(e.text())
 			clear(lines[i+1 : i+len(e.value)])
 		}
@@ -40,7 +41,8 @@ func (f File) Loose(faults, warnings *textfile.Report) Fields {
 	for i := 0; i < len(lines); i++ {
 		if !startsEntry(lines[i]) {
 			if !isBlank(lines[i]) {
-				faults.Addf(f.HeaderLine+i, `%.60q is not a "key: value" line: add the colon, or remove the line`, strings.TrimSpace(lines[i]))
+				faults.Addf(f.HeaderLine+i, `%.60q is not a "key: value" line: add the colon, or remove the line`,
+					strings.TrimSpace(lines[i]))
 			}
 			lines[i] = ""
 			continue
@@ -50,10 +52,12 @@ func (f File) Loose(faults, warnings *textfile.Report) Fields {
 		if key != mergeKey {
 			key = strconv.Quote(unquote(key))
 		}
-		if lines[i] = key + ": " + strings.TrimSpace(e.value[0]); !e.isYAML() {
+		lines[i] = key + ": " + strings.TrimSpace(e.value[0])
+		if !e.isYAML() {
 			e = e.withoutStrays()
 			if strings.Contains(e.text(), " # ") {
-				warnings.Addf(f.HeaderLine+i, "`%s` has a \" # \", which is read as text; give a comment a line of its own", e.key)
+				warnings.Addf(f.HeaderLine+i,
+					"`%s` has a \" # \", which is read as text; give a comment a line of its own", e.key)
 			}
 			lines[i] = key + ": " + strconv.Quote(unquote(e.text()))
 			clear(lines[i+1 : i+len(e.value)])

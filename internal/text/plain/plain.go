@@ -52,7 +52,8 @@ func Table(rows [][]string) string {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			if row[i] = Line(row[i]); i == len(widths) {
+			row[i] = Line(row[i])
+			if i == len(widths) {
 				widths = append(widths, 0)
 			}
 			widths[i] = max(widths[i], ansi.StringWidth(row[i]))

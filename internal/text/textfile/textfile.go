@@ -51,7 +51,8 @@ func Decode(data []byte, report *Report) (text []byte, ok bool) {
 			report.Addf(number, "this line is not UTF-8: save the file as UTF-8")
 			return nil, false
 		case bytes.IndexByte(line, 0) >= 0:
-			report.Addf(number, "this line has the control character NUL: remove it, or if the file is UTF-16, save it as UTF-8")
+			report.Addf(number,
+				"this line has the control character NUL: remove it, or if the file is UTF-16, save it as UTF-8")
 			return nil, false
 		}
 	}

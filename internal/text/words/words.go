@@ -51,7 +51,8 @@ func Parse[E Enum](text string) (E, error) {
 	text = strings.TrimSpace(text)
 	spaced := strings.NewReplacer("-", " ", "_", " ").Replace(text)
 	for i := 1; i < values.Len(); i++ {
-		if value := E(values.Get(i).Number()); strings.EqualFold(spaced, Of(value)) || strings.EqualFold(text, string(values.Get(i).Name())) {
+		value := E(values.Get(i).Number())
+		if strings.EqualFold(spaced, Of(value)) || strings.EqualFold(text, string(values.Get(i).Name())) {
 			return value, nil
 		}
 	}

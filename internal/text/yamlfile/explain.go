@@ -46,10 +46,12 @@ func explain(text []byte, err error) (line int, message string) {
 		return line, message + `; check the indentation, and put text that holds ": " in quotes`
 	case strings.Contains(problem.Message, "unknown anchor"), strings.Contains(problem.ContextMsg, "alias"):
 		return line, message + `; put text that starts with "*" in quotes`
-	case strings.Contains(problem.Message, "escape"), strings.Contains(problem.Message, "hexadecimal"), strings.Contains(problem.Message, "hexdecimal"):
+	case strings.Contains(problem.Message, "escape"), strings.Contains(problem.Message, "hexadecimal"),
+		strings.Contains(problem.Message, "hexdecimal"):
 		return line, message + "; put text that holds a backslash in single quotes"
 	case strings.Contains(problem.Message, "could not find expected ':'"):
-		return cmp.Or(start, line), message + `; put a space after a key's ":" and after a list's "-", and indent the lines of a long text`
+		return cmp.Or(start, line), message +
+			`; put a space after a key's ":" and after a list's "-", and indent the lines of a long text`
 	case start > 0 && start < line && !strings.Contains(problem.ContextMsg, "block"):
 		// An unclosed quote or bracket is noticed far below its cause.
 		return start, message + " " + problem.ContextMsg + " that starts here"

@@ -73,7 +73,8 @@ func (b *builder) enter(line, depth int) bool {
 }
 
 func (b *builder) weigh(parent, child *Node) {
-	if parent.weight += child.weight + 1; parent.weight > MaxValues {
+	parent.weight += child.weight + 1
+	if parent.weight > MaxValues {
 		b.fail(parent.Line, "this holds more than the limit of %d values once aliases are written out", MaxValues)
 	}
 }

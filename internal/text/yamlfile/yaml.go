@@ -20,12 +20,15 @@ type yamlReader struct {
 }
 
 func readYAML(text []byte, report *textfile.Report) *Node {
-	r := yamlReader{builder: builder{report: report}, anchors: map[*yaml.Node]*Node{}, lines: bytes.Split(text, []byte("\n"))}
+	r := yamlReader{
+		builder: builder{report: report}, anchors: map[*yaml.Node]*Node{}, lines: bytes.Split(text, []byte("\n")),
+	}
 	loader, err := yaml.NewLoader(bytes.NewReader(text))
 	root := &Node{Line: 1}
 	for err == nil {
 		var document yaml.Node
-		if err = loader.Load(&document); err != nil || len(document.Content) == 0 {
+		err = loader.Load(&document)
+		if err != nil || len(document.Content) == 0 {
 			continue
 		}
 		switch n := r.value(document.Content[0], 0); {

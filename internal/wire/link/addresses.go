@@ -29,7 +29,8 @@ func dialTLS(addresses []string, config *tls.Config) (*grpc.ClientConn, *address
 	book := &addressBook{list: manual.NewBuilderWithScheme("heddle"), addresses: slices.Clone(addresses)}
 	book.publish()
 	conn, err := grpc.NewClient("heddle:///controller", dialOptions(
-		grpc.WithResolvers(book.list), grpc.WithContextDialer(book.dial), grpc.WithTransportCredentials(credentials.NewTLS(config)),
+		grpc.WithResolvers(book.list), grpc.WithContextDialer(book.dial),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 	)...)
 	return conn, book, err
 }

@@ -79,7 +79,8 @@ func Join(ctx context.Context, req JoinRequest) (*Identity, error) {
 			return nil, ToStatus(codes.Unauthenticated, errcode.TokenRefused.Wrap(
 				fmt.Errorf("the server at %s is not the controller that made this token", where)))
 		}
-		return nil, status.Errorf(codes.Unavailable, "cannot reach the controller at %s (%s); check that it runs, or start it with --advertise and make a new token", where, status.Convert(err).Message())
+		return nil, status.Errorf(codes.Unavailable, "cannot reach the controller at %s (%s); check that it runs, "+
+			"or start it with --advertise and make a new token", where, status.Convert(err).Message())
 	}
 	if err != nil {
 		return nil, err
@@ -101,7 +102,9 @@ type pin struct {
 func (p *pin) config() *tls.Config {
 	// The usual check needs the authority's certificate, which a token does not
 	// hold, and a clock that is right. verify takes its place.
-	return &tls.Config{MinVersion: tls.VersionTLS13, ServerName: pki.ServerName, InsecureSkipVerify: true, VerifyConnection: p.verify}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, ServerName: pki.ServerName, InsecureSkipVerify: true, VerifyConnection: p.verify,
+	}
 }
 
 func (p *pin) verify(state tls.ConnectionState) error {

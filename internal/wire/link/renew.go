@@ -14,7 +14,9 @@ import (
 // Refresh brings the identity up to date with what its controller has just said
 // of itself, and renews its certificate if that is due. It returns how soon to
 // do so again. Whether it is due is the controller's word, so no clock here counts.
-func (id *Identity) Refresh(ctx context.Context, conn grpc.ClientConnInterface, controller *heddlev1.GetControllerResponse) (time.Duration, error) {
+func (id *Identity) Refresh(
+	ctx context.Context, conn grpc.ClientConnInterface, controller *heddlev1.GetControllerResponse,
+) (time.Duration, error) {
 	if controller.GetCluster() {
 		if err := id.Learn(controller.GetAddresses()); err != nil {
 			return 0, err
@@ -64,7 +66,8 @@ func (id *Identity) KeepFresh(ctx context.Context, conn grpc.ClientConnInterface
 	// The longest pause also bounds the harm of a machine that sleeps through it.
 	const shortest, longest = time.Second, time.Hour
 	for {
-		controller, err := heddlev1.NewFleetServiceClient(conn).GetController(ctx, &heddlev1.GetControllerRequest{}, grpc.WaitForReady(true))
+		controller, err := heddlev1.NewFleetServiceClient(conn).GetController(ctx, &heddlev1.GetControllerRequest{},
+			grpc.WaitForReady(true))
 		pause := time.Minute
 		if err == nil {
 			pause, err = id.Refresh(ctx, conn, controller)

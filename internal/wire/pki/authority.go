@@ -43,7 +43,8 @@ type Authority struct {
 func OpenAuthority(file string, now time.Time) (*Authority, error) {
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		if data, err = newAuthority(now); err == nil {
+		data, err = newAuthority(now)
+		if err == nil {
 			err = disk.WriteFile(file, data, 0o600)
 		}
 	}
@@ -52,7 +53,8 @@ func OpenAuthority(file string, now time.Time) (*Authority, error) {
 	}
 	pair, err := tls.X509KeyPair(data, data)
 	if err != nil {
-		return nil, fmt.Errorf("the certificate authority %s is damaged: %w; restore it, or remove it and join every runner and user again", file, err)
+		return nil, fmt.Errorf("the certificate authority %s is damaged: %w; restore it, "+
+			"or remove it and join every runner and user again", file, err)
 	}
 	return &Authority{cert: pair.Leaf, key: pair.PrivateKey, pem: data}, nil
 }
@@ -166,6 +168,8 @@ func MemberID(publicKeyInfo []byte) string { return digest.Of(publicKeyInfo).Str
 func Verify(certificate, authority *x509.Certificate, use x509.ExtKeyUsage) error {
 	roots := x509.NewCertPool()
 	roots.AddCert(authority)
-	_, err := certificate.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{use}, CurrentTime: certificate.NotBefore})
+	_, err := certificate.Verify(x509.VerifyOptions{
+		Roots: roots, KeyUsages: []x509.ExtKeyUsage{use}, CurrentTime: certificate.NotBefore,
+	})
 	return err
 }

@@ -16,7 +16,8 @@ const SecretSize = 16
 const tokenPrefix = "heddle1_"
 
 // ErrMalformedToken is returned for text that is not a whole token.
-var ErrMalformedToken = errors.New("the token is not one that `heddle token create` printed, or is cut short or mistyped; copy it again, whole")
+var ErrMalformedToken = errors.New(
+	"the token is not one that `heddle token create` printed, or is cut short or mistyped; copy it again, whole")
 
 // Token is all that a stranger needs to find a controller, trust it and be
 // trusted by it.

@@ -34,7 +34,8 @@ type network struct {
 }
 
 func systemNetwork() network {
-	return network{net.DefaultResolver.LookupNetIP, (&net.Dialer{Timeout: dialTimeout}).DialContext, http.ProxyFromEnvironment}
+	return network{net.DefaultResolver.LookupNetIP, (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		http.ProxyFromEnvironment}
 }
 
 // dialPublic dials the very address that it has judged, so that a name cannot
@@ -47,16 +48,19 @@ func (n network) dialPublic(ctx context.Context, _, address string) (net.Conn, e
 	literal, err := netip.ParseAddr(host)
 	addresses := []netip.Addr{literal}
 	if err != nil {
-		if addresses, err = n.lookup(ctx, "ip", host); err != nil {
+		addresses, err = n.lookup(ctx, "ip", host)
+		if err != nil {
 			return nil, err
 		}
 	}
 	err = Refusal(host + " is a loopback, private or otherwise non-public address, " +
 		"which fetch refuses unless the operator sets HEDDLE_FETCH_PRIVATE=1")
 	for _, ip := range addresses {
-		if ip = ip.Unmap(); public(ip) {
+		ip = ip.Unmap()
+		if public(ip) {
 			var conn net.Conn
-			if conn, err = n.dial(ctx, "tcp", net.JoinHostPort(ip.String(), port)); err == nil {
+			conn, err = n.dial(ctx, "tcp", net.JoinHostPort(ip.String(), port))
+			if err == nil {
 				return conn, nil
 			}
 		}
@@ -135,7 +139,8 @@ func (b *Box) fetch(ctx context.Context, address string) (string, error) {
 	}
 	text := string(body)
 	if strings.Contains(cmp.Or(response.Header.Get("Content-Type"), sniffed), "html") {
-		text = html2text.HTML2TextWithOptions(text, html2text.WithUnixLineBreaks(), html2text.WithLinksInnerText(), html2text.WithListSupport())
+		text = html2text.HTML2TextWithOptions(text, html2text.WithUnixLineBreaks(), html2text.WithLinksInnerText(),
+			html2text.WithListSupport())
 	}
 	if len(body) > maxPage {
 		text += fmt.Sprintf("\n[the page is cut at the limit of %d MiB]", maxPage>>20)

@@ -13,7 +13,10 @@ import (
 
 const pageLines = 2000
 
-var filePath = Param{Name: "path", Required: true, Description: "Relative to the working folder.", Aliases: []string{"file_path", "file", "filename"}}
+var filePath = Param{
+	Name: "path", Required: true, Description: "Relative to the working folder.",
+	Aliases: []string{"file_path", "file", "filename"},
+}
 
 func (b *Box) readTool() Tool {
 	return Tool{
@@ -21,7 +24,10 @@ func (b *Box) readTool() Tool {
 		Description: "Read a text file. A long one comes in pages.",
 		Params: []Param{
 			filePath,
-			{Name: "offset", Type: Integer, Description: "The first line, from 1.", Aliases: []string{"start_line", "line_start"}},
+			{
+				Name: "offset", Type: Integer, Description: "The first line, from 1.",
+				Aliases: []string{"start_line", "line_start"},
+			},
 			{Name: "limit", Type: Integer, Description: "How many lines."},
 		},
 		Run: func(_ context.Context, a Args) (string, error) {
@@ -70,20 +76,26 @@ func (b *Box) writeTool() Tool {
 	return Tool{
 		Name: "write", Aliases: []string{"write_file", "create_file"},
 		Description: "Create or replace a file, and the folders above it.",
-		Params:      []Param{filePath, {Name: "content", Required: true, Description: "The whole file.", Aliases: []string{"contents", "text", "file_text"}}},
+		Params: []Param{filePath, {
+			Name: "content", Required: true, Description: "The whole file.",
+			Aliases: []string{"contents", "text", "file_text"},
+		}},
 		Run: func(_ context.Context, a Args) (string, error) {
 			return at(a.Text["path"], b.toWrite, func(p place) (string, error) {
 				content := a.Text["content"]
 				if info, err := p.root.Stat(p.rel); err == nil && regular(info) != nil {
 					return "", regular(info)
 				}
-				if old, _ := p.text(p.rel); strings.Contains(content, mask.Replacement) && b.config.Secrets.Hide(old) != old {
-					return "", errors.New("it holds a secret that you see as " + mask.Replacement + ", which this would destroy; use edit on the other parts")
+				old, _ := p.text(p.rel)
+				if strings.Contains(content, mask.Replacement) && b.config.Secrets.Hide(old) != old {
+					return "", errors.New("it holds a secret that you see as " + mask.Replacement +
+						", which this would destroy; use edit on the other parts")
 				}
 				if err := p.root.MkdirAll(filepath.Dir(p.rel), 0o777); err != nil {
 					return "", err
 				}
-				return fmt.Sprintf("Wrote %s to %s.", words.Count(len(content), "byte"), p.rel), p.root.WriteFile(p.rel, []byte(content), 0o666)
+				done := fmt.Sprintf("Wrote %s to %s.", words.Count(len(content), "byte"), p.rel)
+				return done, p.root.WriteFile(p.rel, []byte(content), 0o666)
 			})
 		},
 	}
@@ -95,8 +107,15 @@ func (b *Box) editTool() Tool {
 		Description: "Replace one exact piece of a file's text.",
 		Params: []Param{
 			filePath,
-			{Name: "old", Required: true, Description: "The text as it stands, with enough around it to occur only once.", Aliases: []string{"old_string", "old_str", "old_text"}},
-			{Name: "new", Required: true, Description: "What takes its place.", Aliases: []string{"new_string", "new_str", "new_text"}},
+			{
+				Name: "old", Required: true,
+				Description: "The text as it stands, with enough around it to occur only once.",
+				Aliases:     []string{"old_string", "old_str", "old_text"},
+			},
+			{
+				Name: "new", Required: true, Description: "What takes its place.",
+				Aliases: []string{"new_string", "new_str", "new_text"},
+			},
 			{Name: "all", Type: Boolean, Description: "Replace every occurrence.", Aliases: []string{"replace_all"}},
 		},
 		Run: func(_ context.Context, a Args) (string, error) {
@@ -109,7 +128,8 @@ func (b *Box) editTool() Tool {
 				if err != nil {
 					return "", err
 				}
-				return fmt.Sprintf("Made %s in %s.", words.Count(count, "replacement"), p.rel), p.root.WriteFile(p.rel, []byte(text), 0o666)
+				done := fmt.Sprintf("Made %s in %s.", words.Count(count, "replacement"), p.rel)
+				return done, p.root.WriteFile(p.rel, []byte(text), 0o666)
 			})
 		},
 	}
@@ -126,7 +146,8 @@ func replace(text, old, replacement string, all bool) (string, int, error) {
 	case old == "":
 		return "", 0, errors.New(`"old" is empty; use write for a whole file`)
 	case count == 0:
-		return "", 0, errors.New(`"old" does not occur in it; read the file again and copy the text exactly, with its spaces`)
+		return "", 0, errors.New(
+			`"old" does not occur in it; read the file again and copy the text exactly, with its spaces`)
 	case count > 1 && !all:
 		return "", 0, fmt.Errorf(`"old" occurs %d times; include more of the text around it, or set "all"`, count)
 	case len(text)+count*(len(replacement)-len(old)) > maxFile:

@@ -17,7 +17,10 @@ const (
 	maxMatch = 300
 )
 
-var folderPath = Param{Name: "path", Description: "Where to look. The default is the working folder.", Aliases: []string{"dir", "directory", "folder", "file_path"}}
+var folderPath = Param{
+	Name: "path", Description: "Where to look. The default is the working folder.",
+	Aliases: []string{"dir", "directory", "folder", "file_path"},
+}
 
 // findings are lines, up to a limit.
 type findings struct {
@@ -52,7 +55,8 @@ func (p place) walk(ctx context.Context, start, glob string, visit func(rel stri
 	if !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a valid glob", glob)
 	}
-	if glob = strings.TrimPrefix(glob, "./"); glob == "" {
+	glob = strings.TrimPrefix(glob, "./")
+	if glob == "" {
 		glob = "**"
 	} else if !strings.Contains(glob, "/") {
 		glob = "**/" + glob
@@ -69,7 +73,8 @@ func (p place) walk(ctx context.Context, start, glob string, visit func(rel stri
 				return fs.SkipDir
 			}
 		case !p.visible(rel):
-		case doublestar.MatchUnvalidated(glob, rel) || doublestar.MatchUnvalidated(glob, strings.TrimPrefix(rel, start+"/")):
+		case doublestar.MatchUnvalidated(glob, rel) ||
+			doublestar.MatchUnvalidated(glob, strings.TrimPrefix(rel, start+"/")):
 			if !visit(rel) {
 				return fs.SkipAll
 			}
@@ -82,12 +87,15 @@ func (b *Box) listTool() Tool {
 	return Tool{
 		Name: "list", Aliases: []string{"ls", "glob", "list_dir", "list_files", "list_directory"},
 		Description: "List a folder, or with a glob the matching files at any depth below it.",
-		Params:      []Param{folderPath, {Name: "glob", Description: "Such as *.go or src/**", Aliases: []string{"pattern"}}},
+		Params: []Param{folderPath,
+			{Name: "glob", Description: "Such as *.go or src/**", Aliases: []string{"pattern"}}},
 		Run: func(ctx context.Context, a Args) (string, error) {
 			return at(a.Text["path"], b.toRead, func(p place) (string, error) {
 				found := &findings{room: b.config.Room()}
 				if info, err := p.root.Stat(p.rel); err != nil || !info.IsDir() || a.Text["glob"] != "" {
-					err := p.walk(ctx, p.rel, a.Text["glob"], func(rel string) bool { return found.add(path.Join(p.prefix, rel)) })
+					err := p.walk(ctx, p.rel, a.Text["glob"], func(rel string) bool {
+						return found.add(path.Join(p.prefix, rel))
+					})
 					return found.String(), err
 				}
 				entries, err := fs.ReadDir(p.root.FS(), p.rel)
@@ -105,7 +113,8 @@ func (b *Box) listTool() Tool {
 // entryLine shows a folder only if something in it can be seen.
 func (b *Box) entryLine(ctx context.Context, p place, entry fs.DirEntry) (line string, shown bool) {
 	rel := path.Join(p.rel, entry.Name())
-	switch line = path.Join(p.prefix, rel); {
+	line = path.Join(p.prefix, rel)
+	switch {
 	case isGit(entry.Name()):
 		return "", false
 	case !entry.IsDir():
@@ -125,7 +134,10 @@ func (b *Box) searchTool() Tool {
 		Name: "search", Aliases: []string{"grep", "search_files"},
 		Description: "Find the lines in text files that match a regular expression. Skips .git and node_modules.",
 		Params: []Param{
-			{Name: "pattern", Required: true, Description: "RE2 syntax; start with (?i) to ignore case.", Aliases: []string{"query", "regex", "text"}},
+			{
+				Name: "pattern", Required: true, Description: "RE2 syntax; start with (?i) to ignore case.",
+				Aliases: []string{"query", "regex", "text"},
+			},
 			folderPath,
 			{Name: "glob", Description: "Only files that match, such as *.go", Aliases: []string{"include"}},
 		},
@@ -138,7 +150,8 @@ func (b *Box) search(ctx context.Context, a Args) (string, error) {
 	pattern, err := regexp.Compile(a.Text["pattern"])
 	if err != nil {
 		note = "[the pattern is no regular expression, so it was taken literally]\n"
-		if pattern, err = regexp.Compile(regexp.QuoteMeta(a.Text["pattern"])); err != nil {
+		pattern, err = regexp.Compile(regexp.QuoteMeta(a.Text["pattern"]))
+		if err != nil {
 			return "", err
 		}
 	}

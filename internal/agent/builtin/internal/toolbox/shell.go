@@ -34,11 +34,17 @@ func shellPath() string {
 func (b *Box) shellTool() Tool {
 	return Tool{
 		Name: "shell", Aliases: []string{"bash", "sh", "run", "exec", "run_command", "exec_command", "run_shell_command"},
-		Description: "Run a " + filepath.Base(shellPath()) + " command in the working folder, with no terminal and no input. Each call starts afresh, " +
-			"but what it leaves running in the background stays for later calls. Wait for that, or stop it, before you answer.",
+		Description: "Run a " + filepath.Base(shellPath()) +
+			" command in the working folder, with no terminal and no input. Each call starts afresh, " +
+			"but what it leaves running in the background stays for later calls. Wait for that, or stop it, " +
+			"before you answer.",
 		Params: []Param{
 			{Name: "command", Required: true, Aliases: []string{"cmd", "script"}},
-			{Name: "timeout", Type: Integer, Description: fmt.Sprintf("In seconds: %.0f by default, at most %.0f.", defaultTimeout.Seconds(), maxTimeout.Seconds())},
+			{
+				Name: "timeout", Type: Integer,
+				Description: fmt.Sprintf("In seconds: %.0f by default, at most %.0f.",
+					defaultTimeout.Seconds(), maxTimeout.Seconds()),
+			},
 		},
 		Run: func(ctx context.Context, a Args) (string, error) {
 			return b.shell(ctx, a.Text["command"], timeoutOf(a.Int["timeout"]))

@@ -93,19 +93,23 @@ func (t Tool) Schema() json.RawMessage {
 			required = append(required, string(name))
 		}
 	}
-	return fmt.Appendf(nil, `{"type":"object","properties":{%s},"required":[%s]}`, strings.Join(properties, ","), strings.Join(required, ","))
+	return fmt.Appendf(nil, `{"type":"object","properties":{%s},"required":[%s]}`,
+		strings.Join(properties, ","), strings.Join(required, ","))
 }
 
 // plain is a name without what spellings differ in.
 func plain(name string) string {
-	return strings.ToLower(strings.Join(strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == '-' || r == ' ' }), ""))
+	return strings.ToLower(strings.Join(strings.FieldsFunc(name, func(r rune) bool {
+		return r == '_' || r == '-' || r == ' '
+	}), ""))
 }
 
 // Find returns the tool that a model means by name.
 func Find(tools []Tool, name string) (Tool, bool) {
 	name = plain(strings.TrimPrefix(name, "functions."))
 	for _, t := range tools {
-		if plain(t.Name) == name || slices.ContainsFunc(t.Aliases, func(alias string) bool { return plain(alias) == name }) {
+		if plain(t.Name) == name ||
+			slices.ContainsFunc(t.Aliases, func(alias string) bool { return plain(alias) == name }) {
 			return t, true
 		}
 	}
@@ -127,7 +131,8 @@ func Object(arguments string) (string, error) {
 	if json.Unmarshal([]byte(arguments), &inner) == nil {
 		arguments = inner
 	}
-	if arguments = strings.TrimSpace(arguments); arguments == "" {
+	arguments = strings.TrimSpace(arguments)
+	if arguments == "" {
 		return "{}", nil
 	}
 	var value json.RawMessage
