@@ -19,7 +19,7 @@ var (
 	// ErrInvalid is a broken plan, an unknown run or task, or a request that does
 	// not fit the run's state. The heddle command's exit status 2 stands for it.
 	ErrInvalid = caller.ErrInvalid
-	// ErrNotFound is an unknown run, task or attempt. It also matches ErrInvalid.
+	// ErrNotFound is an unknown run, task, attempt or plan file. It also matches ErrInvalid.
 	ErrNotFound = caller.ErrNotFound
 	// ErrConflict is a request that does not fit the present state, such as a
 	// decision on a round that is over, or a retry of a run that goes on. It also

@@ -23,6 +23,7 @@ func TestErrorsTellNotFoundFromConflictFromBadInput(t *testing.T) {
 		err, kind error
 	}{
 		{"an unknown run", errorOf(f.Status(ctx, "nosuchrun")), client.ErrNotFound},
+		{"an unknown plan file", errorOf(f.Check(ctx, client.Submission{File: "absent.yaml"})), client.ErrNotFound},
 		{"an unknown task", f.CancelTask(ctx, id, "absent"), client.ErrNotFound},
 		{"a retry of a run that goes on", errorOf(f.Retry(ctx, id, client.Submission{})), client.ErrConflict},
 		{"applying it", errorOf(f.Apply(ctx, id, client.ApplyOptions{})), client.ErrConflict},

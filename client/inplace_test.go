@@ -60,6 +60,9 @@ func TestATaskIsTakenReleasedRefusedAndFinished(t *testing.T) {
 	if len(listed) != 1 || listed[0].Lease != taken.Lease || listed[0].Dir != taken.Dir || listed[0].Role != "worker" {
 		t.Errorf("took %+v, and the list is %+v", taken, listed)
 	}
+	if _, err := f.TakeTask(ctx, id, client.TakeOptions{Task: "edit"}); client.Reason(err) != "TASK_TAKEN" {
+		t.Errorf("taking it twice gave %v, with the reason %q", err, client.Reason(err))
+	}
 	must(os.Stat(filepath.Join(taken.Dir, "first")))
 	out := filepath.Join(taken.Dir, "out")
 	embedded.Check(os.WriteFile(out, []byte("bad"), 0o600))

@@ -32,7 +32,7 @@ var (
 	RoundNotSeen     = define("ROUND_NOT_SEEN",
 		"look at the change again, then run `{heddle} {verb} {run} {task} --round {round}`", "run", "task", "round", "verb")
 	NotInPlace     = define("NOT_IN_PLACE", "`{heddle} task list` shows those that can be taken")
-	TaskTaken      = define("TASK_TAKEN", "`{heddle} task list` shows its lease")
+	TaskTaken      = define("TASK_TAKEN", "`{heddle} task list` shows the open leases")
 	LeaseNotFound  = define("LEASE_NOT_FOUND", "`{heddle} task list` shows the open ones")
 	LeaseElsewhere = define("LEASE_ELSEWHERE",
 		"finish it where it was taken, or give it back with `{heddle} task release {lease}`", "lease")

@@ -109,7 +109,7 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 		a.err.Say("%v\nheddle: nothing was started", faults)
 		return exitUsage
 	}
-	explanation := errcode.Wording{Program: a.program}.Explain(err)
+	explanation := a.explain(err)
 	if ctx.Err() != nil {
 		// Whatever failed, a git that got the same signal for one, did so because of it.
 		a.err.Say("heddle: interrupted%s", strings.TrimPrefix(": "+explanation, ": "+context.Canceled.Error()))
@@ -118,6 +118,9 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 	a.err.Say("heddle: %s", explanation)
 	return statusOf(err)
 }
+
+// explain returns the text of err, and its next step as a command.
+func (a *app) explain(err error) string { return errcode.Wording{Program: a.program}.Explain(err) }
 
 func statusOf(err error) exit {
 	_, conflict := errors.AsType[*project.ConflictError](err)

@@ -78,7 +78,7 @@ func (a *app) followOwn(interrupt context.Context, conn *caller.Conn, run *heddl
 		case <-interrupt.Done():
 			progress.Say("Cancelling; interrupt again to leave without waiting.")
 			if err := runs.Cancel(ctx, conn.Patient().Quiet(), run, ""); err != nil && ctx.Err() == nil {
-				progress.Say("heddle: cannot cancel the run: " + err.Error())
+				progress.Say("heddle: cannot cancel the run: " + a.explain(err))
 			}
 		}
 	}, handsOver)

@@ -39,7 +39,7 @@ var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 	errcode.TaskStillRunning:    "see its output with task_logs",
 	errcode.AttemptNotFound:     "run_status lists its attempts",
 	errcode.NotInPlace:          "run_status shows those that can be taken",
-	errcode.TaskTaken:           "run_status shows its lease",
+	errcode.TaskTaken:           "run_status shows the open leases",
 	errcode.LeaseNotFound:       "run_status shows the open ones",
 	errcode.LeaseElsewhere:      "finish it where it was taken, or give it back with finish_task and release",
 	errcode.SkillNotFound:       "search_skills finds others",

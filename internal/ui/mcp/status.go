@@ -136,6 +136,10 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 		Reason:   head(task.GetReason(), maxReason),
 		Attempts: len(task.GetAttempts()),
 	}
+	// The controller's reason names a command.
+	if task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS {
+		out.Reason = "waits to be done in place, with take_task"
+	}
 	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		out.Verdict = words.Of(task.GetVerdict())
 	}

@@ -118,7 +118,7 @@ func (f *follower) refreshRun() error {
 func (f *follower) watch(run *heddlev1.Run) {
 	for _, err := range runs.Watch(f.out.ctx, f.conn, run, run.GetLastSeq()) {
 		if err != nil {
-			f.stuck.Store(new(err.Error()))
+			f.stuck.Store(new(wording.Explain(err)))
 		}
 		f.out.nudge()
 	}

@@ -60,7 +60,7 @@ func list[T any](
 	rows, err := ask(ctx, func(ctx context.Context) ([]T, error) { return all(ctx, conn) })
 	*into = (listing[T]{paged: pageOf(rows, query{}, most)})
 	if errors.Is(err, caller.ErrDenied) {
-		into.Refusal = err.Error()
+		into.Refusal = wording.Explain(err)
 		err = nil
 	}
 	return err

@@ -61,7 +61,7 @@ func feedLog(out *stream, conn *caller.Conn, a output.Attempt) *logFeed {
 	out.helpers.Go(func() {
 		defer close(read)
 		if err := f.readAll(ctx, conn, a); err != nil && ctx.Err() == nil {
-			f.add(logLine{"heddle", plain.Line(err.Error())})
+			f.add(logLine{"heddle", plain.Line(wording.Explain(err))})
 		}
 	})
 	out.helpers.Go(func() {

@@ -90,7 +90,7 @@ func (s *Server) showRun(out *stream) {
 		}
 		body, err := tabs[chosen].draw(v)
 		if err != nil && !isLost(err) {
-			body, err = render("empty", err.Error())
+			body, err = render("empty", wording.Explain(err))
 		}
 		if err != nil {
 			return false, err

@@ -126,10 +126,10 @@ func (s *stream) follow(draw func() (final bool, err error)) {
 			now = fmt.Sprintf("the controller has not answered for %v", askTimeout)
 		case isLost(err):
 			rest = leastRest
-			now = plain.Line(err.Error())
+			now = plain.Line(wording.Explain(err))
 		case err != nil:
 			final = true
-			_ = s.show(render("refusal", err.Error()))
+			_ = s.show(render("refusal", wording.Explain(err)))
 		}
 		if now != lost {
 			lost = now

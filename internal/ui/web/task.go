@@ -155,7 +155,7 @@ func (p *taskPanel) answer(a output.Attempt) (string, error) {
 	case isLost(err):
 		return "", err
 	case err != nil:
-		text = "heddle: " + err.Error()
+		text = "heddle: " + wording.Explain(err)
 	case receipt.GetSize() > maxAnswerBytes:
 		text = fmt.Sprintf("[`heddle answer %s %s` prints all of it]\n%s", a.Run, a.Task.GetId(), text)
 	}

@@ -170,6 +170,14 @@ func TestAnInPlaceTaskShowsHowToTakeIt(t *testing.T) {
 	}
 }
 
+func TestAViewThatFailsSaysWhatToDoNext(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.watch("/runs/abcdef").until("the list of runs has the others")
+	run := s.submit("tasks: [{id: a, run: 'true'}]")
+	s.watch("/task/" + run + "?task=b").until("choose one in the graph")
+}
+
 func BenchmarkRedrawOfTwoThousandTasks(b *testing.B) {
 	v, plan := &runView{}, &heddlev1.Plan{}
 	for i := range 2000 {

@@ -167,7 +167,7 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 		return errcode.AlreadyEnded.Wrap(
 			tooLate("run %s has ended, so there is nothing to take", run.GetId()), run.GetId())
 	case id != "" && held != nil:
-		return caller.Conflict("%s", holding(held[0]))
+		return errcode.TaskTaken.Wrap(caller.Conflict("%s", holding(held[0])))
 	}
 	tasks, err := runs.Tasks(ctx, conn, run.GetId())
 	if err != nil {
@@ -183,7 +183,7 @@ func whyNone(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, id strin
 	case len(tasks) == 0:
 		return errcode.NotInPlace.Wrap(caller.NotFound("run %s has no in-place task %.80q", run.GetId(), id))
 	case waiting < 0 && held != nil:
-		return caller.Conflict("nothing is left to take: %s", holding(held[0]))
+		return errcode.TaskTaken.Wrap(caller.Conflict("nothing is left to take: %s", holding(held[0])))
 	case waiting < 0:
 		return errcode.AlreadyEnded.Wrap(tooLate("nothing is left to take: its in-place tasks have ended"), run.GetId())
 	case tasks[waiting].GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS:

@@ -93,7 +93,7 @@ func warnOfStrayPlan(workspace string) (warnings []string) {
 func readPlan(name string) ([]byte, error) {
 	data, err := readBounded(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errcode.PlanNotFound.Wrap(caller.Invalid("there is no plan file %s", manifest.Quote(name)))
+		return nil, errcode.PlanNotFound.Wrap(caller.NotFound("there is no plan file %s", manifest.Quote(name)))
 	}
 	if err != nil {
 		return nil, caller.Invalid("cannot read the plan: %w", err)

@@ -211,6 +211,7 @@ func TestAgentDrivesARunThatOutlivesItsServer(t *testing.T) {
 	a := connect(t, h)
 	judge := func(verdict string) {
 		a.await(`"for_you":[{"task":"review"}]`)
+		a.call("run_status", nil, "waits to be done in place, with take_task")
 		var l lease
 		rig.Check(t, json.Unmarshal([]byte(a.call("take_task", nil)), &l))
 		a.call("search_skills", arguments{"query": "technical writing"}, "technical-writing")
