@@ -63,7 +63,7 @@ func spawn(noticeDir string) (*process, error) {
 		ExtraFiles:  files,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err := p.enlist(); err != nil {
+	if err := p.register(); err != nil {
 		p.wire.conn.Close()
 		removeNotice(p.notice)
 		return nil, err
@@ -72,14 +72,14 @@ func spawn(noticeDir string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) enlist() error {
+func (p *process) register() error {
 	family.Lock()
 	defer family.Unlock()
 	if err := p.cmd.Start(); err != nil {
 		return err
 	}
 	family.supervisors[p.cmd.Process.Pid] = true
-	p.born = birth(p.cmd.Process.Pid)
+	p.born = startTime(p.cmd.Process.Pid)
 	return nil
 }
 

@@ -117,23 +117,23 @@ func (s *server) run(d delivery) reply {
 		errors.As(err, &errno)
 		return reply{Errno: errno}
 	}
-	b := &brood{leader: pid, ended: make(chan leaderEnd, 1), childless: make(chan struct{})}
-	go b.reap()
-	result, alone := s.watch(b, d.Deadline)
-	s.survivors = !alone && !endTree(b, d.Start.Grace)
+	tree := &processTree{leader: pid, ended: make(chan leaderEnd, 1), childless: make(chan struct{})}
+	go tree.reap()
+	result, alone := s.watch(tree, d.Deadline)
+	s.survivors = !alone && !endTree(tree, d.Start.Grace)
 	result.Confirmed = hasSubreapers && !s.survivors
 	return reply{Result: result, Leaving: s.survivors || result.Ending == Abandoned}
 }
 
 // watch waits for a reason to end the tree. alone says that it is gone already.
-func (s *server) watch(b *brood, left time.Duration) (result Result, alone bool) {
+func (s *server) watch(tree *processTree, left time.Duration) (result Result, alone bool) {
 	var expiry <-chan time.Time
 	for {
 		if left != 0 {
 			expiry = time.After(left)
 		}
 		select {
-		case end := <-b.ended:
+		case end := <-tree.ended:
 			if end.status.Signaled() {
 				return Result{Ending: Signaled, Signal: end.status.Signal()}, end.alone
 			}
@@ -154,8 +154,8 @@ func (s *server) watch(b *brood, left time.Duration) (result Result, alone bool)
 	}
 }
 
-// brood is the tree of one command: all of the supervisor's descendants.
-type brood struct {
+// processTree is the tree of one command: all of the supervisor's descendants.
+type processTree struct {
 	leader    int
 	ended     chan leaderEnd
 	childless chan struct{}
@@ -166,22 +166,22 @@ type leaderEnd struct {
 	alone  bool
 }
 
-func (b *brood) reap() {
-	defer close(b.childless)
+func (tree *processTree) reap() {
+	defer close(tree.childless)
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, waitForAll, nil)
 		if errors.Is(err, syscall.ECHILD) {
 			return
 		}
-		if pid != b.leader {
+		if pid != tree.leader {
 			continue
 		}
 		// Most commands leave nothing, and this spares them the process table.
 		_, err = syscall.Wait4(-1, nil, syscall.WNOHANG|waitForAll, nil)
 		alone := hasSubreapers && errors.Is(err, syscall.ECHILD)
 		select {
-		case b.ended <- leaderEnd{status, alone}:
+		case tree.ended <- leaderEnd{status, alone}:
 		default: // A descendant was given the leader's id again.
 		}
 		if alone {
@@ -190,23 +190,23 @@ func (b *brood) reap() {
 	}
 }
 
-func (b *brood) members() (roots, all []entry) {
+func (tree *processTree) members() (roots, all []entry) {
 	self := os.Getpid()
 	return descend(listProcesses(), func(e entry) bool {
 		return e.parent == self || !hasSubreapers && e.session == self && e.pid != self
 	})
 }
 
-func (b *brood) gone(patience time.Duration) bool {
+func (tree *processTree) gone(patience time.Duration) bool {
 	select {
-	case <-b.childless:
+	case <-tree.childless:
 	case <-time.After(patience):
 		return false
 	}
 	if hasSubreapers {
 		return true
 	}
-	if roots, _ := b.members(); len(roots) > 0 {
+	if roots, _ := tree.members(); len(roots) > 0 {
 		time.Sleep(patience)
 		return false
 	}

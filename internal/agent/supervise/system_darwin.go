@@ -45,8 +45,8 @@ func listProcesses() []entry {
 	return table
 }
 
-// birth is needed only to recognise adopted orphans.
-func birth(int) uint64 { return 0 }
+// startTime is needed only to recognise adopted orphans.
+func startTime(int) uint64 { return 0 }
 
 func hasVariable(pid int, variable string) bool {
 	arguments, _ := unix.SysctlRaw("kern.procargs2", pid)

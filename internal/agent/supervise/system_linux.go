@@ -63,7 +63,7 @@ func readEntry(pid int) (entry, bool) {
 	return entry{pid: pid, parent: number(1), group: number(2), session: number(3), born: born}, true
 }
 
-func birth(pid int) uint64 {
+func startTime(pid int) uint64 {
 	e, _ := readEntry(pid)
 	return e.born
 }

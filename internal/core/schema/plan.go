@@ -24,7 +24,7 @@ func Plan() *Schema {
 	}
 	return &Schema{
 		Draft: draft, Title: "Heddle plan", Description: "A graph of tasks for coding agents, commands and people.",
-		Type: []string{"object"}, Required: []string{"tasks"}, Closed: true, ByPattern: asides(), Definitions: definitions,
+		Type: []string{"object"}, Required: []string{"tasks"}, Closed: true, ByPattern: ignoredKeys(), Definitions: definitions,
 		Properties: keys{
 			"name":         a("text", "The run's name in listings. Default: the file's name."),
 			"objective":    a("text", "Text that every agent is given."),

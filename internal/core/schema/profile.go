@@ -16,7 +16,7 @@ func Profile() *Schema {
 // roles, or by having no map under a key that a profile does not know.
 func profiles() *Schema {
 	named := &Schema{Required: []string{"name"}, Properties: keys{"name": typed("string", "number", "boolean")}}
-	noneInside := &Schema{Properties: keys{}, ByPattern: asides(), Others: &Schema{Not: typed("object")}}
+	noneInside := &Schema{Properties: keys{}, ByPattern: ignoredKeys(), Others: &Schema{Not: typed("object")}}
 	for key := range oneProfile().Properties {
 		noneInside.Properties[key] = &Schema{}
 	}
@@ -25,7 +25,7 @@ func profiles() *Schema {
 		Type:        []string{"object"},
 		If:          either(named, given("roles"), noneInside),
 		Then:        &Schema{AllOf: []*Schema{ref("profile"), named}},
-		Else:        &Schema{ByPattern: asides(), Others: &Schema{If: typed("object"), Then: ref("profile")}},
+		Else:        &Schema{ByPattern: ignoredKeys(), Others: &Schema{If: typed("object"), Then: ref("profile")}},
 	}
 }
 

@@ -66,8 +66,8 @@ func (s *Schema) MarshalJSON() ([]byte, error) {
 // Write writes s as JSON.
 func (s *Schema) Write(w io.Writer) error { return plain.JSON(w, s, "  ") }
 
-// asides are the keys at the top of a file that no reader looks at.
-func asides() keys { return keys{`^(x-|\$schema$)`: {}} }
+// ignoredKeys are the keys at the top of a file that no reader looks at.
+func ignoredKeys() keys { return keys{`^(x-|\$schema$)`: {}} }
 
 func typed(types ...string) *Schema { return &Schema{Type: types} }
 

@@ -57,9 +57,9 @@ func (c *Controller) AwaitQuiet(ctx context.Context, idle func() bool) {
 }
 
 // Count returns a listener whose connections keep the controller from leaving.
-func (c *Controller) Count(listener net.Listener) net.Listener { return door{listener, c} }
+func (c *Controller) Count(listener net.Listener) net.Listener { return countingListener{listener, c} }
 
-func (c *Controller) arrive() bool {
+func (c *Controller) connectionOpened() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.leaving {
@@ -68,37 +68,37 @@ func (c *Controller) arrive() bool {
 	return !c.leaving
 }
 
-func (c *Controller) depart() {
+func (c *Controller) connectionClosed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open--
 	c.Reconsider()
 }
 
-type door struct {
+type countingListener struct {
 	net.Listener
 	controller *Controller
 }
 
-func (d door) Accept() (net.Conn, error) {
+func (l countingListener) Accept() (net.Conn, error) {
 	for {
-		conn, err := d.Listener.Accept()
+		conn, err := l.Listener.Accept()
 		if err != nil {
 			return nil, err
 		}
-		if d.controller.arrive() {
-			return visit{conn, sync.OnceFunc(d.controller.depart)}, nil
+		if l.controller.connectionOpened() {
+			return countedConn{conn, sync.OnceFunc(l.controller.connectionClosed)}, nil
 		}
 		conn.Close()
 	}
 }
 
-type visit struct {
+type countedConn struct {
 	net.Conn
-	depart func()
+	onClose func()
 }
 
-func (v visit) Close() error {
-	v.depart()
-	return v.Conn.Close()
+func (c countedConn) Close() error {
+	c.onClose()
+	return c.Conn.Close()
 }
