@@ -138,6 +138,12 @@ func (c *Checkout) RunSetup(ctx context.Context, v View, run func() error) (_ Ma
 func (c *Checkout) clearForSetup(
 	ctx context.Context, e expected, v View, aside *shelf, old Made,
 ) (unlanded []difference, err error) {
+	// These may be there only for the sake of the old setup's files, and so go with them.
+	var husks []string
+	aboveRoots := map[string]bool{}
+	for root := range old.Roots {
+		tree.AddParents(aboveRoots, root)
+	}
 	unlanded, err = c.compare(ctx, e, func(path string, st tree.Stamp) (bool, error) {
 		_, isMade := old.Files[path]
 		switch {
@@ -150,8 +156,8 @@ func (c *Checkout) clearForSetup(
 			return true, nil
 		case old.covers(path):
 			return false, c.remove(path)
-		case old.Folders[path] && c.enter(path, st):
-			aside.opened = append(aside.opened, path)
+		case (old.Folders[path] || aboveRoots[path]) && c.enter(path, st):
+			husks = append(husks, path)
 			return true, nil
 		}
 		return false, aside.take(path, st)
@@ -168,6 +174,9 @@ func (c *Checkout) clearForSetup(
 	}
 	if _, err := aside.takeEmptied(); err != nil {
 		return nil, err
+	}
+	for _, folder := range slices.Backward(husks) {
+		_ = os.Remove(c.Dir() + "/" + folder) // It fails where something is left.
 	}
 	return unlanded, c.restore(ctx, e, pathsOf(unlanded), v.Blobs)
 }
