@@ -81,7 +81,7 @@ lint:
 	$(BUF) lint
 	@# As one image: module by module, buf would miss each one's files in the other.
 	$(BUF) build -o - | $(BUF) breaking - --against $(PROTO_IMAGE) --config '{"version": "v2", "breaking": {"use": ["FILE"]}}'
-	go vet -tags tools,hosts,live,cluster,web,bench ./...
+	go vet -tags tools,projects,hosts,live,cluster,web,bench ./...
 	GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' ./...
 	$(LINT) run
 
@@ -92,7 +92,7 @@ CODEX_VERSION    := 0.177.3
 AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
 AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)
 
-.PHONY: test-tools test-hosts test-cluster test-live test-web bench bench-cluster
+.PHONY: test-tools test-projects test-hosts test-cluster test-live test-web bench bench-cluster
 
 # The real opencode, kilo, Claude Code and Codex against a scripted model. They need their install scripts.
 test-tools:
@@ -105,6 +105,10 @@ test-tools:
 		touch $(AGENT_STAMP); \
 	fi
 	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/dev/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
+
+# An npm workspace, a Python package and a Go module, on warm checkouts. Needs npm, and python3 with pip and venv.
+test-projects:
+	go test $(TESTFLAGS) -count=1 -tags projects -run RealProjects ./internal/dev/e2e/proof
 
 # Faults between network namespaces, full disks and Git LFS. Needs root, iproute2, nftables, strace and git-lfs.
 # SEED=N chooses another workload and schedule of faults.

@@ -1,0 +1,3 @@
+// Package proof tests that what passed is what lands: on random plans, and on
+// projects with real package managers.
+package proof
