@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,20 +41,26 @@ func fileFromProto(v *heddlev1.FileVersion) (File, error) {
 	if v == nil {
 		return File{}, nil
 	}
-	switch v.GetKind() {
+	d, err := digest.FromBytes(v.GetSha256())
+	f := File{Kind: v.GetKind(), Digest: d, Size: v.GetSize()}
+	return f, cmp.Or(f.check(), err)
+}
+
+// check says why f can be no file or symlink.
+func (f File) check() error {
+	switch f.Kind {
 	case heddlev1.FileKind_FILE_KIND_REGULAR, heddlev1.FileKind_FILE_KIND_EXECUTABLE:
 	case heddlev1.FileKind_FILE_KIND_SYMLINK:
-		if v.GetSize() == 0 || v.GetSize() > MaxPathBytes {
-			return File{}, fmt.Errorf("it is a symlink whose target has %d bytes", v.GetSize())
+		if f.Size == 0 || f.Size > MaxPathBytes {
+			return fmt.Errorf("it is a symlink whose target has %d bytes", f.Size)
 		}
 	default:
-		return File{}, fmt.Errorf("its kind is %v", v.GetKind())
+		return fmt.Errorf("its kind is %v", f.Kind)
 	}
-	if v.GetSize() < 0 {
-		return File{}, errors.New("its size is negative")
+	if f.Size < 0 {
+		return errors.New("its size is negative")
 	}
-	d, err := digest.FromBytes(v.GetSha256())
-	return File{Kind: v.GetKind(), Digest: d, Size: v.GetSize()}, err
+	return nil
 }
 
 // Entry is the change to one path.

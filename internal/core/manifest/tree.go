@@ -1,14 +1,11 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -43,14 +40,14 @@ type folder struct {
 
 type loader struct {
 	*Manifest
-	parsed             map[digest.Digest]*heddlev1.Tree
+	parsed             map[digest.Digest][]treeEntry
 	folders, nameBytes int
 }
 
 // Load reads the tree at root, which it does not trust. It calls read once for
 // each level.
 func Load(root digest.Digest, read ReadBlobs) (*Manifest, error) {
-	l := loader{Manifest: &Manifest{files: map[string]File{}}, parsed: map[digest.Digest]*heddlev1.Tree{}}
+	l := loader{Manifest: &Manifest{files: map[string]File{}}, parsed: map[digest.Digest][]treeEntry{}}
 	for level := []folder{{tree: root}}; len(level) > 0; {
 		if err := l.parse(level, read); err != nil {
 			return nil, err
@@ -71,8 +68,8 @@ func Load(root digest.Digest, read ReadBlobs) (*Manifest, error) {
 func (l *loader) parse(level []folder, read ReadBlobs) error {
 	var wanted []digest.Digest
 	for _, f := range level {
-		if l.parsed[f.tree] == nil {
-			l.parsed[f.tree] = new(heddlev1.Tree)
+		if _, known := l.parsed[f.tree]; !known {
+			l.parsed[f.tree] = nil
 			wanted = append(wanted, f.tree)
 		}
 	}
@@ -88,54 +85,42 @@ func (l *loader) parse(level []folder, read ReadBlobs) error {
 	}
 	entries := 0
 	for i, d := range wanted {
-		if err := unmarshalEntries(blobs[i], l.parsed[d]); err != nil {
+		if l.parsed[d], err = decodeTree(blobs[i]); err != nil {
 			return fmt.Errorf("read tree %s: %w", d, err)
 		}
-		if entries += len(l.parsed[d].GetEntries()); entries > 2*MaxFiles {
+		if entries += len(l.parsed[d]); entries > 2*MaxFiles {
 			return errTooManyFiles
 		}
 	}
 	l.trees = append(l.trees, wanted...)
+	if entries > 2*len(l.files) { // One copy is cheaper than growing step by step.
+		roomy := make(map[string]File, len(l.files)+entries)
+		maps.Copy(roomy, l.files)
+		l.files = roomy
+	}
 	return nil
 }
 
 var errTooManyFiles = fmt.Errorf("the tree is over the limit of %d files or folders", MaxFiles)
 
-// unmarshalEntries counts before it decodes, because an empty entry takes two
-// bytes in a blob and a hundred in memory.
-func unmarshalEntries(data []byte, message proto.Message) error {
-	for rest, count := data, 0; len(rest) > 0; count++ {
-		_, _, length := protowire.ConsumeField(rest)
-		if length < 0 {
-			return protowire.ParseError(length)
-		}
-		if count == 2*MaxFiles {
-			return errTooManyFiles
-		}
-		rest = rest[length:]
-	}
-	return proto.Unmarshal(data, message)
-}
-
 func (l *loader) expand(f folder) (subfolders []folder, err error) {
-	var previous []byte
-	for _, entry := range l.parsed[f.tree].GetEntries() {
-		path, version := f.prefix+string(entry.GetName()), entry.GetVersion()
+	var previous string
+	for _, entry := range l.parsed[f.tree] {
+		path := f.prefix + entry.name
 		switch err = CheckPath(path); {
 		case err != nil:
-		case bytes.ContainsRune(entry.GetName(), '/'):
+		case strings.Contains(entry.name, "/"):
 			err = errors.New("its name has a slash")
-		case bytes.Compare(previous, entry.GetName()) >= 0:
+		case previous >= entry.name:
 			err = errOutOfOrder
-		case version == nil:
+		case !entry.version.Exists():
 			err = errNoVersion
-		case version.GetKind() == heddlev1.FileKind_FILE_KIND_DIRECTORY:
-			sub := folder{prefix: path + "/"}
-			sub.tree, err = digest.FromBytes(version.GetSha256())
-			subfolders = append(subfolders, sub)
+		case entry.version.Kind == heddlev1.FileKind_FILE_KIND_DIRECTORY:
+			subfolders = append(subfolders, folder{prefix: path + "/", tree: entry.version.Digest})
 			l.folders++
 		default:
-			l.files[path], err = fileFromProto(version)
+			l.files[path] = entry.version
+			err = entry.version.check()
 		}
 		if err != nil {
 			return nil, fmt.Errorf("tree %s cannot hold %.200s: %w", f.tree, Quote(path), err)
@@ -146,7 +131,7 @@ func (l *loader) expand(f folder) (subfolders []folder, err error) {
 		if l.nameBytes += len(path); l.nameBytes > maxNameBytes {
 			return nil, fmt.Errorf("the paths of the tree are over the limit of %d bytes in all", maxNameBytes)
 		}
-		previous = entry.GetName()
+		previous = entry.name
 	}
 	return subfolders, nil
 }
@@ -160,7 +145,7 @@ func Encode(files Changeset, add func(tree []byte) digest.Ref) digest.Digest {
 
 // encodeFolder encodes files whose paths share their first skip bytes.
 func encodeFolder(files Changeset, skip int, add func([]byte) digest.Ref) digest.Ref {
-	var tree heddlev1.Tree
+	var entries []treeEntry
 	for len(files) > 0 {
 		name, _, isFolder := strings.Cut(files[0].Path[skip:], "/")
 		version, count := files[0].After, 1
@@ -172,10 +157,15 @@ func encodeFolder(files Changeset, skip int, add func([]byte) digest.Ref) digest
 			ref := encodeFolder(files[:count], len(prefix), add)
 			version = File{Kind: heddlev1.FileKind_FILE_KIND_DIRECTORY, Digest: ref.Digest, Size: ref.Size}
 		}
-		tree.Entries = append(tree.Entries, &heddlev1.TreeEntry{Name: []byte(name), Version: version.toProto()})
+		entries = append(entries, treeEntry{name: name, version: version})
 		files = files[count:]
 	}
 	// The order of paths puts "a.b" before "a/b"; that of names puts "a" first.
-	slices.SortFunc(tree.Entries, func(a, b *heddlev1.TreeEntry) int { return bytes.Compare(a.GetName(), b.GetName()) })
-	return add(marshal(&tree))
+	slices.SortFunc(entries, func(a, b treeEntry) int { return strings.Compare(a.name, b.name) })
+	const usualBytes = 64
+	tree := make([]byte, 0, usualBytes*len(entries))
+	for _, e := range entries {
+		tree = appendEntry(tree, e)
+	}
+	return add(tree)
 }

@@ -3,6 +3,7 @@ package tree
 import (
 	"errors"
 	"io/fs"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -108,6 +109,10 @@ func NewFolderCheck(root string) FolderCheck { return FolderCheck{root, map[stri
 // Obstacle returns the first parent of path that is not a real folder, with its
 // stamp, or "" if there is none.
 func (f FolderCheck) Obstacle(path string) (string, Stamp, error) {
+	// A folder is looked at only after all above it.
+	if end := strings.LastIndexByte(path, '/'); end > 0 && f.stamps[path[:end]].Kind() == Directory {
+		return "", Stamp{}, nil
+	}
 	for parent := range manifest.Parents(path) {
 		st, ok := f.stamps[parent]
 		if !ok {
