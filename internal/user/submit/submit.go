@@ -78,26 +78,27 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	if err != nil {
 		return Submitted{}, err
 	}
+	sent := newSentBlobs(conn, p.GetWorkspace().GetPath())
+	submitted, err := r.submit(ctx, conn, p, sent)
+	// The controller may have removed what it was sent before.
+	if submitted.Run == nil && errors.Is(err, caller.ErrInvalid) && sent.doubt() {
+		submitted, err = r.submit(ctx, conn, p, sent)
+	}
+	if submitted.Run != nil {
+		submitted.InPlace = inPlaceIDs(p)
+		submitted.Warnings = slices.Concat(advice(p), fallback, submitted.Warnings)
+	}
+	return submitted, err
+}
+
+func (r Request) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan, sent *sentBlobs) (Submitted, error) {
 	request := r.message(p)
-	var ofSnapshot []string
-	if r.RetryOf == nil {
-		request.Snapshot, ofSnapshot, err = sendWorkspace(ctx, conn, request.GetId(), p)
-	} else {
-		ofSnapshot = keptSnapshotWarnings(r.RetryOf, p)
-		err = conn.CheckVersion()
-	}
-	if err != nil {
-		return Submitted{}, err
-	}
-	request.PlanSha256, err = sendPlan(ctx, conn, request.GetId(), p)
+	warnings, err := r.send(ctx, conn, request, p, sent)
 	if err != nil {
 		return Submitted{}, err
 	}
 	submitted, err := launch(ctx, conn, request, p, r.Slots)
-	if submitted.Run != nil {
-		submitted.InPlace = inPlaceIDs(p)
-		submitted.Warnings = slices.Concat(advice(p), fallback, ofSnapshot, submitted.Warnings)
-	}
+	submitted.Warnings = append(warnings, submitted.Warnings...)
 	return submitted, err
 }
 
@@ -142,6 +143,32 @@ func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
 		request.Redo = append(request.Redo, idsNamed(p, name)...)
 	}
 	return request
+}
+
+// send connects, uploads the plan and a new run's snapshot, and names them in request.
+// The workspace is packed while the plan is on its way.
+func (r Request) send(
+	ctx context.Context, conn *caller.Conn, request *heddlev1.SubmitRunRequest, p *heddlev1.Plan, sent *sentBlobs,
+) (warnings []string, err error) {
+	begin := func(ctx context.Context) (err error) {
+		if err := conn.Connect(ctx); err != nil {
+			return err
+		}
+		if err := conn.CheckVersion(); err != nil {
+			return err
+		}
+		request.PlanSha256, err = sendPlan(ctx, conn, request.GetId(), p)
+		return err
+	}
+	switch {
+	case r.RetryOf != nil:
+		return keptSnapshotWarnings(r.RetryOf, p), begin(ctx)
+	case p.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
+		return nil, begin(ctx)
+	}
+	sender := snapshotSender{conn: conn, run: request.GetId(), plan: p, sent: sent, connect: begin}
+	request.Snapshot, warnings, err = sender.send(ctx)
+	return warnings, err
 }
 
 func sendPlan(ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Plan) (sha256 string, err error) {

@@ -21,20 +21,20 @@ import (
 // packTries is how often a workspace is packed while files change under it.
 const packTries = 4
 
-// sendWorkspace connects while it packs, and uploads the snapshot for the run with
-// this id. It returns nil for a workspace that has none.
-func sendWorkspace(
-	ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Plan,
-) (_ *heddlev1.Snapshot, warnings []string, _ error) {
-	if p.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
-		if err := conn.Connect(ctx); err != nil {
-			return nil, nil, err
-		}
-		return nil, nil, conn.CheckVersion()
-	}
-	options := packOptions(p, conn.String())
+// snapshotSender uploads the snapshot of one run.
+type snapshotSender struct {
+	conn *caller.Conn
+	run  string
+	plan *heddlev1.Plan
+	sent *sentBlobs
+	// connect is called while the workspace is packed.
+	connect func(context.Context) error
+}
+
+func (s snapshotSender) send(ctx context.Context) (_ *heddlev1.Snapshot, warnings []string, _ error) {
+	options := packOptions(s.plan, s.sent.receiver)
 	for try := 1; ; try++ {
-		snapshot, warnings, err := sendSnapshot(ctx, conn, id, p, options)
+		snapshot, warnings, err := s.sendOnce(ctx, options)
 		switch {
 		case !errors.Is(err, tree.ErrChanged) || errors.Is(err, caller.ErrInvalid):
 			return snapshot, warnings, err
@@ -44,14 +44,14 @@ func sendWorkspace(
 	}
 }
 
-func sendSnapshot(
-	ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Plan, options project.PackOptions,
+func (s snapshotSender) sendOnce(
+	ctx context.Context, options project.PackOptions,
 ) (_ *heddlev1.Snapshot, warnings []string, _ error) {
 	var packed *project.Packed
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return conn.Connect(groupCtx) })
+	group.Go(func() error { return s.connect(groupCtx) })
 	group.Go(func() (err error) {
-		packed, err = pack(groupCtx, conn, p.GetWorkspace().GetPath(), options)
+		packed, err = pack(groupCtx, s.conn, s.plan.GetWorkspace().GetPath(), options)
 		return err
 	})
 	err := group.Wait()
@@ -61,11 +61,14 @@ func sendSnapshot(
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := cmp.Or(conn.CheckVersion(), checkIncluded(p, packed.Included)); err != nil {
+	if err := checkIncluded(s.plan, packed.Included); err != nil {
 		return nil, nil, err
 	}
-	if err := conn.Blobs().Upload(ctx, id, packed, packed.Refs); err != nil {
-		return nil, nil, fmt.Errorf("send the workspace: %w", err)
+	if unsent := s.sent.unsent(packed.Refs); len(unsent) > 0 {
+		if err := s.conn.Blobs().Upload(ctx, s.run, packed, unsent); err != nil {
+			return nil, nil, fmt.Errorf("send the workspace: %w", err)
+		}
+		s.sent.remember(packed.Refs)
 	}
 	packed.Sent()
 	if len(packed.Unmatched) > 0 {

@@ -131,9 +131,7 @@ func (c *Checkout) collect(
 		}
 		return key != ""
 	})
-	if found, collected.Included, err = c.restoreIncluded(ctx, blobs, found, opts.Artifacts); err != nil {
-		return collected, err
-	}
+	found, collected.Included = c.withoutIncluded(found, opts.Artifacts)
 	found, ignored, err := c.splitIgnored(ctx, found, opts.Writes)
 	if err != nil {
 		return collected, err

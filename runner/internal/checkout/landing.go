@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,43 +8,22 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
-	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // This file makes a change mean in the user's tree what it meant in the checkout.
 
-// restoreIncluded takes the included files out of found, and returns their paths too.
-// They never land, so it puts them back as they were, for a check to see, unless the
-// task has made one anew as an artifact.
-func (c *Checkout) restoreIncluded(
-	ctx context.Context, blobs blob.Source, found []difference, artifacts scope.Scope,
-) (others []difference, changed []string, _ error) {
-	var files manifest.Changeset
-	folders := tree.NewFolderCheck(c.Dir())
+// withoutIncluded takes the included files out of found, since they never land. It returns
+// their paths too, apart from those that the task has made anew as artifacts.
+func (c *Checkout) withoutIncluded(found []difference, artifacts scope.Scope) (others []difference, changed []string) {
 	for _, d := range found {
 		if !c.state.Included[d.path] {
 			others = append(others, d)
-			continue
+		} else if !artifacts.Contains(d.path) {
+			changed = append(changed, d.path)
 		}
-		if artifacts.Contains(d.path) {
-			continue
-		}
-		changed = append(changed, d.path)
-		_, obstacle, err := folders.Obstacle(d.path)
-		if err != nil {
-			return nil, nil, err
-		}
-		if st, _ := folders.Lstat(d.path); obstacle.Exists() || st.Kind() == tree.Directory {
-			continue // What is there now may be the task's work.
-		}
-		if err := os.RemoveAll(c.Dir() + "/" + d.path); err != nil {
-			return nil, nil, err
-		}
-		was := c.state.Head[d.path]
-		files = append(files, manifest.Entry{Path: d.path, After: was.File, Private: was.Stamp.IsPrivate()})
 	}
-	return others, changed, tree.CreateFiles(ctx, c.Dir(), files, blobs)
+	return others, changed
 }
 
 // confineLinks makes each symlink of found that names a path in the tree by its

@@ -99,6 +99,9 @@ func findSecrets(files manifest.Changeset, blobs blob.Source) (secrets []mask.Se
 	return secrets, nil
 }
 
+// Included returns the ignored files that travel, which the caller must not change.
+func (o *Origin) Included() manifest.Changeset { return o.included }
+
 // Secrets are the values in the included files that must not leave this host.
 func (o *Origin) Secrets() []mask.Secret { return o.secrets }
 

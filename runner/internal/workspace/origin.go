@@ -36,7 +36,13 @@ func (h *history) lineage(ctx context.Context, from source, afresh bool) (_ line
 		}
 		h.known.landings = append(h.known.landings, changes)
 	}
-	return lineage{origin: h.known.origin, landings: h.known.landings[:want]}, nil
+	l := lineage{origin: h.known.origin, landings: h.known.landings[:want:want]}
+	if overlay := from.lease.GetOverlaySha256(); overlay != "" {
+		changes, err := from.changeset(ctx, overlay)
+		l.landings = append(l.landings, changes)
+		return l, err
+	}
+	return l, nil
 }
 
 func (h *history) loadOrigin(ctx context.Context, from source) (*checkout.Origin, error) {

@@ -51,6 +51,9 @@ func (s *snapshot) setupInputs(made checkout.Made, change manifest.Changeset) st
 			files[e.Path] = e.After
 		}
 	}
+	for _, e := range s.lineage.origin.Included() {
+		files[e.Path] = e.After
+	}
 	var lines []string
 	for path, f := range files {
 		if f.Exists() {
@@ -59,7 +62,7 @@ func (s *snapshot) setupInputs(made checkout.Made, change manifest.Changeset) st
 	}
 	slices.Sort(lines)
 	sum := sha256.New()
-	fmt.Fprint(sum, setupConditions(s.source.lease, s.path), s.source.lease.GetSnapshot().GetIncludedSha256(), lines)
+	fmt.Fprint(sum, setupConditions(s.source.lease, s.path), lines)
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
