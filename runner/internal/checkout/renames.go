@@ -3,6 +3,7 @@ package checkout
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -59,7 +60,7 @@ func (c *Checkout) findRenames(blobs blob.Source, gone []string, kept, leftOut [
 	}
 	for _, candidates := range [][]difference{kept, written} {
 		r.byContent(r.unpaired(candidates))
-		r.byName(r.unpaired(candidates))
+		r.byName(r.unpaired(candidates), path.Base)
 		if err := r.byLikeness(r.unpaired(candidates)); err != nil {
 			return nil, err
 		}
@@ -135,20 +136,44 @@ func (r *renames) byContent(candidates []difference) {
 	r.pair(func(old string) string { return takeFirst(copies, r.checkout.state.Head[old].File.Digest) })
 }
 
-// byName finds files that have kept their name in another folder. A name that more
-// files have got than have lost, as index.js has after an install, says nothing.
-func (r *renames) byName(candidates []difference) {
+// byName finds files that have kept a part of their name. One that more files
+// have got than have lost, as index.js has after an install, says nothing.
+func (r *renames) byName(candidates []difference, part func(path string) string) {
 	lost := map[string]int{}
 	for _, old := range r.gone {
-		lost[path.Base(old)]++
+		lost[part(old)]++
 	}
 	namesakes := map[string][]string{}
 	for _, d := range candidates {
-		name := path.Base(d.path)
-		namesakes[name] = append(namesakes[name], d.path)
+		namesakes[part(d.path)] = append(namesakes[part(d.path)], d.path)
 	}
-	maps.DeleteFunc(namesakes, func(name string, paths []string) bool { return len(paths) > lost[name] })
-	r.pair(func(old string) string { return takeFirst(namesakes, path.Base(old)) })
+	maps.DeleteFunc(namesakes, func(name string, paths []string) bool { return name == "" || len(paths) > lost[name] })
+	r.pair(func(old string) string { return takeFirst(namesakes, part(old)) })
+}
+
+// addIgnoredRenames is the last resort for a file that was tracked in spite of an ignore
+// rule, and was both renamed and rewritten: a new ignored file of its kind is taken for it.
+// A wrong guess lands a file too many, where the other would lose one.
+func (c *Checkout) addIgnoredRenames(
+	ctx context.Context, origins map[string]string, gone []string, ignored []difference,
+) error {
+	paired := map[string]bool{}
+	for _, old := range origins {
+		paired[old] = true
+	}
+	r := renames{checkout: c, origins: origins}
+	r.gone = slices.DeleteFunc(slices.Clone(gone), func(old string) bool { return paired[old] })
+	candidates := r.unpaired(ignored)
+	if len(candidates) == 0 {
+		return nil
+	}
+	wasIgnored, err := c.judgeIgnored(ctx, c.state.IgnoreRules, r.gone)
+	if err != nil {
+		return err
+	}
+	r.gone = slices.DeleteFunc(r.gone, func(old string) bool { return !wasIgnored[old] })
+	r.byName(candidates, path.Ext)
+	return nil
 }
 
 func takeFirst[K comparable](lists map[K][]string, key K) string {

@@ -81,6 +81,12 @@ func (c *Checkout) rescue(
 		return nil, nil, err
 	}
 	origins, err := c.findRenames(blobs, gone, kept, append(leftOut, declared...))
+	if err == nil {
+		inside := slices.DeleteFunc(slices.Clone(ignored), func(d difference) bool {
+			return !opts.Writes.Contains(d.path) || added[d.path]
+		})
+		err = c.addIgnoredRenames(ctx, origins, gone, inside)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

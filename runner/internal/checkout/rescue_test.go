@@ -25,6 +25,7 @@ func TestWhatATaskMovedOrAddedNeverVanishes(t *testing.T) {
 		{name: "copied and removed", script: "cp -r data to; rm -r data", inside: wholeFolder},
 		{name: "moved and committed", script: "mv data to; git add -A; git commit -qm moved", inside: wholeFolder},
 		{name: "moved and rewritten", script: "mv data to; echo new >n; mv n to/tiny.csv", inside: wholeFolder},
+		{name: "renamed and replaced", script: "mkdir to; mv data/rates.csv to/r.csv; sed -i 's/.*/new/' to/r.csv", inside: "data/rates.csv to/r.csv"},
 		{name: "renamed and rewritten in place", script: "mv data/rates.csv data/b.csv; echo new >data/b.csv", inside: "data/b.csv data/rates.csv"},
 		{name: "renamed and edited", script: "sed s/100/7/ data/rates.csv >data/b.csv; rm data/rates.csv", inside: "data/b.csv data/rates.csv"},
 		{name: "a short file renamed and edited", script: "sed s/1/2/ data/tiny.csv >data/b.csv; rm data/tiny.csv", inside: "data/b.csv data/tiny.csv"},
