@@ -263,7 +263,7 @@ func (c *controller) UploadBlobs(call heddlev1.BlobService_UploadBlobsServer) er
 	}
 	first, err := call.Recv()
 	if err == nil {
-		err = transfer.Receive(first, call.Recv, c.blobs)
+		err = transfer.Receive(first, call.Recv, c.blobs.NewBatch(), func(digest.Digest) error { return nil })
 	}
 	if err != nil {
 		return err

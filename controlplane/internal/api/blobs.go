@@ -78,7 +78,7 @@ func (s *blobService) UploadBlobs(wire heddlev1.BlobService_UploadBlobsServer) e
 		return wire.Recv()
 	}
 	expect := func(d digest.Digest) error { return toStatus(s.logger, p.promise(d)) }
-	if err := transfer.ReceiveEach(first, recv, s.blobs.Store.NewWriter(), expect); err != nil {
+	if err := transfer.Receive(first, recv, s.blobs.Store.NewWriter(), expect); err != nil {
 		if status.Code(err) == codes.ResourceExhausted {
 			s.logger.Error("an upload failed", "error", status.Convert(err).Message())
 		}

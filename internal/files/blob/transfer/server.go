@@ -15,15 +15,9 @@ import (
 )
 
 // Receive serves UploadBlobs, whose first message the caller has read in order
-// to authorize it. It stores every blob or none, and returns a gRPC status.
+// to authorize it. It calls expect before it adds each blob to batch, stores every
+// blob or none, and returns a gRPC status.
 func Receive(
-	first *heddlev1.UploadBlobsRequest, recv func() (*heddlev1.UploadBlobsRequest, error), into *blob.Store,
-) error {
-	return ReceiveEach(first, recv, into.NewBatch(), func(digest.Digest) error { return nil })
-}
-
-// ReceiveEach is Receive that calls expect before it adds each blob to batch.
-func ReceiveEach(
 	first *heddlev1.UploadBlobsRequest, recv func() (*heddlev1.UploadBlobsRequest, error),
 	batch blob.Writer, expect func(digest.Digest) error,
 ) error {

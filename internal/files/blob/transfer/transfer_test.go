@@ -49,7 +49,7 @@ func (s *service) UploadBlobs(stream heddlev1.BlobService_UploadBlobsServer) err
 	if first.GetAttempt() == "ended" {
 		return status.Error(codes.FailedPrecondition, "the lease has ended")
 	}
-	if err := Receive(first, stream.Recv, s.store); err != nil {
+	if err := Receive(first, stream.Recv, s.store.NewBatch(), anyBlob); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&heddlev1.UploadBlobsResponse{})
@@ -174,9 +174,12 @@ func TestReceiveStoresNothingFromABadStream(t *testing.T) {
 	} {
 		store := openStore(t, t.TempDir())
 		first := &heddlev1.UploadBlobsRequest{Chunks: append([]*heddlev1.BlobChunk{chunk(good[:], 4, "good")}, tc.chunks...)}
-		err := Receive(first, func() (*heddlev1.UploadBlobsRequest, error) { return nil, io.EOF }, store)
+		err := Receive(first, func() (*heddlev1.UploadBlobsRequest, error) { return nil, io.EOF },
+			store.NewBatch(), anyBlob)
 		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), tc.want) || store.Has(good) {
 			t.Errorf("%v: got %v, want %q", tc.chunks, err, tc.want)
 		}
 	}
 }
+
+func anyBlob(digest.Digest) error { return nil }
