@@ -101,18 +101,13 @@ func (w *world) lastAttempt(run *diskRun, i int) (last *heddlev1.Attempt, in *di
 	if kept := run.tasks[i].GetKept(); kept != nil {
 		return w.lastAttempt(w.disk.runs[kept.GetRun()], int(kept.GetTask()))
 	}
-	for _, event := range run.events {
-		if event.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED && event.GetTask() == run.tasks[i].GetStatus().GetId() {
-			last = &heddlev1.Attempt{Number: event.GetAttempt()}
-		}
-	}
 	for id, stored := range run.attempts {
-		lease := w.truth.leases[id]
-		if lease.GetTask().GetId() == run.tasks[i].GetStatus().GetId() && lease.GetNumber() == last.GetNumber() {
-			return stored.GetStatus(), run
+		attempt := stored.GetStatus()
+		if w.truth.leases[id].GetTask().GetId() == run.tasks[i].GetStatus().GetId() && attempt.GetNumber() > last.GetNumber() {
+			last = attempt
 		}
 	}
-	return nil, run // A person decided it, or it never started.
+	return last, run
 }
 
 // judgedFiles returns the changesets on which a task's checks last ran.

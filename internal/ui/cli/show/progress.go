@@ -118,9 +118,9 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		}
 	case heddlev1.EventKind_EVENT_KIND_TASK_ADDED:
 		p.counts[waiting]++
-		p.keep(e, e.GetReason())
+		p.mention(e)
 	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK:
-		p.keep(e, e.GetReason())
+		p.mention(e)
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
@@ -181,8 +181,18 @@ func (p *Progress) line(e *heddlev1.Event, text string) string {
 	return plain.Pad(p.screen.paint(e.GetTaskState(), state), stateWidth) + " " + Line(e.GetTask()+"  "+text)
 }
 
+// crowded reports that there is no room for a line for every task.
+func (p *Progress) crowded() bool { return p.live && p.run.GetCounts().GetTotal() > largeRun }
+
+// mention keeps a line that must not use up the room for a large run's failures.
+func (p *Progress) mention(e *heddlev1.Event) {
+	if !p.crowded() {
+		p.keep(e, e.GetReason())
+	}
+}
+
 func (p *Progress) keep(e *heddlev1.Event, text string) {
-	if p.live && p.run.GetCounts().GetTotal() > largeRun {
+	if p.crowded() {
 		used := &p.kept
 		if needsPerson(e) {
 			used = &p.called
