@@ -40,7 +40,7 @@ func Partial(g *Graph, states []heddlev1.TaskState, past Past) (keep []bool, gat
 	keep = make([]bool, g.Len())
 	for task, n := range g.nodes {
 		// An allowed failure landed nothing, so what needs it lacks nothing.
-		keep[task] = n.passes(states[task]) && !(succeeded(task) && rejected[task])
+		keep[task] = n.passes(states[task]) && (!succeeded(task) || !rejected[task])
 		if n.Gate && !succeeded(task) && !failed(task) {
 			gatesNeverRan = append(gatesNeverRan, task)
 		}
