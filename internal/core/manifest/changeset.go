@@ -165,13 +165,22 @@ func (c Changeset) Refs() []digest.Ref {
 // Squash returns the net effect of changes, applied in order.
 func Squash(changes []Changeset) Changeset {
 	byPath := map[string]Entry{}
+	type version struct {
+		path string
+		file File
+	}
+	written := map[version]Entry{}
 	var latest uint32
 	for _, c := range changes {
 		earlier := latest
 		for _, e := range c {
-			if e.Order > 0 {
+			if v := (version{e.Path, e.After}); e.Order > 0 {
 				e.Order += earlier
 				latest = max(latest, e.Order)
+				written[v] = e
+			} else if was, ok := written[v]; ok { // It has come back, since a later change was taken back.
+				e.Order = was.Order
+				e.Private = was.Private
 			}
 			if first, ok := byPath[e.Path]; ok {
 				e.Before = first.Before

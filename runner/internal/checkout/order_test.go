@@ -47,6 +47,23 @@ func TestFilesKeepTheirOrderInTime(t *testing.T) {
 	wantOrder("a d z=b c")
 }
 
+func TestAFileThatIsTakenBackHasItsOldPlace(t *testing.T) {
+	r := submit(t, newDir(t, aged))
+	r.task("echo first >key; chmod 600 key")
+	r.task("echo edit >>d")
+	var undoing manifest.Changeset
+	for _, e := range r.task("echo edit >>a; echo second >key") {
+		undoing = append(undoing, manifest.Entry{Path: e.Path, Before: e.After, After: e.Before})
+	}
+	r.land(undoing)
+	const look, want = byAge + "; ls -l key | cut -c 1-10", "c a b key d-rw-------"
+	r.move()
+	wantOutput(t, r.slot.Dir(), look, want)
+	_, err := r.apply(manifest.Squash(r.landings))
+	check(t, err)
+	wantOutput(t, r.dir, look, want)
+}
+
 func TestOnlyAFileThatIsWrittenIsNewerThanTheCache(t *testing.T) {
 	r := submit(t, newDir(t, aged))
 	r.move("cache")

@@ -132,16 +132,15 @@ type layout struct {
 func (o *Origin) layout(head *manifest.Manifest, landings []manifest.Changeset) (layout, error) {
 	l := layout{files: head, included: map[string]bool{}, private: map[string]bool{}, landed: map[string]bool{}}
 	var newest []datedFile
+	placed := map[string]bool{}
 	for number, changes := range slices.Backward(landings) {
 		for _, e := range changes {
-			if l.landed[e.Path] || head.Get(e.Path) != e.After {
-				continue
-			}
 			l.landed[e.Path] = true
-			if e.Private {
-				l.private[e.Path] = true
-			}
-			if e.After.Exists() {
+			// No task wrote a version without an order. It comes back as a change is taken
+			// back, and must have its old place, or make would not build it again.
+			if e.Order > 0 && !placed[e.Path] && e.After.Exists() && head.Get(e.Path) == e.After {
+				placed[e.Path] = true
+				l.private[e.Path] = e.Private
 				newest = append(newest, datedFile{path: e.Path, landing: number + 1, order: e.Order})
 			}
 		}
@@ -154,7 +153,7 @@ func (o *Origin) layout(head *manifest.Manifest, landings []manifest.Changeset) 
 	}
 	l.dated = make([]datedFile, 0, len(o.files)+len(newest))
 	for _, f := range o.files {
-		if !l.landed[f.path] && l.files.Get(f.path).Exists() {
+		if !placed[f.path] && l.files.Get(f.path).Exists() {
 			l.dated = append(l.dated, f)
 		}
 	}
