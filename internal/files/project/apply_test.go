@@ -137,9 +137,9 @@ func TestAChangeCannotReachTheStagedFiles(t *testing.T) {
 
 func TestExportNeedsAnEmptyFolder(t *testing.T) {
 	r := submit(t, newDir(t, sample))
-	wantError(t, Export(r.dir, r.base, r.store), "not empty")
+	wantError(t, Export(r.dir, r.base, nil, r.store), "not empty")
 	dir := newDir(t, "") + "/new/folder"
-	check(t, Export(dir, r.base, r.store))
+	check(t, Export(dir, r.base, nil, r.store))
 	wantTree(t, dir, readTree(t, r.dir))
 }
 

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -53,8 +55,9 @@ func createArtifact(root *os.Root, name string, kind heddlev1.FileKind, content 
 	return errors.Join(err, file.Close())
 }
 
-// Export writes the tree m into dir, which must be new or empty.
-func Export(dir string, m *manifest.Manifest, blobs blob.Source) error {
+// Export writes the tree m into dir, which must be new or empty. net is the change
+// that has led to m, whose files keep their order in time and stay private if they were.
+func Export(dir string, m *manifest.Manifest, net manifest.Changeset, blobs blob.Source) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return disk.Explain(err, dir)
 	}
@@ -65,5 +68,14 @@ func Export(dir string, m *manifest.Manifest, blobs blob.Source) error {
 	if len(entries) > 0 {
 		return fmt.Errorf("%s is not empty; name a new or empty folder", manifest.Quote(dir))
 	}
-	return tree.CreateFiles(context.Background(), dir, tree.Creation(m), blobs)
+	files := tree.Creation(m)
+	for _, e := range net {
+		i, found := slices.BinarySearchFunc(files, e.Path, func(f manifest.Entry, path string) int {
+			return strings.Compare(f.Path, path)
+		})
+		if found {
+			files[i] = e
+		}
+	}
+	return tree.CreateFiles(context.Background(), dir, files, blobs)
 }

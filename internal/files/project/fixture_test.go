@@ -94,7 +94,7 @@ func (r *trip) branch(name string, changes ...manifest.Changeset) (string, error
 func (r *trip) task(script string) manifest.Changeset {
 	r.t.Helper()
 	r.work = newDir(r.t, "")
-	check(r.t, Export(r.work, r.head, r.store))
+	check(r.t, Export(r.work, r.head, nil, r.store))
 	sh(r.t, r.work, script)
 	kinds := map[byte]heddlev1.FileKind{'f': tree.Regular, 'x': tree.Executable, 'l': tree.Symlink}
 	files, batch := readTree(r.t, r.work), r.store.NewBatch()

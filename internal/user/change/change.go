@@ -130,7 +130,8 @@ func Checkout(
 	if err != nil {
 		return 0, err
 	}
-	if err := tree.Apply(manifest.Squash(append(before.Changes, changes))); err != nil {
+	net := manifest.Squash(append(before.Changes, changes))
+	if err := tree.Apply(net); err != nil {
 		return 0, err
 	}
 	var digests []digest.Digest
@@ -138,6 +139,6 @@ func Checkout(
 		digests = append(digests, file.Digest)
 	}
 	return tree.Len(), conn.Blobs().With(ctx, digests, func(blobs blob.Source) error {
-		return project.Export(dir, tree, blobs)
+		return project.Export(dir, tree, net, blobs)
 	})
 }

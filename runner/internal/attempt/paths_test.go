@@ -112,8 +112,12 @@ func listed(paths launch.Paths) map[string][]string {
 func toldPaths(root string, paths launch.Paths, c supervise.Command) []string {
 	told := strings.Join(slices.Concat(c.Args, c.Env, []string{string(c.Stdin)}), "\n")
 	objects := paths.Dir + "/.git/objects"
-	if alternate, err := os.ReadFile(objects + "/info/alternates"); err == nil {
-		told += "\n" + filepath.Join(objects, string(alternate))
+	alternates, _ := os.ReadFile(objects + "/info/alternates")
+	for alternate := range strings.Lines(string(alternates)) {
+		if !filepath.IsAbs(alternate) {
+			alternate = filepath.Join(objects, alternate)
+		}
+		told += "\n" + alternate
 	}
 	return regexp.MustCompile(regexp.QuoteMeta(root)+`[\w./-]*[\w-]`).FindAllString(told, -1)
 }
@@ -161,7 +165,7 @@ func TestPathsListAllThatAProcessIsGiven(t *testing.T) {
 		Attempt:   "attempt",
 		Run:       "run",
 		Producer:  local,
-		Snapshot:  &heddlev1.Snapshot{TreeSha256: emptyTree.String()},
+		Snapshot:  &heddlev1.Snapshot{TreeSha256: emptyTree.String(), History: new(heddlev1.History)},
 		RealPaths: []*heddlev1.RealPath{{Asked: root + "/site", Resolved: root + "/site"}},
 		Workspace: &heddlev1.Workspace{
 			Mode:  heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT,

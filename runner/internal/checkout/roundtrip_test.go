@@ -100,7 +100,7 @@ func TestEveryChangeSurvivesTheRoundTrip(t *testing.T) {
 		}
 		if len(net) > 0 && !slices.ContainsFunc(net, belowLoop) {
 			patched, patch := newDir(t, ""), new(bytes.Buffer)
-			check(t, project.Export(patched, r.base, r.store))
+			check(t, project.Export(patched, r.base, nil, r.store))
 			check(t, tree.Diff(background, patch, net, r.store, tree.DiffOptions{}))
 			check(t, os.WriteFile(clone+"/.git/patch", patch.Bytes(), 0o600))
 			sh(t, patched, "git -c core.protectNTFS=false apply --whitespace=nowarn '"+clone+"/.git/patch'")
