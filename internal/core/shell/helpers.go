@@ -86,6 +86,8 @@ const (
 // reports to the judge, and the other carries the output past it.
 type descriptors struct{ reports, output int }
 
+func (d descriptors) helpers() string { return fmt.Sprintf(oneLine(pipelineHelper), d.reports) }
+
 // A pipeline `a | b` becomes
 //
 //	{ ( report 0; ( report 1; ( a ) ) | ( b ) >&output ) reports>&1 | judge; } output>&1

@@ -36,10 +36,11 @@ func Split(text string) Source {
 	return Source{Interpreter: strings.Fields(line), Head: text[:len(text)-len(body)], Body: body}
 }
 
-// Language names the program that reads the script, past `env` and its options.
+// Language names the program that reads the script, past `env` or `busybox` and any options.
 func (s Source) Language() string {
 	for _, word := range s.Interpreter {
-		if name := path.Base(word); name != "env" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+		name := path.Base(word)
+		if name != "env" && name != "busybox" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
 			return name
 		}
 	}
@@ -67,6 +68,8 @@ type Program struct {
 	// Interpreter is empty for sh.
 	Interpreter []string
 	Text        string
+	// NeedsFile says that it cannot be given to the interpreter with -c.
+	NeedsFile bool
 	// UsesProgress says that it writes to the progress file.
 	UsesProgress bool
 
@@ -96,11 +99,15 @@ func Check(text string) error {
 func Prepare(text, progress string) (Program, error) {
 	source := Split(text)
 	if !source.IsShell() {
-		return Program{Interpreter: source.Interpreter, Text: strings.TrimLeft(text, " \t\n")}, nil
+		return Program{Interpreter: source.Interpreter, Text: strings.TrimLeft(text, " \t\n"), NeedsFile: true}, nil
 	}
 	// The interpreter is named on its command line, so only the lines have to stay.
 	body := strings.Repeat("\n", strings.Count(source.Head, "\n")) + source.Body
-	program := Program{Interpreter: source.Interpreter}
+	program := Program{
+		Interpreter: slices.DeleteFunc(slices.Clone(source.Interpreter), endsOptions),
+		// Such a script may do nothing unless BASH_SOURCE is $0.
+		NeedsFile: len(source.Interpreter) > 0 && strings.Contains(body, "BASH_SOURCE"),
+	}
 
 	// Where sh is bash, a script for sh may use all of its syntax.
 	file, err := Parse(body, syntax.LangBash)
@@ -121,6 +128,9 @@ func Prepare(text, progress string) (Program, error) {
 	}
 	return program, nil
 }
+
+// endsOptions is true of the last word of `#!/bin/sh -`, after which -c would be a file's name.
+func endsOptions(word string) bool { return word == "-" || word == "--" }
 
 func isOneCommand(file *syntax.File) bool {
 	if len(file.Stmts) != 1 {

@@ -120,6 +120,8 @@ func TestBashKeepsItsOwnWays(t *testing.T) {
 		"[[ a =~ a|b ]]; echo done":                        0,
 		"[[ a == b ]]; echo done":                          1,
 		"mkdir a; cd $_":                                   0,
+		"f() { echo a | cat; }; export -f f; bash -c f":    0,
+		`f() (false | cat); bash -ec "$(declare -f f); f"`: 1,
 		"(exit 3) |& cat":                                  3,
 		"time (exit 3) | cat":                              3,
 		"(exit 3) | cat; exit $((PIPESTATUS[0] + 1))":      4,
@@ -129,6 +131,19 @@ func TestBashKeepsItsOwnWays(t *testing.T) {
 	} {
 		if got, _ := runStrict(t, t.TempDir(), []string{"bash"}, script); got.status != want {
 			t.Errorf("%s\ngot %+v, want status %d", script, got, want)
+		}
+	}
+}
+
+func TestTimeMayBeAProgram(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "time"), []byte("#!/bin/sh\nexec \"$@\"\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for _, shell := range shells {
+		got, _ := runStrict(t, dir, shell, "PATH=$PWD:$PATH\ntime echo a | cat\ntime sh -c 'exit 3' | cat")
+		if got.status != 3 || got.stdout != "a\n" {
+			t.Errorf("%s: %+v", shell, got)
 		}
 	}
 }
@@ -198,6 +213,7 @@ func TestAFailureIsExplained(t *testing.T) {
 func TestTheFirstLineChoosesTheInterpreter(t *testing.T) {
 	for script, want := range map[string]string{
 		"false; true":                              "[] strict",
+		"#!/bin/busybox sh\nfalse; true":           "[/bin/busybox sh] strict",
 		"\n #! /bin/bash -x\nfalse; true":          "[/bin/bash -x] strict",
 		"#!/usr/bin/env -S A=b bash\nfalse; true":  "[/usr/bin/env -S A=b bash] strict",
 		"#!/usr/bin/env python3\nprint(1 | 2); ()": "[/usr/bin/env python3] as written",
@@ -215,6 +231,7 @@ func TestTheFirstLineChoosesTheInterpreter(t *testing.T) {
 
 func TestAPipelineThatCannotBeCheckedIsRefused(t *testing.T) {
 	for script, want := range map[string]string{
+		"shopt -s lastpipe; a | read x":      "lastpipe",
 		"false | (cat":                       "cannot be read",
 		strings.Repeat("(", 200_000) + "a|b": "limit",
 		"exec 3>a 4>a 5>a 6>a 7>a 8>a; a|b":  "file descriptors",

@@ -19,6 +19,10 @@ type editor struct {
 	descriptors descriptors
 	// kills says that the script may signal $!, which then has to stay the command's own id.
 	kills bool
+	// bash says that `time` is a keyword. To an sh it may be a program, and so the start of a pipeline's first part.
+	bash bool
+	// sharesFunctions says that another shell, which lacks the helpers, may run the script's functions.
+	sharesFunctions bool
 
 	additions []addition
 	pipelines int
@@ -32,7 +36,12 @@ type addition struct {
 
 func makeStrict(source string, file *syntax.File, language, progress string) (string, []step, error) {
 	free := freeDescriptors(source)
-	e := &editor{source: source, kills: killWord().MatchString(source)}
+	e := &editor{
+		source:          source,
+		kills:           killWord().MatchString(source),
+		bash:            language == "bash",
+		sharesFunctions: functionSharing().MatchString(source),
+	}
 	if len(free) >= 2 {
 		e.descriptors = descriptors{reports: free[0], output: free[1]}
 	}
@@ -50,9 +59,13 @@ func makeStrict(source string, file *syntax.File, language, progress string) (st
 	if e.pipelines > 0 && len(free) < 2 {
 		return "", nil, errors.New("uses so many file descriptors that its pipelines cannot be checked: leave two of 3 to 9 unused")
 	}
+	if e.pipelines > 0 && lastPipe().MatchString(source) {
+		return "", nil, errors.New("sets lastpipe, with which its pipelines cannot be checked: " +
+			"take that out, and write `b < <(a)` where b sets variables")
+	}
 
 	var out strings.Builder
-	if language == "bash" {
+	if e.bash {
 		out.WriteString(oneLine(bashHelper))
 	}
 	if len(steps) > 1 {
@@ -62,7 +75,7 @@ func makeStrict(source string, file *syntax.File, language, progress string) (st
 		out.WriteString(oneLine(lenientHelper))
 	}
 	if e.pipelines > 0 {
-		fmt.Fprintf(&out, oneLine(pipelineHelper), e.descriptors.reports)
+		out.WriteString(e.descriptors.helpers())
 	}
 	out.WriteString("set -e; ")
 	slices.SortStableFunc(e.additions, func(a, b addition) int { return cmp.Compare(a.offset, b.offset) })
@@ -79,7 +92,9 @@ var (
 	// These are of the command just before, so nothing may come between.
 	looksBack = lazy.Regexp(`PIPESTATUS|\$\{?_\b`)
 	// By its text, since it often stands in the quotes of a trap.
-	killWord = lazy.Regexp(`\bkill\b`)
+	killWord        = lazy.Regexp(`\bkill\b`)
+	functionSharing = lazy.Regexp(`\b(export|declare|typeset) +-[a-z]*f`)
+	lastPipe        = lazy.Regexp(`\bshopt +-s[a-z_ ]* lastpipe\b`)
 )
 
 // freeDescriptors puts those last that a sourced file is likeliest to use.
@@ -131,22 +146,29 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 		e.add(offsetOf(stmt.Pos()), "{ ")
 		e.command(stmt.Cmd, true)
 		e.add(endOf(stmt), " || { false; } 2>/dev/null; }")
-	case isPipeline(stmt) && !tested && (!stmt.Background || !e.kills):
-		e.pipeline(partsOf(stmt))
+	case tested || stmt.Background && e.kills:
+		e.command(stmt.Cmd, tested)
+	case isPipeline(stmt):
+		e.pipeline(stmt.Pos(), partsOf(stmt))
+	case !e.bash && timedPipeline(stmt) != nil:
+		e.pipeline(stmt.Pos(), partsOf(timedPipeline(stmt)))
 	default:
 		e.command(stmt.Cmd, tested)
 	}
 }
 
-func (e *editor) pipeline(parts []*syntax.Stmt) {
+func (e *editor) pipeline(start syntax.Pos, parts []*syntax.Stmt) {
 	e.pipelines++
-	e.add(offsetOf(parts[0].Pos()), e.descriptors.openPipeline())
+	e.add(offsetOf(start), e.descriptors.openPipeline())
 	for i, part := range parts {
+		if i > 0 {
+			start = part.Pos()
+		}
 		opening, closing := e.descriptors.openPart(i+1), e.descriptors.closePart()
 		if i == len(parts)-1 {
 			opening, closing = e.descriptors.openLastPart(), e.descriptors.closePipeline()
 		}
-		e.add(offsetOf(part.Pos()), opening)
+		e.add(offsetOf(start), opening)
 		e.statement(part, false)
 		e.add(endOf(part), closing)
 	}
@@ -179,7 +201,7 @@ func (e *editor) command(command syntax.Command, tested bool) {
 			e.list(item.Stmts, tested)
 		}
 	case *syntax.FuncDecl:
-		e.statement(c.Body, false)
+		e.function(c.Body)
 	case *syntax.TimeClause:
 		if c.Stmt != nil {
 			e.statement(c.Stmt, tested)
@@ -194,6 +216,16 @@ func (e *editor) command(command syntax.Command, tested bool) {
 	default:
 		e.substitutions(c, nil)
 	}
+}
+
+func (e *editor) function(body *syntax.Stmt) {
+	if e.sharesFunctions && hasPipeline(body) {
+		switch body.Cmd.(type) {
+		case *syntax.Block, *syntax.Subshell:
+			e.add(offsetOf(body.Cmd.Pos())+len("{"), " "+e.descriptors.helpers())
+		}
+	}
+	e.statement(body, false)
 }
 
 // substitutions edits those in node's own words. The shell drops the status of all but counted.

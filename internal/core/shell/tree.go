@@ -38,6 +38,21 @@ func isPipeline(stmt *syntax.Stmt) bool {
 	return binary && (c.Op == syntax.Pipe || c.Op == syntax.PipeAll)
 }
 
+func hasPipeline(root syntax.Node) bool {
+	return contains(root, func(node syntax.Node) bool {
+		stmt, isStmt := node.(*syntax.Stmt)
+		return isStmt && isPipeline(stmt)
+	})
+}
+
+// timedPipeline returns the `a | b` of `time a | b`, or nil.
+func timedPipeline(stmt *syntax.Stmt) *syntax.Stmt {
+	if c, timed := stmt.Cmd.(*syntax.TimeClause); timed && c.Stmt != nil && isPipeline(c.Stmt) {
+		return c.Stmt
+	}
+	return nil
+}
+
 // partsOf lists a pipeline's commands, which the parser nests to the left.
 func partsOf(stmt *syntax.Stmt) (parts []*syntax.Stmt) {
 	for isPipeline(stmt) {

@@ -29,7 +29,7 @@ func (l *Launcher) Script(paths Paths, text string) (Command, error) {
 	if err != nil {
 		return Command{}, fmt.Errorf("the script %w", err)
 	}
-	inFile := len(program.Interpreter) > 0 || len(program.Text) > maxArgumentScript
+	inFile := program.NeedsFile || len(program.Text) > maxArgumentScript
 	if inFile || program.UsesProgress {
 		if err := l.Temp.Make(folder); err != nil {
 			return Command{}, err
@@ -41,7 +41,8 @@ func (l *Launcher) Script(paths Paths, text string) (Command, error) {
 	c := Command{Paths: paths, explain: func() string { return program.Explain(readProgress(paths.Progress)) }}
 	c.Paths.Program, c.Args = interpreter(program.Interpreter)
 	if !inFile {
-		c.Args = append(c.Args, "-c", "--", program.Text)
+		// With this $0, `cd "$(dirname "$0")"` stays in the workspace.
+		c.Args = append(c.Args, "-c", "--", program.Text, "sh")
 		return c, nil
 	}
 	c.Paths.Script = filepath.Join(folder, "script")
