@@ -201,6 +201,12 @@ func (c *Checkout) isMarked(d difference) bool {
 	return marked && c.holds(d, mark)
 }
 
+// Holds reports whether the tree has file at path.
+func (c *Checkout) Holds(path string, file manifest.File) bool {
+	st, err := tree.NewFolderCheck(c.Dir()).Lstat(path)
+	return err == nil && c.holds(difference{path, st}, tree.Record{File: file})
+}
+
 // holds reports whether d is what r recorded. A file that cannot be read is not.
 func (c *Checkout) holds(d difference, r tree.Record) bool {
 	if !d.stamp.Exists() {

@@ -94,10 +94,11 @@ func (c *Checkout) compare(ctx context.Context, e expected, visit visitor) ([]di
 	return sortByPath(wrong), nil
 }
 
-// enter readies a folder for a walk to descend into it, if one can.
+// enter readies a folder for a walk to descend into it, if one can. That includes
+// the .git of a repository that setup has cloned.
 func (c *Checkout) enter(path string, st tree.Stamp) bool {
 	full := c.Dir() + "/" + path
-	return st.Kind() == tree.Directory && searchable(full, path) && grant(full, st, 0o500) == nil
+	return st.Kind() == tree.Directory && reachable(full) && grant(full, st, 0o500) == nil
 }
 
 // restore makes paths what they are expected to be. blobs must have those files.
@@ -143,6 +144,11 @@ func (c *Checkout) remove(path string) error {
 		return err
 	}
 	return disk.RemoveAll(c.Dir() + "/" + path)
+}
+
+// removeIfEmpty reports whether it has removed the folder.
+func (c *Checkout) removeIfEmpty(folder string) bool {
+	return c.unlockParent(folder) == nil && os.Remove(c.Dir()+"/"+folder) == nil
 }
 
 func (c *Checkout) unlockParent(path string) error {

@@ -318,7 +318,9 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 
 // searchable reports whether the names in a folder can still be reached by path.
 func searchable(full, path string) bool {
-	return len(full) < unix.PathMax-maxNameBytes-1 && manifest.CheckPath(path) == nil
+	return reachable(full) && manifest.CheckPath(path) == nil
 }
+
+func reachable(full string) bool { return len(full) < unix.PathMax-maxNameBytes-1 }
 
 const maxNameBytes = 255

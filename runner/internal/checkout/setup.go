@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -29,9 +31,11 @@ type Made struct {
 	// Script is the setup that ran, and Inputs sums up what it ran on. It is for the caller to fill in.
 	Script, Inputs string
 	// Roots are the outermost paths that are setup's, each with whether it is a cache.
-	Roots   map[string]bool
-	Files   tree.Records
-	Folders map[string]bool
+	Roots map[string]bool
+	Files tree.Records
+	// Folders has the permissions of each.
+	Folders map[string]uint32
+	Git     GitChanges
 }
 
 // Loose returns the roots that lie outside the caches, sorted.
@@ -59,7 +63,12 @@ func (m Made) Keep() (keep scope.Scope) {
 // Has reports whether setup made this very file or folder.
 func (m Made) Has(file string) bool {
 	_, isFile := m.Files[file]
-	return isFile || m.Folders[file]
+	return isFile || m.hasFolder(file)
+}
+
+func (m Made) hasFolder(path string) bool {
+	_, found := m.Folders[path]
+	return found
 }
 
 // covers reports whether a path is one of the roots, or lies below one.
@@ -97,6 +106,8 @@ type View struct {
 	Change manifest.Changeset
 	// Scopes has the task's. Before it has begun, only Cache is set.
 	Scopes CollectOptions
+	// Begun says that the task has had the tree.
+	Begun bool
 	// Blobs has the files of the head and of Change.
 	Blobs blob.Source
 }
@@ -121,6 +132,7 @@ func (c *Checkout) RunSetup(ctx context.Context, v View, run func() error) (_ Ma
 	if unlanded, err = c.clearForSetup(ctx, e, v, aside, old); err != nil {
 		return Made{}, nil, fmt.Errorf("clear the folder for setup: %w", disk.Explain(err, c.dir))
 	}
+	gitBefore := c.readGitDir(ctx)
 	if err := run(); err != nil {
 		return Made{}, nil, err
 	}
@@ -130,6 +142,11 @@ func (c *Checkout) RunSetup(ctx context.Context, v View, run func() error) (_ Ma
 	}
 	if err != nil {
 		return Made{}, nil, fmt.Errorf("note what setup made: %w", disk.Explain(err, c.dir))
+	}
+	made.Git = gitBefore.changesTo(c.readGitDir(ctx))
+	// In the midst of an attempt, .git has what the first setup and the task have done to it.
+	if v.Begun && (old.Git.any() || made.Git.any()) {
+		made.Git = GitChanges{Lost: true}
 	}
 	return made, edited, nil
 }
@@ -150,13 +167,13 @@ func (c *Checkout) clearForSetup(
 		case v.Scopes.isOutput(path):
 		case isMade:
 			return false, c.remove(path)
-		case v.Scopes.Scratch.Contains(path) && !old.Folders[path]:
+		case v.Scopes.Scratch.Contains(path) && !old.hasFolder(path):
 		case v.Scopes.mayDeclareBelow(path) && c.enter(path, st):
 			aside.opened = append(aside.opened, path)
 			return true, nil
 		case old.covers(path):
 			return false, c.remove(path)
-		case (old.Folders[path] || aboveRoots[path]) && c.enter(path, st):
+		case (old.hasFolder(path) || aboveRoots[path]) && c.enter(path, st):
 			husks = append(husks, path)
 			return true, nil
 		}
@@ -176,7 +193,7 @@ func (c *Checkout) clearForSetup(
 		return nil, err
 	}
 	for _, folder := range slices.Backward(husks) {
-		_ = os.Remove(c.Dir() + "/" + folder) // It fails where something is left.
+		c.removeIfEmpty(folder)
 	}
 	return unlanded, c.restore(ctx, e, pathsOf(unlanded), v.Blobs)
 }
@@ -203,7 +220,7 @@ func (c *Checkout) afterSetup(aside *shelf, scopes CollectOptions, made Made, un
 }
 
 func (c *Checkout) recordSetup(ctx context.Context, e expected, v View) (_ Made, edited []string, _ error) {
-	made := Made{Roots: map[string]bool{}, Folders: map[string]bool{}}
+	made := Made{Roots: map[string]bool{}, Folders: map[string]uint32{}}
 	// rooted has the folders that are roots or lie below one.
 	rooted := map[string]bool{}
 	var files []difference
@@ -222,7 +239,7 @@ func (c *Checkout) recordSetup(ctx context.Context, e expected, v View) (_ Made,
 			rooted[file] = isFolder
 		}
 		if isFolder {
-			made.Folders[file] = true
+			made.Folders[file] = st.Perm()
 			return c.enter(file, st), nil
 		}
 		files = append(files, difference{file, st})
@@ -277,8 +294,8 @@ func (c *Checkout) RestoreMade(ctx context.Context, v View) (intact bool, remove
 		switch {
 		case v.Scopes.isOutput(path):
 		case isFile:
-			seen[path] = st.IsFile() && c.holds(difference{path, st}, record)
-		case c.made.Folders[path]:
+			seen[path] = st.IsFile() && st.Perm() == record.Stamp.Perm() && c.holds(difference{path, st}, record)
+		case c.made.hasFolder(path):
 			seen[path] = c.enter(path, st)
 			return seen[path], nil
 		case !c.made.covers(path) || v.Scopes.Scratch.Contains(path):
@@ -304,7 +321,23 @@ func (c *Checkout) RestoreMade(ctx context.Context, v View) (intact bool, remove
 			return false, pathsOf(added), nil
 		}
 	}
-	return true, pathsOf(sortByPath(added)), nil
+	return true, pathsOf(sortByPath(added)), c.restoreFolderPerms(seen)
+}
+
+// restoreFolderPerms undoes what a task did to setup's folders, and what it took to remove files from them.
+func (c *Checkout) restoreFolderPerms(seen map[string]bool) error {
+	for path, perm := range c.made.Folders {
+		if !seen[path] {
+			continue
+		}
+		full := c.Dir() + "/" + path
+		if st, _ := tree.Lstat(full); st.Kind() == tree.Directory && st.Perm() != perm {
+			if err := unix.Chmod(full, perm); err != nil {
+				return fmt.Errorf("restore the permissions of %s: %w", manifest.Quote(path), err)
+			}
+		}
+	}
+	return nil
 }
 
 // RemoveMadeOutputs removes what setup made at a path that writes names outright.

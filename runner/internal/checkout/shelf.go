@@ -45,7 +45,7 @@ func (s *shelf) take(path string, st tree.Stamp) error {
 // takeEmptied takes the opened folders in which nothing is left.
 func (s *shelf) takeEmptied() (taken []string, _ error) {
 	for _, folder := range slices.Backward(s.opened) {
-		if os.Remove(s.checkout.Dir()+"/"+folder) != nil {
+		if !s.checkout.removeIfEmpty(folder) {
 			continue
 		}
 		if err := os.MkdirAll(s.dir+"/"+folder, 0o755); err != nil {

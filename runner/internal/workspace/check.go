@@ -12,7 +12,7 @@ import (
 // This file has a checkout's checks judge what lands.
 
 func (s *snapshot) view() checkout.View {
-	return checkout.View{Change: s.change, Scopes: s.scopes, Blobs: s.source.blobs}
+	return checkout.View{Change: s.change, Scopes: s.scopes, Begun: true, Blobs: s.source.blobs}
 }
 
 func (s *snapshot) Check(ctx context.Context, setup Setup, run func() error) (checked Checked, err error) {

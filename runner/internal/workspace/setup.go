@@ -76,7 +76,11 @@ func (s *snapshot) SetUp(ctx context.Context, setup Setup) error {
 	}
 	view := checkout.View{Scopes: checkout.CollectOptions{Cache: s.scopes.Cache}, Blobs: s.source.blobs}
 	if len(s.scopes.Cache) > 0 && made.Inputs == s.setupInputs(made, nil) {
-		if intact, _, err := s.checkout.RestoreMade(ctx, view); err != nil || intact {
+		intact, _, err := s.checkout.RestoreMade(ctx, view)
+		if err == nil && intact {
+			intact, err = s.checkout.RedoGitChanges(ctx)
+		}
+		if err != nil || intact {
 			return err
 		}
 	}
@@ -110,6 +114,8 @@ func (s *snapshot) howToSkipSetup() string {
 	case len(s.scopes.Cache) == 0:
 		return "setup runs for every attempt; to skip it, list what it makes in `cache` (" + manifest.List(loose) +
 			"), and what it reads in `setup_inputs`"
+	case s.checkout.Made().Git.Lost:
+		return "setup runs for every attempt, because it changes more under .git than the configuration and the hooks"
 	case len(loose) > 0:
 		return "setup runs again whenever any file changes, because it makes files outside `cache`: " +
 			manifest.List(loose) + "; list them there if they depend only on `setup_inputs`"
