@@ -3,10 +3,13 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 
@@ -49,4 +52,56 @@ func listInputs(ctx context.Context, from source) (files manifest.Changeset, _ e
 			return files, nil
 		}
 	}
+}
+
+// withoutWorkspaceFiles drops the inputs that are, or have been, files of the workspace.
+// The head has the version that lands, which an older one must not hide from a check.
+func withoutWorkspaceFiles(inputs manifest.Changeset, head *manifest.Manifest, landings []manifest.Changeset) manifest.Changeset {
+	if len(inputs) == 0 {
+		return nil
+	}
+	type version struct {
+		path string
+		file manifest.File
+	}
+	replaced := map[version]bool{}
+	for _, landing := range landings {
+		for _, e := range landing {
+			replaced[version{e.Path, e.Before}] = true
+		}
+	}
+	return slices.DeleteFunc(inputs, func(e manifest.Entry) bool {
+		return head.Get(e.Path) == e.After || replaced[version{e.Path, e.After}]
+	})
+}
+
+// withoutEditedInputs returns scopes in which an input that the task has changed inside
+// its writes is the task's own work.
+func (s *snapshot) withoutEditedInputs() checkout.CollectOptions {
+	scopes := s.scopes
+	scopes.Inputs = maps.Clone(scopes.Inputs)
+	for _, e := range s.inputs {
+		if scopes.Writes.Contains(e.Path) && !s.checkout.Holds(e.Path, e.After) {
+			delete(scopes.Inputs, e.Path)
+		}
+	}
+	return scopes
+}
+
+// hiddenByInputs tells of the files that a check does not see as they land.
+func (s *snapshot) hiddenByInputs() []*heddlev1.Reservation {
+	var hidden []string
+	for _, e := range s.inputs {
+		if s.scopes.Inputs[e.Path] && s.head.Get(e.Path).Exists() {
+			hidden = append(hidden, e.Path)
+		}
+	}
+	task := s.source.lease.GetTask()
+	if len(hidden) == 0 || !task.GetGate() && task.GetVerify() == "" {
+		return nil
+	}
+	return []*heddlev1.Reservation{{
+		Concern:    "it checked its inputs in place of files of the workspace, which land as they were: " + manifest.List(hidden),
+		Suggestion: "if those versions are to land, list them in the `writes` of the task that makes them",
+	}}
 }

@@ -120,8 +120,7 @@ func (s *snapshot) fetchOthersWork(ctx context.Context) (err error) {
 	if s.inputs, err = fetchInputs(ctx, s.source); err != nil {
 		return err
 	}
-	// One that the head has already is a file like any other.
-	s.inputs = slices.DeleteFunc(s.inputs, func(e manifest.Entry) bool { return s.head.Get(e.Path) == e.After })
+	s.inputs = withoutWorkspaceFiles(s.inputs, s.head, s.lineage.landings)
 	s.scopes.Inputs, s.scopes.InputFolders = map[string]bool{}, map[string]bool{}
 	for _, e := range s.inputs {
 		s.scopes.Inputs[e.Path] = true
@@ -202,12 +201,15 @@ func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	batch := s.source.blobs.NewBatch()
 	defer batch.Abort()
-	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, s.scopes)
+	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, s.withoutEditedInputs())
 	if err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
 	s.edited = slices.Concat(found.Inside.Paths(), found.Outside, found.Edited)
-	change := Change{LeftOut: found.LeftOut}
+	for _, e := range found.Inside {
+		delete(s.scopes.Inputs, e.Path)
+	}
+	change := Change{LeftOut: found.LeftOut, Reservations: s.hiddenByInputs()}
 	if task := s.source.lease.GetTask(); len(task.GetWrites()) == 0 {
 		change.Discarded = found.Outside
 		if task.GetGate() {
@@ -223,7 +225,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		return Change{}, err
 	}
 	s.change = found.Inside
-	change.Reservations = includedReservations(found.Included)
+	change.Reservations = append(change.Reservations, includedReservations(found.Included)...)
 	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)
 	return change, nil
 }
