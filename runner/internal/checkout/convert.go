@@ -27,11 +27,10 @@ import (
 // attributesWithoutFilters is the start of info/attributes where there is history.
 const attributesWithoutFilters = "* !filter\n"
 
-// swapScript is that filter. $1 is the section of its table to look in.
-const swapScript = `input=$(mktemp) || exit
-trap 'rm -f "$input"' EXIT
-cat >"$input" && id=$(git hash-object --no-filters "$input") || exit
-if other=$(git config --file "$0.table" "$1.x$id"); then git cat-file blob "$other"; else cat "$input"; fi
+// swapScript is that filter, which needs no program but git. $1 is the section of its table to look in.
+const swapScript = `id=$(git hash-object -w --no-filters --stdin) || exit
+other=$(git config --file "$0.table" "$1.x$id")
+exec git cat-file blob "${other:-$id}"
 `
 
 const swapConfig = `[filter "heddle"]
