@@ -26,7 +26,7 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		discarded:    leaks.Sample(secrets, change.Discarded),
 		leftOut:      leaks.Sample(secrets, change.LeftOut),
 		altered:      change.Altered,
-		count:        len(change.Files),
+		isWork:       len(change.Files) > 0 || change.MadeArtifact,
 		reservations: change.Reservations,
 	}
 	if change.Stored == nil {
@@ -68,9 +68,6 @@ func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {
 		cleared, err := inspection.Clears(manifest.Entry{Path: f.Path, Before: a.workspace.Before(f.Path), After: f.File})
 		if err != nil {
 			return out, err
-		}
-		if f.File != a.workspace.Before(f.Path) {
-			out.count++
 		}
 		if cleared {
 			out.receipts = append(out.receipts, artifactReceipt(f))

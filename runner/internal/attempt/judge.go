@@ -53,7 +53,8 @@ func withMissing(failure error, missing []string) error {
 		return failure
 	}
 	note := fmt.Sprintf("It ran without what will not land: %s. An ignored file lands if `writes` names it or "+
-		"`git add -f` adds it; one in `scratch` or `artifacts` stays for verify.", manifest.List(missing))
+		"`git add -f` adds it; one in `scratch` or `artifacts` stays for verify. An edit lands only inside `writes`.",
+		manifest.List(missing))
 	explained := *f
 	explained.Message = strings.Join(slices.Insert(strings.SplitN(f.Message, "\n", 2), 1, note), "\n")
 	return &explained

@@ -34,7 +34,7 @@ type outputs struct {
 	gateDoubts, verifyDoubts, finishDoubts []*heddlev1.Reservation
 }
 
-func (out outputs) leftNothing() bool { return out.change.count+out.artifacts.count == 0 }
+func (out outputs) leftNothing() bool { return !out.change.isWork }
 
 // unchanged returns the reason that an agent gave for leaving nothing, if it did both.
 func (out outputs) unchanged() string {
@@ -47,8 +47,8 @@ func (out outputs) unchanged() string {
 // collected is files that an attempt hands over.
 type collected struct {
 	receipts []*heddlev1.Output
-	// count is how many of them differ from the head.
-	count int
+	// isWork says that the task itself changed a file or made an artifact.
+	isWork bool
 	// withheld says which of them hold a secret. It is told even if another failure came first.
 	withheld error
 	// discarded is what a task without writes has changed.

@@ -86,6 +86,20 @@ func CollectArtifacts(
 	return files, unmatched, nil
 }
 
+// HasNewArtifact reports whether patterns cover a file that neither the head nor inputs brought.
+func (c *Checkout) HasNewArtifact(patterns scope.Scope, inputs manifest.Changeset) (found bool) {
+	if len(patterns) == 0 {
+		return false
+	}
+	given := c.expect(inputs)
+	// CollectArtifacts reports what cannot be read.
+	_ = walkMatches(context.Background(), c.Dir(), patterns, func(file string, st tree.Stamp) (bool, error) {
+		found = found || st.IsFile() && !c.holds(difference{file, st}, given.record(file))
+		return !found, nil
+	})
+	return found
+}
+
 func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err error) {
 	err = walkMatches(context.Background(), dir, patterns, func(file string, st tree.Stamp) (bool, error) {
 		if !st.IsFile() {

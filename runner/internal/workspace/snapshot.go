@@ -210,6 +210,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		delete(s.scopes.Inputs, e.Path)
 	}
 	change := Change{LeftOut: found.LeftOut, Reservations: s.hiddenByInputs()}
+	change.MadeArtifact = s.checkout.HasNewArtifact(s.scopes.Artifacts, s.inputs)
 	if task := s.source.lease.GetTask(); len(task.GetWrites()) == 0 {
 		change.Discarded = found.Outside
 		if task.GetGate() {

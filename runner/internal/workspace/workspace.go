@@ -103,6 +103,8 @@ type Change struct {
 	LeftOut []string
 	// Altered is set for a gate, whose work is itself a check.
 	Altered Altered
+	// MadeArtifact says that an artifact is the task's own, and no file of the head or input.
+	MadeArtifact bool
 	// Violation is why the change may not land, or nil.
 	Violation    error
 	Reservations []*heddlev1.Reservation
