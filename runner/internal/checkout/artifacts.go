@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -52,7 +51,7 @@ func RemoveArtifacts(dir string, patterns scope.Scope, head *manifest.Manifest) 
 		if head.Get(file).Exists() {
 			return false, nil
 		}
-		return false, os.Remove(dir + "/" + file)
+		return false, removeBelow(dir, file)
 	})
 	if err != nil {
 		return fmt.Errorf("remove old artifacts: %w", err)
@@ -147,7 +146,7 @@ func PlaceInputs(ctx context.Context, dir string, files manifest.Changeset, blob
 	for _, f := range files {
 		inTheWay, _, err := tree.NewFolderCheck(dir).Obstacle(f.Path)
 		if err == nil && inTheWay == "" {
-			err = disk.RemoveAll(dir + "/" + f.Path)
+			err = removeBelow(dir, f.Path)
 		}
 		if err != nil {
 			return fmt.Errorf("make room for the input %s: %w", manifest.Quote(f.Path), err)

@@ -48,6 +48,8 @@ type Collected struct {
 	Included, Astray []string
 	// Edited lists the files of the head that were changed or removed, in any scope, sorted.
 	Edited []string
+	// Cached lists the new paths that look like work, but lie in a cache.
+	Cached []string
 	// LeftOut names, by folder, what was made or changed in scratch or is ignored.
 	LeftOut []string
 }
@@ -115,6 +117,9 @@ func (c *Checkout) collect(
 	if err != nil {
 		return collected, err
 	}
+	if collected.Cached, err = c.workInCaches(ctx, skipped, opts); err != nil {
+		return collected, err
+	}
 	leftOut := slices.DeleteFunc(skipped, func(d difference) bool {
 		return opts.Cache.Contains(d.path) || opts.isOutput(d.path) || c.made.covers(d.path)
 	})
@@ -163,6 +168,18 @@ func (c *Checkout) collect(
 	}
 	collected.Inside, err = c.store(ctx, into, inside)
 	return collected, err
+}
+
+// workInCaches returns what the task has added inside writes to a cache that has files of
+// the head, such as a tracked vendor folder, unless git ignores it.
+func (c *Checkout) workInCaches(ctx context.Context, skipped []difference, opts CollectOptions) ([]string, error) {
+	added := slices.DeleteFunc(slices.Clone(skipped), func(d difference) bool {
+		// Skipped paths are outermost, so the head has the folder that one lies in.
+		isWork := opts.Cache.Contains(path.Dir(d.path)) && opts.Writes.Contains(d.path) && d.stamp.Ctime > c.begunAt()
+		return !isWork || c.made.Has(d.path) || opts.Scratch.Contains(d.path) || opts.isOutput(d.path)
+	})
+	added, _, err := c.splitIgnored(ctx, added, opts.Writes)
+	return pathsOf(added), err
 }
 
 // differences returns, sorted, the files that differ from the head. Of new ones in

@@ -139,22 +139,24 @@ func (c *Checkout) restore(ctx context.Context, e expected, paths []string, blob
 }
 
 // remove deletes a path of the tree, even from a folder that was made read-only.
-func (c *Checkout) remove(path string) error {
-	if err := c.unlockParent(path); err != nil {
+func (c *Checkout) remove(path string) error { return removeBelow(c.Dir(), path) }
+
+func removeBelow(root, path string) error {
+	if err := unlockParent(root, path); err != nil {
 		return err
 	}
-	return disk.RemoveAll(c.Dir() + "/" + path)
+	return disk.RemoveAll(root + "/" + path)
 }
 
 // removeIfEmpty reports whether it has removed the folder.
 func (c *Checkout) removeIfEmpty(folder string) bool {
-	return c.unlockParent(folder) == nil && os.Remove(c.Dir()+"/"+folder) == nil
+	return unlockParent(c.Dir(), folder) == nil && os.Remove(c.Dir()+"/"+folder) == nil
 }
 
-func (c *Checkout) unlockParent(path string) error {
-	parent := c.Dir()
+func unlockParent(root, path string) error {
+	parent := root
 	for folder := range manifest.Parents(path) {
-		parent = c.Dir() + "/" + folder
+		parent = root + "/" + folder
 	}
 	st, err := tree.Lstat(parent)
 	if err != nil || !st.Exists() {

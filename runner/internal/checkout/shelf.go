@@ -26,7 +26,7 @@ func (c *Checkout) shelf(name string) *shelf { return &shelf{checkout: c, dir: c
 // take moves a file or a whole folder from the tree to the shelf.
 func (s *shelf) take(path string, st tree.Stamp) error {
 	from, to := s.checkout.Dir()+"/"+path, s.dir+"/"+path
-	err := s.checkout.unlockParent(path)
+	err := unlockParent(s.checkout.Dir(), path)
 	if err == nil && st.Kind() == tree.Directory {
 		err = grant(from, st, 0o700) // Moving a folder writes its "..".
 	}

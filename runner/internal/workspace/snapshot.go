@@ -227,6 +227,12 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	}
 	s.change = found.Inside
 	change.Reservations = append(change.Reservations, includedReservations(found.Included)...)
+	if len(found.Cached) > 0 {
+		change.Reservations = append(change.Reservations, &heddlev1.Reservation{
+			Concern:    "it added files beside the workspace's own in `cache`, where no new file lands: " + manifest.List(found.Cached),
+			Suggestion: "take that folder out of `cache` if they belong to the change, or else have git ignore them",
+		})
+	}
 	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)
 	return change, nil
 }
