@@ -44,6 +44,9 @@ type gitDirFile struct {
 // readGitDir leaves out what it cannot read, which then counts as changed.
 func (c *Checkout) readGitDir(ctx context.Context) gitDir {
 	root, files := c.Dir()+"/.git", gitDir{}
+	if st, _ := tree.Lstat(root); st.Kind() != tree.Directory {
+		return files
+	}
 	_ = tree.Walk(ctx, root, func(path string, st tree.Stamp) (bool, error) {
 		if st.Kind() == tree.Directory || path == "index" {
 			return st.Kind() == tree.Directory, nil
