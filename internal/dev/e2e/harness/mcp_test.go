@@ -92,7 +92,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"drop_skill: name",
 		"finish_task: answer lease model release verdict",
 		"load_skill: file name",
-		"retry_run: in_place path plan profile run tasks vars",
+		"retry_run: fresh in_place path plan profile run tasks vars",
 		"run_diff: offset run stat task",
 		"run_status: run task",
 		"search_skills: limit query",
