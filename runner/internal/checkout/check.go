@@ -3,9 +3,11 @@ package checkout
 import (
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -54,6 +56,14 @@ func (c *Checkout) takeAway(ctx context.Context, v View) ([]string, error) {
 	edited = slices.DeleteFunc(edited, func(d difference) bool { return scopes.isOutput(d.path) })
 	if err := c.restore(ctx, e, pathsOf(edited), v.Blobs); err != nil {
 		return nil, err
+	}
+	// What the task built from its edits is out of date now.
+	for _, d := range edited {
+		if st, _ := tree.Lstat(c.Dir() + "/" + d.path); st.IsFile() && st.Kind() != tree.Symlink {
+			if err := os.Chtimes(c.Dir()+"/"+d.path, time.Time{}, time.Now()); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return nameTaken(append(taken, edited...), emptied), nil
 }

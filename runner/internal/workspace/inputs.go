@@ -75,17 +75,32 @@ func withoutWorkspaceFiles(inputs manifest.Changeset, head *manifest.Manifest, l
 	})
 }
 
-// withoutEditedInputs returns scopes in which an input that the task has changed inside
-// its writes is the task's own work.
-func (s *snapshot) withoutEditedInputs() checkout.CollectOptions {
-	scopes := s.scopes
+// sortEditedInputs looks at the inputs that the task has changed inside its writes. One in
+// the place of a file of the workspace is now an edit of that file, which scopes lets
+// land. The others never land, and are returned as lost unless they are artifacts too.
+func (s *snapshot) sortEditedInputs() (scopes checkout.CollectOptions, lost []string) {
+	scopes = s.scopes
 	scopes.Inputs = maps.Clone(scopes.Inputs)
 	for _, e := range s.inputs {
-		if scopes.Writes.Contains(e.Path) && !s.checkout.Holds(e.Path, e.After) {
+		switch {
+		case !scopes.Writes.Contains(e.Path) || s.checkout.Holds(e.Path, e.After):
+		case s.head.Get(e.Path).Exists():
 			delete(scopes.Inputs, e.Path)
+		case !scopes.Artifacts.Contains(e.Path):
+			lost = append(lost, e.Path)
 		}
 	}
-	return scopes
+	return scopes, lost
+}
+
+func lostInputReservations(paths []string) []*heddlev1.Reservation {
+	if len(paths) == 0 {
+		return nil
+	}
+	return []*heddlev1.Reservation{{
+		Concern:    "it changed its inputs, which never land: " + manifest.List(paths),
+		Suggestion: "list them in its `artifacts` to keep them, or in the `writes` of the task that makes them to land them",
+	}}
 }
 
 // hiddenByInputs tells of the files that a check does not see as they land.

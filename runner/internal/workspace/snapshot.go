@@ -201,7 +201,8 @@ func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	batch := s.source.blobs.NewBatch()
 	defer batch.Abort()
-	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, s.withoutEditedInputs())
+	scopes, lostInputs := s.sortEditedInputs()
+	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, scopes)
 	if err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
@@ -226,13 +227,8 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		return Change{}, err
 	}
 	s.change = found.Inside
-	change.Reservations = append(change.Reservations, includedReservations(found.Included)...)
-	if len(found.Cached) > 0 {
-		change.Reservations = append(change.Reservations, &heddlev1.Reservation{
-			Concern:    "it added files beside the workspace's own in `cache`, where no new file lands: " + manifest.List(found.Cached),
-			Suggestion: "take that folder out of `cache` if they belong to the change, or else have git ignore them",
-		})
-	}
+	change.Reservations = slices.Concat(
+		change.Reservations, includedReservations(found.Included), lostInputReservations(lostInputs))
 	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)
 	return change, nil
 }
@@ -277,6 +273,10 @@ func violation(found checkout.Collected) error {
 		return fault.New(fault.Scope, "%s", describeStranded(found.Stranded))
 	case len(found.Outside) > 0:
 		return fault.New(fault.Scope, "wrote outside its scope: %s", manifest.List(found.Outside))
+	case len(found.Cached) > 0:
+		return fault.New(fault.Scope, "added files beside the workspace's own in `cache`, where they would be lost: %s; "+
+			"take that folder out of `cache` if they belong to the change, or else have git ignore them",
+			manifest.List(found.Cached))
 	case len(found.Astray) > 0:
 		return fault.New(fault.Scope, "made symlinks into Heddle's own folders, which nobody else has: %s; "+
 			"link to a path in the workspace, or copy the file", manifest.List(found.Astray))
