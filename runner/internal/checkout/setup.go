@@ -36,6 +36,8 @@ type Made struct {
 	// Folders has the permissions of each.
 	Folders map[string]uint32
 	Git     GitChanges
+	// Special says that it also made a FIFO or a socket, which no checkout keeps.
+	Special bool
 }
 
 // Loose returns the roots that lie outside the caches, sorted.
@@ -226,6 +228,7 @@ func (c *Checkout) recordSetup(ctx context.Context, e expected, v View) (_ Made,
 	var files []difference
 	wrong, err := c.compare(ctx, e, func(file string, st tree.Stamp) (bool, error) {
 		if e.has(file) || st.Kind() == tree.Special {
+			made.Special = made.Special || !e.has(file)
 			return false, nil
 		}
 		isFolder := st.Kind() == tree.Directory

@@ -75,7 +75,7 @@ func (s *snapshot) SetUp(ctx context.Context, setup Setup) error {
 		return s.checkout.ForgetMade()
 	}
 	view := checkout.View{Scopes: checkout.CollectOptions{Cache: s.scopes.Cache}, Blobs: s.source.blobs}
-	if len(s.scopes.Cache) > 0 && made.Inputs == s.setupInputs(made, nil) {
+	if len(s.scopes.Cache) > 0 && !made.Special && made.Inputs == s.setupInputs(made, nil) {
 		intact, _, err := s.checkout.RestoreMade(ctx, view)
 		if err == nil && intact {
 			intact, err = s.checkout.RedoGitChanges(ctx)
