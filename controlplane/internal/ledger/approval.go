@@ -104,7 +104,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 		if req.GetComment() != "" {
 			attempt.Failure.Message += ": " + req.GetComment()
 		}
-		next = r.afterFailingVerdict(i, headline(attempt.GetFailure()), nil)
+		next = r.rounds().afterFailingVerdict(i, headline(attempt.GetFailure()), nil)
 	}
 	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i,
 		attempt.GetNumber()), &record.Attempt{Status: attempt})

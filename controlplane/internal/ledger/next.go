@@ -60,7 +60,7 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 		rec.Findings = nil // They have been dealt with.
 	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		rec.LastFailure = failed.GetMessage()
-		return r.afterFailingVerdict(i, headline(failed), result.GetRework())
+		return r.rounds().afterFailingVerdict(i, headline(failed), result.GetRework())
 	case passToAnotherProducer(held):
 		next := tryAgain(0)
 		next.wait = heddlev1.WaitKind_WAIT_KIND_PRODUCER

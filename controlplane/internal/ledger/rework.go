@@ -8,26 +8,9 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-// afterFailingVerdict sends the work back if the gate has rework left, someone to send it
-// to, and a last round that changed something. Otherwise the verdict is final.
-func (r *run) afterFailingVerdict(gate int, reason string, named []string) nextStep {
-	rec := r.recordOf(gate)
-	if rec.GetReworks() >= r.spec(gate).GetRework() {
-		return failure(reason)
-	}
-	if rec.ProgressAtRework != nil && rec.GetProgressAtRework() == r.progressUnder(gate) {
-		return failure(reason + "; rework has ended, since its last round changed nothing")
-	}
-	if agents := r.agentsToRework(gate, named); agents != nil {
-		return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, rework: agents}
-	}
-	return failure(reason)
-}
 
 // noteProgress counts a successful attempt if it may have changed what a gate sees.
 func (r *run) noteProgress(i int, attempt *heddlev1.Attempt) {
@@ -58,61 +41,13 @@ func (r *run) noteProgress(i int, attempt *heddlev1.Attempt) {
 	rec.Made = sum
 }
 
-// progressUnder grows whenever a task that a gate covers changes something.
-func (r *run) progressUnder(gate int) (sum uint32) {
-	for i, covered := range r.work.Graph.Covered(gate) {
-		if covered {
-			sum += r.tasks[i].record.GetProgress()
-		}
-	}
-	return sum
-}
-
-// agentsToRework returns the covered agents that a verdict names, by their own
-// id or that of their for_each. If it names none, they are all that wrote, or
-// else all that should have.
-func (r *run) agentsToRework(gate int, named []string) []int {
-	var byName, wrote, mayWrite []int
-	for i, covered := range r.work.Graph.Covered(gate) {
-		if !covered {
-			continue
-		}
-		spec := r.spec(i)
-		if !plan.Reworkable(spec) {
-			continue
-		}
-		if slices.ContainsFunc(named, func(name string) bool { return r.names(name, i) }) {
-			byName = append(byName, i)
-		}
-		if r.tasks[i].record.GetLanded() {
-			wrote = append(wrote, i)
-		}
-		if len(spec.GetWrites()) > 0 {
-			mayWrite = append(mayWrite, i)
-		}
-	}
-	for _, agents := range [][]int{byName, wrote} {
-		if agents != nil {
-			return agents
-		}
-	}
-	return mayWrite
-}
-
-func (r *run) names(name string, task int) bool {
-	if exact, isTask := r.work.Graph.Index(name); isTask {
-		return exact == task
-	}
-	return plan.InGroup(r.taskID(task), name)
-}
-
 // rework sends agents back after the failing verdict of a gate, or of its repeat in the
 // final check. What agents have landed stays, and they go on from it.
 func (r *run) rework(judge int, agents []int, now time.Time) {
 	_, gate := r.work.Repeats(judge)
 	verdict := r.recordOf(gate)
 	verdict.Reworks++
-	verdict.ProgressAtRework = new(r.progressUnder(gate))
+	verdict.ProgressAtRework = new(r.rounds().progressUnder(gate))
 	findings := &record.Findings{Gate: uint32(judge), Attempt: r.recordOf(judge).GetAttempts()}
 	r.redo(agents, findings, now, fmt.Sprintf("gate %s asked for rework (%d of %d)",
 		r.taskID(judge), verdict.GetReworks(), r.spec(gate).GetRework()))

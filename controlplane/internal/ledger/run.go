@@ -33,10 +33,8 @@ type run struct {
 	// latestLandings go out with each lease. A restart forgets them.
 	latestLandings []*heddlev1.Landing
 	// landedBy has the task of each landing, if the plan has checks.
-	landedBy []int
-	// takingBack says that a TakeBack has gone out, and takeBackAwaits is the attempt that keeps one from it.
-	takingBack     bool
-	takeBackAwaits *lease
+	landedBy  []int
+	takeBacks takeBackQueue
 	// checked says that the final check has nothing left to do.
 	checked bool
 	// dirty says that record must be written at the next Flush.
@@ -61,7 +59,7 @@ func (r *run) id() string                   { return r.record.GetStatus().GetId(
 func (r *run) number() uint64               { return r.record.GetNumber() }
 func (r *run) counts() *heddlev1.TaskCounts { return r.record.GetStatus().GetCounts() }
 func (r *run) head() uint32                 { return r.record.GetStatus().GetHead() }
-func (r *run) taskID(i int) string          { return r.work.Graph.Node(i).ID }
+func (r *run) taskID(i int) string          { return r.work.taskID(i) }
 
 // spec spares a task that is under way from being decoded again.
 func (r *run) spec(i int) *heddlev1.TaskSpec {
@@ -87,7 +85,10 @@ func (r *run) timeOut(now time.Time) {
 }
 
 func (r *run) stop(now time.Time, state heddlev1.RunState, reason, actor string) {
-	if r.stopping() || r.checked || r.ended() && r.nextFinalStep().none() {
+	if r.stopping() || r.checked {
+		return
+	}
+	if r.ended() && (!r.mayCheck() || r.finalCheck().next().none()) {
 		return
 	}
 	r.record.Stopping, r.record.Status.Reason = state, reason
@@ -121,7 +122,7 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 	case failed != nil:
 		return heddlev1.RunState_RUN_STATE_FAILED, someTasks(failed) + " failed"
 	case failedChecks != nil && cancelled == nil:
-		return heddlev1.RunState_RUN_STATE_FAILED, r.finalFailure(failedChecks)
+		return heddlev1.RunState_RUN_STATE_FAILED, r.finalCheck().failure(failedChecks)
 	case cancelled != nil:
 		return heddlev1.RunState_RUN_STATE_CANCELLED, someTasks(cancelled) + " cancelled"
 	}

@@ -34,15 +34,10 @@ type Undoing struct {
 
 // noteTakeBack is for a task that starts a new round.
 func (r *run) noteTakeBack(i int) {
-	if r.hasChangeToTakeBack(i) && !slices.Contains(r.record.GetTakeBack(), uint32(i)) {
+	if r.rounds().hasChangeToTakeBack(i) && !slices.Contains(r.record.GetTakeBack(), uint32(i)) {
 		r.record.TakeBack = append(r.record.TakeBack, uint32(i))
 		r.dirty = true
 	}
-}
-
-func (r *run) hasChangeToTakeBack(i int) bool {
-	rec := r.tasks[i].record
-	return rec.GetLanded() && !rec.GetTakenBack() && !isAgent(r.spec(i))
 }
 
 // mayLease reports that the run's head is ready for attempts to start from.
@@ -50,37 +45,49 @@ func (r *run) mayLease() bool {
 	return r.record.GetInheritanceSha256() == "" && len(r.record.GetTakeBack()) == 0
 }
 
-// askTakeBack asks once no running attempt can land on the same paths.
-func (r *run) askTakeBack() {
-	tasks := r.record.GetTakeBack()
-	if len(tasks) == 0 || r.takingBack || r.stopping() {
-		return
+// takeBackQueue says when a run may send its next TakeBack.
+type takeBackQueue struct {
+	// asked says that one has gone out, and is not answered yet.
+	asked bool
+	// awaits is the attempt that was last in the way. It spares a run that waits for a long
+	// attempt from looking at all its tasks in every Flush.
+	awaits *lease
+}
+
+// mayAsk reports that no running attempt can land on the paths of the commands.
+func (q *takeBackQueue) mayAsk(work *Work, tasks []task, commands []uint32) bool {
+	if held := q.awaits; q.asked || held != nil && !held.cancelled() && tasks[held.task].lease == held {
+		return false
 	}
-	request := TakeBack{Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot()}
+	q.awaits = nil
 	wanted := scope.NewIndex[uint32]()
-	for _, i := range tasks {
-		relative, _ := r.work.Graph.Node(int(i)).Scope.Split()
+	for _, i := range commands {
+		relative, _ := work.Graph.Node(int(i)).Scope.Split()
 		wanted.Add(i, relative)
-		request.Tasks = append(request.Tasks, r.taskID(int(i)))
 	}
-	for i := range r.tasks {
-		if held := r.tasks[i].lease; held != nil && !held.cancelled() {
-			if _, overlaps := wanted.Conflict(r.work.Graph.Node(i).Scope); overlaps {
-				r.takeBackAwaits = held
-				return
+	for i := range tasks {
+		if held := tasks[i].lease; held != nil && !held.cancelled() {
+			if _, overlaps := wanted.Conflict(work.Graph.Node(i).Scope); overlaps {
+				q.awaits = held
+				return false
 			}
 		}
 	}
-	r.takingBack = true
-	r.out.takeBacks = append(r.out.takeBacks, request)
+	return true
 }
 
-// advanceTakeBack spares a run that waits for a long attempt from looking at its tasks in every Flush.
+// advanceTakeBack asks for what is to be taken back, as soon as it may.
 func (r *run) advanceTakeBack() {
-	if held := r.takeBackAwaits; held == nil || held.cancelled() || r.tasks[held.task].lease != held {
-		r.takeBackAwaits = nil
-		r.askTakeBack()
+	commands := r.record.GetTakeBack()
+	if len(commands) == 0 || r.stopping() || !r.takeBacks.mayAsk(r.work, r.tasks, commands) {
+		return
 	}
+	request := TakeBack{Run: r.id(), RunNumber: r.number(), Snapshot: r.record.GetStatus().GetSnapshot()}
+	for _, i := range commands {
+		request.Tasks = append(request.Tasks, r.taskID(int(i)))
+	}
+	r.takeBacks.asked = true
+	r.out.takeBacks = append(r.out.takeBacks, request)
 }
 
 // TookBack answers a TakeBack, with its changesets in the order in which they apply, or
@@ -90,7 +97,7 @@ func (rs *Runs) TookBack(now time.Time, request TakeBack, undoings []Undoing, fa
 	if r == nil || r.stopping() {
 		return
 	}
-	r.takingBack = false
+	r.takeBacks.asked = false
 	if failure != nil {
 		reason := fmt.Sprintf("cannot take back the change of %s for rework: %v", plain.Some(request.Tasks), failure)
 		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, strings.ToValidUTF8(reason, "\uFFFD"), "")
@@ -100,7 +107,7 @@ func (rs *Runs) TookBack(now time.Time, request TakeBack, undoings []Undoing, fa
 	if len(request.Tasks) != len(r.record.GetTakeBack()) {
 		return
 	}
-	if rewriters := r.commandsToRedo(undoings); rewriters != nil {
+	if rewriters := r.rounds().commandsToRedo(undoings); rewriters != nil {
 		r.redo(rewriters, nil, now, "it changed the lines of a command that is being reworked")
 		return
 	}
@@ -109,35 +116,6 @@ func (rs *Runs) TookBack(now time.Time, request TakeBack, undoings []Undoing, fa
 	}
 	r.record.TakeBack = nil
 	r.dirty = true
-}
-
-// commandsToRedo returns the commands that are in the way of a take-back, and can be taken
-// back and run again too. That must not repeat what was meant to happen once, or ask a person twice.
-func (r *run) commandsToRedo(undoings []Undoing) (tasks []int) {
-	var actsOnce []bool
-	for _, undoing := range undoings {
-		for _, id := range undoing.Rewriters {
-			if actsOnce == nil {
-				actsOnce = r.work.Graph.Followed(r.hasActedOnce)
-			}
-			i, _ := r.work.Graph.Index(id)
-			if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_SUCCEEDED && r.hasChangeToTakeBack(i) &&
-				!r.hasActedOnce(i) && !actsOnce[i] {
-				tasks = append(tasks, i)
-			}
-		}
-	}
-	slices.Sort(tasks)
-	return slices.Compact(tasks)
-}
-
-func (r *run) hasActedOnce(i int) bool {
-	if !hasStarted(r.tasks[i].record) {
-		return false
-	}
-	spec := r.spec(i)
-	_, realPaths := scope.Scope(spec.GetWrites()).Split()
-	return startsOnce(spec) || len(realPaths) > 0 || spec.GetApproval() != ""
 }
 
 func (r *run) landUndoing(undoing Undoing, now time.Time) {

@@ -128,6 +128,8 @@ func (w *Work) Grow(total int, tasks map[int]*record.Task) (*Work, error) {
 	return &grown, err
 }
 
+func (w *Work) taskID(task int) string { return w.Graph.Node(task).ID }
+
 func (w *Work) isSnapshot() bool {
 	return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
 }
