@@ -79,6 +79,9 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 					ChangesetSha256: saw.GetChangesetSha256(),
 					Elsewhere:       saw.GetElsewhere() || heads[saw.GetHead()] != saw.GetHead() || !sameWorkspace,
 				}
+				if sameWorkspace {
+					inheritance.Tasks[uint32(i)].Success.Original = originalSuccess(before)
+				}
 			}
 		case !succeeded(before) && before.GetLastFailure() != "":
 			checkpoint, err := r.checkpoint(i, old)
@@ -91,6 +94,14 @@ func (r Retry) Inheritance() (*record.Inheritance, error) {
 		}
 	}
 	return inheritance, nil
+}
+
+// originalSuccess says what a task saw in the numbers of the run in which it ran, if that is known.
+func originalSuccess(task *record.Task) *record.Success {
+	if task.GetKept() != nil {
+		return task.GetSuccess().GetOriginal()
+	}
+	return task.GetSuccess()
 }
 
 func succeeded(task *record.Task) bool {
@@ -188,6 +199,7 @@ func (r Retry) kept(i, old int) *record.Task {
 	status := r.Work.Describe(i)
 	status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), r.Earlier.Record.GetStatus().GetId())
 	status.Verdict = before.GetStatus().GetVerdict()
+	status.Reservations = slices.Concat(status.Reservations, ledger.ReservationsOfChange(before.GetStatus()))
 	return &record.Task{
 		Status:    status,
 		Kept:      cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),

@@ -72,14 +72,14 @@ func (s *runnerService) GetLandings(
 	reply := &heddlev1.GetLandingsResponse{}
 	for after := req.GetAfter(); after < lease.Head && len(reply.Landings) == 0; after += query.PageSize {
 		landings, err := store.Read(s.store, func(r store.Reader) ([]*heddlev1.Landing, error) {
-			return r.Landings(lease.RunNumber, after, min(query.PageSize, int(lease.Head-after)))
+			return r.Landings(lease.HeadRunNumber, after, min(query.PageSize, int(lease.Head-after)))
 		})
 		if err != nil {
 			return nil, err
 		}
 		reply.Landings = slices.DeleteFunc(landings, func(landing *heddlev1.Landing) bool {
-			task, _ := lease.Work.Graph.Index(landing.GetTask())
-			return covered != nil && !covered[task]
+			task, planned := lease.Work.Graph.Index(landing.GetTask())
+			return covered != nil && (!planned || !covered[task])
 		})
 	}
 	return reply, nil

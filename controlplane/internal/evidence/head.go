@@ -26,13 +26,13 @@ type head struct {
 	checkpoints map[string]bool
 }
 
-// withHead calls use with the latest head of the lease's run. For the paths in
+// withHead calls use with the latest head of the lease's HeadRun. For the paths in
 // the lease's scope, that is the same as the head it started from.
 func (e *Examiner) withHead(lease ledger.LiveLease, use func(*head) error) error {
-	h, cached := e.heads.Get(lease.Run)
+	h, cached := e.heads.Get(lease.HeadRun)
 	if !cached {
 		h = &head{}
-		if earlier, raced, _ := e.heads.PeekOrAdd(lease.Run, h); raced {
+		if earlier, raced, _ := e.heads.PeekOrAdd(lease.HeadRun, h); raced {
 			h = earlier
 		}
 	}
@@ -62,7 +62,7 @@ func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 		}
 	}
 	landings, err := store.Read(e.store, func(r store.Reader) ([]*heddlev1.Landing, error) {
-		return r.Landings(lease.RunNumber, h.number, store.All)
+		return r.Landings(lease.HeadRunNumber, h.number, store.All)
 	})
 	if err != nil {
 		return err

@@ -26,28 +26,33 @@ func (r *run) spend(held *lease, used *heddlev1.Usage) {
 	r.record.KnownCostUsd += used.GetCostUsd()
 }
 
-// enforceBudget stops a run that has used its budget up. Tokens at an unknown
-// price count toward a budget in tokens only.
+// enforceBudget stops a run that has used its budget up. One whose tasks have ended goes
+// on to its final check, which costs nothing.
 func (r *run) enforceBudget(now time.Time) {
+	if used := r.budgetUsedUp(); used != "" && !r.ended() {
+		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
+			fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
+	}
+}
+
+// budgetUsedUp says how much has been used, or is empty while some is left. Tokens at an
+// unknown price count toward a budget in tokens only.
+func (r *run) budgetUsedUp() string {
 	budget := r.work.Plan.GetBudget()
 	if budget == nil {
-		return
+		return ""
 	}
 	tokens := usage.Tokens(r.record.GetStatus().GetUsage())
 	dollars := r.record.GetKnownCostUsd()
 	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
-		tokens = tokens + usage.Tokens(r.spending[id])
-		dollars = dollars + r.spending[id].GetCostUsd()
+		tokens += usage.Tokens(r.spending[id])
+		dollars += r.spending[id].GetCostUsd()
 	}
-	var used string
 	switch {
 	case budget.GetUsd() > 0 && dollars >= budget.GetUsd():
-		used = fmt.Sprintf("$%.4g of $%.4g", dollars, budget.GetUsd())
+		return fmt.Sprintf("$%.4g of $%.4g", dollars, budget.GetUsd())
 	case budget.GetTokens() > 0 && tokens >= budget.GetTokens():
-		used = fmt.Sprintf("%d of %d tokens", tokens, budget.GetTokens())
-	default:
-		return
+		return fmt.Sprintf("%d of %d tokens", tokens, budget.GetTokens())
 	}
-	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
-		fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
+	return ""
 }

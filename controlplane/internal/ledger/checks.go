@@ -62,8 +62,9 @@ func checksOf(p *heddlev1.Plan, graph *dag.Graph) (checks checkTable) {
 	return checks
 }
 
+const addGate = "add a gate that needs every task that writes"
+
 func exemptionOf(task *heddlev1.TaskSpec, followed bool) exemption {
-	const addGate = "add a gate that needs every task that writes"
 	switch _, realPaths := scope.Scope(task.GetWrites()).Split(); {
 	case followed:
 		return exemption{"a task that writes comes after it", addGate}

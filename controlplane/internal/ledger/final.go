@@ -24,6 +24,8 @@ type finalCheck struct {
 	landedBy []int
 	// added has the repeats that the run has gained so far.
 	added map[repeat]int
+	// outOfBudget says that no agent may start any more.
+	outOfBudget bool
 }
 
 // repeat names a task of the final check, which the run may not have yet.
@@ -77,18 +79,29 @@ func (f finalCheck) next() (step finalStep) {
 		switch {
 		case check.GetBaseline() || !f.refused(i) || f.success(source) == nil:
 		case !check.GetVerify():
-			if agents := (rounds{f.work, f.tasks}).afterFinalCheck(i, source); agents != nil {
+			if agents := f.agentsFor(i); agents != nil && !f.outOfBudget {
 				return finalStep{failed: i, agents: agents}
 			}
-		case !f.success(source).GetElsewhere() && !current(baseline):
+		case f.hasBaseline(source) && !current(baseline):
 			step.start = append(step.start, baseline)
 		}
 	}
 	return step
 }
 
+// agentsFor returns the agents that a gate's failed repeat goes back to.
+func (f finalCheck) agentsFor(failed int) []int {
+	_, gate := f.work.Repeats(failed)
+	return rounds{f.work, f.tasks}.afterFinalCheck(failed, gate)
+}
+
 // success is nil unless the task's latest round has succeeded.
 func (f finalCheck) success(i int) *record.Success { return f.tasks[i].record.GetSuccess() }
+
+// hasBaseline reports whether a task's verify can be tried again as it first passed.
+func (f finalCheck) hasBaseline(i int) bool {
+	return !f.success(i).GetElsewhere() || f.success(i).GetOriginal() != nil
+}
 
 // refused reports whether a task of the final check has ended with its check saying no.
 func (f finalCheck) refused(i int) bool {
@@ -116,12 +129,13 @@ func (f finalCheck) freshGroups() map[int]bool {
 }
 
 // staleChecks returns one check to repeat of each group that has passed only on other files.
-// It prefers one that has a baseline in this run.
+// It prefers one that has a baseline.
 func (f finalCheck) staleChecks() (stale []check) {
 	fresh := f.freshGroups()
-	for _, elsewhere := range []bool{false, true} {
+	for _, withBaseline := range []bool{true, false} {
 		for _, c := range f.work.checks {
-			if s := f.success(c.task); s != nil && s.GetElsewhere() == elsewhere && c.exempt == (exemption{}) && !fresh[c.group] {
+			due := f.success(c.task) != nil && c.exempt == (exemption{}) && !fresh[c.group]
+			if due && f.hasBaseline(c.task) == withBaseline {
 				fresh[c.group] = true
 				stale = append(stale, c)
 			}
@@ -218,6 +232,13 @@ func (f finalCheck) conclude() (excused []int, caveats []caveat) {
 			stale = append(stale, c)
 			repeats = append(repeats, repeat{source: c.task})
 		}
+		rec := f.tasks[c.task].record
+		if rec.GetSuccess() == nil && rec.GetLanded() && !rec.GetTakenBack() && !fresh[c.group] {
+			caveats = append(caveats, caveat{c.task, &heddlev1.Reservation{
+				Concern:    "its change of an earlier round stays, but its last did not succeed, so its verify is not repeated",
+				Suggestion: addGate,
+			}})
+		}
 	}
 	for n, unseen := range f.describeUnseen(repeats) {
 		if unseen == "" {
@@ -254,6 +275,12 @@ func (f finalCheck) failure(failed []int) string {
 	}
 	if unseen := f.describeUnseen([]repeat{what})[0]; unseen != "" {
 		reason += "; at first it " + unseen
+	}
+	if !what.verify && f.outOfBudget && f.agentsFor(failed[0]) != nil {
+		reason += "; the budget is used up, so its rework is left to `heddle retry`"
+	}
+	if what.verify && f.refused(failed[0]) && !f.hasBaseline(source) {
+		reason += "; if it passes only right after its task, retry that task too"
 	}
 	if len(failed) > 1 {
 		reason += fmt.Sprintf("; %d more failed", len(failed)-1)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"strings"
 	"testing"
 
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -128,4 +129,84 @@ func TestManyRepeatsAreAddedInParts(t *testing.T) {
 		s.finish()
 	}
 	s.wantRun("r", heddlev1.RunState_RUN_STATE_SUCCEEDED, tasks)
+}
+
+// landAtCost answers the oldest lease with a change that cost some dollars.
+func (s *story) landAtCost(dollars float64) {
+	lease := s.leases[0]
+	s.leases = s.leases[1:]
+	report := Report{Result: succeeded(lease), Changed: &heddlev1.PathSample{Total: 1}}
+	report.Result.Usage = &heddlev1.Usage{InputTokens: 10, CostUsd: &dollars}
+	s.ledger.Leases.Finish(s.now, s.holder[lease.GetAttempt()], report)
+	s.settle()
+}
+
+func writer(id string) *heddlev1.TaskSpec {
+	spec := agent(id, id)
+	spec.MaxRetries = nil
+	return spec
+}
+
+func reworking(id string, needs ...string) *heddlev1.TaskSpec {
+	spec := shell(id)
+	spec.Gate = true
+	spec.Rework = 1
+	spec.Needs = needs
+	return spec
+}
+
+func (s *story) judge(verdict heddlev1.Verdict) {
+	result := succeeded(s.leases[0])
+	if verdict == heddlev1.Verdict_VERDICT_FAIL {
+		result = failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
+	}
+	result.Verdict = verdict
+	s.finish(result)
+}
+
+func TestFinalCheckNeedsNoBudgetButItsReworkDoes(t *testing.T) {
+	for verdict, want := range map[heddlev1.Verdict]heddlev1.RunState{
+		heddlev1.Verdict_VERDICT_PASS: heddlev1.RunState_RUN_STATE_SUCCEEDED,
+		heddlev1.Verdict_VERDICT_FAIL: heddlev1.RunState_RUN_STATE_FAILED,
+	} {
+		s := newStory(t)
+		s.attach("one", 1, "kilo")
+		first, late := writer("first"), writer("late")
+		first.Verify = "build"
+		s.submitPlan("r", &heddlev1.Plan{
+			Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT},
+			Budget:    &heddlev1.Budget{Usd: 1},
+			Tasks:     []*heddlev1.TaskSpec{first, reworking("test", "first"), late},
+		})
+		s.landAtCost(0.5)
+		s.wantLeases("r/test@one")
+		s.judge(heddlev1.Verdict_VERDICT_PASS)
+		s.landAtCost(0.5)
+		s.wantLeases("r/final.first@one")
+		s.judge(heddlev1.Verdict_VERDICT_PASS)
+		s.judge(verdict)
+		s.wantRun("r", want, 2)
+		reason := s.disk.byID("r").record.GetStatus().GetReason()
+		if verdict == heddlev1.Verdict_VERDICT_FAIL && !strings.Contains(reason, "the budget is used up, so its rework") {
+			t.Errorf("the run failed with %q", reason)
+		}
+	}
+}
+
+func TestChangeThatOutlastsAnAllowedFailureHasAReservation(t *testing.T) {
+	s := newStory(t)
+	s.attach("one", 1, "kilo")
+	extra := writer("extra")
+	extra.Verify = "build"
+	extra.AllowFailure = true
+	s.submitSnapshot("r", extra, reworking("test", "extra"))
+	s.landAtCost(0)
+	s.judge(heddlev1.Verdict_VERDICT_FAIL)
+	s.finish(failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
+	s.judge(heddlev1.Verdict_VERDICT_PASS)
+	s.wantRun("r", heddlev1.RunState_RUN_STATE_SUCCEEDED, 0)
+	got := s.disk.byID("r").tasks[0].GetStatus().GetReservations()
+	if len(got) != 1 || !strings.Contains(got[0].GetConcern(), "its verify is not repeated") {
+		t.Errorf("the reservations are %v", got)
+	}
 }

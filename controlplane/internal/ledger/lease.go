@@ -77,13 +77,12 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 	r.unready(i)
 	rec := r.recordOf(i)
 	rec.Attempts++
-	head, _ := r.filesFor(i)
 	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
 		Id:        ls.newID(),
 		Number:    rec.GetAttempts(),
 		Round:     rec.GetEarlierRounds() + 1,
 		Runner:    host.name(),
-		Head:      head,
+		Head:      r.filesFor(i).head,
 		StartedAt: timestamppb.New(now),
 	}}
 	complete(rec.GetLease())
@@ -125,11 +124,14 @@ func (h *lease) message() *heddlev1.Lease {
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        h.record.GetRealPaths(),
 	}
-	if check, _ := r.work.Repeats(h.task); check != nil {
-		message.CheckOf = check.GetOf()
-		_, message.OverlaySha256 = r.filesFor(h.task)
+	check, _ := r.work.Repeats(h.task)
+	files := r.filesFor(h.task)
+	message.CheckOf = check.GetOf()
+	message.OverlaySha256 = files.overlay
+	if files.run != r.id() {
+		message.HeadOf = files.run
 	}
-	if attempt.GetHead() < r.head() {
+	if attempt.GetHead() < r.head() || message.GetHeadOf() != "" {
 		message.LatestLandings = nil
 	}
 	if isAgent(spec) {
@@ -281,7 +283,10 @@ type LiveLease struct {
 	Snapshot  *heddlev1.Snapshot
 	Work      *Work
 	Task      int
-	Head      uint32
+	// Head counts the landings of HeadRun. That is Run, except for the baseline of a kept task.
+	Head          uint32
+	HeadRun       string
+	HeadRunNumber uint64
 	// Checkpoint is the changeset that it was given, in hex.
 	Checkpoint string
 	// Findings is the gate's attempt that started its round, if any did.
@@ -295,17 +300,20 @@ func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
 
 func (h *lease) describe() LiveLease {
 	r, rec := h.run, h.run.tasks[h.task].record
+	files := r.filesFor(h.task)
 	return LiveLease{
-		Attempt:    h.id(),
-		Run:        r.id(),
-		RunNumber:  r.number(),
-		Snapshot:   r.record.GetStatus().GetSnapshot(),
-		Work:       r.work,
-		Task:       h.task,
-		Head:       h.record.GetAttempt().GetHead(),
-		Checkpoint: h.checkpoint(),
-		Findings:   rec.GetFindings(),
-		Member:     h.host.record.GetMember(),
+		Attempt:       h.id(),
+		Run:           r.id(),
+		RunNumber:     r.number(),
+		Snapshot:      r.record.GetStatus().GetSnapshot(),
+		Work:          r.work,
+		Task:          h.task,
+		Head:          h.record.GetAttempt().GetHead(),
+		HeadRun:       files.run,
+		HeadRunNumber: files.runNumber,
+		Checkpoint:    h.checkpoint(),
+		Findings:      rec.GetFindings(),
+		Member:        h.host.record.GetMember(),
 	}
 }
 

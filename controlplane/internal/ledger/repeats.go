@@ -18,7 +18,14 @@ const maxRepeatsAtOnce = 2000
 
 // finalCheck is good until the run changes.
 func (r *run) finalCheck() finalCheck {
-	f := finalCheck{work: r.work, tasks: r.tasks, head: r.head(), landedBy: r.landedBy, added: map[repeat]int{}}
+	f := finalCheck{
+		work:        r.work,
+		tasks:       r.tasks,
+		head:        r.head(),
+		landedBy:    r.landedBy,
+		added:       map[repeat]int{},
+		outOfBudget: r.budgetUsedUp() != "",
+	}
 	for i := r.work.Planned; i < len(r.tasks); i++ {
 		check, source := r.work.Repeats(i)
 		f.added[repeat{source, check.GetVerify(), check.GetBaseline()}] = i
@@ -135,17 +142,35 @@ func refuses(attempt *heddlev1.Attempt) bool {
 	return attempt.GetFailure() != nil && slices.Contains(ran, attempt.GetTermination())
 }
 
-// filesFor returns the head that a task's attempt starts from, and a changeset to lay over it.
-// A baseline gets exactly what its verify first saw. The head that its task made may hold a
-// parallel change that breaks it, and would pass that off as a verify that cannot be repeated.
-func (r *run) filesFor(i int) (head uint32, overlay string) {
+// startingFiles are what an attempt starts from: a head of some run, and a changeset to lay over it.
+type startingFiles struct {
+	run       string
+	runNumber uint64
+	head      uint32
+	overlay   string
+}
+
+// filesFor gives a baseline exactly what its verify first saw, which for a kept task was in an
+// earlier run. The head that its task made may hold a parallel change that breaks it, and
+// would pass that off as a verify that cannot be repeated.
+func (r *run) filesFor(i int) startingFiles {
+	files := startingFiles{run: r.id(), runNumber: r.number(), head: r.head()}
 	check, source := r.work.Repeats(i)
 	if !check.GetBaseline() {
-		return r.head(), ""
+		return files
 	}
-	s := r.tasks[source].record.GetSuccess()
-	if s.GetLanding() == s.GetHead()+1 {
-		return s.GetLanding(), ""
+	rec := r.tasks[source].record
+	saw := rec.GetSuccess()
+	if saw.GetElsewhere() {
+		files.run = rec.GetStatus().GetKeptFrom()
+		files.runNumber = rec.GetKept().GetRun()
+		saw = saw.GetOriginal()
 	}
-	return s.GetHead(), s.GetChangesetSha256()
+	if saw.GetLanding() == saw.GetHead()+1 {
+		files.head = saw.GetLanding()
+	} else {
+		files.head = saw.GetHead()
+		files.overlay = saw.GetChangesetSha256()
+	}
+	return files
 }

@@ -82,7 +82,9 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	}
 	ls.claims.settle(held, now, reported)
 	r.proceed(i, now, next)
-	r.enforceBudget(now)
+	if i < r.work.Planned {
+		r.enforceBudget(now)
+	}
 }
 
 // succeed lands an attempt's change, if it has one, and notes what the attempt saw and made.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func (w *world) hasLanded(lease *heddlev1.Lease) bool {
 
 // noteFiles records what an attempt starts from. A command finds nothing of its own there.
 func (w *world) noteFiles(lease *heddlev1.Lease) {
-	id, spec, run := lease.GetAttempt(), lease.GetTask(), w.disk.byID(lease.GetRun())
+	id, spec, run := lease.GetAttempt(), lease.GetTask(), w.disk.byID(cmp.Or(lease.GetHeadOf(), lease.GetRun()))
 	landings := run.landings[:lease.GetHead()]
 	w.truth.leases[id] = lease
 	w.truth.saw[id] = changesetsOf(landings)

@@ -118,6 +118,15 @@ func (rs *Runs) TookBack(now time.Time, request TakeBack, undoings []Undoing, fa
 	r.dirty = true
 }
 
+const stuckSuggestion = "read those files, and let the command come after every other task that writes them"
+
+// ReservationsOfChange returns those that rework left on a task's change. They hold wherever that is kept.
+func ReservationsOfChange(task *heddlev1.Task) []*heddlev1.Reservation {
+	return slices.DeleteFunc(slices.Clone(task.GetReservations()), func(r *heddlev1.Reservation) bool {
+		return r.GetSuggestion() != stuckSuggestion
+	})
+}
+
 func (r *run) landUndoing(undoing Undoing, now time.Time) {
 	i, _ := r.work.Graph.Index(undoing.Task)
 	rec := r.recordOf(i)
@@ -126,7 +135,7 @@ func (r *run) landUndoing(undoing Undoing, now time.Time) {
 		addReservation(rec.GetStatus(), &heddlev1.Reservation{
 			Concern: fmt.Sprintf("in rework it ran again on top of its own change to %s, since %s had rewritten the same lines",
 				plain.Some(undoing.Stuck), plain.Some(undoing.Rewriters)),
-			Suggestion: "read those files, and let the command come after every other task that writes them",
+			Suggestion: stuckSuggestion,
 		})
 	}
 	r.writeTask(i, r.tasks[i].state)

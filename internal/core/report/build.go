@@ -84,6 +84,17 @@ func IsFailure(task *heddlev1.Task) bool {
 	return task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !excused
 }
 
+// TaskToRedo names a task whose verify has failed the run in the final check, if there is
+// one. A retry that keeps every task would only fail the same way.
+func TaskToRedo(run *heddlev1.Run) string {
+	for _, task := range run.GetTasks() {
+		if IsFailure(task) && task.GetFinalCheck().GetVerify() && task.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL {
+			return task.GetFinalCheck().GetOf()
+		}
+	}
+	return ""
+}
+
 // DescribeFinalCheck says what an added task is for.
 func DescribeFinalCheck(check *heddlev1.FinalCheck) string {
 	switch {

@@ -47,6 +47,8 @@ func (s Sources) checks(task *heddlev1.Task, spec *heddlev1.TaskSpec) (checks []
 	}
 	byVerdict := func(a *heddlev1.Attempt) (heddlev1.Verdict, bool) { return a.GetVerdict(), true }
 	switch {
+	case task.GetFinalCheck().GetBaseline():
+		add(CheckBaseline, asked(task, spec), byVerdict)
 	case task.GetFinalCheck() != nil:
 		add(CheckFinal, asked(task, spec), byVerdict)
 	case task.GetKind() == heddlev1.TaskKind_TASK_KIND_APPROVAL:

@@ -147,6 +147,7 @@ const (
 	CheckGate     CheckKind = "gate"
 	CheckApproval CheckKind = "approval"
 	CheckFinal    CheckKind = "final check"
+	CheckBaseline CheckKind = "baseline"
 )
 
 // Check is a task's verify, or a task that judges others.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/change"
@@ -162,6 +163,9 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 	changed := run.GetHead() > 0
 	add(failed != "", "logs", id, failed)
 	retry := []string{"retry", id}
+	if task := report.TaskToRedo(run); task != "" {
+		retry = append(retry, task)
+	}
 	partial := []string{"apply", "--partial", id}
 	switch {
 	case to != nil && to.Branch != "":

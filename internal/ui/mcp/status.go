@@ -206,6 +206,11 @@ func nextStep(run *heddlev1.Run, own []ownTask) string {
 		return "Call wait_run."
 	case run.GetState() == heddlev1.RunState_RUN_STATE_CANCELLED:
 		return "The run was cancelled. retry_run would go on from what succeeded."
+	case !runs.Succeeded(run) && slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool {
+		return t.GetFinalCheck() != nil && report.IsFailure(t)
+	}):
+		return "The final check failed; see why with task_logs. If the changes do not go together, " +
+			"give retry_run the task to do again on top of the others."
 	case !runs.Succeeded(run):
 		return "See why with task_logs. retry_run keeps what succeeded."
 	case run.GetHead() > 0:

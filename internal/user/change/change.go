@@ -49,7 +49,7 @@ func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string)
 	if err != nil {
 		return nil, err
 	}
-	if last.GetRound() <= 1 {
+	if last.GetRound() <= 1 || last.Task.GetFinalCheck() != nil {
 		return changes, nil
 	}
 	// Rework goes on from what the earlier rounds have landed, perhaps in a run that this one retries.
@@ -118,6 +118,10 @@ func Checkout(
 		return 0, caller.Invalid("%s is not an empty folder; name a new or empty one", manifest.Quote(dir))
 	}
 	a, changes, err := work(ctx, conn, run, task, attempt)
+	// A baseline gets the files that its task left, which are no head of this run.
+	if check := a.Task.GetFinalCheck(); err == nil && check.GetBaseline() {
+		a, changes, err = work(ctx, conn, run, check.GetOf(), 0)
+	}
 	if err != nil {
 		return 0, err
 	}

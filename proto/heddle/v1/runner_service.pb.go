@@ -915,6 +915,9 @@ type Lease struct {
 	CheckOf string `protobuf:"bytes,18,opt,name=check_of,json=checkOf,proto3" json:"check_of,omitempty"`
 	// A Changeset, in hex, that counts as part of the head. Only a read-only task has one.
 	OverlaySha256 string `protobuf:"bytes,19,opt,name=overlay_sha256,json=overlaySha256,proto3" json:"overlay_sha256,omitempty"`
+	// Set if `head` counts the landings of this earlier run, which has the same snapshot.
+	// GetLandings then gives out those. Only a read-only task has one.
+	HeadOf        string `protobuf:"bytes,20,opt,name=head_of,json=headOf,proto3" json:"head_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,6 +1081,13 @@ func (x *Lease) GetCheckOf() string {
 func (x *Lease) GetOverlaySha256() string {
 	if x != nil {
 		return x.OverlaySha256
+	}
+	return ""
+}
+
+func (x *Lease) GetHeadOf() string {
+	if x != nil {
+		return x.HeadOf
 	}
 	return ""
 }
@@ -2705,7 +2715,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xc0\x05\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xd9\x05\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -2727,7 +2737,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x0flatest_landings\x18\x10 \x03(\v2\x12.heddle.v1.LandingR\x0elatestLandings\x12\x14\n" +
 	"\x05owner\x18\x11 \x01(\tR\x05owner\x12\x19\n" +
 	"\bcheck_of\x18\x12 \x01(\tR\acheckOf\x12%\n" +
-	"\x0eoverlay_sha256\x18\x13 \x01(\tR\roverlaySha256\"<\n" +
+	"\x0eoverlay_sha256\x18\x13 \x01(\tR\roverlaySha256\x12\x17\n" +
+	"\ahead_of\x18\x14 \x01(\tR\x06headOf\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +

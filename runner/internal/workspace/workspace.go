@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -149,7 +150,8 @@ func NewProvider() *Provider {
 func (p *Provider) New(cfg Config) (Workspace, error) {
 	switch mode := cfg.Lease.GetWorkspace().GetMode(); mode {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
-		return newSnapshot(cfg, p.history(cfg.Lease.GetRun(), cfg.Blobs)), nil
+		run := cmp.Or(cfg.Lease.GetHeadOf(), cfg.Lease.GetRun())
+		return newSnapshot(cfg, p.history(run, cfg.Blobs)), nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
 		return &direct{lease: cfg.Lease, path: cfg.Path, shared: &p.shared}, nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:

@@ -684,7 +684,10 @@ type Success struct {
 	Landing         uint32 `protobuf:"varint,2,opt,name=landing,proto3" json:"landing,omitempty"`
 	ChangesetSha256 string `protobuf:"bytes,3,opt,name=changeset_sha256,json=changesetSha256,proto3" json:"changeset_sha256,omitempty"`
 	// It was kept from a run in which it saw files, or a setup, that this run never has.
-	Elsewhere     bool `protobuf:"varint,4,opt,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	Elsewhere bool `protobuf:"varint,4,opt,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	// For a kept task: the same in the numbers of the run that it is kept from, unless
+	// the workspace has been prepared another way since.
+	Original      *Success `protobuf:"bytes,5,opt,name=original,proto3" json:"original,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -745,6 +748,13 @@ func (x *Success) GetElsewhere() bool {
 		return x.Elsewhere
 	}
 	return false
+}
+
+func (x *Success) GetOriginal() *Success {
+	if x != nil {
+		return x.Original
+	}
+	return nil
 }
 
 // Check is how a task of the final check stands.
@@ -1882,12 +1892,13 @@ const file_record_record_proto_rawDesc = "" +
 	"\x12progress_at_rework\x18\x1a \x01(\rH\x00R\x10progressAtRework\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"taken_back\x18\x1b \x01(\bR\ttakenBackB\x15\n" +
-	"\x13_progress_at_rework\"\x80\x01\n" +
+	"\x13_progress_at_rework\"\xb4\x01\n" +
 	"\aSuccess\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
 	"\alanding\x18\x02 \x01(\rR\alanding\x12)\n" +
 	"\x10changeset_sha256\x18\x03 \x01(\tR\x0fchangesetSha256\x12\x1c\n" +
-	"\telsewhere\x18\x04 \x01(\bR\telsewhere\"R\n" +
+	"\telsewhere\x18\x04 \x01(\bR\telsewhere\x122\n" +
+	"\boriginal\x18\x05 \x01(\v2\x16.heddle.record.SuccessR\boriginal\"R\n" +
 	"\x05Check\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
 	"\arefused\x18\x02 \x01(\bR\arefused\x12\x1b\n" +
@@ -2077,31 +2088,32 @@ var file_record_record_proto_depIdxs = []int32{
 	26, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	5,  // 13: heddle.record.Task.success:type_name -> heddle.record.Success
 	6,  // 14: heddle.record.Task.check:type_name -> heddle.record.Check
-	30, // 15: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	31, // 16: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	26, // 17: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	30, // 18: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	22, // 19: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	32, // 20: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	33, // 21: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	26, // 22: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	34, // 23: heddle.record.Token.status:type_name -> heddle.v1.Token
-	35, // 24: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	23, // 25: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	26, // 26: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 27: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 28: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	36, // 29: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	26, // 30: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	26, // 31: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 32: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	25, // 33: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	4,  // 34: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	5,  // 15: heddle.record.Success.original:type_name -> heddle.record.Success
+	30, // 16: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	31, // 17: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	26, // 18: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	30, // 19: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	22, // 20: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	32, // 21: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	33, // 22: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	26, // 23: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	34, // 24: heddle.record.Token.status:type_name -> heddle.v1.Token
+	35, // 25: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	23, // 26: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	26, // 27: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 28: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 29: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	36, // 30: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	26, // 31: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	26, // 32: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 33: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	25, // 34: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	4,  // 35: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }

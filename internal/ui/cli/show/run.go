@@ -151,7 +151,7 @@ func note(task *heddlev1.Task) string {
 	}
 	if a := LastAttempt(task); a.GetLanding() > 0 {
 		parts = append(parts, "changed "+words.Count(a.GetChanged().GetTotal(), "path"))
-	} else if n := a.GetDiscarded().GetTotal(); n > 0 {
+	} else if n := a.GetDiscarded().GetTotal(); n > 0 && task.GetFinalCheck() == nil {
 		parts = append(parts, "read-only, so its change to "+words.Count(n, "path")+" was discarded")
 	}
 	last := LastAttempt(task)

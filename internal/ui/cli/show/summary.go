@@ -31,7 +31,8 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 		s.failure(task, tails(task))
 	})
 	s.each(run, "read-only task", func(task *heddlev1.Task) bool {
-		return task.GetKeptFrom() == "" && LastAttempt(task).GetDiscarded().GetTotal() > 0
+		// A repeat leaves behind what its check did the first time, which was told then if it mattered.
+		return task.GetKeptFrom() == "" && task.GetFinalCheck() == nil && LastAttempt(task).GetDiscarded().GetTotal() > 0
 	}, s.discarded)
 	s.each(run, "unchanged task", func(task *heddlev1.Task) bool {
 		return LastAttempt(task).GetUnchanged() != ""
