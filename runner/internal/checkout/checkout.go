@@ -30,6 +30,9 @@ const (
 	checkShelf = "during-check"
 )
 
+// ownNames has each of those that lies at the top. Move removes all else there.
+var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, madeFile, setupShelf, checkShelf}
+
 // indexFile is in the tree.
 const indexFile = ".git/index"
 

@@ -243,6 +243,14 @@ func TestNothingOfAnAttemptReachesTheHistory(t *testing.T) {
 	}
 }
 
+func TestAWorktreeBesideTheCheckoutIsGoneForTheNextAttempt(t *testing.T) {
+	r := submit(t, newDir(t, branched))
+	for range 2 {
+		r.move()
+		wantOutput(t, r.slot.Dir(), "git worktree add -q -b old ../old v1 && cat ../old/a", "one")
+	}
+}
+
 func TestACheckoutSeesNoOtherRepository(t *testing.T) {
 	options := project.PackOptions{History: new(project.HistoryOptions)}
 	r := submit(t, newDir(t, "echo first-content >a; save; echo first-edit >b"))

@@ -62,6 +62,9 @@ func (c *Checkout) move(
 	if err != nil {
 		return err
 	}
+	if err := removeStrays(c.dir); err != nil {
+		return err
+	}
 	origin := cmp.Or(opts.Origin, new(Origin))
 	want, err := origin.layout(head, opts.Landings)
 	if err != nil {
@@ -113,6 +116,20 @@ func (c *Checkout) move(
 	}
 	c.state = next
 	return c.save()
+}
+
+// removeStrays removes what an attempt has left beside the tree, as `git worktree add ../old` does.
+func removeStrays(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if slices.Contains(ownNames, entry.Name()) {
+			continue
+		}
+		if err := disk.RemoveAll(dir + "/" + entry.Name()); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // forgetObjects drops git's names for the included files, which no pack holds, or for all.
