@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,11 @@ const tempPrefix = "heddle-temp-"
 
 // tempName is strict, so that no folder which a person has named is ever swept.
 var tempName = lazy.Regexp(`^` + tempPrefix + `[A-Z2-7]{26,}$`)
+
+// IsTempName reports whether TempDir could have given a folder this name.
+func IsTempName(name string) bool {
+	return strings.HasPrefix(name, tempPrefix) && tempName().MatchString(name)
+}
 
 // TempDir makes a folder in TMPDIR, which stays until remove is called. If the
 // process is killed first, the same user's next TempDir removes it.
@@ -55,7 +61,7 @@ func TempDir() (dir string, remove func(), err error) {
 func sweepTemp(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
-		if !tempName().MatchString(entry.Name()) {
+		if !IsTempName(entry.Name()) {
 			continue
 		}
 		folder, err := openTemp(filepath.Join(parent, entry.Name()))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/tree"
 )
@@ -36,7 +37,7 @@ type lister struct {
 
 func (l lister) leavesOut(path string) bool {
 	for name := range strings.SplitSeq(path, "/") {
-		if name == PrivateDir || name == stagingDir || manifest.IsGitDir(name) {
+		if name == PrivateDir || name == stagingDir || manifest.IsGitDir(name) || disk.IsTempName(name) {
 			return true
 		}
 	}

@@ -163,3 +163,9 @@ func TestRootAndReadlink(t *testing.T) {
 	}
 	wantPaths(t, slices.Collect(maps.Values(links)), "repo/d")
 }
+
+func TestPackLeavesOutItsOwnTemporaryFiles(t *testing.T) {
+	dir := newDir(t, "mkdir tmp; touch tmp/heddle-temp-notes")
+	t.Setenv("TMPDIR", dir+"/tmp")
+	wantPaths(t, submit(t, dir).paths(), "tmp/heddle-temp-notes")
+}
