@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/tree"
@@ -81,8 +82,18 @@ func (c *Checkout) describe(changes manifest.Changeset, found []difference) {
 	}
 	byDefault := c.privateByDefault()
 	for i, d := range found {
-		changes[i].Private = d.stamp.IsPrivate() && (!byDefault || c.state.Head[d.path].Stamp.IsPrivate())
+		changes[i].Private = d.stamp.IsPrivate() &&
+			(!byDefault || c.state.Head[d.path].Stamp.IsPrivate() || !c.inHead(d.path) && looksSecret(c.Dir(), d))
 	}
+}
+
+// looksSecret judges by its content a file whose mode cannot tell.
+func looksSecret(root string, d difference) bool {
+	if d.stamp.Size > mask.MaxFileBytes {
+		return false
+	}
+	content, err := os.ReadFile(root + "/" + d.path)
+	return err != nil || len(mask.InFile(d.path, content)) > 0
 }
 
 // privateByDefault reports whether the runner's umask makes every new file private, so

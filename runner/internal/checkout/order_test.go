@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -87,6 +88,18 @@ func TestAPrivateFileStaysItsOwners(t *testing.T) {
 	_, err = r.apply(manifest.Squash([]manifest.Changeset{first, second}))
 	check(t, err)
 	wantOutput(t, r.dir, "chmod 644 open; "+modes, want)
+}
+
+// It cannot run beside other tests, since the umask is the whole process's.
+func TestAKeyStaysPrivateWhereEveryFileIs(t *testing.T) {
+	r := submit(t, newDir(t, "touch a"))
+	defer syscall.Umask(syscall.Umask(0o077))
+	changes := r.task(`echo text >open
+		printf -- '-----%s PRIVATE KEY-----\n%s\n' BEGIN MC4CAQAwBQYDK2VwBCIEIHRoaXMgaXMgbm8ga2V5IGF0IGFsbA END '' >key`)
+	syscall.Umask(0o022)
+	_, err := r.apply(changes)
+	check(t, err)
+	wantOutput(t, r.dir, "ls -l key open | cut -c 1-10", "-rw-------\n-rw-r--r--")
 }
 
 func TestNoLinkLandsThatLeadsIntoTheCheckout(t *testing.T) {
