@@ -21,7 +21,6 @@ import (
 const (
 	treeDir    = "tree"
 	objectsDir = "git"
-	packsDir   = objectsDir + "/pack"
 	judgeDir   = "git-judge"
 	stateFile  = "checkout.state"
 	begunFile  = "begun"
@@ -30,7 +29,7 @@ const (
 	checkShelf = "during-check"
 )
 
-// ownNames has each of those that lies at the top. Move removes all else there.
+// ownNames has each of those. Move removes all else from the folder.
 var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, madeFile, setupShelf, checkShelf}
 
 // indexFile is in the tree.

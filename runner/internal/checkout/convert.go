@@ -78,22 +78,20 @@ type normalForms struct {
 
 // normalize gives each of files that differs from the user's commit the object that
 // `git add` would make. It returns what to remember.
-func (c *Checkout) normalize(
-	ctx context.Context, h *history, known normalForms, head tree.Records, files []gitformat.File,
-) (normalForms, error) {
+func (r repository) normalize(ctx context.Context, known normalForms, files []gitformat.File) (normalForms, error) {
 	var rules []byte
 	for _, f := range files {
 		if path.Base(f.Path) == ".gitattributes" {
 			rules = fmt.Append(rules, f.Path, f.ID)
 		}
 	}
-	if rules == nil && h.repo.GetAutoCrlf() == "" {
+	if rules == nil && r.repo.GetAutoCrlf() == "" {
 		return normalForms{}, nil
 	}
 	forms := normalForms{Rules: digest.Of(rules), ByPath: map[string][2]gitformat.ID{}}
 	unknown := map[string]bool{}
 	for _, f := range files {
-		if f.Mode == gitformat.Symlink || f.ID == h.files[f.Path].ID {
+		if f.Mode == gitformat.Symlink || f.ID == r.files[f.Path].ID {
 			continue
 		}
 		if pair := known.ByPath[f.Path]; known.Rules == forms.Rules && pair[0] == f.ID {
@@ -101,11 +99,11 @@ func (c *Checkout) normalize(
 			continue
 		}
 		forms.ByPath[f.Path] = [2]gitformat.ID{f.ID, f.ID}
-		if file := head[f.Path].File; lfsPointer(h.hash, file) != h.files[f.Path].ID && c.mayConvert(f.Path, file) {
+		if file := r.head[f.Path].File; lfsPointer(r.hash, file) != r.files[f.Path].ID && r.mayConvert(f.Path, file) {
 			unknown[f.Path] = true
 		}
 	}
-	converted, err := c.convert(ctx, h, slices.Sorted(maps.Keys(unknown)))
+	converted, err := r.convert(ctx, slices.Sorted(maps.Keys(unknown)))
 	for i, f := range files {
 		if id, ok := converted[f.Path]; ok {
 			forms.ByPath[f.Path] = [2]gitformat.ID{f.ID, id}
@@ -118,34 +116,34 @@ func (c *Checkout) normalize(
 }
 
 // mayConvert spares git a small file of plain ASCII with nothing in it to convert.
-func (c *Checkout) mayConvert(path string, f manifest.File) bool {
+func (r repository) mayConvert(path string, f manifest.File) bool {
 	const worthReading = 1 << 20
 	if f.Size > worthReading {
 		return true
 	}
-	content, err := os.ReadFile(c.Dir() + "/" + path)
+	content, err := os.ReadFile(r.root + "/" + path)
 	special := func(b byte) bool { return b == '\r' || b == 0 || b > 0x7f }
 	return err != nil || slices.ContainsFunc(content, special) || bytes.Contains(content, []byte("$Id"))
 }
 
 // convert has git add paths to an index in which they are as committed, since what
 // it does to line ends depends on that.
-func (c *Checkout) convert(ctx context.Context, h *history, paths []string) (map[string]gitformat.ID, error) {
+func (r repository) convert(ctx context.Context, paths []string) (map[string]gitformat.ID, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	git, err := c.gitApart(ctx, map[string]string{
-		"config":          h.hash.Config() + h.conversionConfig(),
+	git, err := r.gitApart(ctx, map[string]string{
+		"config":          r.hash.Config() + r.conversionConfig(),
 		"info/attributes": attributesWithoutFilters,
 	})
 	if err != nil {
 		return nil, err
 	}
-	git = git.Setenv("GIT_OBJECT_DIRECTORY="+c.ObjectsDir(), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+tree.QuoteC(h.objects))
+	git = git.Setenv("GIT_OBJECT_DIRECTORY="+r.ownObjects, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+tree.QuoteC(r.objects))
 	var committed []string
 	for _, path := range paths {
-		if f, ok := h.files[path]; ok && f.IsRegular() {
-			committed = append(committed, fmt.Sprintf("%o %s\t%s", f.Mode, h.hash.Hex(f.ID), path))
+		if f, ok := r.files[path]; ok && f.IsRegular() {
+			committed = append(committed, fmt.Sprintf("%o %s\t%s", f.Mode, r.hash.Hex(f.ID), path))
 		}
 	}
 	if _, err := git.Feed(ctx, tree.JoinNUL(committed), "update-index", "-z", "--index-info"); err != nil {
@@ -164,7 +162,7 @@ func (c *Checkout) convert(ctx context.Context, h *history, paths []string) (map
 	converted := make(map[string]gitformat.ID, len(paths))
 	for _, line := range tree.SplitNUL(list) {
 		about, path, _ := strings.Cut(line, "\t") // MODE OBJECT STAGE
-		if converted[path], err = h.hash.Parse(strings.Fields(about)[1]); err != nil {
+		if converted[path], err = r.hash.Parse(strings.Fields(about)[1]); err != nil {
 			return nil, err
 		}
 	}

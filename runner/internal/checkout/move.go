@@ -93,12 +93,19 @@ func (c *Checkout) move(
 	if err := keepOrder(c.Dir(), want.dated, next.Head); err != nil {
 		return err
 	}
-	r := repository{source: sourceOf(snap), blobs: blobs, alignment: alignment{
-		history:     cmp.Or(origin.history, new(history)),
-		head:        next.Head,
-		uncommitted: origin.uncommitted,
-		landed:      want.landed,
-	}}
+	r := repository{
+		alignment: alignment{
+			history:     cmp.Or(origin.history, new(history)),
+			head:        next.Head,
+			uncommitted: origin.uncommitted,
+			landed:      want.landed,
+		},
+		source:     sourceOf(snap),
+		blobs:      blobs,
+		root:       c.Dir(),
+		ownObjects: c.ObjectsDir(),
+		gitApart:   c.gitApart,
+	}
 	forgetObjects(next.Head, want.included, last.Packs.Hash != r.hash)
 	if err := c.provideRepository(ctx, &next, r); err != nil {
 		return err

@@ -49,7 +49,7 @@ const attemptConfig = `[core]
 	auto = false
 `
 
-// packs sums up the files in packsDir. The zero value means none.
+// packs sums up the packs of a checkout's own. The zero value means none.
 type packs struct {
 	Count int
 	Bytes int64
@@ -75,71 +75,86 @@ func (p packs) mayGrow(head tree.Records) bool {
 	return p.Count > 0 && p.Count < maxPacks && p.Bytes < limit
 }
 
-// repository is what one move makes a repository from.
+// repository makes the tree a git repository, for one move.
 type repository struct {
 	alignment
 	source digest.Digest
 	blobs  blob.Source
+	// root holds the tree, and ownObjects what its repository borrows beside the history.
+	root, ownObjects string
+	// gitApart is Checkout.gitApart.
+	gitApart func(context.Context, map[string]string) (tree.Git, error)
 }
 
-// provideRepository makes the tree a repository, and completes next.
-func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, r repository) error {
-	if next.Packs.Source == r.source && next.Packs.mayGrow(next.Head) && c.stillHas(next.Packs) {
-		err := c.advanceRepository(ctx, next, r)
+// provideRepository has r make the repository, and completes next.
+func (c *Checkout) provideRepository(ctx context.Context, next *checkoutState, r repository) (err error) {
+	if r.canBuildOn(next.Packs) {
+		c.index, err = r.advance(ctx, next)
 		if err == nil || ctx.Err() != nil || errors.Is(err, blob.ErrDamaged) {
 			return err
 		}
 		// Whatever has damaged the packs, a new one mends them.
 	}
-	next.Packs = packs{Source: r.source, Hash: r.hash}
-	next.Derived = nil
-	next.Normal = normalForms{}
 	if err := c.forget(); err != nil {
 		return err
 	}
-	if err := disk.RemoveAll(c.path(objectsDir)); err != nil {
+	if err := r.dropPacks(next); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(c.path(packsDir), 0o755); err != nil {
-		return err
-	}
-	return c.advanceRepository(ctx, next, r)
+	c.index, err = r.advance(ctx, next)
+	return err
 }
 
-// stillHas notices a pack that is lost or cut short, or that a failed move has left.
-func (c *Checkout) stillHas(p packs) bool {
-	files, err := tree.ReadFolder(c.path(packsDir), "")
+func (r repository) packsDir() string { return r.ownObjects + "/pack" }
+
+// canBuildOn also notices a pack that is lost or cut short, or that a failed move has left.
+func (r repository) canBuildOn(p packs) bool {
+	if p.Source != r.source || !p.mayGrow(r.head) {
+		return false
+	}
+	files, err := tree.ReadFolder(r.packsDir(), "")
 	for _, f := range files {
 		p.Bytes -= f.Stamp.Size
 	}
 	return err == nil && len(files) == 2*p.Count && p.Bytes == 0
 }
 
-func (c *Checkout) advanceRepository(ctx context.Context, next *checkoutState, r repository) (err error) {
-	pack := &lazyPack{hash: r.hash, name: fmt.Sprintf("%s/pack-%d", c.path(packsDir), next.Packs.Count)}
+func (r repository) dropPacks(next *checkoutState) error {
+	next.Packs = packs{Source: r.source, Hash: r.hash}
+	next.Derived = nil
+	next.Normal = normalForms{}
+	if err := disk.RemoveAll(r.ownObjects); err != nil {
+		return err
+	}
+	return os.MkdirAll(r.packsDir(), 0o755)
+}
+
+// advance packs what the head needs, resets .git to it, and returns the stamp of its index.
+func (r repository) advance(ctx context.Context, next *checkoutState) (index tree.Stamp, err error) {
+	pack := &lazyPack{hash: r.hash, name: fmt.Sprintf("%s/pack-%d", r.packsDir(), next.Packs.Count)}
 	defer pack.close()
 	files := trackedFiles(next)
 	if err := r.addFiles(ctx, pack, files, next.Packs.Count == 0); err != nil {
-		return err
+		return index, err
 	}
 	if r.commit != "" {
-		if next.Normal, err = c.normalize(ctx, r.history, next.Normal, next.Head, files); err != nil {
-			return err
+		if next.Normal, err = r.normalize(ctx, next.Normal, files); err != nil {
+			return index, err
 		}
 	}
 	files, swaps := r.align(files)
 	trees := r.hash.Trees(files)
 	commit, content := r.commitOf(trees[0].ID)
 	if next.Derived, err = pack.addDerived(next.Derived, trees, content); err != nil {
-		return err
+		return index, err
 	}
 	if err := pack.finish(&next.Packs); err != nil {
-		return err
+		return index, err
 	}
 	texts := r.gitFiles(commit)
 	texts["info/exclude"] = next.excludes()
 	addSwaps(texts, r.hash, swaps)
-	return c.installRepository(ctx, texts, r.hash.Index(files, trees))
+	return r.install(ctx, texts, r.hash.Index(files, trees))
 }
 
 // addFiles names the objects of files, there and in the head, and packs those that the
@@ -197,22 +212,21 @@ func (r repository) gitFiles(commit string) map[string]string {
 	return texts
 }
 
-func (c *Checkout) installRepository(ctx context.Context, texts map[string]string, index []byte) (err error) {
-	gitDir := c.Dir() + "/.git"
+func (r repository) install(ctx context.Context, texts map[string]string, index []byte) (tree.Stamp, error) {
+	gitDir := r.root + "/.git"
 	if err := resetFolder(ctx, gitDir, texts); err != nil {
-		return err
+		return tree.Stamp{}, err
 	}
 	// git wants this folder, with or without anything in it.
 	if err := os.MkdirAll(gitDir+"/refs", 0o755); err != nil {
-		return err
+		return tree.Stamp{}, err
 	}
 	// The index comes last and is always new, because git trusts the stamps that
 	// are older than it.
-	if err := os.WriteFile(c.Dir()+"/"+indexFile, index, 0o644); err != nil {
-		return err
+	if err := os.WriteFile(r.root+"/"+indexFile, index, 0o644); err != nil {
+		return tree.Stamp{}, err
 	}
-	c.index, err = tree.Lstat(c.Dir() + "/" + indexFile)
-	return err
+	return tree.Lstat(r.root + "/" + indexFile)
 }
 
 // lazyPack is a pack that is made only if it gets an object.
