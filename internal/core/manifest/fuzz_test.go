@@ -86,3 +86,20 @@ func FuzzTree(f *testing.F) {
 		}
 	})
 }
+
+// FuzzPlainTree holds the hand-written decoder to what messages make of the same bytes.
+func FuzzPlainTree(f *testing.F) {
+	Encode(change("a a.b dir/x dir/y"), func(tree []byte) digest.Ref {
+		f.Add(tree)
+		return digest.Ref{Digest: digest.Of(tree), Size: int64(len(tree))}
+	})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		plain, ok := decodePlainTree(data)
+		if !ok {
+			return
+		}
+		if want, err := decodeTreeMessage(data); err != nil || !slices.Equal(plain, want) {
+			t.Fatalf("got %v, want %v, %v", plain, want, err)
+		}
+	})
+}

@@ -46,6 +46,10 @@ func decodeTree(data []byte) ([]treeEntry, error) {
 	if entries, ok := decodePlainTree(data); ok {
 		return entries, nil
 	}
+	return decodeTreeMessage(data)
+}
+
+func decodeTreeMessage(data []byte) ([]treeEntry, error) {
 	var tree heddlev1.Tree
 	if err := unmarshalEntries(data, &tree); err != nil {
 		return nil, err
