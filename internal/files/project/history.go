@@ -207,10 +207,14 @@ func (h *packedHistory) build(ctx context.Context, g tree.Git, r *refs, graph co
 	if err != nil {
 		return err
 	}
+	abbrev, err := r.shortNameLength(ctx, g)
+	if err != nil {
+		return err
+	}
 	h.Layers = layers
 	h.Tags = withTags[len(layers):]
 	h.Cut = part.cut
-	h.Repository, err = proto.MarshalOptions{Deterministic: true}.Marshal(r.repository(tags, part))
+	h.Repository, err = proto.MarshalOptions{Deterministic: true}.Marshal(r.repository(tags, part, abbrev))
 	return err
 }
 

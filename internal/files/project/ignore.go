@@ -18,10 +18,15 @@ func globalIgnoreFile(ctx context.Context, g tree.Git) (string, error) {
 	if set || err != nil {
 		return file, err
 	}
+	return usualGitFile("ignore"), nil
+}
+
+// usualGitFile returns where git looks for a file of the user's that no setting names.
+func usualGitFile(name string) string {
 	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
-		return filepath.Join(dir, "git", "ignore"), nil
+		return filepath.Join(dir, "git", name)
 	}
-	return filepath.Join(os.Getenv("HOME"), ".config", "git", "ignore"), nil
+	return filepath.Join(os.Getenv("HOME"), ".config", "git", name)
 }
 
 // outsideRules gathers the rules that apply to subfolder of the repository at
@@ -30,10 +35,7 @@ func globalIgnoreFile(ctx context.Context, g tree.Git) (string, error) {
 func outsideRules(top, subfolder string, files ...string) string {
 	var rules strings.Builder
 	add := func(file, below string) {
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(top, file)
-		}
-		text, _ := os.ReadFile(file) // git, too, passes over an ignore file that it cannot read.
+		text, _ := os.ReadFile(pathFrom(top, file)) // git, too, passes over an ignore file that it cannot read.
 		for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
 			for _, rule := range rebaseRule(strings.TrimRight(line, "\r\n"), below) {
 				rules.WriteString(rule + "\n")

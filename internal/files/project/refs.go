@@ -35,6 +35,8 @@ type refs struct {
 	shallow []string
 	// fetched names what a partial clone has got from its server so far.
 	fetched []string
+	// localAttributes and globalAttributes are the texts of the attribute files outside the tree.
+	localAttributes, globalAttributes []byte
 }
 
 // settings are the few of git's that bear on a history, by their names in small letters.
@@ -42,7 +44,7 @@ type settings map[string]string
 
 func readSettings(ctx context.Context, g tree.Git) (settings, error) {
 	list, _, err := g.Ask(ctx, "config", "-z", "--get-regexp",
-		`^(core\.(autocrlf|eol|filemode|sparsecheckout)|init\.defaultbranch)$`)
+		`^(core\.(abbrev|attributesfile|autocrlf|eol|filemode|sparsecheckout|symlinks)|init\.defaultbranch)$`)
 	all := settings{}
 	for _, entry := range tree.SplitNUL(list) {
 		key, value, given := strings.Cut(entry, "\n")
@@ -92,7 +94,13 @@ func readRefs(ctx context.Context, g tree.Git, head string) (*refs, error) {
 		}
 	}
 	r.chooseDefault(commits, aliases)
-	return r, r.readCloneKind(ctx, g)
+	gitDir, err := g.Run(ctx, "rev-parse", "--git-common-dir")
+	if err != nil {
+		return nil, err
+	}
+	gitDir = pathFrom(g.Dir, gitDir)
+	r.readCloneKind(gitDir)
+	return r, r.readAttributes(ctx, g, gitDir)
 }
 
 // chooseDefault takes the branch that the remote calls its own, and else the first of the usual names.
@@ -129,14 +137,7 @@ func mainRemote(commits map[string]string) (first string) {
 	return first
 }
 
-func (r *refs) readCloneKind(ctx context.Context, g tree.Git) error {
-	dir, err := g.Run(ctx, "rev-parse", "--git-common-dir")
-	if err != nil {
-		return err
-	}
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(g.Dir, dir)
-	}
+func (r *refs) readCloneKind(dir string) {
 	// Only such clones have these files.
 	shallow, _ := os.ReadFile(filepath.Join(dir, "shallow"))
 	r.shallow = strings.Fields(string(shallow))
@@ -146,7 +147,35 @@ func (r *refs) readCloneKind(ctx context.Context, g tree.Git) error {
 			r.fetched = append(r.fetched, pack.Name())
 		}
 	}
+}
+
+func (r *refs) readAttributes(ctx context.Context, g tree.Git, gitDir string) (err error) {
+	global := usualGitFile("attributes")
+	if _, set := r.settings["core.attributesfile"]; set {
+		if global, err = g.Run(ctx, "config", "--path", "--get", "core.attributesFile"); err != nil {
+			return err
+		}
+	}
+	// git, too, passes over one that it cannot read.
+	r.globalAttributes, _ = os.ReadFile(pathFrom(g.Dir, global))
+	r.localAttributes, _ = os.ReadFile(filepath.Join(gitDir, "info", "attributes"))
 	return nil
+}
+
+// pathFrom returns what path means to a git that runs in dir.
+func pathFrom(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// shortNameLength returns how many digits the user's git gives a short name, as in `git
+// describe`. Unless it is set, it grows with the objects, of which a checkout has fewer.
+func (r *refs) shortNameLength(ctx context.Context, g tree.Git) (uint32, error) {
+	noObject := strings.Repeat("0", len(r.tips()[0]))
+	short, err := g.Run(ctx, "rev-parse", "--short", noObject)
+	return uint32(len(short)), err
 }
 
 // defaultTips are the commits of the default branch, the upstream's first.
@@ -187,15 +216,19 @@ func (r *refs) tagsOn(ctx context.Context, g tree.Git, part stretch) (tags map[s
 }
 
 // repository describes what a checkout gets.
-func (r *refs) repository(tags map[string]string, part stretch) *heddlev1.Repository {
+func (r *refs) repository(tags map[string]string, part stretch, abbrev uint32) *heddlev1.Repository {
 	all := maps.Clone(r.branches)
 	maps.Copy(all, tags)
 	repo := &heddlev1.Repository{
-		Branch:        []byte(r.branch),
-		DefaultBranch: []byte(r.defaultBranch),
-		Shallow:       []byte(lines(part.ends)),
-		Sha256:        len(r.tips()[0]) == hex.EncodedLen(sha256.Size),
-		IgnoresModes:  r.settings.is("core.filemode", false),
+		Branch:           []byte(r.branch),
+		DefaultBranch:    []byte(r.defaultBranch),
+		Shallow:          []byte(lines(part.ends)),
+		Sha256:           len(r.tips()[0]) == hex.EncodedLen(sha256.Size),
+		IgnoresModes:     r.settings.is("core.filemode", false),
+		PlainSymlinks:    r.settings.is("core.symlinks", false),
+		Abbrev:           abbrev,
+		LocalAttributes:  r.localAttributes,
+		GlobalAttributes: r.globalAttributes,
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		repo.Refs = fmt.Appendf(repo.Refs, "%s %s\n", all[name], name)

@@ -516,9 +516,16 @@ type Repository struct {
 	// The user's core.fileMode is off.
 	IgnoresModes bool `protobuf:"varint,8,opt,name=ignores_modes,json=ignoresModes,proto3" json:"ignores_modes,omitempty"`
 	// The remote-tracking ref that origin/HEAD stands for, if that travels.
-	OriginHead    []byte `protobuf:"bytes,9,opt,name=origin_head,json=originHead,proto3" json:"origin_head,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OriginHead []byte `protobuf:"bytes,9,opt,name=origin_head,json=originHead,proto3" json:"origin_head,omitempty"`
+	// The user's core.symlinks is off, so plain files stand for the commit's symlinks.
+	PlainSymlinks bool `protobuf:"varint,10,opt,name=plain_symlinks,json=plainSymlinks,proto3" json:"plain_symlinks,omitempty"`
+	// How many digits the user's git gives a short name. Zero leaves it to git.
+	Abbrev uint32 `protobuf:"varint,11,opt,name=abbrev,proto3" json:"abbrev,omitempty"`
+	// The user's .git/info/attributes, and their global attributes file.
+	LocalAttributes  []byte `protobuf:"bytes,12,opt,name=local_attributes,json=localAttributes,proto3" json:"local_attributes,omitempty"`
+	GlobalAttributes []byte `protobuf:"bytes,13,opt,name=global_attributes,json=globalAttributes,proto3" json:"global_attributes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Repository) Reset() {
@@ -610,6 +617,34 @@ func (x *Repository) GetIgnoresModes() bool {
 func (x *Repository) GetOriginHead() []byte {
 	if x != nil {
 		return x.OriginHead
+	}
+	return nil
+}
+
+func (x *Repository) GetPlainSymlinks() bool {
+	if x != nil {
+		return x.PlainSymlinks
+	}
+	return false
+}
+
+func (x *Repository) GetAbbrev() uint32 {
+	if x != nil {
+		return x.Abbrev
+	}
+	return 0
+}
+
+func (x *Repository) GetLocalAttributes() []byte {
+	if x != nil {
+		return x.LocalAttributes
+	}
+	return nil
+}
+
+func (x *Repository) GetGlobalAttributes() []byte {
+	if x != nil {
+		return x.GlobalAttributes
 	}
 	return nil
 }
@@ -724,7 +759,7 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	" \x01(\tR\vorderSha256\"Y\n" +
 	"\aHistory\x12+\n" +
 	"\x11repository_sha256\x18\x01 \x01(\tR\x10repositorySha256\x12!\n" +
-	"\fpacks_sha256\x18\x02 \x03(\tR\vpacksSha256\"\x86\x02\n" +
+	"\fpacks_sha256\x18\x02 \x03(\tR\vpacksSha256\"\x9d\x03\n" +
 	"\n" +
 	"Repository\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\fR\x06branch\x12%\n" +
@@ -736,7 +771,12 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	"\x03eol\x18\a \x01(\tR\x03eol\x12#\n" +
 	"\rignores_modes\x18\b \x01(\bR\fignoresModes\x12\x1f\n" +
 	"\vorigin_head\x18\t \x01(\fR\n" +
-	"originHead\"\x7f\n" +
+	"originHead\x12%\n" +
+	"\x0eplain_symlinks\x18\n" +
+	" \x01(\bR\rplainSymlinks\x12\x16\n" +
+	"\x06abbrev\x18\v \x01(\rR\x06abbrev\x12)\n" +
+	"\x10local_attributes\x18\f \x01(\fR\x0flocalAttributes\x12+\n" +
+	"\x11global_attributes\x18\r \x01(\fR\x10globalAttributes\"\x7f\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +

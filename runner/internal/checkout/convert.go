@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,9 +24,6 @@ import (
 // makes of them. Line ends, ident and encodings are git's own work, so it does them
 // here too. A filter such as LFS is a program that the runner may lack and must not
 // run. In its place, a filter of ours swaps a file's bytes for what the commit has.
-
-// attributesWithoutFilters is the start of info/attributes where there is history.
-const attributesWithoutFilters = "* !filter\n"
 
 // swapScript is that filter, which needs no program but git. $1 is the section of its table to look in.
 const swapScript = `id=$(git hash-object -w --no-filters --stdin) || exit
@@ -62,6 +60,30 @@ func addSwaps(files map[string]string, hash gitformat.Hash, swaps []swap) {
 	files["swap.table"] = table.String()
 }
 
+// addConversions gives the files of the repository in gitDir the user's line ends and
+// attributes, in place of those of the runner's account, and without their filters.
+func (h *history) addConversions(files map[string]string, gitDir string) {
+	autoCRLF, eol := "false", "lf"
+	if setting := h.repo.GetAutoCrlf(); setting == "true" || setting == "input" {
+		autoCRLF = setting
+	}
+	if h.repo.GetEol() == "crlf" {
+		eol = "crlf"
+	}
+	global := os.DevNull
+	if rules := h.repo.GetGlobalAttributes(); len(rules) > 0 {
+		files["info/global-attributes"] = string(rules)
+		global = gitDir + "/info/global-attributes"
+	}
+	files["config"] += fmt.Sprintf("[core]\n\tautocrlf = %s\n\teol = %s\n\tsafecrlf = false\n\tattributesFile = %s\n",
+		autoCRLF, eol, quoteSetting(global))
+	files["info/attributes"] = string(h.repo.GetLocalAttributes()) + "\n* !filter\n"
+}
+
+func quoteSetting(value string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value) + `"`
+}
+
 // lfsPointer returns the object that Git LFS commits for a file.
 func lfsPointer(hash gitformat.Hash, f manifest.File) gitformat.ID {
 	return hash.ID(gitformat.BlobKind,
@@ -79,13 +101,13 @@ type normalForms struct {
 // normalize gives each of files that differs from the user's commit the object that
 // `git add` would make. It returns what to remember.
 func (r repository) normalize(ctx context.Context, known normalForms, files []gitformat.File) (normalForms, error) {
-	var rules []byte
+	rules := slices.Concat(r.repo.GetLocalAttributes(), r.repo.GetGlobalAttributes())
 	for _, f := range files {
 		if path.Base(f.Path) == ".gitattributes" {
 			rules = fmt.Append(rules, f.Path, f.ID)
 		}
 	}
-	if rules == nil && r.repo.GetAutoCrlf() == "" {
+	if len(rules) == 0 && r.repo.GetAutoCrlf() == "" {
 		return normalForms{}, nil
 	}
 	forms := normalForms{Rules: digest.Of(rules), ByPath: map[string][2]gitformat.ID{}}
@@ -132,10 +154,9 @@ func (r repository) convert(ctx context.Context, paths []string) (map[string]git
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	git, err := r.gitApart(ctx, map[string]string{
-		"config":          r.hash.Config() + r.conversionConfig(),
-		"info/attributes": attributesWithoutFilters,
-	})
+	texts := map[string]string{"config": r.hash.Config()}
+	r.addConversions(texts, filepath.Join(filepath.Dir(r.root), judgeDir))
+	git, err := r.gitApart(ctx, texts)
 	if err != nil {
 		return nil, err
 	}

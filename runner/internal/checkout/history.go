@@ -237,15 +237,12 @@ func (h *history) refFiles(commit string) map[string]string {
 	return files
 }
 
-// conversionConfig has the user's line ends, in place of those of the runner's account.
-func (h *history) conversionConfig() string {
-	autoCRLF, eol := "false", "lf"
-	if setting := h.repo.GetAutoCrlf(); setting == "true" || setting == "input" {
-		autoCRLF = setting
+// userConfig has the user's settings that bear on git's answers, other than by conversion.
+func (h *history) userConfig() string {
+	config := fmt.Sprintf("[core]\n\tfilemode = %t\n\tsymlinks = %t\n",
+		!h.repo.GetIgnoresModes(), !h.repo.GetPlainSymlinks())
+	if digits := h.repo.GetAbbrev(); digits > 0 {
+		config += fmt.Sprintf("\tabbrev = %d\n", digits)
 	}
-	if h.repo.GetEol() == "crlf" {
-		eol = "crlf"
-	}
-	return fmt.Sprintf("[core]\n\tautocrlf = %s\n\teol = %s\n\tsafecrlf = false\n\tattributesFile = %s\n",
-		autoCRLF, eol, os.DevNull)
+	return config
 }

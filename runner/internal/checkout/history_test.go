@@ -55,10 +55,17 @@ func TestGitAnswersAsAtHome(t *testing.T) {
 		"only upstream": {script: clone + "git clone -q server w; cd w; git checkout -q feature; git branch -qD main", base: "origin/main"},
 		"declared": {base: "develop", script: clone + `git -C server checkout -qb develop v1; git clone -q server w
 			git -C w checkout -q feature`},
-		"shallow":   {script: clone + `git clone -q --depth 1 --no-single-branch "file://$PWD/server" w; git -C w checkout -q feature`},
-		"autocrlf":  {script: clone + "git clone -q -c core.autocrlf=true server w; git -C w checkout -q feature"},
-		"no modes":  {script: "mkdir w; cd w; " + branched + "; git config core.fileMode false; chmod +x a b"},
-		"submodule": {script: "mkdir lib w; (cd lib; touch f; save); cd w; " + branched + "; git submodule add -q \"$PWD/../lib\" lib; save"},
+		"shallow":     {script: clone + `git clone -q --depth 1 --no-single-branch "file://$PWD/server" w; git -C w checkout -q feature`},
+		"autocrlf":    {script: clone + "git clone -q -c core.autocrlf=true server w; git -C w checkout -q feature"},
+		"no modes":    {script: "mkdir w; cd w; " + branched + "; git config core.fileMode false; chmod +x a b"},
+		"submodule":   {script: "mkdir lib w; (cd lib; touch f; save); cd w; " + branched + "; git submodule add -q \"$PWD/../lib\" lib; save"},
+		"short names": {script: "mkdir w; cd w; " + branched + "; git config core.abbrev 12"},
+		"no symlinks": {script: "mkdir w; cd w; " + branched + `; ln -s a link; save
+			git config core.symlinks false; rm link; git checkout -q link`},
+		"local attributes": {script: "mkdir w; cd w; " + branched + `; mkdir -p .git/info
+			printf 'a eol=crlf' >.git/info/attributes; rm a; git checkout -q a`},
+		"global attributes": {script: "echo 'a eol=crlf' >rules; mkdir w; cd w; " + branched + `
+			git config core.attributesFile "$PWD/../rules"; rm a; git checkout -q a`},
 		"hidden edits": {script: "mkdir w; cd w; " + branched + `; touch c; save; git update-index --skip-worktree b c
 			echo mine >b; rm c`},
 		"attributes": {script: "mkdir w; cd w; " + branched + `; printf 'a eol=crlf\nid ident\n' >.gitattributes

@@ -198,7 +198,7 @@ func (r repository) addFile(
 // gitFiles returns the files of .git, by path, for a checkout of commit.
 func (r repository) gitFiles(commit string) map[string]string {
 	texts := r.refFiles(commit)
-	texts["config"] = r.hash.Config() + fmt.Sprintf("[core]\n\tfilemode = %t\n", !r.repo.GetIgnoresModes()) + attemptConfig
+	texts["config"] = r.hash.Config() + r.userConfig() + attemptConfig
 	texts["info/attributes"] = rawAttributes
 	alternates := "../../../" + objectsDir + "\n"
 	if r.objects != "" {
@@ -206,8 +206,7 @@ func (r repository) gitFiles(commit string) map[string]string {
 	}
 	texts["objects/info/alternates"] = alternates
 	if r.commit != "" {
-		texts["config"] += r.conversionConfig()
-		texts["info/attributes"] = attributesWithoutFilters
+		r.addConversions(texts, r.root+"/.git")
 	}
 	return texts
 }

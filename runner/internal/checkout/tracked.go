@@ -55,6 +55,9 @@ func (a alignment) align(files []gitformat.File) (_ []gitformat.File, swaps []sw
 			continue
 		}
 		shared++
+		if a.repo.GetPlainSymlinks() && f.IsRegular() && committed.Mode == gitformat.Symlink {
+			files[i].Mode = committed.Mode
+		}
 		if !f.IsRegular() || !committed.IsRegular() {
 			continue
 		}
