@@ -62,7 +62,7 @@ func (c *Checkout) move(
 	if err != nil {
 		return err
 	}
-	if err := removeStrays(c.dir); err != nil {
+	if err := c.removeStrays(); err != nil {
 		return err
 	}
 	origin := cmp.Or(opts.Origin, new(Origin))
@@ -126,17 +126,24 @@ func (c *Checkout) move(
 }
 
 // removeStrays removes what an attempt has left beside the tree, as `git worktree add ../old` does.
-func removeStrays(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if slices.Contains(ownNames, entry.Name()) {
-			continue
-		}
-		if err := disk.RemoveAll(dir + "/" + entry.Name()); err != nil {
+func (c *Checkout) removeStrays() error {
+	strays, err := os.ReadDir(c.dir)
+	strays = slices.DeleteFunc(strays, func(e os.DirEntry) bool { return slices.Contains(ownNames, e.Name()) })
+	if err != nil || len(strays) == 0 {
+		return err
+	}
+	// Setup may have made them, so it has to run again.
+	outdated := c.made
+	outdated.Inputs = ""
+	if err := c.SetMade(outdated); err != nil {
+		return err
+	}
+	for _, stray := range strays {
+		if err := disk.RemoveAll(c.path(stray.Name())); err != nil {
 			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // forgetObjects drops git's names for the included files, which no pack holds, or for all.
