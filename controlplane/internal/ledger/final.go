@@ -235,7 +235,7 @@ func (f finalCheck) conclude() (excused []int, caveats []caveat) {
 		rec := f.tasks[c.task].record
 		if rec.GetSuccess() == nil && rec.GetLanded() && !rec.GetTakenBack() && !fresh[c.group] {
 			caveats = append(caveats, caveat{c.task, &heddlev1.Reservation{
-				Concern:    "its change of an earlier round stays, but its last did not succeed, so its verify is not repeated",
+				Concern:    "an earlier round's change stays, but its verify is not repeated, since its last round failed",
 				Suggestion: addGate,
 			}})
 		}

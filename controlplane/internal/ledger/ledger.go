@@ -20,7 +20,8 @@
 //
 // A task goes from class.go, where it waits, through dispatch.go to lease.go and
 // claim.go, and from result.go to next.go, which says what follows. Once all
-// have ended, final.go has the last word.
+// have ended, final.go has the last word. A run asks finalCheck and rounds,
+// which only decide, and carries their answers out.
 package ledger
 
 import (

@@ -84,7 +84,8 @@ func (rs rounds) names(name string, task int) bool {
 // afterFinalCheck returns the agents that a gate's failed repeat goes back to. There are
 // none once a command or an approval has acted on the gate's first pass.
 func (rs rounds) afterFinalCheck(failed, gate int) []int {
-	if rs.tasks[failed].record.GetStatus().GetVerdict() != heddlev1.Verdict_VERDICT_FAIL || rs.work.Spec(gate).GetRework() == 0 {
+	verdict := rs.tasks[failed].record.GetStatus().GetVerdict()
+	if verdict != heddlev1.Verdict_VERDICT_FAIL || rs.work.Spec(gate).GetRework() == 0 {
 		return nil
 	}
 	for i, needsGate := range rs.work.Graph.Covers(func(task int) bool { return task == gate }) {
