@@ -61,7 +61,7 @@ func TestExampleFeatureIsReworkedUntilItsReviewPasses(t *testing.T) {
 }
 
 func TestExampleMigrationReachesEveryPackage(t *testing.T) {
-	h := inShop(t, "migration.yaml", model.Start(t, model.Steps(model.Say("There is none."))), "opencode")
+	h := inShop(t, "migration.yaml", model.Start(t, model.Steps(model.Say("UNCHANGED: there is none."))), "opencode")
 	h.Heddle("run", "migration.yaml", "--apply")
 	rig.Mentions(t, "the change", h.Git("diff"), "range count", "max(", "slices.Contains")
 }

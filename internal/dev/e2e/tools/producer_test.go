@@ -19,7 +19,7 @@ func TestAProducerDrivesATool(t *testing.T) {
 		rig.WriteFile(t, filepath.Join(h.State, "keys", "MY_MODEL"), key)
 		h.Heddle("producer", "add", "small", "--model", "gemma", "--base-url", own.URL+"/v1")
 		h.Heddle("producer", "add", "strong", "--model", "org/qwen3.5:8b", "--base-url", served.URL+"/v1", "--key-env", "MY_MODEL", "--price", "3,15")
-		h.Write("heddle.yaml", "tasks: [{id: a, tool: "+tool+", prompt: Say who you are., strengths: code-production}]")
+		h.Write("heddle.yaml", "tasks: [{id: a, tool: "+tool+", prompt: Say who you are., strengths: code-production, writes: [], scratch: notes}]")
 		run := h.Start("run", "--json").Outcome(0)
 
 		checkAnswer(t, h, run, "a", "I am org/qwen3.5:8b")

@@ -57,7 +57,7 @@ func TestAProfileSendsEachRoleToItsHostAndModel(t *testing.T) {
 	user.Write("nightly.yaml", nightly)
 	user.Write("plan.yaml", `profile: nightly.yaml
 tasks:
-  - {id: build, role: ops, prompt: Build it., writes: src}
+  - {id: build, role: ops, prompt: Build it., writes: [], scratch: src}
   - {id: watch, role: observer, prompt: Watch it.}
 `)
 	run := user.Start("run", "plan.yaml", "--json").Outcome(0)

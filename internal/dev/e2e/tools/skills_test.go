@@ -34,7 +34,7 @@ func TestAnAgentSearchesLoadsAndDropsASkill(t *testing.T) {
 				callSkillTool(tool, "load_skill", `{"name": "knots", "file": "notes/hitch.txt"}`),
 				model.Read(written+"/notes/bend.txt"),
 				callSkillTool(tool, "drop_skill", `{"name": "knots"}`),
-				model.Say("Tied."),
+				model.Say("UNCHANGED: the boat is tied."),
 			)(ctx, r)
 		})
 		site := rig.New(t)
