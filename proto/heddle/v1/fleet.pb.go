@@ -46,7 +46,8 @@ type Runner struct {
 	// Installed, but not offered. Each has a problem.
 	BrokenTools []*Tool `protobuf:"bytes,12,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
 	// As in its Hello.
-	Features      []string `protobuf:"bytes,13,rep,name=features,proto3" json:"features,omitempty"`
+	Features      []string       `protobuf:"bytes,13,rep,name=features,proto3" json:"features,omitempty"`
+	Sandbox       *RunnerSandbox `protobuf:"bytes,14,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +169,13 @@ func (x *Runner) GetBrokenTools() []*Tool {
 func (x *Runner) GetFeatures() []string {
 	if x != nil {
 		return x.Features
+	}
+	return nil
+}
+
+func (x *Runner) GetSandbox() *RunnerSandbox {
+	if x != nil {
+		return x.Sandbox
 	}
 	return nil
 }
@@ -765,7 +773,7 @@ var File_heddle_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/state.proto\"\xef\x03\n" +
+	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\xa3\x04\n" +
 	"\x06Runner\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x14\n" +
@@ -780,7 +788,8 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	" \x01(\bR\adrained\x12=\n" +
 	"\flast_contact\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\x122\n" +
 	"\fbroken_tools\x18\f \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
-	"\bfeatures\x18\r \x03(\tR\bfeatures\x1a9\n" +
+	"\bfeatures\x18\r \x03(\tR\bfeatures\x122\n" +
+	"\asandbox\x18\x0e \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"N\n" +
@@ -870,31 +879,33 @@ var file_heddle_v1_fleet_proto_goTypes = []any{
 	nil,                           // 8: heddle.v1.Token.LabelsEntry
 	nil,                           // 9: heddle.v1.Member.LabelsEntry
 	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(ClaimState)(0),               // 11: heddle.v1.ClaimState
-	(CallerKind)(0),               // 12: heddle.v1.CallerKind
-	(ActKind)(0),                  // 13: heddle.v1.ActKind
+	(*RunnerSandbox)(nil),         // 11: heddle.v1.RunnerSandbox
+	(ClaimState)(0),               // 12: heddle.v1.ClaimState
+	(CallerKind)(0),               // 13: heddle.v1.CallerKind
+	(ActKind)(0),                  // 14: heddle.v1.ActKind
 }
 var file_heddle_v1_fleet_proto_depIdxs = []int32{
 	7,  // 0: heddle.v1.Runner.labels:type_name -> heddle.v1.Runner.LabelsEntry
 	1,  // 1: heddle.v1.Runner.tools:type_name -> heddle.v1.Tool
 	10, // 2: heddle.v1.Runner.last_contact:type_name -> google.protobuf.Timestamp
 	1,  // 3: heddle.v1.Runner.broken_tools:type_name -> heddle.v1.Tool
-	11, // 4: heddle.v1.Claim.state:type_name -> heddle.v1.ClaimState
-	10, // 5: heddle.v1.Claim.since:type_name -> google.protobuf.Timestamp
-	12, // 6: heddle.v1.Token.kind:type_name -> heddle.v1.CallerKind
-	10, // 7: heddle.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	8,  // 8: heddle.v1.Token.labels:type_name -> heddle.v1.Token.LabelsEntry
-	12, // 9: heddle.v1.Member.kind:type_name -> heddle.v1.CallerKind
-	9,  // 10: heddle.v1.Member.labels:type_name -> heddle.v1.Member.LabelsEntry
-	10, // 11: heddle.v1.Member.joined_at:type_name -> google.protobuf.Timestamp
-	10, // 12: heddle.v1.Member.expires_at:type_name -> google.protobuf.Timestamp
-	10, // 13: heddle.v1.Act.time:type_name -> google.protobuf.Timestamp
-	13, // 14: heddle.v1.Act.kind:type_name -> heddle.v1.ActKind
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	11, // 4: heddle.v1.Runner.sandbox:type_name -> heddle.v1.RunnerSandbox
+	12, // 5: heddle.v1.Claim.state:type_name -> heddle.v1.ClaimState
+	10, // 6: heddle.v1.Claim.since:type_name -> google.protobuf.Timestamp
+	13, // 7: heddle.v1.Token.kind:type_name -> heddle.v1.CallerKind
+	10, // 8: heddle.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	8,  // 9: heddle.v1.Token.labels:type_name -> heddle.v1.Token.LabelsEntry
+	13, // 10: heddle.v1.Member.kind:type_name -> heddle.v1.CallerKind
+	9,  // 11: heddle.v1.Member.labels:type_name -> heddle.v1.Member.LabelsEntry
+	10, // 12: heddle.v1.Member.joined_at:type_name -> google.protobuf.Timestamp
+	10, // 13: heddle.v1.Member.expires_at:type_name -> google.protobuf.Timestamp
+	10, // 14: heddle.v1.Act.time:type_name -> google.protobuf.Timestamp
+	14, // 15: heddle.v1.Act.kind:type_name -> heddle.v1.ActKind
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_fleet_proto_init() }
@@ -902,6 +913,7 @@ func file_heddle_v1_fleet_proto_init() {
 	if File_heddle_v1_fleet_proto != nil {
 		return
 	}
+	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -152,7 +152,10 @@ type Workspace struct {
 	// How many commits deep a checkout's history is. Unset is all of it.
 	History *uint32 `protobuf:"varint,6,opt,name=history,proto3,oneof" json:"history,omitempty"`
 	// Ignored paths that travel with the snapshot, and never land.
-	Include       []string `protobuf:"bytes,7,rep,name=include,proto3" json:"include,omitempty"`
+	Include []string `protobuf:"bytes,7,rep,name=include,proto3" json:"include,omitempty"`
+	// These two are as in TaskSpec, for `setup` alone.
+	Secrets       *SecretList `protobuf:"bytes,8,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Sandbox       *Sandbox    `protobuf:"bytes,9,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +239,20 @@ func (x *Workspace) GetInclude() []string {
 	return nil
 }
 
+func (x *Workspace) GetSecrets() *SecretList {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Workspace) GetSandbox() *Sandbox {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
 // TaskSpec is one task of a Plan. A Task is how it stands in a run.
 type TaskSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -307,7 +324,12 @@ type TaskSpec struct {
 	// The tasks whose artifacts it is given. Each is in `needs` or `after` too.
 	Inputs []string `protobuf:"bytes,33,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// `recheck: false`: the final check does not repeat its verdict or its `verify`.
-	NoRecheck     bool `protobuf:"varint,34,opt,name=no_recheck,json=noRecheck,proto3" json:"no_recheck,omitempty"`
+	NoRecheck bool `protobuf:"varint,34,opt,name=no_recheck,json=noRecheck,proto3" json:"no_recheck,omitempty"`
+	// They start in order.
+	Services []*Service `protobuf:"bytes,35,rep,name=services,proto3" json:"services,omitempty"`
+	// Unset means those that a deployed runner's operator passes to every task.
+	Secrets       *SecretList `protobuf:"bytes,36,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Sandbox       *Sandbox    `protobuf:"bytes,37,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -593,6 +615,27 @@ func (x *TaskSpec) GetNoRecheck() bool {
 	return false
 }
 
+func (x *TaskSpec) GetServices() []*Service {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetSecrets() *SecretList {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetSandbox() *Sandbox {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -676,7 +719,7 @@ var File_heddle_v1_plan_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\"\xe2\x02\n" +
+	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\xe2\x02\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tobjective\x18\x02 \x01(\tR\tobjective\x12!\n" +
@@ -686,7 +729,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\aprofile\x18\x06 \x01(\v2\x12.heddle.v1.ProfileR\aprofile\x12)\n" +
 	"\x06budget\x18\a \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x1a\n" +
 	"\bwarnings\x18\b \x03(\tR\bwarnings\x121\n" +
-	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\xe1\x01\n" +
+	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\xc0\x02\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
@@ -694,9 +737,12 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x05cache\x18\x04 \x03(\tR\x05cache\x12!\n" +
 	"\fsetup_inputs\x18\x05 \x03(\tR\vsetupInputs\x12\x1d\n" +
 	"\ahistory\x18\x06 \x01(\rH\x00R\ahistory\x88\x01\x01\x12\x18\n" +
-	"\ainclude\x18\a \x03(\tR\aincludeB\n" +
+	"\ainclude\x18\a \x03(\tR\ainclude\x12/\n" +
+	"\asecrets\x18\b \x01(\v2\x15.heddle.v1.SecretListR\asecrets\x12,\n" +
+	"\asandbox\x18\t \x01(\v2\x12.heddle.v1.SandboxR\asandboxB\n" +
 	"\n" +
-	"\b_history\"\xef\t\n" +
+	"\b_history\"\xfe\n" +
+	"\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -734,7 +780,10 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x0eimplied_writes\x18  \x01(\bR\rimpliedWrites\x12\x16\n" +
 	"\x06inputs\x18! \x03(\tR\x06inputs\x12\x1d\n" +
 	"\n" +
-	"no_recheck\x18\" \x01(\bR\tnoRecheck\x1a9\n" +
+	"no_recheck\x18\" \x01(\bR\tnoRecheck\x12.\n" +
+	"\bservices\x18# \x03(\v2\x12.heddle.v1.ServiceR\bservices\x12/\n" +
+	"\asecrets\x18$ \x01(\v2\x15.heddle.v1.SecretListR\asecrets\x12,\n" +
+	"\asandbox\x18% \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -770,9 +819,12 @@ var file_heddle_v1_plan_proto_goTypes = []any{
 	(*Profile)(nil),             // 6: heddle.v1.Profile
 	(InPlaceMode)(0),            // 7: heddle.v1.InPlaceMode
 	(WorkspaceMode)(0),          // 8: heddle.v1.WorkspaceMode
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
-	(*Route)(nil),               // 10: heddle.v1.Route
-	(*Reservation)(nil),         // 11: heddle.v1.Reservation
+	(*SecretList)(nil),          // 9: heddle.v1.SecretList
+	(*Sandbox)(nil),             // 10: heddle.v1.Sandbox
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(*Route)(nil),               // 12: heddle.v1.Route
+	(*Reservation)(nil),         // 13: heddle.v1.Reservation
+	(*Service)(nil),             // 14: heddle.v1.Service
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
@@ -781,18 +833,23 @@ var file_heddle_v1_plan_proto_depIdxs = []int32{
 	3,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
 	7,  // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
 	8,  // 5: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	4,  // 6: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	5,  // 7: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	9,  // 8: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	9,  // 9: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	9,  // 10: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	10, // 11: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
-	11, // 12: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	9,  // 6: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
+	10, // 7: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
+	4,  // 8: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	5,  // 9: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	11, // 10: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	11, // 11: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	11, // 12: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	12, // 13: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	13, // 14: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	14, // 15: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
+	9,  // 16: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
+	10, // 17: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -801,6 +858,7 @@ func file_heddle_v1_plan_proto_init() {
 		return
 	}
 	file_heddle_v1_routing_proto_init()
+	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_plan_proto_msgTypes[1].OneofWrappers = []any{}
 	file_heddle_v1_plan_proto_msgTypes[2].OneofWrappers = []any{

@@ -659,7 +659,10 @@ type Attempt struct {
 	// What it made that does not land, by folder.
 	LeftOut *PathSample `protobuf:"bytes,30,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	// The reason that its agent gave after UNCHANGED:.
-	Unchanged     string `protobuf:"bytes,31,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	Unchanged string `protobuf:"bytes,31,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	// How its work was confined.
+	Sandbox       SandboxLevel `protobuf:"varint,32,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
+	Network       *NetworkUse  `protobuf:"bytes,33,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -909,6 +912,20 @@ func (x *Attempt) GetUnchanged() string {
 		return x.Unchanged
 	}
 	return ""
+}
+
+func (x *Attempt) GetSandbox() SandboxLevel {
+	if x != nil {
+		return x.Sandbox
+	}
+	return SandboxLevel_SANDBOX_LEVEL_UNSPECIFIED
+}
+
+func (x *Attempt) GetNetwork() *NetworkUse {
+	if x != nil {
+		return x.Network
+	}
+	return nil
 }
 
 // SkillUse names the exact skill that an agent was given.
@@ -1540,7 +1557,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc6\x06\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc6\x06\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1601,7 +1618,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xbd\t\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xa1\n" +
+	"\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -1637,7 +1655,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aharness\x18\x1c \x01(\tR\aharness\x12\x16\n" +
 	"\x06folder\x18\x1d \x01(\tR\x06folder\x120\n" +
 	"\bleft_out\x18\x1e \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
-	"\tunchanged\x18\x1f \x01(\tR\tunchangedB\f\n" +
+	"\tunchanged\x18\x1f \x01(\tR\tunchanged\x121\n" +
+	"\asandbox\x18  \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
+	"\anetwork\x18! \x01(\v2\x15.heddle.v1.NetworkUseR\anetworkB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -1737,10 +1757,12 @@ var file_heddle_v1_run_proto_goTypes = []any{
 	(Termination)(0),              // 24: heddle.v1.Termination
 	(Cleanup)(0),                  // 25: heddle.v1.Cleanup
 	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(FailureKind)(0),              // 27: heddle.v1.FailureKind
-	(OutputKind)(0),               // 28: heddle.v1.OutputKind
-	(FileKind)(0),                 // 29: heddle.v1.FileKind
-	(EventKind)(0),                // 30: heddle.v1.EventKind
+	(SandboxLevel)(0),             // 27: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 28: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 29: heddle.v1.FailureKind
+	(OutputKind)(0),               // 30: heddle.v1.OutputKind
+	(FileKind)(0),                 // 31: heddle.v1.FileKind
+	(EventKind)(0),                // 32: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
 	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
@@ -1779,25 +1801,27 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	16, // 33: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
 	5,  // 34: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
 	8,  // 35: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	22, // 36: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	21, // 37: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 38: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 39: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	27, // 40: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	28, // 41: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	29, // 42: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 43: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	30, // 44: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	19, // 45: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 46: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	20, // 47: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	24, // 48: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 49: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	27, // 36: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	28, // 37: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	22, // 38: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	21, // 39: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 40: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 41: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	29, // 42: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	30, // 43: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	31, // 44: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 45: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	32, // 46: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	19, // 47: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 48: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	20, // 49: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	24, // 50: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 51: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -1807,6 +1831,7 @@ func file_heddle_v1_run_proto_init() {
 	}
 	file_heddle_v1_plan_proto_init()
 	file_heddle_v1_routing_proto_init()
+	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
 	file_heddle_v1_run_proto_msgTypes[4].OneofWrappers = []any{}

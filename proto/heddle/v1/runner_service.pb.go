@@ -442,7 +442,8 @@ type Hello struct {
 	BrokenTools []*Tool `protobuf:"bytes,14,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
 	// What it can do beyond the first release, whose runners list nothing. It is
 	// leased no task that needs another feature.
-	Features      []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
+	Features      []string       `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
+	Sandbox       *RunnerSandbox `protobuf:"bytes,16,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -578,6 +579,13 @@ func (x *Hello) GetBrokenTools() []*Tool {
 func (x *Hello) GetFeatures() []string {
 	if x != nil {
 		return x.Features
+	}
+	return nil
+}
+
+func (x *Hello) GetSandbox() *RunnerSandbox {
+	if x != nil {
+		return x.Sandbox
 	}
 	return nil
 }
@@ -1228,9 +1236,11 @@ type AttemptResult struct {
 	Producer string `protobuf:"bytes,21,opt,name=producer,proto3" json:"producer,omitempty"`
 	// The content of blobs that it names, at most 64 KiB in all. Enclosing them
 	// saves the round trip of an upload.
-	Enclosed      [][]byte    `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
-	LeftOut       *PathSample `protobuf:"bytes,23,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
-	Unchanged     string      `protobuf:"bytes,24,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	Enclosed      [][]byte     `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
+	LeftOut       *PathSample  `protobuf:"bytes,23,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	Unchanged     string       `protobuf:"bytes,24,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	Sandbox       SandboxLevel `protobuf:"varint,25,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
+	Network       *NetworkUse  `protobuf:"bytes,26,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1431,6 +1441,20 @@ func (x *AttemptResult) GetUnchanged() string {
 		return x.Unchanged
 	}
 	return ""
+}
+
+func (x *AttemptResult) GetSandbox() SandboxLevel {
+	if x != nil {
+		return x.Sandbox
+	}
+	return SandboxLevel_SANDBOX_LEVEL_UNSPECIFIED
+}
+
+func (x *AttemptResult) GetNetwork() *NetworkUse {
+	if x != nil {
+		return x.Network
+	}
+	return nil
 }
 
 // Output is one output of an attempt, on its way to the controller.
@@ -2027,7 +2051,7 @@ func (*Dismissal) Descriptor() ([]byte, []int) {
 type AppendLogRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Stdout, stderr, setup or verify.
+	// Stdout, stderr, setup, verify or services.
 	Kind   OutputKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.OutputKind" json:"kind,omitempty"`
 	Offset int64      `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	// At most 1 MiB.
@@ -2655,7 +2679,7 @@ var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xd1\x03\n" +
+	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xd1\x03\n" +
 	"\rAttachRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.heddle.v1.HelloH\x00R\x05hello\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x122\n" +
@@ -2678,7 +2702,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\rleasing_ended\x18\t \x01(\v2\x17.heddle.v1.LeasingEndedH\x00R\fleasingEnded\x124\n" +
 	"\taddresses\x18\n" +
 	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddressesB\t\n" +
-	"\amessage\"\xca\x04\n" +
+	"\amessage\"\xfe\x04\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -2696,7 +2720,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\bonly_run\x18\f \x01(\tR\aonlyRun\x12#\n" +
 	"\rstream_number\x18\r \x01(\x04R\fstreamNumber\x122\n" +
 	"\fbroken_tools\x18\x0e \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
-	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x1a9\n" +
+	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x122\n" +
+	"\asandbox\x18\x10 \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x01\n" +
@@ -2743,7 +2768,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xc4\a\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xa8\b\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2771,7 +2796,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\bproducer\x18\x15 \x01(\tR\bproducer\x12\x1a\n" +
 	"\benclosed\x18\x16 \x03(\fR\benclosed\x120\n" +
 	"\bleft_out\x18\x17 \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
-	"\tunchanged\x18\x18 \x01(\tR\tunchangedB\f\n" +
+	"\tunchanged\x18\x18 \x01(\tR\tunchanged\x121\n" +
+	"\asandbox\x18\x19 \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
+	"\anetwork\x18\x1a \x01(\v2\x15.heddle.v1.NetworkUseR\anetworkB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
@@ -2907,27 +2934,30 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*NoteSkillResponse)(nil),   // 34: heddle.v1.NoteSkillResponse
 	nil,                         // 35: heddle.v1.Hello.LabelsEntry
 	(*Tool)(nil),                // 36: heddle.v1.Tool
-	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 38: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 39: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 40: heddle.v1.Snapshot
-	(*Profile)(nil),             // 41: heddle.v1.Profile
-	(*Producer)(nil),            // 42: heddle.v1.Producer
-	(*Landing)(nil),             // 43: heddle.v1.Landing
-	(Termination)(0),            // 44: heddle.v1.Termination
-	(Cleanup)(0),                // 45: heddle.v1.Cleanup
-	(*Failure)(nil),             // 46: heddle.v1.Failure
-	(Verdict)(0),                // 47: heddle.v1.Verdict
-	(*Usage)(nil),               // 48: heddle.v1.Usage
-	(*PathSample)(nil),          // 49: heddle.v1.PathSample
-	(*Routing)(nil),             // 50: heddle.v1.Routing
-	(*Vote)(nil),                // 51: heddle.v1.Vote
-	(*Reservation)(nil),         // 52: heddle.v1.Reservation
-	(*ArtifactReceipt)(nil),     // 53: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 54: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 55: heddle.v1.OutputKind
-	(TaskState)(0),              // 56: heddle.v1.TaskState
-	(*SkillUse)(nil),            // 57: heddle.v1.SkillUse
+	(*RunnerSandbox)(nil),       // 37: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 38: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 39: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 40: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 41: heddle.v1.Snapshot
+	(*Profile)(nil),             // 42: heddle.v1.Profile
+	(*Producer)(nil),            // 43: heddle.v1.Producer
+	(*Landing)(nil),             // 44: heddle.v1.Landing
+	(Termination)(0),            // 45: heddle.v1.Termination
+	(Cleanup)(0),                // 46: heddle.v1.Cleanup
+	(*Failure)(nil),             // 47: heddle.v1.Failure
+	(Verdict)(0),                // 48: heddle.v1.Verdict
+	(*Usage)(nil),               // 49: heddle.v1.Usage
+	(*PathSample)(nil),          // 50: heddle.v1.PathSample
+	(*Routing)(nil),             // 51: heddle.v1.Routing
+	(*Vote)(nil),                // 52: heddle.v1.Vote
+	(*Reservation)(nil),         // 53: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 54: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 55: heddle.v1.NetworkUse
+	(*ArtifactReceipt)(nil),     // 56: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 57: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 58: heddle.v1.OutputKind
+	(TaskState)(0),              // 59: heddle.v1.TaskState
+	(*SkillUse)(nil),            // 60: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
@@ -2952,63 +2982,66 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	36, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 20: heddle.v1.Hello.health:type_name -> heddle.v1.Health
 	36, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	37, // 22: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	37, // 23: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	36, // 24: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	36, // 25: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
-	9,  // 26: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	38, // 27: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	39, // 28: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	40, // 29: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	10, // 30: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	41, // 31: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	42, // 32: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	43, // 33: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	44, // 34: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	45, // 35: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	46, // 36: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	47, // 37: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	48, // 38: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	13, // 39: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	49, // 40: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	37, // 41: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	50, // 42: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	51, // 43: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	52, // 44: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	37, // 45: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	49, // 46: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	53, // 47: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	48, // 48: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	16, // 49: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	54, // 50: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 51: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	42, // 52: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	21, // 53: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	55, // 54: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	43, // 55: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	30, // 56: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	30, // 57: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	56, // 58: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	49, // 59: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	53, // 60: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	57, // 61: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 62: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	24, // 63: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	26, // 64: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	28, // 65: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	31, // 66: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	33, // 67: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 68: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	25, // 69: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	27, // 70: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	29, // 71: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	32, // 72: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	34, // 73: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	68, // [68:74] is the sub-list for method output_type
-	62, // [62:68] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	37, // 22: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	38, // 23: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	38, // 24: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	36, // 25: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	36, // 26: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	9,  // 27: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	39, // 28: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	40, // 29: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	41, // 30: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	10, // 31: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	42, // 32: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	43, // 33: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	44, // 34: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	45, // 35: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	46, // 36: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	47, // 37: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	48, // 38: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	49, // 39: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	13, // 40: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	50, // 41: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	38, // 42: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	51, // 43: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	52, // 44: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	53, // 45: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	38, // 46: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	50, // 47: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	54, // 48: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	55, // 49: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	56, // 50: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	49, // 51: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	16, // 52: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	57, // 53: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	10, // 54: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	43, // 55: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	21, // 56: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	58, // 57: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	44, // 58: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	30, // 59: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	30, // 60: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	59, // 61: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	50, // 62: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	56, // 63: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	60, // 64: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 65: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	24, // 66: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	26, // 67: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	28, // 68: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	31, // 69: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	33, // 70: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 71: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	25, // 72: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	27, // 73: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	29, // 74: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	32, // 75: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	34, // 76: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	71, // [71:77] is the sub-list for method output_type
+	65, // [65:71] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3021,6 +3054,7 @@ func file_heddle_v1_runner_service_proto_init() {
 	file_heddle_v1_roster_proto_init()
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_run_proto_init()
+	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
 	file_heddle_v1_runner_service_proto_msgTypes[0].OneofWrappers = []any{

@@ -617,6 +617,8 @@ const (
 	OutputKind_OUTPUT_KIND_CHANGESET OutputKind = 6
 	// A file that the task declared in `artifacts`.
 	OutputKind_OUTPUT_KIND_FILE OutputKind = 7
+	// Both streams of the task's `services`. Each line starts with its service's port.
+	OutputKind_OUTPUT_KIND_SERVICES OutputKind = 8
 )
 
 // Enum value maps for OutputKind.
@@ -630,6 +632,7 @@ var (
 		5: "OUTPUT_KIND_ANSWER",
 		6: "OUTPUT_KIND_CHANGESET",
 		7: "OUTPUT_KIND_FILE",
+		8: "OUTPUT_KIND_SERVICES",
 	}
 	OutputKind_value = map[string]int32{
 		"OUTPUT_KIND_UNSPECIFIED": 0,
@@ -640,6 +643,7 @@ var (
 		"OUTPUT_KIND_ANSWER":      5,
 		"OUTPUT_KIND_CHANGESET":   6,
 		"OUTPUT_KIND_FILE":        7,
+		"OUTPUT_KIND_SERVICES":    8,
 	}
 )
 
@@ -1503,7 +1507,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x1aWORKSPACE_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17WORKSPACE_MODE_SNAPSHOT\x10\x01\x12\x19\n" +
 	"\x15WORKSPACE_MODE_DIRECT\x10\x02\x12\x17\n" +
-	"\x13WORKSPACE_MODE_NONE\x10\x03*\xd1\x01\n" +
+	"\x13WORKSPACE_MODE_NONE\x10\x03*\xeb\x01\n" +
 	"\n" +
 	"OutputKind\x12\x1b\n" +
 	"\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1513,7 +1517,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12OUTPUT_KIND_VERIFY\x10\x04\x12\x16\n" +
 	"\x12OUTPUT_KIND_ANSWER\x10\x05\x12\x19\n" +
 	"\x15OUTPUT_KIND_CHANGESET\x10\x06\x12\x14\n" +
-	"\x10OUTPUT_KIND_FILE\x10\a*\x86\x01\n" +
+	"\x10OUTPUT_KIND_FILE\x10\a\x12\x18\n" +
+	"\x14OUTPUT_KIND_SERVICES\x10\b*\x86\x01\n" +
 	"\bFileKind\x12\x19\n" +
 	"\x15FILE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +

@@ -224,7 +224,7 @@ func (a *Agent) place(paths launch.Paths) adapter.Request {
 		Disposable: a.Lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
 		TempDir:    paths.Temp,
 		ReadOnly:   readOnly(a.Lease),
-		Env:        a.Launcher.Environment(paths),
+		Env:        a.Launcher.Environment(launch.AsAgent, paths),
 	}
 }
 

@@ -66,15 +66,16 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	output.Log(logs.Stdout) // These two have a receipt even if nothing runs.
 	output.Log(logs.Stderr)
 	a.launcher = &launch.Launcher{
-		Execute:     slot.execute,
-		Begin:       func() error { return h.recordStart(lease, slot) },
-		Variables:   h.variables(lease),
-		Marker:      h.marker(lease.GetAttempt()),
-		Deadline:    &h.Deadline,
-		Lock:        func() *os.File { return a.folder.Lock },
-		Temp:        &launch.TempDirs{Root: filepath.Join(h.Dir, tempDir)},
-		Logs:        output,
-		IdleTimeout: a.task.GetIdleTimeout().AsDuration(),
+		Execute:        slot.execute,
+		Begin:          func() error { return h.recordStart(lease, slot) },
+		Variables:      h.variables(lease),
+		SetupVariables: h.variables(lease),
+		Marker:         h.marker(lease.GetAttempt()),
+		Deadline:       &h.Deadline,
+		Lock:           func() *os.File { return a.folder.Lock },
+		Temp:           &launch.TempDirs{Root: filepath.Join(h.Dir, tempDir)},
+		Logs:           output,
+		IdleTimeout:    a.task.GetIdleTimeout().AsDuration(),
 	}
 	return a
 }

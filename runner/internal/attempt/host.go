@@ -3,10 +3,7 @@
 package attempt
 
 import (
-	"cmp"
-	"maps"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"github.com/hashicorp/go-hclog"
@@ -97,21 +94,6 @@ func (h *Host) record(result *heddlev1.AttemptResult) bool {
 // folder, so that a copy of a live runner's state does not kill that runner's work.
 func (h *Host) marker(attempt string) string {
 	return "HEDDLE_MARKER=" + digest.Of([]byte(h.Dir + "\x00" + attempt)).String()[:32]
-}
-
-// variables returns those that every process of a lease gets.
-func (h *Host) variables(lease *heddlev1.Lease) []string {
-	task := lease.GetTask()
-	var own []string
-	for _, name := range slices.Sorted(maps.Keys(task.GetEnv())) {
-		own = append(own, name+"="+task.GetEnv()[name])
-	}
-	return environ.Merge(h.Environment.Variables, h.Tools.Variables(), own, []string{
-		"HEDDLE_RUN=" + lease.GetRun(),
-		"HEDDLE_TASK=" + cmp.Or(lease.GetCheckOf(), task.GetId()),
-		"HEDDLE_ATTEMPT=" + strconv.Itoa(int(lease.GetNumber())),
-		"HEDDLE_RUNNER=" + h.Name,
-	})
 }
 
 // Slot runs one attempt at a time.

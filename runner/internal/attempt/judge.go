@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
@@ -29,17 +30,17 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 	if a.task.GetVerify() == "" {
 		return nil, nil
 	}
-	script := func(name, text string) func() error {
+	script := func(role launch.Role, name, text string) func() error {
 		return func() error {
-			_, err := a.launcher.Check(ctx, a.folder.Paths, name, text, logs.Verify, fault.Verify)
+			_, err := a.launcher.Check(ctx, role, a.folder.Paths, name, text, logs.Verify, fault.Verify)
 			return err
 		}
 	}
 	setup := workspace.Setup{
-		Run:  script("setup on the task's change", a.lease.GetWorkspace().GetSetup()),
+		Run:  script(launch.AsSetup, "setup on the task's change", a.lease.GetWorkspace().GetSetup()),
 		Note: a.noteIn(logs.Verify),
 	}
-	checked, err := a.workspace.Check(ctx, setup, script("verify", a.task.GetVerify()))
+	checked, err := a.workspace.Check(ctx, setup, script(launch.AsCommand, "verify", a.task.GetVerify()))
 	if err != nil {
 		return nil, withMissing(err, checked.Missing)
 	}

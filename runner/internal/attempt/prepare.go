@@ -104,7 +104,7 @@ func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
 	err := a.workspace.SetUp(ctx, workspace.Setup{
 		Run: func() error {
 			script := a.lease.GetWorkspace().GetSetup()
-			ending, err := a.launcher.Check(ctx, a.folder.Paths, "setup", script, logs.Setup, fault.Setup)
+			ending, err := a.launcher.Check(ctx, launch.AsSetup, a.folder.Paths, "setup", script, logs.Setup, fault.Setup)
 			if err != nil {
 				failed = ending
 			}

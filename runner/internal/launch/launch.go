@@ -32,9 +32,34 @@ type Command struct {
 	Stdin    []byte
 	// Without Stderr both streams go to Stdout.
 	Stdout, Stderr io.Writer
+	// Role decides which home it has, and which of the plan's rules hold for it.
+	Role Role
+	// Furnish, if set, is called just before a confined process starts, and what it returns
+	// once all the processes are gone. It may put files into the process's own home.
+	Furnish func(context.Context, Home) (done func(), _ error)
 
 	// explain, if set, says where the command failed.
 	explain func() string
+}
+
+// Role is what a command is to its attempt.
+type Role int
+
+const (
+	// AsCommand is a task's own script, its verify, or a service.
+	AsCommand Role = iota
+	// AsSetup is the workspace's setup.
+	AsSetup
+	// AsAgent is an agent's tool. Nothing that it writes to its home outlasts it.
+	AsAgent
+)
+
+// Home is what a confined process has in place of the user's home, and of the tools'
+// folders outside that.
+type Home interface {
+	// Open returns the process's own version of a folder of the host, and makes it if need
+	// be. What is written there never reaches the host. The process can change it at any time.
+	Open(dir string) (*os.Root, error)
 }
 
 // Executor runs a command, whose program and folder are those of paths, and returns
@@ -53,10 +78,14 @@ func Supervised(s *supervise.Supervisor) Executor {
 // Launcher runs the commands of one attempt, one at a time.
 type Launcher struct {
 	Execute Executor
+	// Level is how the task's work is confined.
+	Level heddlev1.SandboxLevel
 	// Begin makes the attempt's start durable. Nothing is executed until it has succeeded.
 	Begin func() error
 	// Variables are those of every process, as NAME=VALUE.
 	Variables []string
+	// SetupVariables take their place for the workspace's setup.
+	SetupVariables []string
 	// Marker is a variable by which the processes can be found if their supervisor is lost.
 	Marker   string
 	Deadline *supervise.Deadline
@@ -81,11 +110,14 @@ func (l *Launcher) Cleanup() heddlev1.Cleanup {
 	return heddlev1.Cleanup_CLEANUP_CONFIRMED
 }
 
-// Environment returns the variables of a process that has paths.
-func (l *Launcher) Environment(paths Paths) []string {
-	own := []string{"PWD=" + paths.Dir, l.Marker}
+// Environment returns the variables of a process that has a role and paths.
+func (l *Launcher) Environment(role Role, paths Paths) []string {
+	own := []string{"PWD=" + paths.Inside(paths.Dir), l.Marker}
 	if paths.Diff != "" {
-		own = append(own, "HEDDLE_DIFF="+paths.Diff)
+		own = append(own, "HEDDLE_DIFF="+paths.Inside(paths.Diff))
+	}
+	if role == AsSetup {
+		return environ.Merge(l.SetupVariables, own)
 	}
 	return environ.Merge(l.Variables, own)
 }
@@ -105,7 +137,7 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 		l.started = true
 	}
 	if !c.ExactEnv {
-		c.Env = environ.Merge(l.Environment(c.Paths), c.Env)
+		c.Env = environ.Merge(l.Environment(c.Role, c.Paths), c.Env)
 	}
 	if c.Paths.Temp != "" {
 		c.Env = environ.Merge(c.Env, []string{"TMPDIR=" + c.Paths.Temp})
@@ -170,7 +202,8 @@ func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
 // Check runs the script name, which is setup or verify, into a log. The end of that
 // goes into the failure, which is all that the next attempt is told.
 func (l *Launcher) Check(
-	ctx context.Context, paths Paths, name, script string, output heddlev1.OutputKind, kind heddlev1.FailureKind,
+	ctx context.Context, role Role, paths Paths, name, script string,
+	output heddlev1.OutputKind, kind heddlev1.FailureKind,
 ) (*Ending, error) {
 	c, err := l.Script(paths, script)
 	if err != nil {
@@ -178,6 +211,7 @@ func (l *Launcher) Check(
 	}
 	log := l.Logs.Log(output)
 	c.Stdout = log
+	c.Role = role
 	ending, err := l.Run(ctx, c)
 	if err != nil || ending.Succeeded() {
 		return ending, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 )
@@ -21,6 +22,8 @@ type Paths struct {
 
 	// Dir is its working folder.
 	Dir string
+	// Shown is the path at which the process finds Dir, if that is another. See Inside.
+	Shown string
 	// Claimed are the real paths that the task's claims cover. They need not exist.
 	Claimed []string
 	// Temp is the TMPDIR of an agent's tool, where its adapter may also leave settings.
@@ -53,6 +56,18 @@ type Paths struct {
 	// ModelURL is where an agent reaches its model, if Heddle chose that. It may be
 	// on the host's loopback.
 	ModelURL string
+	// Endpoints are the URLs at which an agent's tool reaches models by its own settings.
+	Endpoints []string
+}
+
+// Inside returns the path by which the process knows one of the runner's. Only those
+// in Dir differ.
+func (p Paths) Inside(path string) string {
+	rest, below := strings.CutPrefix(path, p.Dir)
+	if p.Shown == "" || !below || rest != "" && rest[0] != filepath.Separator {
+		return path
+	}
+	return filepath.Join(p.Shown, rest)
 }
 
 // TempDirs makes the private folders of one attempt, inside Root.
