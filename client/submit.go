@@ -37,6 +37,9 @@ type Submission struct {
 	// whoever did them in the run that is retried, and otherwise the harness: this
 	// program, with [Client.TakeTask]. A producer needs the heddle program here.
 	InPlace heddlev1.InPlaceMode
+	// Sandbox is how this machine confines the tasks, without a deployed controller, whose
+	// runners have their own mode. Unspecified, it is HEDDLE_SANDBOX, and otherwise on.
+	Sandbox heddlev1.SandboxMode
 	// Fresh makes [Client.Retry] start the agents without the changes of their failed attempts.
 	Fresh bool
 }
@@ -53,6 +56,7 @@ func (s Submission) request() submit.Request {
 			Routing:     s.Routing,
 		},
 		InPlace:        s.InPlace,
+		Sandbox:        s.Sandbox,
 		Timeout:        s.Timeout,
 		IdempotencyKey: s.IdempotencyKey,
 	}
@@ -104,6 +108,8 @@ type Forecast struct {
 	Turns []Turn
 	// InPlace has the ids of the tasks whose role has no tool.
 	InPlace []string
+	// Asks are what the plan asks for beyond the default sandbox.
+	Asks []Ask
 	// Warnings are for a person to read. One is that nobody could take a task now.
 	Warnings []string
 }
@@ -111,6 +117,17 @@ type Forecast struct {
 // Turn says that Task would wait for After, because both write Path.
 type Turn struct {
 	Task, After, Path string
+}
+
+// Ask is one thing that a plan asks for beyond the default sandbox. A strict runner takes no such task.
+type Ask struct {
+	// Key is "sandbox", with the Value "off"; "sandbox.read", "sandbox.write", "sandbox.ports"
+	// or "secrets"; "writes", for an absolute path; or "direct", with the workspace's path.
+	Key, Value string
+	// Setup says that it is for the workspace's setup alone.
+	Setup bool
+	// Tasks are those that ask. There are none if the workspace does.
+	Tasks []string
 }
 
 // Check does what `heddle check` does: it checks a plan and plays it forward, and
@@ -128,6 +145,9 @@ func (c *Client) Check(ctx context.Context, s Submission) (Forecast, error) {
 	}
 	for _, turn := range checked.Turns {
 		forecast.Turns = append(forecast.Turns, Turn(turn))
+	}
+	for _, ask := range checked.Asks {
+		forecast.Asks = append(forecast.Asks, Ask{Key: ask.Key, Value: ask.Value, Setup: ask.Setup, Tasks: ask.Tasks})
 	}
 	return forecast, nil
 }

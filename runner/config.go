@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
 	"github.com/heddle-run/heddle/internal/wire/link"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
@@ -69,6 +70,11 @@ type Config struct {
 	// environment, each in a file named as its variable.
 	KeyDir string
 
+	// Sandbox says how tasks are confined. Zero is SANDBOX_MODE_ON.
+	Sandbox heddlev1.SandboxMode
+	// Hidden lists folders that no confined task may see, beside Dir and KeyDir.
+	Hidden []string
+
 	// CacheSize bounds the files and checkouts that are kept between attempts, in
 	// bytes. Zero is [DefaultCacheSize].
 	CacheSize int64
@@ -108,6 +114,8 @@ func (c *Config) complete() error {
 	case c.Name != "" && !plainWord().MatchString(c.Name):
 		return configErrorf(
 			"--name %q: a name has at most 63 letters, digits, dots, _ and -, and starts with a letter or digit", c.Name)
+	case heddlev1.SandboxMode_name[int32(c.Sandbox)] == "":
+		return configErrorf("--sandbox %d: the mode is on, strict or off", c.Sandbox)
 	case c.Laptop != nil && (c.Laptop.Socket == "" || c.Laptop.Run == ""):
 		return configErrorf("a laptop runner needs a socket and a run")
 	}
@@ -132,6 +140,7 @@ func (c *Config) complete() error {
 		}
 	}
 	c.Slots = cmp.Or(c.Slots, host.DefaultSlots())
+	c.Sandbox = cmp.Or(c.Sandbox, heddlev1.SandboxMode_SANDBOX_MODE_ON)
 	c.CacheSize = cmp.Or(c.CacheSize, DefaultCacheSize)
 	c.CacheAge = cmp.Or(c.CacheAge, DefaultCacheAge)
 	if c.Logger == nil {

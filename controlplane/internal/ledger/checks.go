@@ -74,6 +74,12 @@ func exemptionOf(task *heddlev1.TaskSpec, followed bool) exemption {
 		return exemption{"it has max_retries: 0", addGate}
 	case len(realPaths) > 0:
 		return exemption{"its task writes real paths", addGate}
+	case len(task.GetSecrets().GetNames()) > 0:
+		return exemption{"its task has secrets", addGate}
+	case len(task.GetSandbox().GetWrite()) > 0:
+		return exemption{"its task has sandbox.write", addGate}
+	case task.GetSandbox().GetOff():
+		return exemption{"its task has sandbox: off", addGate}
 	}
 	return exemption{}
 }

@@ -143,6 +143,7 @@ func (pl *placer) obstacle(r *run, k int, host *runner) string {
 func (r *run) lastingObstacle(k int, host *runner) string {
 	return cmp.Or(
 		r.work.demands[k].Unmet(host.record.GetHello().GetFeatures()),
+		r.work.demands[k].Refused(host.record.GetHello().GetSandbox()),
 		host.problem(),
 		r.classes[k].resolved[host.stream].problem(),
 	)

@@ -120,6 +120,7 @@ func (h *runner) describe() *heddlev1.Runner {
 		Tools:       tools,
 		BrokenTools: hello.GetBrokenTools(),
 		Features:    hello.GetFeatures(),
+		Sandbox:     hello.GetSandbox(),
 		Problem:     h.problem(),
 		Version:     hello.GetVersion(),
 		OnlyRun:     hello.GetOnlyRun(),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"google.golang.org/protobuf/proto"
 )
 
 // This file holds promise 10 in the simulation. It goes by the changesets that attempts
@@ -163,7 +164,8 @@ func (w *world) checkWhatPassed(run *diskRun) {
 				_, source := work.Repeats(other)
 				twin := work.Spec(source)
 				return twin.GetVerify() == spec.GetVerify() && maps.Equal(twin.GetEnv(), spec.GetEnv()) &&
-					maps.Equal(twin.GetRunsOn(), spec.GetRunsOn())
+					maps.Equal(twin.GetRunsOn(), spec.GetRunsOn()) && proto.Equal(twin.GetSandbox(), spec.GetSandbox()) &&
+					proto.Equal(twin.GetSecrets(), spec.GetSecrets()) && len(twin.GetServices()) == len(spec.GetServices())
 			})
 		}
 	}
@@ -174,7 +176,8 @@ func (w *world) checkPass(run *diskRun, i int, final []string, isCommand bool, r
 	work := w.disk.work[run.record.GetStatus().GetId()]
 	spec, downstream := work.Spec(i), work.Graph.Downstream([]int{i})
 	_, realPaths := scope.Scope(spec.GetWrites()).Split()
-	excused := !isCommand || spec.GetNoRecheck() || spec.MaxRetries != nil && spec.GetMaxRetries() == 0 || len(realPaths) > 0
+	excused := !isCommand || spec.GetNoRecheck() || spec.MaxRetries != nil && spec.GetMaxRetries() == 0 || len(realPaths) > 0 ||
+		len(spec.GetSecrets().GetNames()) > 0 || len(spec.GetSandbox().GetWrite()) > 0 || spec.GetSandbox().GetOff()
 	for other := range work.Graph.Len() {
 		if runsIt(other) && run.state(other) == isSucceeded && slices.Equal(w.judgedFiles(run, other), final) {
 			return

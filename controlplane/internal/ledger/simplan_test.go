@@ -129,6 +129,12 @@ func (w *world) randomTask(i int) *heddlev1.TaskSpec {
 	if task.GetApproval() == "" && (task.GetGate() || task.GetVerify() != "") {
 		task.NoRecheck = w.chance(8)
 	}
+	if task.GetApproval() == "" && w.chance(4) {
+		task.Services = pick(w, nil, []*heddlev1.Service{{Run: "serve", Port: 80}})
+		task.Secrets = pick(w, nil, nil, &heddlev1.SecretList{}, &heddlev1.SecretList{Names: []string{"TOKEN"}})
+		task.Sandbox = pick(w, nil, nil, &heddlev1.Sandbox{Off: true}, &heddlev1.Sandbox{Write: []string{"~/.out"}},
+			&heddlev1.Sandbox{Ports: []uint32{5432}}, &heddlev1.Sandbox{Network: &heddlev1.HostList{}})
+	}
 	if w.chance(30) {
 		task.RunsOn = map[string]string{"os": "plan9"}
 	}

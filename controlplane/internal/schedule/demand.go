@@ -17,6 +17,7 @@ type Demand struct {
 	Need plan.Need
 	// Features are those that its runner must list.
 	Features     []string
+	Sandbox      plan.SandboxNeed
 	Draw         roster.Draw
 	QueueTimeout time.Duration
 	RealPaths    scope.Scope
@@ -38,6 +39,7 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 	d := Demand{
 		Need:         plan.NeedOf(task),
 		Features:     features,
+		Sandbox:      plan.SandboxNeedOf(p.GetWorkspace(), task),
 		Draw:         roster.DrawOf(task, p.GetProfile()),
 		QueueTimeout: task.GetQueueTimeout().AsDuration(),
 		RealPaths:    absolute,
@@ -61,15 +63,23 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 
 // Key is the same for the equal demands of one plan.
 func (d Demand) Key() string {
-	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q",
+	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q %v",
 		d.Need.Tool, d.Need.Labels, d.Features, d.QueueTimeout, d.RealPaths, d.Approval, d.Harness, d.OwnRunner,
-		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor)
+		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor, d.Sandbox)
 }
 
 // Unmet says which of its features a runner lacks, or is empty.
 func (d Demand) Unmet(listed []string) string {
 	if missing := feature.Missing(d.Features, listed); missing != nil {
 		return "it lacks " + feature.Describe(missing) + "; upgrade Heddle there"
+	}
+	return ""
+}
+
+// Refused says why a runner's sandbox rules it out, or is empty.
+func (d Demand) Refused(sandbox *heddlev1.RunnerSandbox) string {
+	if err := d.Sandbox.Refusal(sandbox); err != nil {
+		return err.Error()
 	}
 	return ""
 }

@@ -2,8 +2,8 @@
 // that no plan key is ignored by a runner that does not know it.
 //
 // A runner lists its features in its Hello, and the controller leases it no task
-// that needs another. Every task needs Baseline, so the first release's runners,
-// which list nothing, deliver what they hold and take nothing new.
+// that needs another. Every task needs Baseline and Sandbox, so the first release's
+// runners, which list nothing, deliver what they hold and take nothing new.
 //
 // To add a plan key that runners act on, enter its field in needs. A field counts
 // once it is set, so its zero value must mean what runners did before it existed.
@@ -24,6 +24,10 @@ import (
 // has none of them, and would report false successes.
 const Baseline = "checked-results"
 
+// Sandbox stands for confining a task. Every task needs it, so that none is given to a
+// runner that would leave it unconfined without anybody having chosen so.
+const Sandbox = "sandbox"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -33,6 +37,20 @@ var needs = table{
 	"heddle.v1.Workspace.include":       "include",
 	"heddle.v1.TaskSpec.implied_writes": Baseline,
 	"heddle.v1.TaskSpec.inputs":         "inputs",
+	"heddle.v1.Workspace.secrets":       Sandbox,
+	"heddle.v1.Workspace.sandbox":       Sandbox,
+	"heddle.v1.TaskSpec.services":       Sandbox,
+	"heddle.v1.TaskSpec.secrets":        Sandbox,
+	"heddle.v1.TaskSpec.sandbox":        Sandbox,
+	"heddle.v1.Service.run":             Sandbox,
+	"heddle.v1.Service.port":            Sandbox,
+	"heddle.v1.SecretList.names":        Sandbox,
+	"heddle.v1.Sandbox.off":             Sandbox,
+	"heddle.v1.Sandbox.read":            Sandbox,
+	"heddle.v1.Sandbox.write":           Sandbox,
+	"heddle.v1.Sandbox.ports":           Sandbox,
+	"heddle.v1.Sandbox.network":         Sandbox,
+	"heddle.v1.HostList.hosts":          Sandbox,
 }
 
 // Supported lists the features of this build's runner, by name.
@@ -48,7 +66,7 @@ type Needs struct {
 // Of looks at all of a plan but its tasks.
 func Of(p *heddlev1.Plan) Needs {
 	n := needs.of(p)
-	n.shared = append(n.shared, Baseline)
+	n.shared = append(n.shared, Baseline, Sandbox)
 	return n
 }
 

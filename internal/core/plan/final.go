@@ -17,6 +17,9 @@ func FinalCheckTask(id string, check *heddlev1.FinalCheck, source *heddlev1.Task
 		RunsOn:       source.GetRunsOn(),
 		Scratch:      source.GetScratch(),
 		Inputs:       source.GetInputs(),
+		Services:     source.GetServices(),
+		Secrets:      source.GetSecrets(),
+		Sandbox:      source.GetSandbox(),
 		Timeout:      source.GetTimeout(),
 		QueueTimeout: source.GetQueueTimeout(),
 		// A verdict is never tried again, so this only keeps a lost runner from failing the run.

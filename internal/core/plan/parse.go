@@ -29,6 +29,7 @@ func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
 	c := &compiler{
 		opts: opts, report: &textfile.Report{File: file}, warnings: &textfile.Report{File: file}, plan: &heddlev1.Plan{},
 		scripts: map[*yamlfile.Node]*script.Script{}, groups: map[string][]string{}, stated: map[int]routing.Stated{}, examined: map[use]bool{},
+		inners: map[*yamlfile.Node]*section{},
 	}
 	if root := yamlfile.Read(data, c.report); root != nil {
 		c.compile(root)
@@ -68,6 +69,7 @@ type compiler struct {
 	vars     map[string]string
 	varNames suggester
 	scripts  map[*yamlfile.Node]*script.Script
+	inners   map[*yamlfile.Node]*section // the maps of sandbox and services
 	paths    *resolver
 	examined map[use]bool // for slips
 
@@ -189,6 +191,8 @@ func (c *compiler) readWorkspace() {
 	w.Cache, w.SetupInputs = r.resolved("cache"), r.resolved("setup_inputs")
 	w.Include = r.resolved("include")
 	w.History, _ = parsed(r, "history", parseHistory)
+	w.Secrets = r.readSecrets()
+	w.Sandbox = r.readSandbox()
 	c.plan.Workspace = w
 }
 

@@ -150,10 +150,22 @@ func CheckInPlace(p *heddlev1.Plan) error {
 	if _, known := heddlev1.InPlaceMode_name[int32(p.GetInPlace())]; !known {
 		return fmt.Errorf("the plan's in_place is none of %v", words.All[heddlev1.InPlaceMode]())
 	}
+	if p.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
+		return nil
+	}
 	for _, task := range InPlace(p) {
-		if len(task.GetPanel()) > 0 && p.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
-			return fmt.Errorf("task %s has a panel of models, which one harness cannot be; give its role a tool, or use --in-place producer", task.GetId())
+		var fault string
+		switch {
+		case len(task.GetPanel()) > 0:
+			fault = "a panel of models, which one harness cannot be"
+		case len(task.GetServices()) > 0:
+			fault = "services, which Heddle cannot keep up for a harness"
+		case narrowsNetwork(p.GetWorkspace(), task):
+			fault = "sandbox.network, which Heddle cannot hold a harness to"
+		default:
+			continue
 		}
+		return fmt.Errorf("task %s has %s; give its role a tool, or use --in-place producer", task.GetId(), fault)
 	}
 	return nil
 }

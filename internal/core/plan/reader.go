@@ -26,9 +26,16 @@ type reader struct {
 	owner string // for messages
 	task  int
 	item  *string // nil outside a for_each
+	// outer is set for a map under outerKey of another section, which takes its faults.
+	outer    *reader
+	outerKey string
 }
 
 func (r *reader) fault(line int, key string, err error) {
+	if r.outer != nil {
+		r.outer.fault(line, r.outerKey, sentencef("%s.%s %w", r.outerKey, key, err))
+		return
+	}
 	if r.claim(key, reporter{task: r.task}) {
 		r.report.Addf(line, "%s", describe(r.ownerOf(key, r.owner), key, err))
 	}

@@ -33,6 +33,9 @@ func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
 	c.checkPaths(i, "artifacts", t.GetArtifacts())
 	c.checkPairs(i, "env", t.GetEnv(), checkEnv)
 	c.checkPairs(i, "runs_on", t.GetRunsOn(), checkLabel)
+	c.checkServices(i, t.GetServices(), t.GetSandbox().GetPorts())
+	c.checkSecrets(i, t.GetSecrets())
+	c.checkSandbox(i, t.GetSandbox())
 	if t.GetGate() && len(t.GetWrites()) > 0 {
 		c.rule(i, "writes", errors.New("is refused on a gate, which is always read-only: make the change in a task that the gate needs"))
 	}

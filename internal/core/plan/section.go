@@ -14,12 +14,15 @@ type vocabulary []string
 
 var (
 	planKeys      = vocabulary{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"}
-	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs", "history", "include"}
+	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs", "history", "include", "secrets", "sandbox"}
+	sandboxKeys   = vocabulary{"read", "write", "ports", "network"}
+	serviceKeys   = vocabulary{"run", "port"}
 	budgetKeys    = vocabulary{"usd", "tokens"}
 	taskKeys      = vocabulary{
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
 		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths", "inputs", "recheck",
+		"services", "secrets", "sandbox",
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}
@@ -69,6 +72,7 @@ var otherNames = map[string]string{
 	"depends_on": "needs", "depends": "needs", "deps": "needs", "dependencies": "needs", "requires": "needs",
 	"command": "run", "cmd": "run", "script": "run", "name": "id", "retries": "max_retries", "retry": "max_retries",
 	"environment": "env", "matrix": "for_each", "jobs": "tasks", "steps": "tasks", "variables": "vars",
+	"writes": "write", "hosts": "network", "domains": "network", "ports": "port",
 }
 
 func (v vocabulary) hint(f yamlfile.Field) string {
@@ -77,7 +81,10 @@ func (v vocabulary) hint(f yamlfile.Field) string {
 	if !slices.Contains(v, nearest) {
 		nearest = words.Nearest(key, v)
 	}
-	if slices.Contains(taskKeys, key) {
+	if slices.Contains(sandboxKeys, key) && !slices.Contains(v, otherNames[key]) && key != "write" {
+		return "it belongs under sandbox"
+	}
+	if slices.Contains(taskKeys, key) && !slices.Contains(v, otherNames[key]) {
 		return "it belongs in a task"
 	}
 	if slices.Contains(planKeys, key) && !slices.Contains(v, otherNames[key]) {

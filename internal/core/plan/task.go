@@ -159,6 +159,9 @@ func (r *reader) add(id, group string) {
 // readLeased completes a task that a runner carries out.
 func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	t.RunsOn, t.Env = r.pairs("runs_on"), r.pairs("env")
+	t.Services = r.readServices()
+	t.Secrets = r.readSecrets()
+	t.Sandbox = r.readSandbox()
 	t.Gate, t.Verify = r.flag("gate"), r.script("verify")
 	t.Timeout, t.QueueTimeout = r.duration("timeout", defaultTimeout), r.duration("queue_timeout", defaultQueueTimeout)
 	if retries, ok := parsed(r, "max_retries", yamlfile.ParseCount); ok {

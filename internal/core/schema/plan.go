@@ -7,6 +7,8 @@ func Plan() *Schema {
 	// A placeholder can stand for any single value.
 	definitions := values(matching(`\{\{(item|vars\..+)\}\}`))
 	definitions["profile"], definitions["profiles"] = oneProfile(), profiles()
+	definitions["sandbox"] = sandbox()
+	definitions["service"] = service()
 	shared := sharedTaskKeys()
 	own := keys{
 		"id": a("text",
@@ -34,7 +36,7 @@ func Plan() *Schema {
 				"Which tool and model each role uses: FILE or FILE#KEY from the plan's folder, or the profile itself."),
 			"vars": mapOf("text", "Values for {{vars.NAME}}, which --var NAME=VALUE overrides."),
 			"defaults": closed(shared).about(
-				"Keys for every task. A task's own key replaces the default; env and runs_on merge by name."),
+				"Keys for every task. A task's own key replaces the default; env, runs_on and sandbox merge by name."),
 			"tasks": {Description: "The tasks. Each has an id, and one of run, prompt and approval.",
 				Type: []string{"array"}, MinItems: 1, Items: task},
 			"budget": closed(keys{
@@ -51,6 +53,8 @@ func Plan() *Schema {
 				"cache":        a("list", "Paths that are kept between attempts. No new file lands there."),
 				"setup_inputs": a("list", "Paths whose change makes setup run again."),
 				"include":      a("list", "Ignored files that tasks need, such as .env. They travel, and never land."),
+				"secrets":      a("list", "Variables of the runner that setup may have, and no task."),
+				"sandbox":      a("sandbox", "How the sandbox of setup differs from the default, or off."),
 				"history": a("history",
 					"How much git history a checkout has: full (default), a number of commits, or none."),
 			}).orText().about("The folder to work on: a path, or a map."),
@@ -87,10 +91,33 @@ func sharedTaskKeys() keys {
 		"queue_timeout": a("duration", "The longest wait while no connected runner could take the task. Default: 1h."),
 		"max_retries":   a("count", "Further attempts after a failure. 0 means never started twice."),
 		"allow_failure": a("flag", "If the task fails, it lands nothing and what needs it goes on."),
+		"secrets":       a("list", "The names of the runner's variables that it may have, although they look secret."),
+		"sandbox":       a("sandbox", "How its sandbox differs from the default, or off."),
+		"services": either(ref("service"), &Schema{Type: []string{"array", "null"}, Items: ref("service")}).about(
+			"Servers that are up before the work, and until verify has ended."),
 		"complexity": either(ref("tier"), closed(keys{
 			"points":   a("count", "The size of the work."),
 			"criteria": a("count", "How many acceptance criteria it has."),
 			"depth":    a("count", "How long a chain of tasks it needs."),
 		})).about("What auto and hybrid routing go by: fast, balanced or deep, or a map of numbers."),
+	}
+}
+
+func sandbox() *Schema {
+	return either(ref("flag"), closed(keys{
+		"read":    a("list", "Hidden paths of the runner's machine that it may read. Each starts with / or ~/."),
+		"write":   a("list", "Paths of the runner's machine that it may change. Each starts with / or ~/."),
+		"ports":   a("list", "The ports of servers on the host's loopback that it may reach."),
+		"network": a("list", "What else it may reach: all (default), none, or host names, *.suffixes and IP addresses."),
+	}))
+}
+
+func service() *Schema {
+	return &Schema{
+		Type: []string{"object"}, Closed: true, AllOf: []*Schema{given("run"), given("port")},
+		Properties: keys{
+			"run":  a("text", "A script for sh that serves until it is stopped."),
+			"port": a("count", "It is up once this port of the task's loopback takes connections."),
+		},
 	}
 }

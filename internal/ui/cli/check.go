@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -23,6 +24,7 @@ type forecast struct {
 	Turns     []submit.Turn `json:"turns"`
 	Routing   []route       `json:"routing"`
 	InPlace   []string      `json:"in_place"`
+	Asks      []plan.Asked  `json:"beyond_sandbox"`
 	Warnings  []string      `json:"warnings"`
 }
 
@@ -61,8 +63,9 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "check [PLAN]", Short: "Check a plan and show its batches, without starting anything",
 		Long: `Check a plan (default: heddle.yaml), and show the batches that it would run in, the
-paths that make tasks take turns, and each agent's likely tool and model. It warns
-of tasks that nobody could take, and of prompts that do not name their subject.
+paths that make tasks take turns, what it asks for beyond the default sandbox, and
+each agent's likely tool and model. It warns of tasks that nobody could take, of
+secrets in env, and of prompts that do not name their subject.
 This is a simulation: it starts no task.`,
 		Example: "  heddle check\n  heddle check plan.yaml --max-parallel 2 --json",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
@@ -78,6 +81,7 @@ This is a simulation: it starts no task.`,
 			Turns:     show.List(checked.Turns),
 			Routing:   routes(p),
 			InPlace:   checked.InPlace,
+			Asks:      show.List(checked.Asks),
 			Warnings:  show.List(checked.Warnings),
 		}
 		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
@@ -110,6 +114,15 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	if len(f.InPlace) > 0 {
 		a.out.Say("In place, since their roles have no tool: %s. You, "+
 			"your agent or a producer on this machine will do them; see --in-place.", show.Some(f.InPlace))
+	}
+	if len(f.Asks) > 0 {
+		a.out.Say("Beyond the default sandbox, it asks for:")
+	}
+	for _, line := range submit.DescribeAsks(f.Asks[:min(len(f.Asks), maxListed)]) {
+		a.out.Say("  %s", line)
+	}
+	if len(f.Asks) > maxListed {
+		a.out.Say("Of %d such things, %d are shown; --json has all.", len(f.Asks), maxListed)
 	}
 	if len(f.Routing) > 0 {
 		a.out.Say("Routing (provisional: the runner resolves each model just before launch):")

@@ -46,6 +46,9 @@ func (f *planFlags) source(file string) submit.Source {
 	}
 }
 
+const sandboxUsage = "how this machine confines tasks, without a deployed controller: " +
+	"on (default), strict, which refuses a plan that asks for more, or off [$" + submit.SandboxVariable + "]"
+
 // submitFlags say how run and retry submit, and what they do afterwards.
 type submitFlags struct {
 	planFlags
@@ -54,6 +57,7 @@ type submitFlags struct {
 	slots         count
 	timeout       period
 	inPlace       choice[heddlev1.InPlaceMode]
+	sandbox       choice[heddlev1.SandboxMode]
 }
 
 func (f *submitFlags) add(cmd *cobra.Command) {
@@ -63,6 +67,7 @@ func (f *submitFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.apply, "apply", false, "if the run succeeds, bring its change into the working tree")
 	flags.Var(&f.branch, "branch", "if the run succeeds, put its change on a new branch `NAME`, even with --apply")
 	flags.Var(&f.slots, "slots", "how many tasks this machine runs at once, without a deployed controller")
+	flags.Var(&f.sandbox, "sandbox", sandboxUsage)
 	flags.Var(&f.timeout, "timeout", "fail the run if it has not ended by then")
 	flags.Var(&f.inPlace, "in-place", "who does the tasks whose role has no tool (default: "+
 		"as in the run that is retried, else on a terminal a producer, if their models resolve here)")
@@ -77,6 +82,7 @@ func (f *submitFlags) request(file string) (submit.Request, error) {
 		Timeout:        time.Duration(f.timeout),
 		IdempotencyKey: string(f.key),
 		Slots:          int(f.slots),
+		Sandbox:        f.sandbox.value,
 	}
 	if !f.apply && f.branch == "" {
 		return request, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
 )
 
@@ -106,13 +107,15 @@ func (a *app) runnerCommand() *cobra.Command {
 		log           logFlags
 		join          joinFlags
 		slots         count
+		sandbox       choice[heddlev1.SandboxMode]
 		labels, tools = pairs{}, pairs{bareKeys: true}
 	)
 	cmd := a.command(&cobra.Command{
 		Use:   "runner",
 		Short: "Run a controller's tasks on this machine",
 		Long: `Run a controller's tasks on this machine. The token is needed only the first time.
-Whoever may submit a run can execute anything here, as this user.
+Tasks run in a sandbox. Unless that is strict, a plan can turn it off, so whoever
+may submit a run can execute anything here, as this user.
 
 Tasks get HOME, PATH and the locale, proxy, certificate and XDG settings, and
 whatever --env and --pass-env add.
@@ -130,6 +133,8 @@ A second one stops those tasks.`,
 		config.KeyDir = homeDir.KeyDir()
 		config.Name = string(name)
 		config.Slots = int(slots)
+		config.Sandbox = sandbox.value
+		config.Hidden = []string{string(homeDir)}
 		config.Labels = labels.values
 		config.Tools = tools.values
 		config.Logger = log.logger("runner", a.err)
@@ -144,6 +149,8 @@ A second one stops those tasks.`,
 	join.add(cmd, "runner")
 	flags.Var(&name, "name", "the `NAME` to join under (default: the host's)")
 	flags.Var(&slots, "slots", "how many tasks run at once (default: by CPUs and memory)")
+	flags.Var(&sandbox, "sandbox",
+		"on (default) confines tasks; strict also takes none that asks for more than the default")
 	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
 	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
 	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
@@ -238,6 +245,8 @@ func (a *app) backgroundRunner() *cobra.Command {
 				Dir:       homeDir.RunDir(run),
 				KeyDir:    homeDir.KeyDir(),
 				Slots:     options.Slots,
+				Sandbox:   options.Sandbox,
+				Hidden:    []string{string(homeDir)},
 				Logger:    logger,
 				CacheSize: cache.CacheSize,
 				CacheAge:  cache.CacheAge,

@@ -35,6 +35,7 @@ var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 	errcode.StillStopping:       "go on waiting with wait_run",
 	errcode.SubmissionUncertain: "run_status of run {run} will tell",
 	errcode.PlanNotFound:        "name another, or give its text as `plan`",
+	errcode.SandboxStrict:       "do without that, since the user has chosen so",
 	errcode.TaskNotFound:        "run_status lists them",
 	errcode.TaskStillRunning:    "see its output with task_logs",
 	errcode.AttemptNotFound:     "run_status lists its attempts",

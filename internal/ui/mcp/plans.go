@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/text/plain"
@@ -66,6 +67,7 @@ type checked struct {
 	Workspace string   `json:"workspace"`
 	Batches   []string `json:"batches"`
 	InPlace   []string `json:"in_place,omitempty"`
+	Asks      []string `json:"beyond_sandbox,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
 }
 
@@ -98,14 +100,14 @@ type submitted struct {
 
 func (s *server) addPlanTools() {
 	add(s, "check_plan", readOnly, "Check a plan without starting anything. Returns every fault with its line, "+
-		"or the batches that it would run in. submit_run describes the format.", checkPlan)
+		"or the batches that it would run in. submit_run describes the format.", s.checkPlan)
 	add(s, "submit_run", mutating, "Start a run of a plan, given inline or by path, and return its id at once. "+
-		"Then call wait_run.\n\n"+planFormat, submitRun)
+		"Then call wait_run.\n\n"+planFormat, s.submitRun)
 	add(s, "retry_run", mutating, "Start a new run from the same files as one that has ended, "+
-		"keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", retryRun)
+		"keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", s.retryRun)
 }
 
-func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
+func (s *server) checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 	source, err := in.source()
 	if err != nil {
 		return nil, err
@@ -113,6 +115,9 @@ func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 	forecast, err := submit.Check(ctx, c.conn, source)
 	if err != nil {
 		return nil, err
+	}
+	if err := (submit.Request{Sandbox: s.sandbox, Allowance: s.allowance}).CheckAsks(ctx, c.conn, forecast.Plan); err != nil {
+		forecast.Warnings = slices.Insert(forecast.Warnings, 0, "submit_run would refuse it: "+wording.Explain(err))
 	}
 	var lines []string
 	for _, batch := range forecast.Batches {
@@ -123,19 +128,20 @@ func checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
 		Workspace: forecast.Plan.GetWorkspace().GetPath(),
 		Batches:   some(lines),
 		InPlace:   some(forecast.InPlace),
+		Asks:      some(submit.DescribeAsks(forecast.Asks)),
 		Warnings:  some(forecast.Warnings),
 	}, nil
 }
 
-func submitRun(ctx context.Context, c call, in submitInput) (*submitted, error) {
+func (s *server) submitRun(ctx context.Context, c call, in submitInput) (*submitted, error) {
 	source, err := in.source()
 	if err != nil {
 		return nil, err
 	}
-	return in.start(ctx, c, submit.Request{Source: source, IdempotencyKey: in.IdempotencyKey})
+	return s.start(ctx, c, in.inPlaceInput, submit.Request{Source: source, IdempotencyKey: in.IdempotencyKey})
 }
 
-func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
+func (s *server) retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
 	source, err := in.source("")
 	if err != nil {
 		return nil, err
@@ -144,10 +150,13 @@ func retryRun(ctx context.Context, c call, in retryInput) (*submitted, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in.start(ctx, c, submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks, Fresh: in.Fresh})
+	request := submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks, Fresh: in.Fresh}
+	return s.start(ctx, c, in.inPlaceInput, request)
 }
 
-func (in inPlaceInput) start(ctx context.Context, c call, request submit.Request) (*submitted, error) {
+func (s *server) start(ctx context.Context, c call, in inPlaceInput, request submit.Request) (*submitted, error) {
+	request.Sandbox = s.sandbox
+	request.Allowance = s.allowance
 	if in.InPlace != "" {
 		mode, err := words.Parse[heddlev1.InPlaceMode](in.InPlace)
 		if err != nil {

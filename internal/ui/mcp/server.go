@@ -14,6 +14,8 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/submit"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const instructions = "Heddle runs a graph of coding-agent and shell tasks, on this machine or on build machines, " +
@@ -29,10 +31,20 @@ const (
 	maxWait = 40 * time.Second
 )
 
+// Limits are the user's choices, which no call can change.
+type Limits struct {
+	// Sandbox is the mode of the runs on a laptop.
+	Sandbox heddlev1.SandboxMode
+	// Allow has the grants of submit.NewAllowance.
+	Allow []string
+}
+
 type server struct {
-	options caller.Options
-	sdk     *sdk.Server
-	slow    *slowCalls
+	options   caller.Options
+	sandbox   heddlev1.SandboxMode
+	allowance *submit.Allowance
+	sdk       *sdk.Server
+	slow      *slowCalls
 
 	mu sync.Mutex
 	// leases are the attempts that were taken here and are not yet handed in, oldest first.
@@ -40,14 +52,22 @@ type server struct {
 }
 
 // Serve answers one client on stdin and stdout until it leaves, or ctx ends.
-func Serve(ctx context.Context, options caller.Options) error {
+func Serve(ctx context.Context, options caller.Options, limits Limits) error {
+	sandbox, err := submit.SandboxMode(limits.Sandbox)
+	if err != nil {
+		return err
+	}
+	allowance, err := submit.NewAllowance(limits.Allow)
+	if err != nil {
+		return err
+	}
 	skillDir, remove, err := disk.TempDir()
 	if err != nil {
 		return err
 	}
 	defer remove()
 	s := &server{
-		options: options, slow: newSlowCalls(ctx),
+		options: options, sandbox: sandbox, allowance: allowance, slow: newSlowCalls(ctx),
 		sdk: sdk.NewServer(&sdk.Implementation{Name: "heddle", Version: options.Version},
 			&sdk.ServerOptions{Instructions: instructions}),
 	}

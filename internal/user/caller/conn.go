@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -250,7 +249,7 @@ func (c *Conn) CheckVersion() error {
 		return errcode.OtherRelease.Wrap(
 			Unreachable("this is heddle %s, but %s was started by heddle %s", ours, c, theirs))
 	}
-	if slices.Contains(c.controller.GetFeatures(), feature.Baseline) {
+	if feature.Missing([]string{feature.Baseline, feature.Sandbox}, c.controller.GetFeatures()) == nil {
 		return nil
 	}
 	const tooOld = "%s runs heddle %s, which would ignore newer plan keys and make no final check"

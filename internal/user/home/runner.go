@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/text/errcode"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // The files that this package adds to a background runner's folder.
@@ -32,8 +33,9 @@ const retirePatience = 30 * time.Second
 // The environment is not among them, since it holds secrets.
 type RunnerOptions struct {
 	// Slots is zero for the default.
-	Slots int      `json:"slots"`
-	Tools []string `json:"tools"`
+	Slots   int                  `json:"slots"`
+	Tools   []string             `json:"tools"`
+	Sandbox heddlev1.SandboxMode `json:"sandbox"`
 	// IdentityFile is the login to a deployed controller, or empty for the home's socket.
 	IdentityFile string `json:"identity_file"`
 }

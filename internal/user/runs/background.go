@@ -39,7 +39,7 @@ func hasOwnRunner(conn *caller.Conn, run *heddlev1.Run) bool {
 func ReviveRunner(ctx context.Context, conn *caller.Conn, runID string) error {
 	run, err := Get(ctx, conn, runID)
 	if err == nil && Running(run) && hasOwnRunner(conn, run) {
-		_, err = EnsureRunner(ctx, conn, run, nil, 0)
+		_, err = EnsureRunner(ctx, conn, run, nil, Choices{})
 	}
 	return err
 }
@@ -74,7 +74,7 @@ func keepRunnerAlive(ctx context.Context, conn *caller.Conn, runID string, tell 
 		if quickDeaths == maxQuickDeaths {
 			return stuck(runID, errors.New(conn.Launcher().Home.RunnerFailure(runID)))
 		}
-		started, err := EnsureRunner(ctx, conn, run, nil, 0)
+		started, err := EnsureRunner(ctx, conn, run, nil, Choices{})
 		if err != nil {
 			return err
 		}
@@ -85,16 +85,25 @@ func keepRunnerAlive(ctx context.Context, conn *caller.Conn, runID string, tell 
 	}
 }
 
+// Choices are what the submitter says of a run's background runner. Its first start saves
+// them, and every later one goes by that. Zero values are the defaults.
+type Choices struct {
+	Slots   int
+	Sandbox heddlev1.SandboxMode
+}
+
 // EnsureRunner starts a run's background runner unless it is alive. It fetches the
 // run's plan if p is nil and it needs one.
 func EnsureRunner(
-	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *heddlev1.Plan, slots int,
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, p *heddlev1.Plan, choices Choices,
 ) (started bool, err error) {
 	started, err = conn.Launcher().EnsureRunner(run.GetId(), func() (options home.RunnerOptions, err error) {
 		if p == nil {
 			p, err = Plan(ctx, conn, run)
 		}
-		return home.RunnerOptions{Slots: slots, Tools: home.Tools(p), IdentityFile: conn.IdentityFile()}, err
+		return home.RunnerOptions{
+			Slots: choices.Slots, Sandbox: choices.Sandbox, Tools: home.Tools(p), IdentityFile: conn.IdentityFile(),
+		}, err
 	})
 	if err != nil {
 		return false, stuck(run.GetId(), err)

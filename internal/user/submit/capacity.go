@@ -20,8 +20,9 @@ import (
 
 // capacity is who could take a plan's tasks now.
 type capacity struct {
-	conn    *caller.Conn
-	profile *heddlev1.Profile
+	conn      *caller.Conn
+	profile   *heddlev1.Profile
+	workspace *heddlev1.Workspace
 	// thisMachine is set on a laptop, and runners otherwise.
 	thisMachine func(*heddlev1.TaskSpec) (key string, err error)
 	runners     []*heddlev1.Runner
@@ -30,7 +31,7 @@ type capacity struct {
 
 // findCapacity starts a laptop's controller only to read a roster that the plan needs.
 func findCapacity(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) (*capacity, error) {
-	c := &capacity{conn: conn, profile: p.GetProfile()}
+	c := &capacity{conn: conn, profile: p.GetProfile(), workspace: p.GetWorkspace()}
 	laptop, err := conn.OnLaptop(ctx)
 	if err != nil {
 		return nil, err
@@ -60,8 +61,8 @@ func (c *capacity) obstacle(task *heddlev1.TaskSpec) error {
 		if _, err := c.thisMachine(task); err != nil {
 			return err
 		}
-	} else if need := plan.NeedOf(task); !c.hasRunnerFor(need) {
-		return fmt.Errorf("it needs %s, and none is online and able to work", need)
+	} else if err := c.lacksRunner(task); err != nil {
+		return err
 	}
 	draw := roster.DrawOf(task, c.profile)
 	if !draw.Required {
@@ -80,10 +81,21 @@ func (c *capacity) obstacle(task *heddlev1.TaskSpec) error {
 	return first
 }
 
-func (c *capacity) hasRunnerFor(need plan.Need) bool {
-	return slices.ContainsFunc(c.runners, func(r *heddlev1.Runner) bool {
-		return r.GetOnline() && r.GetProblem() == "" && r.GetOnlyRun() == "" && need.MetBy(r)
-	})
+func (c *capacity) lacksRunner(task *heddlev1.TaskSpec) error {
+	need := plan.NeedOf(task)
+	sandbox := plan.SandboxNeedOf(c.workspace, task)
+	lack := fmt.Errorf("it needs %s, and none is online and able to work", need)
+	for _, r := range c.runners {
+		if !r.GetOnline() || r.GetProblem() != "" || r.GetOnlyRun() != "" || !need.MetBy(r) {
+			continue
+		}
+		refusal := sandbox.Refusal(r.GetSandbox())
+		if refusal == nil {
+			return nil
+		}
+		lack = fmt.Errorf("it needs %s that can take it (%s: %w)", need, r.GetName(), refusal)
+	}
+	return lack
 }
 
 func (c *capacity) cannotServe(p *heddlev1.Producer) error {

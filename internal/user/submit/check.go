@@ -26,7 +26,9 @@ type Forecast struct {
 	Batches [][]string
 	Turns   []Turn
 	// InPlace has the ids of the tasks whose role has no tool.
-	InPlace  []string
+	InPlace []string
+	// Asks are what it asks for beyond the default sandbox.
+	Asks     []plan.Asked
 	Warnings []string
 }
 
@@ -43,6 +45,7 @@ func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, err
 		Batches:  batches,
 		Turns:    turns,
 		InPlace:  inPlaceIDs(p),
+		Asks:     plan.AskedBy(p),
 		Warnings: slices.Concat(reservationWarnings(p), capacityWarnings(ctx, conn, p), advice(p)),
 	}, nil
 }
@@ -50,7 +53,7 @@ func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, err
 // advice is what Check and Start both say of a plan. The rest of Check's warnings
 // a run gives by itself, as reservations and as the reasons why tasks wait.
 func advice(p *heddlev1.Plan) []string {
-	return slices.Concat(p.GetWarnings(), plan.Vague(p), wholeWorkspaceTurns(p))
+	return slices.Concat(p.GetWarnings(), plan.Vague(p), plan.SecretsInEnv(p), wholeWorkspaceTurns(p))
 }
 
 // simulate plays a compiled plan forward as if every task succeeded. Each batch

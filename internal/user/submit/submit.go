@@ -51,6 +51,10 @@ type Request struct {
 	IdempotencyKey string
 	// Slots is for a laptop's runner. Zero is the default.
 	Slots int
+	// Sandbox is the mode of the run's own runner. If it is unspecified, SandboxVariable gives it.
+	Sandbox heddlev1.SandboxMode
+	// Allowance, if set, bounds what the plan may ask for. It is for a submitter that is not the user.
+	Allowance *Allowance
 }
 
 // Submitted is a run that the controller has accepted.
@@ -71,6 +75,12 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	if err != nil {
 		return Submitted{}, err
 	}
+	if r.Sandbox, err = SandboxMode(r.Sandbox); err != nil {
+		return Submitted{}, err
+	}
+	if err := r.CheckAsks(ctx, conn, p); err != nil {
+		return Submitted{}, err
+	}
 	if err := r.checkDestination(ctx, conn, p); err != nil {
 		return Submitted{}, err
 	}
@@ -86,7 +96,7 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	}
 	if submitted.Run != nil {
 		submitted.InPlace = inPlaceIDs(p)
-		submitted.Warnings = slices.Concat(advice(p), fallback, submitted.Warnings)
+		submitted.Warnings = slices.Concat(advice(p), fallback, r.sandboxWarnings(conn, submitted), submitted.Warnings)
 	}
 	return submitted, err
 }
@@ -97,7 +107,7 @@ func (r Request) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan
 	if err != nil {
 		return Submitted{}, err
 	}
-	submitted, err := launch(ctx, conn, request, p, r.Slots)
+	submitted, err := launch(ctx, conn, request, p, runs.Choices{Slots: r.Slots, Sandbox: r.Sandbox})
 	submitted.Warnings = append(warnings, submitted.Warnings...)
 	return submitted, err
 }
@@ -183,7 +193,7 @@ func sendPlan(ctx context.Context, conn *caller.Conn, id string, p *heddlev1.Pla
 
 // launch submits the run, and starts its background runner if it needs one.
 func launch(
-	ctx context.Context, conn *caller.Conn, request *heddlev1.SubmitRunRequest, p *heddlev1.Plan, slots int,
+	ctx context.Context, conn *caller.Conn, request *heddlev1.SubmitRunRequest, p *heddlev1.Plan, choices runs.Choices,
 ) (Submitted, error) {
 	if err := ctx.Err(); err != nil {
 		return Submitted{}, err
@@ -206,7 +216,7 @@ func launch(
 		p = nil // The earlier run has a plan of its own.
 	}
 	if (conn.Laptop() || run.GetInPlace() == byProducer) && runs.Running(run) {
-		_, err = runs.EnsureRunner(graced, conn, run, p, slots)
+		_, err = runs.EnsureRunner(graced, conn, run, p, choices)
 	}
 	return submitted, err
 }

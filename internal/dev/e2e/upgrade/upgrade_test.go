@@ -177,7 +177,7 @@ func TestAFleetIsUpgradedWhileItWorks(t *testing.T) {
 	// The released runner has delivered what it held, and takes nothing new.
 	again := submit(user, "held", "--var", "runner=late")
 	rig.Mentions(t, "why the task waits", rig.Task(t, user.Status(again), "held").GetReason(),
-		"late: it lacks the feature checked-results; upgrade Heddle there")
+		"late: it lacks the features checked-results and sandbox; upgrade Heddle there")
 
 	user.Upgrade()
 	lateRunner.Signal(syscall.SIGTERM)
