@@ -89,7 +89,7 @@ func (d *doors) deliver(at netip.AddrPort, conn *net.TCPConn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	arrival, ok := d.expected[ends]
-	if !ok {
+	if endRepair(conn) != nil || !ok {
 		abort(conn)
 		return
 	}
@@ -122,11 +122,10 @@ func bindDoor(fd int, at netip.AddrPort) error {
 		{Code: unix.BPF_RET, K: 0xffffffff},
 		{Code: unix.BPF_RET, K: 0},
 	}
-	share := func() error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) }
 	err := errors.Join(
 		attachFilter(fd, noUnmarkedSYN),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, gatewayMark),
-		share(),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 	)
 	if err != nil {
 		return err
@@ -138,12 +137,33 @@ func bindDoor(fd int, at netip.AddrPort) error {
 	if at.Addr().Is6() {
 		level, transparent = unix.IPPROTO_IPV6, unix.IPV6_TRANSPARENT
 	}
-	// The task may serve the same port on every address. A socket under repair may bind all the same.
-	return errors.Join(
-		unix.SetsockoptInt(fd, level, transparent, 1),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_ON),
-		bindAndListen(fd, at),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_OFF),
-		share(), // The end of a repair takes it back.
-	)
+	if err := unix.SetsockoptInt(fd, level, transparent, 1); err != nil {
+		return err
+	}
+	if err := bindAndListen(fd, at); !errors.Is(err, unix.EADDRINUSE) {
+		return err
+	}
+	// The task serves the same port on every address. A socket under repair may bind all the same.
+	if err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_ON); err != nil {
+		return err
+	}
+	return bindAndListen(fd, at)
+}
+
+// endRepair makes an ordinary connection of one that came from a listener under repair.
+func endRepair(conn *net.TCPConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var failed error
+	err = raw.Control(func(fd uintptr) {
+		if on, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_REPAIR); on != 0 {
+			failed = errors.Join(
+				unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_REPAIR, unix.TCP_REPAIR_OFF),
+				unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+			)
+		}
+	})
+	return errors.Join(err, failed)
 }
