@@ -1,0 +1,15 @@
+package taskmark
+
+import "net"
+
+// Apply does nothing here.
+func Apply() error { return nil }
+
+// Guard admits everybody here.
+type Guard struct{}
+
+// NewGuard returns a Guard.
+func NewGuard() (Guard, error) { return Guard{}, nil }
+
+// Check returns nil.
+func (Guard) Check(*net.UnixConn) error { return nil }
