@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/metrics"
@@ -138,13 +139,17 @@ func (s *Server) openAuthority() (err error) {
 	return err
 }
 
-func (s *Server) listenSocket() (err error) {
+func (s *Server) listenSocket() error {
 	// The database lock is ours, so a socket that is there is a dead controller's.
 	if err := os.Remove(s.config.Socket); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if s.listeners.Admin, err = net.Listen("unix", s.config.Socket); err != nil {
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.config.Socket})
+	if err != nil {
 		return fmt.Errorf("open the admin's socket: %w", err)
+	}
+	if s.listeners.Admin, err = auth.WithoutTasks(socket); err != nil {
+		return errors.Join(err, socket.Close())
 	}
 	return os.Chmod(s.config.Socket, 0o600)
 }

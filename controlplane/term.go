@@ -32,6 +32,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/controlplane/internal/sweep"
 	"github.com/heddle-run/heddle/controlplane/internal/takeback"
+	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/link"
 )
@@ -75,6 +76,7 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 	config := ledger.Config{
 		LostAfter:    s.config.LostAfter,
 		Laptop:       s.config.onLaptop(),
+		MachineSlots: host.DefaultSlots(),
 		Notify:       s.hook != nil,
 		NewAttemptID: newAttemptID,
 	}

@@ -155,7 +155,10 @@ func (s *Source) addLiveLogs(ctx context.Context, w *archive.Writer, named gc.Na
 		return err
 	}
 	for _, attempt := range slices.Sorted(maps.Keys(sizes)) {
-		for kind := heddlev1.OutputKind_OUTPUT_KIND_STDOUT; logs.IsLog(kind) && named.LiveLogs[attempt]; kind++ {
+		if !named.LiveLogs[attempt] {
+			continue
+		}
+		for _, kind := range logs.Kinds {
 			file, err := s.Logs.Open(ctx, attempt, kind)
 			if file != nil {
 				err = errors.Join(addFile(w, archive.Logs, path.Join(attempt, kind.String()), file), file.Close())

@@ -67,12 +67,14 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))
 		leftOut.Paths = leftOut.GetPaths()[:maxLeftOutPaths]
 	}
+	boundSandbox(result)
 	if err := checkBulk(result); err != nil {
 		return ledger.Report{Result: &heddlev1.AttemptResult{
 			Attempt:     result.GetAttempt(),
 			Cleanup:     result.GetCleanup(),
 			Termination: result.GetTermination(),
 			ExitCode:    result.ExitCode,
+			Sandbox:     result.GetSandbox(),
 			Failure: refusedResult(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v",
 				err),
 		}}, nil

@@ -19,7 +19,8 @@ func (r *run) askApproval(i int, now time.Time) {
 		rec.AskedAt = timestamppb.New(now)
 		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 		r.journalWait(i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.work.approvalWait(r.id(), i, r.round(i)))
-		r.notify(now, &record.Notice{Task: r.taskID(i), Question: r.spec(i).GetApproval(), Round: r.round(i)})
+		question := r.work.shown(r.spec(i).GetApproval())
+		r.notify(now, &record.Notice{Task: r.taskID(i), Question: question, Round: r.round(i)})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
 	if limit == 0 {

@@ -42,12 +42,34 @@ func (pl *placer) dispatch(now time.Time) {
 		}
 	}
 	for len(contenders) > 0 && pl.fleet.freeSlots > 0 && !pl.out.full() {
+		if crowded(pl.runs.supply) {
+			tellOfCrowd(contenders, now)
+			return
+		}
 		next := schedule.NextRun(contenders, func(r *run) schedule.Share {
 			return schedule.Share{Running: int(r.counts().GetRunning()), LastGrant: r.lastGrant}
 		})
 		r := contenders[next]
 		if batch := r.scheduler.Next(1, func(task int) bool { return pl.place(r, task, now) }); len(batch) == 0 {
 			contenders = slices.Delete(contenders, next, next+1)
+		}
+	}
+}
+
+// tellOfCrowd says once, in the journal of each run that has nothing running, why that is.
+func tellOfCrowd(runs []*run, now time.Time) {
+	for _, r := range runs {
+		if r.toldOfCrowd || r.counts().GetRunning() > 0 {
+			continue
+		}
+		for k := range r.classes {
+			c := &r.classes[k]
+			if head, waiting := r.oldest(c); waiting && len(c.able) > 0 {
+				r.toldOfCrowd = true
+				wait := r.crowdWait()
+				r.journalWait(head.task, now, wait.Kind, wait.Reason)
+				break
+			}
 		}
 	}
 }

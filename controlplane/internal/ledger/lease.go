@@ -116,7 +116,7 @@ func (h *lease) message() *heddlev1.Lease {
 		Task:             withoutEdges(spec),
 		Number:           attempt.GetNumber(),
 		Round:            attempt.GetRound(),
-		Workspace:        r.record.GetStatus().GetWorkspace(),
+		Workspace:        r.work.Plan.GetWorkspace(),
 		Snapshot:         r.record.GetStatus().GetSnapshot(),
 		Head:             attempt.GetHead(),
 		LatestLandings:   r.latestLandings,

@@ -37,6 +37,8 @@ type Config struct {
 	LostAfter time.Duration
 	// Laptop says that no runner will ever come but each run's own.
 	Laptop bool
+	// MachineSlots is how many attempts a laptop's runs have between them, unless one's runner has more.
+	MachineSlots int
 	// Notify says that there is a webhook to queue notices for.
 	Notify bool
 	// NewAttemptID returns an id that nobody can guess and that never repeats.
@@ -123,7 +125,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		timers:     timers,
 	}
 	if config.Laptop {
-		l.Runs.supply = laptop{fleet: l.Fleet}
+		l.Runs.supply = laptop{fleet: l.Fleet, slots: config.MachineSlots}
 	}
 	l.placer = &placer{runs: l.Runs, leases: l.Leases, fleet: l.Fleet, roster: l.Roster, claims: l.claims, out: out}
 	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims}

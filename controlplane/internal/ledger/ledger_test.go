@@ -42,7 +42,7 @@ func newStory(tb testing.TB) *story {
 
 func (s *story) restart() {
 	s.streams = map[string]StreamID{}
-	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, NewAttemptID: func() string {
+	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, MachineSlots: 2, NewAttemptID: func() string {
 		s.ids++
 		return fmt.Sprintf("attempt%06d", s.ids)
 	}}, s.disk.stored(), s.now)

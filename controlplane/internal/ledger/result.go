@@ -125,8 +125,12 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.ExitCode = result.ExitCode
 	a.Signal = result.GetSignal()
 	a.Cleanup = cmp.Or(result.GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
+	a.Sandbox = result.GetSandbox()
+	a.Network = result.GetNetwork()
 	if h.host.isHarness() {
 		a.Cleanup = heddlev1.Cleanup_CLEANUP_UNSUPERVISED
+		a.Sandbox = heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE
+		a.Network = nil
 	}
 	a.Changed = report.Changed
 	a.Discarded = result.GetDiscarded()

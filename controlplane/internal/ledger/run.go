@@ -24,6 +24,8 @@ type run struct {
 	// reviewed is the version of the fleet that the classes were last compared with.
 	reviewed  uint64
 	lastGrant uint64
+	// toldOfCrowd says that its journal has a wait for the slots of other runs.
+	toldOfCrowd bool
 	// spending is what running attempts have reported so far, by attempt id.
 	spending map[string]*heddlev1.Usage
 	// harness holds the leases that are done in place, and offered is the task that

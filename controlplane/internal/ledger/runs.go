@@ -65,7 +65,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 			Name:        s.Work.Plan.GetName(),
 			State:       heddlev1.RunState_RUN_STATE_RUNNING,
 			Owner:       s.Caller.Name,
-			Workspace:   s.Work.Plan.GetWorkspace(),
+			Workspace:   s.Work.shownWorkspace(),
 			SubmittedAt: timestamppb.New(now),
 			Counts:      &heddlev1.TaskCounts{Total: total, Waiting: total},
 			PlanSha256:  req.GetPlanSha256(),

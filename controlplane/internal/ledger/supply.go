@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"fmt"
+	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // supply says where a run's runners come from. Placement asks it, and so is the
@@ -16,6 +18,8 @@ type supply interface {
 	exhausted(r *run, d *demand) bool
 	// describe names the runner that such a task waits for.
 	describe(r *run, d *demand) string
+	// shared returns the slots that all runners have between them, if there is such a limit.
+	shared() (_ schedule.Load, limited bool)
 }
 
 // openFleet is a supply that any runner may join at any time.
@@ -25,6 +29,7 @@ type openFleet struct{}
 func (openFleet) allows(d *demand, own bool) bool { return own == d.OwnRunner }
 func (openFleet) starting(*run) bool              { return false }
 func (openFleet) exhausted(*run, *demand) bool    { return false }
+func (openFleet) shared() (schedule.Load, bool)   { return schedule.Load{}, false }
 
 func (openFleet) describe(r *run, d *demand) string {
 	if d.OwnRunner {
@@ -35,7 +40,11 @@ func (openFleet) describe(r *run, d *demand) string {
 }
 
 // laptop is a supply of one runner for each run, which does all its tasks.
-type laptop struct{ fleet *Fleet }
+type laptop struct {
+	fleet *Fleet
+	// slots are those that the machine has by default.
+	slots int
+}
 
 func (laptop) allows(*demand, bool) bool         { return true }
 func (laptop) describe(_ *run, d *demand) string { return d.Need.String() }
@@ -46,4 +55,26 @@ func (s laptop) starting(r *run) bool { return !s.fleet.byKey[ownRunnerKey(r.id(
 func (s laptop) exhausted(r *run, d *demand) bool {
 	own := s.fleet.byKey[ownRunnerKey(r.id())]
 	return own.connected() && own.problem() == "" && own.withdrawn[d.Need.Tool] == ""
+}
+
+// A runner that is not connected has died, and its processes with it.
+func (s laptop) shared() (schedule.Load, bool) {
+	return schedule.OneMachine(s.slots, s.fleet.online, (*runner).load), true
+}
+
+// crowded reports that the runs have taken all the slots that they share.
+func crowded(s supply) bool {
+	load, limited := s.shared()
+	return limited && load.Free() == 0
+}
+
+// crowdWait is why a run with room on its own runner gets no slot. Its Reason is empty if that is not so.
+func (r *run) crowdWait() Wait {
+	load, limited := r.supply.shared()
+	others := load.Busy - int(r.counts().GetRunning())
+	if !limited || load.Free() > 0 || others <= 0 {
+		return Wait{}
+	}
+	return Wait{heddlev1.WaitKind_WAIT_KIND_SLOT,
+		fmt.Sprintf("waits for a free slot: other runs have %d of this machine's %d", others, load.Slots)}
 }

@@ -50,7 +50,7 @@ func (r *run) drainBacklog(now time.Time) {
 func (r *run) recordOf(i int) *record.Task {
 	if t := &r.tasks[i]; t.record == nil {
 		t.spec = r.work.Spec(i)
-		t.record = &record.Task{Status: describe(t.spec)}
+		t.record = &record.Task{Status: r.work.describe(t.spec)}
 	}
 	return r.tasks[i].record
 }

@@ -42,8 +42,10 @@ func (l *Ledger) Queues(runID string, classes []int) Queues {
 		case !waiting || !r.work.demands[k].Placed():
 		case c.clock.Stranded():
 			queues.waits[k] = Wait{heddlev1.WaitKind_WAIT_KIND_RUNNER, "waits for " + l.placer.missingRunner(r, k)}
-		default:
+		case c.wait().Reason != "":
 			queues.waits[k] = c.wait()
+		default:
+			queues.waits[k] = r.crowdWait()
 		}
 	}
 	return queues
@@ -103,7 +105,7 @@ func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait
 
 func (w *Work) approvalWait(runID string, i int, round uint32) string {
 	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`: %.500s",
-		runID, w.Graph.Node(i).ID, round, w.Spec(i).GetApproval())
+		runID, w.Graph.Node(i).ID, round, w.shown(w.Spec(i).GetApproval()))
 }
 
 func (w *Work) takeBackWait(commands []uint32) string {

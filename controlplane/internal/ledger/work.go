@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -43,6 +44,8 @@ type Work struct {
 	inPlace heddlev1.InPlaceMode
 	// drawsProducers says that some task gets its model from the roster.
 	drawsProducers bool
+	// hide masks the secrets of the plan's env in what viewers read. It is nil if there are none.
+	hide *strings.Replacer
 }
 
 // demand is what the tasks of one class ask for.
@@ -58,6 +61,7 @@ func Prepare(p *heddlev1.Plan) (*Work, error) { return prepare(p, feature.Of(p).
 func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*Work, error) {
 	work := &Work{Plan: shallowCopy(p), Planned: len(p.GetTasks()), classByKey: map[string]int{}}
 	work.Plan.Tasks = nil
+	work.hide = plan.Masker(p)
 	classes := make([]int, len(p.GetTasks()))
 	var gates []int
 	for i, task := range p.GetTasks() {
@@ -95,6 +99,22 @@ func (w *Work) enter(task *heddlev1.TaskSpec, features []string) int {
 	w.reworks = w.reworks || task.GetRework() > 0
 	w.drawsProducers = w.drawsProducers || d.Draw.Wanted
 	return class
+}
+
+// shown makes a text of the plan fit for a viewer.
+func (w *Work) shown(text string) string {
+	if w.hide == nil {
+		return text
+	}
+	return w.hide.Replace(text)
+}
+
+func (w *Work) shownWorkspace() *heddlev1.Workspace {
+	workspace := proto.CloneOf(w.Plan.GetWorkspace())
+	if workspace != nil {
+		workspace.Setup = w.shown(workspace.GetSetup())
+	}
+	return workspace
 }
 
 // Grow returns a Work with the tasks that a run has gained, up to total in all. A plan
@@ -199,12 +219,12 @@ func (w *Work) Specs() iter.Seq2[int, *heddlev1.TaskSpec] {
 
 // Describe returns a task's status before anything has happened to it.
 func (w *Work) Describe(task int) *heddlev1.Task {
-	status := describe(w.Spec(task))
+	status := w.describe(w.Spec(task))
 	status.FinalCheck, _ = w.Repeats(task)
 	return status
 }
 
-func describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
+func (w *Work) describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	return &heddlev1.Task{
 		Id:           spec.GetId(),
 		State:        heddlev1.TaskState_TASK_STATE_WAITING,
@@ -215,7 +235,7 @@ func describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 		Role:         spec.GetRole(),
 		Routing:      spec.GetRoute().GetRecord(),
 		Reservations: spec.GetReservations(),
-		Approval:     spec.GetApproval(),
+		Approval:     w.shown(spec.GetApproval()),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -186,7 +187,12 @@ type Live interface {
 	Erase(ctx context.Context, attempt string) error
 }
 
-// IsLog reports whether outputs of a kind are appended while the attempt runs.
-func IsLog(kind heddlev1.OutputKind) bool {
-	return kind >= heddlev1.OutputKind_OUTPUT_KIND_STDOUT && kind <= heddlev1.OutputKind_OUTPUT_KIND_VERIFY
+// Kinds are those of the outputs that are appended while the attempt runs.
+var Kinds = []heddlev1.OutputKind{
+	heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
+	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
+	heddlev1.OutputKind_OUTPUT_KIND_SERVICES,
 }
+
+// IsLog reports whether a kind is one of Kinds.
+func IsLog(kind heddlev1.OutputKind) bool { return slices.Contains(Kinds, kind) }

@@ -13,6 +13,17 @@ type Load struct{ Busy, Slots int }
 // Free returns the number of slots that a lease could go to.
 func (l Load) Free() int { return max(0, l.Slots-l.Busy) }
 
+// OneMachine returns the load of a machine whose runners share it. It has its own slots,
+// or those of the runner with the most, since whoever started that says it can bear them.
+func OneMachine[R any](slots int, runners []R, load func(R) Load) Load {
+	total := Load{Slots: slots}
+	for _, runner := range runners {
+		total.Busy += load(runner).Busy
+		total.Slots = max(total.Slots, load(runner).Slots)
+	}
+	return total
+}
+
 // LeastLoaded returns the runner with the smallest share of its slots in use,
 // among those that have a free slot and that accept admits. Ties go to the
 // earliest. accept is asked only about a runner that would be the best so far.

@@ -136,6 +136,7 @@ func Build(s Sources) *Report {
 		Usage:       usageOf(run.GetUsage()),
 		Changes:     changes(s.Landings),
 		Models:      models(run),
+		LowerLevels: LowerLevels(run),
 		Checks:      []Check{},
 		Unreadable:  append([]string{}, s.Unreadable...),
 	}
@@ -213,12 +214,16 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 		now = a.GetFinishedAt().AsTime()
 	}
 	return Attempt{
-		Number:   a.GetNumber(),
-		Round:    a.GetRound(),
-		Runner:   a.GetRunner(),
-		Producer: a.GetProducer(),
-		Seconds:  max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(),
-		Failure:  words.Reason(a.GetFailure().GetMessage()),
+		Number:       a.GetNumber(),
+		Round:        a.GetRound(),
+		Runner:       a.GetRunner(),
+		Producer:     a.GetProducer(),
+		Seconds:      max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(),
+		Failure:      words.Reason(a.GetFailure().GetMessage()),
+		Sandbox:      enum(a.GetSandbox()),
+		Reached:      a.GetNetwork().GetReached(),
+		Refused:      a.GetNetwork().GetRefused(),
+		HostsOmitted: a.GetNetwork().GetOmitted(),
 		Skills: each(a.GetSkills(), func(s *heddlev1.SkillUse) Skill {
 			return Skill{s.GetName(), s.GetSha256(), s.GetProject()}
 		}),

@@ -264,16 +264,26 @@ func (r *Report) workers() section {
 			humanize.Comma(m.Usage.OutputTokens), m.Usage.cost())
 	}
 	attempts := table{
-		Head: []string{"Task", "Attempt", "Runner", "Agent", "Requested", "Resolved", "Ran", "Skills", "Time", "Cost"},
+		Head: []string{
+			"Task", "Attempt", "Runner", "Sandbox", "Agent", "Requested", "Resolved", "Ran", "Skills", "Time", "Cost",
+		},
 	}
+	hosts := table{Head: []string{"Task", "Attempt", "Network"}}
 	for _, task := range r.Tasks {
 		for _, a := range task.Attempts {
 			if task.Kind.Value != heddlev1.TaskKind_TASK_KIND_APPROVAL {
 				attempts.addAttempt(task, a)
 			}
+			use := &heddlev1.NetworkUse{Reached: a.Reached, Refused: a.Refused, Omitted: a.HostsOmitted}
+			if text := DescribeNetwork(use); text != "" {
+				hosts.add(task.ID, ordinal(a.Number, a.Round), text)
+			}
 		}
 	}
-	s.add(models, attempts)
+	s.add(models, attempts, hosts)
+	for _, note := range r.LowerLevels {
+		s.Notes = append(s.Notes, note+".")
+	}
 	if len(s.Tables) == 0 {
 		s.Notes = []string{"Nothing has run."}
 	}
@@ -292,7 +302,8 @@ func (t *table) addAttempt(task Task, a Attempt) {
 	}))
 	took := plain.Duration(time.Duration(a.Seconds * float64(time.Second)))
 	add := func(requested, resolved, ran, cost string) {
-		t.add(task.ID, ordinal(a.Number, a.Round), a.Runner, agent, requested, resolved, ran, skills, took, cost)
+		t.add(task.ID, ordinal(a.Number, a.Round), a.Runner, Level(a.Sandbox.Value),
+			agent, requested, resolved, ran, skills, took, cost)
 	}
 	if len(a.Models) == 0 {
 		add("", "", "", "")

@@ -34,6 +34,8 @@ type Report struct {
 	Checks       []Check       `json:"checks"`
 	// Models splits Usage up.
 	Models []ModelUsage `json:"models"`
+	// LowerLevels says which tasks had less than the full sandbox.
+	LowerLevels []string `json:"lower_levels,omitempty"`
 	// Unreadable says what the controller could not hand over.
 	Unreadable []string `json:"unreadable"`
 }
@@ -101,12 +103,17 @@ type Artifact struct {
 
 // Attempt is who worked on a task once.
 type Attempt struct {
-	Number   uint32  `json:"number"`
-	Round    uint32  `json:"round"`
-	Runner   string  `json:"runner"`
-	Producer string  `json:"producer"`
-	Seconds  float64 `json:"seconds"`
-	Failure  string  `json:"failure"`
+	Number   uint32                      `json:"number"`
+	Round    uint32                      `json:"round"`
+	Runner   string                      `json:"runner"`
+	Producer string                      `json:"producer"`
+	Seconds  float64                     `json:"seconds"`
+	Failure  string                      `json:"failure"`
+	Sandbox  Enum[heddlev1.SandboxLevel] `json:"sandbox"`
+	// Reached and Refused are the hosts that it connected to, and was kept from. HostsOmitted counts any more.
+	Reached      []string `json:"reached,omitempty"`
+	Refused      []string `json:"refused,omitempty"`
+	HostsOmitted uint32   `json:"hosts_omitted,omitempty"`
 	// Models has one entry for an agent, and one for each seat of a panel.
 	Models []Model `json:"models"`
 	Skills []Skill `json:"skills"`

@@ -123,7 +123,9 @@ func TestTheKeysAreTheReadersAndEachIsDescribed(t *testing.T) {
 		}
 	}
 	visit(root)
-	visit(root.Definitions["profile"])
+	for _, name := range []string{"profile", "sandbox", "service"} {
+		visit(root.Definitions[name])
+	}
 	if !maps.Equal(got, want) {
 		t.Errorf("the schema has\n%v\nand the readers\n%v", got, want)
 	}
@@ -186,6 +188,9 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 		task("run: ls, timeout: 1h 30m, idle_timeout: '0', queue_timeout: 1.5, allow_failure: 'Yes', max_retries: 2.0"),
 		task("run: ls, timeout: '{{vars.n}}m', max_retries: '{{vars.n}}', for_each: one"),
 		task("prompt: hi, complexity: TIER_DEEP"), task("prompt: hi, complexity: {points: '3'}"), task("approval: ok?"),
+		task("run: ls, sandbox: off, secrets: A, services: {run: ls, port: '80'}"), task("run: ls, sandbox: {}, services: []"),
+		task("run: ls, sandbox: {read: /a, write: [~/b], ports: 1, network: none}, services: [{run: ls, port: 2}]"),
+		top("workspace: {setup: ls, sandbox: false, secrets: [A]}"),
 	}, []string{
 		"", "name: p", "tasks: []", "tasks: {a: {run: ls}}", "tasks: [ls]", "tasks: [{run: ls}]", "tasks: [{id: a}]",
 		top("jobs: 1"), top("max_parallel: -1"), top("max_parallel: many"), top("routing: cheap"), top("budget: 20"), top("budget: {usd: 0}"),
@@ -193,6 +198,8 @@ func TestThePlanSchemaAgreesWithTheReader(t *testing.T) {
 		top("workspace: {mode: copy}"), top("workspace: {dir: x}"), top("defaults: {run: ls}"), top("vars: [a]"), top("profile: {name: p, tier: huge}"),
 		task("run: ls, prompt: hi"), task("run: [ls]"), task("run: ls, depends_on: z"), task("run: ls, timeout: 10 minutes"), task("run: ls, gate: maybe"),
 		task("run: ls, env: [A=1]"), task("run: ls, needs: {z: 1}"), task("run: ls, for_each: []"), task("prompt: hi, complexity: hard"),
+		task("run: ls, sandbox: strict"), task("run: ls, sandbox: {hosts: a}"), task("run: ls, secrets: {A: b}"),
+		task("run: ls, services: [ls]"), task("run: ls, services: [{run: ls}]"),
 	})
 }
 

@@ -129,7 +129,7 @@ func TestEveryPackageHasADocComment(t *testing.T) {
 // What is exported here has to keep working, so it is added to on purpose.
 func TestPublicAPI(t *testing.T) {
 	for dir, want := range map[string]string{
-		"client": `Applied ApplyOptions Client Client.Apply Client.Approve Client.ApproveRound Client.Cancel
+		"client": `Applied ApplyOptions Ask Client Client.Apply Client.Approve Client.ApproveRound Client.Cancel
 			Client.CancelTask Client.Check Client.Close Client.Diff Client.FinishTask Client.InPlaceTasks
 			Client.ReadOutput Client.ReadReceipt Client.Reject Client.RejectRound Client.ReleaseTask
 			Client.Report Client.Retry Client.Runs Client.Status Client.Submit Client.TakeTask Client.Wait

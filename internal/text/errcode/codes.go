@@ -73,6 +73,9 @@ var (
 		"check that it runs, or go back to this machine with `{heddle} logout`")
 	OtherRelease = define("OTHER_RELEASE",
 		"it leaves once nothing runs, so wait for or cancel what `{heddle} runs --state running` lists, and try again")
+	CallerIsTask = define("CALLER_IS_TASK",
+		"a task cannot act for you, so run this command yourself, or give the task a HEDDLE_HOME of its own")
+	CallerUnseen   = define("CALLER_UNSEEN", "run this command beside the controller, or use `{heddle} login TOKEN`")
 	BlobStoreAway  = define("BLOB_STORE_AWAY", "nothing is lost, so try again once it is back")
 	NoQuorum       = define("NO_QUORUM", "`{heddle} cluster` shows which are down")
 	NodeLoading    = define("NODE_LOADING", "if this lasts, check that it reaches the blob store")

@@ -92,8 +92,8 @@ func (a *app) logsCommand() *cobra.Command {
 	var attempt count
 	cmd := a.showing(&cobra.Command{
 		Use: "logs RUN [TASK]", Short: "Print what tasks wrote",
-		Long: `Print the output of each task's latest attempt: setup, stdout, stderr and verify.
-An agent's events are shown as steps, and terminal escapes are taken out.`,
+		Long: `Print the output of each task's latest attempt: setup, services, stdout, stderr and
+verify. An agent's events are shown as steps, without terminal escapes.`,
 		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n" +
 			"  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
@@ -263,7 +263,7 @@ func (p *logPrinter) prefix(a output.Attempt, kind heddlev1.OutputKind) string {
 	if !p.single {
 		parts = append(parts, a.Task.GetId())
 	}
-	if kind == setupLog || kind == verifyLog {
+	if kind != stdoutLog && kind != stderrLog {
 		parts = append(parts, words.Of(kind))
 	}
 	if len(parts) == 0 {

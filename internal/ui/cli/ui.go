@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/ui/web"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/user/runs"
 )
 
@@ -46,7 +47,7 @@ that address can do on the page all that you can, so keep it to yourself.`,
 		}
 		a.err.Say("Showing %s. Ctrl-C closes the page, and runs go on.", conn)
 		if open {
-			defer a.openBrowser(address)()
+			defer a.openBrowser(conn.Launcher().Home, address)()
 		}
 		return server.Serve(ctx)
 	}))
@@ -56,14 +57,15 @@ that address can do on the page all that you can, so keep it to yourself.`,
 }
 
 // openBrowser hands the browser a private file that leads on to address, since
-// other users can read a command line.
-func (a *app) openBrowser(address string) (cleanUp func()) {
+// other users can read a command line. The file is in the home, which no task sees.
+func (a *app) openBrowser(homeDir home.Dir, address string) (cleanUp func()) {
 	warn := func(err error) {
 		if err != nil {
 			a.err.Say("warning: cannot open a browser (%v); open the address yourself", err)
 		}
 	}
-	file, err := os.CreateTemp("", "heddle-ui-*.html")
+	warn(homeDir.Make(string(homeDir)))
+	file, err := os.CreateTemp(string(homeDir), "heddle-ui-*.html")
 	warn(err)
 	if err != nil {
 		return func() {}

@@ -37,6 +37,7 @@ type status struct {
 	TasksLeftOut int            `json:"tasks_left_out,omitempty"`
 	ForYou       []ownTask      `json:"for_you,omitempty"`
 	Reservations []string       `json:"reservations,omitempty"`
+	Sandbox      []string       `json:"sandbox,omitempty"`
 	Next         string         `json:"next"`
 }
 
@@ -51,6 +52,9 @@ type taskStatus struct {
 	Changed   []string `json:"changed,omitempty"`
 	Unchanged string   `json:"unchanged,omitempty"`
 	Resumed   bool     `json:"resumed,omitempty"`
+	Sandbox   string   `json:"sandbox,omitempty"`
+	// Refused are the hosts that the sandbox kept it from.
+	Refused string `json:"refused,omitempty"`
 	// Added says why the run has a task that its plan lacks.
 	Added  string `json:"added,omitempty"`
 	Answer string `json:"answer,omitempty"`
@@ -120,6 +124,7 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 		}
 		out.Tasks = append(out.Tasks, described)
 	}
+	out.Sandbox = report.LowerLevels(run)
 	out.Reservations = reservationLines(reservations)
 	own, err := harness.List(ctx, conn, run.GetId())
 	for _, t := range own[:min(len(own), maxTasks)] {
@@ -153,6 +158,8 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	out.Runner = last.GetRunner()
 	out.Model = routing.ModelThatRan(last.GetRouting())
 	out.Unchanged = head(last.GetUnchanged(), maxReason)
+	out.Sandbox = report.Level(last.GetSandbox())
+	out.Refused = head(plain.Some(last.GetNetwork().GetRefused()), maxReason)
 	out.Resumed = last.GetResumed()
 	changed := last.GetChanged()
 	if last.GetLanding() > 0 {

@@ -41,7 +41,7 @@ func gather(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (_ *repor
 		})
 	}
 	fetch(func() (err error) {
-		sources.Plan, err = runs.Plan(ctx, conn, run)
+		sources.Plan, err = runs.ShownPlan(ctx, conn, run)
 		return err
 	})
 	fetch(func() error {

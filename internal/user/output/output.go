@@ -23,8 +23,9 @@ import (
 
 // Logs are the outputs that a person reads, in the order in which they begin.
 var Logs = []heddlev1.OutputKind{
-	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_STDOUT,
-	heddlev1.OutputKind_OUTPUT_KIND_STDERR, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
+	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_SERVICES,
+	heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
+	heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
 }
 
 // Attempt is an attempt, and the run and task under which it is listed.

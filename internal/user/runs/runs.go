@@ -173,9 +173,19 @@ func Plan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.
 	return p, proto.Unmarshal(blobs[0], p)
 }
 
-// GrownPlan returns a run's plan with the tasks that had been added when run was read.
-func GrownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+// ShownPlan is Plan without what looks secret in its env.
+func ShownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
 	p, err := Plan(ctx, conn, run)
+	if err != nil {
+		return nil, err
+	}
+	plan.HideSecrets(p)
+	return p, nil
+}
+
+// GrownPlan returns a run's ShownPlan with the tasks that had been added when run was read.
+func GrownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+	p, err := ShownPlan(ctx, conn, run)
 	if err != nil || run.GetAdded() == 0 {
 		return p, err
 	}

@@ -21,117 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// SandboxMode is what a runner's operator has chosen.
-type SandboxMode int32
-
-const (
-	// The same as SANDBOX_MODE_ON.
-	SandboxMode_SANDBOX_MODE_UNSPECIFIED SandboxMode = 0
-	SandboxMode_SANDBOX_MODE_ON          SandboxMode = 1
-	// It takes no task that asks for more than the default.
-	SandboxMode_SANDBOX_MODE_STRICT SandboxMode = 2
-	SandboxMode_SANDBOX_MODE_OFF    SandboxMode = 3
-)
-
-// Enum value maps for SandboxMode.
-var (
-	SandboxMode_name = map[int32]string{
-		0: "SANDBOX_MODE_UNSPECIFIED",
-		1: "SANDBOX_MODE_ON",
-		2: "SANDBOX_MODE_STRICT",
-		3: "SANDBOX_MODE_OFF",
-	}
-	SandboxMode_value = map[string]int32{
-		"SANDBOX_MODE_UNSPECIFIED": 0,
-		"SANDBOX_MODE_ON":          1,
-		"SANDBOX_MODE_STRICT":      2,
-		"SANDBOX_MODE_OFF":         3,
-	}
-)
-
-func (x SandboxMode) Enum() *SandboxMode {
-	p := new(SandboxMode)
-	*p = x
-	return p
-}
-
-func (x SandboxMode) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_sandbox_proto_enumTypes[0].Descriptor()
-}
-
-func (SandboxMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_sandbox_proto_enumTypes[0]
-}
-
-func (x SandboxMode) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use SandboxMode.Descriptor instead.
-func (SandboxMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_sandbox_proto_rawDescGZIP(), []int{0}
-}
-
-// SandboxLevel is how well processes are confined.
-type SandboxLevel int32
-
-const (
-	// Nothing was executed, or an earlier release made the record.
-	SandboxLevel_SANDBOX_LEVEL_UNSPECIFIED SandboxLevel = 0
-	SandboxLevel_SANDBOX_LEVEL_NONE        SandboxLevel = 1
-	// Landlock limits what they read and write. They share the host's network, and see its processes.
-	SandboxLevel_SANDBOX_LEVEL_FILES SandboxLevel = 2
-	// They have their own files, processes and loopback.
-	SandboxLevel_SANDBOX_LEVEL_FULL SandboxLevel = 3
-)
-
-// Enum value maps for SandboxLevel.
-var (
-	SandboxLevel_name = map[int32]string{
-		0: "SANDBOX_LEVEL_UNSPECIFIED",
-		1: "SANDBOX_LEVEL_NONE",
-		2: "SANDBOX_LEVEL_FILES",
-		3: "SANDBOX_LEVEL_FULL",
-	}
-	SandboxLevel_value = map[string]int32{
-		"SANDBOX_LEVEL_UNSPECIFIED": 0,
-		"SANDBOX_LEVEL_NONE":        1,
-		"SANDBOX_LEVEL_FILES":       2,
-		"SANDBOX_LEVEL_FULL":        3,
-	}
-)
-
-func (x SandboxLevel) Enum() *SandboxLevel {
-	p := new(SandboxLevel)
-	*p = x
-	return p
-}
-
-func (x SandboxLevel) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (SandboxLevel) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_sandbox_proto_enumTypes[1].Descriptor()
-}
-
-func (SandboxLevel) Type() protoreflect.EnumType {
-	return &file_heddle_v1_sandbox_proto_enumTypes[1]
-}
-
-func (x SandboxLevel) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use SandboxLevel.Descriptor instead.
-func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_sandbox_proto_rawDescGZIP(), []int{1}
-}
-
 // Sandbox is how a task's confinement differs from the default.
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -492,7 +381,7 @@ var File_heddle_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x17heddle/v1/sandbox.proto\x12\theddle.v1\"\x8a\x01\n" +
+	"\x17heddle/v1/sandbox.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\"\x8a\x01\n" +
 	"\aSandbox\x12\x10\n" +
 	"\x03off\x18\x01 \x01(\bR\x03off\x12\x12\n" +
 	"\x04read\x18\x02 \x03(\tR\x04read\x12\x14\n" +
@@ -515,17 +404,7 @@ const file_heddle_v1_sandbox_proto_rawDesc = "" +
 	"NetworkUse\x12\x18\n" +
 	"\areached\x18\x01 \x03(\tR\areached\x12\x18\n" +
 	"\arefused\x18\x02 \x03(\tR\arefused\x12\x18\n" +
-	"\aomitted\x18\x03 \x01(\rR\aomitted*o\n" +
-	"\vSandboxMode\x12\x1c\n" +
-	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x13\n" +
-	"\x0fSANDBOX_MODE_ON\x10\x01\x12\x17\n" +
-	"\x13SANDBOX_MODE_STRICT\x10\x02\x12\x14\n" +
-	"\x10SANDBOX_MODE_OFF\x10\x03*v\n" +
-	"\fSandboxLevel\x12\x1d\n" +
-	"\x19SANDBOX_LEVEL_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12SANDBOX_LEVEL_NONE\x10\x01\x12\x17\n" +
-	"\x13SANDBOX_LEVEL_FILES\x10\x02\x12\x16\n" +
-	"\x12SANDBOX_LEVEL_FULL\x10\x03B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\aomitted\x18\x03 \x01(\rR\aomittedB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_sandbox_proto_rawDescOnce sync.Once
@@ -539,22 +418,21 @@ func file_heddle_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_sandbox_proto_rawDescData
 }
 
-var file_heddle_v1_sandbox_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_heddle_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_heddle_v1_sandbox_proto_goTypes = []any{
-	(SandboxMode)(0),      // 0: heddle.v1.SandboxMode
-	(SandboxLevel)(0),     // 1: heddle.v1.SandboxLevel
-	(*Sandbox)(nil),       // 2: heddle.v1.Sandbox
-	(*HostList)(nil),      // 3: heddle.v1.HostList
-	(*SecretList)(nil),    // 4: heddle.v1.SecretList
-	(*Service)(nil),       // 5: heddle.v1.Service
-	(*RunnerSandbox)(nil), // 6: heddle.v1.RunnerSandbox
-	(*NetworkUse)(nil),    // 7: heddle.v1.NetworkUse
+	(*Sandbox)(nil),       // 0: heddle.v1.Sandbox
+	(*HostList)(nil),      // 1: heddle.v1.HostList
+	(*SecretList)(nil),    // 2: heddle.v1.SecretList
+	(*Service)(nil),       // 3: heddle.v1.Service
+	(*RunnerSandbox)(nil), // 4: heddle.v1.RunnerSandbox
+	(*NetworkUse)(nil),    // 5: heddle.v1.NetworkUse
+	(SandboxMode)(0),      // 6: heddle.v1.SandboxMode
+	(SandboxLevel)(0),     // 7: heddle.v1.SandboxLevel
 }
 var file_heddle_v1_sandbox_proto_depIdxs = []int32{
-	3, // 0: heddle.v1.Sandbox.network:type_name -> heddle.v1.HostList
-	0, // 1: heddle.v1.RunnerSandbox.mode:type_name -> heddle.v1.SandboxMode
-	1, // 2: heddle.v1.RunnerSandbox.level:type_name -> heddle.v1.SandboxLevel
+	1, // 0: heddle.v1.Sandbox.network:type_name -> heddle.v1.HostList
+	6, // 1: heddle.v1.RunnerSandbox.mode:type_name -> heddle.v1.SandboxMode
+	7, // 2: heddle.v1.RunnerSandbox.level:type_name -> heddle.v1.SandboxLevel
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -567,19 +445,19 @@ func file_heddle_v1_sandbox_proto_init() {
 	if File_heddle_v1_sandbox_proto != nil {
 		return
 	}
+	file_heddle_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_sandbox_proto_rawDesc), len(file_heddle_v1_sandbox_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      0,
 			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_heddle_v1_sandbox_proto_goTypes,
 		DependencyIndexes: file_heddle_v1_sandbox_proto_depIdxs,
-		EnumInfos:         file_heddle_v1_sandbox_proto_enumTypes,
 		MessageInfos:      file_heddle_v1_sandbox_proto_msgTypes,
 	}.Build()
 	File_heddle_v1_sandbox_proto = out.File

@@ -1432,6 +1432,117 @@ func (ActKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
+// SandboxMode is what a runner's operator has chosen.
+type SandboxMode int32
+
+const (
+	// The same as SANDBOX_MODE_ON.
+	SandboxMode_SANDBOX_MODE_UNSPECIFIED SandboxMode = 0
+	SandboxMode_SANDBOX_MODE_ON          SandboxMode = 1
+	// It takes no task that asks for more than the default.
+	SandboxMode_SANDBOX_MODE_STRICT SandboxMode = 2
+	SandboxMode_SANDBOX_MODE_OFF    SandboxMode = 3
+)
+
+// Enum value maps for SandboxMode.
+var (
+	SandboxMode_name = map[int32]string{
+		0: "SANDBOX_MODE_UNSPECIFIED",
+		1: "SANDBOX_MODE_ON",
+		2: "SANDBOX_MODE_STRICT",
+		3: "SANDBOX_MODE_OFF",
+	}
+	SandboxMode_value = map[string]int32{
+		"SANDBOX_MODE_UNSPECIFIED": 0,
+		"SANDBOX_MODE_ON":          1,
+		"SANDBOX_MODE_STRICT":      2,
+		"SANDBOX_MODE_OFF":         3,
+	}
+)
+
+func (x SandboxMode) Enum() *SandboxMode {
+	p := new(SandboxMode)
+	*p = x
+	return p
+}
+
+func (x SandboxMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
+}
+
+func (SandboxMode) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[22]
+}
+
+func (x SandboxMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SandboxMode.Descriptor instead.
+func (SandboxMode) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
+}
+
+// SandboxLevel is how well processes are confined.
+type SandboxLevel int32
+
+const (
+	// Nothing was executed, or an earlier release made the record.
+	SandboxLevel_SANDBOX_LEVEL_UNSPECIFIED SandboxLevel = 0
+	SandboxLevel_SANDBOX_LEVEL_NONE        SandboxLevel = 1
+	// Landlock limits what they read and write. They share the host's network, and see its processes.
+	SandboxLevel_SANDBOX_LEVEL_FILES SandboxLevel = 2
+	// They have their own files, processes and loopback.
+	SandboxLevel_SANDBOX_LEVEL_FULL SandboxLevel = 3
+)
+
+// Enum value maps for SandboxLevel.
+var (
+	SandboxLevel_name = map[int32]string{
+		0: "SANDBOX_LEVEL_UNSPECIFIED",
+		1: "SANDBOX_LEVEL_NONE",
+		2: "SANDBOX_LEVEL_FILES",
+		3: "SANDBOX_LEVEL_FULL",
+	}
+	SandboxLevel_value = map[string]int32{
+		"SANDBOX_LEVEL_UNSPECIFIED": 0,
+		"SANDBOX_LEVEL_NONE":        1,
+		"SANDBOX_LEVEL_FILES":       2,
+		"SANDBOX_LEVEL_FULL":        3,
+	}
+)
+
+func (x SandboxLevel) Enum() *SandboxLevel {
+	p := new(SandboxLevel)
+	*p = x
+	return p
+}
+
+func (x SandboxLevel) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SandboxLevel) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
+}
+
+func (SandboxLevel) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[23]
+}
+
+func (x SandboxLevel) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SandboxLevel.Descriptor instead.
+func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
+}
+
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_state_proto_rawDesc = "" +
@@ -1613,7 +1724,17 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x15ACT_KIND_RUNS_REMOVED\x10\x0e\x12\x1e\n" +
 	"\x1aACT_KIND_MEMBERS_FORGOTTEN\x10\x0f\x12\x17\n" +
 	"\x13ACT_KIND_NODE_ADDED\x10\x10\x12\x19\n" +
-	"\x15ACT_KIND_NODE_REMOVED\x10\x11B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x15ACT_KIND_NODE_REMOVED\x10\x11*o\n" +
+	"\vSandboxMode\x12\x1c\n" +
+	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fSANDBOX_MODE_ON\x10\x01\x12\x17\n" +
+	"\x13SANDBOX_MODE_STRICT\x10\x02\x12\x14\n" +
+	"\x10SANDBOX_MODE_OFF\x10\x03*v\n" +
+	"\fSandboxLevel\x12\x1d\n" +
+	"\x19SANDBOX_LEVEL_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12SANDBOX_LEVEL_NONE\x10\x01\x12\x17\n" +
+	"\x13SANDBOX_LEVEL_FILES\x10\x02\x12\x16\n" +
+	"\x12SANDBOX_LEVEL_FULL\x10\x03B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_state_proto_rawDescOnce sync.Once
@@ -1627,7 +1748,7 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 22)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 24)
 var file_heddle_v1_state_proto_goTypes = []any{
 	(RunState)(0),      // 0: heddle.v1.RunState
 	(TaskState)(0),     // 1: heddle.v1.TaskState
@@ -1651,6 +1772,8 @@ var file_heddle_v1_state_proto_goTypes = []any{
 	(CostClass)(0),     // 19: heddle.v1.CostClass
 	(InPlaceMode)(0),   // 20: heddle.v1.InPlaceMode
 	(ActKind)(0),       // 21: heddle.v1.ActKind
+	(SandboxMode)(0),   // 22: heddle.v1.SandboxMode
+	(SandboxLevel)(0),  // 23: heddle.v1.SandboxLevel
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -1670,7 +1793,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      22,
+			NumEnums:      24,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,

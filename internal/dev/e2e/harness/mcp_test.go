@@ -23,9 +23,10 @@ type agent struct {
 	*sdk.ClientSession
 }
 
-func connect(t *testing.T, h *rig.Host) agent {
+func connect(t *testing.T, h *rig.Host, flags ...string) agent {
 	t.Helper()
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "tester"}, nil).Connect(t.Context(), &sdk.CommandTransport{Command: h.Command("mcp")}, nil)
+	transport := &sdk.CommandTransport{Command: h.Command(append([]string{"mcp"}, flags...)...)}
+	session, err := sdk.NewClient(&sdk.Implementation{Name: "tester"}, nil).Connect(t.Context(), transport, nil)
 	rig.Check(t, err)
 	t.Cleanup(func() { session.Close() })
 	return agent{t, session}
@@ -266,4 +267,38 @@ func TestResultsOfALargeRunStayShort(t *testing.T) {
 	if whole != h.Heddle("diff", "last") {
 		t.Error("the pages do not make up the diff")
 	}
+}
+
+func TestAnAgentGetsOnlyWhatTheUserAllows(t *testing.T) {
+	t.Parallel()
+	h := rig.New(t).Host("laptop")
+	h.Write("README.md", "A project.\n")
+	h.Git("init", "-q")
+	a := connect(t, h, "--allow", "sandbox.ports=5432", "--allow", "secrets")
+	with := func(keys string) arguments { return arguments{"plan": "tasks: [{id: t, run: 'true', " + keys + "}]"} }
+	elsewhere := t.TempDir()
+	for keys, grant := range map[string]string{
+		"sandbox: off":                    "sandbox=off",
+		"sandbox: {ports: [5432, 6379]}":  "sandbox.ports=6379",
+		"sandbox: {read: ~/.ssh}":         "sandbox.read=~/.ssh",
+		"sandbox: {write: ~/.config}":     "sandbox.write=~/.config",
+		"writes: [" + elsewhere + "/out]": "writes=" + elsewhere + "/out",
+	} {
+		a.refused("submit_run", with(keys), "heddle mcp --allow "+grant)
+		a.call("check_plan", with(keys), `"beyond_sandbox":[`, "submit_run would refuse it")
+	}
+	direct := "workspace: {mode: direct}\ntasks: [{id: t, run: 'true'}]"
+	a.refused("submit_run", arguments{"plan": direct, "workspace": elsewhere}, "--allow direct="+elsewhere)
+	if runs := h.Runs(); len(runs) > 0 {
+		t.Errorf("a refused plan was started: %v", runs)
+	}
+	for _, allowed := range []arguments{with("sandbox: {ports: 5432}"), with("secrets: []"), {"plan": direct}} {
+		a.call("submit_run", allowed)
+		a.await(`"state":"succeeded"`)
+	}
+
+	// What the user has submitted does not become the agent's to repeat.
+	h.Write("heddle.yaml", "tasks: [{id: t, run: 'true', sandbox: off}]")
+	h.Heddle("run")
+	a.refused("retry_run", arguments{"tasks": []string{"t"}}, "sandbox: off (for t)")
 }

@@ -83,6 +83,25 @@ func budget(run *heddlev1.Run) string {
 	return strings.Join(parts, ", ")
 }
 
+// levels counts a run's attempts by their sandbox's level, as in "full" or "3 full, 1 none".
+func levels(run *heddlev1.Run) string {
+	counts := map[heddlev1.SandboxLevel]int{}
+	for _, task := range run.GetTasks() {
+		for _, a := range task.GetAttempts() {
+			counts[a.GetSandbox()]++
+		}
+	}
+	delete(counts, heddlev1.SandboxLevel_SANDBOX_LEVEL_UNSPECIFIED)
+	var parts []string
+	for _, level := range slices.Backward(slices.Sorted(maps.Keys(counts))) {
+		if len(counts) == 1 {
+			return words.Of(level)
+		}
+		parts = append(parts, fmt.Sprint(counts[level], " ", words.Of(level)))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // LastAttempt returns a task's latest attempt, or nil.
 func LastAttempt(task *heddlev1.Task) *heddlev1.Attempt {
 	if attempts := task.GetAttempts(); len(attempts) > 0 {
@@ -102,6 +121,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		{"profile", run.GetProfile()},
 		{"usage", usage.Text(run.GetUsage())},
 		{"budget", budget(run)},
+		{"sandbox", levels(run)},
 	}
 	s.Table(slices.DeleteFunc(facts, func(fact []string) bool { return fact[1] == "" }))
 	rows := [][]string{{"TASK", "STATE", "ATTEMPT", "RUNNER", "TIME", "NOTE"}}
@@ -132,6 +152,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 	s.Say("")
 	s.Table(rows)
 	s.routing(run)
+	s.lowerLevels(run)
 	s.reservations(run, len(run.GetReservations()))
 }
 
@@ -160,6 +181,9 @@ func note(task *heddlev1.Task) string {
 	}
 	if last.GetLeftOut().GetTotal() > 0 {
 		parts = append(parts, "left out "+report.DescribeSample(last.GetLeftOut()))
+	}
+	if refused := last.GetNetwork().GetRefused(); len(refused) > 0 {
+		parts = append(parts, "was refused "+Some(refused))
 	}
 	if last.GetResumed() {
 		parts = append(parts, "resumed from its checkpoint")
@@ -212,7 +236,7 @@ func (s Screen) Event(e *heddlev1.Event) {
 
 // Runners writes a table of runners.
 func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
-	rows := [][]string{{"RUNNER", "ONLINE", "SLOTS", "TOOLS", "LABELS", "RELEASE", "LAST CONTACT", "NOTE"}}
+	rows := [][]string{{"RUNNER", "ONLINE", "SLOTS", "SANDBOX", "TOOLS", "LABELS", "RELEASE", "LAST CONTACT", "NOTE"}}
 	for _, r := range runners {
 		var tools, labels, withdrawn []string
 		for _, tool := range r.GetTools() {
@@ -237,8 +261,11 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 		if note == "" && r.GetOnlyRun() != "" {
 			note = "serves only run " + r.GetOnlyRun()
 		}
+		if problem := r.GetSandbox().GetProblem(); note == "" && problem != "" {
+			note = "no full sandbox: " + problem
+		}
 		rows = append(rows, []string{
-			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()),
+			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()), report.DescribeSandbox(r.GetSandbox()),
 			cmp.Or(strings.Join(tools, ", "), "-"), strings.Join(labels, " "),
 			r.GetVersion(), ago(r.GetLastContact(), now), note,
 		})

@@ -46,6 +46,7 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 		s.Say("The cleanup of %s is %s: its processes may still run on %s.",
 			task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
 	})
+	s.lowerLevels(run)
 	s.reservations(run, maxDetailed)
 	state := failed
 	if run.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
@@ -57,6 +58,12 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	}
 	if text := usage.Text(run.GetUsage()); text != "" {
 		s.Say("Usage: %s", text)
+	}
+}
+
+func (s Screen) lowerLevels(run *heddlev1.Run) {
+	for _, note := range report.LowerLevels(run) {
+		s.Say("\nNote: %s.", note)
 	}
 }
 
