@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -55,11 +54,11 @@ func (r *reader) readServices() (services []*heddlev1.Service) {
 }
 
 func parsePort(text string) (uint32, error) {
-	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
-	if err != nil || port == 0 {
+	port, err := yamlfile.ParseCount(text)
+	if err != nil || checkPort(port) != nil {
 		return 0, fmt.Errorf("must be a number from 1 to %d, not %.40q", maxPort, text)
 	}
-	return uint32(port), nil
+	return port, nil
 }
 
 func (r *reader) readSecrets() *heddlev1.SecretList {

@@ -29,7 +29,7 @@ func TestSandboxKeysAsPeopleTypeThem(t *testing.T) {
 		{"sandbox: {network: false}", "", "sandbox {network {}}"},
 		{"sandbox: {network: [Example.COM., '*.a.b', 192.0.2.1, '[2001:DB8::1]', example.com]}", "",
 			`sandbox {network {hosts: ["example.com", "*.a.b", "192.0.2.1", "2001:db8::1"]}}`},
-		{"sandbox: {Read: ~/.a//b/, write: [/x/./y], ports: '80'}", "", `sandbox {read: "~/.a/b" write: "/x/y" ports: 80}`},
+		{"sandbox: {Read: ~/.a//b/, write: [/x/./y], ports: '80.0'}", "", `sandbox {read: "~/.a/b" write: "/x/y" ports: 80}`},
 		{"secrets: []", "", "secrets {}"},
 		{"secrets: none", "", "secrets {}"},
 		{"for_each: 81, services: [{run: 'serve {{item}}', port: '{{item}}'}]", "", `services {run: "serve '81'" port: 81}`},
