@@ -23,6 +23,9 @@ const (
 	// MaxRetryAfter keeps an absurd number from overflowing.
 	MaxRetryAfter = 365 * 24 * time.Hour
 
+	// UnreachableHeader marks the answer of a relay that could not reach the server.
+	UnreachableHeader = "X-Heddle-Unreachable"
+
 	maxErrorBody = 64 << 10
 	maxMessage   = 1000
 )
@@ -117,6 +120,9 @@ func refusal(response *http.Response) *Error {
 		body = []byte(cmp.Or(http.StatusText(response.StatusCode), "an error without a message"))
 	}
 	e := readError(body)
+	if response.Header.Get(UnreachableHeader) != "" {
+		return faultf(Disconnected, "%s", e.Message)
+	}
 	e.Status = response.StatusCode
 	switch e.Status {
 	case http.StatusRequestEntityTooLarge:

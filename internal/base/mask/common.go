@@ -25,6 +25,9 @@ func isCommon(text string) bool {
 	return !looksRandom(text) && (location().MatchString(text) || len(text) < shortText && switches(text) < 3)
 }
 
+// Unmistakable reports whether text that holds a value has surely taken it from the secret.
+func Unmistakable(value string) bool { return len(value) >= MinLength && !isCommon(value) }
+
 func looksRandom(text string) bool {
 	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	for word := range strings.FieldsFuncSeq(text, isSeparator) {

@@ -9,11 +9,28 @@ import (
 
 var (
 	secretName = lazy.Regexp(
-		`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)`)
+		`(?i)SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|API_?KEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH)(_|$)|^MYSQL_PWD$`)
 	// These say where a secret is, or which one to use.
 	pointerName = lazy.Regexp(
 		`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
+	// A switch such as SKIP_AUTH=1 holds no secret, whatever it is called.
+	switchValue = lazy.Regexp(`(?i)^(|0|1|true|false|yes|no|on|off)$`)
+	// These give a secret away under any name: well-known tokens, a private key, a header, a config with a key.
+	secretValue = lazy.Regexp(`^(sk-|gh[opsur]_|github_pat_|glpat-|xox[abp]-)[\w-]{20,}$|PRIVATE KEY-----|` +
+		`(?i:authorization: *(basic|bearer|token) )|"apiKey" *: *"[^{"]|^https://hooks\.slack\.com/`)
+	// urlLogin matches the scheme and the login of each URL in a text.
+	urlLogin = lazy.Regexp(`([a-zA-Z][a-zA-Z0-9+]*)://([^/\s"?#]+)@`)
 )
+
+// LooksSecret reports whether all of a variable's value seems to be a secret.
+func LooksSecret(name, value string) bool {
+	return isSuspect(name, value) && !switchValue().MatchString(value)
+}
+
+func isSuspect(name, value string) bool {
+	return secretName().MatchString(name) && !pointerName().MatchString(name) ||
+		len(value) >= MinLength && secretValue().MatchString(value)
+}
 
 // Suspects returns the values of NamedSuspects.
 func Suspects(environ []string) (values []string) {
@@ -24,18 +41,51 @@ func Suspects(environ []string) (values []string) {
 }
 
 // NamedSuspects returns what looks secret in an environment of NAME=VALUE entries:
-// the values whose names suggest it, and the passwords in URLs.
+// the values that suggest it, or whose names do, and the passwords in URLs.
 func NamedSuspects(environ []string) (secrets []Secret) {
 	for _, variable := range environ {
 		name, value, _ := strings.Cut(variable, "=")
-		if secretName().MatchString(name) && !pointerName().MatchString(name) {
+		if isSuspect(name, value) {
 			secrets = append(secrets, Secret{name, value, true})
-		} else if address, err := url.Parse(value); err == nil {
-			if password, ok := address.User.Password(); ok {
-				_, escaped, _ := strings.Cut(address.User.String(), ":")
-				secrets = append(secrets, Secret{name, password, true}, Secret{name, escaped, true})
+			continue
+		}
+		for _, match := range urlLogins(value) {
+			password := passwordIn(match[1], match[2])
+			if password == "" {
+				continue
 			}
+			if plain, err := url.PathUnescape(password); err == nil && plain != password {
+				secrets = append(secrets, Secret{name, plain, true})
+			}
+			secrets = append(secrets, Secret{name, password, true})
 		}
 	}
 	return secrets
+}
+
+// WithoutPasswords returns text without the logins of those URLs in it that have a password.
+func WithoutPasswords(text string) string {
+	for _, match := range urlLogins(text) {
+		if passwordIn(match[1], match[2]) != "" {
+			text = strings.Replace(text, match[0], match[1]+"://", 1)
+		}
+	}
+	return text
+}
+
+func urlLogins(text string) [][]string {
+	if !strings.Contains(text, "@") {
+		return nil
+	}
+	return urlLogin().FindAllStringSubmatch(text, -1)
+}
+
+// passwordIn returns the secret part of a URL's login. Registries and forges also take a
+// token in place of the user's name.
+func passwordIn(scheme, login string) string {
+	user, password, _ := strings.Cut(login, ":")
+	if strings.Contains(scheme, "http") && looksRandom(user) && !looksRandom(password) {
+		return user
+	}
+	return password
 }
