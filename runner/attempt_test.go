@@ -66,6 +66,7 @@ func TestTaskEnvironmentAndMasking(t *testing.T) {
 	s := newController(t).serve()
 	l := command(`echo $HEDDLE_RUN $HEDDLE_TASK $HEDDLE_ATTEMPT $HEDDLE_RUNNER $OWN ${HEDDLE_TOKEN-unset} $(ls -A); printf %s "$MY_API_KEY" | dd bs=1 2>/dev/null`)
 	l.Task.Env, l.Task.Verify = map[string]string{"OWN": "own"}, `echo "$MY_API_KEY"; false`
+	l.Task.Secrets = myKey
 	result := s.run(l)
 	same(t, "stdout", s.output(result, "stdout"), "run task 1 here own unset\n***")
 	same(t, "failure", result.GetFailure().GetMessage(), "verify failed: exit status 1\n***")

@@ -56,7 +56,13 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
-	policy := environ.Policy{Inherit: cfg.Laptop != nil, Plain: cfg.Env, Secret: cfg.SecretEnv, JoinToken: cfg.JoinToken}
+	policy := environ.Policy{
+		Inherit:    cfg.Laptop != nil,
+		Plain:      cfg.Env,
+		Secret:     cfg.SecretEnv,
+		JoinToken:  cfg.JoinToken,
+		SandboxOff: cfg.Sandbox == heddlev1.SandboxMode_SANDBOX_MODE_OFF,
+	}
 	env, err := policy.Apply(os.Environ())
 	if err != nil {
 		return configError{err}

@@ -9,6 +9,40 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+var myKey = &heddlev1.SecretList{Names: []string{"MY_API_KEY"}}
+
+func TestASecretReachesOnlyWhatThePlanNames(t *testing.T) {
+	t.Parallel()
+	s := newController(t).serve()
+	const show = `echo "${MY_API_KEY-unset}"`
+	l := s.inSnapshot(show)
+	l.Workspace.Setup, l.Workspace.Secrets = show, myKey
+	l.Task.Verify = show
+	result := s.run(l)
+	expect(t, result, "EXITED 0")
+	same(t, "setup", s.output(result, "setup"), "***\n")
+	same(t, "the task and verify", s.output(result, "stdout")+s.output(result, "verify"), "unset\nunset\n")
+
+	l = command(show)
+	l.Task.Sandbox = &heddlev1.Sandbox{Off: true}
+	same(t, "without a sandbox", s.output(s.run(l), "stdout"), "***\n")
+
+	l = s.inSnapshot("true")
+	l.Workspace.Setup = "true"
+	l.Task.Secrets = &heddlev1.SecretList{Names: []string{"NO_SUCH_TOKEN"}}
+	expect(t, s.run(l), "NOT_STARTED PROCESS: `secrets` names NO_SUCH_TOKEN, which is not set*")
+}
+
+func TestAPasswordInThePlanIsMaskedAndMayLand(t *testing.T) {
+	t.Parallel()
+	s := newController(t).serve()
+	l := s.inSnapshot(`echo "$DB_PASSWORD" | tee a.txt`, "a.txt")
+	l.Task.Env = map[string]string{"DB_PASSWORD": "q8Zr2LmX0aTb7VnK"}
+	result := s.run(l)
+	expect(t, result, "EXITED 0")
+	same(t, "stdout", s.output(result, "stdout"), "***\n")
+}
+
 func TestFileWithASecretStaysOnTheHost(t *testing.T) {
 	t.Parallel()
 	s := newController(t).serve()
@@ -24,6 +58,7 @@ func TestFileWithASecretStaysOnTheHost(t *testing.T) {
 	} {
 		l := s.inSnapshot("mkdir out; echo fine | tee report >notes; "+script, "a.txt", "out")
 		l.Task.Artifacts = []string{"report", "notes"}
+		l.Task.Secrets = myKey
 		result := s.run(l)
 		expect(t, result, want)
 		same(t, "the other artifact", s.output(result, "notes"), "fine\n")
@@ -31,7 +66,9 @@ func TestFileWithASecretStaysOnTheHost(t *testing.T) {
 			t.Errorf("%s: it left the host: %v", script, result)
 		}
 	}
-	discarded := s.run(s.inSnapshot(`touch "x$MY_API_KEY"`)).GetDiscarded().GetPaths()
+	readOnly := s.inSnapshot(`touch "x$MY_API_KEY"`)
+	readOnly.Task.Secrets = myKey
+	discarded := s.run(readOnly).GetDiscarded().GetPaths()
 	same(t, "a read-only task's paths", strings.Join(discarded, " "), "x***")
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -80,7 +81,10 @@ type Traits struct {
 	// ownEndpoint says that the adapter itself tells it of a producer, and explains its faults.
 	ownEndpoint bool
 	// prepareListing is set if there is a Listing.
-	prepareListing func(Request) (env []string, tidy func(), _ error)
+	prepareListing func(Request) (Listing, error)
+	// places and loginVariables are set for each Known tool.
+	places         func(getenv func(string) string) toolPlaces
+	loginVariables func(Request) []string
 }
 
 // TraitsOf describes the named tool.
@@ -96,8 +100,13 @@ func (t Traits) ModelIn(command []string) string {
 
 // Request is one use of a tool.
 type Request struct {
-	// Dir is the absolute path of the folder to work in.
+	// Dir is the absolute path of the folder to work in. A task may have written anything there.
 	Dir string
+	// Shown is the path at which the tool finds Dir, if that is another. On the host, it is the
+	// submitter's own project, if it is anything.
+	Shown string
+	// Confined says that the tool runs in Heddle's sandbox, which keeps a ReadOnly one from writing to Dir.
+	Confined bool
 	// Disposable says that Dir is a checkout of this launch's alone, and not the user's own folder.
 	Disposable bool
 	// TempDir is a folder that is deleted afterwards.
@@ -109,14 +118,17 @@ type Request struct {
 	Model string
 	// GatewayURL is set if Model is PROVIDER/ID, and that provider is to be reached there.
 	GatewayURL string
-	// Producer is set if Model is that one's, and Key is then its key, if it needs one.
+	// Producer is set if Model is that one's. Its base URL is a relay's, and Key is the stand-in
+	// for its key, if it needs one.
 	Producer *heddlev1.Producer
 	Key      string
+	// Keys may be nil.
+	Keys     Keyring
 	Prompt   string
 	ReadOnly bool
 	// MustNotWrite says that it is a gate, or of a role that may not write.
 	MustNotWrite bool
-	// AlsoRead are the files and folders outside Dir that the prompt points to.
+	// AlsoRead are the files and folders outside Dir that the prompt points to, as the tool finds them.
 	AlsoRead []string
 	// SkillSocket is where the attempt's skills are served over MCP, or empty.
 	SkillSocket string
@@ -132,6 +144,28 @@ type Request struct {
 	Abort func()
 	// Used, if set, is told the launch's usage so far whenever that grows. It must not block.
 	Used func(*heddlev1.Usage)
+
+	// listing says that the tool is only to list its models.
+	listing bool
+}
+
+// inside returns the path by which the tool knows one of the runner's.
+func (r Request) inside(path string) string {
+	if rest, below := strings.CutPrefix(path+"/", r.Dir+"/"); below && r.Shown != "" {
+		return filepath.Join(r.Shown, rest)
+	}
+	return path
+}
+
+// complete fills in what a caller may leave out.
+func (r Request) complete() Request {
+	if r.Used == nil {
+		r.Used = func(*heddlev1.Usage) {}
+	}
+	if r.Keys == nil {
+		r.Keys = noKeys{}
+	}
+	return r
 }
 
 func (r Request) power() launch.Power {
@@ -167,7 +201,8 @@ type Session struct {
 	// Args follow the program's name.
 	Args []string
 	// Env overrides the Request's.
-	Env []string
+	Env    []string
+	Access Access
 	// Stdin, if not nil, is given to the tool in place of the prompt.
 	Stdin []byte
 	// Adjustments say where Args depart from the Request's Command.
@@ -248,13 +283,11 @@ func Start(tool string, r Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Used == nil {
-		r.Used = func(*heddlev1.Usage) {}
-	}
-	session, err := adapterFor(tool).start(r)
+	session, err := adapterFor(tool).start(r.complete())
 	if err != nil {
 		return nil, err
 	}
+	session.Env = slices.Concat(session.Access.env, session.Env)
 	session.Env = append(session.Env, "TMPDIR="+r.TempDir) // Some tools leak a library there at each launch.
 	if r.Model != "" {
 		session.Env = append(session.Env, "HEDDLE_MODEL="+r.Model)
@@ -273,10 +306,19 @@ func Start(tool string, r Request) (*Session, error) {
 	return session, nil
 }
 
-// PrepareListing is Start for the Listing of a tool that has one. It returns the variables to
-// override, and what to call once the tool has ended.
-func PrepareListing(tool string, r Request) (env []string, tidy func(), _ error) {
-	return TraitsOf(tool).prepareListing(r)
+// Listing says how to launch a tool that is to list its models.
+type Listing struct {
+	// Env overrides the Request's.
+	Env    []string
+	Access Access
+	// Tidy is to be called once the tool has ended.
+	Tidy func()
+}
+
+// PrepareListing is Start for a tool whose Traits have a Listing.
+func PrepareListing(tool string, r Request) (Listing, error) {
+	r.listing = true
+	return TraitsOf(tool).prepareListing(r.complete())
 }
 
 // Render returns a writer that turns the tool's stdout into readable steps on

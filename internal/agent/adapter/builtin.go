@@ -31,7 +31,7 @@ func (builtinTool) start(r Request) (*Session, error) {
 			"the built-in producer has no endpoint to ask; add one with `heddle setup`"))
 	}
 	config := builtin.For(p, r.Key)
-	config.Identity, config.Dir, config.ReadOnly, config.AlsoRead = p.Identity, r.Dir, r.ReadOnly, r.AlsoRead
+	config.Identity, config.Dir, config.ReadOnly, config.AlsoRead = p.Identity, r.inside(r.Dir), r.ReadOnly, r.AlsoRead
 	config.Secrets, config.SkillSocket, config.AllowPrivateFetch = r.Secrets, r.SkillSocket, r.AllowPrivateFetch
 	job, err := json.Marshal(builtin.Job{Prompt: r.Prompt, Config: config})
 	if err != nil {

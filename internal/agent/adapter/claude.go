@@ -5,8 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"os"
-	"path/filepath"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +36,9 @@ func (claude) traits() Traits {
 				"--permission-mode": "plan", "--agent": "", "--allowedTools": "", "--allowed-tools": "", "--settings": "",
 			},
 		},
-		modelFlags: []string{"--model"},
+		modelFlags:     []string{"--model"},
+		places:         claudePlaces,
+		loginVariables: claudeLoginVariables,
 	}
 }
 
@@ -65,16 +66,15 @@ func (c claude) start(r Request) (*Session, error) {
 		}
 	}
 	args.add(r.claudeSkills()...)
-	if r.Producer != nil {
-		if err := r.claudeEndpoint(&args); err != nil {
-			return nil, err
-		}
+	access, err := r.claudeAccess(&args)
+	if err != nil {
+		return nil, err
 	}
 
 	litter := surveyClaude(r)
 	t := &claudeTranscript{request: r, retries: retries{abort: r.Abort}, tasks: newClaudeTasks()}
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
-	return &Session{Args: args, Env: env, Stdout: stdout, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
+	conclude := func(exit Exit) Outcome {
 		stdout.flush()
 		stranded, doubts := litter.clear()
 		return Outcome{
@@ -84,7 +84,8 @@ func (c claude) start(r Request) (*Session, error) {
 			Reservations: append(t.reservations(), doubts...),
 			Trouble:      cmp.Or(t.trouble(exit), stranded),
 		}
-	}}, nil
+	}
+	return &Session{Args: args, Env: env, Access: access, Stdout: stdout, Stderr: io.Discard, Conclude: conclude}, nil
 }
 
 // claudeEvent is one line of `--output-format stream-json`.
@@ -210,7 +211,12 @@ func (t *claudeTranscript) read(line []byte) {
 	t.filtered = t.filtered || e.Filtered
 	switch {
 	case e.Type == "system" && e.Subtype == "api_retry":
-		t.retries.failed(e.retried())
+		failure := e.retried()
+		// The tool tells only the status, which is the relay's if the call went no further.
+		if why := t.request.Keys.Failure(); why != "" && failure.status == http.StatusBadGateway {
+			failure = providerError{message: why}
+		}
+		t.retries.failed(failure)
 	case e.Type == "rate_limit_event" && e.Limit.Status == "rejected":
 		t.resetsAt = time.Unix(e.Limit.ResetsAt, 0)
 	case e.Type == "assistant":
@@ -317,7 +323,7 @@ func (t *claudeTranscript) trouble(exit Exit) Trouble {
 func (t *claudeTranscript) reservations() []*heddlev1.Reservation {
 	var refused []string
 	for _, denial := range t.denials {
-		subject := strings.TrimPrefix(denial.Input.subject(), t.request.Dir+"/")
+		subject := strings.TrimPrefix(denial.Input.subject(), t.request.inside(t.request.Dir)+"/")
 		refused = append(refused, named(denial.Tool, subject))
 	}
 	all := append(refusals("claude", refused), t.tasks.reservations()...)
@@ -374,28 +380,6 @@ func (b claudeBlock) describe(byModel bool, commands map[string]bool) string {
 		}
 	}
 	return ""
-}
-
-// claudeEndpoint needs a server that speaks Anthropic's Messages API too. It
-// takes a settings file, since the user's and the project's outrank variables.
-func (r Request) claudeEndpoint(args *commandLine) error {
-	if args.has("--settings") {
-		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, "+
-			"or name a model", r.Producer.GetName()))
-	}
-	key := cmp.Or(r.Key, "none")
-	settings, err := json.Marshal(map[string]map[string]string{"env": {
-		"ANTHROPIC_BASE_URL": strings.TrimSuffix(r.Producer.GetBaseUrl(), "/v1"), // It adds that itself.
-		// Both are replaced, so that a key of the user's own cannot go to this server.
-		"ANTHROPIC_API_KEY": key, "ANTHROPIC_AUTH_TOKEN": key,
-		"ANTHROPIC_DEFAULT_HAIKU_MODEL": r.Model, "CLAUDE_CODE_USE_BEDROCK": "", "CLAUDE_CODE_USE_VERTEX": "",
-	}})
-	file := filepath.Join(r.TempDir, "producer-settings.json")
-	if err == nil {
-		err = os.WriteFile(file, settings, 0o600)
-	}
-	args.add("--settings", file)
-	return err
 }
 
 // claudeSkills are flags that add to any others of their names.

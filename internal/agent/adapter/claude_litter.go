@@ -47,7 +47,7 @@ func claudeOwnFiles(root *os.Root) []string {
 			names = append(names, name)
 		}
 	}
-	worktrees, _ := fs.ReadDir(root.FS(), claudeWorktrees)
+	worktrees, _ := fs.ReadDir(noWaitFS{root}, claudeWorktrees)
 	for _, entry := range worktrees {
 		names = append(names, path.Join(claudeWorktrees, entry.Name()))
 	}
@@ -116,7 +116,7 @@ func compareWorktree(root *os.Root, worktree string) *worktreeWork {
 			w.made = info.ModTime()
 		}
 	}
-	_ = fs.WalkDir(root.FS(), worktree, func(file string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(noWaitFS{root}, worktree, func(file string, entry fs.DirEntry, err error) error {
 		name := path.Clean("." + strings.TrimPrefix(file, worktree))
 		switch {
 		case err != nil, name == ".git", !w.changed(file):
@@ -146,7 +146,7 @@ func (w *worktreeWork) compare(name string) {
 
 // findRemoved looks for tracked files of one folder that only the checkout still has.
 func (w *worktreeWork) findRemoved(folder string) {
-	entries, _ := fs.ReadDir(w.root.FS(), folder)
+	entries, _ := fs.ReadDir(noWaitFS{w.root}, folder)
 	for _, entry := range entries {
 		name := path.Join(folder, entry.Name())
 		if _, err := w.root.Lstat(path.Join(w.worktree, name)); err == nil || w.changed(name) {

@@ -35,7 +35,7 @@ func (r Request) claudeReadOnly(args *commandLine) (env []string, _ error) {
 func (r Request) claudeProjectDenials() []string {
 	var rules []string
 	for _, name := range []string{"settings.json", "settings.local.json"} {
-		settings := readConfig(filepath.Join(r.Dir, ".claude", name))
+		settings := r.projectConfig(filepath.Join(r.Dir, ".claude", name))
 		rules = append(rules, valueAt[[]string](settings, "permissions", "deny")...)
 		rules = append(rules, valueAt[[]string](settings, "permissions", "ask")...)
 	}
@@ -56,7 +56,7 @@ func (r Request) claudeImports() string {
 			switch {
 			case !ok:
 			case dir == r.Dir:
-				fmt.Fprintf(&text, "@%s\n\n", strings.ReplaceAll(filepath.Join(dir, name), " ", `\ `))
+				fmt.Fprintf(&text, "@%s\n\n", strings.ReplaceAll(r.inside(filepath.Join(dir, name)), " ", `\ `))
 			default: // An import from outside its folder would need approval.
 				fmt.Fprintf(&text, "%s\n\n", content)
 			}

@@ -35,7 +35,9 @@ func (codex) traits() Traits {
 			Overrides: overrides,
 			Grants:    launch.Options{"sandbox_mode": "read-only", "--add-dir": ""},
 		},
-		modelFlags: []string{"-m", "--model"},
+		modelFlags:     []string{"-m", "--model"},
+		places:         codexPlaces,
+		loginVariables: codexLoginVariables,
 	}
 }
 
@@ -58,12 +60,8 @@ func (c codex) start(r Request) (*Session, error) {
 	args.supply("--ephemeral")
 	args.supplyModel(r.Model, c.traits().modelFlags)
 
-	if !args.has("-s", "--sandbox") && !args.has(codexPowers...) {
-		if r.ReadOnly {
-			args.add("--sandbox", "read-only")
-		} else if !codexSets(args, "sandbox_mode") {
-			args.add("--sandbox", "workspace-write")
-		}
+	if mode := r.codexSandbox(args); mode != "" {
+		args.add("--sandbox", mode)
 	}
 	for _, setting := range codexSettings {
 		if key, _, _ := strings.Cut(setting, "="); !codexSets(args, key) {
@@ -71,8 +69,9 @@ func (c codex) start(r Request) (*Session, error) {
 		}
 	}
 	args.add(r.codexSkills()...)
-	if r.Producer != nil {
-		args.add(r.codexEndpoint()...)
+	access, err := r.codexAccess(&args)
+	if err != nil {
+		return nil, err
 	}
 
 	var stdin []byte
@@ -84,7 +83,7 @@ func (c codex) start(r Request) (*Session, error) {
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
 	warnings := &codexWarnings{}
 	stderr := &lines{limit: maxWarning, line: warnings.read, overlong: func([]byte) {}}
-	return &Session{Args: args, Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: func(exit Exit) Outcome {
+	conclude := func(exit Exit) Outcome {
 		stdout.flush()
 		stderr.flush()
 		return Outcome{
@@ -94,7 +93,22 @@ func (c codex) start(r Request) (*Session, error) {
 			Reservations: warnings.reservations(r),
 			Trouble:      t.trouble(exit),
 		}
-	}}, nil
+	}
+	return &Session{Args: args, Access: access, Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude}, nil
+}
+
+// codexSandbox returns the mode for its own sandbox, or "" if the launch command has chosen one.
+func (r Request) codexSandbox(args commandLine) string {
+	switch {
+	case args.has("-s", "--sandbox") || args.has(codexPowers...) || !r.ReadOnly && codexSets(args, "sandbox_mode"):
+		return ""
+	case r.Confined:
+		// Its own would refuse a build its cache and a test its port, and does not start under Landlock.
+		return "danger-full-access"
+	case r.ReadOnly:
+		return "read-only"
+	}
+	return "workspace-write"
 }
 
 func codexSets(args commandLine, key string) bool {

@@ -21,14 +21,15 @@ func (r Request) codexDistrust(args *commandLine) (stdin []byte) {
 	}
 	var projects []string
 	for _, dir := range folders {
-		if target, err := filepath.EvalSymlinks(dir); err == nil && target != dir {
+		shown := r.inside(dir)
+		if target, err := filepath.EvalSymlinks(shown); err == nil && target != shown {
 			projects = append(projects, quoted(target)+`={trust_level="untrusted"}`)
 		}
-		projects = append(projects, quoted(dir)+`={trust_level="untrusted"}`)
+		projects = append(projects, quoted(shown)+`={trust_level="untrusted"}`)
 		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
 			if text, ok := readBelow(dir, name); ok {
 				stdin = fmt.Appendf(stdin, "# The project's instructions, from %s\n\n%s\n\n",
-					filepath.Join(dir, name), text)
+					filepath.Join(shown, name), text)
 				break
 			}
 		}

@@ -32,6 +32,8 @@ type family struct {
 	defaultAgent []string
 	// installDir is where its own installer puts it, below the home.
 	installDir string
+	// olderLogins are where its earlier versions kept keys and conversations, below the home.
+	olderLogins []string
 	// forced variables override the user's; defaults do not.
 	forced, defaults []string
 }
@@ -49,10 +51,12 @@ func (f family) traits() Traits {
 		},
 		modelFlags:     []string{"-m", "--model"},
 		producerPrefix: producerProvider + "/",
-		prepareListing: func(r Request) ([]string, func(), error) {
-			p, err := f.prepare(r, nil)
-			return p.env, p.tidy, err
+		prepareListing: func(r Request) (Listing, error) {
+			p, err := f.prepare(r, "", nil)
+			return Listing{Env: slices.Concat(p.access.env, p.env), Access: p.access, Tidy: p.tidy}, err
 		},
+		places:         func(getenv func(string) string) toolPlaces { return f.places(getenv, nil) },
+		loginVariables: f.loginVariables,
 	}
 }
 
@@ -89,7 +93,7 @@ func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adju
 	args.supplySubcommand("run")
 	args.supply("--format", "json")
 	args.supply("--auto")
-	args.supply("--dir", r.Dir)
+	args.supply("--dir", r.inside(r.Dir))
 	// Without a title the tool spends an unreported model call on one.
 	args.supply("--title", r.Title)
 	// Only the log tells of a call that is being retried.
@@ -100,8 +104,7 @@ func (f family) commandLine(r Request) (args commandLine, moved []*heddlev1.Adju
 }
 
 // modelSettings declare a model that comes from the gateway or a producer.
-func (f family) modelSettings(r Request, args commandLine) ([]setting, error) {
-	model, _ := args.value(f.traits().modelFlags...)
+func (f family) modelSettings(r Request, model string) ([]setting, error) {
 	switch {
 	case r.GatewayURL == "" && r.Producer == nil:
 		return nil, nil
@@ -118,23 +121,27 @@ func (f family) modelSettings(r Request, args commandLine) ([]setting, error) {
 type prepared struct {
 	env     []string
 	sources sources
+	access  Access
 	// agent is the name of the read-only one, or empty.
 	agent string
 	// tidy undoes the preparation, and removes the tool's litter.
 	tidy func()
 }
 
-func (f family) prepare(r Request, settings []setting) (prepared, error) {
+func (f family) prepare(r Request, model string, settings []setting) (prepared, error) {
 	configVariable := f.prefix + "CONFIG_CONTENT"
 	badInline := func(err error) error {
 		return new(failedf("%s is not a JSON object: %v; correct it or unset it", configVariable, err))
 	}
-	users, _ := r.getenv(configVariable)
-	inline, err := parseObject([]byte(users))
+	inline, err := parseObject([]byte(r.whole(configVariable)))
 	if err != nil {
 		return prepared{}, badInline(err)
 	}
 	sources := f.readSources(r, inline)
+	access, relayed, err := f.access(r, sources, model)
+	if err != nil {
+		return prepared{}, err
+	}
 
 	var ro readOnly
 	if r.ReadOnly {
@@ -144,12 +151,13 @@ func (f family) prepare(r Request, settings []setting) (prepared, error) {
 		}
 	}
 	ro.config.merge(inline)
-	config, err := inlineConfig(ro.config, append(ro.settings, settings...))
+	config, err := inlineConfig(ro.config, slices.Concat(ro.settings, relayed, settings))
 	if err != nil {
 		return prepared{}, badInline(err)
 	}
 	// The tools trust PWD over their real folder.
-	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.Dir}, f.env(), r.unset(f.defaults...))
+	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.inside(r.Dir)}, f.env(),
+		r.unset(f.defaults...))
 	if r.ReadOnly {
 		env = append(env, f.prefix+"DISABLE_PROJECT_CONFIG=1")
 	}
@@ -159,7 +167,7 @@ func (f family) prepare(r Request, settings []setting) (prepared, error) {
 	if err != nil {
 		return prepared{}, err
 	}
-	return prepared{env: env, sources: sources, agent: ro.agent, tidy: func() {
+	return prepared{env: env, sources: sources, access: access, agent: ro.agent, tidy: func() {
 		restore()
 		before.removeLitter()
 	}}, nil
@@ -167,11 +175,12 @@ func (f family) prepare(r Request, settings []setting) (prepared, error) {
 
 func (f family) start(r Request) (*Session, error) {
 	args, moved := f.commandLine(r)
-	settings, err := f.modelSettings(r, args)
+	model, _ := args.value(f.traits().modelFlags...)
+	settings, err := f.modelSettings(r, model)
 	if err != nil {
 		return nil, err
 	}
-	p, err := f.prepare(r, append(settings, r.familySkills()...))
+	p, err := f.prepare(r, model, append(settings, r.familySkills()...))
 	if err != nil {
 		return nil, err
 	}
@@ -198,5 +207,7 @@ func (f family) start(r Request) (*Session, error) {
 			Trouble:      t.trouble(exit),
 		}
 	}
-	return &Session{Args: args, Env: p.env, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: conclude}, nil
+	return &Session{
+		Args: args, Env: p.env, Access: p.access, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: conclude,
+	}, nil
 }

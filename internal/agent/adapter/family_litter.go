@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"golang.org/x/sys/unix"
 	"io/fs"
 	"os"
 	"path"
@@ -60,15 +61,6 @@ func (s *survey) note(root *os.Root, name string) {
 	}
 }
 
-// readSmall does not open what could block, such as a named pipe.
-func readSmall(root *os.Root, name string) ([]byte, bool) {
-	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxSurveyedFile {
-		return nil, false
-	}
-	content, err := root.ReadFile(name)
-	return content, err == nil
-}
-
 // removeLitter undoes what only the tool changed. A file that the agent edited
 // as well is left alone. So is one that cannot be put back, which then shows up
 // among the task's changes.
@@ -108,7 +100,11 @@ func (s *survey) restore(root *os.Root, name string) {
 	}
 	before, existed := s.content[name]
 	if after, exists := readSmall(root, name); existed && exists && !bytes.Equal(before, after) {
-		_ = root.WriteFile(name, before, 0o644)
+		// A service of the task still runs, and may have made it a named pipe since.
+		if file, err := root.OpenFile(name, os.O_WRONLY|os.O_TRUNC|unix.O_NONBLOCK, 0); err == nil {
+			_, _ = file.Write(before)
+			file.Close()
+		}
 	}
 }
 

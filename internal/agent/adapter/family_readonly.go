@@ -74,7 +74,7 @@ func (f family) readOnly(r Request, s sources, inline object) (readOnly, error) 
 		{[]string{"formatter"}, "false"},
 	}
 	for _, name := range f.serverFiles {
-		for _, server := range readConfig(filepath.Join(r.Dir, name)).child("mcpServers") {
+		for _, server := range r.projectConfig(filepath.Join(r.Dir, name)).child("mcpServers") {
 			ro.settings = append(ro.settings, setting{[]string{"mcp", server.name}, `{"enabled":false}`})
 		}
 	}
@@ -170,7 +170,7 @@ func (f family) projectInstructions(r Request, s sources, hidden []string) []byt
 				if content, ok := readBelow(dir, name); ok && !seen[file] {
 					seen[file] = true
 					found = true
-					text = fmt.Appendf(text, "Instructions from: %s\n%s\n\n", file, content)
+					text = fmt.Appendf(text, "Instructions from: %s\n%s\n\n", r.inside(file), content)
 				}
 			}
 		}
@@ -182,7 +182,7 @@ func (f family) projectInstructions(r Request, s sources, hidden []string) []byt
 	}
 	for _, file := range hidden {
 		text = fmt.Appendf(text, "While you work, %s is named %[1]s%s. That is no change to the project.\n",
-			file, inertSuffix)
+			r.inside(file), inertSuffix)
 	}
 	if f.distrustsProject && text != nil {
 		return withoutReferences(text)

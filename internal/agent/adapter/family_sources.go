@@ -17,6 +17,8 @@ import (
 type sources struct {
 	// all is what they come to, together with the user's inline config.
 	all object
+	// user is what the user's own come to, and submitted the project's as its submitter has them.
+	user, submitted object
 	// project is what the project's files alone come to.
 	project object
 	// instructions are those of every file, which add up.
@@ -26,7 +28,7 @@ type sources struct {
 }
 
 func (f family) readSources(r Request, inline object) sources {
-	var s sources
+	s := sources{user: f.userConfig(r, inline)}
 	add := func(config object) {
 		s.all.merge(config)
 		s.instructions = append(s.instructions, valueAt[[]string](config, "instructions")...)
@@ -34,7 +36,7 @@ func (f family) readSources(r Request, inline object) sources {
 	addOfProject := func(dir string) {
 		for _, name := range f.configNames {
 			file := filepath.Join(dir, name)
-			config := f.readProjectConfig(file)
+			config := f.readProjectConfig(r, file)
 			add(config)
 			s.project.merge(config)
 			if len(valueAt[[]any](config, "plugin"))+len(valueAt[[]any](config, "plugins")) > 0 {
@@ -43,14 +45,17 @@ func (f family) readSources(r Request, inline object) sources {
 		}
 	}
 
-	folders := f.userFolders(r)
-	for _, dir := range folders {
-		for _, name := range append([]string{"config.json"}, f.configNames...) {
-			add(readConfig(filepath.Join(dir, name)))
+	for _, file := range f.userConfigFiles(r) {
+		add(readConfig(file))
+	}
+	for _, folder := range append([]string{"."}, f.configFolders...) {
+		for _, name := range f.configNames {
+			s.submitted.merge(r.submittersConfig(filepath.Join(folder, name)))
 		}
 	}
-	if file, _ := r.getenv(f.prefix + "CONFIG"); file != "" {
-		add(readConfig(file))
+	var agents object
+	for _, folder := range f.userFolders(r.value) {
+		agents.merge(readAgentFiles(folder, readAnywhere))
 	}
 	project := r.projectFolders()
 	for _, dir := range project {
@@ -59,7 +64,7 @@ func (f family) readSources(r Request, inline object) sources {
 	for _, dir := range project {
 		for _, name := range f.configFolders {
 			folder := filepath.Join(dir, name)
-			folders = append(folders, folder)
+			agents.merge(readAgentFiles(folder, r.readProject))
 			addOfProject(folder)
 			for _, plugins := range []string{"plugin", "plugins"} {
 				if len(filesBelow(filepath.Join(folder, plugins), "*.{ts,js}")) > 0 {
@@ -69,38 +74,53 @@ func (f family) readSources(r Request, inline object) sources {
 		}
 	}
 	add(inline)
-
-	for _, folder := range folders {
-		s.all.merge(readAgentFiles(folder))
-	}
+	s.all.merge(agents)
 	return s
 }
 
 // userFolders hold the user's own config.
-func (f family) userFolders(r Request) []string {
-	var folders []string
-	home, _ := r.getenv("HOME")
-	if base, _ := r.getenv("XDG_CONFIG_HOME"); base != "" || home != "" {
-		folders = append(folders, filepath.Join(cmp.Or(base, filepath.Join(home, ".config")), f.name))
+func (f family) userFolders(getenv func(string) string) []string {
+	folders := []string{
+		f.folder(getenv, "XDG_CONFIG_HOME", ".config"),
+		filepath.Join(getenv("HOME"), "."+f.name),
+		getenv(f.prefix + "CONFIG_DIR"),
 	}
-	if home != "" {
-		folders = append(folders, filepath.Join(home, "."+f.name))
+	return slices.DeleteFunc(folders, func(dir string) bool { return !filepath.IsAbs(dir) })
+}
+
+func (f family) userConfigNames() []string { return append([]string{"config.json"}, f.configNames...) }
+
+// userConfigFiles are in the order in which they override each other.
+func (f family) userConfigFiles(r Request) []string {
+	var files []string
+	for _, dir := range f.userFolders(r.value) {
+		files = append(files, inFolder(dir, f.userConfigNames()...)...)
 	}
-	if dir, _ := r.getenv(f.prefix + "CONFIG_DIR"); dir != "" {
-		folders = append(folders, dir)
+	if file := r.value(f.prefix + "CONFIG"); file != "" {
+		files = append(files, file)
 	}
-	return folders
+	return files
+}
+
+// userConfig is what the user's own files and inline config come to.
+func (f family) userConfig(r Request, inline object) object {
+	var config object
+	for _, file := range f.userConfigFiles(r) {
+		config.merge(readConfig(file))
+	}
+	config.merge(inline)
+	return config
 }
 
 var relativeFile = regexp.MustCompile(`\{file:([^/~}])`)
 
 // readProjectConfig returns a config that means the same wherever it is put.
-func (f family) readProjectConfig(file string) object {
-	text := readAnywhere(file)
+func (f family) readProjectConfig(r Request, file string) object {
+	text := r.readProject(file)
 	if config, err := parseObject(text); err == nil && f.distrustsProject {
 		text = withoutReferences(config.plain())
 	}
-	dir := strings.Trim(quoted(filepath.Dir(file)), `"`)
+	dir := strings.Trim(quoted(r.inside(filepath.Dir(file))), `"`)
 	text = relativeFile.ReplaceAll(text, []byte("{file:"+strings.ReplaceAll(dir, "$", "$$")+"/${1}"))
 	config, _ := parseObject(text)
 	return config
@@ -113,17 +133,17 @@ func withoutReferences(text []byte) []byte {
 }
 
 // readAgentFiles returns, as a config, what the agents that a folder defines in Markdown may do.
-func readAgentFiles(folder string) object {
+func readAgentFiles(folder string, read func(path string) []byte) object {
 	var agents object
 	for _, name := range filesBelow(folder, "{agent,agents}/*.md") {
 		faults := &textfile.Report{} // The tool reports those.
-		file, ok := frontmatter.Split(withoutReferences(readAnywhere(filepath.Join(folder, name))), faults)
+		file, ok := frontmatter.Split(withoutReferences(read(filepath.Join(folder, name))), faults)
 		if !ok || !file.HasHeader {
 			continue
 		}
 		var agent object
 		for _, field := range file.YAML(faults, faults) {
-			if slices.Contains([]string{"permission", "steps"}, field.Key) {
+			if slices.Contains([]string{"permission", "steps", "model"}, field.Key) {
 				agent.put(field.Key, yamlToJSON(field.Value))
 			}
 		}

@@ -13,6 +13,7 @@ var kilo = family{
 	serverFiles:      []string{".kilocode/mcp.json", ".kilo/mcp.json"},
 	distrustsProject: true,
 	defaultAgent:     []string{"build", "code"},
+	olderLogins:      []string{".kilocode/cli"},
 	// A running daemon would do the work, outside the supervised tree.
 	forced: []string{"KILO_NO_DAEMON=1"},
 	defaults: []string{

@@ -1,12 +1,15 @@
 package adapter
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 )
 
 // projectFolders returns the folders in which a tool looks for a project's files, outermost
@@ -14,7 +17,7 @@ import (
 func (r Request) projectFolders() []string {
 	home, _ := r.getenv("HOME")
 	folders := []string{r.Dir}
-	for dir := r.Dir; !exists(filepath.Join(dir, ".git")); {
+	for dir := r.Dir; r.inside(dir) == dir && !exists(filepath.Join(dir, ".git")); {
 		parent := filepath.Dir(dir)
 		if parent == dir || parent == home {
 			break
@@ -54,7 +57,57 @@ func filesBelow(dir string, patterns ...string) []string {
 	return names
 }
 
-// readConfig reads a JSON config file that the tool would read too, so it follows any link. One that
+// readProject reads a small file in one of the projectFolders. A link that leads out of those is not
+// followed, or a task could have the runner fetch it what the sandbox hides.
+func (r Request) readProject(path string) []byte {
+	top := r.projectFolders()[0]
+	text, _ := readBelow(top, strings.TrimPrefix(path, strings.TrimSuffix(top, "/")+"/"))
+	return text
+}
+
+// projectConfig is readConfig for a file of the project.
+func (r Request) projectConfig(path string) object {
+	config, _ := parseObject(r.readProject(path))
+	return config
+}
+
+// submittersConfig reads a file of the project as its submitter has it, where no task can have changed
+// it. It is empty if this host has no such version.
+func (r Request) submittersConfig(name string) object {
+	if r.Shown == "" || r.Shown == r.Dir || !r.Disposable {
+		return nil
+	}
+	text, _ := readBelow(r.Shown, name)
+	config, _ := parseObject(text)
+	return config
+}
+
+// noWaitFS is a folder in which a task may have left a named pipe, which would block whoever opens it.
+type noWaitFS struct{ root *os.Root }
+
+func (f noWaitFS) Open(name string) (fs.File, error) {
+	file, err := f.root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// readSmall reads only a plain file.
+func readSmall(root *os.Root, name string) ([]byte, bool) {
+	file, err := noWaitFS{root}.Open(name)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSurveyedFile {
+		return nil, false
+	}
+	content, err := io.ReadAll(io.LimitReader(file, maxSurveyedFile))
+	return content, err == nil
+}
+
+// readConfig reads a JSON config file of the user's, and follows any link as the tool would. One that
 // is missing or broken counts as empty.
 func readConfig(path string) object {
 	config, _ := parseObject(readAnywhere(path))

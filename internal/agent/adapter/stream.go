@@ -84,7 +84,7 @@ func (e Exit) cannotExecute() bool { return e.Code == 126 || e.Code == 127 }
 func earlyExit(tool string, r Request, exit Exit) Trouble {
 	t := badExit(tool, exit)
 	ownFlags := slices.ContainsFunc(r.Command, func(word string) bool { return len(word) > 1 && word[0] == '-' })
-	if exit.cannotExecute() || exit.Code > 0 && !ownFlags && !strings.Contains(exit.Stderr, r.Dir) {
+	if exit.cannotExecute() || exit.Code > 0 && !ownFlags && !strings.Contains(exit.Stderr, r.inside(r.Dir)) {
 		t.Kind, t.Problem = heddlev1.FailureKind_FAILURE_KIND_TOOL, "the tool does not start on this runner: "+t.Problem
 	}
 	return t

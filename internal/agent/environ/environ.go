@@ -43,19 +43,26 @@ type Policy struct {
 	Plain, Secret []string
 	// JoinToken never passes.
 	JoinToken string
+	// SandboxOff says that the user has turned the sandbox off for all tasks.
+	SandboxOff bool
 }
 
 // Environment is what every task of a runner starts from.
 type Environment struct {
+	// Variables are all that a task can be given. Select chooses among them.
 	Variables []string
 	Secrets   mask.Secrets
+	// Given names those that the operator chose, and Declared those of them that were called secret.
+	Given, Declared []string
+	// Inherited and SandboxOff are the Policy's.
+	Inherited, SandboxOff bool
 	// Warnings are for the runner's log.
 	Warnings []string
 }
 
 // Apply makes the tasks' environment from the runner's own.
 func (p Policy) Apply(own []string) (Environment, error) {
-	var env Environment
+	env := Environment{Declared: p.Secret, Inherited: p.Inherit, SandboxOff: p.SandboxOff}
 	values := map[string]string{}
 	token := strings.TrimSpace(p.JoinToken)
 	forbidden := func(name, value string) bool {
@@ -102,7 +109,10 @@ func (p Policy) Apply(own []string) (Environment, error) {
 				fmt.Sprintf("%s %s: a value of fewer than %d bytes is not masked", flag, name, mask.MinLength))
 		case secret:
 			secrets = append(secrets, mask.Secret{Name: name, Value: value})
+		default:
+			secrets = append(secrets, mask.NamedSuspects([]string{name + "=" + value})...)
 		}
+		env.Given = append(env.Given, name)
 		env.Variables = append(env.Variables, name+"="+value)
 	}
 	env.Variables, env.Secrets = Merge(env.Variables), mask.Secrets{}.Named(secrets...)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle-run/heddle/internal/agent/relay"
 	"github.com/heddle-run/heddle/internal/dev/e2e/gateway"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -207,14 +208,16 @@ func TestWatcherStreamsAndSeesASubstitution(t *testing.T) {
 	g := gateway.Start(t, upstream.URL)
 	g.Load("known")
 	r := expect(t, Request{Model: "faigate/known", GatewayURL: g.URL}, "faigate/known by faigate", "")
-	w, err := Watch(g.URL)
+	w := &Watcher{}
+	api, _ := GatewayAPI(g.URL)
+	via, err := relay.Start(relay.Target{URL: api, Observe: w.Observe})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer w.Close()
+	defer via.Close()
 	ask := func(want string) {
 		t.Helper()
-		response, err := http.Post(w.URL()+"/chat/completions", "application/json", strings.NewReader(`{"model":"known"}`))
+		response, err := http.Post(via.URL()+"/chat/completions", "application/json", strings.NewReader(`{"model":"known"}`))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -39,6 +40,10 @@ type Agent struct {
 	Models   Models
 	Roster   *producers.Roster
 	Launcher *launch.Launcher
+	// Withheld are the runner's variables that the task does not get. Its tool's login may be among them.
+	Withheld []string
+	// Included are the secrets in the workspace's included files.
+	Included []mask.Secret
 	// AllowPrivateFetch lets the built-in producer fetch from private addresses.
 	AllowPrivateFetch bool
 	// Used is told what all launches have used so far. It must not block.
@@ -141,37 +146,28 @@ func (a *Agent) ask(ctx context.Context, q question) *reply {
 
 // launchWatched launches the tool, and records which model answered.
 func (a *Agent) launchWatched(ctx context.Context, q question, r *reply) error {
-	q.paths.ModelURL = r.Producer.GetBaseUrl()
-	served := func() []string { return nil }
+	var watcher resolve.Watcher
+	keys := a.newKeyring()
+	defer keys.close()
 	if r.ViaGateway {
-		watcher, err := resolve.Watch(a.Models.GatewayURL)
-		if err != nil {
-			return err
-		}
-		defer watcher.Close()
-		q.paths.ModelURL = watcher.URL()
-		served = watcher.Served
-		if a.Tool.builtin() {
-			r.Producer = &heddlev1.Producer{Name: resolve.GatewayProvider, Model: r.Model, BaseUrl: q.paths.ModelURL}
-		}
+		keys.observe = watcher.Observe
 	}
-	err := a.launch(ctx, q, r)
+	err := a.launch(ctx, q, r, keys)
+	r.Reservations = append(r.Reservations, keys.reservations()...)
 	launched := r.outcome.Strict && (r.outcome.Answer != "" || usage.Tokens(r.outcome.Usage) > 0)
-	substituted := resolve.Conclude(&r.Resolution, served(), r.outcome.Model, launched)
+	substituted := resolve.Conclude(&r.Resolution, watcher.Served(), r.outcome.Model, launched)
 	return cmp.Or(err, fault.Blame(fault.Model, substituted))
 }
 
-func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
+func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring) (err error) {
 	if q.paths.Temp, err = a.Launcher.Temp.New(); err != nil {
 		return err
 	}
-	request, err := a.request(q, r.Resolution)
-	if err != nil {
+	request := a.request(q, r.Resolution, keys)
+	if q.paths.ModelURL, err = a.relayModel(&request, r.Resolution); err != nil {
 		return err
 	}
-	if r.Producer.GetVersion() != 0 { // Otherwise it stands for the gateway.
-		r.producer = r.Producer.GetName()
-	}
+	r.producer = r.Producer.GetName()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	request.Abort = func() { stop(errToolAborted) }
@@ -187,6 +183,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply) (err error) {
 	}
 	command.Env = environ.Merge(request.Env, session.Env)
 	command.ExactEnv = true
+	keys.equip(&command, session.Access)
 	command.Stdin = session.Stdin
 	if command.Stdin == nil {
 		command.Stdin = []byte(q.text)
@@ -218,48 +215,90 @@ func asFault(err error) error {
 }
 
 // place is the part of a request that says where the tool runs, and with what power.
-func (a *Agent) place(paths launch.Paths) adapter.Request {
+func (a *Agent) place(paths launch.Paths, keys *keyring) adapter.Request {
 	return adapter.Request{
 		Dir:        paths.Dir,
+		Shown:      paths.Shown,
+		Confined:   a.confined(),
 		Disposable: a.Lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
 		TempDir:    paths.Temp,
 		ReadOnly:   readOnly(a.Lease),
 		Env:        a.Launcher.Environment(launch.AsAgent, paths),
+		Keys:       keys,
 	}
 }
 
+func (a *Agent) confined() bool { return a.Launcher.Level > heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE }
+
 // request takes every path that the adapter is given from the question's.
-func (a *Agent) request(q question, model resolve.Resolution) (adapter.Request, error) {
-	request := a.place(q.paths)
+func (a *Agent) request(q question, model resolve.Resolution, keys *keyring) adapter.Request {
+	request := a.place(q.paths, keys)
 	request.SkillSocket = q.paths.SkillSocket
 	request.Title = "heddle-" + a.Lease.GetTask().GetId()
 	request.Command = a.Tool.ownWords()
 	request.Model = model.Routing.GetResolved().GetModel()
-	request.Producer = model.Producer
 	request.Prompt = q.text
-	request.Used = func(used *heddlev1.Usage) { a.Used(usage.Sum(q.earlier, used)) }
+	request.Used = func(used *heddlev1.Usage) {
+		keys.copies.Answered()
+		a.Used(usage.Sum(q.earlier, used))
+	}
 	for _, path := range []string{q.paths.Diff, q.paths.Skills} {
 		if path != "" {
-			request.AlsoRead = append(request.AlsoRead, path)
+			request.AlsoRead = append(request.AlsoRead, q.paths.Inside(path))
 		}
 	}
-	if model.ViaGateway {
-		request.GatewayURL = q.paths.ModelURL
+	if a.Tool.builtin() {
+		request.Secrets = a.secretsWithinReach(request.Env)
+		request.AllowPrivateFetch = a.AllowPrivateFetch
 	}
-	if model.Producer == nil {
-		return request, nil
+	return request
+}
+
+// secretsWithinReach are those that the built-in producer keeps from its model. It is told none
+// that it could not come upon by itself.
+func (a *Agent) secretsWithinReach(env []string) []string {
+	all := a.Launcher.Logs.Secrets().Values()
+	if !a.confined() {
+		return all
+	}
+	return slices.DeleteFunc(all, func(secret string) bool {
+		return !slices.ContainsFunc(env, func(variable string) bool { return strings.Contains(variable, secret) }) &&
+			!slices.ContainsFunc(a.Included, func(included mask.Secret) bool { return included.Value == secret })
+	})
+}
+
+// relayModel points a request at a relay to the producer or the gateway that Heddle chose, and returns
+// its URL. That is empty where the tool uses a provider of its own.
+func (a *Agent) relayModel(request *adapter.Request, model resolve.Resolution) (string, error) {
+	switch {
+	case model.ViaGateway:
+		api, err := resolve.GatewayAPI(a.Models.GatewayURL)
+		if err != nil {
+			return "", err
+		}
+		request.GatewayURL, _, err = request.Keys.Relay(api)
+		if a.Tool.builtin() {
+			request.Producer = &heddlev1.Producer{
+				Name: resolve.GatewayProvider, Model: model.Model, BaseUrl: request.GatewayURL,
+			}
+		}
+		return request.GatewayURL, err
+	case model.Producer == nil:
+		return "", nil
 	}
 	key, err := a.Roster.Key(model.Producer)
 	if err != nil {
-		return request, fault.New(fault.Endpoint, "producer %s: %v", model.Producer.GetName(), err)
+		return "", fault.New(fault.Endpoint, "producer %s: %v", model.Producer.GetName(), err)
 	}
-	request.Key = key
-	if a.Tool.builtin() {
-		request.Env = a.Roster.WithoutKeys(request.Env)
-		request.Secrets = a.Launcher.Logs.Secrets().Values()
-		request.AllowPrivateFetch = a.AllowPrivateFetch
+	var keys []string
+	if key != "" {
+		keys = []string{key}
 	}
-	return request, nil
+	url, standIns, err := request.Keys.Relay(model.Producer.GetBaseUrl(), keys...)
+	request.Producer = proto.CloneOf(model.Producer)
+	request.Producer.BaseUrl = url
+	request.Key = cmp.Or(standIns...)
+	return url, err
 }
 
 // readOnly reports whether the agent may not create a file, or has no reason to.

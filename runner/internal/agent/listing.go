@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
@@ -78,11 +79,14 @@ func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string,
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, listingPatience, fmt.Errorf("no answer in %s", listingPatience))
 	defer cancel()
-	env, tidy, err := adapter.PrepareListing(tool.Adapter(), a.place(paths))
+	keys := a.newKeyring()
+	defer keys.close()
+	request := a.place(paths, keys)
+	prepared, err := adapter.PrepareListing(tool.Adapter(), request)
 	if err != nil {
 		return nil, asFault(err)
 	}
-	defer tidy()
+	defer prepared.Tidy()
 
 	traits := adapter.TraitsOf(tool.Adapter())
 	command, err := tool.command(paths, traits.Listing)
@@ -90,7 +94,8 @@ func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string,
 		return nil, err
 	}
 	stdout, stderr := &logs.Head{Limit: maxListingBytes}, &logs.Head{Limit: maxListingBytes}
-	command.Env = env
+	command.Env = environ.Merge(request.Env, prepared.Env)
+	keys.equip(&command, prepared.Access)
 	command.Stdout = stdout
 	command.Stderr = stderr
 	ending, err := launcher.Run(ctx, command)
@@ -102,7 +107,7 @@ func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string,
 	case !ending.Succeeded():
 		reason := fmt.Sprintf("`%s %s` failed: %s", tool.Name, strings.Join(traits.Listing, " "), ending)
 		said := a.Launcher.Logs.Secrets().Hide(stderr.String())
-		if strings.Contains(said, paths.Dir) { // The project's own config is at fault, on any runner.
+		if strings.Contains(said, paths.Inside(paths.Dir)) { // The project's own config is at fault, on any runner.
 			return nil, fault.WithExcerpt(fault.Agent, reason, said)
 		}
 		return nil, fault.WithExcerpt(fault.Tool, reason, said)

@@ -38,6 +38,9 @@ func (t Tool) Offered() bool {
 	return offered || t.builtin()
 }
 
+// LoginVariables names the variables among env that are for the tool's own launch alone.
+func (t Tool) LoginVariables(env []string) []string { return adapter.LoginVariables(t.Adapter(), env) }
+
 // starter returns the words of the launch command that start the tool, such as `npx -y opencode`.
 func (t Tool) starter() []string {
 	if len(t.Launch) == 0 {
@@ -63,7 +66,7 @@ func (t Tool) ownWords() []string {
 func (t Tool) command(paths launch.Paths, args []string) (_ launch.Command, err error) {
 	if t.builtin() {
 		paths.Program, err = supervise.OwnProgram()
-		return launch.Command{Paths: paths, Args: append([]string{paths.Program}, args...)}, err
+		return launch.Command{Paths: paths, Role: launch.AsAgent, Args: append([]string{paths.Program}, args...)}, err
 	}
 	starter := t.starter()
 	program := starter[0]
@@ -79,7 +82,8 @@ func (t Tool) command(paths launch.Paths, args []string) (_ launch.Command, err 
 	if paths.Program, err = exec.LookPath(cmp.Or(t.Installed.Locate(program), program)); err != nil {
 		return launch.Command{}, fault.New(kind, "%s does not start on this runner: %v", t.Name, err)
 	}
-	return launch.Command{Paths: paths, Args: slices.Concat([]string{paths.Program}, starter[1:], args)}, nil
+	args = slices.Concat([]string{paths.Inside(paths.Program)}, starter[1:], args)
+	return launch.Command{Paths: paths, Role: launch.AsAgent, Args: args}, nil
 }
 
 // cannotStart puts a program that would not execute down to the host's tool.

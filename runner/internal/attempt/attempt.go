@@ -35,6 +35,7 @@ type attempt struct {
 	task  *heddlev1.TaskSpec
 	// producers are those that an agent could use on this host.
 	producers []*heddlev1.Producer
+	variables variables
 	// used is told what its agents have used so far.
 	used func(*heddlev1.Usage)
 	// inPlace says that a harness does the work, between two processes of ours.
@@ -56,6 +57,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	if isAgent(lease) {
 		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
 	}
+	a.variables = h.chooseVariables(lease, false)
 	output := &logs.Set{
 		Attempt:    lease.GetAttempt(),
 		Spool:      h.Spool,
@@ -68,8 +70,8 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	a.launcher = &launch.Launcher{
 		Execute:        slot.execute,
 		Begin:          func() error { return h.recordStart(lease, slot) },
-		Variables:      h.variables(lease),
-		SetupVariables: h.variables(lease),
+		Variables:      a.variables.task.Variables,
+		SetupVariables: a.variables.setup.Variables,
 		Marker:         h.marker(lease.GetAttempt()),
 		Deadline:       &h.Deadline,
 		Lock:           func() *os.File { return a.folder.Lock },
@@ -80,12 +82,13 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	return a
 }
 
-// secrets are the host's, and once the attempt has its folder, those of the included files.
+// secrets are the host's and the plan's, and once the attempt has its folder, those of the included files.
 func (a *attempt) secrets() mask.Secrets {
+	secrets := a.variables.addSecrets(a.host.Roster.Secrets())
 	if len(a.folder.Secrets) == 0 {
-		return a.host.Roster.Secrets()
+		return secrets
 	}
-	return a.host.Roster.Secrets().Named(a.folder.Secrets...)
+	return secrets.Named(a.folder.Secrets...)
 }
 
 func isAgent(lease *heddlev1.Lease) bool {

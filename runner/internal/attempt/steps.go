@@ -13,6 +13,7 @@ import (
 func (a *attempt) opening() []step {
 	return []step{
 		{unlessFailed, a.checkClaims},
+		{unlessFailed, a.checkVariables},
 		{unlessFailed, into(&a.blobs, a.borrowBlobs)},
 		{unlessFailed, into(&a.workspace, a.chooseWorkspace)},
 		{unlessFailed, into(&a.folder, a.enter)},

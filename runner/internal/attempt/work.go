@@ -49,6 +49,8 @@ func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
 		Models:            agent.Models{GatewayURL: h.GatewayURL, Producers: a.producers, Listings: h.listings},
 		Roster:            h.Roster,
 		Launcher:          a.launcher,
+		Withheld:          a.variables.task.Withheld,
+		Included:          a.folder.Secrets,
 		AllowPrivateFetch: slices.Contains(h.Environment.Variables, fetchVariable),
 		Used:              a.used,
 	}

@@ -76,16 +76,13 @@ func (r *Roster) Secrets() mask.Secrets {
 	return r.secrets
 }
 
-// WithoutKeys returns the variables that neither are named as a producer's key
-// nor hold one.
-func (r *Roster) WithoutKeys(variables []string) []string {
+// IsKey reports whether a variable is named as a producer's key, or holds one.
+func (r *Roster) IsKey(name, value string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(r.producers, func(p *heddlev1.Producer) bool { return p.GetKeyEnv() == name }) ||
-			slices.ContainsFunc(r.seen, func(key string) bool {
-				return len(key) >= mask.MinLength && strings.Contains(value, key)
-			})
-	})
+	return slices.ContainsFunc(r.producers, func(p *heddlev1.Producer) bool { return p.GetKeyEnv() == name }) ||
+		slices.ContainsFunc(r.seen, func(key string) bool {
+			// A local server's key may be a mere word, which is part of a path too.
+			return len(key) >= mask.MinLength && value == key || mask.Unmistakable(key) && strings.Contains(value, key)
+		})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -53,8 +52,8 @@ func TestSavedKeyIsNoticedAndKeptFromTheShell(t *testing.T) {
 	if got := problem(t.Context(), r, p, probes); got != "" || r.Secrets().Hide(key) == key {
 		t.Errorf("with the key: %q, and it is shown as %s", got, r.Secrets().Hide(key))
 	}
-	if got := r.WithoutKeys([]string{variable + "=x", "COPY=Bearer " + key, "LANG=C"}); !slices.Equal(got, []string{"LANG=C"}) {
-		t.Errorf("the shell would get %q", got)
+	if !r.IsKey(variable, "x") || !r.IsKey("COPY", "Bearer "+key) || r.IsKey("LANG", "C") {
+		t.Error("the variables that hold the key are not told from the others")
 	}
 }
 
