@@ -11,8 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// loopbackIndex is the same in every namespace.
-const loopbackIndex = 1
+const (
+	// loopbackIndex is the same in every namespace.
+	loopbackIndex = 1
+	// The indexes of the two ends of the device that addCard makes. A kernel may put tunnels at the low ones.
+	cardIndex = 100
+	peerIndex = 101
+)
 
 // Configure sets up the caller's network namespace, which must be new, for a Gateway.
 func Configure() error {
@@ -22,18 +27,21 @@ func Configure() error {
 	}
 	defer unix.Close(fd)
 	routes := netlink(fd)
-	up := unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}
-	if err := routes.request(unix.RTM_NEWLINK, 0, up); err != nil {
+	if err := routes.bringUp(loopbackIndex); err != nil {
 		return fmt.Errorf("bring up the sandbox's loopback: %w", err)
 	}
-	if err := routes.addAddress(own4); err != nil {
+	device := uint32(cardIndex)
+	if routes.addCard() != nil {
+		device = loopbackIndex
+	}
+	if err := routes.addAddress(device, own4); err != nil {
 		return fmt.Errorf("give the sandbox an address: %w", err)
 	}
 	if err := routes.catchAll(own4); err != nil {
 		return fmt.Errorf("route the sandbox's IPv4, which needs Linux 4.17 and CONFIG_IP_MULTIPLE_TABLES: %w", err)
 	}
 	// A kernel without IPv6 takes no such address, and then the host reaches none either.
-	if routes.addAddress(own6) == nil {
+	if routes.addAddress(loopbackIndex, own6) == nil {
 		if err := errors.Join(routes.silenceIPv6(), routes.catchAll(own6)); err != nil {
 			return fmt.Errorf("route the sandbox's IPv6, which needs CONFIG_IPV6_MULTIPLE_TABLES: %w", err)
 		}
@@ -49,12 +57,42 @@ func Configure() error {
 // netlink is a socket that changes addresses and routes.
 type netlink int
 
-func (n netlink) addAddress(addr netip.Addr) error {
+func (n netlink) bringUp(device int32) error {
+	return n.request(unix.RTM_NEWLINK, 0, unix.IfInfomsg{Index: device, Flags: unix.IFF_UP, Change: unix.IFF_UP})
+}
+
+// addCard makes an eth0 that carries nothing. Browsers take a machine with only a loopback to be offline, and
+// other programs look for a card to learn their address. It takes the module veth, and all else works without it.
+func (n netlink) addCard() error {
+	const peerInfo, noAddresses = 1, 1 // VETH_INFO_PEER and IN6_ADDR_GEN_MODE_NONE
+	peer := slices.Concat(encode(unix.IfInfomsg{Index: peerIndex}), attribute(unix.IFLA_IFNAME, []byte("peer0\x00")))
+	kind := slices.Concat(
+		attribute(unix.IFLA_INFO_KIND, []byte("veth\x00")),
+		attribute(unix.IFLA_INFO_DATA, attribute(peerInfo, peer)),
+	)
+	err := n.request(unix.RTM_NEWLINK, unix.NLM_F_CREATE, unix.IfInfomsg{Index: cardIndex},
+		attribute(unix.IFLA_IFNAME, []byte("eth0\x00")), attribute(unix.IFLA_LINKINFO, kind))
+	if err != nil {
+		return err
+	}
+	// An IPv6 address that appears a second later would make a browser drop its connections.
+	quiet := attribute(unix.IFLA_AF_SPEC,
+		attribute(unix.AF_INET6, attribute(unix.IFLA_INET6_ADDR_GEN_MODE, uint8(noAddresses))))
+	for _, device := range []int32{peerIndex, cardIndex} {
+		_ = n.request(unix.RTM_NEWLINK, 0, unix.IfInfomsg{Index: device}, quiet) // It fails without IPv6.
+		if err := n.bringUp(device); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n netlink) addAddress(device uint32, addr netip.Addr) error {
 	header := unix.IfAddrmsg{
 		Family:    uint8(familyOf(addr)),
 		Prefixlen: uint8(addr.BitLen()),
 		Flags:     unix.IFA_F_NODAD,
-		Index:     loopbackIndex,
+		Index:     device,
 	}
 	return n.request(unix.RTM_NEWADDR, unix.NLM_F_CREATE, header, attribute(unix.IFA_LOCAL, addr.AsSlice()))
 }
@@ -66,15 +104,13 @@ func (n netlink) addAddress(addr netip.Addr) error {
 func (n netlink) catchAll(own netip.Addr) error {
 	family := uint8(familyOf(own))
 	udp := attribute(unix.FRA_IP_PROTO, uint8(unix.IPPROTO_UDP))
-	// Programs learn their own address by connecting a UDP socket to one of these ports, and send nothing.
-	for _, port := range []uint16{1, 80} {
-		ports := attribute(unix.FRA_DPORT_RANGE, [2]uint16{port, port})
-		if err := n.addRule(200, lookUp(family, unix.RT_TABLE_MAIN), udp, ports); err != nil {
+	// Programs connect a UDP socket, and send nothing, to learn their own address (ports 1 and 80) and to sort a
+	// name's addresses (0 and 65535). That sorting puts IPv4 first, which a host is surest to have.
+	for _, ports := range [][2]uint16{{2, 79}, {81, 65534}} {
+		unreachable := unix.RtMsg{Family: family, Type: unix.FR_ACT_UNREACHABLE}
+		if err := n.addRule(200, unreachable, udp, attribute(unix.FRA_DPORT_RANGE, ports)); err != nil {
 			return err
 		}
-	}
-	if err := n.addRule(201, unix.RtMsg{Family: family, Type: unix.FR_ACT_UNREACHABLE}, udp); err != nil {
-		return err
 	}
 	route := unix.RtMsg{
 		Family:   family,
@@ -89,7 +125,7 @@ func (n netlink) catchAll(own netip.Addr) error {
 
 // silenceIPv6 does by rules what IPv4 does by itself: only the gateway answers from a foreign address.
 func (n netlink) silenceIPv6() error {
-	local := lookUp(unix.AF_INET6, unix.RT_TABLE_LOCAL)
+	local := unix.RtMsg{Family: unix.AF_INET6, Table: unix.RT_TABLE_LOCAL, Type: unix.FR_ACT_TO_TBL}
 	fromOwn := local
 	fromOwn.Src_len = 128
 	// A rule for each half of all sources, unlike one for any source, spares a connect that has none yet.
@@ -106,11 +142,7 @@ func (n netlink) silenceIPv6() error {
 	)
 }
 
-// lookUp gives the header of a rule that consults a table. It has the layout of a route's, with the action as Type.
-func lookUp(family, table uint8) unix.RtMsg {
-	return unix.RtMsg{Family: family, Table: table, Type: unix.FR_ACT_TO_TBL}
-}
-
+// addRule takes a header in the layout of a route's, with the action as its Type.
 func (n netlink) addRule(priority uint32, header unix.RtMsg, matches ...[]byte) error {
 	return n.request(unix.RTM_NEWRULE, unix.NLM_F_CREATE, header,
 		attribute(unix.FRA_PRIORITY, priority), slices.Concat(matches...))

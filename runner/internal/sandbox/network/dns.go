@@ -21,6 +21,7 @@ const (
 	largeSize = 1232
 	// serverPatience lets a second server answer within the five seconds that a task's resolver waits.
 	serverPatience = 2 * time.Second
+	lastPatience   = 5 * time.Second
 )
 
 // query is what a task asks the name server.
@@ -76,34 +77,47 @@ func failure(code dnsmessage.RCode) dnsmessage.Message {
 	return dnsmessage.Message{Header: dnsmessage.Header{RCode: code}}
 }
 
-// ask puts q to the host's name servers, in turn. Of the task's message, only the name and the type go out.
-func (q query) ask(ctx context.Context, servers []netip.AddrPort) dnsmessage.Message {
-	name, err := dnsmessage.NewName(q.name() + ".")
-	if err != nil {
-		return failure(dnsmessage.RCodeFormatError)
-	}
-	var large dnsmessage.ResourceHeader
-	_ = large.SetEDNS0(largeSize, dnsmessage.RCodeSuccess, false) // It never fails.
-	for _, server := range servers {
-		m := dnsmessage.Message{
-			Header:      dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true},
-			Questions:   []dnsmessage.Question{{Name: name, Type: q.question.Type, Class: dnsmessage.ClassINET}},
-			Additionals: []dnsmessage.Resource{{Header: large, Body: &dnsmessage.OPTResource{}}},
+// ask puts q to the host's name servers, in turn.
+func (q query) ask(ctx context.Context, r resolver) dnsmessage.Message {
+	for i, server := range r.servers {
+		patience := serverPatience
+		if i == len(r.servers)-1 {
+			patience = lastPatience
 		}
-		answer, err := exchange(ctx, "udp", server, m)
-		if err == nil && answer.RCode == dnsmessage.RCodeFormatError {
-			m.Additionals = nil // Some home routers do not know EDNS.
-			answer, err = exchange(ctx, "udp", server, m)
-		}
-		// Some networks let only TCP through.
-		if err != nil && len(servers) == 1 || err == nil && answer.Truncated {
-			answer, err = exchange(ctx, "tcp", server, m)
-		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		answer, err := q.askServer(ctx, server, r.onlyTCP)
+		cancel()
 		if err == nil && (answer.RCode == dnsmessage.RCodeSuccess || answer.RCode == dnsmessage.RCodeNameError) {
 			return answer
 		}
 	}
 	return failure(dnsmessage.RCodeServerFailure)
+}
+
+// askServer sends a message of its own, so that nothing of the task's goes out but the name and the type.
+func (q query) askServer(ctx context.Context, server netip.AddrPort, onlyTCP bool) (dnsmessage.Message, error) {
+	name, err := dnsmessage.NewName(q.name() + ".")
+	if err != nil {
+		return dnsmessage.Message{}, err
+	}
+	plain := dnsmessage.Message{
+		Header:    dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true},
+		Questions: []dnsmessage.Question{{Name: name, Type: q.question.Type, Class: dnsmessage.ClassINET}},
+	}
+	if onlyTCP {
+		return exchange(ctx, "tcp", server, plain)
+	}
+	large := plain
+	large.Additionals = []dnsmessage.Resource{{Body: &dnsmessage.OPTResource{}}}
+	_ = large.Additionals[0].Header.SetEDNS0(largeSize, dnsmessage.RCodeSuccess, false) // It never fails.
+	answer, err := exchange(ctx, "udp", server, large)
+	if err == nil && answer.RCode == dnsmessage.RCodeFormatError {
+		answer, err = exchange(ctx, "udp", server, plain) // Some home routers do not know EDNS.
+	}
+	if err == nil && answer.Truncated {
+		return exchange(ctx, "tcp", server, plain)
+	}
+	return answer, err
 }
 
 func exchange(ctx context.Context, transport string, server netip.AddrPort, m dnsmessage.Message) (
@@ -113,8 +127,6 @@ func exchange(ctx context.Context, transport string, server netip.AddrPort, m dn
 	if err != nil {
 		return answer, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, serverPatience)
-	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, transport, server.String())
 	if err != nil {
 		return answer, err

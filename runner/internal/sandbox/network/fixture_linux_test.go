@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,8 +22,6 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
-
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // The tests run on a pretend host: a network namespace with no link to the machine, whose loopback device has
@@ -123,10 +122,9 @@ func becomeHost() error {
 	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
 	must(err)
-	up := unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}
-	must(netlink(fd).request(unix.RTM_NEWLINK, 0, up))
+	must(netlink(fd).bringUp(loopbackIndex))
 	for _, addr := range []string{web4, web6, other4, filed4} {
-		must(netlink(fd).addAddress(netip.MustParseAddr(addr)))
+		must(netlink(fd).addAddress(loopbackIndex, netip.MustParseAddr(addr)))
 	}
 	must(os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0))
 	must(unix.Mount("tmpfs", "/tmp", "tmpfs", 0, ""))
@@ -307,15 +305,18 @@ func (s *sandbox) connect(typ int, address string, within time.Duration) (net.Co
 	if err != nil {
 		return nil, err
 	}
+	must(unix.SetNonblock(fd, true))
 	file := os.NewFile(uintptr(fd), "task")
 	defer file.Close()
-	timeout := unix.NsecToTimeval(within.Nanoseconds())
-	must(unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout))
-	err = unix.Connect(fd, sockaddr(to))
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Connect(fd, sockaddr(to))
-	}
-	if err != nil {
+	must(file.SetDeadline(time.Now().Add(within)))
+	raw, err := file.SyscallConn()
+	must(err)
+	var failed error
+	err = raw.Write(func(uintptr) bool {
+		failed = unix.Connect(fd, sockaddr(to))
+		return !errors.Is(failed, unix.EINPROGRESS) && !errors.Is(failed, unix.EALREADY)
+	})
+	if err := cmp.Or(err, failed); err != nil {
 		return nil, err
 	}
 	conn, err := net.FileConn(file)
@@ -376,10 +377,6 @@ func (s *sandbox) wantUse(reached []string, refused ...Refusal) {
 	}
 }
 
-func only(hosts ...string) *heddlev1.HostList {
-	return &heddlev1.HostList{Hosts: hosts}
-}
-
 func listen(t testing.TB, address string) *net.TCPListener {
 	t.Helper()
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort(address)))
@@ -428,7 +425,8 @@ func serveZone(t testing.TB) (asked func() []string) {
 		for _, text := range addrs {
 			addr := netip.MustParseAddr(text)
 			if addr.Is4() && q.question.Type == dnsmessage.TypeA {
-				m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+				body := &dnsmessage.AResource{A: addr.As4()}
+				m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: body})
 			} else if addr.Is6() && q.question.Type == dnsmessage.TypeAAAA {
 				body := &dnsmessage.AAAAResource{AAAA: addr.As16()}
 				m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: body})

@@ -253,6 +253,31 @@ func TestUDPFailsAtOnce(t *testing.T) {
 	}
 }
 
+// Some programs try only the first address, and many hosts have no IPv6.
+func TestIPv4ComesFirst(t *testing.T) {
+	if !onHost(t) {
+		return
+	}
+	serveZone(t)
+	out, _ := newSandbox(t, Rules{}).run("getent", "ahosts", "web.test")
+	if !strings.HasPrefix(out, web4) || !strings.Contains(out, web6) {
+		t.Errorf("getent: %s", out)
+	}
+}
+
+func TestHasANetworkCard(t *testing.T) {
+	if !onHost(t) {
+		return
+	}
+	s := newSandbox(t, Rules{})
+	if out, ok := s.run("ip", "link", "add", "type", "veth"); !ok {
+		t.Skip(out)
+	}
+	if out, _ := s.run("hostname", "-I"); strings.TrimSpace(out) != own4.String() {
+		t.Errorf("hostname -I: %s", out)
+	}
+}
+
 func openFiles(t *testing.T) int {
 	files, err := os.ReadDir("/proc/self/fd")
 	check(t, err)

@@ -3,6 +3,7 @@ package network
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -45,6 +46,8 @@ func fieldsOf(file []byte) [][]string {
 type resolver struct {
 	servers []netip.AddrPort
 	search  []string
+	// onlyTCP is for a network that lets no UDP through.
+	onlyTCP bool
 }
 
 func parseResolver(file []byte) resolver {
@@ -55,6 +58,8 @@ func parseResolver(file []byte) resolver {
 			if addr, err := netip.ParseAddr(fields[1]); err == nil {
 				r.servers = append(r.servers, netip.AddrPortFrom(addr, 53))
 			}
+		case "options":
+			r.onlyTCP = r.onlyTCP || slices.Contains(fields, "use-vc")
 		case "search", "domain":
 			r.search = nil // The last such line counts.
 			for _, domain := range fields[1:] {

@@ -61,7 +61,7 @@ func (s *session) startQuestion(work func()) bool {
 func (s *session) lookUp(q query) dnsmessage.Message {
 	s.mu.Lock()
 	name, allowed := s.policy.question(q.name())
-	servers := s.resolver.servers
+	resolver := s.resolver
 	// Many programs ask for the name of an address in passing, and do without it.
 	if !allowed && name != "" && !strings.HasSuffix(name, ".arpa") {
 		s.record.refuse(target{host: name}, Unlisted)
@@ -70,7 +70,7 @@ func (s *session) lookUp(q query) dnsmessage.Message {
 	if !allowed {
 		return failure(dnsmessage.RCodeNameError) // So a resolver goes on to its next search domain.
 	}
-	answer := q.ask(s.ctx, servers)
+	answer := q.ask(s.ctx, resolver)
 	addrs := addressesIn(answer)
 	s.mu.Lock()
 	defer s.mu.Unlock()

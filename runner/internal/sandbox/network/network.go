@@ -5,8 +5,8 @@
 // and dials the same address on the host. If that fails, it answers with a reset. If it works, it listens inside
 // on that address for a moment, sends the opening packet again, and copies bytes between the two connections.
 //
-// So a connect succeeds only where it would on the host, and the kernel does all of TCP. It takes no device file
-// and no kernel module, as a TUN device or a redirect by nftables would.
+// So a connect succeeds only where it would on the host, and the kernel does all of TCP. It opens no device file
+// and needs no kernel module, as a TUN device or a redirect by nftables would.
 package network
 
 import (

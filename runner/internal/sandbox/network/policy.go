@@ -239,8 +239,12 @@ func (p *policy) request(to target, names []string) verdict {
 // isPlain reports whether a host is spelled so that every program reads the same one in it.
 func isPlain(host string) bool {
 	const allowed = "abcdefghijklmnopqrstuvwxyz0123456789-_."
-	_, err := netip.ParseAddr(host)
-	return err == nil || len(host) <= 253 && strings.Trim(host, allowed) == ""
+	if _, err := netip.ParseAddr(host); err == nil {
+		return true
+	}
+	// C libraries read "127.1" and "0x7f000001" as addresses.
+	_, err := strconv.ParseUint(host[strings.LastIndex(host, ".")+1:], 0, 64)
+	return err != nil && host != "" && len(host) <= 253 && strings.Trim(host, allowed) == ""
 }
 
 // onLoopback reports whether a name or an address means the loopback, without being looked up.

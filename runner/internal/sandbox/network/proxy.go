@@ -90,27 +90,28 @@ func checkProxy(task, proxy *net.TCPConn, allows func(target) bool, unread func(
 // written anew, so that the proxy cannot read in it another request than the one that was checked.
 func (c proxyCheck) http() bool {
 	for {
+		// A proxy hangs up on an idle connection, and the task must learn that before it uses it again.
+		answering := make(chan struct{})
+		go func() {
+			defer close(answering)
+			if _, err := c.proxy.Peek(1); err != nil {
+				c.task.conn.Close()
+			}
+		}()
 		done := c.task.head()
 		request, err := http.ReadRequest(c.task.Reader)
 		done()
 		if err != nil {
 			return false
 		}
-		if request.URL.Host == "" {
-			request.URL.Host = request.Host
-		}
-		if request.URL.Scheme == "" && request.Method != http.MethodConnect {
-			request.URL.Scheme = "http"
-		}
-		request.Host = request.URL.Host
-		to, ok := targetOf(request.URL)
+		to, ok := settleTarget(request)
 		if !ok || !c.allows(to) {
 			reason := fmt.Sprintf("Heddle's sandbox does not let this task reach %s\n", request.Host)
 			fmt.Fprintf(c.task.conn, "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s",
 				len(reason), reason)
 			return false
 		}
-		response, err := c.roundTrip(request)
+		response, err := c.roundTrip(request, answering)
 		if err != nil {
 			return false
 		}
@@ -130,8 +131,22 @@ func (c proxyCheck) http() bool {
 	}
 }
 
-// roundTrip gives the proxy's final response.
-func (c proxyCheck) roundTrip(request *http.Request) (*http.Response, error) {
+// settleTarget gives the server that a request is for, and leaves in it no other that a proxy could choose.
+func settleTarget(request *http.Request) (target, bool) {
+	isConnect := request.Method == http.MethodConnect
+	// A proxy may take the body of a CONNECT for the next request.
+	if request.URL.Opaque != "" || isConnect && (request.ContentLength != 0 || request.URL.Path != "") {
+		return target{}, false
+	}
+	request.URL.Host = request.Host // That of an absolute URL, and else the header's.
+	if request.URL.Scheme == "" && !isConnect {
+		request.URL.Scheme = "http"
+	}
+	return targetOf(request.URL)
+}
+
+// roundTrip gives the proxy's final response. It reads from the proxy only once answering is closed.
+func (c proxyCheck) roundTrip(request *http.Request, answering <-chan struct{}) (*http.Response, error) {
 	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
 		request.Header.Del("Expect")
 		c.task.send([]byte("HTTP/1.1 100 Continue\r\n\r\n"))
@@ -142,6 +157,7 @@ func (c proxyCheck) roundTrip(request *http.Request) (*http.Response, error) {
 	if err := request.WriteProxy(c.proxy.conn); err != nil {
 		return nil, err
 	}
+	<-answering
 	defer c.proxy.head()()
 	for {
 		response, err := http.ReadResponse(c.proxy.Reader, request)

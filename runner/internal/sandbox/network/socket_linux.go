@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"reflect"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,5 +94,10 @@ func probe(ns Namespace, at netip.AddrPort) bool {
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Connect(fd, sockaddr(at))
 	}
-	return err == nil || errors.Is(err, unix.EISCONN)
+	if err != nil && !errors.Is(err, unix.EISCONN) {
+		return false
+	}
+	// A socket that happens to be given the same port connects to itself.
+	own, _ := unix.Getsockname(fd)
+	return !reflect.DeepEqual(own, sockaddr(at))
 }
