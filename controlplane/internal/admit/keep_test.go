@@ -23,6 +23,9 @@ func TestWhatMakesACorrectedTaskRunAgain(t *testing.T) {
 		}, true},
 		{"another model", func(s *heddlev1.TaskSpec) { s.Route.Choice.Model = "opus" }, false},
 		{"another scope", func(s *heddlev1.TaskSpec) { s.Writes = []string{"src"} }, false},
+		{"a service", func(s *heddlev1.TaskSpec) { s.Services = []*heddlev1.Service{{Run: "db", Port: 1}} }, false},
+		{"no secrets", func(s *heddlev1.TaskSpec) { s.Secrets = &heddlev1.SecretList{} }, false},
+		{"no sandbox", func(s *heddlev1.TaskSpec) { s.Sandbox = &heddlev1.Sandbox{Off: true} }, false},
 	} {
 		after := spec()
 		tc.change(after)

@@ -25,11 +25,12 @@ const (
 
 // The kinds of log.
 const (
-	Stdout = heddlev1.OutputKind_OUTPUT_KIND_STDOUT
-	Stderr = heddlev1.OutputKind_OUTPUT_KIND_STDERR
-	Setup  = heddlev1.OutputKind_OUTPUT_KIND_SETUP
-	Verify = heddlev1.OutputKind_OUTPUT_KIND_VERIFY
-	Answer = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
+	Stdout   = heddlev1.OutputKind_OUTPUT_KIND_STDOUT
+	Stderr   = heddlev1.OutputKind_OUTPUT_KIND_STDERR
+	Setup    = heddlev1.OutputKind_OUTPUT_KIND_SETUP
+	Verify   = heddlev1.OutputKind_OUTPUT_KIND_VERIFY
+	Services = heddlev1.OutputKind_OUTPUT_KIND_SERVICES
+	Answer   = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
 )
 
 // Set is the logs of one attempt. One goroutine uses it.

@@ -94,6 +94,9 @@ tasks:
 	if first.GetCleanup() != heddlev1.Cleanup_CLEANUP_UNSUPERVISED || first.GetRouting().GetRan() != nil || len(first.GetReceipts()) != 6 {
 		t.Errorf("the first attempt is %v", first)
 	}
+	if level := first.GetSandbox(); level != heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE {
+		t.Errorf("an attempt in place has %v", level)
+	}
 	rig.Mentions(t, "the report", h.Heddle("report", "last"), "with claude-opus-4, and role reviewer asks for gpt-4o", "one harness both wrote and judged")
 }
 

@@ -193,3 +193,32 @@ func TestTheSummaryExplainsFailuresAndDiscardedChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestALowerSandboxLevelIsToldOnce(t *testing.T) {
+	run := &heddlev1.Run{}
+	add := func(id string, attempt *heddlev1.Attempt) {
+		run.Tasks = append(run.Tasks, &heddlev1.Task{Id: id, Attempts: []*heddlev1.Attempt{attempt, attempt}})
+	}
+	add("full", &heddlev1.Attempt{
+		Sandbox: heddlev1.SandboxLevel_SANDBOX_LEVEL_FULL, Network: &heddlev1.NetworkUse{Refused: []string{"db:5432"}},
+	})
+	add("a", &heddlev1.Attempt{Sandbox: heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES})
+	add("b", &heddlev1.Attempt{Sandbox: heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES})
+	add("bare", &heddlev1.Attempt{Sandbox: heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE})
+	add("mine", &heddlev1.Attempt{
+		Sandbox: heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE, Cleanup: heddlev1.Cleanup_CLEANUP_UNSUPERVISED,
+	})
+	var summary, status strings.Builder
+	Screen{Writer: &summary}.Summary(run, nil)
+	Screen{Writer: &status}.Status(run, time.Now())
+	for _, want := range []string{"Note: a, b ran at the sandbox level files", "Note: bare ran without a sandbox"} {
+		if strings.Count(summary.String(), want) != 1 {
+			t.Errorf("%q is not once in\n%s", want, &summary)
+		}
+	}
+	for _, want := range []string{"2 full, 4 files, 4 none", "was refused db:5432"} {
+		if !strings.Contains(status.String(), want) {
+			t.Errorf("%q is missing from\n%s", want, &status)
+		}
+	}
+}
