@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"github.com/heddle-run/heddle/internal/base/fdconn"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,52 +20,56 @@ var family = struct {
 // process is a supervisor as its parent sees it.
 type process struct {
 	cmd  *exec.Cmd
-	wire *wire
+	conn *fdconn.Conn
 	// replies is closed when the supervisor has gone.
 	replies chan reply
 	born    uint64
 	notice  string
 }
 
-func spawn(noticeDir string) (*process, error) {
+// Kind is a supervisor whose process does more than a plain one's, and then calls Serve.
+type Kind struct {
+	// Argument tells that process what it is. See StartedAs.
+	Argument string
+	// Start starts cmd, to which it may add attributes and files.
+	Start func(cmd *exec.Cmd) error
+}
+
+var plain = Kind{Argument: plainArgument, Start: (*exec.Cmd).Start}
+
+func spawn(kind *Kind, noticeDir string) (*process, error) {
 	program, err := OwnProgram()
 	if err != nil {
 		return nil, err
 	}
 	adoptOrphans()
-	ours, theirs, err := socketPair()
+	ours, theirs, err := fdconn.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	p := &process{replies: make(chan reply, 1)}
-	p.wire, err = newWire(ours)
-	if err != nil {
-		return nil, err
-	}
-	files := []*os.File{theirs}
+	p := &process{conn: ours, replies: make(chan reply, 1)}
+	var notice *os.File
 	if noticeDir != "" {
-		notice, err := createNotice(noticeDir)
-		if err != nil {
-			p.wire.conn.Close()
+		if notice, err = createNotice(noticeDir); err != nil {
+			p.conn.Close()
 			return nil, err
 		}
 		defer notice.Close()
 		p.notice = notice.Name()
-		files = append(files, notice)
 	}
 	p.cmd = &exec.Cmd{
 		Path: program,
-		Args: []string{filepath.Base(os.Args[0]), supervisorArgument},
+		Args: []string{filepath.Base(os.Args[0]), kind.Argument},
 		// It mostly waits, and a second thread would spin on the tasks' cores. Under
 		// the race detector it would also linger for a second when it leaves.
 		Env:         []string{supervisorVariable + "=" + p.notice, "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"},
 		Dir:         "/",
-		ExtraFiles:  files,
+		ExtraFiles:  []*os.File{theirs, notice},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err := p.register(); err != nil {
-		p.wire.conn.Close()
+	if err := p.register(kind); err != nil {
+		p.conn.Close()
 		removeNotice(p.notice)
 		return nil, err
 	}
@@ -72,10 +77,10 @@ func spawn(noticeDir string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) register() error {
+func (p *process) register(kind *Kind) error {
 	family.Lock()
 	defer family.Unlock()
-	if err := p.cmd.Start(); err != nil {
+	if err := kind.Start(p.cmd); err != nil {
 		return err
 	}
 	family.supervisors[p.cmd.Process.Pid] = true
@@ -85,12 +90,12 @@ func (p *process) register() error {
 
 func (p *process) send(r request, files ...*os.File) error {
 	// A suspended supervisor stops reading.
-	if err := p.wire.conn.SetWriteDeadline(time.Now().Add(killPatience)); err != nil {
+	if err := p.conn.SetWriteDeadline(time.Now().Add(killPatience)); err != nil {
 		return err
 	}
-	err := send(p.wire, r, files...)
+	err := p.conn.Send(r, files...)
 	if err != nil {
-		_ = p.cmd.Process.Kill() // Half a message has spoiled the wire.
+		_ = p.cmd.Process.Kill() // Half a message has spoiled the connection.
 	}
 	return err
 }
@@ -99,7 +104,7 @@ func (p *process) receive() {
 	defer close(p.replies)
 	for {
 		var answer reply
-		if p.wire.decoder.Decode(&answer) != nil {
+		if p.conn.Receive(&answer) != nil {
 			return
 		}
 		p.replies <- answer
@@ -109,7 +114,7 @@ func (p *process) receive() {
 // end waits for a supervisor that is idle or dead, ends the orphans that it
 // left to this process, and reports whether all are gone.
 func (p *process) end(grace time.Duration) bool {
-	p.wire.conn.Close()
+	p.conn.Close()
 	for range p.replies {
 	}
 	impatience := time.AfterFunc(answerPatience, func() { _ = p.cmd.Process.Kill() })

@@ -3,6 +3,7 @@ package supervise
 import (
 	"errors"
 	"fmt"
+	"github.com/heddle-run/heddle/internal/base/fdconn"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,31 +13,46 @@ import (
 // A supervisor is known by both, so that neither a typed word nor an inherited
 // variable makes one. The variable's value is its notice.
 const (
-	supervisorArgument = "(supervisor)"
+	plainArgument      = "(supervisor)"
 	supervisorVariable = "HEDDLE_SUPERVISOR"
+)
 
-	socketFD = 3
-	noticeFD = 4
+// A supervisor's inherited files.
+const (
+	socketFD = 3 + iota
+	noticeFD
+	// FirstOwnFD is the first of those that a Kind adds.
+	FirstOwnFD
 )
 
 // Init turns this process into a supervisor if it was started as one, and then
 // never returns. Call it first in main, and in TestMain.
 func Init() {
-	notice, marked := os.LookupEnv(supervisorVariable)
-	if !marked || len(os.Args) != 2 || os.Args[1] != supervisorArgument {
-		return
+	if StartedAs(plainArgument) {
+		Serve(nil)
 	}
+}
+
+// StartedAs reports whether this process is a supervisor of the Kind with that argument.
+func StartedAs(argument string) bool {
+	_, marked := os.LookupEnv(supervisorVariable)
+	return marked && len(os.Args) == 2 && os.Args[1] == argument
+}
+
+// Serve is the rest of a supervisor's life. With confine, every command needs an Entry.
+func Serve(confine Confiner) {
+	notice := os.Getenv(supervisorVariable)
 	if notice != "" {
 		syscall.CloseOnExec(noticeFD)
 	}
-	w, err := newWire(os.NewFile(socketFD, "runner"))
+	conn, err := fdconn.New(os.NewFile(socketFD, "runner"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "a supervisor is started by a runner:", err)
 		os.Exit(2)
 	}
 	adoptOrphans()
 	takeName(os.Args[0])
-	s := &server{wire: w, requests: make(chan delivery), signals: make(chan os.Signal, 1)}
+	s := &server{conn: conn, confine: confine, requests: make(chan delivery), signals: make(chan os.Signal, 1)}
 	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 	go s.receive()
 	s.serve()
@@ -51,10 +67,13 @@ func Init() {
 
 // server is the supervisor's own side.
 type server struct {
-	wire *wire
+	conn    *fdconn.Conn
+	confine Confiner
 	// requests is closed when the parent has gone.
 	requests chan delivery
 	signals  chan os.Signal
+	// held is the Hold of the command that runs, if it has one.
+	held []int
 	// survivors says that a tree could not be ended.
 	survivors bool
 }
@@ -68,12 +87,11 @@ func (s *server) receive() {
 	defer close(s.requests)
 	for {
 		var d delivery
-		if s.wire.decoder.Decode(&d.request) != nil {
+		if s.conn.Receive(&d.request) != nil {
 			return
 		}
 		if d.Start != nil {
-			d.files = s.wire.received
-			s.wire.received = nil
+			d.files = s.conn.TakeFiles()
 		}
 		s.requests <- d
 	}
@@ -92,7 +110,7 @@ func (s *server) serve() {
 				continue
 			}
 			answer := s.run(d)
-			if send(s.wire, answer) != nil || answer.Leaving {
+			if s.conn.Send(answer) != nil || answer.Leaving {
 				return
 			}
 		}
@@ -100,22 +118,13 @@ func (s *server) serve() {
 }
 
 func (s *server) run(d delivery) reply {
-	if len(d.files) < 3 {
-		closeAll(d.files)
-		return reply{Errno: syscall.EMFILE}
-	}
-	defer closeAll(d.files[3:])
-	pid, err := syscall.ForkExec(d.Start.Path, d.Start.Args, &syscall.ProcAttr{
-		Dir:   d.Start.Dir,
-		Env:   d.Start.Env,
-		Files: []uintptr{uintptr(d.files[0]), uintptr(d.files[1]), uintptr(d.files[2])},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	})
-	closeAll(d.files[:3])
-	if err != nil {
-		errno := syscall.EINVAL
-		errors.As(err, &errno)
-		return reply{Errno: errno}
+	pid, failure := s.start(d.Start, d.files)
+	defer func() {
+		closeAll(s.held)
+		s.held = nil
+	}()
+	if failure != nil {
+		return reply{Unstarted: failure}
 	}
 	tree := &processTree{leader: pid, ended: make(chan leaderEnd, 1), childless: make(chan struct{})}
 	go tree.reap()

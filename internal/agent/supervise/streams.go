@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -30,7 +31,8 @@ var (
 // streams are the pipes between this process and one command.
 type streams struct {
 	stdio [3]*os.File
-	hold  *os.File
+	// others follow them to the supervisor.
+	others []*os.File
 	// ours and theirs are the ends of the pipes.
 	ours, theirs []*os.File
 	// copiers each serve one of ours, and close it.
@@ -39,7 +41,7 @@ type streams struct {
 }
 
 func openStreams(c Command) (*streams, error) {
-	s := &streams{hold: c.Hold}
+	s := &streams{others: slices.DeleteFunc([]*os.File{c.Entry, c.Hold}, func(f *os.File) bool { return f == nil })}
 	if err := s.open(c); err != nil {
 		s.handedOver()
 		s.finish()
@@ -110,12 +112,7 @@ func (s *streams) pipe(ourEnd int) (ours, theirs *os.File, err error) {
 	return ours, theirs, nil
 }
 
-func (s *streams) childFiles() []*os.File {
-	if s.hold == nil {
-		return s.stdio[:]
-	}
-	return append(s.stdio[:], s.hold)
-}
+func (s *streams) childFiles() []*os.File { return append(s.stdio[:], s.others...) }
 
 // handedOver starts the copying. It comes after the order to start, which so has
 // less to wait for.

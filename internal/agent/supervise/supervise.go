@@ -14,7 +14,6 @@ package supervise
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -49,6 +48,8 @@ type Command struct {
 	// Hold, if set, is kept open until the tree is gone, so that a lock on it
 	// outlives the calling process.
 	Hold *os.File
+	// Entry is for a supervisor that has a Confiner, which says what it is.
+	Entry *os.File
 }
 
 // Ending is why a command ended.
@@ -83,6 +84,8 @@ type Supervisor struct {
 	NoticeDir string
 	// Grace replaces DefaultGrace.
 	Grace time.Duration
+	// Kind, if set, replaces the plain one.
+	Kind *Kind
 
 	process *process
 }
@@ -125,8 +128,8 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Result, error) {
 			switch {
 			case !alive:
 				return Result{Ending: Abandoned, Confirmed: s.retire()}, nil
-			case answer.Errno != 0:
-				return Result{}, startError(c, answer.Errno)
+			case answer.Unstarted != nil:
+				return Result{}, answer.Unstarted
 			case answer.Leaving:
 				s.retire()
 			}
@@ -141,7 +144,7 @@ func (s *Supervisor) Prepare() (err error) {
 	if s.process != nil {
 		return nil
 	}
-	s.process, err = spawn(s.NoticeDir)
+	s.process, err = spawn(cmp.Or(s.Kind, &plain), s.NoticeDir)
 	if err != nil {
 		return fmt.Errorf("start a supervisor: %w", err)
 	}
@@ -179,18 +182,4 @@ func (s *Supervisor) retire() bool {
 	p := s.process
 	s.process = nil
 	return p.end(s.grace())
-}
-
-// startError names the folder when that is at fault, since exec's own error
-// would blame the program.
-func startError(c Command, errno syscall.Errno) error {
-	if c.Dir != "" {
-		if _, err := os.Stat(c.Dir + "/."); err != nil {
-			return fmt.Errorf("enter the folder %s: %w", c.Dir, errors.Unwrap(err))
-		}
-	}
-	if errno == syscall.E2BIG {
-		return fmt.Errorf("start %s: %w; one variable or argument may hold at most 128 KiB", c.Path, errno)
-	}
-	return fmt.Errorf("start %s: %w", c.Path, errno)
 }
