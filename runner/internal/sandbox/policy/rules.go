@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/realpath"
+)
+
+// Access is what a process may do with a path, and with all below it that has no rule of its own.
+type Access int
+
+const (
+	// Hide keeps it out of reach.
+	Hide Access = iota + 1
+	// Read makes it readable, if it would be hidden.
+	Read
+	// Guard makes it read-only, even inside what may be written.
+	Guard
+	// Write lets the process change it.
+	Write
+	// Own lets the process change its own version of a folder, and never the host's.
+	Own
+	// Replace gives a file other content.
+	Replace
+)
+
+// Rule is the access to one path.
+type Rule struct {
+	Path   string
+	Access Access
+	// Source, if set, is what the process finds at Path in place of what the host has there.
+	Source string
+	// Content is for Replace.
+	Content []byte
+}
+
+// ShowsHost reports whether what is at and below the rule's path is what the host has there.
+func (r Rule) ShowsHost() bool { return r.Access != Hide && r.Source == "" }
+
+// Rules has each path once. A folder comes just before all that is below it.
+type Rules []Rule
+
+// rulesFor passes over paths that are not absolute, as those from unset variables are.
+func rulesFor(access Access, paths ...string) (rules Rules) {
+	for _, path := range paths {
+		if filepath.IsAbs(path) {
+			rules = append(rules, Rule{Path: Resolve(path), Access: access})
+		}
+	}
+	return rules
+}
+
+// merge puts rules in order. Of two for one path, the later holds.
+func merge(lists ...Rules) Rules {
+	all := slices.Concat(lists...)
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b Rule) int { return ComparePaths(a.Path, b.Path) })
+	return slices.CompactFunc(all, func(a, b Rule) bool { return a.Path == b.Path })
+}
+
+// With returns the rules and more, which replace those for the same paths.
+func (rules Rules) With(more ...Rule) Rules { return merge(rules, more) }
+
+// At returns the rule that holds for a path, or else the zero rule.
+func (rules Rules) At(path string) Rule {
+	for _, rule := range slices.Backward(rules) {
+		if Within(path, rule.Path) {
+			return rule
+		}
+	}
+	return Rule{}
+}
+
+// pruned returns the rules that make a difference where they stand.
+func (rules Rules) pruned() Rules {
+	kept := Rules{rules[0]}
+	for _, rule := range rules[1:] {
+		around := kept.At(rule.Path)
+		isWritable := around.Access == Write && around.ShowsHost()
+		switch {
+		case rule.Access == Hide && around.Access == Hide:
+		case rule.Access == Read && rule.Source == "" && around.ShowsHost():
+		case rule.Access == Write && rule.Source == "" && isWritable && !rules.guardBelow(rule.Path):
+		case (rule.Access == Read || rule.Access == Replace) && around.Source != "": // The user's own project.
+		default:
+			kept = append(kept, rule)
+		}
+	}
+	return kept
+}
+
+func (rules Rules) guardBelow(dir string) bool {
+	return slices.ContainsFunc(rules, func(rule Rule) bool { return rule.Access == Guard && Within(rule.Path, dir) })
+}
+
+// Within reports whether a clean path is dir or lies below it.
+func Within(path, dir string) bool {
+	rest, found := strings.CutPrefix(path, dir)
+	return found && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// ComparePaths orders a folder just before all that is below it.
+func ComparePaths(a, b string) int {
+	return strings.Compare(strings.ReplaceAll(a, "/", "\x00"), strings.ReplaceAll(b, "/", "\x00"))
+}
+
+// Resolve follows the symlinks in an absolute path as far as it can.
+func Resolve(path string) string {
+	entry, err := realpath.Resolve(scope.Escape(path))
+	if err != nil {
+		return filepath.Clean(path)
+	}
+	return Literal(entry)
+}
+
+// Literal returns the path that an absolute entry of a scope names, or the folder in which its pattern begins.
+func Literal(entry string) string {
+	names, _ := scope.PlainNames(entry)
+	return filepath.Join("/", filepath.Join(names...))
+}
+
+func expand(path, home string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join("/", home, path[1:])
+	}
+	return path
+}

@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/heddle-run/heddle/internal/base/lazy"
+)
+
+// This file keeps the package managers' settings visible without their credentials. If they
+// were hidden whole, a private package would be sought in a public registry.
+
+// maxSettings is the size of the largest such file. A larger one is hidden.
+const maxSettings = 1 << 20
+
+var wellKnownSettings = []place{
+	{names: []string{
+		".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".pip/pip.conf", ".pydistutils.cfg", ".condarc", ".mambarc",
+		".m2/settings.xml", ".nuget/NuGet/NuGet.Config", ".gemrc", ".bundle/config", ".gitconfig", ".curlrc", ".wgetrc",
+		".bazelrc", ".sbt/repositories",
+	}},
+	{"XDG_CONFIG_HOME", ".config", []string{
+		"git/config", "go/env", "pip/pip.conf", "uv/uv.toml", "pypoetry/config.toml", "pdm/config.toml", "pnpm/rc",
+		"NuGet/NuGet.Config", "composer/config.json",
+	}},
+	{"CARGO_HOME", ".cargo", []string{"config", "config.toml"}},
+	{"GRADLE_USER_HOME", ".gradle", []string{"gradle.properties"}},
+}
+
+var hostSettings = []string{
+	"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml", "/etc/gitconfig",
+	"/etc/maven/settings.xml",
+}
+
+var settingsVariables = []string{
+	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "NPM_CONFIG_GLOBALCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE",
+	"GOENV", "CONDARC", "GIT_CONFIG_GLOBAL",
+}
+
+// settings has a rule for each file of settings that holds a credential.
+func settings(r Request) (rules Rules) {
+	paths := append(pathsOf(wellKnownSettings, r), hostSettings...)
+	for _, name := range settingsVariables {
+		paths = append(paths, r.getenv(name))
+	}
+	for _, rule := range rulesFor(Replace, paths...) {
+		text, ok := readSettings(rule.Path)
+		if len(text) > maxSettings {
+			rules = append(rules, Rule{Path: rule.Path, Access: Hide})
+		} else if rule.Content = WithoutCredentials(text, r.getenv); ok && !bytes.Equal(rule.Content, text) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+func readSettings(path string) (text []byte, ok bool) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	text, err = io.ReadAll(io.LimitReader(file, maxSettings+1))
+	return text, err == nil
+}
+
+const (
+	// secretName ends the name of a credential in npmrc, INI, TOML, YAML, JSON and properties files.
+	secretName = `(?:(?i:token|passw(?:or)?d|passphrase|_pass|\.pass|secret|secret_?key|api[-_.]?key|access[-_.]?key` +
+		`|signing[-_.]?key|_auth|authident|header)|BUNDLE_[A-Z0-9_]+__(?:COM|NET|ORG|IO|DEV|CO))`
+	quotedValue = `"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
+)
+
+// In each of these, the second group is the credential.
+var credentialPatterns = []func() *regexp.Regexp{
+	lazy.Regexp(`(` + secretName + `["']?[ \t]*[=:][ \t]*)(` + quotedValue + `|[^\s"'{\[][^\r\n]*)()`),
+	lazy.Regexp(`(?m)(` + secretName + `"?[ \t]+)(` + quotedValue + `)([ \t\r]*$)`), // Yarn 1
+	lazy.Regexp(`(?m)(^[ \t]*-{0,2}user[ \t=]+"?[^:\s]+:)([^"\s]+)()`),              // curl
+	lazy.Regexp(`(?i)(https?://)([^/@\s"'<>]+@)()`),
+	lazy.Regexp(`(?is)(<(?:password|passphrase)>)(.*?)(</)`),
+	lazy.Regexp(`(?is)(<name>[^<]*(?:token|authorization|key)[^<]*</name>\s*<value>)(.*?)(</)`),
+	lazy.Regexp(`(?is)(<packageSourceCredentials>|<apikeys>)(.*?)(</packageSourceCredentials>|</apikeys>)`),
+}
+
+var variableReference = lazy.Regexp(`\$\{?(?:env\.)?([A-Za-z_][A-Za-z0-9_]*)`)
+
+// WithoutCredentials returns a file of settings with each credential left empty. A proxy keeps
+// its own, and so does a value that only names a variable which the task has.
+func WithoutCredentials(text []byte, getenv func(string) string) []byte {
+	for _, pattern := range credentialPatterns {
+		var kept []byte
+		end := 0
+		for _, match := range pattern().FindAllSubmatchIndex(text, -1) {
+			from, to := match[4], match[5]
+			lineStart := bytes.LastIndexByte(text[:from], '\n') + 1
+			value := string(text[from:to])
+			if isProxy(string(text[lineStart:from])) || namesVariable(value, getenv) {
+				continue
+			}
+			kept = append(kept, text[end:from]...)
+			if value != "" && strings.ContainsAny(value[:1], `"'`) {
+				kept = append(kept, `""`...)
+			}
+			end = to
+		}
+		text = append(kept, text[end:]...)
+	}
+	return text
+}
+
+var proxyName = lazy.Regexp(`(?i)^\s*(?:systemProp\.)?(?:https?|all|ftp)?[-_.]?proxy`)
+
+func isProxy(lineStart string) bool { return proxyName().MatchString(lineStart) }
+
+func namesVariable(value string, getenv func(string) string) bool {
+	references := variableReference().FindAllStringSubmatch(value, -1)
+	for _, reference := range references {
+		if getenv(reference[1]) == "" {
+			return false
+		}
+	}
+	return len(references) > 0
+}
