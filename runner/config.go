@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"strings"
 	"time"
 	"unicode"
@@ -17,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/wire/laptop"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/pool"
 )
 
 const (
@@ -156,4 +158,22 @@ func (c *Config) poolDir() string {
 		return c.Dir
 	}
 	return c.Laptop.Pool
+}
+
+func (c *Config) buildCaches() pool.Caches {
+	return pool.Caches{Dir: filepath.Join(c.poolDir(), "caches")}
+}
+
+// stateDirs are the folders that no task sees.
+func (c *Config) stateDirs() (dirs []string) {
+	given := append([]string{c.Dir, c.poolDir(), c.KeyDir}, c.Hidden...)
+	if c.Laptop != nil {
+		given = append(given, c.Laptop.Socket, c.Laptop.IdentityFile)
+	}
+	for _, dir := range given {
+		if absolute, err := filepath.Abs(dir); dir != "" && err == nil {
+			dirs = append(dirs, absolute)
+		}
+	}
+	return dirs
 }

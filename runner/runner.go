@@ -29,6 +29,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/producers"
+	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/session"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
@@ -42,6 +43,7 @@ const minFree = 32 << 20
 func Init() {
 	builtin.Init()
 	supervise.Init()
+	sandbox.Init()
 	skillserver.Init()
 }
 
@@ -138,6 +140,13 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		return err
 	}
 	defer closeCaches()
+	h.OpenSandbox(sandbox.Config{Mode: cfg.Sandbox, State: cfg.stateDirs(), Caches: cfg.buildCaches()})
+	defer h.Sandbox.Close()
+	confinement := h.Sandbox.Describe()
+	if confinement.GetProblem() != "" {
+		cfg.Logger.Warn("tasks do not get the full sandbox; `heddle doctor` gives the step to it",
+			"level", confinement.GetLevel(), "reason", confinement.GetProblem())
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -158,7 +167,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 
 	hello := &heddlev1.Hello{
 		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
-		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Features: feature.Supported(),
+		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Features: feature.Supported(), Sandbox: confinement,
 	}
 	maps.Copy(hello.Labels, cfg.Labels)
 	if cfg.Laptop != nil {

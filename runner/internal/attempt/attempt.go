@@ -21,6 +21,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
@@ -40,9 +41,11 @@ type attempt struct {
 	used func(*heddlev1.Usage)
 	// inPlace says that a harness does the work, between two processes of ours.
 	inPlace  bool
+	sandbox  *sandbox.Attempt
 	launcher *launch.Launcher
 
 	// These are the outputs that later steps take. blobs is nil for a task that needs none.
+	terms     sandbox.Terms
 	blobs     *blob.Store
 	workspace workspace.Workspace
 	folder    workspace.Folder
@@ -53,7 +56,7 @@ type attempt struct {
 
 // newAttempt tells abort if the attempt cannot go on.
 func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) *attempt {
-	a := &attempt{host: h, lease: lease, task: lease.GetTask()}
+	a := &attempt{host: h, lease: lease, task: lease.GetTask(), sandbox: slot.box.Begin(lease)}
 	if isAgent(lease) {
 		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
 	}
@@ -68,7 +71,9 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	output.Log(logs.Stdout) // These two have a receipt even if nothing runs.
 	output.Log(logs.Stderr)
 	a.launcher = &launch.Launcher{
-		Execute:        slot.execute,
+		Execute:        a.sandbox.Execute,
+		Level:          a.sandbox.Level(),
+		ScriptDir:      a.sandbox.ScriptDir(),
 		Begin:          func() error { return h.recordStart(lease, slot) },
 		Variables:      a.variables.task.Variables,
 		SetupVariables: a.variables.setup.Variables,
@@ -122,7 +127,6 @@ func (h *Host) Run(
 	defer abort(nil)
 	a := h.newAttempt(lease, slot, abort)
 	a.used = used
-	_ = slot.supervisor.Prepare() // The first launch tries again, and reports a failure.
 
 	err := a.take(ctx, a.opening())
 	if err == nil {
@@ -134,6 +138,8 @@ func (h *Host) Run(
 		err = context.Cause(ctx) // Not whichever step it happened to interrupt.
 	}
 	full := diskFull(err, a.folder.Paths.Dir, h.Dir)
+	err = a.withSandboxCauses(err)
+	a.tidy(a.sandbox.End())
 	a.tidy(a.launcher.Temp.RemoveAll())
 	switch {
 	case full != nil: // Or the runner might never get the attempt that would clean the checkout.
@@ -161,9 +167,12 @@ func (h *Host) Run(
 	return result
 }
 
+// declining is the number of a slot in which nothing runs.
+const declining = -1
+
 // Decline returns the result of a lease that is not run, for a cause from the package fault.
 func (h *Host) Decline(lease *heddlev1.Lease, cause error) *heddlev1.AttemptResult {
-	return h.newAttempt(lease, &Slot{}, func(error) {}).conclude(cause)
+	return h.newAttempt(lease, h.NewSlot(declining), func(error) {}).conclude(cause)
 }
 
 func withTimeout(ctx context.Context, task *heddlev1.TaskSpec) (context.Context, context.CancelFunc) {
@@ -210,5 +219,7 @@ func (a *attempt) conclude(failure error) *heddlev1.AttemptResult {
 		logs:    sealed,
 		started: a.launcher.Started(),
 		cleanup: a.launcher.Cleanup(),
+		level:   a.sandbox.Level(),
+		network: a.sandbox.Network(),
 	}, a.secrets())
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
-	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/producers"
+	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 	"github.com/heddle-run/heddle/runner/internal/upload"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
@@ -42,6 +42,7 @@ type Host struct {
 	Spool      *spool.Spool
 	Blobs      *pool.Blobs
 	Checkouts  pool.Pool
+	Sandbox    *sandbox.Machine
 	Controller grpc.ClientConnInterface
 	Logger     hclog.Logger
 	// Deadline is when attempts end unless the controller is heard again.
@@ -53,7 +54,7 @@ type Host struct {
 
 // NewHost returns a host with empty caches.
 func NewHost(dir string, env environ.Environment, tools *inventory.Inventory, logger hclog.Logger) *Host {
-	return &Host{
+	h := &Host{
 		Dir:         dir,
 		Environment: env,
 		Tools:       tools,
@@ -61,6 +62,8 @@ func NewHost(dir string, env environ.Environment, tools *inventory.Inventory, lo
 		workspaces:  workspace.NewProvider(),
 		listings:    agent.NewListings(),
 	}
+	h.OpenSandbox(sandbox.Config{Mode: heddlev1.SandboxMode_SANDBOX_MODE_OFF})
+	return h
 }
 
 // Uploader returns what gives the controller the blobs of this host's results.
@@ -96,22 +99,26 @@ func (h *Host) marker(attempt string) string {
 	return "HEDDLE_MARKER=" + digest.Of([]byte(h.Dir + "\x00" + attempt)).String()[:32]
 }
 
+// OpenSandbox finds out how the host's tasks can be confined. Until then they are not.
+// It takes the mode, the folders to hide and the caches from config.
+func (h *Host) OpenSandbox(config sandbox.Config) {
+	config.Dir = filepath.Join(h.Dir, tempDir)
+	config.NoticeDir = h.noticeDir
+	config.Variables = h.Environment.Variables
+	h.Sandbox = sandbox.Open(config)
+}
+
 // Slot runs one attempt at a time.
 type Slot struct {
-	number     int
-	supervisor supervise.Supervisor
-	execute    launch.Executor
+	number int
+	box    *sandbox.Box
 }
 
 // NewSlot returns a slot. No two at a time may have the same number.
-func (h *Host) NewSlot(number int) *Slot {
-	s := &Slot{number: number, supervisor: supervise.Supervisor{NoticeDir: h.noticeDir(number)}}
-	s.execute = launch.Supervised(&s.supervisor)
-	return s
-}
+func (h *Host) NewSlot(number int) *Slot { return &Slot{number: number, box: h.Sandbox.NewBox(number)} }
 
 // Close ends an idle slot's supervisor.
-func (s *Slot) Close() { s.supervisor.Close() }
+func (s *Slot) Close() { s.box.Close() }
 
 func (h *Host) noticeDir(slot int) string {
 	return filepath.Join(h.Dir, supervisorsDir, strconv.Itoa(slot))

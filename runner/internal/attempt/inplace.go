@@ -95,6 +95,7 @@ func (h *Host) Deliver(
 			return report.Outcome(lease, a.secrets(), a.launcher.Logs.Log(logs.Answer))
 		}
 		err := a.take(ctx, []step{
+			{unlessFailed, into(&a.terms, a.openSandbox)},
 			{unlessFailed, into(&a.blobs, a.borrowBlobs)},
 			{unlessFailed, into(&a.workspace, a.chooseWorkspace)},
 			{unlessFailed, into(&a.folder, reenter)},

@@ -42,7 +42,10 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		Blobs:      a.blobs,
 		Logger:     h.Logger,
 		OwnDirs:    []string{h.Dir, h.Checkouts.Dir},
-		NewDir:     a.launcher.Temp.New,
+		NewDir:     func() (string, error) { return a.terms.EmptyDir, nil },
+		Conditions: a.terms.Conditions,
+		Project:    a.terms.Project,
+		TempDir:    filepath.Join(h.Dir, tempDir),
 		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
 		InPlace:    a.inPlace,
 		TakeCheckout: func() (*pool.Place, error) {

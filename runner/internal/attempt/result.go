@@ -31,7 +31,7 @@ type outputs struct {
 	change      collected
 	artifacts   collected
 
-	gateDoubts, verifyDoubts, finishDoubts []*heddlev1.Reservation
+	gateDoubts, verifyDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
 
 func (out outputs) leftNothing() bool { return !out.change.isWork }
@@ -66,6 +66,8 @@ type end struct {
 	// started says that something may have been executed.
 	started bool
 	cleanup heddlev1.Cleanup
+	level   heddlev1.SandboxLevel
+	network *heddlev1.NetworkUse
 }
 
 // result is the one place where an attempt's result is made.
@@ -87,11 +89,15 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Usage:    out.work.Usage,
 		Votes:    out.work.Votes,
 		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations,
-			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.finishDoubts),
+			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.sandboxDoubts, out.finishDoubts),
 		Discarded: out.change.discarded,
 		LeftOut:   out.change.leftOut,
 		Unchanged: out.unchanged(),
 		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
+	}
+	if e.started {
+		r.Sandbox = e.level
+		r.Network = e.network
 	}
 	for _, reservation := range r.GetReservations() {
 		reservation.Task = task.GetId()
@@ -110,7 +116,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		return r
 	}
 
-	f := explain(e.failure, out.change.withheld, out.artifacts.withheld)
+	f := withWithheld(e.failure, out.change.withheld, out.artifacts.withheld)
 	r.Failure = f.Failure(secrets)
 	if f.Kind == fault.Quota && f.RetryAfter > 0 {
 		r.RetryAfter = durationpb.New(f.RetryAfter)
@@ -134,8 +140,8 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 	return r
 }
 
-// explain returns the fault in failure, with what was withheld below its first line.
-func explain(failure error, withheld ...error) fault.Fault {
+// withWithheld returns the fault in failure, with what was withheld below its first line.
+func withWithheld(failure error, withheld ...error) fault.Fault {
 	f := *fault.Of(failure)
 	lines := strings.SplitN(f.Message, "\n", 2)
 	for _, other := range slices.Backward(withheld) {

@@ -14,6 +14,7 @@ func (a *attempt) opening() []step {
 	return []step{
 		{unlessFailed, a.checkClaims},
 		{unlessFailed, a.checkVariables},
+		{unlessFailed, into(&a.terms, a.openSandbox)},
 		{unlessFailed, into(&a.blobs, a.borrowBlobs)},
 		{unlessFailed, into(&a.workspace, a.chooseWorkspace)},
 		{unlessFailed, into(&a.folder, a.enter)},
@@ -44,6 +45,7 @@ func (a *attempt) finishing() []step {
 		{ifWorkBegan, into(&a.out.change, a.collect)},
 		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
 		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
+		{unlessFailed, into(&a.out.sandboxDoubts, a.checkSandbox)},
 		{ifWorkBegan, into(&a.out.artifacts, a.collectArtifacts)},
 		{unlessFailed, into(&a.out.finishDoubts, a.checkFinished)},
 	}

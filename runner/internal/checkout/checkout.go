@@ -25,12 +25,13 @@ const (
 	stateFile  = "checkout.state"
 	begunFile  = "begun"
 	madeFile   = "setup.state"
+	homeDir    = "setup-home"
 	setupShelf = "during-setup"
 	checkShelf = "during-check"
 )
 
 // ownNames has each of those. Move removes all else from the folder.
-var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, madeFile, setupShelf, checkShelf}
+var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, madeFile, homeDir, setupShelf, checkShelf}
 
 // indexFile is in the tree.
 const indexFile = ".git/index"
@@ -87,6 +88,9 @@ func (c *Checkout) Dir() string { return c.path(treeDir) }
 
 // ObjectsDir returns the folder beside the tree from which its repository borrows objects.
 func (c *Checkout) ObjectsDir() string { return c.path(objectsDir) }
+
+// SetupHome returns the path of a folder for what setup makes outside the tree. It lasts as long as the checkout.
+func (c *Checkout) SetupHome() string { return c.path(homeDir) }
 
 func (c *Checkout) inHead(path string) bool { return c.state.Head[path].File.Exists() }
 

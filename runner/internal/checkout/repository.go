@@ -200,7 +200,7 @@ func (r repository) gitFiles(commit string) map[string]string {
 	texts := r.refFiles(commit)
 	texts["config"] = r.hash.Config() + r.userConfig() + attemptConfig
 	texts["info/attributes"] = rawAttributes
-	alternates := "../../../" + objectsDir + "\n"
+	alternates := r.ownObjects + "\n"
 	if r.objects != "" {
 		alternates += r.objects + "\n"
 	}

@@ -34,6 +34,8 @@ type Command struct {
 	Stdout, Stderr io.Writer
 	// Role decides which home it has, and which of the plan's rules hold for it.
 	Role Role
+	// ReadOnly keeps it from changing the user's own files, in a direct workspace or at real paths.
+	ReadOnly bool
 	// Furnish, if set, is called just before a confined process starts, and what it returns
 	// once all the processes are gone. It may put files into the process's own home.
 	Furnish func(context.Context, Home) (done func(), _ error)
@@ -62,18 +64,9 @@ type Home interface {
 	Open(dir string) (*os.Root, error)
 }
 
-// Executor runs a command, whose program and folder are those of paths, and returns
-// once all its processes are gone. An error means that nothing was started.
-type Executor func(ctx context.Context, paths Paths, c supervise.Command) (supervise.Result, error)
-
-// Supervised returns an Executor that runs commands on the host as it is.
-func Supervised(s *supervise.Supervisor) Executor {
-	return func(ctx context.Context, paths Paths, c supervise.Command) (supervise.Result, error) {
-		c.Path = paths.Program
-		c.Dir = paths.Dir
-		return s.Run(ctx, c)
-	}
-}
+// Executor runs c as process, to which it adds the program and the folder, and returns once
+// all its processes are gone. An error means that nothing was started.
+type Executor func(ctx context.Context, c Command, process supervise.Command) (supervise.Result, error)
 
 // Launcher runs the commands of one attempt, one at a time.
 type Launcher struct {
@@ -92,7 +85,9 @@ type Launcher struct {
 	// Lock returns a file to keep open for as long as any process lives, or nil.
 	Lock func() *os.File
 	Temp *TempDirs
-	Logs *logs.Set
+	// ScriptDir is a folder for the files of scripts.
+	ScriptDir string
+	Logs      *logs.Set
 	// IdleTimeout, if set, is how long Work may be silent.
 	IdleTimeout time.Duration
 
@@ -142,7 +137,7 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 	if c.Paths.Temp != "" {
 		c.Env = environ.Merge(c.Env, []string{"TMPDIR=" + c.Paths.Temp})
 	}
-	result, err := l.Execute(ctx, c.Paths, supervise.Command{
+	result, err := l.Execute(ctx, c, supervise.Command{
 		Args:     c.Args,
 		Env:      c.Env,
 		Stdin:    c.Stdin,
@@ -151,7 +146,12 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 		Deadline: l.Deadline,
 		Hold:     l.Lock(),
 	})
-	if disk.IsFull(err) {
+	for _, file := range []string{c.Paths.Script, c.Paths.Progress} {
+		if file != "" {
+			defer os.Remove(file)
+		}
+	}
+	if _, explained := errors.AsType[*fault.Fault](err); explained || disk.IsFull(err) {
 		return nil, err
 	}
 	if err != nil {

@@ -24,6 +24,10 @@ type Paths struct {
 	Dir string
 	// Shown is the path at which the process finds Dir, if that is another. See Inside.
 	Shown string
+	// Lent are the folders of the user's own project at Shown that it has too, since they are on its PATH.
+	Lent []string
+	// SetupHome is where the workspace keeps what its setup wrote to its home, if it does.
+	SetupHome string
 	// Claimed are the real paths that the task's claims cover. They need not exist.
 	Claimed []string
 	// Temp is the TMPDIR of an agent's tool, where its adapter may also leave settings.
@@ -78,20 +82,12 @@ type TempDirs struct {
 
 // New returns an empty folder.
 func (t *TempDirs) New() (string, error) {
-	dir := t.Reserve()
-	return dir, t.Make(dir)
-}
-
-// Reserve returns the path for a folder that may not be needed.
-func (t *TempDirs) Reserve() string { return filepath.Join(t.Root, rand.Text()[:12]) }
-
-// Make creates a folder that was reserved.
-func (t *TempDirs) Make(dir string) error {
+	dir := filepath.Join(t.Root, rand.Text()[:12])
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return fmt.Errorf("make a folder for the task: %w", disk.Explain(err, t.Root))
+		return "", fmt.Errorf("make a folder for the task: %w", disk.Explain(err, t.Root))
 	}
 	t.made = append(t.made, dir)
-	return nil
+	return dir, nil
 }
 
 // RemoveAll removes the folders that New has made.

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
@@ -23,20 +24,14 @@ const (
 
 // Script returns the command that runs one of a plan's scripts.
 func (l *Launcher) Script(paths Paths, text string) (Command, error) {
-	// Most scripts are one command, and need no folder.
-	folder := l.Temp.Reserve()
-	program, err := shell.Prepare(text, filepath.Join(folder, "progress"))
+	name := filepath.Join(l.ScriptDir, rand.Text()[:12])
+	program, err := shell.Prepare(text, name+".progress")
 	if err != nil {
 		return Command{}, fmt.Errorf("the script %w", err)
 	}
 	inFile := program.NeedsFile || len(program.Text) > maxArgumentScript
-	if inFile || program.UsesProgress {
-		if err := l.Temp.Make(folder); err != nil {
-			return Command{}, err
-		}
-	}
 	if program.UsesProgress {
-		paths.Progress = filepath.Join(folder, "progress")
+		paths.Progress = name + ".progress"
 	}
 	c := Command{Paths: paths, explain: func() string { return program.Explain(readProgress(paths.Progress)) }}
 	c.Paths.Program, c.Args = interpreter(program.Interpreter)
@@ -45,7 +40,7 @@ func (l *Launcher) Script(paths Paths, text string) (Command, error) {
 		c.Args = append(c.Args, "-c", "--", program.Text, "sh")
 		return c, nil
 	}
-	c.Paths.Script = filepath.Join(folder, "script")
+	c.Paths.Script = name
 	c.Args = append(c.Args, c.Paths.Script)
 	return c, os.WriteFile(c.Paths.Script, []byte(program.Text), 0o600)
 }
@@ -62,7 +57,7 @@ func interpreter(words []string) (program string, args []string) {
 
 // readProgress returns "" if there is nothing to read, whatever the script has put there.
 func readProgress(path string) string {
-	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0))
+	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0))
 	if err != nil {
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,6 +58,16 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 	l.masked = sync.OnceValue(func() io.WriteCloser { return s.Secrets().Writer(WriterFunc(l.store)) })
 	s.open = append(s.open, l)
 	return l
+}
+
+// Ends returns the End of each log of these kinds that there is.
+func (s *Set) Ends(kinds ...heddlev1.OutputKind) (text string) {
+	for _, l := range s.open {
+		if slices.Contains(kinds, l.kind) {
+			text += l.End() + "\n"
+		}
+	}
+	return text
 }
 
 // Seal ends every log. The outputs are valid even after an error.

@@ -1,5 +1,5 @@
-// Package pool owns a runner's caches, which several runners may share: its blobs
-// and its warm checkouts. A checkout is taken under a file lock, and belongs to
+// Package pool owns a runner's caches, which several runners may share: its blobs,
+// its warm checkouts and its build caches. A checkout is taken under a file lock, and belongs to
 // one workspace at a time.
 package pool
 
@@ -163,11 +163,14 @@ func (b *Place) ReturnCaches() error {
 }
 
 // Release gives the place back.
-func (b *Place) Release() {
-	touch(b.Lock.Name())
+func (b *Place) Release() { release(b.Lock) }
+
+// release notes the time of a use, and ends it.
+func release(lock *os.File) {
+	touch(lock.Name())
 	// Closing alone would wait for every copy, such as one in a child about to exec.
-	_ = syscall.Flock(int(b.Lock.Fd()), syscall.LOCK_UN)
-	b.Lock.Close()
+	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
+	lock.Close()
 }
 
 func readText(dir, name string) string {

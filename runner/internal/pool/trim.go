@@ -17,20 +17,21 @@ import (
 // sizeFile holds the size of a checkout or a store, and the time of the use after which it was measured.
 const sizeFile = "size"
 
-// Limits bound the blobs and checkouts together.
+// Limits bound the blobs, checkouts and build caches together.
 type Limits struct {
 	Bytes int64
-	// Age is how long either is kept unused.
+	// Age is how long each is kept unused.
 	Age time.Duration
 }
 
 // Trim removes what is too old, and then what is over the size. The blobs may
-// take half of that, and the checkouts that were used last get the rest. What is
-// in use counts, but stays.
-func Trim(ctx context.Context, blobs *Blobs, checkouts Pool, limits Limits, now time.Time) error {
+// take half of that, and the checkouts and build caches that were used last get
+// the rest. What is in use counts, but stays.
+func Trim(ctx context.Context, blobs *Blobs, checkouts Pool, caches Caches, limits Limits, now time.Time) error {
 	oldest := now.Add(-limits.Age)
 	kept, err := blobs.trim(ctx, limits.Bytes/2, oldest)
-	return errors.Join(err, checkouts.trim(ctx, limits.Bytes-kept, oldest))
+	folders := slices.Concat(checkouts.list(ctx), caches.list(ctx))
+	return errors.Join(err, trimFolders(ctx, folders, limits.Bytes-kept, oldest))
 }
 
 // trim returns the size of what is left.
@@ -70,36 +71,60 @@ func (b *Blobs) trim(ctx context.Context, limit int64, oldest time.Time) (kept i
 	return kept, err
 }
 
-func (p Pool) trim(ctx context.Context, limit int64, oldest time.Time) (err error) {
-	type checkout struct {
-		place string
-		used  time.Time
-		size  int64
-	}
-	var all []checkout
-	var total int64
+// keptFolder is a checkout or a build cache.
+type keptFolder struct {
+	used time.Time
+	size int64
+	// remove reports whether nobody held it.
+	remove func() (bool, error)
+}
+
+func (p Pool) list(ctx context.Context) (folders []keptFolder) {
 	for number := 0; ; number++ {
 		place := p.folder(number)
 		lock, err := os.Stat(filepath.Join(place, lockFile))
 		if err != nil {
-			break
+			return folders
 		}
-		if _, err := os.Lstat(filepath.Join(place, checkoutDir)); err == nil {
-			c := checkout{place, lock.ModTime(), sizeAfter(ctx, place, lock.ModTime())}
-			all = append(all, c)
-			total += c.size
+		if _, err := os.Lstat(filepath.Join(place, checkoutDir)); err != nil {
+			continue
+		}
+		folders = append(folders, keptFolder{lock.ModTime(), sizeAfter(ctx, place, lock.ModTime()), func() (bool, error) {
+			b, err := tryFolder(place)
+			if b == nil {
+				return false, err
+			}
+			defer b.Release()
+			return true, b.Empty()
+		}})
+	}
+}
+
+func (c Caches) list(ctx context.Context) (folders []keptFolder) {
+	entries, _ := os.ReadDir(c.Dir)
+	for _, entry := range entries {
+		dir := filepath.Join(c.Dir, entry.Name())
+		if lock, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
+			remove := func() (bool, error) { return removeCache(dir) }
+			folders = append(folders, keptFolder{lock.ModTime(), sizeAfter(ctx, dir, lock.ModTime()), remove})
 		}
 	}
-	slices.SortFunc(all, func(a, b checkout) int { return a.used.Compare(b.used) })
-	for _, c := range all {
-		if ctx.Err() != nil || total <= limit && !c.used.Before(oldest) {
+	return folders
+}
+
+func trimFolders(ctx context.Context, folders []keptFolder, limit int64, oldest time.Time) (err error) {
+	var total int64
+	for _, folder := range folders {
+		total += folder.size
+	}
+	slices.SortFunc(folders, func(a, b keptFolder) int { return a.used.Compare(b.used) })
+	for _, folder := range folders {
+		if ctx.Err() != nil || total <= limit && !folder.used.Before(oldest) {
 			break
 		}
-		b, failure := tryFolder(c.place)
-		if b != nil {
-			failure = b.Empty()
-			total -= c.size
-			b.Release()
+		removed, failure := folder.remove()
+		if removed {
+			total -= folder.size
 		}
 		err = errors.Join(err, failure)
 	}

@@ -40,7 +40,7 @@ func TestCheckoutsGoBySizeAndAgeButNotWhileHeld(t *testing.T) {
 	}
 	want := func(limits Limits, left string) {
 		t.Helper()
-		check(t, Trim(t.Context(), blobs, p, limits, time.Now()))
+		check(t, Trim(t.Context(), blobs, p, Caches{}, limits, time.Now()))
 		got := ""
 		for _, b := range berths {
 			if _, err := os.Stat(b.Dir()); err == nil {
@@ -62,7 +62,7 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	dir, home := t.TempDir(), t.TempDir()
 	one, other := openBlobs(t, dir, home), openBlobs(t, dir, t.TempDir())
 	trim := func(b *Blobs) {
-		check(t, Trim(t.Context(), b, Pool{Dir: dir + "/none"}, Limits{1, time.Hour}, time.Now()))
+		check(t, Trim(t.Context(), b, Pool{Dir: dir + "/none"}, Caches{}, Limits{1, time.Hour}, time.Now()))
 	}
 	put := func(b *Blobs, attempt string) digest.Digest {
 		store, err := b.Borrow(attempt)
@@ -97,6 +97,6 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	put(one, "abandoned")
 	one.Close()
 	check(t, os.Remove(home))
-	check(t, Trim(t.Context(), other, Pool{Dir: dir + "/none"}, Limits{1 << 30, time.Hour}, time.Now().Add(2*time.Hour)))
+	check(t, Trim(t.Context(), other, Pool{Dir: dir + "/none"}, Caches{}, Limits{1 << 30, time.Hour}, time.Now().Add(2*time.Hour)))
 	wantStores("when it is old, and its runner's folder is gone", 0)
 }

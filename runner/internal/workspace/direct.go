@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -21,8 +22,9 @@ import (
 // direct is the user's own folder, in which several attempts may work at once.
 type direct struct {
 	plain
-	lease *heddlev1.Lease
-	path  string
+	lease      *heddlev1.Lease
+	conditions string
+	tempDir    string
 	// shared maps each folder to its *sharedSetup.
 	shared *sync.Map
 }
@@ -36,7 +38,11 @@ type sharedSetup struct {
 
 func (d *direct) Enter(context.Context) (_ Folder, err error) {
 	d.dir, err = filepath.EvalSymlinks(d.lease.GetWorkspace().GetPath())
-	return d.folder(), err
+	folder := d.folder()
+	if len(d.lease.GetWorkspace().GetCache()) > 0 { // Only then does one setup serve several attempts.
+		folder.Paths.SetupHome = filepath.Join(d.tempDir, "setup-"+digest.Of([]byte(d.dir + d.conditions)).String()[:32])
+	}
+	return folder, err
 }
 
 // SetUp runs one setup at a time, since they would all write the same files.
@@ -90,7 +96,7 @@ func (d *direct) stamp(ctx context.Context) (string, error) {
 		return "", fault.New(fault.Setup, "read the inputs of setup: %s", err)
 	}
 	slices.Sort(facts)
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q", setupConditions(d.lease, d.path), facts))), nil
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q", d.conditions, facts))), nil
 }
 
 // contentOf follows a link, as setup would. What cannot be read has no content.

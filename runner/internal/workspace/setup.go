@@ -9,7 +9,6 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 )
@@ -18,10 +17,10 @@ import (
 
 // setupConditions is all but files on which the result of setup depends. The boot is
 // among them, since nothing flushes what setup writes.
-func setupConditions(lease *heddlev1.Lease, path string) string {
-	spec := lease.GetWorkspace()
-	return fmt.Sprintf("%q %q %q %q %q %q",
-		spec.GetSetup(), spec.GetCache(), spec.GetSetupInputs(), lease.GetTask().GetEnv(), path, host.BootID())
+func setupConditions(cfg Config) string {
+	spec := cfg.Lease.GetWorkspace()
+	return fmt.Sprintf("%q %q %q %q %q %q %q", spec.GetSetup(), spec.GetCache(), spec.GetSetupInputs(),
+		cfg.Lease.GetTask().GetEnv(), cfg.Path, cfg.Conditions, host.BootID())
 }
 
 // moveOptions says what a checkout may keep from earlier attempts.
@@ -62,7 +61,7 @@ func (s *snapshot) setupInputs(made checkout.Made, change manifest.Changeset) st
 	}
 	slices.Sort(lines)
 	sum := sha256.New()
-	fmt.Fprint(sum, setupConditions(s.source.lease, s.path), lines)
+	fmt.Fprint(sum, s.conditions, lines)
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 

@@ -26,13 +26,14 @@ const maxRepairs = 3
 
 // snapshot is an attempt's checkout of its run's head.
 type snapshot struct {
-	source       source
-	history      *history
-	scopes       checkout.CollectOptions
-	takeCheckout func() (*pool.Place, error)
-	logger       hclog.Logger
-	path         string
-	inPlace      bool
+	source        source
+	history       *history
+	scopes        checkout.CollectOptions
+	takeCheckout  func() (*pool.Place, error)
+	logger        hclog.Logger
+	path, project string
+	conditions    string
+	inPlace       bool
 
 	// Enter sets these.
 	place      *pool.Place
@@ -69,6 +70,8 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 		takeCheckout: cfg.TakeCheckout,
 		logger:       cfg.Logger,
 		path:         cfg.Path,
+		project:      cfg.Project,
+		conditions:   setupConditions(cfg),
 		inPlace:      cfg.InPlace,
 	}
 }
@@ -90,6 +93,7 @@ func (s *snapshot) Enter(ctx context.Context) (Folder, error) {
 	}
 	folder = s.lineage.lend(folder)
 	if err == nil {
+		folder.Paths.Lent = s.lentFolders()
 		err = s.fetchOthersWork(ctx)
 	}
 	if err == nil && folder.Paths.Diff != "" {
@@ -142,7 +146,12 @@ func (s *snapshot) open() (_ Folder, err error) {
 	if s.checkout, err = checkout.Open(s.place.Dir()); err != nil {
 		return Folder{}, err
 	}
-	paths := launch.Paths{Dir: s.checkout.Dir(), GitObjects: s.checkout.ObjectsDir()}
+	paths := launch.Paths{
+		Dir:        s.checkout.Dir(),
+		Shown:      s.project,
+		SetupHome:  s.checkout.SetupHome(),
+		GitObjects: s.checkout.ObjectsDir(),
+	}
 	if s.source.lease.GetTask().GetGate() {
 		paths.Diff = filepath.Join(paths.Dir, coveredDiffPath)
 	}

@@ -123,8 +123,14 @@ type Config struct {
 	// OwnDirs are the runner's folders.
 	OwnDirs []string
 	Logger  hclog.Logger
-	// Path is the PATH of the attempt's processes, on which setup's result depends.
+	// Path is the PATH of the attempt's processes.
 	Path string
+	// Conditions are what else of this host setup's result depends on.
+	Conditions string
+	// Project, if set, is the path at which processes find a checkout.
+	Project string
+	// TempDir is for what may last as long as the runner does.
+	TempDir string
 	// InPlace says that the folder is a person's to go on in, if a check fails.
 	InPlace bool
 }
@@ -153,7 +159,7 @@ func (p *Provider) New(cfg Config) (Workspace, error) {
 		run := cmp.Or(cfg.Lease.GetHeadOf(), cfg.Lease.GetRun())
 		return newSnapshot(cfg, p.history(run, cfg.Blobs)), nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
-		return &direct{lease: cfg.Lease, path: cfg.Path, shared: &p.shared}, nil
+		return &direct{lease: cfg.Lease, conditions: setupConditions(cfg), tempDir: cfg.TempDir, shared: &p.shared}, nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
 		return &empty{source: source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs}, newDir: cfg.NewDir}, nil
 	default:

@@ -1,0 +1,120 @@
+package pool
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/gofrs/flock"
+
+	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/base/disk"
+)
+
+// What each cache's folder holds, beside its lockFile.
+const (
+	cacheFilesDir = "files"
+	// versionFile has the cache's id, and a word that changes with its files.
+	versionFile  = "version"
+	changingFile = "changing"
+)
+
+// Caches is a folder of build caches: what confined tasks have downloaded and compiled
+// below their homes.
+type Caches struct{ Dir string }
+
+// Cache is that of one owner and workspace. Any number of attempts hold it at once, until Release.
+type Cache struct {
+	dir  string
+	lock *os.File
+}
+
+// Borrow returns the cache for a key, which may be empty.
+func (c Caches) Borrow(key string) (*Cache, error) {
+	cache := &Cache{dir: filepath.Join(c.Dir, digest.Of([]byte(key)).String()[:32])}
+	var err error
+	for cache.lock == nil && err == nil {
+		cache.lock, err = lockCache(cache.dir, syscall.LOCK_SH)
+	}
+	if err == nil && cache.Version() == "" {
+		if err = cache.Change(func(string) error { return nil }); err != nil {
+			cache.Release()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the build cache: %w", disk.Explain(err, c.Dir))
+	}
+	return cache, nil
+}
+
+// lockCache returns nil if the cache was removed meanwhile.
+func lockCache(dir string, how int) (*os.File, error) {
+	path := filepath.Join(dir, lockFile)
+	lock, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, os.MkdirAll(dir, 0o700)
+	} else if err != nil {
+		return nil, err
+	}
+	err = syscall.Flock(int(lock.Fd()), how)
+	held, _ := lock.Stat()
+	if current, _ := os.Stat(path); err != nil || !os.SameFile(held, current) {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Files returns the folder with the cache's files. Only Change may alter it.
+func (c *Cache) Files() string { return filepath.Join(c.dir, cacheFilesDir) }
+
+// Version differs whenever the files may.
+func (c *Cache) Version() string { return readText(c.dir, versionFile) }
+
+// ID differs once the cache has been removed and begun again.
+func (c *Cache) ID() string {
+	id, _, _ := strings.Cut(c.Version(), " ")
+	return id
+}
+
+// Change calls change with the folder of the files, for one attempt at a time.
+func (c *Cache) Change(change func(files string) error) error {
+	changing := flock.New(filepath.Join(c.dir, changingFile))
+	if err := changing.Lock(); err != nil {
+		return err
+	}
+	defer func() { _ = changing.Unlock() }()
+	id := c.ID()
+	if id == "" {
+		id = rand.Text()
+	}
+	next := filepath.Join(c.dir, versionFile+".next")
+	return errors.Join(os.MkdirAll(c.Files(), 0o700), change(c.Files()),
+		os.WriteFile(next, []byte(id+" "+rand.Text()), 0o600), os.Rename(next, filepath.Join(c.dir, versionFile)))
+}
+
+// Release gives the cache back.
+func (c *Cache) Release() { release(c.lock) }
+
+// removeCache reports whether nobody held the cache, which is then gone.
+func removeCache(dir string) (removed bool, _ error) {
+	lock, err := lockCache(dir, syscall.LOCK_EX|syscall.LOCK_NB)
+	if lock == nil {
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return false, nil
+		}
+		return false, err
+	}
+	defer lock.Close()
+	// The lock goes last, so that nobody borrows half a cache.
+	err = errors.Join(os.RemoveAll(filepath.Join(dir, versionFile)), disk.RemoveAll(filepath.Join(dir, cacheFilesDir)))
+	if err != nil {
+		return false, err
+	}
+	trash := filepath.Join(filepath.Dir(dir), trashPrefix+rand.Text())
+	return true, errors.Join(os.Rename(dir, trash), disk.RemoveAll(trash))
+}

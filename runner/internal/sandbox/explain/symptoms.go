@@ -1,0 +1,62 @@
+package explain
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+)
+
+// missedFiles are how well-known programs fail without a file of the home, which they do not name.
+var missedFiles = []struct {
+	symptom func() *regexp.Regexp
+	inHome  string
+}{
+	{lazy.Regexp(`Host key verification failed`), ".ssh/known_hosts"},
+	{lazy.Regexp(`Permission denied \(publickey`), ".ssh"},
+	{lazy.Regexp(`could not read Username`), ".git-credentials"},
+	{lazy.Regexp(`could not read Username|\b401\b`), ".netrc"},
+	{lazy.Regexp(`Unable to locate credentials|no valid credential sources|config profile .* could not be found`), ".aws"},
+	{lazy.Regexp(`gh auth login`), ".config/gh"},
+	{lazy.Regexp(`gcloud auth|default credentials`), ".config/gcloud"},
+	{lazy.Regexp(`az login`), ".azure"},
+	{lazy.Regexp(`localhost:8080 was refused|no configuration has been provided`), ".kube"},
+	{lazy.Regexp(`No secret key|gpg failed to sign`), ".gnupg"},
+}
+
+var (
+	unauthorized = lazy.Regexp(`(?i)\bE?40[13]\b|unauthori[sz]ed|ENEEDAUTH|authentication`)
+	needsPowers  = lazy.Regexp(`no new privileges|sudo: |snap-confine|newuidmap`)
+)
+
+func (l Launch) symptoms(output string) (causes []string) {
+	for _, missed := range missedFiles {
+		path := policy.Resolve(filepath.Join("/", l.Policy.Home, missed.inHome))
+		if l.Policy.Rules.At(path).Access == policy.Hide && exists(path) && missed.symptom().MatchString(output) {
+			causes = append(causes, fmt.Sprintf("the sandbox hides ~/%s; to read it, add %s", missed.inHome, l.Line("read", path)))
+		}
+	}
+	for _, path := range l.Policy.Scrubbed {
+		if unauthorized().MatchString(output) {
+			causes = append(causes, fmt.Sprintf("the task has %s without its credentials; to give it those, add %s",
+				l.Policy.Abbreviate(path), l.Line("read", path)))
+		}
+	}
+	if len(l.Policy.Rules) > 0 && needsPowers().MatchString(output) {
+		causes = append(causes, "sudo, snaps and rootless containers do not work in the sandbox; only "+
+			l.line("sandbox: off")+" lifts that")
+	}
+	return causes
+}
+
+// isWritable reports whether this user could write a path outside the sandbox.
+func isWritable(path string) bool {
+	for !exists(path) {
+		path = filepath.Dir(path)
+	}
+	return unix.Access(path, unix.W_OK) == nil
+}
