@@ -236,7 +236,7 @@ func (s Screen) Event(e *heddlev1.Event) {
 
 // Runners writes a table of runners.
 func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
-	rows := [][]string{{"RUNNER", "ONLINE", "SLOTS", "SANDBOX", "TOOLS", "LABELS", "RELEASE", "LAST CONTACT", "NOTE"}}
+	rows := [][]string{{"RUNNER", "ONLINE", "SLOTS", "TOOLS", "LABELS", "RELEASE", "LAST CONTACT", "SANDBOX", "NOTE"}}
 	for _, r := range runners {
 		var tools, labels, withdrawn []string
 		for _, tool := range r.GetTools() {
@@ -265,9 +265,9 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 			note = "no full sandbox: " + problem
 		}
 		rows = append(rows, []string{
-			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()), report.DescribeSandbox(r.GetSandbox()),
+			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()),
 			cmp.Or(strings.Join(tools, ", "), "-"), strings.Join(labels, " "),
-			r.GetVersion(), ago(r.GetLastContact(), now), note,
+			r.GetVersion(), ago(r.GetLastContact(), now), report.DescribeSandbox(r.GetSandbox()), note,
 		})
 	}
 	s.Table(rows)
