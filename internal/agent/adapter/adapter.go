@@ -105,7 +105,7 @@ type Request struct {
 	// Shown is the path at which the tool finds Dir, if that is another. On the host, it is the
 	// submitter's own project, if it is anything.
 	Shown string
-	// Confined says that the tool runs in Heddle's sandbox, which keeps a ReadOnly one from writing to Dir.
+	// Confined says that the tool runs in Heddle's sandbox.
 	Confined bool
 	// Disposable says that Dir is a checkout of this launch's alone, and not the user's own folder.
 	Disposable bool
@@ -203,6 +203,8 @@ type Session struct {
 	// Env overrides the Request's.
 	Env    []string
 	Access Access
+	// Frozen says that only Heddle's sandbox can keep the tool from writing to Dir, and must.
+	Frozen bool
 	// Stdin, if not nil, is given to the tool in place of the prompt.
 	Stdin []byte
 	// Adjustments say where Args depart from the Request's Command.

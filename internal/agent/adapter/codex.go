@@ -94,7 +94,10 @@ func (c codex) start(r Request) (*Session, error) {
 			Trouble:      t.trouble(exit),
 		}
 	}
-	return &Session{Args: args, Access: access, Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude}, nil
+	return &Session{
+		Args: args, Access: access, Frozen: r.ReadOnly && r.Confined,
+		Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude,
+	}, nil
 }
 
 // codexSandbox returns the mode for its own sandbox, or "" if the launch command has chosen one.

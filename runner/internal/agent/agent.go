@@ -183,6 +183,8 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	}
 	command.Env = environ.Merge(request.Env, session.Env)
 	command.ExactEnv = true
+	command.ReadOnly = request.ReadOnly
+	command.Frozen = session.Frozen
 	keys.equip(&command, session.Access)
 	command.Stdin = session.Stdin
 	if command.Stdin == nil {

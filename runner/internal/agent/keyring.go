@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -76,9 +77,12 @@ func (k *keyring) equip(c *launch.Command, access adapter.Access) {
 		c.Env = environ.Merge(c.Env, bypassProxy(c.Env))
 	}
 	c.Paths.Endpoints = slices.Concat(own, access.Endpoints)
+	for _, file := range access.Files {
+		c.Paths.Private = append(c.Paths.Private, file.Path)
+	}
 	c.Furnish = func(ctx context.Context, home launch.Home) (func(), error) {
 		if err := k.copies.Furnish(ctx, home, access.Files); err != nil {
-			return nil, err
+			return nil, cmp.Or(context.Cause(ctx), fault.Blame(fault.Host, err))
 		}
 		return func() { k.unsaved = k.copies.Close() }, nil
 	}

@@ -95,6 +95,7 @@ func (a *Agent) listModels(ctx context.Context, paths launch.Paths) (_ []string,
 	}
 	stdout, stderr := &logs.Head{Limit: maxListingBytes}, &logs.Head{Limit: maxListingBytes}
 	command.Env = environ.Merge(request.Env, prepared.Env)
+	command.ReadOnly = request.ReadOnly
 	keys.equip(&command, prepared.Access)
 	command.Stdout = stdout
 	command.Stderr = stderr

@@ -60,7 +60,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 	if isAgent(lease) {
 		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
 	}
-	a.variables = h.chooseVariables(lease, false)
+	a.variables = h.chooseVariables(lease, a.sandbox.Level() != sandbox.None)
 	output := &logs.Set{
 		Attempt:    lease.GetAttempt(),
 		Spool:      h.Spool,

@@ -36,6 +36,8 @@ type Command struct {
 	Role Role
 	// ReadOnly keeps it from changing the user's own files, in a direct workspace or at real paths.
 	ReadOnly bool
+	// Frozen keeps one that is ReadOnly from changing a checkout too.
+	Frozen bool
 	// Furnish, if set, is called just before a confined process starts, and what it returns
 	// once all the processes are gone. It may put files into the process's own home.
 	Furnish func(context.Context, Home) (done func(), _ error)
@@ -60,7 +62,7 @@ const (
 // folders outside that.
 type Home interface {
 	// Open returns the process's own version of a folder of the host, and makes it if need
-	// be. What is written there never reaches the host. The process can change it at any time.
+	// be. That is the host's own only if the plan says so. The process can change it at any time.
 	Open(dir string) (*os.Root, error)
 }
 

@@ -43,6 +43,9 @@ type Paths struct {
 	Diff string
 	// Script has a script that is too long to be an argument, or that names its interpreter.
 	Script string
+	// Private are the login and settings of an agent's tool, which are hidden. Furnish gives it copies,
+	// except in a folder of the host that its plan lets it write to.
+	Private []string
 	// Skills is the folder with the files of loaded skills.
 	Skills string
 

@@ -24,6 +24,8 @@ func (a *Attempt) request(s start) policy.Request {
 		Lent:     paths.Lent,
 		Direct:   a.isDirect(),
 		ReadOnly: s.ReadOnly,
+		Frozen:   s.Frozen,
+		Private:  paths.Private,
 		Read:     present(paths.GitObjects, paths.GitHistory, paths.Skills, paths.SkillBridge, paths.SkillSocket),
 		Write:    present(paths.Temp),
 		State:    a.box.machine.config.State,

@@ -231,7 +231,7 @@ func (v *view) holdsOnlyMountpoints(dir, shown string) bool {
 // Open makes a view a launch.Home.
 func (v *view) Open(dir string) (*os.Root, error) {
 	dir = policy.Resolve(dir)
-	if v.mountAt(dir).Kind != mounts.Overlay {
+	if !v.mountAt(dir).Writable {
 		return nil, fmt.Errorf("the sandbox has no version of its own of %s", dir)
 	}
 	root, err := v.Root()

@@ -90,7 +90,8 @@ func streamMessage(w io.Writer, r Request, reply Reply) {
 
 // streamResponse speaks OpenAI's Responses, to Codex, which does everything in its shell.
 func streamResponse(w io.Writer, r Request, reply Reply) {
-	item := object{"type": "message", "role": "assistant", "id": "answer", "content": []object{{"type": "output_text", "text": reply.text}}}
+	item := object{"type": "message", "role": "assistant", "id": "answer", "status": "completed",
+		"content": []object{{"type": "output_text", "text": reply.text}}}
 	run := func(command string) {
 		item = object{"type": "function_call", "call_id": r.callID(), "name": "exec_command", "arguments": encode(object{"cmd": command, "login": false})}
 	}
@@ -109,14 +110,14 @@ func streamResponse(w io.Writer, r Request, reply Reply) {
 			item["namespace"] = reply.namespace
 		}
 	}
-	sendEvent(w, "response.created", object{"response": object{"id": "scripted"}})
-	sendEvent(w, "response.output_item.done", object{"item": item})
+	response := object{"id": "scripted", "object": "response", "status": "completed", "output": []object{}}
+	sendEvent(w, "response.created", object{"response": response})
+	sendEvent(w, "response.output_item.done", object{"item": item, "output_index": 0})
 	if reply.action == filtered {
 		details := object{"reason": "content_filter"}
 		sendEvent(w, "response.incomplete", object{"response": object{"id": "scripted", "incomplete_details": details}})
 		return
 	}
-	sendEvent(w, "response.completed", object{"response": object{
-		"id": "scripted", "usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
-	}})
+	response["usage"] = object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
+	sendEvent(w, "response.completed", object{"response": response})
 }

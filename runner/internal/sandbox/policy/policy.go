@@ -25,6 +25,10 @@ type Request struct {
 	Lent []string
 	// Direct says that Dir is the user's own folder, and ReadOnly that it may not change that.
 	Direct, ReadOnly bool
+	// Frozen says that it may not change a checkout either.
+	Frozen bool
+	// Private are hidden files that it has wherever it may write to their folder on the host.
+	Private []string
 	// Read and Write are what its plan and Heddle give it. Those of a plan may start with "~/".
 	Read, Write []string
 	// Claimed are the real paths of its task, with no symlink in them.
@@ -92,7 +96,13 @@ func For(r Request) Policy {
 		gitGuards(r),
 		workspace(r),
 	)
-	p.Rules = slices.DeleteFunc(p.Rules, func(rule Rule) bool { return slices.Contains(p.Files, rule.Path) }).pruned()
+	opened := slices.Clone(p.Files)
+	for _, path := range r.Private {
+		if around := p.Rules.At(Resolve(filepath.Dir(path))); around.Access == Write && around.ShowsHost() {
+			opened = append(opened, Resolve(path))
+		}
+	}
+	p.Rules = slices.DeleteFunc(p.Rules, func(rule Rule) bool { return slices.Contains(opened, rule.Path) }).pruned()
 	for _, rule := range scrubbed {
 		if p.Rules.At(rule.Path).Access == Replace {
 			p.Scrubbed = append(p.Scrubbed, rule.Path)
@@ -162,11 +172,12 @@ func replacements(r Request) (rules Rules) {
 }
 
 func workspace(r Request) Rules {
-	switch {
-	case r.Shown != "":
-		return append(Rules{{Path: Resolve(r.Shown), Access: Write, Source: r.Dir}}, rulesFor(Own, r.Lent...)...)
-	case r.Direct && r.ReadOnly:
-		return rulesFor(Guard, r.Dir)
+	access := Write
+	if r.Frozen || r.Direct && r.ReadOnly {
+		access = Guard
 	}
-	return rulesFor(Write, r.Dir)
+	if r.Shown != "" {
+		return append(Rules{{Path: Resolve(r.Shown), Access: access, Source: r.Dir}}, rulesFor(Own, r.Lent...)...)
+	}
+	return rulesFor(access, r.Dir)
 }
