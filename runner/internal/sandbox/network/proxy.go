@@ -18,8 +18,8 @@ const maxHead = 64 << 10
 // proxyCheck stands between a task and a proxy, and passes on only the requests that are allowed.
 type proxyCheck struct {
 	task, proxy *peer
-	// allows decides on a request, and records it.
-	allows func(target) bool
+	// allows decides on a request, and records it. A tunnel may carry anything, and another is one call.
+	allows func(to target, tunnel bool) bool
 }
 
 // peer is a connection that is read through a buffer, with a limit while a header is read.
@@ -66,7 +66,7 @@ func (p *peer) send(parts ...[]byte) bool {
 }
 
 // checkProxy relays a connection to a proxy. One that it cannot read, as under TLS, goes on only if unread allows.
-func checkProxy(task, proxy *net.TCPConn, allows func(target) bool, unread func() bool) {
+func checkProxy(task, proxy *net.TCPConn, allows func(to target, tunnel bool) bool, unread func() bool) {
 	c := proxyCheck{task: newPeer(task), proxy: newPeer(proxy), allows: allows}
 	first, err := c.task.Peek(1)
 	if err != nil {
@@ -105,7 +105,7 @@ func (c proxyCheck) http() bool {
 			return false
 		}
 		to, ok := settleTarget(request)
-		if !ok || !c.allows(to) {
+		if !ok || !c.allows(to, request.Method == http.MethodConnect) {
 			reason := fmt.Sprintf("Heddle's sandbox does not let this task reach %s\n", request.Host)
 			fmt.Fprintf(c.task.conn, "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s",
 				len(reason), reason)
@@ -218,7 +218,7 @@ func (c proxyCheck) socks5() bool {
 	if addr, ok := netip.AddrFromSlice(address); ok && head[3] != domain {
 		host = addr.String()
 	}
-	if head[1] != connect || !c.allows(target{canonical(host), binary.BigEndian.Uint16(port)}) {
+	if head[1] != connect || !c.allows(target{canonical(host), binary.BigEndian.Uint16(port)}, true) {
 		c.task.send([]byte{5, notAllowed, 0, ipv4, 0, 0, 0, 0, 0, 0})
 		return false
 	}

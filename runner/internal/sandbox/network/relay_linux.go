@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -104,11 +105,11 @@ func (s *session) carry(ctx context.Context, r *relay, syn segment, to target) {
 		return
 	}
 	checkProxy(inside, outside,
-		func(t target) bool { return s.allowsRequest(r, t) },
+		func(t target, tunnel bool) bool { return s.allowsRequest(r, t, tunnel) },
 		func() bool { return s.allowsUnread(r, to) })
 }
 
-func (s *session) allowsRequest(r *relay, to target) bool {
+func (s *session) allowsRequest(r *relay, to target, tunnel bool) bool {
 	if !isPlain(to.host) {
 		return false
 	}
@@ -119,6 +120,9 @@ func (s *session) allowsRequest(r *relay, to target) bool {
 		r.request.names = s.names.of(addr)
 	}
 	v := s.policy.request(to, r.request.names)
+	if !tunnel && slices.Contains(s.policy.endpoints, to) { // One server may be both the proxy and the model.
+		v = verdict{to: to}
+	}
 	if v.refused != 0 {
 		s.record.refuse(v.to, v.refused)
 		return false

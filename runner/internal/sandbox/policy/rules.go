@@ -82,7 +82,7 @@ func (rules Rules) pruned() Rules {
 		isWritable := around.Access == Write && around.ShowsHost()
 		switch {
 		case rule.Access == Hide && around.Access == Hide:
-		case rule.Access == Read && rule.Source == "" && around.ShowsHost():
+		case rule.Access == Read && around.ShowsHost(): // One with a Source stands for a link, which is there then.
 		case rule.Access == Write && rule.Source == "" && isWritable && !rules.guardBelow(rule.Path):
 		case (rule.Access == Read || rule.Access == Replace) && around.Source != "": // The user's own project.
 		default:
