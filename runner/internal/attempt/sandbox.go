@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/explain"
@@ -41,10 +42,11 @@ func (a *attempt) withSandboxCauses(failure error) error {
 	if !ok || f.Termination == heddlev1.Termination_TERMINATION_CANCELLED {
 		return failure
 	}
-	seen := explain.Failure{Output: f.Message}
+	seen := explain.Failure{Output: f.Message, Withheld: a.variables.withheld(launch.AsCommand)}
 	switch f.Kind {
 	case fault.Setup:
 		seen.Script = a.lease.GetWorkspace().GetSetup()
+		seen.Withheld = a.variables.withheld(launch.AsSetup)
 	case fault.Verify:
 		seen.Script = a.task.GetVerify()
 	case fault.Process, fault.Gate, fault.Agent:
