@@ -22,11 +22,13 @@ echo '{"type":"step_finish","part":{"reason":"stop","cost":0.5,"tokens":{"input"
 func TestABareNameIsLookedUpOnce(t *testing.T) {
 	t.Parallel()
 	c := newController(t)
-	c.addTool("kilo", sayStep+`if [ "$1" = models ]; then echo >> `+c.dir+`/listed; echo p/sonnet-4; echo p/sonnet-5; else say "$1 $HEDDLE_MODEL"; fi`)
+	listings, sandbox := newMailbox(t)
+	c.addTool("kilo", sayStep+`if [ "$1" = models ]; then echo >> `+listings+`; echo p/sonnet-4; echo p/sonnet-5; else say "$1 $HEDDLE_MODEL"; fi`)
 	s := c.serve()
 	run := func(model string) *heddlev1.AttemptResult {
 		l := asAgent(command(""), "kilo")
 		l.Task.Model, l.Task.LaunchCommand = model, []string{"kilo", "exec"}
+		l.Task.Sandbox = sandbox
 		return s.run(l)
 	}
 	result := run("sonnet")
@@ -37,7 +39,7 @@ func TestABareNameIsLookedUpOnce(t *testing.T) {
 	result = run("opus")
 	expect(t, result, "NOT_STARTED MODEL: *opus")
 	same(t, "requested", result.GetRouting().GetRequested().GetModel(), "opus")
-	listed, err := os.ReadFile(c.dir + "/listed")
+	listed, err := os.ReadFile(listings)
 	must(t, err)
 	same(t, "listings", len(listed), 1)
 }

@@ -28,7 +28,7 @@ func TestEndingsAreDistinct(t *testing.T) {
 		{"cat; sleep 600 & echo done", nil, "EXITED 0"},
 		{"exit 3", nil, "EXITED 3 PROCESS: exit status 3"},
 		{"kill -KILL $$", nil, "SIGNALED SIGKILL PROCESS: killed by SIGKILL"},
-		{"kill -KILL $PPID; exec sleep 600", nil, "LOST HOST: the task's supervisor was killed"},
+		{"kill -KILL $PPID; exec sleep 600", &heddlev1.TaskSpec{Sandbox: unconfined}, "LOST HOST: the task's supervisor was killed"},
 		{"sleep 600", &heddlev1.TaskSpec{Timeout: soon, Gate: true}, "TIMED_OUT PROCESS: timed out after 200ms"},
 		{"echo; sleep 600", &heddlev1.TaskSpec{IdleTimeout: soon}, "TIMED_OUT PROCESS: timed out: no output for 200ms (idle_timeout)"},
 		{"true", &heddlev1.TaskSpec{Env: map[string]string{"X": "\x00"}}, "NOT_STARTED PROCESS: start /bin/sh*"},
@@ -56,8 +56,14 @@ func TestNoneWorkspaceIsAlwaysEmpty(t *testing.T) {
 	t.Parallel()
 	s := newController(t).serve()
 	for _, script := range []string{"true", ": >.hidden", "chmod 500 .", `rmdir "$PWD"`, `rmdir "$PWD"; ln -s .. "$PWD"`} {
-		expect(t, s.run(command(script)), "EXITED 0")
-		same(t, "after "+script, s.output(s.run(command("ls -A; ls -ld . | cut -c1-10")), "stdout"), "drwx------\n")
+		for _, sandbox := range []*heddlev1.Sandbox{nil, unconfined} {
+			l := command(script)
+			l.Task.Sandbox = sandbox
+			if result := s.run(l); sandbox == unconfined || !strings.HasPrefix(script, "rmdir") { // A sandbox may refuse that.
+				expect(t, result, "EXITED 0")
+			}
+			same(t, "after "+script, s.output(s.run(command("ls -A; ls -ld . | cut -c1-10")), "stdout"), "drwx------\n")
+		}
 	}
 }
 
@@ -133,17 +139,21 @@ func TestSetupRunsUnlessItsCacheIsGood(t *testing.T) {
 	t.Parallel()
 	s := newController(t).serve()
 	var head uint32
-	counter := filepath.Join(t.TempDir(), "runs")
+	counter, sandbox := newMailbox(t)
 	run := func(path, script string) *heddlev1.AttemptResult {
 		l := s.inSnapshot(script, "lock")
 		l.Head, l.Workspace.Path = head, path
+		l.Workspace.Sandbox = sandbox
 		l.Workspace.Setup, l.Workspace.Cache, l.Workspace.SetupInputs = "mkdir -p deps; echo x | tee -a "+counter+" >deps/lib", []string{"deps"}, []string{"lock"}
 		result := s.run(l)
 		expect(t, result, "EXITED 0")
 		return result
 	}
 	runs := func(path string) int {
-		return strings.Count(s.output(run(path, "test -f deps/lib; cat "+counter), "stdout"), "x")
+		run(path, "test -f deps/lib")
+		marks, err := os.ReadFile(counter)
+		must(t, err)
+		return strings.Count(string(marks), "x")
 	}
 	same(t, "at first", runs("/project"), 1)
 	same(t, "with a good cache", runs("/project"), 1)

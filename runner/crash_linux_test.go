@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,14 +31,44 @@ func stat(pid int) string {
 
 func alive(pid int) bool { return stat(pid) != "" && !strings.Contains(stat(pid), ") Z ") }
 
+// processesOf finds a sleeper and its supervisor, whose ids are others inside a sandbox.
+func processesOf(t *testing.T, sleeper *heddlev1.Lease) (supervisor, pid int) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		dirs, _ := filepath.Glob("/proc/[0-9]*")
+		for _, dir := range dirs {
+			variables, _ := os.ReadFile(dir + "/environ")
+			if !strings.Contains(string(variables), "SLEEPER="+sleeper.GetAttempt()) {
+				continue
+			}
+			line, _ := os.ReadFile(dir + "/stat")
+			if _, err := fmt.Sscanf(string(line), "%d (sleep) S %d", &pid, &supervisor); err == nil {
+				return supervisor, pid
+			}
+		}
+	}
+	t.Fatal("the sleeper has no process")
+	return 0, 0
+}
+
 func TestRestartedRunnerReportsItsDeadAttempts(t *testing.T) {
 	t.Parallel()
-	for _, want := range []heddlev1.Cleanup{heddlev1.Cleanup_CLEANUP_CONFIRMED, heddlev1.Cleanup_CLEANUP_UNCONFIRMED} {
+	for _, tc := range []struct {
+		sandbox        *heddlev1.Sandbox
+		supervisorDies bool
+		want           heddlev1.Cleanup
+	}{
+		{nil, false, heddlev1.Cleanup_CLEANUP_CONFIRMED},
+		{nil, true, heddlev1.Cleanup_CLEANUP_UNCONFIRMED},
+		{unconfined, false, heddlev1.Cleanup_CLEANUP_CONFIRMED},
+		{unconfined, true, heddlev1.Cleanup_CLEANUP_UNCONFIRMED},
+	} {
 		c := newController(t)
 		process := c.startProcess()
 		s := c.welcome()
-		l, supervisor, pid := s.sleeper()
-		if want == heddlev1.Cleanup_CLEANUP_UNCONFIRMED {
+		l := s.sleeperIn(tc.sandbox)
+		supervisor, pid := processesOf(t, l)
+		if tc.supervisorDies {
 			must(t, process.Process.Signal(syscall.SIGSTOP))
 			for !strings.Contains(stat(process.Process.Pid), ") T ") {
 				time.Sleep(time.Millisecond)
@@ -53,8 +84,8 @@ func TestRestartedRunnerReportsItsDeadAttempts(t *testing.T) {
 		same(t, "listed", strings.Join(next.hello.GetAttempts(), " "), l.GetAttempt())
 		result := next.result()
 		expect(t, result, "LOST HOST: the runner died while the task ran")
-		same(t, "cleanup", result.GetCleanup(), want)
-		same(t, "stdout", c.output(result, "stdout"), fmt.Sprintln(supervisor, pid))
+		same(t, "cleanup", result.GetCleanup(), tc.want)
+		same(t, "stdout", c.output(result, "stdout"), "asleep\n")
 		same(t, "the sleeper lives", alive(pid), false)
 	}
 }
@@ -77,7 +108,8 @@ func TestCopyOfALiveStateFolderKillsNothing(t *testing.T) {
 	t.Parallel()
 	original, clone := newController(t), newController(t)
 	s := original.serve()
-	l, _, pid := s.sleeper()
+	l := s.sleeper()
+	_, pid := processesOf(t, l)
 	must(t, os.CopyFS(clone.config.Dir, os.DirFS(original.config.Dir)))
 	same(t, "the copy's word", clone.serve().result().GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
 	same(t, "the original's task lives", alive(pid), true)

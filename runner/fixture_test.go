@@ -286,6 +286,15 @@ func command(script string) *heddlev1.Lease {
 	}
 }
 
+// unconfined is for tests of what a process can do only without a sandbox.
+var unconfined = &heddlev1.Sandbox{Off: true}
+
+// newMailbox returns the path of a file that is yet to be made, and a sandbox in which it can be.
+func newMailbox(t testing.TB) (string, *heddlev1.Sandbox) {
+	dir := t.TempDir()
+	return filepath.Join(dir, "mail"), &heddlev1.Sandbox{Write: []string{dir}}
+}
+
 func (c *controller) put(data []byte) digest.Ref {
 	ref, err := blob.Put(c.blobs.NewBatch(), data)
 	must(c.t, err)

@@ -19,13 +19,17 @@ import (
 )
 
 // sleeper returns once a task is running, as its live log shows.
-func (s *stream) sleeper() (l *heddlev1.Lease, supervisor, pid int) {
+func (s *stream) sleeper() *heddlev1.Lease { return s.sleeperIn(nil) }
+
+// sleeperIn is sleeper with a sandbox. The task has its attempt's id in the variable SLEEPER.
+func (s *stream) sleeperIn(sandbox *heddlev1.Sandbox) *heddlev1.Lease {
 	s.t.Helper()
-	l = command("echo $PPID $$; exec sleep 600")
+	l := command("echo asleep; exec sleep 600")
+	l.Task.Sandbox = sandbox
+	l.Task.Env = map[string]string{"SLEEPER": l.GetAttempt()}
 	s.lease(l)
-	_, err := fmt.Sscan(string(receive(s.t, s.appended).GetData()), &supervisor, &pid)
-	must(s.t, err)
-	return l, supervisor, pid
+	receive(s.t, s.appended)
+	return l
 }
 
 func TestLeasesBeyondTheSlotsWaitAndCanBeStopped(t *testing.T) {
@@ -33,8 +37,12 @@ func TestLeasesBeyondTheSlotsWaitAndCanBeStopped(t *testing.T) {
 	c := newController(t)
 	c.config.Slots = 1
 	s := c.serve()
-	running, _, _ := s.sleeper()
-	stopped, waiting := command("echo stopped >>"+c.dir+"/ran"), command("echo waiting >>"+c.dir+"/ran")
+	running := s.sleeper()
+	ran, sandbox := newMailbox(t)
+	stopped, waiting, reader := command("echo stopped >>"+ran), command("echo waiting >>"+ran), command("cat "+ran)
+	for _, l := range []*heddlev1.Lease{stopped, waiting, reader} {
+		l.Task.Sandbox = sandbox
+	}
 	s.lease(stopped, waiting, waiting)
 	s.stop(stopped)
 	expect(t, s.result(), "CANCELLED PROCESS: cancelled")
@@ -43,14 +51,14 @@ func TestLeasesBeyondTheSlotsWaitAndCanBeStopped(t *testing.T) {
 	slices.Sort(got)
 	same(t, "results", strings.Join(got, ", "), "CANCELLED PROCESS: cancelled, EXITED 0")
 	s.lease(waiting)
-	same(t, "what ran", s.output(s.run(command("cat "+c.dir+"/ran")), "stdout"), "waiting\n")
+	same(t, "what ran", s.output(s.run(reader), "stdout"), "waiting\n")
 }
 
 func TestNewStreamReconciles(t *testing.T) {
 	t.Parallel()
 	c := newController(t)
 	s := c.serve()
-	running, _, _ := s.sleeper()
+	running := s.sleeper()
 	ended := command("true")
 	s.lease(ended)
 	s.unanswered()

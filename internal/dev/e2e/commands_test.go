@@ -41,6 +41,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"survey":      positive(survey),
 	"changed":     positive(changed),
 	"hold-git":    positive(holdGit),
+	"parent":      positive(parent),
 	"gone":        gone,
 	"vanishes":    positive(vanishes),
 }
@@ -102,18 +103,6 @@ func startClient(ts *testscript.TestScript, args []string) {
 	clusterOf(ts).start(ts, args[0], ts.Getenv("HEDDLE_HOME"), args[1:]...)
 }
 
-func pidsIn(ts *testscript.TestScript, file string) (pids []int) {
-	for _, word := range strings.Fields(ts.ReadFile(file)) {
-		pid, err := strconv.Atoi(word)
-		ts.Check(err)
-		pids = append(pids, pid)
-	}
-	if pids == nil {
-		ts.Fatalf("%s names no process", file)
-	}
-	return pids
-}
-
 // signal SIGNAL TARGET signals a started process, "laptop" (its controller), or
 // the processes in a file. After KILL it waits for their end.
 func signal(ts *testscript.TestScript, args []string) {
@@ -129,7 +118,7 @@ func signal(ts *testscript.TestScript, args []string) {
 	if pid, found := c.laptopController(); found && args[1] == "laptop" {
 		pids = []int{pid}
 	} else {
-		pids = pidsIn(ts, args[1])
+		pids = livePidsIn(ts, args[1])
 	}
 	for _, pid := range pids {
 		ts.Check(syscall.Kill(pid, sig))
@@ -225,7 +214,11 @@ func descend(ts *testscript.TestScript, value json.RawMessage, step string) json
 
 // gone FILE asserts that the processes in a file are gone now; negated, that all live.
 func gone(ts *testscript.TestScript, negated bool, args []string) {
-	for _, pid := range pidsIn(ts, args[0]) {
+	pids, all := pidsIn(ts, args[0])
+	if negated && !all {
+		ts.Fatalf("only %v are left", pids)
+	}
+	for _, pid := range pids {
 		if alive(pid) != negated {
 			ts.Fatalf("process %d is alive: %v", pid, !negated)
 		}
@@ -234,7 +227,7 @@ func gone(ts *testscript.TestScript, negated bool, args []string) {
 
 // vanishes FILE waits until the processes in a file are gone.
 func vanishes(ts *testscript.TestScript, args []string) {
-	pids := pidsIn(ts, args[0])
+	pids, _ := pidsIn(ts, args[0])
 	if !eventually(func() bool { return !slices.ContainsFunc(pids, alive) }) {
 		ts.Fatalf("some of %v are still alive", pids)
 	}

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -42,7 +44,15 @@ func TestScripts(t *testing.T) {
 			c := &cluster{t: env.T(), work: env.WorkDir, processes: map[string]*process{}}
 			env.Values[clusterKey{}] = c
 			env.Defer(c.stop)
-			return os.Mkdir(home, 0o700)
+			return errors.Join(fillIn(env), install(filepath.Join(env.WorkDir, "bin"), "identify", identify), os.Mkdir(home, 0o700))
 		},
 	})
+}
+
+// install writes a program.
+func install(dir, name, text string) error {
+	// A child that is forked meanwhile would keep the file open for writing, and so from being executed.
+	syscall.ForkLock.Lock()
+	defer syscall.ForkLock.Unlock()
+	return errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
 }
