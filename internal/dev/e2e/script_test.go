@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,13 +11,25 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 	"github.com/heddle-run/heddle/internal/ui/cli"
 	"github.com/heddle-run/heddle/runner"
 )
 
 func TestMain(m *testing.M) {
 	runner.Init() // The built-in producer is this program under another name.
-	testscript.Main(m, map[string]func(){"heddle": func() { os.Exit(cli.Main()) }})
+	testscript.Main(m, map[string]func(){"heddle": heddle})
+}
+
+// heddle is the command. After `env REFUSE=namespaces` it finds the sandbox level FILES, and after
+// `env REFUSE=sandboxes` none.
+func heddle() {
+	if what := os.Getenv("REFUSE"); what != "" {
+		if err := rig.Refusal(what).Apply(); err != nil {
+			log.Fatal(err)
+		}
+	}
+	os.Exit(cli.Main())
 }
 
 func TestScripts(t *testing.T) {
@@ -33,6 +46,7 @@ func TestScripts(t *testing.T) {
 				"HOME":                home,
 				"HEDDLE_HOME":         filepath.Join(home, "heddle"),
 				"THREE_LINES":         "first-line-of-it\n\"second\\line\" <é>\nthird/line/of/it",
+				"REFUSE":              os.Getenv("REFUSE"),
 				"GIT_CONFIG_NOSYSTEM": "1",
 				"GIT_AUTHOR_NAME":     "Test", "GIT_AUTHOR_EMAIL": "test@example.com",
 				"GIT_COMMITTER_NAME": "Test", "GIT_COMMITTER_EMAIL": "test@example.com",

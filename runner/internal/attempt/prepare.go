@@ -45,6 +45,7 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		NewDir:     func() (string, error) { return a.terms.EmptyDir, nil },
 		Conditions: a.terms.Conditions,
 		Project:    a.terms.Project,
+		IsShown:    a.terms.IsShown,
 		TempDir:    filepath.Join(h.Dir, tempDir),
 		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
 		InPlace:    a.inPlace,

@@ -24,7 +24,7 @@ type Paths struct {
 	Dir string
 	// Shown is the path at which the process finds Dir, if that is another. See Inside.
 	Shown string
-	// Lent are the folders of the user's own project at Shown that it has too, since they are on its PATH.
+	// Lent are the folders of the user's own project that it has too, since they are on its PATH.
 	Lent []string
 	// SetupHome is where the workspace keeps what its setup wrote to its home, if it does.
 	SetupHome string

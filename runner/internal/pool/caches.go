@@ -69,7 +69,7 @@ func lockCache(dir string, how int) (*os.File, error) {
 	return lock, nil
 }
 
-// Files returns the folder with the cache's files. Only Change may alter it.
+// Files returns the folder with the cache's files. Only Change may alter what lies directly in it.
 func (c *Cache) Files() string { return filepath.Join(c.dir, cacheFilesDir) }
 
 // Version differs whenever the files may.

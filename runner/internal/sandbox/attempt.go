@@ -51,8 +51,9 @@ func (a *Attempt) isOff() bool {
 
 // Terms are what a workspace needs to know of the sandbox.
 type Terms struct {
-	// Project, if set, is the path at which processes are to find a checkout.
+	// Project, if set, is the path of the user's project, and IsShown says that processes are to find a checkout there.
 	Project string
+	IsShown bool
 	// Conditions differ wherever what setup has made may not hold.
 	Conditions string
 	// EmptyDir is the folder for a task that has no workspace.
@@ -76,15 +77,17 @@ func (a *Attempt) Open(home string) (Terms, error) {
 	}
 	workspace := a.lease.GetWorkspace()
 	var err error
-	a.cache, err = a.box.machine.config.Caches.Borrow(fmt.Sprintf("%q %q", a.lease.GetOwner(), workspace.GetPath()))
+	// The levels keep their caches in different ways.
+	a.cache, err = a.box.machine.config.Caches.Borrow(fmt.Sprintf("%q %q %d", a.lease.GetOwner(), workspace.GetPath(), a.level))
 	if err != nil {
 		return Terms{}, err
 	}
-	// What an unconfined setup makes has the checkout's real path in it.
-	if a.level == Full && !workspace.GetSandbox().GetOff() && policy.CanShowAt(workspace.GetPath(), home) {
+	if policy.CanShowAt(workspace.GetPath(), home) {
 		terms.Project = workspace.GetPath()
+		// What an unconfined setup makes has the checkout's real path in it.
+		terms.IsShown = a.level == Full && !workspace.GetSandbox().GetOff()
 	}
-	terms.Conditions = fmt.Sprintf("%d %q %s", a.level, terms.Project, a.cache.ID())
+	terms.Conditions = fmt.Sprintf("%d %q %t %s", a.level, terms.Project, terms.IsShown, a.cache.ID())
 	return terms, nil
 }
 

@@ -1,19 +1,21 @@
 package sandbox
 
 import (
-	"errors"
-
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/landlock"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/spaces"
 )
 
 // Init turns this process into a confining supervisor if it was started as one, and then
 // never returns. Call it first in main, and in TestMain.
-func Init() { spaces.Init() }
+func Init() {
+	spaces.Init()
+	landlock.Init()
+}
 
 func newConfiner(level heddlev1.SandboxLevel, b *Box) confiner {
 	if level == Full {
 		return &full{box: b}
 	}
-	return unavailable{errors.New("no other level is built")}
+	return newFiles(b)
 }

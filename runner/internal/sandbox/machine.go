@@ -48,6 +48,8 @@ type Machine struct {
 	homes []string
 	// first is the box of slot 0, which has been tried out.
 	first *Box
+	// steering is for the level Files.
+	steering steering
 }
 
 // confiner runs commands at one level, for one slot.

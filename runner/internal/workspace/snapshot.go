@@ -32,6 +32,7 @@ type snapshot struct {
 	takeCheckout  func() (*pool.Place, error)
 	logger        hclog.Logger
 	path, project string
+	isShown       bool
 	conditions    string
 	inPlace       bool
 
@@ -71,6 +72,7 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 		logger:       cfg.Logger,
 		path:         cfg.Path,
 		project:      cfg.Project,
+		isShown:      cfg.IsShown,
 		conditions:   setupConditions(cfg),
 		inPlace:      cfg.InPlace,
 	}
@@ -148,9 +150,11 @@ func (s *snapshot) open() (_ Folder, err error) {
 	}
 	paths := launch.Paths{
 		Dir:        s.checkout.Dir(),
-		Shown:      s.project,
 		SetupHome:  s.checkout.SetupHome(),
 		GitObjects: s.checkout.ObjectsDir(),
+	}
+	if s.isShown {
+		paths.Shown = s.project
 	}
 	if s.source.lease.GetTask().GetGate() {
 		paths.Diff = filepath.Join(paths.Dir, coveredDiffPath)

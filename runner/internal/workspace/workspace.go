@@ -127,8 +127,9 @@ type Config struct {
 	Path string
 	// Conditions are what else of this host setup's result depends on.
 	Conditions string
-	// Project, if set, is the path at which processes find a checkout.
+	// Project, if set, is the path of the user's project, and IsShown says that processes find a checkout there.
 	Project string
+	IsShown bool
 	// TempDir is for what may last as long as the runner does.
 	TempDir string
 	// InPlace says that the folder is a person's to go on in, if a check fails.

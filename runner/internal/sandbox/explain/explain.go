@@ -25,6 +25,8 @@ type Launch struct {
 	Refused []network.Refusal
 	// IsSetup says that the workspace's keys hold for it, and not the task's.
 	IsSetup bool
+	// Landlock is set at the level FILES.
+	Landlock *Landlock
 }
 
 // Failure is what there is to read of one.
@@ -37,8 +39,8 @@ type Failure struct {
 
 // Causes returns each as a clause that ends with the line to add, the likeliest first.
 func (l Launch) Causes(f Failure) []string {
-	causes := slices.Concat(l.refusedWrites(f.Output), l.hiddenPaths(f.Output), l.withheld(f), l.refusedHosts(),
-		l.symptoms(f.Output), l.hiddenPaths(f.Script))
+	causes := slices.Concat(l.landlockCauses(f.Output), l.refusedWrites(f.Output), l.hiddenPaths(f.Output), l.withheld(f),
+		l.refusedHosts(), l.symptoms(f.Output), l.hiddenPaths(f.Script))
 	var distinct []string
 	for _, cause := range causes {
 		if len(distinct) < maxCauses && !slices.Contains(distinct, cause) {
@@ -69,7 +71,7 @@ var mentionedPath = lazy.Regexp("(?:^|[\\s'\"`‘(=<>:])((?:~|\\$HOME|\\$\\{HOME
 // paths returns the paths in a text, as the policy has them.
 func (l Launch) paths(text string) (paths []string) {
 	const maxPaths = 200
-	for _, match := range mentionedPath().FindAllStringSubmatch(text, maxPaths) {
+	for _, match := range mentionedPath().FindAllStringSubmatch(l.Landlock.hostPaths(text), maxPaths) {
 		start, rest, _ := strings.Cut(strings.TrimRight(match[1], "."), "/")
 		if start != "" {
 			start = l.Policy.Home
@@ -110,6 +112,7 @@ func (l Launch) hiddenPaths(text string) (causes []string) {
 			causes = append(causes, fmt.Sprintf("the task has its checkout at your project's path, without %s; "+
 				"if git ignores that, add `include: [%s]` under `workspace`", relative, relative))
 		case rule.Access != policy.Hide || policy.IsShared(path):
+		case l.Landlock != nil && rule.Path == l.Landlock.Project:
 		case l.Policy.IsState(path):
 			causes = append(causes, "the sandbox hides Heddle's own state, "+name+", from every task")
 		default:

@@ -8,11 +8,6 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
-// devices are the host's that a task has: the plain ones, and those that only compute.
-var devices = []string{
-	"null", "zero", "full", "random", "urandom", "tty", "kvm", "kfd", "dxg", "nvidia*", "dri/renderD*",
-}
-
 var deviceLinks = []Entry{
 	{Path: "fd", Mode: fs.ModeSymlink, Content: []byte("/proc/self/fd")},
 	{Path: "stdin", Mode: fs.ModeSymlink, Content: []byte("/proc/self/fd/0")},
@@ -56,7 +51,7 @@ func (pl *planner) isHidden(path string) bool {
 func (pl *planner) addDevices() {
 	pl.put(Mount{Kind: Memory, Target: "/dev", Entries: deviceLinks}, policy.Hide)
 	pl.put(Mount{Kind: Terminals, Target: "/dev/pts", Writable: true}, policy.Hide)
-	for _, pattern := range devices {
+	for _, pattern := range policy.Devices {
 		paths, _ := filepath.Glob("/dev/" + pattern)
 		for _, path := range paths {
 			// A device can be written on a read-only mount, and its mode cannot.

@@ -35,7 +35,10 @@ const rootsPowers = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_F
 	1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_SETFCAP
 
 // DropPowers leaves the calling thread no capability but root's ordinary ones, and no way to gain any.
-func DropPowers() error {
+func DropPowers() error { return DropPowersBut(rootsPowers) }
+
+// DropPowersBut is DropPowers with the set of capabilities that root keeps.
+func DropPowersBut(roots uint32) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
@@ -46,7 +49,7 @@ func DropPowers() error {
 	}
 	var kept [2]unix.CapUserData
 	if unix.Geteuid() == 0 {
-		kept[0].Permitted = held[0].Permitted & rootsPowers
+		kept[0].Permitted = held[0].Permitted & roots
 		kept[0].Effective = kept[0].Permitted
 	}
 	// With no new privileges, exec gives even root no more than the thread has.

@@ -1,0 +1,5 @@
+// Package landlock confines processes with Linux's Landlock, which takes no privilege.
+//
+// Landlock only grants: a right to a folder holds for all below it. So a path is hidden by
+// granting each of its siblings, and those of each folder on the way to it.
+package landlock
