@@ -1,8 +1,10 @@
 package runner_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -47,9 +49,13 @@ func TestEndingsAreDistinct(t *testing.T) {
 			t.Errorf("%s: receipts %v", tc.want, result.GetOutputs())
 		}
 	}
-	left, err := os.ReadDir(s.config.Dir + "/tmp")
-	must(t, err)
-	same(t, "folders left", len(left), 0)
+	// A slot keeps its folders, and nothing of an attempt in them.
+	for _, pattern := range []string{"*", "slot-*/work/*", "slot-*/scripts/*"} {
+		left, err := fs.Glob(os.DirFS(s.config.Dir+"/tmp"), pattern)
+		must(t, err)
+		left = slices.DeleteFunc(left, func(path string) bool { return path == "slot-0" || path == "slot-1" })
+		same(t, "left behind", strings.Join(left, " "), "")
+	}
 }
 
 func TestNoneWorkspaceIsAlwaysEmpty(t *testing.T) {

@@ -33,7 +33,8 @@ func phasedPlan(site *rig.Site, phases int) string {
 		await = `until [ -e "$SITE/%s" ]; do sleep 0.1; done`
 	)
 	var plan strings.Builder
-	fmt.Fprintf(&plan, "name: main\ndefaults: {max_retries: 0}\ntasks:\n  - {id: long, run: %q}\n", "echo before; "+fmt.Sprintf(await, "calm")+"; echo after")
+	fmt.Fprintf(&plan, "name: main\ndefaults: {max_retries: 0, %s}\ntasks:\n", site.Writable())
+	fmt.Fprintf(&plan, "  - {id: long, run: %q}\n", "echo before; "+fmt.Sprintf(await, "calm")+"; echo after")
 	for phase := range phases {
 		needs := ""
 		if phase > 0 {

@@ -11,32 +11,35 @@ import (
 )
 
 // clashPlan has a verify that a later change breaks. Its repeat waits for the failover.
-const clashPlan = `
+func clashPlan(site *rig.Site) string {
+	return `
+defaults: {` + site.Readable() + `}
 tasks:
   - id: a
     run: touch a.txt
     writes: a.txt
     verify: |
       if [ -e b.txt ]; then
-        touch "$SITE/repeating"
+        echo repeating
         until [ -e "$SITE/failed-over" ]; do sleep 0.1; done
         exit 1
       fi
-  - {id: tell, needs: a, run: touch "$SITE/landed"}
+  - {id: tell, needs: a, run: touch "$SITE/landed", ` + site.Writable() + `}
   - id: b
     run: until [ -e "$SITE/landed" ]; do sleep 0.1; done; touch b.txt
     writes: b.txt
 `
+}
 
 func TestTheNextLeaderFinishesAFinalCheck(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, nil)
 	f.form(1)
 	f.awaitWhole()
-	f.user.Write("heddle.yaml", clashPlan)
+	f.user.Write("heddle.yaml", clashPlan(f.Site))
 	id := strings.TrimSpace(f.user.Heddle("run", "--detach"))
 	follower := f.user.Start("attach", id, "--json")
-	f.AwaitFile("repeating")
+	f.user.AwaitOutput(id, "final.a", "repeating")
 	leader := f.leader()
 	leader.Signal(syscall.SIGKILL)
 	rig.WriteFile(t, f.Path("failed-over"), "")

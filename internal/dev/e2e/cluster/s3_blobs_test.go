@@ -25,7 +25,7 @@ func keyedHost(site *rig.Site, store *s3.Server, name string) *rig.Host {
 func loggedInUser(site *rig.Site, controller *rig.Controller, script string) *rig.Host {
 	h := site.Host("user")
 	h.Heddle("login", controller.Token("user"))
-	h.Write("heddle.yaml", fmt.Sprintf("tasks: [{id: t, writes: out, run: %q}]", script))
+	h.Write("heddle.yaml", fmt.Sprintf("tasks: [{id: t, writes: out, run: %q, %s}]", script, site.Writable()))
 	return h
 }
 

@@ -23,7 +23,8 @@ func BenchmarkFailover(b *testing.B) {
 workspace: {mode: none}
 tasks:
   - {id: hold, run: 'touch $SITE/held%d; until [ -e $SITE/killed%[1]d ]; do sleep 0.05; done'}
-  - {id: next, needs: hold, run: 'touch $SITE/resumed%[1]d'}`, round))
+  - {id: next, needs: hold, run: 'touch $SITE/resumed%[1]d'}
+defaults: {%s}`, round, f.Writable()))
 		run := f.user.Start("run")
 		f.AwaitFile(fmt.Sprint("held", round))
 		leader := f.leader()

@@ -198,7 +198,7 @@ func TestAgentDrivesARunThatOutlivesItsServer(t *testing.T) {
 	h := site.Host("laptop")
 	h.Heddle("skill", "add", "--starters")
 	h.Write("plan.yaml", `tasks:
-  - {id: build, run: "until [ -e `+site.Path("go")+` ]; do sleep 0.05; done; echo built > out; printf '\\033[31mred'", writes: out}
+  - {id: build, run: "until [ -e `+site.Path("go")+` ]; do sleep 0.05; done; echo built > out; printf '\\033[31mred'", writes: out, `+site.Readable()+`}
   - {id: review, needs: build, role: reviewer, gate: true, prompt: Judge out.}
   - {id: ship, needs: review, run: echo shipped > ship, writes: ship}
 `)

@@ -111,7 +111,7 @@ func TestARunnersDiskFillsInMidAttempt(t *testing.T) {
 			c.join(full, 1)
 			big := noise(2 << 20)
 			c.user.Write("big", big)
-			follower := c.run(fmt.Sprintf("tasks: [{id: t, writes: copy, max_retries: 1, run: %q}]", script))
+			follower := c.run(fmt.Sprintf("tasks: [{id: t, writes: copy, max_retries: 1, run: %q, %s}]", script, site.Writable()))
 			site.AwaitFile("paused")
 			c.join(site.Host("roomy"), 1)
 
@@ -170,7 +170,7 @@ func TestAResultWaitsForAFullController(t *testing.T) {
 	c, small, runner := crampedCluster(t)
 	big := noise(2 << 20)
 	rig.WriteFile(t, c.Path("big"), big)
-	follower := c.run(fmt.Sprintf("tasks: [{id: t, writes: copy, run: %q}]", pause+`; cp "$SITE/big" copy; cat copy`))
+	follower := c.run(fmt.Sprintf("tasks: [{id: t, writes: copy, run: %q, %s}]", pause+`; cp "$SITE/big" copy; cat copy`, c.Writable()))
 	c.AwaitFile("paused")
 
 	small.fill(256 << 10)
@@ -198,10 +198,11 @@ func TestAControllerThatCannotCommitStopsAndLosesNothing(t *testing.T) {
 	}
 	c.user.Write("output", output)
 	follower := c.run(fmt.Sprintf(`
+defaults: {%s}
 tasks:
   - {id: first, run: %q}
   - {id: t, needs: first, for_each: [%s], run: 'echo $HEDDLE_TASK >> "$SITE/starts"; cat output'}
-`, pause, strings.Join(items, ", ")))
+`, c.Writable(), pause, strings.Join(items, ", ")))
 	c.AwaitFile("paused")
 
 	small.fill(0)

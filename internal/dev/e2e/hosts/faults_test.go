@@ -36,8 +36,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for i := range shelves {
 		user.Write(shelf(i), "")
 	}
-	user.Write("plan.yaml", planOf("snapshot", chores))
-	user.Write("rival.yaml", planOf("none", rivals))
+	user.Write("plan.yaml", planOf(site, "snapshot", chores))
+	user.Write("rival.yaml", planOf(site, "none", rivals))
 	follower := user.Start("run", "plan.yaml", "--apply", "--json")
 	site.AwaitFile("starts")
 	rivalID := strings.TrimSpace(user.Heddle("run", "rival.yaml", "--detach"))

@@ -4,7 +4,6 @@ package hosts
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
@@ -22,7 +21,6 @@ tasks:
     %s
     run: |
       set -e
-      pwd
       mkdir -p src out/read-only/deep out/closed/deep
       touch src/extra out/read-only/deep/file out/closed/deep/file
       chmod 555 out/read-only/deep out/read-only src
@@ -65,9 +63,8 @@ func TestLockedFoldersDoNotReachTheNextTask(t *testing.T) {
 			if got, want := c.user.Heddle("logs", "--raw", run.GetId(), "next"), fmt.Sprintln(nobody)+tc.tree; got != want {
 				t.Errorf("the next task saw\n%swant\n%s", got, want)
 			}
-			dir := strings.TrimSpace(c.user.Heddle("logs", "--raw", run.GetId(), "litter"))
-			if !strings.HasPrefix(dir, h.State) || rig.Exists(dir+"/out") {
-				t.Errorf("the folders are still in %q", dir)
+			if left := rig.System(t, "find", h.State, "-name", "out"); left != "" {
+				t.Errorf("the folders are still in %q", left)
 			}
 		})
 	}

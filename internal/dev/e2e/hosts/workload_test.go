@@ -112,9 +112,9 @@ func (c *chore) overlaps(other *chore) bool {
 	return share(c.shelves, other.shelves) || share(c.locks, other.locks)
 }
 
-func planOf(mode string, chores []chore) string {
+func planOf(site *rig.Site, mode string, chores []chore) string {
 	var plan strings.Builder
-	fmt.Fprintf(&plan, "name: %s\nworkspace: {mode: %[1]s}\ndefaults: {max_retries: 50}\ntasks:\n", mode)
+	fmt.Fprintf(&plan, "name: %s\nworkspace: {mode: %[1]s}\ndefaults: {max_retries: 50, %s}\ntasks:\n", mode, site.Writable())
 	for _, c := range chores {
 		fmt.Fprintf(&plan, "  - {id: %s, needs: [%s], run: %q, writes: ['%s']}\n", c.id, c.needs, c.script(), strings.Join(c.writes, "', '"))
 	}

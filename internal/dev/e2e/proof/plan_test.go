@@ -41,6 +41,7 @@ type task struct {
 	Verify     string            `json:"verify,omitempty"`
 	Gate       bool              `json:"gate,omitempty"`
 	Rework     int               `json:"rework,omitempty"`
+	Sandbox    map[string]string `json:"sandbox,omitempty"`
 	MaxRetries int               `json:"max_retries"`
 
 	// work is what it does to the project when nothing goes wrong.
@@ -88,12 +89,14 @@ type generator struct {
 	*rand.Rand
 	*plan
 	drafts []string
+	// site is the folder in $SITE.
+	site string
 }
 
 func (g *generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
-func randomPlan(random *rand.Rand) *plan {
-	g := &generator{Rand: random, plan: &plan{}}
+func randomPlan(random *rand.Rand, site string) *plan {
+	g := &generator{Rand: random, plan: &plan{}, site: site}
 	g.addWorkspace()
 	for i := range 2 + g.IntN(4) {
 		g.addWriter(fmt.Sprint("w", i))
@@ -163,6 +166,7 @@ func (g *generator) addWriter(id string) {
 	case g.oneIn(9) && !isAgent:
 		steps = append(steps, "if [ ! -e $SITE/mended ]; then "+fail+"; fi")
 		t.MaxRetries, g.broken = 0, true
+		t.Sandbox = map[string]string{"read": g.site}
 	}
 	if t.Run = strings.Join(steps, "\n"); isAgent {
 		t.Run, t.Tool, t.Prompt, t.Env = "", "agent", "Do it.", map[string]string{"DO": t.Run}

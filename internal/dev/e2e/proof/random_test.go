@@ -40,7 +40,7 @@ func TestWhatPassedIsWhatLands(t *testing.T) {
 			laptop.Install(site.Path("agent"), "sort", "uniq")
 			for n := first; n < min(first+plansOnALaptop, *plans) && !t.Failed(); n++ {
 				random := rand.New(rand.NewPCG(*seed+uint64(n), 0))
-				c := trial{T: t, site: site, laptop: laptop, plan: randomPlan(random)}
+				c := trial{T: t, site: site, laptop: laptop, plan: randomPlan(random, site.Dir)}
 				c.run(1+random.IntN(4), random.IntN(2) == 0)
 				if t.Failed() {
 					t.Logf("the plan of seed %d:\n%s", *seed+uint64(n), c.plan)

@@ -40,6 +40,15 @@ func (h *Host) Events(run string) (journal []*heddlev1.Event) {
 	return journal
 }
 
+// AwaitOutput waits until a task, which need not exist yet, has printed text.
+func (h *Host) AwaitOutput(run, task, text string) {
+	h.site.t.Helper()
+	h.site.Await(task+" to print "+text, func() bool {
+		logs := h.Start("logs", "--raw", run, task)
+		return logs.Wait() == 0 && strings.Contains(logs.Output(), text)
+	})
+}
+
 // Runner returns what the controller knows of a runner, or nil.
 func (h *Host) Runner(name string) *heddlev1.Runner {
 	h.site.t.Helper()

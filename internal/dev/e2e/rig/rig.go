@@ -93,6 +93,12 @@ func New(t testing.TB) *Site {
 // Path returns the absolute path of a file of the site.
 func (s *Site) Path(name string) string { return filepath.Join(s.Dir, name) }
 
+// Readable is a key of a task with which it sees the files of the site.
+func (s *Site) Readable() string { return fmt.Sprintf("sandbox: {read: %q}", s.Dir) }
+
+// Writable is a key of a task with which it can change them too. That exempts it from the final check.
+func (s *Site) Writable() string { return fmt.Sprintf("sandbox: {write: %q}", s.Dir) }
+
 // Sleep lets time pass, for tests whose subject is how long something lasts.
 func (s *Site) Sleep(d time.Duration) {
 	s.t.Helper()

@@ -8,15 +8,15 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// brokenLate has a change land after the gate has passed. On those files the gate waits for the site's file go.
+// brokenLate has a change land after the gate has passed. On those files the gate waits for the signal go.
 const brokenLate = `
 tasks:
   - id: test
     gate: true
     run: |
       test -e late.txt || exit 0
-      echo started >> $SITE/checking
-      until test -e $SITE/go; do sleep 0.05; done
+      echo checking
+      until test -e $SITE/signals/go; do sleep 0.05; done
       exit 1
   - {id: tell, needs: test, run: touch $SITE/passed}
   - {id: late, run: "until test -e $SITE/passed; do sleep 0.05; done; touch late.txt", writes: late.txt}
@@ -42,10 +42,10 @@ func TestARunOfTheReleaseGetsAFinalCheckThatOutlastsItsController(t *testing.T) 
 	controller.Restart()
 	runner.Restart()
 	user.Heddle("approve", run, "ok")
-	site.AwaitFile("checking")
+	user.AwaitOutput(run, "final.test", "checking")
 	controller.Signal(syscall.SIGKILL)
 	controller.Restart()
-	rig.WriteFile(t, site.Path("go"), "")
+	rig.WriteFile(t, site.Path("signals/go"), "")
 
 	user.Start("wait", run).Expect(1)
 	status := user.Status(run)

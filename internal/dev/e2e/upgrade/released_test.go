@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -73,6 +74,10 @@ func releasedHost(t *testing.T, site *rig.Site, name string) *rig.Host {
 	rig.Check(t, err)
 	host := site.Host(name)
 	host.UseBinary(binary)
+	// A released plan has no `sandbox` key, but its tasks can read the folders on their PATH.
+	rig.Check(t, os.MkdirAll(site.Path("signals"), 0o755))
+	path := slices.IndexFunc(host.Env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
+	host.Env[path] += ":" + site.Path("signals")
 	return host
 }
 

@@ -19,16 +19,17 @@ tasks:
   - {id: write, tool: agent, prompt: Write a note., writes: note.txt, verify: grep installed deps/lib}
   - {id: pack, needs: write, run: "cp note.txt packed.txt; echo packed", artifacts: packed.txt}
   - {id: judge, needs: pack, gate: true, run: grep written note.txt}`,
+	// Once the signal mended is there, kept would fail if it ran again.
 	"failed": `
 tasks:
-  - {id: kept, run: "echo kept > kept.txt; echo ran >> $SITE/kept", writes: kept.txt}
-  - {id: broken, needs: kept, run: "test -e $SITE/mended && cp kept.txt mended.txt", writes: mended.txt}`,
+  - {id: kept, run: "test ! -e $SITE/signals/mended && echo kept > kept.txt", writes: kept.txt}
+  - {id: broken, needs: kept, run: "test -e $SITE/signals/mended && cp kept.txt mended.txt", writes: mended.txt}`,
 	"asking": `
 tasks:
   - {id: draft, run: echo draft > draft.txt, writes: draft.txt}
   - {id: ok, needs: draft, approval: "Ship it?"}
   - {id: ship, needs: ok, run: cp draft.txt shipped.txt, writes: shipped.txt}`,
-	// held stays at work on the runner in the var, until the site has the file go-RUNNER.
+	// held stays at work on the runner in the var, until the signal go-RUNNER is there.
 	"held": `
 vars: {runner: ""}
 tasks:
@@ -36,8 +37,9 @@ tasks:
     runs_on: {name: "{{vars.runner}}"}
     writes: "{{vars.runner}}.txt"
     run: |
-      echo started >> $SITE/started-$HEDDLE_RUNNER
-      until test -e $SITE/go-$HEDDLE_RUNNER; do sleep 0.05; done
+      echo started $$
+      test -e $SITE/signals/go-$HEDDLE_RUNNER || echo started $$ >> $SITE/started-$HEDDLE_RUNNER
+      until test -e $SITE/signals/go-$HEDDLE_RUNNER; do sleep 0.05; done
       echo held > $HEDDLE_RUNNER.txt
   - {id: next, needs: held, run: "cat {{vars.runner}}.txt"}`,
 	"queued": `
@@ -110,11 +112,11 @@ func (left leftRuns) goOn(t *testing.T, site *rig.Site, user *rig.Host) {
 	user.Heddle("apply", left.asking)
 	rig.Mentions(t, "what was shipped", user.Read("shipped.txt"), "draft")
 
-	rig.WriteFile(t, site.Path("mended"), "")
+	rig.WriteFile(t, site.Path("signals/mended"), "")
 	user.Heddle("retry", left.failed, "--apply")
 	rig.Mentions(t, "the retried task's file", user.Read("mended.txt"), "kept")
-	if ran := rig.ReadFile(t, site.Path("kept")); ran != "ran\n" {
-		t.Errorf("the retry repeated a task that had succeeded: %q", ran)
+	if kept := rig.Task(t, user.Status("last"), "kept"); kept.GetKeptFrom() != left.failed {
+		t.Errorf("the retry repeated a task that had succeeded: %v", kept)
 	}
 
 	// This one finds the checkouts and caches that the released runner kept.
@@ -154,7 +156,7 @@ func TestAFleetIsUpgradedWhileItWorks(t *testing.T) {
 	controller.Expect(0)
 
 	// One runner finishes while the controller is away, and is upgraded with the result in its outbox.
-	rig.WriteFile(t, site.Path("go-early"), "")
+	rig.WriteFile(t, site.Path("signals/go-early"), "")
 	site.Await("a result in the outbox", func() bool { return lastAttemptHasEnded(t, early) })
 	earlyRunner.Signal(syscall.SIGKILL)
 	admin.Upgrade()
@@ -164,12 +166,13 @@ func TestAFleetIsUpgradedWhileItWorks(t *testing.T) {
 	earlyRunner.Restart()
 
 	// The other, and the user's client, are still the released ones.
-	rig.WriteFile(t, site.Path("go-late"), "")
+	rig.WriteFile(t, site.Path("signals/go-late"), "")
 	for runner, run := range map[string]string{"early": onEarly, "late": onLate} {
 		user.Heddle("wait", run)
 		rig.OnlyAttempt(t, user.Status(run), "held")
-		if starts := rig.ReadFile(t, site.Path("started-"+runner)); starts != "started\n" {
-			t.Errorf("the task on %s was started more than once: %q", runner, starts)
+		starts, log := rig.ReadFile(t, site.Path("started-"+runner)), user.Heddle("logs", "--raw", run, "held")
+		if starts != log || strings.Count(starts, "\n") != 1 {
+			t.Errorf("the task on %s was started more than once: %q, and its log is %q", runner, starts, log)
 		}
 	}
 	left.printed.check(t, user)

@@ -18,7 +18,7 @@ func TestAnOpenPageGainsTheFinalCheck(t *testing.T) {
 	desk.Write("heddle.yaml", `
 tasks:
   - {id: test, gate: true, run: "if [ -e late.txt ]; then echo late.txt is in the way; exit 1; fi"}
-  - {id: late, run: "until [ -e $SITE/go-on ]; do sleep 0.05; done; touch late.txt", writes: late.txt}
+  - {id: late, run: "until [ -e $SITE/go-on ]; do sleep 0.05; done; touch late.txt", writes: late.txt, `+site.Readable()+`}
 `)
 	p := open(t, site, desk, strings.TrimSpace(desk.Heddle("run", "--detach")))
 	p.await(`$("[id='node:test'].succeeded") && $("[id='node:late'].running")`)

@@ -70,7 +70,7 @@ func TestALiveRunFromItsGraphToItsRetry(t *testing.T) {
 		desk.Heddle("producer", "add", name, "--model", id, "--base-url", endpoint.URL+"/v1", "--price", "3,15")
 	}
 	desk.Write("app.conf", "port=80\n")
-	desk.Write("heddle.yaml", livePlan)
+	desk.Write("heddle.yaml", livePlan+"defaults: {"+site.Readable()+"}\n")
 	run := strings.TrimSpace(desk.Heddle("run", "--detach"))
 	p := open(t, site, desk, "last")
 
