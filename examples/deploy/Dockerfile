@@ -5,6 +5,11 @@
 #   docker run -d -v runner:/home/heddle --stop-timeout 3600 -e HEDDLE_JOIN heddle runner
 #
 # A runner's image also needs your compilers and agent tools; build it FROM this one.
+#
+# That runner has the sandbox level files. For the full one, which leaves the container
+# itself less confined, add:
+#
+#   --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 
 FROM golang:1.26-trixie AS build
 WORKDIR /src

@@ -140,7 +140,7 @@ func TestPublicAPI(t *testing.T) {
 			TakeOptions TakenTask Turn Work`,
 		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
 			Server Server.Addresses Server.Close Server.Serve`,
-		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run`,
+		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run TrySandbox`,
 	} {
 		if got := exportedNames(t, dir); !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%s exports %v", dir, got)

@@ -17,8 +17,9 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "doctor", Short: "Find what is wrong with this set-up, and say how to mend it",
-		Long: `Check HEDDLE_HOME, the controller and its runners, the agent tools on PATH, the
-producers and their keys, the gateway and git. It calls no model and prints no key.
+		Long: `Check HEDDLE_HOME, the controller and its runners, the sandbox, the agent tools on
+PATH, the producers and their keys, the gateway and git. It calls no model and
+prints no key.
 The exit status is 1 if there is a problem, and 0 if there are only notes.`,
 		Example: "  heddle doctor\n  heddle doctor --json",
 	}, func(ctx context.Context, _ []string) error {

@@ -1,6 +1,6 @@
 // Package doctor owns the search for what is wrong with a set-up: the home, the
-// controller and its fleet, agent tools, keys, the gateway and git. It mends
-// nothing, and leaves no state in a home that had none.
+// controller and its fleet, the sandbox, agent tools, keys, the gateway and git.
+// It mends nothing, and leaves no state in a home that had none.
 package doctor
 
 import (
@@ -44,6 +44,7 @@ const (
 	Controller Area = "controller"
 	Runners    Area = "runners"
 	Producers  Area = "producers"
+	Sandbox    Area = "sandbox"
 	Tools      Area = "tools"
 	Gateway    Area = "gateway"
 	Git        Area = "git"
@@ -87,7 +88,7 @@ func (e exam) run(ctx context.Context) []Finding {
 	}
 	// The home comes first, since a controller that starts may change it.
 	findings := e.checkHome()
-	checks := []func(context.Context) []Finding{e.checkController, e.checkTools, checkGateway, checkGit}
+	checks := []func(context.Context) []Finding{e.checkController, e.checkSandbox, e.checkTools, checkGateway, checkGit}
 	findings = append(findings, inParallel(checks, func(check func(context.Context) []Finding) []Finding {
 		ctx, cancel := context.WithTimeoutCause(ctx, e.patience, fmt.Errorf("no answer within %v", e.patience))
 		defer cancel()
@@ -117,11 +118,16 @@ func token() string { return strings.TrimSpace(os.Getenv("HEDDLE_TOKEN")) }
 // command returns a command line that can be pasted, in backquotes.
 func command(args ...string) string {
 	for i, arg := range args {
-		if quoted, err := syntax.Quote(arg, syntax.LangBash); err == nil {
-			args[i] = quoted
-		}
+		args[i] = quote(arg)
 	}
 	return "`" + strings.Join(args, " ") + "`"
+}
+
+func quote(arg string) string {
+	if quoted, err := syntax.Quote(arg, syntax.LangBash); err == nil {
+		return quoted
+	}
+	return arg
 }
 
 func exists(path string) bool {

@@ -28,7 +28,7 @@ func checkFleet(ctx context.Context, conn *caller.Conn) []Finding {
 			Controller.problem("cannot read the state of the fleet: "+err.Error(), "check the controller's log"),
 		}
 	}
-	return slices.Concat(checkRunners(runners, conn.Controller()), checkClaims(claims),
+	return slices.Concat(checkRunners(runners, conn.Controller()), checkRunnersSandboxes(runners), checkClaims(claims),
 		checkProducers(ctx, producers, conn.Keys(), conn.Laptop()))
 }
 

@@ -20,10 +20,7 @@ import (
 
 func (e exam) checkHome() (findings []Finding) {
 	home := string(e.home)
-	nearest := home
-	for !exists(nearest) && nearest != filepath.Dir(nearest) {
-		nearest = filepath.Dir(nearest)
-	}
+	nearest := nearestExisting(home)
 	// The slash makes a file fail too.
 	if err := unix.Access(nearest+"/", unix.W_OK|unix.X_OK); err != nil {
 		return []Finding{
@@ -55,8 +52,19 @@ func (e exam) checkHome() (findings []Finding) {
 	return findings
 }
 
+func nearestExisting(path string) string {
+	for !exists(path) && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return path
+}
+
+func (e exam) isLaptop() bool {
+	return token() == "" && !exists(e.home.LoginFile()) && !exists(e.home.RunnerIdentity())
+}
+
 func (e exam) checkTools(ctx context.Context) (findings []Finding) {
-	laptop := token() == "" && !exists(e.home.LoginFile()) && !exists(e.home.RunnerIdentity())
+	laptop := e.isLaptop()
 	probes, err := inventory.Probe(ctx, laptop)
 	if err != nil {
 		return []Finding{Tools.problem(err.Error(), "check PATH")}

@@ -1,0 +1,3 @@
+package doctor
+
+func surveyMachine(_, _ string) machine { return machine{isMac: true} }
