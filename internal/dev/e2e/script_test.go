@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -37,6 +39,7 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Cmds:                commands,
+		Condition:           condition,
 		Setup: func(env *testscript.Env) error {
 			// The first folder has heddle. Nothing of the user's own may be found.
 			own, _, _ := strings.Cut(env.Getenv("PATH"), string(os.PathListSeparator))
@@ -61,6 +64,14 @@ func TestScripts(t *testing.T) {
 			return errors.Join(fillIn(env), install(filepath.Join(env.WorkDir, "bin"), "identify", identify), os.Mkdir(home, 0o700))
 		},
 	})
+}
+
+// condition answers [namespaces], which holds where a task gets the full sandbox.
+func condition(name string) (bool, error) {
+	if name != "namespaces" {
+		return false, fmt.Errorf("unknown condition %q", name)
+	}
+	return exec.Command("unshare", "--map-root-user", "--mount", "--net", "true").Run() == nil, nil
 }
 
 // install writes a program.

@@ -22,6 +22,8 @@ type CollectOptions struct {
 	Writes, Scratch, Cache, Artifacts scope.Scope
 	// Own are Heddle's folders, into which no symlink that lands may lead.
 	Own []string
+	// Shown, if set, is the path at which the task has found the tree.
+	Shown string
 	// Inputs are the files that earlier tasks have handed over, and InputFolders those above them.
 	Inputs, InputFolders map[string]bool
 }
@@ -163,7 +165,7 @@ func (c *Checkout) collect(
 			collected.Outside = append(collected.Outside, d.path)
 		}
 	}
-	if inside, collected.Astray, err = c.confineLinks(inside, opts.Own); err != nil {
+	if inside, collected.Astray, err = c.confineLinks(inside, opts); err != nil {
 		return collected, err
 	}
 	collected.Inside, err = c.store(ctx, into, inside)

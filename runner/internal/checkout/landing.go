@@ -29,13 +29,17 @@ func (c *Checkout) withoutIncluded(found []difference, artifacts scope.Scope) (o
 
 // confineLinks makes each symlink of found that names a path in the tree by its
 // absolute name a relative one. One that leads to another place in the checkout's
-// folder or in own would dangle at home, so it is taken out and returned as astray.
-func (c *Checkout) confineLinks(found []difference, own []string) (kept []difference, astray []string, _ error) {
-	own = append(slices.Clip(own), c.dir)
+// folder or in opts.Own would dangle at home, so it is taken out and returned as astray.
+func (c *Checkout) confineLinks(found []difference, opts CollectOptions) (kept []difference, astray []string, _ error) {
+	own := append(slices.Clip(opts.Own), c.dir)
 	for _, d := range found {
 		full, target := c.Dir()+"/"+d.path, ""
 		if d.stamp.Kind() == tree.Symlink {
 			target, _ = os.Readlink(full) // Storing it reports the error.
+		}
+		isOwn := slices.ContainsFunc(own, func(dir string) bool { return liesIn(target, dir) })
+		if !isOwn {
+			target = c.onHost(target, opts.Shown)
 		}
 		switch {
 		case !filepath.IsAbs(target):
@@ -47,13 +51,27 @@ func (c *Checkout) confineLinks(found []difference, own []string) (kept []differ
 			if c.holds(d, c.state.Head[d.path]) {
 				continue
 			}
-		case slices.ContainsFunc(own, func(dir string) bool { return liesIn(target, dir) }):
+		case isOwn:
 			astray = append(astray, d.path)
 			continue
 		}
 		kept = append(kept, d)
 	}
 	return kept, astray, nil
+}
+
+// onHost returns what a path stands for to a task that has found the tree at shown.
+func (c *Checkout) onHost(path, shown string) string {
+	if shown == "" || !filepath.IsAbs(path) {
+		return path
+	}
+	real, _ := filepath.EvalSymlinks(shown) // This host need not have the project.
+	for _, dir := range []string{shown, real} {
+		if liesIn(path, dir) {
+			return c.Dir() + strings.TrimPrefix(filepath.Clean(path), dir)
+		}
+	}
+	return path
 }
 
 func liesIn(path, dir string) bool {

@@ -155,6 +155,7 @@ func (s *snapshot) open() (_ Folder, err error) {
 	}
 	if s.isShown {
 		paths.Shown = s.project
+		s.scopes.Shown = s.project
 	}
 	if s.source.lease.GetTask().GetGate() {
 		paths.Diff = filepath.Join(paths.Dir, coveredDiffPath)
