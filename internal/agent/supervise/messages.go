@@ -12,7 +12,18 @@ type request struct {
 	Stop  bool
 	// Deadline, unless zero, is the time that the command has left.
 	Deadline time.Duration
+	// Background, if set, is answered. Grace goes with it.
+	Background backgroundOrder
+	Grace      time.Duration
 }
+
+type backgroundOrder int
+
+const (
+	pauseBackground backgroundOrder = iota + 1
+	resumeBackground
+	endBackground
+)
 
 // startOrder travels with the command's three streams, and then its Entry and its Hold
 // if it has them.
@@ -20,6 +31,8 @@ type startOrder struct {
 	Path, Dir string
 	Args, Env []string
 	Grace     time.Duration
+	// InBackground is answered at once. In place of a Hold it has the pipe for its status.
+	InBackground bool
 }
 
 // reply answers each startOrder once.

@@ -149,17 +149,13 @@ func (o orphans) find() (roots, all []entry) {
 	})
 }
 
-// gone can trust an empty list: a child stays in it, if only as a zombie, until
-// it is reaped here, and by then its own children have become ours.
 func (o orphans) gone(patience time.Duration) bool {
 	family.Lock()
 	roots, _ := o.find()
-	for _, root := range roots {
-		_, _ = syscall.Wait4(root.pid, nil, syscall.WNOHANG|waitForAll, nil)
-	}
+	none := reapRoots(roots, 0)
 	family.Unlock()
-	if len(roots) > 0 {
+	if !none {
 		time.Sleep(patience)
 	}
-	return len(roots) == 0
+	return none
 }

@@ -1,11 +1,11 @@
 package supervise
 
 import (
-	"errors"
 	"fmt"
 	"github.com/heddle-run/heddle/internal/base/fdconn"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -28,8 +28,11 @@ const (
 // Init turns this process into a supervisor if it was started as one, and then
 // never returns. Call it first in main, and in TestMain.
 func Init() {
-	if StartedAs(plainArgument) {
+	switch {
+	case StartedAs(plainArgument):
 		Serve(nil)
+	case isKeeper():
+		keep()
 	}
 }
 
@@ -56,6 +59,9 @@ func Serve(confine Confiner) {
 	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 	go s.receive()
 	s.serve()
+	if len(s.keepers) > 0 {
+		s.survivors = !endTree(children{}, DefaultGrace)
+	}
 	if s.survivors {
 		os.Exit(1)
 	}
@@ -74,6 +80,8 @@ type server struct {
 	signals  chan os.Signal
 	// held is the Hold of the command that runs, if it has one.
 	held []int
+	// keepers are those of the commands in the background.
+	keepers []entry
 	// survivors says that a tree could not be ended.
 	survivors bool
 }
@@ -106,10 +114,16 @@ func (s *server) serve() {
 			if !open {
 				return
 			}
-			if d.Start == nil {
+			var answer reply
+			switch {
+			case d.Start != nil:
+				answer = s.run(d)
+			case d.Background != 0:
+				answer.Result.Confirmed = s.carryOut(d.Background, d.Grace)
+				answer.Leaving = s.survivors
+			default:
 				continue
 			}
-			answer := s.run(d)
 			if s.conn.Send(answer) != nil || answer.Leaving {
 				return
 			}
@@ -126,9 +140,17 @@ func (s *server) run(d delivery) reply {
 	if failure != nil {
 		return reply{Unstarted: failure}
 	}
-	tree := &processTree{leader: pid, ended: make(chan leaderEnd, 1), childless: make(chan struct{})}
+	if d.Start.InBackground {
+		s.keepers = append(s.keepers, entry{pid: pid, born: startTime(pid)})
+		return reply{Result: Result{Ending: Started, Confirmed: true}}
+	}
+	tree := &processTree{children: children{s.keepers}, leader: pid, ended: make(chan leaderEnd, 1), reaped: make(chan struct{})}
 	go tree.reap()
 	result, alone := s.watch(tree, d.Deadline)
+	if !alone && (result.Ending == Exited || result.Ending == Signaled) {
+		_, left := tree.members()
+		result.LeftRunning = slices.ContainsFunc(left, func(e entry) bool { return !e.zombie })
+	}
 	s.survivors = !alone && !endTree(tree, d.Start.Grace)
 	result.Confirmed = hasSubreapers && !s.survivors
 	return reply{Result: result, Leaving: s.survivors || result.Ending == Abandoned}
@@ -143,10 +165,7 @@ func (s *server) watch(tree *processTree, left time.Duration) (result Result, al
 		}
 		select {
 		case end := <-tree.ended:
-			if end.status.Signaled() {
-				return Result{Ending: Signaled, Signal: end.status.Signal()}, end.alone
-			}
-			return Result{Ending: Exited, Code: end.status.ExitStatus()}, end.alone
+			return resultOf(end.status), end.alone
 		case <-expiry:
 			return Result{Ending: Expired}, false
 		case <-s.signals:
@@ -161,65 +180,6 @@ func (s *server) watch(tree *processTree, left time.Duration) (result Result, al
 			left = d.Deadline
 		}
 	}
-}
-
-// processTree is the tree of one command: all of the supervisor's descendants.
-type processTree struct {
-	leader    int
-	ended     chan leaderEnd
-	childless chan struct{}
-}
-
-type leaderEnd struct {
-	status syscall.WaitStatus
-	alone  bool
-}
-
-func (tree *processTree) reap() {
-	defer close(tree.childless)
-	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, waitForAll, nil)
-		if errors.Is(err, syscall.ECHILD) {
-			return
-		}
-		if pid != tree.leader {
-			continue
-		}
-		// Most commands leave nothing, and this spares them the process table.
-		_, err = syscall.Wait4(-1, nil, syscall.WNOHANG|waitForAll, nil)
-		alone := hasSubreapers && errors.Is(err, syscall.ECHILD)
-		select {
-		case tree.ended <- leaderEnd{status, alone}:
-		default: // A descendant was given the leader's id again.
-		}
-		if alone {
-			return
-		}
-	}
-}
-
-func (tree *processTree) members() (roots, all []entry) {
-	self := os.Getpid()
-	return descend(listProcesses(), func(e entry) bool {
-		return e.parent == self || !hasSubreapers && e.session == self && e.pid != self
-	})
-}
-
-func (tree *processTree) gone(patience time.Duration) bool {
-	select {
-	case <-tree.childless:
-	case <-time.After(patience):
-		return false
-	}
-	if hasSubreapers {
-		return true
-	}
-	if roots, _ := tree.members(); len(roots) > 0 {
-		time.Sleep(patience)
-		return false
-	}
-	return true
 }
 
 func closeAll(fds []int) {

@@ -22,22 +22,31 @@ func (s *server) start(order *startOrder, files []int) (pid int, failure *startE
 	}
 	defer closeAll(files[:needed])
 	s.held = files[needed:]
-	if s.confine == nil {
-		return forkExec(order, files)
+	inherited := files[:3:3]
+	if order.InBackground {
+		order = underKeeper(order)
+		inherited = append(inherited, s.held...)
 	}
-	if err := s.confine(files[3], files[0], func() { pid, failure = forkExec(order, files) }); err != nil {
+	if s.confine == nil {
+		return forkExec(order, inherited)
+	}
+	if err := s.confine(files[3], files[0], func() { pid, failure = forkExec(order, inherited) }); err != nil {
 		return 0, &startError{"enter the sandbox", errnoOf(err)}
 	}
 	return pid, failure
 }
 
-func forkExec(order *startOrder, stdio []int) (int, *startError) {
-	pid, err := syscall.ForkExec(order.Path, order.Args, &syscall.ProcAttr{
-		Dir:   order.Dir,
-		Env:   order.Env,
-		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	})
+func forkExec(order *startOrder, inherited []int) (int, *startError) {
+	attr := &syscall.ProcAttr{
+		Dir: order.Dir,
+		Env: order.Env,
+		// Where there are no subreapers, only its session tells a keeper's processes from others.
+		Sys: &syscall.SysProcAttr{Setpgid: !order.InBackground, Setsid: order.InBackground},
+	}
+	for _, fd := range inherited {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	pid, err := syscall.ForkExec(order.Path, order.Args, attr)
 	if err == nil {
 		return pid, nil
 	}

@@ -50,6 +50,10 @@ type Command struct {
 	Hold *os.File
 	// Entry is for a supervisor that has a Confiner, which says what it is.
 	Entry *os.File
+	// Background, if set, takes the command over, and Run returns once it has Started. It has no Deadline
+	// and no Hold. Ended is told, from another goroutine, when it has failed or has no process left.
+	Background *Background
+	Ended      func(Result)
 }
 
 // Ending is why a command ended.
@@ -66,6 +70,8 @@ const (
 	Expired
 	// Abandoned means that its supervisor was killed or told to leave.
 	Abandoned
+	// Started means that it goes on in its Background.
+	Started
 )
 
 // Result is how a command ended.
@@ -75,6 +81,8 @@ type Result struct {
 	Signal syscall.Signal
 	// Confirmed says that no descendant is left.
 	Confirmed bool
+	// LeftRunning says that it ended by itself while some were still running.
+	LeftRunning bool
 }
 
 // Supervisor runs one command at a time. Its process starts with the first
@@ -94,6 +102,9 @@ type Supervisor struct {
 // they are sent TERM and, after the grace period, KILL; so is whatever outlives
 // the command itself. An error means that nothing was started.
 func (s *Supervisor) Run(ctx context.Context, c Command) (Result, error) {
+	if c.Background != nil {
+		return s.startBackground(c)
+	}
 	streams, err := openStreams(c)
 	if err != nil {
 		return Result{}, err

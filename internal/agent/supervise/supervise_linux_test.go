@@ -135,7 +135,7 @@ func TestNothingSurvives(t *testing.T) {
 				default:
 					_ = syscall.Kill(pids[1], syscall.SIGTERM)
 				}
-				if got := wait(); got != (Result{Ending: want, Confirmed: true}) || state(pids[0]) != "gone" || state(pids[2]) != "gone" {
+				if got := wait(); got != (Result{Ending: want, Confirmed: true, LeftRunning: how == "exit"}) || state(pids[0]) != "gone" || state(pids[2]) != "gone" {
 					t.Errorf("%+v; the script is %s and its child %s", got, state(pids[0]), state(pids[2]))
 				}
 				if got, err := s.Run(t.Context(), script("exit 7", io.Discard)); err != nil || got.Code != 7 {

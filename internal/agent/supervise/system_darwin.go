@@ -11,6 +11,10 @@ import (
 const (
 	hasSubreapers = false
 	waitForAll    = 0
+
+	// These are SSTOP and SZOMB of sys/proc.h.
+	stateStopped = 4
+	stateZombie  = 5
 )
 
 // adoptOrphans has nothing to ask for: launchd inherits every orphan.
@@ -38,8 +42,10 @@ func listProcesses() []entry {
 	for i := range processes {
 		p := &processes[i]
 		if session, err := unix.Getsid(int(p.Proc.P_pid)); err == nil && p.Proc.P_pid > 0 {
-			table = append(table,
-				entry{pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid), session: session})
+			table = append(table, entry{
+				pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid), session: session,
+				suspended: p.Proc.P_stat == stateStopped, zombie: p.Proc.P_stat == stateZombie,
+			})
 		}
 	}
 	return table

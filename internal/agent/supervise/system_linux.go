@@ -60,7 +60,10 @@ func readEntry(pid int) (entry, bool) {
 		return n
 	}
 	born, _ := strconv.ParseUint(string(fields[19]), 10, 64)
-	return entry{pid: pid, parent: number(1), group: number(2), session: number(3), born: born}, true
+	return entry{
+		pid: pid, parent: number(1), group: number(2), session: number(3), born: born,
+		suspended: bytes.ContainsAny(fields[0], "Tt"), zombie: bytes.ContainsAny(fields[0], "ZX"),
+	}, true
 }
 
 func startTime(pid int) uint64 {

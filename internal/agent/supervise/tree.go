@@ -17,6 +17,7 @@ type entry struct {
 	pid, parent, group, session int
 	// born is in the system's own unit.
 	born uint64
+	suspended, zombie bool
 }
 
 // tree is a set of processes to end.
