@@ -11,6 +11,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -140,7 +141,12 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		return err
 	}
 	defer closeCaches()
-	h.OpenSandbox(sandbox.Config{Mode: cfg.Sandbox, State: cfg.stateDirs(), Caches: cfg.buildCaches()})
+	h.OpenSandbox(sandbox.Config{
+		Mode:    cfg.Sandbox,
+		State:   cfg.stateDirs(),
+		Caches:  cfg.buildCaches(),
+		PortDir: filepath.Join(cfg.poolDir(), "ports"),
+	})
 	defer h.Sandbox.Close()
 	confinement := h.Sandbox.Describe()
 	if confinement.GetProblem() != "" {

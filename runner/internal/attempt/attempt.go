@@ -22,6 +22,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
+	"github.com/heddle-run/heddle/runner/internal/services"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
@@ -43,6 +44,7 @@ type attempt struct {
 	inPlace  bool
 	sandbox  *sandbox.Attempt
 	launcher *launch.Launcher
+	services services.Set
 
 	// These are the outputs that later steps take. blobs is nil for a task that needs none.
 	terms     sandbox.Terms
@@ -84,6 +86,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 		Logs:           output,
 		IdleTimeout:    a.task.GetIdleTimeout().AsDuration(),
 	}
+	a.services = services.Set{Specs: a.task.GetServices(), Launcher: a.launcher, Sandbox: a.sandbox}
 	return a
 }
 

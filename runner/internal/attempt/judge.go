@@ -37,10 +37,15 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 		}
 	}
 	setup := workspace.Setup{
-		Run:  script(launch.AsSetup, "setup on the task's change", a.lease.GetWorkspace().GetSetup()),
+		Run: func() error {
+			a.services.Outdate("setup runs again")
+			return script(launch.AsSetup, "setup on the task's change", a.lease.GetWorkspace().GetSetup())()
+		},
 		Note: a.noteIn(logs.Verify),
 	}
-	checked, err := a.workspace.Check(ctx, setup, script(launch.AsCommand, "verify", a.task.GetVerify()))
+	checked, err := a.workspace.Check(ctx, setup, func() error {
+		return a.verifyWithServices(ctx, script(launch.AsCommand, "verify", a.task.GetVerify()))
+	})
 	if err != nil {
 		return nil, withMissing(err, checked.Missing)
 	}

@@ -31,7 +31,7 @@ type outputs struct {
 	change      collected
 	artifacts   collected
 
-	gateDoubts, verifyDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
+	gateDoubts, verifyDoubts, serviceDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
 
 func (out outputs) leftNothing() bool { return !out.change.isWork }
@@ -89,7 +89,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Usage:    out.work.Usage,
 		Votes:    out.work.Votes,
 		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations,
-			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.sandboxDoubts, out.finishDoubts),
+			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.serviceDoubts, out.sandboxDoubts, out.finishDoubts),
 		Discarded: out.change.discarded,
 		LeftOut:   out.change.leftOut,
 		Unchanged: out.unchanged(),

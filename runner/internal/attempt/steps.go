@@ -36,15 +36,17 @@ func (a *attempt) working() []step {
 	if isAgent(a.lease) {
 		work = a.runAgent
 	}
-	return []step{{unlessFailed, into(&a.out.work, work)}}
+	return []step{{unlessFailed, into(&a.out.work, a.withServices(work))}}
 }
 
 // finishing keeps what was done, even by an attempt that failed or was stopped.
 func (a *attempt) finishing() []step {
 	return []step{
+		{always, a.pauseServices},
 		{ifWorkBegan, into(&a.out.change, a.collect)},
 		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
 		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
+		{always, into(&a.out.serviceDoubts, a.endServices)},
 		{unlessFailed, into(&a.out.sandboxDoubts, a.checkSandbox)},
 		{ifWorkBegan, into(&a.out.artifacts, a.collectArtifacts)},
 		{unlessFailed, into(&a.out.finishDoubts, a.checkFinished)},
@@ -59,6 +61,8 @@ type step struct {
 
 // condition is given the first thing that has gone wrong, if any has.
 type condition func(out *outputs, failure error) bool
+
+func always(*outputs, error) bool { return true }
 
 func unlessFailed(_ *outputs, failure error) bool { return failure == nil }
 

@@ -39,6 +39,8 @@ func (e *Ending) String() string {
 	switch {
 	case e.Cause != nil:
 		return e.Cause.Error()
+	case e.Ending == supervise.Abandoned:
+		return "it was killed"
 	case e.Ending == supervise.Signaled:
 		return "killed by " + e.SignalName()
 	}

@@ -44,6 +44,8 @@ type Command struct {
 
 	// explain, if set, says where the command failed.
 	explain func() string
+	// ended is set for a command in the background.
+	ended func(supervise.Result)
 }
 
 // Role is what a command is to its attempt.
@@ -93,6 +95,9 @@ type Launcher struct {
 	// IdleTimeout, if set, is how long Work may be silent.
 	IdleTimeout time.Duration
 
+	// Background has the commands that go on beside the others.
+	Background supervise.Background
+
 	started, unconfirmed bool
 }
 
@@ -139,20 +144,16 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 	if c.Paths.Temp != "" {
 		c.Env = environ.Merge(c.Env, []string{"TMPDIR=" + c.Paths.Temp})
 	}
-	result, err := l.Execute(ctx, c, supervise.Command{
-		Args:     c.Args,
-		Env:      c.Env,
-		Stdin:    c.Stdin,
-		Stdout:   c.Stdout,
-		Stderr:   c.Stderr,
-		Deadline: l.Deadline,
-		Hold:     l.Lock(),
-	})
-	for _, file := range []string{c.Paths.Script, c.Paths.Progress} {
-		if file != "" {
-			defer os.Remove(file)
-		}
+	process := supervise.Command{Args: c.Args, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr}
+	if c.ended != nil {
+		process.Background = &l.Background
+		process.Ended = c.ended
+	} else {
+		process.Deadline = l.Deadline
+		process.Hold = l.Lock()
+		defer c.removeFiles()
 	}
+	result, err := l.Execute(ctx, c, process)
 	if _, explained := errors.AsType[*fault.Fault](err); explained || disk.IsFull(err) {
 		return nil, err
 	}
@@ -160,14 +161,25 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 		return nil, &fault.Fault{Kind: fault.Process, Message: err.Error(), Unstartable: !errors.Is(err, unix.E2BIG)}
 	}
 	if !result.Confirmed {
-		l.unconfirmed = true
+		l.doubtCleanup()
+	}
+	return c.ending(result, causeOf(ctx, result.Ending)), nil
+}
+
+func (l *Launcher) doubtCleanup() {
+	l.unconfirmed = true
+	// That would end the services too. Without subreapers, every command is in doubt.
+	if !l.Background.IsRunning() {
 		supervise.EndMarked(l.Marker)
 	}
-	ending := &Ending{Result: result, Cause: causeOf(ctx, result.Ending)}
+}
+
+func (c Command) ending(result supervise.Result, cause error) *Ending {
+	ending := &Ending{Result: result, Cause: cause}
 	if c.explain != nil && ending.Exited() && !ending.Succeeded() {
 		ending.where = c.explain()
 	}
-	return ending, nil
+	return ending
 }
 
 func causeOf(ctx context.Context, ending supervise.Ending) error {
@@ -215,6 +227,10 @@ func (l *Launcher) Check(
 	c.Stdout = log
 	c.Role = role
 	ending, err := l.Run(ctx, c)
+	if err == nil && ending.LeftRunning && role == AsSetup {
+		fmt.Fprintln(log, "heddle: setup left processes running, and they were ended; "+
+			"a server that the task needs belongs in its `services`")
+	}
 	if err != nil || ending.Succeeded() {
 		return ending, err
 	}

@@ -45,6 +45,15 @@ func (l *Launcher) Script(paths Paths, text string) (Command, error) {
 	return c, os.WriteFile(c.Paths.Script, []byte(program.Text), 0o600)
 }
 
+// removeFiles removes those that Script has made.
+func (c Command) removeFiles() {
+	for _, file := range []string{c.Paths.Script, c.Paths.Progress} {
+		if file != "" {
+			_ = os.Remove(file) // What stays goes with the attempt.
+		}
+	}
+}
+
 func interpreter(words []string) (program string, args []string) {
 	switch {
 	case len(words) == 0:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gofrs/flock"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/disk"
@@ -29,6 +30,9 @@ type Attempt struct {
 	doubt bool
 	// ownSetupHome says that setup has written to the box's folder for that.
 	ownSetupHome bool
+	// serving says that its services run, and ports are the host's that it has for them.
+	serving bool
+	ports   []*flock.Flock
 	findings
 }
 
@@ -118,6 +122,7 @@ func (a *Attempt) Execute(ctx context.Context, c launch.Command, process supervi
 			return supervise.Result{}, err
 		}
 	}
+	a.serving = a.serving || process.Background != nil
 	run := a.runConfined
 	if a.level == None || s.asked.GetOff() {
 		run = a.runPlain
@@ -166,6 +171,9 @@ func (a *Attempt) setupHome(paths launch.Paths) string {
 
 // End removes what the attempt has left, and keeps its caches. Its error is no failure of the attempt.
 func (a *Attempt) End() (err error) {
+	for _, port := range a.ports {
+		_ = port.Unlock()
+	}
 	if !a.box.ready {
 		return nil
 	}

@@ -28,6 +28,8 @@ type files struct {
 	commands *fence
 	// begun says that the attempt has launched something, and cutOff that a command did not end by itself.
 	begun, cutOff bool
+	// serving says that services run inside the fence of the commands.
+	serving bool
 }
 
 func newFiles(b *Box) *files { return &files{box: b, supervisor: landlock.Supervisor(b.noticeDir)} }
@@ -63,7 +65,7 @@ func (f *files) run(ctx context.Context, a *Attempt, s start) (result supervise.
 	defer func() {
 		a.noteLaunch(s.Role, fence.policy, network.Use{}, false)
 		a.latest.Landlock = fence.explanation()
-		f.leave(a, s, fence, result.Ending != supervise.Exited)
+		f.leave(a, s, fence, isCutOff(result))
 	}()
 	if a.isDirect() && !s.ReadOnly {
 		defer a.box.machine.steering.watch(fence.policy, &a.findings)()
@@ -94,7 +96,7 @@ func (f *files) enter(a *Attempt, s start) (*fence, error) {
 	if s.Role != launch.AsCommand {
 		return buildFence(a, s, key, nil)
 	}
-	if f.commands.fits(key) {
+	if f.commands.fits(key) || f.serving {
 		return f.commands, nil
 	}
 	var home *standin.Home
@@ -117,7 +119,8 @@ func (f *files) leave(a *Attempt, s start, fence *fence, cutOff bool) {
 	}
 	if s.Role == launch.AsCommand {
 		f.cutOff = f.cutOff || cutOff
-		if !fence.lasts() {
+		f.serving = a.serving
+		if !fence.lasts() && !f.serving {
 			a.fail(fence.closeAndReturn())
 		}
 		return
@@ -134,6 +137,13 @@ func (f *files) leave(a *Attempt, s start, fence *fence, cutOff bool) {
 	if secrets := a.setupSecrets(s); len(secrets) > 0 {
 		a.fail(layer.Layer{Root: "/", Dir: home.Dir}.Rewrite(without(secrets)))
 	}
+}
+
+func (f *files) rest(a *Attempt) {
+	if f.serving && !f.commands.lasts() {
+		a.fail(f.commands.closeAndReturn())
+	}
+	f.serving = false
 }
 
 func keepNewCaches(a *Attempt, home *standin.Home) error {

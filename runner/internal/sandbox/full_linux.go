@@ -90,8 +90,10 @@ func (f *full) runOnce(ctx context.Context, a *Attempt, s start) (result supervi
 	defer func() {
 		passed := err == nil && result.Ending == supervise.Exited && result.Code == 0
 		a.noteLaunch(s.Role, v.policy, f.gateway.Use(), passed)
-		f.gateway.Reset()
-		v.home.cutOff = v.home.cutOff || result.Ending != supervise.Exited
+		if !a.serving {
+			f.gateway.Reset()
+		}
+		v.home.cutOff = v.home.cutOff || isCutOff(result)
 		f.leave(a, s, v)
 	}()
 	if s.Furnish != nil {
@@ -131,10 +133,13 @@ func (f *full) enter(ctx context.Context, a *Attempt, s start) (*view, error) {
 			return nil, err
 		}
 	}
-	if s.Role == launch.AsCommand && f.commands.fits(key) {
+	isInUse := f.commands != nil && f.commands.hasServices
+	if s.Role == launch.AsCommand && (isInUse || f.commands.fits(key)) {
 		return f.commands, f.commands.Refresh()
 	}
-	f.closeCommands(a)
+	if !isInUse {
+		f.closeCommands(a)
+	}
 	if s.Role != launch.AsCommand {
 		return f.build(a, s, newHome(f.box.folders, s.Role))
 	}
@@ -152,7 +157,8 @@ func (f *full) leave(a *Attempt, s start, v *view) {
 		a.noteStrays(s.Role, v.policy, v.home.strays(v.policy))
 	}
 	if v == f.commands {
-		if !v.lasts() {
+		v.hasServices = a.serving
+		if !v.lasts() && !v.hasServices {
 			f.closeCommands(a)
 		}
 		return
@@ -163,6 +169,15 @@ func (f *full) leave(a *Attempt, s start, v *view) {
 		a.fail(v.home.keepRest(a.setupHome(s.Paths), a.setupSecrets(s)))
 	}
 	a.fail(v.home.remove())
+}
+
+func (f *full) listening(port uint32) bool { return f.gateway != nil && f.gateway.Listening(int(port)) }
+
+func (f *full) rest(a *Attempt) {
+	if f.gateway != nil {
+		f.gateway.Reset()
+	}
+	f.closeCommands(a)
 }
 
 func (f *full) closeCommands(a *Attempt) {
@@ -177,6 +192,9 @@ func (f *full) end(a *Attempt) (err error) {
 	f.commands = nil
 	f.home = nil
 	f.begun = false
+	if f.gateway != nil {
+		f.gateway.Reset()
+	}
 	if !begun {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/layer"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
 )
 
 // home is what the launches of one role have written to their own versions of the host's folders.
@@ -105,3 +106,8 @@ func (h *home) keepRest(dir string, secrets []string) (err error) {
 }
 
 func (h *home) remove() error { return disk.RemoveAll(h.dir) }
+
+// isCutOff reports whether a command did not end by itself, and so may have left half a download.
+func isCutOff(result supervise.Result) bool {
+	return result.Ending != supervise.Exited && result.Ending != supervise.Started
+}

@@ -34,6 +34,8 @@ type Config struct {
 	// State are Heddle's own folders, which no task sees.
 	State  []string
 	Caches pool.Caches
+	// PortDir has a lock for each port of the host that a task serves on. Runners may share it.
+	PortDir string
 	// Variables are those that tasks start from.
 	Variables []string
 }
@@ -58,6 +60,8 @@ type confiner interface {
 	try(a *Attempt) error
 	// run returns once all the command's processes are gone. An error means that nothing was started.
 	run(ctx context.Context, a *Attempt, s start) (supervise.Result, error)
+	// rest is called once an attempt's services have ended. Until then its commands share what those have.
+	rest(a *Attempt)
 	// end is called once an attempt has no process left.
 	end(a *Attempt) error
 	close()

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/network"
@@ -33,6 +34,10 @@ func (a *Attempt) request(s start) policy.Request {
 	}
 	if !policy.Within(paths.Program, paths.Dir) {
 		r.Read = append(r.Read, paths.Program)
+	}
+	if len(a.lease.GetTask().GetServices()) > 0 { // Each runs under a copy of this program.
+		own, _ := supervise.OwnProgram()
+		r.Read = append(r.Read, own)
 	}
 	if s.Role != launch.AsAgent {
 		r.Write = append(r.Write, a.box.folders.scripts())

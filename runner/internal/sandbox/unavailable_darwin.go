@@ -11,6 +11,7 @@ type unavailable struct{ reason error }
 
 func (u unavailable) try(*Attempt) error { return u.reason }
 func (unavailable) end(*Attempt) error   { return nil }
+func (unavailable) rest(*Attempt)        {}
 func (unavailable) close()               {}
 
 func (u unavailable) run(context.Context, *Attempt, start) (supervise.Result, error) {

@@ -35,6 +35,8 @@ type view struct {
 	files []*layer.File
 	// points are the folders that were made in the checkout, to mount something on.
 	points []string
+	// hasServices says that processes are in it between two launches.
+	hasServices bool
 }
 
 // viewKey is equal for two launches that can have the same view.

@@ -88,8 +88,9 @@ func (l Launch) refusedWrites(output string) (causes []string) {
 		if !refusedWrite().MatchString(line) {
 			continue
 		}
-		for _, path := range l.paths(line) {
+		for _, path := range append(l.paths(line), l.guardsIn(line)...) {
 			switch rule := l.Policy.Rules.At(path); {
+			case policy.Within(path, "/proc"):
 			case rule.Access == policy.Guard:
 				causes = append(causes, fmt.Sprintf("the sandbox keeps %s read-only; only %s lifts that",
 					l.Policy.Abbreviate(rule.Path), l.line("sandbox: off")))
@@ -100,6 +101,17 @@ func (l Launch) refusedWrites(output string) (causes []string) {
 		}
 	}
 	return causes
+}
+
+// guardsIn returns the guarded paths that a line names by their ends, as in .git/config.
+func (l Launch) guardsIn(line string) (paths []string) {
+	for _, rule := range l.Policy.Rules {
+		end := filepath.Join(filepath.Base(filepath.Dir(rule.Path)), filepath.Base(rule.Path))
+		if rule.Access == policy.Guard && strings.Contains(line, end) {
+			paths = append(paths, rule.Path)
+		}
+	}
+	return paths
 }
 
 func (l Launch) hiddenPaths(text string) (causes []string) {

@@ -237,6 +237,9 @@ func (s *stage) make(m Mount) (string, error) {
 		return s.mount("tmpfs", memoryOptions(m.Target))
 	case m.Kind == Memory:
 		return s.folder(m.Entries)
+	case m.Kind == Barrier: // No device that is made in a user namespace works.
+		name := s.newName()
+		return name, fill(".", []Entry{{Path: name, Mode: whiteout}})
 	case m.Kind == File:
 		name := s.newName()
 		return name, os.WriteFile(name, m.Content, 0o644)

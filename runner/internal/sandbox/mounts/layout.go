@@ -26,6 +26,8 @@ const (
 	Memory
 	// File is a file with Content.
 	File
+	// Barrier is a file that nobody can open.
+	Barrier
 	// Terminals is a new /dev/pts.
 	Terminals
 )

@@ -132,7 +132,7 @@ func (pl *planner) cover(path string, hasRulesBelow bool) (_ Mount, needed bool)
 	case info.IsDir():
 		return Mount{Kind: Memory}, true
 	}
-	return Mount{Kind: File}, true
+	return Mount{Kind: Barrier}, true
 }
 
 // around returns the mount in which path lies, or nil.
@@ -147,7 +147,7 @@ func (pl *planner) around(path string) *Mount {
 
 // pointMode is the mode of what m can be mounted on.
 func (m *Mount) pointMode() fs.FileMode {
-	if m.Kind == File || m.Kind == Bind && !isDir(m.Source) {
+	if m.Kind == File || m.Kind == Barrier || m.Kind == Bind && !isDir(m.Source) {
 		return 0o600
 	}
 	return fs.ModeDir | 0o755
