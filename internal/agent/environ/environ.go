@@ -52,17 +52,20 @@ type Environment struct {
 	// Variables are all that a task can be given. Select chooses among them.
 	Variables []string
 	Secrets   mask.Secrets
-	// Given names those that the operator chose, and Declared those of them that were called secret.
-	Given, Declared []string
-	// Inherited and SandboxOff are the Policy's.
-	Inherited, SandboxOff bool
+	// SandboxOff is the Policy's.
+	SandboxOff bool
 	// Warnings are for the runner's log.
 	Warnings []string
+
+	classified []variable
+	// given names the variables that the operator chose, and declared those of them that were called secret.
+	given, declared []string
+	inherited       bool
 }
 
 // Apply makes the tasks' environment from the runner's own.
 func (p Policy) Apply(own []string) (Environment, error) {
-	env := Environment{Declared: p.Secret, Inherited: p.Inherit, SandboxOff: p.SandboxOff}
+	env := Environment{declared: p.Secret, inherited: p.Inherit, SandboxOff: p.SandboxOff}
 	values := map[string]string{}
 	token := strings.TrimSpace(p.JoinToken)
 	forbidden := func(name, value string) bool {
@@ -112,10 +115,13 @@ func (p Policy) Apply(own []string) (Environment, error) {
 		default:
 			secrets = append(secrets, mask.NamedSuspects([]string{name + "=" + value})...)
 		}
-		env.Given = append(env.Given, name)
+		env.given = append(env.given, name)
 		env.Variables = append(env.Variables, name+"="+value)
 	}
 	env.Variables, env.Secrets = Merge(env.Variables), mask.Secrets{}.Named(secrets...)
+	for _, entry := range env.Variables {
+		env.classified = append(env.classified, classify(entry))
+	}
 	return env, nil
 }
 

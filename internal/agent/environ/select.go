@@ -44,22 +44,43 @@ type Selection struct {
 	Secrets []mask.Secret
 }
 
+// variable is one of an Environment, and what it seems to be. That takes too long to find out for each task.
+type variable struct {
+	entry, name, value string
+	// harmless is the value without the passwords in its URLs.
+	harmless string
+
+	isPointer, isProxy, looksSecret bool
+}
+
+func classify(entry string) variable {
+	name, value, _ := strings.Cut(entry, "=")
+	return variable{
+		entry:       entry,
+		name:        name,
+		value:       value,
+		harmless:    mask.WithoutPasswords(value),
+		isPointer:   hiddenPointer().MatchString(name),
+		isProxy:     proxyName().MatchString(name),
+		looksSecret: mask.LooksSecret(name, value),
+	}
+}
+
 // Select decides which variables pass. It fails if the Wish names one that is not there.
 func (e Environment) Select(w Wish) (Selection, error) {
 	var s Selection
-	for _, variable := range e.Variables {
-		name, value, _ := strings.Cut(variable, "=")
-		if slices.Contains(w.Secrets, name) {
-			s.Variables = append(s.Variables, variable)
-			s.Secrets = append(s.Secrets, mask.Secret{Name: name, Value: value, Suspected: hiddenPointer().MatchString(name)})
+	for _, v := range e.classified {
+		if slices.Contains(w.Secrets, v.name) {
+			s.Variables = append(s.Variables, v.entry)
+			s.Secrets = append(s.Secrets, mask.Secret{Name: v.name, Value: v.value, Suspected: v.isPointer})
 			continue
 		}
-		given, passes := e.decide(w, name, value)
+		given, passes := e.decide(w, v)
 		if passes {
-			s.Variables = append(s.Variables, name+"="+given)
+			s.Variables = append(s.Variables, v.name+"="+given)
 		}
-		if !passes || given != value {
-			s.Withheld = append(s.Withheld, variable)
+		if !passes || given != v.value {
+			s.Withheld = append(s.Withheld, v.entry)
 		}
 	}
 	for _, name := range w.Secrets {
@@ -71,25 +92,23 @@ func (e Environment) Select(w Wish) (Selection, error) {
 }
 
 // decide returns the value that a process gets for a variable that its plan does not name.
-func (e Environment) decide(w Wish, name, value string) (given string, passes bool) {
-	byOperator := slices.Contains(e.Given, name)
+func (e Environment) decide(w Wish, v variable) (given string, passes bool) {
+	byOperator := slices.Contains(e.given, v.name)
 	switch {
-	case w.Reserved != nil && w.Reserved(name, value):
+	case w.Reserved != nil && w.Reserved(v.name, v.value):
 		return "", false
-	case w.Confined && !byOperator && hiddenPointer().MatchString(name):
-		return value, slices.ContainsFunc(w.Opened, func(path string) bool { return isWithin(value, path) })
-	case !w.HasSecrets && (byOperator || w.SandboxOff):
-		return value, true
-	case proxyName().MatchString(name):
-		return value, true
-	case slices.Contains(e.Declared, name):
+	case w.Confined && !byOperator && v.isPointer:
+		return v.value, slices.ContainsFunc(w.Opened, func(path string) bool { return isWithin(v.value, path) })
+	case !w.HasSecrets && (byOperator || w.SandboxOff), v.isProxy:
+		return v.value, true
+	case slices.Contains(e.declared, v.name):
 		return "", false
-	case mask.LooksSecret(name, value):
+	case v.looksSecret:
 		// Git does not start if one of its counted settings is missing.
-		return "", strings.HasPrefix(name, "GIT_CONFIG_VALUE_")
+		return "", strings.HasPrefix(v.name, "GIT_CONFIG_VALUE_")
 	}
 	// Without its registry's address, a package manager would seek a private package in the public one.
-	return mask.WithoutPasswords(value), true
+	return v.harmless, true
 }
 
 func isWithin(path, folder string) bool {
@@ -101,7 +120,7 @@ func (e Environment) missing(name string) error {
 	switch {
 	case isOwn(name) || misleading().MatchString(name):
 		return fmt.Errorf("names %s, which no task is given; remove it", name)
-	case e.Inherited:
+	case e.inherited:
 		return fmt.Errorf("names %s, which is not set; export it, and run the plan again", name)
 	}
 	return fmt.Errorf("names %[1]s, which this runner does not pass on; "+

@@ -15,9 +15,9 @@ var (
 		`(?i)_(FILE|PATH|DIR|SOCK|URL|ID|NAME|TYPE|METHOD|HELPER)$|^GIT_CONFIG_KEY_|^GOOGLE_APPLICATION_CREDENTIALS$`)
 	// A switch such as SKIP_AUTH=1 holds no secret, whatever it is called.
 	switchValue = lazy.Regexp(`(?i)^(|0|1|true|false|yes|no|on|off)$`)
-	// These give a secret away under any name: well-known tokens, a private key, a header, a config with a key.
-	secretValue = lazy.Regexp(`^(sk-|gh[opsur]_|github_pat_|glpat-|xox[abp]-)[\w-]{20,}$|PRIVATE KEY-----|` +
-		`(?i:authorization: *(basic|bearer|token) )|"apiKey" *: *"[^{"]|^https://hooks\.slack\.com/`)
+	// These give a secret away under any name: a well-known token, a header, a webhook, a config with a key.
+	secretValue = lazy.Regexp(`^((sk-|gh[opsur]_|github_pat_|glpat-|xox[abp]-)[\w-]{20,}$|` +
+		`(?i:authorization: *(basic|bearer|token) )|https://hooks\.slack\.com/|\s*\{(?s:.*)"apiKey" *: *"[^{"])`)
 	// urlLogin matches the scheme and the login of each URL in a text.
 	urlLogin = lazy.Regexp(`([a-zA-Z][a-zA-Z0-9+]*)://([^/\s"?#]+)@`)
 )
@@ -29,7 +29,7 @@ func LooksSecret(name, value string) bool {
 
 func isSuspect(name, value string) bool {
 	return secretName().MatchString(name) && !pointerName().MatchString(name) ||
-		len(value) >= MinLength && secretValue().MatchString(value)
+		secretValue().MatchString(value) || strings.Contains(value, "PRIVATE KEY-----")
 }
 
 // Suspects returns the values of NamedSuspects.

@@ -83,6 +83,6 @@ func (r *Roster) IsKey(name, value string) bool {
 	return slices.ContainsFunc(r.producers, func(p *heddlev1.Producer) bool { return p.GetKeyEnv() == name }) ||
 		slices.ContainsFunc(r.seen, func(key string) bool {
 			// A local server's key may be a mere word, which is part of a path too.
-			return len(key) >= mask.MinLength && value == key || mask.Unmistakable(key) && strings.Contains(value, key)
+			return len(key) >= mask.MinLength && value == key || strings.Contains(value, key) && mask.Unmistakable(key)
 		})
 }
