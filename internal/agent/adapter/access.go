@@ -107,4 +107,19 @@ func (a *Access) reach(texts ...string) {
 	}
 }
 
+// networkVariables say how a tool reaches the network. The sandbox and the relay go by them too.
+var networkVariables = []string{
+	"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",
+	"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS",
+}
+
+// adopt makes variables of those that a tool would take from its user's settings.
+func (a *Access) adopt(setting func(name string) string) {
+	for _, name := range networkVariables {
+		if value := setting(name); value != "" {
+			a.env = append(a.env, name+"="+value)
+		}
+	}
+}
+
 func always(string) bool { return true }

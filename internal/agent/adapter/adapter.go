@@ -105,8 +105,8 @@ type Request struct {
 	// Shown is the path at which the tool finds Dir, if that is another. On the host, it is the
 	// submitter's own project, if it is anything.
 	Shown string
-	// Confined says that the tool runs in Heddle's sandbox.
-	Confined bool
+	// Level is how Heddle's sandbox confines the tool.
+	Level heddlev1.SandboxLevel
 	// Disposable says that Dir is a checkout of this launch's alone, and not the user's own folder.
 	Disposable bool
 	// TempDir is a folder that is deleted afterwards.

@@ -175,6 +175,36 @@ func TestALaunchCommandIsOnlyAddedTo(t *testing.T) {
 	}
 }
 
+func TestCodexKeepsItsOwnSandboxOnlyWhereThatIsNeededOrAsked(t *testing.T) {
+	const none, files, full = heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE, heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES,
+		heddlev1.SandboxLevel_SANDBOX_LEVEL_FULL
+	for _, tc := range []struct {
+		level    heddlev1.SandboxLevel
+		readOnly bool
+		command  string
+		mode     string
+		frozen   bool
+	}{
+		{none, false, "", codexWorkspace, false},
+		{none, true, "", codexReadOnly, false},
+		{full, false, "", codexOpen, false},
+		{full, true, "", codexOpen, true},
+		{full, false, "-s workspace-write", codexWorkspace, false},
+		{files, false, "-s workspace-write", codexOpen, false},
+		{files, false, "--full-auto", codexOpen, false},
+		{files, false, "--sandbox=read-only", codexOpen, true},
+		{files, false, `-c sandbox_mode="read-only"`, codexOpen, true},
+		{files, true, "-sread-only", codexOpen, true},
+	} {
+		s := start(t, "codex", Request{Level: tc.level, ReadOnly: tc.readOnly, Command: strings.Fields(tc.command)})
+		modes := commandLine(s.Args).values("-s", "--sandbox")
+		if !slices.Equal(modes, []string{tc.mode}) || s.Frozen != tc.frozen || slices.Contains(s.Args, "--full-auto") ||
+			(s.Adjustments != nil) != (tc.level == files) {
+			t.Errorf("%+v: %q, frozen %v, with %v", tc, s.Args, s.Frozen, s.Adjustments)
+		}
+	}
+}
+
 func TestLaunchesThatCannotHoldAreRefused(t *testing.T) {
 	for _, tc := range []struct{ tool, command, model, kind, reason string }{
 		{"opencode", "run --agent build", "", "agent", "read-only"},

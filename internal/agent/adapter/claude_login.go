@@ -99,6 +99,8 @@ func readClaudeUser(r Request) claudeUser {
 
 func (u claudeUser) inSettings(name string) string { return valueAt[string](u.settings, "env", name) }
 
+func (u claudeUser) sets(name string) bool { return u.inSettings(name) != "" }
+
 func (u claudeUser) setting(name string) string {
 	return cmp.Or(u.inSettings(name), u.request.whole(name))
 }
@@ -130,10 +132,11 @@ func claudeLoginVariables(r Request) []string {
 // claudeAccess gets the tool to its producer, or else to its user's provider.
 func (r Request) claudeAccess(args *commandLine) (Access, error) {
 	access := Access{Files: claudePlaces(r.value).private}
-	if r.Producer != nil {
-		return access, r.claudeEndpoint(args)
-	}
 	user := readClaudeUser(r)
+	access.adopt(user.inSettings)
+	if r.Producer != nil {
+		return access, user.useProducer(args)
+	}
 	if cloud, chosen := user.cloud(); chosen {
 		access.reach(append(cloud.urls(user.setting), user.setting(cloud.urlVariable))...)
 		access.pass(r, cloud.keys...)
@@ -147,10 +150,9 @@ func (r Request) claudeAccess(args *commandLine) (Access, error) {
 
 	keys := slices.DeleteFunc(r.withheld(claudeKeyVariables...), func(name string) bool {
 		// The tool would prefer a producer's key to its subscription, and the user would pay by the token.
-		return user.inSettings(name) != "" || name == claudeKeyVariable && r.Keys.IsProducers(name) && user.isLoggedIn()
+		return user.sets(name) || name == claudeKeyVariable && r.Keys.IsProducers(name) && user.isLoggedIn()
 	})
 	// Its settings outrank variables, and only one more file of them can be given.
-	needsFile := user.inSettings(claudeURLVariable) != ""
 	if len(keys) == 0 || args.has("--settings") {
 		access.pass(r, append(keys, claudeURLVariable)...)
 		return access, nil
@@ -160,15 +162,16 @@ func (r Request) claudeAccess(args *commandLine) (Access, error) {
 		return access, err
 	}
 	access.env = append(access.env, claudeURLVariable+"="+relayed)
-	if needsFile {
-		err = r.addClaudeSettings(args, map[string]string{claudeURLVariable: relayed})
+	if slices.ContainsFunc([]string{claudeURLVariable, "NO_PROXY", "no_proxy"}, user.sets) {
+		err = user.override(args, map[string]string{claudeURLVariable: relayed})
 	}
 	return access, err
 }
 
-// claudeEndpoint needs a server that speaks Anthropic's Messages API too. It
+// useProducer needs a server that speaks Anthropic's Messages API too. It
 // takes a settings file, since the user's and the project's outrank variables.
-func (r Request) claudeEndpoint(args *commandLine) error {
+func (u claudeUser) useProducer(args *commandLine) error {
+	r := u.request
 	if args.has("--settings") {
 		return new(failedf("launch_command has --settings, so claude cannot be pointed at producer %s; remove it, "+
 			"or name a model", r.Producer.GetName()))
@@ -183,15 +186,21 @@ func (r Request) claudeEndpoint(args *commandLine) error {
 	for _, cloud := range claudeClouds {
 		env[cloud.chosenBy] = ""
 	}
-	return r.addClaudeSettings(args, env)
+	return u.override(args, env)
 }
 
-func (r Request) addClaudeSettings(args *commandLine, env map[string]string) error {
+// override gives the tool variables that point it at a relay, whatever its settings say.
+func (u claudeUser) override(args *commandLine, env map[string]string) error {
+	for _, name := range []string{"NO_PROXY", "no_proxy"} {
+		if u.sets(name) && u.inSettings(name) != "*" {
+			env[name] = u.inSettings(name) + ",127.0.0.1"
+		}
+	}
 	settings, err := json.Marshal(map[string]map[string]string{"env": env})
 	if err != nil {
 		return err
 	}
-	file := filepath.Join(r.TempDir, "heddle-settings.json")
+	file := filepath.Join(u.request.TempDir, "heddle-settings.json")
 	args.add("--settings", file)
 	return os.WriteFile(file, settings, 0o600)
 }

@@ -60,11 +60,10 @@ func (c codex) start(r Request) (*Session, error) {
 	args.supply("--ephemeral")
 	args.supplyModel(r.Model, c.traits().modelFlags)
 
-	if mode := r.codexSandbox(args); mode != "" {
-		args.add("--sandbox", mode)
-	}
+	frozen, moved := r.codexSandbox(&args)
 	for _, setting := range codexSettings {
-		if key, _, _ := strings.Cut(setting, "="); !codexSets(args, key) {
+		key, _, _ := strings.Cut(setting, "=")
+		if _, given := codexSetting(args, key); !given {
 			args.add("-c", setting)
 		}
 	}
@@ -95,30 +94,9 @@ func (c codex) start(r Request) (*Session, error) {
 		}
 	}
 	return &Session{
-		Args: args, Access: access, Frozen: r.ReadOnly && r.Confined,
+		Args: args, Access: access, Frozen: frozen, Adjustments: moved,
 		Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude,
 	}, nil
-}
-
-// codexSandbox returns the mode for its own sandbox, or "" if the launch command has chosen one.
-func (r Request) codexSandbox(args commandLine) string {
-	switch {
-	case args.has("-s", "--sandbox") || args.has(codexPowers...) || !r.ReadOnly && codexSets(args, "sandbox_mode"):
-		return ""
-	case r.Confined:
-		// Its own would refuse a build its cache and a test its port, and does not start under Landlock.
-		return "danger-full-access"
-	case r.ReadOnly:
-		return "read-only"
-	}
-	return "workspace-write"
-}
-
-func codexSets(args commandLine, key string) bool {
-	return slices.ContainsFunc(args.values("-c", "--config"), func(setting string) bool {
-		own, _, _ := strings.Cut(setting, "=")
-		return strings.TrimSpace(own) == key
-	})
 }
 
 // codexEvent is one line of `exec --json`.

@@ -80,6 +80,16 @@ func readCodexConfig(r Request, args commandLine) object {
 	return config
 }
 
+// readDotEnv knows only plain values, with or without quotes.
+func readDotEnv(file string) func(name string) string {
+	var variables []string
+	for line := range strings.Lines(string(readAnywhere(file))) {
+		name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
+		variables = append(variables, name+"="+strings.Trim(value, `"'`))
+	}
+	return func(name string) string { return environ.Lookup(variables, name) }
+}
+
 // parseTOML returns nothing for a broken file, which the tool reports itself.
 func parseTOML(text []byte) object {
 	var values map[string]any
@@ -105,6 +115,7 @@ func codexLoginVariables(r Request) []string {
 // codexAccess gets the tool to its producer, or else to its user's provider.
 func (r Request) codexAccess(args *commandLine) (Access, error) {
 	access := Access{Files: codexPlaces(r.value).private}
+	access.adopt(readDotEnv(filepath.Join(codexHome(r.value), ".env")))
 	// It refreshes a login that is due even when it has no use for it.
 	broker, err := r.Keys.Broker(codexLogin(codexHome(r.value)), cmp.Or(r.whole(codexRefreshVariable), openAITokenURL))
 	if err != nil {

@@ -76,6 +76,20 @@ func (c commandLine) has(names ...string) bool { return len(c.values(names...)) 
 
 func (c *commandLine) add(words ...string) { *c = slices.Insert(*c, c.flagsEnd(), words...) }
 
+// remove drops each use of a flag that takes a value.
+func (c *commandLine) remove(names ...string) {
+	for i := 0; i < c.flagsEnd(); {
+		switch word := (*c)[i]; {
+		case slices.Contains(names, word):
+			*c = slices.Delete(*c, i, min(i+2, len(*c)))
+		case commandLine{word}.has(names...):
+			*c = slices.Delete(*c, i, i+1)
+		default:
+			i++
+		}
+	}
+}
+
 // supply adds a flag and its value, unless the flag is there.
 func (c *commandLine) supply(flag string, value ...string) {
 	if !c.has(flag) {

@@ -24,12 +24,13 @@ const refreshPatience = time.Minute
 type Broker struct {
 	file             File
 	tokenURL, ownURL string
+	transport        http.RoundTripper
 	server           *http.Server
 	stopped          chan struct{}
 }
 
 // StartBroker listens on loopback, for the first tokens in a file. It returns nil if there are none.
-func StartBroker(file File, tokenURL string) (*Broker, error) {
+func StartBroker(file File, tokenURL string, transport http.RoundTripper) (*Broker, error) {
 	if file.grants(parse(file.read())) == nil {
 		return nil, nil
 	}
@@ -39,10 +40,11 @@ func StartBroker(file File, tokenURL string) (*Broker, error) {
 	}
 	path := "/" + rand.Text() // Whoever knows it gets the tokens.
 	b := &Broker{
-		file:     file,
-		tokenURL: tokenURL,
-		ownURL:   "http://" + listener.Addr().String() + path,
-		stopped:  make(chan struct{}),
+		file:      file,
+		tokenURL:  tokenURL,
+		transport: transport,
+		ownURL:    "http://" + listener.Addr().String() + path,
+		stopped:   make(chan struct{}),
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST "+path, b.serve)
@@ -128,7 +130,7 @@ func (b *Broker) redeem(call *http.Request, question document) (status int, answ
 	request.Header = call.Header.Clone()
 	request.Header.Del("Accept-Encoding")
 	request.Close = true
-	response, err := http.DefaultTransport.RoundTrip(request) // It follows no redirect.
+	response, err := b.transport.RoundTrip(request) // It follows no redirect.
 	if err != nil {
 		return 0, nil, fmt.Errorf("%s is unreachable: %w", request.URL.Host, err)
 	}

@@ -17,6 +17,7 @@ const syncEvery = 100 * time.Millisecond
 
 // Home has a launch's own versions of the host's folders. The launch can change them at any time.
 type Home interface {
+	// Open fails with fs.ErrNotExist for a folder of which the launch has none.
 	Open(dir string) (*os.Root, error)
 }
 
@@ -53,7 +54,9 @@ func (c *Copies) add(ctx context.Context, home Home, file File) error {
 		return err
 	}
 	root, err := home.Open(filepath.Dir(file.Path))
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // It lies in the user's project, for one, in whose place the tool has the checkout.
+	} else if err != nil {
 		return err
 	}
 	if isHostsOwn(root, filepath.Dir(file.Path)) {

@@ -193,7 +193,7 @@ func TestTheBrokerRedeemsOnceAndSavesEvenForAToolThatIsGone(t *testing.T) {
 	defer server.Close()
 	host := hostFile(t, generation(0, time.Hour))
 	ask := func(ctx context.Context) string {
-		b, _ := StartBroker(host, server.URL)
+		b, _ := StartBroker(host, server.URL, http.DefaultTransport)
 		defer b.Close()
 		question := strings.NewReader(`{"grant_type": "refresh_token", "refresh_token": "r0"}`)
 		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, b.URL(), question)

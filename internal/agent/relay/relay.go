@@ -33,6 +33,8 @@ type Target struct {
 	URL string
 	// Keys are added to a call in place of their stand-ins. Without any, no stand-in is asked for.
 	Keys []string
+	// Transport makes the calls. Nil is the default one.
+	Transport http.RoundTripper
 	// Observe, if set, sees each of the endpoint's responses before the agent does, and may
 	// wrap its body. It is called from any goroutine.
 	Observe func(*http.Response)
@@ -46,10 +48,9 @@ type Relay struct {
 	// origin and prefix come before the endpoint's paths in the relay's own URLs.
 	origin, prefix string
 
-	proxy     *httputil.ReverseProxy
-	server    *http.Server
-	transport *http.Transport
-	stopped   chan struct{}
+	proxy   *httputil.ReverseProxy
+	server  *http.Server
+	stopped chan struct{}
 
 	mu      sync.Mutex
 	failure string
@@ -67,11 +68,10 @@ func Start(target Target) (*Relay, error) {
 		return nil, fmt.Errorf("listen for the agent's calls to its model: %w", err)
 	}
 	r := &Relay{
-		target:    target,
-		base:      base,
-		origin:    "http://" + listener.Addr().String(),
-		transport: http.DefaultTransport.(*http.Transport).Clone(),
-		stopped:   make(chan struct{}),
+		target:  target,
+		base:    base,
+		origin:  "http://" + listener.Addr().String(),
+		stopped: make(chan struct{}),
 	}
 	for range target.Keys {
 		r.standIns = append(r.standIns, "heddle-stand-in-"+rand.Text())
@@ -82,7 +82,7 @@ func Start(target Target) (*Relay, error) {
 	quiet := log.New(io.Discard, "", 0) // The agent hears of every failure, and reports it.
 	r.proxy = &httputil.ReverseProxy{
 		Rewrite:        r.rewrite,
-		Transport:      r.transport,
+		Transport:      target.Transport,
 		FlushInterval:  -1,
 		ErrorLog:       quiet,
 		ModifyResponse: r.answer,
@@ -119,7 +119,6 @@ func (r *Relay) setFailure(failure string) {
 func (r *Relay) Close() {
 	_ = r.server.Close() // Only a listener that is closed already fails.
 	<-r.stopped
-	r.transport.CloseIdleConnections()
 }
 
 func (r *Relay) serve(w http.ResponseWriter, call *http.Request) {

@@ -3,11 +3,14 @@ package relay
 import (
 	"bufio"
 	"compress/gzip"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -155,5 +158,30 @@ func TestALoginInTheURLStaysWithTheRelay(t *testing.T) {
 	}
 	if got := call(t, r.origin+"/v1/chat"); got.StatusCode != http.StatusNotFound {
 		t.Errorf("a caller who knows only the port got %s", got.Status)
+	}
+}
+
+func TestTheToolsOwnProxyAndAuthorityAreUsed(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) { fmt.Fprint(w, call.RequestURI) }))
+	defer proxy.Close()
+	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "trusted") }))
+	defer secure.Close()
+	authority := filepath.Join(t.TempDir(), "authority.pem")
+	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, tc := range []struct{ url, variable, want string }{
+		{"http://model.test", "http_proxy=" + proxy.URL, "http://model.test/chat"},
+		{secure.URL, "NODE_EXTRA_CA_CERTS=" + authority, "trusted"},
+		{secure.URL, "LANG=C", "unknown authority"},
+	} {
+		r, err := Start(Target{URL: tc.url, Transport: Transport([]string{tc.variable})})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := io.ReadAll(call(t, r.URL()+"/chat").Body); !strings.Contains(string(got), tc.want) {
+			t.Errorf("with %s: %s", tc.variable, got)
+		}
+		r.Close()
 	}
 }

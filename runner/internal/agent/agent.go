@@ -221,7 +221,7 @@ func (a *Agent) place(paths launch.Paths, keys *keyring) adapter.Request {
 	return adapter.Request{
 		Dir:        paths.Dir,
 		Shown:      paths.Shown,
-		Confined:   a.confined(),
+		Level:      a.Launcher.Level,
 		Disposable: a.Lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
 		TempDir:    paths.Temp,
 		ReadOnly:   readOnly(a.Lease),

@@ -3,9 +3,11 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
@@ -25,6 +27,9 @@ type keyring struct {
 	// observe, if set, sees every response that passes a relay.
 	observe func(*http.Response)
 
+	// transport is made once the launch's variables are known, which is before its first call.
+	transport atomic.Pointer[http.Transport]
+
 	relays []*relay.Relay
 	broker *login.Broker
 	copies login.Copies
@@ -39,7 +44,7 @@ func (k *keyring) Withheld(name string) string { return environ.Lookup(k.withhel
 func (k *keyring) IsProducers(name string) bool { return k.roster.IsKey(name, k.Withheld(name)) }
 
 func (k *keyring) Relay(url string, keys ...string) (string, []string, error) {
-	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Observe: k.observe})
+	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Transport: k, Observe: k.observe})
 	if err != nil {
 		return "", nil, err
 	}
@@ -48,7 +53,7 @@ func (k *keyring) Relay(url string, keys ...string) (string, []string, error) {
 }
 
 func (k *keyring) Broker(file login.File, tokenURL string) (_ string, err error) {
-	k.broker, err = login.StartBroker(file, tokenURL)
+	k.broker, err = login.StartBroker(file, tokenURL, k)
 	if k.broker == nil {
 		return "", err
 	}
@@ -64,6 +69,14 @@ func (k *keyring) Failure() string {
 	return ""
 }
 
+// RoundTrip makes the calls of the relays and the broker.
+func (k *keyring) RoundTrip(call *http.Request) (*http.Response, error) {
+	if transport := k.transport.Load(); transport != nil {
+		return transport.RoundTrip(call)
+	}
+	return nil, errors.New("the tool has not been started")
+}
+
 // equip lets a command, whose Env is whole, reach the relays and its own endpoints, and gives it its login.
 func (k *keyring) equip(c *launch.Command, access adapter.Access) {
 	var own []string
@@ -74,6 +87,7 @@ func (k *keyring) equip(c *launch.Command, access adapter.Access) {
 		own = append(own, k.broker.URL())
 	}
 	if len(own) > 0 {
+		k.transport.Store(relay.Transport(c.Env))
 		c.Env = environ.Merge(c.Env, bypassProxy(c.Env))
 	}
 	c.Paths.Endpoints = slices.Concat(own, access.Endpoints)
@@ -126,5 +140,8 @@ func (k *keyring) close() {
 	}
 	if k.broker != nil {
 		k.broker.Close()
+	}
+	if transport := k.transport.Load(); transport != nil {
+		transport.CloseIdleConnections()
 	}
 }

@@ -36,7 +36,7 @@ type Command struct {
 	Role Role
 	// ReadOnly keeps it from changing the user's own files, in a direct workspace or at real paths.
 	ReadOnly bool
-	// Frozen keeps one that is ReadOnly from changing a checkout too.
+	// Frozen keeps it from changing its working folder, even if that is a checkout.
 	Frozen bool
 	// Furnish, if set, is called just before a confined process starts, and what it returns
 	// once all the processes are gone. It may put files into the process's own home.

@@ -233,8 +233,9 @@ func (v *view) holdsOnlyMountpoints(dir, shown string) bool {
 // Open makes a view a launch.Home.
 func (v *view) Open(dir string) (*os.Root, error) {
 	dir = policy.Resolve(dir)
-	if !v.mountAt(dir).Writable {
-		return nil, fmt.Errorf("the sandbox has no version of its own of %s", dir)
+	// What is put into a checkout would land.
+	if m := v.mountAt(dir); m.Kind != mounts.Overlay && (!m.Writable || m.Source != m.Target) {
+		return nil, &fs.PathError{Op: "find the sandbox's own version of", Path: dir, Err: fs.ErrNotExist}
 	}
 	root, err := v.Root()
 	if err != nil {
