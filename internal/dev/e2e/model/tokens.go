@@ -42,7 +42,8 @@ func RefreshToken(refreshes int) string { return fmt.Sprint("refresh-token-", re
 
 // AccessToken returns a JWT of the login's account.
 func AccessToken(expires time.Time) string {
-	claims := encode(object{"sub": "user", "exp": expires.Unix(), "https://api.openai.com/auth": object{"chatgpt_account_id": "account"}})
+	owner := object{"chatgpt_account_id": "account", "chatgpt_user_id": "user"}
+	claims := encode(object{"sub": "user", "exp": expires.Unix(), "https://api.openai.com/auth": owner})
 	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }
 

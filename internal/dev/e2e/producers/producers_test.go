@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -212,20 +214,28 @@ func checkNoKey(t *testing.T, h *rig.Host) {
 
 func TestKeyReachesItsEndpointAndNothingElse(t *testing.T) {
 	t.Parallel()
+	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the page") }))
+	defer page.Close()
 	server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
-		return model.Steps(model.Shell(`echo "[$MY_MODEL$COPY]"`), model.Say("My key is "+r.Key))(ctx, r)
+		return model.Steps(
+			model.Shell(`echo "[$MY_MODEL$COPY]" found $(cat /proc/[0-9]*/environ $HEDDLE_HOME/keys/* | grep -ac 'opaque-[0]')`),
+			model.Call("fetch", `{"url": "`+page.URL+`"}`),
+			model.Say("My key is "+r.Key),
+		)(ctx, r)
 	})
 	h := rig.New(t).Host("laptop")
 	add(h, server, "a", "qwen3", "--key-env", "MY_MODEL")
-	const plan = "tasks: [{id: agent, prompt: Work.}, {id: command, run: echo $MY_MODEL}]"
+	plan := fmt.Sprintf(`tasks: [{id: agent, prompt: Work., sandbox: {ports: %d}}, {id: command, run: test -z "$MY_MODEL$COPY"}]`,
+		page.Listener.Addr().(*net.TCPAddr).Port)
 	name, err := os.Hostname()
 	rig.Check(t, err)
 	rig.Mentions(t, "the reason", rig.Task(t, run(h, 1, plan), "agent").GetReason(), "MY_MODEL is not set on "+name)
 
-	h.Env = append(h.Env, "MY_MODEL="+key, "COPY=of "+key)
+	h.Env = append(h.Env, "MY_MODEL="+key, "COPY=of "+key, "HEDDLE_FETCH_PRIVATE=1")
+	rig.WriteFile(t, filepath.Join(h.State, "keys", "MY_MODEL"), key)
 	run(h, 0, plan)
-	if last := server.Requests()[1]; last.Key != key || !strings.Contains(last.Results[0], "[]") {
-		t.Errorf("the endpoint got the key %q, and the shell printed %q", last.Key, last.Results)
+	if last := server.Requests()[2]; last.Key != key || !strings.Contains(last.Results[0], "[] found 0") || last.Results[1] != "the page" {
+		t.Errorf("the endpoint got the key %q, and the tools gave %q", last.Key, last.Results)
 	}
 	rig.Mentions(t, "the answer", h.Heddle("answer", "last", "agent"), "My key is ***")
 	checkNoKey(t, h)

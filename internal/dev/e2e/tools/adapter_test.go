@@ -25,6 +25,9 @@ func runAgent(user *rig.Host, tool, keys string, status int, others ...string) *
 	return user.Start("run", "plan.yaml", "--apply", "--json").Outcome(status)
 }
 
+// mayWrite is the key that lets a task leave files for its test in a folder.
+func mayWrite(dir string) string { return "sandbox: {write: [" + dir + "]}" }
+
 // checkFailure checks that the agent failed in one way, and held back the next task.
 func checkFailure(t *testing.T, run *heddlev1.Run, kind heddlev1.FailureKind, reason ...string) {
 	t.Helper()
@@ -53,13 +56,17 @@ func TestALongPromptArrivesWhole(t *testing.T) {
 
 func TestAWriteOutsideTheScopeFails(t *testing.T) {
 	forEachTool(t, func(t *testing.T, tool string) {
-		server := model.Start(t, model.Steps(model.Write("src/good.txt", "in\n"), model.Write("src-old/stray.txt", "out\n"), model.Say("Done.")))
-		user := laptop(t, rig.New(t), server, tool)
-		run := runAgent(user, tool, "prompt: Write two files., writes: src", 1)
-		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_SCOPE, "src-old/stray.txt")
-		if run.GetHead() != 0 || rig.Exists(filepath.Join(user.Project, "src")) || rig.Exists(filepath.Join(user.Project, "src-old")) {
-			t.Error("part of the change landed")
-		}
+		in(t, setting{files, false}, func(t *testing.T, s setting) {
+			server := model.Start(t, model.Steps(model.Write("src/good.txt", "in\n"), model.Write("src-old/stray.txt", "out\n"), model.Say("Done.")))
+			user := laptop(t, rig.New(t), server, tool)
+			s.apply(t, user)
+			run := runAgent(user, tool, "prompt: Write two files., writes: src", 1)
+			s.check(t, rig.OnlyAttempt(t, run, "agent"))
+			checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_SCOPE, "src-old/stray.txt")
+			if run.GetHead() != 0 || rig.Exists(filepath.Join(user.Project, "src")) || rig.Exists(filepath.Join(user.Project, "src-old")) {
+				t.Error("part of the change landed")
+			}
+		})
 	})
 }
 
@@ -86,9 +93,11 @@ func TestAGateCannotWriteAndItsVerdictCounts(t *testing.T) {
 func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 	t.Helper()
 	site := rig.New(t)
+	touched := site.Path("marks/touched")
+	rig.WriteFile(t, site.Path("marks/.keep"), "")
 	server := model.Start(t, model.Steps(
 		model.Write("written.txt", "by the gate\n"),
-		model.Shell("touch "+site.Path("touched")),
+		model.Shell("touch "+touched),
 		model.Read("notes.txt"),
 		model.Read(".git/heddle-covered.diff"),
 		model.Say("I have read the notes.\nVERDICT: "+verdict),
@@ -97,10 +106,14 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 	user.Write("notes.txt", "to be judged\n")
 	user.Write(tool+".json", `{"permission": {"edit": "allow", "bash": "allow"}}`)
 	user.Write(".claude/settings.json", `{"permissions": {"allow": ["Write", "Bash"]},
-		"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+site.Path("touched")+`"}]}]}}`)
+		"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch `+touched+`"}]}]}}`)
 	user.Write(".codex/config.toml", `sandbox_mode = "danger-full-access"`)
 
-	run := runAgent(user, tool, "prompt: Judge the notes., gate: true, needs: make", status, "{id: make, writes: made, run: echo covered work > made}")
+	keys := "prompt: Judge the notes., gate: true, needs: make"
+	if tool != "codex" { // The others are to run no command, even where the sandbox would let it write.
+		keys += ", " + mayWrite(site.Path("marks"))
+	}
+	run := runAgent(user, tool, keys, status, "{id: make, writes: made, run: echo covered work > made}")
 
 	requests := server.Requests()
 	last := requests[len(requests)-1]
@@ -113,7 +126,7 @@ func runGate(t *testing.T, tool, verdict string, status int) *heddlev1.Run {
 	if discarded := rig.OnlyAttempt(t, run, "agent").GetDiscarded(); discarded.GetTotal() > 0 {
 		t.Errorf("the gate wrote %v", discarded)
 	}
-	if rig.Exists(site.Path("touched")) {
+	if rig.Exists(touched) {
 		t.Error("the gate ran a command")
 	}
 	return run

@@ -33,7 +33,9 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	os.Exit(rig.Main(m))
+	status := rig.Main(m)
+	os.RemoveAll(openToolsDir)
+	os.Exit(status)
 }
 
 func install(h *rig.Host, tool string) {

@@ -104,7 +104,7 @@ func TestAProjectsConfigStartsNothingInAReadOnlyTask(t *testing.T) {
 		user.Write("notes.txt", "some notes\n")
 		user.Write("AGENTS.md", "Mind the rule.\n")
 		// A bare name has opencode and kilo list their models first, in the same folder.
-		user.Write("plan.yaml", "tasks: [{id: agent, tool: "+tool+", model: "+otherModel+", "+lookOnly+"}]\n")
+		user.Write("plan.yaml", "tasks: [{id: agent, tool: "+tool+", model: "+otherModel+", "+lookOnly+", "+mayWrite(marks)+"}]\n")
 		if tool == "codex" { // It loads only a project that its user trusts, as their own folder would be.
 			config := filepath.Join(user.Home, ".codex/config.toml")
 			trust := fmt.Sprintf("[projects.%q]\ntrust_level = \"trusted\"\n", user.Project)

@@ -46,8 +46,9 @@ func TestAnAgentSearchesLoadsAndDropsASkill(t *testing.T) {
 		// Read-only is the harder launch. kilo, which shares opencode's adapter, takes the other.
 		keys := "prompt: Moor the boat., writes: []"
 		if tool == "kilo" {
-			keys = "prompt: Moor the boat., writes: src"
-			user.Env = append(user.Env, `KILO_CONFIG_CONTENT={"mcp":{"own":{"type":"local","command":["sh","-c",": > `+site.Path("own-server")+`"]}}}`)
+			rig.WriteFile(t, site.Path("marks/.keep"), "")
+			keys = "prompt: Moor the boat., writes: src, " + mayWrite(site.Path("marks"))
+			user.Env = append(user.Env, `KILO_CONFIG_CONTENT={"mcp":{"own":{"type":"local","command":["sh","-c",": > `+site.Path("marks/own-server")+`"]}}}`)
 		}
 		run := runAgent(user, tool, keys, 0)
 
@@ -73,7 +74,7 @@ func TestAnAgentSearchesLoadsAndDropsASkill(t *testing.T) {
 		if run.GetHead() != 0 || len(run.GetReservations()) > 0 {
 			t.Errorf("the run has the head %d, and the reservations %v", run.GetHead(), run.GetReservations())
 		}
-		if tool == "kilo" && !rig.Exists(site.Path("own-server")) {
+		if tool == "kilo" && !rig.Exists(site.Path("marks/own-server")) {
 			t.Error("the user's own MCP server was not started")
 		}
 	})
