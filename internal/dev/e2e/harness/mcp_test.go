@@ -202,14 +202,14 @@ func TestAgentDrivesARunThatOutlivesItsServer(t *testing.T) {
   - {id: review, needs: build, role: reviewer, gate: true, prompt: Judge out.}
   - {id: ship, needs: review, run: echo shipped > ship, writes: ship}
 `)
-	first := connect(t, h)
+	first := connect(t, h, "--allow", "sandbox.read="+site.Dir)
 	first.call("submit_run", arguments{"path": "plan.yaml"}, `"in_place":["review"]`)
 	first.call("wait_run", arguments{"timeout_seconds": 1}, `"state":"running"`)
 	rig.Check(t, first.Close())
 	rig.WriteFile(t, site.Path("go"), "")
 	site.Await("the run goes on alone", func() bool { return strings.Contains(h.Heddle("task", "list"), "review") })
 
-	a := connect(t, h)
+	a := connect(t, h, "--allow", "sandbox.read="+site.Dir)
 	judge := func(verdict string) {
 		a.await(`"for_you":[{"task":"review"}]`)
 		a.call("run_status", nil, "waits to be done in place, with take_task")
