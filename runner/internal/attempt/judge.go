@@ -41,7 +41,8 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 			a.services.Outdate("setup runs again")
 			return script(launch.AsSetup, "setup on the task's change", a.lease.GetWorkspace().GetSetup())()
 		},
-		Note: a.noteIn(logs.Verify),
+		Note:     a.noteIn(logs.Verify),
+		Fleeting: a.sandbox.LeftInTemp,
 	}
 	checked, err := a.workspace.Check(ctx, setup, func() error {
 		return a.verifyWithServices(ctx, script(launch.AsCommand, "verify", a.task.GetVerify()))

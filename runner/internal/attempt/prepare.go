@@ -114,7 +114,8 @@ func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
 			}
 			return err
 		},
-		Note: a.noteIn(logs.Setup),
+		Note:     a.noteIn(logs.Setup),
+		Fleeting: a.sandbox.LeftInTemp,
 	})
 	return failed, err
 }

@@ -36,7 +36,7 @@ type Made struct {
 	// Folders has the permissions of each.
 	Folders map[string]uint32
 	Git     GitChanges
-	// Special says that it also made a FIFO or a socket, which no checkout keeps.
+	// Special says that it also made what no checkout keeps, such as a FIFO or a socket.
 	Special bool
 }
 

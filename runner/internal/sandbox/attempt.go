@@ -30,6 +30,7 @@ type Attempt struct {
 	doubt bool
 	// ownSetupHome says that setup has written to the box's folder for that.
 	ownSetupHome bool
+	leftInTemp   []string
 	// serving says that its services run, and ports are the host's that it has for them.
 	serving bool
 	ports   []*flock.Flock
@@ -123,6 +124,9 @@ func (a *Attempt) Execute(ctx context.Context, c launch.Command, process supervi
 		}
 	}
 	a.serving = a.serving || process.Background != nil
+	if c.Role == launch.AsSetup {
+		defer a.watchTemp()()
+	}
 	run := a.runConfined
 	if a.level == None || s.asked.GetOff() {
 		run = a.runPlain

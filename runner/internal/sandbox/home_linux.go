@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/layer"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
-	"github.com/heddle-run/heddle/internal/agent/supervise"
 )
 
 // home is what the launches of one role have written to their own versions of the host's folders.

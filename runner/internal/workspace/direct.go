@@ -65,7 +65,7 @@ func (d *direct) SetUp(ctx context.Context, setup Setup) error {
 		return err
 	}
 	shared.stamp = ""
-	if err := setup.Run(); err != nil {
+	if err := setup.Run(); err != nil || setup.cannotBeSkipped() {
 		return err
 	}
 	shared.stamp, err = d.stamp(ctx)

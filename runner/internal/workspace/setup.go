@@ -101,14 +101,27 @@ func (s *snapshot) runSetup(ctx context.Context, view checkout.View, setup Setup
 		setup.Note("setup changed files of the workspace, which are put back so that tasks see what lands: %s",
 			manifest.List(edited))
 	}
+	if len(s.scopes.Cache) > 0 && setup.cannotBeSkipped() {
+		made.Special = true
+	}
 	made.Script = s.spec().GetSetup()
 	made.Inputs = s.setupInputs(made, view.Change)
 	return s.checkout.SetMade(made)
 }
 
+// cannotBeSkipped reports whether a later attempt would lack something that Run has made, and says so in the log.
+func (s Setup) cannotBeSkipped() bool {
+	left := s.Fleeting()
+	if len(left) > 0 {
+		s.Note("setup runs for every attempt, because it leaves files in the temporary folder, which is each "+
+			"attempt's own: %s; have it remove them, or make them in `cache`", manifest.List(left))
+	}
+	return len(left) > 0
+}
+
 func (s *snapshot) howToSkipSetup() string {
 	switch loose := s.checkout.Made().Loose(); {
-	case len(s.scopes.Cache) == 0 && len(loose) == 0:
+	case len(s.scopes.Cache) == 0 && len(loose) == 0, len(s.scopes.Cache) > 0 && s.checkout.Made().Special:
 		return ""
 	case len(s.scopes.Cache) == 0:
 		return "setup runs for every attempt; to skip it, list what it makes in `cache` (" + manifest.List(loose) +

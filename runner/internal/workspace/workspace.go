@@ -52,6 +52,8 @@ type Workspace interface {
 type Setup struct {
 	Run  func() error
 	Note func(format string, args ...any)
+	// Fleeting names what Run has left in the temporary folder, which ends with the attempt.
+	Fleeting func() []string
 }
 
 // Ending says what a later attempt may have of a folder.
