@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"archive/zip"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -69,11 +71,7 @@ func (h *fenced) start(workspace keys, tasks []keys, flags ...string) *rig.Proce
 // passes runs tasks that must succeed at the level FILES.
 func (h *fenced) passes(workspace keys, tasks ...keys) *heddlev1.Run {
 	h.t.Helper()
-	process := h.start(workspace, tasks)
-	if process.Wait() != 0 {
-		h.t.Fatalf("the run failed:\n%s", strings.Join(failuresIn(process.Outcome(process.Wait())), "\n"))
-	}
-	run := process.Outcome(0)
+	run := h.succeeds(h.start(workspace, tasks))
 	for _, task := range run.GetTasks() {
 		if level := rig.OnlyAttempt(h.t, run, task.GetId()).GetSandbox(); level != heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES {
 			h.t.Errorf("%s ran at %v", task.GetId(), level)
@@ -82,23 +80,20 @@ func (h *fenced) passes(workspace keys, tasks ...keys) *heddlev1.Run {
 	return run
 }
 
-func failuresIn(run *heddlev1.Run) (failures []string) {
+func (h *fenced) succeeds(process *rig.Process) *heddlev1.Run {
+	h.t.Helper()
+	run := process.Outcome(process.Wait())
 	for _, task := range run.GetTasks() {
 		if task.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
-			failures = append(failures, task.String())
+			h.t.Errorf("%s: %s\n%s", task.GetId(), task.GetReason(), h.Heddle("logs", run.GetId(), task.GetId()))
 		}
 	}
-	return failures
-}
-
-// cannot is a task that passes if its script fails.
-func cannot(id, script string) keys {
-	return keys{"id": id, "run": "if (" + script + "); then echo 'it could' >&2; exit 1; fi"}
+	return process.Outcome(0)
 }
 
 func TestFilesKeepsATaskFromWhatIsNotItsOwn(t *testing.T) {
 	refusing(t, rig.Namespaces, func(t *testing.T, h *fenced) {
-		h.InstallHeddle()
+		h.Install(h.site.Path("heddle"))
 		h.atHome("notes/todo.txt", "mine\n")
 		h.atHome(".bashrc", "mine\n")
 		h.atHome(".ssh/id_test", "private\n")
@@ -106,19 +101,28 @@ func TestFilesKeepsATaskFromWhatIsNotItsOwn(t *testing.T) {
 		h.atHome(".config/opencode/AGENTS.md", "mine\n")
 		rig.WriteFile(t, h.site.Path("laptop/tmp/theirs"), "private\n")
 		h.Env = append(h.Env, "THEIRS="+h.site.Path("laptop/tmp/theirs"))
+		const project, home = `"${STATE%/*}/project"`, `"${STATE%/*}/home"`
+		refused := map[string]string{
+			"write-project": "echo new > " + project + "/src/m.txt",
+			"read-project":  "cat " + project + "/src/m.txt",
+			"write-home":    "echo new >> " + home + "/.bashrc",
+			"remove":        "rm ~/notes/todo.txt",
+			"read-key":      "cat ~/.ssh/id_test || cat " + home + "/.ssh/id_test",
+			"link-key":      "ln " + home + "/.ssh/id_test " + home + `/key || ln ` + home + `/.ssh/id_test "$TMPDIR/key"`,
+			"read-token":    "grep private ~/.npmrc || cat " + home + "/.npmrc",
+			"read-tmp":      `cat "$THEIRS"`,
+			"read-state":    `grep -r -q . "$STATE/controller"`,
+			"ask-as-admin":  `HEDDLE_HOME=$STATE heddle runs`,
+			"read-parent":   `cat /proc/$PPID/environ > /dev/null`,
+			"read-runner":   `set -- $(cat /proc/$PPID/stat); cat /proc/$4/environ > /dev/null`,
+		}
+		var cannot, can []keys
+		for id, script := range refused {
+			cannot = append(cannot, keys{"id": id, "run": "if (" + script + "); then exit 1; fi"})
+			can = append(can, keys{"id": id, "run": script})
+		}
+		h.passes(nil, cannot...)
 		h.passes(nil,
-			cannot("write-project", `echo new > "${STATE%/*}/project/src/m.txt"`),
-			cannot("read-project", `cat "${STATE%/*}/project/src/m.txt"`),
-			cannot("write-home", `echo new >> "${STATE%/*}/home/.bashrc"`),
-			cannot("remove-at-home", `rm ~/notes/todo.txt`),
-			cannot("read-key", `cat ~/.ssh/id_test || cat "${STATE%/*}/home/.ssh/id_test"`),
-			cannot("link-key", `ln "${STATE%/*}/home/.ssh/id_test" "$TMPDIR/key"`),
-			cannot("read-token", `grep private ~/.npmrc || cat "${STATE%/*}/home/.npmrc"`),
-			cannot("read-tmp", `cat "$THEIRS"`),
-			cannot("read-state", `grep -r -q . "$STATE/controller"`),
-			cannot("make-admin", `HEDDLE_HOME=$STATE heddle token create --kind admin`),
-			cannot("read-supervisor", `cat /proc/$PPID/environ`),
-			cannot("read-runner", `set -- $(cat /proc/$PPID/stat); cat /proc/$4/environ`),
 			keys{"id": "keep-settings", "run": `grep registry=https://npm.example ~/.npmrc && cat ~/notes/todo.txt`},
 			keys{"id": "write-settings", "run": `echo new >> ~/.bashrc && echo new > ~/.config/opencode/AGENTS.md`},
 			keys{"id": "read-settings", "needs": []string{"write-settings"},
@@ -132,6 +136,8 @@ func TestFilesKeepsATaskFromWhatIsNotItsOwn(t *testing.T) {
 		if got := h.Read("src/m.txt"); got != "old\n" {
 			t.Errorf("the project has %q", got)
 		}
+		// It is the sandbox that refuses them.
+		h.succeeds(h.start(nil, can, "--sandbox", "off"))
 	})
 }
 
@@ -242,4 +248,63 @@ func TestFilesUndoesChangesToGitsHooksAndSettings(t *testing.T) {
 			t.Error("the task's changes are still there")
 		}
 	})
+}
+
+// installAgent puts a Claude Code on PATH that runs a script, and fails if that does.
+func (h *fenced) installAgent(script string) {
+	program := h.site.Path("laptop/bin/claude")
+	rig.WriteFile(h.t, program, `#!/bin/sh
+case "$1" in --version) echo '2.1.358 (Claude Code)'; exit; esac
+cat > /dev/null
+(`+script+`) >&2 || exit
+echo '{"type":"result","subtype":"success","is_error":false,"result":"Done."}'
+`)
+	rig.Check(h.t, os.Chmod(program, 0o755))
+}
+
+func TestFilesKeepsAnAgentsHomeFromCommands(t *testing.T) {
+	refusing(t, rig.Namespaces, func(t *testing.T, h *fenced) {
+		h.atHome(".claude/.credentials.json", `{"login": "mine"}`)
+		h.atHome(".claude/notes/old", "mine\n")
+		h.installAgent(`grep mine ~/.claude/.credentials.json && echo new > ~/.claude/notes/old && ` +
+			`grep good ~/.cache/tool/entry && echo bad > ~/.cache/tool/entry && mkdir ~/.cache/agents && ` +
+			`for f in "$STATE"/laptop/pool/caches/*/files/*/entry; do cat "$f" && ! (echo bad > "$f") || exit; done`)
+		untouched := `grep good ~/.cache/tool/entry && test ! -e ~/.cache/agents && ! cat ~/.claude/.credentials.json`
+		h.passes(nil,
+			keys{"id": "warm", "run": `mkdir -p ~/.cache/tool && echo good > ~/.cache/tool/entry`},
+			keys{"id": "agent", "needs": []string{"warm"}, "tool": "claude", "prompt": "Work.", "verify": untouched},
+			keys{"id": "later", "needs": []string{"agent"}, "run": untouched})
+		if got := rig.ReadFile(t, h.Home+"/.claude/notes/old"); got != "mine\n" {
+			t.Errorf("the host has %q", got)
+		}
+	})
+}
+
+func TestFilesRunsGoTestAndKeepsItWarm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles Go's library")
+	}
+	site := rig.New(t)
+	h := &fenced{Host: site.Host("laptop"), t: t, site: site, uid: os.Geteuid()}
+	h.Refuse(rig.Namespaces)
+	h.Install(strings.TrimSpace(rig.System(t, "go", "env", "GOROOT")) + "/bin/go")
+	h.Env = append(h.Env, "GOPROXY=off", "GONOSUMDB=example.com", "GOFLAGS=-mod=mod", "GOTOOLCHAIN=local", "CGO_ENABLED=0")
+
+	// The host has downloaded a module, and there is no other place to get it from.
+	const download = "go/pkg/mod/cache/download/example.com/lib/@v/v1.0.0"
+	var archive bytes.Buffer
+	files := zip.NewWriter(&archive)
+	source, err := files.Create("example.com/lib@v1.0.0/lib.go")
+	rig.Check(t, err)
+	fmt.Fprintln(source, "package lib; const N = 1")
+	rig.Check(t, files.Close())
+	h.atHome(download+".zip", archive.String())
+	h.atHome(download+".mod", "module example.com/lib\n")
+	h.Write("go.mod", "module m\ngo 1.21\nrequire example.com/lib v1.0.0\n")
+	h.Write("m_test.go", "package m\nimport (\"testing\"; \"example.com/lib\")\nfunc TestN(t *testing.T) { t.Log(lib.N) }\n")
+
+	h.passes(nil, keys{"id": "cold", "scratch": []string{"go.sum"}, "run": "go test -vet=off ."})
+	warm := `go test -vet=off -x . 2> "$TMPDIR/log" && ! grep -E 'compile .* -p (testing|example.com/lib) ' "$TMPDIR/log"`
+	h.passes(nil, keys{"id": "a", "scratch": []string{"go.sum"}, "run": warm},
+		keys{"id": "b", "scratch": []string{"go.sum"}, "run": warm})
 }

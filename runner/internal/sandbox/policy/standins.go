@@ -17,6 +17,8 @@ type Habits struct {
 	Scratch []string
 	// Shelves are the caches in which each entry is another program's.
 	Shelves []string
+	// Common are the caches that parallel tasks are likeliest to begin at once.
+	Common []string
 	// Installed are the caches in which each entry is a program that does not change.
 	Installed []string
 }
@@ -37,6 +39,11 @@ var (
 		{"CARGO_TARGET_DIR", ".cache/cargo-target", itself},
 		{"RUSTUP_HOME", ".rustup", []string{"tmp", "downloads"}},
 		{"GRADLE_USER_HOME", ".gradle", []string{".tmp", "daemon", "native", "notifications", "workers"}},
+	}
+	commonCaches = []place{
+		{"XDG_CACHE_HOME", ".cache", []string{"go-build"}},
+		{"GOCACHE", ".cache/go-build", itself},
+		{"npm_config_cache", ".npm", itself},
 	}
 	shelves           = []place{{"XDG_CACHE_HOME", ".cache", itself}}
 	installedPrograms = []place{
@@ -69,6 +76,7 @@ func (p Policy) Habits(getenv func(string) string) Habits {
 		Tools:     resolved(adapter.PlacesOf(getenv).Folders),
 		Scratch:   find(scratchFolders),
 		Shelves:   find(shelves),
+		Common:    find(commonCaches),
 		Installed: find(installedPrograms),
 	}
 }

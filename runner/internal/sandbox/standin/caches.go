@@ -34,6 +34,22 @@ func (h *Home) isCache(path string) bool {
 	return h.Policy.IsCache(path) && !h.ways[path] && !h.isTools(path)
 }
 
+// shareCommonCaches puts them in the store before anything is written to them, so that no task's work is lost there.
+func (h *Home) shareCommonCaches() error {
+	if h.IsAgents {
+		return nil
+	}
+	h.Shared = append(h.Shared, h.Store.goModules())
+	err := os.MkdirAll(h.Store.goModules(), 0o755)
+	for _, path := range h.Habits.Common {
+		if h.isCache(path) && h.Policy.Rules.At(path).Access == policy.Own && err == nil {
+			h.need(filepath.Dir(path), filepath.Base(path))
+			err = os.MkdirAll(h.Store.at(path), 0o755)
+		}
+	}
+	return err
+}
+
 func (h *Home) isInstalled(path string) bool {
 	return slices.ContainsFunc(h.Habits.Installed, func(dir string) bool { return policy.Within(path, dir) })
 }

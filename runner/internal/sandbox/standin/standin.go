@@ -50,7 +50,7 @@ type Home struct {
 func Build(spec Spec) (*Home, error) {
 	h := &Home{Spec: spec, ways: map[string]bool{}, needed: map[string][]string{}}
 	h.findWays()
-	err := os.MkdirAll(h.Dir, 0o700)
+	err := errors.Join(h.shareCommonCaches(), os.MkdirAll(h.Dir, 0o700))
 	for i, rule := range h.Policy.Rules {
 		if err != nil || h.Policy.Rules[:i].OwnAround(rule.Path) || rule.Access != policy.Own && rule.Access != policy.Replace {
 			continue
@@ -61,10 +61,6 @@ func Build(spec Spec) (*Home, error) {
 		if err = os.MkdirAll(filepath.Dir(h.At(rule.Path)), 0o700); err == nil {
 			err = h.place(rule.Path, h.Setup != "" && isPlainFolder(filepath.Dir(h.Setup+rule.Path)))
 		}
-	}
-	if !h.IsAgents && err == nil {
-		h.Shared = append(h.Shared, h.Store.goModules())
-		err = os.MkdirAll(h.Store.goModules(), 0o755)
 	}
 	h.made = h.survey()
 	return h, err
