@@ -100,3 +100,38 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	check(t, Trim(t.Context(), other, Pool{Dir: dir + "/none"}, Caches{}, Limits{1 << 30, time.Hour}, time.Now().Add(2*time.Hour)))
 	wantStores("when it is old, and its runner's folder is gone", 0)
 }
+
+func TestABuildCacheGoesOnlyWhenNobodyHoldsIt(t *testing.T) {
+	dir := t.TempDir()
+	blobs, err := OpenBlobs(dir, dir, nil)
+	check(t, err)
+	defer blobs.Close()
+	caches := Caches{Dir: dir + "/caches"}
+	trim := func(limit int64) {
+		check(t, Trim(t.Context(), blobs, Pool{Dir: dir + "/none"}, caches, Limits{limit, time.Hour}, time.Now()))
+	}
+	borrow := func() *Cache {
+		cache, err := caches.Borrow("project")
+		check(t, err)
+		return cache
+	}
+	cache := borrow()
+	id, version := cache.ID(), cache.Version()
+	check(t, cache.Change(func(files string) error { return os.WriteFile(files+"/entry", make([]byte, 1<<20), 0o600) }))
+	trim(1)
+	cache.Release()
+	trim(2 << 20)
+
+	cache = borrow()
+	if _, err := os.Stat(cache.Files() + "/entry"); err != nil || cache.ID() != id || cache.Version() == version {
+		t.Errorf("held, and then within the limit: %v; its version went from %q to %q", err, version, cache.Version())
+	}
+	cache.Release()
+	trim(1 << 19)
+
+	cache = borrow()
+	defer cache.Release()
+	if _, err := os.Stat(cache.Files() + "/entry"); err == nil || cache.ID() == id {
+		t.Errorf("over the limit: the entry is left (%v), or the id is the same", err)
+	}
+}

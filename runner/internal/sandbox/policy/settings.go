@@ -74,7 +74,7 @@ func readSettings(path string) (text []byte, ok bool) {
 const (
 	// secretName ends the name of a credential in npmrc, INI, TOML, YAML, JSON and properties files.
 	secretName = `(?:(?i:token|passw(?:or)?d|passphrase|_pass|\.pass|secret|secret_?key|api[-_.]?key|access[-_.]?key` +
-		`|signing[-_.]?key|_auth|authident|header)|BUNDLE_[A-Z0-9_]+__(?:COM|NET|ORG|IO|DEV|CO))`
+		`|_auth|authident|extraheader)|signingKey|BUNDLE_[A-Z0-9_]+__(?:COM|NET|ORG|IO|DEV|CO))`
 	quotedValue = `"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
 )
 
@@ -83,7 +83,8 @@ var credentialPatterns = []func() *regexp.Regexp{
 	lazy.Regexp(`(` + secretName + `["']?[ \t]*[=:][ \t]*)(` + quotedValue + `|[^\s"'{\[][^\r\n]*)()`),
 	lazy.Regexp(`(?m)(` + secretName + `"?[ \t]+)(` + quotedValue + `)([ \t\r]*$)`), // Yarn 1
 	lazy.Regexp(`(?m)(^[ \t]*-{0,2}user[ \t=]+"?[^:\s]+:)([^"\s]+)()`),              // curl
-	lazy.Regexp(`(?i)(https?://)([^/@\s"'<>]+@)()`),
+	lazy.Regexp(`(?i)(header[ \t=]+)("(?:authorization|[\w-]*(?:token|key)):[^"\n]*"|(?:authorization|[\w-]*(?:token|key)):[^\r\n]*)()`),
+	lazy.Regexp(`(?i)(https?://)([^/\s"'<>,]+@)()`),
 	lazy.Regexp(`(?is)(<(?:password|passphrase)>)(.*?)(</)`),
 	lazy.Regexp(`(?is)(<name>[^<]*(?:token|authorization|key)[^<]*</name>\s*<value>)(.*?)(</)`),
 	lazy.Regexp(`(?is)(<packageSourceCredentials>|<apikeys>)(.*?)(</packageSourceCredentials>|</apikeys>)`),
