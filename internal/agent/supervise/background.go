@@ -30,7 +30,7 @@ func (s *Supervisor) startBackground(c Command) (Result, error) {
 		status.Close()
 		return Result{}, err
 	}
-	order := &startOrder{Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, InBackground: true}
+	order := &startOrder{Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, Threads: c.Threads, InBackground: true}
 	err = s.start(request{Start: order}, streams.childFiles())
 	streams.handedOver()
 	answer := reply{Result: Result{Ending: Abandoned}}

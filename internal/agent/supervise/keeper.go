@@ -62,6 +62,7 @@ func underKeeper(order *startOrder) *startOrder {
 		Args:         slices.Concat([]string{os.Args[0], keeperArgument, order.Path}, order.Args),
 		Env:          append(order.Env, keeperVariable),
 		Dir:          order.Dir,
+		Threads:      order.Threads,
 		InBackground: true,
 	}
 }

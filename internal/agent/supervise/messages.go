@@ -31,6 +31,7 @@ type startOrder struct {
 	Path, Dir string
 	Args, Env []string
 	Grace     time.Duration
+	Threads   ThreadLimit
 	// InBackground is answered at once. In place of a Hold it has the pipe for its status.
 	InBackground bool
 }

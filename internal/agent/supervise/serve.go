@@ -146,24 +146,49 @@ func (s *server) run(d delivery) reply {
 	}
 	tree := &processTree{children: children{s.keepers}, leader: pid, ended: make(chan leaderEnd, 1), reaped: make(chan struct{})}
 	go tree.reap()
-	result, alone := s.watch(tree, d.Deadline)
+	result, alone := s.watch(tree, d.Deadline, d.Start.Threads.Max)
 	if !alone && (result.Ending == Exited || result.Ending == Signaled) {
 		_, left := tree.members()
 		result.LeftRunning = slices.ContainsFunc(left, func(e entry) bool { return !e.zombie })
 	}
-	s.survivors = !alone && !endTree(tree, d.Start.Grace)
+	grace := d.Start.Grace
+	if result.Ending == Overgrown {
+		grace = 0
+	}
+	s.survivors = !alone && !endTree(tree, grace)
 	result.Confirmed = hasSubreapers && !s.survivors
 	return reply{Result: result, Leaving: s.survivors || result.Ending == Abandoned}
 }
 
+// countInterval is the pause between two counts of a tree's threads.
+const countInterval = 100 * time.Millisecond
+
+// ownThreads counts those of all the supervisor's descendants, the background included.
+func ownThreads() (count int) {
+	_, all := children{}.members()
+	for _, e := range all {
+		count += e.threads
+	}
+	return count
+}
+
 // watch waits for a reason to end the tree. alone says that it is gone already.
-func (s *server) watch(tree *processTree, left time.Duration) (result Result, alone bool) {
-	var expiry <-chan time.Time
+func (s *server) watch(tree *processTree, left time.Duration, maxThreads int) (result Result, alone bool) {
+	var expiry, count <-chan time.Time
+	if left != 0 {
+		expiry = time.After(left)
+	}
+	if maxThreads > 0 {
+		counting := time.NewTicker(countInterval)
+		defer counting.Stop()
+		count = counting.C
+	}
 	for {
-		if left != 0 {
-			expiry = time.After(left)
-		}
 		select {
+		case <-count:
+			if machineThreads() >= maxThreads && ownThreads() >= maxThreads {
+				return Result{Ending: Overgrown}, false
+			}
 		case end := <-tree.ended:
 			return resultOf(end.status), end.alone
 		case <-expiry:
@@ -177,7 +202,9 @@ func (s *server) watch(tree *processTree, left time.Duration) (result Result, al
 			if d.Stop {
 				return Result{Ending: Stopped}, false
 			}
-			left = d.Deadline
+			if d.Deadline != 0 {
+				expiry = time.After(d.Deadline)
+			}
 		}
 	}
 }

@@ -46,7 +46,12 @@ func forkExec(order *startOrder, inherited []int) (int, *startError) {
 	for _, fd := range inherited {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	pid, err := syscall.ForkExec(order.Path, order.Args, attr)
+	var pid int
+	var err error
+	withRlimit(order.Threads.Rlimit, func() int {
+		pid, err = syscall.ForkExec(order.Path, order.Args, attr)
+		return pid
+	})
 	if err == nil {
 		return pid, nil
 	}

@@ -49,11 +49,18 @@ type Command struct {
 	// outlives the calling process.
 	Hold *os.File
 	// Entry is for a supervisor that has a Confiner, which says what it is.
-	Entry *os.File
+	Entry   *os.File
+	Threads ThreadLimit
 	// Background, if set, takes the command over, and Run returns once it has Started. It has no Deadline
 	// and no Hold. Ended is told, from another goroutine, when it has failed or has no process left.
 	Background *Background
 	Ended      func(Result)
+}
+
+// ThreadLimit bounds a tree's processes and threads together. Its zero value does not.
+type ThreadLimit struct {
+	// Max is the number at which the tree is killed, and Rlimit its RLIMIT_NPROC.
+	Max, Rlimit int
 }
 
 // Ending is why a command ended.
@@ -70,6 +77,8 @@ const (
 	Expired
 	// Abandoned means that its supervisor was killed or told to leave.
 	Abandoned
+	// Overgrown means that it reached its ThreadLimit.
+	Overgrown
 	// Started means that it goes on in its Background.
 	Started
 )
@@ -94,6 +103,8 @@ type Supervisor struct {
 	Grace time.Duration
 	// Kind, if set, replaces the plain one.
 	Kind *Kind
+	// Place, if set, is given the id of each new process before that gets a command.
+	Place func(pid int) error
 
 	process *process
 }
@@ -111,7 +122,7 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Result, error) {
 	}
 	defer streams.finish()
 
-	order := &startOrder{Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, Grace: s.grace()}
+	order := &startOrder{Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, Grace: s.grace(), Threads: c.Threads}
 	left, moved := c.Deadline.watch()
 	err = s.start(request{Start: order, Deadline: left}, streams.childFiles())
 	streams.handedOver()
@@ -156,6 +167,11 @@ func (s *Supervisor) Prepare() (err error) {
 		return nil
 	}
 	s.process, err = spawn(cmp.Or(s.Kind, &plain), s.NoticeDir)
+	if err == nil && s.Place != nil {
+		if err = s.Place(s.process.cmd.Process.Pid); err != nil {
+			s.retire()
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("start a supervisor: %w", err)
 	}

@@ -58,3 +58,8 @@ func hasVariable(pid int, variable string) bool {
 	arguments, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return bytes.Contains(arguments, []byte("\x00"+variable+"\x00"))
 }
+
+// machineThreads and withRlimit serve only a sandbox, which macOS lacks.
+func machineThreads() int { return 0 }
+
+func withRlimit(_ int, start func() (pid int)) { start() }

@@ -61,7 +61,7 @@ func readEntry(pid int) (entry, bool) {
 	}
 	born, _ := strconv.ParseUint(string(fields[19]), 10, 64)
 	return entry{
-		pid: pid, parent: number(1), group: number(2), session: number(3), born: born,
+		pid: pid, parent: number(1), group: number(2), session: number(3), born: born, threads: number(17),
 		suspended: bytes.ContainsAny(fields[0], "Tt"), zombie: bytes.ContainsAny(fields[0], "ZX"),
 	}, true
 }

@@ -16,7 +16,8 @@ const (
 type entry struct {
 	pid, parent, group, session int
 	// born is in the system's own unit.
-	born uint64
+	born              uint64
+	threads           int
 	suspended, zombie bool
 }
 

@@ -188,6 +188,9 @@ func causeOf(ctx context.Context, ending supervise.Ending) error {
 		return context.Cause(ctx)
 	case supervise.Expired:
 		return fault.ErrOutOfTouch
+	case supervise.Overgrown:
+		return fault.New(fault.Process, "it was killed for having a third of the processes and threads that its runner "+
+			"may start; start fewer, or raise the runner's `ulimit -u`")
 	case supervise.Abandoned:
 		return cmp.Or(context.Cause(ctx), fault.Interrupted("the task's supervisor was killed"))
 	}

@@ -15,6 +15,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/limits"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
@@ -96,6 +97,9 @@ func (a *Attempt) Open(home string) (Terms, error) {
 	return terms, nil
 }
 
+// Dir returns the folder with all that the attempt writes outside its workspace.
+func (a *Attempt) Dir() string { return string(a.box.folders) }
+
 // ScriptDir returns the folder for the files of a plan's scripts.
 func (a *Attempt) ScriptDir() string { return a.box.folders.scripts() }
 
@@ -147,7 +151,17 @@ func (a *Attempt) runConfined(ctx context.Context, s start) (supervise.Result, e
 	if a.isDirect() {
 		defer a.undoSteering(policy.AbsentGuards(s.Paths.Dir))
 	}
-	return a.box.confiner.run(ctx, a, s)
+	machine := a.box.machine.limits
+	s.process.Threads = supervise.ThreadLimit{
+		Max:    machine.Threads.Share(),
+		Rlimit: machine.Threads.Rlimit(a.level == Full && limits.CountsPerNamespace()),
+	}
+	result, err := a.box.confiner.run(ctx, a, s)
+	if failed := result.Ending == supervise.Signaled || result.Code != 0; failed {
+		a.latest.OutOfMemory = machine.KilledForMemory()
+		a.latest.MaxThreads = s.process.Threads.Max
+	}
+	return result, err
 }
 
 func (a *Attempt) isDirect() bool {

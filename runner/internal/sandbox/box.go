@@ -13,6 +13,7 @@ import (
 // Box runs one attempt at a time.
 type Box struct {
 	machine   *Machine
+	slot      int
 	folders   folders
 	noticeDir string
 	// confiner is nil at the level None.

@@ -32,7 +32,11 @@ type files struct {
 	serving bool
 }
 
-func newFiles(b *Box) *files { return &files{box: b, supervisor: landlock.Supervisor(b.noticeDir)} }
+func newFiles(b *Box) *files {
+	f := &files{box: b, supervisor: landlock.Supervisor(b.noticeDir)}
+	f.supervisor.Place = b.place
+	return f
+}
 
 func (f *files) close() {
 	f.commands.close()

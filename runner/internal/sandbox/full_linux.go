@@ -32,7 +32,7 @@ func (f *full) open() (err error) {
 	if f.spaces != nil {
 		return nil
 	}
-	if f.spaces, err = spaces.Open(f.box.noticeDir); err != nil {
+	if f.spaces, err = spaces.Open(f.box.noticeDir, f.box.place); err != nil {
 		return err
 	}
 	if f.gateway, err = network.Open(f.spaces); err != nil {

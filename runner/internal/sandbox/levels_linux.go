@@ -19,3 +19,5 @@ func newConfiner(level heddlev1.SandboxLevel, b *Box) confiner {
 	}
 	return newFiles(b)
 }
+
+func (b *Box) place(pid int) error { return b.machine.limits.Place(b.slot, pid) }

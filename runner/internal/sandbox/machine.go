@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/limits"
 )
 
 // The levels.
@@ -46,6 +47,7 @@ type Machine struct {
 	level  heddlev1.SandboxLevel
 	// problem is why the level is not Full.
 	problem error
+	limits  *limits.Machine
 	// homes are those of the runner's user, whatever a task's HOME is.
 	homes []string
 	// first is the box of slot 0, which has been tried out.
@@ -73,6 +75,7 @@ func Open(config Config) *Machine {
 	if config.Mode == heddlev1.SandboxMode_SANDBOX_MODE_OFF {
 		return m
 	}
+	m.limits = limits.Open()
 	if account, err := user.Current(); err == nil {
 		m.homes = append(m.homes, account.HomeDir)
 	}
@@ -109,6 +112,7 @@ func (m *Machine) NewBox(slot int) *Box {
 	}
 	b := &Box{
 		machine:   m,
+		slot:      slot,
 		folders:   folders(filepath.Join(m.config.Dir, "slot-"+strconv.Itoa(slot))),
 		noticeDir: m.config.NoticeDir(slot),
 	}

@@ -25,6 +25,9 @@ type Launch struct {
 	Refused []network.Refusal
 	// IsSetup says that the workspace's keys hold for it, and not the task's.
 	IsSetup bool
+	// OutOfMemory says that the kernel has just ended a process for that, and MaxThreads how many it could have.
+	OutOfMemory bool
+	MaxThreads  int
 	// Landlock is set at the level FILES.
 	Landlock *Landlock
 }
@@ -39,7 +42,7 @@ type Failure struct {
 
 // Causes returns each as a clause that ends with the line to add, the likeliest first.
 func (l Launch) Causes(f Failure) []string {
-	causes := slices.Concat(l.landlockCauses(f.Output), l.refusedWrites(f.Output), l.hiddenPaths(f.Output), l.withheld(f),
+	causes := slices.Concat(l.exhaustion(f.Output), l.landlockCauses(f.Output), l.refusedWrites(f.Output), l.hiddenPaths(f.Output), l.withheld(f),
 		l.refusedHosts(), l.symptoms(f.Output), l.hiddenPaths(f.Script))
 	var distinct []string
 	for _, cause := range causes {

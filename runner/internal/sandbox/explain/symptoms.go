@@ -60,3 +60,19 @@ func isWritable(path string) bool {
 	}
 	return unix.Access(path, unix.W_OK) == nil
 }
+
+var (
+	wasKilled  = lazy.Regexp(`(?i)killed|status 137`)
+	cannotFork = lazy.Regexp(`(?i)cannot fork|fork.*(temporarily unavailable|EAGAIN)|(create|spawn).*thread`)
+)
+
+func (l Launch) exhaustion(output string) (causes []string) {
+	if l.OutOfMemory && wasKilled().MatchString(output) {
+		causes = append(causes, "it ran out of memory; run fewer tasks at once, or use `runs_on` for a larger machine")
+	}
+	if l.MaxThreads > 0 && cannotFork().MatchString(output) {
+		causes = append(causes, fmt.Sprintf("a task may have %d processes and threads here, a third of the runner's; "+
+			"start fewer, or raise the runner's `ulimit -u`", l.MaxThreads))
+	}
+	return causes
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/taskmark"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/limits"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/thread"
 )
 
@@ -28,6 +29,7 @@ func Init() {
 	if !supervise.StartedAs(argument) {
 		return
 	}
+	limits.YieldMemory()
 	unsettled := errors.Join(thread.GuardMemory(), taskmark.Apply())
 	supervise.Serve(func(ruleset, _ int, start func()) error {
 		if unsettled != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/fdconn"
 	"github.com/heddle-run/heddle/internal/base/taskmark"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/limits"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/mounts"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/network"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/thread"
@@ -50,6 +51,7 @@ func Init() {
 	if err != nil {
 		os.Exit(2)
 	}
+	limits.YieldMemory()
 	err = settle()
 	if conn.Send(replyFor(err)) != nil || err != nil {
 		supervise.Serve(func(int, int, func()) error { return unix.EPERM })

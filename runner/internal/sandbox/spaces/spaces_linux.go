@@ -37,9 +37,9 @@ type Spaces struct {
 }
 
 // Open starts a supervisor in new namespaces.
-func Open(noticeDir string) (*Spaces, error) {
+func Open(noticeDir string, place func(pid int) error) (*Spaces, error) {
 	s := &Spaces{}
-	s.Supervisor = &supervise.Supervisor{NoticeDir: noticeDir, Kind: &supervise.Kind{Argument: argument, Start: s.start}}
+	s.Supervisor = &supervise.Supervisor{NoticeDir: noticeDir, Place: place, Kind: &supervise.Kind{Argument: argument, Start: s.start}}
 	if err := s.Supervisor.Prepare(); err != nil {
 		return nil, err
 	}
