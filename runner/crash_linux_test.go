@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -131,15 +132,19 @@ func TestFullDisk(t *testing.T) {
 	const full = "HOST: *is full"
 
 	expect(t, s.run(command("exec cat /dev/zero")), "SIGNALED SIGTERM "+full)
-	gate := command(`cat /dev/zero >../../filler 2>/dev/null`)
+	gate := command(`cat /dev/zero >/tmp/filler 2>/dev/null`)
 	gate.Task.Gate = true
 	expect(t, s.run(gate), "EXITED 1 "+full)
+	expect(t, s.run(command("true")), "EXITED 0")
+
+	filler := fmt.Sprintf("/proc/%d/root%s/filler", process.Process.Pid, c.config.Dir)
+	same(t, "filling it from outside", errors.Is(os.WriteFile(filler, make([]byte, 40<<20), 0o600), syscall.ENOSPC), true)
 	expect(t, s.run(command("true")), "NOT_STARTED handed back "+full)
 	s.end <- nil
 	s = c.welcome()
 	same(t, "the Hello names the disk", strings.Contains(s.hello.GetHealth().GetProblem(), c.config.Dir), true)
 
-	must(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/filler", process.Process.Pid, c.config.Dir)))
+	must(t, os.Remove(filler))
 	health := receive(t, s.messages).GetHealth()
 	same(t, "well again", health != nil && health.GetProblem() == "", true)
 	expect(t, s.run(command("true")), "EXITED 0")

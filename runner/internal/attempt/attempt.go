@@ -21,14 +21,12 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/room"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/services"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
-
-// exhausted is the free space below which a task's failure is put down to the disk.
-const exhausted = 1 << 20
 
 // attempt is one lease on its way through the steps.
 type attempt struct {
@@ -45,6 +43,7 @@ type attempt struct {
 	sandbox  *sandbox.Attempt
 	launcher *launch.Launcher
 	services services.Set
+	room     room.Waiter
 
 	// These are the outputs that later steps take. blobs is nil for a task that needs none.
 	terms     sandbox.Terms
@@ -69,6 +68,7 @@ func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) 
 		Controller: heddlev1.NewRunnerServiceClient(h.Controller),
 		Secrets:    a.secrets,
 		Abort:      abort,
+		Room:       &a.room,
 	}
 	output.Log(logs.Stdout) // These two have a receipt even if nothing runs.
 	output.Log(logs.Stderr)
@@ -130,6 +130,7 @@ func (h *Host) Run(
 	defer abort(nil)
 	a := h.newAttempt(lease, slot, abort)
 	a.used = used
+	a.room.Patient(ctx, began)
 
 	err := a.take(ctx, a.opening())
 	if err == nil {
@@ -195,7 +196,7 @@ func diskFull(err error, dir, stateDir string) error {
 	if err == nil || dir == "" || fault.Of(err).Termination != heddlev1.Termination_TERMINATION_UNSPECIFIED {
 		return nil
 	}
-	if full := disk.CheckFree(dir, exhausted); disk.IsFull(full) {
+	if full := disk.CheckFree(dir, room.Exhausted); disk.IsFull(full) {
 		return fmt.Errorf("%w\n%s", full, fault.Plain(err))
 	}
 	return nil

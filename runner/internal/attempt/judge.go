@@ -30,6 +30,7 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 	if a.task.GetVerify() == "" {
 		return nil, nil
 	}
+	a.room.Await() // It would fail through no fault of the change.
 	script := func(role launch.Role, name, text string) func() error {
 		return func() error {
 			_, err := a.launcher.Check(ctx, role, a.folder.Paths, name, text, logs.Verify, fault.Verify)

@@ -65,6 +65,7 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 
 func (a *attempt) enter(ctx context.Context) (workspace.Folder, error) {
 	folder, err := a.workspace.Enter(ctx)
+	a.room.Watch(folder.Paths.Dir, a.sandbox.Dir())
 	return withClaims(folder, a.lease), err
 }
 

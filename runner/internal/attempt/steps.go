@@ -43,12 +43,12 @@ func (a *attempt) working() []step {
 func (a *attempt) finishing() []step {
 	return []step{
 		{always, a.pauseServices},
-		{ifWorkBegan, into(&a.out.change, a.collect)},
+		{ifWorkBegan, a.withRoom(into(&a.out.change, a.collect))},
 		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
 		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
 		{always, into(&a.out.serviceDoubts, a.endServices)},
 		{unlessFailed, into(&a.out.sandboxDoubts, a.checkSandbox)},
-		{ifWorkBegan, into(&a.out.artifacts, a.collectArtifacts)},
+		{ifWorkBegan, a.withRoom(into(&a.out.artifacts, a.collectArtifacts))},
 		{unlessFailed, into(&a.out.finishDoubts, a.checkFinished)},
 	}
 }
@@ -74,6 +74,11 @@ func into[T any](output *T, run func(context.Context) (T, error)) func(context.C
 		*output, err = run(ctx)
 		return err
 	}
+}
+
+// withRoom repeats a step for as long as a full disk is all that is wrong.
+func (a *attempt) withRoom(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return a.room.Retry(func() error { return run(ctx) }) }
 }
 
 // take goes through steps in order, and returns the first thing that went wrong.

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
+	"github.com/heddle-run/heddle/runner/internal/room"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 )
 
@@ -43,6 +44,8 @@ type Set struct {
 	Secrets func() mask.Secrets
 	// Abort is told when a log cannot be stored.
 	Abort func(error)
+	// Room has the writer of a log wait while the disk is full.
+	Room *room.Waiter
 
 	open []*Log
 }
@@ -54,7 +57,8 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 			return l
 		}
 	}
-	l := &Log{set: s, kind: kind, spooled: s.Spool.NewLog(s.Attempt, kind)}
+	l := &Log{set: s, kind: kind, spooled: s.Spool.NewLog(s.Attempt, kind, s.Room.Retry)}
+	s.Room.Watch(s.Spool.LogPath(s.Attempt, kind))
 	l.masked = sync.OnceValue(func() io.WriteCloser { return s.Secrets().Writer(WriterFunc(l.store)) })
 	s.open = append(s.open, l)
 	return l

@@ -40,7 +40,8 @@ func Name(kind heddlev1.OutputKind) string {
 // logStem makes any attempt id safe as a file name.
 func logStem(attempt string) string { return digest.Of([]byte(attempt)).String()[:32] }
 
-func (s *Spool) logPath(attempt string, kind heddlev1.OutputKind) string {
+// LogPath returns the file of a log, which appears with its first byte.
+func (s *Spool) LogPath(attempt string, kind heddlev1.OutputKind) string {
 	return filepath.Join(s.dir, logsDir, logStem(attempt)+"."+Name(kind))
 }
 
@@ -50,6 +51,8 @@ type Log struct {
 	spool   *Spool
 	attempt string
 	kind    heddlev1.OutputKind
+	// retry repeats a write that has failed, if that is worth it.
+	retry func(write func() error) error
 
 	mu   sync.Mutex
 	file *os.File
@@ -61,16 +64,19 @@ type Log struct {
 	failure      error
 }
 
-// NewLog starts a log.
-func (s *Spool) NewLog(attempt string, kind heddlev1.OutputKind) *Log {
-	return &Log{spool: s, attempt: attempt, kind: kind, hash: sha256.New()}
+// NewLog starts a log. Each write to its file goes through retry.
+func (s *Spool) NewLog(attempt string, kind heddlev1.OutputKind, retry func(write func() error) error) *Log {
+	return &Log{spool: s, attempt: attempt, kind: kind, retry: retry, hash: sha256.New()}
 }
+
+// Once is the retry that repeats nothing.
+func Once(write func() error) error { return write() }
 
 // ReopenLog returns what an earlier process had written to a log, ready to be
 // sealed.
 func (s *Spool) ReopenLog(attempt string, kind heddlev1.OutputKind) *Log {
-	l := s.NewLog(attempt, kind)
-	file, err := os.OpenFile(s.logPath(attempt, kind), os.O_RDWR, 0)
+	l := s.NewLog(attempt, kind, Once)
+	file, err := os.OpenFile(s.LogPath(attempt, kind), os.O_RDWR, 0)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			l.failure = err
@@ -118,13 +124,15 @@ func (l *Log) store(p []byte) {
 	if len(p) == 0 || l.failure != nil {
 		return
 	}
-	var err error
-	if l.file == nil {
-		l.file, err = os.OpenFile(l.spool.logPath(l.attempt, l.kind), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
-	}
-	if err == nil {
-		_, err = l.file.Write(p)
-	}
+	err := l.retry(func() (err error) {
+		if l.file == nil {
+			l.file, err = os.OpenFile(l.spool.LogPath(l.attempt, l.kind), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+		}
+		if err == nil {
+			_, err = l.file.WriteAt(p, l.stored)
+		}
+		return err
+	})
 	if l.fail(err); err == nil {
 		l.hash.Write(p)
 		l.stored += int64(len(p))
@@ -182,7 +190,7 @@ func (l *Log) Seal() (*heddlev1.Output, error) {
 	if l.failure == nil {
 		return &heddlev1.Output{Receipt: l.receipt(digest.Digest(l.hash.Sum(nil)), l.stored, omitted)}, nil
 	}
-	_ = os.Remove(l.spool.logPath(l.attempt, l.kind)) // It is of no use, and the disk may need the room.
+	_ = os.Remove(l.spool.LogPath(l.attempt, l.kind)) // It is of no use, and the disk may need the room.
 	end := last(l.recent, link.InlineLimit/2)
 	omitted = l.total - int64(len(end))
 	content := fmt.Appendf(nil, "[heddle: %d bytes are missing here; the runner could not store them]\n%s", omitted, end)
@@ -206,7 +214,7 @@ func (l *Log) receipt(d digest.Digest, size, omitted int64) *heddlev1.ArtifactRe
 
 // OpenLog reads a sealed log that is not inline, and checks it against ref.
 func (s *Spool) OpenLog(attempt string, kind heddlev1.OutputKind, ref digest.Ref) (io.ReadCloser, error) {
-	file, err := os.Open(s.logPath(attempt, kind))
+	file, err := os.Open(s.LogPath(attempt, kind))
 	if err != nil {
 		return nil, err
 	}

@@ -212,7 +212,7 @@ func (s *Spool) Drop(attempt string) {
 
 	for _, output := range entry.Result.GetOutputs() {
 		if receipt := output.GetReceipt(); receipt.GetSize() > 0 && IsLog(receipt.GetKind()) {
-			_ = os.Remove(s.logPath(attempt, receipt.GetKind()))
+			_ = os.Remove(s.LogPath(attempt, receipt.GetKind()))
 		}
 	}
 	if due {

@@ -89,7 +89,7 @@ func TestIncarnationsGoBackToTheLastWelcome(t *testing.T) {
 func TestLogKeepsItsHeadAndItsTail(t *testing.T) {
 	s := open(t, t.TempDir())
 	const extra = 3*MaxTail + 5
-	l, block := s.NewLog("a", stdout), bytes.Repeat([]byte("h"), 1<<20)
+	l, block := s.NewLog("a", stdout, Once), bytes.Repeat([]byte("h"), 1<<20)
 	for range MaxHead >> 20 {
 		_, _ = l.Write(block)
 	}
@@ -123,7 +123,7 @@ func TestLogKeepsItsHeadAndItsTail(t *testing.T) {
 func TestLogThatCannotBeStoredKeepsItsEnd(t *testing.T) {
 	s := open(t, t.TempDir())
 	must(t, os.Remove(filepath.Join(s.dir, logsDir)))
-	l := s.NewLog("a", stdout)
+	l := s.NewLog("a", stdout, Once)
 	_, writeErr := l.Write([]byte(strings.Repeat("x", 10_000) + "last words"))
 	output, err := l.Seal()
 	if writeErr == nil || err == nil || !bytes.HasSuffix(output.GetInline(), []byte("last words")) ||
