@@ -179,11 +179,15 @@ func TestCodexCanBuildAndListen(t *testing.T) {
 				model.Shell("go vet . && echo vet-$? && "+listen+" && echo listen-$?"), model.Say("VERDICT: pass")))
 			h := laptop(t, rig.New(t), server, "codex")
 			h.Install("go")
+			// Its settings lie outside the home, and the second task may write to them there.
+			settings := filepath.Join(filepath.Dir(h.Home), "codex")
+			rig.Check(t, os.Rename(filepath.Join(h.Home, ".codex"), settings))
+			h.Env = append(h.Env, "CODEX_HOME="+settings)
 			h.Write("go.mod", "module example\n")
 			h.Write("a.go", "package a\n")
 			h.Write("heddle.yaml", `tasks:
   - {id: work, tool: codex, prompt: Check it., writes: [], scratch: notes, `+s.noNetwork()+`}
-  - {id: gate, tool: codex, prompt: Judge it., needs: work, gate: true}
+  - {id: gate, tool: codex, prompt: Judge it., needs: work, gate: true, `+mayWrite(settings)+`}
 `)
 			s.apply(t, h)
 			s.check(t, rig.OnlyAttempt(t, h.Start("run", "--json").Outcome(0), "gate"))
