@@ -19,14 +19,17 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/sandbox/landlock"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/layer"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/standin"
 )
 
 // fence is to the level FILES what a view is to FULL: a Landlock ruleset, and a stand-in for the home.
 type fence struct {
-	key    viewKey
-	built  time.Time
-	policy policy.Policy
+	key   viewKey
+	built time.Time
+	// sources are the files of the host that it was made from.
+	sources seen.Files
+	policy  policy.Policy
 	// project is the user's, which is hidden, or "".
 	project string
 	home    *standin.Home
@@ -66,7 +69,7 @@ func buildFence(a *Attempt, s start, key viewKey, home *standin.Home) (_ *fence,
 	}
 	abi, err := landlock.Find()
 	if err == nil {
-		f.ruleset, err = abi.Ruleset(f.rules(a.box.folders.temp()))
+		f.ruleset, err = abi.Ruleset(f.rules(a.box.folders.temp()), &f.sources)
 	}
 	return f, err
 }
@@ -80,6 +83,7 @@ func (f *fence) homeSpec(a *Attempt, s start) standin.Spec {
 		Store:    standin.Store(policy.Resolve(a.cache.Files())),
 		IsAgents: s.Role == launch.AsAgent,
 		Links:    map[string]string{},
+		Sources:  &f.sources,
 	}
 	switch setup := a.setupHome(s.Paths); {
 	case s.Role == launch.AsSetup: // What it makes may have its home's path in it, so that is where it stays.
@@ -155,6 +159,12 @@ func (f *fence) explanation() *explain.Landlock {
 func (f *fence) fits(key viewKey) bool {
 	return f != nil && f.ruleset != nil && reflect.DeepEqual(f.key, key)
 }
+
+// fenceLife bounds how long a fence misses what its sources do not show, such as a new server's socket.
+const fenceLife = 10 * time.Second
+
+// isCurrent reports whether the fence can serve another attempt, which may need what an earlier one has made.
+func (f *fence) isCurrent() bool { return time.Since(f.built) < fenceLife && f.sources.AreUnchanged() }
 
 // lasts reports whether the fence can serve another launch.
 func (f *fence) lasts() bool { return len(f.policy.Files) == 0 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
@@ -15,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/sandbox/layer"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/network"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/standin"
 )
 
@@ -49,7 +49,7 @@ func (f *files) try(*Attempt) error {
 	if err != nil {
 		return err
 	}
-	ruleset, err := abi.Ruleset(policy.Rules{{Path: "/", Access: policy.Read}})
+	ruleset, err := abi.Ruleset(policy.Rules{{Path: "/", Access: policy.Read}}, &seen.Files{})
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,7 @@ func (f *files) run(ctx context.Context, a *Attempt, s start) (result supervise.
 // enter returns the fence for a launch.
 func (f *files) enter(a *Attempt, s start) (*fence, error) {
 	key := keyOf(a, s)
-	serves := s.Role == launch.AsCommand && f.commands.fits(key) && time.Since(f.commands.built) < spareLife
-	if !f.begun && !serves {
+	if !f.begun && (s.Role != launch.AsCommand || !f.commands.fits(key) || !f.commands.isCurrent()) {
 		if err := f.discard(); err != nil {
 			return nil, err
 		}

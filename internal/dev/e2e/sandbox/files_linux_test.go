@@ -308,3 +308,14 @@ func TestFilesRunsGoTestAndKeepsItWarm(t *testing.T) {
 	h.passes(nil, keys{"id": "a", "scratch": []string{"go.sum"}, "run": warm},
 		keys{"id": "b", "scratch": []string{"go.sum"}, "run": warm})
 }
+
+func TestFilesShowsATaskWhatCameSinceTheLastInItsSlot(t *testing.T) {
+	refusing(t, rig.Namespaces, func(t *testing.T, h *fenced) {
+		// The one in the middle has no fence, so the first one's is still there for the last.
+		h.succeeds(h.start(keys{"mode": "direct"}, []keys{
+			{"id": "first", "run": "true"},
+			{"id": "make", "needs": []string{"first"}, "sandbox": "off", "run": "echo new > ~/made"},
+			{"id": "last", "needs": []string{"make"}, "run": "grep new ~/made"},
+		}))
+	})
+}

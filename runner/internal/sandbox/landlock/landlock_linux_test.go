@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/taskmark"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
 )
 
 // deeds are what a confined copy of the test's program can be told to try.
@@ -123,7 +124,7 @@ func TestWhatEachABIEnforces(t *testing.T) {
 				policy.Rule{Path: dir + "/own/absent", Access: policy.Hide},
 				policy.Rule{Path: dir + "/mixed", Access: policy.Write},
 				policy.Rule{Path: dir + "/mixed/key", Access: policy.Hide},
-			)))
+			), &seen.Files{}))
 			defer ruleset.Close()
 			create("later/key")
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
 )
 
 const (
@@ -58,13 +59,14 @@ func (abi ABI) limits() unix.LandlockRulesetAttr {
 
 // Ruleset returns what a Supervisor needs as a command's Entry. It enforces the rules for the files that
 // are there now. Own is taken for Read and Replace for Hide, and nothing is read-only inside what may be written.
-func (abi ABI) Ruleset(rules policy.Rules) (*os.File, error) {
+// It notes the folders whose later entries it will not grant.
+func (abi ABI) Ruleset(rules policy.Rules, listed *seen.Files) (*os.File, error) {
 	attr := abi.limits()
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return nil, os.NewSyscallError("landlock_create_ruleset", errno)
 	}
-	r := ruleset{file: os.NewFile(fd, "ruleset"), handled: attr.Handled_access_fs}
+	r := ruleset{file: os.NewFile(fd, "ruleset"), handled: attr.Handled_access_fs, listed: listed}
 	present, awaited := holes(rules)
 	all := slices.Concat(present, awaited)
 	for i, rule := range rules {
@@ -91,38 +93,40 @@ func isHole(rule policy.Rule) bool {
 // holes returns the paths to hide that exist, and those that this user's programs may yet make. It leaves
 // out what file modes hide: each hole costs time, and a file that is replaced beside one is not readable.
 func holes(rules policy.Rules) (present, awaited []string) {
-	may := func(path string, mode uint32) bool { return unix.Access(path, mode) == nil }
+	// mayAppearIn has the folders that were asked about, since most holes share a few.
+	mayAppearIn := map[string]bool{}
 	for _, rule := range rules {
-		if !isHole(rule) {
-			continue
-		}
-		nearest := rule.Path
-		for !may(nearest, unix.F_OK) && nearest != "/" {
-			nearest = filepath.Dir(nearest)
-		}
 		switch {
-		case !isOwnOrOpen(nearest, nearest == rule.Path):
-		case nearest == rule.Path:
+		case !isHole(rule):
+		case unix.Access(rule.Path, unix.F_OK) != nil:
+			if mayAppear(rule.Path, mayAppearIn) {
+				awaited = append(awaited, rule.Path)
+			}
+		case mayChange(rule.Path), unix.Access(rule.Path, unix.R_OK) == nil, unix.Access(rule.Path, unix.X_OK) == nil:
 			present = append(present, rule.Path)
-		default:
-			awaited = append(awaited, rule.Path)
 		}
 	}
 	return present, awaited
 }
 
-// isOwnOrOpen reports whether this user owns or may write path. With anyUse, reading or entering counts too.
-func isOwnOrOpen(path string, anyUse bool) bool {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) == nil && int(stat.Uid) == os.Geteuid() || unix.Access(path, unix.W_OK) == nil {
-		return true
+func mayAppear(path string, in map[string]bool) bool {
+	dir := filepath.Dir(path)
+	if _, known := in[dir]; !known {
+		in[dir] = mayChange(dir) || dir != "/" && unix.Access(dir, unix.F_OK) != nil && mayAppear(dir, in)
 	}
-	return anyUse && (unix.Access(path, unix.R_OK) == nil || unix.Access(path, unix.X_OK) == nil)
+	return in[dir]
+}
+
+// mayChange reports whether this user owns or may write path.
+func mayChange(path string) bool {
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && (int(stat.Uid) == os.Geteuid() || unix.Access(path, unix.W_OK) == nil)
 }
 
 type ruleset struct {
 	file    *os.File
 	handled uint64
+	listed  *seen.Files
 	// err is the first failure.
 	err error
 }
@@ -142,6 +146,7 @@ func (r *ruleset) grantAround(path string, rights uint64, holes []string) {
 		r.grant(path, rights)
 		return
 	}
+	r.listed.Note(path)
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		if entry.Type() != os.ModeSymlink {

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
 )
 
 // Spec says what a Home is made of.
@@ -30,6 +31,8 @@ type Spec struct {
 	Links map[string]string
 	// Lent are those of the policy's Files that the caller puts in.
 	Lent []string
+	// Sources takes note of what it is made from.
+	Sources *seen.Files
 }
 
 // Home stands in for the Own folders of a policy.
@@ -128,6 +131,7 @@ func (h *Home) place(path string, inSetup bool) error {
 	case slices.Contains(h.Policy.Files, path):
 		return os.Symlink(path, h.At(path))
 	case rule.Access == policy.Replace:
+		h.Sources.Note(path)
 		return os.WriteFile(h.At(path), rule.Content, 0o600)
 	case rule.Access == policy.Hide && h.needed[path] == nil:
 		return nil
@@ -157,6 +161,7 @@ func (h *Home) mirror(path string, inSetup bool) error {
 	case kind == link && !isSetups:
 		return os.Symlink(h.translate(path, policy.Resolve(path)), h.At(path))
 	case kind == file && (isSetups || h.Policy.MayVanish(path)):
+		h.Sources.Note(source)
 		if err := copySetting(source, h.At(path)); !errors.Is(err, errNotCopied) {
 			return err
 		}
@@ -186,6 +191,7 @@ func (h *Home) fill(dir string, onHost, inSetup bool) error {
 	}
 	names := slices.Clone(h.needed[dir])
 	if onHost {
+		h.Sources.Note(dir)
 		names = append(names, namesIn(dir)...)
 	}
 	if inSetup {
