@@ -31,6 +31,7 @@ import (
 // attempt is one lease on its way through the steps.
 type attempt struct {
 	host  *Host
+	slot  *Slot
 	lease *heddlev1.Lease
 	task  *heddlev1.TaskSpec
 	// producers are those that an agent could use on this host.
@@ -57,7 +58,7 @@ type attempt struct {
 
 // newAttempt tells abort if the attempt cannot go on.
 func (h *Host) newAttempt(lease *heddlev1.Lease, slot *Slot, abort func(error)) *attempt {
-	a := &attempt{host: h, lease: lease, task: lease.GetTask(), sandbox: slot.box.Begin(lease)}
+	a := &attempt{host: h, slot: slot, lease: lease, task: lease.GetTask(), sandbox: slot.box.Begin(lease)}
 	if isAgent(lease) {
 		a.producers = h.Roster.Usable() // Before the logs, which must hide a key that is new.
 	}

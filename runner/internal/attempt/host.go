@@ -112,6 +112,8 @@ func (h *Host) OpenSandbox(config sandbox.Config) {
 type Slot struct {
 	number int
 	box    *sandbox.Box
+	// checkouts keep it to one, since a sandbox that was built for that can serve again.
+	checkouts pool.Regular
 }
 
 // NewSlot returns a slot. No two at a time may have the same number.

@@ -50,7 +50,8 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
 		InPlace:    a.inPlace,
 		TakeCheckout: func() (*pool.Place, error) {
-			return h.Checkouts.Take(fmt.Sprintf("%q %q %q", a.lease.GetOwner(), spec.GetPath(), spec.GetCache()))
+			key := fmt.Sprintf("%q %q %q", a.lease.GetOwner(), spec.GetPath(), spec.GetCache())
+			return a.slot.checkouts.Take(h.Checkouts, key)
 		},
 	}
 	if a.inPlace { // The host's folder is this one lease's.

@@ -54,6 +54,25 @@ func (p Pool) Take(workspace string) (*Place, error) {
 	return b, nil
 }
 
+// Regular takes the place that it had last time, if it can. The zero value has had none.
+type Regular struct{ last string }
+
+// Take is that of a Pool.
+func (r *Regular) Take(p Pool, workspace string) (*Place, error) {
+	if r.last != "" && readText(r.last, workspaceFile) == workspace {
+		if b, _ := tryFolder(r.last); b != nil && readText(r.last, workspaceFile) == workspace {
+			return b, nil
+		} else if b != nil {
+			b.Release()
+		}
+	}
+	b, err := p.Take(workspace)
+	if err == nil {
+		r.last = b.dir
+	}
+	return b, err
+}
+
 func (p Pool) find(workspace string) (*Place, error) {
 	type candidate struct {
 		number int

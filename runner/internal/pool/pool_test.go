@@ -38,3 +38,28 @@ func TestBerthsAreExclusiveWarmAndBounded(t *testing.T) {
 		t.Errorf("another workspace got %s with good caches: %v (%v)", evicted.Dir(), good, err)
 	}
 }
+
+func TestARegularGetsItsLastPlaceUnlessThatIsTaken(t *testing.T) {
+	p := Pool{Dir: t.TempDir(), Capacity: 2}
+	var one, other Regular
+	take := func(r *Regular, workspace string) *Place {
+		b, err := r.Take(p, workspace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return b
+	}
+	first, second := take(&one, "a"), take(&other, "a")
+	first.Release()
+	second.Release()
+	again := take(&other, "a")
+	defer again.Release()
+	if again.Dir() != second.Dir() {
+		t.Errorf("it had %s, and got %s", second.Dir(), again.Dir())
+	}
+	another := take(&other, "a")
+	defer another.Release()
+	if another.Dir() != first.Dir() {
+		t.Errorf("with its own taken, it got %s", another.Dir())
+	}
+}
