@@ -106,9 +106,10 @@ test-tools:
 	fi
 	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/dev/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"
 
-# An npm workspace, a Python package and a Go module, on warm checkouts. Needs npm, and python3 with pip and venv.
+# Real builds on warm checkouts, and at both levels of the sandbox. Needs npm, python3 with pip and venv,
+# and the system's own cargo and Chromium.
 test-projects:
-	go test $(TESTFLAGS) -count=1 -tags projects -run RealProjects ./internal/dev/e2e/proof
+	go test $(TESTFLAGS) -count=1 -tags projects -run RealProjects ./internal/dev/e2e/proof ./internal/dev/e2e/sandbox
 
 # Faults between network namespaces, full disks and Git LFS. Needs root, iproute2, nftables, strace and git-lfs.
 # SEED=N chooses another workload and schedule of faults.
