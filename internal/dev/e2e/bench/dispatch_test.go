@@ -12,13 +12,21 @@ import (
 )
 
 func BenchmarkWide(b *testing.B) {
-	f := newFleet(b)
-	compare(b, "1,000 independent tasks, to make -j8", 3, f.running(planOf("none", 1000, "true", wide)), f.making(1000, false))
+	for _, c := range []struct {
+		mode string
+		most float64
+	}{{"on", 6}, {"off", 3}} {
+		b.Run(c.mode, func(b *testing.B) {
+			f := newFleet(b, "--sandbox", c.mode)
+			compare(b, "1,000 independent tasks, sandbox "+c.mode+", to make -j8", c.most,
+				f.running(planOf("none", 1000, "true", wide)), f.making(1000, false))
+		})
+	}
 }
 
 func BenchmarkChain(b *testing.B) {
-	f := newFleet(b)
-	compare(b, "A chain of 200, to make", 4, f.running(planOf("none", 200, "true", chain)), f.making(200, true))
+	f := newFleet(b, "--sandbox", "off")
+	compare(b, "A chain of 200, sandbox off, to make", 4, f.running(planOf("none", 200, "true", chain)), f.making(200, true))
 }
 
 func BenchmarkTenfold(b *testing.B) {

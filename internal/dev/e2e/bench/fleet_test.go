@@ -27,10 +27,11 @@ func withoutRunner(b *testing.B, flags ...string) *fleet {
 	return f
 }
 
-func newFleet(b *testing.B) *fleet {
+// newFleet gives its runner the flags.
+func newFleet(b *testing.B, flags ...string) *fleet {
 	f := withoutRunner(b)
 	f.user.Heddle("login", f.controller.Token("user"))
-	f.runner = f.controller.Join(f.Host("runner"), f.controller.Token("runner"), "--slots", "8")
+	f.runner = f.controller.Join(f.Host("runner"), f.controller.Token("runner"), append(flags, "--slots", "8")...)
 	return f
 }
 
