@@ -3,6 +3,7 @@ package runner_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -105,13 +106,24 @@ func TestResultSurvivesAKilledRunner(t *testing.T) {
 	same(t, "the change", c.output(again, "changeset"), c.output(first, "changeset"))
 }
 
+// readableFS has nothing in a folder that only root can list, as an overlay's work folder is.
+type readableFS struct{ fs.FS }
+
+func (r readableFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(r.FS, name)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
+	return entries, err
+}
+
 func TestCopyOfALiveStateFolderKillsNothing(t *testing.T) {
 	t.Parallel()
 	original, clone := newController(t), newController(t)
 	s := original.serve()
 	l := s.sleeper()
 	_, pid := processesOf(t, l)
-	must(t, os.CopyFS(clone.config.Dir, os.DirFS(original.config.Dir)))
+	must(t, os.CopyFS(clone.config.Dir, readableFS{os.DirFS(original.config.Dir)}))
 	same(t, "the copy's word", clone.serve().result().GetCleanup(), heddlev1.Cleanup_CLEANUP_UNCONFIRMED)
 	same(t, "the original's task lives", alive(pid), true)
 	s.stop(l)
