@@ -173,7 +173,7 @@ func (v *view) findPoints(checkout string) {
 
 func (v *view) close() {
 	if v != nil && v.View != nil {
-		v.View.Close()
+		v.Close()
 		v.View = nil
 	}
 }
@@ -223,7 +223,10 @@ func (v *view) holdsOnlyMountpoints(dir, shown string) bool {
 		path := filepath.Join(shown, entry.Name())
 		leadsToMount := slices.ContainsFunc(v.mounts, func(m mounts.Mount) bool { return policy.Within(m.Target, path) })
 		isMountpoint := v.mountAt(path).Target == path
-		if !leadsToMount || !isMountpoint && !(entry.IsDir() && v.holdsOnlyMountpoints(filepath.Join(dir, entry.Name()), path)) {
+		switch {
+		case isMountpoint:
+		case leadsToMount && entry.IsDir() && v.holdsOnlyMountpoints(filepath.Join(dir, entry.Name()), path):
+		default:
 			return false
 		}
 	}

@@ -19,7 +19,8 @@ const (
 	tasksNode  = "tasks"
 
 	controllers = "+memory +pids"
-	// maxReserve is the most memory that is kept from the tasks, for the runner and the host.
+	// An eighth of the memory, within these bounds, is kept from the tasks, for the runner and the host.
+	minReserve = 256 << 20
 	maxReserve = 1 << 30
 )
 
@@ -69,7 +70,7 @@ func takeOver(dir string) *cgroups {
 	}
 	// The tasks then run out together before the machine does, and the kernel ends the largest of them.
 	memory := memoryFor(dir)
-	_ = write(tasks, "memory.max", memory-min(memory/8, maxReserve))
+	_ = write(tasks, "memory.max", memory-min(max(memory/8, minReserve), maxReserve, memory/2))
 	return &cgroups{tasks}
 }
 

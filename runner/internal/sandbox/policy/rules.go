@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,23 +56,38 @@ func rulesFor(access Access, paths ...string) (rules Rules) {
 
 // merge puts rules in order. Of two for one path, the later holds.
 func merge(lists ...Rules) Rules {
-	all := slices.Concat(lists...)
-	slices.Reverse(all)
-	slices.SortStableFunc(all, func(a, b Rule) int { return ComparePaths(a.Path, b.Path) })
-	return slices.CompactFunc(all, func(a, b Rule) bool { return a.Path == b.Path })
+	return Rules{}.With(slices.Concat(lists...)...)
 }
 
 // With returns the rules and more, which replace those for the same paths.
-func (rules Rules) With(more ...Rule) Rules { return merge(rules, more) }
+func (rules Rules) With(more ...Rule) Rules {
+	rules = slices.Clone(rules)
+	for _, rule := range more {
+		if i, found := rules.find(rule.Path); found {
+			rules[i] = rule
+		} else {
+			rules = slices.Insert(rules, i, rule)
+		}
+	}
+	return rules
+}
+
+func (rules Rules) find(path string) (int, bool) {
+	return slices.BinarySearchFunc(rules, path, func(rule Rule, path string) int { return ComparePaths(rule.Path, path) })
+}
 
 // At returns the rule that holds for a path, or else the zero rule.
 func (rules Rules) At(path string) Rule {
-	for _, rule := range slices.Backward(rules) {
-		if Within(path, rule.Path) {
-			return rule
+	for {
+		if i, found := rules.find(path); found {
+			return rules[i]
 		}
+		end := strings.LastIndexByte(path, '/')
+		if end < 0 || path == "/" {
+			return Rule{}
+		}
+		path = path[:max(end, 1)]
 	}
-	return Rule{}
 }
 
 // pruned returns the rules that make a difference where they stand.
@@ -104,11 +120,25 @@ func Within(path, dir string) bool {
 
 // ComparePaths orders a folder just before all that is below it.
 func ComparePaths(a, b string) int {
-	return strings.Compare(strings.ReplaceAll(a, "/", "\x00"), strings.ReplaceAll(b, "/", "\x00"))
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
 }
 
 // Resolve follows the symlinks in an absolute path as far as it can.
 func Resolve(path string) string {
+	if hasNoSymlink(path) {
+		return filepath.Clean(path)
+	}
 	entry, err := realpath.Resolve(scope.Escape(path))
 	if err != nil {
 		return filepath.Clean(path)

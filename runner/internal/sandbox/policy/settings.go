@@ -2,12 +2,15 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
@@ -95,25 +98,44 @@ var variableReference = lazy.Regexp(`\$\{?(?:env\.)?([A-Za-z_][A-Za-z0-9_]*)`)
 // WithoutCredentials returns a file of settings with each credential left empty. A proxy keeps
 // its own, and so does a value that only names a variable which the task has.
 func WithoutCredentials(text []byte, getenv func(string) string) []byte {
-	for _, pattern := range credentialPatterns {
-		var kept []byte
-		end := 0
-		for _, match := range pattern().FindAllSubmatchIndex(text, -1) {
-			from, to := match[4], match[5]
-			lineStart := bytes.LastIndexByte(text[:from], '\n') + 1
-			value := string(text[from:to])
-			if isProxy(string(text[lineStart:from])) || namesVariable(value, getenv) {
-				continue
-			}
-			kept = append(kept, text[end:from]...)
-			if value != "" && strings.ContainsAny(value[:1], `"'`) {
-				kept = append(kept, `""`...)
-			}
-			end = to
+	var kept []byte
+	end := 0
+	for _, found := range findCredentials(string(text)) {
+		value := string(text[found.from:found.to])
+		if found.from < end || namesVariable(value, getenv) {
+			continue
 		}
-		text = append(kept, text[end:]...)
+		kept = append(kept, text[end:found.from]...)
+		if value != "" && strings.ContainsAny(value[:1], `"'`) {
+			kept = append(kept, `""`...)
+		}
+		end = found.to
 	}
-	return text
+	return append(kept, text[end:]...)
+}
+
+type span struct{ from, to int }
+
+// searched has what was found in each text, since searching one takes longer than all the rest of a policy.
+var searched, _ = lru.New[string, []span](64) // It refuses only a size below one.
+
+// findCredentials returns them in order, and of two that begin together the longer first.
+func findCredentials(text string) []span {
+	spans, known := searched.Get(text)
+	if known {
+		return spans
+	}
+	for _, pattern := range credentialPatterns {
+		for _, match := range pattern().FindAllStringSubmatchIndex(text, -1) {
+			found := span{match[4], match[5]}
+			if lineStart := strings.LastIndexByte(text[:found.from], '\n') + 1; !isProxy(text[lineStart:found.from]) {
+				spans = append(spans, found)
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
+	searched.Add(text, spans)
+	return spans
 }
 
 var proxyName = lazy.Regexp(`(?i)^\s*(?:systemProp\.)?(?:https?|all|ftp)?[-_.]?proxy`)
