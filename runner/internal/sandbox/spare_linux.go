@@ -7,7 +7,7 @@ import (
 
 // spareLife is how long after it was built a view may serve another attempt. Building one
 // takes longer than a short task does, but it knows only the host of that moment.
-const spareLife = time.Second
+const spareLife = 5 * time.Second
 
 // spare holds the view of an earlier attempt that left no trace in it.
 type spare struct {

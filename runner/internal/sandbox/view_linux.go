@@ -42,6 +42,8 @@ type view struct {
 // viewKey is equal for two launches that can have the same view.
 type viewKey struct {
 	request policy.Request
+	// run keeps a new run from finding the host as it was before.
+	run string
 	// kept are the folders with what earlier launches left, and cache the version of one of them.
 	kept  []string
 	cache string
@@ -50,7 +52,7 @@ type viewKey struct {
 }
 
 func keyOf(a *Attempt, s start) viewKey {
-	key := viewKey{request: a.request(s)}
+	key := viewKey{request: a.request(s), run: a.lease.GetRun()}
 	if dir := a.setupHome(s.Paths); dir != "" && inode(dir) != 0 {
 		key.kept = []string{dir}
 	}
@@ -106,7 +108,19 @@ func (f *full) build(a *Attempt, s start, home *home) (*view, error) {
 	if v.View, err = f.spaces.Build(mounts.Layout{Stage: stage, Kept: v.key.kept, Mounts: v.mounts}); err != nil {
 		return nil, errors.Join(err, v.closeAndReturn())
 	}
+	v.unlockWork()
 	return v, nil
+}
+
+// unlockWork lets the user remove what a crash leaves. The kernel makes these folders with no permissions.
+func (v *view) unlockWork() {
+	for _, m := range v.mounts {
+		for _, dir := range []string{"work", "work/incompat", "work/incompat/volatile"} {
+			if m.Work != "" {
+				_ = os.Chmod(filepath.Join(m.Work, dir), 0o700) // Heddle itself removes them either way.
+			}
+		}
+	}
 }
 
 func (v *view) giveLayers() error {

@@ -35,9 +35,8 @@ func Plan(p policy.Policy, host Host) []Mount {
 	for _, rule := range slices.Clone(pl.rules) {
 		pl.makeRoomFor(rule)
 	}
-	for i, rule := range pl.rules[1:] {
-		hasRulesBelow := i+2 < len(pl.rules) && policy.Within(pl.rules[i+2].Path, rule.Path)
-		pl.add(rule, hasRulesBelow)
+	for _, rule := range pl.rules[1:] {
+		pl.add(rule, pl.rules.HasBelow(rule.Path))
 	}
 	if root, rebuilt := pl.special["/"]; rebuilt {
 		return append([]Mount{root}, pl.mounts...)

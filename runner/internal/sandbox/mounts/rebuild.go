@@ -37,10 +37,7 @@ func (pl *planner) makeRoomFor(rule policy.Rule) {
 
 func (pl *planner) needsMount(rule policy.Rule) bool {
 	_, isSpecial := pl.special[rule.Path]
-	hasRulesBelow := slices.ContainsFunc(pl.rules, func(other policy.Rule) bool {
-		return other.Path != rule.Path && policy.Within(other.Path, rule.Path)
-	})
-	return rule.Access != policy.Hide || isSpecial || hasRulesBelow
+	return rule.Access != policy.Hide || isSpecial || pl.rules.HasBelow(rule.Path)
 }
 
 func (pl *planner) canMountOn(rule policy.Rule) bool {

@@ -76,6 +76,15 @@ func (rules Rules) find(path string) (int, bool) {
 	return slices.BinarySearchFunc(rules, path, func(rule Rule, path string) int { return ComparePaths(rule.Path, path) })
 }
 
+// HasBelow reports whether there is a rule for a path inside dir.
+func (rules Rules) HasBelow(dir string) bool {
+	i, found := rules.find(dir)
+	if found {
+		i++
+	}
+	return i < len(rules) && Within(rules[i].Path, dir)
+}
+
 // At returns the rule that holds for a path, or else the zero rule.
 func (rules Rules) At(path string) Rule {
 	for {
