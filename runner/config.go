@@ -19,6 +19,7 @@ import (
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
 const (
@@ -153,11 +154,13 @@ func (c *Config) complete() error {
 
 func (c *Config) identityFile() string { return link.RunnerIdentityFile(c.Dir) }
 
+// poolDir has no symlink in it, since the sandbox follows none.
 func (c *Config) poolDir() string {
 	if c.Laptop == nil || c.Laptop.Pool == "" {
 		return c.Dir
 	}
-	return c.Laptop.Pool
+	absolute, _ := filepath.Abs(c.Laptop.Pool)
+	return policy.Resolve(absolute)
 }
 
 func (c *Config) buildCaches() pool.Caches {
