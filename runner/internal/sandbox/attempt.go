@@ -91,10 +91,21 @@ func (a *Attempt) Open(home string) (Terms, error) {
 	if policy.CanShowAt(workspace.GetPath(), home) {
 		terms.Project = workspace.GetPath()
 		// What an unconfined setup makes has the checkout's real path in it.
-		terms.IsShown = a.level == Full && !workspace.GetSandbox().GetOff()
+		terms.IsShown = a.level == Full && !workspace.GetSandbox().GetOff() && !a.writesInto(terms.Project, home)
 	}
 	terms.Conditions = fmt.Sprintf("%d %q %t %s", a.level, terms.Project, terms.IsShown, a.cache.ID())
 	return terms, nil
+}
+
+// writesInto reports whether the plan lets the attempt change the user's own project, which a checkout would cover.
+func (a *Attempt) writesInto(project, home string) bool {
+	paths := slices.Concat(a.lease.GetTask().GetSandbox().GetWrite(), a.lease.GetWorkspace().GetSandbox().GetWrite())
+	for _, claimed := range a.lease.GetRealPaths() {
+		paths = append(paths, policy.Literal(claimed.GetResolved()))
+	}
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return policy.Within(policy.Policy{Home: home}.Locate(path), policy.Resolve(project))
+	})
 }
 
 // Dir returns the folder with all that the attempt writes outside its workspace.

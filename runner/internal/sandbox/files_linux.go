@@ -137,9 +137,7 @@ func (f *files) leave(a *Attempt, s start, fence *fence, cutOff bool) {
 		a.fail(keepNewCaches(a, home))
 	}
 	a.fail(home.DropCopies())
-	if secrets := a.setupSecrets(s); len(secrets) > 0 {
-		a.fail(layer.Layer{Root: "/", Dir: home.Dir}.Rewrite(without(secrets)))
-	}
+	a.fail(a.dropSetupsCredentials(s, layer.Layer{Root: "/", Dir: home.Dir}))
 }
 
 func (f *files) rest(a *Attempt) {

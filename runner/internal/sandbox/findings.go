@@ -72,7 +72,7 @@ func (f *findings) noteStrays(role launch.Role, p policy.Policy, paths []string)
 	if len(paths) == 0 {
 		return
 	}
-	line := explain.Launch{Policy: p}.Line("write", paths[0])
+	line := explain.Launch{Policy: p}.LineToKeep(paths)
 	for i, path := range paths {
 		paths[i] = p.Abbreviate(path)
 	}

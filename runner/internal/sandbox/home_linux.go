@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -81,22 +80,9 @@ func (h *home) keepCaches(p policy.Policy, cache *pool.Cache) error {
 	})
 }
 
-// without returns an edit that takes secrets out of a file.
-func without(secrets []string) func([]byte) []byte {
-	return func(content []byte) []byte {
-		for _, secret := range secrets {
-			content = bytes.ReplaceAll(content, []byte(secret), nil)
-		}
-		return content
-	}
-}
-
-// keepRest moves all else to dir, and takes the secrets out of it.
-func (h *home) keepRest(dir string, secrets []string) (err error) {
+// keepRest moves all else to dir.
+func (h *home) keepRest(dir string) (err error) {
 	for _, l := range h.layers {
-		if len(secrets) > 0 {
-			err = errors.Join(err, l.Rewrite(without(secrets)))
-		}
 		err = errors.Join(err, l.KeepAll(dir))
 	}
 	if err != nil {

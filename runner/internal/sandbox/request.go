@@ -6,7 +6,6 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
-	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/network"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
@@ -73,15 +72,4 @@ func networkRules(s start) network.Rules {
 // present returns those of values that are not empty.
 func present(values ...string) []string {
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
-}
-
-// setupSecrets returns the values that setup has, and that the task is not to find in its home.
-func (a *Attempt) setupSecrets(s start) (values []string) {
-	for _, name := range a.lease.GetWorkspace().GetSecrets().GetNames() {
-		value := environ.Lookup(s.process.Env, name)
-		if len(value) >= mask.MinLength && !slices.Contains(a.lease.GetTask().GetSecrets().GetNames(), name) {
-			values = append(values, value)
-		}
-	}
-	return values
 }

@@ -261,7 +261,7 @@ tasks:
 - {id: ignored, run: "cat @project/.env"}
 - {id: variable, run: 'test -n "$MY_PASSWORD"'}
 - {id: skips, gate: true, run: "echo 'SKIP: no daemon at @site/docker.sock'"}
-- {id: own, run: "cat /no/such/file /usr/bin/env > /dev/null"}
+- {id: own, run: "cat /no/such/file /usr/bin/env 2> /dev/stderr > /dev/null"}
 `)
 		for id, line := range map[string]string{
 			"write":    "`sandbox: {write: [@outside/new]}`",

@@ -53,13 +53,37 @@ func (l Launch) Causes(f Failure) []string {
 	return distinct
 }
 
-// Line returns the line of a plan that gives a key of `sandbox` a path.
-func (l Launch) Line(key, path string) string {
-	path = l.Policy.Abbreviate(path)
-	if strings.ContainsAny(path, ",[]{}#:\"' \t\n") {
-		path = strconv.Quote(path)
+// Line returns the line of a plan that gives a key of `sandbox` paths.
+func (l Launch) Line(key string, paths ...string) string {
+	var names []string
+	for _, path := range paths {
+		name := l.Policy.Abbreviate(path)
+		if strings.ContainsAny(name, ",[]{}#:\"' \t\n") {
+			name = strconv.Quote(name)
+		}
+		names = append(names, name)
 	}
-	return l.line("sandbox: {" + key + ": [" + path + "]}")
+	return l.line("sandbox: {" + key + ": [" + strings.Join(names, ", ") + "]}")
+}
+
+// LineToKeep returns the line that lets a task write all of paths. Those that share
+// a folder other than the home or the root are named by that.
+func (l Launch) LineToKeep(paths []string) string {
+	var named []string
+	for _, path := range slices.SortedFunc(slices.Values(paths), policy.ComparePaths) {
+		if len(named) > 0 {
+			shared := named[len(named)-1]
+			for !policy.Within(path, shared) {
+				shared = filepath.Dir(shared)
+			}
+			if !policy.Within(l.Policy.Home, shared) && shared != "/" {
+				named[len(named)-1] = shared
+				continue
+			}
+		}
+		named = append(named, path)
+	}
+	return l.Line("write", named...)
 }
 
 func (l Launch) line(text string) string {
@@ -71,6 +95,9 @@ func (l Launch) line(text string) string {
 
 var mentionedPath = lazy.Regexp("(?:^|[\\s'\"`‘(=<>:])((?:~|\\$HOME|\\$\\{HOME\\})?/[^\\s'\"`’:,;()<>]+)")
 
+// ownDescriptor matches the links that lead elsewhere for each process.
+var ownDescriptor = lazy.Regexp(`^/(dev/(std(in|out|err)$|fd/)|proc/)`)
+
 // paths returns the paths in a text, as the policy has them.
 func (l Launch) paths(text string) (paths []string) {
 	const maxPaths = 200
@@ -79,7 +106,10 @@ func (l Launch) paths(text string) (paths []string) {
 		if start != "" {
 			start = l.Policy.Home
 		}
-		paths = append(paths, policy.Resolve(filepath.Join("/", start, rest)))
+		path := filepath.Join("/", start, rest)
+		if !ownDescriptor().MatchString(path) {
+			paths = append(paths, policy.Resolve(path))
+		}
 	}
 	return paths
 }
@@ -93,13 +123,20 @@ func (l Launch) refusedWrites(output string) (causes []string) {
 		}
 		for _, path := range append(l.paths(line), l.guardsIn(line)...) {
 			switch rule := l.Policy.Rules.At(path); {
-			case policy.Within(path, "/proc"):
 			case rule.Access == policy.Guard:
 				causes = append(causes, fmt.Sprintf("the sandbox keeps %s read-only; only %s lifts that",
 					l.Policy.Abbreviate(rule.Path), l.line("sandbox: off")))
 			case rule.Access == policy.Read && isWritable(path):
 				causes = append(causes, fmt.Sprintf("the sandbox keeps the host read-only; to write %s, add %s",
 					l.Policy.Abbreviate(path), l.Line("write", path)))
+			case rule.Access == policy.Write && rule.Path == path && rule.ShowsHost() && l.Landlock == nil:
+				causes = append(causes, fmt.Sprintf("in the sandbox %s can be emptied, but not removed or replaced; "+
+					"for that, add %s", l.Policy.Abbreviate(path), l.Line("write", filepath.Dir(path))))
+			case rule.Access == policy.Own && l.Landlock == nil:
+				if foreign := foreignOnTheWay(path, rule.Path); foreign != "" && isWritable(path) {
+					causes = append(causes, fmt.Sprintf("the sandbox cannot copy %s, which has another owner or group than "+
+						"the runner; `chown` it, or add %s", l.Policy.Abbreviate(foreign), l.Line("write", foreign)))
+				}
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 
@@ -59,6 +60,17 @@ func isWritable(path string) bool {
 		path = filepath.Dir(path)
 	}
 	return unix.Access(path, unix.W_OK) == nil
+}
+
+// foreignOnTheWay returns the first file between top and path whose owner or group a user namespace lacks, or "".
+func foreignOnTheWay(path, top string) (foreign string) {
+	for ; path != top && os.Geteuid() != 0; path = filepath.Dir(path) {
+		var stat unix.Stat_t
+		if unix.Lstat(path, &stat) == nil && (int(stat.Uid) != os.Geteuid() || int(stat.Gid) != os.Getegid()) {
+			foreign = path
+		}
+	}
+	return foreign
 }
 
 var (

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
@@ -76,7 +77,7 @@ const maxStrays = 20
 
 // Strays lists the files that the launch wrote or removed, and may have meant to last.
 func (l Layer) Strays(p policy.Policy) (paths []string) {
-	_ = l.walk(func(path, _ string, entry fs.DirEntry) error {
+	_ = l.walk(func(path, at string, entry fs.DirEntry) error {
 		switch {
 		case len(paths) == maxStrays:
 			return fs.SkipAll
@@ -84,10 +85,18 @@ func (l Layer) Strays(p policy.Policy) (paths []string) {
 			return skip(entry)
 		case !entry.IsDir():
 			paths = append(paths, path)
+		case isOpaque(at) && hasEntries(path): // It was removed, and made again.
+			paths = append(paths, path)
+			return fs.SkipDir
 		}
 		return nil
 	})
 	return paths
+}
+
+func hasEntries(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return len(entries) > 0
 }
 
 // maxRewritten is the size of the largest file that Rewrite looks at.
@@ -95,18 +104,38 @@ const maxRewritten = 1 << 20
 
 // Rewrite passes the content of each small file through edit.
 func (l Layer) Rewrite(edit func([]byte) []byte) error {
-	return l.walk(func(_, at string, entry fs.DirEntry) error {
-		info, err := entry.Info()
-		if err != nil || !info.Mode().IsRegular() || info.Size() > maxRewritten {
-			return nil
+	return l.walk(func(_, at string, entry fs.DirEntry) error { return rewrite(at, entry, edit) })
+}
+
+func rewrite(at string, entry fs.DirEntry, edit func([]byte) []byte) error {
+	info, err := entry.Info()
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxRewritten {
+		return nil
+	}
+	_ = os.Chmod(at, info.Mode().Perm()|0o600)
+	defer func() { _ = os.Chmod(at, info.Mode().Perm()) }()
+	content, err := os.ReadFile(at)
+	if edited := edit(content); err == nil && !slices.Equal(edited, content) {
+		err = os.WriteFile(at, edited, 0)
+	}
+	return err
+}
+
+// Conceal takes out the credentials that a launch had under the rules given, and that others have not.
+// A file is copied into the layer as soon as anything about it is changed, even its mode.
+func (l Layer) Conceal(given, others policy.Rules, scrub func([]byte) []byte) error {
+	return l.walk(func(path, at string, entry fs.DirEntry) error {
+		switch access := others.At(path).Access; {
+		case access == given.At(path).Access:
+		case access == policy.Replace:
+			return rewrite(at, entry, scrub)
+		case access == policy.Hide && given.At(path).Access == policy.Own:
+			if err := disk.RemoveAll(at); err != nil {
+				return err
+			}
+			return skip(entry)
 		}
-		_ = os.Chmod(at, info.Mode().Perm()|0o600)
-		defer func() { _ = os.Chmod(at, info.Mode().Perm()) }()
-		content, err := os.ReadFile(at)
-		if edited := edit(content); err == nil && !slices.Equal(edited, content) {
-			err = os.WriteFile(at, edited, 0)
-		}
-		return err
+		return nil
 	})
 }
 

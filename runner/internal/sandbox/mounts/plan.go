@@ -25,6 +25,7 @@ type Host struct {
 // Plan returns the mounts for a policy. The caller gives each Overlay its Upper and Work.
 func Plan(p policy.Policy, host Host) []Mount {
 	pl := planner{policy: p, host: host, rules: p.Rules, special: map[string]Mount{}}
+	pl.pinWaysToHidden()
 	pl.addSystem()
 	pl.makeRoomForFiles()
 	for i := 0; i < len(pl.rules); i++ { // Both steps add rules, which later turns see.
@@ -60,6 +61,27 @@ func (pl *planner) put(m Mount, access policy.Access) {
 }
 
 func (pl *planner) hasRule(path string) bool { return pl.rules.At(path).Path == path }
+
+// pinWaysToHidden makes a mount of each folder of the host that could be renamed with something hidden
+// in it. The next launch would find that uncovered.
+func (pl *planner) pinWaysToHidden() {
+	for _, rule := range pl.policy.Rules {
+		if rule.Access != policy.Hide && rule.Access != policy.Replace {
+			continue
+		}
+		dir := filepath.Dir(rule.Path)
+		around := pl.policy.Rules.At(dir)
+		if around.Access != policy.Write || !around.ShowsHost() {
+			continue
+		}
+		if _, err := os.Lstat(rule.Path); err != nil {
+			continue
+		}
+		for ; dir != around.Path; dir = filepath.Dir(dir) {
+			pl.rules = pl.rules.With(policy.Rule{Path: dir, Access: policy.Write})
+		}
+	}
+}
 
 // makeRoomForFiles has each single file that may be written lie in a folder of the process's
 // own, from which it is copied to the host. A mounted file could be neither made nor replaced.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -37,8 +38,43 @@ var cacheVariables = []string{
 
 // toolVariables name a folder that builds write to, as they do to a home.
 var toolVariables = []string{
-	"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "GOPATH", "GOBIN", "GOTMPDIR", "CARGO_HOME", "CARGO_TARGET_DIR",
+	"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "GOTMPDIR", "CARGO_HOME", "CARGO_TARGET_DIR",
 	"RUSTUP_HOME", "GRADLE_USER_HOME", "GEM_HOME", "PNPM_HOME", "PYENV_ROOT", "MAVEN_CONFIG", "DOTNET_CLI_HOME",
+}
+
+// mixedVariables name such a folder in which people keep their own files too.
+var mixedVariables = []string{"GOPATH", "GOBIN"}
+
+// movedFolders are those of a home that builds write to, and that may be links to another disk.
+var movedFolders = []string{".config", ".local", ".local/share", ".local/state", ".m2", ".gradle", ".cargo", ".rustup"}
+
+// linkFolders are where a manager of dotfiles puts its links, beside the home itself.
+var linkFolders = []string{".config", ".local", ".local/share"}
+
+// toolFolders returns what variables name for tools, and where the links among the dot-folders lead.
+func toolFolders(r Request, home string) (paths []string) {
+	if home == "" {
+		return nil
+	}
+	for _, name := range toolVariables {
+		paths = append(paths, r.getenv(name))
+	}
+	paths = append(paths, place{"GOPATH", "go", []string{"bin"}}.paths(home, r.getenv)...)
+	for _, dir := range append([]string{"."}, linkFolders...) {
+		entries, _ := os.ReadDir(filepath.Join(home, dir))
+		for _, entry := range entries {
+			if name := filepath.Join(dir, entry.Name()); name[0] == '.' && entry.Type() == os.ModeSymlink {
+				paths = append(paths, filepath.Join(home, name))
+			}
+		}
+	}
+	var folders []string
+	for _, rule := range rulesFor(Own, paths...) {
+		if !Within(home, rule.Path) {
+			folders = append(folders, rule.Path)
+		}
+	}
+	return folders
 }
 
 // ownFolders gives a process its own version of its home, and of the tools' folders outside
@@ -54,9 +90,10 @@ func ownFolders(r Request, home string, granted Rules) (own Rules, caches []stri
 	for _, rule := range merge(rulesFor(Own, paths...)) {
 		caches = append(caches, rule.Path)
 	}
-	for _, name := range toolVariables {
+	for _, name := range slices.Concat(toolVariables, mixedVariables) {
 		paths = append(paths, filepath.SplitList(r.getenv(name))...)
 	}
+	paths = append(paths, place{names: movedFolders}.paths(home, r.getenv)...)
 	paths = append(paths, adapter.PlacesOf(r.getenv).Folders...)
 
 	own = rulesFor(Own, home)
@@ -83,7 +120,8 @@ func (p Policy) MayVanish(path string) bool {
 		return false
 	}
 	inHome, _ := filepath.Rel(p.Home, path)
-	return inHome[0] == '.' || filepath.Base(path) == "__pycache__" || Within(inHome, "go") || p.IsCache(path)
+	isTools := slices.ContainsFunc(p.toolFolders, func(dir string) bool { return Within(path, dir) })
+	return inHome[0] == '.' || filepath.Base(path) == "__pycache__" || isTools || p.IsCache(path)
 }
 
 // IsCache reports whether path is a cache or lies in one.

@@ -27,10 +27,13 @@ func findRepository(dir string) repository {
 			return repository{top, dotGit, dotGit}
 		case err == nil:
 			gitDir := pathIn(dotGit, "gitdir: ")
-			if pathIn(filepath.Join(gitDir, "gitdir"), "") != dotGit {
-				return repository{top: top}
+			if pathIn(filepath.Join(gitDir, "gitdir"), "") == dotGit {
+				return repository{top, gitDir, pathIn(filepath.Join(gitDir, "commondir"), "")}
 			}
-			return repository{top, gitDir, pathIn(filepath.Join(gitDir, "commondir"), "")}
+			if gitDir != "" && configuredPath(gitDir, "core.worktree", gitDir) == top { // A submodule.
+				return repository{top, gitDir, gitDir}
+			}
+			return repository{top: top}
 		case top == "/":
 			return repository{}
 		}
@@ -81,14 +84,17 @@ func nestedGitDirs(gitDir string) (found []string) {
 	return found
 }
 
-// hooksPath returns the folder that core.hooksPath names, as husky's does, or "".
-func (r repository) hooksPath() string {
-	config := filepath.Join(r.common, "config")
-	value, err := tree.SealedGit(r.common).Run(context.Background(), "config", "--file", config, "core.hooksPath")
+// configuredPath returns the path that a key of a git folder's settings names, or "". A relative one starts at from.
+func configuredPath(gitDir, key, from string) string {
+	config := filepath.Join(gitDir, "config")
+	if info, err := os.Stat(config); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	value, err := tree.SealedGit(gitDir).Run(context.Background(), "config", "--file", config, key)
 	if err != nil || filepath.IsAbs(value) {
 		return value
 	}
-	return filepath.Join(r.top, value)
+	return filepath.Join(from, value)
 }
 
 // gitGuards keeps a task in a direct workspace from having the user's git run its code later.
@@ -99,7 +105,7 @@ func gitGuards(r Request) Rules {
 	repo := findRepository(r.Dir)
 	paths := repo.steering()
 	if repo.common != "" {
-		paths = append(paths, repo.hooksPath())
+		paths = append(paths, configuredPath(repo.common, "core.hooksPath", repo.top)) // As husky sets it.
 	}
 	if repo.top != "" && repo.gitDir != filepath.Join(repo.top, ".git") {
 		paths = append(paths, filepath.Join(repo.top, ".git"))

@@ -56,6 +56,8 @@ type Policy struct {
 	Scrubbed []string
 
 	state Rules
+	// toolFolders are as the dot-folders of the home are, under other names.
+	toolFolders []string
 }
 
 // IsState reports whether path is part of Heddle's own state.
@@ -76,6 +78,11 @@ func For(r Request) Policy {
 	granted, p.Files = grants(r, p.Home)
 	var own Rules
 	own, p.Caches = ownFolders(r, p.Home, granted)
+	p.toolFolders = toolFolders(r, p.Home)
+	// To be allowed to read a folder takes nothing away.
+	granted = slices.DeleteFunc(granted, func(rule Rule) bool {
+		return rule.Access == Read && own.At(rule.Path).Path == rule.Path
+	})
 
 	sockets := boundSockets()
 	p.state = merge(heddleState(r, p.Home), controllerState(sockets))

@@ -130,6 +130,8 @@ func (h *Home) place(path string, inSetup bool) error {
 		return nil
 	case slices.Contains(h.Policy.Files, path):
 		return os.Symlink(path, h.At(path))
+	case rule.Access == policy.Replace && inSetup && kindOf(h.Setup+path) == file:
+		return h.mirror(path, inSetup)
 	case rule.Access == policy.Replace:
 		h.Sources.Note(path)
 		return os.WriteFile(h.At(path), rule.Content, 0o600)
