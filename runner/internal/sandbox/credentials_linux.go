@@ -13,16 +13,16 @@ import (
 )
 
 // dropSetupsCredentials takes what only setup was given out of its home, which the tasks get.
-func (a *Attempt) dropSetupsCredentials(s start, layers ...layer.Layer) (err error) {
+func (a *Attempt) dropSetupsCredentials(s start, request policy.Request, layers ...layer.Layer) (err error) {
 	if secrets := a.setupSecrets(s); len(secrets) > 0 {
 		for _, l := range layers {
 			err = errors.Join(err, l.Rewrite(without(secrets)))
 		}
 	}
 	if len(s.asked.GetRead()) > 0 {
-		given := policy.For(a.request(s)).Rules
-		s.asked = nil
-		others := policy.For(a.request(s)).Rules
+		given := policy.For(request).Rules
+		request.Read = nil
+		others := policy.For(request).Rules
 		scrub := func(text []byte) []byte {
 			return policy.WithoutCredentials(text, func(name string) string { return environ.Lookup(s.process.Env, name) })
 		}

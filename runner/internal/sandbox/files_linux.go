@@ -137,7 +137,7 @@ func (f *files) leave(a *Attempt, s start, fence *fence, cutOff bool) {
 		a.fail(keepNewCaches(a, home))
 	}
 	a.fail(home.DropCopies())
-	a.fail(a.dropSetupsCredentials(s, layer.Layer{Root: "/", Dir: home.Dir}))
+	a.fail(a.dropSetupsCredentials(s, fence.key.request, layer.Layer{Root: "/", Dir: home.Dir}))
 }
 
 func (f *files) rest(a *Attempt) {

@@ -81,7 +81,8 @@ func (h *home) keepCaches(p policy.Policy, cache *pool.Cache) error {
 }
 
 // keepRest moves all else to dir.
-func (h *home) keepRest(dir string) (err error) {
+func (h *home) keepRest(dir string) error {
+	err := layer.KeepRemovals(h.layers, dir)
 	for _, l := range h.layers {
 		err = errors.Join(err, l.KeepAll(dir))
 	}

@@ -98,6 +98,9 @@ func (f *full) build(a *Attempt, s start, home *home) (*view, error) {
 	for _, mount := range table {
 		host.Mountpoints = append(host.Mountpoints, mount.Mountpoint)
 	}
+	if dir := a.setupHome(s.Paths); dir != "" {
+		host.Removed = layer.Removals(dir)
+	}
 	v.mounts = mounts.Plan(v.policy, host)
 	v.findPoints(s.Paths.Dir)
 

@@ -14,12 +14,13 @@ import (
 // lentFolders returns the ignored folders of the user's project that have programs on the
 // task's PATH, such as an active .venv. The checkout would cover them.
 func (s *snapshot) lentFolders() (lent []string) {
-	if s.project == "" {
+	project, err := os.Stat(s.project)
+	if err != nil {
 		return nil
 	}
 	for _, dir := range filepath.SplitList(s.path) {
-		relative, err := filepath.Rel(s.project, dir)
-		if info, statErr := os.Stat(dir); err != nil || statErr != nil || !info.IsDir() || !filepath.IsLocal(relative) {
+		relative := pathBelow(project, dir)
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() || relative == "" {
 			continue
 		}
 		if top := s.firstAbsent(relative); top != "" && !s.isCheckoutsOwn(top) {
@@ -27,6 +28,17 @@ func (s *snapshot) lentFolders() (lent []string) {
 		}
 	}
 	return lent
+}
+
+// pathBelow returns the way from a folder to dir, or "". dir may name that folder through a symlink.
+func pathBelow(folder os.FileInfo, dir string) (relative string) {
+	for dir = filepath.Clean(dir); filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && os.SameFile(info, folder) {
+			return relative
+		}
+		relative = filepath.Join(filepath.Base(dir), relative)
+	}
+	return ""
 }
 
 // firstAbsent returns the outermost folder on the way to a path that the checkout lacks, or "".

@@ -119,3 +119,17 @@ tasks:
 		same(t, "the commit", l.Git("-c", "safe.directory=*", "-C", "lib", "log", "--format=%s"), "Second\nFirst\n")
 	})
 }
+
+func TestSetupUpgradesAnActiveEnvironmentBehindALink(t *testing.T) {
+	asEachUser(t, func(t *testing.T, l *laptop) {
+		l.Write(".gitignore", ".venv\n")
+		l.put("@project/.venv/lib/package/old", "")
+		l.put("@project/.venv/lib/package-1.info", "")
+		l.putProgram("@project/.venv/bin/upgrade", "cd @project/.venv/lib; rm -r package*; mkdir package; touch package/new package-2.info")
+		l.link("@outside/link", "@project")
+		l.Env = append(l.Env, l.fill("PATH=@outside/link/.venv/bin:@site/laptop/bin"))
+		run := l.run(0, `{workspace: {setup: upgrade}, tasks: [{id: a, run: "cd .venv/lib; echo * */*"}]}`)
+		same(t, "what the task has", l.stdout(run, "a"), "package package-2.info package/new\n")
+		same(t, "the user's", l.read("@project/.venv/lib/package/old"), "")
+	})
+}

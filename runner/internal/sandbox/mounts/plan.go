@@ -20,6 +20,8 @@ type Host struct {
 	RuntimeDir string
 	// IsRoot says that file permissions do not keep the process from the kernel's settings.
 	IsRoot bool
+	// Removed are the paths that setup has removed from its own version of the host's folders.
+	Removed []string
 }
 
 // Plan returns the mounts for a policy. The caller gives each Overlay its Upper and Work.
@@ -39,6 +41,7 @@ func Plan(p policy.Policy, host Host) []Mount {
 	for _, rule := range pl.rules[1:] {
 		pl.add(rule, pl.rules.HasBelow(rule.Path))
 	}
+	pl.repeatRemovals()
 	if root, rebuilt := pl.special["/"]; rebuilt {
 		return append([]Mount{root}, pl.mounts...)
 	}
@@ -137,6 +140,17 @@ func (pl *planner) add(rule policy.Rule, hasRulesBelow bool) {
 		around.addEntry(m.Target, m.pointMode(), nil)
 	}
 	pl.mounts = append(pl.mounts, m)
+}
+
+// repeatRemovals takes out of each overlay what setup took out of its own.
+func (pl *planner) repeatRemovals() {
+	for _, path := range pl.host.Removed {
+		around := pl.around(path)
+		isOwn := pl.rules.At(path).Access == policy.Own
+		if isOwn && around != nil && around.Kind == Overlay && isDir(filepath.Dir(path)) {
+			around.addEntry(filepath.Clean(path), whiteout, nil)
+		}
+	}
 }
 
 // cover returns what hides a path, unless there is nothing to hide.

@@ -90,7 +90,10 @@ func ownFolders(r Request, home string, granted Rules) (own Rules, caches []stri
 	for _, rule := range merge(rulesFor(Own, paths...)) {
 		caches = append(caches, rule.Path)
 	}
-	for _, name := range slices.Concat(toolVariables, mixedVariables) {
+	for _, name := range toolVariables {
+		paths = append(paths, r.getenv(name))
+	}
+	for _, name := range mixedVariables {
 		paths = append(paths, filepath.SplitList(r.getenv(name))...)
 	}
 	paths = append(paths, place{names: movedFolders}.paths(home, r.getenv)...)
