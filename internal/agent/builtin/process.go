@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
+	"github.com/heddle-run/heddle/internal/base/taskmark"
 )
 
 // A process is the producer if it has this one Argument and Variable is set.
@@ -34,6 +35,7 @@ func Init() {
 }
 
 func serve() (status int) {
+	taskmark.Shield()
 	var job Job
 	if err := json.NewDecoder(os.Stdin).Decode(&job); err != nil {
 		fmt.Fprintln(os.Stderr, "the built-in producer is started by a runner, with a job on stdin:", err)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"github.com/heddle-run/heddle/internal/base/taskmark"
 	"os"
 	"slices"
 	"syscall"
@@ -30,6 +31,7 @@ func keep() {
 	syscall.CloseOnExec(statusFD)
 	adoptOrphans()
 	takeName(os.Args[0])
+	taskmark.Shield()
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return variable == keeperVariable })
 	leader, failure := forkExec(&startOrder{Path: os.Args[2], Args: os.Args[3:], Env: env, Dir: "."}, []int{0, 1, 2})
 	pipe := os.NewFile(statusFD, "status")

@@ -5,6 +5,9 @@ import "net"
 // Apply does nothing here.
 func Apply() error { return nil }
 
+// Shield does nothing here.
+func Shield() {}
+
 // Guard admits everybody here.
 type Guard struct{}
 

@@ -27,6 +27,15 @@ func Apply() error {
 	return nil
 }
 
+// Shield is for a copy of Heddle that runs inside a task. It keeps the task's other processes out of this
+// one's /proc, where `exe` leads to Heddle's own file by a mount that is not read-only.
+func Shield() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil && limit.Max < ceiling {
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // It fails only for other arguments.
+	}
+}
+
 // Guard judges the peers of a Unix socket.
 type Guard struct {
 	// own is read once, since any process of the same user may lower it later.

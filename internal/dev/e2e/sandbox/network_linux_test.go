@@ -151,3 +151,11 @@ func isServing(l *laptop) bool {
 	}
 	return false
 }
+
+func TestAServiceCannotReachHeddlesOwnFile(t *testing.T) {
+	asEachUser(t, func(t *testing.T, l *laptop) {
+		inOwnNetwork(t, l)
+		l.Install("readlink")
+		l.run(0, `tasks: [{id: a, run: "true", services: [{port: 3000, run: "grep -a keeper /proc/$PPID/cmdline; ! readlink /proc/$PPID/exe; serve 3000"}]}]`)
+	})
+}
