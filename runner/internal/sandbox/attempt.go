@@ -27,6 +27,8 @@ type Attempt struct {
 	level heddlev1.SandboxLevel
 	// cache is set once a confined attempt is open.
 	cache *pool.Cache
+	// coversProject says that the checkout stands at the path of the user's project.
+	coversProject bool
 	// doubt says that a process may have outlived its command.
 	doubt bool
 	// ownSetupHome says that setup has written to the box's folder for that.
@@ -90,22 +92,11 @@ func (a *Attempt) Open(home string) (Terms, error) {
 	}
 	if policy.CanShowAt(workspace.GetPath(), home) {
 		terms.Project = workspace.GetPath()
-		// What an unconfined setup makes has the checkout's real path in it.
-		terms.IsShown = a.level == Full && !workspace.GetSandbox().GetOff() && !a.writesInto(terms.Project, home)
+		a.coversProject = a.level == Full && a.isSnapshot() && !a.writesIntoProject(home)
+		terms.IsShown = a.coversProject && !a.needsRealPath(home)
 	}
 	terms.Conditions = fmt.Sprintf("%d %q %t %s", a.level, terms.Project, terms.IsShown, a.cache.ID())
 	return terms, nil
-}
-
-// writesInto reports whether the plan lets the attempt change the user's own project, which a checkout would cover.
-func (a *Attempt) writesInto(project, home string) bool {
-	paths := slices.Concat(a.lease.GetTask().GetSandbox().GetWrite(), a.lease.GetWorkspace().GetSandbox().GetWrite())
-	for _, claimed := range a.lease.GetRealPaths() {
-		paths = append(paths, policy.Literal(claimed.GetResolved()))
-	}
-	return slices.ContainsFunc(paths, func(path string) bool {
-		return policy.Within(policy.Policy{Home: home}.Locate(path), policy.Resolve(project))
-	})
 }
 
 // Dir returns the folder with all that the attempt writes outside its workspace.
@@ -177,6 +168,10 @@ func (a *Attempt) runConfined(ctx context.Context, s start) (supervise.Result, e
 
 func (a *Attempt) isDirect() bool {
 	return a.lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT
+}
+
+func (a *Attempt) isSnapshot() bool {
+	return a.lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
 }
 
 // giveTemp points a command at dir for its temporary files, unless its plan or Heddle has chosen another.

@@ -190,7 +190,8 @@ func (f *fence) closeAndReturn() (err error) {
 // hiddenProject returns the real path of the user's project, if a launch is to have its checkout instead.
 func (a *Attempt) hiddenProject(s start) string {
 	project := a.lease.GetWorkspace().GetPath()
-	if a.isDirect() || !policy.CanShowAt(project, environ.Lookup(s.process.Env, "HOME")) {
+	home := environ.Lookup(s.process.Env, "HOME")
+	if a.isDirect() || !policy.CanShowAt(project, home) || slices.Contains(a.writablePaths(home), policy.Resolve(project)) {
 		return ""
 	}
 	return policy.Resolve(project)

@@ -31,6 +31,10 @@ func (a *Attempt) request(s start) policy.Request {
 		State:    a.box.machine.config.State,
 		Homes:    a.box.machine.homes,
 	}
+	if a.coversProject && r.Shown == "" { // It works at the checkout's real path, and finds it at both.
+		r.Shown = a.lease.GetWorkspace().GetPath()
+		r.KeepsDir = true
+	}
 	if !policy.Within(paths.Program, paths.Dir) {
 		r.Read = append(r.Read, paths.Program)
 	}

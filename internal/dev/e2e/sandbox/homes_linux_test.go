@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
@@ -10,6 +11,16 @@ import (
 // This file has homes and projects as people have them.
 
 func (l *laptop) link(path, target string) { rig.Check(l.t, os.Symlink(l.fill(target), l.fill(path))) }
+
+func atEachLevel(t *testing.T, test func(*testing.T, *laptop)) {
+	t.Run("full", func(t *testing.T) { asEachUser(t, test) })
+	t.Run("files", func(t *testing.T) {
+		asEachUser(t, func(t *testing.T, l *laptop) {
+			l.Refuse(rig.Namespaces)
+			test(t, l)
+		})
+	})
+}
 
 func TestDotFoldersAndHeddlesStateMayBeLinks(t *testing.T) {
 	asEachUser(t, func(t *testing.T, l *laptop) {
@@ -65,13 +76,13 @@ func TestAFolderOfAnotherGroupIsNamedAsTheCause(t *testing.T) {
 }
 
 func TestAPlanMayOpenTheUsersOwnProject(t *testing.T) {
-	asEachUser(t, func(t *testing.T, l *laptop) {
+	atEachLevel(t, func(t *testing.T, l *laptop) {
 		l.run(0, `
 tasks:
-- {id: file, writes: "@project/file", run: "cp a.txt @project/file"}
+- {id: file, writes: "@project/file.txt", run: "cp a.txt @project/file.txt"}
 - {id: all, needs: file, sandbox: {write: "@project"}, run: "cp a.txt @project/all; echo second > a.txt"}
 `)
-		same(t, "the project", l.read("@project/file")+l.read("@project/all")+l.Read("a.txt"), "first\nfirst\nfirst\n")
+		same(t, "the project", l.read("@project/file.txt")+l.read("@project/all")+l.Read("a.txt"), "first\nfirst\nfirst\n")
 	})
 }
 
@@ -84,24 +95,30 @@ func TestWhatIsHiddenCannotBeMovedIntoSight(t *testing.T) {
 }
 
 func TestSetupLeavesNoCredentialThatItCouldRead(t *testing.T) {
-	for name, refusal := range map[string][]rig.Refusal{"full": nil, "files": {rig.Namespaces}} {
-		t.Run(name, func(t *testing.T) {
-			asEachUser(t, func(t *testing.T, l *laptop) {
-				for _, what := range refusal {
-					l.Refuse(what)
-				}
-				l.put("@home/.netrc", "token-of-the-test\n")
-				l.put("@home/.npmrc", "_authToken=token-of-the-test\n")
-				run := l.run(0, `
+	atEachLevel(t, func(t *testing.T, l *laptop) {
+		l.put("@home/.netrc", "token-of-the-test\n")
+		l.put("@home/.npmrc", "_authToken=token-of-the-test\n")
+		run := l.run(0, `
 workspace:
   setup: chmod 400 ~/.netrc; echo fund=false >> ~/.npmrc
   sandbox: {read: [~/.netrc, ~/.npmrc]}
 tasks: [{id: a, run: "cat ~/.npmrc; ! cat ~/.netrc"}]
 `)
-				same(t, "what the task finds", l.stdout(run, "a"), "_authToken=\nfund=false\n")
-			})
-		})
-	}
+		same(t, "what the task finds", l.stdout(run, "a"), "_authToken=\nfund=false\n")
+	})
+}
+
+func TestAContainerEngineFindsTheCheckoutByTheTasksPath(t *testing.T) {
+	asEachUser(t, func(t *testing.T, l *laptop) {
+		l.furnish()
+		run := l.run(0, `
+tasks:
+- {id: a, writes: a.txt, sandbox: {read: "@site/docker.sock"}, run: "echo second > a.txt; cat @project/a.txt; pwd"}
+`)
+		atProject, dir, _ := strings.Cut(strings.TrimSpace(l.stdout(run, "a")), "\n")
+		same(t, "at the project's path", atProject, "second")
+		same(t, "what the host has in its folder", l.read(dir+"/a.txt"), "second\n")
+	})
 }
 
 func TestADirectWorkspaceMayBeASubmodule(t *testing.T) {

@@ -21,6 +21,8 @@ type Request struct {
 	Dir string
 	// Shown, if set, is the user's project, in whose place it finds Dir.
 	Shown string
+	// KeepsDir says that it then finds Dir at its own path too.
+	KeepsDir bool
 	// Lent are folders of that project which it has all the same.
 	Lent []string
 	// Direct says that Dir is the user's own folder, and ReadOnly that it may not change that.
@@ -183,8 +185,13 @@ func workspace(r Request) Rules {
 	if r.Frozen || r.Direct && r.ReadOnly {
 		access = Guard
 	}
-	if r.Shown != "" {
-		return append(Rules{{Path: Resolve(r.Shown), Access: access, Source: r.Dir}}, rulesFor(Own, r.Lent...)...)
+	var rules Rules
+	if r.Shown == "" || r.KeepsDir {
+		rules = rulesFor(access, r.Dir)
 	}
-	return rulesFor(access, r.Dir)
+	if r.Shown != "" {
+		rules = append(rules, Rule{Path: Resolve(r.Shown), Access: access, Source: r.Dir})
+		rules = append(rules, rulesFor(Own, r.Lent...)...)
+	}
+	return rules
 }
