@@ -37,6 +37,9 @@ func (a *attempt) pauseServices(context.Context) error { return a.services.Pause
 func (a *attempt) verifyWithServices(ctx context.Context, verify func() error) error {
 	// Only in a snapshot is it known what the work has changed.
 	changed := a.out.change.isWork || a.lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
+	if a.sandbox.ServicesAreStale() {
+		a.services.Outdate("the agent has changed a file outside the workspace")
+	}
 	err := a.services.Renew(ctx, a.folder.Paths, changed)
 	if failed, ok := errors.AsType[*services.Failed](err); ok {
 		return fault.WithExcerpt(fault.Verify, "on the task's change, "+failed.Error(), failed.Output)

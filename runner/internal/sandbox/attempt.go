@@ -37,6 +37,8 @@ type Attempt struct {
 	// serving says that its services run, and ports are the host's that it has for them.
 	serving bool
 	ports   []*flock.Flock
+	// stale says that they hold on to an old version of a file of the host.
+	stale bool
 	findings
 }
 

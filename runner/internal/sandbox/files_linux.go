@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
@@ -129,6 +130,7 @@ func (f *files) leave(a *Attempt, s start, fence *fence, cutOff bool) {
 		return
 	}
 	a.fail(fence.closeAndReturn())
+	a.stale = f.serving && slices.ContainsFunc(f.commands.files, (*layer.File).IsStale)
 	if s.Role == launch.AsAgent {
 		a.fail(disk.RemoveAll(home.Dir))
 		return

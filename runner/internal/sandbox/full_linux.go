@@ -3,11 +3,13 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/layer"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/network"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/spaces"
 )
@@ -164,6 +166,7 @@ func (f *full) leave(a *Attempt, s start, v *view) {
 		return
 	}
 	a.fail(v.closeAndReturn())
+	a.stale = a.serving && f.commands != nil && slices.ContainsFunc(f.commands.files, (*layer.File).IsStale)
 	if s.Role == launch.AsSetup {
 		a.fail(v.home.keepCaches(v.policy, a.cache))
 		a.fail(a.dropSetupsCredentials(s, v.key.request, v.home.layers...))

@@ -63,6 +63,9 @@ func (a *Attempt) Listening(port uint32) bool {
 	})
 }
 
+// ServicesAreStale reports whether commands beside the services would miss what an agent has done to the host's files.
+func (a *Attempt) ServicesAreStale() bool { return a.stale }
+
 // ServicesEnded lets the sandbox take down what it kept up for them.
 func (a *Attempt) ServicesEnded() {
 	a.serving = false

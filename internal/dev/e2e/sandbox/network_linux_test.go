@@ -139,6 +139,18 @@ tasks:
 	}
 }
 
+func TestVerifyBesideAServiceSeesWhatAnAgentDidOutside(t *testing.T) {
+	asEachUser(t, func(t *testing.T, l *laptop) {
+		inOwnNetwork(t, l)
+		l.put("@outside/file", "old\n")
+		l.addAgent("editor", "sed -i s/old/new/ @outside/file; echo Done.")
+		l.run(0, `
+tasks:
+- {id: a, tool: editor, prompt: Go., writes: "@outside/file", services: [{run: serve 3000, port: 3000}], verify: "grep new @outside/file"}
+`)
+	})
+}
+
 // isServing reports whether any process of the laptop's is a service.
 func isServing(l *laptop) bool {
 	entries, _ := os.ReadDir("/proc")

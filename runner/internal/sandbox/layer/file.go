@@ -61,6 +61,15 @@ func (f *File) Return() error {
 	return move(f.at(), f.path)
 }
 
+// IsStale reports whether the layer lacks a change that the host's file has had since it was lent.
+func (f *File) IsStale() bool {
+	now, _ := os.Lstat(f.path)
+	if now == nil || f.before == nil {
+		return now != nil || f.before != nil
+	}
+	return !os.SameFile(now, f.written()) && !(os.SameFile(now, f.before) && isSame(now, f.before))
+}
+
 // written returns what the layer has for the file, or nil. The task may have put a symlink on the way.
 func (f *File) written() fs.FileInfo {
 	for dir := filepath.Dir(f.at()); dir != f.layer.Dir; dir = filepath.Dir(dir) {
