@@ -67,7 +67,8 @@ func (f *File) IsStale() bool {
 	if now == nil || f.before == nil {
 		return now != nil || f.before != nil
 	}
-	return !os.SameFile(now, f.written()) && !(os.SameFile(now, f.before) && isSame(now, f.before))
+	isUnchanged := os.SameFile(now, f.before) && isSame(now, f.before)
+	return !isUnchanged && !os.SameFile(now, f.written())
 }
 
 // written returns what the layer has for the file, or nil. The task may have put a symlink on the way.
