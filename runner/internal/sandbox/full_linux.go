@@ -168,8 +168,8 @@ func (f *full) leave(a *Attempt, s start, v *view) {
 	a.fail(v.closeAndReturn())
 	a.stale = a.serving && f.commands != nil && slices.ContainsFunc(f.commands.files, (*layer.File).IsStale)
 	if s.Role == launch.AsSetup {
-		a.fail(v.home.keepCaches(v.policy, a.cache))
 		a.fail(a.dropSetupsCredentials(s, v.key.request, v.home.layers...))
+		a.fail(v.home.keepCaches(v.policy, a.cache))
 		a.fail(v.home.keepRest(a.setupHome(s.Paths)))
 	}
 	a.fail(v.home.remove())

@@ -124,7 +124,7 @@ tasks:
   run: touch c.txt
   verify: ask 3001
 - {id: gate, gate: true, run: "true", services: [{run: serve 3002 crash.txt, port: 3002}]}
-- {id: never, run: "true", timeout: 1s, services: [{run: "echo starting; sleep 600", port: 3003}]}
+- {id: never, run: "true", timeout: 10s, services: [{run: "echo starting; sleep 600", port: 3003}]}
 `, "--sandbox", mode)
 				for _, id := range []string{"database", "agent", "server"} {
 					same(t, id, l.failure(run, id), "")

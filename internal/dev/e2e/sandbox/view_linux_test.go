@@ -165,13 +165,13 @@ func TestWhatSetupPutsInItsHomeLastsWithoutItsSecrets(t *testing.T) {
 workspace:
   setup: |
     mkdir -p deps ~/.local/bin; echo installed > ~/.local/bin/tool; cat ~/.ssh/id_test
-    echo "token=$REGISTRY_TOKEN" > ~/.toolrc
+    mkdir -p ~/.cache; echo "token=$REGISTRY_TOKEN" | tee ~/.toolrc > ~/.cache/log
     sleep 600 &
   cache: deps
   setup_inputs: a.txt
   secrets: REGISTRY_TOKEN
   sandbox: {read: ~/.ssh/id_test}
-tasks: [{id: a, run: "cat ~/.local/bin/tool ~/.toolrc; echo ${REGISTRY_TOKEN-none}; ! test -e ~/.ssh/id_test"}]
+tasks: [{id: a, run: "cat ~/.local/bin/tool ~/.toolrc; cmp ~/.toolrc ~/.cache/log; echo ${REGISTRY_TOKEN-none}; ! test -e ~/.ssh/id_test"}]
 `
 		first, second := l.run(0, plan), l.run(0, plan)
 		same(t, "at first", l.stdout(first, "a"), "installed\ntoken=\nnone\n")

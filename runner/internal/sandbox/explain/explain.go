@@ -190,7 +190,7 @@ func (l Launch) HiddenSocket(text string) string {
 func (l Launch) withheld(f Failure) (causes []string) {
 	for _, name := range f.Withheld {
 		if strings.Contains(f.Output, name) || strings.Contains(f.Script, name) {
-			causes = append(causes, fmt.Sprintf("%s looks secret, so the task did not get it; to pass it, add %s",
+			causes = append(causes, fmt.Sprintf("the task did not get the variable %s; to pass it, add %s",
 				name, l.line("secrets: ["+name+"]")))
 		}
 	}
