@@ -18,7 +18,8 @@ const (
 	// Exhausted is the free space below which a disk counts as full.
 	Exhausted = 1 << 20
 
-	longestWait  = 10 * time.Minute
+	// A task that fills a disk soon fails, which makes room. Any other cause is better left to a retry elsewhere.
+	longestWait  = 2 * time.Minute
 	shortestWait = 10 * time.Second
 	// pause is that between two looks, since nothing announces that space has returned.
 	pause = 100 * time.Millisecond
