@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// Every reply reports this usage, and so has this price under Server.Config.
+// A reply that states no other reports this usage, and so has this price under Server.Config.
 const (
 	InputTokens  = 1000
 	OutputTokens = 50
@@ -47,6 +47,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	requests []Request
+	billed   []Usage
 }
 
 // Start returns a server that is listening.
@@ -58,13 +59,16 @@ func Start(t testing.TB, script Script) *Server {
 			r, err := readRequest(call)
 			if err != nil {
 				// The tools would retry a 500 in silence for over a minute.
-				Refuse(http.StatusBadRequest, err.Error()).send(w, r, p)
+				Refuse(http.StatusBadRequest, err.Error()).refuse(w)
 				return
 			}
 			s.mu.Lock()
 			s.requests = append(s.requests, r)
 			s.mu.Unlock()
-			script(call.Context(), r).send(w, r, p)
+			reply := script(call.Context(), r)
+			if call.Context().Err() == nil {
+				s.answer(w, call, r, reply, p)
+			}
 		})
 	}
 	server := httptest.NewServer(routes)

@@ -9,8 +9,9 @@ import (
 
 // protocol is one model API, with the tools of the agent that speaks it.
 type protocol struct {
-	path   string
-	stream func(io.Writer, Request, Reply)
+	path string
+	// stream sends a reply's content, and returns what sends the rest.
+	stream func(io.Writer, Request, Reply) (end func())
 }
 
 var protocols = []protocol{
@@ -22,7 +23,7 @@ var protocols = []protocol{
 type object = map[string]any
 
 // streamChat speaks OpenAI's Chat Completions, to opencode, kilo and the built-in producer.
-func streamChat(w io.Writer, r Request, reply Reply) {
+func streamChat(w io.Writer, r Request, reply Reply) func() {
 	delta, reason := object{"role": "assistant"}, "tool_calls"
 	call := func(name, arguments string) {
 		delta["tool_calls"] = []object{{"index": 0, "id": r.callID(), "type": "function", "function": object{"name": name, "arguments": arguments}}}
@@ -47,9 +48,10 @@ func streamChat(w io.Writer, r Request, reply Reply) {
 		}))
 	}
 	chunk(object{"index": 0, "delta": delta}, nil)
-	chunk(object{"index": 0, "delta": object{}, "finish_reason": reason},
-		object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens})
-	fmt.Fprint(w, "data: [DONE]\n\n")
+	return func() {
+		chunk(object{"index": 0, "delta": object{}, "finish_reason": reason}, reply.report(Usage.inChat))
+		fmt.Fprint(w, "data: [DONE]\n\n")
+	}
 }
 
 func sendEvent(w io.Writer, name string, fields object) {
@@ -58,7 +60,7 @@ func sendEvent(w io.Writer, name string, fields object) {
 }
 
 // streamMessage speaks Anthropic's Messages, to Claude Code.
-func streamMessage(w io.Writer, r Request, reply Reply) {
+func streamMessage(w io.Writer, r Request, reply Reply) func() {
 	block, delta, reason := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": reply.text}, "end_turn"
 	call := func(name, input string) {
 		block = object{"type": "tool_use", "id": r.callID(), "name": name, "input": object{}}
@@ -79,17 +81,19 @@ func streamMessage(w io.Writer, r Request, reply Reply) {
 	}
 	sendEvent(w, "message_start", object{"message": object{
 		"id": "message_" + r.callID(), "type": "message", "role": "assistant", "model": r.Model, "content": []object{},
-		"usage": object{"input_tokens": InputTokens, "output_tokens": 1},
+		"usage": reply.report(Usage.atMessageStart),
 	}})
 	sendEvent(w, "content_block_start", object{"index": 0, "content_block": block})
 	sendEvent(w, "content_block_delta", object{"index": 0, "delta": delta})
 	sendEvent(w, "content_block_stop", object{"index": 0})
-	sendEvent(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": OutputTokens}})
-	sendEvent(w, "message_stop", object{})
+	return func() {
+		sendEvent(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": reply.report(Usage.atMessageEnd)})
+		sendEvent(w, "message_stop", object{})
+	}
 }
 
 // streamResponse speaks OpenAI's Responses, to Codex, which does everything in its shell.
-func streamResponse(w io.Writer, r Request, reply Reply) {
+func streamResponse(w io.Writer, r Request, reply Reply) func() {
 	item := object{"type": "message", "role": "assistant", "id": "answer", "status": "completed",
 		"content": []object{{"type": "output_text", "text": reply.text}}}
 	run := func(command string) {
@@ -113,11 +117,13 @@ func streamResponse(w io.Writer, r Request, reply Reply) {
 	response := object{"id": "scripted", "object": "response", "status": "completed", "output": []object{}}
 	sendEvent(w, "response.created", object{"response": response})
 	sendEvent(w, "response.output_item.done", object{"item": item, "output_index": 0})
-	if reply.action == filtered {
-		details := object{"reason": "content_filter"}
-		sendEvent(w, "response.incomplete", object{"response": object{"id": "scripted", "incomplete_details": details}})
-		return
+	return func() {
+		response["usage"] = reply.report(Usage.inResponse)
+		if reply.action == filtered {
+			response["status"], response["incomplete_details"] = "incomplete", object{"reason": "content_filter"}
+			sendEvent(w, "response.incomplete", object{"response": response})
+			return
+		}
+		sendEvent(w, "response.completed", object{"response": response})
 	}
-	response["usage"] = object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
-	sendEvent(w, "response.completed", object{"response": response})
 }

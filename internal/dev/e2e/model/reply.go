@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -15,6 +16,9 @@ type Reply struct {
 	namespace        string
 	status           int
 	retryAfter       time.Duration
+	usage            *Usage
+	// unreported keeps the usage out of the reply, and stalls holds back the reply's end.
+	unreported, stalls bool
 }
 
 // action is what a reply does, whatever the agent's tools for that are called.
@@ -61,17 +65,47 @@ func CallIn(namespace, tool, argsJSON string) Reply {
 	return Reply{action: named, namespace: namespace, tool: tool, text: argsJSON}
 }
 
-// send ignores a failed write, since an agent may be stopped at any moment.
-func (reply Reply) send(w http.ResponseWriter, r Request, p protocol) {
+// Using has the reply billed, and reported, with this usage.
+func (reply Reply) Using(u Usage) Reply {
+	reply.usage = &u
+	return reply
+}
+
+// Unreported is billed like any other, but does not say what it used.
+func (reply Reply) Unreported() Reply {
+	reply.unreported = true
+	return reply
+}
+
+// Stalled is billed in full, and sends all but its last events until the agent hangs up.
+func (reply Reply) Stalled() Reply {
+	reply.stalls = true
+	return reply
+}
+
+// answer ignores a failed write, since an agent may be stopped at any moment.
+func (s *Server) answer(w http.ResponseWriter, call *http.Request, r Request, reply Reply, p protocol) {
 	// Claude Code asks again without streaming after some refusals.
 	if reply.status == 0 && !r.streams {
 		reply = Refuse(http.StatusBadRequest, "the scripted model only streams")
 	}
-	if reply.status == 0 {
-		w.Header().Set("Content-Type", "text/event-stream")
-		p.stream(w, r, reply)
+	if reply.status != 0 {
+		reply.refuse(w)
 		return
 	}
+	reply.usage = cmp.Or(reply.usage, &Usage{Input: InputTokens, Output: OutputTokens})
+	s.charge(*reply.usage)
+	w.Header().Set("Content-Type", "text/event-stream")
+	end := p.stream(w, r, reply)
+	if reply.stalls {
+		_ = http.NewResponseController(w).Flush()
+		<-call.Context().Done()
+		return
+	}
+	end()
+}
+
+func (reply Reply) refuse(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	if reply.retryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(reply.retryAfter.Seconds())))
