@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -78,8 +79,16 @@ func (h *runner) checking(producers []*heddlev1.Producer) bool {
 	return slices.ContainsFunc(producers, func(p *heddlev1.Producer) bool { return !h.checked(p) })
 }
 
+// problemWith says why the runner cannot serve a producer that it has checked, or is empty.
+func (h *runner) problemWith(p *heddlev1.Producer) string {
+	if missing := feature.Missing(feature.OfProducer(p), h.record.GetHello().GetFeatures()); missing != nil {
+		return "its runner lacks " + feature.Describe(missing) + "; upgrade Heddle there"
+	}
+	return h.checks[p.GetName()].GetProblem()
+}
+
 func (h *runner) serves(p *heddlev1.Producer) bool {
-	return h.checked(p) && h.checks[p.GetName()].GetProblem() == ""
+	return h.checked(p) && h.problemWith(p) == ""
 }
 
 // whyServesNone is empty if the runner serves one of the producers.
@@ -91,7 +100,7 @@ func (h *runner) whyServesNone(producers []*heddlev1.Producer) string {
 		return "it is checking which producers it can serve"
 	}
 	return schedule.ExplainEach(producers, func(p *heddlev1.Producer) string {
-		return fmt.Sprintf("producer %s: %s", p.GetName(), h.checks[p.GetName()].GetProblem())
+		return fmt.Sprintf("producer %s: %s", p.GetName(), h.problemWith(p))
 	})
 }
 

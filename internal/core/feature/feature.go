@@ -16,6 +16,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -27,6 +28,9 @@ const Baseline = "checked-results"
 // Sandbox stands for confining a task. Every task needs it, so that none is given to a
 // runner that would leave it unconfined without anybody having chosen so.
 const Sandbox = "sandbox"
+
+// ModelAPIs stands for speaking to a producer in another API than chat completions.
+const ModelAPIs = "model-apis"
 
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
@@ -54,7 +58,17 @@ var needs = table{
 }
 
 // Supported lists the features of this build's runner, by name.
-func Supported() []string { return sorted(slices.AppendSeq([]string{Baseline}, maps.Values(needs))) }
+func Supported() []string {
+	return sorted(slices.AppendSeq([]string{Baseline, ModelAPIs}, maps.Values(needs)))
+}
+
+// OfProducer lists the features that a runner needs to serve a producer.
+func OfProducer(p *heddlev1.Producer) []string {
+	if roster.APIOf(p) == heddlev1.ModelApi_MODEL_API_CHAT {
+		return nil
+	}
+	return []string{ModelAPIs}
+}
 
 // Needs are what the tasks of one plan need.
 type Needs struct {

@@ -104,6 +104,7 @@ func (in Import) Read(file string, data []byte) (*heddlev1.Producer, error) {
 		Name:  norm.NFC.String(cmp.Or(e.text("id"), stem)), // As it would be typed, whatever the disk made of it.
 		Model: e.text("model"), Tier: oldEnum[heddlev1.ModelTier](e, "model_tier"),
 		Cost:      oldEnum[heddlev1.CostClass](e, "cost_class"),
+		Api:       oldEnum[heddlev1.ModelApi](e, "api"),
 		Strengths: Strengths(e.list("capability_tags")), Skills: e.list("skills"), Identity: strings.TrimSpace(f.Body),
 	}
 	e.fault("capability_tags", CheckStrengths(p.GetStrengths()))

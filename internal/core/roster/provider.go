@@ -7,8 +7,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -18,7 +20,9 @@ var providerTable string
 // Provider is an endpoint, and the variable of its key if it takes one.
 type Provider struct {
 	Name, Title, BaseURL, KeyEnv string
-	modelPrefixes                []string
+	// API is unset for one that is not well known.
+	API           heddlev1.ModelApi
+	modelPrefixes []string
 }
 
 // Providers are the well-known ones.
@@ -27,9 +31,22 @@ type Providers []Provider
 // WellKnown returns them, at the addresses that the environment gives.
 func WellKnown(getenv func(string) string) (all Providers) {
 	for _, row := range rowsOf(providerTable) {
-		all = append(all, Provider{row[0], row[1], cmp.Or(getenv(row[3]), row[2]), row[4], strings.Fields(row[5])})
+		api, _ := words.Parse[heddlev1.ModelApi](row[6]) // A test reads every row.
+		all = append(all, Provider{
+			Name: row[0], Title: row[1], BaseURL: cmp.Or(getenv(row[3]), row[2]), KeyEnv: row[4],
+			API: api, modelPrefixes: strings.Fields(row[5]),
+		})
 	}
 	return all
+}
+
+// usualProviders are at their usual addresses, which are the same on every host.
+var usualProviders = sync.OnceValue(func() Providers { return WellKnown(func(string) string { return "" }) })
+
+// APIOf returns the API that a producer speaks. Ask before its address is replaced by a relay's.
+func APIOf(p *heddlev1.Producer) heddlev1.ModelApi {
+	known, _ := usualProviders().find(func(known Provider) bool { return known.BaseURL == p.GetBaseUrl() })
+	return cmp.Or(p.GetApi(), known.API, heddlev1.ModelApi_MODEL_API_CHAT)
 }
 
 func (all Providers) find(matches func(Provider) bool) (Provider, bool) {

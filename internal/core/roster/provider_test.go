@@ -11,8 +11,28 @@ func TestEveryWellKnownProviderMakesAProducer(t *testing.T) {
 		t.Fatalf("the table has %d rows", len(wellKnown))
 	}
 	for _, p := range wellKnown {
-		if _, err := Complete(&heddlev1.Producer{Name: p.Name, Model: "m", BaseUrl: p.BaseURL, KeyEnv: p.KeyEnv}); err != nil || isLoopback(p.BaseURL) != (p.KeyEnv == "") {
+		if _, err := Complete(&heddlev1.Producer{Name: p.Name, Model: "m", BaseUrl: p.BaseURL, KeyEnv: p.KeyEnv}); err != nil || p.API == 0 || isLoopback(p.BaseURL) != (p.KeyEnv == "") {
 			t.Errorf("%+v: %v", p, err)
+		}
+	}
+}
+
+func TestAProducerSpeaksItsProvidersOwnAPI(t *testing.T) {
+	const chat, responses, messages = heddlev1.ModelApi_MODEL_API_CHAT, heddlev1.ModelApi_MODEL_API_RESPONSES, heddlev1.ModelApi_MODEL_API_MESSAGES
+	for _, tc := range []struct {
+		address     string
+		given, want heddlev1.ModelApi
+	}{
+		{"https://api.openai.com/v1/", 0, responses},
+		{"https://api.openai.com/v1", chat, chat},
+		{"https://api.anthropic.com/v1/chat/completions", 0, messages},
+		{"https://api.deepseek.com/v1", 0, chat},
+		{"https://models.test/v1", 0, chat},
+		{"https://models.test/v1/messages", 0, messages},
+	} {
+		p, err := Complete(&heddlev1.Producer{Name: "a", Model: "m", BaseUrl: tc.address, Api: tc.given})
+		if err != nil || APIOf(p) != tc.want {
+			t.Errorf("%s: got %v, %v, want %v", tc.address, APIOf(p), err, tc.want)
 		}
 	}
 }

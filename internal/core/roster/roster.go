@@ -37,6 +37,13 @@ const (
 // Gap starts the message for a task that needs a producer when there is none at all.
 const Gap = "ROSTER_GAP"
 
+// apiPaths are pasted with a base URL. That of chat says nothing: it is in every provider's examples.
+var apiPaths = map[string]heddlev1.ModelApi{
+	"/chat/completions": heddlev1.ModelApi_MODEL_API_UNSPECIFIED,
+	"/responses":        heddlev1.ModelApi_MODEL_API_RESPONSES,
+	"/messages":         heddlev1.ModelApi_MODEL_API_MESSAGES,
+}
+
 // UsualStrengths are those that inference gives. Others are allowed.
 func UsualStrengths() []string {
 	return []string{"reasoning-heavy", "long-context", "vision", "structured-output", "code-production",
@@ -51,7 +58,13 @@ func Complete(given *heddlev1.Producer) (*heddlev1.Producer, error) {
 	}
 	p := proto.CloneOf(given)
 	p.Status, p.Inferred, p.Cap = nil, nil, cmp.Or(p.GetCap(), DefaultCap)
-	p.BaseUrl = strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(p.GetBaseUrl()), "/"), "/chat/completions")
+	p.BaseUrl = strings.TrimRight(strings.TrimSpace(p.GetBaseUrl()), "/")
+	for path, api := range apiPaths {
+		if base, found := strings.CutSuffix(p.GetBaseUrl(), path); found {
+			p.BaseUrl, p.Api = base, cmp.Or(p.GetApi(), api)
+			break
+		}
+	}
 	traits := Infer(p.GetModel(), p.GetBaseUrl())
 	infer := func(field string, unset bool) bool {
 		if unset || slices.Contains(given.GetInferred(), field) {
@@ -118,6 +131,7 @@ func check(p *heddlev1.Producer) error {
 	}
 	_, knownTier := heddlev1.ModelTier_name[int32(p.GetTier())]
 	_, knownCost := heddlev1.CostClass_name[int32(p.GetCost())]
+	_, knownAPI := heddlev1.ModelApi_name[int32(p.GetApi())]
 	badPrice := func(usd float64) bool { return usd < 0 || math.IsNaN(usd) || math.IsInf(usd, 0) }
 	err := checkBaseURL(p.GetBaseUrl())
 	switch {
@@ -131,6 +145,8 @@ func check(p *heddlev1.Producer) error {
 	case !knownTier || !knownCost:
 		err = fmt.Errorf("its tier must be one of %v, and its cost one of %v",
 			words.All[heddlev1.ModelTier](), words.All[heddlev1.CostClass]())
+	case !knownAPI:
+		err = fmt.Errorf("its API must be one of %v", words.All[heddlev1.ModelApi]())
 	case p.GetCap() > maxCap:
 		err = fmt.Errorf("its cap is above the limit of %d", maxCap)
 	case badPrice(p.GetPrice().GetInput()) || badPrice(p.GetPrice().GetOutput()):

@@ -47,6 +47,7 @@ type producerFlags struct {
 	strengths    []string
 	tier         choice[heddlev1.ModelTier]
 	cost         choice[heddlev1.CostClass]
+	api          choice[heddlev1.ModelApi]
 	cap, context count
 	price        price
 }
@@ -70,6 +71,7 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 		Model:         string(f.model),
 		BaseUrl:       cmp.Or(string(f.baseURL), provider.BaseURL),
 		KeyEnv:        cmp.Or(f.keyEnv, provider.KeyEnv),
+		Api:           cmp.Or(f.api.value, provider.API),
 		Tier:          f.tier.value,
 		Cost:          f.cost.value,
 		Strengths:     f.strengths,
@@ -91,7 +93,7 @@ func (a *app) producerAdd() *cobra.Command {
 	var f producerFlags
 	cmd := hideExtraArgument(a.showing(&cobra.Command{
 		Use: "add NAME", Short: "Add a producer, or replace the one of that name",
-		Long: `Add a model behind an OpenAI-compatible endpoint. Its tier, cost and strengths are
+		Long: `Add a model of a provider, or of your own server. Its tier, cost and strengths are
 inferred from the model's id unless you give them. The endpoint is asked for its
 list of models; whatever is wrong with it is only a warning.`,
 		Example: `  heddle producer add local --model qwen3-coder:30b --base-url http://localhost:11434/v1
@@ -107,7 +109,8 @@ list of models; whatever is wrong with it is only a warning.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(&f.model, "model", "the `ID` that the endpoint takes (required)")
-	flags.Var(&f.baseURL, "base-url", "the `URL` that /chat/completions is added to")
+	flags.Var(&f.baseURL, "base-url", "the `URL` that the API's path, such as /chat/completions, is added to")
+	flags.Var(&f.api, "api", "the `API` that it speaks: chat, responses or messages (default: the provider's own, or chat)")
 	flags.Var(&f.provider, "provider",
 		"take the address and the key's variable of a well-known `NAME`, such as openai or ollama")
 	flags.StringVar(&f.keyEnv, "key-env", "", "the `NAME` of the key's variable (none for a local server)")

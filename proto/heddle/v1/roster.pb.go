@@ -21,13 +21,69 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Producer is a model behind an OpenAI-compatible endpoint. It holds no skills.
+// ModelApi is the wire format that an endpoint speaks.
+type ModelApi int32
+
+const (
+	ModelApi_MODEL_API_UNSPECIFIED ModelApi = 0
+	// OpenAI's chat completions, which most other servers speak too.
+	ModelApi_MODEL_API_CHAT ModelApi = 1
+	// OpenAI's Responses.
+	ModelApi_MODEL_API_RESPONSES ModelApi = 2
+	// Anthropic's Messages.
+	ModelApi_MODEL_API_MESSAGES ModelApi = 3
+)
+
+// Enum value maps for ModelApi.
+var (
+	ModelApi_name = map[int32]string{
+		0: "MODEL_API_UNSPECIFIED",
+		1: "MODEL_API_CHAT",
+		2: "MODEL_API_RESPONSES",
+		3: "MODEL_API_MESSAGES",
+	}
+	ModelApi_value = map[string]int32{
+		"MODEL_API_UNSPECIFIED": 0,
+		"MODEL_API_CHAT":        1,
+		"MODEL_API_RESPONSES":   2,
+		"MODEL_API_MESSAGES":    3,
+	}
+)
+
+func (x ModelApi) Enum() *ModelApi {
+	p := new(ModelApi)
+	*p = x
+	return p
+}
+
+func (x ModelApi) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ModelApi) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_roster_proto_enumTypes[0].Descriptor()
+}
+
+func (ModelApi) Type() protoreflect.EnumType {
+	return &file_heddle_v1_roster_proto_enumTypes[0]
+}
+
+func (x ModelApi) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ModelApi.Descriptor instead.
+func (ModelApi) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_roster_proto_rawDescGZIP(), []int{0}
+}
+
+// Producer is a model behind an endpoint. It holds no skills.
 type Producer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The id that the endpoint takes.
 	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	// What "/chat/completions" is added to.
+	// What the API's path, such as "/chat/completions", is added to.
 	BaseUrl string `protobuf:"bytes,3,opt,name=base_url,json=baseUrl,proto3" json:"base_url,omitempty"`
 	// The name of the key's variable, or empty for an endpoint that needs none.
 	// The key itself stays on the hosts that use it.
@@ -51,7 +107,9 @@ type Producer struct {
 	// or zero for a new one.
 	Version uint64 `protobuf:"varint,14,opt,name=version,proto3" json:"version,omitempty"`
 	// Only ListProducers sets it.
-	Status        *ProducerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
+	Status *ProducerStatus `protobuf:"bytes,15,opt,name=status,proto3" json:"status,omitempty"`
+	// Unset is a well-known provider's own at its address, and chat at any other.
+	Api           ModelApi `protobuf:"varint,16,opt,name=api,proto3,enum=heddle.v1.ModelApi" json:"api,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +247,13 @@ func (x *Producer) GetStatus() *ProducerStatus {
 		return x.Status
 	}
 	return nil
+}
+
+func (x *Producer) GetApi() ModelApi {
+	if x != nil {
+		return x.Api
+	}
+	return ModelApi_MODEL_API_UNSPECIFIED
 }
 
 // Price is in dollars for a million tokens.
@@ -632,7 +697,7 @@ var File_heddle_v1_roster_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_roster_proto_rawDesc = "" +
 	"\n" +
-	"\x16heddle/v1/roster.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\"\xd8\x03\n" +
+	"\x16heddle/v1/roster.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\"\xff\x03\n" +
 	"\bProducer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x19\n" +
@@ -649,7 +714,8 @@ const file_heddle_v1_roster_proto_rawDesc = "" +
 	"\bidentity\x18\f \x01(\tR\bidentity\x12\x16\n" +
 	"\x06skills\x18\r \x03(\tR\x06skills\x12\x18\n" +
 	"\aversion\x18\x0e \x01(\x04R\aversion\x121\n" +
-	"\x06status\x18\x0f \x01(\v2\x19.heddle.v1.ProducerStatusR\x06status\"5\n" +
+	"\x06status\x18\x0f \x01(\v2\x19.heddle.v1.ProducerStatusR\x06status\x12%\n" +
+	"\x03api\x18\x10 \x01(\x0e2\x13.heddle.v1.ModelApiR\x03api\"5\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\x01R\x06output\"m\n" +
@@ -671,7 +737,12 @@ const file_heddle_v1_roster_proto_rawDesc = "" +
 	"\x15RemoveProducerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"\x18\n" +
-	"\x16RemoveProducerResponse2\x88\x02\n" +
+	"\x16RemoveProducerResponse*j\n" +
+	"\bModelApi\x12\x19\n" +
+	"\x15MODEL_API_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eMODEL_API_CHAT\x10\x01\x12\x17\n" +
+	"\x13MODEL_API_RESPONSES\x10\x02\x12\x16\n" +
+	"\x12MODEL_API_MESSAGES\x10\x032\x88\x02\n" +
 	"\rRosterService\x12R\n" +
 	"\rListProducers\x12\x1f.heddle.v1.ListProducersRequest\x1a .heddle.v1.ListProducersResponse\x12L\n" +
 	"\vPutProducer\x12\x1d.heddle.v1.PutProducerRequest\x1a\x1e.heddle.v1.PutProducerResponse\x12U\n" +
@@ -689,41 +760,44 @@ func file_heddle_v1_roster_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_roster_proto_rawDescData
 }
 
+var file_heddle_v1_roster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_heddle_v1_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heddle_v1_roster_proto_goTypes = []any{
-	(*Producer)(nil),               // 0: heddle.v1.Producer
-	(*Price)(nil),                  // 1: heddle.v1.Price
-	(*ProducerStatus)(nil),         // 2: heddle.v1.ProducerStatus
-	(*ProducerHost)(nil),           // 3: heddle.v1.ProducerHost
-	(*ListProducersRequest)(nil),   // 4: heddle.v1.ListProducersRequest
-	(*ListProducersResponse)(nil),  // 5: heddle.v1.ListProducersResponse
-	(*PutProducerRequest)(nil),     // 6: heddle.v1.PutProducerRequest
-	(*PutProducerResponse)(nil),    // 7: heddle.v1.PutProducerResponse
-	(*RemoveProducerRequest)(nil),  // 8: heddle.v1.RemoveProducerRequest
-	(*RemoveProducerResponse)(nil), // 9: heddle.v1.RemoveProducerResponse
-	(ModelTier)(0),                 // 10: heddle.v1.ModelTier
-	(CostClass)(0),                 // 11: heddle.v1.CostClass
+	(ModelApi)(0),                  // 0: heddle.v1.ModelApi
+	(*Producer)(nil),               // 1: heddle.v1.Producer
+	(*Price)(nil),                  // 2: heddle.v1.Price
+	(*ProducerStatus)(nil),         // 3: heddle.v1.ProducerStatus
+	(*ProducerHost)(nil),           // 4: heddle.v1.ProducerHost
+	(*ListProducersRequest)(nil),   // 5: heddle.v1.ListProducersRequest
+	(*ListProducersResponse)(nil),  // 6: heddle.v1.ListProducersResponse
+	(*PutProducerRequest)(nil),     // 7: heddle.v1.PutProducerRequest
+	(*PutProducerResponse)(nil),    // 8: heddle.v1.PutProducerResponse
+	(*RemoveProducerRequest)(nil),  // 9: heddle.v1.RemoveProducerRequest
+	(*RemoveProducerResponse)(nil), // 10: heddle.v1.RemoveProducerResponse
+	(ModelTier)(0),                 // 11: heddle.v1.ModelTier
+	(CostClass)(0),                 // 12: heddle.v1.CostClass
 }
 var file_heddle_v1_roster_proto_depIdxs = []int32{
-	10, // 0: heddle.v1.Producer.tier:type_name -> heddle.v1.ModelTier
-	11, // 1: heddle.v1.Producer.cost:type_name -> heddle.v1.CostClass
-	1,  // 2: heddle.v1.Producer.price:type_name -> heddle.v1.Price
-	2,  // 3: heddle.v1.Producer.status:type_name -> heddle.v1.ProducerStatus
-	3,  // 4: heddle.v1.ProducerStatus.hosts:type_name -> heddle.v1.ProducerHost
-	0,  // 5: heddle.v1.ListProducersResponse.producers:type_name -> heddle.v1.Producer
-	0,  // 6: heddle.v1.PutProducerRequest.producer:type_name -> heddle.v1.Producer
-	0,  // 7: heddle.v1.PutProducerResponse.producer:type_name -> heddle.v1.Producer
-	4,  // 8: heddle.v1.RosterService.ListProducers:input_type -> heddle.v1.ListProducersRequest
-	6,  // 9: heddle.v1.RosterService.PutProducer:input_type -> heddle.v1.PutProducerRequest
-	8,  // 10: heddle.v1.RosterService.RemoveProducer:input_type -> heddle.v1.RemoveProducerRequest
-	5,  // 11: heddle.v1.RosterService.ListProducers:output_type -> heddle.v1.ListProducersResponse
-	7,  // 12: heddle.v1.RosterService.PutProducer:output_type -> heddle.v1.PutProducerResponse
-	9,  // 13: heddle.v1.RosterService.RemoveProducer:output_type -> heddle.v1.RemoveProducerResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	11, // 0: heddle.v1.Producer.tier:type_name -> heddle.v1.ModelTier
+	12, // 1: heddle.v1.Producer.cost:type_name -> heddle.v1.CostClass
+	2,  // 2: heddle.v1.Producer.price:type_name -> heddle.v1.Price
+	3,  // 3: heddle.v1.Producer.status:type_name -> heddle.v1.ProducerStatus
+	0,  // 4: heddle.v1.Producer.api:type_name -> heddle.v1.ModelApi
+	4,  // 5: heddle.v1.ProducerStatus.hosts:type_name -> heddle.v1.ProducerHost
+	1,  // 6: heddle.v1.ListProducersResponse.producers:type_name -> heddle.v1.Producer
+	1,  // 7: heddle.v1.PutProducerRequest.producer:type_name -> heddle.v1.Producer
+	1,  // 8: heddle.v1.PutProducerResponse.producer:type_name -> heddle.v1.Producer
+	5,  // 9: heddle.v1.RosterService.ListProducers:input_type -> heddle.v1.ListProducersRequest
+	7,  // 10: heddle.v1.RosterService.PutProducer:input_type -> heddle.v1.PutProducerRequest
+	9,  // 11: heddle.v1.RosterService.RemoveProducer:input_type -> heddle.v1.RemoveProducerRequest
+	6,  // 12: heddle.v1.RosterService.ListProducers:output_type -> heddle.v1.ListProducersResponse
+	8,  // 13: heddle.v1.RosterService.PutProducer:output_type -> heddle.v1.PutProducerResponse
+	10, // 14: heddle.v1.RosterService.RemoveProducer:output_type -> heddle.v1.RemoveProducerResponse
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_roster_proto_init() }
@@ -737,13 +811,14 @@ func file_heddle_v1_roster_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_roster_proto_rawDesc), len(file_heddle_v1_roster_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_heddle_v1_roster_proto_goTypes,
 		DependencyIndexes: file_heddle_v1_roster_proto_depIdxs,
+		EnumInfos:         file_heddle_v1_roster_proto_enumTypes,
 		MessageInfos:      file_heddle_v1_roster_proto_msgTypes,
 	}.Build()
 	File_heddle_v1_roster_proto = out.File

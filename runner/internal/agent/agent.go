@@ -298,6 +298,7 @@ func (a *Agent) relayModel(request *adapter.Request, model resolve.Resolution) (
 	}
 	url, standIns, err := request.Keys.Relay(model.Producer.GetBaseUrl(), keys...)
 	request.Producer = proto.CloneOf(model.Producer)
+	request.Producer.Api = roster.APIOf(model.Producer)
 	request.Producer.BaseUrl = url
 	request.Key = cmp.Or(standIns...)
 	return url, err
