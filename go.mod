@@ -1,6 +1,6 @@
 module github.com/heddle-run/heddle
 
-go 1.26.0
+go 1.26.6
 
 require (
 	charm.land/huh/v2 v2.0.3
@@ -44,7 +44,12 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require github.com/moby/sys/mountinfo v0.8.0
+require (
+	charm.land/catwalk v0.52.1
+	github.com/moby/sys/mountinfo v0.8.0
+)
+
+require github.com/charmbracelet/x/etag v0.2.0 // indirect
 
 require (
 	charm.land/bubbles/v2 v2.0.0 // indirect
@@ -71,7 +76,7 @@ require (
 	github.com/charmbracelet/colorprofile v0.4.3 // indirect
 	github.com/charmbracelet/ultraviolet v0.0.0-20261008173134-6b8d4baf91b4 // indirect
 	github.com/charmbracelet/x/exp/ordered v0.1.0 // indirect
-	github.com/charmbracelet/x/exp/strings v0.0.0-20240722160745-212f7b056ed0 // indirect
+	github.com/charmbracelet/x/exp/strings v0.1.0 // indirect
 	github.com/charmbracelet/x/term v0.2.2 // indirect
 	github.com/charmbracelet/x/termios v0.1.1 // indirect
 	github.com/charmbracelet/x/windows v0.2.2 // indirect

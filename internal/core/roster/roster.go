@@ -149,7 +149,8 @@ func check(p *heddlev1.Producer) error {
 		err = fmt.Errorf("its API must be one of %v", words.All[heddlev1.ModelApi]())
 	case p.GetCap() > maxCap:
 		err = fmt.Errorf("its cap is above the limit of %d", maxCap)
-	case badPrice(p.GetPrice().GetInput()) || badPrice(p.GetPrice().GetOutput()):
+	case badPrice(p.GetPrice().GetInput()) || badPrice(p.GetPrice().GetOutput()) ||
+		badPrice(p.GetPrice().GetCacheRead()) || badPrice(p.GetPrice().GetCacheWrite()):
 		err = errors.New("its price must be zero or more")
 	case p.GetContextTokens() != 0 && p.GetContextTokens() < minContextTokens:
 		err = fmt.Errorf("its context is counted in tokens, and must have at least %d", minContextTokens)

@@ -3,6 +3,7 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -25,6 +26,9 @@ func Sum(a, b *heddlev1.Usage) *heddlev1.Usage {
 		InputTokens:  add(a.GetInputTokens(), b.GetInputTokens()),
 		OutputTokens: add(a.GetOutputTokens(), b.GetOutputTokens()),
 		CachedTokens: add(a.GetCachedTokens(), b.GetCachedTokens()),
+
+		CacheWriteTokens: add(a.GetCacheWriteTokens(), b.GetCacheWriteTokens()),
+		Estimated:        a.GetEstimated() || b.GetEstimated(),
 	}
 	if !Unpriced(a) && !Unpriced(b) {
 		sum.CostUsd = new(max(a.GetCostUsd(), 0) + max(b.GetCostUsd(), 0))
@@ -46,7 +50,24 @@ func Text(u *heddlev1.Usage) string {
 	}
 	text := fmt.Sprintf("%s tokens in, %s out", humanize.Comma(u.GetInputTokens()), humanize.Comma(u.GetOutputTokens()))
 	if Unpriced(u) {
-		return text + ", cost unknown"
+		text += ", cost unknown"
+	} else {
+		text += fmt.Sprintf(", $%.4f", u.GetCostUsd())
 	}
-	return fmt.Sprintf("%s, $%.4f", text, u.GetCostUsd())
+	if u.GetEstimated() {
+		text += " (estimated)"
+	}
+	return text
+}
+
+// OfRun returns what a run has used, with the runs that it retries.
+func OfRun(run *heddlev1.Run) *heddlev1.Usage { return Sum(run.GetEarlierUsage(), run.GetUsage()) }
+
+// RunText is Text for OfRun, and says which part is the run's own.
+func RunText(run *heddlev1.Run) string {
+	if Tokens(run.GetEarlierUsage()) == 0 {
+		return Text(run.GetUsage())
+	}
+	return fmt.Sprintf("%s, with the runs that it retries; by itself %s",
+		Text(OfRun(run)), cmp.Or(Text(run.GetUsage()), "nothing"))
 }

@@ -28,15 +28,29 @@ func (p *price) String() string { return "" }
 func (p *price) Type() string   { return "IN,OUT" }
 
 func (p *price) Set(text string) error {
-	in, out, _ := strings.Cut(strings.NewReplacer(" ", "", "$", "").Replace(text), ",")
-	input, inErr := strconv.ParseFloat(in, 64)
-	output, outErr := strconv.ParseFloat(out, 64)
-	if inErr != nil || outErr != nil {
-		return errors.New("must be the dollars for a million tokens in and out, such as 3,15 or 0.25,1.25")
+	var usd []float64
+	for field := range strings.SplitSeq(strings.NewReplacer(" ", "", "$", "").Replace(text), ",") {
+		number, err := strconv.ParseFloat(field, 64)
+		if err != nil {
+			return errBadPrice
+		}
+		usd = append(usd, number)
 	}
-	p.value = &heddlev1.Price{Input: input, Output: output}
+	if len(usd) < 2 || len(usd) > 4 {
+		return errBadPrice
+	}
+	p.value = &heddlev1.Price{Input: usd[0], Output: usd[1]}
+	if len(usd) > 2 {
+		p.value.CacheRead = &usd[2]
+	}
+	if len(usd) > 3 {
+		p.value.CacheWrite = &usd[3]
+	}
 	return nil
 }
+
+var errBadPrice = errors.New("must be the dollars for a million tokens in and out, such as 3,15 or 0.25,1.25; " +
+	"those read from the cache and written to it may follow, as in 3,15,0.3,3.75")
 
 // producerFlags are those of `producer add`.
 type producerFlags struct {
@@ -119,7 +133,8 @@ list of models; whatever is wrong with it is only a warning.`,
 	flags.Var(&f.tier, "tier", "the model's `TIER`: budget, generalist, tactical, tool-using, reasoning-heavy or strategic")
 	flags.Var(&f.cost, "cost", "its cost `CLASS`: free-local, paid-cloud or premium-cloud")
 	flags.Var(&f.cap, "cap", "how many tasks it is given at once (default "+strconv.Itoa(roster.DefaultCap)+")")
-	flags.Var(&f.price, "price", "dollars for a million tokens")
+	flags.Var(&f.price, "price",
+		"dollars for a million tokens; add ,READ,WRITE for the cache's (default: the catalogue's)")
 	flags.Var(&f.context, "context", "the model's context window, in tokens")
 	return cmd
 }

@@ -95,7 +95,7 @@ type Producer struct {
 	Cap uint32 `protobuf:"varint,8,opt,name=cap,proto3" json:"cap,omitempty"`
 	// Which of "tier", "cost" and "strengths" were inferred from the model's id.
 	Inferred []string `protobuf:"bytes,9,rep,name=inferred,proto3" json:"inferred,omitempty"`
-	// Unset when it is unknown.
+	// Unset is the catalogue's, if that has one.
 	Price *Price `protobuf:"bytes,10,opt,name=price,proto3" json:"price,omitempty"`
 	// The model's context window in tokens. Zero is the default.
 	ContextTokens uint32 `protobuf:"varint,11,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
@@ -258,9 +258,12 @@ func (x *Producer) GetApi() ModelApi {
 
 // Price is in dollars for a million tokens.
 type Price struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Input         float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
-	Output        float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Input  float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
+	Output float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
+	// For input that is read from the provider's cache, and written to it. Unset is unknown.
+	CacheRead     *float64 `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3,oneof" json:"cache_read,omitempty"`
+	CacheWrite    *float64 `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3,oneof" json:"cache_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +308,20 @@ func (x *Price) GetInput() float64 {
 func (x *Price) GetOutput() float64 {
 	if x != nil {
 		return x.Output
+	}
+	return 0
+}
+
+func (x *Price) GetCacheRead() float64 {
+	if x != nil && x.CacheRead != nil {
+		return *x.CacheRead
+	}
+	return 0
+}
+
+func (x *Price) GetCacheWrite() float64 {
+	if x != nil && x.CacheWrite != nil {
+		return *x.CacheWrite
 	}
 	return 0
 }
@@ -715,10 +732,16 @@ const file_heddle_v1_roster_proto_rawDesc = "" +
 	"\x06skills\x18\r \x03(\tR\x06skills\x12\x18\n" +
 	"\aversion\x18\x0e \x01(\x04R\aversion\x121\n" +
 	"\x06status\x18\x0f \x01(\v2\x19.heddle.v1.ProducerStatusR\x06status\x12%\n" +
-	"\x03api\x18\x10 \x01(\x0e2\x13.heddle.v1.ModelApiR\x03api\"5\n" +
+	"\x03api\x18\x10 \x01(\x0e2\x13.heddle.v1.ModelApiR\x03api\"\x9e\x01\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\x01R\x06output\"m\n" +
+	"\x06output\x18\x02 \x01(\x01R\x06output\x12\"\n" +
+	"\n" +
+	"cache_read\x18\x03 \x01(\x01H\x00R\tcacheRead\x88\x01\x01\x12$\n" +
+	"\vcache_write\x18\x04 \x01(\x01H\x01R\n" +
+	"cacheWrite\x88\x01\x01B\r\n" +
+	"\v_cache_readB\x0e\n" +
+	"\f_cache_write\"m\n" +
 	"\x0eProducerStatus\x12\x12\n" +
 	"\x04busy\x18\x01 \x01(\rR\x04busy\x12\x18\n" +
 	"\acooling\x18\x02 \x01(\tR\acooling\x12-\n" +
@@ -806,6 +829,7 @@ func file_heddle_v1_roster_proto_init() {
 		return
 	}
 	file_heddle_v1_state_proto_init()
+	file_heddle_v1_roster_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

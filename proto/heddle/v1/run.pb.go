@@ -47,7 +47,7 @@ type Run struct {
 	Snapshot *Snapshot `protobuf:"bytes,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// The run that this one retries.
 	RetryOf string `protobuf:"bytes,13,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
-	// The sum over this run's finished attempts.
+	// The sum over this run's attempts, the running ones too. Its budget covers this.
 	Usage *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The `seq` of the latest event.
 	LastSeq uint64 `protobuf:"varint,15,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
@@ -62,7 +62,9 @@ type Run struct {
 	// Unspecified if it has no in-place task.
 	InPlace InPlaceMode `protobuf:"varint,21,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
 	// How many of its tasks were added while it ran. They come after the plan's.
-	Added         uint32 `protobuf:"varint,22,opt,name=added,proto3" json:"added,omitempty"`
+	Added uint32 `protobuf:"varint,22,opt,name=added,proto3" json:"added,omitempty"`
+	// What the runs that it retries have used, all together.
+	EarlierUsage  *Usage `protobuf:"bytes,23,opt,name=earlier_usage,json=earlierUsage,proto3" json:"earlier_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +251,13 @@ func (x *Run) GetAdded() uint32 {
 		return x.Added
 	}
 	return 0
+}
+
+func (x *Run) GetEarlierUsage() *Usage {
+	if x != nil {
+		return x.EarlierUsage
+	}
+	return nil
 }
 
 // TaskCounts counts a run's tasks by their state.
@@ -1176,9 +1185,14 @@ type Usage struct {
 	InputTokens int64 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
 	// Includes reasoning.
 	OutputTokens int64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	// Those that were read from the provider's cache.
 	CachedTokens int64 `protobuf:"varint,3,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
 	// Unset when the price is unknown.
-	CostUsd       *float64 `protobuf:"fixed64,4,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
+	CostUsd *float64 `protobuf:"fixed64,4,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
+	// The input tokens that were written to the provider's cache.
+	CacheWriteTokens int64 `protobuf:"varint,5,opt,name=cache_write_tokens,json=cacheWriteTokens,proto3" json:"cache_write_tokens,omitempty"`
+	// Some call did not say what it used, and was counted by its size.
+	Estimated     bool `protobuf:"varint,6,opt,name=estimated,proto3" json:"estimated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1239,6 +1253,20 @@ func (x *Usage) GetCostUsd() float64 {
 		return *x.CostUsd
 	}
 	return 0
+}
+
+func (x *Usage) GetCacheWriteTokens() int64 {
+	if x != nil {
+		return x.CacheWriteTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetEstimated() bool {
+	if x != nil {
+		return x.Estimated
+	}
+	return false
 }
 
 // ArtifactReceipt binds one output to the attempt that made it.
@@ -1557,7 +1585,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc6\x06\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xfd\x06\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1583,7 +1611,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aprofile\x18\x13 \x01(\tR\aprofile\x12.\n" +
 	"\x13min_models_required\x18\x14 \x01(\rR\x11minModelsRequired\x121\n" +
 	"\bin_place\x18\x15 \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12\x14\n" +
-	"\x05added\x18\x16 \x01(\rR\x05added\"\xc4\x01\n" +
+	"\x05added\x18\x16 \x01(\rR\x05added\x125\n" +
+	"\rearlier_usage\x18\x17 \x01(\v2\x10.heddle.v1.UsageR\fearlierUsage\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1675,12 +1704,14 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"PathSample\x12\x14\n" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\x12\x14\n" +
-	"\x05total\x18\x02 \x01(\rR\x05total\"\xa1\x01\n" +
+	"\x05total\x18\x02 \x01(\rR\x05total\"\xed\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12#\n" +
 	"\rcached_tokens\x18\x03 \x01(\x03R\fcachedTokens\x12\x1e\n" +
-	"\bcost_usd\x18\x04 \x01(\x01H\x00R\acostUsd\x88\x01\x01B\v\n" +
+	"\bcost_usd\x18\x04 \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12,\n" +
+	"\x12cache_write_tokens\x18\x05 \x01(\x03R\x10cacheWriteTokens\x12\x1c\n" +
+	"\testimated\x18\x06 \x01(\bR\testimatedB\v\n" +
 	"\t_cost_usd\"\xd3\x02\n" +
 	"\x0fArtifactReceipt\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
@@ -1776,52 +1807,53 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	16, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
 	17, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
 	18, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
-	19, // 11: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	20, // 12: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	21, // 13: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	4,  // 14: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	22, // 15: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	9,  // 16: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	16, // 17: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	23, // 18: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	3,  // 19: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	14, // 20: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	14, // 21: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	24, // 22: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	25, // 23: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	7,  // 24: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	21, // 25: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	9,  // 26: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	10, // 27: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	8,  // 28: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	8,  // 29: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	26, // 30: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	22, // 31: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	6,  // 32: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	16, // 33: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	5,  // 34: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	8,  // 35: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	27, // 36: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	28, // 37: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	22, // 38: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	21, // 39: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 40: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 41: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	29, // 42: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	30, // 43: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	31, // 44: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 45: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	32, // 46: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	19, // 47: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 48: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	20, // 49: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	24, // 50: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 51: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	9,  // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
+	19, // 12: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	20, // 13: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	21, // 14: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	4,  // 15: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	22, // 16: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	9,  // 17: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	16, // 18: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	23, // 19: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	3,  // 20: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	14, // 21: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 22: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	24, // 23: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	25, // 24: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	7,  // 25: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	21, // 26: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	9,  // 27: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	10, // 28: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	8,  // 29: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	8,  // 30: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	26, // 31: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	22, // 32: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	6,  // 33: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	16, // 34: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	5,  // 35: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	8,  // 36: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	27, // 37: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	28, // 38: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	22, // 39: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	21, // 40: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 41: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 42: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	29, // 43: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	30, // 44: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	31, // 45: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 46: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	32, // 47: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	19, // 48: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 49: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	20, // 50: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	24, // 51: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 52: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }

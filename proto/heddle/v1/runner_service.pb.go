@@ -214,6 +214,7 @@ type AttachResponse struct {
 	//	*AttachResponse_Roster
 	//	*AttachResponse_LeasingEnded
 	//	*AttachResponse_Addresses
+	//	*AttachResponse_CallAllowed
 	Message       isAttachResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -346,6 +347,15 @@ func (x *AttachResponse) GetAddresses() *Addresses {
 	return nil
 }
 
+func (x *AttachResponse) GetCallAllowed() *CallAllowed {
+	if x != nil {
+		if x, ok := x.Message.(*AttachResponse_CallAllowed); ok {
+			return x.CallAllowed
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Message interface {
 	isAttachResponse_Message()
 }
@@ -390,6 +400,10 @@ type AttachResponse_Addresses struct {
 	Addresses *Addresses `protobuf:"bytes,10,opt,name=addresses,proto3,oneof"`
 }
 
+type AttachResponse_CallAllowed struct {
+	CallAllowed *CallAllowed `protobuf:"bytes,11,opt,name=call_allowed,json=callAllowed,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Message() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Message() {}
@@ -409,6 +423,8 @@ func (*AttachResponse_Roster) isAttachResponse_Message() {}
 func (*AttachResponse_LeasingEnded) isAttachResponse_Message() {}
 
 func (*AttachResponse_Addresses) isAttachResponse_Message() {}
+
+func (*AttachResponse_CallAllowed) isAttachResponse_Message() {}
 
 // Hello opens a runner's stream.
 type Hello struct {
@@ -925,7 +941,9 @@ type Lease struct {
 	OverlaySha256 string `protobuf:"bytes,19,opt,name=overlay_sha256,json=overlaySha256,proto3" json:"overlay_sha256,omitempty"`
 	// Set if `head` counts the landings of this earlier run, which has the same snapshot.
 	// GetLandings then gives out those. Only a read-only task has one.
-	HeadOf        string `protobuf:"bytes,20,opt,name=head_of,json=headOf,proto3" json:"head_of,omitempty"`
+	HeadOf string `protobuf:"bytes,20,opt,name=head_of,json=headOf,proto3" json:"head_of,omitempty"`
+	// The run's, for an agent. With one, each model call waits for CallAllowed.
+	Budget        *Budget `protobuf:"bytes,21,opt,name=budget,proto3" json:"budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1100,6 +1118,13 @@ func (x *Lease) GetHeadOf() string {
 	return ""
 }
 
+func (x *Lease) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
 // RealPath is a path on a runner's machine that a task claims.
 type RealPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1236,11 +1261,13 @@ type AttemptResult struct {
 	Producer string `protobuf:"bytes,21,opt,name=producer,proto3" json:"producer,omitempty"`
 	// The content of blobs that it names, at most 64 KiB in all. Enclosing them
 	// saves the round trip of an upload.
-	Enclosed      [][]byte     `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
-	LeftOut       *PathSample  `protobuf:"bytes,23,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
-	Unchanged     string       `protobuf:"bytes,24,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
-	Sandbox       SandboxLevel `protobuf:"varint,25,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
-	Network       *NetworkUse  `protobuf:"bytes,26,opt,name=network,proto3" json:"network,omitempty"`
+	Enclosed  [][]byte     `protobuf:"bytes,22,rep,name=enclosed,proto3" json:"enclosed,omitempty"`
+	LeftOut   *PathSample  `protobuf:"bytes,23,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	Unchanged string       `protobuf:"bytes,24,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	Sandbox   SandboxLevel `protobuf:"varint,25,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
+	Network   *NetworkUse  `protobuf:"bytes,26,opt,name=network,proto3" json:"network,omitempty"`
+	// With FAILURE_KIND_ENDPOINT: the producer refused this runner's key, or its account is unpaid.
+	KeyRefused    bool `protobuf:"varint,27,opt,name=key_refused,json=keyRefused,proto3" json:"key_refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1457,6 +1484,13 @@ func (x *AttemptResult) GetNetwork() *NetworkUse {
 	return nil
 }
 
+func (x *AttemptResult) GetKeyRefused() bool {
+	if x != nil {
+		return x.KeyRefused
+	}
+	return false
+}
+
 // Output is one output of an attempt, on its way to the controller.
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1513,9 +1547,11 @@ func (x *Output) GetInline() []byte {
 
 // UsageReport is what a running attempt has used so far, in all.
 type UsageReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Usage   *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// How many model calls it has asked to begin. If any, CallAllowed or StopAttempt follows.
+	Calls         uint64 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1564,6 +1600,67 @@ func (x *UsageReport) GetUsage() *Usage {
 	return nil
 }
 
+func (x *UsageReport) GetCalls() uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+// CallAllowed says that some of the run's budget was left after a UsageReport.
+type CallAllowed struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// As in that report.
+	Calls         uint64 `protobuf:"varint,2,opt,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallAllowed) Reset() {
+	*x = CallAllowed{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallAllowed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallAllowed) ProtoMessage() {}
+
+func (x *CallAllowed) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallAllowed.ProtoReflect.Descriptor instead.
+func (*CallAllowed) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CallAllowed) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *CallAllowed) GetCalls() uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
 // AckBatch answers results, in the order in which they were settled.
 type AckBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1574,7 +1671,7 @@ type AckBatch struct {
 
 func (x *AckBatch) Reset() {
 	*x = AckBatch{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1683,7 @@ func (x *AckBatch) String() string {
 func (*AckBatch) ProtoMessage() {}
 
 func (x *AckBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1696,7 @@ func (x *AckBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
 func (*AckBatch) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AckBatch) GetAcks() []*ResultAck {
@@ -1620,7 +1717,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1729,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1742,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -1677,7 +1774,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1786,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1799,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -1748,7 +1845,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1857,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1870,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -1816,7 +1913,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +1925,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +1938,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -1868,7 +1965,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1977,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +1990,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -1916,7 +2013,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2025,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2038,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -1976,7 +2073,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1988,7 +2085,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2001,7 +2098,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -2020,7 +2117,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2129,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2142,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 type AppendLogRequest struct {
@@ -2062,7 +2159,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2171,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2184,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -2128,7 +2225,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2237,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2250,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2176,7 +2273,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2285,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2298,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2234,7 +2331,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2343,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2356,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2278,7 +2375,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2290,7 +2387,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2303,7 +2400,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2328,7 +2425,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2437,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2450,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -2400,7 +2497,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2509,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2522,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Handoff) GetTask() string {
@@ -2473,7 +2570,7 @@ type GetInputsRequest struct {
 
 func (x *GetInputsRequest) Reset() {
 	*x = GetInputsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2485,7 +2582,7 @@ func (x *GetInputsRequest) String() string {
 func (*GetInputsRequest) ProtoMessage() {}
 
 func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2498,7 +2595,7 @@ func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
 func (*GetInputsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetInputsRequest) GetAttempt() string {
@@ -2527,7 +2624,7 @@ type GetInputsResponse struct {
 
 func (x *GetInputsResponse) Reset() {
 	*x = GetInputsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2539,7 +2636,7 @@ func (x *GetInputsResponse) String() string {
 func (*GetInputsResponse) ProtoMessage() {}
 
 func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2552,7 +2649,7 @@ func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
 func (*GetInputsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
@@ -2583,7 +2680,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2595,7 +2692,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2608,7 +2705,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -2647,7 +2744,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +2756,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,7 +2769,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -2689,7 +2786,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x16.heddle.v1.UsageReportH\x00R\x05usage\x12A\n" +
 	"\x0eroster_checked\x18\a \x01(\v2\x18.heddle.v1.RosterCheckedH\x00R\rrosterChecked\x12>\n" +
 	"\rtools_changed\x18\b \x01(\v2\x17.heddle.v1.ToolsChangedH\x00R\ftoolsChangedB\t\n" +
-	"\amessage\"\xa4\x04\n" +
+	"\amessage\"\xe1\x04\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x12/\n" +
@@ -2701,7 +2798,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06roster\x18\b \x01(\v2\x11.heddle.v1.RosterH\x00R\x06roster\x12>\n" +
 	"\rleasing_ended\x18\t \x01(\v2\x17.heddle.v1.LeasingEndedH\x00R\fleasingEnded\x124\n" +
 	"\taddresses\x18\n" +
-	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddressesB\t\n" +
+	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddresses\x12;\n" +
+	"\fcall_allowed\x18\v \x01(\v2\x16.heddle.v1.CallAllowedH\x00R\vcallAllowedB\t\n" +
 	"\amessage\"\xfe\x04\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
@@ -2740,7 +2838,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xd9\x05\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\x84\x06\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -2763,12 +2861,13 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05owner\x18\x11 \x01(\tR\x05owner\x12\x19\n" +
 	"\bcheck_of\x18\x12 \x01(\tR\acheckOf\x12%\n" +
 	"\x0eoverlay_sha256\x18\x13 \x01(\tR\roverlaySha256\x12\x17\n" +
-	"\ahead_of\x18\x14 \x01(\tR\x06headOf\"<\n" +
+	"\ahead_of\x18\x14 \x01(\tR\x06headOf\x12)\n" +
+	"\x06budget\x18\x15 \x01(\v2\x11.heddle.v1.BudgetR\x06budget\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xa8\b\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xc9\b\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2798,15 +2897,21 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\bleft_out\x18\x17 \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
 	"\tunchanged\x18\x18 \x01(\tR\tunchanged\x121\n" +
 	"\asandbox\x18\x19 \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
-	"\anetwork\x18\x1a \x01(\v2\x15.heddle.v1.NetworkUseR\anetworkB\f\n" +
+	"\anetwork\x18\x1a \x01(\v2\x15.heddle.v1.NetworkUseR\anetwork\x12\x1f\n" +
+	"\vkey_refused\x18\x1b \x01(\bR\n" +
+	"keyRefusedB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
 	"\areceipt\x18\x01 \x01(\v2\x1a.heddle.v1.ArtifactReceiptR\areceipt\x12\x16\n" +
-	"\x06inline\x18\x02 \x01(\fR\x06inline\"O\n" +
+	"\x06inline\x18\x02 \x01(\fR\x06inline\"e\n" +
 	"\vUsageReport\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12&\n" +
-	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"4\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12\x14\n" +
+	"\x05calls\x18\x03 \x01(\x04R\x05calls\"=\n" +
+	"\vCallAllowed\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x14\n" +
+	"\x05calls\x18\x02 \x01(\x04R\x05calls\"4\n" +
 	"\bAckBatch\x12(\n" +
 	"\x04acks\x18\x01 \x03(\v2\x14.heddle.v1.ResultAckR\x04acks\"Y\n" +
 	"\tResultAck\x12\x18\n" +
@@ -2895,7 +3000,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -2912,136 +3017,140 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttemptResult)(nil),       // 12: heddle.v1.AttemptResult
 	(*Output)(nil),              // 13: heddle.v1.Output
 	(*UsageReport)(nil),         // 14: heddle.v1.UsageReport
-	(*AckBatch)(nil),            // 15: heddle.v1.AckBatch
-	(*ResultAck)(nil),           // 16: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 17: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 18: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 19: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 20: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 21: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 22: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 23: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 24: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 25: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 26: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 27: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 28: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 29: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 30: heddle.v1.Handoff
-	(*GetInputsRequest)(nil),    // 31: heddle.v1.GetInputsRequest
-	(*GetInputsResponse)(nil),   // 32: heddle.v1.GetInputsResponse
-	(*NoteSkillRequest)(nil),    // 33: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 34: heddle.v1.NoteSkillResponse
-	nil,                         // 35: heddle.v1.Hello.LabelsEntry
-	(*Tool)(nil),                // 36: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 37: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 38: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 39: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 40: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 41: heddle.v1.Snapshot
-	(*Profile)(nil),             // 42: heddle.v1.Profile
-	(*Producer)(nil),            // 43: heddle.v1.Producer
-	(*Landing)(nil),             // 44: heddle.v1.Landing
-	(Termination)(0),            // 45: heddle.v1.Termination
-	(Cleanup)(0),                // 46: heddle.v1.Cleanup
-	(*Failure)(nil),             // 47: heddle.v1.Failure
-	(Verdict)(0),                // 48: heddle.v1.Verdict
-	(*Usage)(nil),               // 49: heddle.v1.Usage
-	(*PathSample)(nil),          // 50: heddle.v1.PathSample
-	(*Routing)(nil),             // 51: heddle.v1.Routing
-	(*Vote)(nil),                // 52: heddle.v1.Vote
-	(*Reservation)(nil),         // 53: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 54: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 55: heddle.v1.NetworkUse
-	(*ArtifactReceipt)(nil),     // 56: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 57: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 58: heddle.v1.OutputKind
-	(TaskState)(0),              // 59: heddle.v1.TaskState
-	(*SkillUse)(nil),            // 60: heddle.v1.SkillUse
+	(*CallAllowed)(nil),         // 15: heddle.v1.CallAllowed
+	(*AckBatch)(nil),            // 16: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 17: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 18: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 19: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 20: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 21: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 22: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 23: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 24: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 25: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 26: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 27: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 28: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 29: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 30: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 31: heddle.v1.Handoff
+	(*GetInputsRequest)(nil),    // 32: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 33: heddle.v1.GetInputsResponse
+	(*NoteSkillRequest)(nil),    // 34: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 35: heddle.v1.NoteSkillResponse
+	nil,                         // 36: heddle.v1.Hello.LabelsEntry
+	(*Tool)(nil),                // 37: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 38: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 39: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 40: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 41: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 42: heddle.v1.Snapshot
+	(*Profile)(nil),             // 43: heddle.v1.Profile
+	(*Producer)(nil),            // 44: heddle.v1.Producer
+	(*Landing)(nil),             // 45: heddle.v1.Landing
+	(*Budget)(nil),              // 46: heddle.v1.Budget
+	(Termination)(0),            // 47: heddle.v1.Termination
+	(Cleanup)(0),                // 48: heddle.v1.Cleanup
+	(*Failure)(nil),             // 49: heddle.v1.Failure
+	(Verdict)(0),                // 50: heddle.v1.Verdict
+	(*Usage)(nil),               // 51: heddle.v1.Usage
+	(*PathSample)(nil),          // 52: heddle.v1.PathSample
+	(*Routing)(nil),             // 53: heddle.v1.Routing
+	(*Vote)(nil),                // 54: heddle.v1.Vote
+	(*Reservation)(nil),         // 55: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 56: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 57: heddle.v1.NetworkUse
+	(*ArtifactReceipt)(nil),     // 58: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 59: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 60: heddle.v1.OutputKind
+	(TaskState)(0),              // 61: heddle.v1.TaskState
+	(*SkillUse)(nil),            // 62: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	12, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	18, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	19, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
 	14, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	20, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	21, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
 	3,  // 8: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 9: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 10: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
 	11, // 11: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	15, // 12: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	17, // 13: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	23, // 14: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	19, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	16, // 12: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	18, // 13: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	24, // 14: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	20, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 16: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	22, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	35, // 18: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	36, // 19: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
-	5,  // 20: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	36, // 21: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	37, // 22: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	38, // 23: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	38, // 24: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	36, // 25: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	36, // 26: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
-	9,  // 27: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	39, // 28: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	40, // 29: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	41, // 30: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	10, // 31: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	42, // 32: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	43, // 33: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	44, // 34: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	45, // 35: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	46, // 36: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	47, // 37: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	48, // 38: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	49, // 39: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	13, // 40: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	50, // 41: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	38, // 42: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	51, // 43: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	52, // 44: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	53, // 45: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	38, // 46: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	50, // 47: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	54, // 48: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	55, // 49: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	56, // 50: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	49, // 51: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	16, // 52: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	57, // 53: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 54: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	43, // 55: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	21, // 56: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	58, // 57: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	44, // 58: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	30, // 59: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	30, // 60: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	59, // 61: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	50, // 62: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	56, // 63: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	60, // 64: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 65: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	24, // 66: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	26, // 67: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	28, // 68: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	31, // 69: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	33, // 70: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 71: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	25, // 72: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	27, // 73: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	29, // 74: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	32, // 75: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	34, // 76: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	71, // [71:77] is the sub-list for method output_type
-	65, // [65:71] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	23, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	15, // 18: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	36, // 19: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	37, // 20: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	5,  // 21: heddle.v1.Hello.health:type_name -> heddle.v1.Health
+	37, // 22: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	38, // 23: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	39, // 24: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	39, // 25: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	37, // 26: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	37, // 27: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	9,  // 28: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	40, // 29: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	41, // 30: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	42, // 31: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	10, // 32: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	43, // 33: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	44, // 34: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	45, // 35: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	46, // 36: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	47, // 37: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	48, // 38: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	49, // 39: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	50, // 40: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	51, // 41: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	13, // 42: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	52, // 43: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	39, // 44: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	53, // 45: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	54, // 46: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	55, // 47: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	39, // 48: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	52, // 49: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	56, // 50: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	57, // 51: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	58, // 52: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	51, // 53: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	17, // 54: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	59, // 55: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	10, // 56: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	44, // 57: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	22, // 58: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	60, // 59: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	45, // 60: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	31, // 61: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	31, // 62: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	61, // 63: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	52, // 64: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	58, // 65: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	62, // 66: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 67: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	25, // 68: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	27, // 69: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	29, // 70: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	32, // 71: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	34, // 72: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 73: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	26, // 74: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	28, // 75: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	30, // 76: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	33, // 77: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	35, // 78: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	73, // [73:79] is the sub-list for method output_type
+	67, // [67:73] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3078,6 +3187,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_Roster)(nil),
 		(*AttachResponse_LeasingEnded)(nil),
 		(*AttachResponse_Addresses)(nil),
+		(*AttachResponse_CallAllowed)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -3086,7 +3196,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -295,7 +295,9 @@ type Run struct {
 	// The cost of the attempts whose price is known, which is what a budget can count.
 	KnownCostUsd float64 `protobuf:"fixed64,9,opt,name=known_cost_usd,json=knownCostUsd,proto3" json:"known_cost_usd,omitempty"`
 	// The commands whose changes are to be taken back. Nothing is leased meanwhile.
-	TakeBack      []uint32 `protobuf:"varint,10,rep,packed,name=take_back,json=takeBack,proto3" json:"take_back,omitempty"`
+	TakeBack []uint32 `protobuf:"varint,10,rep,packed,name=take_back,json=takeBack,proto3" json:"take_back,omitempty"`
+	// What the attempts that have ended used. If it is unset, the status has that.
+	EndedUsage    *v1.Usage `protobuf:"bytes,11,opt,name=ended_usage,json=endedUsage,proto3" json:"ended_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +398,13 @@ func (x *Run) GetKnownCostUsd() float64 {
 func (x *Run) GetTakeBack() []uint32 {
 	if x != nil {
 		return x.TakeBack
+	}
+	return nil
+}
+
+func (x *Run) GetEndedUsage() *v1.Usage {
+	if x != nil {
+		return x.EndedUsage
 	}
 	return nil
 }
@@ -1843,7 +1852,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x04 \x01(\bR\x06delete\x12\x16\n" +
-	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xfe\x02\n" +
+	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xb1\x03\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x06status\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x06status\x12\x14\n" +
@@ -1856,7 +1865,9 @@ const file_record_record_proto_rawDesc = "" +
 	"\x12inheritance_sha256\x18\b \x01(\tR\x11inheritanceSha256\x12$\n" +
 	"\x0eknown_cost_usd\x18\t \x01(\x01R\fknownCostUsd\x12\x1b\n" +
 	"\ttake_back\x18\n" +
-	" \x03(\rR\btakeBack\"\xd0\b\n" +
+	" \x03(\rR\btakeBack\x121\n" +
+	"\vended_usage\x18\v \x01(\v2\x10.heddle.v1.UsageR\n" +
+	"endedUsage\"\xd0\b\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -2062,15 +2073,16 @@ var file_record_record_proto_goTypes = []any{
 	(*v1.Run)(nil),                // 25: heddle.v1.Run
 	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 	(v1.RunState)(0),              // 27: heddle.v1.RunState
-	(*v1.Task)(nil),               // 28: heddle.v1.Task
-	(v1.WaitKind)(0),              // 29: heddle.v1.WaitKind
-	(*v1.Attempt)(nil),            // 30: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 31: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 32: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 33: heddle.v1.Hello
-	(*v1.Token)(nil),              // 34: heddle.v1.Token
-	(v1.CallerKind)(0),            // 35: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 36: heddle.v1.Landing
+	(*v1.Usage)(nil),              // 28: heddle.v1.Usage
+	(*v1.Task)(nil),               // 29: heddle.v1.Task
+	(v1.WaitKind)(0),              // 30: heddle.v1.WaitKind
+	(*v1.Attempt)(nil),            // 31: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 32: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 33: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 34: heddle.v1.Hello
+	(*v1.Token)(nil),              // 35: heddle.v1.Token
+	(v1.CallerKind)(0),            // 36: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 37: heddle.v1.Landing
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
@@ -2078,42 +2090,43 @@ var file_record_record_proto_depIdxs = []int32{
 	25, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
 	26, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
 	27, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	28, // 5: heddle.record.Task.status:type_name -> heddle.v1.Task
-	9,  // 6: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	8,  // 7: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	26, // 8: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	29, // 9: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	26, // 10: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
-	7,  // 11: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	26, // 12: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	5,  // 13: heddle.record.Task.success:type_name -> heddle.record.Success
-	6,  // 14: heddle.record.Task.check:type_name -> heddle.record.Check
-	5,  // 15: heddle.record.Success.original:type_name -> heddle.record.Success
-	30, // 16: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	31, // 17: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	26, // 18: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	30, // 19: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	22, // 20: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	32, // 21: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	33, // 22: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	26, // 23: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	34, // 24: heddle.record.Token.status:type_name -> heddle.v1.Token
-	35, // 25: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	23, // 26: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	26, // 27: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 28: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 29: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	36, // 30: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	26, // 31: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	26, // 32: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 33: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	25, // 34: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	4,  // 35: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	28, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	29, // 6: heddle.record.Task.status:type_name -> heddle.v1.Task
+	9,  // 7: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	8,  // 8: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	26, // 9: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	30, // 10: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	26, // 11: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	7,  // 12: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	26, // 13: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	5,  // 14: heddle.record.Task.success:type_name -> heddle.record.Success
+	6,  // 15: heddle.record.Task.check:type_name -> heddle.record.Check
+	5,  // 16: heddle.record.Success.original:type_name -> heddle.record.Success
+	31, // 17: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	32, // 18: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	26, // 19: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	31, // 20: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	22, // 21: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	33, // 22: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	34, // 23: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	26, // 24: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	35, // 25: heddle.record.Token.status:type_name -> heddle.v1.Token
+	36, // 26: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	23, // 27: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	26, // 28: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 29: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 30: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	37, // 31: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	26, // 32: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	26, // 33: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 34: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	25, // 35: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	4,  // 36: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
