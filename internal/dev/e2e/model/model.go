@@ -6,10 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -45,39 +47,69 @@ type Server struct {
 	// URL has no path.
 	URL string
 
+	routes *http.ServeMux
+	// service is nil for a server that takes any request.
+	service *Service
+	// loaded says that Ollama has its model in memory.
+	loaded atomic.Bool
+
 	mu       sync.Mutex
 	requests []Request
 	billed   []Usage
+	refusals []string
+	// cached has the digests of the prefixes in the service's cache.
+	cached map[string]bool
 }
 
 // Start returns a server that is listening.
-func Start(t testing.TB, script Script) *Server {
-	s := &Server{}
-	routes := http.NewServeMux()
-	for _, p := range protocols {
-		routes.HandleFunc("POST "+p.path, func(w http.ResponseWriter, call *http.Request) {
-			r, err := readRequest(call)
-			if err != nil {
-				// The tools would retry a 500 in silence for over a minute.
-				Refuse(http.StatusBadRequest, err.Error()).refuse(w)
-				return
-			}
-			s.mu.Lock()
-			s.requests = append(s.requests, r)
-			s.mu.Unlock()
-			reply := script(call.Context(), r)
-			if call.Context().Err() == nil {
-				s.answer(w, call, r, reply, p)
-			}
-		})
+func Start(t testing.TB, script Script) *Server { return start(t, &Server{}, script) }
+
+func start(t testing.TB, s *Server, script Script) *Server {
+	s.routes = http.NewServeMux()
+	s.cached = map[string]bool{}
+	base := "/v1"
+	if s.service != nil {
+		base = s.service.Base
+		s.serveListings()
 	}
-	server := httptest.NewServer(routes)
+	for _, p := range protocols {
+		if s.service == nil || p.path == "/chat/completions" || p.path == "/"+s.service.API {
+			s.routes.HandleFunc("POST "+base+p.path, func(w http.ResponseWriter, call *http.Request) { s.serve(w, call, p, script) })
+		}
+	}
+	server := httptest.NewServer(s.routes)
 	t.Cleanup(func() {
 		server.CloseClientConnections() // Ends the scripts that still wait.
 		server.Close()
 	})
 	s.URL = server.URL
 	return s
+}
+
+func (s *Server) serve(w http.ResponseWriter, call *http.Request, p protocol, script Script) {
+	body, _ := io.ReadAll(call.Body) // A part of one is no JSON.
+	r, err := readRequest(call, body)
+	if err != nil {
+		// The tools would retry a 500 in silence for over a minute.
+		Refuse(http.StatusBadRequest, err.Error()).refuse(w, s.service)
+		return
+	}
+	r.service = s.service
+	if s.service != nil {
+		if refusal := s.admit(call, &r, body); refusal.status != 0 {
+			refusal.refuse(w, s.service)
+			return
+		}
+	}
+	kept := r
+	kept.prompt = nil // Those of a long task would take much memory.
+	s.mu.Lock()
+	s.requests = append(s.requests, kept)
+	s.mu.Unlock()
+	reply := script(call.Context(), r)
+	if call.Context().Err() == nil {
+		s.answer(w, call, r, reply, p)
+	}
 }
 
 // Requests returns what was asked so far, oldest first.

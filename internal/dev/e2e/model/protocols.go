@@ -12,12 +12,16 @@ type protocol struct {
 	path string
 	// stream sends a reply's content, and returns what sends the rest.
 	stream func(io.Writer, Request, Reply) (end func())
+	// overload is the event with which a stream fails.
+	overload string
 }
 
 var protocols = []protocol{
-	{"/v1/chat/completions", streamChat},
-	{"/v1/messages", streamMessage},
-	{"/v1/responses", streamResponse},
+	{"/chat/completions", streamChat, `data: {"error":{"code":502,"message":"Overloaded"}}` + "\n\n"},
+	{"/messages", streamMessage, "event: error\n" +
+		`data: {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}` + "\n\n"},
+	{"/responses", streamResponse, "event: response.failed\n" +
+		`data: {"type":"response.failed","response":{"error":{"code":"server_error","message":"Overloaded"}}}` + "\n\n"},
 }
 
 type object = map[string]any
@@ -47,9 +51,14 @@ func streamChat(w io.Writer, r Request, reply Reply) func() {
 			"id": "scripted", "object": "chat.completion.chunk", "created": 0, "model": r.Model, "choices": []object{choice}, "usage": usage,
 		}))
 	}
+	r.service.reasonInChat(delta, r)
 	chunk(object{"index": 0, "delta": delta}, nil)
 	return func() {
-		chunk(object{"index": 0, "delta": object{}, "finish_reason": reason}, reply.report(Usage.inChat))
+		// OpenRouter alone reports it unasked.
+		if r.service != nil && !r.service.is(OpenRouter) && r.prompt.body["stream_options"] == nil {
+			reply.unreported = true
+		}
+		chunk(object{"index": 0, "delta": object{}, "finish_reason": reason}, reply.report(r.service.usageInChat))
 		fmt.Fprint(w, "data: [DONE]\n\n")
 	}
 }
@@ -83,9 +92,21 @@ func streamMessage(w io.Writer, r Request, reply Reply) func() {
 		"id": "message_" + r.callID(), "type": "message", "role": "assistant", "model": r.Model, "content": []object{},
 		"usage": reply.report(Usage.atMessageStart),
 	}})
-	sendEvent(w, "content_block_start", object{"index": 0, "content_block": block})
-	sendEvent(w, "content_block_delta", object{"index": 0, "delta": delta})
-	sendEvent(w, "content_block_stop", object{"index": 0})
+	index := 0
+	sendBlock := func(start object, deltas ...object) {
+		sendEvent(w, "content_block_start", object{"index": index, "content_block": start})
+		for _, delta := range deltas {
+			sendEvent(w, "content_block_delta", object{"index": index, "delta": delta})
+		}
+		sendEvent(w, "content_block_stop", object{"index": index})
+		index++
+	}
+	if r.service != nil {
+		sendBlock(object{"type": "thinking", "thinking": "", "signature": ""},
+			object{"type": "thinking_delta", "thinking": thought},
+			object{"type": "signature_delta", "signature": r.prompt.signature()})
+	}
+	sendBlock(block, delta)
 	return func() {
 		sendEvent(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": reply.report(Usage.atMessageEnd)})
 		sendEvent(w, "message_stop", object{})
@@ -116,7 +137,16 @@ func streamResponse(w io.Writer, r Request, reply Reply) func() {
 	}
 	response := object{"id": "scripted", "object": "response", "status": "completed", "output": []object{}}
 	sendEvent(w, "response.created", object{"response": response})
-	sendEvent(w, "response.output_item.done", object{"item": item, "output_index": 0})
+	items := []object{item}
+	if r.service != nil {
+		response["model"] = r.Model
+		item["id"] = "item_" + r.callID()
+		reasoning := object{"type": "reasoning", "id": "rs_" + r.callID(), "summary": []object{}, "encrypted_content": sealed(r.callID())}
+		items = []object{reasoning, item}
+	}
+	for i, item := range items {
+		sendEvent(w, "response.output_item.done", object{"item": item, "output_index": i})
+	}
 	return func() {
 		response["usage"] = reply.report(Usage.inResponse)
 		if reply.action == filtered {

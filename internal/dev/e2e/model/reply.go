@@ -16,9 +16,13 @@ type Reply struct {
 	namespace        string
 	status           int
 	retryAfter       time.Duration
-	usage            *Usage
+	// code is OpenAI's name for an error.
+	code  string
+	usage *Usage
 	// unreported keeps the usage out of the reply, and stalls holds back the reply's end.
 	unreported, stalls bool
+	// breaks puts an error in place of its end, and drops hangs up there.
+	breaks, drops bool
 }
 
 // action is what a reply does, whatever the agent's tools for that are called.
@@ -83,6 +87,18 @@ func (reply Reply) Stalled() Reply {
 	return reply
 }
 
+// Broken is billed in full, and has the provider's error for an overload in place of its last events.
+func (reply Reply) Broken() Reply {
+	reply.breaks = true
+	return reply
+}
+
+// Dropped is billed in full, and its connection is cut before its last events.
+func (reply Reply) Dropped() Reply {
+	reply.drops = true
+	return reply
+}
+
 // answer ignores a failed write, since an agent may be stopped at any moment.
 func (s *Server) answer(w http.ResponseWriter, call *http.Request, r Request, reply Reply, p protocol) {
 	// Claude Code asks again without streaming after some refusals.
@@ -90,26 +106,35 @@ func (s *Server) answer(w http.ResponseWriter, call *http.Request, r Request, re
 		reply = Refuse(http.StatusBadRequest, "the scripted model only streams")
 	}
 	if reply.status != 0 {
-		reply.refuse(w)
+		reply.refuse(w, s.service)
 		return
+	}
+	if s.service != nil && reply.usage == nil {
+		reply.usage = s.count(r, reply, p)
 	}
 	reply.usage = cmp.Or(reply.usage, &Usage{Input: InputTokens, Output: OutputTokens})
 	s.charge(*reply.usage)
 	w.Header().Set("Content-Type", "text/event-stream")
 	end := p.stream(w, r, reply)
-	if reply.stalls {
+	switch {
+	case reply.stalls:
 		_ = http.NewResponseController(w).Flush()
 		<-call.Context().Done()
-		return
+	case reply.drops:
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	case reply.breaks:
+		fmt.Fprint(w, p.overload)
+	default:
+		end()
 	}
-	end()
 }
 
-func (reply Reply) refuse(w http.ResponseWriter) {
+func (reply Reply) refuse(w http.ResponseWriter, service *Service) {
 	w.Header().Set("Content-Type", "application/json")
 	if reply.retryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(reply.retryAfter.Seconds())))
 	}
 	w.WriteHeader(reply.status)
-	fmt.Fprintf(w, `{"error":{"message":%s}}`, encode(reply.text))
+	fmt.Fprint(w, encode(service.errorBody(reply)))
 }

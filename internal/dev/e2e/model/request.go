@@ -21,8 +21,13 @@ type Request struct {
 	Tools []string
 	// Results is what the tool calls so far returned, oldest first.
 	Results []string
+	// Reasoning counts the signed or encrypted reasoning that came back to a Service.
+	Reasoning int
 
 	streams bool
+	// service and prompt are nil unless the server plays a Service.
+	service *Service
+	prompt  *prompt
 }
 
 func (r Request) callID() string { return fmt.Sprint("call_", len(r.Results)) }
@@ -50,7 +55,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 }
 
 // readRequest reads any of the protocols, whose fields do not clash.
-func readRequest(call *http.Request) (Request, error) {
+func readRequest(call *http.Request, data []byte) (Request, error) {
 	type message struct {
 		Role, Type      string
 		Content, Output content
@@ -65,7 +70,7 @@ func readRequest(call *http.Request) (Request, error) {
 			Function struct{ Name string }
 		}
 	}
-	if err := json.NewDecoder(call.Body).Decode(&body); err != nil {
+	if err := json.Unmarshal(data, &body); err != nil {
 		return Request{}, fmt.Errorf("read the request: %w", err)
 	}
 	r := Request{streams: body.Stream, Model: body.Model, Key: cmp.Or(call.Header.Get("X-Api-Key"), strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer "))}

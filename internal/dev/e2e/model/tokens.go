@@ -50,22 +50,27 @@ func AccessToken(expires time.Time) string {
 // StartTokenServer returns one that is listening.
 func StartTokenServer(t testing.TB) *TokenServer {
 	s := &TokenServer{}
-	certificate := selfSigned(t)
+	certificate := selfSigned(t, tokenHosts)
 	s.Authority = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}))
 	secure := httptest.NewUnstartedServer(http.HandlerFunc(s.refresh))
 	secure.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	secure.StartTLS()
 	t.Cleanup(secure.Close)
+	s.URL = startProxy(t, tokenHosts, secure)
+	return s
+}
+
+// startProxy returns the URL of a proxy that leads the hosts to a server, and refuses all else.
+func startProxy(t testing.TB, hosts []string, to *httptest.Server) string {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
-		if call.Method != http.MethodConnect || !slices.Contains(tokenHosts, call.URL.Hostname()) {
+		if call.Method != http.MethodConnect || !slices.Contains(hosts, call.URL.Hostname()) {
 			http.NotFound(w, call)
 			return
 		}
-		tunnel(w, secure.Listener.Addr().String())
+		tunnel(w, to.Listener.Addr().String())
 	}))
 	t.Cleanup(proxy.Close)
-	s.URL = proxy.URL
-	return s
+	return proxy.URL
 }
 
 // Counts returns how often a token was redeemed, and how often a spent one was tried.
@@ -116,13 +121,13 @@ func tunnel(w http.ResponseWriter, address string) {
 	_, _ = io.Copy(client, server)
 }
 
-func selfSigned(t testing.TB) tls.Certificate {
+func selfSigned(t testing.TB, hosts []string) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		t.Fatal(err)
 	}
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "scripted"}, DNSNames: tokenHosts,
+		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "scripted"}, DNSNames: hosts,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
