@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -122,6 +123,8 @@ type Request struct {
 	// for its key, if it needs one.
 	Producer *heddlev1.Producer
 	Key      string
+	// Served is what the built-in producer's server has said of its window.
+	Served chat.Window
 	// Keys may be nil.
 	Keys     Keyring
 	Prompt   string

@@ -21,7 +21,7 @@ const (
 	Notice EventType = "notice"
 	// Used has one step's Usage and Model.
 	Used EventType = "usage"
-	// Alive says that a long reply is still arriving.
+	// Alive says that a long reply is still arriving, or that a wait goes on.
 	Alive EventType = "alive"
 	// Ended is a process's last event. It has the answer as Text and the Model, and
 	// after a failure the Problem, with Endpoint if a request failed, or Awaited if

@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/builtin/internal/toolbox"
 	"github.com/heddle-run/heddle/internal/agent/chat"
@@ -28,6 +29,8 @@ type history struct {
 	entries []*entry
 	// window is in tokens, and fixed is the bytes that the tools' descriptions take.
 	window, fixed int
+	// lastRead is the server's count of the last request, or zero once an entry has changed.
+	lastRead int64
 }
 
 type entry struct {
@@ -65,10 +68,39 @@ func (h *history) capacity() int { return h.window * bytesPerToken }
 // room is the size of the largest tool result.
 func (h *history) room() int { return min(max(h.capacity()/6, minResult), maxResult) }
 
-func (h *history) drop(skill string) {
+// answered reports whether the model has had a turn.
+func (h *history) answered() bool {
+	return slices.ContainsFunc(h.entries, func(e *entry) bool { return e.Role == chat.Assistant })
+}
+
+// read notes the server's count of the conversation's tokens.
+func (h *history) read(tokens int64) reading {
+	r := reading{bytes: h.fixed, tokens: tokens}
 	for _, e := range h.entries {
+		r.bytes += e.SizeSaid()
+	}
+	// Before a user's message, a server may drop the model's earlier reasoning.
+	if h.entries[len(h.entries)-1].Role == chat.ToolResult {
+		r.grown = h.lastRead
+	}
+	h.lastRead = tokens
+	return r
+}
+
+// changed notes that an entry is no longer as it was sent. Reasoning that was signed
+// after it would be refused from now on.
+func (h *history) changed(i int) {
+	h.lastRead = 0
+	for _, e := range h.entries[i:] {
+		e.Unbind()
+	}
+}
+
+func (h *history) drop(skill string) {
+	for i, e := range h.entries {
 		if e.skill == skill && skill != "" {
-			e.Content, e.body = "[the skill was dropped]", false
+			e.Content, e.body, e.skill = "[the skill was dropped]", false, ""
+			h.changed(i)
 		}
 	}
 }
@@ -77,7 +109,7 @@ func (h *history) drop(skill string) {
 // It frees much at once and then nothing for a while, because each change to an
 // early message voids the server's prompt cache. What the user said is never touched.
 func (h *history) fit() (freed int) {
-	start, high, low := h.size(), h.capacity()*4/5, h.capacity()/2
+	start, high, low := h.size(), h.capacity()*4/5, h.capacity()/3
 	if start <= high {
 		return 0
 	}
@@ -85,12 +117,15 @@ func (h *history) fit() (freed int) {
 	for latest > 0 && h.entries[latest-1].Role == chat.ToolResult {
 		latest--
 	}
-	size := start
+	size, first := start, len(h.entries)
 	shorten := func(entries []*entry, target int, how func(*entry)) {
 		for _, e := range entries {
 			if before := e.Size(); size > target && before > worthEliding {
 				how(e)
-				size += e.Size() - before
+				if e.Size() != before {
+					size += e.Size() - before
+					first = min(first, slices.Index(h.entries, e))
+				}
 			}
 		}
 	}
@@ -102,7 +137,10 @@ func (h *history) fit() (freed int) {
 	shorten(h.entries, h.capacity(), (*entry).elideWork)
 	shorten(fresh, h.capacity(), func(e *entry) { e.cutResult(minResult / 2) })
 	shorten(h.entries, h.capacity(), (*entry).elideSkill)
-	return start - size
+	if first < len(h.entries) {
+		h.changed(first)
+	}
+	return start - h.size()
 }
 
 func (e *entry) elideResult() {
@@ -116,6 +154,7 @@ func (e *entry) elideWork() {
 	if len(e.Calls) == 0 {
 		return
 	}
+	e.Rewrite()
 	e.Content = toolbox.Cut(e.Content, worthEliding)
 	// Servers that want the reasoning back are content with some.
 	e.Reasoning.Content = toolbox.Cut(e.Reasoning.Content, worthEliding)
@@ -157,8 +196,8 @@ func (h *history) overflowed(told int) bool {
 // check refuses what cannot fit, since some servers would silently drop the start of it.
 func (h *history) check() error {
 	if size := h.size(); size/maxBytesPerToken > h.window {
-		return fmt.Errorf("the task and the conversation (%d bytes) do not fit the model's context of %d tokens; %s",
-			size, h.window, contextAdvice)
+		return fmt.Errorf("the task and the conversation (%d bytes) do not fit the model's context of %d tokens",
+			size, h.window)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/builtin/internal/toolbox"
 	"github.com/heddle-run/heddle/internal/agent/chat"
@@ -43,6 +44,8 @@ type Config struct {
 	Identity string
 	// ContextTokens is the model's window. Zero is DefaultContextTokens.
 	ContextTokens int
+	// Served is what a local server has said of its window.
+	Served chat.Window
 	// Price is used where the endpoint reports no cost. It may be nil.
 	Price *heddlev1.Price
 	// Env is the shell's whole environment, less any variable that holds the key.
@@ -60,7 +63,7 @@ type Config struct {
 // For returns the part of a Config that a producer of the roster decides.
 func For(p *heddlev1.Producer, key string) Config {
 	return Config{
-		Endpoint:      chat.Endpoint{BaseURL: p.GetBaseUrl(), Key: key, Model: p.GetModel()},
+		Endpoint:      chat.EndpointOf(p, key),
 		ContextTokens: int(p.GetContextTokens()), Price: p.GetPrice(),
 	}
 }
@@ -80,6 +83,7 @@ type Agent struct {
 	secrets mask.Secrets
 	client  *chat.Client
 	clock   clock
+	jitter  func(time.Duration) time.Duration
 	box     *toolbox.Box
 	skills  io.Closer
 
@@ -97,8 +101,8 @@ func New(c Config) *Agent {
 	key := strings.TrimSpace(c.Endpoint.Key)
 	a := &Agent{
 		config: c, secrets: mask.New(append(slices.Clone(c.Secrets), key)...), client: chat.NewClient(c.Endpoint),
-		clock:   systemClock{},
-		history: history{window: cmp.Or(max(c.ContextTokens, 0), DefaultContextTokens)},
+		clock: systemClock{}, jitter: spread,
+		history: history{window: c.window()},
 	}
 	holdsKey := func(variable string) bool { return len(key) >= mask.MinLength && strings.Contains(variable, key) }
 	a.box = toolbox.New(toolbox.Config{

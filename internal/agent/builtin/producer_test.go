@@ -129,7 +129,9 @@ func TestEndings(t *testing.T) {
 		{"status 500", refuse(500, "", "oops"), 1 + maxRetries, 1750 * time.Millisecond},
 		{"before the model had finished", finish("", object{"content": "half"}), 1 + maxRetries, 1750 * time.Millisecond},
 		{"status 429", refuse(429, "25", "slow"), 3, 50 * time.Second},
-		{"status 429", refuse(429, "1", "slow"), 1 + maxWaits, maxWaits * time.Second},
+		{"status 429", refuse(429, "1", "slow"), 8, 33 * time.Second},
+		{"status 429", refuse(429, "", "slow"), 7, 15750 * time.Millisecond},
+		{"status 529", refuse(529, "", "Overloaded"), 7, 15750 * time.Millisecond},
 		{"status 429", refuse(429, "3600", "slow"), 1, 0},
 	} {
 		r := newRig(t, Config{}, tc.turn)
@@ -153,11 +155,33 @@ func TestPassingFailuresAreSurvived(t *testing.T) {
 }
 
 func TestSlowFailuresAreNotRetriedForLong(t *testing.T) {
-	var p patience
+	p := patience{jitter: spread}
 	failure := &chat.Error{Fault: chat.Disconnected}
 	_, first := p.next(failure, time.Time{})
 	if _, second := p.next(failure, time.Time{}.Add(retryPeriod)); !first || second {
 		t.Errorf("retried at first: %v, and later: %v", first, second)
+	}
+}
+
+func TestPatienceWithAPaidConversationEnds(t *testing.T) {
+	for retryAfter, least := range map[string]time.Duration{"": paidPatience - longestPause, "3600": 0} {
+		r := newRig(t, Config{}, call("list {}"), refuse(503, retryAfter, "busy"))
+		_, err := r.Ask(t.Context(), "go")
+		if contains(t, fmt.Sprint(err), "status 503"); r.waited < least || r.waited > least+longestPause {
+			t.Errorf("with Retry-After %q, waited %s", retryAfter, r.waited)
+		}
+	}
+}
+
+func TestAgentsDoNotComeBackTogether(t *testing.T) {
+	waits := map[time.Duration]bool{}
+	for range 20 {
+		p := patience{jitter: New(Config{}).jitter}
+		wait, _ := p.next(&chat.Error{Status: 529}, time.Time{})
+		waits[wait] = true
+	}
+	if len(waits) < 10 {
+		t.Errorf("the first waits are %v", waits)
 	}
 }
 

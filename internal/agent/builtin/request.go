@@ -4,27 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 )
 
 const (
-	// MaxWait is how long one step waits in all for a server that sends Retry-After.
-	MaxWait = time.Minute
-	// maxWaits bounds the requests to a server that keeps asking for a short wait.
-	maxWaits = 10
-	// Other failures get maxRetries within retryPeriod: another producer is the better remedy.
-	maxRetries  = 3
-	retryPeriod = 5 * time.Second
-	firstRetry  = 250 * time.Millisecond
-
 	maxOverflows = 8
 	// aliveEvery is the pace of the signs of life during a long reply.
 	aliveEvery = 20 * time.Second
-
-	contextAdvice = "split the task, or choose a model with a longer context"
+	// waitingEvery is their pace during a wait, which even a short idle_timeout must not end.
+	waitingEvery = time.Second
 )
 
 var (
@@ -44,40 +34,13 @@ type systemClock struct{}
 func (systemClock) Now() time.Time                         { return time.Now() }
 func (systemClock) After(d time.Duration) <-chan time.Time { return time.After(d) }
 
-// patience decides whether one step's failed request is made again.
-type patience struct {
-	waits, retries int
-	waited         time.Duration
-	firstFailure   time.Time
-}
-
-func (p *patience) next(e *chat.Error, now time.Time) (wait time.Duration, again bool) {
-	midStream := e.Status < http.StatusMultipleChoices
-	passing := e.Status >= http.StatusInternalServerError || e.Status == http.StatusTooManyRequests ||
-		e.Status == http.StatusRequestTimeout
-	if e.Fault != chat.Disconnected && (e.Fault != chat.Refused || !passing && !midStream) {
-		return 0, false
-	}
-	if e.RetryAfter > 0 {
-		p.waits++
-		p.waited += e.RetryAfter
-		return e.RetryAfter, p.waits <= maxWaits && p.waited <= MaxWait
-	}
-	if p.retries == 0 {
-		p.firstFailure = now
-	}
-	wait = firstRetry << p.retries
-	p.retries++
-	return wait, p.retries <= maxRetries && now.Add(wait).Sub(p.firstFailure) <= retryPeriod
-}
-
 // complete gets the model's next turn.
 func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, error) {
 	if freed := a.history.fit(); freed > 0 {
 		a.emit(Event{Type: Notice, Text: fmt.Sprintf("removed %d bytes of earlier steps to save context", freed)})
 	}
 	if err := a.history.check(); err != nil {
-		return chat.Completion{}, err
+		return chat.Completion{}, fmt.Errorf("%w; %s", err, a.config.contextAdvice())
 	}
 	lastSign := a.clock.Now()
 	progress := func() {
@@ -86,13 +49,16 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 			a.emit(Event{Type: Alive})
 		}
 	}
-	var p patience
+	p := patience{paid: a.history.answered(), jitter: a.jitter}
 	for overflows := 0; ; {
 		turn, err := a.client.Complete(ctx, a.history.messages(), a.offer, progress)
 		if ctx.Err() != nil {
 			a.awaited = &chat.Error{Fault: chat.Silent, Message: "its reply had not come when the attempt was stopped"}
 		}
 		a.account(turn, reply)
+		if err == nil {
+			return turn, a.checkReading(turn)
+		}
 		failure, ok := errors.AsType[*chat.Error](err)
 		if !ok {
 			return turn, err
@@ -100,7 +66,7 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 		if failure.Fault == chat.Overflow {
 			if overflows++; overflows > maxOverflows || !a.history.overflowed(failure.ContextTokens) {
 				return turn, fmt.Errorf("the task does not fit the model's context (%s); %s",
-					failure.Message, contextAdvice)
+					failure.Message, a.config.contextAdvice())
 			}
 			a.emit(Event{Type: Notice, Text: "the model's context is full; asking again with less of the earlier steps"})
 			continue
@@ -110,11 +76,22 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 			return turn, err
 		}
 		a.emit(Event{Type: Notice, Text: fmt.Sprintf("%v; trying again in %s", failure, wait.Round(time.Millisecond))})
-		select {
-		case <-a.clock.After(wait):
-		case <-ctx.Done():
+		if err := a.wait(ctx, wait); err != nil {
 			a.awaited = failure
-			return turn, ctx.Err()
+			return turn, err
 		}
 	}
+}
+
+// wait gives signs of life meanwhile, since an agent that waits for its turn is not idle.
+func (a *Agent) wait(ctx context.Context, left time.Duration) error {
+	for ; left > 0; left -= waitingEvery {
+		select {
+		case <-a.clock.After(min(left, waitingEvery)):
+			a.emit(Event{Type: Alive})
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }

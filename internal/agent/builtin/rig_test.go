@@ -142,11 +142,17 @@ func newRig(t *testing.T, c Config, turns ...turn) *rig {
 		turns[min(len(r.requests), len(turns))-1](w, got)
 	}))
 	t.Cleanup(server.Close)
-	c.Endpoint, c.Dir, c.Events = chat.Endpoint{BaseURL: server.URL, Key: key, Model: "m"}, t.TempDir(), &r.events
+	c.Endpoint = chat.Endpoint{BaseURL: server.URL, Key: key, Model: "m"}
+	return r.start(c)
+}
+
+func (r *rig) start(c Config) *rig {
+	c.Dir, c.Events = r.t.TempDir(), &r.events
 	c.Env = append(c.Env, "PATH="+os.Getenv("PATH"))
 	r.Agent = New(c)
 	r.clock = r
-	t.Cleanup(r.Close)
+	r.jitter = func(wait time.Duration) time.Duration { return wait }
+	r.t.Cleanup(r.Close)
 	return r
 }
 

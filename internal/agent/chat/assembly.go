@@ -3,14 +3,11 @@ package chat
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
+	"net/http"
 	"strings"
 )
 
-// maxCalls in one reply is a model that repeats itself without end.
-const maxCalls = 256
-
-// chunk is a piece of a streamed reply, or a whole reply.
+// chunk is a piece of a streamed chat completion, or a whole reply.
 type chunk struct {
 	Model, Object string
 	Error         json.RawMessage
@@ -20,22 +17,24 @@ type chunk struct {
 		Error          json.RawMessage
 	}
 	Usage struct {
-		Input   int64 `json:"prompt_tokens"`
-		Output  int64 `json:"completion_tokens"`
-		Total   int64 `json:"total_tokens"`
-		Details struct {
-			Cached int64 `json:"cached_tokens"`
-		} `json:"prompt_tokens_details"`
-		CacheHits int64 `json:"prompt_cache_hit_tokens"`
-		Cost      json.RawMessage
+		Input     int64        `json:"prompt_tokens"`
+		Output    int64        `json:"completion_tokens"`
+		Total     int64        `json:"total_tokens"`
+		Details   cacheDetails `json:"prompt_tokens_details"`
+		CacheHits int64        `json:"prompt_cache_hit_tokens"`
+		statedCost
 	}
 }
 
 type delta struct {
 	Content content
 	Refusal string
-	Calls   []callDelta `json:"tool_calls"`
-	Reasoning
+	Calls   []callDelta     `json:"tool_calls"`
+	Extra   json.RawMessage `json:"extra_content"`
+
+	ReasoningContent *string           `json:"reasoning_content"`
+	ReasoningText    string            `json:"reasoning"`
+	ReasoningDetails []json.RawMessage `json:"reasoning_details"`
 }
 
 type callDelta struct {
@@ -66,15 +65,12 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// assembly is a reply so far.
+// assembly is a chat completion so far.
 type assembly struct {
-	progress func()
+	tally
 
-	// started says that a choice has come, and ended that the server has finished.
-	started, ended bool
-	size           int
-	result         Completion
-
+	reasoningStated                       bool
+	extra                                 json.RawMessage
 	text, reasoningContent, reasoningText strings.Builder
 	details                               []*detail
 	calls                                 []*partialCall
@@ -88,10 +84,8 @@ type partialCall struct {
 
 func (a *assembly) add(data []byte) error {
 	var c chunk
-	err := json.Unmarshal(data, &c)
-	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mismatch {
-		// Going on without it would silently change a file or an answer.
-		return faultf(Disconnected, "a piece of the reply is not JSON: %v", err)
+	if err := decode(data, &c); err != nil {
+		return err
 	}
 	if present(c.Error) || c.Object == "error" {
 		return readError(data)
@@ -100,11 +94,8 @@ func (a *assembly) add(data []byte) error {
 	if u := c.Usage; u.Input > 0 || u.Output > 0 {
 		// Gemini counts reasoning only in the total.
 		a.result.Usage = &Usage{
-			Input: max(u.Input, 0), Cached: max(u.Details.Cached, u.CacheHits, 0),
-			Output: max(u.Output, u.Total-u.Input, 0),
-		}
-		if cost := 0.0; present(u.Cost) && json.Unmarshal(u.Cost, &cost) == nil && cost >= 0 {
-			a.result.Usage.Cost = &cost
+			Input: max(u.Input, 0), Cached: max(u.Details.Read, u.CacheHits, 0), CacheWrite: max(u.Details.Write, 0),
+			Output: max(u.Output, u.Total-u.Input, 0), Cost: u.dollars(),
 		}
 	}
 	if len(c.Choices) == 0 {
@@ -116,7 +107,7 @@ func (a *assembly) add(data []byte) error {
 		a.merge(choice.Message)
 	}
 	switch choice.Finish {
-	case "length":
+	case "length", "model_context_window_exceeded":
 		a.result.Finish = CutOff
 	case "content_filter":
 		a.result.Finish = Filtered
@@ -126,26 +117,24 @@ func (a *assembly) add(data []byte) error {
 		return readError(choice.Error)
 	case choice.Finish == "error":
 		return faultf(Refused, "the model's reply ended with an error")
-	case a.size > MaxReply:
-		return tooLong(MaxReply)
-	case len(a.calls) > maxCalls:
-		return faultf(TooLong, "the reply has more than the limit of %d tool calls", maxCalls)
-	case a.size > before:
-		a.progress()
+	case choice.Finish == "insufficient_system_resource":
+		// DeepSeek ends a reply so when it is overloaded.
+		return &Error{Status: http.StatusServiceUnavailable, Message: "the server had no resources to finish the reply"}
 	}
-	return nil
-}
-
-func (a *assembly) write(to *strings.Builder, text string) {
-	a.size += len(text)
-	to.WriteString(text)
+	return a.grew(before, len(a.calls))
 }
 
 func (a *assembly) merge(d delta) {
 	a.write(&a.text, string(d.Content)+d.Refusal)
-	a.write(&a.reasoningContent, d.Reasoning.Content)
-	a.write(&a.reasoningText, d.Text)
-	for _, piece := range d.Details {
+	if d.ReasoningContent != nil {
+		a.reasoningStated = true
+		a.write(&a.reasoningContent, *d.ReasoningContent)
+	}
+	if present(d.Extra) {
+		a.extra = d.Extra
+	}
+	a.write(&a.reasoningText, d.ReasoningText)
+	for _, piece := range d.ReasoningDetails {
 		a.mergeDetail(piece)
 	}
 	for _, piece := range d.Calls {
@@ -224,8 +213,8 @@ func (a *assembly) mergeDetail(data json.RawMessage) {
 
 func (a *assembly) completion() Completion {
 	m := Message{
-		Role: Assistant, Content: a.text.String(), Reasoning: Reasoning{
-			Content: a.reasoningContent.String(), Text: a.reasoningText.String(),
+		Role: Assistant, Content: a.text.String(), extra: a.extra, Reasoning: Reasoning{
+			Content: a.reasoningContent.String(), Text: a.reasoningText.String(), stated: a.reasoningStated,
 		},
 	}
 	for _, d := range a.details {

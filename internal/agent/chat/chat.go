@@ -1,6 +1,6 @@
-// Package chat owns the OpenAI-compatible chat completions API: one request, its
-// streamed reply, and the ways in which servers differ. Whether a failed request
-// is tried again is up to the caller.
+// Package chat owns the APIs of models: chat completions, OpenAI's Responses and
+// Anthropic's Messages. It makes one request, reads its streamed reply, and knows the
+// ways in which servers differ. Whether a failed request is tried again is up to the caller.
 package chat
 
 import (
@@ -18,7 +18,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
@@ -35,11 +38,18 @@ const (
 
 // Endpoint is one model on one server.
 type Endpoint struct {
-	// BaseURL is what "/chat/completions" is added to.
+	// BaseURL is what the API's path, such as "/chat/completions", is added to.
 	BaseURL string
 	// Key is empty for a server that needs none.
 	Key   string
 	Model string
+	// API is chat completions if it is unset.
+	API heddlev1.ModelApi
+}
+
+// EndpointOf returns a producer's.
+func EndpointOf(p *heddlev1.Producer, key string) Endpoint {
+	return Endpoint{BaseURL: p.GetBaseUrl(), Key: key, Model: p.GetModel(), API: roster.APIOf(p)}
 }
 
 // ListModels returns the ids that the server lists, sorted and each once. Its
@@ -48,12 +58,33 @@ func ListModels(ctx context.Context, e Endpoint) ([]string, error) {
 	limited, cancel := context.WithTimeoutCause(ctx, listTimeout,
 		faultf(Silent, "no list of models within %s", listTimeout))
 	defer cancel()
-	ids, err := e.list(limited)
-	return ids, e.explain(ctx, limited, err)
+	models, err := e.list(limited)
+	var ids []string
+	for _, model := range models {
+		if model.Owner == "google" {
+			model.ID = strings.TrimPrefix(model.ID, "models/") // Everywhere else, the id is without it.
+		}
+		if model.ID != "" {
+			ids = append(ids, model.ID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), e.explain(ctx, limited, err)
 }
 
-func (e Endpoint) list(ctx context.Context) ([]string, error) {
-	response, err := e.send(ctx, http.MethodGet, "models", nil)
+// listed is a model in a server's list.
+type listed struct {
+	ID        string
+	Owner     string `json:"owned_by"`
+	MaxLength int    `json:"max_model_len"`
+}
+
+func (e Endpoint) list(ctx context.Context) ([]listed, error) {
+	path := "models"
+	if e.API == heddlev1.ModelApi_MODEL_API_MESSAGES {
+		path += "?limit=1000" // The default is a page of 20.
+	}
+	response, err := e.send(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -62,21 +93,14 @@ func (e Endpoint) list(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var models []struct{ ID string }
+	var models []listed
 	var listing struct{ Data json.RawMessage }
 	// Some servers leave out the envelope, and Ollama without models says "data": null.
 	if json.Unmarshal(body, &models) != nil &&
 		(json.Unmarshal(body, &listing) != nil || json.Unmarshal(listing.Data, &models) != nil) {
 		return nil, notAPI(response)
 	}
-	var ids []string
-	for _, model := range models {
-		if model.ID != "" {
-			ids = append(ids, model.ID)
-		}
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
+	return models, nil
 }
 
 func readAtMost(r io.Reader, limit int) ([]byte, error) {
@@ -93,7 +117,10 @@ func (e Endpoint) send(ctx context.Context, method, path string, body []byte) (*
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, faultf(NotAPI, "the base URL is not an http:// or https:// address")
 	}
-	request, err := http.NewRequestWithContext(ctx, method, base.JoinPath(path).String(), bytes.NewReader(body))
+	path, query, _ := strings.Cut(path, "?")
+	address := base.JoinPath(path)
+	address.RawQuery = cmp.Or(address.RawQuery, query)
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +128,13 @@ func (e Endpoint) send(ctx context.Context, method, path string, body []byte) (*
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
+	keyHeader, scheme := "Authorization", "Bearer "
+	if e.API == heddlev1.ModelApi_MODEL_API_MESSAGES {
+		keyHeader, scheme = "X-Api-Key", ""
+		request.Header.Set("Anthropic-Version", anthropicVersion)
+	}
 	if key := strings.TrimSpace(e.Key); key != "" {
-		request.Header.Set("Authorization", "Bearer "+key)
+		request.Header.Set(keyHeader, scheme+key)
 	}
 	response, err := (&http.Client{CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
@@ -129,72 +161,119 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	return e
 }
 
+// wire is one API. It remembers which optional fields its server refuses.
+type wire interface {
+	path() string
+	// encode returns the request's body, as a value for encoding/json.
+	encode(question) any
+	// adapt learns from a refusal's message. It changes each thing only one way.
+	adapt(refusal string)
+	newReader(progress func()) reader
+}
+
+// question is one request, in no API's form.
+type question struct {
+	model   string
+	history []Message
+	tools   []Tool
+	stream  bool
+}
+
 // Client holds one conversation's requests, and remembers what its server
 // refuses. It is not safe for concurrent use.
 type Client struct {
 	endpoint Endpoint
+	wire     wire
 	silence  time.Duration
 
-	refusesOptions, refusesStream, refusesReasoning bool
+	refusesStream bool
+	// unsigned is how many of the first messages go without their signed reasoning.
+	unsigned int
 }
 
 // NewClient makes no request.
-func NewClient(e Endpoint) *Client { return &Client{endpoint: e, silence: MaxSilence} }
+func NewClient(e Endpoint) *Client {
+	c := &Client{endpoint: e, silence: MaxSilence}
+	switch e.API {
+	case heddlev1.ModelApi_MODEL_API_MESSAGES:
+		c.wire = &messagesAPI{}
+	case heddlev1.ModelApi_MODEL_API_RESPONSES:
+		c.wire = &responsesAPI{cacheKey: rand.Text()}
+	default:
+		c.wire = &completionsAPI{}
+	}
+	return c
+}
 
 // Complete asks for the model's next turn, and calls progress whenever a piece of
 // it arrives. Its error is an *Error, unless ctx ended.
 func (c *Client) Complete(ctx context.Context, history []Message, tools []Tool, progress func()) (Completion, error) {
+	var refused []byte
+	var refusal error
 	for {
-		completion, err := c.attempt(ctx, history, tools, progress)
+		body, err := c.encode(history, tools)
+		if err != nil {
+			return Completion{}, fmt.Errorf("encode the request: %w", err)
+		}
+		if bytes.Equal(body, refused) {
+			return Completion{}, refusal
+		}
+		completion, err := c.attempt(ctx, body, progress)
 		if err == nil {
 			nameCalls(completion.Message.Calls, history)
 		}
-		if !c.adapt(err) {
+		e, ok := errors.AsType[*Error](err)
+		if !ok || !e.faultsRequest() || completion.Usage != nil {
 			return completion, err
 		}
+		c.adapt(e.Message, len(history))
+		refused, refusal = body, err
 	}
 }
 
-// adapt reports whether err names an optional field, which is left out from now on.
-func (c *Client) adapt(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || e.Status != http.StatusBadRequest && e.Status != http.StatusUnprocessableEntity || e.Fault != Refused {
-		return false
+func (c *Client) encode(history []Message, tools []Tool) ([]byte, error) {
+	history = slices.Clone(history)
+	for i := range history[:min(c.unsigned, len(history))] {
+		history[i].Rewrite()
 	}
+	return json.Marshal(c.wire.encode(question{c.endpoint.Model, history, tools, !c.refusesStream}))
+}
+
+var (
+	streamWord     = lazy.Regexp(`(?i)\bstream(ing)?\b`)
+	signatureWords = lazy.Regexp(`(?i)invalid .?(signature|data).? in .?(redacted_)?thinking|` +
+		`encrypted content .{0,200}could not be`)
+)
+
+// adapt leaves out from now on what a refusal names, if a request can do without it.
+func (c *Client) adapt(refusal string, messages int) {
 	switch {
-	case !c.refusesOptions &&
-		(strings.Contains(e.Message, "stream_options") || strings.Contains(e.Message, "include_usage")):
-		c.refusesOptions = true
+	// A gateway may have moved the conversation to another account or model.
+	case signatureWords().MatchString(refusal):
+		c.unsigned = messages
 	// OpenAI streams some models only to an organisation that it has verified.
-	case !c.refusesStream && streamWord().MatchString(e.Message):
+	case !c.refusesStream && streamWord().MatchString(refusal) && !strings.Contains(refusal, "stream_options"):
 		c.refusesStream = true
-	case !c.refusesReasoning && strings.Contains(e.Message, "reasoning"):
-		c.refusesReasoning = true
 	default:
-		return false
+		c.wire.adapt(refusal)
 	}
-	return true
 }
 
-func (c *Client) attempt(ctx context.Context, history []Message, tools []Tool, progress func()) (Completion, error) {
+func (c *Client) attempt(ctx context.Context, body []byte, progress func()) (Completion, error) {
 	watched, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(c.silence, func() { cancel(faultf(Silent, "the model sent nothing for %s", c.silence)) })
 	defer watchdog.Stop()
 
-	body, err := c.encode(history, tools)
-	if err != nil {
-		return Completion{}, fmt.Errorf("encode the request: %w", err)
-	}
-	response, err := c.endpoint.send(watched, http.MethodPost, "chat/completions", body)
+	response, err := c.endpoint.send(watched, http.MethodPost, c.wire.path(), body)
 	if err != nil {
 		return Completion{}, c.endpoint.explain(ctx, watched, err)
 	}
 	defer response.Body.Close()
-	completion, err := readReply(response, func() {
+	completion, err := readReply(response, c.wire.newReader(func() {
 		watchdog.Reset(c.silence)
 		progress()
-	})
+	}))
 	if provider := response.Header.Get("X-Faigate-Provider"); provider != "" {
 		completion.Model = "faigate/" + provider
 	}

@@ -179,7 +179,7 @@ func TestFailures(t *testing.T) {
 }
 
 func TestTextWithoutEndIsRefused(t *testing.T) {
-	a := assembly{size: MaxReply - 1, progress: func() {}}
+	a := assembly{tally: tally{size: MaxReply - 1, progress: func() {}}}
 	if last, past := a.add([]byte(text("a"))), a.add([]byte(text("a"))); last != nil || !strings.Contains(fmt.Sprint(past), "limit of 8 MiB") {
 		t.Errorf("at the limit: %v; past it: %v", last, past)
 	}

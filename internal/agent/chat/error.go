@@ -26,8 +26,12 @@ const (
 	// UnreachableHeader marks the answer of a relay that could not reach the server.
 	UnreachableHeader = "X-Heddle-Unreachable"
 
-	maxErrorBody = 64 << 10
-	maxMessage   = 1000
+	// StatusOverloaded is Anthropic's own.
+	StatusOverloaded = 529
+
+	maxErrorBody  = 64 << 10
+	maxMessage    = 1000
+	maxErrorDepth = 6
 )
 
 // Fault is the way in which a request failed.
@@ -60,6 +64,20 @@ type Error struct {
 	RetryAfter time.Duration
 	// ContextTokens is the model's window, if an Overflow told it.
 	ContextTokens int
+	// Unpaid says that the account has no money, which no wait mends.
+	Unpaid bool
+}
+
+// faultsRequest reports whether the server has refused something in the request's body.
+func (e *Error) faultsRequest() bool {
+	return e.Fault == Refused && !e.Unpaid &&
+		(e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity)
+}
+
+// RefusesKey reports whether the server wants a key, or another one. Google says so with a 400.
+func (e *Error) RefusesKey() bool {
+	return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden ||
+		e.Status == http.StatusBadRequest && strings.Contains(e.Message, "API key")
 }
 
 func (e *Error) Error() string {
@@ -124,6 +142,14 @@ func refusal(response *http.Response) *Error {
 		return faultf(Disconnected, "%s", e.Message)
 	}
 	e.Status = response.StatusCode
+	e.Unpaid = e.Unpaid || e.Status == http.StatusPaymentRequired
+	if e.Unpaid {
+		e.Fault = Refused
+		return e
+	}
+	if strings.Contains(e.Message, "v1/responses") && !strings.HasSuffix(response.Request.URL.Path, "/responses") {
+		e.Message += " (add the producer again with --api responses)"
+	}
 	switch e.Status {
 	case http.StatusRequestEntityTooLarge:
 		e.Fault = Overflow
@@ -143,18 +169,24 @@ func refusal(response *http.Response) *Error {
 
 var (
 	overflowWords = lazy.Regexp(`(?i)context.length.exceeded|exceed.{0,40}context|` +
-		`context (size|length|window).{0,20}exceeded|maximum (context|prompt) length|` +
-		`(prompt|input) is too long|input token count.{0,40}exceeds`)
-	windowWords    = lazy.Regexp(`(?i)(?:maximum (?:context|prompt) length is|"n_ctx":|tokens >) ?(\d{3,9})\b`)
+		`context.(size|length|window).{0,20}exceed|maximum (context|prompt) length|` +
+		`(prompt|input) (is )?too long|input token count.{0,40}exceeds|exceeded model token limit|` +
+		`(greater|longer) than the .{0,20}(context|model) length|context length (is|of) only|` +
+		`reduce the length of the messages|prompt token count .{0,20}exceeds the limit|range of input length`)
+	windowWords = lazy.Regexp(`(?i)(?:maximum (?:context|prompt) length is|"n_ctx":|tokens >|model token limit:|` +
+		`maximum model length of|context length (?:is|of) only|maximum number of tokens allowed \() ?(\d{3,9})\b`)
+	// Google words a limit on requests a minute as OpenAI does an unpaid account, so only the code tells.
+	unpaidWords = lazy.Regexp(`(?i)insufficient_quota|billing_error|billing_hard_limit|billing_not_active|` +
+		`credit.balance.(is too low|exhausted)|insufficient (balance|credits)|prepayment credits are depleted`)
 	allowanceWords = lazy.Regexp(`(?i)request too large .{0,200}\(TPM\): limit (\d{3,9})\b`)
 	waitWords      = lazy.Regexp(`(?i)(?:try again in|retry (?:in|after)|resets? in) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z]* ?)+)`)
-	streamWord     = lazy.Regexp(`(?i)\bstream(ing)?\b`)
 	waitPart       = lazy.Regexp(`([\d.]+) ?(ms|milli|h|m|s)`)
 )
 
 func readError(body []byte) *Error {
 	e := &Error{}
-	e.Message, e.Status = describe(body, 3)
+	e.Message, e.Status = describe(body, maxErrorDepth)
+	e.Unpaid = e.Status == http.StatusPaymentRequired || unpaidWords().Match(body)
 	if overflowWords().Match(body) {
 		e.Fault = Overflow
 		if match := windowWords().FindSubmatch(body); match != nil {
@@ -164,11 +196,23 @@ func readError(body []byte) *Error {
 	return e
 }
 
+// statusOfKind gives the status that an error in mid-stream would have had before it.
+var statusOfKind = map[string]int{
+	"invalid_request_error": http.StatusBadRequest,
+	"invalid_prompt":        http.StatusBadRequest,
+	"authentication_error":  http.StatusUnauthorized,
+	"permission_error":      http.StatusForbidden,
+	"rate_limit_error":      http.StatusTooManyRequests,
+	"rate_limit_exceeded":   http.StatusTooManyRequests,
+	"server_is_overloaded":  http.StatusServiceUnavailable,
+	"overloaded_error":      StatusOverloaded,
+}
+
 // describe finds the message in an error, which is text, an object, either of them
 // under "error", or from Gemini a list of those.
 func describe(body []byte, depth int) (message string, status int) {
 	var list []json.RawMessage
-	var fields struct{ Error, Message, Detail, Code json.RawMessage }
+	var fields struct{ Error, Message, Detail, Code, Type, Metadata json.RawMessage }
 	switch {
 	case depth == 0:
 	case json.Unmarshal(body, &message) == nil:
@@ -181,6 +225,13 @@ func describe(body []byte, depth int) (message string, status int) {
 		if own := cmp.Or(textOf(fields.Message), textOf(fields.Detail)); own != "" {
 			message = own
 		}
+		// OpenRouter says "Provider returned error", and keeps here what that provider said.
+		var metadata struct{ Raw json.RawMessage }
+		if json.Unmarshal(fields.Metadata, &metadata) == nil && present(metadata.Raw) {
+			cause, _ := describe([]byte(textOf(metadata.Raw)), depth-1)
+			message += ": " + cause
+		}
+		status = cmp.Or(status, statusOfKind[textOf(fields.Code)], statusOfKind[textOf(fields.Type)])
 		if code, _ := strconv.Atoi(textOf(fields.Code)); code >= 400 && code < 600 {
 			status = code
 		}

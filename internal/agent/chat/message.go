@@ -5,7 +5,7 @@ import "encoding/json"
 // Role is who a message is from.
 type Role string
 
-// The roles, as the API spells them.
+// The roles, as chat completions spell them.
 const (
 	System     Role = "system"
 	User       Role = "user"
@@ -21,6 +21,11 @@ type Message struct {
 	// CallID says which call a ToolResult answers.
 	CallID    string
 	Reasoning Reasoning
+
+	// parts are the turn as it came, in the APIs where its order and signatures matter.
+	parts []part
+	// extra holds Gemini's thought signature, which must come back unchanged.
+	extra json.RawMessage
 }
 
 // Reasoning is a model's thinking, in the fields in which its server sent it.
@@ -29,12 +34,26 @@ type Reasoning struct {
 	Content string            `json:"reasoning_content,omitempty"`
 	Text    string            `json:"reasoning,omitempty"`
 	Details []json.RawMessage `json:"reasoning_details,omitempty"`
+
+	// stated says that the server sent Content, be it empty.
+	stated bool
 }
 
 // Size is about how many bytes of the model's context the message takes.
 func (m Message) Size() int {
+	size := m.SizeSaid() + max(len(m.Reasoning.Content), len(m.Reasoning.Text))
+	for _, p := range m.parts {
+		if p.kind == reasoningPart || p.kind == boundPart {
+			size += p.fields.size() / 2 // It is encoded, and may come with a summary.
+		}
+	}
+	return size
+}
+
+// SizeSaid is Size without the reasoning, which a server may leave out of the context.
+func (m Message) SizeSaid() int {
 	const framing = 16
-	size := framing + len(m.Content) + max(len(m.Reasoning.Content), len(m.Reasoning.Text))
+	size := framing + len(m.Content)
 	for _, call := range m.Calls {
 		size += framing + len(call.Name) + len(call.Arguments)
 	}
@@ -83,63 +102,41 @@ type Completion struct {
 
 // Usage is what one request took.
 type Usage struct {
-	// Input includes Cached, and Output includes reasoning.
-	Input, Cached, Output int64
+	// Input includes Cached and CacheWrite, and Output includes reasoning.
+	Input, Cached, CacheWrite, Output int64
 	// Cost is in dollars, and nil if the server does not say.
 	Cost *float64
 }
 
-type sentMessage struct {
-	Role Role `json:"role"`
-	// Content is never null, which several local servers refuse.
-	Content string     `json:"content"`
-	Calls   []sentCall `json:"tool_calls,omitempty"`
-	CallID  string     `json:"tool_call_id,omitempty"`
-	Reasoning
+// cacheDetails is how OpenAI's two APIs divide the input.
+type cacheDetails struct {
+	Read  int64 `json:"cached_tokens"`
+	Write int64 `json:"cache_write_tokens"`
 }
 
-type sentCall struct {
-	ID       string `json:"id"`
-	Type     string `json:"type"`
-	Function struct {
-		Name      string `json:"name"`
-		Arguments string `json:"arguments"`
-	} `json:"function"`
-	Extra json.RawMessage `json:"extra_content,omitempty"`
+// statedCost is what OpenRouter adds to the usage of any API.
+type statedCost struct {
+	Cost json.RawMessage
+	// OwnKey says that the model's provider bills the user, and that Cost is only a fee.
+	OwnKey      bool `json:"is_byok"`
+	CostDetails struct {
+		Upstream json.RawMessage `json:"upstream_inference_cost"`
+	} `json:"cost_details"`
 }
 
-type sentTool struct {
-	Type     string `json:"type"`
-	Function Tool   `json:"function"`
-}
-
-// encode sets no temperature and no limit on output: reasoning models refuse the
-// first, and servers disagree on the name of the second.
-func (c *Client) encode(history []Message, tools []Tool) ([]byte, error) {
-	request := struct {
-		Model    string          `json:"model"`
-		Messages []sentMessage   `json:"messages"`
-		Tools    []sentTool      `json:"tools,omitempty"`
-		Stream   bool            `json:"stream"`
-		Options  json.RawMessage `json:"stream_options,omitempty"`
-	}{Model: c.endpoint.Model, Stream: !c.refusesStream}
-	if request.Stream && !c.refusesOptions {
-		request.Options = json.RawMessage(`{"include_usage":true}`)
+// dollars is nil unless the whole cost is stated.
+func (s statedCost) dollars() *float64 {
+	amounts := []json.RawMessage{s.Cost}
+	if s.OwnKey {
+		amounts = append(amounts, s.CostDetails.Upstream)
 	}
-	for _, tool := range tools {
-		request.Tools = append(request.Tools, sentTool{"function", tool})
-	}
-	for _, m := range history {
-		sent := sentMessage{Role: m.Role, Content: m.Content, CallID: m.CallID}
-		if !c.refusesReasoning {
-			sent.Reasoning = m.Reasoning
+	total := 0.0
+	for _, text := range amounts {
+		var amount float64
+		if !present(text) || json.Unmarshal(text, &amount) != nil || amount < 0 {
+			return nil
 		}
-		for _, call := range m.Calls {
-			one := sentCall{ID: call.ID, Type: "function", Extra: call.extra}
-			one.Function.Name, one.Function.Arguments = call.Name, call.Arguments
-			sent.Calls = append(sent.Calls, one)
-		}
-		request.Messages = append(request.Messages, sent)
+		total += amount
 	}
-	return json.Marshal(request)
+	return &total
 }

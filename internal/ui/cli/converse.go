@@ -39,6 +39,7 @@ type conversation struct {
 	screen    show.Screen
 	secrets   mask.Secrets
 
+	// agent is nil until the first question.
 	agent *builtin.Agent
 	// soFar is all that was said, for a producer that takes over.
 	soFar strings.Builder
@@ -51,13 +52,12 @@ func (a *app) converseWith(producers []producer.WithKey, equip func(*builtin.Con
 	for _, p := range producers {
 		secrets = append(secrets, p.Key)
 	}
-	c := &conversation{producers: producers, equip: equip, screen: a.err, secrets: mask.New(secrets...)}
-	c.startAgent()
-	return c
+	return &conversation{producers: producers, equip: equip, screen: a.err, secrets: mask.New(secrets...)}
 }
 
-func (c *conversation) startAgent() {
+func (c *conversation) startAgent(ctx context.Context) {
 	config := builtin.For(c.producers[0].Producer, c.producers[0].Key)
+	config.Served = chat.AskWindow(ctx, config.Endpoint, true)
 	config.Secrets = c.secrets.Values()
 	config.Events = steps{c.screen}
 	c.equip(&config)
@@ -71,6 +71,9 @@ func (c *conversation) partner() string {
 
 // ask says whose endpoint an error came from.
 func (c *conversation) ask(ctx context.Context, text string) (answer string, _ error) {
+	if c.agent == nil {
+		c.startAgent(ctx)
+	}
 	c.soFar.WriteString(text)
 	for {
 		reply, err := c.agent.Ask(ctx, text)
@@ -87,13 +90,15 @@ func (c *conversation) ask(ctx context.Context, text string) (answer string, _ e
 		c.agent.Close()
 		c.producers = c.producers[1:]
 		text = c.soFar.String()
-		c.startAgent()
+		c.startAgent(ctx)
 		c.screen.Say("warning: %v\nGoing on with %s.", err, c.partner())
 	}
 }
 
 func (c *conversation) close() {
-	c.agent.Close()
+	if c.agent != nil {
+		c.agent.Close()
+	}
 	if c.used != nil {
 		c.screen.Say("The model used %s.", usage.Text(c.used))
 	}

@@ -194,7 +194,7 @@ func (a *app) warnOfEndpoint(ctx context.Context, conn *caller.Conn, p *heddlev1
 		a.err.Say("warning: the endpoint was not tried: %v", err)
 		return
 	}
-	switch listing, err := chat.ListModels(ctx, chat.Endpoint{BaseURL: p.GetBaseUrl(), Key: key}); {
+	switch listing, err := chat.ListModels(ctx, chat.EndpointOf(p, key)); {
 	case err != nil:
 		a.err.Say("warning: %s could not list the endpoint's models: %s", host.Name(), show.Line(err.Error()))
 	case len(listing) == 0:

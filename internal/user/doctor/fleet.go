@@ -156,12 +156,13 @@ func checkEndpoint(ctx context.Context, p *heddlev1.Producer, key string) Findin
 	name := p.GetName()
 	url := p.GetBaseUrl()
 	again := command("heddle", "producer", "add", name)
-	listing, err := chat.ListModels(ctx, chat.Endpoint{BaseURL: url, Key: key, Model: p.GetModel()})
+	listing, err := chat.ListModels(ctx, chat.EndpointOf(p, key))
 	var status int
+	var refused bool
 	if fault, ok := errors.AsType[*chat.Error](err); ok {
-		status = fault.Status
+		status, refused = fault.Status, fault.RefusesKey()
 	}
-	switch refused := status == http.StatusUnauthorized || status == http.StatusForbidden; {
+	switch {
 	case refused && key == "":
 		return Producers.problem(fmt.Sprintf("%s: %s wants a key: %v", name, url, err), "repeat "+again+" with --key-env")
 	case refused:
@@ -171,12 +172,19 @@ func checkEndpoint(ctx context.Context, p *heddlev1.Producer, key string) Findin
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
 		return Producers.note(fmt.Sprintf("%s: %s lists no models, so %s is not confirmed", name, url, p.GetModel()),
 			"if its tasks fail, repeat "+again+" with another --base-url; most end in /v1")
+	case status == http.StatusBadRequest:
+		return Producers.problem(fmt.Sprintf("%s: %s refuses to list its models: %v", name, url, err),
+			"repeat "+again+" with the --api that it speaks")
 	case err != nil:
 		return Producers.problem(fmt.Sprintf("%s: cannot use %s from %s: %v", name, url, host.Name(), err),
 			"start that server, or repeat "+again+" with another --base-url")
 	case !roster.Lists(listing, p.GetModel()):
 		return Producers.note(fmt.Sprintf("%s: %s does not list the model %s, but [%s]", name, url, p.GetModel(),
 			plain.Some(listing)), "load the model there, or repeat "+again+" with another --model")
+	}
+	if window := chat.AskWindow(ctx, chat.EndpointOf(p, key), false); window.Small() {
+		return Producers.note(fmt.Sprintf("%s: %s gives %s a window of only %d tokens, which few tasks fit in",
+			name, url, p.GetModel(), window.Tokens), "raise "+window.Setting)
 	}
 	return Producers.ok("%s: %s lists %s", name, url, p.GetModel())
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
@@ -164,7 +165,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 		return err
 	}
 	request := a.request(q, r.Resolution, keys)
-	if q.paths.ModelURL, err = a.relayModel(&request, r.Resolution); err != nil {
+	if q.paths.ModelURL, err = a.relayModel(ctx, &request, r.Resolution); err != nil {
 		return err
 	}
 	r.producer = r.Producer.GetName()
@@ -271,7 +272,7 @@ func (a *Agent) secretsWithinReach(env []string) []string {
 
 // relayModel points a request at a relay to the producer or the gateway that Heddle chose, and returns
 // its URL. That is empty where the tool uses a provider of its own.
-func (a *Agent) relayModel(request *adapter.Request, model resolve.Resolution) (string, error) {
+func (a *Agent) relayModel(ctx context.Context, request *adapter.Request, model resolve.Resolution) (string, error) {
 	switch {
 	case model.ViaGateway:
 		api, err := resolve.GatewayAPI(a.Models.GatewayURL)
@@ -291,6 +292,10 @@ func (a *Agent) relayModel(request *adapter.Request, model resolve.Resolution) (
 	key, err := a.Roster.Key(model.Producer)
 	if err != nil {
 		return "", fault.New(fault.Endpoint, "producer %s: %v", model.Producer.GetName(), err)
+	}
+	if a.Tool.builtin() {
+		// From here, since the relay passes on nothing outside the base URL.
+		request.Served = chat.AskWindow(ctx, chat.EndpointOf(model.Producer, key), true)
 	}
 	var keys []string
 	if key != "" {

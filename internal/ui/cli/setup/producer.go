@@ -61,7 +61,9 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 			return err
 		}
 	}
-	p := &heddlev1.Producer{Name: roster.NameFor(model, w.producers), Model: model, BaseUrl: e.BaseURL, KeyEnv: e.KeyEnv}
+	p := &heddlev1.Producer{
+		Name: roster.NameFor(model, w.producers), Model: model, BaseUrl: e.BaseURL, KeyEnv: e.KeyEnv, Api: e.API,
+	}
 	if p.Strengths, err = w.askStrengths(ctx, model); err != nil {
 		return err
 	}
@@ -128,10 +130,13 @@ func (w *wizard) try(ctx context.Context, e *endpoint, model string) bool {
 	w.out.Say("Trying %s...", show.Line(model))
 	key, err := w.key(e)
 	if err == nil {
-		err = greet(ctx, chat.Endpoint{BaseURL: e.BaseURL, Key: key, Model: model})
+		err = greet(ctx, e.serving(model, key))
 	}
 	if err == nil {
 		w.out.Say("It answers.")
+		if window := chat.AskWindow(ctx, e.serving(model, key), false); window.Small() {
+			w.out.Say("warning: its window is only %d tokens, which few tasks fit in; raise %s", window.Tokens, window.Setting)
+		}
 	} else if ctx.Err() == nil {
 		w.out.Say("That failed: %s", show.Line(err.Error()))
 	}

@@ -41,6 +41,11 @@ type endpoint struct {
 	asked bool
 }
 
+// serving returns how to reach one of its models.
+func (e *endpoint) serving(model, key string) chat.Endpoint {
+	return chat.EndpointOf(&heddlev1.Producer{BaseUrl: e.BaseURL, Model: model, Api: e.API}, key)
+}
+
 // SaveKey saves a key on this host and says so.
 func SaveKey(out show.Screen, dir keys.Dir, variable, key string) error {
 	if err := dir.Save(variable, key); err != nil {
@@ -62,11 +67,11 @@ func (w *wizard) key(e *endpoint) (string, error) {
 
 func (w *wizard) endpointOf(p *heddlev1.Producer) *endpoint {
 	for _, e := range w.endpoints {
-		if e.BaseURL == p.GetBaseUrl() && e.KeyEnv == p.GetKeyEnv() {
+		if e.BaseURL == p.GetBaseUrl() && e.KeyEnv == p.GetKeyEnv() && e.serving("", "").API == roster.APIOf(p) {
 			return e
 		}
 	}
-	return &endpoint{Provider: roster.Provider{BaseURL: p.GetBaseUrl(), KeyEnv: p.GetKeyEnv()}}
+	return &endpoint{Provider: roster.Provider{BaseURL: p.GetBaseUrl(), KeyEnv: p.GetKeyEnv(), API: p.GetApi()}}
 }
 
 // keep adds an endpoint in place of any other at its address.
@@ -167,6 +172,7 @@ func (w *wizard) askAddress(ctx context.Context, e *endpoint) error {
 	at := w.known.At(address)
 	e.Title = at.Title
 	e.BaseURL = address
+	e.API = cmp.Or(at.API, e.API)
 	e.KeyEnv = cmp.Or(e.KeyEnv, at.KeyEnv)
 	e.asked = false
 	return err
@@ -204,7 +210,7 @@ func (w *wizard) connect(ctx context.Context, e *endpoint) error {
 		w.out.Say("Asking %s for its models...", e.BaseURL)
 		key, err := w.key(e)
 		if err == nil {
-			e.listing, err = chat.ListModels(ctx, chat.Endpoint{BaseURL: e.BaseURL, Key: key})
+			e.listing, err = chat.ListModels(ctx, e.serving("", key))
 		}
 		if err == nil {
 			w.out.Say("%s lists %s.", e.Title, words.Count(len(e.listing), "model"))

@@ -73,6 +73,7 @@ func (w *wizard) review(ctx context.Context) {
 		w.out.Say("  %s: %s at %s", p.GetName(), show.Line(p.GetModel()), p.GetBaseUrl())
 		e := &endpoint{Provider: w.known.At(p.GetBaseUrl())}
 		e.KeyEnv = p.GetKeyEnv()
+		e.API = p.GetApi()
 		w.keep(e)
 	}
 	w.findWorking(ctx)
