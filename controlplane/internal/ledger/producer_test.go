@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -290,4 +292,23 @@ func TestPanelsFailureIsNotPutDownToTheMemberThatWasLeased(t *testing.T) {
 	s.wantTask("r", 0, isFailed, "answered 500")
 	s.submit("next", produced("t"))
 	s.wantProducers("sound")
+}
+
+func TestARunnerThatKnowsOnlyChatServesNoOtherAPI(t *testing.T) {
+	s := newStory(t)
+	older := slices.DeleteFunc(feature.Supported(), func(name string) bool { return name == feature.ModelAPIs })
+	if err := s.tryAttach("old", &heddlev1.Hello{Features: older, Incarnation: "first", MachineId: "machine", Slots: 1}); err != nil {
+		t.Fatal(err)
+	}
+	claude := &heddlev1.Producer{Name: "claude", Model: "claude", BaseUrl: "https://api.anthropic.com/v1", Cap: 1}
+	if _, err := s.ledger.PutProducer(claude); err != nil {
+		t.Fatal(err)
+	}
+	s.submit("r", produced("a"))
+	s.wantProducers()
+	if why := s.whyWaits("r"); !strings.Contains(why, feature.ModelAPIs) {
+		t.Errorf("it waits because %q", why)
+	}
+	s.attach("new", 1)
+	s.wantLeases("r/a@new")
 }

@@ -127,6 +127,9 @@ func endpointTrouble(p *heddlev1.Producer, failure *chat.Error) Trouble {
 		t.Problem = fmt.Sprintf(
 			"%s cannot be reached: %s (check that its server runs, its base URL, and the runner's network)", who, e)
 	case failure.Fault != chat.Refused:
+	case failure.Unpaid:
+		t.Problem += " (its account is unpaid; add credit there)"
+		t.RetryAfter = 0
 	case cause == noQuota:
 		t.Kind = heddlev1.FailureKind_FAILURE_KIND_QUOTA
 		t.Problem = fmt.Sprintf("%s reached a rate limit or quota: %s", who, e)

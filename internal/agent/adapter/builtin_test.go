@@ -84,7 +84,8 @@ func TestBuiltinFailuresHaveTheirKind(t *testing.T) {
 		wait         time.Duration
 	}{
 		{model.RateLimit(time.Hour), "quota", "ada reached a rate limit", time.Hour},
-		{model.Refuse(402, "Try again in 2m"), "quota", "402", 2 * time.Minute},
+		{model.Refuse(429, "Try again in 2m"), "quota", "429", 2 * time.Minute},
+		{model.OpenAI.Unpaid(), "endpoint", "unpaid", 0},
 		{model.Refuse(401, "Wrong: "+builtinKey), "endpoint", "the key in ADA_KEY", 0},
 		{model.Refuse(404, "No"), "endpoint", "has the model small", 0},
 		{model.Refuse(400, "small does not support tools"), "endpoint", "does not support tools", 0},

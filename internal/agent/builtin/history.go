@@ -23,8 +23,8 @@ const (
 	elidedResult = "[removed to save context; call again if you need it]"
 )
 
-// history is the conversation, and keeps it within the model's window. It only
-// ever shortens messages, so every call keeps its result.
+// history is the conversation, and keeps it within the model's window. It shortens
+// messages, or removes a turn together with its results, so every call keeps its result.
 type history struct {
 	entries []*entry
 	// window is in tokens, and fixed is the bytes that the tools' descriptions take.
@@ -129,9 +129,14 @@ func (h *history) fit() (freed int) {
 			}
 		}
 	}
-	old, fresh := h.entries[:max(latest-1, 0)], h.entries[latest:]
+	old, fresh := h.entries[:max(latest-1, 0)], slices.Clone(h.entries[latest:])
 	shorten(old, low, (*entry).elideResult)
 	shorten(old, low, (*entry).elideWork)
+	// What is left of many steps can fill a small window, and leave room for only a few more.
+	if size > h.capacity()/2 {
+		first = min(first, h.forget(len(old), size-low))
+		size = h.size()
+	}
 	// The model cannot work without what follows, so that goes only when it must.
 	shorten(fresh, h.capacity(), func(e *entry) { e.cutResult(h.room()) })
 	shorten(h.entries, h.capacity(), (*entry).elideWork)
@@ -142,6 +147,31 @@ func (h *history) fit() (freed int) {
 	}
 	return start - h.size()
 }
+
+// forget removes the oldest turns that made calls, with their results, until it has freed
+// enough bytes. It looks at the first n entries, and returns where the first turn was.
+func (h *history) forget(n, enough int) (first int) {
+	first = len(h.entries)
+	var kept []*entry
+	for i := 0; i < len(h.entries); {
+		step := h.entries[i:min(i+1+len(h.entries[i].Calls), len(h.entries))]
+		i += len(step)
+		holdsSkill := slices.ContainsFunc(step, func(e *entry) bool { return e.body })
+		if len(step) == 1 || holdsSkill || i > n || enough <= 0 {
+			kept = append(kept, step...)
+			continue
+		}
+		first = min(first, len(kept))
+		for _, e := range step {
+			enough -= e.Size()
+		}
+	}
+	h.entries = kept
+	return first
+}
+
+// takeBack removes an entry and all after it.
+func (h *history) takeBack(e *entry) { h.entries = h.entries[:slices.Index(h.entries, e)] }
 
 func (e *entry) elideResult() {
 	if e.Role == chat.ToolResult && !e.body {

@@ -129,13 +129,12 @@ func (a *Agent) Ask(ctx context.Context, text string) (Reply, error) {
 	if len(a.history.entries) == 0 {
 		a.begin(ctx)
 	}
-	before := len(a.history.entries)
 	a.gap = ""
-	a.history.add(chat.Message{Role: chat.User, Content: text})
+	question := a.history.add(chat.Message{Role: chat.User, Content: text})
 	var reply Reply
 	err := a.work(ctx, &reply)
 	if err != nil {
-		a.history.entries = a.history.entries[:before]
+		a.history.takeBack(question)
 	}
 	return reply, err
 }
@@ -243,7 +242,10 @@ func (a *Agent) account(turn chat.Completion, reply *Reply) {
 	if u == nil {
 		return
 	}
-	step := &heddlev1.Usage{InputTokens: u.Input, CachedTokens: u.Cached, OutputTokens: u.Output, CostUsd: u.Cost}
+	step := &heddlev1.Usage{
+		InputTokens: u.Input, CachedTokens: u.Cached, CacheWriteTokens: u.CacheWrite, OutputTokens: u.Output,
+		CostUsd: u.Cost,
+	}
 	// A gateway says zero when the bill goes to the user's own account elsewhere.
 	if price := a.config.Price; price != nil && step.GetCostUsd() == 0 {
 		step.CostUsd = new((float64(u.Input)*price.GetInput() + float64(u.Output)*price.GetOutput()) / 1e6)

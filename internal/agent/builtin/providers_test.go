@@ -49,13 +49,15 @@ func atEachHosted(t *testing.T, test func(*testing.T, model.Service)) {
 	}
 }
 
-// reads is the script that reads the files in turn, and then answers.
-func reads(times int) model.Script {
-	return func(_ context.Context, r model.Request) model.Reply {
-		if len(r.Results) == times {
+// inTurn is the script that reads one file after another, and then answers.
+func inTurn(times int) model.Script {
+	var steps atomic.Int32
+	return func(context.Context, model.Request) model.Reply {
+		step := int(steps.Add(1))
+		if step > times {
 			return model.Say("ok")
 		}
-		return model.Call("read", fmt.Sprintf(`{"path":"%d"}`, len(r.Results)%4))
+		return model.Call("read", fmt.Sprintf(`{"path":"%d"}`, step%4))
 	}
 }
 
@@ -69,17 +71,18 @@ func checkNotRefused(t *testing.T, server *model.Server) {
 
 func TestALongTaskIsServedFromTheCache(t *testing.T) {
 	atEachHosted(t, func(t *testing.T, service model.Service) {
-		r, server := against(t, service, Config{ContextTokens: 16_000}, reads(MaxSteps-1))
+		r, server := against(t, service, Config{ContextTokens: 16_000}, inTurn(MaxSteps-1))
 		used := r.succeeds(strings.Repeat("Do the task. ", 200)).Usage
 		checkNotRefused(t, server)
 		bill := server.Bill(service.Prices)
 		share := float64(bill.CacheRead) / float64(bill.Input)
 		shortenings := strings.Count(r.events.String(), "bytes of earlier steps")
 		t.Logf("%.1f%% of %d input tokens were cached, with %d shortenings", 100*share, bill.Input, shortenings)
-		if bill.Calls != MaxSteps || share < 0.85 || shortenings == 0 {
+		if bill.Calls != MaxSteps || share < 0.85 || shortenings == 0 || shortenings > MaxSteps/12 {
 			t.Errorf("the bill is %+v", bill)
 		}
-		if used.GetInputTokens() != bill.Input || used.GetCachedTokens() != bill.CacheRead || used.GetOutputTokens() != bill.Output {
+		if used.GetInputTokens() != bill.Input || used.GetCachedTokens() != bill.CacheRead ||
+			used.GetCacheWriteTokens() != bill.CacheWrite || used.GetOutputTokens() != bill.Output {
 			t.Errorf("reported %v, and was billed %+v", used, bill)
 		}
 		if service.Name == model.OpenRouter.Name && math.Abs(used.GetCostUsd()-bill.USD*(1+model.OpenRouterFee)) > 1e-9 {
@@ -116,7 +119,7 @@ func TestNoChangeToTheHistoryIsRefused(t *testing.T) {
 func TestEachProvidersOverflowIsSurvived(t *testing.T) {
 	atEachHosted(t, func(t *testing.T, service model.Service) {
 		service.Window = 5000
-		r, _ := against(t, service, Config{}, reads(20))
+		r, _ := against(t, service, Config{}, inTurn(20))
 		r.succeeds("go")
 		contains(t, r.events.String(), "context is full")
 	})
@@ -124,6 +127,7 @@ func TestEachProvidersOverflowIsSurvived(t *testing.T) {
 
 func TestAPaidConversationSurvivesMinutesOfOverload(t *testing.T) {
 	atEachHosted(t, func(t *testing.T, service model.Service) {
+		list := model.Call("list", "{}")
 		half := model.Call("write", `{"path":"never","content":""}`)
 		troubles := slices.Repeat([]model.Reply{
 			model.Refuse(529, "Overloaded"), model.Refuse(500, "oops"), model.Refuse(429, "slow"), model.RateLimit(70 * time.Second),
@@ -134,7 +138,7 @@ func TestAPaidConversationSurvivesMinutesOfOverload(t *testing.T) {
 			if len(asked.Results) == 1 && int(met.Load()) < len(troubles) {
 				return troubles[met.Add(1)-1]
 			}
-			return reads(2)(ctx, asked)
+			return model.Steps(list, list, model.Say("ok"))(ctx, asked)
 		})
 		r.succeeds("go")
 		checkNotRefused(t, server)
@@ -172,7 +176,7 @@ func TestModelsAreListedWithEachProvidersHeaders(t *testing.T) {
 }
 
 func TestOllamasRealWindowIsKeptTo(t *testing.T) {
-	r, server := against(t, model.Ollama, Config{ContextTokens: 128_000}, reads(12))
+	r, server := against(t, model.Ollama, Config{ContextTokens: 128_000}, inTurn(120))
 	r.succeeds("go")
 	contains(t, r.events.String(), "bytes of earlier steps")
 
@@ -184,7 +188,7 @@ func TestOllamasRealWindowIsKeptTo(t *testing.T) {
 }
 
 func TestAPromptThatWasCutIsAFailure(t *testing.T) {
-	r, _ := against(t, model.Ollama, Config{}, reads(0))
+	r, _ := against(t, model.Ollama, Config{}, inTurn(0))
 	_, err := r.Ask(t.Context(), strings.Repeat("task ", 3500))
 	contains(t, fmt.Sprint(err), "the server cut the prompt", "OLLAMA_CONTEXT_LENGTH")
 

@@ -152,10 +152,12 @@ func NameFor(model string, others []*heddlev1.Producer) string {
 }
 
 // Lists reports whether an endpoint's listing has a model. Google puts "models/"
-// before an id, and Ollama ":latest" after one.
+// before an id, Ollama ":latest" after one, and Anthropic a date.
 func Lists(listing []string, model string) bool {
 	return slices.ContainsFunc(listing, func(id string) bool {
-		return id == model || id == "models/"+model || id == model+":latest"
+		date, extends := strings.CutPrefix(id, model+"-")
+		dated := extends && len(date) == len("20251001") && strings.Trim(date, "0123456789") == ""
+		return id == model || dated || id == "models/"+model || id == model+":latest"
 	})
 }
 

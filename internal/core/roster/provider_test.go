@@ -37,6 +37,13 @@ func TestAProducerSpeaksItsProvidersOwnAPI(t *testing.T) {
 	}
 }
 
+func TestAnAliasIsListedUnderItsDatedID(t *testing.T) {
+	listing := []string{"claude-haiku-4-5-20251001"}
+	if !Lists(listing, "claude-haiku-4-5") || Lists(listing, "claude-haiku-4") {
+		t.Error("only the id without its date should be found")
+	}
+}
+
 func TestWhoServesAModel(t *testing.T) {
 	for model, want := range map[string]string{
 		"gpt-4o": "openai gpt-4o", "o3-mini": "openai o3-mini", "o30": " o30", "ft:gpt-4o:acme::x1": "openai ft:gpt-4o:acme::x1",

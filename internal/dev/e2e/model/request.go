@@ -30,7 +30,13 @@ type Request struct {
 	prompt  *prompt
 }
 
-func (r Request) callID() string { return fmt.Sprint("call_", len(r.Results)) }
+// callID is not used twice by a Service, even after its client has shortened the history.
+func (r Request) callID() string {
+	if r.prompt != nil {
+		return "call_" + r.prompt.whole().digest
+	}
+	return fmt.Sprint("call_", len(r.Results))
+}
 
 // content is a message's body, which arrives as a string or as a list of parts.
 type content struct {
