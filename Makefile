@@ -129,9 +129,9 @@ bench:
 bench-cluster:
 	go test -timeout 0 -tags cluster -run '^$$' -bench . -benchtime $(or $(ROUNDS),10)x ./internal/dev/e2e/cluster
 
-# One small task against the endpoint in HEDDLE_LIVE_BASE_URL, HEDDLE_LIVE_MODEL and HEDDLE_LIVE_KEY_ENV.
+# One small task at each provider whose key is set, for under a dollar each. Without any, it says what to set.
 test-live:
-	go test $(TESTFLAGS) -v -count=1 -tags live ./internal/dev/e2e/live
+	go test $(TESTFLAGS) -v -count=1 -timeout 1h -tags live ./internal/dev/e2e/live
 
 # The page of `heddle ui` in the Chromium on PATH. SHOTS=DIR keeps a screenshot of each view.
 test-web:

@@ -172,7 +172,8 @@ func (w *wizard) askAddress(ctx context.Context, e *endpoint) error {
 	at := w.known.At(address)
 	e.Title = at.Title
 	e.BaseURL = address
-	e.API = cmp.Or(at.API, e.API)
+	pasted, _ := roster.Complete(&heddlev1.Producer{BaseUrl: typed}) // It may end in an API's path.
+	e.API = cmp.Or(pasted.GetApi(), at.API, e.API)
 	e.KeyEnv = cmp.Or(e.KeyEnv, at.KeyEnv)
 	e.asked = false
 	return err
