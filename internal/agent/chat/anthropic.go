@@ -241,7 +241,7 @@ func (r *messageReader) count(u messageUsage) {
 func (r *messageReader) completion() Completion {
 	m := Message{Role: Assistant}
 	for _, b := range r.blocks {
-		p := part{fields: b.start}
+		p := part{plainPart, b.start}
 		switch b.start.text("type") {
 		case "text":
 			text := b.start.text("text") + b.text.String()

@@ -111,11 +111,11 @@ func (r *responseReader) add(data []byte) error {
 	before := r.size
 	switch {
 	case e.Object == "response":
-		return r.end(e.responseBody, e.Status)
+		return r.end(e.responseBody, "response."+e.Status)
 	case e.Type == "error" || present(e.Error):
 		return readError(data)
 	case e.Type == "response.completed" || e.Type == "response.incomplete" || e.Type == "response.failed":
-		return r.end(e.Response, strings.TrimPrefix(e.Type, "response."))
+		return r.end(e.Response, e.Type)
 	case e.Type == "response.output_item.done":
 		r.items = append(r.items, e.Item)
 		r.itemBytes += e.Item.size()
@@ -128,7 +128,8 @@ func (r *responseReader) add(data []byte) error {
 	return r.grew(before, len(r.items))
 }
 
-func (r *responseReader) end(body responseBody, status string) error {
+// end takes the type of a stream's last event.
+func (r *responseReader) end(body responseBody, event string) error {
 	r.started = true
 	r.ended = true
 	r.result.Model = cmp.Or(body.Model, r.result.Model)
@@ -144,11 +145,11 @@ func (r *responseReader) end(body responseBody, status string) error {
 	switch {
 	case present(body.Error):
 		return readError(body.Error)
-	case status == "failed":
+	case event == "response.failed":
 		return faultf(Refused, "the model's reply ended with an error")
 	case body.Incomplete.Reason == "content_filter":
 		r.result.Finish = Filtered
-	case status == "incomplete":
+	case event == "response.incomplete":
 		r.result.Finish = CutOff
 	}
 	return r.grew(r.size, len(r.items))
@@ -159,7 +160,7 @@ func (r *responseReader) completion() Completion {
 	var texts []string
 	replayable := true
 	for _, item := range r.items {
-		p := part{fields: item}
+		p := part{plainPart, item}
 		switch item.text("type") {
 		case "message":
 			texts = append(texts, textOfItem(item))

@@ -21,62 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ModelApi is the wire format that an endpoint speaks.
-type ModelApi int32
-
-const (
-	ModelApi_MODEL_API_UNSPECIFIED ModelApi = 0
-	// OpenAI's chat completions, which most other servers speak too.
-	ModelApi_MODEL_API_CHAT ModelApi = 1
-	// OpenAI's Responses.
-	ModelApi_MODEL_API_RESPONSES ModelApi = 2
-	// Anthropic's Messages.
-	ModelApi_MODEL_API_MESSAGES ModelApi = 3
-)
-
-// Enum value maps for ModelApi.
-var (
-	ModelApi_name = map[int32]string{
-		0: "MODEL_API_UNSPECIFIED",
-		1: "MODEL_API_CHAT",
-		2: "MODEL_API_RESPONSES",
-		3: "MODEL_API_MESSAGES",
-	}
-	ModelApi_value = map[string]int32{
-		"MODEL_API_UNSPECIFIED": 0,
-		"MODEL_API_CHAT":        1,
-		"MODEL_API_RESPONSES":   2,
-		"MODEL_API_MESSAGES":    3,
-	}
-)
-
-func (x ModelApi) Enum() *ModelApi {
-	p := new(ModelApi)
-	*p = x
-	return p
-}
-
-func (x ModelApi) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (ModelApi) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_roster_proto_enumTypes[0].Descriptor()
-}
-
-func (ModelApi) Type() protoreflect.EnumType {
-	return &file_heddle_v1_roster_proto_enumTypes[0]
-}
-
-func (x ModelApi) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use ModelApi.Descriptor instead.
-func (ModelApi) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_roster_proto_rawDescGZIP(), []int{0}
-}
-
 // Producer is a model behind an endpoint. It holds no skills.
 type Producer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -760,12 +704,7 @@ const file_heddle_v1_roster_proto_rawDesc = "" +
 	"\x15RemoveProducerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"\x18\n" +
-	"\x16RemoveProducerResponse*j\n" +
-	"\bModelApi\x12\x19\n" +
-	"\x15MODEL_API_UNSPECIFIED\x10\x00\x12\x12\n" +
-	"\x0eMODEL_API_CHAT\x10\x01\x12\x17\n" +
-	"\x13MODEL_API_RESPONSES\x10\x02\x12\x16\n" +
-	"\x12MODEL_API_MESSAGES\x10\x032\x88\x02\n" +
+	"\x16RemoveProducerResponse2\x88\x02\n" +
 	"\rRosterService\x12R\n" +
 	"\rListProducers\x12\x1f.heddle.v1.ListProducersRequest\x1a .heddle.v1.ListProducersResponse\x12L\n" +
 	"\vPutProducer\x12\x1d.heddle.v1.PutProducerRequest\x1a\x1e.heddle.v1.PutProducerResponse\x12U\n" +
@@ -783,39 +722,38 @@ func file_heddle_v1_roster_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_roster_proto_rawDescData
 }
 
-var file_heddle_v1_roster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_heddle_v1_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heddle_v1_roster_proto_goTypes = []any{
-	(ModelApi)(0),                  // 0: heddle.v1.ModelApi
-	(*Producer)(nil),               // 1: heddle.v1.Producer
-	(*Price)(nil),                  // 2: heddle.v1.Price
-	(*ProducerStatus)(nil),         // 3: heddle.v1.ProducerStatus
-	(*ProducerHost)(nil),           // 4: heddle.v1.ProducerHost
-	(*ListProducersRequest)(nil),   // 5: heddle.v1.ListProducersRequest
-	(*ListProducersResponse)(nil),  // 6: heddle.v1.ListProducersResponse
-	(*PutProducerRequest)(nil),     // 7: heddle.v1.PutProducerRequest
-	(*PutProducerResponse)(nil),    // 8: heddle.v1.PutProducerResponse
-	(*RemoveProducerRequest)(nil),  // 9: heddle.v1.RemoveProducerRequest
-	(*RemoveProducerResponse)(nil), // 10: heddle.v1.RemoveProducerResponse
-	(ModelTier)(0),                 // 11: heddle.v1.ModelTier
-	(CostClass)(0),                 // 12: heddle.v1.CostClass
+	(*Producer)(nil),               // 0: heddle.v1.Producer
+	(*Price)(nil),                  // 1: heddle.v1.Price
+	(*ProducerStatus)(nil),         // 2: heddle.v1.ProducerStatus
+	(*ProducerHost)(nil),           // 3: heddle.v1.ProducerHost
+	(*ListProducersRequest)(nil),   // 4: heddle.v1.ListProducersRequest
+	(*ListProducersResponse)(nil),  // 5: heddle.v1.ListProducersResponse
+	(*PutProducerRequest)(nil),     // 6: heddle.v1.PutProducerRequest
+	(*PutProducerResponse)(nil),    // 7: heddle.v1.PutProducerResponse
+	(*RemoveProducerRequest)(nil),  // 8: heddle.v1.RemoveProducerRequest
+	(*RemoveProducerResponse)(nil), // 9: heddle.v1.RemoveProducerResponse
+	(ModelTier)(0),                 // 10: heddle.v1.ModelTier
+	(CostClass)(0),                 // 11: heddle.v1.CostClass
+	(ModelApi)(0),                  // 12: heddle.v1.ModelApi
 }
 var file_heddle_v1_roster_proto_depIdxs = []int32{
-	11, // 0: heddle.v1.Producer.tier:type_name -> heddle.v1.ModelTier
-	12, // 1: heddle.v1.Producer.cost:type_name -> heddle.v1.CostClass
-	2,  // 2: heddle.v1.Producer.price:type_name -> heddle.v1.Price
-	3,  // 3: heddle.v1.Producer.status:type_name -> heddle.v1.ProducerStatus
-	0,  // 4: heddle.v1.Producer.api:type_name -> heddle.v1.ModelApi
-	4,  // 5: heddle.v1.ProducerStatus.hosts:type_name -> heddle.v1.ProducerHost
-	1,  // 6: heddle.v1.ListProducersResponse.producers:type_name -> heddle.v1.Producer
-	1,  // 7: heddle.v1.PutProducerRequest.producer:type_name -> heddle.v1.Producer
-	1,  // 8: heddle.v1.PutProducerResponse.producer:type_name -> heddle.v1.Producer
-	5,  // 9: heddle.v1.RosterService.ListProducers:input_type -> heddle.v1.ListProducersRequest
-	7,  // 10: heddle.v1.RosterService.PutProducer:input_type -> heddle.v1.PutProducerRequest
-	9,  // 11: heddle.v1.RosterService.RemoveProducer:input_type -> heddle.v1.RemoveProducerRequest
-	6,  // 12: heddle.v1.RosterService.ListProducers:output_type -> heddle.v1.ListProducersResponse
-	8,  // 13: heddle.v1.RosterService.PutProducer:output_type -> heddle.v1.PutProducerResponse
-	10, // 14: heddle.v1.RosterService.RemoveProducer:output_type -> heddle.v1.RemoveProducerResponse
+	10, // 0: heddle.v1.Producer.tier:type_name -> heddle.v1.ModelTier
+	11, // 1: heddle.v1.Producer.cost:type_name -> heddle.v1.CostClass
+	1,  // 2: heddle.v1.Producer.price:type_name -> heddle.v1.Price
+	2,  // 3: heddle.v1.Producer.status:type_name -> heddle.v1.ProducerStatus
+	12, // 4: heddle.v1.Producer.api:type_name -> heddle.v1.ModelApi
+	3,  // 5: heddle.v1.ProducerStatus.hosts:type_name -> heddle.v1.ProducerHost
+	0,  // 6: heddle.v1.ListProducersResponse.producers:type_name -> heddle.v1.Producer
+	0,  // 7: heddle.v1.PutProducerRequest.producer:type_name -> heddle.v1.Producer
+	0,  // 8: heddle.v1.PutProducerResponse.producer:type_name -> heddle.v1.Producer
+	4,  // 9: heddle.v1.RosterService.ListProducers:input_type -> heddle.v1.ListProducersRequest
+	6,  // 10: heddle.v1.RosterService.PutProducer:input_type -> heddle.v1.PutProducerRequest
+	8,  // 11: heddle.v1.RosterService.RemoveProducer:input_type -> heddle.v1.RemoveProducerRequest
+	5,  // 12: heddle.v1.RosterService.ListProducers:output_type -> heddle.v1.ListProducersResponse
+	7,  // 13: heddle.v1.RosterService.PutProducer:output_type -> heddle.v1.PutProducerResponse
+	9,  // 14: heddle.v1.RosterService.RemoveProducer:output_type -> heddle.v1.RemoveProducerResponse
 	12, // [12:15] is the sub-list for method output_type
 	9,  // [9:12] is the sub-list for method input_type
 	9,  // [9:9] is the sub-list for extension type_name
@@ -835,14 +773,13 @@ func file_heddle_v1_roster_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_roster_proto_rawDesc), len(file_heddle_v1_roster_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      0,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_heddle_v1_roster_proto_goTypes,
 		DependencyIndexes: file_heddle_v1_roster_proto_depIdxs,
-		EnumInfos:         file_heddle_v1_roster_proto_enumTypes,
 		MessageInfos:      file_heddle_v1_roster_proto_msgTypes,
 	}.Build()
 	File_heddle_v1_roster_proto = out.File

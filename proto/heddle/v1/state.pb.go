@@ -1285,6 +1285,62 @@ func (CostClass) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
+// ModelApi is the wire format that an endpoint speaks.
+type ModelApi int32
+
+const (
+	ModelApi_MODEL_API_UNSPECIFIED ModelApi = 0
+	// OpenAI's chat completions, which most other servers speak too.
+	ModelApi_MODEL_API_CHAT ModelApi = 1
+	// OpenAI's Responses.
+	ModelApi_MODEL_API_RESPONSES ModelApi = 2
+	// Anthropic's Messages.
+	ModelApi_MODEL_API_MESSAGES ModelApi = 3
+)
+
+// Enum value maps for ModelApi.
+var (
+	ModelApi_name = map[int32]string{
+		0: "MODEL_API_UNSPECIFIED",
+		1: "MODEL_API_CHAT",
+		2: "MODEL_API_RESPONSES",
+		3: "MODEL_API_MESSAGES",
+	}
+	ModelApi_value = map[string]int32{
+		"MODEL_API_UNSPECIFIED": 0,
+		"MODEL_API_CHAT":        1,
+		"MODEL_API_RESPONSES":   2,
+		"MODEL_API_MESSAGES":    3,
+	}
+)
+
+func (x ModelApi) Enum() *ModelApi {
+	p := new(ModelApi)
+	*p = x
+	return p
+}
+
+func (x ModelApi) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ModelApi) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
+}
+
+func (ModelApi) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[20]
+}
+
+func (x ModelApi) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ModelApi.Descriptor instead.
+func (ModelApi) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
+}
+
 // InPlaceMode says who does the tasks whose role has no tool.
 type InPlaceMode int32
 
@@ -1321,11 +1377,11 @@ func (x InPlaceMode) String() string {
 }
 
 func (InPlaceMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
 }
 
 func (InPlaceMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[20]
+	return &file_heddle_v1_state_proto_enumTypes[21]
 }
 
 func (x InPlaceMode) Number() protoreflect.EnumNumber {
@@ -1334,7 +1390,7 @@ func (x InPlaceMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InPlaceMode.Descriptor instead.
 func (InPlaceMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 // ActKind is an administrative act.
@@ -1416,11 +1472,11 @@ func (x ActKind) String() string {
 }
 
 func (ActKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
 }
 
 func (ActKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[21]
+	return &file_heddle_v1_state_proto_enumTypes[22]
 }
 
 func (x ActKind) Number() protoreflect.EnumNumber {
@@ -1429,7 +1485,7 @@ func (x ActKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActKind.Descriptor instead.
 func (ActKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 // SandboxMode is what a runner's operator has chosen.
@@ -1471,11 +1527,11 @@ func (x SandboxMode) String() string {
 }
 
 func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
 }
 
 func (SandboxMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[22]
+	return &file_heddle_v1_state_proto_enumTypes[23]
 }
 
 func (x SandboxMode) Number() protoreflect.EnumNumber {
@@ -1484,7 +1540,7 @@ func (x SandboxMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxMode.Descriptor instead.
 func (SandboxMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 // SandboxLevel is how well processes are confined.
@@ -1527,11 +1583,11 @@ func (x SandboxLevel) String() string {
 }
 
 func (SandboxLevel) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[24].Descriptor()
 }
 
 func (SandboxLevel) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[23]
+	return &file_heddle_v1_state_proto_enumTypes[24]
 }
 
 func (x SandboxLevel) Number() protoreflect.EnumNumber {
@@ -1540,7 +1596,7 @@ func (x SandboxLevel) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxLevel.Descriptor instead.
 func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
@@ -1700,7 +1756,12 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x16COST_CLASS_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15COST_CLASS_FREE_LOCAL\x10\x01\x12\x19\n" +
 	"\x15COST_CLASS_PAID_CLOUD\x10\x02\x12\x1c\n" +
-	"\x18COST_CLASS_PREMIUM_CLOUD\x10\x03*c\n" +
+	"\x18COST_CLASS_PREMIUM_CLOUD\x10\x03*j\n" +
+	"\bModelApi\x12\x19\n" +
+	"\x15MODEL_API_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eMODEL_API_CHAT\x10\x01\x12\x17\n" +
+	"\x13MODEL_API_RESPONSES\x10\x02\x12\x16\n" +
+	"\x12MODEL_API_MESSAGES\x10\x03*c\n" +
 	"\vInPlaceMode\x12\x1d\n" +
 	"\x19IN_PLACE_MODE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15IN_PLACE_MODE_HARNESS\x10\x01\x12\x1a\n" +
@@ -1748,7 +1809,7 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 24)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 25)
 var file_heddle_v1_state_proto_goTypes = []any{
 	(RunState)(0),      // 0: heddle.v1.RunState
 	(TaskState)(0),     // 1: heddle.v1.TaskState
@@ -1770,10 +1831,11 @@ var file_heddle_v1_state_proto_goTypes = []any{
 	(TaskKind)(0),      // 17: heddle.v1.TaskKind
 	(ModelTier)(0),     // 18: heddle.v1.ModelTier
 	(CostClass)(0),     // 19: heddle.v1.CostClass
-	(InPlaceMode)(0),   // 20: heddle.v1.InPlaceMode
-	(ActKind)(0),       // 21: heddle.v1.ActKind
-	(SandboxMode)(0),   // 22: heddle.v1.SandboxMode
-	(SandboxLevel)(0),  // 23: heddle.v1.SandboxLevel
+	(ModelApi)(0),      // 20: heddle.v1.ModelApi
+	(InPlaceMode)(0),   // 21: heddle.v1.InPlaceMode
+	(ActKind)(0),       // 22: heddle.v1.ActKind
+	(SandboxMode)(0),   // 23: heddle.v1.SandboxMode
+	(SandboxLevel)(0),  // 24: heddle.v1.SandboxLevel
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -1793,7 +1855,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      24,
+			NumEnums:      25,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,
