@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -35,6 +36,7 @@ func (a *Admitter) continueRun(req *heddlev1.SubmitRunRequest) (*record.Run, err
 
 // inherit works out what s keeps of the run it retries, and stores that as a blob.
 func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run) (err error) {
+	s.EarlierUsage = usage.OfRun(earlier.GetStatus())
 	retry := Retry{
 		Earlier: FinishedRun{Record: earlier},
 		Work:    s.Work,

@@ -1,29 +1,64 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// ReportUsage notes what a running attempt has used so far. It is not stored:
-// the runner says it again with every report, and with the result.
+// ReportUsage stores what a running attempt has used so far, which then counts even if the attempt
+// is lost. If some of the budget is left, it allows the calls that the attempt has asked for.
 func (ls *Leases) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
-	if held := ls.byID[report.GetAttempt()]; held != nil && held.host.record.GetKey() == runnerKey {
-		held.run.spending[held.id()] = report.GetUsage()
-		held.run.enforceBudget(now)
+	held := ls.byID[report.GetAttempt()]
+	if held == nil || held.host.record.GetKey() != runnerKey {
+		return
+	}
+	r, attempt := held.run, held.record.GetAttempt()
+	if used := usage.Sum(report.GetUsage(), nil); used != nil && !proto.Equal(used, attempt.GetUsage()) {
+		attempt.Usage = used
+		r.writeTask(held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
+		r.spending[held.id()] = used
+		r.addUp(nil)
+	}
+	// An agent that asks before each call is stopped only then. It may have its answer already.
+	if report.GetCalls() == 0 || report.GetCalls() > held.callsAllowed {
+		r.enforceBudget(now)
+	}
+	if report.GetCalls() > 0 && !held.cancelled() {
+		held.callsAllowed = report.GetCalls()
+		allowed := &heddlev1.CallAllowed{Attempt: held.id(), Calls: report.GetCalls()}
+		ls.out.send(held.host.stream,
+			&heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_CallAllowed{CallAllowed: allowed}})
 	}
 }
 
 // spend adds an ended attempt's usage to the run's.
 func (r *run) spend(held *lease, used *heddlev1.Usage) {
+	if used == nil && r.spending[held.id()] == nil {
+		return
+	}
 	delete(r.spending, held.id())
-	r.record.Status.Usage = usage.Sum(r.record.GetStatus().GetUsage(), used)
 	r.record.KnownCostUsd += used.GetCostUsd()
+	r.addUp(used)
+}
+
+// addUp renews the run's usage. ended is that of an attempt that has just ended, or nil.
+func (r *run) addUp(ended *heddlev1.Usage) {
+	before := cmp.Or(r.record.GetEndedUsage(), r.record.GetStatus().GetUsage(), &heddlev1.Usage{})
+	r.record.EndedUsage = usage.Sum(before, ended)
+	total := usage.Sum(r.record.GetEndedUsage(), nil)
+	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
+		total = usage.Sum(total, r.spending[id])
+	}
+	r.record.Status.Usage = total
+	r.dirty = true
 }
 
 // enforceBudget stops a run that has used its budget up. One whose tasks have ended goes
@@ -45,7 +80,6 @@ func (r *run) budgetUsedUp() string {
 	tokens := usage.Tokens(r.record.GetStatus().GetUsage())
 	dollars := r.record.GetKnownCostUsd()
 	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
-		tokens += usage.Tokens(r.spending[id])
 		dollars += r.spending[id].GetCostUsd()
 	}
 	switch {

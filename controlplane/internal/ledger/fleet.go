@@ -65,6 +65,7 @@ func (f *Fleet) connect(host *runner, stream StreamID) {
 
 func (f *Fleet) disconnect(host *runner) {
 	host.checks = nil
+	host.refused = nil
 	host.record.Hello.Health = nil // Its next Hello says how it is by then.
 	delete(f.byStream, host.stream)
 	f.online = slices.DeleteFunc(f.online, func(other *runner) bool { return other == host })

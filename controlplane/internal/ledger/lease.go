@@ -48,6 +48,8 @@ type lease struct {
 	record *record.Lease
 	// inherited says that it was granted before this ledger was built.
 	inherited bool
+	// callsAllowed is how many model calls its agent has been allowed. It is not stored.
+	callsAllowed uint64
 }
 
 func (h *lease) id() string      { return h.record.GetAttempt().GetId() }
@@ -123,6 +125,9 @@ func (h *lease) message() *heddlev1.Lease {
 		CheckpointSha256: h.checkpoint(),
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        h.record.GetRealPaths(),
+	}
+	if isAgent(spec) {
+		message.Budget = r.work.Plan.GetBudget()
 	}
 	check, _ := r.work.Repeats(h.task)
 	files := r.filesFor(h.task)
@@ -257,7 +262,7 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 	t := &r.tasks[i]
 	ls.release(held, true)
 	ls.claims.drop(held.id())
-	delete(r.spending, held.id())
+	r.spend(held, nil)
 	t.record.Attempts--
 	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING,
 		reason))

@@ -67,6 +67,9 @@ func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 		}
 	case heddlev1.TaskState_TASK_STATE_RUNNING:
 		t.record = rec
+		if running := rec.GetLease().GetAttempt(); running.GetUsage() != nil {
+			r.spending[running.GetId()] = running.GetUsage()
+		}
 		// Only a harness's lease names no runner that is on record.
 		if held := rs.leases.hold(r, i, cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()],
 			r.harness)); held.cancelled() {

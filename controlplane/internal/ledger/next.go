@@ -61,11 +61,15 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		rec.LastFailure = failed.GetMessage()
 		return r.rounds().afterFailingVerdict(i, headline(failed), result.GetRework())
+	case keyRefused(attempt, result) && ls.passToAnotherKey(held):
+		return tryAgain(0)
 	case passToAnotherProducer(held):
 		next := tryAgain(0)
 		next.wait = heddlev1.WaitKind_WAIT_KIND_PRODUCER
 		next.reason = fmt.Sprintf("moves on from producer %s: %s", attempt.GetProducer(), headline(failed))
 		return next
+	case keyRefused(attempt, result):
+		return failure(headline(failed)) // A retry would meet the same answer.
 	case isAgent(spec) && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_QUOTA:
 		return afterQuota(spec, rec, headline(failed), result.GetRetryAfter().AsDuration(), now)
 	case spec.GetTool() != "" && failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_TOOL:
@@ -176,6 +180,23 @@ func nextState(spec *heddlev1.TaskSpec, attempt *heddlev1.Attempt, failures uint
 
 func backoff(failures uint32) time.Duration {
 	return min(maxBackoff, firstBackoff<<min(failures-1, 16))
+}
+
+// passToAnotherKey notes the runner whose key a producer has refused, and reports whether the task
+// moves on without spending a retry: another runner serves that producer, and has not been tried.
+func (ls *Leases) passToAnotherKey(held *lease) bool {
+	r, attempt := held.run, held.record.GetAttempt()
+	rec, k := r.recordOf(held.task), r.classOf(held.task)
+	p := ls.roster.byKey[entryKey(attempt.GetProducer())]
+	tried := func(host *runner) bool { return slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) }
+	if p == nil || tried(held.host) || startsOnce(r.spec(held.task)) && attempt.GetUsage() != nil {
+		return false
+	}
+	rec.RefusedBy = append(rec.RefusedBy, held.host.record.GetKey())
+	rec.LastRunner = held.host.record.GetKey()
+	return slices.ContainsFunc(ls.fleet.online, func(other *runner) bool {
+		return !tried(other) && r.fits(k, other) && r.lastingObstacle(k, other) == "" && other.serves(p.spec)
+	})
 }
 
 // passToAnotherProducer notes the producer of a failed attempt, and reports

@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -84,7 +85,31 @@ func (h *runner) problemWith(p *heddlev1.Producer) string {
 	if missing := feature.Missing(feature.OfProducer(p), h.record.GetHello().GetFeatures()); missing != nil {
 		return "its runner lacks " + feature.Describe(missing) + "; upgrade Heddle there"
 	}
+	if refused := h.refused[p.GetName()]; refused.GetVersion() == p.GetVersion() {
+		return refused.GetProblem()
+	}
 	return h.checks[p.GetName()].GetProblem()
+}
+
+// keyRefused reports whether an attempt failed for its runner's key, which says nothing of other runners'.
+func keyRefused(attempt *heddlev1.Attempt, result *heddlev1.AttemptResult) bool {
+	return result.GetKeyRefused() && producerFailed(attempt)
+}
+
+// setAside keeps a producer from one runner for a while, or until the producer is edited.
+func (f *Fleet) setAside(host *runner, p *heddlev1.Producer, cause string, now time.Time) {
+	if host.refused == nil {
+		host.refused = map[string]*heddlev1.ProducerCheck{}
+	}
+	refusal := &heddlev1.ProducerCheck{Version: p.GetVersion(), Problem: fmt.Sprintf("%.*s", maxProblemBytes, cause)}
+	host.refused[p.GetName()] = refusal
+	f.version++
+	f.timers.add(now.Add(withdrawal), func(time.Time) {
+		if host.refused[p.GetName()] == refusal {
+			delete(host.refused, p.GetName())
+			f.version++
+		}
+	})
 }
 
 func (h *runner) serves(p *heddlev1.Producer) bool {
@@ -115,7 +140,7 @@ func (l *Ledger) Producers() (producers []*heddlev1.Producer) {
 				serving = append(serving, &heddlev1.ProducerHost{Runner: host.name()})
 			case host.checked(spec):
 				others = append(others, &heddlev1.ProducerHost{
-					Runner: host.name(), Problem: host.checks[spec.GetName()].GetProblem(),
+					Runner: host.name(), Problem: host.problemWith(spec),
 				})
 			default:
 				others = append(others, &heddlev1.ProducerHost{Runner: host.name(), Checking: true})

@@ -51,7 +51,11 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	ls.release(held, hasLogs(result))
 	// Only now, since a producer that the runner found was never counted as load.
 	attempt.Producer = cmp.Or(attempt.GetProducer(), result.GetProducer())
-	ls.roster.judge(attempt, result.GetRetryAfter().AsDuration(), now)
+	if p := ls.roster.byKey[entryKey(attempt.GetProducer())]; p != nil && keyRefused(attempt, result) {
+		ls.fleet.setAside(held.host, p.spec, headline(attempt.GetFailure()), now)
+	} else {
+		ls.roster.judge(attempt, result.GetRetryAfter().AsDuration(), now)
+	}
 	r.tasks[i].returns = 0
 	r.tasks[i].declinedBy = nil
 	r.tasks[i].toldOfWait = false
@@ -138,7 +142,7 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.Unchanged = result.GetUnchanged()
 	a.Resumed = result.GetResumed()
 	// What a lost attempt had reported was spent all the same.
-	a.Usage = cmp.Or(result.GetUsage(), h.run.spending[h.id()])
+	a.Usage = cmp.Or(result.GetUsage(), a.GetUsage())
 	a.Routing = routingOf(spec, result.GetRouting())
 	a.Votes = result.GetVotes()
 	a.Reservations = result.GetReservations()

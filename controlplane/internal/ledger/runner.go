@@ -29,6 +29,8 @@ type runner struct {
 	withdrawn map[string]string
 	// checks are its answers on this stream about the roster, by the producer's name.
 	checks map[string]*heddlev1.ProducerCheck
+	// refused has the producers that will not take its key for now, likewise.
+	refused map[string]*heddlev1.ProducerCheck
 }
 
 func (h *runner) name() string        { return h.record.GetHello().GetName() }

@@ -35,6 +35,8 @@ type Submission struct {
 	// For a retry: what it takes over, and the blob that holds the same.
 	Inheritance       *record.Inheritance
 	InheritanceSHA256 string
+	// EarlierUsage is that of the runs that it retries.
+	EarlierUsage *heddlev1.Usage
 }
 
 // Submit starts a run, or returns the unfinished one that has its id or its
@@ -75,6 +77,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 			Budget:      s.Work.Plan.GetBudget(),
 			Profile:     s.Work.Plan.GetProfile().GetName(),
 
+			EarlierUsage:      s.EarlierUsage,
 			MinModelsRequired: s.Work.Plan.GetProfile().GetMinModelsRequired(),
 		},
 	}

@@ -117,6 +117,7 @@ func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task st
 	}
 	if running := rec.GetLease().GetAttempt(); running != nil {
 		task.status.Attempts = append(task.status.Attempts, running)
+		task.status.Usage = usage.Sum(task.status.GetUsage(), running.GetUsage())
 	}
 	return task, err
 }

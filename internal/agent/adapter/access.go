@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type Keyring interface {
 	// Broker returns a URL at which the tokens in a file are refreshed, one launch at a time. It
 	// is empty if the file has none.
 	Broker(file login.File, tokenURL string) (string, error)
+	// Listen returns a URL at which the tool alone reaches a handler. It is empty if there can be none.
+	Listen(http.Handler) (string, error)
 	// Failure says why the latest call through a relay did not arrive, or is empty.
 	Failure() string
 }
@@ -33,6 +36,7 @@ type noKeys struct{ Keyring }
 
 func (noKeys) Withheld(string) string                    { return "" }
 func (noKeys) Broker(login.File, string) (string, error) { return "", nil }
+func (noKeys) Listen(http.Handler) (string, error)       { return "", nil }
 func (noKeys) Failure() string                           { return "" }
 
 // Access is what a launch needs from outside its sandbox to reach its model.
@@ -44,6 +48,8 @@ type Access struct {
 
 	// env has its login's variables, or their stand-ins.
 	env []string
+	// relayed says that a provider of the tool's own is reached through a relay.
+	relayed bool
 }
 
 // LoginVariables names the variables in which a tool would find its model's key, given its user's
@@ -91,6 +97,7 @@ func (a *Access) relay(r Request, endpoint string, names ...string) (string, err
 	for i, name := range names {
 		a.env = append(a.env, name+"="+standIns[i])
 	}
+	a.relayed = true
 	return relayed, nil
 }
 

@@ -65,6 +65,8 @@ type Traits struct {
 	BareNames bool
 	// Gateway says that it can be pointed at an OpenAI-compatible gateway.
 	Gateway bool
+	// GeminiAPI says that it is to speak Google's own API to a producer there.
+	GeminiAPI bool
 	// Listing are the arguments with which it prints its models, one a line.
 	Listing []string
 	// Skills is how skills reach its agent.
@@ -123,6 +125,8 @@ type Request struct {
 	// for its key, if it needs one.
 	Producer *heddlev1.Producer
 	Key      string
+	// Provider names the well-known one that the producer is at, or is empty.
+	Provider string
 	// Served is what the built-in producer's server has said of its window.
 	Served chat.Window
 	// Keys may be nil.
@@ -145,7 +149,7 @@ type Request struct {
 	// Abort is called, from any goroutine, when the tool should be killed.
 	// Conclude then says why.
 	Abort func()
-	// Used, if set, is told the launch's usage so far whenever that grows. It must not block.
+	// Used, if set, is told the tool's own count so far, from any goroutine. It must not block.
 	Used func(*heddlev1.Usage)
 
 	// listing says that the tool is only to list its models.
@@ -204,8 +208,9 @@ type Session struct {
 	// Args follow the program's name.
 	Args []string
 	// Env overrides the Request's.
-	Env    []string
-	Access Access
+	Env     []string
+	Access  Access
+	Billing Billing
 	// Frozen says that only Heddle's sandbox can keep the tool from writing to Dir, and must.
 	Frozen bool
 	// Stdin, if not nil, is given to the tool in place of the prompt.
@@ -250,6 +255,8 @@ type Trouble struct {
 	Kind    heddlev1.FailureKind
 	// RetryAfter is how long the provider asked to wait, if that is known.
 	RetryAfter time.Duration
+	// KeyRefused says that the producer will not take this runner's key, or that its account is unpaid.
+	KeyRefused bool
 	// Retrying says that the tool was stopped while it retried after Problem, which
 	// so explains its silence.
 	Retrying bool

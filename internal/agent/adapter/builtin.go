@@ -120,6 +120,7 @@ func endpointTrouble(p *heddlev1.Producer, failure *chat.Error) Trouble {
 	who := "the producer " + cmp.Or(p.Name, p.Model)
 	t := troublef(heddlev1.FailureKind_FAILURE_KIND_ENDPOINT, "%s failed: %s", who, e)
 	t.RetryAfter = e.wait()
+	t.KeyRefused = failure.Fault == chat.Refused && (failure.Unpaid || e.cause() == badKey && e.refusesKey())
 	switch cause := e.cause(); {
 	case failure.Fault == chat.TooLong:
 		return failedf("%s; ask for less at a time", e)
@@ -130,7 +131,7 @@ func endpointTrouble(p *heddlev1.Producer, failure *chat.Error) Trouble {
 	case failure.Unpaid:
 		t.Problem += " (its account is unpaid; add credit there)"
 		t.RetryAfter = 0
-	case cause == noQuota:
+	case cause == noQuota || cause == unpaid: // Its code knows better than its words.
 		t.Kind = heddlev1.FailureKind_FAILURE_KIND_QUOTA
 		t.Problem = fmt.Sprintf("%s reached a rate limit or quota: %s", who, e)
 	case cause == badKey && p.KeyEnv == "":

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
 	"github.com/heddle-run/heddle/internal/core/launch"
+	"github.com/heddle-run/heddle/internal/core/price"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -71,21 +72,32 @@ func (c claude) start(r Request) (*Session, error) {
 		return nil, err
 	}
 
-	litter := surveyClaude(r)
 	t := &claudeTranscript{request: r, retries: retries{abort: r.Abort}, tasks: newClaudeTasks()}
+	t.count.tell = r.Used
+	billing, telemetry, err := r.claudeBilling(access, &t.count)
+	if err != nil {
+		return nil, err
+	}
+	env = append(env, telemetry...)
+	t.tellsOfCalls = telemetry != nil
+
+	litter := surveyClaude(r)
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
 	conclude := func(exit Exit) Outcome {
 		stdout.flush()
+		t.count.setStreamed(t.usage())
 		stranded, doubts := litter.clear()
 		return Outcome{
 			Answer:       t.answer.text.String(),
-			Usage:        t.usage(),
+			Usage:        t.count.total(),
 			Model:        t.model,
 			Reservations: append(t.reservations(), doubts...),
 			Trouble:      cmp.Or(t.trouble(exit), stranded),
 		}
 	}
-	return &Session{Args: args, Env: env, Access: access, Stdout: stdout, Stderr: io.Discard, Conclude: conclude}, nil
+	return &Session{
+		Args: args, Env: env, Access: access, Billing: billing, Stdout: stdout, Stderr: io.Discard, Conclude: conclude,
+	}, nil
 }
 
 // claudeEvent is one line of `--output-format stream-json`.
@@ -165,7 +177,8 @@ type claudeModelUsage struct {
 
 func (t claudeTokens) usage() *heddlev1.Usage {
 	return &heddlev1.Usage{
-		InputTokens: t.Input + t.CacheRead + t.CacheWrite, OutputTokens: t.Output, CachedTokens: t.CacheRead,
+		InputTokens: t.Input + t.CacheRead + t.CacheWrite, OutputTokens: t.Output,
+		CachedTokens: t.CacheRead, CacheWriteTokens: t.CacheWrite,
 	}
 }
 
@@ -185,6 +198,9 @@ type claudeTranscript struct {
 	request Request
 	retries retries
 	tasks   *claudeTasks
+	count   tally
+	// tellsOfCalls says that the stream's count, which lacks most of the output, is only a last resort.
+	tellsOfCalls bool
 	// denials are those of every turn. A background task that ends starts another, with a result of its own.
 	denials  []claudeDenial
 	filtered bool
@@ -229,7 +245,7 @@ func (t *claudeTranscript) read(line []byte) {
 		if !e.IsError {
 			t.answer.replace(e.Result)
 		}
-		t.request.Used(t.usage())
+		t.count.setStreamed(t.usage())
 	}
 }
 
@@ -245,8 +261,13 @@ func (t *claudeTranscript) readReply(e *claudeEvent) {
 		}
 	}
 	if e.Message.ID != t.message {
-		t.message, t.streamed = e.Message.ID, usage.Sum(t.streamed, e.Message.Usage.usage())
-		t.request.Used(t.streamed)
+		reply := priced(e.Message.Usage.usage(), price.Find("", e.Message.Model).Price, 0)
+		reply.Estimated = true
+		t.message = e.Message.ID
+		t.streamed = usage.Sum(t.streamed, reply)
+		if !t.tellsOfCalls {
+			t.count.setStreamed(t.streamed)
+		}
 	}
 }
 

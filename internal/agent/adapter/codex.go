@@ -79,22 +79,30 @@ func (c codex) start(r Request) (*Session, error) {
 	}
 
 	t := &codexTranscript{request: r, retries: retries{abort: r.Abort}}
+	t.count.tell = r.Used
+	billing, env, err := r.codexBilling(access, &args, &t.count)
+	if err != nil {
+		return nil, err
+	}
+	t.billing = billing
+	t.tellsOfCalls = env != nil
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
 	warnings := &codexWarnings{}
 	stderr := &lines{limit: maxWarning, line: warnings.read, overlong: func([]byte) {}}
 	conclude := func(exit Exit) Outcome {
 		stdout.flush()
 		stderr.flush()
+		t.count.setStreamed(t.usage)
 		return Outcome{
 			Answer:       t.answer.text.String(),
-			Usage:        t.usage,
+			Usage:        t.count.total(),
 			Strict:       true,
 			Reservations: warnings.reservations(r),
 			Trouble:      t.trouble(exit),
 		}
 	}
 	return &Session{
-		Args: args, Access: access, Frozen: frozen, Adjustments: moved,
+		Args: args, Env: env, Access: access, Billing: billing, Frozen: frozen, Adjustments: moved,
 		Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude,
 	}, nil
 }
@@ -113,9 +121,10 @@ type codexEvent struct {
 		Agents map[string]struct{ Status string } `json:"agents_states"`
 	}
 	Usage struct {
-		Input  int64 `json:"input_tokens"`
-		Cached int64 `json:"cached_input_tokens"`
-		Output int64 `json:"output_tokens"`
+		Input   int64 `json:"input_tokens"`
+		Cached  int64 `json:"cached_input_tokens"`
+		Written int64 `json:"cache_write_input_tokens"`
+		Output  int64 `json:"output_tokens"`
 	}
 }
 
@@ -136,6 +145,10 @@ func codexError(message string) providerError {
 type codexTranscript struct {
 	request Request
 	retries retries
+	billing Billing
+	count   tally
+	// tellsOfCalls says that the stream's count, which names no model, is only a last resort.
+	tellsOfCalls bool
 
 	spoke, completed bool
 	// afterCall says that the model has acted since it last said something.
@@ -172,10 +185,13 @@ func (t *codexTranscript) read(line []byte) {
 	case "turn.completed":
 		t.retries.over()
 		t.completed = true
-		t.usage = usage.Sum(t.usage, &heddlev1.Usage{
-			InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output, CachedTokens: e.Usage.Cached,
-		})
-		t.request.Used(t.usage)
+		t.usage = usage.Sum(t.usage, priced(&heddlev1.Usage{
+			InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output,
+			CachedTokens: e.Usage.Cached, CacheWriteTokens: e.Usage.Written,
+		}, t.billing.PriceOf(t.billing.Model), 0))
+		if !t.tellsOfCalls {
+			t.count.setStreamed(t.usage)
+		}
 	}
 }
 

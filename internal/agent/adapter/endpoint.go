@@ -33,7 +33,10 @@ func (r Request) blameProducer(t Trouble) Trouble {
 	advice := "check its address and its model, and that it speaks the tool's API"
 	if t.call.cause() == badKey {
 		advice = "check the key in " + cmp.Or(r.Producer.GetKeyEnv(), "a variable that you name with --key-env")
+	} else if t.call.cause() == unpaid {
+		advice = payAdvice
 	}
+	t.KeyRefused = t.call.refusesKey()
 	t.Kind = heddlev1.FailureKind_FAILURE_KIND_ENDPOINT
 	t.Problem = fmt.Sprintf("producer %s: %s (%s)", r.Producer.GetName(), t.call, advice)
 	return t

@@ -41,6 +41,7 @@ type family struct {
 func (f family) traits() Traits {
 	return Traits{
 		Gateway:    true,
+		GeminiAPI:  true,
 		Listing:    []string{"models"},
 		Skills:     SkillsByBridge,
 		InstallDir: f.installDir,
@@ -114,7 +115,7 @@ func (f family) modelSettings(r Request, model string) ([]setting, error) {
 	case r.Producer != nil:
 		return r.producerSettings(), nil
 	}
-	return gatewaySettings(model, r.GatewayURL), nil
+	return modelAt(model, r.GatewayURL, compatiblePackage), nil
 }
 
 // prepared is a folder in which the tool can be started.
@@ -122,6 +123,9 @@ type prepared struct {
 	env     []string
 	sources sources
 	access  Access
+	billing Billing
+	// relayed are the tool's own providers that it reaches through a relay.
+	relayed []string
 	// agent is the name of the read-only one, or empty.
 	agent string
 	// tidy undoes the preparation, and removes the tool's litter.
@@ -138,10 +142,16 @@ func (f family) prepare(r Request, model string, settings []setting) (prepared, 
 		return prepared{}, badInline(err)
 	}
 	sources := f.readSources(r, inline)
-	access, relayed, err := f.access(r, sources, model)
+	access, relays, err := f.access(r, sources, model)
 	if err != nil {
 		return prepared{}, err
 	}
+
+	var relayed []string
+	for _, s := range relays {
+		relayed = append(relayed, s.path[1])
+	}
+	billing := f.billing(r, sources, model, relayed)
 
 	var ro readOnly
 	if r.ReadOnly {
@@ -151,13 +161,19 @@ func (f family) prepare(r Request, model string, settings []setting) (prepared, 
 		}
 	}
 	ro.config.merge(inline)
-	config, err := inlineConfig(ro.config, slices.Concat(ro.settings, relayed, settings))
+	var forPlugin []string
+	if billing.Direct {
+		if forPlugin, err = f.addUsagePlugin(r, sources, &ro.config); err != nil {
+			return prepared{}, err
+		}
+	}
+	config, err := inlineConfig(ro.config, slices.Concat(ro.settings, relays, settings))
 	if err != nil {
 		return prepared{}, badInline(err)
 	}
 	// The tools trust PWD over their real folder.
 	env := slices.Concat([]string{configVariable + "=" + config, "PWD=" + r.inside(r.Dir)}, f.env(),
-		r.unset(f.defaults...))
+		r.unset(f.defaults...), forPlugin)
 	if r.ReadOnly {
 		env = append(env, f.prefix+"DISABLE_PROJECT_CONFIG=1")
 	}
@@ -167,10 +183,13 @@ func (f family) prepare(r Request, model string, settings []setting) (prepared, 
 	if err != nil {
 		return prepared{}, err
 	}
-	return prepared{env: env, sources: sources, access: access, agent: ro.agent, tidy: func() {
+	tidy := func() {
 		restore()
 		before.removeLitter()
-	}}, nil
+	}
+	return prepared{
+		env: env, sources: sources, access: access, billing: billing, relayed: relayed, agent: ro.agent, tidy: tidy,
+	}, nil
 }
 
 func (f family) start(r Request) (*Session, error) {
@@ -184,7 +203,10 @@ func (f family) start(r Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &transcript{tool: f.name, request: r, retries: retries{abort: r.Abort, blind: true}}
+	t := &transcript{tool: f.name, request: r, retries: retries{abort: r.Abort, blind: true}, billing: p.billing}
+	t.count.tell = r.Used
+	t.mayBeRelayed = p.billing.Direct && len(p.relayed) > 0
+	steps := newStepCounter(r, p, &t.count)
 	if r.ReadOnly {
 		args.add("--agent", p.agent)
 	} else {
@@ -194,20 +216,25 @@ func (f family) start(r Request) (*Session, error) {
 	}
 
 	stdout := &lines{limit: maxEvent, line: t.readEvent, overlong: t.skipEvent}
-	stderr := &lines{limit: maxWarning, line: t.readWarning, overlong: func([]byte) {}}
+	stderr := &lines{limit: maxWarning, overlong: func([]byte) {}, line: func(line []byte) {
+		steps.read(line)
+		t.readWarning(line)
+	}}
 	conclude := func(exit Exit) Outcome {
 		stdout.flush()
 		stderr.flush()
+		steps.finish()
 		p.tidy()
 		return Outcome{
 			Answer:       t.answer.text.String(),
-			Usage:        t.usage,
+			Usage:        t.count.total(),
 			Strict:       true,
 			Reservations: refusals(f.name, t.refused),
 			Trouble:      t.trouble(exit),
 		}
 	}
 	return &Session{
-		Args: args, Env: p.env, Access: p.access, Adjustments: moved, Stdout: stdout, Stderr: stderr, Conclude: conclude,
+		Args: args, Env: p.env, Access: p.access, Billing: p.billing, Adjustments: moved,
+		Stdout: stdout, Stderr: stderr, Conclude: conclude,
 	}, nil
 }

@@ -1,17 +1,22 @@
 package adapter
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/core/price"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// gatewaySettings declare a model, which the tools would otherwise refuse.
-func gatewaySettings(model, url string) []setting {
+const compatiblePackage = "@ai-sdk/openai-compatible"
+
+// modelAt declares a model, which the tools would otherwise refuse.
+func modelAt(model, url, npm string) []setting {
 	provider, id, _ := strings.Cut(model, "/")
 	return []setting{
-		{[]string{"provider", provider, "npm"}, `"@ai-sdk/openai-compatible"`},
+		{[]string{"provider", provider, "npm"}, quoted(npm)},
 		{[]string{"provider", provider, "options", "baseURL"}, quoted(url)},
 		{[]string{"provider", provider, "models", id, "name"}, quoted(id)},
 		// The user's own list would hide it.
@@ -32,14 +37,40 @@ func inlineConfig(config object, settings []setting) (string, error) {
 	return string(config.encode()), nil
 }
 
+// producerPackage names the one that speaks to the producer as its provider wants: with its own
+// names for limits, its caching, and its reasoning sent back.
+func (r Request) producerPackage() string {
+	switch api := r.Producer.GetApi(); {
+	case api == heddlev1.ModelApi_MODEL_API_RESPONSES:
+		return "@ai-sdk/openai"
+	case api == heddlev1.ModelApi_MODEL_API_MESSAGES:
+		return "@ai-sdk/anthropic"
+	case r.Provider == "google":
+		return "@ai-sdk/google"
+	case r.Provider == "openrouter":
+		return "@openrouter/ai-sdk-provider"
+	}
+	return compatiblePackage
+}
+
 func (r Request) producerSettings() []setting {
 	p := r.Producer
-	model := []string{"provider", producerProvider, "models", p.GetModel()}
-	settings := append(gatewaySettings(r.Model, p.GetBaseUrl()),
+	ofModel := func(name string) []string {
+		return []string{"provider", producerProvider, "models", p.GetModel(), name}
+	}
+	settings := append(modelAt(r.Model, p.GetBaseUrl(), r.producerPackage()),
 		setting{[]string{"provider", producerProvider, "options", "apiKey"}, quoted("{env:" + keyVariable + "}")})
-	if price := p.GetPrice(); price != nil {
-		settings = append(settings,
-			setting{append(model, "cost"), fmt.Sprintf(`{"input":%g,"output":%g}`, price.GetInput(), price.GetOutput())})
+	if usd := p.GetPrice(); usd != nil {
+		million := func(tokens *heddlev1.Usage) float64 { return *price.Cost(usd, tokens) }
+		settings = append(settings, setting{ofModel("cost"), fmt.Sprintf(
+			`{"input":%g,"output":%g,"cache_read":%g,"cache_write":%g}`, usd.GetInput(), usd.GetOutput(),
+			million(&heddlev1.Usage{CachedTokens: 1e6}), million(&heddlev1.Usage{CacheWriteTokens: 1e6}))})
+	}
+	// Without a limit the tools never compact a conversation.
+	if window := int(p.GetContextTokens()); window > 0 {
+		const toolsMost = 32_000
+		output := min(cmp.Or(price.Find("", p.GetModel()).MaxOutput, toolsMost), toolsMost, window/4)
+		settings = append(settings, setting{ofModel("limit"), fmt.Sprintf(`{"context":%d,"output":%d}`, window, output)})
 	}
 	return settings
 }

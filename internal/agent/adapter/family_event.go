@@ -15,12 +15,9 @@ type event struct {
 		Synthetic bool
 		Reason    string
 		Cost      float64
-		Tokens    struct {
-			Input, Output, Reasoning int64
-			Cache                    struct{ Read, Write int64 }
-		}
-		Tool  string
-		State struct {
+		Tokens    familyTokens
+		Tool      string
+		State     struct {
 			Status, Title, Output, Error string
 			Input                        struct{ Command, FilePath, Pattern string }
 			Metadata                     struct {

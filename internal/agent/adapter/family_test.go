@@ -130,7 +130,8 @@ func TestHopelessLaunchesAreAborted(t *testing.T) {
 }
 
 func TestLaunchKeepsTheUsersSettings(t *testing.T) {
-	session := start(t, "kilo", Request{Dir: "/work", TempDir: "/scratch", Title: "t", ReadOnly: true, Env: []string{
+	scratch := t.TempDir()
+	session := start(t, "kilo", Request{Dir: "/work", TempDir: scratch, Title: "t", ReadOnly: true, Env: []string{
 		"KILO_SESSION_RETRY_LIMIT=9",
 		`KILO_CONFIG_CONTENT={"permission":{"z":"deny","a":"allow"}, /* mine */ "agent":{"mine":{}}, "snapshot":true,}`,
 	}})
@@ -141,7 +142,7 @@ func TestLaunchKeepsTheUsersSettings(t *testing.T) {
 	env := strings.Join(session.Env, "\n")
 	for _, want := range []string{
 		`"permission":{"z":"deny","a":"allow"}`, `"mine":{}`, `"snapshot":false`, `"` + agent + `":{"mode":"primary"`,
-		"KILO_NO_DAEMON=1", "KILO_DB=:memory:", "PWD=/work", "TMPDIR=/scratch",
+		"KILO_NO_DAEMON=1", "KILO_DB=:memory:", "PWD=/work", "TMPDIR=" + scratch,
 	} {
 		if !strings.Contains(env, want) {
 			t.Errorf("no %s in:\n%s", want, env)

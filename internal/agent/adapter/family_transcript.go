@@ -25,6 +25,10 @@ type transcript struct {
 	tool    string
 	request Request
 	retries retries
+	billing Billing
+	count   tally
+	// mayBeRelayed says that only the plugin can tell the direct calls from the others.
+	mayBeRelayed bool
 
 	// Of the latest step.
 	answer   answerBuffer
@@ -116,17 +120,10 @@ func (t *transcript) finishStep(e *event) {
 		t.failure, t.overflowed = nil, true
 	}
 
-	tokens := e.Part.Tokens
-	step := &heddlev1.Usage{
-		InputTokens:  tokens.Input + tokens.Cache.Read + tokens.Cache.Write,
-		OutputTokens: tokens.Output + tokens.Reasoning, CachedTokens: tokens.Cache.Read,
+	t.usage = usage.Sum(t.usage, priced(e.Part.Tokens.usage(), t.billing.PriceOf(t.billing.Model), e.Part.Cost))
+	if !t.mayBeRelayed {
+		t.count.setStreamed(t.usage)
 	}
-	// The tools say zero for a model whose price they do not know.
-	if e.Part.Cost > 0 {
-		step.CostUsd = &e.Part.Cost
-	}
-	t.usage = usage.Sum(t.usage, step)
-	t.request.Used(t.usage)
 
 	if t.reason != "unknown" {
 		t.unknownFinishes = 0

@@ -17,7 +17,12 @@ func (g generic) start(r Request) (*Session, error) {
 	if r.GatewayURL != "" {
 		env = append(env, "FAIGATE_BASE_URL="+r.GatewayURL)
 	}
-	return &Session{Args: r.Command, Env: env, Stdout: answer, Stderr: io.Discard, Conclude: func(exit Exit) Outcome {
+	var billing Billing
+	if r.Producer == nil && r.GatewayURL == "" {
+		billing.Uncounted = g.name + " does not say what it uses; have it call a producer at HEDDLE_BASE_URL, " +
+			"or remove the budget"
+	}
+	conclude := func(exit Exit) Outcome {
 		out := Outcome{Answer: answer.text.String()}
 		silent := !answer.overflowed && strings.TrimSpace(out.Answer) == ""
 		switch {
@@ -31,7 +36,10 @@ func (g generic) start(r Request) (*Session, error) {
 			out.Trouble = answer.trouble()
 		}
 		return out
-	}}, nil
+	}
+	return &Session{
+		Args: r.Command, Env: env, Billing: billing, Stdout: answer, Stderr: io.Discard, Conclude: conclude,
+	}, nil
 }
 
 func (generic) render(w io.Writer) io.WriteCloser { return passThrough{w} }

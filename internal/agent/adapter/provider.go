@@ -25,6 +25,7 @@ const (
 	otherCause cause = iota
 	badKey
 	noQuota
+	unpaid
 	noSuchModel
 	unreachable
 )
@@ -32,9 +33,14 @@ const (
 // The tools often drop the status, and providers differ in which one they use.
 var (
 	quotaWords = lazy.Regexp(`(?i)rate.?limit|too many requests|quota|usage limit|hit your .{0,20}limit|` +
-		`resource.exhausted|credit balance|insufficient.(balance|credits|funds)|\b429\b`)
-	keyWords = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|` +
-		`not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable`)
+		`resource.exhausted|\b429\b`)
+	unpaidWords = lazy.Regexp(`(?i)insufficient.(quota|balance|credits|funds)|credit balance|billing.(error|hard.limit)|` +
+		`check your plan and billing details`)
+	// Google has those last words for a limit that passes within the minute.
+	passingWords = lazy.Regexp(`(?i)ai\.google\.dev|resource.exhausted`)
+	keyWords     = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|` +
+		`not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable|` +
+		`refresh.token.(was already used|reused|has expired|was revoked)|access token could not be refreshed`)
 	modelWords = lazy.Regexp(
 		`(?i)model.?not.?found|(unknown|invalid|unsupported) model|model .{1,100} (does not exist|is not supported)`)
 	networkWords = lazy.Regexp(
@@ -45,8 +51,10 @@ func (e providerError) cause() cause {
 	switch {
 	case e.status == http.StatusUnauthorized:
 		return badKey
-	case e.status == http.StatusTooManyRequests || e.status == http.StatusPaymentRequired ||
-		quotaWords().MatchString(e.message):
+	case e.status == http.StatusPaymentRequired ||
+		unpaidWords().MatchString(e.message) && !passingWords().MatchString(e.message) && chat.WaitIn(e.message) == 0:
+		return unpaid
+	case e.status == http.StatusTooManyRequests || quotaWords().MatchString(e.message):
 		return noQuota
 	case e.status == http.StatusNotFound || modelWords().MatchString(e.message):
 		return noSuchModel
@@ -56,6 +64,11 @@ func (e providerError) cause() cause {
 		return unreachable
 	}
 	return otherCause
+}
+
+// refusesKey reports whether no call with this key can succeed. A 403 may be about one model, or one prompt.
+func (e providerError) refusesKey() bool {
+	return e.cause() == unpaid || e.cause() == badKey && e.status != http.StatusForbidden
 }
 
 // wait is how long the provider asked for, in a header or else in words.
@@ -71,6 +84,8 @@ func (e providerError) String() string {
 	return text
 }
 
+const payAdvice = "the account is unpaid; add credit to it, or use another"
+
 // remedies are what a person can do about a tool's failed calls.
 type remedies struct {
 	tool string
@@ -84,6 +99,8 @@ func (r remedies) explain(e providerError) (t Trouble) {
 	case badKey:
 		return troublef(heddlev1.FailureKind_FAILURE_KIND_TOOL,
 			"%s: %s (log in with `%s` on the runner, or give it the key with --pass-env)", r.tool, e, r.login)
+	case unpaid:
+		return troublef(heddlev1.FailureKind_FAILURE_KIND_TOOL, "%s: %s (%s)", r.tool, e, payAdvice)
 	case noQuota:
 		t = troublef(heddlev1.FailureKind_FAILURE_KIND_QUOTA, "%s reached a rate limit or quota: %s", r.tool, e)
 		t.RetryAfter = e.wait()

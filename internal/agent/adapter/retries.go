@@ -68,6 +68,8 @@ func (r *retries) failed(e providerError) {
 // silence after one does.
 func (r *retries) allowance(c cause) (int, time.Duration) {
 	switch {
+	case c == unpaid:
+		return 1, 0
 	case c == badKey || c == noSuchModel:
 		return maxRefusals, networkPatience
 	case c == noQuota:

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/builtin/internal/toolbox"
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/price"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -64,7 +65,7 @@ type Config struct {
 func For(p *heddlev1.Producer, key string) Config {
 	return Config{
 		Endpoint:      chat.EndpointOf(p, key),
-		ContextTokens: int(p.GetContextTokens()), Price: p.GetPrice(),
+		ContextTokens: price.WindowOf(p), Price: price.Of(p),
 	}
 }
 
@@ -247,8 +248,8 @@ func (a *Agent) account(turn chat.Completion, reply *Reply) {
 		CostUsd: u.Cost,
 	}
 	// A gateway says zero when the bill goes to the user's own account elsewhere.
-	if price := a.config.Price; price != nil && step.GetCostUsd() == 0 {
-		step.CostUsd = new((float64(u.Input)*price.GetInput() + float64(u.Output)*price.GetOutput()) / 1e6)
+	if a.config.Price != nil && step.GetCostUsd() == 0 {
+		step.CostUsd = price.Cost(a.config.Price, step)
 	}
 	reply.Usage = usage.Sum(reply.Usage, step)
 	a.emit(Event{Type: Used, Usage: step, Model: turn.Model})

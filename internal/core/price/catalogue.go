@@ -98,7 +98,7 @@ var catalogue = sync.OnceValue(func() index {
 func convert(m catwalk.Model) Model {
 	model := Model{Window: int(m.ContextWindow), MaxOutput: int(m.DefaultMaxTokens)}
 	// Zero also stands for a price that is not listed.
-	if m.CostPer1MIn == 0 && m.CostPer1MOut == 0 && !strings.HasSuffix(m.ID, ":free") {
+	if m.CostPer1MIn <= 0 && m.CostPer1MOut <= 0 && !strings.HasSuffix(m.ID, ":free") {
 		return model
 	}
 	p := &heddlev1.Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut}

@@ -4,6 +4,7 @@ package price
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -29,6 +30,20 @@ func Cost(p *heddlev1.Price, tokens *heddlev1.Usage) *float64 {
 	return new(millionths / 1e6)
 }
 
+// CostWithLongCache is Cost where some of the writes went to Anthropic's cache for an hour, at twice
+// the price of input.
+func CostWithLongCache(p *heddlev1.Price, tokens *heddlev1.Usage, longWrites int64) *float64 {
+	usd := Cost(p, tokens)
+	if usd != nil && longWrites > 0 {
+		usual := Cost(p, &heddlev1.Usage{CacheWriteTokens: longWrites})
+		*usd += 2*p.GetInput()*float64(longWrites)/1e6 - *usual
+	}
+	return usd
+}
+
+// IsStatedAt reports whether the provider at an address says what each call has cost.
+func IsStatedAt(url string) bool { return strings.HasPrefix(url, "https://openrouter.ai/") }
+
 // Of returns a producer's price, or nil if that is unknown.
 func Of(p *heddlev1.Producer) *heddlev1.Price {
 	if p.GetPrice() != nil {
@@ -40,10 +55,10 @@ func Of(p *heddlev1.Producer) *heddlev1.Price {
 	return Find(p.GetBaseUrl(), p.GetModel()).Price
 }
 
-// mayBeGateway reports whether only its address makes a producer free, while its model is one
-// that nobody runs at home.
+// mayBeGateway reports whether only its address makes a producer free, while it takes a key, or
+// its model is one that nobody runs at home.
 func mayBeGateway(p *heddlev1.Producer) bool {
-	return slices.Contains(p.GetInferred(), "cost") && IsHosted(p.GetModel())
+	return slices.Contains(p.GetInferred(), "cost") && (p.GetKeyEnv() != "" || IsHosted(p.GetModel()))
 }
 
 // Complete fills in the cached prices that a user left out, in the catalogue's proportions.

@@ -51,7 +51,8 @@ func TestAProducersPriceAndWindow(t *testing.T) {
 		guessedFree + `model: "gpt-5"`:                                   "1.25 10 0.125 0, 400000",
 		guessedFree + `model: "claude-of-tomorrow"`:                      "unknown, 0",
 		guessedFree + `model: "gpt-oss-120b"`:                            "0 0 0 0, 0",
-		`model: "acme-2"`:                                                "unknown, 0",
+		guessedFree + `model: "smart" key_env: "LITELLM_KEY"`:            "unknown, 0",
+		`model: "acme-2"`: "unknown, 0",
 	} {
 		p := &heddlev1.Producer{}
 		if err := prototext.Unmarshal([]byte(text), p); err != nil {

@@ -134,6 +134,7 @@ func Build(s Sources) *Report {
 		SubmittedAt: run.GetSubmittedAt().AsTime(),
 		AsOf:        s.Now.UTC(),
 		Usage:       usageOf(run.GetUsage()),
+		WholeUsage:  wholeUsage(run),
 		Changes:     changes(s.Landings),
 		Models:      models(run),
 		LowerLevels: LowerLevels(run),
@@ -166,8 +167,15 @@ func each[From, To any](list []From, convert func(From) To) []To {
 	return converted
 }
 
+func wholeUsage(run *heddlev1.Run) *Usage {
+	if run.GetEarlierUsage() == nil {
+		return nil
+	}
+	return new(usageOf(usage.OfRun(run)))
+}
+
 func usageOf(u *heddlev1.Usage) Usage {
-	converted := Usage{InputTokens: u.GetInputTokens(), OutputTokens: u.GetOutputTokens()}
+	converted := Usage{InputTokens: u.GetInputTokens(), OutputTokens: u.GetOutputTokens(), Estimated: u.GetEstimated()}
 	if !usage.Unpriced(u) {
 		converted.CostUSD = new(u.GetCostUsd())
 	}

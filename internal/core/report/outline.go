@@ -104,6 +104,7 @@ func (r *Report) outline() outline {
 		{"Workspace", r.Workspace},
 		{"Profile", r.Profile},
 		{"Usage", r.Usage.text()},
+		{"With the runs that it retries", cmp.Or(r.WholeUsage, &Usage{}).text()},
 		{"Could not read", plain.Some(r.Unreadable)},
 	}, func(fact [2]string) bool { return fact[1] == "" })
 	return o
@@ -124,7 +125,9 @@ func (r *Report) tally() string {
 }
 
 func (u Usage) text() string {
-	return usage.Text(&heddlev1.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CostUsd: u.CostUSD})
+	return usage.Text(&heddlev1.Usage{
+		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CostUsd: u.CostUSD, Estimated: u.Estimated,
+	})
 }
 
 func (u Usage) cost() string {
@@ -133,6 +136,8 @@ func (u Usage) cost() string {
 		return "unknown"
 	case u.InputTokens+u.OutputTokens == 0 && *u.CostUSD == 0:
 		return ""
+	case u.Estimated:
+		return fmt.Sprintf("$%.4f (estimated)", *u.CostUSD)
 	}
 	return fmt.Sprintf("$%.4f", *u.CostUSD)
 }

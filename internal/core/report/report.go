@@ -26,8 +26,10 @@ type Report struct {
 	RetryOf     string                       `json:"retry_of"`
 	SubmittedAt time.Time                    `json:"submitted_at"`
 	// AsOf is when the run ended, or else when the report was made.
-	AsOf         time.Time     `json:"as_of"`
-	Usage        Usage         `json:"usage"`
+	AsOf  time.Time `json:"as_of"`
+	Usage Usage     `json:"usage"`
+	// WholeUsage adds that of the runs that it retries, if they had any.
+	WholeUsage   *Usage        `json:"whole_usage,omitempty"`
 	Reservations []Reservation `json:"reservations"`
 	Tasks        []Task        `json:"tasks"`
 	Changes      []Change      `json:"changes"`
@@ -61,6 +63,8 @@ type Usage struct {
 	OutputTokens int64 `json:"output_tokens"`
 	// CostUSD is nil when the price is unknown.
 	CostUSD *float64 `json:"cost_usd"`
+	// Estimated says that some call did not tell what it used.
+	Estimated bool `json:"estimated,omitempty"`
 }
 
 // Reservation is a shortfall that did not stop the work.

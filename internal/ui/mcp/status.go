@@ -97,8 +97,8 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 	for _, task := range run.GetTasks() {
 		out.Counts[words.Of(task.GetState())]++
 	}
-	if run.GetUsage() != nil {
-		out.Usage = usage.Text(run.GetUsage())
+	if usage.OfRun(run) != nil {
+		out.Usage = usage.RunText(run)
 	}
 	shown := slices.Clone(run.GetTasks())
 	reservations := run.GetReservations()

@@ -49,6 +49,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"verdict": words.Of[heddlev1.Verdict],
 		"claim":   words.Of[heddlev1.ClaimState],
 		"tier":    words.Dashed[heddlev1.ModelTier],
+		"whole":   usage.OfRun,
 		"price":   words.Dashed[heddlev1.CostClass],
 	}).ParseFS(files, "templates/*.html"))
 })
@@ -78,6 +79,13 @@ func prose(text string) template.HTML {
 }
 
 func cost(u *heddlev1.Usage) string {
+	if u.GetEstimated() {
+		return dollars(u) + " (estimated)"
+	}
+	return dollars(u)
+}
+
+func dollars(u *heddlev1.Usage) string {
 	switch usd := u.GetCostUsd(); {
 	case usage.Unpriced(u):
 		return "unpriced"

@@ -20,6 +20,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/price"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -47,8 +48,7 @@ type Agent struct {
 	Included []mask.Secret
 	// AllowPrivateFetch lets the built-in producer fetch from private addresses.
 	AllowPrivateFetch bool
-	// Used is told what all launches have used so far. It must not block.
-	Used func(*heddlev1.Usage)
+	Account           Account
 }
 
 // Outcome is what came of a task's work. It holds even if the work failed.
@@ -164,19 +164,32 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	if q.paths.Temp, err = a.Launcher.Temp.New(); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	bill := a.newBill(q, r.Resolution, keys, stop)
+	keys.metered = &bill.meter
 	request := a.request(q, r.Resolution, keys)
+	request.Used = func(used *heddlev1.Usage) {
+		if used != nil {
+			keys.copies.Answered()
+			a.Launcher.Touch()
+			bill.setTold(used)
+		}
+	}
 	if q.paths.ModelURL, err = a.relayModel(ctx, &request, r.Resolution); err != nil {
 		return err
 	}
 	r.producer = r.Producer.GetName()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
 	request.Abort = func() { stop(errToolAborted) }
 	session, err := adapter.Start(a.Tool.Adapter(), request)
 	if err != nil {
 		return asFault(err)
 	}
 	r.Routing.Adjustments = addAdjustments(r.Routing.GetAdjustments(), session.Adjustments)
+	if err := bill.open(session.Billing); err != nil {
+		session.Conclude(adapter.Exit{Code: -1}) // It puts back what the adapter has moved aside.
+		return err
+	}
 
 	command, err := a.Tool.command(q.paths, session.Args)
 	if err != nil {
@@ -203,6 +216,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 		exit.Code = r.ending.Code
 	}
 	r.outcome = session.Conclude(exit)
+	r.outcome.Usage = bill.close(r.outcome.Usage)
 	if r.Producer != nil && r.outcome.Kind == fault.Endpoint {
 		a.Roster.Doubt(r.Producer)
 	}
@@ -241,10 +255,6 @@ func (a *Agent) request(q question, model resolve.Resolution, keys *keyring) ada
 	request.Command = a.Tool.ownWords()
 	request.Model = model.Routing.GetResolved().GetModel()
 	request.Prompt = q.text
-	request.Used = func(used *heddlev1.Usage) {
-		keys.copies.Answered()
-		a.Used(usage.Sum(q.earlier, used))
-	}
 	for _, path := range []string{q.paths.Diff, q.paths.Skills} {
 		if path != "" {
 			request.AlsoRead = append(request.AlsoRead, q.paths.Inside(path))
@@ -301,9 +311,17 @@ func (a *Agent) relayModel(ctx context.Context, request *adapter.Request, model 
 	if key != "" {
 		keys = []string{key}
 	}
-	url, standIns, err := request.Keys.Relay(model.Producer.GetBaseUrl(), keys...)
+	base, api := model.Producer.GetBaseUrl(), roster.APIOf(model.Producer)
+	request.Provider = roster.WellKnown(func(string) string { return "" }).At(base).Name
+	if request.Provider == "google" && adapter.TraitsOf(a.Tool.Adapter()).GeminiAPI {
+		base = strings.TrimSuffix(base, "/openai")
+	}
+	url, standIns, err := request.Keys.Relay(base, keys...)
 	request.Producer = proto.CloneOf(model.Producer)
-	request.Producer.Api = roster.APIOf(model.Producer)
+	// These go by the address, which from here on is the relay's.
+	request.Producer.Api = api
+	request.Producer.Price = price.Of(model.Producer)
+	request.Producer.ContextTokens = uint32(price.WindowOf(model.Producer))
 	request.Producer.BaseUrl = url
 	request.Key = cmp.Or(standIns...)
 	return url, err
@@ -329,7 +347,9 @@ func addAdjustments(recorded, more []*heddlev1.Adjustment) []*heddlev1.Adjustmen
 
 // judge weighs how a tool's process ended against what its adapter saw.
 func judge(tool string, ending *launch.Ending, trouble adapter.Trouble) error {
-	own := &fault.Fault{Kind: trouble.Kind, Message: trouble.Problem, RetryAfter: trouble.RetryAfter}
+	own := &fault.Fault{
+		Kind: trouble.Kind, Message: trouble.Problem, RetryAfter: trouble.RetryAfter, KeyRefused: trouble.KeyRefused,
+	}
 	stopper, stopped := errors.AsType[*fault.Fault](ending.Cause)
 	switch {
 	case trouble.Awaiting && stopped && stopper.Idle:

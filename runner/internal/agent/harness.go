@@ -34,6 +34,12 @@ func (r Report) Outcome(lease *heddlev1.Lease, secrets mask.Secrets, log *logs.L
 	if short := roster.Shortfall(task.GetStrengths(), nil, model); short != nil {
 		out.Reservations = append(out.Reservations, short)
 	}
+	if lease.GetBudget() != nil {
+		out.Reservations = append(out.Reservations, &heddlev1.Reservation{
+			Concern:    "a harness did this task with its own model, so the budget could not count it",
+			Suggestion: "see the harness for what it cost, or give the task to a tool or a producer",
+		})
+	}
 	if task.GetGate() {
 		out.Verdict = r.Verdict
 	}

@@ -3,11 +3,17 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
@@ -27,12 +33,18 @@ type keyring struct {
 	// observe, if set, sees every response that passes a relay.
 	observe func(*http.Response)
 
+	// metered, if set, is what the relays make their calls with. It leads back to RoundTrip.
+	metered http.RoundTripper
+
 	// transport is made once the launch's variables are known, which is before its first call.
 	transport atomic.Pointer[http.Transport]
 
 	relays []*relay.Relay
 	broker *login.Broker
-	copies login.Copies
+	// listener, at listenerURL, hears from the tool of the calls that pass no relay.
+	listener    *http.Server
+	listenerURL string
+	copies      login.Copies
 	// unsaved is why a refreshed login did not reach the host.
 	unsaved error
 }
@@ -44,7 +56,7 @@ func (k *keyring) Withheld(name string) string { return environ.Lookup(k.withhel
 func (k *keyring) IsProducers(name string) bool { return k.roster.IsKey(name, k.Withheld(name)) }
 
 func (k *keyring) Relay(url string, keys ...string) (string, []string, error) {
-	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Transport: k, Observe: k.observe})
+	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Transport: cmp.Or[http.RoundTripper](k.metered, k), Observe: k.observe})
 	if err != nil {
 		return "", nil, err
 	}
@@ -58,6 +70,21 @@ func (k *keyring) Broker(file login.File, tokenURL string) (_ string, err error)
 		return "", err
 	}
 	return k.broker.URL(), nil
+}
+
+func (k *keyring) Listen(handler http.Handler) (string, error) {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("listen for the tool's count of its calls: %w", err)
+	}
+	path := "/" + rand.Text() // Or any process of the host could use the budget up.
+	routes := http.NewServeMux()
+	routes.Handle("POST "+path, handler)
+	server := &http.Server{Handler: routes, ErrorLog: log.New(io.Discard, "", 0), ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(socket) }() // It ends with close.
+	k.listener = server
+	k.listenerURL = "http://" + socket.Addr().String() + path
+	return k.listenerURL, nil
 }
 
 func (k *keyring) Failure() string {
@@ -85,6 +112,9 @@ func (k *keyring) equip(c *launch.Command, access adapter.Access) {
 	}
 	if k.broker != nil {
 		own = append(own, k.broker.URL())
+	}
+	if k.listener != nil {
+		own = append(own, k.listenerURL)
 	}
 	if len(own) > 0 {
 		k.transport.Store(relay.Transport(c.Env))
@@ -140,6 +170,9 @@ func (k *keyring) close() {
 	}
 	if k.broker != nil {
 		k.broker.Close()
+	}
+	if k.listener != nil {
+		_ = k.listener.Close() // Only a listener that is closed already fails.
 	}
 	if transport := k.transport.Load(); transport != nil {
 		transport.CloseIdleConnections()

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
@@ -38,7 +39,7 @@ type attempt struct {
 	producers []*heddlev1.Producer
 	variables variables
 	// used is told what its agents have used so far.
-	used func(*heddlev1.Usage)
+	account agent.Account
 	// inPlace says that a harness does the work, between two processes of ours.
 	inPlace  bool
 	sandbox  *sandbox.Attempt
@@ -122,15 +123,14 @@ func (h *Host) recordStart(lease *heddlev1.Lease, slot *Slot) error {
 
 // Run carries out a lease, and returns its result, which is in the outbox if
 // anything was executed. To stop it, end ctx with a cause from the package fault.
-// used is told an agent's usage so far, and must not block.
 func (h *Host) Run(
-	ctx context.Context, slot *Slot, lease *heddlev1.Lease, used func(*heddlev1.Usage),
+	ctx context.Context, slot *Slot, lease *heddlev1.Lease, account agent.Account,
 ) *heddlev1.AttemptResult {
 	began := time.Now()
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	a := h.newAttempt(lease, slot, abort)
-	a.used = used
+	a.account = account
 	a.room.Patient(ctx, began)
 
 	err := a.take(ctx, a.opening())

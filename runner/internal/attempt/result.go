@@ -118,6 +118,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 
 	f := withWithheld(e.failure, out.change.withheld, out.artifacts.withheld)
 	r.Failure = f.Failure(secrets)
+	r.KeyRefused = f.KeyRefused
 	if f.Kind == fault.Quota && f.RetryAfter > 0 {
 		r.RetryAfter = durationpb.New(f.RetryAfter)
 	}

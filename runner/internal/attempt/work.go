@@ -52,7 +52,7 @@ func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
 		Withheld:          a.variables.task.Withheld,
 		Included:          a.folder.Secrets,
 		AllowPrivateFetch: slices.Contains(h.Environment.Variables, fetchVariable),
-		Used:              a.used,
+		Account:           a.account,
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {

@@ -50,6 +50,8 @@ type Fault struct {
 	HandBack bool
 	// RetryAfter is how long a provider asked to wait.
 	RetryAfter time.Duration
+	// KeyRefused says that a producer will not take this runner's key.
+	KeyRefused bool
 	// Idle marks the idle timeout, and Unstartable a program that would not execute.
 	Idle, Unstartable bool
 }

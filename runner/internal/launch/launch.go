@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -99,6 +100,15 @@ type Launcher struct {
 	Background supervise.Background
 
 	started, unconfirmed bool
+	// idle runs while Work does, under an IdleTimeout.
+	idle atomic.Pointer[time.Timer]
+}
+
+// Touch says that the work is not idle, although it may be silent. Any goroutine may call it.
+func (l *Launcher) Touch() {
+	if timer := l.idle.Load(); timer != nil {
+		timer.Reset(l.IdleTimeout)
+	}
 }
 
 // Started reports whether the attempt's start is on record.
@@ -209,7 +219,9 @@ func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
 		idle.Idle = true
 		timer := time.AfterFunc(l.IdleTimeout, func() { stop(idle) })
 		defer timer.Stop()
-		activity = logs.WriterFunc(func([]byte) { timer.Reset(l.IdleTimeout) })
+		l.idle.Store(timer)
+		defer l.idle.Store(nil)
+		activity = logs.WriterFunc(func([]byte) { l.Touch() })
 	}
 	c.Stdout = io.MultiWriter(activity, cmp.Or(c.Stdout, io.Discard), l.Logs.Log(logs.Stdout))
 	c.Stderr = io.MultiWriter(activity, cmp.Or(c.Stderr, io.Discard), l.Logs.Log(logs.Stderr))

@@ -15,6 +15,8 @@ type holding struct {
 	result *heddlev1.AttemptResult
 	// usage is the latest report of a running agent.
 	usage *heddlev1.UsageReport
+	// waiting has the model calls that the controller has yet to allow, by their numbers.
+	waiting map[uint64]chan struct{}
 }
 
 // accept registers a lease before it returns, so that the next Hello lists it.
@@ -29,7 +31,7 @@ func (s *session) accept(lease *heddlev1.Lease) {
 	if s.leaving {
 		stop(fault.Interrupted(shuttingDown))
 	}
-	s.held[id] = &holding{stop: stop}
+	s.held[id] = &holding{stop: stop, waiting: map[uint64]chan struct{}{}}
 	s.working++
 	s.goroutines.Go(func() {
 		result := s.carryOut(ctx, lease)
@@ -55,21 +57,12 @@ func (s *session) carryOut(ctx context.Context, lease *heddlev1.Lease) *heddlev1
 	}
 	log := s.Host.Logger
 	log.Debug("task started", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "attempt", lease.GetNumber())
-	result := s.Host.Run(ctx, slot, lease, func(used *heddlev1.Usage) { s.reportUsage(lease.GetAttempt(), used) })
+	result := s.Host.Run(ctx, slot, lease, account{s, lease.GetAttempt()})
 	log.Debug("task ended", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "termination", result.GetTermination())
 	if result.GetFailure() != nil {
 		s.checkHealth() // The controller should hear of a full disk before it leases again.
 	}
 	return result
-}
-
-func (s *session) reportUsage(id string, used *heddlev1.Usage) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if h := s.held[id]; h != nil && used != nil {
-		h.usage = &heddlev1.UsageReport{Attempt: id, Usage: used}
-		s.outgoing.pushUsage(h.usage)
-	}
 }
 
 func (s *session) deliver(result *heddlev1.AttemptResult) {

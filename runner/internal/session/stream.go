@@ -227,6 +227,8 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 		}
 	case *heddlev1.AttachResponse_Stop:
 		s.cancel(m.Stop.GetAttempt())
+	case *heddlev1.AttachResponse_CallAllowed:
+		s.allow(m.CallAllowed)
 	case *heddlev1.AttachResponse_Acks:
 		s.takeAcks(m.Acks)
 	case *heddlev1.AttachResponse_LeasingEnded:

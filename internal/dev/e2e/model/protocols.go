@@ -1,9 +1,11 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -145,6 +147,14 @@ func streamResponse(w io.Writer, r Request, reply Reply) func() {
 		items = []object{reasoning, item}
 	}
 	for i, item := range items {
+		if slices.Contains(r.Tools, "bash") { // opencode and kilo go by the pieces, which the others can do without.
+			item["id"] = cmp.Or(item["id"], any("item_"+r.callID()))
+			item["status"] = "completed"
+			sendEvent(w, "response.output_item.added", object{"item": item, "output_index": i})
+			if item["type"] == "message" {
+				sendEvent(w, "response.output_text.delta", object{"item_id": item["id"], "delta": reply.text})
+			}
+		}
 		sendEvent(w, "response.output_item.done", object{"item": item, "output_index": i})
 	}
 	return func() {

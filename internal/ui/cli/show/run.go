@@ -119,7 +119,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		{"workspace", fmt.Sprintf("%s (%s)", run.GetWorkspace().GetPath(), words.Of(run.GetWorkspace().GetMode()))},
 		{"retry of", run.GetRetryOf()},
 		{"profile", run.GetProfile()},
-		{"usage", usage.Text(run.GetUsage())},
+		{"usage", usage.RunText(run)},
 		{"budget", budget(run)},
 		{"sandbox", levels(run)},
 	}

@@ -56,7 +56,7 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	if run.GetReason() != "" {
 		s.Say("Reason: %s", Line(run.GetReason()))
 	}
-	if text := usage.Text(run.GetUsage()); text != "" {
+	if text := usage.RunText(run); text != "" {
 		s.Say("Usage: %s", text)
 	}
 }
