@@ -26,7 +26,7 @@ const (
 	// maxFiles is how many files a skill may have.
 	maxFiles = 1000
 	// maxBodyBytes is the size of the longest instructions.
-	maxBodyBytes = 256 << 10
+	maxBodyBytes = 1 << 20
 
 	maxNameBytes        = 128
 	maxDescriptionBytes = 4096

@@ -58,7 +58,7 @@ func Walk(sources ...Source) iter.Seq[Found] {
 			case err != nil:
 				w.fail(w.Start, err)
 			case info.IsDir():
-				w.search(w.Start, 0)
+				w.collect(w.Start)
 			case strings.EqualFold(path.Base(w.Start), MainFile):
 				w.read(w.Start, folderSkill)
 			default:
@@ -78,6 +78,9 @@ type walker struct {
 	stopped, empty bool
 	entries        int
 	seen           map[string]sighting
+	// loose are the files that may be skills, and shelves the folders that hold a skill's folder.
+	loose   []string
+	shelves map[string]bool
 }
 
 type sighting struct{ file, sha256 string }
@@ -87,6 +90,8 @@ type form uint8
 
 const (
 	folderSkill form = iota
+	// nestedSkill lies inside another, and may be no more than an example there.
+	nestedSkill
 	// namedFile was asked for, and strayFile only lies in a folder of skills.
 	namedFile
 	strayFile
@@ -120,15 +125,44 @@ func mainFileIn(entries []fs.DirEntry) string {
 	return ""
 }
 
-func (w *walker) search(dir string, depth int) {
+// collect reads the skills below dir. Where there are folders of skills, other Markdown files
+// are a repository's own: its agents, templates and docs.
+func (w *walker) collect(dir string) {
+	w.loose = nil
+	w.shelves = map[string]bool{}
+	w.search(dir, 0, folderSkill)
+	for _, name := range w.loose {
+		switch {
+		case w.stopped:
+		case len(w.shelves) == 0:
+			w.read(name, strayFile)
+		case w.shelves[path.Dir(name)]:
+			w.mention(name)
+		}
+	}
+}
+
+// mention warns of a file that would be a skill, if there were no folders of skills beside it.
+func (w *walker) mention(name string) {
+	var found Found
+	if w.load(&found, name, strayFile) == nil && found.Bundle != nil {
+		w.emit(Found{File: w.show(name), Warnings: textfile.Faults{{File: w.show(name), Line: 1,
+			Message: "not taken for a skill, because there are skill folders beside it; add it by its own path, or give it a folder"}}})
+	}
+}
+
+// search reads each skill's folder that it finds as the form given.
+func (w *walker) search(dir string, depth int, as form) {
 	entries, err := fs.ReadDir(w.FS, dir)
 	if err != nil {
-		w.fail(dir, err)
+		if as == folderSkill { // Or else the skill around it has said so.
+			w.fail(dir, err)
+		}
 		return
 	}
 	if main := mainFileIn(entries); main != "" {
-		w.read(path.Join(dir, main), folderSkill)
-		return
+		w.read(path.Join(dir, main), as)
+		as = nestedSkill
 	}
 	w.entries += len(entries)
 	if w.entries > maxWalkEntries {
@@ -142,10 +176,11 @@ func (w *walker) search(dir string, depth int) {
 		case isLitter(entry.Name()):
 		case entry.IsDir():
 			if depth < maxDepth {
-				w.search(name, depth+1)
+				w.search(name, depth+1, as)
 			}
+		case as == nestedSkill:
 		case strings.EqualFold(path.Ext(name), ".md"):
-			w.read(name, strayFile)
+			w.loose = append(w.loose, name)
 		case entry.Type()&fs.ModeSymlink != 0:
 			w.followLink(name)
 		}
@@ -171,6 +206,12 @@ func (w *walker) read(name string, form form) {
 	if err := w.load(&found, name, form); err != nil {
 		found.Faults = append(found.Faults, w.fault(name, err))
 	}
+	if form == folderSkill && w.shelves != nil {
+		w.shelves[path.Dir(path.Dir(name))] = true
+	}
+	if form == nestedSkill && len(found.Faults) > 0 {
+		return
+	}
 	w.empty = w.empty && found.Bundle == nil && len(found.Faults) == 0
 	if len(found.Faults) > 0 {
 		found.Bundle, found.Data, found.Skill = nil, nil, nil
@@ -179,7 +220,7 @@ func (w *walker) read(name string, form form) {
 		switch first, taken := w.seen[key]; {
 		case !taken:
 			w.seen[key] = sighting{found.File, found.Skill.GetSha256()}
-		case first.sha256 == found.Skill.GetSha256():
+		case first.sha256 == found.Skill.GetSha256(), form == nestedSkill:
 			return
 		default:
 			w.fail(name, fmt.Errorf("the name %s is taken by %s; rename one of them", found.Bundle.GetName(), first.file))
@@ -199,7 +240,8 @@ func (w *walker) load(found *Found, name string, form form) error {
 		})
 	}}
 	place := strings.TrimSuffix(main, path.Ext(main))
-	if form == folderSkill {
+	isFolder := form == folderSkill || form == nestedSkill
+	if isFolder {
 		place = path.Base(w.show(dir))
 	}
 	// README.md, LICENSE.md and their like are not expected to be skills.
@@ -221,12 +263,12 @@ func (w *walker) load(found *Found, name string, form form) error {
 		return nil
 	}
 	n := newNotes(found.File)
-	found.Bundle = parse(text, place, form != folderSkill, n)
+	found.Bundle = parse(text, place, !isFolder, n)
 	found.Faults, found.Warnings = n.faults.Faults(), n.warnings.Faults()
 	if found.Bundle == nil {
 		return nil
 	}
-	if form == folderSkill {
+	if isFolder {
 		if err := f.gather(main); err != nil {
 			return err
 		}

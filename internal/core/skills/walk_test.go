@@ -86,7 +86,7 @@ func TestABrokenSkillIsNamedAndTheRestLoad(t *testing.T) {
 		"---\nname: a\ndescription: other\n---\n": ": the name a is taken by in/a/SKILL.md",
 		"---\ndescription: d\n---\n" + strings.Repeat("x", maxBodyBytes+1): ": the instructions are longer than the limit",
 	} {
-		all := slices.Collect(Walk(Source{FS: fstest.MapFS{"a/SKILL.md": plain("a"), "b/SKILL.md": file(text), "c.md": plain("c")}, Shown: "in", Start: "."}))
+		all := slices.Collect(Walk(Source{FS: fstest.MapFS{"a/SKILL.md": plain("a"), "b/SKILL.md": file(text), "c/SKILL.md": plain("c")}, Shown: "in", Start: "."}))
 		if len(all) != 3 || all[0].Bundle == nil || all[1].Bundle != nil || all[2].Bundle == nil {
 			t.Fatalf("%.60q: found %d", text, len(all))
 		}
@@ -166,7 +166,7 @@ func TestAProjectShadowsTheLibrary(t *testing.T) {
 		".claude/skills/linked":                link("../../vendor/linked"),
 		"vendor/linked/SKILL.md":               plain("Shared"),
 	})
-	if got := names(p.All()); got != "deploy linked near" || p.Find("deploy").GetDescription() != "Ship our service" {
+	if got := names(p.All()); got != "deploy inner linked near" || p.Find("deploy").GetDescription() != "Ship our service" {
 		t.Errorf("the project has %v", p.All())
 	}
 	if len(p.Broken) != 1 || !strings.HasPrefix(p.Broken.Error(), ".claude/skills/bad/SKILL.md:1:") {
@@ -203,5 +203,23 @@ func TestCheckRefusesWhatCannotBeWrittenOut(t *testing.T) {
 		if err := Check(bundle); (err == nil) != tc.ok {
 			t.Errorf("%+v: %v", tc, err)
 		}
+	}
+}
+
+func TestWhereThereAreSkillFoldersOnlyTheyAreSkills(t *testing.T) {
+	var got []string
+	for found := range Walk(Source{Start: ".", FS: fstest.MapFS{
+		"agents/x.agent.md":             file("---\nname: x\ndescription: An agent\n---\n"),
+		".github/ISSUE_TEMPLATE/bug.md": file("---\nname: Bug\nabout: Report one\n---\n"),
+		"skills/x/SKILL.md":             file("---\ndescription: Large\n---\n" + strings.Repeat("Do it.\n", 42_000)),
+		"skills/x/parts/inner/SKILL.md": plain("Nested"),
+		"skills/x/template/SKILL.md":    file("# Fill this in"),
+		"skills/beside.md":              plain("Loose"),
+	}}) {
+		got = append(got, fmt.Sprint(found.File, " ", found.Bundle.GetDescription(), " ", len(found.Faults), len(found.Warnings)))
+	}
+	want := []string{"skills/x/SKILL.md Large 0 0", "skills/x/parts/inner/SKILL.md Nested 0 0", "skills/beside.md  0 1"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
