@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -25,6 +26,9 @@ type Import struct {
 	Providers Providers
 	// BaseURL and KeyEnv, where given, hold for every entry.
 	BaseURL, KeyEnv string
+	Presets         Presets
+	// Note, if set, is told of what an entry has that no producer keeps.
+	Note func(format string, args ...any)
 }
 
 // oldEntry is one file's header.
@@ -55,6 +59,16 @@ func (e oldEntry) list(name string) []string {
 	items, err := e.fields.List(e.key(name))
 	e.fault(name, err)
 	return items
+}
+
+// count returns 0 for a key that is absent.
+func (e oldEntry) count(name string, most uint32) uint32 {
+	text := e.text(name)
+	n, err := yamlfile.ParseCount(cmp.Or(text, "0"))
+	if err != nil || n > most {
+		e.fault(name, fmt.Errorf("%.40q is not a whole number up to %d", text, most))
+	}
+	return n
 }
 
 // line returns where a key stands, or the first if it is absent.
@@ -93,11 +107,11 @@ func (in Import) Read(file string, data []byte) (*heddlev1.Producer, error) {
 		return nil, report.Err()
 	}
 	switch job := strings.ToLower(e.text("tier")); job {
-	case "leader", "qc":
+	case "leader", "qc", "coordinator":
 		return nil, fmt.Errorf("a %s is %w", job, ErrNotProducer)
 	case "", "producer":
 	default:
-		e.fault("tier", fmt.Errorf("%.40q is not producer, leader or qc; a model's tier goes in model_tier", job))
+		e.fault("tier", fmt.Errorf("%.40q is not producer, leader, coordinator or qc; a model's tier goes in model_tier", job))
 	}
 	stem := strings.Join(strings.Fields(strings.TrimSuffix(path.Base(file), path.Ext(file))), "-")
 	p := &heddlev1.Producer{
@@ -108,12 +122,14 @@ func (in Import) Read(file string, data []byte) (*heddlev1.Producer, error) {
 		Strengths: Strengths(e.list("capability_tags")), Skills: e.list("skills"), Identity: strings.TrimSpace(f.Body),
 	}
 	e.fault("capability_tags", CheckStrengths(p.GetStrengths()))
-	if text := e.text("capacity_cap"); text != "" {
-		n, err := yamlfile.ParseCount(text)
-		p.Cap = n
-		if err != nil || n < 1 || n > maxCap {
-			e.fault("capacity_cap", fmt.Errorf("%.40q is not a whole number from 1 to %d", text, maxCap))
-		}
+	p.Cap = max(1, e.count("capacity_cap", maxCap)) // As Modulatio has it.
+	p.ContextTokens = e.count("context_budget", math.MaxInt32)
+	if fallbacks := e.list("fallbacks"); len(fallbacks) > 0 && in.Note != nil {
+		in.Note("%s:%d: a producer has no fallbacks of its own; name %s in a task's `fallback`",
+			file, e.line("fallbacks"), strings.Join(fallbacks, ", "))
+	}
+	if own, isPreset := in.Presets[p.GetModel()]; isPreset {
+		own.describe(p)
 	}
 	if _, notText := e.fields.Get(e.key("model")).Value.AsText(); notText == nil {
 		e.fault("model", in.locate(p))
@@ -135,13 +151,19 @@ func (in Import) locate(p *heddlev1.Producer) error {
 	if p.GetModel() == "" {
 		return errors.New(`it is missing: add a line "model: ID"`)
 	}
+	if own, isPreset := in.Presets[p.GetModel()]; isPreset && in.BaseURL == "" {
+		own.Auth.Variable = cmp.Or(in.KeyEnv, own.Auth.Variable)
+		return own.locate(p)
+	} else if isPreset {
+		p.Model = cmp.Or(own.Model, p.GetModel())
+	}
 	provider := in.Providers.At(in.BaseURL)
 	if in.BaseURL == "" {
 		var found bool
 		provider, p.Model, found = in.Providers.serving(p.GetModel())
 		if !found {
-			return fmt.Errorf("%.80q does not say who serves it: import this file with --base-url, "+
-				"and --key-env if it takes a key", p.GetModel())
+			return fmt.Errorf("%.80q does not say who serves it: if it is a preset, name their file with --presets; "+
+				"or else import this file with --base-url, and --key-env if it takes a key", p.GetModel())
 		}
 	} else if serving, id, found := in.Providers.serving(p.GetModel()); found && serving.Name == provider.Name {
 		p.Model = id // A provider does not take its own name before an id.

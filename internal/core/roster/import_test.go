@@ -2,6 +2,7 @@ package roster
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,9 +69,38 @@ func TestImportPrefersWhatIsGivenAndSendsNoKeyElsewhere(t *testing.T) {
 		{"http://proxy.invalid/v1", "", "anthropic/claude-opus-4 http://proxy.invalid/v1 "},
 		{"https://openrouter.ai/api/v1/", "", "anthropic/claude-opus-4 https://openrouter.ai/api/v1 OPENROUTER_API_KEY"},
 	} {
-		p, err := Import{wellKnown, tc.baseURL, tc.keyEnv}.Read("x.md", []byte("---\nmodel: anthropic/claude-opus-4\n---\n"))
+		p, err := Import{Providers: wellKnown, BaseURL: tc.baseURL, KeyEnv: tc.keyEnv}.Read("x.md", []byte("---\nmodel: anthropic/claude-opus-4\n---\n"))
 		if got := p.GetModel() + " " + p.GetBaseUrl() + " " + p.GetKeyEnv(); err != nil || got != tc.want {
 			t.Errorf("%+v: got %s, %v", tc, got, err)
 		}
+	}
+}
+
+func TestImportReadsTheRosterAsModulatioWritesIt(t *testing.T) {
+	presets, err := ReadPresets("presets.json", `{
+		"big": {"label": "Big", "model": "claude-opus-4-6", "base_url": "https://api.anthropic.com", "api_format": "anthropic",
+			"auth_type": "api_key", "auth_config": {"env_var": "TEAM_KEY"}, "model_tier": "tactical", "default_params": {}},
+		"local": {"model": "qwen3", "base_url": "http://localhost:1234/v1", "api_format": "openai", "auth_type": "none"},
+		"plan": {"model": "gpt-5", "base_url": "https://chatgpt.example", "auth_type": "oauth_openai"}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for header, want := range map[string]string{
+		"model: big\ncapacity_cap: 0":        "claude-opus-4-6 https://api.anthropic.com/v1 TEAM_KEY MODEL_API_MESSAGES MODEL_TIER_TACTICAL 1 0",
+		"model: local\ncontext_budget: 9000": "qwen3 http://localhost:1234/v1  MODEL_API_UNSPECIFIED MODEL_TIER_GENERALIST 1 9000",
+		"model: local\nfallbacks: big, plan": "x.md:3: a producer has no fallbacks of its own; name big, plan in",
+		"model: plan":                        `x.md:2: model: the preset "plan" logs in by oauth_openai`,
+		"tier: coordinator":                  "a coordinator is not a producer",
+	} {
+		var got string
+		in := Import{Providers: wellKnown, Presets: presets, Note: func(format string, args ...any) { got = fmt.Sprintf(format, args...) }}
+		p, err := in.Read("x.md", []byte("---\n"+header+"\n---\n"))
+		got += fmt.Sprintln(err, p.GetModel(), p.GetBaseUrl(), p.GetKeyEnv(), p.GetApi(), p.GetTier(), p.GetCap(), p.GetContextTokens())
+		if !strings.Contains(got, want) {
+			t.Errorf("%q: got %s, want %s", header, got, want)
+		}
+	}
+	if _, err := ReadPresets("presets.json", "{\n\"a\": 1}"); err == nil || !strings.HasPrefix(err.Error(), "presets.json:2: ") {
+		t.Errorf("got %v", err)
 	}
 }

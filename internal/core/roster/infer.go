@@ -51,16 +51,43 @@ func Infer(model, baseURL string) Traits {
 	traits := Traits{Tier: heddlev1.ModelTier_MODEL_TIER_GENERALIST}
 	// The maker's name before a slash counts only where the rest says nothing.
 	for _, id := range []string{lastSegment(model), model} {
-		isNamed := func(f family) bool { return namesFamily(strings.ToLower(id), f.name) }
+		isNamed := func(f family) bool { return f.isNamedBy(strings.ToLower(id)) }
 		if i := slices.IndexFunc(families(), isNamed); i >= 0 {
-			traits = families()[i].Traits
+			traits = families()[i].sized(id)
 			break
 		}
 	}
-	if isLoopback(baseURL) {
+	if isLoopback(baseURL) && !LooksLikeGateway(model, baseURL) {
 		traits.Cost = heddlev1.CostClass_COST_CLASS_FREE_LOCAL
 	}
 	traits.Strengths = slices.Clone(traits.Strengths)
+	return traits
+}
+
+// isOSeries reports whether the family is o1 or its like.
+func (f family) isOSeries() bool { return len(f.name) == 2 && f.name[0] == 'o' }
+
+func (f family) isNamedBy(id string) bool {
+	// Such a short name turns up inside others, so it must come first.
+	return namesFamily(id, f.name) && (!f.isOSeries() || strings.HasPrefix(strings.TrimPrefix(id, "ft:"), f.name))
+}
+
+// smallSizes are the words for a family's lesser models, with the highest tier that such a one has.
+var smallSizes = map[string]heddlev1.ModelTier{
+	"nano": heddlev1.ModelTier_MODEL_TIER_BUDGET, "lite": heddlev1.ModelTier_MODEL_TIER_BUDGET,
+	"mini": heddlev1.ModelTier_MODEL_TIER_GENERALIST, "flash": heddlev1.ModelTier_MODEL_TIER_GENERALIST,
+}
+
+// sized returns the traits of one model of the family. The o-series reasons at every size.
+func (f family) sized(id string) Traits {
+	traits := f.Traits
+	for _, word := range Words(id) {
+		if tier, isSmall := smallSizes[word]; isSmall && tier < traits.Tier && !f.isOSeries() {
+			traits.Tier = tier
+			traits.Cost = heddlev1.CostClass_COST_CLASS_PAID_CLOUD
+			traits.Strengths = append([]string{"fast"}, Lacks([]string{"fast", "reasoning-heavy"}, traits.Strengths)...)
+		}
+	}
 	return traits
 }
 

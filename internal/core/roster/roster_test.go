@@ -24,6 +24,12 @@ func TestInferMatchesFamiliesOnWholeTokens(t *testing.T) {
 		"nvidia/llama-3.1-nemotron-ultra": "reasoning-heavy paid-cloud [reasoning-heavy structured-output]",
 		"ollama/gemma3":                   "budget unspecified [fast]",
 		"qwen/qwq-32b":                    "generalist paid-cloud [long-context code-production]",
+		"claude-fable-5":                  "strategic premium-cloud [reasoning-heavy long-context vision structured-output code-production]",
+		"gpt-6-astra":                     "strategic premium-cloud [reasoning-heavy long-context vision structured-output code-production]",
+		"gpt-5-nano":                      "budget paid-cloud [fast long-context vision structured-output code-production]",
+		"gemini-3-flash-lite":             "budget paid-cloud [fast long-context vision structured-output]",
+		"qwen2.5-o4b":                     "generalist paid-cloud [long-context code-production]",
+		"llama-o3-instruct":               unknown,
 		"foo3":                            unknown,
 		"o30":                             unknown,
 		"octopus":                         unknown,
@@ -34,7 +40,7 @@ func TestInferMatchesFamiliesOnWholeTokens(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", model, got, want)
 		}
 	}
-	for address, free := range map[string]bool{"http://localhost:11434/v1": true, "http://[::1]/v1": true, "http://127.0.0.1.test/v1": false} {
+	for address, free := range map[string]bool{"http://localhost:11434/v1": true, "http://[::1]/v1": true, "http://127.0.0.1.test/v1": false, "http://localhost:8092/v1": false} {
 		if got := Infer("opus", address).Cost; (got == heddlev1.CostClass_COST_CLASS_FREE_LOCAL) != free {
 			t.Errorf("%s costs %v", address, got)
 		}

@@ -108,7 +108,7 @@ func (d *decision) byComplexity() {
 	tier := tierOf(record.Complexity)
 	record.Requested = &heddlev1.ModelChoice{Tier: tier, Model: d.Task.GetModel()}
 	switch floor, ceiling := d.Profile.Floor, d.Profile.Ceiling; {
-	case d.Mode != hybrid:
+	case d.Mode != hybrid, d.Task.GetModel() != "", d.role.Pin != "": // Beside a pin, a bound moves nothing.
 	case tier < floor:
 		d.adjust("floor", words.Of(tier), words.Of(floor))
 		tier = floor

@@ -67,7 +67,7 @@ func TestDecide(t *testing.T) {
 		{auto, plain, fast, "", "a/cli", "fast/ launch_command(fast, a/cli) => fast/a/cli"},
 		{hybrid, plain, balanced, "", "", "balanced/ => balanced/"},
 		{hybrid, plain, fast, "", "", "fast/ floor(fast, balanced) => balanced/"},
-		{hybrid, pinned, deep, "", "", "deep/ ceiling(deep, balanced) pin(balanced, a/pin) => balanced/a/pin pinned"},
+		{hybrid, pinned, deep, "", "", "deep/ pin(deep, a/pin) => deep/a/pin pinned"},
 		{hybrid, &profile.Role{Pin: "a/mid"}, balanced, "", "", "balanced/ => balanced/a/mid pinned"},
 		{hybrid, pinned, fast, "", "a/cli", "refused"},
 		{pin, plain, fast, "a/own", "a/cli", "refused"},

@@ -64,6 +64,7 @@ func role() *Schema {
 			"launch_command": a("text", "The command that starts it. {{model}} stands for the model."),
 			"args":           a("list", "Further words for that command."),
 		}).orText().about("The agent tool: its name, or a map. Without one, the role works in place."),
+		"observer": a("flag", "Accepted, and without effect: every role may read."),
 		"capabilities": section(keys{
 			"can_mutate_run_state": a("flag", "The role may write."),
 			"can_approve_gate":     a("flag", "The role may judge a gate. It may not write as well."),

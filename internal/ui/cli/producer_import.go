@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,11 +23,12 @@ import (
 
 func (a *app) producerImport() *cobra.Command {
 	var baseURL word
-	var keyEnv string
+	var keyEnv, presetsFile string
 	cmd := a.command(&cobra.Command{
 		Use: "import DIR...", Short: "Add the producers of an old roster",
-		Long: `Add a producer for each ID.md in a folder, or for single files. Where the model's id
-names a well-known provider, the address and the key's variable are inferred.
+		Long: `Add a producer for each ID.md in a folder, or for single files. A model that is one of
+Modulatio's presets has its id, address and key's variable from there. Otherwise
+they are inferred, where the id names a well-known provider.
 --base-url and --key-env hold for every entry instead. No endpoint is contacted.`,
 		Example: "  heddle producer import agents\n" +
 			"  heddle producer import agents/coder.md --base-url http://localhost:8080/v1",
@@ -40,13 +43,38 @@ names a well-known provider, the address and the key's variable are inferred.
 		if err != nil {
 			return err
 		}
+		presets, err := readPresets(presetsFile)
+		if err != nil {
+			return caller.Invalid("%w", err)
+		}
 		return a.importRoster(ctx, conn, roster.Import{
 			Providers: roster.WellKnown(os.Getenv), BaseURL: string(baseURL), KeyEnv: keyEnv,
+			Presets: presets, Note: a.err.Say,
 		}, files)
 	}))
 	cmd.Flags().Var(&baseURL, "base-url", "the `URL` of every entry's endpoint")
 	cmd.Flags().StringVar(&keyEnv, "key-env", "", "the `NAME` of every entry's key's variable")
+	cmd.Flags().StringVar(&presetsFile, "presets", "", "Modulatio's model_presets.json `FILE` (default: in ~/.config/modulatio)")
 	return cmd
+}
+
+// readPresets returns none if no file is named and Modulatio has none.
+func readPresets(named string) (roster.Presets, error) {
+	home, _ := os.UserHomeDir()
+	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	name := cmp.Or(named, filepath.Join(config, "modulatio", "model_presets.json"))
+	file, err := os.Open(name)
+	if named == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the presets: %w", err)
+	}
+	defer file.Close()
+	text, err := textfile.Read(name, file)
+	if err != nil {
+		return nil, err
+	}
+	return roster.ReadPresets(name, text)
 }
 
 func rosterFiles(paths []string) (files []string, err error) {
