@@ -3,12 +3,10 @@ package resolve
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/core/routing"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -23,14 +21,14 @@ func Conclude(r *Resolution, served []string, reported string, launched bool) er
 	if agreed {
 		return nil
 	}
-	wanted := cmp.Or(r.Routing.GetResolved().GetModel(), r.Model)
+	wanted := cmp.Or(r.models[r.promised], r.Routing.GetResolved().GetModel(), r.Model)
 	advice := "check why " + wanted + " was unavailable"
 	r.Reservations = append(r.Reservations, &heddlev1.Reservation{
 		Concern:    fmt.Sprintf("%s answered in place of %s", ran.GetModel(), wanted),
 		Suggestion: advice,
 	})
 	// A server may have a name of its own for the model, such as its file's.
-	if r.Pinned && (r.Producer == nil || strings.HasPrefix(ran.GetModel(), gatewayPrefix)) {
+	if r.Pinned && (r.Producer == nil || ran.GetServedBy() != "") {
 		return fmt.Errorf("%s answered in place of the pinned model %s; %s, or pin another model",
 			ran.GetModel(), wanted, advice)
 	}
@@ -43,36 +41,28 @@ func evidence(r *Resolution, served []string, reported string, launched bool) (r
 	}
 	switch {
 	case len(served) > 0:
-		// One call that another provider served is enough to make the work partly that one's.
-		promised := cmp.Or(r.promised, r.Model)
-		other := slices.IndexFunc(served, func(provider string) bool { return provider != promised })
-		return report(gatewayPrefix + served[max(other, 0)]), other < 0
-	case r.Producer != nil && strings.HasPrefix(reported, gatewayPrefix):
-		isMode := slices.Contains(slices.Collect(maps.Values(defaultModes)), r.Model)
-		return report(reported), isMode || sameModel(r.Model, reported)
-	case r.ViaGateway || strings.HasPrefix(r.Model, gatewayPrefix):
+		// One call that another model served is enough to make the work partly that one's.
+		other := slices.IndexFunc(served, func(provider string) bool { return !r.isPromised(provider) })
+		provider := served[max(other, 0)]
+		ran = report(cmp.Or(r.models[provider], gatewayPrefix+provider))
+		ran.ServedBy = gatewayPrefix + provider
+		return ran, other < 0
+	case r.ViaGateway || r.promised != "" || strings.HasPrefix(r.Model, gatewayPrefix):
 		// The tool knows only what it asked the gateway for.
 		return nil, true
 	case reported != "":
-		return report(reported), r.Model == "" || sameModel(r.Model, reported)
+		return report(reported), r.Model == "" || routing.Answers(r.Model, reported)
 	case launched && r.Model != "":
 		return &heddlev1.RanModel{Model: r.Model, Evidence: heddlev1.Evidence_EVIDENCE_LAUNCHED}, true
 	}
 	return nil, true
 }
 
-// decoration is what a tool or a provider adds to a model's name: a date, or a context size in brackets.
-var decoration = regexp.MustCompile(`([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(\[\w+\])?$`)
-
-// sameModel reports whether a tool's name for the model that answered fits the
-// one delivered. A name without a number, such as "sonnet", stands for a family.
-func sameModel(delivered, reported string) bool {
-	plain := func(model string) string { return decoration.ReplaceAllString(lastSegment(model), "") }
-	if !strings.ContainsAny(plain(delivered), "0123456789") {
-		return roster.HasWords(reported, plain(delivered))
+// isPromised reports whether one of the gateway's providers has the model that was delivered.
+func (r *Resolution) isPromised(provider string) bool {
+	if r.promised == "" { // The gateway was not known for one, and so was not asked.
+		return r.Model == defaultMode || routing.Answers(r.Model, provider)
 	}
-	return strings.EqualFold(lastSegment(delivered), lastSegment(reported)) ||
-		strings.EqualFold(plain(delivered), plain(reported)) && !dated.MatchString(delivered)
+	model, known := r.models[provider]
+	return provider == r.promised || known && routing.Identity(model) == routing.Identity(r.models[r.promised])
 }
-
-var dated = regexp.MustCompile(`\d{8}|\d{4}-\d\d-\d\d`)

@@ -25,7 +25,6 @@ const (
 
 var (
 	errNoGateway = errors.New("no gateway is set for this tool in FAIGATE_BASE_URL")
-	defaultModes = map[string]string{"fast": "eco", "balanced": "auto", "deep": "premium"}
 	// plainName is a name from outside that is safe on a command line, on a
 	// terminal, and in a config whose strings expand "{file:…}".
 	plainName = lazy.Regexp(`^\w[\w.:/@+~-]{0,199}$`)
@@ -35,12 +34,11 @@ var (
 type routeReply struct {
 	Mode     string `json:"resolved_mode"`
 	Decision struct {
-		Provider, Layer string
+		Provider, Layer, Rule string
 	}
-	Selected *struct {
-		Name, Model string
-		Healthy     *bool
-	} `json:"selected_provider"`
+	Selected *provider `json:"selected_provider"`
+	// Others are those that it would try in turn.
+	Others []provider `json:"attempt_order"`
 }
 
 func (reply routeReply) String() string {
@@ -52,69 +50,23 @@ func (reply routeReply) String() string {
 	return fmt.Sprintf("%s, model %.100q", text, reply.Selected.Model)
 }
 
-func (reply routeReply) provider() (string, error) {
-	switch selected := reply.Selected; {
-	case selected == nil:
-		return "", fmt.Errorf("the gateway chose %.100q, which it has not loaded", reply.Decision.Provider)
-	case !plainName().MatchString(selected.Name):
-		return "", fmt.Errorf("the gateway chose %.100q, which is no usable name", selected.Name)
-	case selected.Healthy != nil && !*selected.Healthy:
-		return "", fmt.Errorf("the gateway chose %s, which it calls unhealthy", selected.Name)
-	default:
-		return selected.Name, nil
-	}
+// question is what the gateway is asked to route.
+type question struct {
+	model string
+	// mode goes in a header, without which the gateway ignores it in part.
+	mode      string
+	withTools bool
 }
 
-func (r *resolver) gatewayMode(tier string) string {
-	return cmp.Or(r.req.Profile.GetGatewayModes()[tier], defaultModes[tier])
-}
-
-func (r *resolver) isGatewayMode(id string) bool {
-	for tier, mode := range defaultModes {
-		if id == mode || id == r.gatewayMode(tier) {
-			return true
-		}
+// body is as long as an agent's first request, since the gateway routes a short one apart. It has
+// no words, because keywords would outrank the mode, and the task is not the gateway's business yet.
+func (q question) body() ([]byte, error) {
+	type object = map[string]any
+	body := object{"model": q.model, "messages": []object{{"role": "user", "content": strings.Repeat(". ", 8000)}}}
+	if q.withTools {
+		body["tools"] = []object{{"type": "function", "function": object{"name": "read", "parameters": object{"type": "object"}}}}
 	}
-	return false
-}
-
-// askMode returns the provider that the gateway picks for one of its modes.
-func (r *resolver) askMode(ctx context.Context, mode string) (string, error) {
-	// Without the header the gateway ignores the mode.
-	reply, err := r.ask(ctx, mode, http.Header{"X-Faigate-Mode": {mode}})
-	if err != nil {
-		return "", err
-	}
-	if !strings.EqualFold(cmp.Or(reply.Mode, defaultModes["balanced"]), mode) {
-		return "", fmt.Errorf("the gateway does not know the mode %s, and would substitute %.100q",
-			mode, reply.Decision.Provider)
-	}
-	return reply.provider()
-}
-
-// askModel returns the provider that serves a named model. The gateway sends a
-// name that it does not know to its default provider, with no error.
-func (r *resolver) askModel(ctx context.Context, model string) (string, error) {
-	reply, err := r.ask(ctx, model, http.Header{})
-	if err != nil {
-		return "", err
-	}
-	if reply.Decision.Layer != "direct" {
-		return "", fmt.Errorf("the gateway does not know %s, and would substitute %.100q", model, reply.Decision.Provider)
-	}
-	return reply.provider()
-}
-
-func (r *resolver) ask(ctx context.Context, model string, header http.Header) (routeReply, error) {
-	if r.unreachable != nil {
-		return routeReply{}, r.unreachable
-	}
-	reply, err := postRoute(ctx, r.req.GatewayURL, model, header)
-	r.unreachable = err
-	if err == nil {
-		r.record.GatewayReply = reply.String()
-	}
-	return reply, err
+	return json.Marshal(body)
 }
 
 // gatewayRoot returns the gateway's address without its "/v1".
@@ -130,28 +82,36 @@ func gatewayRoot(base string) (*url.URL, error) {
 	return root, nil
 }
 
-func postRoute(ctx context.Context, base, model string, header http.Header) (reply routeReply, err error) {
-	root, err := gatewayRoot(base)
+func postRoute(ctx context.Context, base string, q question) (reply routeReply, _ error) {
+	body, err := q.body()
 	if err != nil {
 		return reply, err
 	}
-	// Keywords in a message would outrank the mode, and the task is not the gateway's business yet.
-	question, err := json.Marshal(struct {
-		Model    string      `json:"model"`
-		Messages [0]struct{} `json:"messages"`
-	}{Model: model})
+	header := http.Header{"Content-Type": {"application/json"}}
+	if q.mode != "" {
+		header.Set("X-Faigate-Mode", q.mode)
+	}
+	return callGateway[routeReply](ctx, base, http.MethodPost, "api/route", header, body)
+}
+
+func listProviders(ctx context.Context, base string) ([]provider, error) {
+	reply, err := callGateway[struct{ Providers []provider }](ctx, base, http.MethodGet, "api/providers", http.Header{}, nil)
+	return reply.Providers, err
+}
+
+func callGateway[Reply any](ctx context.Context, base, method, path string, header http.Header, sent []byte) (reply Reply, _ error) {
+	root, err := gatewayRoot(base)
 	if err != nil {
 		return reply, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, gatewayPatience)
 	defer cancel()
-	call, err := http.NewRequestWithContext(ctx, http.MethodPost, root.JoinPath("api/route").String(),
-		bytes.NewReader(question))
+	call, err := http.NewRequestWithContext(ctx, method, root.JoinPath(path).String(), bytes.NewReader(sent))
 	if err != nil {
 		return reply, err
 	}
-	call.Header, call.Close = header, true
-	call.Header.Set("Content-Type", "application/json")
+	call.Header = header
+	call.Close = true
 
 	status, body, err := exchange(call)
 	switch {

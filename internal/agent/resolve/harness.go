@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -23,7 +24,7 @@ func InHarness(
 		return record, nil
 	}
 	record.Ran = &heddlev1.RanModel{Model: reported, Evidence: heddlev1.Evidence_EVIDENCE_REPORTED}
-	if wanted == "" || sameModel(wanted, reported) {
+	if wanted == "" || routing.Answers(wanted, reported) {
 		return record, nil
 	}
 	return record, []*heddlev1.Reservation{{

@@ -63,15 +63,36 @@ type Resolution struct {
 	// Reservations name no task.
 	Reservations []*heddlev1.Reservation
 
-	// promised is the provider that the gateway said would serve Model.
+	// promised is the provider that the gateway said would serve Model, and models has
+	// the model of each that it has named.
 	promised string
+	models   map[string]string
+}
+
+// ServedModel returns the id of the model behind Model, which at the gateway is only a provider's name.
+func (r Resolution) ServedModel() string { return cmp.Or(r.models[r.promised], r.Model) }
+
+func (r *Resolution) promise(p provider) {
+	r.promised = p.Name
+	r.noteModels(p)
+}
+
+func (r *Resolution) noteModels(providers ...provider) {
+	if r.models == nil {
+		r.models = map[string]string{}
+	}
+	for _, p := range providers {
+		if plainName().MatchString(p.Model) {
+			r.models[p.Name] = p.Model
+		}
+	}
 }
 
 // Resolve decides the model. Routing is set beside an error too, and then says
 // which sources were tried.
 func Resolve(ctx context.Context, req Request) (Resolution, error) {
 	route := routeOf(req)
-	r := resolver{req: req, record: &heddlev1.ResolvedModel{Tier: route.GetChoice().GetTier()}}
+	r := resolver{req: req, gatewayURL: req.GatewayURL, record: &heddlev1.ResolvedModel{Tier: route.GetChoice().GetTier()}}
 	r.out = Resolution{Routing: route.Record, Pinned: route.GetPinned()}
 	r.out.Routing.Resolved = r.record
 
@@ -87,6 +108,9 @@ func Resolve(ctx context.Context, req Request) (Resolution, error) {
 		err = r.tier(ctx, words.Of(choice.GetTier()), route.GetRoleModel())
 	default:
 		r.deliver("", "tool")
+	}
+	if err == nil && r.out.Producer != nil {
+		err = r.askForProducer(ctx)
 	}
 	if err == nil && req.RosterOnly && r.out.Producer == nil && !r.out.ViaGateway {
 		err = fmt.Errorf("neither a producer with a key on this host nor a gateway serves %s; "+
@@ -137,6 +161,8 @@ type resolver struct {
 	out      Resolution
 	record   *heddlev1.ResolvedModel
 	verbatim bool
+	// gatewayURL is the request's, until a producer names another.
+	gatewayURL string
 	// unreachable keeps a second question from waiting for a gateway that the first did not reach.
 	unreachable error
 }
@@ -145,9 +171,11 @@ func (r *resolver) deliver(model, source string) {
 	r.out.Model, r.record.Model, r.record.Source = model, model, source
 }
 
-func (r *resolver) deliverViaGateway(model, provider string) {
+func (r *resolver) deliverViaGateway(model string, p provider) {
 	r.deliver(gatewayPrefix+model, GatewayProvider)
-	r.out.Model, r.out.ViaGateway, r.out.promised = model, true, provider
+	r.out.Model = model
+	r.out.ViaGateway = true
+	r.out.promise(p)
 }
 
 func (r *resolver) passOver(source string, why error) {
@@ -164,7 +192,7 @@ func (r *resolver) tier(ctx context.Context, tier, roleModel string) error {
 
 	provider, err := r.askMode(ctx, r.gatewayMode(tier))
 	if err == nil {
-		r.deliverViaGateway(provider, provider)
+		r.deliverViaGateway(provider.Name, provider)
 		return nil
 	}
 	r.passOver(GatewayProvider, err)
@@ -208,9 +236,10 @@ func (r *resolver) name(ctx context.Context, name, source string) error {
 	if r.producerNamed(name) == nil {
 		return nil
 	}
-	provider, err := r.askModel(ctx, name)
+	provider, isMode, err := r.askName(ctx, name)
 	if err == nil {
-		r.deliverViaGateway(provider, provider)
+		r.out.Pinned = r.out.Pinned && !isMode
+		r.deliverViaGateway(provider.Name, provider)
 		return nil
 	}
 	r.passOver(GatewayProvider, err)
@@ -223,12 +252,9 @@ func (r *resolver) name(ctx context.Context, name, source string) error {
 
 // gatewayModel resolves "faigate/ID", where ID is a model or one of the gateway's modes.
 func (r *resolver) gatewayModel(ctx context.Context, id, source string) error {
-	ask := r.askModel
-	if r.isGatewayMode(id) {
-		// A mode leaves the choice to the gateway, so there is no model to hold it to.
-		ask, r.out.Pinned = r.askMode, false
-	}
-	provider, err := ask(ctx, id)
+	provider, isMode, err := r.askName(ctx, id)
+	// A mode leaves the choice to the gateway, so there is no model to hold it to.
+	r.out.Pinned = r.out.Pinned && !isMode
 	switch {
 	case errors.Is(err, errNoGateway):
 		r.passOver(GatewayProvider, fmt.Errorf("%w, so the tool's own config must know it", err))
@@ -237,10 +263,10 @@ func (r *resolver) gatewayModel(ctx context.Context, id, source string) error {
 		r.passOver(GatewayProvider, err)
 		return fmt.Errorf("model %s%s is not confirmed: %w; check the gateway at this runner's FAIGATE_BASE_URL, "+
 			"or name another model", gatewayPrefix, id, err)
-	case r.verbatim:
+	case r.verbatim: // The tool asks by this name, so the gateway must know it as it stands.
 		r.deliverViaGateway(id, provider)
 	default:
-		r.deliverViaGateway(provider, provider)
+		r.deliverViaGateway(provider.Name, provider)
 	}
 	return nil
 }

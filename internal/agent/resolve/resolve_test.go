@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/heddle-run/heddle/internal/agent/relay"
 	"github.com/heddle-run/heddle/internal/dev/e2e/gateway"
@@ -54,7 +55,7 @@ func TestATierFollowsTheGatewaysAnswer(t *testing.T) {
 			t.Errorf("%+v", r)
 		}
 	}
-	if q := g.Questions()[0]; q.Model != "premium" || q.Mode != "premium" || q.Messages == nil || len(q.Messages) > 0 {
+	if q := g.Questions()[0]; q.Model != "premium" || q.Mode != "premium" || strings.ContainsFunc(fmt.Sprint(q.Messages), unicode.IsLetter) {
 		t.Errorf("the gateway was asked %+v", q)
 	}
 	if req.Route.Record.Resolved != nil {
@@ -75,14 +76,16 @@ func TestATierFollowsTheGatewaysAnswer(t *testing.T) {
 
 func TestAGatewayThatFailsIsNeverAgreement(t *testing.T) {
 	for why, spoil := range map[string]func(*gateway.Server){
-		"is unreachable":             (*gateway.Server).Stop,
-		"did not answer within":      func(g *gateway.Server) { g.Stall(true) },
-		"which it has not loaded":    func(g *gateway.Server) { g.Unload("cheap") },
-		"does not know the mode eco": func(g *gateway.Server) { g.Answer("eco", "") },
-		"no usable name":             func(g *gateway.Server) { g.Answer("eco", "{file:key}") },
-		"answered 404":               func(g *gateway.Server) { g.URL += "/elsewhere" },
-		"is not an address":          func(g *gateway.Server) { g.URL = "gateway/v1" },
-		"no gateway is set":          func(g *gateway.Server) { g.URL = "" },
+		"is unreachable":              (*gateway.Server).Stop,
+		"did not answer within":       func(g *gateway.Server) { g.Stall(true) },
+		"which it has not loaded":     func(g *gateway.Server) { g.Unload("cheap") },
+		"does not know the mode eco":  func(g *gateway.Server) { g.Answer("eco", "") },
+		"which it calls unhealthy":    func(g *gateway.Server) { g.Add("cheap", gateway.Provider{Unhealthy: true}) },
+		"to which it passes no tools": func(g *gateway.Server) { g.Add("cheap", gateway.Provider{Backend: "google-genai"}) },
+		"no usable name":              func(g *gateway.Server) { g.Answer("eco", "{file:key}") },
+		"answered 404":                func(g *gateway.Server) { g.URL += "/elsewhere" },
+		"is not an address":           func(g *gateway.Server) { g.URL = "gateway/v1" },
+		"no gateway is set":           func(g *gateway.Server) { g.URL = "" },
 	} {
 		t.Run(why, func(t *testing.T) {
 			t.Parallel()
@@ -217,7 +220,7 @@ func TestWatcherStreamsAndSeesASubstitution(t *testing.T) {
 	defer via.Close()
 	ask := func(want string) {
 		t.Helper()
-		response, err := http.Post(via.URL()+"/chat/completions", "application/json", strings.NewReader(`{"model":"known"}`))
+		response, err := http.Post(via.URL()+"/chat/completions", "application/json", strings.NewReader(`{"model":"known","stream":true}`))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -226,10 +229,10 @@ func TestWatcherStreamsAndSeesASubstitution(t *testing.T) {
 			t.Errorf("got %q, want %q", line, want)
 		}
 	}
-	ask(`{"model":"known"}`)
-	ask(`{"model":"known"}`)
+	ask(`"model":"known-model"`)
+	ask(`"model":"known-model"`)
 	g.Substitute("other")
-	ask(`{"model":"other"}`)
+	ask(`"model":"other-model"`)
 	g.Stop()
 	ask("is unreachable")
 	if err := Conclude(&r, w.Served(), "", true); !slices.Equal(w.Served(), []string{"known", "other"}) || err == nil {

@@ -24,10 +24,10 @@ type Watcher struct {
 	served []string
 }
 
-// Observe is given each of the gateway's responses.
+// Observe is given each response. It turns a stream of the gateway's that begins with an error into that error.
 func (w *Watcher) Observe(response *http.Response) {
 	provider := response.Header.Get("X-Faigate-Provider")
-	if provider == "" || response.StatusCode != http.StatusOK {
+	if provider == "" || response.StatusCode != http.StatusOK || failsAtOnce(response) {
 		return
 	}
 	if !plainName().MatchString(provider) {

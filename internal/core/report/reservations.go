@@ -91,7 +91,7 @@ func distinctModels(run *heddlev1.Run) (count int, agents bool) {
 	for _, task := range run.GetTasks() {
 		note := func(record *heddlev1.Routing, answered bool) {
 			if record.GetRan() != nil || answered && record.GetResolved() != nil {
-				models[ModelName(task, record)] = true
+				models[routing.Identity(ModelName(task, record))] = true
 			}
 		}
 		for _, attempt := range task.GetAttempts() {

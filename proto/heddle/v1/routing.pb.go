@@ -414,9 +414,11 @@ func (x *ResolvedModel) GetGatewayReply() string {
 
 // RanModel is the model that is known to have done the work.
 type RanModel struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
-	Evidence      Evidence               `protobuf:"varint,2,opt,name=evidence,proto3,enum=heddle.v1.Evidence" json:"evidence,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Model    string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	Evidence Evidence               `protobuf:"varint,2,opt,name=evidence,proto3,enum=heddle.v1.Evidence" json:"evidence,omitempty"`
+	// The gateway's provider that served it, as "faigate/NAME", if one did.
+	ServedBy      string `protobuf:"bytes,3,opt,name=served_by,json=servedBy,proto3" json:"served_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +465,13 @@ func (x *RanModel) GetEvidence() Evidence {
 		return x.Evidence
 	}
 	return Evidence_EVIDENCE_UNSPECIFIED
+}
+
+func (x *RanModel) GetServedBy() string {
+	if x != nil {
+		return x.ServedBy
+	}
+	return ""
 }
 
 // Route is what submission decided about an agent's model. The executing host
@@ -730,10 +739,11 @@ const file_heddle_v1_routing_proto_rawDesc = "" +
 	"\vpassed_over\x18\x04 \x03(\tR\n" +
 	"passedOver\x12#\n" +
 	"\rother_matches\x18\x05 \x03(\tR\fotherMatches\x12#\n" +
-	"\rgateway_reply\x18\x06 \x01(\tR\fgatewayReply\"Q\n" +
+	"\rgateway_reply\x18\x06 \x01(\tR\fgatewayReply\"n\n" +
 	"\bRanModel\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12/\n" +
-	"\bevidence\x18\x02 \x01(\x0e2\x13.heddle.v1.EvidenceR\bevidence\"\xb2\x01\n" +
+	"\bevidence\x18\x02 \x01(\x0e2\x13.heddle.v1.EvidenceR\bevidence\x12\x1b\n" +
+	"\tserved_by\x18\x03 \x01(\tR\bservedBy\"\xb2\x01\n" +
 	"\x05Route\x12*\n" +
 	"\x06record\x18\x01 \x01(\v2\x12.heddle.v1.RoutingR\x06record\x12.\n" +
 	"\x06choice\x18\x02 \x01(\v2\x16.heddle.v1.ModelChoiceR\x06choice\x12\x16\n" +

@@ -150,9 +150,7 @@ func (a *Agent) launchWatched(ctx context.Context, q question, r *reply) error {
 	var watcher resolve.Watcher
 	keys := a.newKeyring()
 	defer keys.close()
-	if r.ViaGateway {
-		keys.observe = watcher.Observe
-	}
+	keys.observe = watcher.Observe
 	err := a.launch(ctx, q, r, keys)
 	r.Reservations = append(r.Reservations, keys.reservations()...)
 	launched := r.outcome.Strict && (r.outcome.Answer != "" || usage.Tokens(r.outcome.Usage) > 0)

@@ -69,7 +69,7 @@ func (p panel) tally(out Outcome, quorum int) (Outcome, error) {
 			silent = append(silent, m)
 			continue
 		}
-		models[routing.ModelThatRan(m.Routing)] = true
+		models[routing.Identity(routing.ModelThatRan(m.Routing))] = true
 		out.Ending = launch.Success() // The last process may have been that of a member who broke down.
 		if m.verdict == heddlev1.Verdict_VERDICT_FAIL {
 			against = append(against, m.name)

@@ -1,19 +1,16 @@
-// Package gateway stands in for Faigate on loopback, with the habits that make
-// it hard to trust: unknown names are no error, and a call may be served by
-// another provider than the one named. It is no part of the product.
+// Package gateway stands in for Faigate 2.7 on loopback, with the habits that make it hard
+// to trust: unknown names are no error, a call may be served by another provider than the
+// one named, and a stream has its errors inside. It is no part of the product.
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -21,10 +18,18 @@ import (
 // Default is the provider that gets every name and mode which the gateway does not know.
 const Default = "default-provider"
 
+// Provider is one of the gateway's.
+type Provider struct {
+	// Model is by default its name with "-model", and Backend "openai-compat".
+	Model, Backend     string
+	Unhealthy, Keyless bool
+}
+
 // Question is one call to /api/route.
 type Question struct {
 	Model, Mode string
-	Messages    []json.RawMessage
+	Messages    []struct{ Content any }
+	Tools       []json.RawMessage
 }
 
 // Server serves until its test ends.
@@ -33,30 +38,29 @@ type Server struct {
 	URL string
 
 	server   *httptest.Server
-	upstream *httputil.ReverseProxy
+	upstream string
 
-	mu         sync.Mutex
-	modes      map[string]string
-	loaded     map[string]bool
+	mu sync.Mutex
+	// modes and aliases map their names to a provider's, and rules those of the heuristic rules.
+	modes, aliases, rules map[string]string
+	// providers has nil for one that is not loaded.
+	providers  map[string]*Provider
 	substitute string
 	stalled    bool
 	questions  []Question
 }
 
-// Start returns a gateway that knows only Default. Chat completions go to
-// upstream, a URL without a path, with the serving provider's name as their
-// model. With no upstream they fail.
+// Start returns a gateway that knows only Default. Chat completions go to upstream, a URL
+// without a path, with the serving provider's model. With no upstream they fail.
 func Start(t testing.TB, upstream string) *Server {
-	s := &Server{modes: map[string]string{}, loaded: map[string]bool{Default: true}}
-	if upstream != "" {
-		target, err := url.Parse(upstream)
-		if err != nil {
-			t.Fatal(err)
-		}
-		s.upstream = &httputil.ReverseProxy{Rewrite: func(call *httputil.ProxyRequest) { call.SetURL(target) }, FlushInterval: -1}
+	s := &Server{
+		upstream: upstream, modes: map[string]string{}, aliases: map[string]string{}, rules: map[string]string{},
+		providers: map[string]*Provider{},
 	}
+	s.Load(Default)
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /api/route", s.route)
+	routes.HandleFunc("GET /api/providers", s.list)
 	routes.HandleFunc("POST /v1/chat/completions", s.complete)
 	s.server = httptest.NewServer(routes)
 	s.URL = s.server.URL + "/v1"
@@ -76,16 +80,39 @@ func (s *Server) locked(change func()) {
 	change()
 }
 
-// Answer loads a provider, and makes it the answer for a mode such as "eco", "auto" or "premium".
-func (s *Server) Answer(mode, provider string) {
-	s.locked(func() { s.modes[mode], s.loaded[provider] = provider, true })
+// Add loads a provider, or replaces it.
+func (s *Server) Add(name string, p Provider) {
+	p.Model = cmp.Or(p.Model, name+"-model")
+	p.Backend = cmp.Or(p.Backend, "openai-compat")
+	s.locked(func() { s.providers[name] = &p })
 }
 
-// Load makes a provider known by its name.
-func (s *Server) Load(provider string) { s.locked(func() { s.loaded[provider] = true }) }
+// Load adds a plain provider.
+func (s *Server) Load(name string) { s.Add(name, Provider{}) }
+
+// Answer loads a provider, and makes it the answer for a mode such as "eco", "auto" or "premium".
+func (s *Server) Answer(mode, provider string) {
+	s.Load(provider)
+	s.locked(func() { s.modes[mode] = provider })
+}
+
+// The heuristic rules. That for tools outranks every mode, and that for short messages "auto".
+const (
+	ToolUse      = "tool-use"
+	ShortMessage = "short-message"
+)
+
+// Rule loads a provider, and has one of those rules choose it.
+func (s *Server) Rule(rule, provider string) {
+	s.Load(provider)
+	s.locked(func() { s.rules[rule] = provider })
+}
+
+// Alias adds a static rule for a name. That for "" takes every name.
+func (s *Server) Alias(name, provider string) { s.locked(func() { s.aliases[name] = provider }) }
 
 // Unload leaves a provider in the rules, so that choosing it selects null.
-func (s *Server) Unload(provider string) { s.locked(func() { s.loaded[provider] = false }) }
+func (s *Server) Unload(provider string) { s.locked(func() { s.providers[provider] = nil }) }
 
 // Substitute has this provider serve every chat completion, whatever /api/route says. Empty ends that.
 func (s *Server) Substitute(provider string) { s.locked(func() { s.substitute = provider }) }
@@ -99,37 +126,87 @@ func (s *Server) Questions() (asked []Question) {
 	return asked
 }
 
-func (s *Server) decide(model, mode string) (provider, layer string) {
-	if _, known := s.loaded[model]; known {
-		return model, "direct"
+func (q Question) isShort() bool {
+	text, _ := json.Marshal(q.Messages) // It came from JSON.
+	return len(text) < 400
+}
+
+func (s *Server) decide(q Question) (provider, layer, rule string) {
+	_, isProvider := s.providers[q.Model]
+	switch {
+	case isProvider:
+		return q.Model, "direct", "explicit-model"
+	case s.aliases[q.Model] != "":
+		return s.aliases[q.Model], "static", "explicit-" + q.Model
+	case s.aliases[""] != "":
+		return s.aliases[""], "static", "everything"
+	case s.rules[ToolUse] != "" && len(q.Tools) > 0:
+		return s.rules[ToolUse], "heuristic", ToolUse
+	case s.rules[ShortMessage] != "" && q.isShort() && cmp.Or(q.Mode, "auto") == "auto":
+		return s.rules[ShortMessage], "heuristic", ShortMessage
+	case s.modes[q.Mode] != "":
+		return s.modes[q.Mode], "hook", "request-hooks"
 	}
-	if provider := s.modes[mode]; provider != "" {
-		return provider, "profile"
-	}
-	return Default, "fallback"
+	return Default, "heuristic", "general-default"
 }
 
 type object = map[string]any
 
+// describe returns nil for a provider that is not loaded.
+func (s *Server) describe(name string) object {
+	p := s.providers[name]
+	if p == nil {
+		return nil
+	}
+	status := "ready"
+	if p.Keyless {
+		status = "unresolved-key"
+	} else if p.Unhealthy {
+		status = "endpoint-mismatch"
+	}
+	return object{
+		"name": name, "model": p.Model, "backend": p.Backend, "tier": "mid", "healthy": !p.Unhealthy,
+		"request_readiness": object{"ready": status == "ready", "status": status},
+	}
+}
+
+func (s *Server) describeAll() (all []object) {
+	for _, name := range slices.Sorted(maps.Keys(s.providers)) {
+		if p := s.describe(name); p != nil {
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
+func (s *Server) list(w http.ResponseWriter, _ *http.Request) {
+	s.locked(func() { send(w, http.StatusOK, object{"providers": s.describeAll()}) })
+}
+
+func readQuestion(call *http.Request) (q Question, body []byte, _ error) {
+	body, _ = io.ReadAll(call.Body) // A short body is no JSON.
+	err := json.Unmarshal(body, &q)
+	q.Mode = call.Header.Get("X-faigate-Mode")
+	return q, body, err
+}
+
 func (s *Server) route(w http.ResponseWriter, call *http.Request) {
-	var q Question
-	body, _ := io.ReadAll(call.Body) // A short body is no JSON.
-	if err := json.Unmarshal(body, &q); err != nil {
+	q, _, err := readQuestion(call)
+	if err != nil {
 		send(w, http.StatusBadRequest, object{"error": err.Error(), "type": "invalid_request"})
 		return
 	}
-	q.Mode = call.Header.Get("X-faigate-Mode")
-	reply, stalled := object{"requested_model": q.Model, "resolved_mode": nil, "selected_provider": nil}, false
+	reply := object{"requested_model": q.Model, "resolved_mode": nil}
+	var stalled bool
 	s.locked(func() {
-		s.questions, stalled = append(s.questions, q), s.stalled
-		provider, layer := s.decide(q.Model, q.Mode)
-		reply["decision"] = object{"provider": provider, "layer": layer, "rule": layer, "confidence": 1, "reason": "scripted"}
-		reply["attempt_order"] = []string{provider, Default}
-		if s.modes[q.Mode] != "" {
-			reply["resolved_mode"] = q.Mode
-		}
-		if s.loaded[provider] {
-			reply["selected_provider"] = object{"name": provider, "model": provider + "-model", "backend": "openai-compat", "tier": "mid", "healthy": true}
+		s.questions = append(s.questions, q)
+		stalled = s.stalled
+		provider, layer, rule := s.decide(q)
+		reply["decision"] = object{"provider": provider, "layer": layer, "rule": rule, "confidence": 1, "reason": "scripted"}
+		reply["selected_provider"] = s.describe(provider)
+		reply["attempt_order"] = s.describeAll()
+		if s.modes[q.Model] != "" && q.Model != "auto" {
+			reply["resolved_mode"] = q.Model
 		}
 	})
 	if stalled {
@@ -137,24 +214,6 @@ func (s *Server) route(w http.ResponseWriter, call *http.Request) {
 		return
 	}
 	send(w, http.StatusOK, reply)
-}
-
-func (s *Server) complete(w http.ResponseWriter, call *http.Request) {
-	var body object
-	if err := json.NewDecoder(call.Body).Decode(&body); err != nil || body == nil || s.upstream == nil {
-		send(w, http.StatusBadGateway, object{"error": object{"message": "all providers failed", "type": "provider_error", "attempts": []string{}}})
-		return
-	}
-	model, _ := body["model"].(string)
-	s.locked(func() {
-		provider, _ := s.decide(strings.TrimSpace(model), call.Header.Get("X-faigate-Mode"))
-		model = cmp.Or(s.substitute, provider)
-	})
-	body["model"] = model
-	forwarded, _ := json.Marshal(body) // It came from JSON.
-	call.Body, call.ContentLength = io.NopCloser(bytes.NewReader(forwarded)), int64(len(forwarded))
-	w.Header().Set("X-faigate-Provider", model)
-	s.upstream.ServeHTTP(w, call)
 }
 
 func send(w http.ResponseWriter, status int, body object) {

@@ -94,12 +94,39 @@ func TestTheGatewayChoosesTheModelOnAnEmptyConfig(t *testing.T) {
 		for _, provider := range []string{"first", "second"} {
 			faigate.Answer("auto", provider)
 			run := user.Start("run", "plan.yaml", "--json").Outcome(0)
-			checkAnswer(t, user, run, "agent", "I am "+provider)
-			if ran := rig.OnlyAttempt(t, run, "agent").GetRouting().GetRan(); ran.GetModel() != "faigate/"+provider || ran.GetEvidence() != heddlev1.Evidence_EVIDENCE_REPORTED {
+			checkAnswer(t, user, run, "agent", "I am "+provider+"-model")
+			if ran := rig.OnlyAttempt(t, run, "agent").GetRouting().GetRan(); ran.GetServedBy() != "faigate/"+provider || ran.GetEvidence() != heddlev1.Evidence_EVIDENCE_REPORTED {
 				t.Errorf("%v ran, want the gateway's word for %s", ran, provider)
 			}
 		}
 	})
+}
+
+func TestTheNightlyProfileRunsOnTheStockGateway(t *testing.T) {
+	t.Parallel()
+	server := model.Start(t, sayModel)
+	checkNightly(t, server, gateway.StartStock(t, server.URL).URL)
+}
+
+func checkNightly(t *testing.T, server *model.Server, gatewayURL string) {
+	user := laptop(t, rig.New(t), server)
+	install(user, "opencode")
+	install(user, "kilo")
+	user.Env = append(user.Env, "FAIGATE_BASE_URL="+gatewayURL)
+	user.Write("nightly.yaml", nightly)
+	user.Write("plan.yaml", `profile: nightly.yaml
+tasks:
+  - {id: build, role: ops, prompt: Build it., writes: [], scratch: src}
+  - {id: review, role: reviewer, prompt: Review it.}
+  - {id: watch, role: observer, prompt: Watch it.}
+`)
+	run := user.Start("run", "plan.yaml", "--json", "--in-place", "producer").Outcome(0)
+	for task, want := range map[string]string{"build": "claude-sonnet-4-6", "review": "gpt-4o", "watch": "claude-haiku-3-5"} {
+		checkAnswer(t, user, run, task, "I am "+want)
+		if ran := rig.OnlyAttempt(t, run, task).GetRouting().GetRan(); ran.GetModel() != want {
+			t.Errorf("%s: %v ran, want %s", task, ran, want)
+		}
+	}
 }
 
 func TestASubstituteForAPinnedModelFails(t *testing.T) {
@@ -107,12 +134,13 @@ func TestASubstituteForAPinnedModelFails(t *testing.T) {
 	server := model.Start(t, sayModel)
 	faigate := gateway.Start(t, server.URL)
 	faigate.Load("first")
+	faigate.Load("second")
 	faigate.Substitute("second")
 	user := laptop(t, rig.New(t), server)
 	install(user, "opencode")
 	user.Env = append(user.Env, "FAIGATE_BASE_URL="+faigate.URL)
 	run := runAgent(user, "opencode", "prompt: Who are you?, model: faigate/first", 1)
-	checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_MODEL, "faigate/second answered in place of the pinned model faigate/first")
+	checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_MODEL, "second-model answered in place of the pinned model first-model")
 }
 
 func TestARateLimitMovesToTheFallback(t *testing.T) {

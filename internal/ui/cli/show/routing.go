@@ -130,6 +130,9 @@ func routingCells(r *heddlev1.Routing, notes ...string) []string {
 	if m := r.GetRan(); m.GetModel() != "" {
 		ran = fmt.Sprintf("%s (%s)", m.GetModel(), words.Of(m.GetEvidence()))
 	}
+	if by := r.GetRan().GetServedBy(); by != "" && by != r.GetResolved().GetModel() && by != r.GetRan().GetModel() {
+		notes = append(notes, "served by "+by)
+	}
 	notes = append(notes, adjustments(r)...)
 	if others := r.GetResolved().GetOtherMatches(); len(others) > 0 {
 		notes = append(notes, "also matched "+Some(others))
