@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -183,6 +184,25 @@ func TestOverflowInEachProvidersWords(t *testing.T) {
 		_, err := ask(t, NewClient(serve(t, refusing(message))))
 		if e, ok := errors.AsType[*Error](err); !ok || e.Fault != Overflow || e.ContextTokens != window {
 			t.Errorf("%s: got %#v", message, err)
+		}
+	}
+}
+
+func TestARateLimitInsideAStreamIsReadAsAnyOther(t *testing.T) {
+	for message, want := range map[string]Error{
+		"Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000. Please try again in 34.5s.": {
+			Status: 429, RetryAfter: 34500 * time.Millisecond,
+		},
+		"Request too large for m in organization o on tokens per min (TPM): Limit 30000, Requested 40000.": {
+			Fault: Overflow, Status: 429, ContextTokens: 30000,
+		},
+	} {
+		failed := fmt.Sprintf(`{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":%q}}}`, message)
+		client, _ := speaking(t, responses, answer(200, events(failed)))
+		_, err := ask(t, client)
+		want.Message = message
+		if e, ok := errors.AsType[*Error](err); !ok || *e != want {
+			t.Errorf("got %#v, want %#v", err, want)
 		}
 	}
 }

@@ -137,33 +137,17 @@ func refusal(response *http.Response) *Error {
 	if len(body) == 0 || body[0] == '<' {
 		body = []byte(cmp.Or(http.StatusText(response.StatusCode), "an error without a message"))
 	}
-	e := readError(body)
+	e := readErrorWith(response.StatusCode, body)
 	if response.Header.Get(UnreachableHeader) != "" {
 		return faultf(Disconnected, "%s", e.Message)
-	}
-	e.Status = response.StatusCode
-	e.Unpaid = e.Unpaid || e.Status == http.StatusPaymentRequired
-	if e.Unpaid {
-		e.Fault = Refused
-		return e
 	}
 	if strings.Contains(e.Message, "v1/responses") && !strings.HasSuffix(response.Request.URL.Path, "/responses") {
 		e.Message += " (add the producer again with --api responses)"
 	}
-	switch e.Status {
-	case http.StatusRequestEntityTooLarge:
-		e.Fault = Overflow
-	case http.StatusTooManyRequests:
-		e.Fault = Refused // Limits on tokens a minute are worded much like overflows.
+	if e.Fault == Refused && !e.Unpaid {
+		e.RetryAfter = cmp.Or(parseWait(response.Header.Get("Retry-After-Ms"), time.Millisecond),
+			ParseRetryAfter(response.Header.Get("Retry-After")), e.RetryAfter)
 	}
-	// No wait helps a request that is larger than a whole minute's allowance.
-	if match := allowanceWords().FindStringSubmatch(e.Message); match != nil {
-		e.Fault = Overflow
-		e.ContextTokens, _ = strconv.Atoi(match[1])
-		return e
-	}
-	e.RetryAfter = cmp.Or(parseWait(response.Header.Get("Retry-After-Ms"), time.Millisecond),
-		ParseRetryAfter(response.Header.Get("Retry-After")), WaitIn(e.Message))
 	return e
 }
 
@@ -183,15 +167,30 @@ var (
 	waitPart       = lazy.Regexp(`([\d.]+) ?(ms|milli|h|m|s)`)
 )
 
-func readError(body []byte) *Error {
-	e := &Error{}
-	e.Message, e.Status = describe(body, maxErrorDepth)
-	e.Unpaid = e.Status == http.StatusPaymentRequired || unpaidWords().Match(body)
-	if overflowWords().Match(body) {
+// readError reads one that came inside a reply, which is where the Responses API puts even a rate limit.
+func readError(body []byte) *Error { return readErrorWith(0, body) }
+
+// readErrorWith takes the response's status, or zero for the one that the error gives.
+func readErrorWith(status int, body []byte) *Error {
+	message, own := describe(body, maxErrorDepth)
+	e := &Error{Message: message, Status: cmp.Or(status, own)}
+	allowance := allowanceWords().FindStringSubmatch(message)
+	switch {
+	case status == http.StatusPaymentRequired || own == http.StatusPaymentRequired || unpaidWords().Match(body):
+		e.Unpaid = true
+	// No wait helps a request that is larger than a whole minute's allowance.
+	case allowance != nil:
+		e.Fault = Overflow
+		e.ContextTokens, _ = strconv.Atoi(allowance[1])
+	// Other limits on tokens a minute are worded much like overflows.
+	case e.Status == http.StatusRequestEntityTooLarge ||
+		e.Status != http.StatusTooManyRequests && overflowWords().Match(body):
 		e.Fault = Overflow
 		if match := windowWords().FindSubmatch(body); match != nil {
 			e.ContextTokens, _ = strconv.Atoi(string(match[1]))
 		}
+	default:
+		e.RetryAfter = WaitIn(message)
 	}
 	return e
 }
