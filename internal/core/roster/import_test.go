@@ -78,9 +78,10 @@ func TestImportPrefersWhatIsGivenAndSendsNoKeyElsewhere(t *testing.T) {
 
 func TestImportReadsTheRosterAsModulatioWritesIt(t *testing.T) {
 	presets, err := ReadPresets("presets.json", `{
-		"big": {"label": "Big", "model": "claude-opus-4-6", "base_url": "https://api.anthropic.com", "api_format": "anthropic",
+		"big": {"label": "Big", "model": "claude-opus-4-6", "base_url": "https://api.anthropic.com", "api_format": "Anthropic ",
 			"auth_type": "api_key", "auth_config": {"env_var": "TEAM_KEY"}, "model_tier": "tactical", "default_params": {}},
 		"local": {"model": "qwen3", "base_url": "http://localhost:1234/v1", "api_format": "openai", "auth_type": "none"},
+		"odd": {"model": "m", "base_url": "https://odd.example", "api_format": "antropic"},
 		"plan": {"model": "gpt-5", "base_url": "https://chatgpt.example", "auth_type": "oauth_openai"}}`)
 	if err != nil {
 		t.Fatal(err)
@@ -90,6 +91,7 @@ func TestImportReadsTheRosterAsModulatioWritesIt(t *testing.T) {
 		"model: local\ncontext_budget: 9000": "qwen3 http://localhost:1234/v1  MODEL_API_UNSPECIFIED MODEL_TIER_GENERALIST 1 9000",
 		"model: local\nfallbacks: big, plan": "x.md:3: a producer has no fallbacks of its own; name big, plan in",
 		"model: plan":                        `x.md:2: model: the preset "plan" logs in by oauth_openai`,
+		"model: odd":                         `x.md:2: model: the preset "odd" has the api_format "antropic"`,
 		"tier: coordinator":                  "a coordinator is not a producer",
 	} {
 		var got string

@@ -50,9 +50,12 @@ func ReadPresets(file, text string) (presets Presets, _ error) {
 // locate gives a producer the preset's model, address and key.
 func (p preset) locate(producer *heddlev1.Producer) error {
 	key := producer.GetModel()
+	format := strings.ToLower(strings.TrimSpace(p.APIFormat))
 	switch {
 	case p.Model == "" || p.BaseURL == "":
 		return fmt.Errorf("the preset %.80q lacks its model or its base_url", key)
+	case format != "openai" && format != "anthropic" && format != "":
+		return fmt.Errorf("the preset %.80q has the api_format %.40q: change that to openai or anthropic", key, p.APIFormat)
 	case p.AuthType == "api_key" && p.Auth.Variable == "":
 		return fmt.Errorf("the preset %.80q names no variable for its key: import this file with --key-env", key)
 	case p.AuthType != "api_key" && p.AuthType != "none" && p.AuthType != "":
@@ -62,7 +65,7 @@ func (p preset) locate(producer *heddlev1.Producer) error {
 	producer.Model = p.Model
 	producer.BaseUrl = p.BaseURL
 	producer.KeyEnv = p.Auth.Variable
-	if p.APIFormat != "anthropic" {
+	if format != "anthropic" {
 		return nil
 	}
 	producer.Api = heddlev1.ModelApi_MODEL_API_MESSAGES
