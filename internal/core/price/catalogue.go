@@ -84,7 +84,7 @@ var catalogue = sync.OnceValue(func() index {
 			c.hosts[address.Hostname()] = name
 		}
 		for _, m := range provider.Models {
-			id, model := plainID(m.ID), convert(m)
+			id, model := plainID(m.ID), convert(correct(m))
 			c.models[listing{name, id}] = model
 			undated := listing{name, release().ReplaceAllString(id, "")}
 			if _, taken := c.models[undated]; !taken {
@@ -94,6 +94,15 @@ var catalogue = sync.OnceValue(func() index {
 	}
 	return c
 })
+
+// correct mends what a list is known to have wrong.
+func correct(m catwalk.Model) catwalk.Model {
+	// That is Google's price for an hour's storage, and would make a long task's input four times too dear.
+	if m.ID == "gemini-3.5-flash" && m.CostPer1MOutCached == 1 {
+		m.CostPer1MOutCached = 0.15
+	}
+	return m
+}
 
 func convert(m catwalk.Model) Model {
 	model := Model{Window: int(m.ContextWindow), MaxOutput: int(m.DefaultMaxTokens)}

@@ -30,6 +30,7 @@ func TestAModelIsFoundUnderEachOfItsNames(t *testing.T) {
 		"gpt-5-nano":                                   "0.05 0.4 0.005 0",
 		"models/gemini-2.5-pro":                        "1.25 10 0.125 0",
 		"gemini-3.1-flash-lite":                        "0.25 1.5 0.025 0",
+		"gemini-3.5-flash":                             "1.5 9 0.15 0",
 		"deepseek-v4-flash":                            "0.14 0.28 0.0028 0",
 		"gpt-5-homemade":                               "unknown",
 		"sonnet":                                       "unknown",
