@@ -32,7 +32,7 @@ type Call struct {
 	Priced bool
 }
 
-// Meter is safe for concurrent use, once its fields are set. All of them must be.
+// Meter is safe for concurrent use, once its fields are set. All but Behind must be.
 type Meter struct {
 	// Next makes the calls.
 	Next http.RoundTripper
@@ -45,6 +45,8 @@ type Meter struct {
 	Ended func(model string, used *heddlev1.Usage)
 	// Alive is called whenever a model says something.
 	Alive func()
+	// Behind has the model that a gateway has promised for one of its names.
+	Behind map[string]string
 
 	mu   sync.Mutex
 	open map[*answer]bool
@@ -150,5 +152,6 @@ func (a *answer) settle() {
 
 // price goes by the model that answered, since a gateway's names say little.
 func (a *answer) price() *heddlev1.Price {
-	return cmp.Or(a.meter.Declared(a.asked), price.Find(a.url, a.reading.model).Price, price.Find(a.url, a.asked).Price)
+	listed := func(name string) *heddlev1.Price { return price.Find(a.url, cmp.Or(a.meter.Behind[name], name)).Price }
+	return cmp.Or(a.meter.Declared(a.asked), listed(a.reading.model), listed(a.asked))
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file decides what the gateway's answers come to.
@@ -171,6 +172,9 @@ func (r *resolver) askForProducer(ctx context.Context) error {
 	}
 	r.out.Producer = proto.CloneOf(p)
 	r.out.Producer.Model = chosen.Name
+	if slices.Contains(p.GetInferred(), "cost") && p.GetCost() == heddlev1.CostClass_COST_CLASS_FREE_LOCAL {
+		r.out.Producer.Cost = heddlev1.CostClass_COST_CLASS_PAID_CLOUD // Only the gateway is local.
+	}
 	r.out.Model = chosen.Name
 	r.record.Model = chosen.Name
 	r.out.Pinned = r.out.Pinned && !isMode

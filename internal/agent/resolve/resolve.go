@@ -72,6 +72,20 @@ type Resolution struct {
 // ServedModel returns the id of the model behind Model, which at the gateway is only a provider's name.
 func (r Resolution) ServedModel() string { return cmp.Or(r.models[r.promised], r.Model) }
 
+// AtGateway reports whether the gateway has said who will serve Model, be it for a producer or not.
+func (r Resolution) AtGateway() bool { return r.promised != "" }
+
+// Served returns the producer with ServedModel as its model, which is what a price and a window go by.
+// It is nil if there is neither a producer nor the gateway.
+func (r Resolution) Served() *heddlev1.Producer {
+	if !r.AtGateway() {
+		return r.Producer
+	}
+	p := proto.CloneOf(cmp.Or(r.Producer, &heddlev1.Producer{}))
+	p.Model = r.ServedModel()
+	return p
+}
+
 func (r *Resolution) promise(p provider) {
 	r.promised = p.Name
 	r.noteModels(p)

@@ -46,13 +46,21 @@ func IsStatedAt(url string) bool { return strings.HasPrefix(url, "https://openro
 
 // Of returns a producer's price, or nil if that is unknown.
 func Of(p *heddlev1.Producer) *heddlev1.Price {
+	if given := Given(p); given != nil {
+		return given
+	}
+	return Find(p.GetBaseUrl(), p.GetModel()).Price
+}
+
+// Given returns the price that holds whichever model answers for a producer, or nil for the catalogue's.
+func Given(p *heddlev1.Producer) *heddlev1.Price {
 	if p.GetPrice() != nil {
 		return Complete(p.GetPrice(), p.GetBaseUrl(), p.GetModel())
 	}
 	if p.GetCost() == heddlev1.CostClass_COST_CLASS_FREE_LOCAL && !mayBeGateway(p) {
 		return &heddlev1.Price{}
 	}
-	return Find(p.GetBaseUrl(), p.GetModel()).Price
+	return nil
 }
 
 // mayBeGateway reports whether only its address makes a producer free, while it takes a key, or

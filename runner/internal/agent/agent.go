@@ -132,7 +132,7 @@ func (a *Agent) ask(ctx context.Context, q question) *reply {
 	}
 	// A model that never answered has left no work to doubt.
 	answered := r.err == nil || r.outcome.Usage != nil
-	if short := roster.Shortfall(task.GetStrengths(), r.Producer, r.Model); short != nil && answered {
+	if short := roster.Shortfall(task.GetStrengths(), r.Producer, r.ServedModel()); short != nil && answered {
 		r.Reservations = append(r.Reservations, short)
 	}
 	if r.err != nil || !task.GetGate() {
@@ -291,6 +291,7 @@ func (a *Agent) relayModel(ctx context.Context, request *adapter.Request, model 
 		if a.Tool.builtin() {
 			request.Producer = &heddlev1.Producer{
 				Name: resolve.GatewayProvider, Model: model.Model, BaseUrl: request.GatewayURL,
+				ContextTokens: uint32(price.WindowOf(model.Served())),
 			}
 		}
 		return request.GatewayURL, err
@@ -318,8 +319,8 @@ func (a *Agent) relayModel(ctx context.Context, request *adapter.Request, model 
 	request.Producer = proto.CloneOf(model.Producer)
 	// These go by the address, which from here on is the relay's.
 	request.Producer.Api = api
-	request.Producer.Price = price.Of(model.Producer)
-	request.Producer.ContextTokens = uint32(price.WindowOf(model.Producer))
+	request.Producer.Price = price.Of(model.Served())
+	request.Producer.ContextTokens = uint32(price.WindowOf(model.Served()))
 	request.Producer.BaseUrl = url
 	request.Key = cmp.Or(standIns...)
 	return url, err

@@ -51,6 +51,7 @@ func (a *Agent) newBill(q question, model resolve.Resolution, next http.RoundTri
 	b.meter.Begin = b.begin
 	b.meter.Ended = b.addRelayed
 	b.meter.Alive = a.Launcher.Touch
+	b.meter.Behind = map[string]string{model.Model: model.ServedModel()}
 	return b
 }
 
@@ -59,14 +60,14 @@ func (b *bill) open(billing adapter.Billing) error {
 	b.mu.Lock()
 	b.billing = billing
 	b.mu.Unlock()
-	producer := b.model.Producer
+	served := b.model.Served()
 	switch {
 	case b.budget == nil:
 	case billing.Uncounted != "":
 		return fault.New(fault.Model, "the run has a budget, which cannot be counted: %s", billing.Uncounted)
 	case b.budget.GetUsd() == 0:
-	case producer != nil && price.Of(producer) == nil && !price.IsStatedAt(producer.GetBaseUrl()):
-		return b.noPrice(producer.GetModel())
+	case b.model.Producer != nil && price.Of(served) == nil && !price.IsStatedAt(served.GetBaseUrl()):
+		return b.noPrice(served.GetModel())
 	case billing.Direct && billing.Model != "" && billing.PriceOf(billing.Model) == nil:
 		return b.noPrice(billing.Model)
 	}
@@ -83,7 +84,11 @@ func (b *bill) noPrice(model string) error {
 }
 
 func (b *bill) declared(model string) *heddlev1.Price {
-	if b.model.Producer != nil {
+	switch {
+	case b.model.Producer == nil:
+	case b.model.AtGateway(): // It may have another model answer, at that one's price.
+		return price.Given(b.model.Served())
+	default:
 		return price.Of(b.model.Producer)
 	}
 	b.mu.Lock()

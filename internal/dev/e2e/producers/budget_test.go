@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/heddle-run/heddle/internal/dev/e2e/gateway"
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -86,6 +87,46 @@ func TestABudgetThatCannotBeCountedIsRefused(t *testing.T) {
 	}
 	rig.Mentions(t, "the status", h.Heddle("status", "last"), "(estimated)")
 	rig.Mentions(t, "the report", h.Heddle("report", "last"), "estimated")
+}
+
+func TestBehindTheGatewayTheModelHasThePrice(t *testing.T) {
+	t.Parallel()
+	server := model.Start(t, sayModel)
+	faigate := gateway.StartStock(t, server.URL)
+	h := rig.New(t).Host("laptop")
+	h.Env = append(h.Env, "FAIGATE_BASE_URL="+faigate.URL)
+	const plan = "budget: {usd: 5}\ntasks: [{id: a, prompt: Work., writes: []}]"
+	check := func(run *heddlev1.Run, input, output float64) {
+		t.Helper()
+		u := run.GetUsage()
+		want := (input*float64(u.GetInputTokens()) + output*float64(u.GetOutputTokens())) / 1e6
+		if want == 0 || math.Abs(u.GetCostUsd()-want) > 1e-9 {
+			t.Errorf("%v should cost $%f", u, want)
+		}
+	}
+	faigate.Alias("claude-sonnet-4-6", "kiro")
+	// The provider "kiro" is neither free for being on loopback, nor without a price.
+	for _, name := range []string{"kiro", "claude-sonnet-4-6"} {
+		h.Heddle("producer", "add", "a", "--model", name, "--base-url", faigate.URL)
+		check(run(h, 0, plan), 3, 15)
+	}
+
+	faigate.Substitute("anthropic-claude")
+	check(run(h, 0, plan), 5, 25)
+	faigate.Substitute("")
+
+	h.Heddle("producer", "add", "a", "--model", "tiny", "--base-url", faigate.URL)
+	rig.Mentions(t, "the reason", rig.Task(t, run(h, 1, plan), "a").GetReason(), "tiny-model has no known price")
+
+	// For a model that is no producer's, only the answer can tell. That one call is not made again.
+	h.Heddle("producer", "add", "a", "--model", "kiro", "--base-url", faigate.URL)
+	before := len(server.Requests())
+	run(h, 1, `budget: {usd: 5}
+profile: {name: own, roles: {worker: {model: faigate/tiny}}}
+tasks: [{id: a, role: worker, prompt: Work., writes: []}]`, "--in-place", "producer")
+	if calls := len(server.Requests()) - before; calls != 1 {
+		t.Errorf("a model with no price was called %d times", calls)
+	}
 }
 
 func TestAnAgentWhoseCallsGoOnIsNotIdle(t *testing.T) {
