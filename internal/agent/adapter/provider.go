@@ -38,7 +38,8 @@ var (
 		`check your plan and billing details`)
 	// Google has those last words for a limit that passes within the minute.
 	passingWords = lazy.Regexp(`(?i)ai\.google\.dev|resource.exhausted`)
-	keyWords     = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(missing|invalid|not valid)|` +
+	keyWords     = lazy.Regexp(`(?i)(invalid|incorrect|missing|no) (x-)?api.?key|` +
+		`api.?key (is )?(missing|invalid|not valid)|` +
 		`not logged in|authentication.(failed|error)|ProviderAuthError|missing environment variable|` +
 		`refresh.token.(was already used|reused|has expired|was revoked)|access token could not be refreshed`)
 	modelWords = lazy.Regexp(

@@ -56,7 +56,8 @@ func (k *keyring) Withheld(name string) string { return environ.Lookup(k.withhel
 func (k *keyring) IsProducers(name string) bool { return k.roster.IsKey(name, k.Withheld(name)) }
 
 func (k *keyring) Relay(url string, keys ...string) (string, []string, error) {
-	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Transport: cmp.Or[http.RoundTripper](k.metered, k), Observe: k.observe})
+	transport := cmp.Or[http.RoundTripper](k.metered, k)
+	r, err := relay.Start(relay.Target{URL: url, Keys: keys, Transport: transport, Observe: k.observe})
 	if err != nil {
 		return "", nil, err
 	}

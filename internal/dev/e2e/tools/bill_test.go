@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // delegate has an agent start a sub-agent, and wait for it.
@@ -81,5 +82,14 @@ tasks:
 			math.Abs(got.GetCostUsd()-bill.USD) > 1e-9 || got.GetEstimated() {
 			t.Errorf("Heddle counted %v, and the server %+v", got, bill)
 		}
+	})
+}
+
+func TestAnUnpaidAccountIsNotWaitedFor(t *testing.T) {
+	accounts := map[string]model.Service{"claude": model.Anthropic, "codex": model.OpenAI}
+	forEachOf(t, []string{"claude", "codex"}, func(t *testing.T, tool string) {
+		server := model.Start(t, model.Steps(accounts[tool].Unpaid()))
+		run := runAgent(laptop(t, rig.New(t), server, tool), tool, "prompt: Work., max_retries: 2", 1)
+		checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_TOOL, "unpaid")
 	})
 }
