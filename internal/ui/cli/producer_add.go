@@ -21,49 +21,52 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// price is the value of --price.
-type price struct{ value *heddlev1.Price }
-
-func (p *price) String() string { return "" }
-func (p *price) Type() string   { return "IN,OUT" }
-
-func (p *price) Set(text string) error {
-	var usd []float64
-	for field := range strings.SplitSeq(strings.NewReplacer(" ", "", "$", "").Replace(text), ",") {
-		number, err := strconv.ParseFloat(field, 64)
-		if err != nil {
-			return errBadPrice
-		}
-		usd = append(usd, number)
-	}
-	if len(usd) < 2 || len(usd) > 4 {
-		return errBadPrice
-	}
-	p.value = &heddlev1.Price{Input: usd[0], Output: usd[1]}
-	if len(usd) > 2 {
-		p.value.CacheRead = &usd[2]
-	}
-	if len(usd) > 3 {
-		p.value.CacheWrite = &usd[3]
-	}
-	return nil
+// prices is the value of --price, or of --cache-price. It has exactly two, so that a decimal comma
+// is never taken for another price.
+type prices struct {
+	// names and example are for people.
+	names, example string
+	usd            []float64
 }
 
-var errBadPrice = errors.New("must be the dollars for a million tokens in and out, such as 3,15 or 0.25,1.25; " +
-	"those read from the cache and written to it may follow, as in 3,15,0.3,3.75")
+func (p *prices) String() string { return "" }
+func (p *prices) Type() string   { return p.names }
+
+func (p *prices) Set(text string) error {
+	before, after, _ := strings.Cut(strings.NewReplacer(" ", "", "$", "").Replace(text), ",")
+	first, firstErr := strconv.ParseFloat(before, 64)
+	second, secondErr := strconv.ParseFloat(after, 64)
+	if firstErr != nil || secondErr != nil {
+		return errors.New("must be the dollars for a million tokens " + p.example)
+	}
+	p.usd = []float64{first, second}
+	return nil
+}
 
 // producerFlags are those of `producer add`.
 type producerFlags struct {
 	model, baseURL, provider word
 	// keyEnv is checked late, since a flag's own error would repeat a key.
-	keyEnv       string
-	keyStdin     bool
-	strengths    []string
-	tier         choice[heddlev1.ModelTier]
-	cost         choice[heddlev1.CostClass]
-	api          choice[heddlev1.ModelApi]
-	cap, context count
-	price        price
+	keyEnv            string
+	keyStdin          bool
+	strengths         []string
+	tier              choice[heddlev1.ModelTier]
+	cost              choice[heddlev1.CostClass]
+	api               choice[heddlev1.ModelApi]
+	cap, context      count
+	price, cachePrice prices
+}
+
+func (f *producerFlags) givenPrice() *heddlev1.Price {
+	if f.price.usd == nil {
+		return nil
+	}
+	p := &heddlev1.Price{Input: f.price.usd[0], Output: f.price.usd[1]}
+	if usd := f.cachePrice.usd; usd != nil {
+		p.CacheRead = &usd[0]
+		p.CacheWrite = &usd[1]
+	}
+	return p
 }
 
 func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
@@ -72,6 +75,8 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 	switch {
 	case f.model == "":
 		return nil, caller.Invalid("give --model, the id that the endpoint takes")
+	case f.cachePrice.usd != nil && f.price.usd == nil:
+		return nil, caller.Invalid("give --price too, since --cache-price only adds to it")
 	case f.provider != "" && !found:
 		return nil, caller.Invalid("%.40q is not a well-known provider (the nearest is %s); give one of %s, or --base-url",
 			f.provider, words.Nearest(string(f.provider), known.Names()), strings.Join(known.Names(), ", "))
@@ -90,7 +95,7 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 		Cost:          f.cost.value,
 		Strengths:     f.strengths,
 		Cap:           uint32(f.cap),
-		Price:         f.price.value,
+		Price:         f.givenPrice(),
 		ContextTokens: uint32(f.context),
 	}
 	if f.keyStdin && p.GetKeyEnv() == "" {
@@ -104,7 +109,10 @@ func (f *producerFlags) producer(name string) (*heddlev1.Producer, error) {
 }
 
 func (a *app) producerAdd() *cobra.Command {
-	var f producerFlags
+	f := producerFlags{
+		price:      prices{names: "IN,OUT", example: "in and out, such as 3,15 or 0.25,1.25"},
+		cachePrice: prices{names: "READ,WRITE", example: "read from the cache and written to it, such as 0.3,3.75"},
+	}
 	cmd := hideExtraArgument(a.showing(&cobra.Command{
 		Use: "add NAME", Short: "Add a producer, or replace the one of that name",
 		Long: `Add a model of a provider, or of your own server. Its tier, cost and strengths are
@@ -133,8 +141,8 @@ list of models; whatever is wrong with it is only a warning.`,
 	flags.Var(&f.tier, "tier", "the model's `TIER`: budget, generalist, tactical, tool-using, reasoning-heavy or strategic")
 	flags.Var(&f.cost, "cost", "its cost `CLASS`: free-local, paid-cloud or premium-cloud")
 	flags.Var(&f.cap, "cap", "how many tasks it is given at once (default "+strconv.Itoa(roster.DefaultCap)+")")
-	flags.Var(&f.price, "price",
-		"dollars for a million tokens; add ,READ,WRITE for the cache's (default: the catalogue's)")
+	flags.Var(&f.price, "price", "dollars for a million tokens (default: the catalogue's)")
+	flags.Var(&f.cachePrice, "cache-price", "the same for input that is read from the cache, and written to it")
 	flags.Var(&f.context, "context", "the model's context window, in tokens")
 	return cmd
 }

@@ -17,7 +17,7 @@ var (
 	dime   = model.Usage{Input: 115_000, CacheRead: 100_000, CacheWrite: 10_000, Output: 4500}
 )
 
-const priceFlag = "--price=2,10,0.2,2.5"
+const priceFlag, cachePriceFlag = "--price=2,10", "--cache-price=0.2,2.5"
 
 func checkBill(t *testing.T, used *heddlev1.Usage, bill model.Bill) {
 	t.Helper()
@@ -33,12 +33,12 @@ func TestTheBuiltInProducersCountIsTheServersBill(t *testing.T) {
 		h := rig.New(t).Host("laptop")
 		work := model.Shell("true").Using(dime)
 		fails := model.Start(t, model.Steps(work, work, model.Refuse(400, "No more.")))
-		add(h, fails, "a", "acme", "--api", api, priceFlag)
+		add(h, fails, "a", "acme", "--api", api, priceFlag, cachePriceFlag)
 		first := run(h, 1, "tasks: [{id: a, prompt: Work., writes: out, max_retries: 0}]")
 		checkBill(t, first.GetUsage(), fails.Bill(prices))
 
 		waits := model.Start(t, model.Steps(work, model.Shell("echo waiting; sleep 600").Using(dime)))
-		add(h, waits, "a", "acme", "--api", api, priceFlag)
+		add(h, waits, "a", "acme", "--api", api, priceFlag, cachePriceFlag)
 		retry := h.Start("retry", first.GetId(), "--json")
 		h.AwaitOutput("last", "a", "echo waiting")
 		h.Heddle("cancel", "last")
@@ -52,7 +52,7 @@ func TestABudgetIsOvershotOnlyByTheCallsUnderWay(t *testing.T) {
 	t.Parallel()
 	server := model.Start(t, func(context.Context, model.Request) model.Reply { return model.Read("heddle.yaml").Using(dime) })
 	h := rig.New(t).Host("laptop")
-	add(h, server, "a", "acme", priceFlag)
+	add(h, server, "a", "acme", priceFlag, cachePriceFlag)
 	alone := run(h, 1, "budget: {usd: 0.95}\ntasks: [{id: a, prompt: Work.}]")
 	rig.Mentions(t, "the reason", alone.GetReason(), "budget is used up")
 	checkBill(t, alone.GetUsage(), server.Bill(prices))
@@ -62,7 +62,7 @@ func TestABudgetIsOvershotOnlyByTheCallsUnderWay(t *testing.T) {
 	}
 
 	// An answer that has been paid for is kept.
-	add(h, model.Start(t, model.Steps(model.Say("Done.").Using(dime))), "a", "acme", priceFlag)
+	add(h, model.Start(t, model.Steps(model.Say("Done.").Using(dime))), "a", "acme", priceFlag, cachePriceFlag)
 	last := run(h, 0, "budget: {usd: 0.05}\ntasks: [{id: a, prompt: Work., writes: [], verify: sleep 0.1}]")
 	if failure := rig.OnlyAttempt(t, last, "a").GetFailure(); failure != nil {
 		t.Errorf("the last call was lost: %v", failure)
