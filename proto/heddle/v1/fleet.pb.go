@@ -48,6 +48,7 @@ type Runner struct {
 	// As in its Hello.
 	Features      []string       `protobuf:"bytes,13,rep,name=features,proto3" json:"features,omitempty"`
 	Sandbox       *RunnerSandbox `protobuf:"bytes,14,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Repos         []string       `protobuf:"bytes,15,rep,name=repos,proto3" json:"repos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +177,13 @@ func (x *Runner) GetFeatures() []string {
 func (x *Runner) GetSandbox() *RunnerSandbox {
 	if x != nil {
 		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *Runner) GetRepos() []string {
+	if x != nil {
+		return x.Repos
 	}
 	return nil
 }
@@ -773,7 +781,7 @@ var File_heddle_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\xa3\x04\n" +
+	"\x15heddle/v1/fleet.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\xb9\x04\n" +
 	"\x06Runner\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x14\n" +
@@ -789,7 +797,8 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\flast_contact\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\x122\n" +
 	"\fbroken_tools\x18\f \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
 	"\bfeatures\x18\r \x03(\tR\bfeatures\x122\n" +
-	"\asandbox\x18\x0e \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x1a9\n" +
+	"\asandbox\x18\x0e \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x12\x14\n" +
+	"\x05repos\x18\x0f \x03(\tR\x05repos\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"N\n" +

@@ -38,7 +38,9 @@ type Plan struct {
 	// What preflight has to say about a plan that it accepts.
 	Warnings []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Unspecified is the harness.
-	InPlace       InPlaceMode `protobuf:"varint,9,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
+	InPlace InPlaceMode `protobuf:"varint,9,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
+	// Unset if the change is only kept, for `apply`.
+	Deliver       *Delivery `protobuf:"bytes,10,opt,name=deliver,proto3" json:"deliver,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,12 +138,19 @@ func (x *Plan) GetInPlace() InPlaceMode {
 	return InPlaceMode_IN_PLACE_MODE_UNSPECIFIED
 }
 
+func (x *Plan) GetDeliver() *Delivery {
+	if x != nil {
+		return x.Deliver
+	}
+	return nil
+}
+
 // Workspace is the folder that a run's tasks work on.
 type Workspace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Mode  WorkspaceMode          `protobuf:"varint,1,opt,name=mode,proto3,enum=heddle.v1.WorkspaceMode" json:"mode,omitempty"`
 	// The absolute path on the submitter's machine. In direct mode, runners
-	// must have it too.
+	// must have it too. Empty with `repo`.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// A shell command that runs before an attempt unless its cache is still good.
 	Setup string `protobuf:"bytes,3,opt,name=setup,proto3" json:"setup,omitempty"`
@@ -154,8 +163,10 @@ type Workspace struct {
 	// Ignored paths that travel with the snapshot, and never land.
 	Include []string `protobuf:"bytes,7,rep,name=include,proto3" json:"include,omitempty"`
 	// These two are as in TaskSpec, for `setup` alone.
-	Secrets       *SecretList `protobuf:"bytes,8,opt,name=secrets,proto3" json:"secrets,omitempty"`
-	Sandbox       *Sandbox    `protobuf:"bytes,9,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Secrets *SecretList `protobuf:"bytes,8,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Sandbox *Sandbox    `protobuf:"bytes,9,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// A repository that a runner fetches, as the plan's first task says.
+	Repo          string `protobuf:"bytes,10,opt,name=repo,proto3" json:"repo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +264,13 @@ func (x *Workspace) GetSandbox() *Sandbox {
 	return nil
 }
 
+func (x *Workspace) GetRepo() string {
+	if x != nil {
+		return x.Repo
+	}
+	return ""
+}
+
 // TaskSpec is one task of a Plan. A Task is how it stands in a run.
 type TaskSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -262,6 +280,8 @@ type TaskSpec struct {
 	//	*TaskSpec_Run
 	//	*TaskSpec_Prompt
 	//	*TaskSpec_Approval
+	//	*TaskSpec_Fetch
+	//	*TaskSpec_Deliver
 	Work isTaskSpec_Work `protobuf_oneof:"work"`
 	// The agent tool that carries out `prompt`, such as "opencode".
 	Tool string `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
@@ -403,6 +423,24 @@ func (x *TaskSpec) GetApproval() string {
 		}
 	}
 	return ""
+}
+
+func (x *TaskSpec) GetFetch() *Fetch {
+	if x != nil {
+		if x, ok := x.Work.(*TaskSpec_Fetch); ok {
+			return x.Fetch
+		}
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetDeliver() *Delivery {
+	if x != nil {
+		if x, ok := x.Work.(*TaskSpec_Deliver); ok {
+			return x.Deliver
+		}
+	}
+	return nil
 }
 
 func (x *TaskSpec) GetTool() string {
@@ -655,11 +693,25 @@ type TaskSpec_Approval struct {
 	Approval string `protobuf:"bytes,20,opt,name=approval,proto3,oneof"`
 }
 
+type TaskSpec_Fetch struct {
+	// Heddle adds these two itself: the first task of a run on a repository, and the last
+	// of one that delivers.
+	Fetch *Fetch `protobuf:"bytes,38,opt,name=fetch,proto3,oneof"`
+}
+
+type TaskSpec_Deliver struct {
+	Deliver *Delivery `protobuf:"bytes,39,opt,name=deliver,proto3,oneof"`
+}
+
 func (*TaskSpec_Run) isTaskSpec_Work() {}
 
 func (*TaskSpec_Prompt) isTaskSpec_Work() {}
 
 func (*TaskSpec_Approval) isTaskSpec_Work() {}
+
+func (*TaskSpec_Fetch) isTaskSpec_Work() {}
+
+func (*TaskSpec_Deliver) isTaskSpec_Work() {}
 
 // Budget stops a run once its agents have used this much. Zero is no limit.
 type Budget struct {
@@ -719,7 +771,7 @@ var File_heddle_v1_plan_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\xe2\x02\n" +
+	"\x14heddle/v1/plan.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\"\x91\x03\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tobjective\x18\x02 \x01(\tR\tobjective\x12!\n" +
@@ -729,7 +781,9 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\aprofile\x18\x06 \x01(\v2\x12.heddle.v1.ProfileR\aprofile\x12)\n" +
 	"\x06budget\x18\a \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12\x1a\n" +
 	"\bwarnings\x18\b \x03(\tR\bwarnings\x121\n" +
-	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\"\xc0\x02\n" +
+	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12-\n" +
+	"\adeliver\x18\n" +
+	" \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\"\xd4\x02\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
@@ -739,15 +793,18 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\ahistory\x18\x06 \x01(\rH\x00R\ahistory\x88\x01\x01\x12\x18\n" +
 	"\ainclude\x18\a \x03(\tR\ainclude\x12/\n" +
 	"\asecrets\x18\b \x01(\v2\x15.heddle.v1.SecretListR\asecrets\x12,\n" +
-	"\asandbox\x18\t \x01(\v2\x12.heddle.v1.SandboxR\asandboxB\n" +
+	"\asandbox\x18\t \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x12\x12\n" +
+	"\x04repo\x18\n" +
+	" \x01(\tR\x04repoB\n" +
 	"\n" +
-	"\b_history\"\xfe\n" +
-	"\n" +
+	"\b_history\"\xd9\v\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
 	"\x06prompt\x18\x03 \x01(\tH\x00R\x06prompt\x12\x1c\n" +
-	"\bapproval\x18\x14 \x01(\tH\x00R\bapproval\x12\x12\n" +
+	"\bapproval\x18\x14 \x01(\tH\x00R\bapproval\x12(\n" +
+	"\x05fetch\x18& \x01(\v2\x10.heddle.v1.FetchH\x00R\x05fetch\x12/\n" +
+	"\adeliver\x18' \x01(\v2\x13.heddle.v1.DeliveryH\x00R\adeliver\x12\x12\n" +
 	"\x04tool\x18\x04 \x01(\tR\x04tool\x12\x14\n" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12\x14\n" +
 	"\x05needs\x18\x06 \x03(\tR\x05needs\x12\x14\n" +
@@ -818,13 +875,15 @@ var file_heddle_v1_plan_proto_goTypes = []any{
 	nil,                         // 5: heddle.v1.TaskSpec.EnvEntry
 	(*Profile)(nil),             // 6: heddle.v1.Profile
 	(InPlaceMode)(0),            // 7: heddle.v1.InPlaceMode
-	(WorkspaceMode)(0),          // 8: heddle.v1.WorkspaceMode
-	(*SecretList)(nil),          // 9: heddle.v1.SecretList
-	(*Sandbox)(nil),             // 10: heddle.v1.Sandbox
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
-	(*Route)(nil),               // 12: heddle.v1.Route
-	(*Reservation)(nil),         // 13: heddle.v1.Reservation
-	(*Service)(nil),             // 14: heddle.v1.Service
+	(*Delivery)(nil),            // 8: heddle.v1.Delivery
+	(WorkspaceMode)(0),          // 9: heddle.v1.WorkspaceMode
+	(*SecretList)(nil),          // 10: heddle.v1.SecretList
+	(*Sandbox)(nil),             // 11: heddle.v1.Sandbox
+	(*Fetch)(nil),               // 12: heddle.v1.Fetch
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*Route)(nil),               // 14: heddle.v1.Route
+	(*Reservation)(nil),         // 15: heddle.v1.Reservation
+	(*Service)(nil),             // 16: heddle.v1.Service
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
@@ -832,24 +891,27 @@ var file_heddle_v1_plan_proto_depIdxs = []int32{
 	6,  // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
 	3,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
 	7,  // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
-	8,  // 5: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	9,  // 6: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
-	10, // 7: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
-	4,  // 8: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	5,  // 9: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	11, // 10: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	11, // 11: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	11, // 12: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	12, // 13: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
-	13, // 14: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
-	14, // 15: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
-	9,  // 16: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
-	10, // 17: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	8,  // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
+	9,  // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
+	10, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
+	11, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
+	12, // 9: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
+	8,  // 10: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
+	4,  // 11: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	5,  // 12: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	13, // 13: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	13, // 14: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	13, // 15: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	14, // 16: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	15, // 17: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	16, // 18: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
+	10, // 19: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
+	11, // 20: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -857,6 +919,7 @@ func file_heddle_v1_plan_proto_init() {
 	if File_heddle_v1_plan_proto != nil {
 		return
 	}
+	file_heddle_v1_repo_proto_init()
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
@@ -865,6 +928,8 @@ func file_heddle_v1_plan_proto_init() {
 		(*TaskSpec_Run)(nil),
 		(*TaskSpec_Prompt)(nil),
 		(*TaskSpec_Approval)(nil),
+		(*TaskSpec_Fetch)(nil),
+		(*TaskSpec_Deliver)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -41,11 +41,11 @@ type Run struct {
 	Counts     *TaskCounts            `protobuf:"bytes,9,opt,name=counts,proto3" json:"counts,omitempty"`
 	// The number of changesets that have landed.
 	Head uint32 `protobuf:"varint,10,opt,name=head,proto3" json:"head,omitempty"`
-	// The Plan blob, in hex.
+	// The Plan blob, in hex. It changes once if a fetching task compiles the plan.
 	PlanSha256 string `protobuf:"bytes,11,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
-	// Set for WORKSPACE_MODE_SNAPSHOT.
+	// Set for WORKSPACE_MODE_SNAPSHOT. On a repository, only once that is fetched.
 	Snapshot *Snapshot `protobuf:"bytes,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// The run that this one retries.
+	// The run that this one retries, rebases or revises.
 	RetryOf string `protobuf:"bytes,13,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
 	// The sum over this run's attempts, the running ones too. Its budget covers this.
 	Usage *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -64,7 +64,20 @@ type Run struct {
 	// How many of its tasks were added while it ran. They come after the plan's.
 	Added uint32 `protobuf:"varint,22,opt,name=added,proto3" json:"added,omitempty"`
 	// What the runs that it retries have used, all together.
-	EarlierUsage  *Usage `protobuf:"bytes,23,opt,name=earlier_usage,json=earlierUsage,proto3" json:"earlier_usage,omitempty"`
+	EarlierUsage *Usage `protobuf:"bytes,23,opt,name=earlier_usage,json=earlierUsage,proto3" json:"earlier_usage,omitempty"`
+	// It brings the work of `retry_of` onto another snapshot.
+	Rebase bool `protobuf:"varint,24,opt,name=rebase,proto3" json:"rebase,omitempty"`
+	// Set if the agents of `retry_of` go on in it. `tasks` has those agents.
+	Revision *Revision `protobuf:"bytes,25,opt,name=revision,proto3" json:"revision,omitempty"`
+	// As in its plan.
+	Deliver *Delivery `protobuf:"bytes,26,opt,name=deliver,proto3" json:"deliver,omitempty"`
+	// Set once that has been done.
+	Delivered *Delivered `protobuf:"bytes,27,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	// The trigger that started it or the run that it goes on from, and the issue that fired that.
+	Trigger string `protobuf:"bytes,28,opt,name=trigger,proto3" json:"trigger,omitempty"`
+	Issue   uint64 `protobuf:"varint,29,opt,name=issue,proto3" json:"issue,omitempty"`
+	// The pull request whose upkeep it is. Its budget covers `earlier_usage` too.
+	UpkeepOf      uint64 `protobuf:"varint,30,opt,name=upkeep_of,json=upkeepOf,proto3" json:"upkeep_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +271,55 @@ func (x *Run) GetEarlierUsage() *Usage {
 		return x.EarlierUsage
 	}
 	return nil
+}
+
+func (x *Run) GetRebase() bool {
+	if x != nil {
+		return x.Rebase
+	}
+	return false
+}
+
+func (x *Run) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+func (x *Run) GetDeliver() *Delivery {
+	if x != nil {
+		return x.Deliver
+	}
+	return nil
+}
+
+func (x *Run) GetDelivered() *Delivered {
+	if x != nil {
+		return x.Delivered
+	}
+	return nil
+}
+
+func (x *Run) GetTrigger() string {
+	if x != nil {
+		return x.Trigger
+	}
+	return ""
+}
+
+func (x *Run) GetIssue() uint64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Run) GetUpkeepOf() uint64 {
+	if x != nil {
+		return x.UpkeepOf
+	}
+	return 0
 }
 
 // TaskCounts counts a run's tasks by their state.
@@ -670,8 +732,10 @@ type Attempt struct {
 	// The reason that its agent gave after UNCHANGED:.
 	Unchanged string `protobuf:"bytes,31,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// How its work was confined.
-	Sandbox       SandboxLevel `protobuf:"varint,32,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
-	Network       *NetworkUse  `protobuf:"bytes,33,opt,name=network,proto3" json:"network,omitempty"`
+	Sandbox SandboxLevel `protobuf:"varint,32,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
+	Network *NetworkUse  `protobuf:"bytes,33,opt,name=network,proto3" json:"network,omitempty"`
+	// The messages of the commits that it made in its checkout.
+	CommitMessage string `protobuf:"bytes,34,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,6 +999,13 @@ func (x *Attempt) GetNetwork() *NetworkUse {
 		return x.Network
 	}
 	return nil
+}
+
+func (x *Attempt) GetCommitMessage() string {
+	if x != nil {
+		return x.CommitMessage
+	}
+	return ""
 }
 
 // SkillUse names the exact skill that an agent was given.
@@ -1585,7 +1656,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xfd\x06\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xf6\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1612,7 +1683,14 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x13min_models_required\x18\x14 \x01(\rR\x11minModelsRequired\x121\n" +
 	"\bin_place\x18\x15 \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12\x14\n" +
 	"\x05added\x18\x16 \x01(\rR\x05added\x125\n" +
-	"\rearlier_usage\x18\x17 \x01(\v2\x10.heddle.v1.UsageR\fearlierUsage\"\xc4\x01\n" +
+	"\rearlier_usage\x18\x17 \x01(\v2\x10.heddle.v1.UsageR\fearlierUsage\x12\x16\n" +
+	"\x06rebase\x18\x18 \x01(\bR\x06rebase\x12/\n" +
+	"\brevision\x18\x19 \x01(\v2\x13.heddle.v1.RevisionR\brevision\x12-\n" +
+	"\adeliver\x18\x1a \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\x122\n" +
+	"\tdelivered\x18\x1b \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12\x18\n" +
+	"\atrigger\x18\x1c \x01(\tR\atrigger\x12\x14\n" +
+	"\x05issue\x18\x1d \x01(\x04R\x05issue\x12\x1b\n" +
+	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1647,7 +1725,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xa1\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xc8\n" +
 	"\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
@@ -1686,7 +1764,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bleft_out\x18\x1e \x01(\v2\x15.heddle.v1.PathSampleR\aleftOut\x12\x1c\n" +
 	"\tunchanged\x18\x1f \x01(\tR\tunchanged\x121\n" +
 	"\asandbox\x18  \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
-	"\anetwork\x18! \x01(\v2\x15.heddle.v1.NetworkUseR\anetworkB\f\n" +
+	"\anetwork\x18! \x01(\v2\x15.heddle.v1.NetworkUseR\anetwork\x12%\n" +
+	"\x0ecommit_message\x18\" \x01(\tR\rcommitMessageB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -1780,20 +1859,23 @@ var file_heddle_v1_run_proto_goTypes = []any{
 	(*Reservation)(nil),           // 16: heddle.v1.Reservation
 	(*Budget)(nil),                // 17: heddle.v1.Budget
 	(InPlaceMode)(0),              // 18: heddle.v1.InPlaceMode
-	(TaskState)(0),                // 19: heddle.v1.TaskState
-	(WaitKind)(0),                 // 20: heddle.v1.WaitKind
-	(Verdict)(0),                  // 21: heddle.v1.Verdict
-	(*Routing)(nil),               // 22: heddle.v1.Routing
-	(TaskKind)(0),                 // 23: heddle.v1.TaskKind
-	(Termination)(0),              // 24: heddle.v1.Termination
-	(Cleanup)(0),                  // 25: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(SandboxLevel)(0),             // 27: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 28: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 29: heddle.v1.FailureKind
-	(OutputKind)(0),               // 30: heddle.v1.OutputKind
-	(FileKind)(0),                 // 31: heddle.v1.FileKind
-	(EventKind)(0),                // 32: heddle.v1.EventKind
+	(*Revision)(nil),              // 19: heddle.v1.Revision
+	(*Delivery)(nil),              // 20: heddle.v1.Delivery
+	(*Delivered)(nil),             // 21: heddle.v1.Delivered
+	(TaskState)(0),                // 22: heddle.v1.TaskState
+	(WaitKind)(0),                 // 23: heddle.v1.WaitKind
+	(Verdict)(0),                  // 24: heddle.v1.Verdict
+	(*Routing)(nil),               // 25: heddle.v1.Routing
+	(TaskKind)(0),                 // 26: heddle.v1.TaskKind
+	(Termination)(0),              // 27: heddle.v1.Termination
+	(Cleanup)(0),                  // 28: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(SandboxLevel)(0),             // 30: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 31: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 32: heddle.v1.FailureKind
+	(OutputKind)(0),               // 33: heddle.v1.OutputKind
+	(FileKind)(0),                 // 34: heddle.v1.FileKind
+	(EventKind)(0),                // 35: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
 	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
@@ -1808,52 +1890,55 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	17, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
 	18, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
 	9,  // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
-	19, // 12: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	20, // 13: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	21, // 14: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	4,  // 15: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	22, // 16: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	9,  // 17: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	16, // 18: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	23, // 19: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	3,  // 20: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	14, // 21: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	14, // 22: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	24, // 23: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	25, // 24: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	7,  // 25: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	21, // 26: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	9,  // 27: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	10, // 28: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	8,  // 29: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	8,  // 30: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	26, // 31: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	22, // 32: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	6,  // 33: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	16, // 34: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	5,  // 35: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	8,  // 36: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	27, // 37: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	28, // 38: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	22, // 39: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	21, // 40: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 41: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 42: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	29, // 43: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	30, // 44: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	31, // 45: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 46: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	32, // 47: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	19, // 48: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 49: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	20, // 50: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	24, // 51: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 52: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	19, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
+	20, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
+	21, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
+	22, // 15: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	23, // 16: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	24, // 17: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	4,  // 18: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	25, // 19: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	9,  // 20: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	16, // 21: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	26, // 22: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	3,  // 23: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	14, // 24: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 25: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	27, // 26: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	28, // 27: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	7,  // 28: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	24, // 29: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	9,  // 30: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	10, // 31: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	8,  // 32: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	8,  // 33: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	29, // 34: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	25, // 35: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	6,  // 36: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	16, // 37: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	5,  // 38: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	8,  // 39: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	30, // 40: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	31, // 41: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	25, // 42: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	24, // 43: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 44: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 45: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	32, // 46: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	33, // 47: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	34, // 48: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 49: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	35, // 50: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	22, // 51: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 52: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	23, // 53: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	27, // 54: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 55: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -1862,6 +1947,7 @@ func file_heddle_v1_run_proto_init() {
 		return
 	}
 	file_heddle_v1_plan_proto_init()
+	file_heddle_v1_repo_proto_init()
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()

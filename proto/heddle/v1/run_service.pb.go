@@ -24,11 +24,12 @@ const (
 
 type SubmitRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Chosen by the caller: 8 to 32 lowercase letters and digits.
+	// Chosen by the caller: 8 to 32 lowercase letters and digits. With `repo` it may be
+	// empty, though the call is then safe to repeat only with an idempotency key.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The Plan blob, in hex. A retry may leave it empty to use the same plan.
 	PlanSha256 string `protobuf:"bytes,2,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
-	// For a snapshot workspace. A retry uses that of the run it retries.
+	// For a snapshot workspace that is no repository. A retry uses that of the run it retries.
 	Snapshot *Snapshot `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// Tells the submitter's machine from others that have the same workspace path.
 	MachineId string `protobuf:"bytes,4,opt,name=machine_id,json=machineId,proto3" json:"machine_id,omitempty"`
@@ -41,7 +42,19 @@ type SubmitRunRequest struct {
 	// Tasks of that run to do again although they succeeded.
 	Redo []string `protobuf:"bytes,8,rep,name=redo,proto3" json:"redo,omitempty"`
 	// The retry's agents start without their checkpoints.
-	Fresh         bool `protobuf:"varint,9,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	Fresh bool `protobuf:"varint,9,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// Brings the work of `retry_of` onto `snapshot`, or without one onto its repository as that is now.
+	Rebase bool `protobuf:"varint,10,opt,name=rebase,proto3" json:"rebase,omitempty"`
+	// Keeps all the work of `retry_of`, and lets agents go on from it.
+	Revise *Revision `protobuf:"bytes,11,opt,name=revise,proto3" json:"revise,omitempty"`
+	// These submit a plan that is not compiled, and need no upload. A runner fetches the
+	// repository and compiles `plan_text`, or else the file `plan_path` of its default branch.
+	Repo string `protobuf:"bytes,12,opt,name=repo,proto3" json:"repo,omitempty"`
+	// Empty is the plan's, or else the default branch.
+	Ref           string            `protobuf:"bytes,13,opt,name=ref,proto3" json:"ref,omitempty"`
+	PlanText      string            `protobuf:"bytes,14,opt,name=plan_text,json=planText,proto3" json:"plan_text,omitempty"`
+	PlanPath      string            `protobuf:"bytes,15,opt,name=plan_path,json=planPath,proto3" json:"plan_path,omitempty"`
+	Vars          map[string]string `protobuf:"bytes,16,rep,name=vars,proto3" json:"vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +150,55 @@ func (x *SubmitRunRequest) GetFresh() bool {
 		return x.Fresh
 	}
 	return false
+}
+
+func (x *SubmitRunRequest) GetRebase() bool {
+	if x != nil {
+		return x.Rebase
+	}
+	return false
+}
+
+func (x *SubmitRunRequest) GetRevise() *Revision {
+	if x != nil {
+		return x.Revise
+	}
+	return nil
+}
+
+func (x *SubmitRunRequest) GetRepo() string {
+	if x != nil {
+		return x.Repo
+	}
+	return ""
+}
+
+func (x *SubmitRunRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SubmitRunRequest) GetPlanText() string {
+	if x != nil {
+		return x.PlanText
+	}
+	return ""
+}
+
+func (x *SubmitRunRequest) GetPlanPath() string {
+	if x != nil {
+		return x.PlanPath
+	}
+	return ""
+}
+
+func (x *SubmitRunRequest) GetVars() map[string]string {
+	if x != nil {
+		return x.Vars
+	}
+	return nil
 }
 
 type SubmitRunResponse struct {
@@ -1104,7 +1166,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb6\x02\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xcf\x04\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1116,7 +1178,18 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x06 \x01(\tR\x0eidempotencyKey\x12\x19\n" +
 	"\bretry_of\x18\a \x01(\tR\aretryOf\x12\x12\n" +
 	"\x04redo\x18\b \x03(\tR\x04redo\x12\x14\n" +
-	"\x05fresh\x18\t \x01(\bR\x05fresh\"Q\n" +
+	"\x05fresh\x18\t \x01(\bR\x05fresh\x12\x16\n" +
+	"\x06rebase\x18\n" +
+	" \x01(\bR\x06rebase\x12+\n" +
+	"\x06revise\x18\v \x01(\v2\x13.heddle.v1.RevisionR\x06revise\x12\x12\n" +
+	"\x04repo\x18\f \x01(\tR\x04repo\x12\x10\n" +
+	"\x03ref\x18\r \x01(\tR\x03ref\x12\x1b\n" +
+	"\tplan_text\x18\x0e \x01(\tR\bplanText\x12\x1b\n" +
+	"\tplan_path\x18\x0f \x01(\tR\bplanPath\x129\n" +
+	"\x04vars\x18\x10 \x03(\v2%.heddle.v1.SubmitRunRequest.VarsEntryR\x04vars\x1a7\n" +
+	"\tVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
 	"\x11SubmitRunResponse\x12 \n" +
 	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"^\n" +
@@ -1203,7 +1276,7 @@ func file_heddle_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_service_proto_rawDescData
 }
 
-var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*SubmitRunRequest)(nil),       // 0: heddle.v1.SubmitRunRequest
 	(*SubmitRunResponse)(nil),      // 1: heddle.v1.SubmitRunResponse
@@ -1223,51 +1296,55 @@ var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*CancelRunResponse)(nil),      // 15: heddle.v1.CancelRunResponse
 	(*DecideApprovalRequest)(nil),  // 16: heddle.v1.DecideApprovalRequest
 	(*DecideApprovalResponse)(nil), // 17: heddle.v1.DecideApprovalResponse
-	(*Snapshot)(nil),               // 18: heddle.v1.Snapshot
-	(*durationpb.Duration)(nil),    // 19: google.protobuf.Duration
-	(*Run)(nil),                    // 20: heddle.v1.Run
-	(RunState)(0),                  // 21: heddle.v1.RunState
-	(*Task)(nil),                   // 22: heddle.v1.Task
-	(*Landing)(nil),                // 23: heddle.v1.Landing
-	(*Event)(nil),                  // 24: heddle.v1.Event
-	(OutputKind)(0),                // 25: heddle.v1.OutputKind
-	(Verdict)(0),                   // 26: heddle.v1.Verdict
+	nil,                            // 18: heddle.v1.SubmitRunRequest.VarsEntry
+	(*Snapshot)(nil),               // 19: heddle.v1.Snapshot
+	(*durationpb.Duration)(nil),    // 20: google.protobuf.Duration
+	(*Revision)(nil),               // 21: heddle.v1.Revision
+	(*Run)(nil),                    // 22: heddle.v1.Run
+	(RunState)(0),                  // 23: heddle.v1.RunState
+	(*Task)(nil),                   // 24: heddle.v1.Task
+	(*Landing)(nil),                // 25: heddle.v1.Landing
+	(*Event)(nil),                  // 26: heddle.v1.Event
+	(OutputKind)(0),                // 27: heddle.v1.OutputKind
+	(Verdict)(0),                   // 28: heddle.v1.Verdict
 }
 var file_heddle_v1_run_service_proto_depIdxs = []int32{
-	18, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
-	19, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
-	20, // 2: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
-	20, // 3: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
-	21, // 4: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
-	20, // 5: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
-	22, // 6: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
-	23, // 7: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
-	24, // 8: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
-	25, // 9: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
-	26, // 10: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
-	0,  // 11: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
-	2,  // 12: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
-	4,  // 13: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
-	6,  // 14: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
-	8,  // 15: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
-	10, // 16: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
-	12, // 17: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
-	14, // 18: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
-	16, // 19: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
-	1,  // 20: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
-	3,  // 21: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
-	5,  // 22: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
-	7,  // 23: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
-	9,  // 24: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
-	11, // 25: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
-	13, // 26: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
-	15, // 27: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
-	17, // 28: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
-	20, // [20:29] is the sub-list for method output_type
-	11, // [11:20] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	19, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
+	20, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
+	21, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
+	18, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
+	22, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
+	22, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
+	23, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
+	22, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
+	24, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
+	25, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
+	26, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
+	27, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
+	28, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
+	0,  // 13: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
+	2,  // 14: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
+	4,  // 15: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
+	6,  // 16: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
+	8,  // 17: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
+	10, // 18: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
+	12, // 19: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
+	14, // 20: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
+	16, // 21: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
+	1,  // 22: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
+	3,  // 23: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
+	5,  // 24: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
+	7,  // 25: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
+	9,  // 26: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
+	11, // 27: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
+	13, // 28: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
+	15, // 29: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
+	17, // 30: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
+	22, // [22:31] is the sub-list for method output_type
+	13, // [13:22] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_service_proto_init() }
@@ -1275,6 +1352,7 @@ func file_heddle_v1_run_service_proto_init() {
 	if File_heddle_v1_run_service_proto != nil {
 		return
 	}
+	file_heddle_v1_repo_proto_init()
 	file_heddle_v1_run_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
@@ -1284,7 +1362,7 @@ func file_heddle_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_service_proto_rawDesc), len(file_heddle_v1_run_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

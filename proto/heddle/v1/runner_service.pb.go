@@ -34,6 +34,7 @@ type AttachRequest struct {
 	//	*AttachRequest_Usage
 	//	*AttachRequest_RosterChecked
 	//	*AttachRequest_ToolsChanged
+	//	*AttachRequest_ErrandDone
 	Message       isAttachRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -148,6 +149,15 @@ func (x *AttachRequest) GetToolsChanged() *ToolsChanged {
 	return nil
 }
 
+func (x *AttachRequest) GetErrandDone() *ErrandDone {
+	if x != nil {
+		if x, ok := x.Message.(*AttachRequest_ErrandDone); ok {
+			return x.ErrandDone
+		}
+	}
+	return nil
+}
+
 type isAttachRequest_Message interface {
 	isAttachRequest_Message()
 }
@@ -184,6 +194,10 @@ type AttachRequest_ToolsChanged struct {
 	ToolsChanged *ToolsChanged `protobuf:"bytes,8,opt,name=tools_changed,json=toolsChanged,proto3,oneof"`
 }
 
+type AttachRequest_ErrandDone struct {
+	ErrandDone *ErrandDone `protobuf:"bytes,9,opt,name=errand_done,json=errandDone,proto3,oneof"`
+}
+
 func (*AttachRequest_Hello) isAttachRequest_Message() {}
 
 func (*AttachRequest_Heartbeat) isAttachRequest_Message() {}
@@ -200,6 +214,8 @@ func (*AttachRequest_RosterChecked) isAttachRequest_Message() {}
 
 func (*AttachRequest_ToolsChanged) isAttachRequest_Message() {}
 
+func (*AttachRequest_ErrandDone) isAttachRequest_Message() {}
+
 type AttachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -215,6 +231,7 @@ type AttachResponse struct {
 	//	*AttachResponse_LeasingEnded
 	//	*AttachResponse_Addresses
 	//	*AttachResponse_CallAllowed
+	//	*AttachResponse_Errand
 	Message       isAttachResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -356,6 +373,15 @@ func (x *AttachResponse) GetCallAllowed() *CallAllowed {
 	return nil
 }
 
+func (x *AttachResponse) GetErrand() *Errand {
+	if x != nil {
+		if x, ok := x.Message.(*AttachResponse_Errand); ok {
+			return x.Errand
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Message interface {
 	isAttachResponse_Message()
 }
@@ -404,6 +430,10 @@ type AttachResponse_CallAllowed struct {
 	CallAllowed *CallAllowed `protobuf:"bytes,11,opt,name=call_allowed,json=callAllowed,proto3,oneof"`
 }
 
+type AttachResponse_Errand struct {
+	Errand *Errand `protobuf:"bytes,12,opt,name=errand,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Message() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Message() {}
@@ -425,6 +455,8 @@ func (*AttachResponse_LeasingEnded) isAttachResponse_Message() {}
 func (*AttachResponse_Addresses) isAttachResponse_Message() {}
 
 func (*AttachResponse_CallAllowed) isAttachResponse_Message() {}
+
+func (*AttachResponse_Errand) isAttachResponse_Message() {}
 
 // Hello opens a runner's stream.
 type Hello struct {
@@ -458,8 +490,10 @@ type Hello struct {
 	BrokenTools []*Tool `protobuf:"bytes,14,rep,name=broken_tools,json=brokenTools,proto3" json:"broken_tools,omitempty"`
 	// What it can do beyond the first release, whose runners list nothing. It is
 	// leased no task that needs another feature.
-	Features      []string       `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
-	Sandbox       *RunnerSandbox `protobuf:"bytes,16,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Features []string       `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
+	Sandbox  *RunnerSandbox `protobuf:"bytes,16,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// It fetches and pushes the repositories whose URLs start with one of these.
+	Repos         []string `protobuf:"bytes,17,rep,name=repos,proto3" json:"repos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +636,13 @@ func (x *Hello) GetFeatures() []string {
 func (x *Hello) GetSandbox() *RunnerSandbox {
 	if x != nil {
 		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *Hello) GetRepos() []string {
+	if x != nil {
+		return x.Repos
 	}
 	return nil
 }
@@ -1267,7 +1308,11 @@ type AttemptResult struct {
 	Sandbox   SandboxLevel `protobuf:"varint,25,opt,name=sandbox,proto3,enum=heddle.v1.SandboxLevel" json:"sandbox,omitempty"`
 	Network   *NetworkUse  `protobuf:"bytes,26,opt,name=network,proto3" json:"network,omitempty"`
 	// With FAILURE_KIND_ENDPOINT: the producer refused this runner's key, or its account is unpaid.
-	KeyRefused    bool `protobuf:"varint,27,opt,name=key_refused,json=keyRefused,proto3" json:"key_refused,omitempty"`
+	KeyRefused bool `protobuf:"varint,27,opt,name=key_refused,json=keyRefused,proto3" json:"key_refused,omitempty"`
+	// What a fetching or a delivering task has done.
+	Fetched       *Fetched   `protobuf:"bytes,28,opt,name=fetched,proto3" json:"fetched,omitempty"`
+	Delivered     *Delivered `protobuf:"bytes,29,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	CommitMessage string     `protobuf:"bytes,30,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1489,6 +1534,27 @@ func (x *AttemptResult) GetKeyRefused() bool {
 		return x.KeyRefused
 	}
 	return false
+}
+
+func (x *AttemptResult) GetFetched() *Fetched {
+	if x != nil {
+		return x.Fetched
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetDelivered() *Delivered {
+	if x != nil {
+		return x.Delivered
+	}
+	return nil
+}
+
+func (x *AttemptResult) GetCommitMessage() string {
+	if x != nil {
+		return x.CommitMessage
+	}
+	return ""
 }
 
 // Output is one output of an attempt, on its way to the controller.
@@ -2418,7 +2484,11 @@ type GetHandoffsResponse struct {
 	// In a round of rework: what the gate found.
 	Findings *Handoff `protobuf:"bytes,3,opt,name=findings,proto3" json:"findings,omitempty"`
 	// For a gate with rework: the first of the agents that its verdict may name.
-	Reworkable    []string `protobuf:"bytes,4,rep,name=reworkable,proto3" json:"reworkable,omitempty"`
+	Reworkable []string `protobuf:"bytes,4,rep,name=reworkable,proto3" json:"reworkable,omitempty"`
+	// For an agent that a revision sent back to work.
+	Revision *Revision `protobuf:"bytes,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	// After a rebase: the change that it made on the earlier base, as a diff, shortened to fit.
+	EarlierChange string `protobuf:"bytes,6,opt,name=earlier_change,json=earlierChange,proto3" json:"earlier_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2479,6 +2549,20 @@ func (x *GetHandoffsResponse) GetReworkable() []string {
 		return x.Reworkable
 	}
 	return nil
+}
+
+func (x *GetHandoffsResponse) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+func (x *GetHandoffsResponse) GetEarlierChange() string {
+	if x != nil {
+		return x.EarlierChange
+	}
+	return ""
 }
 
 // Handoff is what one task has done, for the prompt of another.
@@ -2666,6 +2750,94 @@ func (x *GetInputsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetParcelRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetParcelRequest) Reset() {
+	*x = GetParcelRequest{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetParcelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetParcelRequest) ProtoMessage() {}
+
+func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetParcelRequest.ProtoReflect.Descriptor instead.
+func (*GetParcelRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *GetParcelRequest) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+type GetParcelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parcel        *Parcel                `protobuf:"bytes,1,opt,name=parcel,proto3" json:"parcel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetParcelResponse) Reset() {
+	*x = GetParcelResponse{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetParcelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetParcelResponse) ProtoMessage() {}
+
+func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetParcelResponse.ProtoReflect.Descriptor instead.
+func (*GetParcelResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *GetParcelResponse) GetParcel() *Parcel {
+	if x != nil {
+		return x.Parcel
+	}
+	return nil
+}
+
 type NoteSkillRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -2680,7 +2852,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2692,7 +2864,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2705,7 +2877,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -2744,7 +2916,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2756,7 +2928,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2769,14 +2941,14 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xd1\x03\n" +
+	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x8b\x04\n" +
 	"\rAttachRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.heddle.v1.HelloH\x00R\x05hello\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x122\n" +
@@ -2785,8 +2957,10 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x0epaths_resolved\x18\x05 \x01(\v2\x18.heddle.v1.PathsResolvedH\x00R\rpathsResolved\x12.\n" +
 	"\x05usage\x18\x06 \x01(\v2\x16.heddle.v1.UsageReportH\x00R\x05usage\x12A\n" +
 	"\x0eroster_checked\x18\a \x01(\v2\x18.heddle.v1.RosterCheckedH\x00R\rrosterChecked\x12>\n" +
-	"\rtools_changed\x18\b \x01(\v2\x17.heddle.v1.ToolsChangedH\x00R\ftoolsChangedB\t\n" +
-	"\amessage\"\xe1\x04\n" +
+	"\rtools_changed\x18\b \x01(\v2\x17.heddle.v1.ToolsChangedH\x00R\ftoolsChanged\x128\n" +
+	"\verrand_done\x18\t \x01(\v2\x15.heddle.v1.ErrandDoneH\x00R\n" +
+	"errandDoneB\t\n" +
+	"\amessage\"\x8e\x05\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x12/\n" +
@@ -2799,8 +2973,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\rleasing_ended\x18\t \x01(\v2\x17.heddle.v1.LeasingEndedH\x00R\fleasingEnded\x124\n" +
 	"\taddresses\x18\n" +
 	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddresses\x12;\n" +
-	"\fcall_allowed\x18\v \x01(\v2\x16.heddle.v1.CallAllowedH\x00R\vcallAllowedB\t\n" +
-	"\amessage\"\xfe\x04\n" +
+	"\fcall_allowed\x18\v \x01(\v2\x16.heddle.v1.CallAllowedH\x00R\vcallAllowed\x12+\n" +
+	"\x06errand\x18\f \x01(\v2\x11.heddle.v1.ErrandH\x00R\x06errandB\t\n" +
+	"\amessage\"\x94\x05\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -2819,7 +2994,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\rstream_number\x18\r \x01(\x04R\fstreamNumber\x122\n" +
 	"\fbroken_tools\x18\x0e \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
 	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x122\n" +
-	"\asandbox\x18\x10 \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x1a9\n" +
+	"\asandbox\x18\x10 \x01(\v2\x18.heddle.v1.RunnerSandboxR\asandbox\x12\x14\n" +
+	"\x05repos\x18\x11 \x03(\tR\x05repos\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x01\n" +
@@ -2867,7 +3043,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xc9\b\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xd2\t\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2899,7 +3075,10 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\asandbox\x18\x19 \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
 	"\anetwork\x18\x1a \x01(\v2\x15.heddle.v1.NetworkUseR\anetwork\x12\x1f\n" +
 	"\vkey_refused\x18\x1b \x01(\bR\n" +
-	"keyRefusedB\f\n" +
+	"keyRefused\x12,\n" +
+	"\afetched\x18\x1c \x01(\v2\x12.heddle.v1.FetchedR\afetched\x122\n" +
+	"\tdelivered\x18\x1d \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12%\n" +
+	"\x0ecommit_message\x18\x1e \x01(\tR\rcommitMessageB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
@@ -2953,14 +3132,16 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x13GetLandingsResponse\x12.\n" +
 	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\".\n" +
 	"\x12GetHandoffsRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xaf\x01\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x87\x02\n" +
 	"\x13GetHandoffsResponse\x12.\n" +
 	"\bhandoffs\x18\x01 \x03(\v2\x12.heddle.v1.HandoffR\bhandoffs\x12\x18\n" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12.\n" +
 	"\bfindings\x18\x03 \x01(\v2\x12.heddle.v1.HandoffR\bfindings\x12\x1e\n" +
 	"\n" +
 	"reworkable\x18\x04 \x03(\tR\n" +
-	"reworkable\"\xaa\x01\n" +
+	"reworkable\x12/\n" +
+	"\brevision\x18\x05 \x01(\v2\x13.heddle.v1.RevisionR\brevision\x12%\n" +
+	"\x0eearlier_change\x18\x06 \x01(\tR\rearlierChange\"\xaa\x01\n" +
 	"\aHandoff\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -2973,19 +3154,24 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"s\n" +
 	"\x11GetInputsResponse\x126\n" +
 	"\breceipts\x18\x01 \x03(\v2\x1a.heddle.v1.ArtifactReceiptR\breceipts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x89\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\",\n" +
+	"\x10GetParcelRequest\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\">\n" +
+	"\x11GetParcelResponse\x12)\n" +
+	"\x06parcel\x18\x01 \x01(\v2\x11.heddle.v1.ParcelR\x06parcel\"\x89\x01\n" +
 	"\x10NoteSkillRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12)\n" +
 	"\x05skill\x18\x03 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x18\n" +
 	"\adropped\x18\x04 \x01(\bR\adropped\"\x13\n" +
-	"\x11NoteSkillResponse2\xc6\x03\n" +
+	"\x11NoteSkillResponse2\x8e\x04\n" +
 	"\rRunnerService\x12A\n" +
 	"\x06Attach\x12\x18.heddle.v1.AttachRequest\x1a\x19.heddle.v1.AttachResponse(\x010\x01\x12F\n" +
 	"\tAppendLog\x12\x1b.heddle.v1.AppendLogRequest\x1a\x1c.heddle.v1.AppendLogResponse\x12L\n" +
 	"\vGetLandings\x12\x1d.heddle.v1.GetLandingsRequest\x1a\x1e.heddle.v1.GetLandingsResponse\x12L\n" +
 	"\vGetHandoffs\x12\x1d.heddle.v1.GetHandoffsRequest\x1a\x1e.heddle.v1.GetHandoffsResponse\x12F\n" +
 	"\tGetInputs\x12\x1b.heddle.v1.GetInputsRequest\x1a\x1c.heddle.v1.GetInputsResponse\x12F\n" +
+	"\tGetParcel\x12\x1b.heddle.v1.GetParcelRequest\x1a\x1c.heddle.v1.GetParcelResponse\x12F\n" +
 	"\tNoteSkill\x12\x1b.heddle.v1.NoteSkillRequest\x1a\x1c.heddle.v1.NoteSkillResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
@@ -3000,7 +3186,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3036,35 +3222,43 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*Handoff)(nil),             // 31: heddle.v1.Handoff
 	(*GetInputsRequest)(nil),    // 32: heddle.v1.GetInputsRequest
 	(*GetInputsResponse)(nil),   // 33: heddle.v1.GetInputsResponse
-	(*NoteSkillRequest)(nil),    // 34: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 35: heddle.v1.NoteSkillResponse
-	nil,                         // 36: heddle.v1.Hello.LabelsEntry
-	(*Tool)(nil),                // 37: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 38: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 39: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 40: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 41: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 42: heddle.v1.Snapshot
-	(*Profile)(nil),             // 43: heddle.v1.Profile
-	(*Producer)(nil),            // 44: heddle.v1.Producer
-	(*Landing)(nil),             // 45: heddle.v1.Landing
-	(*Budget)(nil),              // 46: heddle.v1.Budget
-	(Termination)(0),            // 47: heddle.v1.Termination
-	(Cleanup)(0),                // 48: heddle.v1.Cleanup
-	(*Failure)(nil),             // 49: heddle.v1.Failure
-	(Verdict)(0),                // 50: heddle.v1.Verdict
-	(*Usage)(nil),               // 51: heddle.v1.Usage
-	(*PathSample)(nil),          // 52: heddle.v1.PathSample
-	(*Routing)(nil),             // 53: heddle.v1.Routing
-	(*Vote)(nil),                // 54: heddle.v1.Vote
-	(*Reservation)(nil),         // 55: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 56: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 57: heddle.v1.NetworkUse
-	(*ArtifactReceipt)(nil),     // 58: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 59: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 60: heddle.v1.OutputKind
-	(TaskState)(0),              // 61: heddle.v1.TaskState
-	(*SkillUse)(nil),            // 62: heddle.v1.SkillUse
+	(*GetParcelRequest)(nil),    // 34: heddle.v1.GetParcelRequest
+	(*GetParcelResponse)(nil),   // 35: heddle.v1.GetParcelResponse
+	(*NoteSkillRequest)(nil),    // 36: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 37: heddle.v1.NoteSkillResponse
+	nil,                         // 38: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 39: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 40: heddle.v1.Errand
+	(*Tool)(nil),                // 41: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 42: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 43: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 44: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 45: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 46: heddle.v1.Snapshot
+	(*Profile)(nil),             // 47: heddle.v1.Profile
+	(*Producer)(nil),            // 48: heddle.v1.Producer
+	(*Landing)(nil),             // 49: heddle.v1.Landing
+	(*Budget)(nil),              // 50: heddle.v1.Budget
+	(Termination)(0),            // 51: heddle.v1.Termination
+	(Cleanup)(0),                // 52: heddle.v1.Cleanup
+	(*Failure)(nil),             // 53: heddle.v1.Failure
+	(Verdict)(0),                // 54: heddle.v1.Verdict
+	(*Usage)(nil),               // 55: heddle.v1.Usage
+	(*PathSample)(nil),          // 56: heddle.v1.PathSample
+	(*Routing)(nil),             // 57: heddle.v1.Routing
+	(*Vote)(nil),                // 58: heddle.v1.Vote
+	(*Reservation)(nil),         // 59: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 60: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 61: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 62: heddle.v1.Fetched
+	(*Delivered)(nil),           // 63: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 64: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 65: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 66: heddle.v1.OutputKind
+	(*Revision)(nil),            // 67: heddle.v1.Revision
+	(TaskState)(0),              // 68: heddle.v1.TaskState
+	(*Parcel)(nil),              // 69: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 70: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
@@ -3075,82 +3269,90 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	14, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
 	21, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	3,  // 8: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
-	4,  // 9: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
-	8,  // 10: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
-	11, // 11: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	16, // 12: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	18, // 13: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	24, // 14: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	20, // 15: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
-	6,  // 16: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	23, // 17: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	15, // 18: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	36, // 19: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	37, // 20: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
-	5,  // 21: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	37, // 22: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	38, // 23: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	39, // 24: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	39, // 25: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	37, // 26: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	37, // 27: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
-	9,  // 28: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	40, // 29: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	41, // 30: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	42, // 31: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	10, // 32: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	43, // 33: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	44, // 34: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	45, // 35: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	46, // 36: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
-	47, // 37: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	48, // 38: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	49, // 39: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	50, // 40: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	51, // 41: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	13, // 42: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	52, // 43: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	39, // 44: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	53, // 45: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	54, // 46: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	55, // 47: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	39, // 48: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	52, // 49: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	56, // 50: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	57, // 51: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	58, // 52: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	51, // 53: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	17, // 54: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	59, // 55: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 56: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	44, // 57: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	22, // 58: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	60, // 59: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	45, // 60: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	31, // 61: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	31, // 62: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	61, // 63: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	52, // 64: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	58, // 65: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	62, // 66: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 67: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	25, // 68: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	27, // 69: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	29, // 70: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	32, // 71: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	34, // 72: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 73: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	26, // 74: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	28, // 75: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	30, // 76: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	33, // 77: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	35, // 78: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	73, // [73:79] is the sub-list for method output_type
-	67, // [67:73] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	39, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	3,  // 9: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
+	4,  // 10: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
+	8,  // 11: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
+	11, // 12: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
+	16, // 13: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	18, // 14: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	24, // 15: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	20, // 16: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	6,  // 17: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
+	23, // 18: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	15, // 19: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	40, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	38, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	41, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	5,  // 23: heddle.v1.Hello.health:type_name -> heddle.v1.Health
+	41, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	42, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	43, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	43, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	41, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	41, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	9,  // 30: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	44, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	45, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	46, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	10, // 34: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	47, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	48, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	49, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	50, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	51, // 39: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	52, // 40: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	53, // 41: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	54, // 42: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	55, // 43: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	13, // 44: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	56, // 45: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	43, // 46: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	57, // 47: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	58, // 48: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	59, // 49: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	43, // 50: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	56, // 51: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	60, // 52: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	61, // 53: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	62, // 54: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	63, // 55: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	64, // 56: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	55, // 57: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	17, // 58: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	65, // 59: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	10, // 60: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	48, // 61: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	22, // 62: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	66, // 63: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	49, // 64: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	31, // 65: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	31, // 66: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	67, // 67: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	68, // 68: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	56, // 69: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	64, // 70: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	69, // 71: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	70, // 72: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 73: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	25, // 74: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	27, // 75: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	29, // 76: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	32, // 77: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	34, // 78: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	36, // 79: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 80: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	26, // 81: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	28, // 82: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	30, // 83: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	33, // 84: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	35, // 85: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	37, // 86: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	80, // [80:87] is the sub-list for method output_type
+	73, // [73:80] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3160,6 +3362,7 @@ func file_heddle_v1_runner_service_proto_init() {
 	}
 	file_heddle_v1_fleet_proto_init()
 	file_heddle_v1_plan_proto_init()
+	file_heddle_v1_repo_proto_init()
 	file_heddle_v1_roster_proto_init()
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_run_proto_init()
@@ -3175,6 +3378,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachRequest_Usage)(nil),
 		(*AttachRequest_RosterChecked)(nil),
 		(*AttachRequest_ToolsChanged)(nil),
+		(*AttachRequest_ErrandDone)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[1].OneofWrappers = []any{
 		(*AttachResponse_Welcome)(nil),
@@ -3188,6 +3392,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_LeasingEnded)(nil),
 		(*AttachResponse_Addresses)(nil),
 		(*AttachResponse_CallAllowed)(nil),
+		(*AttachResponse_Errand)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -3196,7 +3401,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

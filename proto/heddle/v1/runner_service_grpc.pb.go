@@ -24,6 +24,7 @@ const (
 	RunnerService_GetLandings_FullMethodName = "/heddle.v1.RunnerService/GetLandings"
 	RunnerService_GetHandoffs_FullMethodName = "/heddle.v1.RunnerService/GetHandoffs"
 	RunnerService_GetInputs_FullMethodName   = "/heddle.v1.RunnerService/GetInputs"
+	RunnerService_GetParcel_FullMethodName   = "/heddle.v1.RunnerService/GetParcel"
 	RunnerService_NoteSkill_FullMethodName   = "/heddle.v1.RunnerService/NoteSkill"
 )
 
@@ -48,6 +49,8 @@ type RunnerServiceClient interface {
 	// GetInputs pages through the artifacts that an attempt's `inputs` bring. The
 	// attempt may download their blobs.
 	GetInputs(ctx context.Context, in *GetInputsRequest, opts ...grpc.CallOption) (*GetInputsResponse, error)
+	// GetParcel tells a delivering task what to send.
+	GetParcel(ctx context.Context, in *GetParcelRequest, opts ...grpc.CallOption) (*GetParcelResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error)
 }
@@ -113,6 +116,16 @@ func (c *runnerServiceClient) GetInputs(ctx context.Context, in *GetInputsReques
 	return out, nil
 }
 
+func (c *runnerServiceClient) GetParcel(ctx context.Context, in *GetParcelRequest, opts ...grpc.CallOption) (*GetParcelResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetParcelResponse)
+	err := c.cc.Invoke(ctx, RunnerService_GetParcel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runnerServiceClient) NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NoteSkillResponse)
@@ -144,6 +157,8 @@ type RunnerServiceServer interface {
 	// GetInputs pages through the artifacts that an attempt's `inputs` bring. The
 	// attempt may download their blobs.
 	GetInputs(context.Context, *GetInputsRequest) (*GetInputsResponse, error)
+	// GetParcel tells a delivering task what to send.
+	GetParcel(context.Context, *GetParcelRequest) (*GetParcelResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error)
 	mustEmbedUnimplementedRunnerServiceServer()
@@ -170,6 +185,9 @@ func (UnimplementedRunnerServiceServer) GetHandoffs(context.Context, *GetHandoff
 }
 func (UnimplementedRunnerServiceServer) GetInputs(context.Context, *GetInputsRequest) (*GetInputsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInputs not implemented")
+}
+func (UnimplementedRunnerServiceServer) GetParcel(context.Context, *GetParcelRequest) (*GetParcelResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetParcel not implemented")
 }
 func (UnimplementedRunnerServiceServer) NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method NoteSkill not implemented")
@@ -274,6 +292,24 @@ func _RunnerService_GetInputs_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunnerService_GetParcel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetParcelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunnerServiceServer).GetParcel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunnerService_GetParcel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunnerServiceServer).GetParcel(ctx, req.(*GetParcelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunnerService_NoteSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NoteSkillRequest)
 	if err := dec(in); err != nil {
@@ -314,6 +350,10 @@ var RunnerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetInputs",
 			Handler:    _RunnerService_GetInputs_Handler,
+		},
+		{
+			MethodName: "GetParcel",
+			Handler:    _RunnerService_GetParcel_Handler,
 		},
 		{
 			MethodName: "NoteSkill",

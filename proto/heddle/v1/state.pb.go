@@ -428,6 +428,9 @@ const (
 	// The model's endpoint failed: it cannot be reached, answers with errors, or
 	// refuses the key. Its producer cools down.
 	FailureKind_FAILURE_KIND_ENDPOINT FailureKind = 13
+	// A fetch or a delivery was refused, and would be again: the ref or the plan is wrong, or
+	// the branch may not be pushed. It is not tried again.
+	FailureKind_FAILURE_KIND_REFUSED FailureKind = 14
 )
 
 // Enum value maps for FailureKind.
@@ -447,6 +450,7 @@ var (
 		11: "FAILURE_KIND_TOOL",
 		12: "FAILURE_KIND_MODEL",
 		13: "FAILURE_KIND_ENDPOINT",
+		14: "FAILURE_KIND_REFUSED",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -463,6 +467,7 @@ var (
 		"FAILURE_KIND_TOOL":        11,
 		"FAILURE_KIND_MODEL":       12,
 		"FAILURE_KIND_ENDPOINT":    13,
+		"FAILURE_KIND_REFUSED":     14,
 	}
 )
 
@@ -759,6 +764,8 @@ const (
 	EventKind_EVENT_KIND_TASK_ADDED EventKind = 14
 	// A landing has undone a command's change, before the command runs again.
 	EventKind_EVENT_KIND_CHANGE_TAKEN_BACK EventKind = 15
+	// The run's repository is fetched. It has its snapshot now, and may have another plan with more tasks.
+	EventKind_EVENT_KIND_WORKSPACE_FETCHED EventKind = 16
 )
 
 // Enum value maps for EventKind.
@@ -780,6 +787,7 @@ var (
 		13: "EVENT_KIND_SKILL_DROPPED",
 		14: "EVENT_KIND_TASK_ADDED",
 		15: "EVENT_KIND_CHANGE_TAKEN_BACK",
+		16: "EVENT_KIND_WORKSPACE_FETCHED",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":       0,
@@ -798,6 +806,7 @@ var (
 		"EVENT_KIND_SKILL_DROPPED":     13,
 		"EVENT_KIND_TASK_ADDED":        14,
 		"EVENT_KIND_CHANGE_TAKEN_BACK": 15,
+		"EVENT_KIND_WORKSPACE_FETCHED": 16,
 	}
 )
 
@@ -1121,6 +1130,9 @@ const (
 	TaskKind_TASK_KIND_APPROVAL TaskKind = 4
 	// The agent that submitted the run, or the role's model on the submitter's machine.
 	TaskKind_TASK_KIND_IN_PLACE TaskKind = 5
+	// A runner that was granted the repository fetches it, or pushes the run's change to it.
+	TaskKind_TASK_KIND_FETCH    TaskKind = 6
+	TaskKind_TASK_KIND_DELIVERY TaskKind = 7
 )
 
 // Enum value maps for TaskKind.
@@ -1132,6 +1144,8 @@ var (
 		3: "TASK_KIND_PRODUCER",
 		4: "TASK_KIND_APPROVAL",
 		5: "TASK_KIND_IN_PLACE",
+		6: "TASK_KIND_FETCH",
+		7: "TASK_KIND_DELIVERY",
 	}
 	TaskKind_value = map[string]int32{
 		"TASK_KIND_UNSPECIFIED": 0,
@@ -1140,6 +1154,8 @@ var (
 		"TASK_KIND_PRODUCER":    3,
 		"TASK_KIND_APPROVAL":    4,
 		"TASK_KIND_IN_PLACE":    5,
+		"TASK_KIND_FETCH":       6,
+		"TASK_KIND_DELIVERY":    7,
 	}
 )
 
@@ -1168,6 +1184,57 @@ func (x TaskKind) Number() protoreflect.EnumNumber {
 // Deprecated: Use TaskKind.Descriptor instead.
 func (TaskKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{17}
+}
+
+// PullRequestMode is how a pull request is opened.
+type PullRequestMode int32
+
+const (
+	// None is opened.
+	PullRequestMode_PULL_REQUEST_MODE_UNSPECIFIED PullRequestMode = 0
+	PullRequestMode_PULL_REQUEST_MODE_DRAFT       PullRequestMode = 1
+	PullRequestMode_PULL_REQUEST_MODE_READY       PullRequestMode = 2
+)
+
+// Enum value maps for PullRequestMode.
+var (
+	PullRequestMode_name = map[int32]string{
+		0: "PULL_REQUEST_MODE_UNSPECIFIED",
+		1: "PULL_REQUEST_MODE_DRAFT",
+		2: "PULL_REQUEST_MODE_READY",
+	}
+	PullRequestMode_value = map[string]int32{
+		"PULL_REQUEST_MODE_UNSPECIFIED": 0,
+		"PULL_REQUEST_MODE_DRAFT":       1,
+		"PULL_REQUEST_MODE_READY":       2,
+	}
+)
+
+func (x PullRequestMode) Enum() *PullRequestMode {
+	p := new(PullRequestMode)
+	*p = x
+	return p
+}
+
+func (x PullRequestMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PullRequestMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[18].Descriptor()
+}
+
+func (PullRequestMode) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[18]
+}
+
+func (x PullRequestMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PullRequestMode.Descriptor instead.
+func (PullRequestMode) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 // ModelTier ranks a producer's model, lowest first.
@@ -1216,11 +1283,11 @@ func (x ModelTier) String() string {
 }
 
 func (ModelTier) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[18].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[19].Descriptor()
 }
 
 func (ModelTier) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[18]
+	return &file_heddle_v1_state_proto_enumTypes[19]
 }
 
 func (x ModelTier) Number() protoreflect.EnumNumber {
@@ -1229,7 +1296,7 @@ func (x ModelTier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ModelTier.Descriptor instead.
 func (ModelTier) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 // CostClass ranks what a producer costs, cheapest first. Unspecified is unknown.
@@ -1269,11 +1336,11 @@ func (x CostClass) String() string {
 }
 
 func (CostClass) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[19].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
 }
 
 func (CostClass) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[19]
+	return &file_heddle_v1_state_proto_enumTypes[20]
 }
 
 func (x CostClass) Number() protoreflect.EnumNumber {
@@ -1282,7 +1349,7 @@ func (x CostClass) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CostClass.Descriptor instead.
 func (CostClass) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 // ModelApi is the wire format that an endpoint speaks.
@@ -1325,11 +1392,11 @@ func (x ModelApi) String() string {
 }
 
 func (ModelApi) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
 }
 
 func (ModelApi) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[20]
+	return &file_heddle_v1_state_proto_enumTypes[21]
 }
 
 func (x ModelApi) Number() protoreflect.EnumNumber {
@@ -1338,7 +1405,7 @@ func (x ModelApi) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ModelApi.Descriptor instead.
 func (ModelApi) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 // InPlaceMode says who does the tasks whose role has no tool.
@@ -1377,11 +1444,11 @@ func (x InPlaceMode) String() string {
 }
 
 func (InPlaceMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
 }
 
 func (InPlaceMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[21]
+	return &file_heddle_v1_state_proto_enumTypes[22]
 }
 
 func (x InPlaceMode) Number() protoreflect.EnumNumber {
@@ -1390,7 +1457,7 @@ func (x InPlaceMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InPlaceMode.Descriptor instead.
 func (InPlaceMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 // ActKind is an administrative act.
@@ -1472,11 +1539,11 @@ func (x ActKind) String() string {
 }
 
 func (ActKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
 }
 
 func (ActKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[22]
+	return &file_heddle_v1_state_proto_enumTypes[23]
 }
 
 func (x ActKind) Number() protoreflect.EnumNumber {
@@ -1485,7 +1552,7 @@ func (x ActKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActKind.Descriptor instead.
 func (ActKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 // SandboxMode is what a runner's operator has chosen.
@@ -1527,11 +1594,11 @@ func (x SandboxMode) String() string {
 }
 
 func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[24].Descriptor()
 }
 
 func (SandboxMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[23]
+	return &file_heddle_v1_state_proto_enumTypes[24]
 }
 
 func (x SandboxMode) Number() protoreflect.EnumNumber {
@@ -1540,7 +1607,7 @@ func (x SandboxMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxMode.Descriptor instead.
 func (SandboxMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 // SandboxLevel is how well processes are confined.
@@ -1583,11 +1650,11 @@ func (x SandboxLevel) String() string {
 }
 
 func (SandboxLevel) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[24].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[25].Descriptor()
 }
 
 func (SandboxLevel) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[24]
+	return &file_heddle_v1_state_proto_enumTypes[25]
 }
 
 func (x SandboxLevel) Number() protoreflect.EnumNumber {
@@ -1596,7 +1663,7 @@ func (x SandboxLevel) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxLevel.Descriptor instead.
 func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{25}
 }
 
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
@@ -1648,7 +1715,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\xec\x02\n" +
+	"\fVERDICT_FAIL\x10\x02*\x86\x03\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -1664,7 +1731,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12\x15\n" +
 	"\x11FAILURE_KIND_TOOL\x10\v\x12\x16\n" +
 	"\x12FAILURE_KIND_MODEL\x10\f\x12\x19\n" +
-	"\x15FAILURE_KIND_ENDPOINT\x10\r*\\\n" +
+	"\x15FAILURE_KIND_ENDPOINT\x10\r\x12\x18\n" +
+	"\x14FAILURE_KIND_REFUSED\x10\x0e*\\\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1691,7 +1759,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_KIND_EXECUTABLE\x10\x02\x12\x15\n" +
 	"\x11FILE_KIND_SYMLINK\x10\x03\x12\x17\n" +
-	"\x13FILE_KIND_DIRECTORY\x10\x04*\xf3\x03\n" +
+	"\x13FILE_KIND_DIRECTORY\x10\x04*\x95\x04\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18EVENT_KIND_RUN_SUBMITTED\x10\x01\x12\x1b\n" +
@@ -1709,7 +1777,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x17EVENT_KIND_SKILL_LOADED\x10\f\x12\x1c\n" +
 	"\x18EVENT_KIND_SKILL_DROPPED\x10\r\x12\x19\n" +
 	"\x15EVENT_KIND_TASK_ADDED\x10\x0e\x12 \n" +
-	"\x1cEVENT_KIND_CHANGE_TAKEN_BACK\x10\x0f*\x84\x01\n" +
+	"\x1cEVENT_KIND_CHANGE_TAKEN_BACK\x10\x0f\x12 \n" +
+	"\x1cEVENT_KIND_WORKSPACE_FETCHED\x10\x10*\x84\x01\n" +
 	"\rResultOutcome\x12\x1e\n" +
 	"\x1aRESULT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RESULT_OUTCOME_ACCEPTED\x10\x01\x12\x1c\n" +
@@ -1736,14 +1805,20 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\bEvidence\x12\x18\n" +
 	"\x14EVIDENCE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11EVIDENCE_REPORTED\x10\x01\x12\x15\n" +
-	"\x11EVIDENCE_LAUNCHED\x10\x02*\x98\x01\n" +
+	"\x11EVIDENCE_LAUNCHED\x10\x02*\xc5\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11TASK_KIND_COMMAND\x10\x01\x12\x12\n" +
 	"\x0eTASK_KIND_TOOL\x10\x02\x12\x16\n" +
 	"\x12TASK_KIND_PRODUCER\x10\x03\x12\x16\n" +
 	"\x12TASK_KIND_APPROVAL\x10\x04\x12\x16\n" +
-	"\x12TASK_KIND_IN_PLACE\x10\x05*\xc7\x01\n" +
+	"\x12TASK_KIND_IN_PLACE\x10\x05\x12\x13\n" +
+	"\x0fTASK_KIND_FETCH\x10\x06\x12\x16\n" +
+	"\x12TASK_KIND_DELIVERY\x10\a*n\n" +
+	"\x0fPullRequestMode\x12!\n" +
+	"\x1dPULL_REQUEST_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
+	"\x17PULL_REQUEST_MODE_DRAFT\x10\x01\x12\x1b\n" +
+	"\x17PULL_REQUEST_MODE_READY\x10\x02*\xc7\x01\n" +
 	"\tModelTier\x12\x1a\n" +
 	"\x16MODEL_TIER_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11MODEL_TIER_BUDGET\x10\x01\x12\x19\n" +
@@ -1809,33 +1884,34 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 25)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 26)
 var file_heddle_v1_state_proto_goTypes = []any{
-	(RunState)(0),      // 0: heddle.v1.RunState
-	(TaskState)(0),     // 1: heddle.v1.TaskState
-	(WaitKind)(0),      // 2: heddle.v1.WaitKind
-	(Termination)(0),   // 3: heddle.v1.Termination
-	(Cleanup)(0),       // 4: heddle.v1.Cleanup
-	(Verdict)(0),       // 5: heddle.v1.Verdict
-	(FailureKind)(0),   // 6: heddle.v1.FailureKind
-	(ClaimState)(0),    // 7: heddle.v1.ClaimState
-	(WorkspaceMode)(0), // 8: heddle.v1.WorkspaceMode
-	(OutputKind)(0),    // 9: heddle.v1.OutputKind
-	(FileKind)(0),      // 10: heddle.v1.FileKind
-	(EventKind)(0),     // 11: heddle.v1.EventKind
-	(ResultOutcome)(0), // 12: heddle.v1.ResultOutcome
-	(CallerKind)(0),    // 13: heddle.v1.CallerKind
-	(Tier)(0),          // 14: heddle.v1.Tier
-	(RoutingMode)(0),   // 15: heddle.v1.RoutingMode
-	(Evidence)(0),      // 16: heddle.v1.Evidence
-	(TaskKind)(0),      // 17: heddle.v1.TaskKind
-	(ModelTier)(0),     // 18: heddle.v1.ModelTier
-	(CostClass)(0),     // 19: heddle.v1.CostClass
-	(ModelApi)(0),      // 20: heddle.v1.ModelApi
-	(InPlaceMode)(0),   // 21: heddle.v1.InPlaceMode
-	(ActKind)(0),       // 22: heddle.v1.ActKind
-	(SandboxMode)(0),   // 23: heddle.v1.SandboxMode
-	(SandboxLevel)(0),  // 24: heddle.v1.SandboxLevel
+	(RunState)(0),        // 0: heddle.v1.RunState
+	(TaskState)(0),       // 1: heddle.v1.TaskState
+	(WaitKind)(0),        // 2: heddle.v1.WaitKind
+	(Termination)(0),     // 3: heddle.v1.Termination
+	(Cleanup)(0),         // 4: heddle.v1.Cleanup
+	(Verdict)(0),         // 5: heddle.v1.Verdict
+	(FailureKind)(0),     // 6: heddle.v1.FailureKind
+	(ClaimState)(0),      // 7: heddle.v1.ClaimState
+	(WorkspaceMode)(0),   // 8: heddle.v1.WorkspaceMode
+	(OutputKind)(0),      // 9: heddle.v1.OutputKind
+	(FileKind)(0),        // 10: heddle.v1.FileKind
+	(EventKind)(0),       // 11: heddle.v1.EventKind
+	(ResultOutcome)(0),   // 12: heddle.v1.ResultOutcome
+	(CallerKind)(0),      // 13: heddle.v1.CallerKind
+	(Tier)(0),            // 14: heddle.v1.Tier
+	(RoutingMode)(0),     // 15: heddle.v1.RoutingMode
+	(Evidence)(0),        // 16: heddle.v1.Evidence
+	(TaskKind)(0),        // 17: heddle.v1.TaskKind
+	(PullRequestMode)(0), // 18: heddle.v1.PullRequestMode
+	(ModelTier)(0),       // 19: heddle.v1.ModelTier
+	(CostClass)(0),       // 20: heddle.v1.CostClass
+	(ModelApi)(0),        // 21: heddle.v1.ModelApi
+	(InPlaceMode)(0),     // 22: heddle.v1.InPlaceMode
+	(ActKind)(0),         // 23: heddle.v1.ActKind
+	(SandboxMode)(0),     // 24: heddle.v1.SandboxMode
+	(SandboxLevel)(0),    // 25: heddle.v1.SandboxLevel
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -1855,7 +1931,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      25,
+			NumEnums:      26,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,
