@@ -160,8 +160,12 @@ func (s *server) run(d delivery) reply {
 	return reply{Result: result, Leaving: s.survivors || result.Ending == Abandoned}
 }
 
-// countInterval is the pause between two counts of a tree's threads.
-const countInterval = 100 * time.Millisecond
+// countInterval is the pause between two counts of a tree's threads. A low limit is looked at more
+// often, or a loop of forks would use up its neighbours' share too before it was seen.
+func countInterval(maxThreads int) time.Duration {
+	const quickestFork = 50 * time.Microsecond
+	return min(100*time.Millisecond, max(5*time.Millisecond, time.Duration(maxThreads)*quickestFork))
+}
 
 // ownThreads counts those of all the supervisor's descendants, the background included.
 func ownThreads() (count int) {
@@ -179,7 +183,7 @@ func (s *server) watch(tree *processTree, left time.Duration, maxThreads int) (r
 		expiry = time.After(left)
 	}
 	if maxThreads > 0 {
-		counting := time.NewTicker(countInterval)
+		counting := time.NewTicker(countInterval(maxThreads))
 		defer counting.Stop()
 		count = counting.C
 	}

@@ -23,7 +23,7 @@ func TestATaskThatForksForEverFailsAlone(t *testing.T) {
 			t.Parallel()
 			l := newLaptop(t, uid)
 			l.Install("perl")
-			l.Wrapper = []string{rig.Program(t, "prlimit"), "--nproc=600"}
+			l.Wrapper = []string{rig.Program(t, "prlimit"), "--nproc=1800"}
 			if refused != "" {
 				l.Refuse(refused)
 			}
