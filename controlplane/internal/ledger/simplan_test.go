@@ -22,6 +22,8 @@ var irrelevant = map[protoreflect.Name]string{
 	"skills":         "only the agent is pointed to them",
 	"implied_writes": "only the runner judges whether an agent has finished",
 	"inputs":         "they are among its needs or after, and only the runner fetches them",
+	"fetch":          "Heddle adds it, and repo_test.go restarts the ledger at each of its steps",
+	"deliver":        "like fetch",
 	"reservations":   "they are only copied to the task's status",
 }
 

@@ -32,6 +32,9 @@ const Sandbox = "sandbox"
 // ModelAPIs stands for speaking to a producer in another API than chat completions.
 const ModelAPIs = "model-apis"
 
+// Repositories stands for fetching and delivering, and for working on a workspace that has no path.
+const Repositories = "repositories"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -55,6 +58,9 @@ var needs = table{
 	"heddle.v1.Sandbox.ports":           Sandbox,
 	"heddle.v1.Sandbox.network":         Sandbox,
 	"heddle.v1.HostList.hosts":          Sandbox,
+	"heddle.v1.Workspace.repo":          Repositories,
+	"heddle.v1.TaskSpec.fetch":          Repositories,
+	"heddle.v1.TaskSpec.deliver":        Repositories,
 }
 
 // Supported lists the features of this build's runner, by name.

@@ -33,7 +33,16 @@ var released = map[protoreflect.Name]string{
 }
 
 // controllerOnly are the newer fields that no runner has to act on, by message.
-var controllerOnly = map[protoreflect.Name]string{"TaskSpec": `no_recheck`}
+var controllerOnly = map[protoreflect.Name]string{
+	"TaskSpec": `no_recheck`, "RanModel": `served_by`, "Plan": `deliver`, "Workspace": `ref`,
+}
+
+// withTheirTask are the fields that reach a runner only inside one that needs a feature.
+var withTheirTask = map[protoreflect.Name]string{
+	"Fetch":      `repo ref folder source tools`,
+	"PlanSource": `path text vars issue issue_text needs_budget`,
+	"Delivery":   `branch pull_request rounds repo base`,
+}
 
 // fieldsOf lists the fields of one of our messages, at any depth.
 func fieldsOf(
@@ -57,7 +66,7 @@ func TestEveryFieldOfAPlanIsClassed(t *testing.T) {
 	unseen := maps.Clone(needs)
 	for _, field := range fieldsOf((&heddlev1.Plan{}).ProtoReflect().Descriptor(), map[protoreflect.FullName]bool{}) {
 		classes := 0
-		for _, class := range []map[protoreflect.Name]string{released, controllerOnly} {
+		for _, class := range []map[protoreflect.Name]string{released, controllerOnly, withTheirTask} {
 			if slices.Contains(strings.Fields(class[field.Parent().Name()]), string(field.Name())) {
 				classes++
 			}

@@ -46,7 +46,7 @@ func (a Ask) String() string {
 
 // Asks lists all that an attempt of a task asks for, its workspace's part first.
 func Asks(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) []Ask {
-	if KindOf(task) == heddlev1.TaskKind_TASK_KIND_APPROVAL {
+	if KindOf(task) == heddlev1.TaskKind_TASK_KIND_APPROVAL || RepoOf(task) != "" {
 		return nil
 	}
 	return slices.Concat(workspaceAsks(workspace), taskAsks(task))
@@ -123,6 +123,9 @@ type SandboxNeed struct {
 
 // SandboxNeedOf returns what an attempt of a task needs.
 func SandboxNeedOf(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) SandboxNeed {
+	if RepoOf(task) != "" {
+		return SandboxNeed{} // The runner does it itself.
+	}
 	var keys []string
 	for _, ask := range Asks(workspace, task) {
 		keys = append(keys, ask.kind())

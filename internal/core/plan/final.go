@@ -40,7 +40,7 @@ func FinalCheckTask(id string, check *heddlev1.FinalCheck, source *heddlev1.Task
 }
 
 // AddedTasks returns the specs of those of a run's tasks that its plan lacks, for showing.
-// Each comes after the task whose check it repeats.
+// A repeat comes after the task whose check it repeats, and the delivery after all that nothing follows.
 func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.TaskSpec) {
 	if len(tasks) <= len(p.GetTasks()) {
 		return nil
@@ -54,7 +54,27 @@ func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.Tas
 			spec := FinalCheckTask(task.GetId(), check, byID[check.GetOf()])
 			spec.After = []string{check.GetOf()}
 			added = append(added, spec)
+		} else if task.GetKind() == heddlev1.TaskKind_TASK_KIND_DELIVERY {
+			spec := DeliveryTask(p.GetDeliver())
+			spec.After = lastOf(slices.Concat(p.GetTasks(), added))
+			added = append(added, spec)
 		}
 	}
 	return added
+}
+
+// lastOf returns the ids of the tasks that no other follows.
+func lastOf(tasks []*heddlev1.TaskSpec) (ids []string) {
+	followed := map[string]bool{FetchID: true}
+	for _, task := range tasks {
+		for _, id := range slices.Concat(task.GetNeeds(), task.GetAfter()) {
+			followed[id] = true
+		}
+	}
+	for _, task := range tasks {
+		if !followed[task.GetId()] {
+			ids = append(ids, task.GetId())
+		}
+	}
+	return ids
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -13,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/core/profile"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/core/routing"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/textfile"
@@ -42,6 +44,9 @@ func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
 		return nil, faults
 	}
 	c.listWarnings()
+	if c.fetch != nil {
+		addFetch(c.plan, c.fetch)
+	}
 	return c.plan, nil
 }
 
@@ -62,9 +67,10 @@ type compiler struct {
 	report, warnings *textfile.Report
 	plan             *heddlev1.Plan
 
-	top, workspace *section
-	origins        []*section          // for each compiled task
-	groups         map[string][]string // the tasks of each for_each
+	top, workspace, deliver *section
+	fetch                   *heddlev1.Fetch     // nil unless the workspace is a repository
+	origins                 []*section          // for each compiled task
+	groups                  map[string][]string // the tasks of each for_each
 
 	vars     map[string]string
 	varNames suggester
@@ -112,6 +118,7 @@ func (c *compiler) compile(root *yamlfile.Node) {
 		c.plan.MaxParallel = uint32(min(c.opts.MaxParallel, math.MaxInt32))
 	}
 	c.readWorkspace()
+	c.readDeliver()
 	c.readBudget()
 	c.readRouting(top)
 	c.readTasks(top)
@@ -153,6 +160,9 @@ func (c *compiler) readVars() {
 			c.varNames.known = append(c.varNames.known, f.Key)
 		}
 	}
+	if c.opts.Issue != 0 {
+		c.vars["issue"] = c.opts.IssueText
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.opts.Vars)) {
 		if _, declared := c.vars[name]; declared {
 			c.vars[name] = c.opts.Vars[name]
@@ -176,13 +186,19 @@ func (c *compiler) readWorkspace() {
 	if mode, ok := parsed(r, "mode", parseMode); ok {
 		w.Mode = mode
 	}
+	w.Repo = cmp.Or(c.opts.Repo, r.text("repo"))
+	w.Ref = cmp.Or(c.opts.Ref, r.text("ref"))
 	var readlink scope.Readlink
-	if c.opts.Workspace != nil {
+	if w.Repo != "" {
+		readlink = c.readRepo(r, w)
+	} else if c.opts.Workspace != nil {
 		declared := w.Path
 		var err error
 		if w.Path, readlink, err = c.opts.Workspace(declared, w.Mode); err != nil {
 			if _, notMode := parseMode(declared); notMode == nil {
 				err = fmt.Errorf("%w; for the mode, write workspace: {mode: %s}", err, declared)
+			} else if _, notURL := repo.Parse(declared); notURL == nil && strings.Contains(declared, ":") {
+				err = fmt.Errorf("%w; for a repository, write workspace: {repo: URL}", err)
 			}
 			r.fault(r.lineOf("path", ""), "path", sentence{err})
 		}
@@ -225,6 +241,8 @@ func (c *compiler) broken(at place, err error) {
 		s, owner = c.origins[at.task], taskName(c.plan.Tasks[at.task].Id, at.task)
 	} else if slices.Contains(workspaceKeys, at.key) {
 		s, owner = c.workspace, "workspace"
+	} else if slices.Contains(deliverKeys, at.key) {
+		s, owner = c.deliver, "deliver"
 	}
 	if !c.report.Full() && s.claim(at.key, reporter{task: at.task, checking: true}) {
 		c.report.Addf(s.lineOf(at.key, at.entry), "%s", describe(s.ownerOf(at.key, owner), at.key, err))

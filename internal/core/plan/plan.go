@@ -66,6 +66,18 @@ type Options struct {
 	// absolute root and a reader of its links. If it is nil, the path is kept
 	// as written and no link is followed.
 	Workspace func(declared string, mode heddlev1.WorkspaceMode) (root string, readlink scope.Readlink, err error)
+	// Repo and Ref override the workspace's keys. With a repository, Workspace is not asked.
+	Repo, Ref string
+	// Folder is the plan's own in that repository, from its top.
+	Folder string
+	// RepoLinks, if set, returns the reader of the links below a folder of that repository.
+	RepoLinks func(folder string) scope.Readlink
+	// Push overrides deliver.branch, and PullRequest, if set, deliver.pull_request.
+	Push        string
+	PullRequest *heddlev1.PullRequestMode
+	// Issue is the number of the issue that has fired a label, and IssueText the var `issue`.
+	Issue     uint64
+	IssueText string
 	// Tools describes the options of the tools that have an adapter.
 	Tools launch.Dialects
 	// CanRun, if set, may refuse a task. Its error is reported at that key,
@@ -116,6 +128,9 @@ func graphNodes(tasks []*heddlev1.TaskSpec, unknown func(task int, key, name str
 			ID: t.GetId(), Needs: link(i, "needs", t.GetNeeds()), After: link(i, "after", t.GetAfter()),
 			Scope: t.GetWrites(), Gate: t.GetGate(), AllowFailure: t.GetAllowFailure(),
 		}
+		if i > 0 && tasks[0].GetFetch() != nil && len(nodes[i].Needs) == 0 {
+			nodes[i].Needs = []int{0} // Nothing can start before there are files.
+		}
 	}
 	return nodes
 }
@@ -125,6 +140,10 @@ func KindOf(t *heddlev1.TaskSpec) heddlev1.TaskKind {
 	switch {
 	case t.GetApproval() != "":
 		return heddlev1.TaskKind_TASK_KIND_APPROVAL
+	case t.GetFetch() != nil:
+		return heddlev1.TaskKind_TASK_KIND_FETCH
+	case t.GetDeliver() != nil:
+		return heddlev1.TaskKind_TASK_KIND_DELIVERY
 	case t.GetPrompt() == "":
 		return heddlev1.TaskKind_TASK_KIND_COMMAND
 	case t.GetTool() != "":
@@ -156,6 +175,8 @@ func CheckInPlace(p *heddlev1.Plan) error {
 	for _, task := range InPlace(p) {
 		var fault string
 		switch {
+		case p.GetWorkspace().GetRepo() != "":
+			fault = "a role with no tool, and a harness works only in a folder of yours"
 		case len(task.GetPanel()) > 0:
 			fault = "a panel of models, which one harness cannot be"
 		case len(task.GetServices()) > 0:

@@ -13,12 +13,18 @@ import (
 type vocabulary []string
 
 var (
-	planKeys      = vocabulary{"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "tasks"}
-	workspaceKeys = vocabulary{"path", "mode", "setup", "cache", "setup_inputs", "history", "include", "secrets", "sandbox"}
-	sandboxKeys   = vocabulary{"read", "write", "ports", "network"}
-	serviceKeys   = vocabulary{"run", "port"}
-	budgetKeys    = vocabulary{"usd", "tokens"}
-	taskKeys      = vocabulary{
+	planKeys = vocabulary{
+		"name", "objective", "max_parallel", "vars", "defaults", "workspace", "budget", "profile", "routing", "deliver",
+		"tasks",
+	}
+	workspaceKeys = vocabulary{
+		"path", "repo", "ref", "mode", "setup", "cache", "setup_inputs", "history", "include", "secrets", "sandbox",
+	}
+	deliverKeys = vocabulary{"branch", "pull_request", "rounds"}
+	sandboxKeys = vocabulary{"read", "write", "ports", "network"}
+	serviceKeys = vocabulary{"run", "port"}
+	budgetKeys  = vocabulary{"usd", "tokens"}
+	taskKeys    = vocabulary{
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
 		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths", "inputs", "recheck",
@@ -73,6 +79,8 @@ var otherNames = map[string]string{
 	"command": "run", "cmd": "run", "script": "run", "name": "id", "retries": "max_retries", "retry": "max_retries",
 	"environment": "env", "matrix": "for_each", "jobs": "tasks", "steps": "tasks", "variables": "vars",
 	"writes": "write", "hosts": "network", "domains": "network", "ports": "port",
+	"repository": "repo", "url": "repo", "branch": "ref", "push": "branch", "pr": "pull_request",
+	"merge_request": "pull_request",
 }
 
 func (v vocabulary) hint(f yamlfile.Field) string {
@@ -86,6 +94,12 @@ func (v vocabulary) hint(f yamlfile.Field) string {
 	}
 	if slices.Contains(taskKeys, key) && !slices.Contains(v, otherNames[key]) {
 		return "it belongs in a task"
+	}
+	if slices.Contains(deliverKeys, key) && !slices.Contains(v, otherNames[key]) {
+		return "it belongs under deliver"
+	}
+	if key == "repo" || key == "ref" {
+		return "it belongs under workspace"
 	}
 	if slices.Contains(planKeys, key) && !slices.Contains(v, otherNames[key]) {
 		return "it belongs at the top of the plan"

@@ -31,6 +31,8 @@ func Validate(p *heddlev1.Plan, readlink scope.Readlink) error {
 		}
 	}}
 	c.check(p)
+	c.checkFetch(p)
+	c.checkDestination(p)
 	return report.Err()
 }
 
@@ -93,11 +95,20 @@ func (c *checker) check(p *heddlev1.Plan) {
 	c.rule(noTask, "name", profile.CheckName(p.GetName()))
 	c.rule(noTask, "objective", checkText(p.GetObjective(), maxTextBytes))
 	c.checkWorkspace(p.GetWorkspace())
+	c.checkRepo(p.GetWorkspace())
+	c.checkDeliver(p)
 	c.rule(noTask, "budget", checkBudget(p.GetBudget()))
 	c.rule(noTask, "profile", profile.CheckShared(p.GetProfile()))
 	c.rule(noTask, "warnings", checkWarnings(p.GetWarnings()))
 	ids := make(map[string]string, len(p.GetTasks()))
 	for i, t := range p.GetTasks() {
+		if i == 0 && t.GetFetch() != nil {
+			continue // checkFetch has its rules.
+		}
+		if id := foldID(t.GetId()); id == FetchID && (p.GetWorkspace().GetRepo() != "" || p.GetDeliver() != nil) ||
+			id == DeliveryID && p.GetDeliver() != nil {
+			c.rule(i, "id", errors.New("is that of a task which Heddle adds for the repository: choose another"))
+		}
 		c.checkTask(i, t)
 		c.checkWritesLand(i, t, p.GetWorkspace())
 		c.checkRouting(i, t, p)

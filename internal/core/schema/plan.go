@@ -43,7 +43,14 @@ func Plan() *Schema {
 				"usd":    a("amount", "The most dollars to spend."),
 				"tokens": a("amount", "The most tokens to use, in and out together."),
 			}).about("Stops the run once its agents have used this much."),
+			"deliver": closed(keys{
+				"branch":       a("text", "The branch to push. Default: heddle/ and the plan's name."),
+				"pull_request": a("pull_request", "Opens one: draft or ready. Default: none."),
+				"rounds":       a("count", "How often Heddle may mend that pull request by itself. Default: 5."),
+			}).about("Has a runner push the change once the run has passed."),
 			"workspace": closed(keys{
+				"repo": a("text", "The URL of a repository that a runner fetches, in place of a folder of yours."),
+				"ref":  a("text", "The branch, tag or commit to work on. Default: the default branch, or your working tree."),
 				"path": a("text",
 					"The folder to work on, from the plan's folder. Default: the enclosing repository."),
 				"mode": a("mode", "snapshot (default): each attempt gets a copy. direct: "+

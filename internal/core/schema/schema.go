@@ -155,6 +155,7 @@ func values(also ...*Schema) keys {
 		"mode":    word("workspace_mode_", "snapshot", "direct", "none"),
 		"history": either(word("", "full", "none"), &Schema{Type: []string{"integer"}, Minimum: new(1)},
 			matching(`^\d+$`)),
-		"onFailure": word("", "retry", "skip", "abort"),
+		"pull_request": word("pull_request_mode_", "draft", "ready", "none"),
+		"onFailure":    word("", "retry", "skip", "abort"),
 	}
 }

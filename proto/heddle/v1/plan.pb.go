@@ -166,7 +166,9 @@ type Workspace struct {
 	Secrets *SecretList `protobuf:"bytes,8,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	Sandbox *Sandbox    `protobuf:"bytes,9,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	// A repository that a runner fetches, as the plan's first task says.
-	Repo          string `protobuf:"bytes,10,opt,name=repo,proto3" json:"repo,omitempty"`
+	Repo string `protobuf:"bytes,10,opt,name=repo,proto3" json:"repo,omitempty"`
+	// For `path`: the commit that the snapshot is made of, in place of the working tree.
+	Ref           string `protobuf:"bytes,11,opt,name=ref,proto3" json:"ref,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *Workspace) GetSandbox() *Sandbox {
 func (x *Workspace) GetRepo() string {
 	if x != nil {
 		return x.Repo
+	}
+	return ""
+}
+
+func (x *Workspace) GetRef() string {
+	if x != nil {
+		return x.Ref
 	}
 	return ""
 }
@@ -783,7 +792,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\bwarnings\x18\b \x03(\tR\bwarnings\x121\n" +
 	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12-\n" +
 	"\adeliver\x18\n" +
-	" \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\"\xd4\x02\n" +
+	" \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\"\xe6\x02\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
@@ -795,7 +804,8 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\asecrets\x18\b \x01(\v2\x15.heddle.v1.SecretListR\asecrets\x12,\n" +
 	"\asandbox\x18\t \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x12\x12\n" +
 	"\x04repo\x18\n" +
-	" \x01(\tR\x04repoB\n" +
+	" \x01(\tR\x04repo\x12\x10\n" +
+	"\x03ref\x18\v \x01(\tR\x03refB\n" +
 	"\n" +
 	"\b_history\"\xd9\v\n" +
 	"\bTaskSpec\x12\x0e\n" +

@@ -77,7 +77,9 @@ type Run struct {
 	Trigger string `protobuf:"bytes,28,opt,name=trigger,proto3" json:"trigger,omitempty"`
 	Issue   uint64 `protobuf:"varint,29,opt,name=issue,proto3" json:"issue,omitempty"`
 	// The pull request whose upkeep it is. Its budget covers `earlier_usage` too.
-	UpkeepOf      uint64 `protobuf:"varint,30,opt,name=upkeep_of,json=upkeepOf,proto3" json:"upkeep_of,omitempty"`
+	UpkeepOf uint64 `protobuf:"varint,30,opt,name=upkeep_of,json=upkeepOf,proto3" json:"upkeep_of,omitempty"`
+	// For a run that delivers: its tasks and its final check have passed, so only that was left.
+	Passed        bool `protobuf:"varint,31,opt,name=passed,proto3" json:"passed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *Run) GetUpkeepOf() uint64 {
 		return x.UpkeepOf
 	}
 	return 0
+}
+
+func (x *Run) GetPassed() bool {
+	if x != nil {
+		return x.Passed
+	}
+	return false
 }
 
 // TaskCounts counts a run's tasks by their state.
@@ -1502,10 +1511,12 @@ type Event struct {
 	// The number under which the attempt's changeset landed, or zero.
 	Landing uint32 `protobuf:"varint,12,opt,name=landing,proto3" json:"landing,omitempty"`
 	// Who asked for it.
-	Actor         string    `protobuf:"bytes,13,opt,name=actor,proto3" json:"actor,omitempty"`
-	Round         uint32    `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
-	Producer      string    `protobuf:"bytes,15,opt,name=producer,proto3" json:"producer,omitempty"`
-	Skill         *SkillUse `protobuf:"bytes,16,opt,name=skill,proto3" json:"skill,omitempty"`
+	Actor    string    `protobuf:"bytes,13,opt,name=actor,proto3" json:"actor,omitempty"`
+	Round    uint32    `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
+	Producer string    `protobuf:"bytes,15,opt,name=producer,proto3" json:"producer,omitempty"`
+	Skill    *SkillUse `protobuf:"bytes,16,opt,name=skill,proto3" json:"skill,omitempty"`
+	// For EVENT_KIND_WORKSPACE_FETCHED: how many tasks the plan has from now on.
+	Tasks         uint32 `protobuf:"varint,17,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1652,11 +1663,18 @@ func (x *Event) GetSkill() *SkillUse {
 	return nil
 }
 
+func (x *Event) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
 var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xf6\b\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x8e\t\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1690,7 +1708,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tdelivered\x18\x1b \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12\x18\n" +
 	"\atrigger\x18\x1c \x01(\tR\atrigger\x12\x14\n" +
 	"\x05issue\x18\x1d \x01(\x04R\x05issue\x12\x1b\n" +
-	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\"\xc4\x01\n" +
+	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\x12\x16\n" +
+	"\x06passed\x18\x1f \x01(\bR\x06passed\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1805,7 +1824,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aattempt\x18\n" +
 	" \x01(\tR\aattempt\x12\x16\n" +
 	"\x06runner\x18\v \x01(\tR\x06runner\x12\x12\n" +
-	"\x04head\x18\f \x01(\rR\x04head\"\xae\x04\n" +
+	"\x04head\x18\f \x01(\rR\x04head\"\xc4\x04\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12(\n" +
@@ -1824,7 +1843,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x05actor\x18\r \x01(\tR\x05actor\x12\x14\n" +
 	"\x05round\x18\x0e \x01(\rR\x05round\x12\x1a\n" +
 	"\bproducer\x18\x0f \x01(\tR\bproducer\x12)\n" +
-	"\x05skill\x18\x10 \x01(\v2\x13.heddle.v1.SkillUseR\x05skillB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x05skill\x18\x10 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x14\n" +
+	"\x05tasks\x18\x11 \x01(\rR\x05tasksB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_proto_rawDescOnce sync.Once

@@ -2487,8 +2487,8 @@ type GetHandoffsResponse struct {
 	Reworkable []string `protobuf:"bytes,4,rep,name=reworkable,proto3" json:"reworkable,omitempty"`
 	// For an agent that a revision sent back to work.
 	Revision *Revision `protobuf:"bytes,5,opt,name=revision,proto3" json:"revision,omitempty"`
-	// After a rebase: the change that it made on the earlier base, as a diff, shortened to fit.
-	EarlierChange string `protobuf:"bytes,6,opt,name=earlier_change,json=earlierChange,proto3" json:"earlier_change,omitempty"`
+	// The run delivers, so the agent's answer may become the message of a commit.
+	Delivers      bool `protobuf:"varint,6,opt,name=delivers,proto3" json:"delivers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2558,11 +2558,11 @@ func (x *GetHandoffsResponse) GetRevision() *Revision {
 	return nil
 }
 
-func (x *GetHandoffsResponse) GetEarlierChange() string {
+func (x *GetHandoffsResponse) GetDelivers() bool {
 	if x != nil {
-		return x.EarlierChange
+		return x.Delivers
 	}
-	return ""
+	return false
 }
 
 // Handoff is what one task has done, for the prompt of another.
@@ -3132,7 +3132,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x13GetLandingsResponse\x12.\n" +
 	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\".\n" +
 	"\x12GetHandoffsRequest\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x87\x02\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xfc\x01\n" +
 	"\x13GetHandoffsResponse\x12.\n" +
 	"\bhandoffs\x18\x01 \x03(\v2\x12.heddle.v1.HandoffR\bhandoffs\x12\x18\n" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12.\n" +
@@ -3140,8 +3140,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
 	"reworkable\x18\x04 \x03(\tR\n" +
 	"reworkable\x12/\n" +
-	"\brevision\x18\x05 \x01(\v2\x13.heddle.v1.RevisionR\brevision\x12%\n" +
-	"\x0eearlier_change\x18\x06 \x01(\tR\rearlierChange\"\xaa\x01\n" +
+	"\brevision\x18\x05 \x01(\v2\x13.heddle.v1.RevisionR\brevision\x12\x1a\n" +
+	"\bdelivers\x18\x06 \x01(\bR\bdelivers\"\xaa\x01\n" +
 	"\aHandoff\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +

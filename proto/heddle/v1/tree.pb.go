@@ -658,7 +658,11 @@ type Landing struct {
 	// The Changeset, in hex.
 	ChangesetSha256 string `protobuf:"bytes,3,opt,name=changeset_sha256,json=changesetSha256,proto3" json:"changeset_sha256,omitempty"`
 	// It undoes the task's landing before it. No attempt made it.
-	TakesBack     bool `protobuf:"varint,4,opt,name=takes_back,json=takesBack,proto3" json:"takes_back,omitempty"`
+	TakesBack bool `protobuf:"varint,4,opt,name=takes_back,json=takesBack,proto3" json:"takes_back,omitempty"`
+	// The earlier run in which it was made, if this one has kept it.
+	KeptFrom string `protobuf:"bytes,5,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
+	// The number of the task's attempt that made it there. Zero if that is unknown.
+	Attempt       uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -721,6 +725,20 @@ func (x *Landing) GetTakesBack() bool {
 	return false
 }
 
+func (x *Landing) GetKeptFrom() string {
+	if x != nil {
+		return x.KeptFrom
+	}
+	return ""
+}
+
+func (x *Landing) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 var File_heddle_v1_tree_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_tree_proto_rawDesc = "" +
@@ -776,13 +794,15 @@ const file_heddle_v1_tree_proto_rawDesc = "" +
 	" \x01(\bR\rplainSymlinks\x12\x16\n" +
 	"\x06abbrev\x18\v \x01(\rR\x06abbrev\x12)\n" +
 	"\x10local_attributes\x18\f \x01(\fR\x0flocalAttributes\x12+\n" +
-	"\x11global_attributes\x18\r \x01(\fR\x10globalAttributes\"\x7f\n" +
+	"\x11global_attributes\x18\r \x01(\fR\x10globalAttributes\"\xb6\x01\n" +
 	"\aLanding\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12)\n" +
 	"\x10changeset_sha256\x18\x03 \x01(\tR\x0fchangesetSha256\x12\x1d\n" +
 	"\n" +
-	"takes_back\x18\x04 \x01(\bR\ttakesBackB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"takes_back\x18\x04 \x01(\bR\ttakesBack\x12\x1b\n" +
+	"\tkept_from\x18\x05 \x01(\tR\bkeptFrom\x12\x18\n" +
+	"\aattempt\x18\x06 \x01(\rR\aattemptB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_tree_proto_rawDescOnce sync.Once

@@ -460,7 +460,10 @@ type Task struct {
 	// of the tasks that it covers, when it asked.
 	ProgressAtRework *uint32 `protobuf:"varint,26,opt,name=progress_at_rework,json=progressAtRework,proto3,oneof" json:"progress_at_rework,omitempty"`
 	// Its last landing took back the one before.
-	TakenBack     bool `protobuf:"varint,27,opt,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
+	TakenBack bool `protobuf:"varint,27,opt,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
+	// Set for a kept task that does not run again although something before it does. It
+	// ends in this state as soon as it is ready.
+	Stays         v1.TaskState `protobuf:"varint,28,opt,name=stays,proto3,enum=heddle.v1.TaskState" json:"stays,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +685,13 @@ func (x *Task) GetTakenBack() bool {
 		return x.TakenBack
 	}
 	return false
+}
+
+func (x *Task) GetStays() v1.TaskState {
+	if x != nil {
+		return x.Stays
+	}
+	return v1.TaskState(0)
 }
 
 // Success says which files a task's successful attempt saw.
@@ -1406,7 +1416,9 @@ type Inheritance struct {
 	// By task index in the new plan: kept tasks, and checkpoints of failed ones.
 	Tasks map[uint32]*Task `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Renumbered from 1.
-	Landings      []*v1.Landing `protobuf:"bytes,2,rep,name=landings,proto3" json:"landings,omitempty"`
+	Landings []*v1.Landing `protobuf:"bytes,2,rep,name=landings,proto3" json:"landings,omitempty"`
+	// As in Run: the commands among them that run again.
+	TakeBack      []uint32 `protobuf:"varint,3,rep,packed,name=take_back,json=takeBack,proto3" json:"take_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1451,6 +1463,13 @@ func (x *Inheritance) GetTasks() map[uint32]*Task {
 func (x *Inheritance) GetLandings() []*v1.Landing {
 	if x != nil {
 		return x.Landings
+	}
+	return nil
+}
+
+func (x *Inheritance) GetTakeBack() []uint32 {
+	if x != nil {
+		return x.TakeBack
 	}
 	return nil
 }
@@ -1867,7 +1886,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\ttake_back\x18\n" +
 	" \x03(\rR\btakeBack\x121\n" +
 	"\vended_usage\x18\v \x01(\v2\x10.heddle.v1.UsageR\n" +
-	"endedUsage\"\xd0\b\n" +
+	"endedUsage\"\xfc\b\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -1902,7 +1921,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04made\x18\x19 \x01(\fR\x04made\x121\n" +
 	"\x12progress_at_rework\x18\x1a \x01(\rH\x00R\x10progressAtRework\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"taken_back\x18\x1b \x01(\bR\ttakenBackB\x15\n" +
+	"taken_back\x18\x1b \x01(\bR\ttakenBack\x12*\n" +
+	"\x05stays\x18\x1c \x01(\x0e2\x14.heddle.v1.TaskStateR\x05staysB\x15\n" +
 	"\x13_progress_at_rework\"\xb4\x01\n" +
 	"\aSuccess\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
@@ -1970,10 +1990,11 @@ const file_record_record_proto_rawDesc = "" +
 	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
 	"\vInheritance\x12;\n" +
 	"\x05tasks\x18\x01 \x03(\v2%.heddle.record.Inheritance.TasksEntryR\x05tasks\x12.\n" +
-	"\blandings\x18\x02 \x03(\v2\x12.heddle.v1.LandingR\blandings\x1aM\n" +
+	"\blandings\x18\x02 \x03(\v2\x12.heddle.v1.LandingR\blandings\x12\x1b\n" +
+	"\ttake_back\x18\x03 \x03(\rR\btakeBack\x1aM\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
@@ -2076,13 +2097,14 @@ var file_record_record_proto_goTypes = []any{
 	(*v1.Usage)(nil),              // 28: heddle.v1.Usage
 	(*v1.Task)(nil),               // 29: heddle.v1.Task
 	(v1.WaitKind)(0),              // 30: heddle.v1.WaitKind
-	(*v1.Attempt)(nil),            // 31: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 32: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 33: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 34: heddle.v1.Hello
-	(*v1.Token)(nil),              // 35: heddle.v1.Token
-	(v1.CallerKind)(0),            // 36: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 37: heddle.v1.Landing
+	(v1.TaskState)(0),             // 31: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 32: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 33: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 34: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 35: heddle.v1.Hello
+	(*v1.Token)(nil),              // 36: heddle.v1.Token
+	(v1.CallerKind)(0),            // 37: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 38: heddle.v1.Landing
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
@@ -2101,32 +2123,33 @@ var file_record_record_proto_depIdxs = []int32{
 	26, // 13: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	5,  // 14: heddle.record.Task.success:type_name -> heddle.record.Success
 	6,  // 15: heddle.record.Task.check:type_name -> heddle.record.Check
-	5,  // 16: heddle.record.Success.original:type_name -> heddle.record.Success
-	31, // 17: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	32, // 18: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	26, // 19: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	31, // 20: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	22, // 21: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	33, // 22: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	34, // 23: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	26, // 24: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	35, // 25: heddle.record.Token.status:type_name -> heddle.v1.Token
-	36, // 26: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	23, // 27: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	26, // 28: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 29: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 30: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	37, // 31: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	26, // 32: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	26, // 33: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 34: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	25, // 35: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	4,  // 36: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	31, // 16: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	5,  // 17: heddle.record.Success.original:type_name -> heddle.record.Success
+	32, // 18: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	33, // 19: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	26, // 20: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	32, // 21: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	22, // 22: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	34, // 23: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	35, // 24: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	26, // 25: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	36, // 26: heddle.record.Token.status:type_name -> heddle.v1.Token
+	37, // 27: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	23, // 28: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	26, // 29: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 30: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 31: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	38, // 32: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	26, // 33: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	26, // 34: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 35: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	25, // 36: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	4,  // 37: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
