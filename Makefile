@@ -81,7 +81,7 @@ lint:
 	$(BUF) lint
 	@# As one image: module by module, buf would miss each one's files in the other.
 	$(BUF) build -o - | $(BUF) breaking - --against $(PROTO_IMAGE) --config '{"version": "v2", "breaking": {"use": ["FILE"]}}'
-	go vet -tags tools,projects,hosts,live,cluster,web,bench ./...
+	go vet -tags tools,projects,hosts,live,cluster,web,bench,forge ./...
 	GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' ./...
 	$(LINT) run
 
@@ -92,7 +92,7 @@ CODEX_VERSION    := 0.177.3
 AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
 AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)
 
-.PHONY: test-tools test-projects test-hosts test-cluster test-live test-web bench bench-cluster
+.PHONY: test-tools test-projects test-hosts test-cluster test-live test-web test-forge install-gitea bench bench-cluster
 
 # The real opencode, kilo, Claude Code and Codex against a scripted model. They need their install scripts.
 test-tools:
@@ -136,3 +136,19 @@ test-live:
 # The page of `heddle ui` in the Chromium on PATH. SHOTS=DIR keeps a screenshot of each view.
 test-web:
 	go test $(TESTFLAGS) -count=1 -tags web ./internal/dev/e2e/web -shots "$(abspath $(SHOTS))"
+
+GITEA_VERSION   := 1.25.5
+GRPCURL_VERSION := 1.9.3
+GITEA           := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/gitea
+GITEA_STAMP     := $(GITEA)/installed-gitea-$(GITEA_VERSION)-grpcurl-$(GRPCURL_VERSION)
+
+# The tests look here first, and then on PATH. The folder has a git of its own, so it is not for PATH.
+install-gitea:
+	@[ -e "$(GITEA_STAMP)" ] || { \
+		micromamba create -y -q -p "$(GITEA)" -c conda-forge gitea=$(GITEA_VERSION) grpcurl=$(GRPCURL_VERSION) && \
+		touch "$(GITEA_STAMP)"; }
+
+# Pull requests, triggers and the thin client, with a real Gitea and grpcurl. Needs git-lfs, and
+# micromamba unless both are on PATH. It runs each package that has a test with the tag.
+test-forge: $(if $(shell command -v micromamba),install-gitea)
+	go test $(TESTFLAGS) -count=1 -tags forge $$(grep -rlx --include='*_test.go' '//go:build forge' . | xargs -n1 dirname | sort -u)

@@ -1227,7 +1227,14 @@ type PullState struct {
 	// Those that ask for changes, by people with write access, and are neither known nor dismissed.
 	Reviews []*Review `protobuf:"bytes,6,rep,name=reviews,proto3" json:"reviews,omitempty"`
 	// The checks that have failed on the watched commit. Empty while any is still running.
-	FailedChecks  []*FailedCheck `protobuf:"bytes,7,rep,name=failed_checks,json=failedChecks,proto3" json:"failed_checks,omitempty"`
+	FailedChecks []*FailedCheck `protobuf:"bytes,7,rep,name=failed_checks,json=failedChecks,proto3" json:"failed_checks,omitempty"`
+	// The forge does not tell whether there is a conflict, so the runner asks git whether `commit`
+	// merges into `base_commit`, and sets `conflict`. No forge ever sets that itself: Gitea says the same of a
+	// conflict, a draft and a check under way, and GitHub would need a call for each pull request whenever the base moves.
+	ConflictUnknown bool `protobuf:"varint,8,opt,name=conflict_unknown,json=conflictUnknown,proto3" json:"conflict_unknown,omitempty"`
+	// The names of its base and of its own branch.
+	Base          string `protobuf:"bytes,9,opt,name=base,proto3" json:"base,omitempty"`
+	Branch        string `protobuf:"bytes,10,opt,name=branch,proto3" json:"branch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1309,6 +1316,27 @@ func (x *PullState) GetFailedChecks() []*FailedCheck {
 		return x.FailedChecks
 	}
 	return nil
+}
+
+func (x *PullState) GetConflictUnknown() bool {
+	if x != nil {
+		return x.ConflictUnknown
+	}
+	return false
+}
+
+func (x *PullState) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *PullState) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
 }
 
 // Review is a person's request for changes.
@@ -1673,7 +1701,7 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\x04body\x18\x04 \x01(\tR\x04body\x12\x1f\n" +
 	"\vlabelled_by\x18\x05 \x01(\tR\n" +
 	"labelledBy\x12\x18\n" +
-	"\arefusal\x18\x06 \x01(\tR\arefusal\"\xfa\x01\n" +
+	"\arefusal\x18\x06 \x01(\tR\arefusal\"\xd1\x02\n" +
 	"\tPullState\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06closed\x18\x02 \x01(\bR\x06closed\x12\x16\n" +
@@ -1682,7 +1710,11 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\vbase_commit\x18\x05 \x01(\tR\n" +
 	"baseCommit\x12+\n" +
 	"\areviews\x18\x06 \x03(\v2\x11.heddle.v1.ReviewR\areviews\x12;\n" +
-	"\rfailed_checks\x18\a \x03(\v2\x16.heddle.v1.FailedCheckR\ffailedChecks\"x\n" +
+	"\rfailed_checks\x18\a \x03(\v2\x16.heddle.v1.FailedCheckR\ffailedChecks\x12)\n" +
+	"\x10conflict_unknown\x18\b \x01(\bR\x0fconflictUnknown\x12\x12\n" +
+	"\x04base\x18\t \x01(\tR\x04base\x12\x16\n" +
+	"\x06branch\x18\n" +
+	" \x01(\tR\x06branch\"x\n" +
 	"\x06Review\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x12\n" +
