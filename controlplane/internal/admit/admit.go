@@ -3,14 +3,14 @@
 package admit
 
 import (
-	"cmp"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
@@ -19,20 +19,13 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/core/feature"
-	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/core/scope"
-	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
-	maxKeyBytes      = 1024
-	maxSnapshotBytes = 16 << 10
-	maxWarnings      = 5
+	maxKeyBytes = 1024
+	maxWarnings = 5
 )
 
 var runIDPattern = regexp.MustCompile(`^[a-z0-9]{8,32}$`)
@@ -46,22 +39,69 @@ type Admitter struct {
 	Logger hclog.Logger
 }
 
+// Origin is what the controller knows of a run that it starts by itself.
+type Origin struct {
+	// Trigger is the one that fires, with the issue that has its label, if any.
+	Trigger   string
+	Issue     uint64
+	IssueText string
+	// UpkeepOf is the pull request that the run is a round for. Spent is what its runs have
+	// used so far, which the budget covers too.
+	UpkeepOf uint64
+	Spent    *heddlev1.Usage
+	// Record, if set, is called in the commit that starts the run. Its error starts nothing.
+	Record func(l *ledger.Ledger, now time.Time) error
+}
+
 // Submit checks a submission and starts its run, or returns the run that it started
 // before. The caller has entered the guard. upload is closed in the same commit.
 func (a *Admitter) Submit(
 	caller ledger.Caller, req *heddlev1.SubmitRunRequest, upload string,
 ) (*heddlev1.SubmitRunResponse, error) {
+	return a.submit(caller, req, Origin{}, upload)
+}
+
+// Start is Submit for a trigger or for upkeep, which upload nothing.
+func (a *Admitter) Start(
+	caller ledger.Caller, req *heddlev1.SubmitRunRequest, origin Origin,
+) (*heddlev1.SubmitRunResponse, error) {
+	defer a.Blobs.Guard.Enter()()
+	return a.submit(caller, req, origin, "")
+}
+
+func checkRequest(req *heddlev1.SubmitRunRequest) error {
+	uncompiled := req.GetRepo()+req.GetRef()+req.GetPlanText()+req.GetPlanPath() != "" || len(req.GetVars()) > 0
 	switch {
 	case !runIDPattern.MatchString(req.GetId()):
-		return nil, refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
+		return refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
 	case max(len(req.GetIdempotencyKey()), len(req.GetMachineId())) > maxKeyBytes:
-		return nil, refusal.Invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
-	case proto.Size(req.GetSnapshot()) > maxSnapshotBytes:
-		return nil, refusal.Invalid("a Snapshot message may have at most %d bytes", maxSnapshotBytes)
+		return refusal.Invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
 	case req.GetTimeout().AsDuration() < 0:
-		return nil, refusal.Invalid("the run's timeout is negative")
+		return refusal.Invalid("the run's timeout is negative")
+	case uncompiled && req.GetRepo() == "":
+		return refusal.Invalid("a plan that is not compiled needs `repo`, the URL of the repository to work on")
+	case uncompiled && (req.GetPlanSha256() != "" || req.GetRetryOf() != "" || req.GetSnapshot() != nil):
+		return refusal.Invalid("`repo` starts a new run, so it goes with none of plan_sha256, snapshot and retry_of")
+	case (req.GetRebase() || req.GetRevise() != nil) && req.GetRetryOf() == "":
+		return refusal.Invalid("a rebase or a revision needs retry_of, the run to go on from")
+	case req.GetRevise() != nil:
+		return checkRevision(req.GetRevise())
 	}
-	submission, err := a.preflight(caller, req)
+	return nil
+}
+
+func (a *Admitter) submit(
+	caller ledger.Caller, req *heddlev1.SubmitRunRequest, origin Origin, upload string,
+) (*heddlev1.SubmitRunResponse, error) {
+	if req.GetId() == "" && req.GetRepo() != "" {
+		var id [6]byte
+		rand.Read(id[:])
+		req.Id = hex.EncodeToString(id[:])
+	}
+	if err := checkRequest(req); err != nil {
+		return nil, err
+	}
+	submission, err := a.preflight(caller, req, origin)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +114,17 @@ func (a *Admitter) Submit(
 		run, err := store.Read(a.Store, func(r store.Reader) (*record.Run, error) {
 			return submittedBefore(r, caller, req)
 		})
-		if errors.Is(err, store.ErrNotFound) {
-			run, err = l.Runs.Submit(now, submission), nil
-			neighbours = l.Runs.Neighbours(run)
+		if !errors.Is(err, store.ErrNotFound) {
+			return run, err
 		}
-		return run, err
+		if origin.Record != nil {
+			if err := origin.Record(l, now); err != nil {
+				return nil, err
+			}
+		}
+		run = l.Runs.Submit(now, submission)
+		neighbours = l.Runs.Neighbours(run)
+		return run, nil
 	})
 	if err != nil {
 		return nil, err
@@ -98,6 +144,10 @@ func (a *Admitter) Submit(
 }
 
 func sameRequest(run *heddlev1.Run, req *heddlev1.SubmitRunRequest) bool {
+	if url := run.GetWorkspace().GetRepo(); url != "" && req.GetSnapshot() == nil {
+		// It may have fetched and compiled since.
+		return run.GetPlanSha256() == req.GetPlanSha256() || url == req.GetRepo()
+	}
 	return run.GetPlanSha256() == req.GetPlanSha256() && run.GetRetryOf() == req.GetRetryOf() &&
 		run.GetSnapshot().GetTreeSha256() == req.GetSnapshot().GetTreeSha256()
 }
@@ -108,87 +158,6 @@ func submittedBefore(r store.Reader, caller ledger.Caller, req *heddlev1.SubmitR
 		return r.RunByIdempotencyKey(caller.ID, req.GetIdempotencyKey())
 	}
 	return run, err
-}
-
-// preflight checks the whole submission. The client has done the same, but the
-// controller takes no client's word.
-func (a *Admitter) preflight(caller ledger.Caller, req *heddlev1.SubmitRunRequest) (s ledger.Submission, err error) {
-	s = ledger.Submission{Caller: caller, Request: req}
-	var earlier *record.Run
-	if req.GetRetryOf() != "" {
-		if earlier, err = a.continueRun(req); err != nil {
-			return s, err
-		}
-	}
-	p, err := content.LoadPlan(a.Blobs, req.GetPlanSha256())
-	if err != nil {
-		return s, unusable("plan", err, "upload it first")
-	}
-	if err := feature.CheckKnown(p); err != nil {
-		return s, refusal.Invalid("%v; upgrade the controller, or leave that out", err)
-	}
-	if mode := earlier.GetStatus().GetWorkspace().GetMode(); earlier != nil && mode != p.GetWorkspace().GetMode() {
-		return s, refusal.Invalid("the plan has another workspace mode than run %s; submit it as a new run",
-			req.GetRetryOf())
-	}
-
-	var readlink scope.Readlink
-	var unread error
-	if p.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
-		tree, err := a.wholeSnapshot(req.GetSnapshot())
-		if err != nil {
-			return s, unusable("snapshot", err, "submit the run again")
-		}
-		readlink = tree.Readlink(func(links []digest.Digest) ([][]byte, error) {
-			targets, err := blob.ReadEach(a.Blobs, manifest.MaxPathBytes)(links)
-			unread = cmp.Or(unread, err)
-			return targets, err
-		})
-	} else {
-		req.Snapshot = nil
-	}
-	if err := cmp.Or(plan.Validate(p, readlink), plan.CheckInPlace(p)); err != nil {
-		return s, content.UnlessAway(unread, refusal.Invalid("%v", err))
-	}
-	if s.Work, err = ledger.Prepare(p); err != nil {
-		return s, refusal.Invalid("%v", err)
-	}
-	if earlier != nil {
-		if err := a.inherit(&s, earlier); err != nil {
-			return s, err
-		}
-	}
-	return s, a.checkRoster(s)
-}
-
-// unusable refuses a part of a submission. advice is for one that has not arrived whole.
-func unusable(part string, err error, advice string) error {
-	if content.IsLost(err) {
-		return refusal.Invalid("the %s is not whole: %v; %s", part, err, advice)
-	}
-	return content.UnlessAway(err, refusal.Invalid("the %s is refused: %v", part, err))
-}
-
-// wholeSnapshot loads a snapshot's tree, and checks that every blob is here.
-func (a *Admitter) wholeSnapshot(snapshot *heddlev1.Snapshot) (*manifest.Manifest, error) {
-	tree, others, err := content.LoadSnapshot(a.Blobs, snapshot)
-	if err != nil {
-		return nil, err
-	}
-	if err := tree.CheckContent(); err != nil {
-		return nil, err
-	}
-	for path, file := range tree.All() {
-		if err := a.Blobs.Holds(file.Ref()); err != nil {
-			return nil, fmt.Errorf("%s: %w", manifest.Quote(path), err)
-		}
-	}
-	for _, d := range others {
-		if _, err := a.Blobs.Size(d); err != nil {
-			return nil, err
-		}
-	}
-	return tree, nil
 }
 
 // overlapWarnings names the live runs from the same workspace that may write
@@ -219,22 +188,4 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.LiveRun) (warnings [
 		}
 	}
 	return warnings
-}
-
-// checkRoster refuses a plan with a task that no producer could ever run. A task
-// that a retry keeps will not run.
-func (a *Admitter) checkRoster(s ledger.Submission) error {
-	var producers []*heddlev1.Producer
-	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster.List() }); err != nil {
-		return err
-	}
-	for i, task := range s.Work.Specs() {
-		if s.Inheritance.GetTasks()[uint32(i)].GetKept() != nil {
-			continue
-		}
-		if err := roster.CheckTask(task, s.Work.Plan.GetProfile(), producers); err != nil {
-			return refusal.Invalid("task %s: %v", task.GetId(), err)
-		}
-	}
-	return nil
 }

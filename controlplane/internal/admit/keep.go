@@ -12,6 +12,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -34,66 +36,110 @@ type Retry struct {
 	Redo []string
 	// Fresh declines the checkpoints of failed agents.
 	Fresh bool
-	// Paths lists what a changeset touches.
-	Paths  func(changeset string) ([]string, error)
-	Logger hclog.Logger
+	// Base is the new snapshot of a rebase. Deciding changes it.
+	Base *manifest.Manifest
+	// Revision names the agents that go on from the earlier run's files.
+	Revision *heddlev1.Revision
+	// Upkeep says that no person has asked for the run.
+	Upkeep     bool
+	Changesets Changesets
+	Logger     hclog.Logger
 }
 
-// Inheritance returns the kept tasks with their landings, and what failed ones go on from.
-func (r Retry) Inheritance() (*record.Inheritance, error) {
-	keep, err := r.chooseKept()
+// Changesets are stored by their digests, in hex.
+type Changesets interface {
+	Load(sum string) (manifest.Changeset, error)
+	Store(manifest.Changeset) (sum string, _ error)
+}
+
+func (r Retry) earlierID() string { return r.Earlier.Record.GetStatus().GetId() }
+
+// before returns the earlier run's record of a task of the new plan, or nil.
+func (r Retry) before(i int) *record.Task {
+	if old, ok := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID); ok {
+		return r.Earlier.Tasks[old]
+	}
+	return nil
+}
+
+func (r Retry) hasSucceeded(id string) bool {
+	i, planned := r.Work.Graph.Index(id)
+	return planned && succeeded(r.before(i))
+}
+
+// Inheritance returns the kept tasks with their landings, and what the others go on from.
+func (r Retry) Inheritance() (inheritance *record.Inheritance, err error) {
+	if r.Revision != nil {
+		inheritance = r.revised()
+	} else if inheritance, err = r.retried(); err != nil {
+		return nil, err
+	}
+	return inheritance, r.checkStartsOnce(inheritance)
+}
+
+func (r Retry) retried() (*record.Inheritance, error) {
+	spared := r.spared()
+	keep, err := r.chooseKept(spared)
 	if err != nil {
 		return nil, err
 	}
-	// A run that did not succeed all the same has its final check to make again.
-	if !slices.Contains(keep, false) && len(keep) == r.Earlier.Work.Planned && r.sameWorkspace() &&
-		r.Earlier.Record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
-		id := r.Earlier.Record.GetStatus().GetId()
-		return nil, errcode.NothingToRetry.Wrap(refusal.New(refusal.ErrState, "every task of run %s succeeded", id), id)
+	if !slices.Contains(keep, false) && r.changesNothing() {
+		return nil, errcode.NothingToRetry.Wrap(
+			refusal.New(refusal.ErrState, "every task of run %s succeeded", r.earlierID()), r.earlierID())
 	}
 
 	inheritance := &record.Inheritance{Tasks: map[uint32]*record.Task{}}
-	// heads has what is left of each head of the earlier run.
-	heads := []uint32{0}
+	heads := r.keepLandings(inheritance, func(i int) bool { return keep[i] })
+	landed := map[string][]*heddlev1.Landing{}
 	for _, landing := range r.Earlier.Landings {
-		if i, ok := r.Work.Graph.Index(landing.GetTask()); ok && keep[i] {
+		landed[landing.GetTask()] = append(landed[landing.GetTask()], landing)
+	}
+	for i := range keep {
+		var rec *record.Task
+		switch before, id := r.before(i), r.Work.Graph.Node(i).ID; {
+		case before == nil || i == 0 && r.Work.Fetches && r.Base != nil:
+		case keep[i] && succeeded(before):
+			rec = r.kept(i, heads)
+		case spared[i] && (keep[i] || landed[id] == nil):
+			rec = r.staying(i, heads)
+		case r.Base != nil && landed[id] != nil && !r.Fresh && r.Work.Spec(i).GetPrompt() != "":
+			rec = &record.Task{Status: r.Work.Describe(i)}
+			rec.CheckpointSha256, err = r.earlierChange(landed[id])
+		case !succeeded(before) && before.GetLastFailure() != "":
+			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: before.GetLastFailure()}
+			rec.CheckpointSha256, err = r.checkpoint(i)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if rec != nil {
+			inheritance.Tasks[uint32(i)] = rec
+		}
+	}
+	return inheritance, nil
+}
+
+// changesNothing reports that a run which keeps every task would be the earlier one again. One that
+// did not succeed all the same has its final check to make again, or its delivery.
+func (r Retry) changesNothing() bool {
+	return r.Base == nil && r.Work.Planned == r.Earlier.Work.Planned && r.sameWorkspace() &&
+		r.Earlier.Record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED &&
+		proto.Equal(r.Earlier.Work.Plan.GetDeliver(), r.Work.Plan.GetDeliver()) && !slices.Contains(r.Redo, plan.DeliveryID)
+}
+
+// keepLandings takes over those of some tasks, and returns what is left of each head of the earlier run.
+func (r Retry) keepLandings(inheritance *record.Inheritance, keep func(task int) bool) (heads []uint32) {
+	heads = []uint32{0}
+	for _, landing := range r.Earlier.Landings {
+		if i, ok := r.Work.Graph.Index(landing.GetTask()); ok && keep(i) {
 			renumbered := proto.CloneOf(landing)
 			renumbered.Number = uint32(len(inheritance.GetLandings()) + 1)
+			renumbered.KeptFrom = cmp.Or(landing.GetKeptFrom(), r.earlierID())
 			inheritance.Landings = append(inheritance.Landings, renumbered)
 		}
 		heads = append(heads, uint32(len(inheritance.GetLandings())))
 	}
-	sameWorkspace := r.sameWorkspace()
-	for i := range keep {
-		old, ok := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
-		if !ok {
-			continue
-		}
-		switch before := r.Earlier.Tasks[old]; {
-		case keep[i]:
-			inheritance.Tasks[uint32(i)] = r.kept(i, old)
-			if saw := before.GetSuccess(); saw != nil {
-				inheritance.Tasks[uint32(i)].Success = &record.Success{
-					Head:            heads[saw.GetHead()],
-					Landing:         heads[saw.GetLanding()],
-					ChangesetSha256: saw.GetChangesetSha256(),
-					Elsewhere:       saw.GetElsewhere() || heads[saw.GetHead()] != saw.GetHead() || !sameWorkspace,
-				}
-				if sameWorkspace {
-					inheritance.Tasks[uint32(i)].Success.Original = originalSuccess(before)
-				}
-			}
-		case !succeeded(before) && before.GetLastFailure() != "":
-			checkpoint, err := r.checkpoint(i, old)
-			if err != nil {
-				return nil, err
-			}
-			inheritance.Tasks[uint32(i)] = &record.Task{
-				Status: r.Work.Describe(i), LastFailure: before.GetLastFailure(), CheckpointSha256: checkpoint,
-			}
-		}
-	}
-	return inheritance, nil
+	return heads
 }
 
 // originalSuccess says what a task saw in the numbers of the run in which it ran, if that is known.
@@ -109,34 +155,49 @@ func succeeded(task *record.Task) bool {
 }
 
 // chooseKept says which tasks of the new plan need not run again.
-func (r Retry) chooseKept() ([]bool, error) {
+func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 	graph := r.Work.Graph
 	reusable := make([]bool, graph.Len())
 	past := dag.Past{Heads: make([]int, graph.Len())}
 	sameWorkspace := r.sameWorkspace()
 	for i, spec := range r.Work.Specs() {
 		if old, ok := r.Earlier.Work.Graph.Index(spec.GetId()); ok {
-			reusable[i] = succeeded(r.Earlier.Tasks[old]) && sameWork(r.Earlier.Work.Spec(old), spec) &&
+			reusable[i] = (succeeded(r.Earlier.Tasks[old]) || spared[i]) && sameWork(r.Earlier.Work.Spec(old), spec) &&
 				(sameWorkspace || !r.vouchesForWorkspace(spec))
 			past.Heads[i] = int(r.Earlier.Tasks[old].GetSuccess().GetHead())
 		}
 	}
+	if r.Base != nil {
+		outdated, err := r.outdated()
+		if err != nil {
+			return nil, err
+		}
+		for i := range reusable {
+			reusable[i] = reusable[i] && !outdated[i]
+		}
+	}
+	if r.Work.Fetches {
+		reusable[0] = true // The run has its snapshot.
+	}
 	added := r.addedEarlier()
 	for _, id := range r.Redo {
+		if id == plan.FetchID && r.Work.Fetches {
+			return nil, refusal.Invalid("a retry keeps the snapshot of run %s; `heddle rebase` fetches anew", r.earlierID())
+		}
 		if i, ok := graph.Index(id); ok {
 			reusable[i] = false
 		} else if !added[id] { // The final check is made again in any case.
-			return nil, ledger.NoTask(r.Earlier.Record.GetStatus().GetId(), id)
+			return nil, ledger.NoTask(r.earlierID(), id)
 		}
 	}
 	for _, landing := range r.Earlier.Landings {
-		paths, err := r.Paths(landing.GetChangesetSha256())
+		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
 		old, _ := r.Earlier.Work.Graph.Index(landing.GetTask())
 		landed := dag.Landed{
-			Task: -1, Paths: paths, Scope: r.Earlier.Work.Graph.Node(old).Scope, TakesBack: landing.GetTakesBack(),
+			Task: -1, Paths: changes.Paths(), Scope: r.Earlier.Work.Graph.Node(old).Scope, TakesBack: landing.GetTakesBack(),
 		}
 		if i, ok := graph.Index(landing.GetTask()); ok {
 			landed.Task = i
@@ -161,6 +222,8 @@ func (r Retry) sameWorkspace() bool {
 	proto.Merge(before, r.Earlier.Work.Plan.GetWorkspace())
 	proto.Merge(after, r.Work.Plan.GetWorkspace())
 	after.Path = before.GetPath()
+	after.Repo = before.GetRepo()
+	after.Ref = before.GetRef()
 	return proto.Equal(before, after)
 }
 
@@ -193,30 +256,45 @@ func sameWork(before, after *heddlev1.TaskSpec) bool {
 	return proto.Equal(before, after) || proto.Equal(essence(before), essence(after))
 }
 
-// kept returns the record of task i, which was task old of the earlier run.
-func (r Retry) kept(i, old int) *record.Task {
-	before := r.Earlier.Tasks[old]
+// kept returns the record of a task that does not run again. heads are those of keepLandings.
+func (r Retry) kept(i int, heads []uint32) *record.Task {
+	before := r.before(i)
+	old, _ := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
 	status := r.Work.Describe(i)
-	status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), r.Earlier.Record.GetStatus().GetId())
+	status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), r.earlierID())
 	status.Verdict = before.GetStatus().GetVerdict()
 	status.Reservations = slices.Concat(status.Reservations, ledger.ReservationsOfChange(before.GetStatus()))
-	return &record.Task{
+	rec := &record.Task{
 		Status:    status,
 		Kept:      cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),
 		Landed:    before.GetLanded(),
 		TakenBack: before.GetTakenBack(),
 		Made:      before.GetMade(),
 	}
+	if saw := before.GetSuccess(); saw != nil {
+		sameStart := r.Base == nil && r.sameWorkspace()
+		rec.Success = &record.Success{
+			Head:            heads[saw.GetHead()],
+			Landing:         heads[saw.GetLanding()],
+			ChangesetSha256: saw.GetChangesetSha256(),
+			Elsewhere:       saw.GetElsewhere() || heads[saw.GetHead()] != saw.GetHead() || !sameStart,
+		}
+		if sameStart {
+			rec.Success.Original = originalSuccess(before)
+		}
+	}
+	return rec
 }
 
 // checkpoint returns a failed agent's old checkpoint, if the corrected task should start from it.
-func (r Retry) checkpoint(i, old int) (string, error) {
+func (r Retry) checkpoint(i int) (string, error) {
+	old, _ := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
 	checkpoint := r.Earlier.Tasks[old].GetCheckpointSha256()
 	spec := r.Work.Spec(i)
 	if checkpoint == "" || r.Fresh || r.Earlier.Work.Spec(old).GetPrompt() == "" || spec.GetPrompt() == "" {
 		return "", nil
 	}
-	paths, err := r.Paths(checkpoint)
+	changes, err := r.Changesets.Load(checkpoint)
 	if errors.Is(err, blob.ErrUnavailable) {
 		return "", err
 	}
@@ -224,7 +302,7 @@ func (r Retry) checkpoint(i, old int) (string, error) {
 		r.Logger.Warn("a retry starts without its checkpoint", "task", spec.GetId(), "error", err)
 		return "", nil
 	}
-	for _, path := range paths {
+	for _, path := range changes.Paths() {
 		if !scope.Scope(spec.GetWrites()).Contains(path) {
 			return "", nil
 		}

@@ -103,6 +103,7 @@ func New(p Parts) *Services {
 			logger:   p.Logger,
 		},
 		runner: &runnerService{
+			admitter:  p.Admitter,
 			loop:      p.Loop,
 			store:     p.Store,
 			runs:      p.Runs,

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
@@ -35,6 +36,7 @@ type runnerService struct {
 	runs      *query.Runs
 	live      *query.Live
 	examiner  *evidence.Examiner
+	admitter  *admit.Admitter
 	guard     *gc.Guard
 	logs      logs.Live
 	outputs   *wake.Hub

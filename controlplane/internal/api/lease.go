@@ -96,6 +96,22 @@ func (s *runnerService) GetHandoffs(
 	return s.runs.Handoffs(lease)
 }
 
+// GetParcel implements RunnerService.
+func (s *runnerService) GetParcel(
+	ctx context.Context, req *heddlev1.GetParcelRequest,
+) (*heddlev1.GetParcelResponse, error) {
+	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
+	if err != nil {
+		return nil, err
+	}
+	if lease.Spec().GetDeliver() == nil {
+		return nil, refusal.Invalid("attempt %s delivers nothing", req.GetAttempt())
+	}
+	defer s.guard.Enter()()
+	parcel, err := s.runs.Parcel(lease)
+	return &heddlev1.GetParcelResponse{Parcel: parcel}, err
+}
+
 // GetInputs implements RunnerService.
 func (s *runnerService) GetInputs(
 	ctx context.Context, req *heddlev1.GetInputsRequest,

@@ -31,6 +31,8 @@ import (
 const (
 	maxFailureBytes   = 8 << 10
 	maxUnchangedBytes = 2 << 10
+	maxMessageBytes   = 8 << 10
+	maxDeliveredBytes = 8 << 10
 	maxLeftOutPaths   = 100
 	// maxAccountBytes is for all of a result but its outputs.
 	maxAccountBytes = 1 << 20
@@ -63,6 +65,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		failure.Message = CutText(failure.GetMessage(), maxFailureBytes)
 	}
 	result.Unchanged = CutText(result.GetUnchanged(), maxUnchangedBytes)
+	result.CommitMessage = CutText(result.GetCommitMessage(), maxMessageBytes)
 	if leftOut := result.GetLeftOut(); len(leftOut.GetPaths()) > maxLeftOutPaths {
 		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))
 		leftOut.Paths = leftOut.GetPaths()[:maxLeftOutPaths]
@@ -75,7 +78,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 			Termination: result.GetTermination(),
 			ExitCode:    result.ExitCode,
 			Sandbox:     result.GetSandbox(),
-			Failure: refusedResult(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v",
+			Failure: Refusal(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v",
 				err),
 		}}, nil
 	}
@@ -85,7 +88,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	} else if err != nil {
 		// Waiting would mend nothing, and the runner's heartbeats would keep the lease for ever.
 		e.logger.Error("cannot store a result's outputs", "attempt", result.GetAttempt(), "error", err)
-		failure = cmp.Or(failure, refusedResult(heddlev1.FailureKind_FAILURE_KIND_HOST,
+		failure = cmp.Or(failure, Refusal(heddlev1.FailureKind_FAILURE_KIND_HOST,
 			"the controller cannot store its outputs: %v", err))
 	}
 	var sound []*heddlev1.Output
@@ -112,7 +115,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		if err == nil {
 			sound = append(sound, output)
 		} else if failure == nil {
-			failure = refusedResult(kind, "the controller refused its %.200s: %v", receipt.GetName(), err)
+			failure = Refusal(kind, "the controller refused its %.200s: %v", receipt.GetName(), err)
 		}
 	}
 	// Only now, since a sweep may take the blobs of a result that has to wait.
@@ -122,7 +125,8 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	return report, nil
 }
 
-func refusedResult(kind heddlev1.FailureKind, format string, args ...any) *heddlev1.Failure {
+// Refusal is the failure of a result that the controller does not take.
+func Refusal(kind heddlev1.FailureKind, format string, args ...any) *heddlev1.Failure {
 	return &heddlev1.Failure{
 		Kind: kind, Message: CutText(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), maxFailureBytes),
 	}
@@ -142,6 +146,8 @@ func checkBulk(result *heddlev1.AttemptResult) error {
 			manifest.MaxArtifacts)
 	case enclosedBytes(result) > link.EnclosedLimit:
 		return fmt.Errorf("it encloses more than the limit of %d KiB; upload the rest", link.EnclosedLimit>>10)
+	case proto.Size(result.GetDelivered()) > maxDeliveredBytes:
+		return fmt.Errorf("its account of the delivery is larger than the limit of %d KiB", maxDeliveredBytes>>10)
 	case len(outputs)-files > len(heddlev1.OutputKind_name):
 		return errors.New("it has more outputs than there are kinds")
 	case proto.Size(result) > maxAccountBytes &&
@@ -183,7 +189,7 @@ func NeedsDisk(result *heddlev1.AttemptResult) bool {
 			return true
 		}
 	}
-	return len(result.GetEnclosed()) > 0
+	return len(result.GetEnclosed()) > 0 || result.GetFetched() != nil
 }
 
 func (e *Examiner) checkReceipt(output *heddlev1.Output) error {

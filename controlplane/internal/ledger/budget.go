@@ -79,6 +79,10 @@ func (r *run) budgetUsedUp() string {
 	}
 	tokens := usage.Tokens(r.record.GetStatus().GetUsage())
 	dollars := r.record.GetKnownCostUsd()
+	if status := r.record.GetStatus(); status.GetUpkeepOf() != 0 {
+		tokens += usage.Tokens(status.GetEarlierUsage())
+		dollars += status.GetEarlierUsage().GetCostUsd()
+	}
 	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
 		dollars += r.spending[id].GetCostUsd()
 	}

@@ -70,7 +70,7 @@ func exemptionOf(task *heddlev1.TaskSpec, followed bool) exemption {
 		return exemption{"a task that writes comes after it", addGate}
 	case task.GetNoRecheck():
 		return exemption{"it has recheck: false", addGate}
-	case startsOnce(task):
+	case plan.StartsOnce(task):
 		return exemption{"it has max_retries: 0", addGate}
 	case len(realPaths) > 0:
 		return exemption{"its task writes real paths", addGate}
@@ -82,10 +82,6 @@ func exemptionOf(task *heddlev1.TaskSpec, followed bool) exemption {
 		return exemption{"its task has sandbox: off", addGate}
 	}
 	return exemption{}
-}
-
-func startsOnce(task *heddlev1.TaskSpec) bool {
-	return task.MaxRetries != nil && task.GetMaxRetries() == 0
 }
 
 // verifyKey is the same for two verifies whose repeats would be the same task, but for its limits.

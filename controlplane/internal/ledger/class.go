@@ -96,11 +96,21 @@ func (pl *placer) review(r *run, now time.Time) {
 			}
 		}
 	}
-	arrived := r.newlyReady
-	r.newlyReady = nil
-	for _, i := range arrived {
+	var later []int
+	for len(r.newlyReady) > 0 {
+		i := r.newlyReady[0]
+		r.newlyReady = r.newlyReady[1:]
 		t, k := &r.tasks[i], r.classOf(i)
 		if t.decided || t.ready || t.lease != nil || !r.scheduler.IsReady(i) {
+			continue
+		}
+		// It has waited only so that what comes after it does.
+		if stays(t.record) {
+			if pl.out.full() {
+				later = append(later, i)
+			} else {
+				r.endTask(i, now, t.record.GetStays(), keptReason(t.record))
+			}
 			continue
 		}
 		c := &r.classes[k]
@@ -114,6 +124,7 @@ func (pl *placer) review(r *run, now time.Time) {
 		c.queue = append(c.queue, queued{i, t.readiness, c.clock.Read(now)})
 		pl.watchQueue(r, k, now)
 	}
+	r.newlyReady = later
 }
 
 // findAble works out who could take a class's tasks.
@@ -157,7 +168,7 @@ func (r *run) fits(k int, host *runner) bool {
 		return false
 	}
 	d := &r.work.demands[k]
-	return r.supply.allows(d, own) && d.Need.MetBy(hello)
+	return r.supply.allows(d, own) && d.Need.MetBy(hello) && (d.Repo == "" || r.supply.grants(hello, d.Repo))
 }
 
 // watchQueue says that a stranded class waits, and sets the alarm for the

@@ -296,6 +296,8 @@ type LiveLease struct {
 	Checkpoint string
 	// Findings is the gate's attempt that started its round, if any did.
 	Findings *record.Findings
+	// Revision is set if the run sends its agent back to work.
+	Revision *heddlev1.Revision
 	// Member is the member that its runner attached as.
 	Member string
 }
@@ -306,7 +308,12 @@ func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
 func (h *lease) describe() LiveLease {
 	r, rec := h.run, h.run.tasks[h.task].record
 	files := r.filesFor(h.task)
+	revision := r.record.GetStatus().GetRevision()
+	if !slices.Contains(revision.GetTasks(), r.taskID(h.task)) {
+		revision = nil
+	}
 	return LiveLease{
+		Revision:      revision,
 		Attempt:       h.id(),
 		Run:           r.id(),
 		RunNumber:     r.number(),

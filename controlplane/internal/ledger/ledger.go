@@ -20,7 +20,7 @@
 //
 // A task goes from class.go, where it waits, through dispatch.go to lease.go and
 // claim.go, and from result.go to next.go, which says what follows. Once all
-// have ended, final.go has the last word. A run asks finalCheck and rounds,
+// have ended, final.go has the last word, and repo.go delivers. A run asks finalCheck and rounds,
 // which only decide, and carries their answers out.
 package ledger
 
@@ -159,6 +159,10 @@ func (l *Ledger) Flush(now time.Time) Output {
 			r.advanceFinalCheck(now)
 			l.placer.review(r, now)
 			r.drainBacklog(now)
+		}
+		if r.ended() && r.checked && r.owesDelivery() {
+			r.startDelivery(now)
+			l.placer.review(r, now)
 		}
 		r.advanceTakeBack()
 	}

@@ -44,7 +44,7 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 		r.noteLanding(landing)
 	}
 	r.resetScheduler()
-	r.inherit(stored.Inheritance, stored.Tasks)
+	r.inherit(stored.Inheritance)
 	r.replayEnds()
 
 	if r.stopping() {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -61,6 +62,8 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		rec.LastFailure = failed.GetMessage()
 		return r.rounds().afterFailingVerdict(i, headline(failed), result.GetRework())
+	case failed.GetKind() == heddlev1.FailureKind_FAILURE_KIND_REFUSED:
+		return failure(headline(failed))
 	case keyRefused(attempt, result) && ls.passToAnotherKey(held):
 		return tryAgain(0)
 	case passToAnotherProducer(held):
@@ -189,7 +192,7 @@ func (ls *Leases) passToAnotherKey(held *lease) bool {
 	rec, k := r.recordOf(held.task), r.classOf(held.task)
 	p := ls.roster.byKey[entryKey(attempt.GetProducer())]
 	tried := func(host *runner) bool { return slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) }
-	if p == nil || tried(held.host) || startsOnce(r.spec(held.task)) && attempt.GetUsage() != nil {
+	if p == nil || tried(held.host) || plan.StartsOnce(r.spec(held.task)) && attempt.GetUsage() != nil {
 		return false
 	}
 	rec.RefusedBy = append(rec.RefusedBy, held.host.record.GetKey())
@@ -215,7 +218,7 @@ func passToAnotherProducer(held *lease) bool {
 	rec.FailedProducers = append(slices.DeleteFunc(rec.FailedProducers, func(other string) bool {
 		return other == name
 	}), name)
-	neverTwice := startsOnce(spec) && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	neverTwice := plan.StartsOnce(spec) && attempt.GetFailure().GetKind() != heddlev1.FailureKind_FAILURE_KIND_QUOTA
 	return producerFailed(attempt) && !triedBefore && !neverTwice &&
 		slices.ContainsFunc(servedBy(c.able, c.producers), func(p *heddlev1.Producer) bool {
 			return !slices.Contains(rec.GetFailedProducers(), p.GetName())

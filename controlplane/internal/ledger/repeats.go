@@ -35,7 +35,7 @@ func (r *run) finalCheck() finalCheck {
 
 // mayCheck reports that only the final check can keep a run whose tasks have ended from succeeding.
 func (r *run) mayCheck() bool {
-	if len(r.work.checks) == 0 || r.stopping() || r.counts().GetCancelled() > 0 {
+	if len(r.work.checks) == 0 || r.stopping() || r.counts().GetCancelled() > 0 || r.record.GetStatus().GetPassed() {
 		return false
 	}
 	for i := range r.work.Planned {
@@ -94,22 +94,7 @@ func (r *run) startRepeats(final finalCheck, repeats []repeat, now time.Time) {
 			r.startRound(i, now, reasons[i])
 		}
 	}
-	work, err := r.work.Grow(first+len(records), records)
-	if err != nil {
-		panic(err) // The ids are free, and the sources are in the plan.
-	}
-	r.grow(work)
-	for i := first; i < len(r.tasks); i++ {
-		r.tasks[i].record = &record.Task{Status: work.Describe(i), Check: &record.Check{Head: r.head()}}
-		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
-		r.journal(now, &heddlev1.Event{
-			Kind:      heddlev1.EventKind_EVENT_KIND_TASK_ADDED,
-			Task:      r.taskID(i),
-			TaskState: heddlev1.TaskState_TASK_STATE_WAITING,
-			Reason:    reasons[i],
-		})
-	}
-	r.reschedule(now, "")
+	r.addTasks(records, reasons, now)
 }
 
 // amend changes the status of a task that has ended, when the Change has room.

@@ -20,6 +20,8 @@ type Report struct {
 	Result *heddlev1.AttemptResult
 	// Changed samples the paths of the changeset. It is nil if that is empty.
 	Changed *heddlev1.PathSample
+	// Fetched is set for a fetching task that has succeeded.
+	Fetched *Fetched
 }
 
 // Finish takes a runner's result, which the ledger then owns. It reports false
@@ -71,6 +73,9 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	switch {
 	case attempt.GetFailure() == nil:
 		r.succeed(i, attempt, changeset)
+		if spec.GetDeliver() != nil {
+			r.record.Status.Delivered = result.GetDelivered()
+		}
 	case rec.GetCheck() != nil:
 		rec.Check.Refused = refuses(attempt)
 	case isAgent(spec) && (changeset != "" || undone):
@@ -86,6 +91,9 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	}
 	ls.claims.settle(held, now, reported)
 	r.proceed(i, now, next)
+	if spec.GetFetch() != nil && attempt.GetFailure() == nil {
+		r.adopt(report.Fetched, now)
+	}
 	if i < r.work.Planned {
 		r.enforceBudget(now)
 	}
@@ -95,7 +103,8 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string) {
 	rec := r.recordOf(i)
 	if changeset != "" {
-		attempt.Landing = r.land(&heddlev1.Landing{Task: r.taskID(i), ChangesetSha256: changeset})
+		attempt.Landing = r.land(
+			&heddlev1.Landing{Task: r.taskID(i), ChangesetSha256: changeset, Attempt: attempt.GetNumber()})
 		rec.Landed = true
 		rec.TakenBack = false
 	}
@@ -140,13 +149,14 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.Discarded = result.GetDiscarded()
 	a.LeftOut = result.GetLeftOut()
 	a.Unchanged = result.GetUnchanged()
+	a.CommitMessage = result.GetCommitMessage()
 	a.Resumed = result.GetResumed()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), a.GetUsage())
 	a.Routing = routingOf(spec, result.GetRouting())
 	a.Votes = result.GetVotes()
 	a.Reservations = result.GetReservations()
-	a.Failure = judge(spec, result)
+	a.Failure = judge(spec, report)
 	if h.cancelled() {
 		a.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: h.record.GetCancelled()}
 	}
@@ -192,7 +202,8 @@ func routingOf(spec *heddlev1.TaskSpec, reported *heddlev1.Routing) *heddlev1.Ro
 
 // judge returns why an attempt failed, or nil. That the runner names no
 // failure is not enough: success needs evidence.
-func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Failure {
+func judge(spec *heddlev1.TaskSpec, report Report) *heddlev1.Failure {
+	result := report.Result
 	lacking := func(what string) *heddlev1.Failure {
 		return &heddlev1.Failure{
 			Kind: heddlev1.FailureKind_FAILURE_KIND_EVIDENCE, Message: "the runner's result has " + what,
@@ -214,6 +225,10 @@ func judge(spec *heddlev1.TaskSpec, result *heddlev1.AttemptResult) *heddlev1.Fa
 		return lacking("no receipt for stdout or stderr")
 	case isAgent(spec) && output(result, heddlev1.OutputKind_OUTPUT_KIND_ANSWER) == nil:
 		return lacking("no answer")
+	case spec.GetFetch() != nil && report.Fetched == nil:
+		return lacking("no snapshot")
+	case spec.GetDeliver() != nil && result.GetDelivered() == nil:
+		return lacking("no word of what was pushed")
 	case spec.GetGate() && result.GetVerdict() != heddlev1.Verdict_VERDICT_PASS:
 		return &heddlev1.Failure{
 			Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "the gate ended without a passing verdict",

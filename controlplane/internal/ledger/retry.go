@@ -11,9 +11,15 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// Inherited is what a run takes over from the one that it goes on from, and the blob that holds the same.
+type Inherited struct {
+	Inheritance       *record.Inheritance
+	InheritanceSHA256 string
+}
+
 // inherit takes over what a retry keeps. Nothing is leased until all of it is
 // stored, since every attempt starts from the kept landings.
-func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
+func (r *run) inherit(from *record.Inheritance) {
 	if from == nil {
 		return
 	}
@@ -23,18 +29,18 @@ func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
 	var kept []int
 	for _, index := range slices.Sorted(maps.Keys(from.GetTasks())) {
 		i, rec := int(index), from.GetTasks()[index]
-		if stored[i] != nil {
-			continue
+		if r.tasks[i].record != nil || r.tasks[i].decided {
+			continue // It was stored before a restart, or has been cancelled.
 		}
 		r.tasks[i].record = proto.CloneOf(rec)
-		if rec.GetKept() != nil {
+		settled := rec.GetKept() != nil && !stays(rec)
+		if settled {
 			r.decide(i)
 			kept = append(kept, i)
 		}
 		r.backlog = append(r.backlog, func(now time.Time) {
-			if rec.GetKept() != nil {
-				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED,
-					"kept from run "+rec.GetStatus().GetKeptFrom())
+			if settled {
+				r.writeEnd(i, now, heddlev1.TaskState_TASK_STATE_SUCCEEDED, keptReason(rec))
 			} else if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_WAITING {
 				r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 			}
@@ -42,9 +48,19 @@ func (r *run) inherit(from *record.Inheritance, stored map[int]*record.Task) {
 	}
 	r.backlog = append(r.backlog, func(time.Time) {
 		r.record.InheritanceSha256 = ""
+		r.record.TakeBack = slices.Clone(from.GetTakeBack())
 		r.dirty = true
 	})
 	for _, i := range kept {
 		r.follow(r.scheduler.Finish(i, heddlev1.TaskState_TASK_STATE_SUCCEEDED))
 	}
+}
+
+func stays(rec *record.Task) bool { return rec.GetStays() != heddlev1.TaskState_TASK_STATE_UNSPECIFIED }
+
+func keptReason(rec *record.Task) string {
+	if rec.GetStays() == heddlev1.TaskState_TASK_STATE_FAILED {
+		return "it failed in run " + rec.GetStatus().GetKeptFrom() + ", and is not tried again"
+	}
+	return "kept from run " + rec.GetStatus().GetKeptFrom()
 }

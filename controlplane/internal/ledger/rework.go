@@ -87,6 +87,10 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 	r.unready(i)
 	r.noteTakeBack(i)
 	t.decided = false
+	if stays(before) {
+		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
+		return
+	}
 	t.record = &record.Task{
 		Status:           r.work.Describe(i),
 		Attempts:         before.GetAttempts(),

@@ -127,5 +127,5 @@ func (rs rounds) hasActedOnce(i int) bool {
 	}
 	spec := rs.work.Spec(i)
 	_, realPaths := scope.Scope(spec.GetWrites()).Split()
-	return startsOnce(spec) || len(realPaths) > 0 || spec.GetApproval() != ""
+	return plan.StartsOnce(spec) || len(realPaths) > 0 || spec.GetApproval() != ""
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -86,11 +87,16 @@ func (r *run) timeOut(now time.Time) {
 	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the run timed out after %v", limit), "")
 }
 
-func (r *run) stop(now time.Time, state heddlev1.RunState, reason, actor string) {
-	if r.stopping() || r.checked {
-		return
+// over reports that nothing is left to do but to record the run's end.
+func (r *run) over() bool {
+	if r.owesDelivery() {
+		return false
 	}
-	if r.ended() && (!r.mayCheck() || r.finalCheck().next().none()) {
+	return r.checked || r.ended() && (!r.mayCheck() || r.finalCheck().next().none())
+}
+
+func (r *run) stop(now time.Time, state heddlev1.RunState, reason, actor string) {
+	if r.stopping() || r.over() {
 		return
 	}
 	r.record.Stopping, r.record.Status.Reason = state, reason
@@ -114,6 +120,10 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
 			cancelled = append(cancelled, r.taskID(i))
 		case !r.fails(i):
+		case r.taskID(i) == plan.DeliveryID && i >= r.work.Planned:
+			return heddlev1.RunState_RUN_STATE_FAILED, r.deliveryFailure()
+		case i == 0 && r.work.Fetches:
+			return heddlev1.RunState_RUN_STATE_FAILED, "it could not start: " + t.record.GetStatus().GetReason()
 		case i < r.work.Planned:
 			failed = append(failed, r.taskID(i))
 		default:
@@ -147,10 +157,35 @@ func (r *run) grow(work *Work) {
 	r.classes = append(r.classes, make([]class, len(work.demands)-len(r.classes))...)
 	r.work = work
 	r.reviewed = 0 // The new classes have yet to meet the fleet.
-	r.record.Status.Added += added
 	r.counts().Total += added
 	r.counts().Waiting += added
 	r.out.started = append(r.out.started, LiveRun{ID: r.id(), Work: work})
+}
+
+// addTasks appends the tasks that records name by their indexes, and goes on with them.
+func (r *run) addTasks(records map[int]*record.Task, reasons map[int]string, now time.Time) {
+	first := len(r.tasks)
+	work, err := r.work.Grow(first+len(records), records)
+	if err != nil {
+		panic(err) // The ids are free, and the sources are in the plan.
+	}
+	r.grow(work)
+	r.record.Status.Added += uint32(len(records))
+	for i := first; i < len(r.tasks); i++ {
+		rec := &record.Task{Status: work.Describe(i)}
+		if rec.GetStatus().GetFinalCheck() != nil {
+			rec.Check = &record.Check{Head: r.head()}
+		}
+		r.tasks[i].record = rec
+		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
+		r.journal(now, &heddlev1.Event{
+			Kind:      heddlev1.EventKind_EVENT_KIND_TASK_ADDED,
+			Task:      r.taskID(i),
+			TaskState: heddlev1.TaskState_TASK_STATE_WAITING,
+			Reason:    reasons[i],
+		})
+	}
+	r.reschedule(now, "")
 }
 
 func someTasks(ids []string) string {

@@ -32,11 +32,13 @@ type Submission struct {
 	Caller  Caller
 	Request *heddlev1.SubmitRunRequest
 	Work    *Work
-	// For a retry: what it takes over, and the blob that holds the same.
-	Inheritance       *record.Inheritance
-	InheritanceSHA256 string
+	Inherited
 	// EarlierUsage is that of the runs that it retries.
 	EarlierUsage *heddlev1.Usage
+	// Revision has the agents that go on, and the others are as in a Run.
+	Revision        *heddlev1.Revision
+	Trigger         string
+	Issue, UpkeepOf uint64
 }
 
 // Submit starts a run, or returns the unfinished one that has its id or its
@@ -63,24 +65,23 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 		IdempotencyKey:    req.GetIdempotencyKey(),
 		InheritanceSha256: s.InheritanceSHA256,
 		Status: &heddlev1.Run{
-			Id:          req.GetId(),
-			Name:        s.Work.Plan.GetName(),
-			State:       heddlev1.RunState_RUN_STATE_RUNNING,
-			Owner:       s.Caller.Name,
-			Workspace:   s.Work.shownWorkspace(),
-			SubmittedAt: timestamppb.New(now),
-			Counts:      &heddlev1.TaskCounts{Total: total, Waiting: total},
-			PlanSha256:  req.GetPlanSha256(),
-			Snapshot:    req.GetSnapshot(),
-			RetryOf:     req.GetRetryOf(),
-			InPlace:     s.Work.inPlace,
-			Budget:      s.Work.Plan.GetBudget(),
-			Profile:     s.Work.Plan.GetProfile().GetName(),
-
-			EarlierUsage:      s.EarlierUsage,
-			MinModelsRequired: s.Work.Plan.GetProfile().GetMinModelsRequired(),
+			Id:           req.GetId(),
+			State:        heddlev1.RunState_RUN_STATE_RUNNING,
+			Owner:        s.Caller.Name,
+			SubmittedAt:  timestamppb.New(now),
+			Counts:       &heddlev1.TaskCounts{Total: total, Waiting: total},
+			PlanSha256:   req.GetPlanSha256(),
+			Snapshot:     req.GetSnapshot(),
+			RetryOf:      req.GetRetryOf(),
+			Rebase:       req.GetRebase(),
+			Revision:     s.Revision,
+			EarlierUsage: s.EarlierUsage,
+			Trigger:      s.Trigger,
+			Issue:        s.Issue,
+			UpkeepOf:     s.UpkeepOf,
 		},
 	}
+	s.Work.describeRun(rec.GetStatus())
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
 		rec.Deadline = timestamppb.New(now.Add(timeout))
 	}
@@ -194,6 +195,7 @@ type LiveRun struct {
 func (rs *Runs) Neighbours(rec *record.Run) (neighbours []LiveRun) {
 	for _, r := range rs.live {
 		if r.number() != rec.GetNumber() && !r.stopping() && r.record.GetMachineId() == rec.GetMachineId() &&
+			!r.work.Fetches &&
 			r.work.Plan.GetWorkspace().GetPath() == rec.GetStatus().GetWorkspace().GetPath() {
 			neighbours = append(neighbours, LiveRun{r.id(), r.work})
 		}

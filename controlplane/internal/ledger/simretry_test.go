@@ -1,22 +1,37 @@
 package ledger_test
 
 import (
+	"errors"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 )
 
 // Package admit imports the ledger, so only a test outside the package can import it.
 func init() {
 	ledger.SimRetry = func(r ledger.SimRetryInput) (*record.Inheritance, error) {
 		return admit.Retry{
-			Earlier: admit.FinishedRun{Record: r.Record, Work: r.Work, Tasks: r.Tasks, Landings: r.Landings},
-			Work:    r.Work,
-			Redo:    r.Redo,
-			Paths:   r.Paths,
-			Logger:  hclog.NewNullLogger(),
+			Earlier:    admit.FinishedRun{Record: r.Record, Work: r.Work, Tasks: r.Tasks, Landings: r.Landings},
+			Work:       r.Work,
+			Redo:       r.Redo,
+			Changesets: pathsOnly(r.Paths),
+			Logger:     hclog.NewNullLogger(),
 		}.Inheritance()
 	}
 }
+
+// pathsOnly are the simulation's changesets, which have no content.
+type pathsOnly func(changeset string) ([]string, error)
+
+func (p pathsOnly) Load(sum string) (changes manifest.Changeset, _ error) {
+	paths, err := p(sum)
+	for _, path := range paths {
+		changes = append(changes, manifest.Entry{Path: path})
+	}
+	return changes, err
+}
+
+func (pathsOnly) Store(manifest.Changeset) (string, error) { return "", errors.ErrUnsupported }

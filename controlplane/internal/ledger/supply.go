@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"fmt"
+
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -12,6 +14,8 @@ type supply interface {
 	// allows reports whether a runner may have tasks with this demand. own says
 	// that it serves only their run.
 	allows(d *demand, own bool) bool
+	// grants reports whether a runner may fetch and push a repository.
+	grants(hello *heddlev1.Hello, url string) bool
 	// starting reports that the run's runner is on its way, which is no news.
 	starting(r *run) bool
 	// exhausted reports that no runner will come, or get better, for this demand.
@@ -31,7 +35,14 @@ func (openFleet) starting(*run) bool              { return false }
 func (openFleet) exhausted(*run, *demand) bool    { return false }
 func (openFleet) shared() (schedule.Load, bool)   { return schedule.Load{}, false }
 
+func (openFleet) grants(hello *heddlev1.Hello, url string) bool {
+	return repo.Granted(hello.GetRepos(), url)
+}
+
 func (openFleet) describe(r *run, d *demand) string {
+	if d.Repo != "" {
+		return "a runner that was granted " + d.Repo + " with --repo"
+	}
 	if d.OwnRunner {
 		return fmt.Sprintf("a runner on %s's own machine, which `heddle attach %s` starts there",
 			r.harness.name(), r.id())
@@ -46,8 +57,9 @@ type laptop struct {
 	slots int
 }
 
-func (laptop) allows(*demand, bool) bool         { return true }
-func (laptop) describe(_ *run, d *demand) string { return d.Need.String() }
+func (laptop) allows(*demand, bool) bool           { return true }
+func (laptop) grants(*heddlev1.Hello, string) bool { return true }
+func (laptop) describe(_ *run, d *demand) string   { return d.Need.String() }
 
 func (s laptop) starting(r *run) bool { return !s.fleet.byKey[ownRunnerKey(r.id())].connected() }
 

@@ -28,13 +28,16 @@ type Work struct {
 	Graph *dag.Graph
 	// Planned counts the plan's own tasks. Those that were added come after them.
 	Planned int
+	// Fetches says that the first of them fetches a repository, and Uncompiled that it
+	// has yet to compile the real plan.
+	Fetches, Uncompiled bool
 	// specs are encoded, which takes a tenth of the memory.
 	specs      [][]byte
 	demands    []demand // by class
 	classByKey map[string]int
 	// checks are the plan's gates and verifies, in a snapshot.
 	checks checkTable
-	// repeats says, for each added task, which check it repeats.
+	// repeats says, for each added task, which check it repeats. That is nil for the delivery.
 	repeats []*heddlev1.FinalCheck
 	// gated marks the gates, and the tasks downstream of one.
 	gated []bool
@@ -61,6 +64,8 @@ func Prepare(p *heddlev1.Plan) (*Work, error) { return prepare(p, feature.Of(p).
 func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*Work, error) {
 	work := &Work{Plan: shallowCopy(p), Planned: len(p.GetTasks()), classByKey: map[string]int{}}
 	work.Plan.Tasks = nil
+	work.Fetches = plan.FetchOf(p) != nil
+	work.Uncompiled = plan.FetchOf(p).GetSource() != nil
 	work.hide = plan.Masker(p)
 	classes := make([]int, len(p.GetTasks()))
 	var gates []int
@@ -132,20 +137,42 @@ func (w *Work) Grow(total int, tasks map[int]*record.Task) (*Work, error) {
 	needs := feature.Of(w.Plan)
 	var nodes []dag.Node
 	for i := w.Graph.Len(); i < total; i++ {
-		id, check := tasks[i].GetStatus().GetId(), tasks[i].GetStatus().GetFinalCheck()
-		source, found := w.Graph.Index(check.GetOf())
-		if !found {
-			return nil, fmt.Errorf("the added task %q repeats no check of the plan", id)
+		spec, err := w.addedTask(tasks[i].GetStatus())
+		if err != nil {
+			return nil, err
 		}
-		spec := plan.FinalCheckTask(id, check, w.Spec(source))
 		class := grown.enter(spec, needs.Task(spec))
-		nodes = append(nodes, dag.Node{ID: id, Gate: true, AllowFailure: spec.GetAllowFailure(), Class: class})
-		grown.repeats = append(grown.repeats, check)
+		nodes = append(nodes,
+			dag.Node{ID: spec.GetId(), Gate: spec.GetGate(), AllowFailure: spec.GetAllowFailure(), Class: class})
+		grown.repeats = append(grown.repeats, tasks[i].GetStatus().GetFinalCheck())
 		grown.gated = append(grown.gated, true)
 	}
 	var err error
 	grown.Graph, err = w.Graph.With(nodes)
 	return &grown, err
+}
+
+// addedTask makes the spec of a task that a run has gained from its record.
+func (w *Work) addedTask(task *heddlev1.Task) (*heddlev1.TaskSpec, error) {
+	if task.GetKind() == heddlev1.TaskKind_TASK_KIND_DELIVERY {
+		return plan.DeliveryTask(w.Plan.GetDeliver()), nil
+	}
+	source, found := w.Graph.Index(task.GetFinalCheck().GetOf())
+	if !found {
+		return nil, fmt.Errorf("the added task %q repeats no check of the plan", task.GetId())
+	}
+	return plan.FinalCheckTask(task.GetId(), task.GetFinalCheck(), w.Spec(source)), nil
+}
+
+// describeRun fills in what a run's status says of its plan.
+func (w *Work) describeRun(status *heddlev1.Run) {
+	status.Name = w.Plan.GetName()
+	status.Workspace = w.shownWorkspace()
+	status.InPlace = w.inPlace
+	status.Budget = w.Plan.GetBudget()
+	status.Deliver = w.Plan.GetDeliver()
+	status.Profile = w.Plan.GetProfile().GetName()
+	status.MinModelsRequired = w.Plan.GetProfile().GetMinModelsRequired()
 }
 
 func (w *Work) taskID(task int) string { return w.Graph.Node(task).ID }
@@ -155,9 +182,9 @@ func (w *Work) isSnapshot() bool {
 }
 
 // Repeats returns the check that a task repeats, and the task that this belongs to.
-// For a task of the plan that is nil, and the task itself.
+// For any other task that is nil, and the task itself.
 func (w *Work) Repeats(task int) (check *heddlev1.FinalCheck, source int) {
-	if task < w.Planned {
+	if task < w.Planned || w.repeats[task-w.Planned] == nil {
 		return nil, task
 	}
 	check = w.repeats[task-w.Planned]
@@ -177,7 +204,9 @@ func (w *Work) Judged(gate int) []bool {
 }
 
 // remembers reports whether the ledger needs a task's record after its end.
-func (w *Work) remembers(task int) bool { return w.reworks || task >= w.Planned || w.checks.has(task) }
+func (w *Work) remembers(task int) bool {
+	return w.reworks || task >= w.Planned || task == 0 && w.Fetches || w.checks.has(task)
+}
 
 // Classes lists the classes of the tasks from one index up to another, each once.
 func (w *Work) Classes(from, to int) []int {

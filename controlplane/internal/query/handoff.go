@@ -28,8 +28,15 @@ const (
 func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse, err error) {
 	node := lease.Work.Graph.Node(lease.Task)
 	earlier := slices.Concat(node.Needs, node.After)
+	if lease.Work.Fetches {
+		earlier = slices.DeleteFunc(earlier, func(task int) bool { return task == 0 })
+	}
 	shown := earlier[:min(len(earlier), maxHandoffs)]
-	reply := &heddlev1.GetHandoffsResponse{Omitted: uint32(len(earlier) - len(shown))}
+	reply := &heddlev1.GetHandoffsResponse{
+		Omitted:  uint32(len(earlier) - len(shown)),
+		Revision: lease.Revision,
+		Delivers: lease.Work.Plan.GetDeliver() != nil,
+	}
 	for _, i := range shown {
 		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
 			return readTask(r, lease.RunNumber, lease.Work, i)

@@ -28,8 +28,9 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 	if work, cached := q.finishedWork.Get(key); cached {
 		return work, nil
 	}
-	if work := q.live.work(status.GetId()); work != nil {
-		return q.grown(work, run) // The store hears of a commit first.
+	// The store hears of a commit first, so the ledger's may be behind it.
+	if work := q.live.work(status.GetId()); work != nil && (!work.Uncompiled || status.GetSnapshot() == nil) {
+		return q.grown(work, run)
 	}
 	work, err := content.LoadWork(q.blobs, run)
 	if err == nil {

@@ -23,6 +23,8 @@ type Demand struct {
 	RealPaths    scope.Scope
 	// Directory must exist on the runner, for a direct workspace.
 	Directory string
+	// Repo must have been granted to the runner, for a task that fetches or delivers.
+	Repo string
 	// Approval is set for the tasks that a person decides, and no runner takes.
 	Approval bool
 	// Harness is set for those that the submitter's harness takes, and OwnRunner for
@@ -43,6 +45,7 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 		Draw:         roster.DrawOf(task, p.GetProfile()),
 		QueueTimeout: task.GetQueueTimeout().AsDuration(),
 		RealPaths:    absolute,
+		Repo:         plan.RepoOf(task),
 	}
 	if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 		d.Need = plan.Need{}
@@ -63,9 +66,9 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 
 // Key is the same for the equal demands of one plan.
 func (d Demand) Key() string {
-	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q %v",
+	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q %v %q",
 		d.Need.Tool, d.Need.Labels, d.Features, d.QueueTimeout, d.RealPaths, d.Approval, d.Harness, d.OwnRunner,
-		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor, d.Sandbox)
+		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor, d.Sandbox, d.Repo)
 }
 
 // Unmet says which of its features a runner lacks, or is empty.

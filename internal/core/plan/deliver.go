@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/heddle-run/heddle/internal/core/repo"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -104,4 +105,18 @@ func (c *checker) checkDestination(p *heddlev1.Plan) {
 			c.rule(noTask, "deliver", errors.New("must go to the workspace's own repository"))
 		}
 	}
+}
+
+// CheckDeliverable refuses a snapshot that is not just a commit, if its plan delivers. A branch
+// would publish edits that their author has not chosen to.
+func CheckDeliverable(p *heddlev1.Plan, snapshot *heddlev1.Snapshot) error {
+	switch {
+	case p.GetDeliver() == nil:
+		return nil
+	case snapshot.GetBaseCommit() == "":
+		return errors.New("the workspace has no commit for a branch to start from; commit it, or leave delivery out")
+	case snapshot.GetUncommittedSha256() != "" || snapshot.GetSubmodulesSha256() != "":
+		return errcode.UncommittedEdits.Wrap(errors.New("the workspace has uncommitted edits, which delivery would publish"))
+	}
+	return nil
 }

@@ -154,6 +154,9 @@ func KindOf(t *heddlev1.TaskSpec) heddlev1.TaskKind {
 	return heddlev1.TaskKind_TASK_KIND_PRODUCER
 }
 
+// StartsOnce reports whether a task has max_retries: 0, so that nothing starts it again by itself.
+func StartsOnce(t *heddlev1.TaskSpec) bool { return t.MaxRetries != nil && t.GetMaxRetries() == 0 }
+
 // InPlace returns the tasks whose role has no tool.
 func InPlace(p *heddlev1.Plan) (tasks []*heddlev1.TaskSpec) {
 	for _, task := range p.GetTasks() {

@@ -20,6 +20,9 @@ var (
 		"name the folder to apply to with `{heddle} apply --workspace DIR`")
 	NoChangeCollected = define("NO_CHANGE_COLLECTED",
 		"declare files as `artifacts` and fetch them with `{heddle} artifacts`")
+	UncommittedEdits = define("UNCOMMITTED_EDITS", "commit them, or run on the last commit with `--ref HEAD`")
+	RepoNotGranted   = define("REPO_NOT_GRANTED",
+		"check the URL against `{heddle} runners`, or start one with `{heddle} runner --repo {repo}`", "repo")
 	SandboxStrict = define("SANDBOX_STRICT", "take that out of the plan or, if you trust the plan, use `--sandbox on`")
 	AskNotAllowed = define("ASK_NOT_ALLOWED",
 		"do without that, or ask the user to start this server as `{heddle} mcp --allow {grant}`", "grant")

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/commit"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/project"
@@ -52,7 +53,7 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 	case runs.Running(run):
 		return applied, errcode.RunStillRunning.Wrap(
 			caller.Conflict("run %s is still running", run.GetId()), run.GetId())
-	case !runs.Succeeded(run) && !to.Partial:
+	case !runs.Passed(run) && !to.Partial:
 		why := cmp.Or(run.GetReason(), words.Of(run.GetState()))
 		return applied, errcode.RunDidNotSucceed.Wrap(
 			caller.Conflict("run %s did not succeed (%s)", run.GetId(), why), run.GetId())
@@ -62,12 +63,12 @@ func Apply(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to Destina
 		return applied, err
 	}
 	kept := all
-	if !runs.Succeeded(run) {
+	if !runs.Passed(run) {
 		if kept, err = soundPart(ctx, conn, run, all, &applied); err != nil {
 			return applied, err
 		}
 	}
-	applied.Unchecked = !runs.Succeeded(run)
+	applied.Unchecked = !runs.Passed(run)
 	if to.Branch != "" {
 		return applied.onBranch(ctx, conn, run, kept, to.Branch)
 	}
@@ -143,7 +144,8 @@ func historyOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all La
 				}
 			}
 		}
-		if run.GetRetryOf() == "" {
+		// The runs before a rebase began on other files.
+		if run.GetRetryOf() == "" || run.GetRebase() {
 			return past, nil
 		}
 		if run, err = runs.Get(ctx, conn, run.GetRetryOf()); err != nil {
@@ -213,12 +215,12 @@ func branch(
 	if err != nil {
 		return made, err
 	}
-	kept = kept.joinRounds()
-	commits := make([]project.Commit, len(kept.Tasks))
-	for n, task := range kept.Tasks {
+	var commits []project.Commit
+	for _, group := range commit.Groups(kept.Tasks, kept.Changes) {
+		task := kept.Tasks[group.Landings[0]]
 		message := fmt.Sprintf("%s: %s\n\nHeddle-Run: %s\nHeddle-Task: %[2]s", run.GetName(), task, run.GetId())
-		commits[n] = project.Commit{Message: message, Changes: kept.Changes[n]}
-		digests = append(digests, Blobs(kept.Changes[n], false)...)
+		commits = append(commits, project.Commit{Message: message, Changes: group.Changes})
+		digests = append(digests, Blobs(group.Changes, false)...)
 	}
 	err = conn.Blobs().With(ctx, digests, func(blobs blob.Source) error {
 		made, err = project.Branch(ctx, dir, name, run.GetSnapshot(), base, commits, blobs)

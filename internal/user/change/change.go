@@ -125,7 +125,10 @@ func Checkout(
 	if err != nil {
 		return 0, err
 	}
-	// A retry has the snapshot of the run it retries, but landings of its own.
+	// A kept task saw the landings of its own run, and after a rebase another snapshot.
+	if run, err = runs.Get(ctx, conn, a.Origin()); err != nil {
+		return 0, err
+	}
 	before, err := Landings(ctx, conn, a.Origin(), a.GetHead())
 	if err != nil {
 		return 0, err

@@ -72,6 +72,9 @@ func (d *Destination) check(
 		dir = d.dir
 	case d.Workspace != "":
 		dir = d.Workspace
+	case workspace.GetRepo() != "" && run.GetSnapshot() == nil:
+		return "", false, errcode.WorkspaceNotHere.Wrap(caller.Invalid(
+			"the workspace is a repository that a runner fetches; use --push, or apply its change to a clone afterwards"))
 	case run == nil:
 		dir = workspace.GetPath()
 	default:
@@ -97,6 +100,14 @@ func defaultFolder(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (s
 	submitted, home := run.GetWorkspace().GetPath(), conn.Launcher().Home
 	here, _ := caller.Absolute(".", ".") // Without one, the caller is in no clone.
 	here, _ = caller.ExistingFolder(here)
+	if url := run.GetWorkspace().GetRepo(); url != "" {
+		if clone, ok := project.InClone(ctx, here, run.GetSnapshot()); ok {
+			return clone, nil
+		}
+		return "", errcode.WorkspaceNotHere.Wrap(caller.Invalid(
+			"this work began on commit %.12s of %s, and you are not in a clone that has fetched it",
+			run.GetSnapshot().GetBaseCommit(), url))
+	}
 	if liesIn(here, submitted) {
 		return submitted, nil
 	}
@@ -119,7 +130,7 @@ func defaultFolder(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (s
 
 // firstOwner returns who took a run's snapshot, as far back as its retries are kept.
 func firstOwner(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) string {
-	for run.GetRetryOf() != "" {
+	for run.GetRetryOf() != "" && !run.GetRebase() {
 		earlier, err := runs.Get(ctx, conn, run.GetRetryOf())
 		if err != nil {
 			break

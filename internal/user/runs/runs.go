@@ -29,6 +29,9 @@ func Succeeded(run *heddlev1.Run) bool {
 	return run.GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED
 }
 
+// Passed reports whether a run's work is whole and checked, even if its delivery then failed.
+func Passed(run *heddlev1.Run) bool { return Succeeded(run) || run.GetPassed() }
+
 // Ended reports whether a task in this state will not change again.
 func Ended(state heddlev1.TaskState) bool {
 	return state != heddlev1.TaskState_TASK_STATE_WAITING && state != heddlev1.TaskState_TASK_STATE_RUNNING

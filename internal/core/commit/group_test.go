@@ -1,4 +1,4 @@
-package change
+package commit
 
 import (
 	"strings"
@@ -17,18 +17,22 @@ func TestRoundsAreJoinedUnlessAnotherTaskCameBetween(t *testing.T) {
 		"a:x b:d/y a:D":       "a b a",
 		"a:x b:x a:x c:y a:x": "a b a c",
 	} {
-		var all Landed
+		var tasks, commits []string
+		var changes []manifest.Changeset
 		for landing := range strings.FieldsSeq(landings) {
 			task, path, _ := strings.Cut(landing, ":")
-			all.Tasks = append(all.Tasks, task)
+			tasks = append(tasks, task)
 			path, undoes := strings.CutPrefix(path, "-")
-			entry := manifest.Entry{Path: path, After: manifest.File{Size: int64(len(all.Tasks))}}
+			entry := manifest.Entry{Path: path, After: manifest.File{Size: int64(len(tasks))}}
 			if undoes {
 				entry.After = manifest.File{}
 			}
-			all.Changes = append(all.Changes, manifest.Changeset{entry})
+			changes = append(changes, manifest.Changeset{entry})
 		}
-		if got := strings.Join(all.joinRounds().Tasks, " "); got != want {
+		for _, group := range Groups(tasks, changes) {
+			commits = append(commits, tasks[group.Landings[0]])
+		}
+		if got := strings.Join(commits, " "); got != want {
 			t.Errorf("%s: the commits are %s, want %s", landings, got, want)
 		}
 	}

@@ -1,0 +1,54 @@
+package admit
+
+import (
+	"github.com/heddle-run/heddle/internal/core/manifest"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// This file has what a rebase adds to the rule of a retry.
+
+// outdated marks the tasks that a new base makes run again: those whose change no longer
+// applies, and the checks of the final files. It lands the others on r.Base.
+func (r Retry) outdated() ([]bool, error) {
+	graph := r.Work.Graph
+	outdated := make([]bool, graph.Len())
+	for _, landing := range r.Earlier.Landings {
+		i, planned := graph.Index(landing.GetTask())
+		if !planned || outdated[i] {
+			continue
+		}
+		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		if err != nil {
+			return nil, err
+		}
+		outdated[i] = r.Base.Check(changes, graph.Node(i).Scope) != nil || r.Base.Apply(changes) != nil
+	}
+	// A check that a writing task follows has judged files that are not the final ones.
+	followed := graph.Followed(func(task int) bool {
+		relative, _ := graph.Node(task).Scope.Split()
+		return len(relative) > 0
+	})
+	for i, spec := range r.Work.Specs() {
+		isCheck := spec.GetGate() || spec.GetRun() != "" && !writesFiles(spec)
+		outdated[i] = outdated[i] || isCheck && !followed[i]
+	}
+	return outdated, nil
+}
+
+// earlierChange returns all that an agent landed on the old base as one changeset, which is its
+// checkpoint: it goes on from that if it applies, and is shown it if not.
+func (r Retry) earlierChange(landings []*heddlev1.Landing) (string, error) {
+	var rounds []manifest.Changeset
+	for _, landing := range landings {
+		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		if err != nil {
+			return "", err
+		}
+		rounds = append(rounds, changes)
+	}
+	net := manifest.Squash(rounds)
+	if len(net) == 0 {
+		return "", nil
+	}
+	return r.Changesets.Store(net)
+}
