@@ -25,6 +25,8 @@ started from them.`
 type Commit struct {
 	Message string
 	Changes manifest.Changeset
+	// Time is in seconds since 1970. Only Replay goes by it.
+	Time int64
 }
 
 // Branched is what Branch made.
@@ -60,9 +62,8 @@ func Branch(
 	}
 	defer remove()
 	b := &brancher{user: placement{dir: place.top, top: place.top}, tip: snap.GetBaseCommit(), blobs: blobs}
-	if subfolder := string(snap.GetSubfolder()); subfolder != "" {
-		b.prefix = subfolder + "/"
-	}
+	b.prefix = prefixOf(snap)
+	b.write = b.commitAsUser
 	if err := b.start(ctx, temp); err != nil {
 		return made, err
 	}
@@ -74,11 +75,19 @@ func Branch(
 	return made, err
 }
 
-// brancher builds commits in the user's repository from an index and a work
+// prefixOf returns what leads from the top of the repository to a snapshot's files.
+func prefixOf(snap *heddlev1.Snapshot) string {
+	if len(snap.GetSubfolder()) == 0 {
+		return ""
+	}
+	return string(snap.GetSubfolder()) + "/"
+}
+
+// brancher builds commits in a repository from an index and a work
 // tree of its own. The work tree holds only the files of one commit, which git
 // reads through the repository's filters.
 type brancher struct {
-	// user is the whole of the user's working tree, and prefix leads from there to the workspace.
+	// user is the whole of the user's working tree, if there is one, and prefix leads from there to the workspace.
 	user   placement
 	prefix string
 
@@ -92,6 +101,8 @@ type brancher struct {
 	own []string
 	// signs says that the user has git sign every commit.
 	signs bool
+	// write makes a commit of a tree on the tip.
+	write func(ctx context.Context, treeID string, c Commit) (string, error)
 }
 
 func (b *brancher) start(ctx context.Context, temp string) error {
@@ -104,14 +115,7 @@ func (b *brancher) start(ctx context.Context, temp string) error {
 	if err != nil {
 		return err
 	}
-	b.git = repo.InWorkTree(filepath.Join(temp, "tree")).
-		Setenv("GIT_DIR="+gitDir, "GIT_INDEX_FILE="+filepath.Join(temp, "index"), topVariable+"="+b.user.top).
-		Config("core.splitIndex=false", "core.sparseCheckout=false", "core.ignoreStat=false", "core.ignoreCase=false",
-			"core.safecrlf=false", "core.protectNTFS=false", "i18n.commitEncoding=UTF-8").
-		Config(filters...)
-	if err := os.Mkdir(b.git.Dir, 0o700); err != nil {
-		return err
-	}
+	b.git = repo.Setenv("GIT_DIR="+gitDir, topVariable+"="+b.user.top).Config(filters...)
 	for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
 		if _, err := repo.Run(ctx, "var", role+"_IDENT"); err != nil {
 			b.git = b.git.Setenv(role+"_NAME="+tree.IdentityName, role+"_EMAIL="+tree.IdentityEmail)
@@ -122,6 +126,18 @@ func (b *brancher) start(ctx context.Context, temp string) error {
 		return err
 	}
 	b.signs = signs == "true"
+	return b.begin(ctx, temp)
+}
+
+// begin gives git a work tree and an index in temp, at the tip.
+func (b *brancher) begin(ctx context.Context, temp string) (err error) {
+	b.git = b.git.InWorkTree(filepath.Join(temp, "tree")).
+		Setenv("GIT_INDEX_FILE="+filepath.Join(temp, "index")).
+		Config("core.splitIndex=false", "core.sparseCheckout=false", "core.ignoreStat=false", "core.ignoreCase=false",
+			"core.safecrlf=false", "core.protectNTFS=false", "i18n.commitEncoding=UTF-8")
+	if err := os.Mkdir(b.git.Dir, 0o700); err != nil {
+		return err
+	}
 	if b.tip != "" {
 		if _, err := b.git.Run(ctx, "read-tree", b.tip); err != nil {
 			return err
@@ -183,7 +199,7 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	b.base = base
 	b.changed = slices.Sorted(slices.Values(all.Paths()))
 	committed := b.tree
-	if err := b.commit(ctx, uncommittedMessage, edits, decodePins(pins)); err != nil {
+	if err := b.commit(ctx, Commit{Message: uncommittedMessage, Changes: edits}, decodePins(pins)); err != nil {
 		return err
 	}
 	if b.tree != committed {
@@ -197,7 +213,8 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 		return err
 	}
 	for _, c := range commits {
-		if err := b.commit(ctx, c.Message, b.fromTop(c.Changes), nil); err != nil {
+		c.Changes = b.fromTop(c.Changes)
+		if err := b.commit(ctx, c, nil); err != nil {
 			return err
 		}
 	}
@@ -233,11 +250,11 @@ func (b *brancher) fromTop(changes manifest.Changeset) manifest.Changeset {
 	return changes
 }
 
-func (b *brancher) commit(ctx context.Context, message string, changes manifest.Changeset, pins []pin) error {
-	if len(changes)+len(pins) == 0 {
+func (b *brancher) commit(ctx context.Context, c Commit, pins []pin) error {
+	if len(c.Changes)+len(pins) == 0 {
 		return nil
 	}
-	if err := b.updateIndex(ctx, changes); err != nil {
+	if err := b.updateIndex(ctx, c.Changes); err != nil {
 		return err
 	}
 	if err := b.setPins(ctx, pins); err != nil {
@@ -247,6 +264,14 @@ func (b *brancher) commit(ctx context.Context, message string, changes manifest.
 	if err != nil || treeID == b.tree {
 		return err
 	}
+	c.Message = tree.Printable(strings.TrimSpace(c.Message))
+	tip, err := b.write(ctx, treeID, c)
+	b.tip = strings.TrimSpace(tip)
+	b.tree = treeID
+	return err
+}
+
+func (b *brancher) commitAsUser(ctx context.Context, treeID string, c Commit) (string, error) {
 	args := []string{"commit-tree", treeID}
 	if b.signs {
 		args = append(args, "-S")
@@ -255,10 +280,7 @@ func (b *brancher) commit(ctx context.Context, message string, changes manifest.
 		args = append(args, "-p", b.tip)
 	}
 	// The path of a signing key may start at the user's working tree.
-	tip, err := b.git.InWorkTree(b.user.top).Feed(ctx, tree.Printable(strings.TrimSpace(message))+"\n", args...)
-	b.tip = strings.TrimSpace(tip)
-	b.tree = treeID
-	return err
+	return b.git.InWorkTree(b.user.top).Feed(ctx, c.Message+"\n", args...)
 }
 
 func (b *brancher) updateIndex(ctx context.Context, changes manifest.Changeset) error {
@@ -308,6 +330,9 @@ func (b *brancher) updateIndex(ctx context.Context, changes manifest.Changeset) 
 // index lacks one that is ignored, has a hidden edit, or is edited above the workspace.
 // Without them it would commit what a filter is there to strip or encrypt.
 func (b *brancher) borrowAttributes(writes manifest.Changeset) error {
+	if b.user.top == "" {
+		return nil
+	}
 	above, folders := map[string]bool{".": true}, tree.NewFolderCheck(b.user.top)
 	for _, e := range writes {
 		tree.AddParents(above, e.Path)

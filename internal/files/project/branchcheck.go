@@ -101,7 +101,11 @@ func (b *brancher) checkChanges(ctx context.Context, changes manifest.Changeset)
 			absent.add(e)
 		}
 	}
-	for prefix, names := range b.user.byRepository(changes.Paths()) {
+	var groups map[string][]string
+	if b.user.top != "" {
+		groups = b.user.byRepository(changes.Paths())
+	}
+	for prefix, names := range groups {
 		nested, kind := strings.TrimSuffix(prefix, "/"), "nested repository"
 		if submodules[nested] {
 			kind = "submodule"
@@ -119,6 +123,9 @@ func (b *brancher) checkChanges(ctx context.Context, changes manifest.Changeset)
 		if err := absent.check(e.Path); err != nil {
 			return err
 		}
+	}
+	if b.user.top == "" {
+		return nil
 	}
 	return b.checkOverlooked(ctx, manifest.Squash([]manifest.Changeset{changes}))
 }
@@ -143,11 +150,7 @@ func (b *brancher) checkOverlooked(ctx context.Context, net manifest.Changeset) 
 		}
 	}
 	for _, e := range net {
-		committedAs := func(form string) bool {
-			hash := sha256.New()
-			return repo.Stream(ctx, nil, hash, "cat-file", form, b.tip+":"+e.Path) == nil &&
-				digest.Digest(hash.Sum(nil)) == e.Before.Digest
-		}
+		committedAs := func(form string) bool { return wasCommitted(ctx, repo, form, b.tip, e) }
 		if overlooked[e.Path] && e.Before.Exists() && e.After.Exists() && !committedAs("blob") &&
 			!committedAs("--filters") {
 			return refuse(
@@ -157,4 +160,11 @@ func (b *brancher) checkOverlooked(ctx context.Context, net manifest.Changeset) 
 		}
 	}
 	return ctx.Err()
+}
+
+// wasCommitted reports whether a commit has the Before of e, in a form that cat-file knows.
+func wasCommitted(ctx context.Context, g tree.Git, form, commit string, e manifest.Entry) bool {
+	hash := sha256.New()
+	return g.Stream(ctx, nil, hash, "cat-file", form, commit+":"+e.Path) == nil &&
+		digest.Digest(hash.Sum(nil)) == e.Before.Digest
 }

@@ -43,6 +43,14 @@ type HistoryOptions struct {
 	Receiver string
 }
 
+// HistoryFor returns what a workspace asks for, which is nil for none.
+func HistoryFor(workspace *heddlev1.Workspace, receiver string) *HistoryOptions {
+	if workspace.History != nil && workspace.GetHistory() == 0 {
+		return nil
+	}
+	return &HistoryOptions{Depth: int(workspace.GetHistory()), Receiver: receiver}
+}
+
 // sentHistory is a history as it travels. It is remembered without the packs' bytes:
 // the receiver has those, and if it has lost one, git can make another.
 type sentHistory struct {

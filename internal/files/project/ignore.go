@@ -45,11 +45,17 @@ func outsideRules(top, subfolder string, files ...string) string {
 	for _, file := range files {
 		add(file, subfolder)
 	}
+	// Like git, it follows no symlink of the repository's, which could lead to any file of the host.
+	addOwn := func(file, below string) {
+		if st, _ := tree.Lstat(filepath.Join(top, file)); st.Kind() != tree.Symlink {
+			add(file, below)
+		}
+	}
 	if subfolder != "" {
-		add(".gitignore", subfolder)
+		addOwn(".gitignore", subfolder)
 	}
 	for parent := range manifest.Parents(subfolder) {
-		add(parent+"/.gitignore", subfolder[len(parent)+1:])
+		addOwn(parent+"/.gitignore", subfolder[len(parent)+1:])
 	}
 	return rules.String()
 }

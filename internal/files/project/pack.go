@@ -244,7 +244,7 @@ func (p *Packed) addText(text string) string {
 }
 
 func tooManyFiles(root string) error {
-	return fmt.Errorf("the workspace %s is over the limit of %d files; %s", root, manifest.MaxFiles, shrinkAdvice)
+	return refuse("the workspace %s is over the limit of %d files; %s", root, manifest.MaxFiles, shrinkAdvice)
 }
 
 // checkLimits refuses a workspace before any of it is read.
@@ -255,12 +255,12 @@ func checkLimits(root string, files []listed) error {
 	var total int64
 	for _, f := range files {
 		if err := tree.CheckFile(f.path, f.stamp); err != nil {
-			return fmt.Errorf("%w; %s", err, shrinkAdvice)
+			return refuse("%w; %s", err, shrinkAdvice)
 		}
 		total += f.stamp.Size
 	}
 	if total > manifest.MaxContentBytes {
-		return fmt.Errorf("the workspace %s holds %s, over the limit of %s; %s",
+		return refuse("the workspace %s holds %s, over the limit of %s; %s",
 			root, humanize.IBytes(uint64(total)), humanize.IBytes(manifest.MaxContentBytes), shrinkAdvice)
 	}
 	return nil

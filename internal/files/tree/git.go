@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,9 @@ type Git struct {
 	flags []string
 	// apart puts git in a process group of its own, out of reach of Ctrl-C.
 	apart bool
+	// group, if set, is the process group that it joins instead.
+	group int
+	tee   io.Writer
 }
 
 // userSettings are the GIT_ variables that say who the user is, how git is
@@ -75,6 +79,22 @@ func (g Git) InWorkTree(dir string) Git {
 	return g.Setenv("GIT_WORK_TREE=" + dir)
 }
 
+// InGroup returns g as a member of a process group, so that it can be ended with all its helpers.
+func (g Git) InGroup(id int) Git {
+	g.apart = true
+	g.group = id
+	return g
+}
+
+// Tee returns g with a writer that gets its stderr too.
+func (g Git) Tee(stderr io.Writer) Git {
+	g.tee = stderr
+	return g
+}
+
+// helperPatience bounds the wait for a helper that outlives git and holds its stderr, as a shared ssh connection does.
+const helperPatience = 5 * time.Second
+
 // Stream runs git. Its error holds what git wrote to stderr.
 func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.flags, args)...)
@@ -84,10 +104,14 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	cmd.Stdin = stdin
 	cmd.Stdout = stdout
 	cmd.Stderr = &stderr
-	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: g.apart}
+	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: g.apart, Pgid: g.group}
+	if g.tee != nil {
+		cmd.Stderr = io.MultiWriter(&stderr, g.tee)
+		cmd.WaitDelay = helperPatience
+	}
 	err := cmd.Run()
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -80,10 +80,7 @@ func (s snapshotSender) sendOnce(
 // packOptions say what a plan's snapshot holds beside the files that git does not ignore.
 func packOptions(p *heddlev1.Plan, receiver string) project.PackOptions {
 	workspace := p.GetWorkspace()
-	options := project.PackOptions{Include: workspace.GetInclude()}
-	if workspace.History == nil || workspace.GetHistory() > 0 {
-		options.History = &project.HistoryOptions{Depth: int(workspace.GetHistory()), Receiver: receiver}
-	}
+	options := project.PackOptions{Include: workspace.GetInclude(), History: project.HistoryFor(workspace, receiver)}
 	tools := map[string]bool{}
 	for _, task := range p.GetTasks() {
 		if tool := task.GetTool(); task.GetPrompt() != "" && !tools[tool] {
