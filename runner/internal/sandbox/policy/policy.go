@@ -88,7 +88,8 @@ func For(r Request) Policy {
 
 	sockets := boundSockets()
 	p.state = merge(heddleState(r, p.Home), controllerState(sockets))
-	scrubbed := settings(r)
+	gitFiles, gitCredentials := gitLogins(r)
+	scrubbed := settings(r, gitFiles)
 
 	// Of two rules for one path, the later holds.
 	p.Rules = merge(
@@ -97,6 +98,7 @@ func For(r Request) Policy {
 		toolchains(r),
 		hiddenSockets(sockets, granted),
 		credentials(r),
+		rulesFor(Hide, gitCredentials...),
 		scrubbed,
 		replacements(r),
 		p.state,

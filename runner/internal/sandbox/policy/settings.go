@@ -23,11 +23,11 @@ const maxSettings = 1 << 20
 var wellKnownSettings = []place{
 	{names: []string{
 		".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".pip/pip.conf", ".pydistutils.cfg", ".condarc", ".mambarc",
-		".m2/settings.xml", ".nuget/NuGet/NuGet.Config", ".gemrc", ".bundle/config", ".gitconfig", ".curlrc", ".wgetrc",
+		".m2/settings.xml", ".nuget/NuGet/NuGet.Config", ".gemrc", ".bundle/config", ".curlrc", ".wgetrc",
 		".bazelrc", ".sbt/repositories",
 	}},
 	{"XDG_CONFIG_HOME", ".config", []string{
-		"git/config", "go/env", "pip/pip.conf", "uv/uv.toml", "pypoetry/config.toml", "pdm/config.toml", "pnpm/rc",
+		"go/env", "pip/pip.conf", "uv/uv.toml", "pypoetry/config.toml", "pdm/config.toml", "pnpm/rc",
 		"NuGet/NuGet.Config", "composer/config.json",
 	}},
 	{"CARGO_HOME", ".cargo", []string{"config", "config.toml"}},
@@ -35,18 +35,18 @@ var wellKnownSettings = []place{
 }
 
 var hostSettings = []string{
-	"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml", "/etc/gitconfig",
+	"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml",
 	"/etc/maven/settings.xml",
 }
 
 var settingsVariables = []string{
 	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "NPM_CONFIG_GLOBALCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE",
-	"GOENV", "CONDARC", "GIT_CONFIG_GLOBAL",
+	"GOENV", "CONDARC",
 }
 
 // settings has a rule for each file of settings that holds a credential.
-func settings(r Request) (rules Rules) {
-	paths := append(pathsOf(wellKnownSettings, r), hostSettings...)
+func settings(r Request, gitFiles []string) (rules Rules) {
+	paths := slices.Concat(pathsOf(wellKnownSettings, r), hostSettings, gitFiles)
 	for _, name := range settingsVariables {
 		paths = append(paths, r.getenv(name))
 	}
@@ -87,6 +87,7 @@ var credentialPatterns = []func() *regexp.Regexp{
 	lazy.Regexp(`(?m)(` + secretName + `"?[ \t]+)(` + quotedValue + `)([ \t\r]*$)`), // Yarn 1
 	lazy.Regexp(`(?m)(^[ \t]*-{0,2}user[ \t=]+"?[^:\s]+:)([^"\s]+)()`),              // curl
 	lazy.Regexp(`(?i)(header[ \t=]+)("(?:authorization|[\w-]*(?:token|key)):[^"\n]*"|(?:authorization|[\w-]*(?:token|key)):[^\r\n]*)()`),
+	lazy.Regexp(`(helper[ \t]*=[ \t]*)([^\r\n]*password=[^\r\n]*)()`), // A script for git, whose quotes must stay whole.
 	lazy.Regexp(`(?i)(https?://)([^/\s"'<>,]+@)()`),
 	lazy.Regexp(`(?is)(<(?:password|passphrase)>)(.*?)(</)`),
 	lazy.Regexp(`(?is)(<name>[^<]*(?:token|authorization|key)[^<]*</name>\s*<value>)(.*?)(</)`),

@@ -26,6 +26,7 @@ func TestSettingsKeepTheirRegistriesAndLoseTheirCredentials(t *testing.T) {
 		{"Gradle", "repoUser=me\nrepoPassword=a b c\norg.gradle.jvmargs=-Xmx2g\n", "repoUser=me\nrepoPassword=\norg.gradle.jvmargs=-Xmx2g\n"},
 		{"git", "[url \"https://x:abc@git.example/\"]\n\tinsteadOf = git@git.example:\n[http]\n\textraHeader = Authorization: Basic abc\n",
 			"[url \"https://git.example/\"]\n\tinsteadOf = git@git.example:\n[http]\n\textraHeader = \n"},
+		{"a helper of git's", "\thelper = \"!f() { echo password=abc; }; f\"\n", "\thelper = \"\"\n"},
 		{"git's own", "[user]\n\temail = me@example.com\n\tsigningkey = ABCD1234\n[color \"status\"]\n\theader = bold\n", unchanged},
 		{"Bundler", "BUNDLE_GEMS__EXAMPLE__COM: \"me:abc\"\nBUNDLE_JOBS: \"4\"\n", "BUNDLE_GEMS__EXAMPLE__COM: \"\"\nBUNDLE_JOBS: \"4\"\n"},
 		{"Maven", "<server><id>team</id><password>\nabc</password></server><name>Private-Token</name> <value>abc</value>",
