@@ -47,6 +47,7 @@ require (
 require (
 	charm.land/catwalk v0.52.1
 	github.com/moby/sys/mountinfo v0.8.0
+	github.com/netresearch/go-cron v0.19.0
 )
 
 require github.com/charmbracelet/x/etag v0.2.0 // indirect

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // A trigger's time zone must not depend on what a controller's host has installed.
 
 	"github.com/heddle-run/heddle/internal/ui/cli"
 )

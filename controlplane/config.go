@@ -18,6 +18,8 @@ const (
 	// DefaultCertificateLifetime is the default of [Config.CertificateLifetime]. It
 	// lets a host be off for half a year at the least.
 	DefaultCertificateLifetime = 365 * 24 * time.Hour
+	// DefaultPoll is the default of [Config.Poll].
+	DefaultPoll = 30 * time.Second
 )
 
 const (
@@ -25,6 +27,7 @@ const (
 	minCertificateLifetime = 4 * time.Second
 	// minLostAfter leaves room for several heartbeats.
 	minLostAfter = time.Second
+	minPoll      = 50 * time.Millisecond
 )
 
 // ErrConfig matches the errors that a different [Config] would mend. Their text
@@ -54,6 +57,9 @@ type Config struct {
 	CertificateLifetime time.Duration
 	// Retention is how long a finished run is kept. Zero is for ever.
 	Retention time.Duration
+	// Poll is how often a runner is sent to look at each repository that has a label
+	// trigger or an open pull request. Zero is [DefaultPoll].
+	Poll time.Duration
 
 	// Blobs is where files and logs are kept, as s3://BUCKET/PREFIX. The endpoint and
 	// the keys come from the AWS_* variables. The default is Dir.
@@ -69,8 +75,10 @@ type Config struct {
 
 	// Metrics is a TCP address on which to serve /metrics to Prometheus, in plain HTTP.
 	Metrics string
-	// Webhook is a URL to post to when a run ends or an approval waits.
+	// Webhook is a URL to post to when a run ends, an approval waits, or a trigger has a problem.
 	Webhook string
+	// WebhookFormat is "json", the whole event and the default, or "chat", only its text.
+	WebhookFormat string
 	// WebhookSecret signs those posts. Without one, a secret is made and left in Dir,
 	// as webhook.secret.
 	WebhookSecret string
@@ -85,6 +93,7 @@ type Config struct {
 func (c *Config) complete() error {
 	c.LostAfter = cmp.Or(c.LostAfter, DefaultLostAfter)
 	c.CertificateLifetime = cmp.Or(c.CertificateLifetime, DefaultCertificateLifetime)
+	c.Poll = cmp.Or(c.Poll, DefaultPoll)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
@@ -98,6 +107,8 @@ func (c *Config) complete() error {
 		return fmt.Errorf("%w: only the first node has --cluster; the others have --join", ErrConfig)
 	case c.LostAfter < minLostAfter:
 		return fmt.Errorf("%w: --lost-after is %v, and must be at least %v", ErrConfig, c.LostAfter, minLostAfter)
+	case c.Poll < minPoll:
+		return fmt.Errorf("%w: --poll is %v, and must be at least %v", ErrConfig, c.Poll, minPoll)
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	"github.com/heddle-run/heddle/internal/wire/pki"
@@ -74,6 +75,15 @@ func seed(dir string, secret []byte) {
 	change.Writes = append(change.Writes, &record.Write{
 		Table: record.Table_TABLE_PACKS, Key: []byte(pack.GetName()), Value: must(proto.Marshal(pack)),
 	})
+	// These would need a forge. Both have stopped, so they start nothing.
+	trigger := &record.Trigger{Status: &heddlev1.Trigger{
+		Spec:    &heddlev1.TriggerSpec{Name: "nightly", Repo: shopURL, PlanPath: "heddle.yaml", Cron: "@daily"},
+		Stopped: "its owner ada was revoked",
+	}}
+	pull := &record.Pull{Status: &heddlev1.PullRequest{Repo: shopURL, Number: 1, Stopped: "its owner ada was revoked"}}
+	change.Writes = append(change.Writes,
+		&record.Write{Table: record.Table_TABLE_TRIGGERS, Key: []byte("nightly"), Value: must(proto.Marshal(trigger))},
+		&record.Write{Table: record.Table_TABLE_PULLS, Key: record.PullKey(repo.Key(shopURL), 1), Value: must(proto.Marshal(pull))})
 	must(0, db.Commit(change))
 }
 

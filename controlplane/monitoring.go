@@ -13,10 +13,12 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/metrics"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/webhook"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file sets up what watches a controller from outside: Prometheus and the webhook.
@@ -69,7 +71,7 @@ func (s *Server) openWebhook() (err error) {
 			return err
 		}
 	}
-	if s.hook, err = webhook.New(s.config.Webhook, secret); err != nil {
+	if s.hook, err = webhook.New(s.config.Webhook, secret, s.config.WebhookFormat); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return nil
@@ -79,6 +81,7 @@ func (s *Server) openWebhook() (err error) {
 type noticeOutbox struct {
 	loop  *loop.Loop
 	store *store.Store
+	runs  *query.Runs
 }
 
 // Notices implements webhook.Outbox.
@@ -86,6 +89,14 @@ func (o noticeOutbox) Notices(after []byte) ([]record.Keyed[*record.Notice], err
 	return store.Read(o.store, func(r store.Reader) ([]record.Keyed[*record.Notice], error) {
 		return r.Notices(after, query.PageSize)
 	})
+}
+
+// Complete implements webhook.Outbox.
+func (o noticeOutbox) Complete(run *heddlev1.Run) error {
+	if err := o.runs.Complete(run); !errors.Is(err, refusal.ErrNotFound) {
+		return err
+	}
+	return nil // It was removed while the receiver was away.
 }
 
 // Delivered implements webhook.Outbox.

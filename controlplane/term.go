@@ -22,6 +22,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/backup"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/content"
+	"github.com/heddle-run/heddle/controlplane/internal/errand"
 	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
@@ -32,6 +33,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/controlplane/internal/sweep"
 	"github.com/heddle-run/heddle/controlplane/internal/takeback"
+	"github.com/heddle-run/heddle/controlplane/internal/trigger"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/link"
@@ -45,6 +47,8 @@ type term struct {
 	services  *api.Services
 	sweeper   *sweep.Sweeper
 	takeBacks *takeback.Worker
+	keeper    *trigger.Keeper
+	notices   noticeOutbox
 	publisher *publisher
 	// endRequests ends those to the bucket, which would keep handlers from returning.
 	endRequests context.CancelFunc
@@ -86,6 +90,8 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 		loop:      itsLoop,
 		services:  api.New(parts),
 		sweeper:   parts.Sweeper,
+		keeper:    parts.Keeper,
+		notices:   noticeOutbox{loop: itsLoop, store: s.store, runs: parts.Runs},
 		takeBacks: &takeback.Worker{Loop: itsLoop, Store: s.store, Blobs: parts.Blobs, Logger: parts.Logger},
 		publisher: &publisher{
 			live:     parts.Live,
@@ -109,6 +115,8 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 	guarded := content.Blobs{Store: blobs, Guard: gc.NewGuard()}
 	live := query.NewLive(itsLoop)
 	runs := query.NewRuns(itsLoop, s.store, live, guarded)
+	admitter := &admit.Admitter{Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger}
+	open := &streams.Registry{}
 	return api.Parts{
 		Loop:   itsLoop,
 		Store:  s.store,
@@ -118,7 +126,7 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 
 		Runs:     runs,
 		Live:     live,
-		Admitter: &admit.Admitter{Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger},
+		Admitter: admitter,
 		Examiner: evidence.New(s.store, live, guarded, logger),
 		Sweeper: &sweep.Sweeper{
 			Loop: itsLoop, Store: s.store, Blobs: blobs, Guard: guarded.Guard, Logs: liveLogs, Logger: logger,
@@ -128,8 +136,12 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 			Loop: itsLoop, Store: s.store, Blobs: blobs, Guard: guarded.Guard, Logs: liveLogs, Logger: logger,
 			AuthorityFile: filepath.Join(s.config.Dir, authorityFile), HasAuthority: s.authority != nil,
 		},
+		Keeper: trigger.NewKeeper(trigger.Parts{
+			Loop: itsLoop, Admitter: admitter, Runs: runs, Errands: errand.NewDesk(itsLoop, open),
+			Poll: s.config.Poll, Logger: logger,
+		}),
 
-		Streams:  &streams.Registry{},
+		Streams:  open,
 		Journals: &wake.Hub{},
 		Outputs:  &wake.Hub{},
 
@@ -173,7 +185,13 @@ func (s *Server) serveTerm(ctx context.Context, t *term, listeners cluster.Liste
 	group.Go(func() error { return s.serveListeners(ctx, listeners, t.publisher.calls, t.services.NewServer) })
 	if s.hook != nil {
 		group.Go(func() error {
-			s.hook.Run(ctx, noticeOutbox{loop: t.loop, store: s.store}, noticed, s.config.Logger, s.metrics.Undelivered)
+			s.hook.Run(ctx, t.notices, noticed, s.config.Logger, s.metrics.Undelivered)
+			return nil
+		})
+	}
+	if !s.config.onLaptop() {
+		group.Go(func() error {
+			t.keeper.Run(ctx)
 			return nil
 		})
 	}

@@ -3,8 +3,6 @@
 package admit
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -20,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -94,9 +93,7 @@ func (a *Admitter) submit(
 	caller ledger.Caller, req *heddlev1.SubmitRunRequest, origin Origin, upload string,
 ) (*heddlev1.SubmitRunResponse, error) {
 	if req.GetId() == "" && req.GetRepo() != "" {
-		var id [6]byte
-		rand.Read(id[:])
-		req.Id = hex.EncodeToString(id[:])
+		req.Id = link.NewRunID()
 	}
 	if err := checkRequest(req); err != nil {
 		return nil, err

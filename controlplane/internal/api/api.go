@@ -25,6 +25,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/controlplane/internal/sweep"
+	"github.com/heddle-run/heddle/controlplane/internal/trigger"
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -44,6 +45,7 @@ type Parts struct {
 	Examiner *evidence.Examiner
 	Sweeper  *sweep.Sweeper
 	Backups  *backup.Source
+	Keeper   *trigger.Keeper
 
 	Streams *streams.Registry
 	// Journals wakes by run id, and Outputs by attempt id.
@@ -71,6 +73,7 @@ type Services struct {
 	skill   *skillService
 	task    *taskService
 	storage *storageService
+	trigger *triggerService
 
 	limit  *callLimit
 	logger hclog.Logger
@@ -153,6 +156,12 @@ func New(p Parts) *Services {
 			sweeper: p.Sweeper,
 			backups: p.Backups,
 		},
+		trigger: &triggerService{
+			loop:   p.Loop,
+			admin:  admin,
+			keeper: p.Keeper,
+			laptop: p.Laptop,
+		},
 		limit:  &callLimit{},
 		logger: p.Logger,
 	}
@@ -181,6 +190,7 @@ func (s *Services) NewServer(options ...grpc.ServerOption) *grpc.Server {
 	heddlev1.RegisterSkillServiceServer(server, s.skill)
 	heddlev1.RegisterTaskServiceServer(server, s.task)
 	heddlev1.RegisterStorageServiceServer(server, s.storage)
+	heddlev1.RegisterTriggerServiceServer(server, s.trigger)
 	healthv1.RegisterHealthServer(server, health.NewServer())
 	reflection.RegisterV1(server)
 	return server

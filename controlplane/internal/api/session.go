@@ -68,6 +68,9 @@ func (s *runnerService) newSession(ctx context.Context, stream *streams.Stream, 
 // handle waits for no commit, so that one runner's results can share one. An
 // error ends the stream.
 func (s *session) handle(m *heddlev1.AttachRequest) error {
+	if done := m.GetErrandDone(); done != nil {
+		return s.answer(done)
+	}
 	size, result := proto.Size(m), m.GetResult()
 	switch {
 	case size > maxHelloBytes && result == nil && m.GetPathsResolved() == nil:
@@ -114,6 +117,14 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 		settled()
 	}
 	return nil
+}
+
+// answer passes on the answer to an errand. One that nobody waits for is dropped.
+func (s *session) answer(done *heddlev1.ErrandDone) error {
+	if s.stream.Answer(done) {
+		return nil
+	}
+	return s.unasked.Wait(s.ctx)
 }
 
 // finishPatiently waits for a blob store that is away or full. If the stream ends

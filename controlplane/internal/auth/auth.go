@@ -91,6 +91,13 @@ var allowed = map[string]kinds{
 	heddlev1.SkillService_PutSkills_FullMethodName:    users,
 	heddlev1.SkillService_RemoveSkill_FullMethodName:  users,
 
+	heddlev1.TriggerService_ListTriggers_FullMethodName:     readers,
+	heddlev1.TriggerService_ListPullRequests_FullMethodName: readers,
+	heddlev1.TriggerService_AddTrigger_FullMethodName:       users,
+	heddlev1.TriggerService_FireTrigger_FullMethodName:      users,
+	heddlev1.TriggerService_PauseTrigger_FullMethodName:     users,
+	heddlev1.TriggerService_RemoveTrigger_FullMethodName:    users,
+
 	heddlev1.StorageService_Backup_FullMethodName:         admins,
 	heddlev1.StorageService_CollectGarbage_FullMethodName: admins,
 

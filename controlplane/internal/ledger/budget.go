@@ -86,11 +86,5 @@ func (r *run) budgetUsedUp() string {
 	for _, id := range slices.Sorted(maps.Keys(r.spending)) {
 		dollars += r.spending[id].GetCostUsd()
 	}
-	switch {
-	case budget.GetUsd() > 0 && dollars >= budget.GetUsd():
-		return fmt.Sprintf("$%.4g of $%.4g", dollars, budget.GetUsd())
-	case budget.GetTokens() > 0 && tokens >= budget.GetTokens():
-		return fmt.Sprintf("%d of %d tokens", tokens, budget.GetTokens())
-	}
-	return ""
+	return usage.Exceeds(budget, tokens, dollars)
 }

@@ -26,6 +26,9 @@ type memoryDisk struct {
 	members   map[string]*record.Member
 	producers map[string]*heddlev1.Producer
 	skills    map[string]*heddlev1.Skill
+	triggers  map[string]*record.Trigger
+	pulls     map[string]*record.Pull
+	notices   map[string]*record.Notice
 	// work and inheritance stand for the blobs, by run id.
 	work        map[string]*Work
 	inheritance map[string]*record.Inheritance
@@ -44,6 +47,7 @@ func newMemoryDisk(tb testing.TB) *memoryDisk {
 		tb: tb, runs: map[uint64]*diskRun{}, live: map[uint64]bool{}, claims: map[string]*record.Claim{},
 		runners: map[string]*record.Runner{}, tokens: map[string]*record.Token{}, members: map[string]*record.Member{},
 		producers: map[string]*heddlev1.Producer{}, skills: map[string]*heddlev1.Skill{},
+		triggers: map[string]*record.Trigger{}, pulls: map[string]*record.Pull{}, notices: map[string]*record.Notice{},
 		work: map[string]*Work{}, inheritance: map[string]*record.Inheritance{},
 	}
 }
@@ -125,6 +129,12 @@ func (d *memoryDisk) commit(c *record.Change) {
 			write(d, d.producers, w, &heddlev1.Producer{})
 		case record.Table_TABLE_SKILLS:
 			write(d, d.skills, w, &heddlev1.Skill{})
+		case record.Table_TABLE_TRIGGERS:
+			write(d, d.triggers, w, &record.Trigger{})
+		case record.Table_TABLE_PULLS:
+			write(d, d.pulls, w, &record.Pull{})
+		case record.Table_TABLE_NOTICES:
+			write(d, d.notices, w, &record.Notice{})
 		case record.Table_TABLE_MEMBERS:
 			write(d, d.members, w, &record.Member{})
 		}
@@ -151,7 +161,7 @@ func (d *memoryDisk) liveRuns() (runs []*diskRun) {
 func (d *memoryDisk) stored() Stored {
 	s := Stored{Revision: d.revision, LastRunNumber: uint64(len(d.runs)), Fleet: record.Fleet{
 		Claims: clones(d.claims), Runners: clones(d.runners), Tokens: clones(d.tokens), Members: clones(d.members),
-		Producers: clones(d.producers), Skills: clones(d.skills),
+		Producers: clones(d.producers), Skills: clones(d.skills), Triggers: clones(d.triggers), Pulls: clones(d.pulls),
 	}}
 	for _, r := range d.liveRuns() {
 		id := r.record.GetStatus().GetId()

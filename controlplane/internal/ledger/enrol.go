@@ -85,6 +85,7 @@ func (l *Ledger) Revoke(now time.Time, caller Caller, name string, all bool) (re
 	}
 	for _, member := range matches {
 		l.Members.remove(member.GetId())
+		l.disown(now, member.GetId(), fmt.Sprintf("its owner %s was revoked", member.GetName()))
 		revoked = append(revoked, describeMember(member))
 		for _, key := range slices.Sorted(maps.Keys(l.Fleet.byKey)) {
 			if host := l.Fleet.byKey[key]; host.record.GetMember() == member.GetId() {
@@ -93,6 +94,12 @@ func (l *Ledger) Revoke(now time.Time, caller Caller, name string, all bool) (re
 		}
 	}
 	return revoked, nil
+}
+
+// disown stops all that would start runs under the name of a member who is gone.
+func (l *Ledger) disown(now time.Time, member, reason string) {
+	l.Triggers.disown(now, member, reason)
+	l.Pulls.disown(now, member, reason)
 }
 
 // ForgetMembers removes as many as fit one Change of the members whose
@@ -115,6 +122,7 @@ func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names [
 			continue
 		}
 		l.Members.remove(id)
+		l.disown(now, id, fmt.Sprintf("the certificate of its owner %s ended long ago", member.GetName()))
 		if host != nil {
 			l.expel(host, now, member.GetName()+"'s certificate ended long ago")
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -126,6 +127,37 @@ func (f *Fleet) SetTools(stream StreamID, changed *heddlev1.ToolsChanged) {
 		f.put(host)
 		f.version++
 	}
+}
+
+// Messenger is a runner that can be sent on an errand.
+type Messenger struct {
+	Name   string
+	Stream StreamID
+}
+
+// Messengers lists the connected runners that were granted a repository, oldest stream
+// first. One that serves a single run is a user's own, and is not believed.
+func (f *Fleet) Messengers(url string) (connected []Messenger, away []string) {
+	grants := func(host *runner) bool {
+		hello := host.record.GetHello()
+		return hello.GetOnlyRun() == "" && repo.Granted(hello.GetRepos(), url)
+	}
+	available := func(host *runner) bool {
+		return host.connected() && host.record.GetDrainedBy() == "" &&
+			!host.record.GetHello().GetHealth().GetLeaving()
+	}
+	for _, host := range f.byKey {
+		switch {
+		case !grants(host):
+		case available(host):
+			connected = append(connected, Messenger{Name: host.name(), Stream: host.stream})
+		default:
+			away = append(away, host.name())
+		}
+	}
+	slices.SortFunc(connected, func(a, b Messenger) int { return cmp.Compare(a.Stream, b.Stream) })
+	slices.Sort(away)
+	return connected, away
 }
 
 // Broadcast sends a message to every runner that is connected.

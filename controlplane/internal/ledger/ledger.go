@@ -10,7 +10,8 @@
 // A Ledger is made of parts, each with its own fields and rules. A part knows
 // only the parts below it, and none knows the Ledger:
 //
-//	placer, InPlace, Retention
+//	Triggers
+//	placer, InPlace, Retention, Pulls
 //	Runs, each a run with its tasks
 //	Leases
 //	Fleet, Roster, claims, Tokens, Members, Library, History
@@ -79,6 +80,8 @@ type Ledger struct {
 	Members   *Members
 	History   *History
 	Retention *Retention
+	Triggers  *Triggers
+	Pulls     *Pulls
 
 	claims *claims
 	placer *placer
@@ -130,6 +133,10 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 	l.placer = &placer{runs: l.Runs, leases: l.Leases, fleet: l.Fleet, roster: l.Roster, claims: l.claims, out: out}
 	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims}
 	l.Retention = newRetention(stored.Fleet, l.Runs, l.Leases, out)
+	news := news{wanted: config.Notify, out: out}
+	l.Pulls = newPulls(stored.Fleet.Pulls, l.Runs, l.Members, news, out)
+	l.Pulls.off = config.Laptop
+	l.Triggers = newTriggers(stored.Fleet.Triggers, l.Runs, l.Pulls, news, out)
 
 	for _, rec := range stored.Fleet.Runners {
 		l.awaitReturn(l.Fleet.byKey[rec.GetKey()], now)
@@ -167,7 +174,11 @@ func (l *Ledger) Flush(now time.Time) Output {
 		r.advanceTakeBack()
 	}
 	l.placer.dispatch(now)
-	leftOver := l.Runs.write(now)
+	finished, leftOver := l.Runs.write(now)
+	for _, rec := range finished {
+		l.Pulls.noteEnd(now, rec)
+		l.Triggers.noteEnd(now, rec.GetStatus())
+	}
 
 	output := l.out.take()
 	output.More = output.More || leftOver

@@ -32,6 +32,7 @@ type story struct {
 	// largest is the size of the largest Change so far.
 	largest int
 	laptop  bool
+	notify  bool
 }
 
 func newStory(tb testing.TB) *story {
@@ -42,10 +43,12 @@ func newStory(tb testing.TB) *story {
 
 func (s *story) restart() {
 	s.streams = map[string]StreamID{}
-	s.ledger = New(Config{LostAfter: time.Minute, Laptop: s.laptop, MachineSlots: 2, NewAttemptID: func() string {
+	config := Config{LostAfter: time.Minute, Laptop: s.laptop, MachineSlots: 2, Notify: s.notify}
+	config.NewAttemptID = func() string {
 		s.ids++
 		return fmt.Sprintf("attempt%06d", s.ids)
-	}}, s.disk.stored(), s.now)
+	}
+	s.ledger = New(config, s.disk.stored(), s.now)
 }
 
 // settle flushes until nothing is left to do. Runners resolve each path to itself.

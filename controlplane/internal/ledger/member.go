@@ -53,6 +53,9 @@ func (ms *Members) put(member *record.Member) {
 	ms.out.put(record.Table_TABLE_MEMBERS, []byte(member.GetId()), member)
 }
 
+// has reports whether the holder of an id may still submit runs.
+func (ms *Members) has(id string) bool { return id == AdminID || ms.byID[id] != nil }
+
 // minIDPrefix keeps a mistyped name from matching an id.
 const minIDPrefix = 6
 

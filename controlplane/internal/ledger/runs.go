@@ -145,7 +145,7 @@ func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error
 
 // write stores the runs that have changed, and finishes those whose tasks have all
 // ended. It reports whether some run has work left for the next Change.
-func (rs *Runs) write(now time.Time) (leftOver bool) {
+func (rs *Runs) write(now time.Time) (finished []*record.Run, leftOver bool) {
 	live := rs.live[:0]
 	for _, r := range rs.live {
 		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
@@ -153,6 +153,7 @@ func (rs *Runs) write(now time.Time) (leftOver bool) {
 		}
 		if r.ended() && r.checked {
 			rs.finish(r, now)
+			finished = append(finished, r.record)
 		} else {
 			live = append(live, r)
 			leftOver = leftOver || r.ended() || len(r.backlog) > 0 || len(r.newlyReady) > 0
@@ -165,7 +166,7 @@ func (rs *Runs) write(now time.Time) (leftOver bool) {
 	}
 	clear(rs.live[len(live):])
 	rs.live = live
-	return leftOver
+	return finished, leftOver
 }
 
 // finish records the end of a run whose tasks have all ended, and lets go of it.

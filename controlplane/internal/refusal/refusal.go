@@ -37,5 +37,11 @@ func New(kind error, format string, args ...any) error {
 	return refusal{kind: kind, cause: fmt.Errorf(format, args...)}
 }
 
+// Is reports whether err is a refusal of any kind, and no fault that may pass.
+func Is(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	return refused
+}
+
 // Invalid is New for the most common kind.
 func Invalid(format string, args ...any) error { return New(ErrInvalid, format, args...) }

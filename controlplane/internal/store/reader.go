@@ -135,7 +135,7 @@ func (r Reader) Member(id string) (*record.Member, error) {
 
 // Fleet returns all that outlives runs.
 func (r Reader) Fleet() (f record.Fleet, err error) {
-	var errs [8]error
+	var errs [10]error
 	f.Claims, errs[0] = list[record.Claim](r, record.Table_TABLE_CLAIMS, nil, nil, All)
 	f.Runners, errs[1] = list[record.Runner](r, record.Table_TABLE_RUNNERS, nil, nil, All)
 	f.Tokens, errs[2] = list[record.Token](r, record.Table_TABLE_TOKENS, nil, nil, All)
@@ -144,6 +144,8 @@ func (r Reader) Fleet() (f record.Fleet, err error) {
 	f.Skills, errs[5] = list[heddlev1.Skill](r, record.Table_TABLE_SKILLS, nil, nil, All)
 	f.Uploads, errs[6] = list[record.Upload](r, record.Table_TABLE_UPLOADS, nil, nil, All)
 	f.Sweep, errs[7] = r.Sweep()
+	f.Triggers, errs[8] = list[record.Trigger](r, record.Table_TABLE_TRIGGERS, nil, nil, All)
+	f.Pulls, errs[9] = list[record.Pull](r, record.Table_TABLE_PULLS, nil, nil, All)
 	if key, _ := r.cursor(record.Table_TABLE_HISTORY).Last(); key != nil {
 		f.LastAct = binary.BigEndian.Uint64(key)
 	}

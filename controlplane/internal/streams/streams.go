@@ -50,6 +50,9 @@ type Stream struct {
 	mu    sync.Mutex
 	queue []*heddlev1.AttachResponse
 	heard time.Time
+	// errands has where the answer to each open errand goes, by its id.
+	errands    map[uint64]chan *heddlev1.ErrandDone
+	lastErrand uint64
 }
 
 // Open registers a stream that ends with ctx at the latest. The caller must Close it.

@@ -114,6 +114,9 @@ func (c *collection) removeRuns(ctx context.Context, policy gc.Policy) error {
 		for _, claim := range l.Claims() {
 			chooser.Needed[claim.GetRun()] = true
 		}
+		for _, run := range l.Pulls.NeededRuns() {
+			chooser.Needed[run] = true
+		}
 	})
 	if err != nil {
 		return err

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/text/plain"
-	"github.com/heddle-run/heddle/internal/text/usage"
-	"github.com/heddle-run/heddle/internal/text/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // message is the body of a post.
@@ -21,47 +21,110 @@ type message struct {
 	Type  string    `json:"type"`
 	Time  time.Time `json:"time"`
 	Text  string    `json:"text"`
-	Run   string    `json:"run"`
-	Name  string    `json:"name"`
 	Owner string    `json:"owner"`
-	State string    `json:"state"`
-	// Reason is for a run that has ended, and the others for an approval.
-	Reason   string `json:"reason,omitempty"`
+
+	Run   string `json:"run,omitempty"`
+	Name  string `json:"name,omitempty"`
+	State string `json:"state,omitempty"`
+	// Reason is why a run failed, what a trigger's problem is, or why upkeep has stopped.
+	Reason string `json:"reason,omitempty"`
+
+	Trigger     string `json:"trigger,omitempty"`
+	Issue       uint64 `json:"issue,omitempty"`
+	Repo        string `json:"repo,omitempty"`
+	Branch      string `json:"branch,omitempty"`
+	Commit      string `json:"commit,omitempty"`
+	PullRequest uint64 `json:"pull_request,omitempty"`
+	URL         string `json:"url,omitempty"`
+
+	// These are for an approval.
 	Task     string `json:"task,omitempty"`
 	Question string `json:"question,omitempty"`
 	Round    uint32 `json:"round,omitempty"`
+
+	*outcome
 }
 
-func messageOf(notice *record.Notice) message {
-	run := notice.GetRun()
-	m := message{
-		ID:       fmt.Sprint(run.GetId(), "-", run.GetLastSeq()),
-		Time:     notice.GetTime().AsTime(),
-		Run:      run.GetId(),
-		Name:     run.GetName(),
-		Owner:    run.GetOwner(),
-		State:    run.GetState().String(),
-		Reason:   run.GetReason(),
-		Task:     notice.GetTask(),
-		Question: notice.GetQuestion(),
-	}
-	subject := fmt.Sprintf("Run %s (%s, by %s)", m.Run, inert(m.Name), inert(m.Owner))
-	if m.Task != "" {
-		m.Type = "approval.waiting"
-		m.Round = max(notice.GetRound(), 1) // A notice that an earlier release stored has none.
-		m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`: %s",
-			subject, m.Run, inert(m.Task), m.Round, inert(m.Question))
+func messageOf(key []byte, notice *record.Notice) message {
+	m := message{Time: notice.GetTime().AsTime()}
+	if notice.GetRun() != nil {
+		m.tellOfRun(notice)
 		return m
 	}
-	m.Type, m.Text = "run.finished", fmt.Sprintf("%s %s after %s",
-		subject, words.Of(run.GetState()), plain.Duration(m.Time.Sub(run.GetSubmittedAt().AsTime())))
-	if m.Reason != "" {
-		m.Text += ": " + inert(m.Reason)
-	}
-	if usage.Tokens(run.GetUsage()) > 0 {
-		m.Text += " (" + usage.Text(run.GetUsage()) + ")"
+	// A restored controller uses its keys again.
+	m.ID = fmt.Sprintf("%.20s", digest.Of(fmt.Append(nil, key, m.Time.UnixNano())))
+	if notice.GetTrigger() != nil {
+		m.tellOfTrigger(notice)
+	} else {
+		m.tellOfUpkeep(notice.GetPullRequest())
 	}
 	return m
+}
+
+func (m *message) tellOfRun(notice *record.Notice) {
+	run := notice.GetRun()
+	m.ID = fmt.Sprint(run.GetId(), "-", run.GetLastSeq())
+	m.Run = run.GetId()
+	m.Name = run.GetName()
+	m.Owner = run.GetOwner()
+	m.State = run.GetState().String()
+	m.Reason = run.GetReason()
+	m.Trigger = run.GetTrigger()
+	m.Issue = run.GetIssue()
+	if notice.GetTask() == "" {
+		m.tellOfEnd(run)
+		return
+	}
+	m.Type = "approval.waiting"
+	m.Task = notice.GetTask()
+	m.Question = notice.GetQuestion()
+	m.Round = max(notice.GetRound(), 1) // A notice that an earlier release stored has none.
+	m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`: %s",
+		subjectOf(run), m.Run, inert(m.Task), m.Round, inert(m.Question))
+}
+
+func subjectOf(run *heddlev1.Run) string {
+	facts := []string{inert(run.GetName()), "by " + inert(run.GetOwner())}
+	if run.GetTrigger() != "" {
+		facts = append(facts, "trigger "+inert(run.GetTrigger()))
+	}
+	if run.GetIssue() != 0 {
+		facts = append(facts, fmt.Sprint("issue ", run.GetIssue()))
+	}
+	if run.GetUpkeepOf() != 0 {
+		facts = append(facts, fmt.Sprint("upkeep of pull request ", run.GetUpkeepOf()))
+	}
+	return fmt.Sprintf("Run %s (%s)", run.GetId(), strings.Join(facts, ", "))
+}
+
+func (m *message) tellOfTrigger(notice *record.Notice) {
+	trigger := notice.GetTrigger()
+	m.Type = "trigger.problem"
+	m.Owner = trigger.GetOwner()
+	m.Reason = notice.GetProblem()
+	m.Trigger = trigger.GetSpec().GetName()
+	m.Repo = trigger.GetSpec().GetRepo()
+	m.Issue = notice.GetIssue()
+	trouble := "has a problem"
+	if m.Issue != 0 {
+		trouble = fmt.Sprint("does not fire for issue ", m.Issue)
+	}
+	m.Text = fmt.Sprintf("Trigger %s (by %s) %s: %s", inert(m.Trigger), inert(m.Owner), trouble, inert(m.Reason))
+}
+
+func (m *message) tellOfUpkeep(pull *heddlev1.PullRequest) {
+	m.Type = "upkeep.stopped"
+	m.Owner = pull.GetOwner()
+	m.Run = pull.GetRun()
+	m.Reason = pull.GetStopped()
+	m.Trigger = pull.GetTrigger()
+	m.Issue = pull.GetIssue()
+	m.Repo = pull.GetRepo()
+	m.Branch = pull.GetBranch()
+	m.PullRequest = pull.GetNumber()
+	m.URL = pull.GetUrl()
+	m.Text = fmt.Sprintf("The upkeep of pull request %d (by %s) has stopped, since %s: %s",
+		m.PullRequest, inert(m.Owner), inert(m.Reason), inert(m.URL))
 }
 
 // inert keeps a user's text from making a chat service mention people or hide a link.

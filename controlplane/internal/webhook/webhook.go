@@ -1,6 +1,6 @@
-// Package webhook owns the posts that tell people of a run's end or a waiting
-// approval. The ledger stores each as a notice, and forgets it once it has been
-// delivered, so one is sent at least once and nothing waits for the receiver.
+// Package webhook owns the posts that tell people of a run's end, a waiting
+// approval or a trigger's trouble. The ledger stores each as a notice, and forgets it once
+// it has been delivered, so one is sent at least once and nothing waits for the receiver.
 package webhook
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const (
@@ -30,23 +31,30 @@ const (
 type Outbox interface {
 	// Notices returns the first of those whose key comes after this one.
 	Notices(after []byte) ([]record.Keyed[*record.Notice], error)
+	// Complete adds its tasks and its reservations to a finished run, if it is still there.
+	Complete(run *heddlev1.Run) error
 	// Delivered forgets a notice.
 	Delivered(key []byte) error
 }
 
 // Hook is one receiver.
 type Hook struct {
-	url    string
-	key    []byte
-	client http.Client
+	url string
+	key []byte
+	// textOnly is for a chat service, which may take another field for its own.
+	textOnly bool
+	client   http.Client
 }
 
 // New checks a receiver's address. No error or log repeats that, since chat
 // services take the address for the credential.
-func New(address, secret string) (*Hook, error) {
+func New(address, secret, format string) (*Hook, error) {
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" ||
 		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("--webhook must be an address such as https://chat.example.com/hooks/KEY")
+	}
+	if format != "" && format != "json" && format != "chat" {
+		return nil, fmt.Errorf("--webhook-format is %.40q, and must be json or chat", format)
 	}
 	key, err := decodeSecret(secret)
 	if err != nil {
@@ -54,7 +62,8 @@ func New(address, secret string) (*Hook, error) {
 	}
 	// A redirect would turn the post into a GET, and that would pass for a delivery.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Hook{url: address, key: key, client: http.Client{Timeout: postPatience, CheckRedirect: stay}}, nil
+	client := http.Client{Timeout: postPatience, CheckRedirect: stay}
+	return &Hook{url: address, key: key, textOnly: format == "chat", client: client}, nil
 }
 
 // Run delivers until ctx ends. grew says that there are new notices, and failed
@@ -94,7 +103,12 @@ func (h *Hook) deliver(ctx context.Context, outbox Outbox, logger hclog.Logger) 
 		}
 		for _, notice := range page {
 			after = notice.Key
-			m := messageOf(notice.Value)
+			if run := notice.Value.GetRun(); run.GetFinishedAt() != nil {
+				if err := outbox.Complete(run); err != nil {
+					return err
+				}
+			}
+			m := messageOf(notice.Key, notice.Value)
 			err := h.post(ctx, m)
 			if err != nil && ctx.Err() == nil && time.Since(m.Time) > maxAge {
 				logger.Error("giving up on a post to the webhook", "run", m.Run, "text", m.Text, "error", err)
@@ -113,7 +127,11 @@ func (h *Hook) deliver(ctx context.Context, outbox Outbox, logger hclog.Logger) 
 }
 
 func (h *Hook) post(ctx context.Context, m message) error {
-	body, err := json.Marshal(m)
+	var content any = m
+	if h.textOnly {
+		content = map[string]string{"text": m.Text}
+	}
+	body, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}

@@ -133,7 +133,7 @@ func Build(s Sources) *Report {
 		RetryOf:     run.GetRetryOf(),
 		SubmittedAt: run.GetSubmittedAt().AsTime(),
 		AsOf:        s.Now.UTC(),
-		Usage:       usageOf(run.GetUsage()),
+		Usage:       UsageOf(run.GetUsage()),
 		WholeUsage:  wholeUsage(run),
 		Changes:     changes(s.Landings),
 		Models:      models(run),
@@ -171,10 +171,11 @@ func wholeUsage(run *heddlev1.Run) *Usage {
 	if run.GetEarlierUsage() == nil {
 		return nil
 	}
-	return new(usageOf(usage.OfRun(run)))
+	return new(UsageOf(usage.OfRun(run)))
 }
 
-func usageOf(u *heddlev1.Usage) Usage {
+// UsageOf keeps an unknown price apart from one of zero.
+func UsageOf(u *heddlev1.Usage) Usage {
 	converted := Usage{InputTokens: u.GetInputTokens(), OutputTokens: u.GetOutputTokens(), Estimated: u.GetEstimated()}
 	if !usage.Unpriced(u) {
 		converted.CostUSD = new(u.GetCostUsd())
@@ -239,7 +240,7 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 			r := vote.GetRouting()
 			m := Model{
 				Requested: r.GetRequested().GetModel(), Resolved: r.GetResolved().GetModel(), Ran: r.GetRan().GetModel(),
-				Evidence: enum(r.GetRan().GetEvidence()), Usage: usageOf(vote.GetUsage()),
+				Evidence: enum(r.GetRan().GetEvidence()), Usage: UsageOf(vote.GetUsage()),
 			}
 			if tier := r.GetRequested().GetTier(); m.Requested == "" && tier != heddlev1.Tier_TIER_UNSPECIFIED {
 				m.Requested = "tier " + words.Of(tier)
@@ -272,7 +273,7 @@ func models(run *heddlev1.Run) []ModelUsage {
 		}
 	}
 	return each(slices.Sorted(maps.Keys(sums)), func(model string) ModelUsage {
-		return ModelUsage{model, attempts[model], usageOf(sums[model])}
+		return ModelUsage{model, attempts[model], UsageOf(sums[model])}
 	})
 }
 

@@ -41,7 +41,7 @@ func (r *Report) PullRequest(issue uint64) string {
 	}
 	cost := cmp.Or(cmp.Or(r.WholeUsage, &r.Usage).text(), "no model was used")
 	text += fmt.Sprintf("\n\n## Cost\n\n%s\n\nMade by Heddle for %s. `heddle report %s` has the whole report.\n",
-		escape(cost), escape(r.Owner), r.Run)
+		Escape(cost), Escape(r.Owner), r.Run)
 	// A forge mentions people and links issues even after a backslash.
 	const wordJoiner = "\u2060"
 	text = strings.NewReplacer(`\@`, "@"+wordJoiner, `\#`, `\#`+wordJoiner).Replace(text)
@@ -116,7 +116,7 @@ func (r *Report) pullInstructions() []string {
 	var items []string
 	for _, change := range r.Changes {
 		if instructsAgents(strings.Trim(change.Path, `"`)) {
-			items = append(items, "- "+escape(change.Path)+", by "+escape(plain.Some(change.Tasks)))
+			items = append(items, "- "+Escape(change.Path)+", by "+Escape(plain.Some(change.Tasks)))
 		}
 	}
 	if items == nil {

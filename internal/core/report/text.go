@@ -119,8 +119,8 @@ func (terminal) quote(q quote) string {
 
 type markdown struct{}
 
-// escape keeps text that does not start a line from being markup or a link.
-func escape(text string) string {
+// Escape keeps text that does not start a line from being markup or a link.
+func Escape(text string) string {
 	var escaped strings.Builder
 	text = plain.Line(text)
 	for i, r := range text {
@@ -134,27 +134,27 @@ func escape(text string) string {
 }
 
 func (markdown) heading(level int, text string) string {
-	return strings.Repeat("#", level) + " " + escape(text)
+	return strings.Repeat("#", level) + " " + Escape(text)
 }
 
 func (markdown) facts(facts [][2]string) string {
 	return strings.Join(each(facts, func(fact [2]string) string {
-		return "- **" + fact[0] + ":** " + escape(fact[1])
+		return "- **" + fact[0] + ":** " + Escape(fact[1])
 	}), "\n")
 }
 
-func (markdown) note(text string) string { return escape(text) }
+func (markdown) note(text string) string { return Escape(text) }
 
 func (markdown) concern(c Concern) string {
-	text := "- **" + escape(plain.Some(c.Of)) + ":** " + escape(c.Text)
+	text := "- **" + Escape(plain.Some(c.Of)) + ":** " + Escape(c.Text)
 	if c.Suggestion != "" {
-		text += "\n  - Suggestion: " + escape(c.Suggestion)
+		text += "\n  - Suggestion: " + Escape(c.Suggestion)
 	}
 	return text
 }
 
 func (markdown) table(t table) string {
-	row := func(cells []string) string { return "| " + strings.Join(each(cells, escape), " | ") + " |" }
+	row := func(cells []string) string { return "| " + strings.Join(each(cells, Escape), " | ") + " |" }
 	head := []string{row(t.Head), strings.Repeat("|---", len(t.Head)) + "|"}
 	return strings.Join(append(head, each(t.lines(markdownCellWidth), row)...), "\n")
 }
@@ -167,5 +167,5 @@ func (markdown) quote(q quote) string {
 		longest = max(longest, len(run))
 	}
 	fence := strings.Repeat("`", longest+1)
-	return "### " + escape(q.Title) + "\n\n" + fence + "text\n" + text + "\n" + fence
+	return "### " + Escape(q.Title) + "\n\n" + fence + "text\n" + text + "\n" + fence
 }

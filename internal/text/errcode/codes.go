@@ -67,6 +67,13 @@ var (
 		"kind", "join")
 )
 
+// Of triggers.
+var (
+	TriggerNotFound = define("TRIGGER_NOT_FOUND", "`{heddle} trigger list` shows them")
+	TriggerExists   = define("TRIGGER_EXISTS",
+		"choose another name, or run `{heddle} trigger remove {trigger}` first", "trigger")
+)
+
 // Of reaching a controller.
 var (
 	NotListening = define("NOT_LISTENING", "start one with `{heddle} controller --listen :7480`")

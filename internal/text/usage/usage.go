@@ -60,6 +60,17 @@ func Text(u *heddlev1.Usage) string {
 	return text
 }
 
+// Exceeds says how much of a budget has been used, or is empty while some is left.
+func Exceeds(budget *heddlev1.Budget, tokens int64, dollars float64) string {
+	switch {
+	case budget.GetUsd() > 0 && dollars >= budget.GetUsd():
+		return fmt.Sprintf("$%.4g of $%.4g", dollars, budget.GetUsd())
+	case budget.GetTokens() > 0 && tokens >= budget.GetTokens():
+		return fmt.Sprintf("%d of %d tokens", tokens, budget.GetTokens())
+	}
+	return ""
+}
+
 // OfRun returns what a run has used, with the runs that it retries.
 func OfRun(run *heddlev1.Run) *heddlev1.Usage { return Sum(run.GetEarlierUsage(), run.GetUsage()) }
 

@@ -4,6 +4,8 @@ package link
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"net"
 	"time"
 
@@ -83,4 +85,11 @@ func DialSocket(path string) (*grpc.ClientConn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		}),
 	)...)
+}
+
+// NewRunID returns a random id. Whoever chooses it before submitting can repeat that call.
+func NewRunID() string {
+	var id [6]byte
+	rand.Read(id[:])
+	return hex.EncodeToString(id[:])
 }

@@ -1482,6 +1482,11 @@ const (
 	ActKind_ACT_KIND_MEMBERS_FORGOTTEN ActKind = 15
 	ActKind_ACT_KIND_NODE_ADDED        ActKind = 16
 	ActKind_ACT_KIND_NODE_REMOVED      ActKind = 17
+	ActKind_ACT_KIND_TRIGGER_ADDED     ActKind = 18
+	ActKind_ACT_KIND_TRIGGER_FIRED     ActKind = 19
+	ActKind_ACT_KIND_TRIGGER_PAUSED    ActKind = 20
+	ActKind_ACT_KIND_TRIGGER_RESUMED   ActKind = 21
+	ActKind_ACT_KIND_TRIGGER_REMOVED   ActKind = 22
 )
 
 // Enum value maps for ActKind.
@@ -1505,6 +1510,11 @@ var (
 		15: "ACT_KIND_MEMBERS_FORGOTTEN",
 		16: "ACT_KIND_NODE_ADDED",
 		17: "ACT_KIND_NODE_REMOVED",
+		18: "ACT_KIND_TRIGGER_ADDED",
+		19: "ACT_KIND_TRIGGER_FIRED",
+		20: "ACT_KIND_TRIGGER_PAUSED",
+		21: "ACT_KIND_TRIGGER_RESUMED",
+		22: "ACT_KIND_TRIGGER_REMOVED",
 	}
 	ActKind_value = map[string]int32{
 		"ACT_KIND_UNSPECIFIED":       0,
@@ -1525,6 +1535,11 @@ var (
 		"ACT_KIND_MEMBERS_FORGOTTEN": 15,
 		"ACT_KIND_NODE_ADDED":        16,
 		"ACT_KIND_NODE_REMOVED":      17,
+		"ACT_KIND_TRIGGER_ADDED":     18,
+		"ACT_KIND_TRIGGER_FIRED":     19,
+		"ACT_KIND_TRIGGER_PAUSED":    20,
+		"ACT_KIND_TRIGGER_RESUMED":   21,
+		"ACT_KIND_TRIGGER_REMOVED":   22,
 	}
 )
 
@@ -1840,7 +1855,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\vInPlaceMode\x12\x1d\n" +
 	"\x19IN_PLACE_MODE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15IN_PLACE_MODE_HARNESS\x10\x01\x12\x1a\n" +
-	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\x84\x04\n" +
+	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\x95\x05\n" +
 	"\aActKind\x12\x18\n" +
 	"\x14ACT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16ACT_KIND_TOKEN_CREATED\x10\x01\x12\x1a\n" +
@@ -1860,7 +1875,12 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x15ACT_KIND_RUNS_REMOVED\x10\x0e\x12\x1e\n" +
 	"\x1aACT_KIND_MEMBERS_FORGOTTEN\x10\x0f\x12\x17\n" +
 	"\x13ACT_KIND_NODE_ADDED\x10\x10\x12\x19\n" +
-	"\x15ACT_KIND_NODE_REMOVED\x10\x11*o\n" +
+	"\x15ACT_KIND_NODE_REMOVED\x10\x11\x12\x1a\n" +
+	"\x16ACT_KIND_TRIGGER_ADDED\x10\x12\x12\x1a\n" +
+	"\x16ACT_KIND_TRIGGER_FIRED\x10\x13\x12\x1b\n" +
+	"\x17ACT_KIND_TRIGGER_PAUSED\x10\x14\x12\x1c\n" +
+	"\x18ACT_KIND_TRIGGER_RESUMED\x10\x15\x12\x1c\n" +
+	"\x18ACT_KIND_TRIGGER_REMOVED\x10\x16*o\n" +
 	"\vSandboxMode\x12\x1c\n" +
 	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSANDBOX_MODE_ON\x10\x01\x12\x17\n" +

@@ -43,6 +43,16 @@ func EventKey(run, seq uint64) []byte { return binary.BigEndian.AppendUint64(Run
 // ActKey is an administrative act's key.
 func ActKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
+// NoticeKey is the key of a notice that tells of no run, by its place in a Change. No run has the number zero.
+func NoticeKey(revision uint64, write int) []byte {
+	return binary.BigEndian.AppendUint32(EventKey(0, revision), uint32(write))
+}
+
+// PullKey is a pull request's key. The repository is in its normal form.
+func PullKey(repo string, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(hashed(repo), number)
+}
+
 // IdempotencyKey is the key of an owner's idempotency key.
 func IdempotencyKey(owner, key string) []byte { return hashed(owner, key) }
 
@@ -80,6 +90,9 @@ type Fleet struct {
 	Skills  []*heddlev1.Skill
 	Uploads []*Upload
 	Sweep   *Sweep
+
+	Triggers []*Trigger
+	Pulls    []*Pull
 }
 
 // Keyed is a record with its key.

@@ -66,8 +66,12 @@ const (
 	Table_TABLE_UPLOADS Table = 18
 	// Pack, by name.
 	Table_TABLE_PACKS Table = 19
-	// Notice, by the key of the journal entry that it tells of.
+	// Notice, by the key of the journal entry that it tells of, or else by a NoticeKey.
 	Table_TABLE_NOTICES Table = 20
+	// Trigger, by name.
+	Table_TABLE_TRIGGERS Table = 21
+	// Pull, by repository and number.
+	Table_TABLE_PULLS Table = 22
 )
 
 // Enum value maps for Table.
@@ -94,6 +98,8 @@ var (
 		18: "TABLE_UPLOADS",
 		19: "TABLE_PACKS",
 		20: "TABLE_NOTICES",
+		21: "TABLE_TRIGGERS",
+		22: "TABLE_PULLS",
 	}
 	Table_value = map[string]int32{
 		"TABLE_UNSPECIFIED": 0,
@@ -117,6 +123,8 @@ var (
 		"TABLE_UPLOADS":     18,
 		"TABLE_PACKS":       19,
 		"TABLE_NOTICES":     20,
+		"TABLE_TRIGGERS":    21,
+		"TABLE_PULLS":       22,
 	}
 )
 
@@ -1715,9 +1723,14 @@ type Notice struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	Run   *v1.Run                `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	// For an approval that waits. Otherwise the run has ended.
-	Task          string `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
-	Question      string `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
-	Round         uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
+	Task     string `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	Question string `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
+	Round    uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
+	// In place of a run: a trigger that has a problem, or a pull request whose upkeep has stopped.
+	Trigger       *v1.Trigger     `protobuf:"bytes,6,opt,name=trigger,proto3" json:"trigger,omitempty"`
+	Problem       string          `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	Issue         uint64          `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
+	PullRequest   *v1.PullRequest `protobuf:"bytes,9,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1787,6 +1800,381 @@ func (x *Notice) GetRound() uint32 {
 	return 0
 }
 
+func (x *Notice) GetTrigger() *v1.Trigger {
+	if x != nil {
+		return x.Trigger
+	}
+	return nil
+}
+
+func (x *Notice) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Notice) GetIssue() uint64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Notice) GetPullRequest() *v1.PullRequest {
+	if x != nil {
+		return x.PullRequest
+	}
+	return nil
+}
+
+type Trigger struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Status *v1.Trigger            `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	// The member id of whoever added it.
+	Owner string `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The issues that it has fired for, lowest first. Those up to `forgotten` count as such too.
+	Fired         []uint64 `protobuf:"varint,3,rep,packed,name=fired,proto3" json:"fired,omitempty"`
+	Forgotten     uint64   `protobuf:"varint,4,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trigger) Reset() {
+	*x = Trigger{}
+	mi := &file_record_record_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trigger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trigger) ProtoMessage() {}
+
+func (x *Trigger) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
+func (*Trigger) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Trigger) GetStatus() *v1.Trigger {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *Trigger) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Trigger) GetFired() []uint64 {
+	if x != nil {
+		return x.Fired
+	}
+	return nil
+}
+
+func (x *Trigger) GetForgotten() uint64 {
+	if x != nil {
+		return x.Forgotten
+	}
+	return 0
+}
+
+// Pull is a pull request that is watched until it is closed.
+type Pull struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Status *v1.PullRequest        `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	// Rises with each change, so that nothing is decided on a look that is older.
+	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// The member id of its run's owner.
+	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	// As in its run's Snapshot.
+	Subfolder []byte `protobuf:"bytes,4,opt,name=subfolder,proto3" json:"subfolder,omitempty"`
+	// The part of what it has spent whose price is known.
+	KnownCostUsd float64 `protobuf:"fixed64,5,opt,name=known_cost_usd,json=knownCostUsd,proto3" json:"known_cost_usd,omitempty"`
+	// When its commit was delivered, and the few before that one, which a forge may still show.
+	DeliveredAt    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=delivered_at,json=deliveredAt,proto3" json:"delivered_at,omitempty"`
+	EarlierCommits []string               `protobuf:"bytes,7,rep,name=earlier_commits,json=earlierCommits,proto3" json:"earlier_commits,omitempty"`
+	// All that has been dealt with.
+	Known *Cause `protobuf:"bytes,8,opt,name=known,proto3" json:"known,omitempty"`
+	// The reply that is due when the round under way ends.
+	Round *Reply `protobuf:"bytes,9,opt,name=round,proto3" json:"round,omitempty"`
+	// What is still to be posted, oldest first.
+	Replies []*Reply `protobuf:"bytes,10,rep,name=replies,proto3" json:"replies,omitempty"`
+	// Set while its forge does not describe it.
+	TroubledSince *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=troubled_since,json=troubledSince,proto3" json:"troubled_since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pull) Reset() {
+	*x = Pull{}
+	mi := &file_record_record_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pull) ProtoMessage() {}
+
+func (x *Pull) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pull.ProtoReflect.Descriptor instead.
+func (*Pull) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Pull) GetStatus() *v1.PullRequest {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *Pull) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Pull) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Pull) GetSubfolder() []byte {
+	if x != nil {
+		return x.Subfolder
+	}
+	return nil
+}
+
+func (x *Pull) GetKnownCostUsd() float64 {
+	if x != nil {
+		return x.KnownCostUsd
+	}
+	return 0
+}
+
+func (x *Pull) GetDeliveredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeliveredAt
+	}
+	return nil
+}
+
+func (x *Pull) GetEarlierCommits() []string {
+	if x != nil {
+		return x.EarlierCommits
+	}
+	return nil
+}
+
+func (x *Pull) GetKnown() *Cause {
+	if x != nil {
+		return x.Known
+	}
+	return nil
+}
+
+func (x *Pull) GetRound() *Reply {
+	if x != nil {
+		return x.Round
+	}
+	return nil
+}
+
+func (x *Pull) GetReplies() []*Reply {
+	if x != nil {
+		return x.Replies
+	}
+	return nil
+}
+
+func (x *Pull) GetTroubledSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TroubledSince
+	}
+	return nil
+}
+
+// Cause is what calls for upkeep.
+type Cause struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ids of reviews.
+	Reviews []string `protobuf:"bytes,1,rep,name=reviews,proto3" json:"reviews,omitempty"`
+	// A commit whose checks are red.
+	RedCommit string `protobuf:"bytes,2,opt,name=red_commit,json=redCommit,proto3" json:"red_commit,omitempty"`
+	// A commit of the base that it conflicts with.
+	BaseCommit    string `protobuf:"bytes,3,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cause) Reset() {
+	*x = Cause{}
+	mi := &file_record_record_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cause) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cause) ProtoMessage() {}
+
+func (x *Cause) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cause.ProtoReflect.Descriptor instead.
+func (*Cause) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Cause) GetReviews() []string {
+	if x != nil {
+		return x.Reviews
+	}
+	return nil
+}
+
+func (x *Cause) GetRedCommit() string {
+	if x != nil {
+		return x.RedCommit
+	}
+	return ""
+}
+
+func (x *Cause) GetBaseCommit() string {
+	if x != nil {
+		return x.BaseCommit
+	}
+	return ""
+}
+
+// Reply is a comment on a pull request.
+type Reply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Markdown. With `run`, it only says what the round was for.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Set if it tells of a round: its run, its number, and the commit that it began at.
+	Run           string `protobuf:"bytes,3,opt,name=run,proto3" json:"run,omitempty"`
+	Round         uint32 `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`
+	Commit        string `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reply) Reset() {
+	*x = Reply{}
+	mi := &file_record_record_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reply) ProtoMessage() {}
+
+func (x *Reply) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reply.ProtoReflect.Descriptor instead.
+func (*Reply) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Reply) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Reply) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Reply) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Reply) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Reply) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
 // PeerStatus is what a node of a cluster says of itself to another. It is not stored.
 type PeerStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1802,7 +2190,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +2202,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +2215,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{20}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -1862,7 +2250,7 @@ var File_record_record_proto protoreflect.FileDescriptor
 
 const file_record_record_proto_rawDesc = "" +
 	"\n" +
-	"\x13record/record.proto\x12\rheddle.record\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\x1a\x13heddle/v1/run.proto\x1a\x1eheddle/v1/runner_service.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"J\n" +
+	"\x13record/record.proto\x12\rheddle.record\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\x1a\x13heddle/v1/run.proto\x1a\x1eheddle/v1/runner_service.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\x1a\x17heddle/v1/trigger.proto\"J\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x04R\x04base\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.heddle.record.WriteR\x06writes\"\x8b\x01\n" +
@@ -2013,19 +2401,53 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04Pack\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
-	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xa0\x01\n" +
+	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xb9\x02\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
 	"\x04task\x18\x03 \x01(\tR\x04task\x12\x1a\n" +
 	"\bquestion\x18\x04 \x01(\tR\bquestion\x12\x14\n" +
-	"\x05round\x18\x05 \x01(\rR\x05round\"n\n" +
+	"\x05round\x18\x05 \x01(\rR\x05round\x12,\n" +
+	"\atrigger\x18\x06 \x01(\v2\x12.heddle.v1.TriggerR\atrigger\x12\x18\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\x12\x14\n" +
+	"\x05issue\x18\b \x01(\x04R\x05issue\x129\n" +
+	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\"\x7f\n" +
+	"\aTrigger\x12*\n" +
+	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
+	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05fired\x18\x03 \x03(\x04R\x05fired\x12\x1c\n" +
+	"\tforgotten\x18\x04 \x01(\x04R\tforgotten\"\xdd\x03\n" +
+	"\x04Pull\x12.\n" +
+	"\x06status\x18\x01 \x01(\v2\x16.heddle.v1.PullRequestR\x06status\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x1c\n" +
+	"\tsubfolder\x18\x04 \x01(\fR\tsubfolder\x12$\n" +
+	"\x0eknown_cost_usd\x18\x05 \x01(\x01R\fknownCostUsd\x12=\n" +
+	"\fdelivered_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\vdeliveredAt\x12'\n" +
+	"\x0fearlier_commits\x18\a \x03(\tR\x0eearlierCommits\x12*\n" +
+	"\x05known\x18\b \x01(\v2\x14.heddle.record.CauseR\x05known\x12*\n" +
+	"\x05round\x18\t \x01(\v2\x14.heddle.record.ReplyR\x05round\x12.\n" +
+	"\areplies\x18\n" +
+	" \x03(\v2\x14.heddle.record.ReplyR\areplies\x12A\n" +
+	"\x0etroubled_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rtroubledSince\"a\n" +
+	"\x05Cause\x12\x18\n" +
+	"\areviews\x18\x01 \x03(\tR\areviews\x12\x1d\n" +
+	"\n" +
+	"red_commit\x18\x02 \x01(\tR\tredCommit\x12\x1f\n" +
+	"\vbase_commit\x18\x03 \x01(\tR\n" +
+	"baseCommit\"m\n" +
+	"\x05Reply\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\tR\x03run\x12\x14\n" +
+	"\x05round\x18\x04 \x01(\rR\x05round\x12\x16\n" +
+	"\x06commit\x18\x05 \x01(\tR\x06commit\"n\n" +
 	"\n" +
 	"PeerStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
 	"\x05leads\x18\x03 \x01(\bR\x05leads\x12\x14\n" +
-	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\x97\x03\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\xbc\x03\n" +
 	"\x05Table\x12\x15\n" +
 	"\x11TABLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2049,7 +2471,9 @@ const file_record_record_proto_rawDesc = "" +
 	"\vTABLE_FACTS\x10\x11\x12\x11\n" +
 	"\rTABLE_UPLOADS\x10\x12\x12\x0f\n" +
 	"\vTABLE_PACKS\x10\x13\x12\x11\n" +
-	"\rTABLE_NOTICES\x10\x14BAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
+	"\rTABLE_NOTICES\x10\x14\x12\x12\n" +
+	"\x0eTABLE_TRIGGERS\x10\x15\x12\x0f\n" +
+	"\vTABLE_PULLS\x10\x16BAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
 
 var (
 	file_record_record_proto_rawDescOnce sync.Once
@@ -2064,7 +2488,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -2087,69 +2511,84 @@ var file_record_record_proto_goTypes = []any{
 	(*BlobHome)(nil),              // 18: heddle.record.BlobHome
 	(*Pack)(nil),                  // 19: heddle.record.Pack
 	(*Notice)(nil),                // 20: heddle.record.Notice
-	(*PeerStatus)(nil),            // 21: heddle.record.PeerStatus
-	nil,                           // 22: heddle.record.Attempt.InlineEntry
-	nil,                           // 23: heddle.record.Member.LabelsEntry
-	nil,                           // 24: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 25: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 27: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 28: heddle.v1.Usage
-	(*v1.Task)(nil),               // 29: heddle.v1.Task
-	(v1.WaitKind)(0),              // 30: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 31: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 32: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 33: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 34: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 35: heddle.v1.Hello
-	(*v1.Token)(nil),              // 36: heddle.v1.Token
-	(v1.CallerKind)(0),            // 37: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 38: heddle.v1.Landing
+	(*Trigger)(nil),               // 21: heddle.record.Trigger
+	(*Pull)(nil),                  // 22: heddle.record.Pull
+	(*Cause)(nil),                 // 23: heddle.record.Cause
+	(*Reply)(nil),                 // 24: heddle.record.Reply
+	(*PeerStatus)(nil),            // 25: heddle.record.PeerStatus
+	nil,                           // 26: heddle.record.Attempt.InlineEntry
+	nil,                           // 27: heddle.record.Member.LabelsEntry
+	nil,                           // 28: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 29: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 31: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 32: heddle.v1.Usage
+	(*v1.Task)(nil),               // 33: heddle.v1.Task
+	(v1.WaitKind)(0),              // 34: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 35: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 36: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 37: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 38: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 39: heddle.v1.Hello
+	(*v1.Token)(nil),              // 40: heddle.v1.Token
+	(v1.CallerKind)(0),            // 41: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 42: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 43: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 44: heddle.v1.PullRequest
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	25, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	26, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	27, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	28, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	29, // 6: heddle.record.Task.status:type_name -> heddle.v1.Task
+	29, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	30, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	31, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	32, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	33, // 6: heddle.record.Task.status:type_name -> heddle.v1.Task
 	9,  // 7: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	8,  // 8: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	26, // 9: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	30, // 10: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	26, // 11: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	30, // 9: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	34, // 10: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	30, // 11: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	7,  // 12: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	26, // 13: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	30, // 13: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	5,  // 14: heddle.record.Task.success:type_name -> heddle.record.Success
 	6,  // 15: heddle.record.Task.check:type_name -> heddle.record.Check
-	31, // 16: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	35, // 16: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
 	5,  // 17: heddle.record.Success.original:type_name -> heddle.record.Success
-	32, // 18: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	33, // 19: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	26, // 20: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	32, // 21: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	22, // 22: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	34, // 23: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	35, // 24: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	26, // 25: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	36, // 26: heddle.record.Token.status:type_name -> heddle.v1.Token
-	37, // 27: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	23, // 28: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	26, // 29: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 30: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 31: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	38, // 32: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	26, // 33: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	26, // 34: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 35: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	25, // 36: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	4,  // 37: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	36, // 18: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	37, // 19: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	30, // 20: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	36, // 21: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	26, // 22: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	38, // 23: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	39, // 24: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	30, // 25: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	40, // 26: heddle.record.Token.status:type_name -> heddle.v1.Token
+	41, // 27: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	27, // 28: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	30, // 29: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	30, // 30: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 31: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	42, // 32: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	30, // 33: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	30, // 34: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 35: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	29, // 36: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	43, // 37: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	44, // 38: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	43, // 39: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	44, // 40: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	30, // 41: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	23, // 42: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	24, // 43: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	24, // 44: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	30, // 45: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	4,  // 46: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -2164,7 +2603,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
