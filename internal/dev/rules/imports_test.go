@@ -99,6 +99,7 @@ func TestWhatTheLayersAloneWouldAllow(t *testing.T) {
 		"./internal/agent/prompt":          inputOutput,
 		"./controlplane/internal/ledger":   inputOutput,
 		"./controlplane/internal/schedule": inputOutput,
+		"./controlplane/internal/upkeep":   inputOutput,
 		"./controlplane":                   {"os/exec", "./internal/agent", "./runner"},
 		"./runner":                         {"./controlplane", bbolt},
 		"./client":                         {"./controlplane", bbolt},
@@ -129,16 +130,18 @@ func TestEveryPackageHasADocComment(t *testing.T) {
 // What is exported here has to keep working, so it is added to on purpose.
 func TestPublicAPI(t *testing.T) {
 	for dir, want := range map[string]string{
-		"client": `Applied ApplyOptions Ask Client Client.Apply Client.Approve Client.ApproveRound Client.Cancel
-			Client.CancelTask Client.Check Client.Close Client.Diff Client.FinishTask Client.InPlaceTasks
+		"client": `Applied ApplyOptions Ask Client Client.AddTrigger Client.Apply Client.Approve Client.ApproveRound Client.Cancel
+			Client.CancelTask Client.Check Client.Close Client.Diff Client.FinishTask Client.FireTrigger
+			Client.InPlaceTasks Client.PauseTrigger Client.PullRequests
 			Client.ReadOutput Client.ReadReceipt Client.Reject Client.RejectRound Client.ReleaseTask
-			Client.Report Client.Retry Client.Runs Client.Status Client.Submit Client.TakeTask Client.Wait
+			Client.RemoveTrigger Client.Report Client.ResumeTrigger Client.Retry
+			Client.Runs Client.Status Client.Submit Client.TakeTask Client.Triggers Client.Wait
 			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
 			ErrDenied ErrInvalid ErrNeedsYou ErrNotFound ErrNotYet ErrUnreachable Fault Fault.String
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
 			Reason ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
 			TakeOptions TakenTask Turn Work`,
-		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter ErrArchive ErrConfig Open RecoverCluster Restore
+		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter DefaultPoll ErrArchive ErrConfig Open RecoverCluster Restore
 			Server Server.Addresses Server.Close Server.Serve`,
 		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run TrySandbox`,
 	} {

@@ -173,6 +173,7 @@ and HEDDLE_TOKEN stands in for a login.`,
 		a.runsCommand(), a.statusCommand(), a.eventsCommand(), a.logsCommand(), a.answerCommand(), a.auditCommand(),
 		a.reportCommand(), a.uiCommand())
 	group("Take its results:", a.diffCommand(), a.applyCommand(), a.artifactsCommand(), a.checkoutCommand())
+	group("Run by itself:", a.triggerCommand())
 	group("Teach agents:", a.skillCommand())
 	group("Choose models:", a.setupCommand(), a.producerCommand())
 	group("Operate a fleet:",

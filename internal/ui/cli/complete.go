@@ -19,6 +19,7 @@ import (
 	"github.com/heddle-run/heddle/internal/user/library"
 	"github.com/heddle-run/heddle/internal/user/producer"
 	"github.com/heddle-run/heddle/internal/user/runs"
+	"github.com/heddle-run/heddle/internal/user/triggers"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -98,6 +99,10 @@ func namedBy(cmd *cobra.Command) string {
 	switch cmd.Name() {
 	case "new", "create":
 		return ""
+	case "add":
+		if cmd.Parent().Name() == "trigger" {
+			return ""
+		}
 	case "key":
 		return "KEY"
 	case "drain", "undrain", "revoke":
@@ -174,6 +179,7 @@ func (a *app) lookUp(r request, word string) []offer {
 	ask := map[string]func(context.Context, *caller.Conn) []offer{
 		"RUN": r.runs, "TASK": r.tasks, "LEASE": leases, "RUNNER": runnerNames, "CLAIM": quarantinedClaims,
 		"PRODUCER": producerNames, "MODEL": models, "KEY": keyNames, "SKILL": librarySkills,
+		"TRIGGER": triggerNames,
 	}[word]
 	if ask == nil {
 		return nil
@@ -297,6 +303,11 @@ func models(ctx context.Context, conn *caller.Conn) []offer {
 func keyNames(ctx context.Context, conn *caller.Conn) []offer {
 	producers, _ := producer.List(ctx, conn)
 	return offersOf(producers, func(p *heddlev1.Producer) offer { return offer{p.GetKeyEnv(), "for " + p.GetName()} })
+}
+
+func triggerNames(ctx context.Context, conn *caller.Conn) []offer {
+	all, _ := triggers.List(ctx, conn)
+	return offersOf(all, func(t *heddlev1.Trigger) offer { return offer{t.GetSpec().GetName(), occasion(t.GetSpec())} })
 }
 
 func librarySkills(ctx context.Context, conn *caller.Conn) []offer {

@@ -41,7 +41,8 @@ func (a *app) revokeCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "revoke NAME", Short: "Shut a runner or a person out, at once",
 		Long: `Shut a member out, by its name or its id. Its open streams are cut, and a runner's
-attempts are lost. A person's runs go on until somebody cancels them.`,
+attempts are lost. A person's runs go on until somebody cancels them, but their
+triggers, and the upkeep of their pull requests, stop.`,
 		Example: "  heddle revoke build-7\n  heddle revoke alice --all",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
 		members, err := access.RevokeMember(ctx, conn, args[0], all)

@@ -57,6 +57,8 @@ func (a *app) controllerCommand() *cobra.Command {
 	config.Retention = defaultRetention
 	listen := word(":7480")
 	lostAfter := period(controlplane.DefaultLostAfter)
+	config.Poll = controlplane.DefaultPoll
+	webhookFormat := oneOf{words: []string{"json", "chat"}}
 	cmd := a.command(&cobra.Command{
 		Use:   "controller",
 		Short: "Serve runners and clients",
@@ -69,6 +71,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		config.CertificateLifetime = time.Duration(certLifetime)
 		config.Listen = string(listen)
 		config.LostAfter = time.Duration(lostAfter)
+		config.WebhookFormat = webhookFormat.String()
 		config.Logger = log.logger("controller", a.err)
 		if config.JoinToken, err = join.token(); err != nil {
 			return err
@@ -90,13 +93,16 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 	cmd.Flags().StringVar(&config.Name, "name", "", "the node's `NAME` in a cluster (default: the host's)")
 	cmd.Flags().StringVar(&config.Metrics, "metrics", "",
 		"an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
-	cmd.Flags().StringVar(&config.Webhook, "webhook", "", "a `URL` to post to when a run ends or an approval waits")
+	cmd.Flags().StringVar(&config.Webhook, "webhook", "",
+		"a `URL` to post to when a run ends, an approval waits or a trigger has a problem")
+	cmd.Flags().Var(&webhookFormat, "webhook-format", "post the whole event, or for a chat service only its text")
 	cmd.Flags().StringVar(&config.WebhookSecret, "webhook-secret", "",
 		"the `SECRET` that signs those posts (default: one in the controller's folder)")
 	cmd.Flags().Var(&certLifetime, "cert-lifetime",
 		"how long a member's certificate lasts; it is renewed when half of that has passed")
 	cmd.Flags().Var((*age)(&config.Retention), "retention", "how long a finished run is kept; 0 is for ever")
 	cmd.Flags().Var(&lostAfter, "lost-after", "how long a runner may be silent before its attempts are lost")
+	cmd.Flags().Var((*period)(&config.Poll), "poll", "how often a runner looks at a forge for labels and pull requests")
 	return cmd
 }
 

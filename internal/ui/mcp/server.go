@@ -76,6 +76,7 @@ func Serve(ctx context.Context, options caller.Options, limits Limits) error {
 	s.addRunTools()
 	s.addResultTools()
 	s.addTaskTools()
+	s.addTriggerTools()
 	s.addSkillTools(skillDir)
 	if err := s.sdk.Run(ctx, stdio()); ctx.Err() == nil {
 		return err

@@ -92,6 +92,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"check_plan: path plan profile vars workspace",
 		"drop_skill: name",
 		"finish_task: answer lease model release verdict",
+		"list_triggers: ",
 		"load_skill: file name",
 		"retry_run: fresh in_place path plan profile run tasks vars",
 		"run_diff: offset run stat task",
