@@ -23,6 +23,14 @@ type Submission struct {
 	MaxParallel int
 	// Workspace overrides the plan's workspace path.
 	Workspace string
+	// Repo replaces the plan's workspace with a repository that a runner fetches.
+	Repo string
+	// Ref overrides the plan's: a branch, tag or commit of that repository, or else of the
+	// workspace's own, in place of its working tree.
+	Ref string
+	// Push overrides deliver.branch, and PullRequest, unless it is unspecified, deliver.pull_request.
+	Push        string
+	PullRequest heddlev1.PullRequestMode
 	// Profile overrides the plan's routing profile. It is "FILE" or "FILE#KEY",
 	// from the working directory.
 	Profile string
@@ -45,8 +53,16 @@ type Submission struct {
 }
 
 func (s Submission) request() submit.Request {
+	var pullRequest *heddlev1.PullRequestMode
+	if s.PullRequest != heddlev1.PullRequestMode_PULL_REQUEST_MODE_UNSPECIFIED {
+		pullRequest = &s.PullRequest
+	}
 	return submit.Request{
 		Source: submit.Source{
+			Repo:        s.Repo,
+			Ref:         s.Ref,
+			Push:        s.Push,
+			PullRequest: pullRequest,
 			File:        s.File,
 			Data:        s.Plan,
 			Vars:        s.Vars,
@@ -86,14 +102,30 @@ func (c *Client) Submit(ctx context.Context, s Submission) (Submitted, error) {
 // succeeded, apart from the tasks in redo and what depends on them. If s has
 // neither File nor Plan, the plan stays the same. The workspace always does.
 func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...string) (Submitted, error) {
-	earlier, err := runs.Get(ctx, c.conn, run)
-	if err != nil {
-		return Submitted{}, err
-	}
 	request := s.request()
-	request.RetryOf = earlier
 	request.Redo = redo
 	request.Fresh = s.Fresh
+	return c.goOn(ctx, run, request)
+}
+
+// Rebase starts a new run that brings the work of one that has ended onto its workspace as
+// that is now. It keeps each change whose paths are untouched, and runs the checks again.
+func (c *Client) Rebase(ctx context.Context, run string, s Submission) (Submitted, error) {
+	request := s.request()
+	request.Rebase = true
+	return c.goOn(ctx, run, request)
+}
+
+// Revise starts a new run in which agents go on from the work of one that has ended, with an
+// instruction. Without tasks they are all that changed something.
+func (c *Client) Revise(ctx context.Context, run, comment string, tasks ...string) (Submitted, error) {
+	return c.goOn(ctx, run, submit.Request{Revision: &heddlev1.Revision{Tasks: tasks, Comment: comment}})
+}
+
+func (c *Client) goOn(ctx context.Context, run string, request submit.Request) (_ Submitted, err error) {
+	if request.RetryOf, err = runs.Get(ctx, c.conn, run); err != nil {
+		return Submitted{}, err
+	}
 	submitted, err := submit.Start(ctx, c.conn, request)
 	return Submitted(submitted), withFaults(err)
 }

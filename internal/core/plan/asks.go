@@ -22,6 +22,9 @@ const (
 	AskWrites = "writes"
 	// AskDirect has the folder of a direct workspace as its value.
 	AskDirect = "direct"
+	// AskRepo and AskDeliver have a repository's URL as their value. They are for RepoAsks alone.
+	AskRepo    = "repo"
+	AskDeliver = "deliver"
 )
 
 // Ask is one thing that a task may do beyond the default. What only narrows the
@@ -109,6 +112,18 @@ func AskedBy(p *heddlev1.Plan) (all []Asked) {
 			}
 			all[i].Tasks = append(all[i].Tasks, task.GetId())
 		}
+	}
+	return all
+}
+
+// RepoAsks lists what a plan has a runner do with its git credentials. No task does that, so
+// no sandbox refuses it.
+func RepoAsks(p *heddlev1.Plan) (all []Asked) {
+	if url := p.GetWorkspace().GetRepo(); url != "" {
+		all = append(all, Asked{Ask: Ask{Key: AskRepo, Value: url}})
+	}
+	if d := p.GetDeliver(); d != nil {
+		all = append(all, Asked{Ask: Ask{Key: AskDeliver, Value: d.GetRepo()}})
 	}
 	return all
 }

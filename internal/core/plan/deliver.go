@@ -50,7 +50,7 @@ func (c *compiler) readDeliver() {
 	}
 	r := &reader{compiler: c, section: c.deliver, owner: "deliver", task: noTask}
 	d := &heddlev1.Delivery{
-		Branch: cmp.Or(c.opts.Push, r.text("branch"), defaultBranch(c.plan.GetName())),
+		Branch: cmp.Or(c.opts.Push, r.text("branch"), DefaultBranch(c.plan.GetName())),
 		Repo:   c.fetch.GetRepo(),
 		Base:   strings.TrimPrefix(c.fetch.GetRef(), "refs/heads/"),
 	}
@@ -67,7 +67,8 @@ func (c *compiler) readDeliver() {
 	c.plan.Deliver = d
 }
 
-func defaultBranch(planName string) string {
+// DefaultBranch is the one that a plan delivers to if it names none.
+func DefaultBranch(planName string) string {
 	parts := strings.FieldsFunc(strings.ToLower(planName), func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
 	})

@@ -54,6 +54,9 @@ func FetchOf(p *heddlev1.Plan) *heddlev1.Fetch {
 	return p.GetTasks()[0].GetFetch()
 }
 
+// Place names a workspace for a reader: by its repository, or else its path.
+func Place(w *heddlev1.Workspace) string { return cmp.Or(w.GetRepo(), w.GetPath()) }
+
 // RepoOf returns the repository that a task needs a grant for, if any.
 func RepoOf(task *heddlev1.TaskSpec) string {
 	return cmp.Or(task.GetFetch().GetRepo(), task.GetDeliver().GetRepo())
@@ -93,7 +96,11 @@ func addFetch(p *heddlev1.Plan, fetch *heddlev1.Fetch) {
 func (c *compiler) readRepo(r *reader, w *heddlev1.Workspace) scope.Readlink {
 	c.fetch = &heddlev1.Fetch{Repo: w.GetRepo(), Ref: w.GetRef()}
 	if declared := w.GetPath(); declared != "" {
-		c.fetch.Folder = path.Join(c.opts.Folder, declared)
+		// A plan that names its repository may be kept anywhere.
+		c.fetch.Folder = path.Clean(declared)
+		if c.workspace.own("repo") == nil {
+			c.fetch.Folder = path.Join(c.opts.Folder, declared)
+		}
 		if path.IsAbs(declared) || c.fetch.GetFolder() == ".." || strings.HasPrefix(c.fetch.GetFolder(), "../") {
 			r.fault(r.lineOf("path", ""), "path", errors.New("must lie inside the repository"))
 			c.fetch.Folder = ""

@@ -106,6 +106,31 @@ func DescribeFinalCheck(check *heddlev1.FinalCheck) string {
 	return "final check of gate " + check.GetOf()
 }
 
+// DescribeDelivery says where a run's change has gone, or is empty.
+func DescribeDelivery(run *heddlev1.Run) string {
+	switch d := run.GetDelivered(); {
+	case d == nil:
+		return ""
+	case d.GetCommit() == "":
+		return "nothing, since the run changed nothing"
+	case d.GetUrl() != "":
+		return fmt.Sprintf("%s, from the branch %s", d.GetUrl(), d.GetBranch())
+	default:
+		return fmt.Sprintf("the branch %s of %s, at %.12s", d.GetBranch(), d.GetRepo(), d.GetCommit())
+	}
+}
+
+// Continues says how a run goes on from the one in its retry_of, as a verb.
+func Continues(run *heddlev1.Run) string {
+	switch {
+	case run.GetRebase():
+		return "rebases"
+	case run.GetRevision() != nil:
+		return "revises"
+	}
+	return "retries"
+}
+
 // DescribeSample lists some paths, and counts the rest.
 func DescribeSample(sample *heddlev1.PathSample) string {
 	const shown = 8
@@ -127,10 +152,11 @@ func Build(s Sources) *Report {
 		Reason:      run.GetReason(),
 		Objective:   s.Plan.GetObjective(),
 		Owner:       run.GetOwner(),
-		Workspace:   run.GetWorkspace().GetPath(),
+		Workspace:   plan.Place(run.GetWorkspace()),
 		Mode:        enum(run.GetWorkspace().GetMode()),
 		Profile:     run.GetProfile(),
 		RetryOf:     run.GetRetryOf(),
+		Delivered:   DescribeDelivery(run),
 		SubmittedAt: run.GetSubmittedAt().AsTime(),
 		AsOf:        s.Now.UTC(),
 		Usage:       UsageOf(run.GetUsage()),

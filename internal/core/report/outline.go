@@ -102,6 +102,7 @@ func (r *Report) outline() outline {
 		{"Time", plain.Duration(r.AsOf.Sub(r.SubmittedAt))},
 		{"Tasks", r.tally()},
 		{"Workspace", r.Workspace},
+		{"Delivered", r.Delivered},
 		{"Profile", r.Profile},
 		{"Usage", r.Usage.text()},
 		{"With the runs that it retries", cmp.Or(r.WholeUsage, &Usage{}).text()},

@@ -25,6 +25,8 @@ type Report struct {
 	Profile     string                       `json:"profile"`
 	RetryOf     string                       `json:"retry_of"`
 	SubmittedAt time.Time                    `json:"submitted_at"`
+	// Delivered says where the change was pushed, if it was.
+	Delivered string `json:"delivered,omitempty"`
 	// AsOf is when the run ended, or else when the report was made.
 	AsOf  time.Time `json:"as_of"`
 	Usage Usage     `json:"usage"`

@@ -14,7 +14,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // The flag types here refuse a bad value while the command line is parsed, so
@@ -177,4 +179,16 @@ func (o *oneOf) Set(text string) error {
 		return errors.New("must be one of " + strings.Join(o.words, ", "))
 	}
 	return nil
+}
+
+// pullRequestFlag is nil until it is given, since "none" overrides a plan too.
+type pullRequestFlag struct{ mode *heddlev1.PullRequestMode }
+
+func (f *pullRequestFlag) Type() string   { return "draft|ready|none" }
+func (f *pullRequestFlag) String() string { return "" }
+
+func (f *pullRequestFlag) Set(text string) error {
+	mode, err := plan.ParsePullRequest(text)
+	f.mode = &mode
+	return err
 }

@@ -175,10 +175,10 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 		retry = append(retry, "--apply")
 	}
 	add(!succeeded, retry...)
-	add(!succeeded && changed, partial...)
+	add(!runs.Passed(run) && changed, partial...)
 	add(succeeded && answered != "", "answer", id, answered)
-	add(succeeded && changed, "diff", id)
-	add(succeeded && changed, "apply", id)
+	add(runs.Passed(run) && changed, "diff", id)
+	add(runs.Passed(run) && changed && run.GetDelivered() == nil, "apply", id)
 	add(hasFiles, "artifacts", id, "-o", "artifacts")
 	add(len(steps) == 0, "logs", id)
 	return steps

@@ -126,6 +126,9 @@ func (a *app) apply(
 		if _, ok := project.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
 			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
 		}
+		if len(conflict.Ignored) == 0 && run.GetWorkspace().GetRepo() == "" {
+			err = fmt.Errorf("%w\nOr have the tasks redo their part on your files: `%s`", err, a.hint("rebase", run.GetId(), "--apply"))
+		}
 	}
 	if _, moved := errors.AsType[*change.MovedError](err); moved {
 		err = fmt.Errorf("%w\nCheck out where the change belongs, and go on with `%s`", err, a.hint("apply", run.GetId()))

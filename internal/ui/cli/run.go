@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,8 @@ type planFlags struct {
 	workspace   word
 	profile     word
 	routing     choice[heddlev1.RoutingMode]
+	ref, push   word
+	pullRequest pullRequestFlag
 }
 
 func (f *planFlags) add(cmd *cobra.Command) {
@@ -35,6 +38,12 @@ func (f *planFlags) add(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.routing, "routing", "the routing mode, in place of the plan's")
 }
 
+func (f *planFlags) addDelivery(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.push, "push", "once the run has passed, have a runner push its change to this `BRANCH`")
+	cmd.Flags().Var(&f.pullRequest, "pull-request", "push, and open or update a pull request")
+	cmd.Flags().Lookup("pull-request").NoOptDefVal = "draft"
+}
+
 func (f *planFlags) addWorkspace(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.workspace, "workspace", "the `DIR` to work on, in place of the plan's")
 }
@@ -43,13 +52,14 @@ func (f *planFlags) source(file string) submit.Source {
 	return submit.Source{
 		File: file, Vars: f.vars.values, MaxParallel: int(f.maxParallel), Workspace: string(f.workspace),
 		Profile: string(f.profile), Routing: f.routing.value,
+		Ref: string(f.ref), Push: string(f.push), PullRequest: f.pullRequest.mode,
 	}
 }
 
 const sandboxUsage = "how this machine confines tasks, without a deployed controller: " +
 	"on (default), strict, which refuses a plan that asks for more, or off [$" + submit.SandboxVariable + "]"
 
-// submitFlags say how run and retry submit, and what they do afterwards.
+// submitFlags say how run, retry, rebase and revise submit, and what they do afterwards.
 type submitFlags struct {
 	planFlags
 	detach, apply bool
@@ -62,6 +72,12 @@ type submitFlags struct {
 
 func (f *submitFlags) add(cmd *cobra.Command) {
 	f.planFlags.add(cmd)
+	f.addDelivery(cmd)
+	f.addFollowing(cmd)
+}
+
+// addFollowing adds those that leave the plan as it is.
+func (f *submitFlags) addFollowing(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print only the run's id, and leave it running")
 	flags.BoolVar(&f.apply, "apply", false, "if the run succeeds, bring its change into the working tree")
@@ -123,6 +139,7 @@ func (f promptFlags) fill(source *submit.Source) (err error) {
 func (a *app) runCommand() *cobra.Command {
 	var flags submitFlags
 	var prompt promptFlags
+	var repos []string
 	cmd := a.showing(&cobra.Command{
 		Use:   "run [PLAN]",
 		Short: "Submit a plan and follow it",
@@ -134,7 +151,9 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		Example: `  heddle run
   heddle run plan.yaml --var version=1.4 --apply
   heddle run --detach
-  heddle run --prompt "Fix the flaky test" --tool opencode --branch fix-flake`,
+  heddle run --prompt "Fix the flaky test" --tool opencode --branch fix-flake
+  heddle run --ref HEAD --push heddle/tidy --pull-request
+  heddle run upgrade.yaml --repo git@example.com:team/shop.git --repo git@example.com:team/blog.git`,
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
 		request, err := flags.request(args[0])
 		if err != nil {
@@ -143,7 +162,7 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		if err := prompt.fill(&request.Source); err != nil {
 			return err
 		}
-		err = a.submit(ctx, conn, request, flags.detach)
+		err = a.submitToEach(ctx, conn, request, repos, flags.detach)
 		if faults, ok := errors.AsType[plan.Faults](err); ok && prompt.prompt != "" {
 			for i := range faults {
 				if faults[i].File == request.File {
@@ -155,6 +174,9 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 	}))
 	flags.add(cmd)
 	flags.addWorkspace(cmd)
+	cmd.Flags().StringArrayVar(&repos, "repo", nil,
+		"work on the repository at this `URL`, which a runner fetches (repeatable, for a run each)")
+	cmd.Flags().Var(&flags.ref, "ref", "work on this branch, tag or commit `REF`, and not on the working tree")
 	cmd.Flags().Var(&prompt.prompt, "prompt",
 		"run one task, named agent, that may write the whole workspace, with no plan file")
 	cmd.Flags().Var(&prompt.tool, "tool", "the `NAME` of the agent tool for --prompt (default: a producer from the roster)")
@@ -162,40 +184,50 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 	return cmd
 }
 
-func (a *app) retryCommand() *cobra.Command {
-	var flags submitFlags
-	var file word
-	var fresh bool
-	cmd := a.showing(&cobra.Command{
-		Use:   "retry RUN [TASK...]",
-		Short: "Follow a new run that keeps what succeeded",
-		Long: `Follow a new run that keeps what succeeded, apart from the tasks named and what
-depends on them. It starts from the same snapshot, so it does not see your later
-edits. With --plan, a task that was changed runs again too. --var, --profile and
---routing need --plan.`,
-		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
-	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
-		request, err := flags.request(string(file))
+// submitToEach starts a run for each repository, and then follows them one after another.
+func (a *app) submitToEach(ctx context.Context, conn *caller.Conn, request submit.Request, repos []string, detach bool) error {
+	if len(repos) == 0 {
+		return a.submit(ctx, conn, request, detach)
+	}
+	requests, err := request.ForEach(repos)
+	if err != nil {
+		return err
+	}
+	var started []*heddlev1.Run
+	var refused error
+	for _, request := range requests {
+		run, err := a.start(ctx, conn, request)
 		if err != nil {
-			return err
+			refused = err
+			break
 		}
-		request.RetryOf = earlier
-		request.Redo = redo
-		request.Fresh = fresh
-		return a.submit(ctx, conn, request, flags.detach)
-	}))
-	flags.add(cmd)
-	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
-	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without the changes of their failed attempts")
-	return cmd
+		started = append(started, run)
+	}
+	if refused != nil && len(started) > 0 {
+		a.err.Say("Nothing was started for %s or any after it: %s", requests[len(started)].Repo, a.explain(refused))
+		refused = exitFailed
+	}
+	var worst error
+	for _, run := range started {
+		worst = cmp.Or(worst, a.afterStart(ctx, conn, run, request.Destination, detach))
+	}
+	return cmp.Or(worst, refused)
 }
 
-// submit is the rest of run and retry, once their flags are read.
+// submit is the rest of a command that starts a run, once its flags are read.
 func (a *app) submit(ctx context.Context, conn *caller.Conn, request submit.Request, detach bool) error {
+	run, err := a.start(ctx, conn, request)
+	if err != nil {
+		return err
+	}
+	return a.afterStart(ctx, conn, run, request.Destination, detach)
+}
+
+func (a *app) start(ctx context.Context, conn *caller.Conn, request submit.Request) (*heddlev1.Run, error) {
 	request.Attended = a.personPresent()
 	submitted, err := submit.Start(ctx, conn, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	run := submitted.Run
 	if submitted.Repeated {
@@ -218,8 +250,15 @@ func (a *app) submit(ctx context.Context, conn *caller.Conn, request submit.Requ
 	if request.Slots > 0 && !conn.Laptop() {
 		a.err.Say("warning: --slots has no effect, since this controller's runners have their own; use --max-parallel")
 	}
+	if url := run.GetWorkspace().GetRepo(); url != "" {
+		a.err.Say("It works on %s.", url)
+	}
+	return run, nil
+}
+
+func (a *app) afterStart(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to *change.Destination, detach bool) error {
 	if detach && ctx.Err() == nil {
 		return sayJSON(a, show.Proto{Message: run}, func() { a.out.Say("%s", run.GetId()) })
 	}
-	return a.followOwn(ctx, conn, run, request.Destination)
+	return a.followOwn(ctx, conn, run, to)
 }

@@ -36,6 +36,7 @@ var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 	errcode.SubmissionUncertain: "run_status of run {run} will tell",
 	errcode.PlanNotFound:        "name another, or give its text as `plan`",
 	errcode.SandboxStrict:       "do without that, since the user has chosen so",
+	errcode.UncommittedEdits:    "give the plan workspace: {ref: HEAD} to run on the last commit, or ask the user to commit",
 	errcode.TaskNotFound:        "run_status lists them",
 	errcode.TaskStillRunning:    "see its output with task_logs",
 	errcode.AttemptNotFound:     "run_status lists its attempts",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -89,6 +90,12 @@ type retryInput struct {
 	Fresh bool `json:"fresh,omitempty" jsonschema:"Start the agents without the changes of their failed attempts."`
 }
 
+type reviseInput struct {
+	runInput
+	Comment string   `json:"comment" jsonschema:"What the agents are to change."`
+	Tasks   []string `json:"tasks,omitempty" jsonschema:"The agents that go on. The default is all that changed something."`
+}
+
 type submitted struct {
 	Run       string   `json:"run"`
 	Workspace string   `json:"workspace"`
@@ -105,6 +112,10 @@ func (s *server) addPlanTools() {
 		"Then call wait_run.\n\n"+planFormat, s.submitRun)
 	add(s, "retry_run", mutating, "Start a new run from the same files as one that has ended, "+
 		"keeping what succeeded. Give a corrected plan to change what failed. Returns the new run's id.", s.retryRun)
+	add(s, "rebase_run", mutating, "Start a new run that brings the work of one that has ended onto the files as "+
+		"they are now. Use it when apply_run reports a conflict.", s.rebaseRun)
+	add(s, "revise_run", mutating, "Start a new run in which the agents of one that has ended go on with an "+
+		"instruction, and its gates run again.", s.reviseRun)
 }
 
 func (s *server) checkPlan(ctx context.Context, c call, in checkInput) (*checked, error) {
@@ -125,7 +136,7 @@ func (s *server) checkPlan(ctx context.Context, c call, in checkInput) (*checked
 	}
 	return &checked{
 		Valid:     true,
-		Workspace: forecast.Plan.GetWorkspace().GetPath(),
+		Workspace: plan.Place(forecast.Plan.GetWorkspace()),
 		Batches:   some(lines),
 		InPlace:   some(forecast.InPlace),
 		Asks:      some(submit.DescribeAsks(forecast.Asks)),
@@ -154,6 +165,23 @@ func (s *server) retryRun(ctx context.Context, c call, in retryInput) (*submitte
 	return s.start(ctx, c, in.inPlaceInput, request)
 }
 
+func (s *server) rebaseRun(ctx context.Context, c call, in runInput) (*submitted, error) {
+	earlier, err := in.find(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return s.start(ctx, c, inPlaceInput{}, submit.Request{RetryOf: earlier, Rebase: true})
+}
+
+func (s *server) reviseRun(ctx context.Context, c call, in reviseInput) (*submitted, error) {
+	earlier, err := in.find(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	revision := &heddlev1.Revision{Tasks: in.Tasks, Comment: in.Comment}
+	return s.start(ctx, c, inPlaceInput{}, submit.Request{RetryOf: earlier, Revision: revision})
+}
+
 func (s *server) start(ctx context.Context, c call, in inPlaceInput, request submit.Request) (*submitted, error) {
 	request.Sandbox = s.sandbox
 	request.Allowance = s.allowance
@@ -170,7 +198,7 @@ func (s *server) start(ctx context.Context, c call, in inPlaceInput, request sub
 	}
 	out := &submitted{
 		Run:       sent.Run.GetId(),
-		Workspace: sent.Run.GetWorkspace().GetPath(),
+		Workspace: plan.Place(sent.Run.GetWorkspace()),
 		Tasks:     sent.Run.GetCounts().GetTotal(),
 		Warnings:  some(sent.Warnings),
 		Next:      "Call wait_run.",

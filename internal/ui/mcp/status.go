@@ -26,10 +26,11 @@ const (
 )
 
 type status struct {
-	Run    string `json:"run"`
-	Name   string `json:"name"`
-	State  string `json:"state"`
-	Reason string `json:"reason,omitempty"`
+	Run       string `json:"run"`
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	Reason    string `json:"reason,omitempty"`
+	Delivered string `json:"delivered,omitempty"`
 	// Counts are by the tasks' states.
 	Counts       map[string]int `json:"counts"`
 	Usage        string         `json:"usage,omitempty"`
@@ -93,6 +94,8 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 		State:  words.Of(run.GetState()),
 		Reason: head(run.GetReason(), maxReason),
 		Counts: map[string]int{},
+
+		Delivered: head(report.DescribeDelivery(run), maxReason),
 	}
 	for _, task := range run.GetTasks() {
 		out.Counts[words.Of(task.GetState())]++
@@ -220,6 +223,8 @@ func nextStep(run *heddlev1.Run, own []ownTask) string {
 			"give retry_run the task to do again on top of the others."
 	case !runs.Succeeded(run):
 		return "See why with task_logs. retry_run keeps what succeeded."
+	case run.GetDelivered().GetCommit() != "":
+		return "The change has been pushed. Tell the user where; revise_run would add to it."
 	case run.GetHead() > 0:
 		return "The project's files are unchanged so far. See the change with run_diff, and bring it in with apply_run."
 	}

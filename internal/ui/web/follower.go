@@ -102,7 +102,7 @@ func (f *follower) refreshRun() error {
 	if err != nil {
 		return err
 	}
-	if f.run == nil || run.GetAdded() != f.run.GetAdded() {
+	if f.run == nil || run.GetAdded() != f.run.GetAdded() || run.GetPlanSha256() != f.run.GetPlanSha256() {
 		if f.indexed, err = f.planIndexOf(f.out.ctx, run); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/user/caller"
 )
@@ -17,6 +18,7 @@ const grantAll = "all"
 
 var grantKeys = []string{
 	plan.AskRead, plan.AskWrite, plan.AskPorts, plan.AskSecrets, plan.AskWrites, plan.AskDirect, plan.AskOff,
+	plan.AskRepo, plan.AskDeliver,
 }
 
 // Allowance is what the user lets an agent's plans ask for, beyond the default sandbox.
@@ -64,6 +66,8 @@ func (a *Allowance) covers(ask plan.Ask, laptop bool) bool {
 			return false
 		case grant.Value == "":
 			return true
+		case ask.Key == plan.AskRepo || ask.Key == plan.AskDeliver:
+			return repo.Granted([]string{grant.Value}, ask.Value)
 		case ask.Key == plan.AskPorts || ask.Key == plan.AskSecrets || ask.Key == plan.AskOff:
 			return grant.Value == ask.Value
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -89,6 +90,10 @@ func (c *capacity) lacksRunner(task *heddlev1.TaskSpec) error {
 		if !r.GetOnline() || r.GetProblem() != "" || r.GetOnlyRun() != "" || !need.MetBy(r) {
 			continue
 		}
+		if url := plan.RepoOf(task); url != "" && !repo.Granted(r.GetRepos(), url) {
+			lack = fmt.Errorf("it needs a runner that was granted %s, and none is online", url)
+			continue
+		}
 		refusal := sandbox.Refusal(r.GetSandbox())
 		if refusal == nil {
 			return nil
@@ -129,7 +134,11 @@ func capacityWarnings(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) 
 	}
 	stuck := map[string][]string{}
 	weak := map[string][]string{}
-	for _, task := range p.GetTasks() {
+	tasks := p.GetTasks()
+	if p.GetDeliver() != nil {
+		tasks = append(slices.Clip(tasks), plan.DeliveryTask(p.GetDeliver()))
+	}
+	for _, task := range tasks {
 		if task.GetApproval() != "" || plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			continue
 		}

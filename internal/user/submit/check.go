@@ -39,6 +39,9 @@ func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, err
 	if err != nil {
 		return Forecast{}, err
 	}
+	if err := findOrigin(ctx, p); err != nil {
+		return Forecast{}, err
+	}
 	batches, turns := simulate(p)
 	return Forecast{
 		Plan:     p,

@@ -39,6 +39,13 @@ type Source struct {
 	Routing heddlev1.RoutingMode
 	// Workspace replaces the plan's path. It is relative to the working directory.
 	Workspace string
+	// Repo replaces the plan's workspace with a repository that a runner fetches.
+	Repo string
+	// Ref replaces the plan's: a branch, tag or commit of that repository, or else of the user's own.
+	Ref string
+	// Push replaces deliver.branch, and PullRequest, if set, deliver.pull_request.
+	Push        string
+	PullRequest *heddlev1.PullRequestMode
 	// retried says that Workspace is an earlier run's, and need not exist here.
 	retried bool
 }
@@ -55,6 +62,8 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 	}
 	chosen := source.Workspace != ""
 	options := plan.Options{
+		Repo: source.Repo, Ref: source.Ref, Folder: source.folderInRepository(),
+		Push: source.Push, PullRequest: source.PullRequest,
 		Vars: source.Vars, MaxParallel: source.MaxParallel, Tools: adapter.Dialects(),
 		Profile: source.Profile, Routing: source.Routing, ReadProfile: source.readProfile,
 		Workspace: func(declared string, mode heddlev1.WorkspaceMode) (string, scope.Readlink, error) {
@@ -69,7 +78,10 @@ func Compile(source Source, laptop bool) (*heddlev1.Plan, error) {
 	if err != nil {
 		return nil, caller.Invalid("%w", err)
 	}
-	if !chosen {
+	if url := compiled.GetWorkspace().GetRepo(); url != "" && source.Workspace != "" {
+		return nil, caller.Invalid("the workspace is the repository %s, so it cannot be the folder %s too",
+			url, manifest.Quote(source.Workspace))
+	} else if url == "" && !chosen {
 		compiled.Warnings = append(compiled.Warnings, warnOfStrayPlan(compiled.GetWorkspace().GetPath())...)
 	}
 	return compiled, nil
@@ -88,6 +100,19 @@ func warnOfStrayPlan(workspace string) (warnings []string) {
 		}
 	}
 	return nil
+}
+
+// folderInRepository returns where the plan's file lies in the repository that holds it, if Repo
+// stands in for that.
+func (s Source) folderInRepository() string {
+	if s.Repo == "" {
+		return ""
+	}
+	folder, _ := caller.Absolute(".", filepath.Dir(s.File)) // Without one, it is at the top.
+	folder, _ = caller.ExistingFolder(folder)
+	root, _ := project.Root(folder)
+	relative, _ := filepath.Rel(root, folder)
+	return relative
 }
 
 func readPlan(name string) ([]byte, error) {

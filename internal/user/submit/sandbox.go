@@ -47,6 +47,12 @@ func (r Request) CheckAsks(ctx context.Context, conn *caller.Conn, p *heddlev1.P
 	if err != nil {
 		return err
 	}
+	for _, ask := range plan.RepoAsks(p) {
+		if r.Allowance != nil && !r.Allowance.covers(ask.Ask, laptop) {
+			return errcode.AskNotAllowed.Wrap(
+				caller.Invalid("the plan has a runner use git's credentials, for %s", ask), grantFor(ask.Ask))
+		}
+	}
 	asked := plan.AskedBy(p)
 	switch {
 	case len(asked) == 0, laptop && r.Sandbox == sandboxOff:

@@ -16,6 +16,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -38,6 +40,12 @@ type Request struct {
 	// Source gives a File or Data.
 	RetryOf *heddlev1.Run
 	Redo    []string
+	// Rebase takes the workspace as it is now in place of that run's snapshot, and keeps
+	// the changes that still apply.
+	Rebase bool
+	// Revision, if set, keeps all of that run's work, and has agents go on from it. Its tasks
+	// may name a for_each.
+	Revision *heddlev1.Revision
 	// Fresh starts the agents of a retry without their checkpoints.
 	Fresh bool
 	// InPlace says who does the tasks whose role has no tool. It may be unspecified.
@@ -57,6 +65,28 @@ type Request struct {
 	Allowance *Allowance
 }
 
+// ForEach returns the request for each of some repositories.
+func (r Request) ForEach(repos []string) (requests []Request, _ error) {
+	seen := map[string]bool{}
+	for _, address := range repos {
+		url, err := repo.Parse(address)
+		if err != nil {
+			return nil, caller.Invalid("%w", err)
+		}
+		if seen[url.String()] {
+			return nil, caller.Invalid("the repository %s is named twice", url)
+		}
+		seen[url.String()] = true
+		one := r
+		one.Repo = address
+		if r.IdempotencyKey != "" && len(repos) > 1 {
+			one.IdempotencyKey += " " + url.String()
+		}
+		requests = append(requests, one)
+	}
+	return requests, nil
+}
+
 // Submitted is a run that the controller has accepted.
 type Submitted struct {
 	Run      *heddlev1.Run
@@ -73,6 +103,9 @@ type Submitted struct {
 func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error) {
 	p, err := r.plan(ctx, conn)
 	if err != nil {
+		return Submitted{}, err
+	}
+	if err := findOrigin(ctx, p); err != nil {
 		return Submitted{}, err
 	}
 	if r.Sandbox, err = SandboxMode(r.Sandbox); err != nil {
@@ -114,7 +147,7 @@ func (r Request) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan
 
 func (r Request) plan(ctx context.Context, conn *caller.Conn) (*heddlev1.Plan, error) {
 	if r.RetryOf != nil {
-		return retryPlan(ctx, conn, r.RetryOf, r.Source)
+		return r.retryPlan(ctx, conn)
 	}
 	laptop, err := conn.OnLaptop(ctx)
 	if err != nil {
@@ -145,12 +178,19 @@ func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
 		IdempotencyKey: r.IdempotencyKey,
 		RetryOf:        r.RetryOf.GetId(),
 		Fresh:          r.Fresh,
+		Rebase:         r.Rebase,
 	}
 	if r.Timeout != 0 {
 		request.Timeout = durationpb.New(r.Timeout)
 	}
 	for _, name := range r.Redo {
 		request.Redo = append(request.Redo, idsNamed(p, name)...)
+	}
+	if r.Revision != nil {
+		request.Revise = &heddlev1.Revision{Comment: r.Revision.GetComment()}
+		for _, name := range r.Revision.GetTasks() {
+			request.Revise.Tasks = append(request.Revise.Tasks, idsNamed(p, name)...)
+		}
 	}
 	return request
 }
@@ -167,13 +207,15 @@ func (r Request) send(
 		if err := conn.CheckVersion(); err != nil {
 			return err
 		}
-		request.PlanSha256, err = sendPlan(ctx, conn, request.GetId(), p)
+		if r.Revision == nil { // That keeps its plan.
+			request.PlanSha256, err = sendPlan(ctx, conn, request.GetId(), p)
+		}
 		return err
 	}
 	switch {
-	case r.RetryOf != nil:
+	case r.RetryOf != nil && !r.Rebase:
 		return keptSnapshotWarnings(r.RetryOf, p), begin(ctx)
-	case p.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
+	case p.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT || plan.FetchOf(p) != nil:
 		return nil, begin(ctx)
 	}
 	sender := snapshotSender{conn: conn, run: request.GetId(), plan: p, sent: sent, connect: begin}

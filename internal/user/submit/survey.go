@@ -27,7 +27,11 @@ func TakeSurvey(ctx context.Context, conn *caller.Conn, dir, planFile string) (s
 	if byDefault, _, _ := (Source{File: planFile}).workspace("", mode); byDefault != s.Root {
 		s.Declared = s.Root
 	}
-	packed, err := pack(ctx, conn, s.Root, project.PackOptions{})
+	var options project.PackOptions
+	if err := keepHomeOut(conn, s.Root, &options); err != nil {
+		return s, err
+	}
+	packed, err := pack(ctx, s.Root, options)
 	if err != nil {
 		return s, err
 	}

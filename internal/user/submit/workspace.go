@@ -33,8 +33,21 @@ type snapshotSender struct {
 
 func (s snapshotSender) send(ctx context.Context) (_ *heddlev1.Snapshot, warnings []string, _ error) {
 	options := packOptions(s.plan, s.sent.receiver)
+	dir := s.plan.GetWorkspace().GetPath()
+	if err := keepHomeOut(s.conn, dir, &options); err != nil {
+		return nil, nil, err
+	}
+	if ref := s.plan.GetWorkspace().GetRef(); ref != "" {
+		copied, remove, err := project.AtRef(ctx, dir, ref, options)
+		defer remove()
+		if err != nil {
+			return nil, nil, caller.Invalid("%w", err)
+		}
+		dir = copied
+		options.CacheDir = "" // Nothing will be packed there again.
+	}
 	for try := 1; ; try++ {
-		snapshot, warnings, err := s.sendOnce(ctx, options)
+		snapshot, warnings, err := s.sendOnce(ctx, dir, options)
 		switch {
 		case !errors.Is(err, tree.ErrChanged) || errors.Is(err, caller.ErrInvalid):
 			return snapshot, warnings, err
@@ -45,14 +58,16 @@ func (s snapshotSender) send(ctx context.Context) (_ *heddlev1.Snapshot, warning
 }
 
 func (s snapshotSender) sendOnce(
-	ctx context.Context, options project.PackOptions,
+	ctx context.Context, dir string, options project.PackOptions,
 ) (_ *heddlev1.Snapshot, warnings []string, _ error) {
 	var packed *project.Packed
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.connect(groupCtx) })
 	group.Go(func() (err error) {
-		packed, err = pack(groupCtx, s.conn, s.plan.GetWorkspace().GetPath(), options)
-		return err
+		if packed, err = pack(groupCtx, dir, options); err != nil {
+			return err
+		}
+		return checkCommitted(groupCtx, s.plan, dir, options.Exclude, packed.Snapshot)
 	})
 	err := group.Wait()
 	if packed != nil {
@@ -126,17 +141,22 @@ func keptSnapshotWarnings(earlier *heddlev1.Run, p *heddlev1.Plan) []string {
 		", so another workspace.include or workspace.history takes effect only in a new run"}
 }
 
-func pack(ctx context.Context, conn *caller.Conn, dir string, options project.PackOptions) (*project.Packed, error) {
+// keepHomeOut has a snapshot of dir leave Heddle's home out, and keep its cache there.
+func keepHomeOut(conn *caller.Conn, dir string, options *project.PackOptions) error {
 	home := conn.Launcher().Home
 	if err := home.Make(home.StatCacheDir()); err != nil {
-		return nil, caller.Invalid("%w", err)
+		return caller.Invalid("%w", err)
 	}
 	if real, _ := caller.ExistingFolder(string(home)); real == dir {
-		return nil, caller.Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; "+
+		return caller.Invalid("the workspace %s is HEDDLE_HOME itself, which holds keys; "+
 			"set HEDDLE_HOME to another folder", real)
 	}
 	options.CacheDir = home.StatCacheDir()
 	options.Exclude = []string{string(home)}
+	return nil
+}
+
+func pack(ctx context.Context, dir string, options project.PackOptions) (*project.Packed, error) {
 	packed, err := project.Pack(ctx, dir, options)
 	if err != nil {
 		return nil, caller.Invalid("%w", err)

@@ -119,6 +119,9 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	case heddlev1.EventKind_EVENT_KIND_TASK_ADDED:
 		p.counts[waiting]++
 		p.mention(e)
+	case heddlev1.EventKind_EVENT_KIND_WORKSPACE_FETCHED:
+		// The plan may have been compiled since the run was read.
+		p.counts[waiting] += e.GetTasks() - (p.run.GetCounts().GetTotal() - p.run.GetAdded())
 	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK:
 		p.mention(e)
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:

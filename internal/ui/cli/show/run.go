@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
@@ -110,14 +111,18 @@ func LastAttempt(task *heddlev1.Task) *heddlev1.Attempt {
 	return nil
 }
 
+var continuing = map[string]string{"retries": "retry of", "rebases": "rebase of", "revises": "revision of"}
+
 // Status writes a run, with a row for each task and one for each earlier attempt.
 func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 	s.Say("%s", headline(run, now))
 	facts := [][]string{
 		{"reason", run.GetReason()},
 		{"submitted", fmt.Sprintf("%s by %s", run.GetSubmittedAt().AsTime().Local().Format(time.DateTime), run.GetOwner())},
-		{"workspace", fmt.Sprintf("%s (%s)", run.GetWorkspace().GetPath(), words.Of(run.GetWorkspace().GetMode()))},
-		{"retry of", run.GetRetryOf()},
+		{"workspace", fmt.Sprintf("%s (%s)", plan.Place(run.GetWorkspace()), words.Of(run.GetWorkspace().GetMode()))},
+		{"trigger", run.GetTrigger()},
+		{continuing[report.Continues(run)], run.GetRetryOf()},
+		{"delivered", report.DescribeDelivery(run)},
 		{"profile", run.GetProfile()},
 		{"usage", usage.RunText(run)},
 		{"budget", budget(run)},

@@ -59,6 +59,9 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	if text := usage.RunText(run); text != "" {
 		s.Say("Usage: %s", text)
 	}
+	if text := report.DescribeDelivery(run); text != "" {
+		s.Say("Delivered: %s", Line(text))
+	}
 }
 
 func (s Screen) lowerLevels(run *heddlev1.Run) {
