@@ -13,11 +13,11 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/metrics"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
-	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/webhook"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -93,10 +93,10 @@ func (o noticeOutbox) Notices(after []byte) ([]record.Keyed[*record.Notice], err
 
 // Complete implements webhook.Outbox.
 func (o noticeOutbox) Complete(run *heddlev1.Run) error {
-	if err := o.runs.Complete(run); !errors.Is(err, refusal.ErrNotFound) {
+	if err := o.runs.Complete(run); errors.Is(err, blob.ErrUnavailable) {
 		return err
 	}
-	return nil // It was removed while the receiver was away.
+	return nil // A run that has been removed, or is damaged, must not hold up every later post.
 }
 
 // Delivered implements webhook.Outbox.

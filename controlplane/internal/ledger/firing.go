@@ -210,18 +210,23 @@ func (ts *Triggers) setProblem(now time.Time, t *record.Trigger, field *string, 
 // NoteForge notes how a look at a repository went, for the triggers that depend on it.
 // An empty problem is none.
 func (ts *Triggers) NoteForge(now time.Time, url, problem string) {
-	withPulls := map[string]bool{}
-	for _, p := range ts.pulls.of(url) {
-		withPulls[p.GetStatus().GetTrigger()] = true
-	}
+	key := repo.Key(url)
 	for _, t := range ts.all() {
-		spec := t.GetStatus().GetSpec()
-		depends := isActive(t) && spec.GetIssueLabel() != "" || withPulls[spec.GetName()]
-		if (depends || problem == "") && repo.Key(spec.GetRepo()) == repo.Key(url) &&
-			ts.setProblem(now, t, &t.Status.ForgeProblem, problem) {
+		if !sameProblem(t.GetStatus().GetForgeProblem(), problem) && repo.Key(t.GetStatus().GetSpec().GetRepo()) == key &&
+			(problem == "" || ts.needsForge(t)) {
+			ts.setProblem(now, t, &t.Status.ForgeProblem, problem)
 			ts.put(t)
 		}
 	}
+}
+
+// needsForge reports whether a trigger waits for a label, or has a pull request.
+func (ts *Triggers) needsForge(t *record.Trigger) bool {
+	spec := t.GetStatus().GetSpec()
+	return isActive(t) && spec.GetIssueLabel() != "" ||
+		slices.ContainsFunc(ts.pulls.of(spec.GetRepo()), func(p *record.Pull) bool {
+			return p.GetStatus().GetTrigger() == spec.GetName()
+		})
 }
 
 // NoteIssues notes the labelled issues that have not fired: those that are refused, and how

@@ -159,6 +159,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 func (l *Ledger) Flush(now time.Time) Output {
 	l.out.size = 0 // The results have had their share, and must not crowd out their leases.
 	l.timers.fire(now)
+	l.Pulls.giveWay(now)
 	for _, r := range l.Runs.live {
 		l.placer.review(r, now)
 		r.drainBacklog(now)

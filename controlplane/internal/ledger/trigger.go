@@ -61,6 +61,9 @@ func (ts *Triggers) List() (triggers []*heddlev1.Trigger) {
 			status.GetSpec().GetCron() != "" {
 			status.Problem = ""
 		}
+		if status.GetForgeProblem() != "" && !ts.needsForge(t) {
+			status.ForgeProblem = "" // No look will come to clear it.
+		}
 		triggers = append(triggers, status)
 	}
 	return triggers

@@ -318,6 +318,20 @@ func TestClosingAPullRequestCancelsItsRoundForGood(t *testing.T) {
 	}
 }
 
+func TestARoundGivesWayToSomebodysOwnRun(t *testing.T) {
+	s := newRepoStory(t)
+	s.start("r1", Submission{}, nil)
+	s.deliver("c1")
+	s.must(s.round(s.watch(), "r2"))
+	s.start("elsewhere", Submission{Issue: 1}, nil)
+	if s.ledger.Runs.byID["r2"].stopping() {
+		t.Fatal("it gives way to a run for another branch")
+	}
+	s.start("mine", Submission{}, nil)
+	s.finish()
+	s.wantTask("r2", 0, isCancelled, "gave way to run mine")
+}
+
 func TestWhoGetsNoUpkeep(t *testing.T) {
 	revoke := func(s repoStory) {
 		_, err := s.ledger.Revoke(s.now, Caller{}, simOwner.Name, false)

@@ -72,6 +72,23 @@ func (ps *Pulls) BeginRound(w Watch, round *upkeep.Round, run string) error {
 	return nil
 }
 
+// giveWay cancels a round once somebody's own run is for the same branch. Otherwise the round
+// might end later, and push over that.
+func (ps *Pulls) giveWay(now time.Time) {
+	for _, round := range ps.runs.live {
+		status := round.record.GetStatus()
+		if status.GetUpkeepOf() == 0 || round.stopping() {
+			continue
+		}
+		p := ps.find(status.GetDeliver().GetRepo(), status.GetUpkeepOf())
+		for _, r := range ps.runs.live {
+			if p != nil && r != round && isFor(r.record.GetStatus(), p) {
+				round.stop(now, heddlev1.RunState_RUN_STATE_CANCELLED, "it gave way to run "+r.id()+" for the same branch", "")
+			}
+		}
+	}
+}
+
 // Decline answers a cause that no round can deal with. It counts no round.
 func (ps *Pulls) Decline(w Watch, round *upkeep.Round, reason string) {
 	if p := ps.unchanged(w); p != nil {

@@ -53,7 +53,7 @@ func parse(line string) (cron.Schedule, error) {
 	if strings.Contains(line, "TZ=") {
 		return nil, errors.New("its time zone is given apart from it, as with --tz")
 	}
-	parser := cron.NewParser(options).WithMinEveryInterval(minInterval).WithMaxSearchYears(searchYears)
+	parser := cron.MustNewParser(options).WithMinEveryInterval(minInterval).WithMaxSearchYears(searchYears)
 	return parser.Parse(strings.TrimSpace(line))
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/repo"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -135,7 +136,7 @@ func (k *Keeper) poll(ctx context.Context, url string, labels []*record.Trigger)
 		}
 	}
 
-	unread := cmp.Or(problemOf(err), strings.Join(sighting.GetProblems(), "; "))
+	unread := cmp.Or(problemOf(err), plain.Shorten(strings.Join(sighting.GetProblems(), "; "), maxProblemBytes))
 	problem := unread
 	for _, number := range slices.Sorted(maps.Keys(troubles)) {
 		problem = cmp.Or(problem, problemOf(troubles[number]))

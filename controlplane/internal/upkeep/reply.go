@@ -49,10 +49,10 @@ func Told(run *heddlev1.Run) (tasks []*heddlev1.Task, more int) {
 	var agents []*heddlev1.Task
 	for _, task := range run.GetTasks() {
 		switch {
+		case task.GetKeptFrom() != "":
 		case report.IsFailure(task):
 			tasks = append(tasks, task)
-		case report.IsAgent(task) && task.GetKeptFrom() == "" &&
-			task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED:
+		case report.IsAgent(task) && task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED:
 			agents = append(agents, task)
 		}
 	}

@@ -22,7 +22,7 @@ func Notes(t *heddlev1.Trigger) []string {
 	all.add("has stopped, since ", t.GetStopped())
 	all.add("problem: ", t.GetProblem())
 	all.add("problem with its forge: ", t.GetForgeProblem())
-	all.add("skipped a firing while ", t.GetSkipped())
+	all.add("skipped its last firing: ", t.GetSkipped())
 	for _, issue := range t.GetRefusedIssues() {
 		all.add(fmt.Sprintf("does not fire for issue %d: ", issue.GetNumber()), issue.GetReason())
 	}
