@@ -49,6 +49,9 @@ var beyondAdmins = map[string]string{
 	"TakeTask GetTakenTask":                       "user",
 	"FinishTask ReleaseTask":                      "user",
 	"PutProducer RemoveProducer":                  "user",
+	"ListTriggers ListPullRequests":               "user viewer",
+	"AddTrigger FireTrigger":                      "user",
+	"PauseTrigger RemoveTrigger":                  "user",
 	"PutSkills RemoveSkill":                       "user",
 }
 

@@ -24,10 +24,7 @@ var commitPattern = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 // vet keeps of a sighting what the look asked for, each thing once, and shortens what may be stored.
 // Whoever hands the longer texts to an agent shortens those.
 func vet(look *heddlev1.Look, seen *heddlev1.Sighting) *heddlev1.Sighting {
-	vetted := &heddlev1.Sighting{}
-	for _, watch := range look.GetLabels() {
-		vetted.Issues = append(vetted.Issues, vetIssues(watch, seen.GetIssues())...)
-	}
+	vetted := &heddlev1.Sighting{Issues: vetIssues(look.GetLabels(), seen.GetIssues())}
 	states := map[uint64]*heddlev1.PullState{}
 	for _, state := range seen.GetPulls() {
 		states[state.GetNumber()] = state
@@ -52,20 +49,21 @@ func hasCommits(state *heddlev1.PullState) bool {
 }
 
 // vetIssues returns them oldest first.
-func vetIssues(watch *heddlev1.LabelWatch, seen []*heddlev1.LabelledIssue) (issues []*heddlev1.LabelledIssue) {
-	dealtWith := map[uint64]bool{0: true}
-	for _, number := range watch.GetKnown() {
-		dealtWith[number] = true
-	}
+func vetIssues(watches []*heddlev1.LabelWatch, seen []*heddlev1.LabelledIssue) (issues []*heddlev1.LabelledIssue) {
 	for _, issue := range seen {
-		if issue.GetLabel() == watch.GetLabel() && !dealtWith[issue.GetNumber()] {
-			dealtWith[issue.GetNumber()] = true
-			issue.Refusal = plain.Line(plain.Shorten(issue.GetRefusal(), 2*maxNameBytes))
+		if slices.ContainsFunc(watches, func(watch *heddlev1.LabelWatch) bool {
+			return watch.GetLabel() == issue.GetLabel() && issue.GetNumber() > watch.GetKnownUpTo() &&
+				!slices.Contains(watch.GetKnown(), issue.GetNumber())
+		}) {
+			issue.Refusal = plain.Line(plain.Shorten(issue.GetRefusal(), maxProblemBytes/2))
 			issues = append(issues, issue)
 		}
 	}
-	slices.SortFunc(issues, func(a, b *heddlev1.LabelledIssue) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
-	return issues
+	compare := func(a, b *heddlev1.LabelledIssue) int {
+		return cmp.Or(cmp.Compare(a.GetNumber(), b.GetNumber()), cmp.Compare(a.GetLabel(), b.GetLabel()))
+	}
+	slices.SortStableFunc(issues, compare)
+	return slices.CompactFunc(issues, func(a, b *heddlev1.LabelledIssue) bool { return compare(a, b) == 0 })
 }
 
 func vetPull(watch *heddlev1.PullWatch, state *heddlev1.PullState) *heddlev1.PullState {

@@ -177,18 +177,14 @@ func statesOf(sighting *heddlev1.Sighting) map[uint64]*heddlev1.PullState {
 	return states
 }
 
-// lookFor asks for each label once, however many triggers wait for it.
+// lookFor has a watch for each trigger. A runner offers only the oldest issues of each, so with one
+// watch for a label, a trigger that is stuck would hold up the others.
 func lookFor(labels []*record.Trigger, watches []ledger.Watch) *heddlev1.Look {
 	look := &heddlev1.Look{}
-	byLabel := map[string]*heddlev1.LabelWatch{}
 	for _, t := range labels {
-		label := t.GetStatus().GetSpec().GetIssueLabel()
-		if watch := byLabel[label]; watch != nil {
-			watch.Known = slices.DeleteFunc(watch.Known, func(issue uint64) bool { return !ledger.HasFired(t, issue) })
-			continue
-		}
-		byLabel[label] = &heddlev1.LabelWatch{Label: label, Known: slices.Clone(t.GetFired())}
-		look.Labels = append(look.Labels, byLabel[label])
+		look.Labels = append(look.Labels, &heddlev1.LabelWatch{
+			Label: t.GetStatus().GetSpec().GetIssueLabel(), Known: t.GetFired(), KnownUpTo: t.GetForgotten(),
+		})
 	}
 	for _, w := range watches {
 		pull := w.Pull.GetStatus()

@@ -27,7 +27,7 @@ func Notes(t *heddlev1.Trigger) []string {
 		all.add(fmt.Sprintf("does not fire for issue %d: ", issue.GetNumber()), issue.GetReason())
 	}
 	if t.GetWaitingIssues() > 0 {
-		all.add("has yet to fire for ", words.Count(t.GetWaitingIssues(), "issue"))
+		all.add("has yet to fire for at least ", words.Count(t.GetWaitingIssues(), "issue"))
 	}
 	return all
 }

@@ -952,7 +952,9 @@ type LabelWatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Label string                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
 	// The issues that need no answer, since they have been dealt with.
-	Known         []uint64 `protobuf:"varint,2,rep,packed,name=known,proto3" json:"known,omitempty"`
+	Known []uint64 `protobuf:"varint,2,rep,packed,name=known,proto3" json:"known,omitempty"`
+	// So do all up to this number.
+	KnownUpTo     uint64 `protobuf:"varint,3,opt,name=known_up_to,json=knownUpTo,proto3" json:"known_up_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -999,6 +1001,13 @@ func (x *LabelWatch) GetKnown() []uint64 {
 		return x.Known
 	}
 	return nil
+}
+
+func (x *LabelWatch) GetKnownUpTo() uint64 {
+	if x != nil {
+		return x.KnownUpTo
+	}
+	return 0
 }
 
 // PullWatch asks how a pull request stands.
@@ -1681,11 +1690,12 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\x05label\x18\x03 \x01(\tR\x05label\"a\n" +
 	"\x04Look\x12-\n" +
 	"\x06labels\x18\x01 \x03(\v2\x15.heddle.v1.LabelWatchR\x06labels\x12*\n" +
-	"\x05pulls\x18\x02 \x03(\v2\x14.heddle.v1.PullWatchR\x05pulls\"8\n" +
+	"\x05pulls\x18\x02 \x03(\v2\x14.heddle.v1.PullWatchR\x05pulls\"X\n" +
 	"\n" +
 	"LabelWatch\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x14\n" +
-	"\x05known\x18\x02 \x03(\x04R\x05known\"`\n" +
+	"\x05known\x18\x02 \x03(\x04R\x05known\x12\x1e\n" +
+	"\vknown_up_to\x18\x03 \x01(\x04R\tknownUpTo\"`\n" +
 	"\tPullWatch\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12#\n" +

@@ -150,7 +150,7 @@ type Trigger struct {
 	ForgeProblem string `protobuf:"bytes,12,opt,name=forge_problem,json=forgeProblem,proto3" json:"forge_problem,omitempty"`
 	// The labelled issues that it does not fire for.
 	RefusedIssues []*RefusedIssue `protobuf:"bytes,13,rep,name=refused_issues,json=refusedIssues,proto3" json:"refused_issues,omitempty"`
-	// How many labelled issues have yet to fire.
+	// How many labelled issues have yet to fire, at the least.
 	WaitingIssues uint32 `protobuf:"varint,14,opt,name=waiting_issues,json=waitingIssues,proto3" json:"waiting_issues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
