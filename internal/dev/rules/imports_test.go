@@ -58,7 +58,7 @@ var layers = [][]string{
 	{"./proto"},
 	{"./internal/base", "./internal/text"},
 	{"./internal/core", "./internal/wire"},
-	{"./internal/files", "./internal/agent"},
+	{"./internal/files", "./internal/agent", "./internal/forge"},
 	{"./controlplane", "./runner"},
 	{"./internal/user"},
 	{"./client", "./internal/ui"},
@@ -100,9 +100,9 @@ func TestWhatTheLayersAloneWouldAllow(t *testing.T) {
 		"./controlplane/internal/ledger":   inputOutput,
 		"./controlplane/internal/schedule": inputOutput,
 		"./controlplane/internal/upkeep":   inputOutput,
-		"./controlplane":                   {"os/exec", "./internal/agent", "./runner"},
+		"./controlplane":                   {"os/exec", "./internal/agent", "./internal/forge", "./runner"},
 		"./runner":                         {"./controlplane", bbolt},
-		"./client":                         {"./controlplane", bbolt},
+		"./client":                         {"./controlplane", "./internal/forge", bbolt},
 	} {
 		found := false
 		for pkg := range graph {
