@@ -271,7 +271,11 @@ func (g *giteaDriver) history(ctx context.Context, i issue, label string) (histo
 }
 
 func (g *giteaDriver) comments(ctx context.Context, number uint64, _ bool) ([]comment, error) {
-	// This list has no pages.
+	// The list's answer for a missing issue is 500, which would be tried again.
+	if _, _, err := g.api(ctx).GetIssue(g.owner, g.name, int64(number)); err != nil {
+		return nil, err
+	}
+	// It has no pages.
 	options := gitea.ListIssueCommentOptions{ListOptions: gitea.ListOptions{Page: -1}}
 	listed, _, err := g.api(ctx).ListIssueComments(g.owner, g.name, int64(number), options)
 	var comments []comment

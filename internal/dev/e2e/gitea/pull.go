@@ -53,6 +53,13 @@ func (r *Repo) OpenPull(user, branch, title, body string) uint64 {
 	return p.Number
 }
 
+// OpenPullFromFork makes a fork with that branch, and opens a pull request from there.
+func (r *Repo) OpenPullFromFork(user, branch string) uint64 {
+	r.t.Helper()
+	r.Fork(user).Commit(user, branch, map[string]string{"fork.txt": "Mine.\n"})
+	return r.OpenPull(user, user+":"+branch, "From a fork", "")
+}
+
 // Ready ends a pull request's time as a draft.
 func (r *Repo) Ready(user string, number uint64) {
 	r.t.Helper()

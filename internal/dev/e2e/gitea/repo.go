@@ -54,6 +54,12 @@ func (r *Repo) Grant(user string, access forges.Access) {
 	r.Call(r.Owner, "PUT", "/collaborators/"+user, object{"permission": access}, nil)
 }
 
+// Revoke takes a collaborator's access away.
+func (r *Repo) Revoke(user string) {
+	r.t.Helper()
+	r.Call(r.Owner, "DELETE", "/collaborators/"+user, nil, nil)
+}
+
 // Fork returns a user's own copy.
 func (r *Repo) Fork(user string) *Repo {
 	r.t.Helper()
