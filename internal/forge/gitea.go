@@ -179,7 +179,8 @@ func (g *giteaDriver) checks(ctx context.Context, commit string) ([]check, error
 	return latest(checks), err
 }
 
-// log finds a job by its status, which Gitea names "WORKFLOW / JOB (EVENT)".
+// log finds a job by its status, which Gitea names "WORKFLOW / JOB (EVENT)". Version 1.25
+// lists runs only to the repository's owners.
 func (g *giteaDriver) log(ctx context.Context, commit string, c check) (string, error) {
 	options := gitea.ListRepoActionRunsOptions{HeadSHA: commit, ListOptions: gitea.ListOptions{PageSize: pageSize}}
 	runs, _, err := g.api(ctx).ListRepoActionRuns(g.owner, g.name, options)

@@ -61,6 +61,10 @@ func TestRealGitea(t *testing.T) {
 		watch := s.watch()
 		repo.FailJob(strings.Repeat("ok and so on\n", 5000) + "FAIL: TestCart")
 		await(t, "the red check", func() bool { return len(s.state(watch).FailedChecks) > 0 })
+		if got := s.state(watch).FailedChecks[0]; !strings.HasPrefix(got.Log, "Failing") {
+			t.Errorf("Gitea lists runs only to an owner, yet an administrator got %.300v", got)
+		}
+		s.heddle = s.open(server.Token("ada"), s.url)
 		got := s.state(watch).FailedChecks[0]
 		if !strings.HasSuffix(got.Log, "FAIL: TestCart") || len(got.Log) > maxLogBytes || got.RedOnBase {
 			t.Errorf("got %.300v", got)
