@@ -87,7 +87,7 @@ func skillTexts(texts []SkillText) string {
 		if text.Folder != "" {
 			out.WriteString("Its files are in " + text.Folder + "\n")
 		}
-		out.WriteString(fenced(plain.Shorten(text.Body, max(minHandoff, room-reserved))))
+		out.WriteString(plain.Fenced(plain.Shorten(text.Body, max(minHandoff, room-reserved))))
 	}
 	return out.String()
 }

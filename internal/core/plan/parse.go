@@ -72,12 +72,13 @@ type compiler struct {
 	origins                 []*section          // for each compiled task
 	groups                  map[string][]string // the tasks of each for_each
 
-	vars     map[string]string
-	varNames suggester
-	scripts  map[*yamlfile.Node]*script.Script
-	inners   map[*yamlfile.Node]*section // the maps of sandbox and services
-	paths    *resolver
-	examined map[use]bool // for slips
+	vars      map[string]value
+	usesIssue bool
+	varNames  suggester
+	scripts   map[*yamlfile.Node]*script.Script
+	inners    map[*yamlfile.Node]*section // the maps of sandbox and services
+	paths     *resolver
+	examined  map[use]bool // for slips
 
 	mode    heddlev1.RoutingMode
 	profile *profile.Profile // nil if it could not be read
@@ -124,6 +125,9 @@ func (c *compiler) compile(root *yamlfile.Node) {
 	c.readTasks(top)
 	c.expandGroups()
 	c.routeAgents()
+	if c.opts.Issue == 0 && c.vars[issueVar].outside != "" && !c.usesIssue {
+		c.reportUndeclared(issueVar)
+	}
 	if c.tooBig != nil {
 		c.report.Addf(c.top.lineOf("tasks", ""), "%v", c.tooBig)
 		return
@@ -144,7 +148,7 @@ func stem(file string) string {
 }
 
 func (c *compiler) readVars() {
-	c.vars = map[string]string{}
+	c.vars = map[string]value{}
 	if n := c.top.own("vars"); n != nil {
 		fields, err := n.AsMap()
 		if err != nil {
@@ -154,22 +158,26 @@ func (c *compiler) readVars() {
 			if !validVarName().MatchString(f.Key) {
 				c.report.Addf(f.Line, `the name of the var %.80q may hold only letters, digits, "_", "-" and "."`, f.Key)
 			}
-			if c.vars[f.Key], err = f.Value.AsText(); err != nil {
+			text, err := f.Value.AsText()
+			if err != nil {
 				c.report.Addf(f.Line, "the var %.80q %v", f.Key, err)
 			}
+			c.vars[f.Key] = value{text: text}
 			c.varNames.known = append(c.varNames.known, f.Key)
 		}
 	}
-	if c.opts.Issue != 0 {
-		c.vars["issue"] = c.opts.IssueText
-	}
+	c.readIssue()
 	for _, name := range slices.Sorted(maps.Keys(c.opts.Vars)) {
-		if _, declared := c.vars[name]; declared {
-			c.vars[name] = c.opts.Vars[name]
-		} else {
-			c.report.Addf(c.top.lineOf("vars", ""), "--var %.80q is not declared under vars%s", name, c.varNames.hint(name))
+		if v, declared := c.vars[name]; !declared {
+			c.reportUndeclared(name)
+		} else if v.outside == "" {
+			c.vars[name] = value{text: c.opts.Vars[name]}
 		}
 	}
+}
+
+func (c *compiler) reportUndeclared(name string) {
+	c.report.Addf(c.top.lineOf("vars", ""), "--var %.80q is not declared under vars%s", name, c.varNames.hint(name))
 }
 
 func (c *compiler) readWorkspace() {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,36 +43,48 @@ func (r *reader) fault(line int, key string, err error) {
 }
 
 // lookup returns the value of a placeholder, given without its braces.
-func (r *reader) lookup(name string) (string, error) {
+func (r *reader) lookup(name string) (value, error) {
 	if name == "item" {
 		if r.item == nil {
-			return "", errors.New("uses {{item}} outside a task with for_each; to mean that text itself, put it in a var")
+			return value{}, errors.New("uses {{item}} outside a task with for_each; to mean that text itself, put it in a var")
 		}
-		return *r.item, nil
+		return value{text: *r.item}, nil
 	}
 	name = strings.TrimPrefix(name, "vars.")
-	value, declared := r.vars[name]
-	if !declared {
-		return "", fmt.Errorf("uses the var %.80q, which is not declared under vars%s", name, r.varNames.hint(name))
+	v, declared := r.vars[name]
+	if name == issueVar {
+		r.usesIssue = true
 	}
-	return value, nil
+	switch {
+	case declared:
+		return v, nil
+	case name == issueVar:
+		return v, errors.New(`uses the var "issue", which is not declared under vars; ` +
+			"a trigger with --issue-label gives it, and --var issue=TEXT tries that")
+	}
+	return v, fmt.Errorf("uses the var %.80q, which is not declared under vars%s", name, r.varNames.hint(name))
+}
+
+func (r *reader) lookupForScript(name string) (script.Value, error) {
+	v, err := r.lookup(name)
+	return script.Value{Text: v.text, Outside: v.outside != ""}, err
 }
 
 // expand replaces placeholders once: what a value holds stays text.
-func (r *reader) expand(text string) (string, error) {
+func (r *reader) expand(text string, use outsideUse) (string, error) {
 	if !r.spend(len(text)) || !strings.Contains(text, "{{") {
 		return text, nil
 	}
 	var firstErr error
 	text = placeholder().ReplaceAllStringFunc(text, func(match string) string {
-		value, err := r.lookup(strings.Trim(match, "{}"))
-		if firstErr == nil {
-			firstErr = err
-		}
-		if !r.spend(len(value)) {
+		name := strings.Trim(match, "{}")
+		v, unknown := r.lookup(name)
+		filled, refused := v.fill(name, use)
+		firstErr = cmp.Or(firstErr, unknown, refused)
+		if !r.spend(len(filled)) {
 			return ""
 		}
-		return value
+		return filled
 	})
 	return text, firstErr
 }
@@ -83,7 +96,7 @@ func (r *reader) textOf(key string, n *yamlfile.Node) (text string, ok bool) {
 	r.warnOfText(key, n)
 	text, err := n.AsText()
 	if err == nil {
-		text, err = r.expand(text)
+		text, err = r.expand(text, outsideUses[key])
 	}
 	if err != nil {
 		r.fault(n.Line, key, err)
@@ -110,7 +123,7 @@ func (r *reader) script(key string) string {
 		if r.scripts[n] == nil {
 			r.scripts[n] = script.Parse(text, placeholder(), maxTextBytes)
 		}
-		text, err = r.scripts[n].Render(r.lookup)
+		text, err = r.scripts[n].Render(r.lookupForScript)
 		r.spend(max(len(text)-len(n.Text), 0))
 	}
 	if err == nil && len(text) <= maxTextBytes && r.tooBig == nil {
@@ -154,6 +167,11 @@ func (r *reader) duration(key string, fallback time.Duration) *durationpb.Durati
 
 // each calls use with the text and the line of every entry of a list.
 func (r *reader) each(key string, use func(text string, line int)) {
+	r.eachWritten(key, func(text string, written *yamlfile.Node) { use(text, written.Line) })
+}
+
+// eachWritten is each for a caller that needs the entry as it was written.
+func (r *reader) eachWritten(key string, use func(text string, written *yamlfile.Node)) {
 	n := r.value(key)
 	if n == nil {
 		return
@@ -170,7 +188,7 @@ func (r *reader) each(key string, use func(text string, line int)) {
 		if item.Kind == yamlfile.Null {
 			r.fault(item.Line, key, errors.New("has an empty entry"))
 		} else if text, ok := r.textOf(key, item); ok {
-			use(text, item.Line)
+			use(text, item)
 		}
 	}
 }
@@ -183,11 +201,14 @@ func (r *reader) texts(key string) (texts []string) {
 
 // resolved reads a list of paths and patterns.
 func (r *reader) resolved(key string) (entries []string) {
-	r.each(key, func(entry string, line int) {
-		r.warnOfPath(key, entry, line)
+	r.eachWritten(key, func(entry string, written *yamlfile.Node) {
+		r.warnOfPath(key, entry, written.Line)
 		resolved, err := r.paths.resolve(key, entry)
+		if err == nil && r.usesOutside(written.Text) {
+			err = r.checkOutsidePaths(resolved)
+		}
 		if err != nil {
-			r.fault(line, key, err)
+			r.fault(written.Line, key, err)
 		}
 		entries = append(entries, resolved...)
 	})
@@ -205,7 +226,7 @@ func (r *reader) pairs(key string) (pairs map[string]string) {
 			r.fault(n.Line, key, err)
 		}
 		for _, f := range fields {
-			name, err := r.expand(f.Key)
+			name, err := r.expand(f.Key, refusesOutside)
 			if err != nil {
 				r.fault(f.Line, key, err)
 			} else if value, ok := r.textOf(key, f.Value); ok && r.spend(1) {

@@ -49,3 +49,10 @@ func UnnamedCIFiles(folder string, paths, writes []string) (unnamed []string) {
 	}
 	return unnamed
 }
+
+// NamesCI reports whether an entry of writes could name a CI file, in the sense of UnnamedCIFiles.
+func NamesCI(folder, entry string) bool {
+	literal, _ := scope.Prefix(entry)
+	literal = path.Join(folder, literal)
+	return slices.ContainsFunc(ciPlaces, func(place string) bool { return isWithin(literal, place) })
+}

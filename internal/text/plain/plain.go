@@ -112,6 +112,19 @@ func Shorten(text string, limit int) string {
 	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", text[:head], tail-head, text[tail:])
 }
 
+// maxFence keeps a text made of backticks from tripling its share.
+const maxFence = 16
+
+// Fenced quotes text in a block that the text cannot close.
+func Fenced(text string) string {
+	fence := "```"
+	for len(fence) < maxFence && strings.Contains(text, fence) {
+		fence += "`"
+	}
+	text = strings.ReplaceAll(text, fence, strings.Repeat("'", len(fence)))
+	return fence + "\n" + strings.TrimSuffix(text, "\n") + "\n" + fence + "\n"
+}
+
 // JSON writes one document, on one line if indent is empty.
 func JSON[T any](w io.Writer, value T, indent string) error {
 	var raw, safe bytes.Buffer

@@ -48,7 +48,7 @@ func matching(pattern string) func(string) bool {
 func Parse(text string, placeholder *regexp.Regexp, maxBytes int) *Script {
 	source := shell.Split(text)
 	text = source.Body
-	s := &Script{head: source.Head, prefix: "heddle_", maxBytes: maxBytes}
+	s := &Script{head: source.Head, prefix: "heddle_", maxBytes: maxBytes, isCode: map[int]bool{}}
 	if placeholder.MatchString(source.Head) {
 		s.err = errors.New("has a placeholder in its #! line: name the interpreter itself")
 	}
@@ -112,6 +112,8 @@ func (s *Script) locate(file *syntax.File) {
 		outer := stack[len(stack)-1]
 		here := outer.enter(node)
 		switch node := node.(type) {
+		case *syntax.Stmt:
+			s.findCode(node)
 		case *syntax.Lit:
 			param, _ := outer.node.(*syntax.ParamExp)
 			s.place(node.Value, here.hole, param != nil && param.Short)
@@ -136,12 +138,7 @@ func (s *Script) locate(file *syntax.File) {
 // place gives its context to each hole that is marked in text. With shortName,
 // text is what the parser took for the name in $NAME.
 func (s *Script) place(text string, at hole, shortName bool) {
-	for _, marker := range strings.Split(text, s.prefix)[1:] {
-		digits, _, _ := strings.Cut(marker, "_")
-		i, err := strconv.Atoi(digits)
-		if err != nil || i >= len(s.holes) {
-			continue
-		}
+	for _, i := range s.holesIn(text) {
 		h := at
 		h.name = s.holes[i].name
 		literal := h.quoting == inSingleQuotes || h.quoting == verbatim
@@ -155,6 +152,16 @@ func (s *Script) place(text string, at hole, shortName bool) {
 		}
 		s.holes[i] = h
 	}
+}
+
+func (s *Script) holesIn(text string) (indexes []int) {
+	for _, marker := range strings.Split(text, s.prefix)[1:] {
+		digits, _, _ := strings.Cut(marker, "_")
+		if i, err := strconv.Atoi(digits); err == nil && i < len(s.holes) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 func endsInEscape(text string) bool { return (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 }

@@ -15,6 +15,8 @@ type Script struct {
 	head  string
 	texts []string // one more than holes
 	holes []hole
+	// isCode marks the holes whose word is run as a command.
+	isCode map[int]bool
 	// prefix starts the names of variables that the command does not use.
 	prefix   string
 	maxBytes int
@@ -54,24 +56,38 @@ func (h hole) refuse(where, advice string) error {
 	return fmt.Errorf("has {{%s}} %s, where its value cannot be passed safely: %s", h.name, where, advice)
 }
 
+func (h hole) check(value Value, isCode bool) error {
+	const outside = "has {{%s}}, which is text from outside, %s: %s"
+	switch {
+	case value.Outside && isCode:
+		return fmt.Errorf(outside, h.name, "where it would be run as a command", "make it an argument, or "+viaEnv)
+	case value.Outside && h.only != nil:
+		return fmt.Errorf(outside, h.name, h.only.where, h.only.advice)
+	case h.only != nil && (h.only.allowed == nil || !h.only.allowed(value.Text)):
+		return h.refuse(h.only.where, h.only.advice)
+	}
+	return nil
+}
+
 func quote(value string) string { return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'" }
 
 // Render fills the holes, so that each value reaches the shell as data and
 // within one word.
-func (s *Script) Render(lookup func(name string) (string, error)) (string, error) {
+func (s *Script) Render(lookup func(name string) (Value, error)) (string, error) {
 	if s.err != nil {
 		return "", s.err
 	}
 	var prelude, body strings.Builder
 	spans := make([][2]int, len(s.holes))
 	for i, h := range s.holes {
-		value, err := lookup(h.name)
+		found, err := lookup(h.name)
 		if err != nil && h.quoting != inComment {
 			return "", err
 		}
-		if h.only != nil && (h.only.allowed == nil || !h.only.allowed(value)) {
-			return "", h.refuse(h.only.where, h.only.advice)
+		if err := h.check(found, s.isCode[i]); err != nil {
+			return "", err
 		}
+		value := found.Text
 		variable := s.prefix + strconv.Itoa(i)
 		if h.indirect {
 			// On the first line, so that the shell's line numbers stay right.

@@ -15,7 +15,7 @@ import (
 var item = regexp.MustCompile(`\{\{(item)\}\}`)
 
 func render(command, value string) (string, error) {
-	return Parse(command, item, 1<<20).Render(func(string) (string, error) { return value, nil })
+	return Parse(command, item, 1<<20).Render(func(string) (Value, error) { return Value{Text: value}, nil })
 }
 
 func runShell(dir, command string) (string, error) {
