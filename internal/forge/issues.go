@@ -40,7 +40,7 @@ func (l *look) atLabel(ctx context.Context, watch *heddlev1.LabelWatch) error {
 	issues = slices.CompactFunc(issues, func(a, b issue) bool { return a.number == b.number })
 	firings := 0
 	for _, i := range issues {
-		if firings == maxFirings || slices.Contains(watch.GetKnown(), i.number) {
+		if firings == maxFirings || i.number <= watch.GetKnownUpTo() || slices.Contains(watch.GetKnown(), i.number) {
 			continue
 		}
 		answer, err := l.atIssue(ctx, i, watch.GetLabel())
