@@ -40,7 +40,8 @@ func openCaches(
 	trim := func(ctx context.Context) (pause time.Duration) {
 		began := time.Now()
 		limits := pool.Limits{Bytes: cfg.CacheSize, Age: cfg.CacheAge}
-		if err := pool.Trim(ctx, h.Blobs, h.Checkouts, cfg.buildCaches(), limits, began); err != nil {
+		caches := []pool.Caches{cfg.buildCaches(), cfg.mirrors()}
+		if err := pool.Trim(ctx, h.Blobs, h.Checkouts, caches, limits, began); err != nil {
 			cfg.Logger.Warn("could not trim the caches", "error", err)
 		}
 		return max(trimInterval, trimRest*time.Since(began))

@@ -73,12 +73,19 @@ type Config struct {
 	// environment, each in a file named as its variable.
 	KeyDir string
 
+	// Repos are the prefixes of the URLs that it fetches and pushes, with this process's git
+	// credentials. Whole segments match.
+	Repos []string
+	// Forges name servers as KIND=URL, where KIND is github, gitlab or gitea. Their tokens are in
+	// GITHUB_TOKEN, GITLAB_TOKEN and GITEA_TOKEN. github.com and gitlab.com need no entry.
+	Forges []string
+
 	// Sandbox says how tasks are confined. Zero is SANDBOX_MODE_ON.
 	Sandbox heddlev1.SandboxMode
 	// Hidden lists folders that no confined task may see, beside Dir and KeyDir.
 	Hidden []string
 
-	// CacheSize bounds the files and checkouts that are kept between attempts, in
+	// CacheSize bounds the files, checkouts and mirrors that are kept between attempts, in
 	// bytes. Zero is [DefaultCacheSize].
 	CacheSize int64
 	// CacheAge is how long they are kept unused. Zero is [DefaultCacheAge].
@@ -165,6 +172,10 @@ func (c *Config) poolDir() string {
 
 func (c *Config) buildCaches() pool.Caches {
 	return pool.Caches{Dir: filepath.Join(c.poolDir(), "caches")}
+}
+
+func (c *Config) mirrors() pool.Caches {
+	return pool.Caches{Dir: filepath.Join(c.poolDir(), "mirrors")}
 }
 
 // stateDirs are the folders that no task sees.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -97,6 +98,10 @@ type controller struct {
 	uploadTried chan struct{}
 	// cutAfter, if set, is the most blobs that one call gets through.
 	cutAfter int
+	// While honest is set it asks only for the blobs that it lacks. asked has those that it was asked about.
+	honest atomic.Bool
+	asked  sync.Map
+	parcel atomic.Pointer[heddlev1.Parcel]
 
 	mu       sync.Mutex
 	landings []*heddlev1.Landing
@@ -248,7 +253,11 @@ func (c *controller) FindMissingBlobs(_ context.Context, r *heddlev1.FindMissing
 	if err := c.cut(len(r.GetSha256())); err != nil {
 		return nil, err
 	}
-	return &heddlev1.FindMissingBlobsResponse{Sha256: r.GetSha256()}, nil
+	missing := slices.DeleteFunc(r.GetSha256(), func(raw []byte) bool {
+		c.asked.Store(digest.Digest(raw), true)
+		return c.honest.Load() && c.blobs.Has(digest.Digest(raw))
+	})
+	return &heddlev1.FindMissingBlobsResponse{Sha256: missing}, nil
 }
 
 func (c *controller) UploadBlobs(call heddlev1.BlobService_UploadBlobsServer) error {

@@ -30,6 +30,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/producers"
+	"github.com/heddle-run/heddle/runner/internal/repos"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/session"
 	"github.com/heddle-run/heddle/runner/internal/spool"
@@ -59,7 +60,12 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
+	forges, credentials, err := openForges(ctx, &cfg)
+	if err != nil {
+		return err
+	}
 	policy := environ.Policy{
+		Kept:       credentials,
 		Inherit:    cfg.Laptop != nil,
 		Plain:      cfg.Env,
 		Secret:     cfg.SecretEnv,
@@ -81,7 +87,9 @@ func Run(ctx context.Context, cfg Config) error {
 	if err == nil {
 		defer unlock()
 		cfg.Dir = dir
-		err = serve(ctx, &cfg, attempt.NewHost(dir, env, inventory.New(search), cfg.Logger))
+		h := attempt.NewHost(dir, env, inventory.New(search), cfg.Logger)
+		h.Repos = repos.New(cfg.grants(), forges, cfg.mirrors())
+		err = serve(ctx, &cfg, h)
 	}
 	switch {
 	case errors.Is(err, session.ErrDismissed) && cfg.Laptop != nil: // Its one run has ended.
@@ -174,6 +182,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 	hello := &heddlev1.Hello{
 		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
 		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Features: feature.Supported(), Sandbox: confinement,
+		Repos: cfg.Repos,
 	}
 	maps.Copy(hello.Labels, cfg.Labels)
 	if cfg.Laptop != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/repo"
 )
 
-// TokenVariables hold the forges' tokens. No task may have one.
+// TokenVariables hold the forges' tokens. No task may have one that is in use.
 var TokenVariables = []string{"GITHUB_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN"}
 
 // kind is what differs between forges, apart from their calls.

@@ -126,6 +126,7 @@ func (h *runner) describe() *heddlev1.Runner {
 		Problem:     h.problem(),
 		Version:     hello.GetVersion(),
 		OnlyRun:     hello.GetOnlyRun(),
+		Repos:       hello.GetRepos(),
 		Drained:     h.record.GetDrainedBy() != "",
 		LastContact: h.record.GetLastContact(),
 	}

@@ -43,6 +43,8 @@ type Policy struct {
 	Plain, Secret []string
 	// JoinToken never passes.
 	JoinToken string
+	// Kept are the credentials with which the runner fetches and pushes. No variable that holds one passes.
+	Kept []mask.Secret
 	// SandboxOff says that the user has turned the sandbox off for all tasks.
 	SandboxOff bool
 }
@@ -60,7 +62,9 @@ type Environment struct {
 	classified []variable
 	// given names the variables that the operator chose, and declared those of them that were called secret.
 	given, declared []string
-	inherited       bool
+	// kept names those that hold one of the Policy's Kept.
+	kept      []string
+	inherited bool
 }
 
 // Apply makes the tasks' environment from the runner's own.
@@ -74,6 +78,14 @@ func (p Policy) Apply(own []string) (Environment, error) {
 	for _, variable := range own {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
+		if p.keeps(name, value) {
+			env.kept = append(env.kept, name)
+			// Git does not start if one of its counted settings is missing.
+			if p.Inherit && (strings.HasPrefix(name, "GIT_CONFIG_KEY_") || strings.HasPrefix(name, "GIT_CONFIG_VALUE_")) {
+				env.Variables = append(env.Variables, name+"=heddle.withheld")
+			}
+			continue
+		}
 		if (p.Inherit || allowed().MatchString(name)) && !misleading().MatchString(name) && !isOwn(name) &&
 			!forbidden(name, value) {
 			env.Variables = append(env.Variables, variable)
@@ -82,6 +94,7 @@ func (p Policy) Apply(own []string) (Environment, error) {
 	secrets := append(mask.NamedSuspects(env.Variables), mask.Secret{Name: "the runner's join token", Value: token},
 		mask.Secret{Name: tokenVariable, Value: values[tokenVariable]},
 		mask.Secret{Name: joinVariable, Value: values[joinVariable]})
+	secrets = append(secrets, p.Kept...)
 
 	for i, entry := range slices.Concat(p.Plain, p.Secret) {
 		flag, secret := "--env", i >= len(p.Plain)
@@ -98,6 +111,9 @@ func (p Policy) Apply(own []string) (Environment, error) {
 			return env, fmt.Errorf("%s %q: a variable's name has only letters, digits and _", flag, name)
 		case forbidden(name, value):
 			return env, fmt.Errorf("%s %s: a task is never given Heddle's own token", flag, name)
+		case p.keeps(name, value):
+			return env, fmt.Errorf("%s %s: the runner fetches and pushes with that token, so no task is given it; "+
+				"give tasks another token, in a variable of another name", flag, name)
 		case secret && given:
 			return env, fmt.Errorf("%s %s: give only the name, and set the variable in the runner's environment",
 				flag, name)
@@ -123,6 +139,12 @@ func (p Policy) Apply(own []string) (Environment, error) {
 		env.classified = append(env.classified, classify(entry))
 	}
 	return env, nil
+}
+
+func (p Policy) keeps(name, value string) bool {
+	return slices.ContainsFunc(p.Kept, func(kept mask.Secret) bool {
+		return name == kept.Name || mask.Unmistakable(kept.Value) && strings.Contains(value, kept.Value)
+	})
 }
 
 // Merge returns NAME=VALUE entries with each name once. The last value counts.

@@ -120,6 +120,9 @@ func (e Environment) missing(name string) error {
 	switch {
 	case isOwn(name) || misleading().MatchString(name):
 		return fmt.Errorf("names %s, which no task is given; remove it", name)
+	case slices.Contains(e.kept, name):
+		return fmt.Errorf("names %s, with which the runner fetches and pushes, and which no task is given; "+
+			"give tasks another token, in a variable of another name", name)
 	case e.inherited:
 		return fmt.Errorf("names %s, which is not set; export it, and run the plan again", name)
 	}

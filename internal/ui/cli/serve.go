@@ -165,8 +165,16 @@ A second one stops those tasks.`,
 	flags.StringArrayVar(&config.ToolPath, "tool-path", nil,
 		"a `DIR` to search for tools, and to put on tasks' PATH (repeatable)")
 	flags.BoolVar(&config.FindTools, "find-tools", false, "add the folders of npm and version managers to --tool-path")
+	flags.StringArrayVar(&config.Repos, "repo", nil,
+		"fetch and push the repositories whose URLs start with `PREFIX`, with this user's git credentials (repeatable)")
+	forgeFlag(cmd, &config)
 	cacheFlags(cmd, &config)
 	return cmd
+}
+
+func forgeFlag(cmd *cobra.Command, config *runner.Config) {
+	cmd.Flags().StringArrayVar(&config.Forges, "forge", nil, "a server as `KIND=URL`: github, gitlab or gitea, "+
+		"with its token in GITHUB_TOKEN, GITLAB_TOKEN or GITEA_TOKEN (repeatable)")
 }
 
 func cacheFlags(cmd *cobra.Command, config *runner.Config) {
@@ -234,7 +242,7 @@ func (a *app) backgroundController() *cobra.Command {
 }
 
 func (a *app) backgroundRunner() *cobra.Command {
-	var cache runner.Config
+	var given runner.Config
 	cmd := a.command(&cobra.Command{
 		Use: home.RunnerCommand + " HOME RUN", Hidden: true,
 	}, func(ctx context.Context, args []string) error {
@@ -254,18 +262,21 @@ func (a *app) backgroundRunner() *cobra.Command {
 				Sandbox:   options.Sandbox,
 				Hidden:    []string{string(homeDir)},
 				Logger:    logger,
-				CacheSize: cache.CacheSize,
-				CacheAge:  cache.CacheAge,
+				CacheSize: given.CacheSize,
+				CacheAge:  given.CacheAge,
+				Forges:    given.Forges,
 				Laptop: &laptop.Runner{
 					Socket:       socket,
 					IdentityFile: options.IdentityFile,
 					Run:          run,
 					Pool:         homeDir.PoolDir(),
 					Tools:        options.Tools,
+					Repo:         options.Repo,
 				},
 			}))
 		})
 	})
-	cacheFlags(cmd, &cache)
+	forgeFlag(cmd, &given)
+	cacheFlags(cmd, &given)
 	return cmd
 }

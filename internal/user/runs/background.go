@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,6 +104,7 @@ func EnsureRunner(
 		}
 		return home.RunnerOptions{
 			Slots: choices.Slots, Sandbox: choices.Sandbox, Tools: home.Tools(p), IdentityFile: conn.IdentityFile(),
+			Repo: cmp.Or(p.GetWorkspace().GetRepo(), p.GetDeliver().GetRepo()),
 		}, err
 	})
 	if err != nil {

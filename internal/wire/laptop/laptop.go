@@ -17,4 +17,6 @@ type Runner struct {
 	// Tools are the only agent tools to offer. One that is not on PATH can be
 	// started only by a task's launch command.
 	Tools []string
+	// Repo is the repository that the run fetches or delivers to, if any. Its tasks do not get that forge's token.
+	Repo string
 }

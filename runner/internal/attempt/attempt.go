@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -133,13 +134,18 @@ func (h *Host) Run(
 	a.account = account
 	a.room.Patient(ctx, began)
 
-	err := a.take(ctx, a.opening())
+	opening, rest := a.opening(), slices.Concat(a.preparing(), a.working(), a.finishing())
+	if a.isForRepository() {
+		opening, rest = nil, a.exchanging()
+	}
+	err := a.take(ctx, opening)
 	if err == nil {
 		timed, cancel := withTimeout(ctx, a.task)
-		err = a.take(timed, a.preparing(), a.working(), a.finishing())
+		err = a.take(timed, rest)
 		cancel()
 	}
-	if ctx.Err() != nil && !a.launcher.Started() {
+	// What was pushed before a stop came is pushed, and must be told.
+	if ctx.Err() != nil && !a.launcher.Started() && a.out.exchange.delivered == nil {
 		err = context.Cause(ctx) // Not whichever step it happened to interrupt.
 	}
 	full := diskFull(err, a.folder.Paths.Dir, h.Dir)
@@ -166,7 +172,7 @@ func (h *Host) Run(
 	}
 	h.Logger.Log(level, "attempt ended", "run", lease.GetRun(), "task", a.task.GetId(), "attempt", lease.GetAttempt(),
 		"failure", words.Reason(result.GetFailure().GetMessage()))
-	if a.launcher.Started() {
+	if a.launcher.Started() || a.out.exchange.ending != nil && !result.GetHandedBack() {
 		h.record(result)
 	}
 	return result

@@ -3,8 +3,11 @@ package attempt
 import (
 	"context"
 	"fmt"
+	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
@@ -47,7 +50,16 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		Size:   change.Stored.Size,
 	}
 	out.receipts = []*heddlev1.Output{{Receipt: receipt}}
+	out.commitMessage = joinMessages(change.CommitMessages, secrets)
 	return out, change.Violation
+}
+
+const maxCommitMessageBytes = 8 << 10
+
+// joinMessages masks first, since a cut could leave half of a secret.
+func joinMessages(messages []string, secrets mask.Secrets) string {
+	text := secrets.Hide(strings.Join(messages, "\n\n"))
+	return tree.Printable(strings.ToValidUTF8(text[:min(len(text), maxCommitMessageBytes)], ""))
 }
 
 func (a *attempt) collectArtifacts(context.Context) (out collected, _ error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/retry"
+	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
 
@@ -50,7 +51,7 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
 		InPlace:    a.inPlace,
 		TakeCheckout: func() (*pool.Place, error) {
-			key := fmt.Sprintf("%q %q %q", a.lease.GetOwner(), spec.GetPath(), spec.GetCache())
+			key := fmt.Sprintf("%q %q %q", a.lease.GetOwner(), sandbox.ProjectKey(a.lease), spec.GetCache())
 			return a.slot.checkouts.Take(h.Checkouts, key)
 		},
 	}

@@ -30,6 +30,7 @@ type outputs struct {
 	work        agent.Outcome
 	change      collected
 	artifacts   collected
+	exchange    exchanged
 
 	gateDoubts, verifyDoubts, serviceDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
@@ -54,9 +55,10 @@ type collected struct {
 	// discarded is what a task without writes has changed.
 	discarded *heddlev1.PathSample
 	// leftOut is the rest of what does not land.
-	leftOut      *heddlev1.PathSample
-	altered      workspace.Altered
-	reservations []*heddlev1.Reservation
+	leftOut       *heddlev1.PathSample
+	altered       workspace.Altered
+	commitMessage string
+	reservations  []*heddlev1.Reservation
 }
 
 // end is what is known once the last step is over.
@@ -88,12 +90,16 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Producer: out.work.Producer,
 		Usage:    out.work.Usage,
 		Votes:    out.work.Votes,
-		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations,
+		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations, out.exchange.reservations,
 			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.serviceDoubts, out.sandboxDoubts, out.finishDoubts),
 		Discarded: out.change.discarded,
 		LeftOut:   out.change.leftOut,
 		Unchanged: out.unchanged(),
 		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
+
+		Fetched:       out.exchange.fetched,
+		Delivered:     out.exchange.delivered,
+		CommitMessage: out.change.commitMessage,
 	}
 	if e.started {
 		r.Sandbox = e.level
@@ -102,7 +108,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 	for _, reservation := range r.GetReservations() {
 		reservation.Task = task.GetId()
 	}
-	switch ending := cmp.Or(out.work.Ending, out.failedSetup); {
+	switch ending := cmp.Or(out.work.Ending, out.failedSetup, out.exchange.ending); {
 	case ending == nil:
 		r.Termination = heddlev1.Termination_TERMINATION_NOT_STARTED
 	case ending.Exited():

@@ -39,7 +39,7 @@ func (a *attempt) checkSandbox(context.Context) ([]*heddlev1.Reservation, error)
 // The likeliest cause goes on the first line, which is all that a summary shows.
 func (a *attempt) withSandboxCauses(failure error) error {
 	f, ok := errors.AsType[*fault.Fault](failure)
-	if !ok || f.Termination == heddlev1.Termination_TERMINATION_CANCELLED {
+	if !ok || a.isForRepository() || f.Termination == heddlev1.Termination_TERMINATION_CANCELLED {
 		return failure
 	}
 	seen := explain.Failure{Output: f.Message, Withheld: a.variables.withheld(launch.AsCommand)}

@@ -53,6 +53,14 @@ func (a *attempt) finishing() []step {
 	}
 }
 
+// exchanging is all that a fetching or a delivering task does. It has no folder and no sandbox.
+func (a *attempt) exchanging() []step {
+	return []step{
+		{unlessFailed, into(&a.blobs, a.borrowBlobs)},
+		{unlessFailed, into(&a.out.exchange, a.exchange)},
+	}
+}
+
 // step is one part of an attempt, and when it is taken.
 type step struct {
 	when condition

@@ -210,8 +210,8 @@ func (h *history) commitOf(root gitformat.ID) (id string, content []byte) {
 		parent = "parent " + h.commit + "\n"
 		signature = fmt.Sprintf("%s <%s> %s +0000", tree.IdentityName, tree.IdentityEmail, h.date)
 	}
-	content = fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %[3]s\n\nThe workspace as this task found it\n",
-		h.hash.Hex(root), parent, signature)
+	content = fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %[3]s\n\n%s\n",
+		h.hash.Hex(root), parent, signature, foundMessage)
 	return h.hash.Hex(h.hash.ID(gitformat.CommitKind, content)), content
 }
 

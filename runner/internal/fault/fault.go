@@ -34,6 +34,7 @@ const (
 	Model    = heddlev1.FailureKind_FAILURE_KIND_MODEL
 	Process  = heddlev1.FailureKind_FAILURE_KIND_PROCESS
 	Quota    = heddlev1.FailureKind_FAILURE_KIND_QUOTA
+	Refused  = heddlev1.FailureKind_FAILURE_KIND_REFUSED
 	Scope    = heddlev1.FailureKind_FAILURE_KIND_SCOPE
 	Setup    = heddlev1.FailureKind_FAILURE_KIND_SETUP
 	Tool     = heddlev1.FailureKind_FAILURE_KIND_TOOL

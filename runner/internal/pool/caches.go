@@ -1,6 +1,8 @@
 package pool
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,26 +10,32 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 
 // What each cache's folder holds, beside its lockFile.
 const (
 	cacheFilesDir = "files"
 	// versionFile has the cache's id, and a word that changes with its files.
-	versionFile  = "version"
-	changingFile = "changing"
+	versionFile   = "version"
+	changingFile  = "changing"
+	exclusiveFile = "exclusive"
 )
 
-// Caches is a folder of build caches: what confined tasks have downloaded and compiled
-// below their homes.
+// exclusivePause is how often a cache that somebody has for themselves is tried again.
+const exclusivePause = 20 * time.Millisecond
+
+// Caches is a folder of mirrors, or of build caches: what confined tasks have downloaded and
+// compiled below their homes.
 type Caches struct{ Dir string }
 
-// Cache is that of one owner and workspace. Any number of attempts hold it at once, until Release.
+// Cache is that of one repository, or of one owner and workspace. Any number of attempts hold it at once, until Release.
 type Cache struct {
 	dir  string
 	lock *os.File
@@ -46,7 +54,7 @@ func (c Caches) Borrow(key string) (*Cache, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the build cache: %w", disk.Explain(err, c.Dir))
+		return nil, fmt.Errorf("open a cache: %w", disk.Explain(err, c.Dir))
 	}
 	return cache, nil
 }
@@ -95,6 +103,23 @@ func (c *Cache) Change(change func(files string) error) error {
 	next := filepath.Join(c.dir, versionFile+".next")
 	return errors.Join(os.MkdirAll(c.Files(), 0o700), change(c.Files()),
 		os.WriteFile(next, []byte(id+" "+rand.Text()), 0o600), os.Rename(next, filepath.Join(c.dir, versionFile)))
+}
+
+// Exclude waits until the caller is the only one to use the files. That lasts until done is
+// called, or after a crash for as long as any process has lock open.
+func (c *Cache) Exclude(ctx context.Context) (lock *os.File, done func(), err error) {
+	if lock, err = os.OpenFile(filepath.Join(c.dir, exclusiveFile), os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
+		return nil, nil, err
+	}
+	for {
+		if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+			return lock, func() { release(lock) }, nil
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) || !retry.Sleep(ctx, exclusivePause) {
+			lock.Close()
+			return nil, nil, cmp.Or(context.Cause(ctx), err)
+		}
+	}
 }
 
 // Release gives the cache back.

@@ -17,7 +17,7 @@ import (
 // sizeFile holds the size of a checkout or a store, and the time of the use after which it was measured.
 const sizeFile = "size"
 
-// Limits bound the blobs, checkouts and build caches together.
+// Limits bound the blobs, checkouts, build caches and mirrors together.
 type Limits struct {
 	Bytes int64
 	// Age is how long each is kept unused.
@@ -25,12 +25,15 @@ type Limits struct {
 }
 
 // Trim removes what is too old, and then what is over the size. The blobs may
-// take half of that, and the checkouts and build caches that were used last get
+// take half of that, and the checkouts, build caches and mirrors that were used last get
 // the rest. What is in use counts, but stays.
-func Trim(ctx context.Context, blobs *Blobs, checkouts Pool, caches Caches, limits Limits, now time.Time) error {
+func Trim(ctx context.Context, blobs *Blobs, checkouts Pool, caches []Caches, limits Limits, now time.Time) error {
 	oldest := now.Add(-limits.Age)
 	kept, err := blobs.trim(ctx, limits.Bytes/2, oldest)
-	folders := slices.Concat(checkouts.list(ctx), caches.list(ctx))
+	folders := checkouts.list(ctx)
+	for _, kind := range caches {
+		folders = append(folders, kind.list(ctx)...)
+	}
 	return errors.Join(err, trimFolders(ctx, folders, limits.Bytes-kept, oldest))
 }
 
@@ -71,7 +74,7 @@ func (b *Blobs) trim(ctx context.Context, limit int64, oldest time.Time) (kept i
 	return kept, err
 }
 
-// keptFolder is a checkout or a build cache.
+// keptFolder is a checkout, a build cache or a mirror.
 type keptFolder struct {
 	used time.Time
 	size int64

@@ -40,7 +40,7 @@ func TestCheckoutsGoBySizeAndAgeButNotWhileHeld(t *testing.T) {
 	}
 	want := func(limits Limits, left string) {
 		t.Helper()
-		check(t, Trim(t.Context(), blobs, p, Caches{}, limits, time.Now()))
+		check(t, Trim(t.Context(), blobs, p, nil, limits, time.Now()))
 		got := ""
 		for _, b := range berths {
 			if _, err := os.Stat(b.Dir()); err == nil {
@@ -62,7 +62,7 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	dir, home := t.TempDir(), t.TempDir()
 	one, other := openBlobs(t, dir, home), openBlobs(t, dir, t.TempDir())
 	trim := func(b *Blobs) {
-		check(t, Trim(t.Context(), b, Pool{Dir: dir + "/none"}, Caches{}, Limits{1, time.Hour}, time.Now()))
+		check(t, Trim(t.Context(), b, Pool{Dir: dir + "/none"}, nil, Limits{1, time.Hour}, time.Now()))
 	}
 	put := func(b *Blobs, attempt string) digest.Digest {
 		store, err := b.Borrow(attempt)
@@ -97,7 +97,7 @@ func TestBlobsStayUntilTheirLastBorrowerIsAnswered(t *testing.T) {
 	put(one, "abandoned")
 	one.Close()
 	check(t, os.Remove(home))
-	check(t, Trim(t.Context(), other, Pool{Dir: dir + "/none"}, Caches{}, Limits{1 << 30, time.Hour}, time.Now().Add(2*time.Hour)))
+	check(t, Trim(t.Context(), other, Pool{Dir: dir + "/none"}, nil, Limits{1 << 30, time.Hour}, time.Now().Add(2*time.Hour)))
 	wantStores("when it is old, and its runner's folder is gone", 0)
 }
 
@@ -108,7 +108,7 @@ func TestABuildCacheGoesOnlyWhenNobodyHoldsIt(t *testing.T) {
 	defer blobs.Close()
 	caches := Caches{Dir: dir + "/caches"}
 	trim := func(limit int64) {
-		check(t, Trim(t.Context(), blobs, Pool{Dir: dir + "/none"}, caches, Limits{limit, time.Hour}, time.Now()))
+		check(t, Trim(t.Context(), blobs, Pool{Dir: dir + "/none"}, []Caches{caches}, Limits{limit, time.Hour}, time.Now()))
 	}
 	borrow := func() *Cache {
 		cache, err := caches.Borrow("project")

@@ -85,15 +85,14 @@ func (a *Attempt) Open(home string) (Terms, error) {
 		_ = a.box.plain.Prepare() // The first launch tries again, and reports a failure.
 		return terms, nil
 	}
-	workspace := a.lease.GetWorkspace()
 	var err error
 	// The levels keep their caches in different ways.
-	a.cache, err = a.box.machine.config.Caches.Borrow(fmt.Sprintf("%q %q %d", a.lease.GetOwner(), workspace.GetPath(), a.level))
+	a.cache, err = a.box.machine.config.Caches.Borrow(fmt.Sprintf("%q %q %d", a.lease.GetOwner(), ProjectKey(a.lease), a.level))
 	if err != nil {
 		return Terms{}, err
 	}
-	if policy.CanShowAt(workspace.GetPath(), home) {
-		terms.Project = workspace.GetPath()
+	if policy.CanShowAt(a.project(), home) {
+		terms.Project = a.project()
 		a.coversProject = a.level == Full && a.isSnapshot() && !a.writesIntoProject(home)
 		terms.IsShown = a.coversProject && !a.needsRealPath(home)
 	}

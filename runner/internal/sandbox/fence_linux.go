@@ -189,7 +189,7 @@ func (f *fence) closeAndReturn() (err error) {
 
 // hiddenProject returns the real path of the user's project, if a launch is to have its checkout instead.
 func (a *Attempt) hiddenProject(s start) string {
-	project := a.lease.GetWorkspace().GetPath()
+	project := a.project()
 	home := environ.Lookup(s.process.Env, "HOME")
 	if a.isDirect() || !policy.CanShowAt(project, home) || slices.Contains(a.writablePaths(home), policy.Resolve(project)) {
 		return ""
@@ -202,7 +202,7 @@ func (a *Attempt) towardCheckout(s start) []string {
 	if a.hiddenProject(s) == "" {
 		return s.process.Env
 	}
-	project := filepath.Clean(a.lease.GetWorkspace().GetPath())
+	project := filepath.Clean(a.project())
 	stays := append(slices.Concat(s.Paths.Lent, a.box.machine.config.State), s.Paths.Dir)
 	variables := slices.Clone(s.process.Env)
 	for i, variable := range variables {

@@ -6,10 +6,32 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/repo"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
 // This file has the reasons not to work at the path of the user's project.
+
+// reposDir is where the tasks of a fetched repository find their checkout, on every runner.
+const reposDir = "/heddle"
+
+// ProjectKey is the same for the leases whose checkouts and caches may serve each other.
+func ProjectKey(lease *heddlev1.Lease) string {
+	if url := lease.GetWorkspace().GetRepo(); url != "" {
+		return repo.Key(url) + "#" + string(lease.GetSnapshot().GetSubfolder())
+	}
+	return lease.GetWorkspace().GetPath()
+}
+
+// project returns the path of the user's project. A fetched repository is given one, since
+// build caches go by the paths of their sources.
+func (a *Attempt) project() string {
+	if u, err := repo.Parse(a.lease.GetWorkspace().GetRepo()); err == nil {
+		return filepath.Join(reposDir, u.Segments[len(u.Segments)-1])
+	}
+	return a.lease.GetWorkspace().GetPath()
+}
 
 // locate returns the real paths for those of a plan.
 func locate(home string, lists ...[]string) (paths []string) {
@@ -31,7 +53,7 @@ func (a *Attempt) writablePaths(home string) []string {
 // writesIntoProject reports whether the attempt is to change the user's own files, which a checkout would cover.
 func (a *Attempt) writesIntoProject(home string) bool {
 	return slices.ContainsFunc(a.writablePaths(home), func(path string) bool {
-		return policy.Within(path, policy.Resolve(a.lease.GetWorkspace().GetPath()))
+		return policy.Within(path, policy.Resolve(a.project()))
 	})
 }
 

@@ -32,7 +32,7 @@ func (a *Attempt) request(s start) policy.Request {
 		Homes:    a.box.machine.homes,
 	}
 	if a.coversProject && r.Shown == "" { // It works at the checkout's real path, and finds it at both.
-		r.Shown = a.lease.GetWorkspace().GetPath()
+		r.Shown = a.project()
 		r.KeepsDir = true
 	}
 	if !policy.Within(paths.Program, paths.Dir) {

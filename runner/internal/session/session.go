@@ -17,6 +17,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/fault"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -50,7 +51,8 @@ type Config struct {
 
 type session struct {
 	Config
-	slots *slots
+	slots                *slots
+	errands, heldErrands *semaphore.Weighted
 	// online lasts as long as there may be a stream, which is beyond Serve's context.
 	online context.Context
 	// leave makes Serve wind up, and return the cause.
@@ -87,6 +89,8 @@ func Serve(ctx context.Context, cfg Config) error {
 	s.finished, _ = lru.New[string, struct{}](maxFinished) // It refuses only a size below one.
 	s.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
 	defer s.slots.close()
+	s.errands = semaphore.NewWeighted(maxErrands)
+	s.heldErrands = semaphore.NewWeighted(maxHeldErrands)
 	serving, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	online, hangUp := context.WithCancel(context.WithoutCancel(ctx))

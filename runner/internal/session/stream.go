@@ -109,7 +109,7 @@ func (s *stream) run(number uint64) (err error) {
 		case message.GetDismissal() != nil:
 			s.dismiss(hello)
 		case s.welcome != nil:
-			err = s.handle(message)
+			err = s.handle(ctx, message)
 		case s.dismissed:
 			s.takeAcks(message.GetAcks())
 		default:
@@ -211,7 +211,7 @@ func (s *stream) hear(extend bool) {
 	}
 }
 
-func (s *stream) handle(message *heddlev1.AttachResponse) error {
+func (s *stream) handle(ctx context.Context, message *heddlev1.AttachResponse) error {
 	// A runner that was frozen wakes to old messages. A lease among them may have
 	// gone to another runner since.
 	if time.Since(s.heard) > silentIntervals*s.interval() {
@@ -239,6 +239,8 @@ func (s *stream) handle(message *heddlev1.AttachResponse) error {
 		}
 	case *heddlev1.AttachResponse_Roster:
 		s.takeRoster(m.Roster)
+	case *heddlev1.AttachResponse_Errand:
+		s.takeErrand(ctx, m.Errand)
 	case *heddlev1.AttachResponse_ResolvePaths:
 		// A slow mount must not hold up the heartbeats.
 		s.goroutines.Go(func() {

@@ -241,6 +241,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		return Change{}, err
 	}
 	s.change = found.Inside
+	change.CommitMessages = s.checkout.CommitMessages()
 	change.Reservations = slices.Concat(
 		change.Reservations, includedReservations(found.Included), lostInputReservations(lostInputs))
 	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)

@@ -108,6 +108,8 @@ type Change struct {
 	Altered Altered
 	// MadeArtifact says that an artifact is the task's own, and no file of the head or input.
 	MadeArtifact bool
+	// CommitMessages are those of the commits that the task made in its checkout, oldest first.
+	CommitMessages []string
 	// Violation is why the change may not land, or nil.
 	Violation    error
 	Reservations []*heddlev1.Reservation

@@ -276,6 +276,11 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 		})
 	}
 	s.Table(rows)
+	for _, r := range runners {
+		if len(r.GetRepos()) > 0 {
+			s.Say("%s", Line(r.GetName()+" fetches and pushes "+strings.Join(r.GetRepos(), ", ")))
+		}
+	}
 }
 
 // Claims writes a table of claims.
