@@ -216,7 +216,11 @@ func TestEveryPlanAndProfileInTheManualPassesPreflight(t *testing.T) {
 				write(t, "profile.yaml", document)
 				document = "profile: profile.yaml\ntasks: [{id: a, role: ops, prompt: Fix the build.}]"
 			}
-			p, err := submit.Compile(submit.Source{File: "plan.yaml", Data: []byte(document)}, false)
+			source := submit.Source{File: "plan.yaml", Data: []byte(document)}
+			if strings.Contains(document, "{{vars.issue}}") {
+				source.Vars = map[string]string{"issue": "The cart is slow."}
+			}
+			p, err := submit.Compile(source, false)
 			checked++
 			if err != nil || len(p.GetWarnings()) > 0 {
 				t.Errorf("%s: %v %q", file, err, p.GetWarnings())

@@ -13,6 +13,9 @@ import (
 
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/link"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 )
 
 // joinTimeout is a little more than it takes to give up on a silent address.
@@ -21,6 +24,26 @@ const joinTimeout = 8 * time.Second
 // Login exchanges a token for the identity that later calls from home use.
 func Login(ctx context.Context, homeDir home.Dir, token string) (*link.Identity, error) {
 	return join(ctx, homeDir, strings.TrimSpace(token), homeDir.LoginFile())
+}
+
+// Export writes the login for another gRPC client, and returns when its certificate ends.
+// It connects first, which renews a certificate that is due and finds an address that answers.
+func (c *Conn) Export(ctx context.Context, dir string) (time.Time, error) {
+	if c.onSocket {
+		return time.Time{}, Invalid("there is no login to export; give a token from `heddle token create --kind user`")
+	}
+	if err := c.Connect(ctx); err != nil {
+		return time.Time{}, err
+	}
+	var answered peer.Peer
+	if _, err := c.FleetService().GetController(ctx, &heddlev1.GetControllerRequest{}, grpc.Peer(&answered)); err != nil {
+		return time.Time{}, FromStatus(err)
+	}
+	certificate, err := c.identity.Export(dir, c.identity.AddressOf(ctx, answered.Addr.String()))
+	if err != nil {
+		return time.Time{}, Invalid("cannot export the login to %s: %w", dir, err)
+	}
+	return certificate.NotAfter, nil
 }
 
 // Logout forgets the login, and reports whether there was one.

@@ -4,7 +4,9 @@ package pki
 
 import (
 	"crypto"
+	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/elliptic"
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
@@ -110,31 +112,42 @@ func (a *Authority) Derive(purpose string) ([]byte, error) {
 // is optional at this level, because enrolment is how one is got. One that has
 // ended gets through, so that its holder can be told in words.
 func (a *Authority) ServerTLS() (*tls.Config, error) {
-	return a.controllerTLS("", tls.RequestClientCert, x509.ExtKeyUsageClientAuth)
+	// BoringSSL, which gRPC for Python, Ruby and C++ is built on, does not offer to verify Ed25519.
+	common, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	return a.controllerTLS("", tls.RequestClientCert, x509.ExtKeyUsageClientAuth, NewKey(), common)
 }
 
 // PeerTLS returns both sides of mutual TLS between the nodes of a cluster. Only a
 // holder of the authority's key has a certificate for serving, so a member's will not do.
 func (a *Authority) PeerTLS(name string) (*tls.Config, error) {
-	return a.controllerTLS(name, tls.RequireAnyClientCert, x509.ExtKeyUsageServerAuth)
+	return a.controllerTLS(name, tls.RequireAnyClientCert, x509.ExtKeyUsageServerAuth, NewKey())
 }
 
-func (a *Authority) controllerTLS(name string, asks tls.ClientAuthType, theirUse x509.ExtKeyUsage) (*tls.Config, error) {
-	key := NewKey()
-	cert, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: name},
-		DNSNames:    []string{ServerName},
-		NotBefore:   a.cert.NotBefore,
-		NotAfter:    a.cert.NotAfter,
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}, a.cert, key.Public(), a.key)
-	if err != nil {
-		return nil, fmt.Errorf("sign the controller's certificate: %w", err)
+// controllerTLS has a certificate for each key. A client gets the first that it can verify.
+func (a *Authority) controllerTLS(
+	name string, asks tls.ClientAuthType, theirUse x509.ExtKeyUsage, keys ...crypto.Signer,
+) (*tls.Config, error) {
+	var certificates []tls.Certificate
+	for _, key := range keys {
+		cert, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+			Subject:     pkix.Name{CommonName: name},
+			DNSNames:    []string{ServerName},
+			NotBefore:   a.cert.NotBefore,
+			NotAfter:    a.cert.NotAfter,
+			KeyUsage:    x509.KeyUsageDigitalSignature,
+			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		}, a.cert, key.Public(), a.key)
+		if err != nil {
+			return nil, fmt.Errorf("sign the controller's certificate: %w", err)
+		}
+		certificates = append(certificates, tls.Certificate{Certificate: [][]byte{cert, a.cert.Raw}, PrivateKey: key})
 	}
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{cert, a.cert.Raw}, PrivateKey: key}},
+		Certificates: certificates,
 		ClientAuth:   asks,
 		// VerifyConnection takes the place of the usual check.
 		InsecureSkipVerify: true,

@@ -1,8 +1,10 @@
 package pki
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 )
@@ -43,5 +45,23 @@ func TestVerifyReadsNoClockButKnowsItsAuthorityAndTheUse(t *testing.T) {
 		if err := Verify(tc.certificate, tc.authority.cert, tc.use); (err == nil) != tc.sound {
 			t.Errorf("%s: %v", tc.name, err)
 		}
+	}
+}
+
+func TestAClientThatCannotVerifyEd25519HasACertificateToo(t *testing.T) {
+	authority, err := OpenAuthority(filepath.Join(t.TempDir(), "authority.pem"), time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	config, err := authority.ServerTLS()
+	if err != nil {
+		t.Fatal(err)
+	}
+	hello := tls.ClientHelloInfo{
+		ServerName: ServerName, SupportedVersions: []uint16{tls.VersionTLS13},
+		SignatureSchemes: []tls.SignatureScheme{tls.ECDSAWithP256AndSHA256, tls.PSSWithSHA256},
+	}
+	if !slices.ContainsFunc(config.Certificates, func(c tls.Certificate) bool { return hello.SupportsCertificate(&c) == nil }) {
+		t.Error("it has none")
 	}
 }

@@ -1,0 +1,2 @@
+// Package thin tests a client that has none of Heddle's code, with the real grpcurl.
+package thin
