@@ -38,7 +38,11 @@ func TestWhatWasReleasedIsStillThere(t *testing.T) {
 		t.Fatal(err)
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(string(released)), "\n") {
-		if !slices.Contains(now, line) {
+		// An argument may become optional.
+		accepts := func(current string) bool {
+			return current == line || strings.NewReplacer("[", "", "]", "").Replace(current) == line
+		}
+		if !slices.ContainsFunc(now, accepts) {
 			t.Errorf("%q has changed or gone, and users' scripts depend on it", line)
 		}
 	}
