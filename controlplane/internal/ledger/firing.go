@@ -12,6 +12,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/repo"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -255,6 +257,26 @@ func (ts *Triggers) NoteIssues(
 	status.WaitingIssues = uint32(waiting)
 	if !proto.Equal(before, status) {
 		ts.put(t)
+	}
+}
+
+// NoteStalls gives a problem to each cron trigger whose run cannot fetch so far. That run
+// keeps trying, and may fail only much later.
+func (ts *Triggers) NoteStalls(now time.Time) {
+	for _, t := range ts.all() {
+		status := t.GetStatus()
+		r := ts.runs.byID[status.GetLastRun()]
+		if r == nil || r.record.GetStatus().GetSnapshot() != nil || status.GetProblem() != "" ||
+			status.GetSpec().GetCron() == "" {
+			continue
+		}
+		connected, away := ts.runs.fleet.Messengers(status.GetSpec().GetRepo())
+		switch failure := r.tasks[0].record.GetLastFailure(); {
+		case failure != "":
+			ts.Hold(now, t, "its run has yet to start: "+words.Reason(failure))
+		case connected == nil && now.Sub(status.GetLastFiredAt().AsTime()) > redialGrace:
+			ts.Hold(now, t, "its run waits for a granted runner, and these are offline or drained: "+plain.Some(away))
+		}
 	}
 }
 

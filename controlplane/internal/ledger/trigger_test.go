@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/upkeep"
 	"github.com/heddle-run/heddle/internal/core/feature"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -245,6 +246,27 @@ func TestTheWebhookHearsOfEachProblemOnce(t *testing.T) {
 	s.ledger.Triggers.NoteIssues(s.now, seen, nil, 0, true)
 	if got := s.trigger().GetRefusedIssues(); len(got) > 0 {
 		t.Errorf("it still refuses %v", got)
+	}
+}
+
+func TestARunThatCannotFetchIsAProblemBeforeItFails(t *testing.T) {
+	for want, stall := range map[string]func(repoStory){
+		"its run has yet to start: it went wrong": repoStory.fail,
+		"its run waits for a granted runner, and these are offline or drained: one": func(s repoStory) {
+			s.detach("one")
+			s.advance(redialGrace + time.Second)
+		},
+	} {
+		s := newRepoStory(t)
+		s.add(&heddlev1.TriggerSpec{Cron: "@hourly"}, s.now)
+		s.must(s.ledger.Triggers.Fire(s.now, s.due()[0], "r"))
+		s.submitPlan("r", plan.Uncompiled(&heddlev1.Fetch{Repo: shop}))
+		s.ledger.Triggers.NoteStalls(s.now)
+		s.wantNews()
+		stall(s)
+		s.ledger.Triggers.NoteStalls(s.now)
+		s.ledger.Triggers.NoteStalls(s.now)
+		s.wantNews(want)
 	}
 }
 

@@ -91,7 +91,8 @@ func (k *Keeper) keepWatch(ctx context.Context) {
 		}
 		urls := map[string]string{}
 		labels := map[string][]*record.Trigger{}
-		if k.Loop.Inspect(func(l *ledger.Ledger) {
+		if k.Loop.Do(func(l *ledger.Ledger, now time.Time) {
+			l.Triggers.NoteStalls(now)
 			for _, url := range l.Pulls.Repos() {
 				urls[repo.Key(url)] = url
 			}
