@@ -2,12 +2,18 @@ package mcp
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/triggers"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
+
+type triggersInput struct {
+	Name string `json:"name,omitempty" jsonschema:"One trigger's name, in place of all."`
+}
 
 type triggerListing struct {
 	Triggers     []listedTrigger `json:"triggers"`
@@ -43,7 +49,7 @@ func (s *server) addTriggerTools() {
 		"and the open pull requests that Heddle keeps up. Only a person can change them.", listTriggers)
 }
 
-func listTriggers(ctx context.Context, c call, _ struct{}) (*triggerListing, error) {
+func listTriggers(ctx context.Context, c call, in triggersInput) (*triggerListing, error) {
 	all, err := triggers.List(ctx, c.conn)
 	if err != nil {
 		return nil, err
@@ -51,6 +57,10 @@ func listTriggers(ctx context.Context, c call, _ struct{}) (*triggerListing, err
 	pulls, err := triggers.PullRequests(ctx, c.conn)
 	if err != nil {
 		return nil, err
+	}
+	if in.Name != "" {
+		all = slices.DeleteFunc(all, func(t *heddlev1.Trigger) bool { return t.GetSpec().GetName() != in.Name })
+		pulls = slices.DeleteFunc(pulls, func(p *heddlev1.PullRequest) bool { return p.GetTrigger() != in.Name })
 	}
 	listing := &triggerListing{
 		Triggers: []listedTrigger{}, PullRequests: []listedPull{},

@@ -92,7 +92,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"check_plan: path plan profile vars workspace",
 		"drop_skill: name",
 		"finish_task: answer lease model release verdict",
-		"list_triggers: ",
+		"list_triggers: name",
 		"load_skill: file name",
 		"retry_run: fresh in_place path plan profile run tasks vars",
 		"run_diff: offset run stat task",
@@ -103,6 +103,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"task_logs: attempt run task",
 		"wait_run: run timeout_seconds",
 	}
+	a.call("list_triggers", arguments{}, `"triggers":[]`)
 	if slices.Sort(names); !slices.Equal(names, want) {
 		t.Errorf("the tools are %v", names)
 	}
