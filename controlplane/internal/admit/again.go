@@ -27,7 +27,7 @@ func (r Retry) spared() []bool {
 	}
 	for i, spec := range r.Work.Specs() {
 		before := r.before(i)
-		needed := spec.GetGate() || writesFiles(spec) || inputs[spec.GetId()]
+		needed := spec.GetGate() || plan.IsGroup(spec) || writesFiles(spec) || inputs[spec.GetId()] || inputs[spec.GetParent()]
 		spared[i] = succeeded(before) && !needed && (r.Upkeep || actsOutside(spec)) ||
 			r.Upkeep && failedAsAllowed(before, spec)
 	}
@@ -67,7 +67,7 @@ func (r Retry) checkStartsOnce(inheritance *record.Inheritance) error {
 		return nil
 	}
 	for i, spec := range r.Work.Specs() {
-		if plan.StartsOnce(spec) && inheritance.GetTasks()[uint32(i)].GetKept() == nil {
+		if plan.StartsOnce(spec) && !plan.IsGroup(spec) && inheritance.GetTasks()[uint32(i)].GetKept() == nil {
 			return refusal.New(refusal.ErrState,
 				"task %s would have to run again, and has max_retries: 0; `heddle revise` or `heddle rebase` does it by hand",
 				spec.GetId())

@@ -33,8 +33,8 @@ func added(path string) manifest.Changeset {
 	return manifest.Changeset{{Path: path, After: file}}
 }
 
-func (memoryChangesets) Load(path string) (manifest.Changeset, error) { return added(path), nil }
-func (memoryChangesets) Store(c manifest.Changeset) (string, error)   { return c[0].Path, nil }
+func (memoryChangesets) Changeset(path string) (manifest.Changeset, error) { return added(path), nil }
+func (memoryChangesets) Put([]byte) (string, error)                        { return "stored", nil }
 
 // afterNight is a run of a plan in which flaky failed, and all else succeeded.
 func afterNight(t *testing.T, text string) Retry {
@@ -65,11 +65,11 @@ func afterNight(t *testing.T, text string) Retry {
 				&heddlev1.Landing{Task: spec.GetId(), ChangesetSha256: spec.GetWrites()[0] + "/file"})
 		}
 	}
-	return Retry{Earlier: earlier, Work: work, Changesets: memoryChangesets{}}
+	return Retry{Earlier: earlier, Work: work, Blobs: memoryChangesets{}}
 }
 
 func runsAgain(r Retry) string {
-	inheritance, err := r.Inheritance()
+	_, inheritance, err := r.Decide()
 	if err != nil {
 		return err.Error()
 	}

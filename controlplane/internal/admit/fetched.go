@@ -10,9 +10,9 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// Fetched is the rest of a submission's preflight, for a run that had no snapshot then and
+// fetched is the rest of a submission's preflight, for a run that had no snapshot then and
 // perhaps no plan. The caller has entered the guard.
-func (a *Admitter) Fetched(lease ledger.LiveLease, made *heddlev1.Fetched) (*ledger.Fetched, error) {
+func (a *Admitter) fetched(lease ledger.LiveLease, made *heddlev1.Fetched) (*ledger.Fetched, error) {
 	fetch := lease.Spec().GetFetch()
 	if fetch == nil {
 		return nil, refusal.Invalid("the result has a snapshot, which only a fetching task makes")
@@ -38,11 +38,11 @@ func (a *Admitter) Fetched(lease ledger.LiveLease, made *heddlev1.Fetched) (*led
 		return nil, err
 	}
 	if status.GetRebase() {
-		if fetched.Inherited, err = a.rebased(status, fetched.Work, tree); err != nil {
+		if fetched.Work, fetched.Inherited, err = a.rebased(status, fetched.Work, tree); err != nil {
 			return nil, err
 		}
 	}
-	return fetched, a.checkRoster(fetched.Work, fetched.Inheritance)
+	return fetched, a.checkRoster(fetched.Work.Plan, toRun(fetched.Work, fetched.Inheritance))
 }
 
 // checkCompiled holds the plan that a fetching task has compiled to what that was asked for.
@@ -59,14 +59,14 @@ func checkCompiled(p *heddlev1.Plan, asked *heddlev1.Fetch) error {
 	return nil
 }
 
-func (a *Admitter) rebased(run *heddlev1.Run, work *ledger.Work, base *manifest.Manifest) (ledger.Inherited, error) {
+func (a *Admitter) rebased(run *heddlev1.Run, work *ledger.Work, base *manifest.Manifest) (*ledger.Work, ledger.Inherited, error) {
 	earlier, err := a.finishedRun(run.GetRetryOf())
 	if err != nil {
-		return ledger.Inherited{}, err
+		return nil, ledger.Inherited{}, err
 	}
 	retry, err := a.retryOf(earlier, work)
 	if err != nil {
-		return ledger.Inherited{}, err
+		return nil, ledger.Inherited{}, err
 	}
 	retry.Base = base
 	retry.Upkeep = run.GetUpkeepOf() != 0

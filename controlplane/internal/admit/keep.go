@@ -24,6 +24,7 @@ import (
 type FinishedRun struct {
 	Record   *record.Run
 	Work     *ledger.Work
+	Segments []*heddlev1.Segment
 	Tasks    map[int]*record.Task
 	Landings []*heddlev1.Landing
 }
@@ -36,20 +37,23 @@ type Retry struct {
 	Redo []string
 	// Fresh declines the checkpoints of failed agents.
 	Fresh bool
-	// Base is the new snapshot of a rebase. Deciding changes it.
+	// Base is the new snapshot of a rebase.
 	Base *manifest.Manifest
 	// Revision names the agents that go on from the earlier run's files.
 	Revision *heddlev1.Revision
 	// Upkeep says that no person has asked for the run.
-	Upkeep     bool
-	Changesets Changesets
-	Logger     hclog.Logger
+	Upkeep bool
+	Blobs  Blobs
+	Logger hclog.Logger
+
+	// relist has the ids of the tasks that must run again, since what they added cannot be taken over.
+	relist map[string]bool
 }
 
-// Changesets are stored by their digests, in hex.
-type Changesets interface {
-	Load(sum string) (manifest.Changeset, error)
-	Store(manifest.Changeset) (sum string, _ error)
+// Blobs are stored by their digests, in hex.
+type Blobs interface {
+	Changeset(sum string) (manifest.Changeset, error)
+	Put(data []byte) (sum string, _ error)
 }
 
 func (r Retry) earlierID() string { return r.Earlier.Record.GetStatus().GetId() }
@@ -63,26 +67,39 @@ func (r Retry) before(i int) *record.Task {
 }
 
 func (r Retry) hasSucceeded(id string) bool {
-	i, planned := r.Work.Graph.Index(id)
-	return planned && succeeded(r.before(i))
+	i, known := r.Earlier.Work.Graph.Index(id)
+	return known && succeeded(r.Earlier.Tasks[i])
 }
 
-// Inheritance returns the kept tasks with their landings, and what the others go on from.
-func (r Retry) Inheritance() (inheritance *record.Inheritance, err error) {
-	if r.Revision != nil {
-		inheritance = r.revised()
-	} else if inheritance, err = r.retried(); err != nil {
-		return nil, err
+// Decide returns the new run's Work, with the added tasks that it takes over, and its inheritance:
+// the kept tasks with their landings, and what the others go on from.
+func (r Retry) Decide() (work *ledger.Work, inheritance *record.Inheritance, err error) {
+	planned, replanning := r.Work, map[string]bool{}
+	for inheritance == nil {
+		if r.Work, r.relist, err = r.withSegments(planned, replanning); err != nil {
+			return nil, nil, err
+		}
+		if r.Revision != nil {
+			inheritance = r.revised()
+			break
+		}
+		spared := r.spared()
+		keep, err := r.chooseKept(spared)
+		if err != nil {
+			return nil, nil, err
+		}
+		// What a task has planned is of no use once it runs again, so choose anew without that.
+		if r.noteReplanning(replanning, keep, spared) {
+			continue
+		}
+		if inheritance, err = r.retried(keep, spared); err != nil {
+			return nil, nil, err
+		}
 	}
-	return inheritance, r.checkStartsOnce(inheritance)
+	return r.Work, inheritance, r.checkStartsOnce(inheritance)
 }
 
-func (r Retry) retried() (*record.Inheritance, error) {
-	spared := r.spared()
-	keep, err := r.chooseKept(spared)
-	if err != nil {
-		return nil, err
-	}
+func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 	if !slices.Contains(keep, false) && r.changesNothing() {
 		return nil, errcode.NothingToRetry.Wrap(
 			refusal.New(refusal.ErrState, "every task of run %s succeeded", r.earlierID()), r.earlierID())
@@ -163,7 +180,7 @@ func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 	for i, spec := range r.Work.Specs() {
 		if old, ok := r.Earlier.Work.Graph.Index(spec.GetId()); ok {
 			reusable[i] = (succeeded(r.Earlier.Tasks[old]) || spared[i]) && sameWork(r.Earlier.Work.Spec(old), spec) &&
-				(sameWorkspace || !r.vouchesForWorkspace(spec))
+				(sameWorkspace || !r.vouchesForWorkspace(spec)) && !r.relist[spec.GetId()]
 			past.Heads[i] = int(r.Earlier.Tasks[old].GetSuccess().GetHead())
 		}
 	}
@@ -191,7 +208,7 @@ func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 		}
 	}
 	for _, landing := range r.Earlier.Landings {
-		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		changes, err := r.Blobs.Changeset(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
@@ -231,13 +248,16 @@ func (r Retry) sameWorkspace() bool {
 // another way. A person judged no folder, and in a snapshot the final check repeats a verify.
 func (r Retry) vouchesForWorkspace(spec *heddlev1.TaskSpec) bool {
 	snapshot := r.Work.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
-	return spec.GetGate() && spec.GetApproval() == "" || spec.GetVerify() != "" && !snapshot
+	return !plan.IsGroup(spec) && (spec.GetGate() && spec.GetApproval() == "" || spec.GetVerify() != "" && !snapshot)
 }
 
 // sameWork reports whether two versions of a task differ only in what happens
 // when it goes wrong, or in how the choice of its model is explained.
 func sameWork(before, after *heddlev1.TaskSpec) bool {
 	essence := func(spec *heddlev1.TaskSpec) *heddlev1.TaskSpec {
+		if plan.IsGroup(spec) { // Its items are compared one by one.
+			return &heddlev1.TaskSpec{ForEach: spec.GetForEach(), Needs: spec.GetNeeds(), After: spec.GetAfter()}
+		}
 		spec = proto.CloneOf(spec)
 		spec.Timeout = nil
 		spec.IdleTimeout = nil
@@ -262,6 +282,7 @@ func (r Retry) kept(i int, heads []uint32) *record.Task {
 	old, _ := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
 	status := r.Work.Describe(i)
 	status.KeptFrom = cmp.Or(before.GetStatus().GetKeptFrom(), r.earlierID())
+	status.Superseded = before.GetStatus().GetSuperseded()
 	status.Verdict = before.GetStatus().GetVerdict()
 	status.Reservations = slices.Concat(status.Reservations, ledger.ReservationsOfChange(before.GetStatus()))
 	rec := &record.Task{
@@ -294,7 +315,7 @@ func (r Retry) checkpoint(i int) (string, error) {
 	if checkpoint == "" || r.Fresh || r.Earlier.Work.Spec(old).GetPrompt() == "" || spec.GetPrompt() == "" {
 		return "", nil
 	}
-	changes, err := r.Changesets.Load(checkpoint)
+	changes, err := r.Blobs.Changeset(checkpoint)
 	if errors.Is(err, blob.ErrUnavailable) {
 		return "", err
 	}

@@ -44,6 +44,7 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 	if err := fillSuccesses(r, run.Record, run.Tasks, run.Landings); err != nil {
 		return run, err
 	}
+	var segments []*heddlev1.Segment
 	p, err := content.LoadPlan(blobs, run.Record.GetStatus().GetPlanSha256())
 	if err == nil {
 		// A newer controller may have admitted it.
@@ -51,10 +52,10 @@ func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.S
 			run.Damage = fmt.Sprintf("%v; upgrade the controller again, and then `heddle retry` continues the run",
 				unknown)
 		}
-		run.Work, err = ledger.Prepare(p)
+		segments, err = content.LoadSegments(blobs, run.Record.GetStatus())
 	}
 	if err == nil {
-		run.Work, err = run.Work.Grow(int(run.Record.GetStatus().GetCounts().GetTotal()), run.Tasks)
+		run.Work, err = ledger.Rebuild(p, segments, run.Record.GetStatus(), ledger.Records(run.Tasks))
 	}
 	if sum := run.Record.GetInheritanceSha256(); err == nil && sum != "" {
 		run.Inheritance = &record.Inheritance{}

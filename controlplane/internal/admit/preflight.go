@@ -3,6 +3,7 @@ package admit
 import (
 	"cmp"
 	"fmt"
+	"iter"
 
 	"google.golang.org/protobuf/proto"
 
@@ -70,7 +71,7 @@ func (a *Admitter) preflight(
 	if err != nil || fetches && req.GetRebase() {
 		return s, err
 	}
-	return s, a.checkRoster(s.Work, s.Inheritance)
+	return s, a.checkRoster(s.Work.Plan, toRun(s.Work, s.Inheritance))
 }
 
 // planOf returns a request's plan. One that has yet to be compiled is stored, and named in the request.
@@ -178,18 +179,25 @@ func (a *Admitter) checkGrant(p *heddlev1.Plan) error {
 	return errcode.RepoNotGranted.Wrap(refusal.Invalid("no runner was granted the repository %s", url), url)
 }
 
-// checkRoster refuses a plan with a task that no producer could ever run. A task
-// that a retry keeps will not run.
-func (a *Admitter) checkRoster(work *ledger.Work, kept *record.Inheritance) error {
+// toRun lists the tasks of a run that a retry does not keep.
+func toRun(work *ledger.Work, kept *record.Inheritance) iter.Seq[*heddlev1.TaskSpec] {
+	return func(yield func(*heddlev1.TaskSpec) bool) {
+		for i, task := range work.Specs() {
+			if kept.GetTasks()[uint32(i)].GetKept() == nil && !yield(task) {
+				return
+			}
+		}
+	}
+}
+
+// checkRoster refuses a task of a plan that no producer could ever run.
+func (a *Admitter) checkRoster(p *heddlev1.Plan, tasks iter.Seq[*heddlev1.TaskSpec]) error {
 	var producers []*heddlev1.Producer
 	if err := a.Loop.Inspect(func(l *ledger.Ledger) { producers = l.Roster.List() }); err != nil {
 		return err
 	}
-	for i, task := range work.Specs() {
-		if kept.GetTasks()[uint32(i)].GetKept() != nil {
-			continue
-		}
-		if err := roster.CheckTask(task, work.Plan.GetProfile(), producers); err != nil {
+	for task := range tasks {
+		if err := roster.CheckTask(task, p.GetProfile(), producers); err != nil {
 			return refusal.Invalid("task %s: %v", task.GetId(), err)
 		}
 	}

@@ -2,35 +2,33 @@ package admit
 
 import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file has what a rebase adds to the rule of a retry.
 
 // outdated marks the tasks that a new base makes run again: those whose change no longer
-// applies, and the checks of the final files. It lands the others on r.Base.
+// applies, and the checks of the final files.
 func (r Retry) outdated() ([]bool, error) {
-	graph := r.Work.Graph
+	graph, head := r.Work.Graph, r.Base.Clone()
 	outdated := make([]bool, graph.Len())
 	for _, landing := range r.Earlier.Landings {
 		i, planned := graph.Index(landing.GetTask())
 		if !planned || outdated[i] {
 			continue
 		}
-		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		changes, err := r.Blobs.Changeset(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}
-		outdated[i] = r.Base.Check(changes, graph.Node(i).Scope) != nil || r.Base.Apply(changes) != nil
+		outdated[i] = head.Check(changes, graph.Node(i).Scope) != nil || head.Apply(changes) != nil
 	}
 	// A check that a writing task follows has judged files that are not the final ones.
-	followed := graph.Followed(func(task int) bool {
-		relative, _ := graph.Node(task).Scope.Split()
-		return len(relative) > 0
-	})
+	followed := graph.FollowedByWriter()
 	for i, spec := range r.Work.Specs() {
 		isCheck := spec.GetGate() || spec.GetRun() != "" && !writesFiles(spec)
-		outdated[i] = outdated[i] || isCheck && !followed[i]
+		outdated[i] = outdated[i] || isCheck && !followed[i] && !plan.IsGroup(spec)
 	}
 	return outdated, nil
 }
@@ -40,7 +38,7 @@ func (r Retry) outdated() ([]bool, error) {
 func (r Retry) earlierChange(landings []*heddlev1.Landing) (string, error) {
 	var rounds []manifest.Changeset
 	for _, landing := range landings {
-		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		changes, err := r.Blobs.Changeset(landing.GetChangesetSha256())
 		if err != nil {
 			return "", err
 		}
@@ -50,5 +48,5 @@ func (r Retry) earlierChange(landings []*heddlev1.Landing) (string, error) {
 	if len(net) == 0 {
 		return "", nil
 	}
-	return r.Changesets.Store(net)
+	return r.Blobs.Put(net.Marshal())
 }

@@ -86,11 +86,7 @@ func (a *Admitter) continuedPlan(
 
 // retryOf reads all that decides what a run with this Work keeps of an earlier one.
 func (a *Admitter) retryOf(earlier *record.Run, work *ledger.Work) (retry Retry, err error) {
-	retry = Retry{Earlier: FinishedRun{Record: earlier}, Work: work, Changesets: storedChangesets{a.Blobs}, Logger: a.Logger}
-	// Not the plan that status shows, whose stand-in would make every task look changed.
-	if retry.Earlier.Work, err = content.LoadWork(a.Blobs, earlier); err != nil {
-		return retry, err
-	}
+	retry = Retry{Earlier: FinishedRun{Record: earlier}, Work: work, Blobs: storedBlobs{a}, Logger: a.Logger}
 	err = a.Store.View(func(r store.Reader) (err error) {
 		if retry.Earlier.Tasks, err = r.Tasks(earlier.GetNumber()); err != nil {
 			return err
@@ -100,6 +96,17 @@ func (a *Admitter) retryOf(earlier *record.Run, work *ledger.Work) (retry Retry,
 		}
 		return fillSuccesses(r, earlier, retry.Earlier.Tasks, retry.Earlier.Landings)
 	})
+	if err != nil {
+		return retry, err
+	}
+	// Not the plan that status shows, whose stand-in would make every task look changed.
+	p, err := content.LoadPlan(a.Blobs, earlier.GetStatus().GetPlanSha256())
+	if err == nil {
+		retry.Earlier.Segments, err = content.LoadSegments(a.Blobs, earlier.GetStatus())
+	}
+	if err == nil {
+		retry.Earlier.Work, err = ledger.Rebuild(p, retry.Earlier.Segments, earlier.GetStatus(), ledger.Records(retry.Earlier.Tasks))
+	}
 	return retry, err
 }
 
@@ -131,17 +138,17 @@ func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run, tree *mani
 		s.Revision = status.GetRevision()
 		retry.Revision = &heddlev1.Revision{Tasks: slices.DeleteFunc(slices.Clone(s.Revision.GetTasks()), retry.hasSucceeded)}
 	}
-	s.Inherited, err = a.inherited(retry)
+	s.Work, s.Inherited, err = a.inherited(retry)
 	return err
 }
 
-// inherited stores what a retry keeps as a blob.
-func (a *Admitter) inherited(retry Retry) (kept ledger.Inherited, err error) {
-	if kept.Inheritance, err = retry.Inheritance(); err != nil {
-		return kept, err
+// inherited stores what a retry keeps as a blob. The Work has the added tasks that it takes over.
+func (a *Admitter) inherited(retry Retry) (work *ledger.Work, kept ledger.Inherited, err error) {
+	if work, kept.Inheritance, err = retry.Decide(); err != nil {
+		return nil, kept, err
 	}
 	kept.InheritanceSHA256, err = a.put(kept.Inheritance)
-	return kept, err
+	return work, kept, err
 }
 
 func (a *Admitter) put(message proto.Message) (sum string, _ error) {
@@ -153,14 +160,14 @@ func (a *Admitter) put(message proto.Message) (sum string, _ error) {
 	return ref.Digest.String(), err
 }
 
-// storedChangesets are those of the blob store.
-type storedChangesets struct{ blobs content.Blobs }
+// storedBlobs are those of the blob store.
+type storedBlobs struct{ *Admitter }
 
-func (s storedChangesets) Load(sum string) (manifest.Changeset, error) {
-	return content.LoadChangeset(s.blobs, sum)
+func (s storedBlobs) Changeset(sum string) (manifest.Changeset, error) {
+	return content.LoadChangeset(s.Blobs, sum)
 }
 
-func (s storedChangesets) Store(changes manifest.Changeset) (string, error) {
-	ref, err := s.blobs.Put(changes.Marshal())
+func (s storedBlobs) Put(data []byte) (string, error) {
+	ref, err := s.Blobs.Put(data)
 	return ref.Digest.String(), err
 }

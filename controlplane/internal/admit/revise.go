@@ -33,6 +33,7 @@ func checkRevision(revision *heddlev1.Revision) error {
 
 // Agents returns the ids of those that a revision is for.
 func (r Retry) Agents(revision *heddlev1.Revision) ([]string, error) {
+	r.Work = r.Earlier.Work // A revision has the same plan, and all that was added to it.
 	switch {
 	case len(revision.GetTasks()) > 0:
 		return r.namedAgents(revision.GetTasks())
@@ -50,21 +51,29 @@ func (r Retry) Agents(revision *heddlev1.Revision) ([]string, error) {
 
 func (r Retry) agents(matches func(task int) bool) (ids []string) {
 	for i, spec := range r.Work.Specs() {
-		if plan.Reworkable(spec) && matches(i) {
+		if plan.Reworkable(spec) && !r.before(i).GetStatus().GetSuperseded() && matches(i) {
 			ids = append(ids, spec.GetId())
 		}
 	}
 	return ids
 }
 
-func (r Retry) namedAgents(ids []string) ([]string, error) {
-	for _, id := range ids {
-		i, planned := r.Work.Graph.Index(id)
-		if !planned {
-			return nil, ledger.NoTask(r.earlierID(), id)
+func (r Retry) namedAgents(names []string) (ids []string, _ error) {
+	for _, name := range names {
+		named, known := r.Work.Graph.Index(name)
+		if !known {
+			return nil, ledger.NoTask(r.earlierID(), name)
 		}
-		if !plan.Reworkable(r.Work.Spec(i)) {
-			return nil, refusal.Invalid("task %s is a command or a gate, and takes no instruction; name an agent", id)
+		tasks := []int{named}
+		if r.Work.IsGroup(named) {
+			tasks = r.Work.Members(named)
+		}
+		for _, i := range tasks {
+			if !plan.Reworkable(r.Work.Spec(i)) || r.before(i).GetStatus().GetSuperseded() {
+				return nil, refusal.Invalid("task %s is a command or a gate, or was superseded, and takes no instruction; "+
+					"name an agent", r.Work.Graph.Node(i).ID)
+			}
+			ids = append(ids, r.Work.Graph.Node(i).ID)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids))), nil
@@ -82,7 +91,7 @@ func (r Retry) agentsOf(paths []string) ([]string, error) {
 		if !planned || !plan.Reworkable(r.Work.Spec(i)) {
 			continue
 		}
-		changes, err := r.Changesets.Load(landing.GetChangesetSha256())
+		changes, err := r.Blobs.Changeset(landing.GetChangesetSha256())
 		if err != nil {
 			return nil, err
 		}

@@ -81,6 +81,7 @@ type Services struct {
 
 // New returns the handlers.
 func New(p Parts) *Services {
+	results := admit.Results{Examiner: p.Examiner, Admitter: p.Admitter, Live: p.Live}
 	admin := admin{loop: p.Loop, logger: p.Logger}
 	uploads := uploads{loop: p.Loop, guard: p.Blobs.Guard}
 	addresses := addresses{node: p.Node, own: p.Addresses}
@@ -106,7 +107,7 @@ func New(p Parts) *Services {
 			logger:   p.Logger,
 		},
 		runner: &runnerService{
-			admitter:  p.Admitter,
+			results:   results,
 			loop:      p.Loop,
 			store:     p.Store,
 			runs:      p.Runs,
@@ -146,11 +147,11 @@ func New(p Parts) *Services {
 			blobs:   p.Blobs,
 		},
 		task: &taskService{
-			live:     p.Live,
-			loop:     p.Loop,
-			runs:     p.Runs,
-			examiner: p.Examiner,
-			guard:    p.Blobs.Guard,
+			live:    p.Live,
+			loop:    p.Loop,
+			runs:    p.Runs,
+			results: results,
+			guard:   p.Blobs.Guard,
 		},
 		storage: &storageService{
 			sweeper: p.Sweeper,

@@ -36,7 +36,7 @@ type runnerService struct {
 	runs      *query.Runs
 	live      *query.Live
 	examiner  *evidence.Examiner
-	admitter  *admit.Admitter
+	results   admit.Results
 	guard     *gc.Guard
 	logs      logs.Live
 	outputs   *wake.Hub

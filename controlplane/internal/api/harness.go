@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
-	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
@@ -28,11 +28,11 @@ const (
 
 type taskService struct {
 	heddlev1.UnimplementedTaskServiceServer
-	loop     *loop.Loop
-	runs     *query.Runs
-	live     *query.Live
-	examiner *evidence.Examiner
-	guard    *gc.Guard
+	loop    *loop.Loop
+	runs    *query.Runs
+	live    *query.Live
+	results admit.Results
+	guard   *gc.Guard
 }
 
 // ListInPlaceTasks implements TaskService.
@@ -99,7 +99,7 @@ func (s *taskService) FinishTask(
 func (s *taskService) finishTaken(ctx context.Context, req *heddlev1.FinishTaskRequest) error {
 	claimsSuccess := req.GetResult().GetFailure() == nil
 	defer s.guard.Enter()()
-	report, err := s.examiner.Examine(auth.CallerOf(ctx).ID, req.GetResult())
+	report, err := s.results.Examine(auth.CallerOf(ctx).ID, req.GetResult())
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
-	"github.com/heddle-run/heddle/internal/base/disk"
-	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -107,7 +104,7 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 	case *heddlev1.AttachRequest_Usage:
 		enqueue(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
 	case *heddlev1.AttachRequest_Result:
-		if evidence.NeedsDisk(result) {
+		if s.service.results.Slow(result) {
 			// A large changeset must not keep the heartbeats behind it waiting.
 			go s.finishPatiently(result, settled)
 		} else {
@@ -142,7 +139,7 @@ func (s *session) finishPatiently(result *heddlev1.AttemptResult, settled func()
 
 func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 	leave := s.service.guard.Enter()
-	report, err := s.examine(result)
+	report, err := s.service.results.Examine(auth.CallerOf(s.ctx).ID, result)
 	if err != nil {
 		leave()
 		return err
@@ -167,25 +164,6 @@ func (s *session) finish(result *heddlev1.AttemptResult, settled func()) error {
 			}()
 		})
 	return nil
-}
-
-// examine checks a result's evidence. What a fetch has made passes preflight, as a submission does.
-func (s *session) examine(result *heddlev1.AttemptResult) (ledger.Report, error) {
-	member := auth.CallerOf(s.ctx).ID
-	report, err := s.service.examiner.Examine(member, result)
-	if err != nil || report.Result.GetFetched() == nil || report.Result.GetFailure() != nil {
-		return report, err
-	}
-	lease, err := s.service.live.Lease(result.GetAttempt())
-	if err != nil || lease.Member != member {
-		return report, nil //nolint:nilerr // The ledger will not take the result either.
-	}
-	report.Fetched, err = s.service.admitter.Fetched(lease, result.GetFetched())
-	if err == nil || errors.Is(err, blob.ErrUnavailable) || errors.Is(err, loop.ErrStopped) || disk.IsFull(err) {
-		return report, err
-	}
-	result.Failure = evidence.Refusal(heddlev1.FailureKind_FAILURE_KIND_REFUSED, "%v", err)
-	return report, nil
 }
 
 // lateOutcome tells a result that was accepted before from one that came too late.

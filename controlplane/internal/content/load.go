@@ -17,13 +17,29 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// LoadWork returns a run's plan, ready to run.
-func LoadWork(blobs blob.Source, run *record.Run) (*ledger.Work, error) {
-	p, err := LoadPlan(blobs, run.GetStatus().GetPlanSha256())
+// LoadWork returns a run's plan with all that was added to it, ready to run. recordOf reads a task's record.
+func LoadWork(blobs blob.Source, run *heddlev1.Run, recordOf func(task int) (*record.Task, error)) (*ledger.Work, error) {
+	p, err := LoadPlan(blobs, run.GetPlanSha256())
 	if err != nil {
 		return nil, err
 	}
-	return ledger.Prepare(p)
+	segments, err := LoadSegments(blobs, run)
+	if err != nil {
+		return nil, err
+	}
+	return ledger.Rebuild(p, segments, run, recordOf)
+}
+
+// LoadSegments reads what a run's tasks have added to its plan.
+func LoadSegments(blobs blob.Source, run *heddlev1.Run) (segments []*heddlev1.Segment, _ error) {
+	for _, ref := range run.GetSegments() {
+		segment := &heddlev1.Segment{}
+		if err := LoadMessage(blobs, ref.GetSha256(), plan.MaxCompiledBytes, segment); err != nil {
+			return nil, err
+		}
+		segments = append(segments, segment)
+	}
+	return segments, nil
 }
 
 // LoadPlan reads the plan with this digest.

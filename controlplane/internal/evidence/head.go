@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -118,6 +121,23 @@ func (e *Examiner) BelongToRun(lease ledger.LiveLease, digests []digest.Digest) 
 		}
 		return nil
 	})
+}
+
+// WithLinks calls use with a reader of the symlinks at a run's head, or with nil if it has no snapshot.
+func (e *Examiner) WithLinks(lease ledger.LiveLease, use func(scope.Readlink) error) error {
+	if lease.Snapshot == nil {
+		return use(nil)
+	}
+	var failure error
+	// Each link takes the lock by itself, so that other results of the run need not wait for use.
+	err := use(func(path string) (target string, exists bool) {
+		failure = cmp.Or(failure, e.withHead(lease, func(h *head) error {
+			target, exists = h.tree.Readlink(blob.ReadEach(e.blobs, manifest.MaxPathBytes))(path)
+			return nil
+		}))
+		return target, exists
+	})
+	return cmp.Or(failure, err)
 }
 
 // WithoutStaleCopies takes the artifacts that are also files of the workspace out of the

@@ -114,6 +114,9 @@ func (m *marker) markRun(r store.Reader, number uint64) error {
 		m.mark(d, leaf)
 	}
 	m.markHex(run.GetStatus().GetPlanSha256(), leaf)
+	for _, segment := range run.GetStatus().GetSegments() {
+		m.markHex(segment.GetSha256(), leaf)
+	}
 	m.markHex(run.GetInheritanceSha256(), inheritance)
 	return r.EachOfRun(number, m.markTask, m.markAttempt, m.markLanding)
 }

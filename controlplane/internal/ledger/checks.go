@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -20,7 +19,10 @@ type check struct {
 	verify bool
 	// group is shared by the verifies that would do the same if they were repeated.
 	group int
-	// exempt says why it is never repeated, and is zero if it can be.
+	key   digest.Digest
+	// byCommand says that a command gives it, and no person or agent.
+	byCommand bool
+	// exempt says why its task keeps it from being repeated, and is zero if it does not.
 	exempt exemption
 }
 
@@ -35,39 +37,36 @@ func (t checkTable) has(task int) bool {
 	return found
 }
 
-func checksOf(p *heddlev1.Plan, graph *dag.Graph) (checks checkTable) {
-	followed := graph.Followed(func(task int) bool {
-		relative, _ := graph.Node(task).Scope.Split()
-		return len(relative) > 0
-	})
-	groups := map[digest.Digest]int{}
-	for i, task := range p.GetTasks() {
-		commandGate := task.GetGate() && task.GetRun() != ""
-		if task.GetGate() {
-			verdict := check{task: i, group: len(checks), exempt: exemptionOf(task, followed[i])}
-			if !commandGate {
-				verdict.exempt = exemption{"a person or an agent gave it", "let it need every task that writes"}
-			}
-			checks = append(checks, verdict)
-		}
-		if task.GetVerify() == "" || commandGate {
-			continue
-		}
-		key := verifyKey(task)
-		if _, known := groups[key]; !known {
-			groups[key] = len(checks)
-		}
-		checks = append(checks, check{task: i, verify: true, group: groups[key], exempt: exemptionOf(task, followed[i])})
+// checksOf returns those of a task, without their places.
+func checksOf(task *heddlev1.TaskSpec) (checks []check) {
+	if plan.IsGroup(task) {
+		return nil
+	}
+	commandGate := task.GetGate() && task.GetRun() != ""
+	if task.GetGate() {
+		checks = append(checks, check{byCommand: commandGate, exempt: exemptionOf(task)})
+	}
+	if task.GetVerify() != "" && !commandGate {
+		checks = append(checks, check{verify: true, byCommand: true, key: verifyKey(task), exempt: exemptionOf(task)})
 	}
 	return checks
 }
 
+// exemption says why a check is never repeated, and is zero if it can be.
+func (w *Work) exemption(c check) exemption {
+	switch {
+	case !c.byCommand:
+		return exemption{"a person or an agent gave it", "let it need every task that writes"}
+	case w.followed[c.task]:
+		return exemption{"a task that writes comes after it", addGate}
+	}
+	return c.exempt
+}
+
 const addGate = "add a gate that needs every task that writes"
 
-func exemptionOf(task *heddlev1.TaskSpec, followed bool) exemption {
+func exemptionOf(task *heddlev1.TaskSpec) exemption {
 	switch _, realPaths := scope.Scope(task.GetWrites()).Split(); {
-	case followed:
-		return exemption{"a task that writes comes after it", addGate}
 	case task.GetNoRecheck():
 		return exemption{"it has recheck: false", addGate}
 	case plan.StartsOnce(task):

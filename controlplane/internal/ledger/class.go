@@ -104,12 +104,11 @@ func (pl *placer) review(r *run, now time.Time) {
 		if t.decided || t.ready || t.lease != nil || !r.scheduler.IsReady(i) {
 			continue
 		}
-		// It has waited only so that what comes after it does.
-		if stays(t.record) {
+		if r.endsUnleased(i) {
 			if pl.out.full() {
 				later = append(later, i)
 			} else {
-				r.endTask(i, now, t.record.GetStays(), keptReason(t.record))
+				r.endUnleased(i, now)
 			}
 			continue
 		}

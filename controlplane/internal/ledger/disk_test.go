@@ -16,6 +16,7 @@ import (
 // memoryDisk is what a store would hold after the same Changes. A ledger that
 // restarts knows nothing else.
 type memoryDisk struct {
+	segments  map[string]*heddlev1.Segment
 	tb        testing.TB
 	revision  uint64
 	runs      map[uint64]*diskRun
@@ -44,7 +45,8 @@ type diskRun struct {
 
 func newMemoryDisk(tb testing.TB) *memoryDisk {
 	return &memoryDisk{
-		tb: tb, runs: map[uint64]*diskRun{}, live: map[uint64]bool{}, claims: map[string]*record.Claim{},
+		segments: map[string]*heddlev1.Segment{},
+		tb:       tb, runs: map[uint64]*diskRun{}, live: map[uint64]bool{}, claims: map[string]*record.Claim{},
 		runners: map[string]*record.Runner{}, tokens: map[string]*record.Token{}, members: map[string]*record.Member{},
 		producers: map[string]*heddlev1.Producer{}, skills: map[string]*heddlev1.Skill{},
 		triggers: map[string]*record.Trigger{}, pulls: map[string]*record.Pull{}, notices: map[string]*record.Notice{},
@@ -140,15 +142,29 @@ func (d *memoryDisk) commit(c *record.Change) {
 		}
 	}
 	for _, r := range d.runs {
-		status := r.record.GetStatus()
-		if status.GetAdded() == 0 {
-			continue
+		d.work[r.record.GetStatus().GetId()] = d.grown(r)
+	}
+}
+
+// grown brings a run's Work up to what its records say, as a restart would read it.
+func (d *memoryDisk) grown(r *diskRun) *Work {
+	status := r.record.GetStatus()
+	work, err := d.work[status.GetId()], error(nil)
+	if status.GetAdded() == 0 {
+		return work
+	}
+	for _, ref := range status.GetSegments()[len(work.Segments()):] {
+		if work, err = work.Close(int(ref.GetFirst()), Records(r.tasks)); err == nil {
+			work, err = work.Extend(work.NewAddition(d.segments[ref.GetSha256()], ref.GetSha256(), ref.GetKept()))
 		}
-		var err error
-		if d.work[status.GetId()], err = d.work[status.GetId()].Grow(int(status.GetCounts().GetTotal()), r.tasks); err != nil {
+		if err != nil {
 			d.tb.Fatal(err)
 		}
 	}
+	if work, err = work.Close(int(status.GetCounts().GetTotal()), Records(r.tasks)); err != nil {
+		d.tb.Fatal(err)
+	}
+	return work
 }
 
 func (d *memoryDisk) liveRuns() (runs []*diskRun) {

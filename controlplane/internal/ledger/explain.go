@@ -53,7 +53,7 @@ func (e *Explainer) graphWait(i int, rec *record.Task, class Wait) dag.Wait {
 	switch {
 	case rec.GetNotBefore().AsTime().After(e.Now):
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_BACKOFF}
-	case d.Approval && rec.GetAskedAt() == nil: // It is blocked or kept, and that is in the backlog.
+	case d.Group || d.Approval && rec.GetAskedAt() == nil: // It is blocked or kept, and that is in the backlog.
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: noTask}
 	case d.Approval:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_APPROVAL}

@@ -73,7 +73,7 @@ func (f finalCheck) next() (step finalStep) {
 		return step
 	}
 
-	for i := f.work.Planned; i < len(f.tasks); i++ {
+	for _, i := range f.work.repeatTasks() {
 		check, source := f.work.Repeats(i)
 		baseline := repeat{source: source, verify: true, baseline: true}
 		switch {
@@ -134,7 +134,7 @@ func (f finalCheck) staleChecks() (stale []check) {
 	fresh := f.freshGroups()
 	for _, withBaseline := range []bool{true, false} {
 		for _, c := range f.work.checks {
-			due := f.success(c.task) != nil && c.exempt == (exemption{}) && !fresh[c.group]
+			due := f.success(c.task) != nil && f.work.exemption(c) == (exemption{}) && !fresh[c.group]
 			if due && f.hasBaseline(c.task) == withBaseline {
 				fresh[c.group] = true
 				stale = append(stale, c)
@@ -245,7 +245,7 @@ func (f finalCheck) conclude() (excused []int, caveats []caveat) {
 			continue
 		}
 		c := stale[n]
-		why, what, how := c.exempt, "verdict", "is not"
+		why, what, how := f.work.exemption(c), "verdict", "is not"
 		if c.verify {
 			what = "verify"
 		}

@@ -129,6 +129,12 @@ func (h *lease) message() *heddlev1.Lease {
 	if isAgent(spec) {
 		message.Budget = r.work.Plan.GetBudget()
 	}
+	message.Lists = slices.ContainsFunc(r.work.Parents(h.task), r.work.IsGroup)
+	if spec.GetPlans() {
+		_, depth := r.work.Planner(h.task)
+		message.Depth = uint32(depth)
+		message.AgentsLeft = r.work.AgentsLeft()
+	}
 	check, _ := r.work.Repeats(h.task)
 	files := r.filesFor(h.task)
 	message.CheckOf = check.GetOf()

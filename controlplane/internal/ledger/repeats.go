@@ -26,7 +26,7 @@ func (r *run) finalCheck() finalCheck {
 		added:       map[repeat]int{},
 		outOfBudget: r.budgetUsedUp() != "",
 	}
-	for i := r.work.Planned; i < len(r.tasks); i++ {
+	for _, i := range r.work.repeatTasks() {
 		check, source := r.work.Repeats(i)
 		f.added[repeat{source, check.GetVerify(), check.GetBaseline()}] = i
 	}
@@ -38,8 +38,8 @@ func (r *run) mayCheck() bool {
 	if len(r.work.checks) == 0 || r.stopping() || r.counts().GetCancelled() > 0 || r.record.GetStatus().GetPassed() {
 		return false
 	}
-	for i := range r.work.Planned {
-		if r.fails(i) {
+	for i := range r.tasks {
+		if r.fails(i) && !r.work.closes(i) {
 			return false
 		}
 	}
@@ -94,7 +94,7 @@ func (r *run) startRepeats(final finalCheck, repeats []repeat, now time.Time) {
 			r.startRound(i, now, reasons[i])
 		}
 	}
-	r.addTasks(records, reasons, now)
+	r.addClosing(records, reasons, now)
 }
 
 // amend changes the status of a task that has ended, when the Change has room.

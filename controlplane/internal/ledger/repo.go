@@ -28,7 +28,6 @@ func (r *run) adopt(fetched *Fetched, now time.Time) {
 	status := r.record.GetStatus()
 	status.Snapshot = fetched.Snapshot
 	status.PlanSha256 = fetched.PlanSHA256
-	fetched.Work.describeRun(status)
 	r.grow(fetched.Work)
 	r.journal(now, &heddlev1.Event{
 		Kind:   heddlev1.EventKind_EVENT_KIND_WORKSPACE_FETCHED,
@@ -56,7 +55,7 @@ func (r *run) startDelivery(now time.Time) {
 	i := len(r.tasks)
 	status := &heddlev1.Task{Id: plan.DeliveryID, Kind: heddlev1.TaskKind_TASK_KIND_DELIVERY}
 	reason := "the run has passed, and goes to the branch " + r.work.Plan.GetDeliver().GetBranch()
-	r.addTasks(map[int]*record.Task{i: {Status: status}}, map[int]string{i: reason}, now)
+	r.addClosing(map[int]*record.Task{i: {Status: status}}, map[int]string{i: reason}, now)
 }
 
 // deliveryFailure is the reason of a run that has passed, and could not be delivered.

@@ -22,6 +22,8 @@ type Report struct {
 	Changed *heddlev1.PathSample
 	// Fetched is set for a fetching task that has succeeded.
 	Fetched *Fetched
+	// Added is set for one that lists items or plans tasks, and has succeeded.
+	Added *Added
 }
 
 // Finish takes a runner's result, which the ledger then owns. It reports false
@@ -46,6 +48,7 @@ func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accept
 func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported bool) {
 	r, i, result := held.run, held.task, report.Result
 	spec, rec := r.spec(i), r.recordOf(i)
+	extended := r.extended(i, report)
 	stored := held.complete(now, report)
 	stored.Reported = reported
 	attempt := stored.GetStatus()
@@ -90,11 +93,14 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 			words.Count(report.Changed.GetTotal(), "path")))
 	}
 	ls.claims.settle(held, now, reported)
+	if extended != nil && attempt.GetFailure() == nil {
+		r.addSegments(i, extended, now)
+	}
 	r.proceed(i, now, next)
 	if spec.GetFetch() != nil && attempt.GetFailure() == nil {
 		r.adopt(report.Fetched, now)
 	}
-	if i < r.work.Planned {
+	if !r.work.closes(i) {
 		r.enforceBudget(now)
 	}
 }
@@ -266,7 +272,7 @@ func (r *run) land(landing *heddlev1.Landing) uint32 {
 }
 
 func (r *run) noteLanding(landing *heddlev1.Landing) {
-	if len(r.work.checks) > 0 {
+	if len(r.work.checks) > 0 || len(r.work.growth.makers) > 0 {
 		task, _ := r.work.Graph.Index(landing.GetTask())
 		r.landedBy = append(r.landedBy, task)
 	}

@@ -48,8 +48,10 @@ func (rs rounds) progressUnder(gate int) (sum uint32) {
 // else all that should have.
 func (rs rounds) agentsToRework(gate int, named []string) []int {
 	var byName, wrote, mayWrite []int
+	// A planned gate judges only what was planned with it.
+	planner, _ := rs.work.Planner(gate)
 	for i, covered := range rs.work.Graph.Covered(gate) {
-		if !covered {
+		if !covered || rs.tasks[i].record.GetStatus().GetSuperseded() || planner != noTask && !rs.work.Graph.Within(i, planner) {
 			continue
 		}
 		spec := rs.work.Spec(i)
@@ -75,7 +77,7 @@ func (rs rounds) agentsToRework(gate int, named []string) []int {
 }
 
 func (rs rounds) names(name string, task int) bool {
-	if exact, isTask := rs.work.Graph.Index(name); isTask {
+	if exact, isTask := rs.work.Graph.Index(name); isTask && !rs.work.IsGroup(exact) {
 		return exact == task
 	}
 	return plan.InGroup(rs.work.taskID(task), name)

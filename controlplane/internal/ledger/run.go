@@ -35,7 +35,7 @@ type run struct {
 	offered queued
 	// latestLandings go out with each lease. A restart forgets them.
 	latestLandings []*heddlev1.Landing
-	// landedBy has the task of each landing, if the plan has checks.
+	// landedBy has the task of each landing, if the plan has checks, or may gain some.
 	landedBy  []int
 	takeBacks takeBackQueue
 	// checked says that the final check has nothing left to do.
@@ -120,11 +120,11 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
 			cancelled = append(cancelled, r.taskID(i))
 		case !r.fails(i):
-		case r.taskID(i) == plan.DeliveryID && i >= r.work.Planned:
+		case r.taskID(i) == plan.DeliveryID && r.work.closes(i):
 			return heddlev1.RunState_RUN_STATE_FAILED, r.deliveryFailure()
 		case i == 0 && r.work.Fetches:
 			return heddlev1.RunState_RUN_STATE_FAILED, "it could not start: " + t.record.GetStatus().GetReason()
-		case i < r.work.Planned:
+		case !r.work.closes(i):
 			failed = append(failed, r.taskID(i))
 		default:
 			failedChecks = append(failedChecks, i)
@@ -146,46 +146,6 @@ func (r *run) fails(i int) bool {
 	t := &r.tasks[i]
 	return t.state == heddlev1.TaskState_TASK_STATE_FAILED &&
 		!r.work.Graph.Node(i).AllowFailure && !t.record.GetStatus().GetAllowFailure()
-}
-
-// grow goes on with a Work that has more tasks. The caller writes their records, and reschedules.
-func (r *run) grow(work *Work) {
-	added := uint32(work.Graph.Len() - len(r.tasks))
-	for range added {
-		r.tasks = append(r.tasks, task{state: heddlev1.TaskState_TASK_STATE_WAITING})
-	}
-	r.classes = append(r.classes, make([]class, len(work.demands)-len(r.classes))...)
-	r.work = work
-	r.reviewed = 0 // The new classes have yet to meet the fleet.
-	r.counts().Total += added
-	r.counts().Waiting += added
-	r.out.started = append(r.out.started, LiveRun{ID: r.id(), Work: work})
-}
-
-// addTasks appends the tasks that records name by their indexes, and goes on with them.
-func (r *run) addTasks(records map[int]*record.Task, reasons map[int]string, now time.Time) {
-	first := len(r.tasks)
-	work, err := r.work.Grow(first+len(records), records)
-	if err != nil {
-		panic(err) // The ids are free, and the sources are in the plan.
-	}
-	r.grow(work)
-	r.record.Status.Added += uint32(len(records))
-	for i := first; i < len(r.tasks); i++ {
-		rec := &record.Task{Status: work.Describe(i)}
-		if rec.GetStatus().GetFinalCheck() != nil {
-			rec.Check = &record.Check{Head: r.head()}
-		}
-		r.tasks[i].record = rec
-		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
-		r.journal(now, &heddlev1.Event{
-			Kind:      heddlev1.EventKind_EVENT_KIND_TASK_ADDED,
-			Task:      r.taskID(i),
-			TaskState: heddlev1.TaskState_TASK_STATE_WAITING,
-			Reason:    reasons[i],
-		})
-	}
-	r.reschedule(now, "")
 }
 
 func someTasks(ids []string) string {

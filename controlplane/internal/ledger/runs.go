@@ -87,7 +87,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 	}
 	rs.index(rec)
 	r := rs.load(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
-	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Actor: s.Caller.Name})
+	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Tasks: total, Actor: s.Caller.Name})
 	return proto.CloneOf(rec)
 }
 

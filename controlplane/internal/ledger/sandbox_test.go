@@ -49,7 +49,7 @@ func TestVerifiesWithOtherServicesOrSandboxAreRepeatedApart(t *testing.T) {
 		task.Verify = "make test"
 		change(task)
 		key := verifyKey(task).String()
-		if keys[key] != "" || exemptionOf(task, false) != (exemption{}) {
+		if keys[key] != "" || exemptionOf(task) != (exemption{}) {
 			t.Errorf("%s is the same check as %q, or is left out", name, keys[key])
 		}
 		keys[key] = name

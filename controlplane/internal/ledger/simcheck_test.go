@@ -206,6 +206,9 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 		*count(counts, run.state(i))++
 		rec := run.tasks[i]
 		if rec.GetLease() != nil {
+			if work.IsGroup(i) || w.isSuperseded(run, work, i) && rec.GetLease().GetCancelled() == "" {
+				w.fatalf("%s holds a lease, and is a group or superseded", spec.GetId())
+			}
 			if held.Overlaps(spec.GetWrites()) {
 				w.fatalf("%s holds %v beside %v", spec.GetId(), spec.GetWrites(), held)
 			}
@@ -227,7 +230,7 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 			inThisRound := func(id string) bool {
 				return w.truth.succeeded[id] && !w.truth.fenced[id] && w.truth.rounds[id] == rec.GetEarlierRounds()+1
 			}
-			if rec.GetKept() == nil && spec.GetApproval() == "" &&
+			if rec.GetKept() == nil && spec.GetApproval() == "" && ran(run, work, i) &&
 				!slices.ContainsFunc(w.truth.starts[key], inThisRound) {
 				w.fatalf("%v succeeded, and none of its attempts did", key)
 			}
@@ -297,7 +300,9 @@ func (w *world) checkEnd() {
 			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool {
 				return l.GetTask() == spec.GetId()
 			})
-			if succeeded && len(spec.GetWrites()) > 0 && !landed ||
+			work := w.disk.work[status.GetId()]
+			w.checkAdded(run, work, i)
+			if ran(run, work, i) && len(spec.GetWrites()) > 0 && !landed ||
 				landed && !succeeded && run.tasks[i].GetEarlierRounds() == 0 {
 				w.fatalf("%v, and has landed: %v", run.tasks[i], landed)
 			}

@@ -130,8 +130,8 @@ func (w *world) cannotBeRepeated(run *diskRun, i int) bool {
 	work := w.disk.work[run.record.GetStatus().GetId()]
 	check, source := work.Repeats(i)
 	baseline, tried := work.Graph.Index(work.Graph.Node(i).ID + "@baseline")
-	if !check.GetVerify() || run.state(source) != isSucceeded {
-		return check.GetVerify()
+	if !ran(run, work, source) || !check.GetVerify() {
+		return check != nil && !ran(run, work, source)
 	}
 	return tried && run.state(baseline) == isFailed && slices.Equal(w.judgedFiles(run, baseline), w.judgedFiles(run, source))
 }
@@ -148,9 +148,8 @@ func (w *world) checkWhatPassed(run *diskRun) {
 		return
 	}
 	work, final := w.disk.work[status.GetId()], changesetsOf(run.landings)
-	for i := range work.Planned {
-		spec := work.Spec(i)
-		if run.state(i) != isSucceeded || spec.GetApproval() != "" {
+	for i, spec := range work.Specs() {
+		if !ran(run, work, i) || work.closes(i) || spec.GetApproval() != "" {
 			continue
 		}
 		if spec.GetGate() {
@@ -179,7 +178,7 @@ func (w *world) checkPass(run *diskRun, i int, final []string, isCommand bool, r
 	excused := !isCommand || spec.GetNoRecheck() || spec.MaxRetries != nil && spec.GetMaxRetries() == 0 || len(realPaths) > 0 ||
 		len(spec.GetSecrets().GetNames()) > 0 || len(spec.GetSandbox().GetWrite()) > 0 || spec.GetSandbox().GetOff()
 	for other := range work.Graph.Len() {
-		if runsIt(other) && run.state(other) == isSucceeded && slices.Equal(w.judgedFiles(run, other), final) {
+		if runsIt(other) && ran(run, work, other) && slices.Equal(w.judgedFiles(run, other), final) {
 			return
 		}
 		relative, _ := work.Graph.Node(other).Scope.Split()

@@ -23,6 +23,7 @@ var irrelevant = map[protoreflect.Name]string{
 	"implied_writes": "only the runner judges whether an agent has finished",
 	"inputs":         "they are among its needs or after, and only the runner fetches them",
 	"fetch":          "Heddle adds it, and repo_test.go restarts the ledger at each of its steps",
+	"parent":         "the tasks that a result adds have it, which addTo makes",
 	"deliver":        "like fetch",
 	"reservations":   "they are only copied to the task's status",
 }
@@ -68,10 +69,11 @@ func (w *world) mergingPlan() *heddlev1.Plan {
 	gate.Rework = 2
 	late := task("t3", pick(w, "lib", "docs"))
 	late.After = pick(w, nil, []string{"t0"})
-	return &heddlev1.Plan{
-		Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT},
-		Tasks:     []*heddlev1.TaskSpec{agent, task("t1", "docs", "t0"), gate, late, task("t4", "web")},
+	tasks := []*heddlev1.TaskSpec{agent, task("t1", "docs", "t0"), gate, late, task("t4", "web")}
+	if w.chance(2) {
+		w.letGrow(tasks)
 	}
+	return &heddlev1.Plan{Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}, Tasks: tasks}
 }
 
 func (w *world) randomPlan() *heddlev1.Plan {
@@ -90,6 +92,9 @@ func (w *world) randomPlan() *heddlev1.Plan {
 		task := w.randomTask(i)
 		task.AbortOnFailure = aborts && !task.GetAllowFailure()
 		p.Tasks = append(p.Tasks, task)
+	}
+	if w.chance(3) {
+		w.letGrow(p.GetTasks())
 	}
 	// The plan's order must not matter, least of all to a restart.
 	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })

@@ -12,21 +12,21 @@ import (
 
 // Package admit imports the ledger, so only a test outside the package can import it.
 func init() {
-	ledger.SimRetry = func(r ledger.SimRetryInput) (*record.Inheritance, error) {
+	ledger.SimRetry = func(r ledger.SimRetryInput) (*ledger.Work, *record.Inheritance, error) {
 		return admit.Retry{
-			Earlier:    admit.FinishedRun{Record: r.Record, Work: r.Work, Tasks: r.Tasks, Landings: r.Landings},
-			Work:       r.Work,
-			Redo:       r.Redo,
-			Changesets: pathsOnly(r.Paths),
-			Logger:     hclog.NewNullLogger(),
-		}.Inheritance()
+			Earlier: admit.FinishedRun{Record: r.Record, Work: r.Work, Segments: r.Segments, Tasks: r.Tasks, Landings: r.Landings},
+			Work:    r.Plan,
+			Redo:    r.Redo,
+			Blobs:   pathsOnly(r.Paths),
+			Logger:  hclog.NewNullLogger(),
+		}.Decide()
 	}
 }
 
 // pathsOnly are the simulation's changesets, which have no content.
 type pathsOnly func(changeset string) ([]string, error)
 
-func (p pathsOnly) Load(sum string) (changes manifest.Changeset, _ error) {
+func (p pathsOnly) Changeset(sum string) (changes manifest.Changeset, _ error) {
 	paths, err := p(sum)
 	for _, path := range paths {
 		changes = append(changes, manifest.Entry{Path: path})
@@ -34,4 +34,4 @@ func (p pathsOnly) Load(sum string) (changes manifest.Changeset, _ error) {
 	return changes, err
 }
 
-func (pathsOnly) Store(manifest.Changeset) (string, error) { return "", errors.ErrUnsupported }
+func (pathsOnly) Put([]byte) (string, error) { return "", errors.ErrUnsupported }

@@ -97,6 +97,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 	if w.truth.fenced[id] && result.GetFailure() == nil {
 		w.seen["late landing refused"]++
 	}
+	w.addTo(&report)
 	handedBack := result.GetHandedBack()
 	accepted := w.ledger.Leases.Finish(w.now, c.runner.name, report)
 	w.logf("%s: result of %s accepted: %v", c.runner.name, id, accepted)

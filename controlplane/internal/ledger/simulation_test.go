@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -50,6 +51,7 @@ func TestSimulation(t *testing.T) {
 		"crash before commit", "crash before send", "stale result", "overtaken hello", "late landing refused",
 		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
+		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
 		"final rework", "baseline under an overlay", "unseen change named", "rewriter redone", "nothing changed",
 		heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK.String(),
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
@@ -232,16 +234,17 @@ func (w *world) submit() {
 	}
 	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+
 		1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
-		s.Work = w.planned[last.record.GetStatus().GetId()]
-		s.Inheritance, s.InheritanceSHA256 = w.inheritance(last, s.Work), "inheritance"
+		w.planned[id] = w.planned[last.record.GetStatus().GetId()]
+		s.Work, s.Inheritance = w.inheritance(last, w.planned[id])
+		s.InheritanceSHA256 = "inheritance"
 	} else {
 		var err error
 		if s.Work, err = Prepare(w.randomPlan()); err != nil {
 			w.t.Fatal(err)
 		}
+		w.planned[id] = s.Work
 	}
 	w.disk.work[id], w.disk.inheritance[id] = s.Work, s.Inheritance
-	w.planned[id] = s.Work
 	w.logf("submit %s", id)
 	first, again := w.ledger.Runs.Submit(w.now, s), w.ledger.Runs.Submit(w.now, s)
 	if first.GetNumber() != again.GetNumber() {
@@ -251,26 +254,37 @@ func (w *world) submit() {
 }
 
 // SimRetry is the controller's own logic for what a retry keeps. simretry_test.go sets it.
-var SimRetry func(SimRetryInput) (*record.Inheritance, error)
+var SimRetry func(SimRetryInput) (*Work, *record.Inheritance, error)
 
 // SimRetryInput is a finished run that is retried with the same plan.
 type SimRetryInput struct {
-	Record   *record.Run
-	Work     *Work
-	Tasks    map[int]*record.Task
-	Landings []*heddlev1.Landing
-	Redo     []string
-	Paths    func(changeset string) ([]string, error)
+	Record *record.Run
+	// Plan is what it was submitted as, and Work what that had become.
+	Plan, Work *Work
+	Segments   []*heddlev1.Segment
+	Tasks      map[int]*record.Task
+	Landings   []*heddlev1.Landing
+	Redo       []string
+	Paths      func(changeset string) ([]string, error)
 }
 
-func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
+func (w *world) inheritance(earlier *diskRun, planned *Work) (*Work, *record.Inheritance) {
+	grown := w.disk.work[earlier.record.GetStatus().GetId()]
 	input := SimRetryInput{
-		Record: earlier.record, Work: work, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
+		Record: earlier.record, Plan: planned, Work: grown, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
+	}
+	for _, ref := range grown.Segments() {
+		input.Segments = append(input.Segments, w.disk.segments[ref.GetSha256()])
 	}
 	if w.chance(3) || earlier.record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
-		input.Redo = []string{work.Graph.Node(w.rng.IntN(work.Graph.Len())).ID}
+		task := w.rng.IntN(grown.Graph.Len())
+		if grown.closes(task) {
+			task = 0
+		}
+		input.Redo = []string{grown.taskID(task)}
 	}
-	inheritance, err := SimRetry(input)
+	work, inheritance, err := SimRetry(input)
+	w.seen["kept segment"] += len(cmp.Or(work, planned).Segments())
 	if err != nil {
 		w.fatalf("retry: %v", err)
 	}
@@ -282,7 +296,7 @@ func (w *world) inheritance(earlier *diskRun, work *Work) *record.Inheritance {
 			w.seen["kept checkpoint"]++
 		}
 	}
-	return inheritance
+	return work, inheritance
 }
 
 // changedPaths has an attempt change one file under each entry of its scope.
@@ -357,6 +371,7 @@ func (w *world) workInPlace() {
 			if len(open.GetLease().GetTask().GetWrites()) > 0 {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
+			w.addTo(&report)
 			w.truth.leases[id] = open.GetLease()
 			key := [2]string{task.GetRun(), task.GetTask()}
 			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/schedule"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/plan"
@@ -35,12 +36,17 @@ type Work struct {
 	specs      [][]byte
 	demands    []demand // by class
 	classByKey map[string]int
-	// checks are the plan's gates and verifies, in a snapshot.
-	checks checkTable
-	// repeats says, for each added task, which check it repeats. That is nil for the delivery.
-	repeats []*heddlev1.FinalCheck
+	// checks are the gates and verifies, in a snapshot. checkGroups has the first of each verifyKey.
+	checks      checkTable
+	checkGroups map[digest.Digest]int
+	// closing has the tasks that the ledger adds when all others have ended: for each, the check
+	// that it repeats, or nil for the delivery.
+	closing map[int]*heddlev1.FinalCheck
+	growth  growth
 	// gated marks the gates, and the tasks downstream of one.
 	gated []bool
+	// followed marks the tasks that a writing one comes after, if there are checks.
+	followed []bool
 	// reworks says that some gate can start a new round.
 	reworks bool
 	// inPlace is unspecified if no task is done in place.
@@ -62,47 +68,93 @@ type demand struct {
 func Prepare(p *heddlev1.Plan) (*Work, error) { return prepare(p, feature.Of(p).Task) }
 
 func prepare(p *heddlev1.Plan, featuresOf func(*heddlev1.TaskSpec) []string) (*Work, error) {
-	work := &Work{Plan: shallowCopy(p), Planned: len(p.GetTasks()), classByKey: map[string]int{}}
-	work.Plan.Tasks = nil
-	work.Fetches = plan.FetchOf(p) != nil
-	work.Uncompiled = plan.FetchOf(p).GetSource() != nil
-	work.hide = plan.Masker(p)
-	classes := make([]int, len(p.GetTasks()))
+	empty := &Work{
+		Plan:       shallowCopy(p),
+		Graph:      &dag.Graph{},
+		Planned:    len(p.GetTasks()),
+		Fetches:    plan.FetchOf(p) != nil,
+		Uncompiled: plan.FetchOf(p).GetSource() != nil,
+		hide:       plan.Masker(p),
+
+		classByKey:  map[string]int{},
+		checkGroups: map[digest.Digest]int{},
+		closing:     map[int]*heddlev1.FinalCheck{},
+	}
+	empty.Plan.Tasks = nil
+	if plan.InPlace(p) != nil {
+		empty.inPlace = cmp.Or(p.GetInPlace(), heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS)
+	}
+	return empty.with(p.GetTasks(), func(n int) entry { return empty.entryOf(p.GetTasks()[n], featuresOf) })
+}
+
+// entry is all that can be worked out about a task without the others.
+type entry struct {
+	encoded []byte
+	demand  schedule.Demand
+	key     string
+	checks  []check
+}
+
+func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSpec) []string) entry {
+	e := entry{encoded: encode(task), demand: schedule.DemandOf(w.Plan, task, featuresOf(task))}
+	e.key = e.demand.Key()
+	if w.isSnapshot() {
+		e.checks = checksOf(task)
+	}
+	return e
+}
+
+// with returns a Work that has more tasks. A plan only grows, so every index keeps its meaning.
+func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *Work, err error) {
+	grown := *w
+	grown.specs = slices.Grow(slices.Clip(w.specs), len(tasks))
+	grown.demands = slices.Clip(w.demands)
+	grown.checks = slices.Clip(w.checks)
+	grown.classByKey = maps.Clone(w.classByKey)
+	grown.checkGroups = maps.Clone(w.checkGroups)
+	classes := make([]int, len(tasks))
+	for n, task := range tasks {
+		classes[n] = grown.enter(entryOf(n))
+		// What a task plans may have gates with rework, which must find all that came before.
+		grown.reworks = grown.reworks || task.GetRework() > 0 || task.GetPlans()
+	}
+	if grown.Graph, err = plan.GraphWith(w.Graph, tasks, func(n int) int { return classes[n] }); err != nil {
+		return nil, err
+	}
+	grown.growth = w.growth.with(grown.Graph, w.Graph.Len(), tasks)
 	var gates []int
-	for i, task := range p.GetTasks() {
-		classes[i] = work.enter(task, featuresOf(task))
-		if task.GetGate() {
+	for i := range grown.Graph.Len() {
+		if grown.Graph.Node(i).Gate {
 			gates = append(gates, i)
 		}
 	}
-	if plan.InPlace(p) != nil {
-		work.inPlace = cmp.Or(p.GetInPlace(), heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS)
+	grown.gated = grown.Graph.Downstream(gates)
+	if len(grown.checks) > 0 {
+		grown.followed = grown.Graph.FollowedByWriter()
 	}
-	var err error
-	work.Graph, err = plan.Graph(p, func(task int) int { return classes[task] })
-	if err != nil {
-		return nil, err
-	}
-	work.gated = work.Graph.Downstream(gates)
-	if work.isSnapshot() {
-		work.checks = checksOf(p, work.Graph)
-	}
-	return work, nil
+	return &grown, nil
 }
 
 // enter appends a task to all but the graph of a Work that is being made, and returns its class.
-func (w *Work) enter(task *heddlev1.TaskSpec, features []string) int {
-	d := schedule.DemandOf(w.Plan, task, features)
-	key := d.Key()
-	class, known := w.classByKey[key]
+func (w *Work) enter(e entry) int {
+	i := len(w.specs)
+	class, known := w.classByKey[e.key]
 	if !known {
 		class = len(w.demands)
-		w.classByKey[key] = class
-		w.demands = append(w.demands, demand{Demand: d, first: len(w.specs)})
+		w.classByKey[e.key] = class
+		w.demands = append(w.demands, demand{Demand: e.demand, first: i})
 	}
-	w.specs = append(w.specs, encode(task))
-	w.reworks = w.reworks || task.GetRework() > 0
-	w.drawsProducers = w.drawsProducers || d.Draw.Wanted
+	w.specs = append(w.specs, e.encoded)
+	w.drawsProducers = w.drawsProducers || e.demand.Draw.Wanted
+	for _, c := range e.checks {
+		c.task, c.group = i, len(w.checks)
+		if first, known := w.checkGroups[c.key]; known && c.verify {
+			c.group = first
+		} else if c.verify {
+			w.checkGroups[c.key] = c.group
+		}
+		w.checks = append(w.checks, c)
+	}
 	return class
 }
 
@@ -122,48 +174,6 @@ func (w *Work) shownWorkspace() *heddlev1.Workspace {
 	return workspace
 }
 
-// Grow returns a Work with the tasks that a run has gained, up to total in all. A plan
-// only grows, so every index keeps its meaning. tasks has the records of the new ones.
-func (w *Work) Grow(total int, tasks map[int]*record.Task) (*Work, error) {
-	if total <= w.Graph.Len() {
-		return w, nil
-	}
-	grown := *w
-	grown.specs = slices.Clip(w.specs)
-	grown.demands = slices.Clip(w.demands)
-	grown.repeats = slices.Clip(w.repeats)
-	grown.gated = slices.Clip(w.gated)
-	grown.classByKey = maps.Clone(w.classByKey)
-	needs := feature.Of(w.Plan)
-	var nodes []dag.Node
-	for i := w.Graph.Len(); i < total; i++ {
-		spec, err := w.addedTask(tasks[i].GetStatus())
-		if err != nil {
-			return nil, err
-		}
-		class := grown.enter(spec, needs.Task(spec))
-		nodes = append(nodes,
-			dag.Node{ID: spec.GetId(), Gate: spec.GetGate(), AllowFailure: spec.GetAllowFailure(), Class: class})
-		grown.repeats = append(grown.repeats, tasks[i].GetStatus().GetFinalCheck())
-		grown.gated = append(grown.gated, true)
-	}
-	var err error
-	grown.Graph, err = w.Graph.With(nodes)
-	return &grown, err
-}
-
-// addedTask makes the spec of a task that a run has gained from its record.
-func (w *Work) addedTask(task *heddlev1.Task) (*heddlev1.TaskSpec, error) {
-	if task.GetKind() == heddlev1.TaskKind_TASK_KIND_DELIVERY {
-		return plan.DeliveryTask(w.Plan.GetDeliver()), nil
-	}
-	source, found := w.Graph.Index(task.GetFinalCheck().GetOf())
-	if !found {
-		return nil, fmt.Errorf("the added task %q repeats no check of the plan", task.GetId())
-	}
-	return plan.FinalCheckTask(task.GetId(), task.GetFinalCheck(), w.Spec(source)), nil
-}
-
 // describeRun fills in what a run's status says of its plan.
 func (w *Work) describeRun(status *heddlev1.Run) {
 	status.Name = w.Plan.GetName()
@@ -173,6 +183,8 @@ func (w *Work) describeRun(status *heddlev1.Run) {
 	status.Deliver = w.Plan.GetDeliver()
 	status.Profile = w.Plan.GetProfile().GetName()
 	status.MinModelsRequired = w.Plan.GetProfile().GetMinModelsRequired()
+	status.Added = uint32(w.Graph.Len() - w.Planned)
+	status.Segments = w.growth.segments
 }
 
 func (w *Work) taskID(task int) string { return w.Graph.Node(task).ID }
@@ -181,31 +193,9 @@ func (w *Work) isSnapshot() bool {
 	return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
 }
 
-// Repeats returns the check that a task repeats, and the task that this belongs to.
-// For any other task that is nil, and the task itself.
-func (w *Work) Repeats(task int) (check *heddlev1.FinalCheck, source int) {
-	if task < w.Planned || w.repeats[task-w.Planned] == nil {
-		return nil, task
-	}
-	check = w.repeats[task-w.Planned]
-	source, _ = w.Graph.Index(check.GetOf()) // Grow has found it.
-	return check, source
-}
-
-// Judged marks the tasks whose change a gate judges. A repeated verify judges that of its own task.
-func (w *Work) Judged(gate int) []bool {
-	check, source := w.Repeats(gate)
-	if !check.GetVerify() || w.Graph.Node(source).Gate {
-		return w.Graph.Covered(source)
-	}
-	judged := make([]bool, w.Graph.Len())
-	judged[source] = true
-	return judged
-}
-
 // remembers reports whether the ledger needs a task's record after its end.
 func (w *Work) remembers(task int) bool {
-	return w.reworks || task >= w.Planned || task == 0 && w.Fetches || w.checks.has(task)
+	return w.reworks || w.closes(task) || task == 0 && w.Fetches || w.checks.has(task)
 }
 
 // Classes lists the classes of the tasks from one index up to another, each once.
@@ -254,18 +244,23 @@ func (w *Work) Describe(task int) *heddlev1.Task {
 }
 
 func (w *Work) describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
-	return &heddlev1.Task{
-		Id:           spec.GetId(),
-		State:        heddlev1.TaskState_TASK_STATE_WAITING,
-		Kind:         plan.KindOf(spec),
-		Gate:         spec.GetGate(),
-		AllowFailure: spec.GetAllowFailure(),
-		Tool:         spec.GetTool(),
-		Role:         spec.GetRole(),
-		Routing:      spec.GetRoute().GetRecord(),
-		Reservations: spec.GetReservations(),
-		Approval:     w.shown(spec.GetApproval()),
+	status := &heddlev1.Task{
+		Id:     spec.GetId(),
+		State:  heddlev1.TaskState_TASK_STATE_WAITING,
+		Kind:   plan.KindOf(spec),
+		Parent: spec.GetParent(),
 	}
+	if plan.IsGroup(spec) {
+		return status // Its other keys are for its items.
+	}
+	status.Gate = spec.GetGate()
+	status.AllowFailure = spec.GetAllowFailure()
+	status.Tool = spec.GetTool()
+	status.Role = spec.GetRole()
+	status.Routing = spec.GetRoute().GetRecord()
+	status.Reservations = spec.GetReservations()
+	status.Approval = w.shown(spec.GetApproval())
+	return status
 }
 
 // shallowCopy shares every field with m.

@@ -26,11 +26,7 @@ const (
 
 // Handoffs returns what a leased task is told of the tasks before it.
 func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse, err error) {
-	node := lease.Work.Graph.Node(lease.Task)
-	earlier := slices.Concat(node.Needs, node.After)
-	if lease.Work.Fetches {
-		earlier = slices.DeleteFunc(earlier, func(task int) bool { return task == 0 })
-	}
+	earlier := handedOn(lease.Work, lease.Task)
 	shown := earlier[:min(len(earlier), maxHandoffs)]
 	reply := &heddlev1.GetHandoffsResponse{
 		Omitted:  uint32(len(earlier) - len(shown)),
@@ -43,6 +39,9 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		})
 		if err != nil {
 			return nil, err
+		}
+		if task.status.GetSuperseded() {
+			continue
 		}
 		handoff := &heddlev1.Handoff{Task: task.status.GetId(), State: task.status.GetState()}
 		if handoff.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
@@ -69,6 +68,17 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		reply.Findings, err = q.findings(lease)
 	}
 	return reply, err
+}
+
+// handedOn lists the tasks whose reports a task gets. An item's are those that its group waited for.
+func handedOn(work *ledger.Work, task int) []int {
+	node := work.Graph.Node(task)
+	earlier := slices.Concat(node.Needs, node.After)
+	if parent, added := work.Graph.Parent(task); added && work.IsGroup(parent) {
+		group := work.Graph.Node(parent)
+		earlier = slices.Concat(earlier, group.Needs, group.After)
+	}
+	return slices.DeleteFunc(earlier, func(i int) bool { return work.IsGroup(i) || i == 0 && work.Fetches })
 }
 
 // landedPaths joins the samples of a task's rounds. The total is the least that

@@ -16,15 +16,15 @@ func (q *Runs) Inputs(lease ledger.LiveLease) ([]*heddlev1.ArtifactReceipt, erro
 		return files, nil
 	}
 	var files []*heddlev1.ArtifactReceipt
-	for _, id := range lease.Spec().GetInputs() {
-		i, _ := lease.Work.Graph.Index(id) // Preflight has checked it.
+	for _, i := range inputTasks(lease) {
 		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
 			return readTask(r, lease.RunNumber, lease.Work, i)
 		})
 		if err != nil {
 			return nil, err
 		}
-		if task.status.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED || len(task.ended) == 0 {
+		if task.status.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED || len(task.ended) == 0 ||
+			task.status.GetSuperseded() {
 			continue
 		}
 		for _, receipt := range task.ended[len(task.ended)-1].GetStatus().GetReceipts() {
@@ -38,6 +38,20 @@ func (q *Runs) Inputs(lease ledger.LiveLease) ([]*heddlev1.ArtifactReceipt, erro
 		q.inputs.Add(lease.Attempt, files)
 	}
 	return files, nil
+}
+
+// inputTasks lists those whose artifacts a task is given. A group stands for its items.
+func inputTasks(lease ledger.LiveLease) (tasks []int) {
+	for _, id := range lease.Spec().GetInputs() {
+		switch i, known := lease.Work.Graph.Index(id); {
+		case !known:
+		case lease.Work.IsGroup(i):
+			tasks = append(tasks, lease.Work.Members(i)...)
+		default:
+			tasks = append(tasks, i)
+		}
+	}
+	return tasks
 }
 
 // laterWins leaves out each file that a later one replaces, also as a folder or in place of its folder.

@@ -48,8 +48,9 @@ func (q *Runs) Parcel(lease ledger.LiveLease) (*heddlev1.Parcel, error) {
 		parcel.Title = commit.Subject(parcel.GetCommits()[0].GetMessage())
 	}
 	writes := map[string]bool{}
-	for _, spec := range sources.Plan.GetTasks() {
-		for _, entry := range spec.GetWrites() {
+	// Only the plan's own, since a CI file is for its author to name, and not for a task.
+	for i := range lease.Work.Planned {
+		for _, entry := range lease.Work.Spec(i).GetWrites() {
 			writes[entry] = true
 		}
 	}
@@ -65,7 +66,15 @@ func onlyOneWrote(landings []*heddlev1.Landing) bool {
 func (q *Runs) reportSources(run *record.Run, work *ledger.Work) (s report.Sources, landings []*heddlev1.Landing, err error) {
 	s = report.Sources{Run: run.GetStatus(), Now: time.Now()}
 	s.Run.State = heddlev1.RunState_RUN_STATE_SUCCEEDED
-	if s.Plan, err = content.LoadPlan(q.blobs, s.Run.GetPlanSha256()); err != nil {
+	s.Plan, err = content.LoadPlan(q.blobs, s.Run.GetPlanSha256())
+	if err != nil {
+		return s, nil, err
+	}
+	segments, err := content.LoadSegments(q.blobs, s.Run)
+	if err == nil {
+		s.Plan, err = plan.Whole(s.Plan, segments)
+	}
+	if err != nil {
 		return s, nil, err
 	}
 	plan.HideSecrets(s.Plan)

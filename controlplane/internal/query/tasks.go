@@ -23,19 +23,19 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 	status := run.GetStatus()
 	key, total := status.GetPlanSha256(), int(status.GetCounts().GetTotal())
 	if status.GetAdded() > 0 {
-		key = fmt.Sprint(status.GetId(), " ", total)
+		key = fmt.Sprint(status.GetId(), " ", total, " ", len(status.GetSegments()))
 	}
 	if work, cached := q.finishedWork.Get(key); cached {
 		return work, nil
 	}
 	// The store hears of a commit first, so the ledger's may be behind it.
-	if work := q.live.work(status.GetId()); work != nil && (!work.Uncompiled || status.GetSnapshot() == nil) {
-		return q.grown(work, run)
+	if work := q.live.work(status.GetId()); work != nil && work.Graph.Len() >= total &&
+		len(work.Segments()) >= len(status.GetSegments()) && (!work.Uncompiled || status.GetSnapshot() == nil) {
+		return work, nil
 	}
-	work, err := content.LoadWork(q.blobs, run)
-	if err == nil {
-		work, err = q.grown(work, run)
-	}
+	work, err := content.LoadWork(q.blobs, status, func(task int) (*record.Task, error) {
+		return store.Read(q.store, func(r store.Reader) (*record.Task, error) { return r.Task(run.GetNumber(), task) })
+	})
 	if err == nil {
 		q.finishedWork.Add(key, work)
 	}
@@ -50,23 +50,6 @@ func (q *Runs) work(run *record.Run) (*ledger.Work, error) {
 		return nil, err
 	}
 	return ledger.StandIn(total, tasks)
-}
-
-// grown adds to work the tasks that run has and it lacks.
-func (q *Runs) grown(work *ledger.Work, run *record.Run) (*ledger.Work, error) {
-	total, added := int(run.GetStatus().GetCounts().GetTotal()), map[int]*record.Task{}
-	if total <= work.Graph.Len() {
-		return work, nil
-	}
-	if err := q.store.View(func(r store.Reader) (err error) {
-		for i := work.Graph.Len(); i < total && err == nil; i++ {
-			added[i], err = r.Task(run.GetNumber(), i)
-		}
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	return work.Grow(total, added)
 }
 
 // Task returns a run, and the place of one task in its plan.

@@ -27,6 +27,8 @@ type Demand struct {
 	Repo string
 	// Approval is set for the tasks that a person decides, and no runner takes.
 	Approval bool
+	// Group is set for those that only stand for the items of a list.
+	Group bool
 	// Harness is set for those that the submitter's harness takes, and OwnRunner for
 	// those that only the run's own runner does.
 	Harness, OwnRunner bool
@@ -34,6 +36,9 @@ type Demand struct {
 
 // DemandOf returns what a task of a plan asks for.
 func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Demand {
+	if plan.IsGroup(task) {
+		return Demand{Group: true}
+	}
 	if task.GetApproval() != "" {
 		return Demand{Approval: true}
 	}
@@ -66,9 +71,9 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 
 // Key is the same for the equal demands of one plan.
 func (d Demand) Key() string {
-	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q %v %q",
+	return fmt.Sprintf("%q %q %q %d %q %t %t %t %t %q %q %v %q %t",
 		d.Need.Tool, d.Need.Labels, d.Features, d.QueueTimeout, d.RealPaths, d.Approval, d.Harness, d.OwnRunner,
-		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor, d.Sandbox, d.Repo)
+		d.Draw.Wanted, d.Draw.Models, d.Draw.Floor, d.Sandbox, d.Repo, d.Group)
 }
 
 // Unmet says which of its features a runner lacks, or is empty.
@@ -88,7 +93,7 @@ func (d Demand) Refused(sandbox *heddlev1.RunnerSandbox) string {
 }
 
 // Placed reports whether such tasks are given to runners.
-func (d Demand) Placed() bool { return !d.Approval && !d.Harness }
+func (d Demand) Placed() bool { return !d.Approval && !d.Group && !d.Harness }
 
 // NeedsResolving reports whether a runner must be asked about paths before it gets such a task.
 func (d Demand) NeedsResolving() bool { return len(d.RealPaths) > 0 || d.Directory != "" }

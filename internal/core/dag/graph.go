@@ -24,7 +24,11 @@ const maxCycles = 20
 type Node struct {
 	ID string
 	// Needs must succeed first; After must only end.
-	Needs, After       []int
+	Needs, After []int
+	// Awaits are needs too, but without the tasks that they add. A Graph's nodes have them in Needs as well.
+	Awaits []int
+	// Added says that the first of Awaits has added this task.
+	Added              bool
 	Scope              scope.Scope
 	Gate, AllowFailure bool
 	// Tasks of one class are interchangeable to whoever places them. Classes
@@ -34,12 +38,13 @@ type Node struct {
 
 // Graph is an acyclic set of tasks. It never changes, so it may be shared.
 type Graph struct {
-	nodes      []Node
-	index      map[string]int
-	dependents [][]edge
-	order      []int  // every task comes after its dependencies
-	rank       []int  // lower goes first
-	gated      []bool // a gate, or downstream of one
+	// nodes are written, with the links to added tasks.
+	nodes, written []Node
+	index          map[string]int
+	dependents     [][]edge
+	order          []int  // every task comes after its dependencies
+	rank           []int  // lower goes first
+	gated          []bool // a gate, or downstream of one
 }
 
 // edge leads to a task that needs another, or only comes after it.
@@ -59,8 +64,12 @@ type CycleError struct {
 func (e *CycleError) Error() string { return strings.Join(e.Path, " -> ") }
 
 // NewGraph takes ownership of nodes. A cycle is a *CycleError.
-func NewGraph(nodes []Node) (*Graph, error) {
-	g := &Graph{nodes: nodes, index: make(map[string]int, len(nodes)), dependents: make([][]edge, len(nodes))}
+func NewGraph(written []Node) (*Graph, error) {
+	nodes, err := link(written)
+	if err != nil {
+		return nil, err
+	}
+	g := &Graph{nodes: nodes, written: written, index: make(map[string]int, len(nodes)), dependents: make([][]edge, len(nodes))}
 	for i, n := range nodes {
 		if _, taken := g.index[n.ID]; taken {
 			return nil, fmt.Errorf("two tasks have the id %q", n.ID)
@@ -92,7 +101,7 @@ func NewGraph(nodes []Node) (*Graph, error) {
 }
 
 // With returns a graph that has more tasks after those of g.
-func (g *Graph) With(nodes []Node) (*Graph, error) { return NewGraph(slices.Concat(g.nodes, nodes)) }
+func (g *Graph) With(nodes []Node) (*Graph, error) { return NewGraph(slices.Concat(g.written, nodes)) }
 
 // Len is the number of tasks.
 func (g *Graph) Len() int { return len(g.nodes) }

@@ -90,3 +90,11 @@ func (g *Graph) Unseen(passes []Pass, landedBy []int, limit int) [][]int {
 		}
 	}
 }
+
+// FollowedByWriter marks the tasks that one which writes the workspace needs or comes after.
+func (g *Graph) FollowedByWriter() []bool {
+	return g.Followed(func(task int) bool {
+		relative, _ := g.nodes[task].Scope.Split()
+		return len(relative) > 0
+	})
+}

@@ -35,6 +35,9 @@ const ModelAPIs = "model-apis"
 // Repositories stands for fetching and delivering, and for working on a workspace that has no path.
 const Repositories = "repositories"
 
+// Growth stands for reading the tasks that one plans.
+const Growth = "growth"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -58,6 +61,7 @@ var needs = table{
 	"heddle.v1.Sandbox.ports":           Sandbox,
 	"heddle.v1.Sandbox.network":         Sandbox,
 	"heddle.v1.HostList.hosts":          Sandbox,
+	"heddle.v1.TaskSpec.plans":          Growth,
 	"heddle.v1.Workspace.repo":          Repositories,
 	"heddle.v1.TaskSpec.fetch":          Repositories,
 	"heddle.v1.TaskSpec.deliver":        Repositories,

@@ -34,7 +34,8 @@ var released = map[protoreflect.Name]string{
 
 // controllerOnly are the newer fields that no runner has to act on, by message.
 var controllerOnly = map[protoreflect.Name]string{
-	"TaskSpec": `no_recheck`, "RanModel": `served_by`, "Plan": `deliver`, "Workspace": `ref`,
+	"TaskSpec": `no_recheck for_each parent`, "ForEach": `from needs after pairs_with`,
+	"RanModel": `served_by`, "Plan": `deliver`, "Workspace": `ref`,
 }
 
 // withTheirTask are the fields that reach a runner only inside one that needs a feature.

@@ -49,7 +49,7 @@ func (a Ask) String() string {
 
 // Asks lists all that an attempt of a task asks for, its workspace's part first.
 func Asks(workspace *heddlev1.Workspace, task *heddlev1.TaskSpec) []Ask {
-	if KindOf(task) == heddlev1.TaskKind_TASK_KIND_APPROVAL || RepoOf(task) != "" {
+	if KindOfWork(task) == heddlev1.TaskKind_TASK_KIND_APPROVAL || RepoOf(task) != "" {
 		return nil
 	}
 	return slices.Concat(workspaceAsks(workspace), taskAsks(task))

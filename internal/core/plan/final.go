@@ -49,7 +49,7 @@ func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.Tas
 	for _, spec := range p.GetTasks() {
 		byID[spec.GetId()] = spec
 	}
-	for _, task := range tasks[len(p.GetTasks()):] {
+	for _, task := range tasks {
 		if check := task.GetFinalCheck(); check != nil {
 			spec := FinalCheckTask(task.GetId(), check, byID[check.GetOf()])
 			spec.After = []string{check.GetOf()}

@@ -41,7 +41,8 @@ func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
 	if t.GetTimeout() != nil {
 		c.rule(i, "timeout", checkDuration(t.GetTimeout()))
 	}
-	bare := &heddlev1.TaskSpec{Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout}
+	bare := &heddlev1.TaskSpec{Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout,
+		ForEach: t.ForEach, Parent: t.Parent}
 	if !proto.Equal(bare, t) {
 		c.rule(i, "approval", sentencef("an approval has only the keys %v", approvalKeys))
 	}
@@ -69,11 +70,14 @@ func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
 }
 
 // Reworkable reports whether a gate that covers a task may send it back to work.
-func Reworkable(t *heddlev1.TaskSpec) bool { return t.GetPrompt() != "" && !t.GetGate() }
+func Reworkable(t *heddlev1.TaskSpec) bool { return t.GetPrompt() != "" && !t.GetGate() && !IsGroup(t) }
 
 // checkRework refuses rework that would have nobody to go to.
 func (c *checker) checkRework(tasks []*heddlev1.TaskSpec, graph *dag.Graph) {
-	coversAgent := graph.Covers(func(i int) bool { return Reworkable(tasks[i]) })
+	coversAgent := graph.Covers(func(i int) bool {
+		// What a group or a planning task adds may be an agent.
+		return tasks[i].GetPrompt() != "" && !tasks[i].GetGate() || tasks[i].GetPlans()
+	})
 	for i, t := range tasks {
 		if t.GetRework() > 0 && t.GetGate() && !coversAgent[i] {
 			c.rule(i, "rework", errors.New("has nobody to go to: the gate needs no agent, directly or not"))

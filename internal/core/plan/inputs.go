@@ -39,6 +39,7 @@ func (c *checker) checkInputs(p *heddlev1.Plan) {
 		for _, id := range t.GetInputs() {
 			at := place{i, "inputs", id}
 			switch from := byID[id]; {
+			case IsGroup(t) && marked(id):
 			case from == nil:
 				c.report(at, fmt.Errorf("names the unknown task %.80q%s", id, names.hint(id)))
 			case len(from.GetArtifacts()) == 0:

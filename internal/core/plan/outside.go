@@ -29,6 +29,8 @@ type value struct {
 	text string
 	// outside is set for text from outside. It says what that is, as in "the text of issue 12".
 	outside string
+	// later says that text only marks the place of an item that is found at run time.
+	later bool
 }
 
 // outsideUse is how a key takes text from outside. A key has to ask for any but the zero value.
@@ -69,7 +71,7 @@ func (c *compiler) readIssue() {
 
 // fill returns what stands in the place of the placeholder name.
 func (v value) fill(name string, use outsideUse) (string, error) {
-	if v.outside == "" {
+	if v.outside == "" || v.later && use != refusesOutside {
 		return v.text, nil
 	}
 	switch use {
@@ -81,13 +83,15 @@ func (v value) fill(name string, use outsideUse) (string, error) {
 		if manifest.CheckPath(v.text) != nil || strings.ContainsFunc(v.text, unicode.IsControl) {
 			return "", fmt.Errorf("uses {{%s}} as a path, and %.60q is not a plain one inside the workspace", name, v.text)
 		}
-		// A comma would part the alternatives of a pattern around it.
-		return strings.ReplaceAll(scope.Escape(v.text), ",", `\,`), nil
+		return literalPath(v.text), nil
 	case asData:
 		return v.text, nil
 	}
 	return "", fmt.Errorf("cannot take {{%s}}, which is text from outside: use it in prompt, in a script, or as a value of env", name)
 }
+
+// literalPath escapes a comma too, which would part the alternatives of a pattern around it.
+func literalPath(name string) string { return strings.ReplaceAll(scope.Escape(name), ",", `\,`) }
 
 // quoted starts and ends a line, wherever its placeholder stood.
 func (v value) quoted(text string) string {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/plan/internal/script"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/repo"
@@ -22,8 +21,6 @@ import (
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
-
-var validVarName = lazy.Regexp(`^` + varName + `$`)
 
 // Parse compiles a plan file, YAML or JSON. file names it in faults, and gives
 // the plan its default name. The error is Faults, with every fault at once.
@@ -73,6 +70,7 @@ type compiler struct {
 	groups                  map[string][]string // the tasks of each for_each
 
 	vars      map[string]value
+	lists     map[string][]string // the vars that are lists
 	usesIssue bool
 	varNames  suggester
 	scripts   map[*yamlfile.Node]*script.Script
@@ -104,8 +102,15 @@ func (c *compiler) spend(bytes int) bool {
 }
 
 func (c *compiler) compile(root *yamlfile.Node) {
+	keys := planKeys
+	if c.opts.parent != nil {
+		keys = plannedKeys
+		if root.Kind == yamlfile.List {
+			root = &yamlfile.Node{Kind: yamlfile.Map, Line: root.Line, Fields: []yamlfile.Field{{Key: "tasks", Line: root.Line, Value: root}}}
+		}
+	}
 	var ok bool
-	if c.top, ok = newSection(c.report, wholePlan, root, planKeys); !ok {
+	if c.top, ok = newSection(c.report, wholePlan, root, keys); !ok {
 		return
 	}
 	c.readVars()
@@ -123,16 +128,22 @@ func (c *compiler) compile(root *yamlfile.Node) {
 	c.readBudget()
 	c.readRouting(top)
 	c.readTasks(top)
+	c.pairGroups()
 	c.expandGroups()
 	c.routeAgents()
 	if c.opts.Issue == 0 && c.vars[issueVar].outside != "" && !c.usesIssue {
 		c.reportUndeclared(issueVar)
 	}
+	if parent := c.opts.parent; parent != nil {
+		for _, t := range c.plan.Tasks {
+			inherit(t, parent.Task)
+		}
+	}
 	if c.tooBig != nil {
 		c.report.Addf(c.top.lineOf("tasks", ""), "%v", c.tooBig)
 		return
 	}
-	rules := checker{report: c.broken, paths: c.paths, groups: slices.Sorted(maps.Keys(c.groups))}
+	rules := checker{report: c.broken, paths: c.paths, groups: slices.Sorted(maps.Keys(c.groups)), parent: c.opts.parent}
 	rules.check(c.plan)
 	c.askCanRun()
 }
@@ -147,40 +158,13 @@ func stem(file string) string {
 	return name
 }
 
-func (c *compiler) readVars() {
-	c.vars = map[string]value{}
-	if n := c.top.own("vars"); n != nil {
-		fields, err := n.AsMap()
-		if err != nil {
-			c.report.Addf(n.Line, "vars %v", err)
-		}
-		for _, f := range fields {
-			if !validVarName().MatchString(f.Key) {
-				c.report.Addf(f.Line, `the name of the var %.80q may hold only letters, digits, "_", "-" and "."`, f.Key)
-			}
-			text, err := f.Value.AsText()
-			if err != nil {
-				c.report.Addf(f.Line, "the var %.80q %v", f.Key, err)
-			}
-			c.vars[f.Key] = value{text: text}
-			c.varNames.known = append(c.varNames.known, f.Key)
-		}
-	}
-	c.readIssue()
-	for _, name := range slices.Sorted(maps.Keys(c.opts.Vars)) {
-		if v, declared := c.vars[name]; !declared {
-			c.reportUndeclared(name)
-		} else if v.outside == "" {
-			c.vars[name] = value{text: c.opts.Vars[name]}
-		}
-	}
-}
-
-func (c *compiler) reportUndeclared(name string) {
-	c.report.Addf(c.top.lineOf("vars", ""), "--var %.80q is not declared under vars%s", name, c.varNames.hint(name))
-}
-
 func (c *compiler) readWorkspace() {
+	if parent := c.opts.parent; parent != nil {
+		c.workspace = &section{line: c.top.line}
+		c.plan.Workspace = parent.Workspace
+		c.paths = newResolver(parent.Readlink)
+		return
+	}
 	switch n := c.top.own("workspace"); {
 	case n == nil:
 		c.workspace = &section{line: c.top.line}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -83,60 +82,21 @@ type Options struct {
 	// CanRun, if set, may refuse a task. Its error is reported at that key,
 	// once for each task as written.
 	CanRun func(*heddlev1.TaskSpec) (key string, err error)
-}
 
-// Graph returns the graph of a valid plan, with tasks in plan order. class
-// gives each task's dag class; nil puts all in class 0.
-func Graph(p *heddlev1.Plan, class func(task int) int) (*dag.Graph, error) {
-	var err error
-	nodes := graphNodes(p.GetTasks(), func(task int, key, name string) {
-		if err == nil {
-			err = fmt.Errorf("task %q: %s names the unknown task %q", p.Tasks[task].GetId(), key, name)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	if class != nil {
-		for i := range nodes {
-			nodes[i].Class = class(i)
-		}
-	}
-	return dag.NewGraph(nodes)
-}
-
-// graphNodes links tasks by id. It reports the links that lead nowhere, and
-// leaves them out.
-func graphNodes(tasks []*heddlev1.TaskSpec, unknown func(task int, key, name string)) []dag.Node {
-	index := make(map[string]int, len(tasks))
-	for i := len(tasks) - 1; i >= 0; i-- {
-		index[tasks[i].GetId()] = i
-	}
-	link := func(task int, key string, names []string) (deps []int) {
-		for _, name := range names {
-			if dep, ok := index[name]; ok {
-				deps = append(deps, dep)
-			} else {
-				unknown(task, key, name)
-			}
-		}
-		return deps
-	}
-	nodes := make([]dag.Node, len(tasks))
-	for i, t := range tasks {
-		nodes[i] = dag.Node{
-			ID: t.GetId(), Needs: link(i, "needs", t.GetNeeds()), After: link(i, "after", t.GetAfter()),
-			Scope: t.GetWrites(), Gate: t.GetGate(), AllowFailure: t.GetAllowFailure(),
-		}
-		if i > 0 && tasks[0].GetFetch() != nil && len(nodes[i].Needs) == 0 {
-			nodes[i].Needs = []int{0} // Nothing can start before there are files.
-		}
-	}
-	return nodes
+	// parent is set for the tasks that another has planned.
+	parent *Parent
 }
 
 // KindOf says who carries a task out.
 func KindOf(t *heddlev1.TaskSpec) heddlev1.TaskKind {
+	if IsGroup(t) {
+		return heddlev1.TaskKind_TASK_KIND_GROUP
+	}
+	return KindOfWork(t)
+}
+
+// KindOfWork is KindOf, but for a group says who carries its items out.
+func KindOfWork(t *heddlev1.TaskSpec) heddlev1.TaskKind {
 	switch {
 	case t.GetApproval() != "":
 		return heddlev1.TaskKind_TASK_KIND_APPROVAL
@@ -160,7 +120,7 @@ func StartsOnce(t *heddlev1.TaskSpec) bool { return t.MaxRetries != nil && t.Get
 // InPlace returns the tasks whose role has no tool.
 func InPlace(p *heddlev1.Plan) (tasks []*heddlev1.TaskSpec) {
 	for _, task := range p.GetTasks() {
-		if KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
+		if KindOfWork(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			tasks = append(tasks, task)
 		}
 	}

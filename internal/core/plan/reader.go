@@ -26,7 +26,7 @@ type reader struct {
 	*section
 	owner string // for messages
 	task  int
-	item  *string // nil outside a for_each
+	item  *value // nil outside a for_each
 	// outer is set for a map under outerKey of another section, which takes its faults.
 	outer    *reader
 	outerKey string
@@ -48,9 +48,12 @@ func (r *reader) lookup(name string) (value, error) {
 		if r.item == nil {
 			return value{}, errors.New("uses {{item}} outside a task with for_each; to mean that text itself, put it in a var")
 		}
-		return value{text: *r.item}, nil
+		return *r.item, nil
 	}
 	name = strings.TrimPrefix(name, "vars.")
+	if _, isList := r.lists[name]; isList {
+		return value{}, fmt.Errorf("has the list %.80q within a text: write it as a whole entry of a list, such as for_each", name)
+	}
 	v, declared := r.vars[name]
 	if name == issueVar {
 		r.usesIssue = true
@@ -67,7 +70,7 @@ func (r *reader) lookup(name string) (value, error) {
 
 func (r *reader) lookupForScript(name string) (script.Value, error) {
 	v, err := r.lookup(name)
-	return script.Value{Text: v.text, Outside: v.outside != ""}, err
+	return script.Value{Text: v.text, Outside: v.outside != "", Later: v.later}, err
 }
 
 // expand replaces placeholders once: what a value holds stays text.
@@ -187,6 +190,12 @@ func (r *reader) eachWritten(key string, use func(text string, written *yamlfile
 		}
 		if item.Kind == yamlfile.Null {
 			r.fault(item.Line, key, errors.New("has an empty entry"))
+		} else if entries, isList := r.listIn(item); isList {
+			for _, entry := range entries {
+				if r.spend(len(entry)) {
+					use(entry, item)
+				}
+			}
 		} else if text, ok := r.textOf(key, item); ok {
 			use(text, item)
 		}

@@ -22,6 +22,12 @@ func (r *reader) readRole(t *heddlev1.TaskSpec, agent bool) *profile.Role {
 	if t.Role = strings.ToLower(r.text("role")); t.Role == "" || !agent {
 		return nil
 	}
+	if parent := r.opts.parent; parent != nil {
+		if t.Role != parent.Task.GetRole() {
+			r.fault(r.lineOf("role", ""), "role", errors.New("must be that of its parent: remove it"))
+		}
+		return nil
+	}
 	if r.profile != nil {
 		if role := r.profile.Roles[t.Role]; role != nil {
 			return role

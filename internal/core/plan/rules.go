@@ -39,6 +39,9 @@ func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
 	if t.GetGate() && len(t.GetWrites()) > 0 {
 		c.rule(i, "writes", errors.New("is refused on a gate, which is always read-only: make the change in a task that the gate needs"))
 	}
+	if t.GetPlans() && (t.GetGate() || t.GetReadOnly()) {
+		c.rule(i, "plans", errors.New("is refused on a gate and in a role that may not write"))
+	}
 	if t.GetGate() && t.GetAllowFailure() {
 		c.rule(i, "allow_failure", errors.New("is refused on a gate: no setting turns a failed gate into a pass"))
 	}

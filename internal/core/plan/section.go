@@ -28,7 +28,7 @@ var (
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
 		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths", "inputs", "recheck",
-		"services", "secrets", "sandbox",
+		"services", "secrets", "sandbox", "plans",
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}
@@ -100,6 +100,9 @@ func (v vocabulary) hint(f yamlfile.Field) string {
 	}
 	if key == "repo" || key == "ref" {
 		return "it belongs under workspace"
+	}
+	if slices.Equal(v, plannedKeys) && slices.Contains(planKeys, key) {
+		return "a task plans only tasks, and the rest is as in its own plan"
 	}
 	if slices.Contains(planKeys, key) && !slices.Contains(v, otherNames[key]) {
 		return "it belongs at the top of the plan"

@@ -65,6 +65,10 @@ func (c *compiler) readTask(s *section) {
 		r.add(r.text("id"), "")
 		return
 	}
+	if n := s.own("for_each"); n != nil && n.Kind == yamlfile.Map {
+		r.readGroup(n)
+		return
+	}
 	items := r.items()
 	// An id that places the item itself gives the group no name.
 	group, placesItem := "", s.own("id") != nil && strings.Contains(s.own("id").Text, "{{item}}")
@@ -78,7 +82,7 @@ func (c *compiler) readTask(s *section) {
 	}
 	var ids []string
 	for _, item := range items {
-		r.task, r.item = len(c.plan.Tasks), &item
+		r.task, r.item = len(c.plan.Tasks), &value{text: item}
 		id := group + "." + slug(item)
 		if placesItem {
 			id = r.forIDs().text("id")
@@ -133,7 +137,10 @@ func (r *reader) forIDs() *reader {
 		return r
 	}
 	ids := *r
-	ids.item = new(slug(*r.item))
+	ids.item = &value{text: itemMark}
+	if !r.item.later {
+		ids.item.text = slug(r.item.text)
+	}
 	return &ids
 }
 
@@ -178,6 +185,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	}
 	role := r.readRole(t, agent)
 	r.readAgent(t, agent, role)
+	if parent := r.opts.parent; parent != nil {
+		inheritBefore(t, parent.Task)
+	}
 	r.readComplexity(agent)
 	if r.applies("panel", agent && t.Gate) {
 		t.Panel = r.texts("panel")
@@ -193,6 +203,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	}
 	if r.applies("recheck", t.Gate || t.Verify != "") {
 		t.NoRecheck = !r.flag("recheck")
+	}
+	if r.applies("plans", !t.Gate) {
+		t.Plans = r.flag("plans")
 	}
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")

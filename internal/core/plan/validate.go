@@ -23,17 +23,22 @@ import (
 // defaults filled in. readlink may be nil. The error is Faults.
 func Validate(p *heddlev1.Plan, readlink scope.Readlink) error {
 	var report textfile.Report
-	c := checker{paths: newResolver(readlink), report: func(at place, err error) {
+	c := validator(p, readlink, &report)
+	c.check(p)
+	c.checkFetch(p)
+	c.checkDestination(p)
+	return report.Err()
+}
+
+// validator is a checker for a plan that has no file, and so no lines.
+func validator(p *heddlev1.Plan, readlink scope.Readlink, report *textfile.Report) *checker {
+	return &checker{paths: newResolver(readlink), report: func(at place, err error) {
 		if at.task == noTask {
 			report.Addf(0, "%s", describe("", at.key, err))
 		} else {
 			report.Addf(0, "%s", describe(taskName(p.Tasks[at.task].GetId(), at.task), at.key, err))
 		}
 	}}
-	c.check(p)
-	c.checkFetch(p)
-	c.checkDestination(p)
-	return report.Err()
 }
 
 // noTask is the place of the keys outside `tasks`.
@@ -75,6 +80,8 @@ type checker struct {
 	paths  *resolver
 	// groups are the ids of for_each tasks, which a misspelt name may mean.
 	groups []string
+	// parent is set for the tasks that another has planned.
+	parent *Parent
 }
 
 // rule reports err, if there is one.
@@ -89,25 +96,22 @@ func (c *checker) check(p *heddlev1.Plan) {
 		c.rule(noTask, "tasks", err)
 		return
 	}
-	if len(p.GetTasks()) == 0 {
-		c.rule(noTask, "tasks", errors.New("is missing or empty: a plan needs at least one task"))
+	if c.parent != nil {
+		c.checkPlanned(p.GetTasks())
+	} else {
+		c.checkTop(p)
 	}
-	c.rule(noTask, "name", profile.CheckName(p.GetName()))
-	c.rule(noTask, "objective", checkText(p.GetObjective(), maxTextBytes))
-	c.checkWorkspace(p.GetWorkspace())
-	c.checkRepo(p.GetWorkspace())
-	c.checkDeliver(p)
-	c.rule(noTask, "budget", checkBudget(p.GetBudget()))
-	c.rule(noTask, "profile", profile.CheckShared(p.GetProfile()))
-	c.rule(noTask, "warnings", checkWarnings(p.GetWarnings()))
 	ids := make(map[string]string, len(p.GetTasks()))
 	for i, t := range p.GetTasks() {
-		if i == 0 && t.GetFetch() != nil {
+		if i == 0 && t.GetFetch() != nil && c.parent == nil {
 			continue // checkFetch has its rules.
 		}
 		if id := foldID(t.GetId()); id == FetchID && (p.GetWorkspace().GetRepo() != "" || p.GetDeliver() != nil) ||
 			id == DeliveryID && p.GetDeliver() != nil {
 			c.rule(i, "id", errors.New("is that of a task which Heddle adds for the repository: choose another"))
+		}
+		if t.GetParent() != "" {
+			c.rule(i, "parent", errors.New("is set by Heddle alone"))
 		}
 		c.checkTask(i, t)
 		c.checkWritesLand(i, t, p.GetWorkspace())
@@ -120,9 +124,25 @@ func (c *checker) check(p *heddlev1.Plan) {
 		}
 	}
 	c.checkInputs(p)
+	c.checkGroups(p.GetTasks())
 	if graph := c.checkGraph(p.GetTasks()); graph != nil {
 		c.checkRework(p.GetTasks(), graph)
 	}
+}
+
+// checkTop holds the keys outside the tasks.
+func (c *checker) checkTop(p *heddlev1.Plan) {
+	if len(p.GetTasks()) == 0 {
+		c.rule(noTask, "tasks", errors.New("is missing or empty: a plan needs at least one task"))
+	}
+	c.rule(noTask, "name", profile.CheckName(p.GetName()))
+	c.rule(noTask, "objective", checkText(p.GetObjective(), maxTextBytes))
+	c.checkWorkspace(p.GetWorkspace())
+	c.checkRepo(p.GetWorkspace())
+	c.checkDeliver(p)
+	c.rule(noTask, "budget", checkBudget(p.GetBudget()))
+	c.rule(noTask, "profile", profile.CheckShared(p.GetProfile()))
+	c.rule(noTask, "warnings", checkWarnings(p.GetWarnings()))
 }
 
 func duplicateID(id, other string) error {
@@ -193,7 +213,7 @@ func (c *checker) checkWorkspace(w *heddlev1.Workspace) {
 // checkGraph returns the graph, or nil if it has a cycle.
 func (c *checker) checkGraph(tasks []*heddlev1.TaskSpec) *dag.Graph {
 	var names *suggester
-	nodes := graphNodes(tasks, func(task int, key, name string) {
+	nodes := graphNodes(&dag.Graph{}, tasks, func(task int, key, name string) {
 		if names == nil {
 			names = &suggester{known: slices.Clone(c.groups)}
 			for _, t := range tasks {

@@ -16,9 +16,12 @@ func Plan() *Schema {
 		"run":      a("text", "A script for sh, or for the interpreter in its #! line. It fails when any command does."),
 		"prompt":   a("text", "The task for an agent. With no tool and no role, a producer does it."),
 		"approval": a("text", "The question for a person, who approves or rejects. It is a gate."),
-		"for_each": a("list", "Repeats the task for each item, which {{item}} stands for."),
 	}
-	own["for_each"].MinItems = 1
+	items := ref("list")
+	items.MinItems = 1
+	found := closed(keys{"from": a("text", "The task whose stdout or answer lists the items.")})
+	found.Required = []string{"from"}
+	own["for_each"] = either(items, found).about("Repeats the task for each item, which {{item}} stands for.")
 	maps.Copy(own, shared)
 	task := &Schema{
 		Type: []string{"object"}, Properties: own, Closed: true,
@@ -34,7 +37,7 @@ func Plan() *Schema {
 			"routing":      a("routing", "How a task's model is chosen: pin (default), auto or hybrid."),
 			"profile": either(ref("text"), closed(nil), ref("profiles")).about(
 				"Which tool and model each role uses: FILE or FILE#KEY from the plan's folder, or the profile itself."),
-			"vars": mapOf("text", "Values for {{vars.NAME}}, which --var NAME=VALUE overrides."),
+			"vars": mapOf("list", "Values or lists for {{vars.NAME}}, which --var NAME=VALUE overrides."),
 			"defaults": closed(shared).about(
 				"Keys for every task. A task's own key replaces the default; env, runs_on and sandbox merge by name."),
 			"tasks": {Description: "The tasks. Each has an id, and one of run, prompt and approval.",
@@ -90,6 +93,7 @@ func sharedTaskKeys() keys {
 		"artifacts": a("list", "Files to keep from the attempt."),
 		"inputs": a("list",
 			"Tasks whose artifacts it is given, at their own paths. It needs them, unless they are in after."),
+		"plans":         a("flag", "It writes further tasks to the file $HEDDLE_PLAN, within its own writes and sandbox."),
 		"recheck":       a("flag", "false leaves its verdict or its verify out of the final check."),
 		"runs_on":       mapOf("text", "Labels that the runner must have. os, arch and name always exist."),
 		"env":           mapOf("text", "Variables for the task's processes."),

@@ -15,7 +15,7 @@ import (
 func soundPart(
 	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, all Landed, note *Applied,
 ) (kept Landed, err error) {
-	p, err := runs.Plan(ctx, conn, run)
+	p, err := runs.WholePlan(ctx, conn, run)
 	if err != nil {
 		return kept, err
 	}
@@ -46,10 +46,11 @@ func soundPart(
 // finalStates has those of the plan's tasks. One whose check said no in the final check has failed.
 func finalStates(graph *dag.Graph, tasks []*heddlev1.Task) []heddlev1.TaskState {
 	states := make([]heddlev1.TaskState, graph.Len())
-	for i, task := range tasks {
+	for _, task := range tasks {
+		i, own := graph.Index(task.GetId())
 		source, repeats := graph.Index(task.GetFinalCheck().GetOf())
 		switch {
-		case i < graph.Len():
+		case own:
 			states[i] = task.GetState()
 		case repeats && task.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL && !task.GetAllowFailure():
 			states[source] = heddlev1.TaskState_TASK_STATE_FAILED
@@ -68,9 +69,9 @@ func pastOf(graph *dag.Graph, tasks []*heddlev1.Task, all Landed) dag.Past {
 		// This is all that is known of a kept task, whose attempts count the heads of another run.
 		past.Heads[i] = n
 	}
-	for i, task := range tasks[:min(len(tasks), graph.Len())] {
+	for _, task := range tasks {
 		attempts := task.GetAttempts()
-		if task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED && task.GetKeptFrom() == "" && len(attempts) > 0 {
+		if i, own := graph.Index(task.GetId()); own && task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED && task.GetKeptFrom() == "" && len(attempts) > 0 {
 			past.Heads[i] = int(attempts[len(attempts)-1].GetHead())
 		}
 	}

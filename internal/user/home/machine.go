@@ -19,7 +19,7 @@ func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
 	labels := host.Labels(host.Name())
 	found := map[string]bool{"": true}
 	return func(task *heddlev1.TaskSpec) (string, error) {
-		if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
+		if plan.KindOfWork(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			return "", nil
 		}
 		tool := programOf(task)

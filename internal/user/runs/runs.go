@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/host"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -67,7 +68,7 @@ func Complete(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (err er
 	var p *heddlev1.Plan
 	if report.NeedsPlan(run) {
 		// A plan that is lost must not hide the run; the reservations say so.
-		if p, err = Plan(ctx, conn, run); caller.CannotLook(ctx, err) {
+		if p, err = WholePlan(ctx, conn, run); caller.CannotLook(ctx, err) {
 			return err
 		}
 	}
@@ -105,11 +106,15 @@ func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*
 		return Tasks(ctx, conn, runID)
 	}
 	task, noSuchTask := Task(ctx, conn, runID, name)
-	if !errors.Is(noSuchTask, caller.ErrNotFound) {
+	isGroup := task.GetKind() == heddlev1.TaskKind_TASK_KIND_GROUP
+	if !errors.Is(noSuchTask, caller.ErrNotFound) && !isGroup {
 		return []*heddlev1.Task{task}, noSuchTask
 	}
 	tasks, err := Tasks(ctx, conn, runID)
 	tasks = slices.DeleteFunc(tasks, func(t *heddlev1.Task) bool { return !plan.InGroup(t.GetId(), name) })
+	if isGroup && len(tasks) == 0 {
+		tasks = append(tasks, task)
+	}
 	if err == nil && len(tasks) == 0 {
 		err = noSuchTask
 	}
@@ -176,9 +181,37 @@ func Plan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.
 	return p, proto.Unmarshal(blobs[0], p)
 }
 
-// ShownPlan is Plan without what looks secret in its env.
-func ShownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+// WholePlan returns a run's plan with the tasks that its own have added, for reading.
+func WholePlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
 	p, err := Plan(ctx, conn, run)
+	if err != nil {
+		return nil, err
+	}
+	var sums []string
+	for _, ref := range run.GetSegments() {
+		sums = append(sums, ref.GetSha256())
+	}
+	digests, err := manifest.ParseDigests(sums...)
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := conn.Blobs().Read(ctx, digests)
+	if err != nil {
+		return nil, fmt.Errorf("read the added tasks of run %s: %w", run.GetId(), err)
+	}
+	segments := make([]*heddlev1.Segment, len(blobs))
+	for n, data := range blobs {
+		segments[n] = &heddlev1.Segment{}
+		if err := proto.Unmarshal(data, segments[n]); err != nil {
+			return nil, err
+		}
+	}
+	return plan.Whole(p, segments)
+}
+
+// ShownPlan is WholePlan without what looks secret in its env.
+func ShownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
+	p, err := WholePlan(ctx, conn, run)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +219,7 @@ func ShownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*hedd
 	return p, nil
 }
 
-// GrownPlan returns a run's ShownPlan with the tasks that had been added when run was read.
+// GrownPlan returns a run's ShownPlan with every task that the run had when it was read, in the run's order.
 func GrownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Plan, error) {
 	p, err := ShownPlan(ctx, conn, run)
 	if err != nil || run.GetAdded() == 0 {
@@ -194,6 +227,11 @@ func GrownPlan(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*hedd
 	}
 	tasks, err := Tasks(ctx, conn, run.GetId())
 	tasks = tasks[:min(len(tasks), int(run.GetCounts().GetTotal()))]
+	places := make(map[string]int, len(tasks))
+	for i, task := range tasks {
+		places[task.GetId()] = i
+	}
 	p.Tasks = append(p.Tasks, plan.AddedTasks(p, tasks)...)
+	slices.SortStableFunc(p.Tasks, func(a, b *heddlev1.TaskSpec) int { return places[a.GetId()] - places[b.GetId()] })
 	return p, err
 }

@@ -139,7 +139,7 @@ func capacityWarnings(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) 
 		tasks = append(slices.Clip(tasks), plan.DeliveryTask(p.GetDeliver()))
 	}
 	for _, task := range tasks {
-		if task.GetApproval() != "" || plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
+		if task.GetApproval() != "" || plan.KindOfWork(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 			continue
 		}
 		if err := c.obstacle(task); err != nil {

@@ -357,8 +357,15 @@ type TaskSpec struct {
 	// They start in order.
 	Services []*Service `protobuf:"bytes,35,rep,name=services,proto3" json:"services,omitempty"`
 	// Unset means those that a deployed runner's operator passes to every task.
-	Secrets       *SecretList `protobuf:"bytes,36,opt,name=secrets,proto3" json:"secrets,omitempty"`
-	Sandbox       *Sandbox    `protobuf:"bytes,37,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Secrets *SecretList `protobuf:"bytes,36,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Sandbox *Sandbox    `protobuf:"bytes,37,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// Makes it a group, which no runner takes. Its other keys are those of its items' tasks, with
+	// "⟨item⟩" where the item goes.
+	ForEach *ForEach `protobuf:"bytes,40,opt,name=for_each,json=forEach,proto3" json:"for_each,omitempty"`
+	// It writes further tasks, which stay within its own keys.
+	Plans bool `protobuf:"varint,41,opt,name=plans,proto3" json:"plans,omitempty"`
+	// For a task of a Segment: the group, or the task that planned it. It waits for that.
+	Parent        string `protobuf:"bytes,42,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +690,27 @@ func (x *TaskSpec) GetSandbox() *Sandbox {
 	return nil
 }
 
+func (x *TaskSpec) GetForEach() *ForEach {
+	if x != nil {
+		return x.ForEach
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetPlans() bool {
+	if x != nil {
+		return x.Plans
+	}
+	return false
+}
+
+func (x *TaskSpec) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -722,6 +750,213 @@ func (*TaskSpec_Fetch) isTaskSpec_Work() {}
 
 func (*TaskSpec_Deliver) isTaskSpec_Work() {}
 
+// ForEach is a list of items that is found at run time.
+type ForEach struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The task whose stdout or answer has them. It is in the group's `needs`.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The links of each item's task that name the item.
+	Needs []string `protobuf:"bytes,2,rep,name=needs,proto3" json:"needs,omitempty"`
+	After []string `protobuf:"bytes,3,rep,name=after,proto3" json:"after,omitempty"`
+	// The groups that those lead to.
+	PairsWith     []string `protobuf:"bytes,4,rep,name=pairs_with,json=pairsWith,proto3" json:"pairs_with,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForEach) Reset() {
+	*x = ForEach{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForEach) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForEach) ProtoMessage() {}
+
+func (x *ForEach) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForEach.ProtoReflect.Descriptor instead.
+func (*ForEach) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ForEach) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *ForEach) GetNeeds() []string {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *ForEach) GetAfter() []string {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *ForEach) GetPairsWith() []string {
+	if x != nil {
+		return x.PairsWith
+	}
+	return nil
+}
+
+// Segment is the tasks that one result has added for one parent, stored as a blob. What
+// waits for the parent waits for them too.
+type Segment struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Parent string                 `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	Tasks  []*TaskSpec            `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// For a group: the item of each task.
+	Items []string `protobuf:"bytes,3,rep,name=items,proto3" json:"items,omitempty"`
+	// The tasks of the parent's earlier segments that it asks for again. The others are superseded.
+	Again         []string `protobuf:"bytes,4,rep,name=again,proto3" json:"again,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Segment) Reset() {
+	*x = Segment{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Segment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Segment) ProtoMessage() {}
+
+func (x *Segment) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Segment.ProtoReflect.Descriptor instead.
+func (*Segment) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Segment) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Segment) GetTasks() []*TaskSpec {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Segment) GetItems() []string {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *Segment) GetAgain() []string {
+	if x != nil {
+		return x.Again
+	}
+	return nil
+}
+
+// SegmentRef says where a Segment's tasks stand among a run's.
+type SegmentRef struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In hex.
+	Sha256 string `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	First  uint32 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	// It was made in the run that this one goes on from.
+	Kept          bool `protobuf:"varint,3,opt,name=kept,proto3" json:"kept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SegmentRef) Reset() {
+	*x = SegmentRef{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SegmentRef) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SegmentRef) ProtoMessage() {}
+
+func (x *SegmentRef) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
+func (*SegmentRef) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SegmentRef) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+func (x *SegmentRef) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *SegmentRef) GetKept() bool {
+	if x != nil {
+		return x.Kept
+	}
+	return false
+}
+
 // Budget stops a run once its agents have used this much. Zero is no limit.
 type Budget struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -734,7 +969,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +981,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +994,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Budget) GetUsd() float64 {
@@ -807,7 +1042,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	" \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\v \x01(\tR\x03refB\n" +
 	"\n" +
-	"\b_history\"\xd9\v\n" +
+	"\b_history\"\xb6\f\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -850,7 +1085,10 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"no_recheck\x18\" \x01(\bR\tnoRecheck\x12.\n" +
 	"\bservices\x18# \x03(\v2\x12.heddle.v1.ServiceR\bservices\x12/\n" +
 	"\asecrets\x18$ \x01(\v2\x15.heddle.v1.SecretListR\asecrets\x12,\n" +
-	"\asandbox\x18% \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x1a9\n" +
+	"\asandbox\x18% \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x12-\n" +
+	"\bfor_each\x18( \x01(\v2\x12.heddle.v1.ForEachR\aforEach\x12\x14\n" +
+	"\x05plans\x18) \x01(\bR\x05plans\x12\x16\n" +
+	"\x06parent\x18* \x01(\tR\x06parent\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -858,7 +1096,23 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04workB\x0e\n" +
-	"\f_max_retries\"2\n" +
+	"\f_max_retries\"h\n" +
+	"\aForEach\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x14\n" +
+	"\x05needs\x18\x02 \x03(\tR\x05needs\x12\x14\n" +
+	"\x05after\x18\x03 \x03(\tR\x05after\x12\x1d\n" +
+	"\n" +
+	"pairs_with\x18\x04 \x03(\tR\tpairsWith\"x\n" +
+	"\aSegment\x12\x16\n" +
+	"\x06parent\x18\x01 \x01(\tR\x06parent\x12)\n" +
+	"\x05tasks\x18\x02 \x03(\v2\x13.heddle.v1.TaskSpecR\x05tasks\x12\x14\n" +
+	"\x05items\x18\x03 \x03(\tR\x05items\x12\x14\n" +
+	"\x05again\x18\x04 \x03(\tR\x05again\"N\n" +
+	"\n" +
+	"SegmentRef\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\rR\x05first\x12\x12\n" +
+	"\x04kept\x18\x03 \x01(\bR\x04kept\"2\n" +
 	"\x06Budget\x12\x10\n" +
 	"\x03usd\x18\x01 \x01(\x01R\x03usd\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokensB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
@@ -875,53 +1129,58 @@ func file_heddle_v1_plan_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_plan_proto_rawDescData
 }
 
-var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_heddle_v1_plan_proto_goTypes = []any{
 	(*Plan)(nil),                // 0: heddle.v1.Plan
 	(*Workspace)(nil),           // 1: heddle.v1.Workspace
 	(*TaskSpec)(nil),            // 2: heddle.v1.TaskSpec
-	(*Budget)(nil),              // 3: heddle.v1.Budget
-	nil,                         // 4: heddle.v1.TaskSpec.RunsOnEntry
-	nil,                         // 5: heddle.v1.TaskSpec.EnvEntry
-	(*Profile)(nil),             // 6: heddle.v1.Profile
-	(InPlaceMode)(0),            // 7: heddle.v1.InPlaceMode
-	(*Delivery)(nil),            // 8: heddle.v1.Delivery
-	(WorkspaceMode)(0),          // 9: heddle.v1.WorkspaceMode
-	(*SecretList)(nil),          // 10: heddle.v1.SecretList
-	(*Sandbox)(nil),             // 11: heddle.v1.Sandbox
-	(*Fetch)(nil),               // 12: heddle.v1.Fetch
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
-	(*Route)(nil),               // 14: heddle.v1.Route
-	(*Reservation)(nil),         // 15: heddle.v1.Reservation
-	(*Service)(nil),             // 16: heddle.v1.Service
+	(*ForEach)(nil),             // 3: heddle.v1.ForEach
+	(*Segment)(nil),             // 4: heddle.v1.Segment
+	(*SegmentRef)(nil),          // 5: heddle.v1.SegmentRef
+	(*Budget)(nil),              // 6: heddle.v1.Budget
+	nil,                         // 7: heddle.v1.TaskSpec.RunsOnEntry
+	nil,                         // 8: heddle.v1.TaskSpec.EnvEntry
+	(*Profile)(nil),             // 9: heddle.v1.Profile
+	(InPlaceMode)(0),            // 10: heddle.v1.InPlaceMode
+	(*Delivery)(nil),            // 11: heddle.v1.Delivery
+	(WorkspaceMode)(0),          // 12: heddle.v1.WorkspaceMode
+	(*SecretList)(nil),          // 13: heddle.v1.SecretList
+	(*Sandbox)(nil),             // 14: heddle.v1.Sandbox
+	(*Fetch)(nil),               // 15: heddle.v1.Fetch
+	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(*Route)(nil),               // 17: heddle.v1.Route
+	(*Reservation)(nil),         // 18: heddle.v1.Reservation
+	(*Service)(nil),             // 19: heddle.v1.Service
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
 	2,  // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
-	6,  // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
-	3,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
-	7,  // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
-	8,  // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
-	9,  // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	10, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
-	11, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
-	12, // 9: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
-	8,  // 10: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
-	4,  // 11: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	5,  // 12: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	13, // 13: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	13, // 14: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	13, // 15: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	14, // 16: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
-	15, // 17: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
-	16, // 18: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
-	10, // 19: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
-	11, // 20: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	9,  // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
+	6,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
+	10, // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
+	11, // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
+	12, // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
+	13, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
+	14, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
+	15, // 9: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
+	11, // 10: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
+	7,  // 11: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	8,  // 12: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	16, // 13: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	16, // 14: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	16, // 15: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	17, // 16: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	18, // 17: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	19, // 18: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
+	13, // 19: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
+	14, // 20: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
+	3,  // 21: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
+	2,  // 22: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -947,7 +1206,7 @@ func file_heddle_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_plan_proto_rawDesc), len(file_heddle_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -61,7 +61,7 @@ type Run struct {
 	MinModelsRequired uint32 `protobuf:"varint,20,opt,name=min_models_required,json=minModelsRequired,proto3" json:"min_models_required,omitempty"`
 	// Unspecified if it has no in-place task.
 	InPlace InPlaceMode `protobuf:"varint,21,opt,name=in_place,json=inPlace,proto3,enum=heddle.v1.InPlaceMode" json:"in_place,omitempty"`
-	// How many of its tasks were added while it ran. They come after the plan's.
+	// How many of its tasks were added to the plan's, after which they come.
 	Added uint32 `protobuf:"varint,22,opt,name=added,proto3" json:"added,omitempty"`
 	// What the runs that it retries have used, all together.
 	EarlierUsage *Usage `protobuf:"bytes,23,opt,name=earlier_usage,json=earlierUsage,proto3" json:"earlier_usage,omitempty"`
@@ -79,7 +79,9 @@ type Run struct {
 	// The pull request whose upkeep it is. Its budget covers `earlier_usage` too.
 	UpkeepOf uint64 `protobuf:"varint,30,opt,name=upkeep_of,json=upkeepOf,proto3" json:"upkeep_of,omitempty"`
 	// For a run that delivers: its tasks and its final check have passed, so only that was left.
-	Passed        bool `protobuf:"varint,31,opt,name=passed,proto3" json:"passed,omitempty"`
+	Passed bool `protobuf:"varint,31,opt,name=passed,proto3" json:"passed,omitempty"`
+	// What its tasks have found or planned, oldest first.
+	Segments      []*SegmentRef `protobuf:"bytes,32,rep,name=segments,proto3" json:"segments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +333,13 @@ func (x *Run) GetPassed() bool {
 	return false
 }
 
+func (x *Run) GetSegments() []*SegmentRef {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
 // TaskCounts counts a run's tasks by their state.
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -456,7 +465,11 @@ type Task struct {
 	// From 1. Rework starts a new one. An approval's decision names it.
 	Round uint32 `protobuf:"varint,17,opt,name=round,proto3" json:"round,omitempty"`
 	// Set for a task that the final check added.
-	FinalCheck    *FinalCheck `protobuf:"bytes,18,opt,name=final_check,json=finalCheck,proto3" json:"final_check,omitempty"`
+	FinalCheck *FinalCheck `protobuf:"bytes,18,opt,name=final_check,json=finalCheck,proto3" json:"final_check,omitempty"`
+	// The group that it is an item of, or the task that planned it.
+	Parent string `protobuf:"bytes,19,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Its parent has run again, and no longer asks for it. It counts as succeeded, without running.
+	Superseded    bool `protobuf:"varint,20,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -615,6 +628,20 @@ func (x *Task) GetFinalCheck() *FinalCheck {
 		return x.FinalCheck
 	}
 	return nil
+}
+
+func (x *Task) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Task) GetSuperseded() bool {
+	if x != nil {
+		return x.Superseded
+	}
+	return false
 }
 
 // FinalCheck says which check an added task repeats.
@@ -1515,7 +1542,7 @@ type Event struct {
 	Round    uint32    `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
 	Producer string    `protobuf:"bytes,15,opt,name=producer,proto3" json:"producer,omitempty"`
 	Skill    *SkillUse `protobuf:"bytes,16,opt,name=skill,proto3" json:"skill,omitempty"`
-	// For EVENT_KIND_WORKSPACE_FETCHED: how many tasks the plan has from now on.
+	// If set, how many tasks the run has from now on.
 	Tasks         uint32 `protobuf:"varint,17,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1674,7 +1701,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x8e\t\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc1\t\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1709,7 +1736,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\atrigger\x18\x1c \x01(\tR\atrigger\x12\x14\n" +
 	"\x05issue\x18\x1d \x01(\x04R\x05issue\x12\x1b\n" +
 	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\x12\x16\n" +
-	"\x06passed\x18\x1f \x01(\bR\x06passed\"\xc4\x01\n" +
+	"\x06passed\x18\x1f \x01(\bR\x06passed\x121\n" +
+	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1718,7 +1746,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\x8a\x05\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xc2\x05\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1739,7 +1767,11 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x04kind\x18\x10 \x01(\x0e2\x13.heddle.v1.TaskKindR\x04kind\x12\x14\n" +
 	"\x05round\x18\x11 \x01(\rR\x05round\x126\n" +
 	"\vfinal_check\x18\x12 \x01(\v2\x15.heddle.v1.FinalCheckR\n" +
-	"finalCheck\"P\n" +
+	"finalCheck\x12\x16\n" +
+	"\x06parent\x18\x13 \x01(\tR\x06parent\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x14 \x01(\bR\n" +
+	"superseded\"P\n" +
 	"\n" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
@@ -1882,20 +1914,21 @@ var file_heddle_v1_run_proto_goTypes = []any{
 	(*Revision)(nil),              // 19: heddle.v1.Revision
 	(*Delivery)(nil),              // 20: heddle.v1.Delivery
 	(*Delivered)(nil),             // 21: heddle.v1.Delivered
-	(TaskState)(0),                // 22: heddle.v1.TaskState
-	(WaitKind)(0),                 // 23: heddle.v1.WaitKind
-	(Verdict)(0),                  // 24: heddle.v1.Verdict
-	(*Routing)(nil),               // 25: heddle.v1.Routing
-	(TaskKind)(0),                 // 26: heddle.v1.TaskKind
-	(Termination)(0),              // 27: heddle.v1.Termination
-	(Cleanup)(0),                  // 28: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(SandboxLevel)(0),             // 30: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 31: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 32: heddle.v1.FailureKind
-	(OutputKind)(0),               // 33: heddle.v1.OutputKind
-	(FileKind)(0),                 // 34: heddle.v1.FileKind
-	(EventKind)(0),                // 35: heddle.v1.EventKind
+	(*SegmentRef)(nil),            // 22: heddle.v1.SegmentRef
+	(TaskState)(0),                // 23: heddle.v1.TaskState
+	(WaitKind)(0),                 // 24: heddle.v1.WaitKind
+	(Verdict)(0),                  // 25: heddle.v1.Verdict
+	(*Routing)(nil),               // 26: heddle.v1.Routing
+	(TaskKind)(0),                 // 27: heddle.v1.TaskKind
+	(Termination)(0),              // 28: heddle.v1.Termination
+	(Cleanup)(0),                  // 29: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(SandboxLevel)(0),             // 31: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 32: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 33: heddle.v1.FailureKind
+	(OutputKind)(0),               // 34: heddle.v1.OutputKind
+	(FileKind)(0),                 // 35: heddle.v1.FileKind
+	(EventKind)(0),                // 36: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
 	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
@@ -1913,52 +1946,53 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	19, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
 	20, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
 	21, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
-	22, // 15: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	23, // 16: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	24, // 17: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	4,  // 18: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	25, // 19: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	9,  // 20: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	16, // 21: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	26, // 22: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	3,  // 23: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	14, // 24: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	14, // 25: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	27, // 26: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	28, // 27: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	7,  // 28: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	24, // 29: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	9,  // 30: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	10, // 31: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	8,  // 32: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	8,  // 33: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	29, // 34: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	25, // 35: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	6,  // 36: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	16, // 37: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	5,  // 38: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	8,  // 39: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	30, // 40: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	31, // 41: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	25, // 42: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	24, // 43: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 44: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 45: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	32, // 46: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	33, // 47: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	34, // 48: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 49: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	35, // 50: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	22, // 51: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 52: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	23, // 53: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	27, // 54: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 55: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	22, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
+	23, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	24, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	25, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	4,  // 19: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	26, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	9,  // 21: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	16, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	27, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	3,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	14, // 25: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 26: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	28, // 27: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	29, // 28: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	7,  // 29: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	25, // 30: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	9,  // 31: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	10, // 32: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	8,  // 33: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	8,  // 34: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	30, // 35: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	26, // 36: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	6,  // 37: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	16, // 38: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	5,  // 39: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	8,  // 40: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	31, // 41: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	32, // 42: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	26, // 43: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	25, // 44: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 45: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 46: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	33, // 47: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	34, // 48: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	35, // 49: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 50: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	36, // 51: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	23, // 52: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 53: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	24, // 54: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	28, // 55: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 56: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }

@@ -984,7 +984,13 @@ type Lease struct {
 	// GetLandings then gives out those. Only a read-only task has one.
 	HeadOf string `protobuf:"bytes,20,opt,name=head_of,json=headOf,proto3" json:"head_of,omitempty"`
 	// The run's, for an agent. With one, each model call waits for CallAllowed.
-	Budget        *Budget `protobuf:"bytes,21,opt,name=budget,proto3" json:"budget,omitempty"`
+	Budget *Budget `protobuf:"bytes,21,opt,name=budget,proto3" json:"budget,omitempty"`
+	// For a task with `plans`: how many agent tasks it may add, if that is limited, and how many
+	// tasks with `plans` it has come from.
+	AgentsLeft *uint32 `protobuf:"varint,22,opt,name=agents_left,json=agentsLeft,proto3,oneof" json:"agents_left,omitempty"`
+	Depth      uint32  `protobuf:"varint,23,opt,name=depth,proto3" json:"depth,omitempty"`
+	// Its stdout or answer is read as a list of items.
+	Lists         bool `protobuf:"varint,24,opt,name=lists,proto3" json:"lists,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1164,6 +1170,27 @@ func (x *Lease) GetBudget() *Budget {
 		return x.Budget
 	}
 	return nil
+}
+
+func (x *Lease) GetAgentsLeft() uint32 {
+	if x != nil && x.AgentsLeft != nil {
+		return *x.AgentsLeft
+	}
+	return 0
+}
+
+func (x *Lease) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *Lease) GetLists() bool {
+	if x != nil {
+		return x.Lists
+	}
+	return false
 }
 
 // RealPath is a path on a runner's machine that a task claims.
@@ -3014,7 +3041,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\x84\x06\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xe6\x06\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3038,7 +3065,12 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\bcheck_of\x18\x12 \x01(\tR\acheckOf\x12%\n" +
 	"\x0eoverlay_sha256\x18\x13 \x01(\tR\roverlaySha256\x12\x17\n" +
 	"\ahead_of\x18\x14 \x01(\tR\x06headOf\x12)\n" +
-	"\x06budget\x18\x15 \x01(\v2\x11.heddle.v1.BudgetR\x06budget\"<\n" +
+	"\x06budget\x18\x15 \x01(\v2\x11.heddle.v1.BudgetR\x06budget\x12$\n" +
+	"\vagents_left\x18\x16 \x01(\rH\x00R\n" +
+	"agentsLeft\x88\x01\x01\x12\x14\n" +
+	"\x05depth\x18\x17 \x01(\rR\x05depth\x12\x14\n" +
+	"\x05lists\x18\x18 \x01(\bR\x05listsB\x0e\n" +
+	"\f_agents_left\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
@@ -3394,6 +3426,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_CallAllowed)(nil),
 		(*AttachResponse_Errand)(nil),
 	}
+	file_heddle_v1_runner_service_proto_msgTypes[9].OneofWrappers = []any{}
 	file_heddle_v1_runner_service_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

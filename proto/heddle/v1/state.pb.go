@@ -431,6 +431,8 @@ const (
 	// A fetch or a delivery was refused, and would be again: the ref or the plan is wrong, or
 	// the branch may not be pushed. It is not tried again.
 	FailureKind_FAILURE_KIND_REFUSED FailureKind = 14
+	// The list that it gave, or the tasks that it planned, cannot be added.
+	FailureKind_FAILURE_KIND_PLAN FailureKind = 15
 )
 
 // Enum value maps for FailureKind.
@@ -451,6 +453,7 @@ var (
 		12: "FAILURE_KIND_MODEL",
 		13: "FAILURE_KIND_ENDPOINT",
 		14: "FAILURE_KIND_REFUSED",
+		15: "FAILURE_KIND_PLAN",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -468,6 +471,7 @@ var (
 		"FAILURE_KIND_MODEL":       12,
 		"FAILURE_KIND_ENDPOINT":    13,
 		"FAILURE_KIND_REFUSED":     14,
+		"FAILURE_KIND_PLAN":        15,
 	}
 )
 
@@ -624,6 +628,8 @@ const (
 	OutputKind_OUTPUT_KIND_FILE OutputKind = 7
 	// Both streams of the task's `services`. Each line starts with its service's port.
 	OutputKind_OUTPUT_KIND_SERVICES OutputKind = 8
+	// A Plan that has only the tasks which a task with `plans` wrote, compiled.
+	OutputKind_OUTPUT_KIND_PLAN OutputKind = 9
 )
 
 // Enum value maps for OutputKind.
@@ -638,6 +644,7 @@ var (
 		6: "OUTPUT_KIND_CHANGESET",
 		7: "OUTPUT_KIND_FILE",
 		8: "OUTPUT_KIND_SERVICES",
+		9: "OUTPUT_KIND_PLAN",
 	}
 	OutputKind_value = map[string]int32{
 		"OUTPUT_KIND_UNSPECIFIED": 0,
@@ -649,6 +656,7 @@ var (
 		"OUTPUT_KIND_CHANGESET":   6,
 		"OUTPUT_KIND_FILE":        7,
 		"OUTPUT_KIND_SERVICES":    8,
+		"OUTPUT_KIND_PLAN":        9,
 	}
 )
 
@@ -766,6 +774,8 @@ const (
 	EventKind_EVENT_KIND_CHANGE_TAKEN_BACK EventKind = 15
 	// The run's repository is fetched. It has its snapshot now, and may have another plan with more tasks.
 	EventKind_EVENT_KIND_WORKSPACE_FETCHED EventKind = 16
+	// This task has listed items or planned tasks, and the run has those now.
+	EventKind_EVENT_KIND_PLAN_GREW EventKind = 17
 )
 
 // Enum value maps for EventKind.
@@ -788,6 +798,7 @@ var (
 		14: "EVENT_KIND_TASK_ADDED",
 		15: "EVENT_KIND_CHANGE_TAKEN_BACK",
 		16: "EVENT_KIND_WORKSPACE_FETCHED",
+		17: "EVENT_KIND_PLAN_GREW",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":       0,
@@ -807,6 +818,7 @@ var (
 		"EVENT_KIND_TASK_ADDED":        14,
 		"EVENT_KIND_CHANGE_TAKEN_BACK": 15,
 		"EVENT_KIND_WORKSPACE_FETCHED": 16,
+		"EVENT_KIND_PLAN_GREW":         17,
 	}
 )
 
@@ -1133,6 +1145,8 @@ const (
 	// A runner that was granted the repository fetches it, or pushes the run's change to it.
 	TaskKind_TASK_KIND_FETCH    TaskKind = 6
 	TaskKind_TASK_KIND_DELIVERY TaskKind = 7
+	// Nobody: it stands for the items of a list, and ends once that is known.
+	TaskKind_TASK_KIND_GROUP TaskKind = 8
 )
 
 // Enum value maps for TaskKind.
@@ -1146,6 +1160,7 @@ var (
 		5: "TASK_KIND_IN_PLACE",
 		6: "TASK_KIND_FETCH",
 		7: "TASK_KIND_DELIVERY",
+		8: "TASK_KIND_GROUP",
 	}
 	TaskKind_value = map[string]int32{
 		"TASK_KIND_UNSPECIFIED": 0,
@@ -1156,6 +1171,7 @@ var (
 		"TASK_KIND_IN_PLACE":    5,
 		"TASK_KIND_FETCH":       6,
 		"TASK_KIND_DELIVERY":    7,
+		"TASK_KIND_GROUP":       8,
 	}
 )
 
@@ -1730,7 +1746,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\x86\x03\n" +
+	"\fVERDICT_FAIL\x10\x02*\x9d\x03\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -1747,7 +1763,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FAILURE_KIND_TOOL\x10\v\x12\x16\n" +
 	"\x12FAILURE_KIND_MODEL\x10\f\x12\x19\n" +
 	"\x15FAILURE_KIND_ENDPOINT\x10\r\x12\x18\n" +
-	"\x14FAILURE_KIND_REFUSED\x10\x0e*\\\n" +
+	"\x14FAILURE_KIND_REFUSED\x10\x0e\x12\x15\n" +
+	"\x11FAILURE_KIND_PLAN\x10\x0f*\\\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1757,7 +1774,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x1aWORKSPACE_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17WORKSPACE_MODE_SNAPSHOT\x10\x01\x12\x19\n" +
 	"\x15WORKSPACE_MODE_DIRECT\x10\x02\x12\x17\n" +
-	"\x13WORKSPACE_MODE_NONE\x10\x03*\xeb\x01\n" +
+	"\x13WORKSPACE_MODE_NONE\x10\x03*\x81\x02\n" +
 	"\n" +
 	"OutputKind\x12\x1b\n" +
 	"\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1768,13 +1785,14 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12OUTPUT_KIND_ANSWER\x10\x05\x12\x19\n" +
 	"\x15OUTPUT_KIND_CHANGESET\x10\x06\x12\x14\n" +
 	"\x10OUTPUT_KIND_FILE\x10\a\x12\x18\n" +
-	"\x14OUTPUT_KIND_SERVICES\x10\b*\x86\x01\n" +
+	"\x14OUTPUT_KIND_SERVICES\x10\b\x12\x14\n" +
+	"\x10OUTPUT_KIND_PLAN\x10\t*\x86\x01\n" +
 	"\bFileKind\x12\x19\n" +
 	"\x15FILE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_KIND_EXECUTABLE\x10\x02\x12\x15\n" +
 	"\x11FILE_KIND_SYMLINK\x10\x03\x12\x17\n" +
-	"\x13FILE_KIND_DIRECTORY\x10\x04*\x95\x04\n" +
+	"\x13FILE_KIND_DIRECTORY\x10\x04*\xaf\x04\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18EVENT_KIND_RUN_SUBMITTED\x10\x01\x12\x1b\n" +
@@ -1793,7 +1811,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x18EVENT_KIND_SKILL_DROPPED\x10\r\x12\x19\n" +
 	"\x15EVENT_KIND_TASK_ADDED\x10\x0e\x12 \n" +
 	"\x1cEVENT_KIND_CHANGE_TAKEN_BACK\x10\x0f\x12 \n" +
-	"\x1cEVENT_KIND_WORKSPACE_FETCHED\x10\x10*\x84\x01\n" +
+	"\x1cEVENT_KIND_WORKSPACE_FETCHED\x10\x10\x12\x18\n" +
+	"\x14EVENT_KIND_PLAN_GREW\x10\x11*\x84\x01\n" +
 	"\rResultOutcome\x12\x1e\n" +
 	"\x1aRESULT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RESULT_OUTCOME_ACCEPTED\x10\x01\x12\x1c\n" +
@@ -1820,7 +1839,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\bEvidence\x12\x18\n" +
 	"\x14EVIDENCE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11EVIDENCE_REPORTED\x10\x01\x12\x15\n" +
-	"\x11EVIDENCE_LAUNCHED\x10\x02*\xc5\x01\n" +
+	"\x11EVIDENCE_LAUNCHED\x10\x02*\xda\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11TASK_KIND_COMMAND\x10\x01\x12\x12\n" +
@@ -1829,7 +1848,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12TASK_KIND_APPROVAL\x10\x04\x12\x16\n" +
 	"\x12TASK_KIND_IN_PLACE\x10\x05\x12\x13\n" +
 	"\x0fTASK_KIND_FETCH\x10\x06\x12\x16\n" +
-	"\x12TASK_KIND_DELIVERY\x10\a*n\n" +
+	"\x12TASK_KIND_DELIVERY\x10\a\x12\x13\n" +
+	"\x0fTASK_KIND_GROUP\x10\b*n\n" +
 	"\x0fPullRequestMode\x12!\n" +
 	"\x1dPULL_REQUEST_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17PULL_REQUEST_MODE_DRAFT\x10\x01\x12\x1b\n" +

@@ -81,6 +81,9 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	if e.GetSeq() > p.run.GetLastSeq() {
 		p.skew = now.Sub(e.GetTime().AsTime())
 	}
+	if total := e.GetTasks(); total > 0 {
+		p.counts[waiting] += total - p.counts.total()
+	}
 	switch e.GetKind() {
 	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
 		// A command must be whole to be pasted, which the live block cannot promise.
@@ -119,10 +122,7 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	case heddlev1.EventKind_EVENT_KIND_TASK_ADDED:
 		p.counts[waiting]++
 		p.mention(e)
-	case heddlev1.EventKind_EVENT_KIND_WORKSPACE_FETCHED:
-		// The plan may have been compiled since the run was read.
-		p.counts[waiting] += e.GetTasks() - (p.run.GetCounts().GetTotal() - p.run.GetAdded())
-	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK:
+	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK, heddlev1.EventKind_EVENT_KIND_PLAN_GREW:
 		p.mention(e)
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")

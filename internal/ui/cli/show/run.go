@@ -49,6 +49,13 @@ func tallyOf(c *heddlev1.TaskCounts) tally {
 	}
 }
 
+func (t tally) total() (sum uint32) {
+	for _, count := range t {
+		sum += count
+	}
+	return sum
+}
+
 func (t tally) String() string {
 	var parts []string
 	for _, state := range []heddlev1.TaskState{succeeded, failed, blocked, cancelled, running, waiting} {

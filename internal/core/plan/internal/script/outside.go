@@ -14,6 +14,8 @@ type Value struct {
 	// Outside marks text that the command's author has not seen. It is refused wherever some
 	// values would be, and where the command would plainly run it.
 	Outside bool
+	// Later says that the value is not known yet. Text then stands in the hole as it is, for a second Parse to find.
+	Later bool
 }
 
 var (

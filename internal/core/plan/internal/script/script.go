@@ -88,6 +88,11 @@ func (s *Script) Render(lookup func(name string) (Value, error)) (string, error)
 			return "", err
 		}
 		value := found.Text
+		if found.Later {
+			body.WriteString(s.texts[i] + value)
+			spans[i] = [2]int{body.Len(), body.Len()}
+			continue
+		}
 		variable := s.prefix + strconv.Itoa(i)
 		if h.indirect {
 			// On the first line, so that the shell's line numbers stay right.
