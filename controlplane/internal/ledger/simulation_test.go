@@ -323,6 +323,12 @@ func (w *world) cancel() {
 	run := pick(w, w.disk.liveRuns()...)
 	id, task := run.record.GetStatus().GetId(), pick(w, "", "t0")
 	w.logf("cancel %s %s", id, task)
+	// A task that has ended is left as it is, and rework may lease it again before the answer.
+	if r := w.ledger.Runs.byID[id]; r != nil && task != "" {
+		if i, _ := r.work.Graph.Index(task); r.tasks[i].decided {
+			return
+		}
+	}
 	if err := w.ledger.Runs.Cancel(w.now, simOwner, id, task); err != nil {
 		w.fatalf("cancel: %v", err)
 	}

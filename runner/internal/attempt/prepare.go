@@ -102,6 +102,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 		Findings:        reply.GetFindings(),
 		Revision:        reply.GetRevision(),
 		Again:           a.lease.GetRound() > 1,
+		Lists:           a.lease.GetLists(),
 		Delivers:        reply.GetDelivers(),
 		Reworkable:      reply.GetReworkable(),
 		CoveredDiff:     a.folder.Paths.Diff,
