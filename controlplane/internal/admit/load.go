@@ -80,6 +80,7 @@ func fillSuccesses(r store.Reader, run *record.Run, tasks map[int]*record.Task, 
 	for i, task := range tasks {
 		switch {
 		case !succeeded(task) || task.GetSuccess() != nil:
+		case task.GetStatus().GetKind() == heddlev1.TaskKind_TASK_KIND_GROUP || task.GetStatus().GetSuperseded(): // It saw no files.
 		case task.GetKept() == nil:
 			attempt, err := r.Attempt(run.GetNumber(), i, task.GetAttempts())
 			if err != nil {
