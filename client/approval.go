@@ -29,10 +29,11 @@ func (c *Client) Reject(ctx context.Context, run, task, comment string) error {
 	return c.RejectRound(ctx, run, task, 0, comment)
 }
 
-// RejectRound is Reject for one round, as [Client.ApproveRound] is Approve.
-func (c *Client) RejectRound(ctx context.Context, run, task string, round uint32, comment string) error {
+// RejectRound is Reject for one round, as [Client.ApproveRound] is Approve. With redo, only
+// those tasks go back to work.
+func (c *Client) RejectRound(ctx context.Context, run, task string, round uint32, comment string, redo ...string) error {
 	const fail = heddlev1.Verdict_VERDICT_FAIL
-	return c.decide(ctx, run, runs.Decision{Task: task, Round: round, Verdict: fail, Comment: comment})
+	return c.decide(ctx, run, runs.Decision{Task: task, Round: round, Verdict: fail, Comment: comment, Redo: redo})
 }
 
 func (c *Client) decide(ctx context.Context, run string, decision runs.Decision) error {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -11,6 +12,8 @@ import (
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
+
+const maxRedo = 100
 
 // askApproval puts a ready approval to the run's followers, once, and starts its timeout.
 func (r *run) askApproval(i int, now time.Time) {
@@ -58,6 +61,30 @@ func (r *run) checkRound(i int, req *heddlev1.DecideApprovalRequest) error {
 		r.id(), r.taskID(i), fmt.Sprint(r.round(i)), verb)
 }
 
+// checkRedo refuses a rejection that names a task which it could not send back. An agent's verdict
+// with such a name falls back on all that wrote, but a person can be asked again.
+func (rs rounds) checkRedo(approval int, req *heddlev1.DecideApprovalRequest) error {
+	id, allowed := rs.work.taskID(approval), rs.work.Spec(approval).GetRework()
+	switch {
+	case len(req.GetRedo()) == 0:
+		return nil
+	case req.GetVerdict() != heddlev1.Verdict_VERDICT_FAIL:
+		return refusal.Invalid("only a rejection sends tasks back")
+	case len(req.GetRedo()) > maxRedo:
+		return refusal.Invalid("a rejection may name at most %d tasks; name their for_each", maxRedo)
+	case rs.tasks[approval].record.GetReworks() >= allowed:
+		return refusal.New(refusal.ErrState, "%s has no rework left, so it can send nothing back; "+
+			"reject it without naming tasks, and go on with `heddle revise`", id)
+	}
+	reworkable := rs.reworkable(approval)
+	for _, name := range req.GetRedo() {
+		if !slices.ContainsFunc(reworkable, func(i int) bool { return rs.names(name, i) }) {
+			return refusal.Invalid("%.80q is no agent that %s covers, so nothing was decided", name, id)
+		}
+	}
+	return nil
+}
+
 // Decide records a person's verdict on an approval that is waiting for one.
 func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprovalRequest) error {
 	r := rs.byID[req.GetRun()]
@@ -78,6 +105,9 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 			r.id())
 	}
 	if err := r.checkRound(i, req); err != nil {
+		return err
+	}
+	if err := r.rounds().checkRedo(i, req); err != nil {
 		return err
 	}
 
@@ -105,7 +135,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 		if req.GetComment() != "" {
 			attempt.Failure.Message += ": " + req.GetComment()
 		}
-		next = r.rounds().afterFailingVerdict(i, headline(attempt.GetFailure()), nil)
+		next = r.rounds().afterFailingVerdict(i, headline(attempt.GetFailure()), req.GetRedo())
 	}
 	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i,
 		attempt.GetNumber()), &record.Attempt{Status: attempt})

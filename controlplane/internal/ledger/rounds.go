@@ -48,23 +48,14 @@ func (rs rounds) progressUnder(gate int) (sum uint32) {
 // else all that should have.
 func (rs rounds) agentsToRework(gate int, named []string) []int {
 	var byName, wrote, mayWrite []int
-	// A planned gate judges only what was planned with it.
-	planner, _ := rs.work.Planner(gate)
-	for i, covered := range rs.work.Graph.Covered(gate) {
-		if !covered || rs.tasks[i].record.GetStatus().GetSuperseded() || planner != noTask && !rs.work.Graph.Within(i, planner) {
-			continue
-		}
-		spec := rs.work.Spec(i)
-		if !plan.Reworkable(spec) {
-			continue
-		}
+	for _, i := range rs.reworkable(gate) {
 		if slices.ContainsFunc(named, func(name string) bool { return rs.names(name, i) }) {
 			byName = append(byName, i)
 		}
 		if rs.tasks[i].record.GetLanded() {
 			wrote = append(wrote, i)
 		}
-		if len(spec.GetWrites()) > 0 {
+		if len(rs.work.Graph.Node(i).Scope) > 0 {
 			mayWrite = append(mayWrite, i)
 		}
 	}
@@ -74,6 +65,18 @@ func (rs rounds) agentsToRework(gate int, named []string) []int {
 		}
 	}
 	return mayWrite
+}
+
+// reworkable lists the agents that a gate may send back. A planned gate has only those that were planned with it.
+func (rs rounds) reworkable(gate int) (agents []int) {
+	planner, _ := rs.work.Planner(gate)
+	for i, covered := range rs.work.Graph.Covered(gate) {
+		if covered && plan.Reworkable(rs.work.Spec(i)) && !rs.tasks[i].record.GetStatus().GetSuperseded() &&
+			(planner == noTask || rs.work.Graph.Within(i, planner)) {
+			agents = append(agents, i)
+		}
+	}
+	return agents
 }
 
 func (rs rounds) names(name string, task int) bool {

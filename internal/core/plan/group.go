@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -117,4 +118,16 @@ func (c *checker) checkGroups(tasks []*heddlev1.TaskSpec) {
 			c.rule(i, "for_each", fmt.Errorf("takes its items from a command or an agent, and %s is a gate or has for_each", from))
 		}
 	}
+}
+
+// GrowthWarnings foresees what only a run would otherwise show of its groups.
+func GrowthWarnings(p *heddlev1.Plan) (warnings []string) {
+	for _, t := range p.GetTasks() {
+		relative, _ := scope.Scope(t.GetWrites()).Split()
+		if n := slices.IndexFunc(relative, func(entry string) bool { return !marked(entry) }); IsGroup(t) && n >= 0 {
+			warnings = append(warnings, fmt.Sprintf("the tasks of %s will all take turns, since each writes %s; "+
+				"put {{item}} in `writes`, and name a file that they all change in workspace.shared", t.GetId(), relative[n]))
+		}
+	}
+	return warnings
 }

@@ -210,7 +210,11 @@ func UsageOf(u *heddlev1.Usage) Usage {
 }
 
 func asked(task *heddlev1.Task, spec *heddlev1.TaskSpec) string {
-	return Shorten(cmp.Or(spec.GetPrompt(), spec.GetRun(), task.GetApproval()))
+	text := Shorten(cmp.Or(spec.GetPrompt(), spec.GetRun(), task.GetApproval(), spec.GetApproval()))
+	if plan.IsGroup(spec) {
+		return "For each item of " + spec.GetForEach().GetFrom() + ": " + text
+	}
+	return text
 }
 
 func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Time) Task {
@@ -224,6 +228,7 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 			spec),
 		Role:      task.GetRole(),
 		Tool:      Tool(task),
+		Parent:    task.GetParent(),
 		KeptFrom:  task.GetKeptFrom(),
 		Artifacts: []Artifact{},
 		Attempts:  each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),

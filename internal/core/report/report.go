@@ -89,6 +89,8 @@ type Task struct {
 	Role  string `json:"role"`
 	// Tool is empty unless the task is an agent's.
 	Tool string `json:"tool"`
+	// Parent is the group or the planning task that it has come from.
+	Parent string `json:"parent,omitempty"`
 	// KeptFrom is the earlier run that did, and paid for, the work.
 	KeptFrom string `json:"kept_from"`
 	// Unchanged is why its agent changed nothing, and LeftOut lists what it made that does not land.

@@ -44,7 +44,7 @@ func unchecked(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reservat
 	checks := func(task *heddlev1.Task) bool { return judges(task) || specs[task.GetId()].GetVerify() != "" }
 	planned := covered(run, specs, checks)
 	passed := covered(run, specs, func(task *heddlev1.Task) bool {
-		return checks(task) && task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED
+		return checks(task) && task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED && !task.GetSuperseded()
 	})
 	for _, task := range run.GetTasks() {
 		switch id := task.GetId(); {

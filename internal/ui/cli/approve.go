@@ -32,17 +32,22 @@ func (a *app) rejectCommand() *cobra.Command {
 		Use: "reject RUN TASK", Short: "Fail an approval that is waiting",
 		Long: "Fail an approval that is waiting, which blocks what needs it. If it has rework\n" +
 			"left, the agents that it covers go back to work with your comment instead." + roundHelp,
-		Example: `  heddle reject last ship --round 1 --comment "Keep the old flag as an alias."`,
+		Example: `  heddle reject last ship --round 1 --comment "Keep the old flag as an alias."
+  heddle reject last ship --redo docs.api -m "Add an example."`,
 	})
 }
 
 func (a *app) deciding(verdict heddlev1.Verdict, cmd *cobra.Command) *cobra.Command {
 	var comment word
 	var round count
+	var redo []string
+	if verdict == heddlev1.Verdict_VERDICT_FAIL {
+		cmd.Flags().StringSliceVar(&redo, "redo", nil, "send only this `TASK` back (repeatable; default: all that wrote)")
+	}
 	cmd.Flags().VarP(&comment, "comment", "m", "`TEXT` to record with the decision")
 	cmd.Flags().Var(&round, "round", "decide only this round, counted from 1")
 	return a.showing(cmd, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
-		decision := runs.Decision{Task: args[0], Round: uint32(round), Verdict: verdict, Comment: string(comment)}
+		decision := runs.Decision{Task: args[0], Round: uint32(round), Verdict: verdict, Comment: string(comment), Redo: redo}
 		task, err := runs.Decide(ctx, conn, run.GetId(), decision)
 		switch {
 		case err != nil:

@@ -97,9 +97,25 @@ This is a simulation: it starts no task.`,
 	return cmd
 }
 
+// growth says what a run will add to its plan.
+func growth(p *heddlev1.Plan) (lines []string) {
+	for _, task := range p.GetTasks() {
+		if plan.IsGroup(task) {
+			lines = append(lines, task.GetId()+" becomes a task for each item that "+task.GetForEach().GetFrom()+" lists")
+		} else if task.GetPlans() {
+			lines = append(lines, task.GetId()+" adds the tasks that it plans")
+		}
+	}
+	lines = lines[:min(len(lines), maxListed)]
+	if d := p.GetDeliver(); d != nil {
+		lines = append(lines, "Once it has passed, it is pushed to the branch "+d.GetBranch()+" of "+d.GetRepo())
+	}
+	return lines
+}
+
 func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	workspace := p.GetWorkspace()
-	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), workspace.GetPath(),
+	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), plan.Place(workspace),
 		words.Of(workspace.GetMode()))
 	for i, batch := range f.Batches[:min(len(f.Batches), maxListed)] {
 		a.out.Say("batch %d: %s", i+1, show.Some(batch))
@@ -110,6 +126,9 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	if max(len(f.Batches), len(f.Turns)) > maxListed {
 		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.",
 			len(f.Batches), len(f.Turns), maxListed)
+	}
+	for _, line := range growth(p) {
+		a.out.Say("%s", line)
 	}
 	if len(f.InPlace) > 0 {
 		a.out.Say("In place, since their roles have no tool: %s. You, "+

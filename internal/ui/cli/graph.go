@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -69,10 +71,18 @@ func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []submit.Turn) {
 		} else if task.GetGate() {
 			node = n.gate
 		}
-		fmt.Fprintf(w, "  "+node+"\n", i, n.text(show.Line(task.GetId())))
+		label := task.GetId()
+		if plan.IsGroup(task) {
+			label += ".*"
+		}
+		fmt.Fprintf(w, "  "+node+"\n", i, n.text(show.Line(label)))
 	}
 	for i, task := range p.GetTasks() {
-		for _, id := range task.GetNeeds() {
+		needs := slices.Concat(task.GetNeeds(), task.GetForEach().GetPairsWith())
+		if len(needs) == 0 && i > 0 && plan.FetchOf(p) != nil {
+			needs = []string{plan.FetchID}
+		}
+		for _, id := range needs {
 			fmt.Fprintf(w, "  "+n.needs+"\n", numbers[id], i)
 		}
 		for _, id := range task.GetAfter() {

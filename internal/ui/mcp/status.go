@@ -153,6 +153,8 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	}
 	if check := task.GetFinalCheck(); check != nil {
 		out.Added = report.DescribeFinalCheck(check)
+	} else if task.GetParent() != "" {
+		out.Added = "by " + task.GetParent()
 	}
 	if out.Attempts == 0 {
 		return out, nil

@@ -14,6 +14,8 @@ type Decision struct {
 	Round   uint32
 	Verdict heddlev1.Verdict
 	Comment string
+	// Redo names the tasks that a rejection sends back. Without any, they are all that wrote.
+	Redo []string
 }
 
 // Decide records a decision, and returns the approval as it then stands. It is
@@ -29,6 +31,9 @@ func Decide(ctx context.Context, conn *caller.Conn, runID string, d Decision) (*
 		Round:   d.Round,
 		Verdict: d.Verdict,
 		Comment: caller.Text(d.Comment),
+	}
+	for _, name := range d.Redo {
+		request.Redo = append(request.Redo, caller.Text(name))
 	}
 	// With its round, a rejection that is sent again after a lost reply is known for the same.
 	if d.Round == 0 && task.GetRound() == 1 {

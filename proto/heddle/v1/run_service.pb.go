@@ -1049,7 +1049,9 @@ type DecideApprovalRequest struct {
 	Comment string `protobuf:"bytes,5,opt,name=comment,proto3" json:"comment,omitempty"`
 	// The round whose change the caller has seen, as in Task. A decision for any
 	// other than the waiting one is refused. Zero can decide only the first.
-	Round         uint32 `protobuf:"varint,6,opt,name=round,proto3" json:"round,omitempty"`
+	Round uint32 `protobuf:"varint,6,opt,name=round,proto3" json:"round,omitempty"`
+	// For a rejection: the agents, or groups of them, that go back to work. Without any, all that wrote do.
+	Redo          []string `protobuf:"bytes,7,rep,name=redo,proto3" json:"redo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1124,6 +1126,13 @@ func (x *DecideApprovalRequest) GetRound() uint32 {
 		return x.Round
 	}
 	return 0
+}
+
+func (x *DecideApprovalRequest) GetRedo() []string {
+	if x != nil {
+		return x.Redo
+	}
+	return nil
 }
 
 type DecideApprovalResponse struct {
@@ -1242,14 +1251,15 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x10CancelRunRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\"\x13\n" +
-	"\x11CancelRunResponse\"\xb5\x01\n" +
+	"\x11CancelRunResponse\"\xc9\x01\n" +
 	"\x15DecideApprovalRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12,\n" +
 	"\averdict\x18\x04 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12\x18\n" +
 	"\acomment\x18\x05 \x01(\tR\acomment\x12\x14\n" +
-	"\x05round\x18\x06 \x01(\rR\x05round\"\x18\n" +
+	"\x05round\x18\x06 \x01(\rR\x05round\x12\x12\n" +
+	"\x04redo\x18\a \x03(\tR\x04redo\"\x18\n" +
 	"\x16DecideApprovalResponse2\xa4\x05\n" +
 	"\n" +
 	"RunService\x12F\n" +

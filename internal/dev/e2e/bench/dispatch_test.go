@@ -59,6 +59,25 @@ func BenchmarkTenfold(b *testing.B) {
 	}
 }
 
+// No task of the 10,000 runs, since what they need has failed. That leaves the time to add them.
+func BenchmarkAdding(b *testing.B) {
+	f := newFleet(b)
+	items := make([]string, 10_000)
+	for i := range items {
+		items[i] = fmt.Sprint(i)
+	}
+	adding := func(name, forEach string) func() time.Duration {
+		f.user.Write(name, fmt.Sprintf(`workspace: {mode: none}
+tasks:
+- {id: list, run: "printf '%%s\\n' %s"}
+- {id: stop, after: list, run: "false"}
+- {id: each, for_each: %s, needs: stop, run: "echo {{item}}", writes: "{{item}}"}`, strings.Join(items, " "), forEach))
+		return func() time.Duration { return timed(func() { f.user.Start("run", name).Expect(1) }) }
+	}
+	compare(b, "Adding 10,000 tasks at run time, to submitting them", 2,
+		adding("found.yaml", "{from: list}"), adding("listed.yaml", "["+strings.Join(items, ",")+"]"))
+}
+
 func BenchmarkColdLaptop(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
