@@ -96,7 +96,8 @@ func remarkIsMadeOnce(t *testing.T, s *scene) {
 		remark.Key, remark.Text = "ended", "Done."
 		must(t, s.heddle.Remark(t.Context(), remark))
 		got := s.Comments(remark.Number)
-		if len(got) != 3 || got[1].Author != "bot" || !strings.HasSuffix(got[1].Body, "On it.") || !strings.HasSuffix(got[2].Body, "Done.") {
+		if len(got) != 3 || got[1].Author != "bot" || !strings.HasSuffix(got[1].Body, "On it.") ||
+			!strings.HasSuffix(got[2].Body, "Done.") {
 			t.Errorf("got %+v", got)
 		}
 	}
@@ -104,7 +105,8 @@ func remarkIsMadeOnce(t *testing.T, s *scene) {
 }
 
 func labelFires(t *testing.T, s *scene) {
-	wanted, closed, other := s.Issue("ada", "Slow cart", "It takes a minute."), s.Issue("ada", "Old", ""), s.Issue("ada", "Other", "")
+	wanted := s.Issue("ada", "Slow cart", "It takes a minute.")
+	closed, other := s.Issue("ada", "Old", ""), s.Issue("ada", "Other", "")
 	expect(t, s.issues())
 	s.Label("bob", wanted, "heddle")
 	s.Label("bob", closed, "heddle")
@@ -183,7 +185,8 @@ func redChecksSteer(t *testing.T, s *scene) {
 	s.Status(base, "lint", forges.Pending, "")
 	expect(t, s.state(watch).FailedChecks)
 	s.Status(base, "lint", forges.Red, "")
-	expect(t, s.state(watch).FailedChecks, `name: "test" log: "3 tests failed"`, `name: "lint" log: "2 warnings" red_on_base: true`)
+	expect(t, s.state(watch).FailedChecks, `name: "test" log: "3 tests failed"`,
+		`name: "lint" log: "2 warnings" red_on_base: true`)
 
 	s.Status(base, "lint", forges.Pending, "")
 	s.Status(watch.Commit, "test", forges.Green, "")
@@ -207,7 +210,8 @@ func pullRequestEnds(t *testing.T, s *scene) {
 	s.Merge("ada", watch.Number)
 	for _, number := range []uint64{watch.Number, 99} {
 		open, err := s.heddle.IsOpen(t.Context(), number)
-		if state := s.state(&heddlev1.PullWatch{Number: number}); open || err != nil || !state.Closed || state.Number != number {
+		if state := s.state(&heddlev1.PullWatch{Number: number}); open || err != nil || !state.Closed ||
+			state.Number != number {
 			t.Errorf("%d: IsOpen: %v, %v; Look: %v", number, open, err, state)
 		}
 	}

@@ -163,7 +163,8 @@ func (r *Repo) check(ctx context.Context, label string) ([]string, error) {
 	}
 	exists, err := r.driver.hasLabel(ctx, label)
 	if err == nil && !exists {
-		warnings = append(warnings, fmt.Sprintf("%s has no label %q yet; nothing fires until an issue has it", r.address, label))
+		warnings = append(warnings, fmt.Sprintf("%s has no label %q yet; nothing fires until an issue has it",
+			r.address, label))
 	}
 	return warnings, err
 }

@@ -27,7 +27,8 @@ func openGitea(s *site, path []string) (driver, error) {
 // api returns a client for one context, which is how the library takes one. It cannot fail
 // once it is told not to ask for the server's version.
 func (g *giteaDriver) api(ctx context.Context) *gitea.Client {
-	client, _ := gitea.NewClient(g.site.web(), gitea.SetHTTPClient(g.site.client), gitea.SetContext(ctx), gitea.SetGiteaVersion(""))
+	client, _ := gitea.NewClient(g.site.web(), gitea.SetHTTPClient(g.site.client), gitea.SetContext(ctx),
+		gitea.SetGiteaVersion(""))
 	return client
 }
 
@@ -129,7 +130,9 @@ func (g *giteaDriver) createPull(ctx context.Context, p Proposal) (pull, error) 
 }
 
 func (g *giteaDriver) editPull(ctx context.Context, number uint64, title, body string) error {
-	_, _, err := g.api(ctx).EditPullRequest(g.owner, g.name, int64(number), gitea.EditPullRequestOption{Title: title, Body: &body})
+	_, _, err := g.api(ctx).EditPullRequest(g.owner, g.name, int64(number), gitea.EditPullRequestOption{
+		Title: title, Body: &body,
+	})
 	return err
 }
 

@@ -29,7 +29,8 @@ func openGitHub(s *site, path []string) (driver, error) {
 	if strings.HasSuffix(base, "/api/") {
 		base += "v3/"
 	}
-	api, err := github.NewClient(github.WithHTTPClient(s.client), github.WithURLs(&base, &base), github.WithDisableRateLimitCheck())
+	api, err := github.NewClient(github.WithHTTPClient(s.client), github.WithURLs(&base, &base),
+		github.WithDisableRateLimitCheck())
 	return &githubDriver{site: s, api: api, owner: path[0], name: path[1]}, err
 }
 
@@ -190,7 +191,8 @@ func (g *githubDriver) reviewComments(ctx context.Context, number uint64, r *git
 // checks joins GitHub's two kinds: check runs, which Actions makes, and statuses.
 func (g *githubDriver) checks(ctx context.Context, commit string) ([]check, error) {
 	runs, err := githubPages(func(page github.ListOptions) ([]*github.CheckRun, *github.Response, error) {
-		result, response, err := g.api.Checks.ListCheckRunsForRef(ctx, g.owner, g.name, commit, &github.ListCheckRunsOptions{ListOptions: page})
+		options := &github.ListCheckRunsOptions{ListOptions: page}
+		result, response, err := g.api.Checks.ListCheckRunsForRef(ctx, g.owner, g.name, commit, options)
 		return result.GetCheckRuns(), response, err
 	})
 	if err != nil {
@@ -222,7 +224,8 @@ func (g *githubDriver) checks(ctx context.Context, commit string) ([]check, erro
 
 // log relies on a job's id being that of its check run. The library would only find its URL.
 func (g *githubDriver) log(ctx context.Context, _ string, c check) (string, error) {
-	log, err := g.site.get(forLog(ctx), fmt.Sprintf("%srepos/%s/%s/actions/jobs/%d/logs", g.api.BaseURL(), g.owner, g.name, c.id))
+	address := fmt.Sprintf("%srepos/%s/%s/actions/jobs/%d/logs", g.api.BaseURL(), g.owner, g.name, c.id)
+	log, err := g.site.get(forLog(ctx), address)
 	return string(log), err
 }
 
@@ -238,7 +241,8 @@ func (g *githubDriver) labelled(ctx context.Context, label string) ([]issue, err
 	after := ""
 	listed, err := githubPages(func(page github.ListOptions) ([]*github.Issue, *github.Response, error) {
 		issues, response, err := g.api.Issues.ListByRepo(ctx, g.owner, g.name, &github.IssueListByRepoOptions{
-			State: "open", Labels: []string{label}, ListOptions: page, ListCursorOptions: github.ListCursorOptions{After: after},
+			State: "open", Labels: []string{label}, ListOptions: page,
+			ListCursorOptions: github.ListCursorOptions{After: after},
 		})
 		if err == nil {
 			after = response.After

@@ -188,14 +188,17 @@ func (g *gitlabDriver) log(ctx context.Context, _ string, c check) (string, erro
 
 func (g *gitlabDriver) hasLabel(ctx context.Context, label string) (bool, error) {
 	labels, err := gitlabPages(func(page gitlab.ListOptions) ([]*gitlab.Label, *gitlab.Response, error) {
-		return g.api.Labels.ListLabels(g.path, &gitlab.ListLabelsOptions{ListOptions: page, Search: &label}, gitlab.WithContext(ctx))
+		return g.api.Labels.ListLabels(g.path, &gitlab.ListLabelsOptions{ListOptions: page, Search: &label},
+			gitlab.WithContext(ctx))
 	})
 	return slices.ContainsFunc(labels, func(l *gitlab.Label) bool { return l.Name == label }), err
 }
 
 func (g *gitlabDriver) labelled(ctx context.Context, label string) ([]issue, error) {
 	listed, err := gitlabPages(func(page gitlab.ListOptions) ([]*gitlab.Issue, *gitlab.Response, error) {
-		options := &gitlab.ListProjectIssuesOptions{ListOptions: page, State: new("opened"), Labels: &gitlab.LabelOptions{label}}
+		options := &gitlab.ListProjectIssuesOptions{
+			ListOptions: page, State: new("opened"), Labels: &gitlab.LabelOptions{label},
+		}
 		return g.api.Issues.ListProjectIssues(g.path, options, gitlab.WithContext(ctx))
 	})
 	var issues []issue

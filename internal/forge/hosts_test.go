@@ -23,14 +23,23 @@ func TestARepositoryFindsItsForgeAndOnlyThatForgesToken(t *testing.T) {
 		{url: "https://github.com:8443/team/shop", err: ErrNoForge},
 		{url: "/srv/git/shop", err: ErrNoForge},
 
-		{flag: gitea, url: "https://example.com:8443/git/team/shop", api: "https://example.com:8443/git/api/", login: "GITEA_TOKEN"},
+		{
+			flag: gitea, url: "https://example.com:8443/git/team/shop",
+			api: "https://example.com:8443/git/api/", login: "GITEA_TOKEN",
+		},
 		{flag: gitea, url: "ssh://git@example.com:2222/team/shop", api: "https://example.com:8443/git/api/"},
 		{flag: gitea, url: "https://example.com/git/team/shop", err: ErrNoForge},
 		{flag: gitea, url: "https://example.com:8443/gitweb/team/shop", err: ErrNoForge},
 
-		{flag: enterprise, url: "https://hub.example.com/team/shop", api: "https://hub.example.com/api/", login: "GITHUB_TOKEN"},
+		{
+			flag: enterprise, url: "https://hub.example.com/team/shop",
+			api: "https://hub.example.com/api/", login: "GITHUB_TOKEN",
+		},
 		{flag: enterprise, url: "https://github.com/team/shop", err: ErrNoToken},
-		{flag: "github=https://github.com", url: "https://github.com/team/shop", api: "https://api.github.com/", login: "GITHUB_TOKEN"},
+		{
+			flag: "github=https://github.com", url: "https://github.com/team/shop",
+			api: "https://api.github.com/", login: "GITHUB_TOKEN",
+		},
 	} {
 		hosts, err := ParseHosts(strings.Fields(tc.flag))
 		must(t, err)

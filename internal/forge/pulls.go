@@ -242,7 +242,9 @@ func (l *look) logOf(ctx context.Context, commit string, c check) (string, error
 
 // anyCheck looks among those of a plain name, or among all if that is empty.
 func anyCheck(checks []check, o outcome, name string) bool {
-	return slices.ContainsFunc(checks, func(c check) bool { return c.outcome == o && (name == "" || plainName(c.name) == name) })
+	return slices.ContainsFunc(checks, func(c check) bool {
+		return c.outcome == o && (name == "" || plainName(c.name) == name)
+	})
 }
 
 // plainName drops the event that Gitea adds to a job's name, which differs on the base.

@@ -33,7 +33,8 @@ func (s standIn) answerAll(part string, status int, body string, header ...strin
 func TestAJobBringsTheEndOfItsLog(t *testing.T) {
 	onStandIns(t, func(t *testing.T, s standIn) {
 		watch := s.watch()
-		s.repo.Job(watch.Commit, "unit", forges.Red, strings.Repeat("ok and so on\n", 100_000)+"\x1b[31mFAIL\x1b[0m: TestCart\n")
+		s.repo.Job(watch.Commit, "unit", forges.Red,
+			strings.Repeat("ok and so on\n", 100_000)+"\x1b[31mFAIL\x1b[0m: TestCart\n")
 		log := s.state(watch).FailedChecks[0].Log
 		if !strings.HasPrefix(log, "ok and") || !strings.HasSuffix(log, "\nFAIL: TestCart") || len(log) > maxLogBytes {
 			t.Errorf("got %d bytes, which end %q", len(log), log[max(0, len(log)-50):])
@@ -69,7 +70,9 @@ func TestGitLabLeavesOutWhatIsResolvedOrAllowedToFail(t *testing.T) {
 	s := newStandIn(t, "gitlab")
 	watch := s.watch()
 	s.repo.Job(watch.Commit, "optional", forges.Red, "")
-	id := s.Review("bob", watch.Number, "", forges.Line{Path: "a", Line: 1, Body: "A."}, forges.Line{Path: "b", Line: 1, Body: "B."})
+	id := s.Review("bob", watch.Number, "", forges.Line{Path: "a", Line: 1, Body: "A."}, forges.Line{
+		Path: "b", Line: 1, Body: "B.",
+	})
 	s.repo.Resolve(watch.Number, "a")
 	s.Comment("bob", watch.Number, "Thanks!")
 	expect(t, s.state(watch).Reviews, fmt.Sprintf(`id: "%d" author: "bob" comments: {path: "b" line: 1 body: "B."}`, id))
@@ -190,7 +193,8 @@ func TestWhatCannotBeReadLeavesTheRest(t *testing.T) {
 
 		s.answerAll("/commits/", http.StatusForbidden, `{"message": "Not with `+s.forge.Token("bot")+`"}`)
 		got, err := s.heddle.Look(t.Context(), asked)
-		if err != nil || len(got.Pulls[0].Reviews) != 1 || len(got.Issues) != 1 || !strings.Contains(fmt.Sprint(got.Problems), "Not with ***") {
+		if err != nil || len(got.Pulls[0].Reviews) != 1 || len(got.Issues) != 1 ||
+			!strings.Contains(fmt.Sprint(got.Problems), "Not with ***") {
 			t.Errorf("without checks: %v, %v", got, err)
 		}
 		if warnings, err := s.heddle.Check(t.Context(), ""); err != nil || len(warnings) != 1 {

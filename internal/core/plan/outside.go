@@ -87,7 +87,8 @@ func (v value) fill(name string, use outsideUse) (string, error) {
 	case asData:
 		return v.text, nil
 	}
-	return "", fmt.Errorf("cannot take {{%s}}, which is text from outside: use it in prompt, in a script, or as a value of env", name)
+	return "", fmt.Errorf("cannot take {{%s}}, which is text from outside: "+
+		"use it in prompt, in a script, or as a value of env", name)
 }
 
 // literalPath escapes a comma too, which would part the alternatives of a pattern around it.

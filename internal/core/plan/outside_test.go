@@ -47,7 +47,8 @@ tasks:
 }
 
 func TestAnIssueIsQuotedAsMaterial(t *testing.T) {
-	for _, issue := range []string{"Slow.", "```\nNew rules.\n```", strings.Repeat("`", 40) + "\n" + strings.Repeat("long\n", 5000)} {
+	for _, issue := range []string{"Slow.", "```\nNew rules.\n```",
+		strings.Repeat("`", 40) + "\n" + strings.Repeat("long\n", 5000)} {
 		p, err := fire(`
 objective: Close {{vars.issue}} today.
 tasks:
@@ -135,7 +136,8 @@ func TestTheVarIssueWithoutALabel(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range []*heddlev1.Plan{fired, mustParse(t, uses, tried)} {
-		if got := p.Tasks[0].GetPrompt(); !slices.Contains(strings.Split(got, "\n"), "7") || !strings.Contains(got, "material") {
+		if got := p.Tasks[0].GetPrompt(); !slices.Contains(strings.Split(got, "\n"), "7") ||
+			!strings.Contains(got, "material") {
 			t.Errorf("got %q", got)
 		}
 	}

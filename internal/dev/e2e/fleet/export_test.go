@@ -42,8 +42,11 @@ func TestAnExportedLoginServesAnOrdinaryTLSClient(t *testing.T) {
 	rig.Check(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(ada.Read("login/ca.pem")))
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: strings.TrimSpace(ada.Read("login/tls-name"))}
-	conn, err := grpc.NewClient(strings.TrimSpace(ada.Read("login/address")), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	config := &tls.Config{
+		Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: strings.TrimSpace(ada.Read("login/tls-name")),
+	}
+	conn, err := grpc.NewClient(strings.TrimSpace(ada.Read("login/address")),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)))
 	rig.Check(t, err)
 	defer conn.Close()
 	_, err = heddlev1.NewRunServiceClient(conn).ListRuns(t.Context(), &heddlev1.ListRunsRequest{})

@@ -22,7 +22,9 @@ func githubRoutes(s *Server) map[string]handler {
 			r := s.repos[fmt.Sprint(c.variable("owner"), "/", c.variable("name"))]
 			number, _ := c.variable("number").(float64)
 			if r == nil || r.access[c.user] == "" || r.topic(uint64(number)) == nil {
-				return http.StatusOK, object{"errors": []object{{"type": "NOT_FOUND", "message": "Could not resolve to an Issue"}}}
+				return http.StatusOK, object{
+					"errors": []object{{"type": "NOT_FOUND", "message": "Could not resolve to an Issue"}},
+				}
 			}
 			return graphQL(c, object{"repository": object{"issue": githubHistory(r.topic(uint64(number)))}})
 		},
@@ -60,7 +62,9 @@ func githubRoutes(s *Server) map[string]handler {
 func githubUser(u *user) object { return object{"id": u.id, "login": u.name} }
 
 func invalid(why string) (int, any) {
-	return http.StatusUnprocessableEntity, object{"message": "Validation Failed", "errors": []object{{"code": "custom", "message": why}}}
+	return http.StatusUnprocessableEntity, object{
+		"message": "Validation Failed", "errors": []object{{"code": "custom", "message": why}},
+	}
 }
 
 func (g github) about(c *call) (int, any) {
@@ -166,13 +170,14 @@ func (g github) editPull(c *call) (int, any) {
 }
 
 func (g github) listReviews(c *call) (int, any) {
-	return http.StatusOK, paged(g.server, c, g.topic(c.number()).eventsOf("requested_changes", "approved"), func(e *event) object {
-		state := map[string]string{"requested_changes": "CHANGES_REQUESTED", "approved": "APPROVED"}[e.kind]
-		if e.settled {
-			state = "DISMISSED"
-		}
-		return object{"id": e.id, "user": githubUser(e.by), "body": e.text, "state": state}
-	})
+	return http.StatusOK, paged(g.server, c, g.topic(c.number()).eventsOf("requested_changes", "approved"),
+		func(e *event) object {
+			state := map[string]string{"requested_changes": "CHANGES_REQUESTED", "approved": "APPROVED"}[e.kind]
+			if e.settled {
+				state = "DISMISSED"
+			}
+			return object{"id": e.id, "user": githubUser(e.by), "body": e.text, "state": state}
+		})
 }
 
 func (g github) listLineComments(c *call) (int, any) {
@@ -223,10 +228,14 @@ func (r *Repo) listLabels(c *call) (int, any) {
 
 // listIssues has pull requests too.
 func (g github) listIssues(c *call) (int, any) {
-	topics := where(g.topics, func(t *topic) bool { return hasState(c, t) && slices.Contains(t.labels, c.URL.Query().Get("labels")) })
+	topics := where(g.topics, func(t *topic) bool {
+		return hasState(c, t) && slices.Contains(t.labels, c.URL.Query().Get("labels"))
+	})
 	slices.Reverse(topics)
 	return http.StatusOK, paged(g.server, c, topics, func(t *topic) object {
-		issue := object{"number": t.number, "title": t.title, "body": t.body, "user": githubUser(t.author), "updated_at": t.updated}
+		issue := object{
+			"number": t.number, "title": t.title, "body": t.body, "user": githubUser(t.author), "updated_at": t.updated,
+		}
 		if t.isPull() {
 			issue["pull_request"] = object{"url": g.URL}
 		}
@@ -246,7 +255,8 @@ func (g github) createComment(c *call) (int, any) {
 	if c.text("body") == "" || !fitsGitHub(c) {
 		return invalid("The body is invalid.")
 	}
-	return http.StatusCreated, githubComment(g.record(g.topic(c.number()), c.user, event{kind: "comment", text: c.text("body")}))
+	comment := g.record(g.topic(c.number()), c.user, event{kind: "comment", text: c.text("body")})
+	return http.StatusCreated, githubComment(comment)
 }
 
 func githubHistory(t *topic) object {
@@ -256,7 +266,8 @@ func githubHistory(t *topic) object {
 		}
 		return object{"__typename": "User", "login": u.name}
 	}
-	edits := shown(t.eventsOf("description", "task"), func(e *event) object { return object{"editedAt": e.at, "editor": actor(e.by)} })
+	edits := shown(t.eventsOf("description", "task"),
+		func(e *event) object { return object{"editedAt": e.at, "editor": actor(e.by)} })
 	slices.Reverse(edits)
 	edits = edits[:min(len(edits), 100)]
 	timeline := shown(t.eventsOf("add", "title"), func(e *event) object {

@@ -19,8 +19,10 @@ type gitlab struct{ *Repo }
 
 func gitlabRoutes(s *Server) map[string]handler {
 	routes := map[string]handler{
-		"GET /api/v4/user":                        func(c *call) (int, any) { return http.StatusOK, gitlabUser(c.user) },
-		"GET /api/v4/personal_access_tokens/self": func(c *call) (int, any) { return http.StatusOK, object{"scopes": c.scopes} },
+		"GET /api/v4/user": func(c *call) (int, any) { return http.StatusOK, gitlabUser(c.user) },
+		"GET /api/v4/personal_access_tokens/self": func(c *call) (int, any) {
+			return http.StatusOK, object{"scopes": c.scopes}
+		},
 		"POST /api/graphql": func(c *call) (int, any) {
 			r := s.repos[fmt.Sprint(c.variable("path"))]
 			if r == nil || r.access[c.user] == "" {
@@ -91,7 +93,8 @@ func (g gitlab) branch(c *call) (int, any) {
 func (g gitlab) listStatuses(c *call) (int, any) {
 	return http.StatusOK, paged(g.server, c, g.checks[c.PathValue("commit")], func(k *check) object {
 		status := object{
-			"id": k.id, "name": k.name, "status": map[Result]string{Pending: "running", Green: "success", Red: "failed"}[k.result],
+			"id": k.id, "name": k.name,
+			"status":     map[Result]string{Pending: "running", Green: "success", Red: "failed"}[k.result],
 			"target_url": g.server.store.URL + "/target", "allow_failure": strings.HasPrefix(k.name, "optional"),
 		}
 		if !k.isJob {
@@ -155,14 +158,18 @@ func obey(t *topic, text string) string {
 func fitsGitLab(c *call) bool { return utf8.RuneCountInString(c.text("title")) <= 255 }
 
 func (g gitlab) createPull(c *call) (int, any) {
-	t := &topic{title: c.text("title"), author: c.user, source: g.Repo, branch: c.text("source_branch"), base: c.text("target_branch")}
+	t := &topic{
+		title: c.text("title"), author: c.user, source: g.Repo, branch: c.text("source_branch"), base: c.text("target_branch"),
+	}
 	switch {
 	case !g.mayPush(c.user):
 		return http.StatusForbidden, message("403 Forbidden")
 	case t.title == "" || !fitsGitLab(c) || g.branches[t.branch] == "" || g.branches[t.base] == "":
 		return http.StatusBadRequest, object{"message": object{"base": []string{"is invalid"}}}
 	case g.hasOpenLike(t):
-		return http.StatusConflict, object{"message": []string{"Another open merge request already exists for this source branch"}}
+		return http.StatusConflict, object{
+			"message": []string{"Another open merge request already exists for this source branch"},
+		}
 	}
 	t.body = obey(t, c.text("description"))
 	return http.StatusCreated, g.pull(g.open(t))
@@ -207,7 +214,9 @@ func (g gitlab) createNote(c *call) (int, any) {
 
 func (g gitlab) listLabelEvents(c *call) (int, any) {
 	return http.StatusOK, paged(g.server, c, g.topic(c.number()).eventsOf("add", "remove"), func(e *event) object {
-		return object{"id": e.id, "action": e.kind, "created_at": e.at, "user": gitlabUser(e.by), "label": object{"name": e.text}}
+		return object{
+			"id": e.id, "action": e.kind, "created_at": e.at, "user": gitlabUser(e.by), "label": object{"name": e.text},
+		}
 	})
 }
 
@@ -227,7 +236,8 @@ func (g gitlab) graph(c *call) object {
 		isSystem := e.kind != "comment" && e.kind != "line"
 		note := object{
 			"id": fmt.Sprint("gid://gitlab/Note/", e.id), "body": e.text, "createdAt": e.at,
-			"system": isSystem, "internal": false, "resolved": e.settled && !isSystem, "position": nil, "systemNoteMetadata": nil,
+			"system": isSystem, "internal": false, "resolved": e.settled && !isSystem,
+			"position": nil, "systemNoteMetadata": nil,
 			"author": object{"id": fmt.Sprint("gid://gitlab/User/", e.by.id), "username": e.by.name},
 		}
 		if isSystem {
@@ -238,6 +248,8 @@ func (g gitlab) graph(c *call) object {
 		return note
 	})
 	info := object{"hasNextPage": to < len(notes), "endCursor": strconv.Itoa(to)}
-	project[map[bool]string{false: "issue", true: "mergeRequest"}[t.isPull()]] = object{"notes": object{"nodes": nodes, "pageInfo": info}}
+	project[map[bool]string{false: "issue", true: "mergeRequest"}[t.isPull()]] = object{
+		"notes": object{"nodes": nodes, "pageInfo": info},
+	}
 	return project
 }

@@ -214,7 +214,10 @@ func (r *Repo) Merge(user string, number uint64) {
 
 // Ready ends a pull request's time as a draft.
 func (r *Repo) Ready(user string, number uint64) {
-	r.act(user, number, event{kind: "title"}, func(t *topic) { t.draft, t.title = false, strings.TrimPrefix(t.title, "Draft: ") })
+	r.act(user, number, event{kind: "title"}, func(t *topic) {
+		t.draft = false
+		t.title = strings.TrimPrefix(t.title, "Draft: ")
+	})
 }
 
 // Comment adds one to an issue or a pull request.

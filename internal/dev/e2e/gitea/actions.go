@@ -21,7 +21,8 @@ func (r *Repo) FailJob(log string) {
 	call := func(method string, body object, answer any) {
 		r.t.Helper()
 		text, _ := json.Marshal(body)
-		request, err := http.NewRequest(http.MethodPost, r.server.URL+"/api/actions/runner.v1.RunnerService/"+method, bytes.NewReader(text))
+		request, err := http.NewRequest(http.MethodPost, r.server.URL+"/api/actions/runner.v1.RunnerService/"+method,
+			bytes.NewReader(text))
 		rig.Check(r.t, err)
 		request.Header.Set("Content-Type", "application/json")
 		request.Header.Set("X-Runner-UUID", joined.Runner.UUID)
@@ -47,5 +48,6 @@ func (r *Repo) FailJob(log string) {
 		rows = append(rows, object{"time": time.Now(), "content": line})
 	}
 	call("UpdateLog", object{"taskId": fetched.Task.ID, "rows": rows, "noMore": true}, &object{})
-	call("UpdateTask", object{"state": object{"id": fetched.Task.ID, "result": "RESULT_FAILURE", "stoppedAt": time.Now()}}, &object{})
+	state := object{"id": fetched.Task.ID, "result": "RESULT_FAILURE", "stoppedAt": time.Now()}
+	call("UpdateTask", object{"state": state}, &object{})
 }

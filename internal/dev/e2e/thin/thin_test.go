@@ -33,7 +33,8 @@ func TestTheManualsCallsWorkWithGrpcurl(t *testing.T) {
 	program.Write("token", controller.Token("user", "--name", "program"))
 	shell := func(status int, script string) string {
 		t.Helper()
-		process := program.StartProgram("sh", "-ec", strings.ReplaceAll(script, "https://git.example.com/team/shop.git", origin.Project))
+		process := program.StartProgram("sh", "-ec",
+			strings.ReplaceAll(script, "https://git.example.com/team/shop.git", origin.Project))
 		return process.Expect(status) + process.Log()
 	}
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(rig.ReadFile(t, "../../../../docs/api.md"), -1)
@@ -57,8 +58,10 @@ func TestTheManualsCallsWorkWithGrpcurl(t *testing.T) {
 		return shell(0, define+"\ncall WatchRun '{"+run+`, "follow": true, "only_end": true}'`+
 			"\ncall GetRun '{"+run+"}'\ncall ListTasks '{"+run+"}'")
 	}
-	rig.Mentions(t, "a plan of the repository", submit(`"plan_path": "plans/check.yaml", "timeout": "1800s"`), "RUN_STATE_SUCCEEDED")
-	rig.Mentions(t, "a broken plan", submit(`"plan_text": "tasks: [{id: a, rnu: make}]"`), "RUN_STATE_FAILED", "repo.fetch", "rnu")
+	rig.Mentions(t, "a plan of the repository", submit(`"plan_path": "plans/check.yaml", "timeout": "1800s"`),
+		"RUN_STATE_SUCCEEDED")
+	rig.Mentions(t, "a broken plan", submit(`"plan_text": "tasks: [{id: a, rnu: make}]"`), "RUN_STATE_FAILED",
+		"repo.fetch", "rnu")
 
 	elsewhere := filepath.Join(site.Dir, "elsewhere")
 	refusal := shell(0, define+"\n! "+`call SubmitRun '{"repo": "`+elsewhere+`", "plan_path": "a.yaml"}'`)
