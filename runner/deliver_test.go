@@ -96,6 +96,8 @@ func TestAPushThatGoesWrong(t *testing.T) {
 	must(t, os.MkdirAll(r.Bare+"/hooks", 0o755))
 	must(t, os.WriteFile(hook, []byte("#!/bin/sh\necho name a ticket; exit 1\n"), 0o755))
 	expect(t, deliver(), "EXITED 1 REFUSED: *name a ticket")
+	must(t, os.WriteFile(hook, []byte("#!/bin/sh\necho No space left on device; exit 1\n"), 0o755))
+	expect(t, deliver(), "EXITED 1 REFUSED: *No space left")
 	must(t, os.Remove(hook))
 	server.Answer("git-receive-pack", http.StatusForbidden)
 	expect(t, deliver(), "EXITED 1 REFUSED: this runner's login may not push*")

@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -9,7 +10,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/dev/gittest"
+	"github.com/heddle-run/heddle/internal/forge"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/pool"
+	"github.com/heddle-run/heddle/runner/internal/repos"
 )
 
 func TestAFetchFollowsTheServer(t *testing.T) {
@@ -98,6 +102,10 @@ func TestARepositoryLeadsTheRunnerNowhereElse(t *testing.T) {
 	r.Push()
 	fetch := &heddlev1.Fetch{Repo: r.URL}
 	same(t, "submodules", s.prints(s.fetch(fetch), "cat vendor/lib/a.txt vendor/lib/inner/deep; git status -s"), "one\ndeep\n")
+
+	workspace := s.fetch(fetch)
+	s.change(workspace, "echo >vendor/lib/new")
+	expect(t, s.run(delivering(workspace, r.URL, "x")), "EXITED 1 REFUSED: *in the submodule vendor/lib")
 
 	r.Git("config", "-f", ".gitmodules", "submodule.vendor/lib.URL", inner.Bare)
 	r.Push()
@@ -195,5 +203,17 @@ func TestATasksOwnCommitsGiveTheirMessages(t *testing.T) {
 		result := s.run(l)
 		expect(t, result, "EXITED 0")
 		same(t, script, result.GetCommitMessage(), want)
+	}
+}
+
+func TestARunnerChecksItsGrantItself(t *testing.T) {
+	t.Parallel()
+	r := gittest.NewRemote(t, t.TempDir(), "shop")
+	access := repos.New(repos.Grants{Prefixes: []string{r.URL + "-b"}}, forge.New(forge.Hosts{}, os.Getenv), pool.Caches{})
+	_, fetchErr := access.Fetch(t.Context(), repos.Job{Lease: fetching(&heddlev1.Fetch{Repo: r.URL})})
+	_, _, deliverErr := access.Deliver(t.Context(), repos.Job{Lease: delivering(nil, r.URL, "x")}, nil)
+	_, errandErr := access.Answer(t.Context(), &heddlev1.Errand{Repo: r.URL})
+	for _, err := range []error{fetchErr, deliverErr, errandErr} {
+		holds(t, "the refusal", fmt.Sprint(err), "was not granted")
 	}
 }

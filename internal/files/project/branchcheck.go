@@ -116,7 +116,7 @@ func (b *brancher) checkChanges(ctx context.Context, changes manifest.Changeset)
 	}
 	for _, e := range changes {
 		for parent := range manifest.Parents(e.Path) {
-			if submodules[parent] && e.Before.Exists() { // It was checked out at submission.
+			if submodules[parent] && (e.Before.Exists() || b.user.top == "") { // It was checked out at submission.
 				return inOtherRepository(e.Path, "submodule", parent)
 			}
 		}

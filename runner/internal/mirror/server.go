@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
+	"github.com/heddle-run/heddle/runner/internal/room"
 )
 
 // This file has how git talks to a server, and how a refusal is told from a server that is away.
@@ -40,7 +41,9 @@ func (c *clone) talk(ctx context.Context, g tree.Git, args ...string) (string, e
 	log := masks.Writer(c.log.Stderr)
 	out, err := g.Tee(io.MultiWriter(tail, log)).Run(ctx, args...)
 	_ = log.Close() // Whoever owns the log reports a failure.
-	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+	_, exited := errors.AsType[*exec.ExitError](err)
+	// The disk that git calls full may be the server's.
+	if exited || disk.IsFull(err) && disk.CheckFree(c.dir, room.Exhausted) == nil {
 		return out, failedTalk{cmp.Or(fault.Excerpt(tail.End()), "git gave no reason")}
 	}
 	if ctx.Err() != nil {

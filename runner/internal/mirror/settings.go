@@ -24,7 +24,11 @@ type Settings struct {
 	filters []string
 }
 
-var loginInURL = lazy.Regexp(`(?i)https?://(?:[^/@\s:]*:)?([^/@\s]+)@`)
+var (
+	// loginInURL finds a password, or a user's name that can only be a token.
+	loginInURL   = lazy.Regexp(`(?i)https?://(?:[^/@\s:]*:([^/@\s]+)|([\w-]*\d[\w-]{15,}|[\w-]{20,}\d[\w-]*))@`)
+	secretHeader = lazy.Regexp(`(?i)^[\w-]*(auth|token|key|secret|cookie)[\w-]*:\s*\S`)
+)
 
 // ReadSettings asks git.
 func ReadSettings(ctx context.Context) (s Settings, _ error) {
@@ -40,6 +44,8 @@ func ReadSettings(ctx context.Context) (s Settings, _ error) {
 		section, rest, _ := strings.Cut(key, ".")
 		words := strings.Fields(value)
 		switch last := strings.LastIndexByte(rest, '.'); {
+		case rest[last+1:] == "proxy": // Tasks need its password too.
+			continue
 		case key == "user.name":
 			s.name = value
 		case key == "user.email":
@@ -48,11 +54,11 @@ func ReadSettings(ctx context.Context) (s Settings, _ error) {
 			s.hasHelper = true
 		case section == "filter" && last > 0 && !slices.Contains(s.filters, rest[:last]):
 			s.filters = append(s.filters, rest[:last])
-		case section == "http" && rest[last+1:] == "extraheader" && len(words) > 0:
+		case section == "http" && rest[last+1:] == "extraheader" && secretHeader().MatchString(value):
 			addSecret(words[len(words)-1])
 		}
 		for _, login := range loginInURL().FindAllStringSubmatch(entry, -1) {
-			addSecret(login[1])
+			addSecret(login[1] + login[2])
 		}
 	}
 	return s, nil

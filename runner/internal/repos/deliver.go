@@ -118,11 +118,11 @@ func (d *delivery) push(ctx context.Context, m *mirror.Mirror) (err error) {
 		return err
 	}
 	branch := d.spec.GetBranch()
+	if err := d.checkStillOpen(ctx); err != nil {
+		return err
+	}
 	for try := 1; m.Refs.Branches[branch] != tip; try++ {
 		if err := d.checkMayReplace(ctx, draft, m.Refs); err != nil {
-			return err
-		}
-		if err := d.checkStillOpen(ctx); err != nil {
 			return err
 		}
 		err := draft.Push(ctx, tip, branch)

@@ -187,6 +187,7 @@ func (s sender) pack(ctx context.Context, options project.PackOptions) (*heddlev
 		return nil, err
 	}
 	defer packed.Close()
+	packed.Snapshot.UncommittedSha256 = "" // Git may doubt a file whose line ends were committed unconverted.
 	sent := filepath.Join(options.CacheDir, sentFile)
 	unsent := project.Unsent(sent, packed.Refs)
 	if err := s.upload(ctx, packed, unsent); err != nil {

@@ -73,10 +73,12 @@ func TestNoTaskHasTheCredentials(t *testing.T) {
 			user.Write("heddle.yaml", fmt.Sprintf(`tasks:
   - id: look
     writes: found
-    run: |
+    run: &search |
       git config user.name >/dev/null
-      { env; git config --list; cat ~/.git-credentials ~/.gitconfig ~/work/* /proc/*/environ; ls %s/*/mirrors/* %[1]s/*/*/mirrors/*; } >"$TMPDIR/all" 2>/dev/null || true
-      grep -a -c -e %s -e %s -e '^exclusive$' "$TMPDIR/all" >found || true
+      { env; git config --list; cat ~/.git-credentials ~/.gitconfig ~/work/* /proc/$PPID/environ; ls %s/*/mirrors/* %[1]s/*/*/mirrors/*; } >"$TMPDIR/$HEDDLE_TASK" 2>/dev/null || true
+      grep -a -c -e %s -e %s -e '^exclusive$' "$TMPDIR/$HEDDLE_TASK" >found || true
+      cat found
+  - {id: control, run: *search, sandbox: off}
   - {id: ask, run: 'true', secrets: [GITEA_TOKEN], allow_failure: true, max_retries: 0}
   - {id: alias, run: 'true', secrets: [GH_TOKEN], allow_failure: true, max_retries: 0}
   - {id: unconfined, run: 'test -z "${GITEA_TOKEN-}${GH_TOKEN-}"', sandbox: off}
@@ -87,6 +89,9 @@ func TestNoTaskHasTheCredentials(t *testing.T) {
 			}
 			if found := r.OnServer("show", "heddle/look:found"); found != "0" {
 				t.Errorf("the task found a credential on %s lines", found)
+			}
+			if found := strings.TrimSpace(user.Heddle("logs", run.GetId(), "control")); found == "0" {
+				t.Error("the search finds nothing even without a sandbox")
 			}
 			for _, id := range []string{"ask", "alias"} {
 				rig.Mentions(t, id, rig.OnlyAttempt(t, run, id).GetFailure().GetMessage(), "which no task is given")

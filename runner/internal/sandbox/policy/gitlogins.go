@@ -35,7 +35,11 @@ func gitLogins(r Request) (settings, credentials []string) {
 	settings = slices.DeleteFunc(settings, func(path string) bool { return !filepath.IsAbs(path) || !exists(path) })
 	addLogins := func(text string) {
 		for _, match := range gitLogin().FindAllStringSubmatch(text, -1) {
-			credentials = append(credentials, fromHome(match[1]))
+			// Not /dev/null, which often stands for none.
+			path := fromHome(match[1])
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() || isSocket(path) {
+				credentials = append(credentials, path)
+			}
 		}
 	}
 	if command := os.Getenv("GIT_SSH_COMMAND"); command != "" {
