@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -122,14 +123,17 @@ func TestAMirrorMendsItself(t *testing.T) {
 	fetch := &heddlev1.Fetch{Repo: r.URL}
 	s.fetch(fetch)
 	found, _ := filepath.Glob(s.config.Laptop.Pool + "/mirrors/*/files/git")
+	kept := found[0] + "/info/mark" // It goes if the mirror is made again.
 	for text, damage := range map[string]func() error{
 		"a stale lock": func() error { return os.WriteFile(found[0]+"/refs/remotes/origin/trunk.lock", nil, 0o600) },
 		"lost objects": func() error { return os.Rename(found[0]+"/objects", t.TempDir()+"/objects") },
 	} {
-		must(t, damage())
+		must(t, errors.Join(os.MkdirAll(kept, 0o700), damage()))
 		r.Push("a.txt", text)
 		s.run(fetching(fetch)) // It may fail, and is then tried again.
 		same(t, "after "+text, s.prints(s.fetch(fetch), "cat a.txt"), text)
+		_, err := os.Stat(kept)
+		same(t, "the mirror was kept after "+text, err == nil, text == "a stale lock")
 	}
 }
 

@@ -5,6 +5,7 @@ package runner_test
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/gitea"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -44,7 +45,12 @@ func TestAPullRequestWithGitea(t *testing.T) {
 	shop.Commit("team", "main", map[string]string{"other": "theirs\n"})
 	same(t, "a conflict with another file", conflicts(), false)
 	shop.Commit("team", "main", map[string]string{"README.md": "theirs\n"})
-	same(t, "a conflict with the same line", conflicts(), true)
+	// Gitea goes on saying that it can be merged, until its own check has run.
+	for began := time.Now(); !conflicts(); time.Sleep(50 * time.Millisecond) {
+		if time.Since(began) > patience {
+			t.Fatal("a conflict with the same line was not noticed")
+		}
+	}
 
 	remark := &heddlev1.Remark{Number: number, PullRequest: true, Key: "one", Text: "Done."}
 	same(t, "a remark", s.errand(&heddlev1.Errand{Repo: shop.URL, Kind: &heddlev1.Errand_Remark{Remark: remark}}).GetProblem(), "")

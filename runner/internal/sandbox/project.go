@@ -14,7 +14,7 @@ import (
 // This file has the reasons not to work at the path of the user's project.
 
 // reposDir is where the tasks of a fetched repository find their checkout, on every runner.
-const reposDir = "/heddle"
+const reposDir = "/heddle-work"
 
 // ProjectKey is the same for the leases whose checkouts and caches may serve each other.
 func ProjectKey(lease *heddlev1.Lease) string {
