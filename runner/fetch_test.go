@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/gittest"
 	"github.com/heddle-run/heddle/internal/forge"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/mirror"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/repos"
 )
@@ -214,8 +215,8 @@ func TestARunnerChecksItsGrantItself(t *testing.T) {
 	t.Parallel()
 	r := gittest.NewRemote(t, t.TempDir(), "shop")
 	access := repos.New(repos.Grants{Prefixes: []string{r.URL + "-b"}}, forge.New(forge.Hosts{}, os.Getenv), pool.Caches{})
-	_, fetchErr := access.Fetch(t.Context(), repos.Job{Lease: fetching(&heddlev1.Fetch{Repo: r.URL})})
-	_, _, deliverErr := access.Deliver(t.Context(), repos.Job{Lease: delivering(nil, r.URL, "x")}, nil)
+	_, fetchErr := access.Fetch(t.Context(), mirror.Job{Lease: fetching(&heddlev1.Fetch{Repo: r.URL})})
+	_, _, deliverErr := access.Deliver(t.Context(), mirror.Job{Lease: delivering(nil, r.URL, "x")}, nil)
 	_, errandErr := access.Answer(t.Context(), &heddlev1.Errand{Repo: r.URL})
 	for _, err := range []error{fetchErr, deliverErr, errandErr} {
 		holds(t, "the refusal", fmt.Sprint(err), "was not granted")

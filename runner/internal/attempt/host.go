@@ -17,7 +17,6 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/pool"
 	"github.com/heddle-run/heddle/runner/internal/producers"
-	"github.com/heddle-run/heddle/runner/internal/repos"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
 	"github.com/heddle-run/heddle/runner/internal/spool"
 	"github.com/heddle-run/heddle/runner/internal/upload"
@@ -44,7 +43,7 @@ type Host struct {
 	Blobs      *pool.Blobs
 	Checkouts  pool.Pool
 	Sandbox    *sandbox.Machine
-	Repos      *repos.Access
+	Repos      Repositories
 	Controller grpc.ClientConnInterface
 	Logger     hclog.Logger
 	// Deadline is when attempts end unless the controller is heard again.

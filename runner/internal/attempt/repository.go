@@ -4,19 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/mirror"
-	"github.com/heddle-run/heddle/runner/internal/repos"
 )
 
 // This file has the work of the tasks that fetch and deliver, which the runner does itself.
 // It is safe to repeat, so its start is not put on record: after a crash the task is queued
 // again, and spends no retry.
+
+// Repositories does that work. It is an interface so that a client, which has in-place attempts,
+// is built without the forges' libraries.
+type Repositories interface {
+	Fetch(context.Context, mirror.Job) (*heddlev1.Fetched, error)
+	Deliver(context.Context, mirror.Job, *blob.Store) (*heddlev1.Delivered, []*heddlev1.Reservation, error)
+	// Answer returns texts that have yet to be masked.
+	Answer(context.Context, *heddlev1.Errand) (*heddlev1.ErrandDone, error)
+}
+
+// errandPatience bounds an errand, which may have to fetch a repository for the first time.
+const errandPatience = 10 * time.Minute
 
 func (a *attempt) isForRepository() bool { return plan.RepoOf(a.task) != "" }
 
@@ -30,7 +43,7 @@ type exchanged struct {
 
 func (a *attempt) exchange(ctx context.Context) (out exchanged, err error) {
 	stdout := a.launcher.Logs.Log(logs.Stdout)
-	job := repos.Job{Lease: a.lease, Controller: a.host.Controller, Log: mirror.Log{
+	job := mirror.Job{Lease: a.lease, Controller: a.host.Controller, Log: mirror.Log{
 		Note:   func(format string, args ...any) { fmt.Fprintf(stdout, format+"\n", args...) },
 		Stderr: a.launcher.Logs.Log(logs.Stderr),
 	}}
@@ -51,8 +64,8 @@ func (a *attempt) exchange(ctx context.Context) (out exchanged, err error) {
 
 // Answer carries out an errand.
 func (h *Host) Answer(ctx context.Context, errand *heddlev1.Errand) *heddlev1.ErrandDone {
-	late := fmt.Errorf("the runner %s gave up after %s", h.Name, repos.ErrandPatience)
-	ctx, cancel := context.WithTimeoutCause(ctx, repos.ErrandPatience, late)
+	late := fmt.Errorf("the runner %s gave up after %s", h.Name, errandPatience)
+	ctx, cancel := context.WithTimeoutCause(ctx, errandPatience, late)
 	defer cancel()
 	done, err := h.Repos.Answer(ctx, errand)
 	sendable := func(text string) string { return fault.Of(errors.New(text)).Failure(h.Roster.Secrets()).GetMessage() }

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"google.golang.org/grpc"
+
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/repo"
@@ -50,6 +52,13 @@ type Log struct {
 	Note func(format string, args ...any)
 	// Stderr gets what git says when it talks to a server.
 	Stderr io.Writer
+}
+
+// Job is an attempt that uses a mirror: one of a fetching or a delivering task.
+type Job struct {
+	Lease      *heddlev1.Lease
+	Controller grpc.ClientConnInterface
+	Log        Log
 }
 
 // Silent is the log of work that nobody watches.

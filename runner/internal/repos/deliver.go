@@ -21,7 +21,7 @@ const pushTries = 3
 
 // delivery is one attempt of a delivering task.
 type delivery struct {
-	Job
+	mirror.Job
 	spec   *heddlev1.Delivery
 	parcel *heddlev1.Parcel
 	files  workspace.Files
@@ -34,7 +34,7 @@ type delivery struct {
 
 // Deliver pushes a run's change, and proposes it. It keeps the run's files in blobs.
 func (a *Access) Deliver(
-	ctx context.Context, job Job, blobs *blob.Store,
+	ctx context.Context, job mirror.Job, blobs *blob.Store,
 ) (*heddlev1.Delivered, []*heddlev1.Reservation, error) {
 	spec := job.Lease.GetTask().GetDeliver()
 	d := &delivery{

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,9 +13,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/mirror"
 )
-
-// ErrandPatience bounds an errand, which may have to fetch a repository for the first time.
-const ErrandPatience = 10 * time.Minute
 
 // Answer carries out an errand. Its texts have yet to be masked.
 func (a *Access) Answer(ctx context.Context, errand *heddlev1.Errand) (*heddlev1.ErrandDone, error) {

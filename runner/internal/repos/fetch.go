@@ -26,7 +26,7 @@ import (
 )
 
 // Fetch makes a run's snapshot, and its plan if that has yet to be compiled, and uploads both.
-func (a *Access) Fetch(ctx context.Context, job Job) (*heddlev1.Fetched, error) {
+func (a *Access) Fetch(ctx context.Context, job mirror.Job) (*heddlev1.Fetched, error) {
 	fetch := job.Lease.GetTask().GetFetch()
 	fetched := new(heddlev1.Fetched)
 	err := a.inMirror(ctx, fetch.GetRepo(), job.Log, func(m *mirror.Mirror) error {
@@ -93,7 +93,7 @@ func prepare(ctx context.Context, m *mirror.Mirror, fetch *heddlev1.Fetch) (at p
 
 // sender gives the controller what one fetch has made.
 type sender struct {
-	job       Job
+	job       mirror.Job
 	mirror    *mirror.Mirror
 	at        prepared
 	workspace *heddlev1.Workspace

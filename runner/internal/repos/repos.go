@@ -6,12 +6,10 @@ import (
 	"context"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/grpc"
 
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/forge"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/mirror"
 	"github.com/heddle-run/heddle/runner/internal/pool"
@@ -57,13 +55,6 @@ func (a *Access) gitLogin(url string) (login mirror.Login) {
 func GitSecrets(ctx context.Context) []mask.Secret {
 	settings, _ := mirror.ReadSettings(ctx) // The first fetch reports a git that does not work.
 	return settings.Secrets
-}
-
-// Job is one attempt of a fetching or a delivering task.
-type Job struct {
-	Lease      *heddlev1.Lease
-	Controller grpc.ClientConnInterface
-	Log        mirror.Log
 }
 
 // inMirror calls use with the mirror of a URL, which is up to date.
