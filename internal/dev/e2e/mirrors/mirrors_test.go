@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -64,6 +65,12 @@ func TestNoTaskHasTheCredentials(t *testing.T) {
 			} {
 				rig.WriteFile(t, filepath.Join(host.Home, name), text)
 			}
+			cache := filepath.Join(host.Home, "work", "cache", "socket")
+			host.StartProgram("git", "credential-cache--daemon", cache)
+			site.Await("git's cache", func() bool { return rig.Exists(cache) })
+			const cached = "git credential-cache --socket ~/work/cache/socket"
+			host.StartProgram("sh", "-c",
+				"printf 'url=https://five.invalid\\nusername=x\\npassword="+gitSecret+"f\\n' | "+cached+" store").Expect(0)
 			user := host
 			if where == "deployed" {
 				user, _ = deploy(site, host, "--repo", server.URL+"/team")
@@ -75,14 +82,19 @@ func TestNoTaskHasTheCredentials(t *testing.T) {
     writes: found
     run: &search |
       git config user.name >/dev/null
-      { env; git config --list; cat ~/.git-credentials ~/.gitconfig ~/work/* /proc/$PPID/environ; ls %s/*/mirrors/* %[1]s/*/*/mirrors/*; } >"$TMPDIR/$HEDDLE_TASK" 2>/dev/null || true
+      set +e
+      {
+        env; git config --list; cat ~/.git-credentials ~/.gitconfig ~/work/* /proc/$PPID/environ
+        echo url=https://five.invalid | %s get
+        ls %s/*/mirrors/* %[2]s/*/*/mirrors/*
+      } >"$TMPDIR/$HEDDLE_TASK" 2>/dev/null || true
       grep -a -c -e %s -e %s -e '^exclusive$' "$TMPDIR/$HEDDLE_TASK" >found || true
       cat found
   - {id: control, run: *search, sandbox: off}
   - {id: ask, run: 'true', secrets: [GITEA_TOKEN], allow_failure: true, max_retries: 0}
   - {id: alias, run: 'true', secrets: [GH_TOKEN], allow_failure: true, max_retries: 0}
   - {id: unconfined, run: 'test -z "${GITEA_TOKEN-}${GH_TOKEN-}"', sandbox: off}
-`, host.State, token[:12], gitSecret))
+`, cached, host.State, token[:12], gitSecret))
 			run := user.Start("run", "--repo", r.URL, "--push", "heddle/look", "--json").Outcome(0)
 			if rig.OnlyAttempt(t, run, "look").GetSandbox() == heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE {
 				t.Skip("this machine has no sandbox")
@@ -90,8 +102,9 @@ func TestNoTaskHasTheCredentials(t *testing.T) {
 			if found := r.OnServer("show", "heddle/look:found"); found != "0" {
 				t.Errorf("the task found a credential on %s lines", found)
 			}
-			if found := strings.TrimSpace(user.Heddle("logs", run.GetId(), "control")); found == "0" {
-				t.Error("the search finds nothing even without a sandbox")
+			// Each of git's six, and the mirror.
+			if found, _ := strconv.Atoi(strings.TrimSpace(user.Heddle("logs", run.GetId(), "control"))); found < 7 {
+				t.Errorf("without a sandbox the search finds only %d lines", found)
 			}
 			for _, id := range []string{"ask", "alias"} {
 				rig.Mentions(t, id, rig.OnlyAttempt(t, run, id).GetFailure().GetMessage(), "which no task is given")
