@@ -51,6 +51,7 @@ require (
 	github.com/moby/sys/mountinfo v0.8.0
 	github.com/netresearch/go-cron v0.19.0
 	gitlab.com/gitlab-org/api/client-go/v3 v3.40.0
+	golang.org/x/mod v0.42.0
 )
 
 require (
