@@ -14,7 +14,6 @@ import (
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -27,6 +26,8 @@ type FinishedRun struct {
 	Segments []*heddlev1.Segment
 	Tasks    map[int]*record.Task
 	Landings []*heddlev1.Landing
+	// Attempt reads one of a task, which for a kept task is an earlier run's.
+	Attempt func(task int, number uint32) (*record.Attempt, error)
 }
 
 // Retry is all that decides what a run keeps of the one that it retries.
@@ -111,6 +112,10 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 	for _, landing := range r.Earlier.Landings {
 		landed[landing.GetTask()] = append(landed[landing.GetTask()], landing)
 	}
+	turns, err := r.remerged(keep, spared)
+	if err != nil {
+		return nil, err
+	}
 	for i := range keep {
 		var rec *record.Task
 		switch before, id := r.before(i), r.Work.Graph.Node(i).ID; {
@@ -119,10 +124,15 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 			rec = r.kept(i, heads)
 		case spared[i] && (keep[i] || landed[id] == nil):
 			rec = r.staying(i, heads)
+		case turns[i] != nil:
+			rec = &record.Task{Status: r.Work.Describe(i), Turn: turns[i]}
+			if r.Work.Spec(i).GetPrompt() != "" {
+				rec.CheckpointSha256 = landed[id][0].GetChangesetSha256()
+			}
 		case r.Base != nil && landed[id] != nil && !r.Fresh && r.Work.Spec(i).GetPrompt() != "":
 			rec = &record.Task{Status: r.Work.Describe(i)}
 			rec.CheckpointSha256, err = r.earlierChange(landed[id])
-		case !succeeded(before) && before.GetLastFailure() != "":
+		case !succeeded(before) && (before.GetLastFailure() != "" || before.GetCheckpointSha256() != ""):
 			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: before.GetLastFailure()}
 			rec.CheckpointSha256, err = r.checkpoint(i)
 		}
@@ -286,11 +296,12 @@ func (r Retry) kept(i int, heads []uint32) *record.Task {
 	status.Verdict = before.GetStatus().GetVerdict()
 	status.Reservations = slices.Concat(status.Reservations, ledger.ReservationsOfChange(before.GetStatus()))
 	rec := &record.Task{
-		Status:    status,
-		Kept:      cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),
-		Landed:    before.GetLanded(),
-		TakenBack: before.GetTakenBack(),
-		Made:      before.GetMade(),
+		Status:       status,
+		Kept:         cmp.Or(before.GetKept(), &record.TaskRef{Run: r.Earlier.Record.GetNumber(), Task: uint32(old)}),
+		Landed:       before.GetLanded(),
+		TakenBack:    before.GetTakenBack(),
+		LandedShared: before.GetLandedShared(),
+		Made:         before.GetMade(),
 	}
 	if saw := before.GetSuccess(); saw != nil {
 		sameStart := r.Base == nil && r.sameWorkspace()
@@ -324,7 +335,7 @@ func (r Retry) checkpoint(i int) (string, error) {
 		return "", nil
 	}
 	for _, path := range changes.Paths() {
-		if !scope.Scope(spec.GetWrites()).Contains(path) {
+		if !plan.SharedOf(r.Work.Plan.GetWorkspace()).Writable(spec).Contains(path) {
 			return "", nil
 		}
 	}

@@ -22,7 +22,8 @@ func (r Retry) outdated() ([]bool, error) {
 		if err != nil {
 			return nil, err
 		}
-		outdated[i] = head.Check(changes, graph.Node(i).Scope) != nil || head.Apply(changes) != nil
+		writable := plan.SharedOf(r.Work.Plan.GetWorkspace()).Writable(r.Work.Spec(i))
+		outdated[i] = head.Check(changes, writable) != nil || head.Apply(changes) != nil
 	}
 	// A check that a writing task follows has judged files that are not the final ones.
 	followed := graph.FollowedByWriter()

@@ -45,7 +45,7 @@ func (r Results) Examine(member string, result *heddlev1.AttemptResult) (ledger.
 		report.Fetched, err = r.Admitter.fetched(lease, result.GetFetched())
 	case len(lease.Work.Parents(lease.Task)) > 0:
 		err = r.Examiner.WithLinks(lease, func(readlink scope.Readlink) (err error) {
-			report.Added, err = r.Admitter.added(lease, result, readlink)
+			report.Added, err = r.Admitter.added(lease, ledger.WithWork(result, lease.Merges), readlink)
 			return err
 		})
 	}

@@ -99,6 +99,12 @@ func (a *Admitter) retryOf(earlier *record.Run, work *ledger.Work) (retry Retry,
 	if err != nil {
 		return retry, err
 	}
+	retry.Earlier.Attempt = func(task int, number uint32) (*record.Attempt, error) {
+		at := cmp.Or(retry.Earlier.Tasks[task].GetKept(), &record.TaskRef{Run: earlier.GetNumber(), Task: uint32(task)})
+		return store.Read(a.Store, func(r store.Reader) (*record.Attempt, error) {
+			return r.Attempt(at.GetRun(), int(at.GetTask()), number)
+		})
+	}
 	// Not the plan that status shows, whose stand-in would make every task look changed.
 	p, err := content.LoadPlan(a.Blobs, earlier.GetStatus().GetPlanSha256())
 	if err == nil {

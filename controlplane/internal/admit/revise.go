@@ -43,7 +43,7 @@ func (r Retry) Agents(revision *heddlev1.Revision) ([]string, error) {
 	if wrote := r.agents(func(i int) bool { return r.before(i).GetLanded() }); wrote != nil {
 		return wrote, nil
 	}
-	if mayWrite := r.agents(func(i int) bool { return len(r.Work.Graph.Node(i).Scope) > 0 }); mayWrite != nil {
+	if mayWrite := r.agents(func(i int) bool { return len(r.Work.Spec(i).GetWrites()) > 0 }); mayWrite != nil {
 		return mayWrite, nil
 	}
 	return nil, refusal.New(refusal.ErrState, "run %s has no agent that writes, so nobody could make that change", r.earlierID())
@@ -104,7 +104,7 @@ func (r Retry) agentsOf(paths []string) ([]string, error) {
 	}
 	orphans := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return asked[path] })
 	ids := r.agents(func(i int) bool {
-		return wrote[i] || slices.ContainsFunc(orphans, scope.Scope(r.Work.Graph.Node(i).Scope).Contains)
+		return wrote[i] || slices.ContainsFunc(orphans, scope.Scope(r.Work.Spec(i).GetWrites()).Contains)
 	})
 	if ids == nil {
 		return nil, refusal.New(refusal.ErrState, "no agent of run %s has changed %s, or has it in its `writes`",

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -22,6 +23,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -107,7 +109,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		seen[receipt.GetKind()] = true
 		if err == nil && receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && receipt.GetSize() > 0 {
 			kind = heddlev1.FailureKind_FAILURE_KIND_SCOPE
-			report.Changed, err = e.checkChangeset(result.GetAttempt(), receipt.GetSha256())
+			err = e.checkChangeset(&report, receipt.GetSha256())
 		}
 		if errors.Is(err, blob.ErrUnavailable) {
 			return report, err
@@ -213,33 +215,46 @@ func (e *Examiner) checkReceipt(output *heddlev1.Output) error {
 	return nil
 }
 
-// checkChangeset repeats the runner's check of what may land, and samples the paths.
-func (e *Examiner) checkChangeset(attempt, sum string) (*heddlev1.PathSample, error) {
-	lease, err := e.live.Lease(attempt)
+// checkChangeset repeats the runner's check of what may land, and notes the paths in report.
+func (e *Examiner) checkChangeset(report *ledger.Report, sum string) error {
+	lease, err := e.live.Lease(report.Result.GetAttempt())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if lease.Snapshot == nil {
-		return nil, errors.New("the run has no snapshot for it to land on")
+		return errors.New("the run has no snapshot for it to land on")
 	}
 	changes, err := content.LoadChangeset(e.blobs, sum)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := changes.CheckContent(); err != nil {
-		return nil, err
+		return err
 	}
 	for _, ref := range changes.Refs() {
 		if err := e.blobs.Holds(ref); err != nil {
-			return nil, err
+			return err
 		}
 	}
+	shared, stale := plan.SharedOf(lease.Work.Plan.GetWorkspace()), false
 	if err := e.withHead(lease, func(h *head) error {
-		return h.tree.Check(changes, lease.Spec().GetWrites())
+		// A shared file may have changed since, and then the ledger has the change merged.
+		fitted := slices.Clone(changes)
+		for n, entry := range fitted {
+			if now := h.tree.Get(entry.Path); now != entry.Before && shared.Has(entry.Path) {
+				fitted[n].Before = now
+				stale = true
+			}
+		}
+		return h.tree.Check(fitted, shared.Writable(lease.Spec()))
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	return manifest.Sample(changes.Paths()), nil
+	paths := changes.Paths()
+	report.Changed = manifest.Sample(paths)
+	report.Shared = shared.Entries(paths)
+	report.Stale = stale
+	return nil
 }
 
 func enclosedBytes(result *heddlev1.AttemptResult) (total int) {

@@ -123,6 +123,9 @@ func (m *marker) markRun(r store.Reader, number uint64) error {
 
 func (m *marker) markTask(task *record.Task) {
 	m.markHex(task.GetCheckpointSha256(), changeset)
+	if work := task.GetTurn().GetWork(); work != nil {
+		m.markAttempt(work)
+	}
 	if running := task.GetLease().GetAttempt(); running != nil {
 		m.LiveLogs[running.GetId()] = true
 	}

@@ -127,7 +127,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	}
 	next := nextStep{state: heddlev1.TaskState_TASK_STATE_SUCCEEDED, reason: "approved by " + caller.Name}
 	if req.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
-		r.succeed(i, attempt, "")
+		r.succeed(i, attempt, "", 0)
 	} else {
 		attempt.Failure = &heddlev1.Failure{
 			Kind: heddlev1.FailureKind_FAILURE_KIND_GATE, Message: "rejected by " + caller.Name,

@@ -64,7 +64,7 @@ func (r *run) addUp(ended *heddlev1.Usage) {
 // enforceBudget stops a run that has used its budget up. One whose tasks have ended goes
 // on to its final check, which costs nothing.
 func (r *run) enforceBudget(now time.Time) {
-	if used := r.budgetUsedUp(); used != "" && !r.ended() {
+	if used := r.budgetUsedUp(); used != "" && !r.ended() && !r.onlyMergesLeft() {
 		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
 			fmt.Sprintf("the budget is used up (%s); `heddle retry` goes on with a fresh one", used), "")
 	}

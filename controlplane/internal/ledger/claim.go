@@ -176,6 +176,12 @@ func (l *Ledger) ReleaseClaim(prefix string) (*heddlev1.Claim, error) {
 	return claim, nil
 }
 
+// claimedPaths are those that a lease keeps to itself in its run's workspace.
+func (h *lease) claimedPaths() []string {
+	work := h.run.work
+	return slices.Concat(work.Graph.Node(h.task).Scope, work.shared().Names(h.run.tasks[h.task].claimed()))
+}
+
 // Claims lists every claim, by id.
 func (l *Ledger) Claims() (claims []*heddlev1.Claim) {
 	for _, claim := range l.claims.byID {
@@ -185,7 +191,7 @@ func (l *Ledger) Claims() (claims []*heddlev1.Claim) {
 		if spec := held.run.spec(held.task); l.claims.byID[id] == nil && len(spec.GetWrites()) > 0 {
 			claims = append(claims, &heddlev1.Claim{
 				Id: id, State: heddlev1.ClaimState_CLAIM_STATE_HELD, Run: held.run.id(), Task: spec.GetId(),
-				Runner: held.host.name(), Paths: spec.GetWrites(), Since: held.record.GetAttempt().GetStartedAt(),
+				Runner: held.host.name(), Paths: held.claimedPaths(), Since: held.record.GetAttempt().GetStartedAt(),
 			})
 		}
 	}

@@ -66,7 +66,7 @@ func (c *class) wait() Wait {
 	return Wait{heddlev1.WaitKind_WAIT_KIND_PRODUCER, c.producerWait}
 }
 
-func (r *run) classOf(task int) int { return r.work.Graph.Node(task).Class }
+func (r *run) classOf(task int) int { return r.work.classOf(task, r.tasks[task].record) }
 
 func (r *run) unready(i int) {
 	if t := &r.tasks[i]; t.ready {
@@ -101,7 +101,7 @@ func (pl *placer) review(r *run, now time.Time) {
 		i := r.newlyReady[0]
 		r.newlyReady = r.newlyReady[1:]
 		t, k := &r.tasks[i], r.classOf(i)
-		if t.decided || t.ready || t.lease != nil || !r.scheduler.IsReady(i) {
+		if t.decided || t.ready || t.lease != nil || !r.isReady(i) {
 			continue
 		}
 		if r.endsUnleased(i) {

@@ -50,6 +50,9 @@ func (pl *placer) dispatch(now time.Time) {
 			return schedule.Share{Running: int(r.counts().GetRunning()), LastGrant: r.lastGrant}
 		})
 		r := contenders[next]
+		if pl.placeTurn(r, now) {
+			continue
+		}
 		if batch := r.scheduler.Next(1, func(task int) bool { return pl.place(r, task, now) }); len(batch) == 0 {
 			contenders = slices.Delete(contenders, next, next+1)
 		}

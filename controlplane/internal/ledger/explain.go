@@ -32,7 +32,10 @@ type Explainer struct {
 
 // Explain takes a waiting task, and its record if it has one.
 func (e *Explainer) Explain(i int, rec *record.Task) Wait {
-	class := e.Queues.waits[e.Work.Graph.Node(i).Class]
+	class := e.Queues.waits[e.Work.classOf(i, rec)]
+	if rec.GetTurn() != nil {
+		return e.Work.turnWait(e.Run.GetStatus().GetId(), i, rec, class)
+	}
 	wait := e.graphWait(i, rec, class)
 	offered := wait.Kind == heddlev1.WaitKind_WAIT_KIND_SLOT || wait.Kind == heddlev1.WaitKind_WAIT_KIND_HARNESS
 	if commands := e.Run.GetTakeBack(); offered && len(commands) > 0 {
@@ -65,7 +68,7 @@ func (e *Explainer) graphWait(i int, rec *record.Task, class Wait) dag.Wait {
 	}
 	limit := e.Work.Plan.GetMaxParallel()
 	switch {
-	case limit > 0 && e.Run.GetStatus().GetCounts().GetRunning() >= limit:
+	case limit > 0 && e.underWay() >= limit:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL}
 	case d.Harness:
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_HARNESS}
@@ -73,11 +76,22 @@ func (e *Explainer) graphWait(i int, rec *record.Task, class Wait) dag.Wait {
 	return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SLOT}
 }
 
+// underWay counts the tasks that run, or have a Turn.
+func (e *Explainer) underWay() uint32 {
+	count := e.Run.GetStatus().GetCounts().GetRunning()
+	for _, i := range e.Queues.turns {
+		if e.State(i) == heddlev1.TaskState_TASK_STATE_WAITING {
+			count++
+		}
+	}
+	return count
+}
+
 // conflict finds the running task that holds some of a task's scope, or else the one
 // that has reserved it. As in the scheduler, a reservation yields only to earlier ones.
 func (e *Explainer) conflict(i int) (scope.Conflict[int], bool) {
 	if e.held == nil {
-		e.held = e.scopesOf(e.Running)
+		e.held = e.scopesOf(slices.Concat(e.Running, e.Queues.turns))
 		e.reserved = e.scopesOf(e.Queues.reserving)
 	}
 	wanted := e.Work.Graph.Node(i).Scope

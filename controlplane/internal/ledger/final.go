@@ -184,7 +184,11 @@ func (f finalCheck) describeUnseen(repeats []repeat) []string {
 		}
 		var parts []string
 		if rec := f.tasks[repeats[n].source].record; rec.GetSuccess().GetElsewhere() {
-			parts = append(parts, "passed on other files, in run "+rec.GetStatus().GetKeptFrom())
+			where := "an earlier run"
+			if from := rec.GetStatus().GetKeptFrom(); from != "" {
+				where = "run " + from
+			}
+			parts = append(parts, "passed on other files, in "+where)
 		}
 		switch last := len(names) - 1; {
 		case last == 0:

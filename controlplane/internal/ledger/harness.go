@@ -47,7 +47,8 @@ func newHarness(run *record.Run) *runner {
 // task claims nothing, so a harness that is away holds up only what needs it.
 func (r *run) takeable(i int) bool {
 	return r.work.demands[r.classOf(i)].Harness && r.tasks[i].ready && r.mayLease() &&
-		r.scheduler.Obstacle(i).Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
+		(r.tasks[i].hasTurn() && !r.atMaxParallel() ||
+			r.scheduler.Obstacle(i).Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED)
 }
 
 // eachTakeable visits the takeable tasks, longest ready first, while visit returns true.

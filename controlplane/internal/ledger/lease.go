@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -8,6 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -71,6 +74,7 @@ func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason 
 		Landing:     attempt.GetLanding(),
 		Producer:    attempt.GetProducer(),
 		Reason:      reason,
+		Merging:     attempt.GetMerges() || attempt.GetHeld(),
 	}
 }
 
@@ -86,12 +90,15 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 		Runner:    host.name(),
 		Head:      r.filesFor(i).head,
 		StartedAt: timestamppb.New(now),
+		Merges:    merges(rec),
 	}}
 	complete(rec.GetLease())
 	held := ls.hold(r, i, host)
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
 	var note string
-	if held.checkpoint() != "" {
+	if merges(rec) {
+		note = "merges its change to " + plain.Some(r.work.shared().Names(rec.GetTurn().GetEntries()))
+	} else if held.checkpoint() != "" {
 		note = "resumes from the change of its last attempt"
 	}
 	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, note))
@@ -101,6 +108,9 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 // checkpoint is the change that an attempt goes on from. A command always starts from the
 // head, though a record of format 1 may have a checkpoint for it.
 func (h *lease) checkpoint() string {
+	if rec := h.run.tasks[h.task].record; merges(rec) {
+		return changesetOf(rec.GetTurn().GetWork().GetStatus())
+	}
 	if !isAgent(h.run.spec(h.task)) {
 		return ""
 	}
@@ -111,6 +121,9 @@ func (h *lease) checkpoint() string {
 func (h *lease) message() *heddlev1.Lease {
 	r, attempt := h.run, h.record.GetAttempt()
 	spec, rec := r.spec(h.task), r.tasks[h.task].record
+	if merges(rec) {
+		spec = plan.MergeTask(spec)
+	}
 	message := &heddlev1.Lease{
 		Attempt:          attempt.GetId(),
 		Run:              r.id(),
@@ -125,6 +138,10 @@ func (h *lease) message() *heddlev1.Lease {
 		CheckpointSha256: h.checkpoint(),
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        h.record.GetRealPaths(),
+	}
+	if merges(rec) {
+		message.Merge = r.mergeOf(rec.GetTurn())
+		return message
 	}
 	if isAgent(spec) {
 		message.Budget = r.work.Plan.GetBudget()
@@ -300,6 +317,8 @@ type LiveLease struct {
 	HeadRunNumber uint64
 	// Checkpoint is the changeset that it was given, in hex.
 	Checkpoint string
+	// Merges is the attempt whose change it merges, if that is all it does.
+	Merges *record.Attempt
 	// Findings is the gate's attempt that started its round, if any did.
 	Findings *record.Findings
 	// Revision is set if the run sends its agent back to work.
@@ -329,7 +348,8 @@ func (h *lease) describe() LiveLease {
 		Head:          h.record.GetAttempt().GetHead(),
 		HeadRun:       files.run,
 		HeadRunNumber: files.runNumber,
-		Checkpoint:    h.checkpoint(),
+		Checkpoint:    cmp.Or(h.checkpoint(), files.overlay),
+		Merges:        rec.GetTurn().GetWork(),
 		Findings:      rec.GetFindings(),
 		Member:        h.host.record.GetMember(),
 	}

@@ -96,6 +96,9 @@ func (r *run) resetScheduler() {
 	}
 	for i := range r.tasks {
 		switch t := &r.tasks[i]; {
+		case t.record.GetTurn() != nil && (t.lease != nil || t.state == heddlev1.TaskState_TASK_STATE_WAITING):
+			t.decided = false
+			r.keepScope(i)
 		case t.lease != nil:
 			r.scheduler.Start(i)
 		case t.state == heddlev1.TaskState_TASK_STATE_WAITING:
@@ -119,6 +122,6 @@ func (r *run) replayEnds() (blocked []int) {
 			}
 		}
 	}
-	r.newlyReady = r.scheduler.Ready()
+	r.newlyReady = append(r.scheduler.Ready(), r.withTurns()...)
 	return blocked
 }

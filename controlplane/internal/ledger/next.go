@@ -53,6 +53,9 @@ func headline(f *heddlev1.Failure) string { return words.Reason(f.GetMessage()) 
 func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now time.Time) nextStep {
 	r, i, attempt := held.run, held.task, held.record.GetAttempt()
 	spec, rec, failed := r.spec(i), r.recordOf(i), attempt.GetFailure()
+	if next, decided := r.afterTurn(held); decided {
+		return next
+	}
 	switch {
 	case held.record.GetSuperseded():
 		return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, superseded: true}

@@ -20,6 +20,10 @@ type Report struct {
 	Result *heddlev1.AttemptResult
 	// Changed samples the paths of the changeset. It is nil if that is empty.
 	Changed *heddlev1.PathSample
+	// Shared has the entries of the workspace's `shared` that it changes, one bit for each. Stale says
+	// that some such file was not as the change had found it, when that was examined.
+	Shared uint64
+	Stale  bool
 	// Fetched is set for a fetching task that has succeeded.
 	Fetched *Fetched
 	// Added is set for one that lists items or plans tasks, and has succeeded.
@@ -48,6 +52,11 @@ func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accept
 func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported bool) {
 	r, i, result := held.run, held.task, report.Result
 	spec, rec := r.spec(i), r.recordOf(i)
+	if merges(rec) {
+		r.judgeMerge(held, report)
+		result = WithWork(result, rec.GetTurn().GetWork())
+		report.Result = result
+	}
 	extended := r.extended(i, report)
 	stored := held.complete(now, report)
 	stored.Reported = reported
@@ -74,11 +83,14 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	// An attempt that started from the checkpoint and ended with no change has undone it.
 	undone := result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil
 	switch {
+	case attempt.GetFailure() == nil && r.mustHold(held, report):
+		r.hold(i, stored, report.Shared)
 	case attempt.GetFailure() == nil:
-		r.succeed(i, attempt, changeset)
+		r.succeed(i, attempt, changeset, report.Shared)
 		if spec.GetDeliver() != nil {
 			r.record.Status.Delivered = result.GetDelivered()
 		}
+	case attempt.GetMerges(): // The checkpoint stays that of the work.
 	case rec.GetCheck() != nil:
 		rec.Check.Refused = refuses(attempt)
 	case isAgent(spec) && (changeset != "" || undone):
@@ -93,7 +105,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 			words.Count(report.Changed.GetTotal(), "path")))
 	}
 	ls.claims.settle(held, now, reported)
-	if extended != nil && attempt.GetFailure() == nil {
+	if extended != nil && attempt.GetFailure() == nil && !attempt.GetHeld() {
 		r.addSegments(i, extended, now)
 	}
 	r.proceed(i, now, next)
@@ -106,15 +118,19 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 }
 
 // succeed lands an attempt's change, if it has one, and notes what the attempt saw and made.
-func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string) {
+func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string, shared uint64) {
 	rec := r.recordOf(i)
 	if changeset != "" {
 		attempt.Landing = r.land(
 			&heddlev1.Landing{Task: r.taskID(i), ChangesetSha256: changeset, Attempt: attempt.GetNumber()})
 		rec.Landed = true
 		rec.TakenBack = false
+		rec.LandedShared = rec.GetLandedShared() || shared != 0
+		r.noteShared(shared)
 	}
-	if r.work.isSnapshot() {
+	if merges(rec) {
+		rec.Success = successOfMerge(rec.GetTurn(), attempt)
+	} else if r.work.isSnapshot() {
 		rec.Success = SuccessOf(attempt)
 	}
 	if r.work.reworks {
@@ -125,10 +141,8 @@ func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string) {
 // SuccessOf says which files a successful attempt saw.
 func SuccessOf(attempt *heddlev1.Attempt) *record.Success {
 	success := &record.Success{Head: attempt.GetHead(), Landing: attempt.GetLanding()}
-	for _, receipt := range attempt.GetReceipts() {
-		if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && attempt.GetLanding() != 0 {
-			success.ChangesetSha256 = receipt.GetSha256()
-		}
+	if attempt.GetLanding() != 0 {
+		success.ChangesetSha256 = changesetOf(attempt)
 	}
 	return success
 }

@@ -33,6 +33,9 @@ func (r *run) inherit(from *record.Inheritance) {
 			continue // It was stored before a restart, or has been cancelled.
 		}
 		r.tasks[i].record = proto.CloneOf(rec)
+		if rec.GetTurn() != nil {
+			r.keepScope(i)
+		}
 		settled := rec.GetKept() != nil && !stays(rec)
 		if settled {
 			r.decide(i)

@@ -96,6 +96,7 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 		Attempts:         before.GetAttempts(),
 		EarlierRounds:    before.GetEarlierRounds(),
 		Landed:           before.GetLanded(),
+		LandedShared:     before.GetLandedShared(),
 		TakenBack:        before.GetTakenBack(),
 		Reworks:          before.GetReworks(),
 		Findings:         before.GetFindings(),
@@ -131,7 +132,7 @@ func (r *run) reschedule(now time.Time, reason string) {
 		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_BLOCKED && !stillBlocked[i] {
 			r.startRound(i, now, reason)
 		}
-		if !r.scheduler.IsReady(i) {
+		if !r.isReady(i) {
 			r.unready(i)
 		}
 	}

@@ -38,6 +38,8 @@ type run struct {
 	// landedBy has the task of each landing, if the plan has checks, or may gain some.
 	landedBy  []int
 	takeBacks takeBackQueue
+	// turns has the tasks with a Turn, among some that have had one.
+	turns []int
 	// checked says that the final check has nothing left to do.
 	checked bool
 	// dirty says that record must be written at the next Flush.

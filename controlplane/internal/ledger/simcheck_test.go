@@ -26,6 +26,10 @@ type truth struct {
 	// saw has the changesets that each attempt started from, and leases what it was told.
 	saw    map[string][]string
 	leases map[string]*heddlev1.Lease
+	// shared has the entries that each changeset touches, and merged the one that each merge was given.
+	shared     map[string]uint64
+	merged     map[string]string
+	conflicted map[string]bool
 }
 
 type process struct {
@@ -38,6 +42,7 @@ func newTruth() truth {
 		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{}, excused: map[string]bool{},
 		saw: map[string][]string{}, leases: map[string]*heddlev1.Lease{},
 		rounds: map[string]uint32{},
+		shared: map[string]uint64{}, merged: map[string]string{}, conflicted: map[string]bool{},
 		starts: map[[2]string][]string{}, processes: map[string]process{},
 	}
 }
@@ -67,10 +72,13 @@ func (w *world) started(r *simRunner, lease *heddlev1.Lease) {
 		allowed++
 	}
 	w.truth.rounds[id] = lease.GetRound()
+	if lease.GetMerge() != nil {
+		w.startedMerge(lease)
+	}
 	counted := slices.DeleteFunc(slices.Clone(w.truth.starts[key]), func(other string) bool {
 		return w.truth.excused[other] || w.truth.rounds[other] != lease.GetRound()
 	})
-	if len(counted) > allowed {
+	if len(counted) > allowed && lease.GetMerge() == nil {
 		w.fatalf("%v was started by %v, and may be started %d times", key, w.truth.starts[key], allowed)
 	}
 
@@ -155,6 +163,7 @@ func (w *world) checkDisk(output Output) {
 		run := w.disk.byID(id)
 		w.checkTasks(run, w.disk.work[id])
 		w.checkLandings(run)
+		w.checkTurns(run)
 		w.checkWhatPassed(run)
 		if status := run.record.GetStatus(); int(status.GetLastSeq()) != len(run.events) ||
 			int(status.GetHead()) != len(run.landings) {
@@ -172,7 +181,7 @@ func (w *world) checkWaits(id string, level bool) {
 		if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
 			w.fatalf("task %d of %s waits and does not say what for", i, id)
 		}
-		if !level || strings.Contains(wait.Reason, "is taken back") && len(r.record.GetTakeBack()) > 0 {
+		if !level || r.tasks[i].hasTurn() || strings.Contains(wait.Reason, "is taken back") && len(r.record.GetTakeBack()) > 0 {
 			continue
 		}
 		if exact := r.graphWait(i); exact.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE {
@@ -190,10 +199,10 @@ func (w *world) checkNamedObstacle(r *run, i int, reason string) {
 	id, _, _ := strings.Cut(strings.TrimPrefix(reason, "waits for "), ",")
 	other, named := r.work.Graph.Index(id)
 	if !named || other == i || !r.work.Graph.Node(other).Scope.Overlaps(r.work.Graph.Node(i).Scope) ||
-		r.tasks[other].lease == nil && !slices.Contains(r.scheduler.Reserving(), other) {
+		r.tasks[other].lease == nil && !r.tasks[other].hasTurn() && !slices.Contains(r.scheduler.Reserving(), other) {
 		w.fatalf("task %s waits for a scope, and says that it %s", r.taskID(i), reason)
 	}
-	if r.tasks[other].lease == nil {
+	if r.tasks[other].lease == nil && !r.tasks[other].hasTurn() {
 		w.seen["reservation named"]++
 	}
 }
@@ -205,14 +214,15 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 	for i, spec := range work.Specs() {
 		*count(counts, run.state(i))++
 		rec := run.tasks[i]
-		if rec.GetLease() != nil {
+		if rec.GetLease() != nil || rec.GetTurn() != nil && run.record.GetStopping() == 0 {
 			if work.IsGroup(i) || w.isSuperseded(run, work, i) && rec.GetLease().GetCancelled() == "" {
 				w.fatalf("%s holds a lease, and is a group or superseded", spec.GetId())
 			}
-			if held.Overlaps(spec.GetWrites()) {
+			claimed := slices.DeleteFunc(slices.Clone(spec.GetWrites()), func(entry string) bool { return entry == "lock" })
+			if held.Overlaps(claimed) {
 				w.fatalf("%s holds %v beside %v", spec.GetId(), spec.GetWrites(), held)
 			}
-			held = append(held, spec.GetWrites()...)
+			held = append(held, claimed...)
 		}
 		if rec.GetLease().GetSuperseded() {
 			w.seen["superseded"]++
@@ -265,6 +275,9 @@ func (w *world) checkLandings(run *diskRun) {
 		landed[round] = n >= inherited
 		if n >= inherited && run.attempts[id].GetStatus().GetLanding() != landing.GetNumber() {
 			w.fatalf("%v landed without its lease", landing)
+		}
+		if n >= inherited {
+			w.checkFresh(run, landing)
 		}
 	}
 }

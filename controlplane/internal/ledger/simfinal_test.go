@@ -53,7 +53,8 @@ func (w *world) noteFiles(lease *heddlev1.Lease) {
 		w.seen["baseline under an overlay"]++
 		w.truth.saw[id] = append(w.truth.saw[id], overlay)
 	}
-	if own := standing(landings, spec.GetId()); !isAgent(spec) && (len(own) > 0 || lease.GetCheckpointSha256() != "") {
+	if own := standing(landings, spec.GetId()); !isAgent(spec) && lease.GetMerge() == nil &&
+		(len(own) > 0 || lease.GetCheckpointSha256() != "") {
 		w.fatalf("the command %s starts from its own change %v%s", id, own, lease.GetCheckpointSha256())
 	}
 }
@@ -115,11 +116,17 @@ func (w *world) lastAttempt(run *diskRun, i int) (last *heddlev1.Attempt, in *di
 // judgedFiles returns the changesets on which a task's checks last ran.
 func (w *world) judgedFiles(run *diskRun, i int) []string {
 	attempt, in := w.lastAttempt(run, i)
+	landed := attempt.GetLanding() != 0
+	for attempt.GetMerges() { // Its checks ran with its work, which may be an earlier run's.
+		work := w.truth.merged[attempt.GetId()]
+		in = w.disk.byID(w.truth.leases[work].GetRun())
+		attempt = in.attempts[work].GetStatus()
+	}
 	files, started := w.truth.saw[attempt.GetId()]
 	if !started {
 		files = changesetsOf(in.landings[:attempt.GetHead()])
 	}
-	if attempt.GetLanding() != 0 {
+	if landed {
 		files = append(slices.Clip(files), attempt.GetId())
 	}
 	return files
@@ -181,8 +188,8 @@ func (w *world) checkPass(run *diskRun, i int, final []string, isCommand bool, r
 		if runsIt(other) && ran(run, work, other) && slices.Equal(w.judgedFiles(run, other), final) {
 			return
 		}
-		relative, _ := work.Graph.Node(other).Scope.Split()
-		excused = excused || other != i && downstream[other] && len(relative) > 0 ||
+		relative, _ := scope.Scope(work.Spec(other).GetWrites()).Split()
+		excused = excused || other != i && downstream[other] && len(relative) > 0 && !work.IsGroup(other) ||
 			runsIt(other) && run.state(other) == isFailed && w.cannotBeRepeated(run, other)
 	}
 	if !excused {

@@ -78,7 +78,7 @@ func (w *world) mergingPlan() *heddlev1.Plan {
 
 func (w *world) randomPlan() *heddlev1.Plan {
 	if w.chance(3) {
-		return w.mergingPlan()
+		return w.letShare(w.mergingPlan())
 	}
 	p := &heddlev1.Plan{
 		MaxParallel: pick[uint32](w, 0, 0, 2),
@@ -98,7 +98,7 @@ func (w *world) randomPlan() *heddlev1.Plan {
 	}
 	// The plan's order must not matter, least of all to a restart.
 	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })
-	return p
+	return w.letShare(p)
 }
 
 func (w *world) randomTask(i int) *heddlev1.TaskSpec {

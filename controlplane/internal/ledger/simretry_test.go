@@ -14,11 +14,13 @@ import (
 func init() {
 	ledger.SimRetry = func(r ledger.SimRetryInput) (*ledger.Work, *record.Inheritance, error) {
 		return admit.Retry{
-			Earlier: admit.FinishedRun{Record: r.Record, Work: r.Work, Segments: r.Segments, Tasks: r.Tasks, Landings: r.Landings},
-			Work:    r.Plan,
-			Redo:    r.Redo,
-			Blobs:   pathsOnly(r.Paths),
-			Logger:  hclog.NewNullLogger(),
+			Earlier: admit.FinishedRun{
+				Record: r.Record, Work: r.Work, Segments: r.Segments, Tasks: r.Tasks, Landings: r.Landings, Attempt: r.Attempt,
+			},
+			Work:   r.Plan,
+			Redo:   r.Redo,
+			Blobs:  pathsOnly(r.Paths),
+			Logger: hclog.NewNullLogger(),
 		}.Decide()
 	}
 }

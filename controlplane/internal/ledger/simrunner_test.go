@@ -98,6 +98,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 		w.seen["late landing refused"]++
 	}
 	w.addTo(&report)
+	w.share(&report)
 	handedBack := result.GetHandedBack()
 	accepted := w.ledger.Leases.Finish(w.now, c.runner.name, report)
 	w.logf("%s: result of %s accepted: %v", c.runner.name, id, accepted)
@@ -242,6 +243,8 @@ func (r *simRunner) work(a *simAttempt) {
 	case a.stopped && !w.chance(3):
 		r.end(a, failed(heddlev1.Termination_TERMINATION_CANCELLED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
 	case w.chance(2): // still working
+	case a.lease.GetMerge() != nil && a.started && w.chance(3):
+		r.end(a, w.conflict(a.lease))
 	case a.lease.GetTask().GetTool() != "" && w.chance(12):
 		result := failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
 		result.Failure.Kind = pick(w, heddlev1.FailureKind_FAILURE_KIND_QUOTA, heddlev1.FailureKind_FAILURE_KIND_TOOL)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/feature"
-	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -52,6 +51,7 @@ func TestSimulation(t *testing.T) {
 		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
 		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
+		"merge landed", "regenerated", "run again after a conflict", "earlier run's change merged",
 		"final rework", "baseline under an overlay", "unseen change named", "rewriter redone", "nothing changed",
 		heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK.String(),
 		heddlev1.EventKind_EVENT_KIND_ROUND_STARTED.String(),
@@ -265,6 +265,7 @@ type SimRetryInput struct {
 	Tasks      map[int]*record.Task
 	Landings   []*heddlev1.Landing
 	Redo       []string
+	Attempt    func(task int, number uint32) (*record.Attempt, error)
 	Paths      func(changeset string) ([]string, error)
 }
 
@@ -272,6 +273,11 @@ func (w *world) inheritance(earlier *diskRun, planned *Work) (*Work, *record.Inh
 	grown := w.disk.work[earlier.record.GetStatus().GetId()]
 	input := SimRetryInput{
 		Record: earlier.record, Plan: planned, Work: grown, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
+	}
+	input.Attempt = func(task int, _ uint32) (*record.Attempt, error) {
+		own := standing(earlier.landings, grown.taskID(task))
+		_, in := w.lastAttempt(earlier, task)
+		return in.attempts[own[0]], nil
 	}
 	for _, ref := range grown.Segments() {
 		input.Segments = append(input.Segments, w.disk.segments[ref.GetSha256()])
@@ -306,7 +312,8 @@ func (w *world) changedPaths(attempt string) (paths []string, _ error) {
 		if stored := run.attempts[attempt]; stored != nil {
 			work := w.disk.work[run.record.GetStatus().GetId()]
 			i, _ := work.Graph.Index(stored.GetStatus().GetReceipts()[0].GetTask())
-			relative, _ := scope.Scope(work.Spec(i).GetWrites()).Split()
+			relative, _ := work.Graph.Node(i).Scope.Split()
+			paths = w.sharedPaths(attempt)
 			for _, entry := range relative {
 				paths = append(paths, path.Join(entry, "file"))
 			}
@@ -378,6 +385,7 @@ func (w *world) workInPlace() {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
 			w.addTo(&report)
+			w.share(&report)
 			w.truth.leases[id] = open.GetLease()
 			key := [2]string{task.GetRun(), task.GetTask()}
 			w.truth.succeeded[id], w.truth.rounds[id], w.truth.starts[key] = true, open.GetLease().GetRound(), append(

@@ -61,13 +61,16 @@ func (q *takeBackQueue) mayAsk(work *Work, tasks []task, commands []uint32) bool
 	}
 	q.awaits = nil
 	wanted := scope.NewIndex[uint32]()
+	shared := false
 	for _, i := range commands {
+		shared = shared || tasks[i].record.GetLandedShared()
 		relative, _ := work.Graph.Node(int(i)).Scope.Split()
 		wanted.Add(i, relative)
 	}
 	for i := range tasks {
 		if held := tasks[i].lease; held != nil && !held.cancelled() {
-			if _, overlaps := wanted.Conflict(work.Graph.Node(i).Scope); overlaps {
+			_, shares := work.mergeClasses[i]
+			if _, overlaps := wanted.Conflict(work.Graph.Node(i).Scope); overlaps || shared && shares {
 				q.awaits = held
 				return false
 			}
@@ -149,4 +152,7 @@ func (r *run) landUndoing(undoing Undoing, now time.Time) {
 		Landing:   r.land(&heddlev1.Landing{Task: undoing.Task, ChangesetSha256: undoing.Changeset, TakesBack: true}),
 		Reason:    "its earlier change is taken back, before it runs again",
 	})
+	if rec.GetLandedShared() {
+		r.noteShared(^uint64(0))
+	}
 }

@@ -109,6 +109,7 @@ func (r *run) decide(i int) bool {
 func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason string) {
 	rec := r.recordOf(i)
 	rec.Status.Reason = reason
+	rec.Turn = nil
 	r.writeTask(i, state)
 	r.journal(now, &heddlev1.Event{
 		Kind:      heddlev1.EventKind_EVENT_KIND_TASK_FINISHED,
@@ -177,7 +178,9 @@ func (r *run) requeue(i int, now time.Time, next nextStep) {
 	if next.reason != "" {
 		r.journalWait(i, now, next.wait, next.reason)
 	}
-	r.scheduler.Pause(i)
+	if rec.GetTurn() == nil {
+		r.scheduler.Pause(i)
+	}
 	r.awaitResume(i, now)
 }
 

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
@@ -27,6 +28,8 @@ type Queues struct {
 	waits map[int]Wait
 	// reserving are the tasks that have reserved their scopes, the earliest first.
 	reserving []int
+	// turns are those that keep their scopes between two leases.
+	turns []int
 }
 
 // Queues says how some classes of a run stand. Its cost does not grow with their tasks.
@@ -35,7 +38,7 @@ func (l *Ledger) Queues(runID string, classes []int) Queues {
 	if r == nil {
 		return Queues{}
 	}
-	queues := Queues{waits: map[int]Wait{}, reserving: r.scheduler.Reserving()}
+	queues := Queues{waits: map[int]Wait{}, reserving: r.scheduler.Reserving(), turns: slices.Clip(r.withTurns())}
 	for _, k := range classes {
 		c := &r.classes[k]
 		switch _, waiting := r.oldest(c); {

@@ -36,6 +36,8 @@ type Work struct {
 	specs      [][]byte
 	demands    []demand // by class
 	classByKey map[string]int
+	// mergeClasses has the class of the attempts that merge a task's change, if it may change shared files.
+	mergeClasses map[int]int
 	// checks are the gates and verifies, in a snapshot. checkGroups has the first of each verifyKey.
 	checks      checkTable
 	checkGroups map[digest.Digest]int
@@ -93,6 +95,8 @@ type entry struct {
 	demand  schedule.Demand
 	key     string
 	checks  []check
+	// merge is the demand of the attempts that merge its change, if there can be any.
+	merge *schedule.Demand
 }
 
 func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSpec) []string) entry {
@@ -100,6 +104,10 @@ func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSp
 	e.key = e.demand.Key()
 	if w.isSnapshot() {
 		e.checks = checksOf(task)
+	}
+	if w.shared().For(task) != nil && !plan.IsGroup(task) {
+		merge := plan.MergeTask(task)
+		e.merge = new(schedule.DemandOf(w.Plan, merge, featuresOf(merge)))
 	}
 	return e
 }
@@ -111,6 +119,7 @@ func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *W
 	grown.demands = slices.Clip(w.demands)
 	grown.checks = slices.Clip(w.checks)
 	grown.classByKey = maps.Clone(w.classByKey)
+	grown.mergeClasses = cloned(w.mergeClasses)
 	grown.checkGroups = maps.Clone(w.checkGroups)
 	classes := make([]int, len(tasks))
 	for n, task := range tasks {
@@ -118,7 +127,8 @@ func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *W
 		// What a task plans may have gates with rework, which must find all that came before.
 		grown.reworks = grown.reworks || task.GetRework() > 0 || task.GetPlans()
 	}
-	if grown.Graph, err = plan.GraphWith(w.Graph, tasks, func(n int) int { return classes[n] }); err != nil {
+	classOf := func(n int) int { return classes[n] }
+	if grown.Graph, err = plan.GraphWith(w.Graph, w.shared(), tasks, classOf); err != nil {
 		return nil, err
 	}
 	grown.growth = w.growth.with(grown.Graph, w.Graph.Len(), tasks)
@@ -138,11 +148,9 @@ func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *W
 // enter appends a task to all but the graph of a Work that is being made, and returns its class.
 func (w *Work) enter(e entry) int {
 	i := len(w.specs)
-	class, known := w.classByKey[e.key]
-	if !known {
-		class = len(w.demands)
-		w.classByKey[e.key] = class
-		w.demands = append(w.demands, demand{Demand: e.demand, first: i})
+	class := w.classFor(e.demand, e.key, i)
+	if e.merge != nil {
+		w.mergeClasses[i] = w.classFor(*e.merge, e.merge.Key(), i)
 	}
 	w.specs = append(w.specs, e.encoded)
 	w.drawsProducers = w.drawsProducers || e.demand.Draw.Wanted
@@ -154,6 +162,17 @@ func (w *Work) enter(e entry) int {
 			w.checkGroups[c.key] = c.group
 		}
 		w.checks = append(w.checks, c)
+	}
+	return class
+}
+
+// classFor returns the class with a demand, which it adds if a task is the first to have that.
+func (w *Work) classFor(d schedule.Demand, key string, task int) int {
+	class, known := w.classByKey[key]
+	if !known {
+		class = len(w.demands)
+		w.classByKey[key] = class
+		w.demands = append(w.demands, demand{Demand: d, first: task})
 	}
 	return class
 }
@@ -170,6 +189,9 @@ func (w *Work) shownWorkspace() *heddlev1.Workspace {
 	workspace := proto.CloneOf(w.Plan.GetWorkspace())
 	if workspace != nil {
 		workspace.Setup = w.shown(workspace.GetSetup())
+		for _, entry := range workspace.GetShared() {
+			entry.Command = w.shown(entry.GetCommand())
+		}
 	}
 	return workspace
 }
@@ -203,6 +225,9 @@ func (w *Work) Classes(from, to int) []int {
 	var classes []int
 	for i := from; i < to; i++ {
 		classes = append(classes, w.Graph.Node(i).Class)
+		if merge, shares := w.mergeClasses[i]; shares {
+			classes = append(classes, merge)
+		}
 	}
 	slices.Sort(classes)
 	return slices.Compact(classes)

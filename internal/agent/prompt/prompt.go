@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -32,6 +33,7 @@ type Input struct {
 	Objective string
 	Task      *heddlev1.TaskSpec
 	Mode      heddlev1.WorkspaceMode
+	Shared    plan.Shared
 	Handoffs  []*heddlev1.Handoff
 	// OmittedHandoffs counts those that are not in Handoffs.
 	OmittedHandoffs int
@@ -121,6 +123,10 @@ func scope(in Input) string {
 		out.WriteString("Change only these paths. Other tasks may be working on the rest:\n" + list(writes))
 	case in.Mode != heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:
 		out.WriteString("This task is read-only: do not change the project's files.\n")
+	}
+	if shared := in.Shared.For(task); shared != nil {
+		out.WriteString("You may also change these shared files. Other tasks change them at the same time, and " +
+			"the changes are merged, so change only what you need, and do not reorder or reformat them:\n" + list(shared))
 	}
 	if len(task.GetScratch()) > 0 {
 		out.WriteString("You may make files here as you work, but they are not kept:\n" + list(task.GetScratch()))
@@ -227,6 +233,11 @@ func lastAttempt(in Input) string {
 	}
 	if in.Resumed {
 		out.WriteString("That attempt's changes are already in the folder. Go on from them, or undo what is wrong.\n")
+		if in.CheckpointDiff != "" {
+			out.WriteString("Only its changes to shared files that others have changed since are not. Make those again, " +
+				"keep what the others did, and regenerate what depends on them. They were:\n")
+			out.WriteString(plain.Fenced(plain.Shorten(in.CheckpointDiff, MaxCheckpoint)))
+		}
 	} else if in.CheckpointDiff != "" {
 		out.WriteString("That attempt's changes are not in the folder, because the files have changed since. They were:\n")
 		out.WriteString(plain.Fenced(plain.Shorten(in.CheckpointDiff, MaxCheckpoint)))

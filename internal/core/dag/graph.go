@@ -31,6 +31,8 @@ type Node struct {
 	Added              bool
 	Scope              scope.Scope
 	Gate, AllowFailure bool
+	// Shares says that it writes shared files beside Scope, over which it takes no turns.
+	Shares bool
 	// Tasks of one class are interchangeable to whoever places them. Classes
 	// are dense from 0.
 	Class int

@@ -95,6 +95,6 @@ func (g *Graph) Unseen(passes []Pass, landedBy []int, limit int) [][]int {
 func (g *Graph) FollowedByWriter() []bool {
 	return g.Followed(func(task int) bool {
 		relative, _ := g.nodes[task].Scope.Split()
-		return len(relative) > 0
+		return len(relative) > 0 || g.nodes[task].Shares
 	})
 }

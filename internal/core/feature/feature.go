@@ -38,6 +38,9 @@ const Repositories = "repositories"
 // Growth stands for reading the tasks that one plans.
 const Growth = "growth"
 
+// SharedFiles stands for letting a task change those, and for merging them.
+const SharedFiles = "shared-files"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -62,6 +65,10 @@ var needs = table{
 	"heddle.v1.Sandbox.network":         Sandbox,
 	"heddle.v1.HostList.hosts":          Sandbox,
 	"heddle.v1.TaskSpec.plans":          Growth,
+	"heddle.v1.Workspace.shared":        SharedFiles,
+	"heddle.v1.SharedPath.path":         SharedFiles,
+	"heddle.v1.SharedPath.rule":         SharedFiles,
+	"heddle.v1.SharedPath.command":      SharedFiles,
 	"heddle.v1.Workspace.repo":          Repositories,
 	"heddle.v1.TaskSpec.fetch":          Repositories,
 	"heddle.v1.TaskSpec.deliver":        Repositories,

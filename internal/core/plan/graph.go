@@ -13,11 +13,13 @@ import (
 // Graph returns the graph of a valid plan, with tasks in plan order. class
 // gives each task's dag class; nil puts all in class 0.
 func Graph(p *heddlev1.Plan, class func(task int) int) (*dag.Graph, error) {
-	return GraphWith(&dag.Graph{}, p.GetTasks(), class)
+	return GraphWith(&dag.Graph{}, SharedOf(p.GetWorkspace()), p.GetTasks(), class)
 }
 
 // GraphWith returns a graph that has more tasks after those of another. class counts them from 0.
-func GraphWith(earlier *dag.Graph, tasks []*heddlev1.TaskSpec, class func(task int) int) (*dag.Graph, error) {
+func GraphWith(
+	earlier *dag.Graph, shared Shared, tasks []*heddlev1.TaskSpec, class func(task int) int,
+) (*dag.Graph, error) {
 	var err error
 	nodes := graphNodes(earlier, tasks, func(task int, key, name string) {
 		if err == nil {
@@ -27,9 +29,13 @@ func GraphWith(earlier *dag.Graph, tasks []*heddlev1.TaskSpec, class func(task i
 	if err != nil {
 		return nil, err
 	}
-	if class != nil {
-		for i := range nodes {
-			nodes[i].Class = class(i)
+	for i := range nodes {
+		n := &nodes[i]
+		claimed := shared.Claimed(n.Scope)
+		n.Shares = len(claimed) < len(n.Scope)
+		n.Scope = claimed
+		if class != nil {
+			n.Class = class(i)
 		}
 	}
 	return earlier.With(nodes)

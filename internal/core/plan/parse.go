@@ -199,6 +199,7 @@ func (c *compiler) readWorkspace() {
 	w.Cache, w.SetupInputs = r.resolved("cache"), r.resolved("setup_inputs")
 	w.Include = r.resolved("include")
 	w.History, _ = parsed(r, "history", parseHistory)
+	w.Shared = r.readShared()
 	w.Secrets = r.readSecrets()
 	w.Sandbox = r.readSandbox()
 	c.plan.Workspace = w

@@ -45,7 +45,7 @@ func (r *resolver) resolve(key, entry string) ([]string, error) {
 	// A scope is compared with where changes really fall. The other keys name
 	// paths in a checkout, whose links the runner judges as it finds them.
 	var readlink scope.Readlink
-	if r.readlink != nil && (key == "writes" || key == "scratch") {
+	if r.readlink != nil && (key == "writes" || key == "scratch" || key == "shared") {
 		readlink = r.follow
 	}
 	resolved, err := scope.Resolve(entry, readlink)
@@ -53,7 +53,7 @@ func (r *resolver) resolve(key, entry string) ([]string, error) {
 		if !utf8.ValidString(name) {
 			return nil, fmt.Errorf("%q leads to a name that is not UTF-8: name the folder above it", entry)
 		}
-		if (name == "." || name == "**") && (key == "artifacts" || key == "cache" || key == "include") {
+		if (name == "." || name == "**") && (key == "artifacts" || key == "cache" || key == "include" || key == "shared") {
 			return nil, fmt.Errorf("%q is the whole workspace: name files or folders in it", entry)
 		}
 	}

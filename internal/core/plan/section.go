@@ -19,6 +19,7 @@ var (
 	}
 	workspaceKeys = vocabulary{
 		"path", "repo", "ref", "mode", "setup", "cache", "setup_inputs", "history", "include", "secrets", "sandbox",
+		"shared",
 	}
 	deliverKeys = vocabulary{"branch", "pull_request", "rounds"}
 	sandboxKeys = vocabulary{"read", "write", "ports", "network"}

@@ -196,6 +196,7 @@ func (c *checker) checkWorkspace(w *heddlev1.Workspace) {
 	c.checkPaths(noTask, "setup_inputs", w.GetSetupInputs())
 	c.checkPaths(noTask, "include", w.GetInclude())
 	c.checkSetupAccess(w)
+	c.checkShared(w)
 	if w.GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT {
 		onlySnapshot := errors.New("is only for a snapshot workspace: remove it")
 		if len(w.GetInclude()) > 0 {

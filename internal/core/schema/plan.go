@@ -65,6 +65,7 @@ func Plan() *Schema {
 				"include":      a("list", "Ignored files that tasks need, such as .env. They travel, and never land."),
 				"secrets":      a("list", "Variables of the runner that setup may have, and no task."),
 				"sandbox":      a("sandbox", "How the sandbox of setup differs from the default, or off."),
+				"shared":       sharedPaths(),
 				"history": a("history",
 					"How much git history a checkout has: full (default), a number of commits, or none."),
 			}).orText().about("The folder to work on: a path, or a map."),
@@ -112,6 +113,14 @@ func sharedTaskKeys() keys {
 			"depth":    a("count", "How long a chain of tasks it needs."),
 		})).about("What auto and hybrid routing go by: fast, balanced or deep, or a map of numbers."),
 	}
+}
+
+func sharedPaths() *Schema {
+	regenerate := closed(keys{"regenerate": a("text", "A script that makes the files anew after a merge.")})
+	regenerate.Required = []string{"regenerate"}
+	paths := mapOf("text", "Files that any task that writes may change with no claim, each with how changes are merged.")
+	paths.Others = either(matching("^(union|merge)$"), regenerate)
+	return paths
 }
 
 func sandbox() *Schema {

@@ -54,6 +54,9 @@ func (f *Finished) Outcome() string {
 	switch {
 	case !runs.Ended(state) && f.Attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		return fmt.Sprintf("Task %s has sent the work back, and will judge it again.", id)
+	case f.Attempt.GetHeld():
+		return fmt.Sprintf("Task %s is done. Others have changed the same shared files, so a runner merges its change. "+
+			"After a conflict it is offered once more.", id)
 	case !runs.Ended(state):
 		return fmt.Sprintf("This attempt has ended, and task %s is to be done again.", id)
 	case f.Landed() > 0:

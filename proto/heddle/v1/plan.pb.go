@@ -168,7 +168,9 @@ type Workspace struct {
 	// A repository that a runner fetches, as the plan's first task says.
 	Repo string `protobuf:"bytes,10,opt,name=repo,proto3" json:"repo,omitempty"`
 	// For `path`: the commit that the snapshot is made of, in place of the working tree.
-	Ref           string `protobuf:"bytes,11,opt,name=ref,proto3" json:"ref,omitempty"`
+	Ref string `protobuf:"bytes,11,opt,name=ref,proto3" json:"ref,omitempty"`
+	// What any task that writes may change with no claim. The first entry that has a path counts.
+	Shared        []*SharedPath `protobuf:"bytes,12,rep,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +282,76 @@ func (x *Workspace) GetRef() string {
 	return ""
 }
 
+func (x *Workspace) GetShared() []*SharedPath {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+// SharedPath says how two changes to the same files become one.
+type SharedPath struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A file, a folder or a pattern.
+	Path string    `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Rule MergeRule `protobuf:"varint,2,opt,name=rule,proto3,enum=heddle.v1.MergeRule" json:"rule,omitempty"`
+	// For MERGE_RULE_REGENERATE: the script that makes those files anew.
+	Command       string `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedPath) Reset() {
+	*x = SharedPath{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedPath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedPath) ProtoMessage() {}
+
+func (x *SharedPath) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedPath.ProtoReflect.Descriptor instead.
+func (*SharedPath) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SharedPath) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *SharedPath) GetRule() MergeRule {
+	if x != nil {
+		return x.Rule
+	}
+	return MergeRule_MERGE_RULE_UNSPECIFIED
+}
+
+func (x *SharedPath) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
 // TaskSpec is one task of a Plan. A Task is how it stands in a run.
 type TaskSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -372,7 +444,7 @@ type TaskSpec struct {
 
 func (x *TaskSpec) Reset() {
 	*x = TaskSpec{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[2]
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +456,7 @@ func (x *TaskSpec) String() string {
 func (*TaskSpec) ProtoMessage() {}
 
 func (x *TaskSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[2]
+	mi := &file_heddle_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +469,7 @@ func (x *TaskSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSpec.ProtoReflect.Descriptor instead.
 func (*TaskSpec) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TaskSpec) GetId() string {
@@ -766,7 +838,7 @@ type ForEach struct {
 
 func (x *ForEach) Reset() {
 	*x = ForEach{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +850,7 @@ func (x *ForEach) String() string {
 func (*ForEach) ProtoMessage() {}
 
 func (x *ForEach) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[3]
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +863,7 @@ func (x *ForEach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForEach.ProtoReflect.Descriptor instead.
 func (*ForEach) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ForEach) GetFrom() string {
@@ -838,7 +910,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +922,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +935,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Segment) GetParent() string {
@@ -908,7 +980,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +992,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1005,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SegmentRef) GetSha256() string {
@@ -969,7 +1041,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[6]
+	mi := &file_heddle_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1053,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[6]
+	mi := &file_heddle_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1066,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Budget) GetUsd() float64 {
@@ -1027,7 +1099,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\bwarnings\x18\b \x03(\tR\bwarnings\x121\n" +
 	"\bin_place\x18\t \x01(\x0e2\x16.heddle.v1.InPlaceModeR\ainPlace\x12-\n" +
 	"\adeliver\x18\n" +
-	" \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\"\xe6\x02\n" +
+	" \x01(\v2\x13.heddle.v1.DeliveryR\adeliver\"\x95\x03\n" +
 	"\tWorkspace\x12,\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x18.heddle.v1.WorkspaceModeR\x04mode\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
@@ -1040,9 +1112,15 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\asandbox\x18\t \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x12\x12\n" +
 	"\x04repo\x18\n" +
 	" \x01(\tR\x04repo\x12\x10\n" +
-	"\x03ref\x18\v \x01(\tR\x03refB\n" +
+	"\x03ref\x18\v \x01(\tR\x03ref\x12-\n" +
+	"\x06shared\x18\f \x03(\v2\x15.heddle.v1.SharedPathR\x06sharedB\n" +
 	"\n" +
-	"\b_history\"\xb6\f\n" +
+	"\b_history\"d\n" +
+	"\n" +
+	"SharedPath\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
+	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\xb6\f\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1129,58 +1207,62 @@ func file_heddle_v1_plan_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_plan_proto_rawDescData
 }
 
-var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heddle_v1_plan_proto_goTypes = []any{
 	(*Plan)(nil),                // 0: heddle.v1.Plan
 	(*Workspace)(nil),           // 1: heddle.v1.Workspace
-	(*TaskSpec)(nil),            // 2: heddle.v1.TaskSpec
-	(*ForEach)(nil),             // 3: heddle.v1.ForEach
-	(*Segment)(nil),             // 4: heddle.v1.Segment
-	(*SegmentRef)(nil),          // 5: heddle.v1.SegmentRef
-	(*Budget)(nil),              // 6: heddle.v1.Budget
-	nil,                         // 7: heddle.v1.TaskSpec.RunsOnEntry
-	nil,                         // 8: heddle.v1.TaskSpec.EnvEntry
-	(*Profile)(nil),             // 9: heddle.v1.Profile
-	(InPlaceMode)(0),            // 10: heddle.v1.InPlaceMode
-	(*Delivery)(nil),            // 11: heddle.v1.Delivery
-	(WorkspaceMode)(0),          // 12: heddle.v1.WorkspaceMode
-	(*SecretList)(nil),          // 13: heddle.v1.SecretList
-	(*Sandbox)(nil),             // 14: heddle.v1.Sandbox
-	(*Fetch)(nil),               // 15: heddle.v1.Fetch
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
-	(*Route)(nil),               // 17: heddle.v1.Route
-	(*Reservation)(nil),         // 18: heddle.v1.Reservation
-	(*Service)(nil),             // 19: heddle.v1.Service
+	(*SharedPath)(nil),          // 2: heddle.v1.SharedPath
+	(*TaskSpec)(nil),            // 3: heddle.v1.TaskSpec
+	(*ForEach)(nil),             // 4: heddle.v1.ForEach
+	(*Segment)(nil),             // 5: heddle.v1.Segment
+	(*SegmentRef)(nil),          // 6: heddle.v1.SegmentRef
+	(*Budget)(nil),              // 7: heddle.v1.Budget
+	nil,                         // 8: heddle.v1.TaskSpec.RunsOnEntry
+	nil,                         // 9: heddle.v1.TaskSpec.EnvEntry
+	(*Profile)(nil),             // 10: heddle.v1.Profile
+	(InPlaceMode)(0),            // 11: heddle.v1.InPlaceMode
+	(*Delivery)(nil),            // 12: heddle.v1.Delivery
+	(WorkspaceMode)(0),          // 13: heddle.v1.WorkspaceMode
+	(*SecretList)(nil),          // 14: heddle.v1.SecretList
+	(*Sandbox)(nil),             // 15: heddle.v1.Sandbox
+	(MergeRule)(0),              // 16: heddle.v1.MergeRule
+	(*Fetch)(nil),               // 17: heddle.v1.Fetch
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
+	(*Route)(nil),               // 19: heddle.v1.Route
+	(*Reservation)(nil),         // 20: heddle.v1.Reservation
+	(*Service)(nil),             // 21: heddle.v1.Service
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
-	2,  // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
-	9,  // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
-	6,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
-	10, // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
-	11, // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
-	12, // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	13, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
-	14, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
-	15, // 9: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
-	11, // 10: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
-	7,  // 11: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	8,  // 12: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	16, // 13: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	16, // 14: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	16, // 15: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	17, // 16: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
-	18, // 17: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
-	19, // 18: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
-	13, // 19: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
-	14, // 20: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
-	3,  // 21: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
-	2,  // 22: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	3,  // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
+	10, // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
+	7,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
+	11, // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
+	12, // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
+	13, // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
+	14, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
+	15, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
+	2,  // 9: heddle.v1.Workspace.shared:type_name -> heddle.v1.SharedPath
+	16, // 10: heddle.v1.SharedPath.rule:type_name -> heddle.v1.MergeRule
+	17, // 11: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
+	12, // 12: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
+	8,  // 13: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	9,  // 14: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	18, // 15: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	18, // 16: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	18, // 17: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	19, // 18: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	20, // 19: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	21, // 20: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
+	14, // 21: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
+	15, // 22: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
+	4,  // 23: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
+	3,  // 24: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -1193,7 +1275,7 @@ func file_heddle_v1_plan_proto_init() {
 	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_plan_proto_msgTypes[1].OneofWrappers = []any{}
-	file_heddle_v1_plan_proto_msgTypes[2].OneofWrappers = []any{
+	file_heddle_v1_plan_proto_msgTypes[3].OneofWrappers = []any{
 		(*TaskSpec_Run)(nil),
 		(*TaskSpec_Prompt)(nil),
 		(*TaskSpec_Approval)(nil),
@@ -1206,7 +1288,7 @@ func file_heddle_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_plan_proto_rawDesc), len(file_heddle_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

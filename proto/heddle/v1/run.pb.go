@@ -772,6 +772,11 @@ type Attempt struct {
 	Network *NetworkUse  `protobuf:"bytes,33,opt,name=network,proto3" json:"network,omitempty"`
 	// The messages of the commits that it made in its checkout.
 	CommitMessage string `protobuf:"bytes,34,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
+	// It succeeded, but its change had to be merged before it could land.
+	Held bool `protobuf:"varint,35,opt,name=held,proto3" json:"held,omitempty"`
+	// It only merges the change of an earlier attempt. If it succeeds it has that one's outputs too,
+	// except for the changeset and the log of setup.
+	Merges        bool `protobuf:"varint,36,opt,name=merges,proto3" json:"merges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1042,6 +1047,20 @@ func (x *Attempt) GetCommitMessage() string {
 		return x.CommitMessage
 	}
 	return ""
+}
+
+func (x *Attempt) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *Attempt) GetMerges() bool {
+	if x != nil {
+		return x.Merges
+	}
+	return false
 }
 
 // SkillUse names the exact skill that an agent was given.
@@ -1543,7 +1562,9 @@ type Event struct {
 	Producer string    `protobuf:"bytes,15,opt,name=producer,proto3" json:"producer,omitempty"`
 	Skill    *SkillUse `protobuf:"bytes,16,opt,name=skill,proto3" json:"skill,omitempty"`
 	// If set, how many tasks the run has from now on.
-	Tasks         uint32 `protobuf:"varint,17,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks uint32 `protobuf:"varint,17,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// The attempt only merges the change of an earlier one, or has left its change for such a one.
+	Merging       bool `protobuf:"varint,18,opt,name=merging,proto3" json:"merging,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1697,6 +1718,13 @@ func (x *Event) GetTasks() uint32 {
 	return 0
 }
 
+func (x *Event) GetMerging() bool {
+	if x != nil {
+		return x.Merging
+	}
+	return false
+}
+
 var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
@@ -1776,7 +1804,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xc8\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xf4\n" +
 	"\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
@@ -1816,7 +1844,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tunchanged\x18\x1f \x01(\tR\tunchanged\x121\n" +
 	"\asandbox\x18  \x01(\x0e2\x17.heddle.v1.SandboxLevelR\asandbox\x12/\n" +
 	"\anetwork\x18! \x01(\v2\x15.heddle.v1.NetworkUseR\anetwork\x12%\n" +
-	"\x0ecommit_message\x18\" \x01(\tR\rcommitMessageB\f\n" +
+	"\x0ecommit_message\x18\" \x01(\tR\rcommitMessage\x12\x12\n" +
+	"\x04held\x18# \x01(\bR\x04held\x12\x16\n" +
+	"\x06merges\x18$ \x01(\bR\x06mergesB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -1856,7 +1886,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aattempt\x18\n" +
 	" \x01(\tR\aattempt\x12\x16\n" +
 	"\x06runner\x18\v \x01(\tR\x06runner\x12\x12\n" +
-	"\x04head\x18\f \x01(\rR\x04head\"\xc4\x04\n" +
+	"\x04head\x18\f \x01(\rR\x04head\"\xde\x04\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12(\n" +
@@ -1876,7 +1906,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x05round\x18\x0e \x01(\rR\x05round\x12\x1a\n" +
 	"\bproducer\x18\x0f \x01(\tR\bproducer\x12)\n" +
 	"\x05skill\x18\x10 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x14\n" +
-	"\x05tasks\x18\x11 \x01(\rR\x05tasksB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x05tasks\x18\x11 \x01(\rR\x05tasks\x12\x18\n" +
+	"\amerging\x18\x12 \x01(\bR\amergingB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_proto_rawDescOnce sync.Once

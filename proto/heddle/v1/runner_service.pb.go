@@ -990,7 +990,9 @@ type Lease struct {
 	AgentsLeft *uint32 `protobuf:"varint,22,opt,name=agents_left,json=agentsLeft,proto3,oneof" json:"agents_left,omitempty"`
 	Depth      uint32  `protobuf:"varint,23,opt,name=depth,proto3" json:"depth,omitempty"`
 	// Its stdout or answer is read as a list of items.
-	Lists         bool `protobuf:"varint,24,opt,name=lists,proto3" json:"lists,omitempty"`
+	Lists bool `protobuf:"varint,24,opt,name=lists,proto3" json:"lists,omitempty"`
+	// Set if it only merges the changeset `checkpoint_sha256` into `head`.
+	Merge         *Merge `protobuf:"bytes,25,opt,name=merge,proto3" json:"merge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1193,6 +1195,59 @@ func (x *Lease) GetLists() bool {
 	return false
 }
 
+func (x *Lease) GetMerge() *Merge {
+	if x != nil {
+		return x.Merge
+	}
+	return nil
+}
+
+// Merge is what a lease that merges has to do beside that.
+type Merge struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entries of the workspace's `shared` whose files are made anew, by index.
+	Regenerate    []uint32 `protobuf:"varint,1,rep,packed,name=regenerate,proto3" json:"regenerate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Merge) Reset() {
+	*x = Merge{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Merge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Merge) ProtoMessage() {}
+
+func (x *Merge) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Merge.ProtoReflect.Descriptor instead.
+func (*Merge) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Merge) GetRegenerate() []uint32 {
+	if x != nil {
+		return x.Regenerate
+	}
+	return nil
+}
+
 // RealPath is a path on a runner's machine that a task claims.
 type RealPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1206,7 +1261,7 @@ type RealPath struct {
 
 func (x *RealPath) Reset() {
 	*x = RealPath{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[10]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1273,7 @@ func (x *RealPath) String() string {
 func (*RealPath) ProtoMessage() {}
 
 func (x *RealPath) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[10]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1286,7 @@ func (x *RealPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RealPath.ProtoReflect.Descriptor instead.
 func (*RealPath) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{10}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RealPath) GetAsked() string {
@@ -1259,7 +1314,7 @@ type StopAttempt struct {
 
 func (x *StopAttempt) Reset() {
 	*x = StopAttempt{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[11]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1326,7 @@ func (x *StopAttempt) String() string {
 func (*StopAttempt) ProtoMessage() {}
 
 func (x *StopAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[11]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1339,7 @@ func (x *StopAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAttempt.ProtoReflect.Descriptor instead.
 func (*StopAttempt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{11}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StopAttempt) GetAttempt() string {
@@ -1346,7 +1401,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1413,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[12]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1426,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{12}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttemptResult) GetAttempt() string {
@@ -1596,7 +1651,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1663,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[13]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1676,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{13}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Output) GetReceipt() *ArtifactReceipt {
@@ -1651,7 +1706,7 @@ type UsageReport struct {
 
 func (x *UsageReport) Reset() {
 	*x = UsageReport{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1718,7 @@ func (x *UsageReport) String() string {
 func (*UsageReport) ProtoMessage() {}
 
 func (x *UsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1731,7 @@ func (x *UsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
 func (*UsageReport) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UsageReport) GetAttempt() string {
@@ -1712,7 +1767,7 @@ type CallAllowed struct {
 
 func (x *CallAllowed) Reset() {
 	*x = CallAllowed{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1779,7 @@ func (x *CallAllowed) String() string {
 func (*CallAllowed) ProtoMessage() {}
 
 func (x *CallAllowed) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1792,7 @@ func (x *CallAllowed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallAllowed.ProtoReflect.Descriptor instead.
 func (*CallAllowed) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CallAllowed) GetAttempt() string {
@@ -1764,7 +1819,7 @@ type AckBatch struct {
 
 func (x *AckBatch) Reset() {
 	*x = AckBatch{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1831,7 @@ func (x *AckBatch) String() string {
 func (*AckBatch) ProtoMessage() {}
 
 func (x *AckBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1844,7 @@ func (x *AckBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
 func (*AckBatch) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AckBatch) GetAcks() []*ResultAck {
@@ -1810,7 +1865,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1877,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1890,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -1867,7 +1922,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +1934,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +1947,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -1938,7 +1993,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2005,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2018,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -2006,7 +2061,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2073,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2086,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -2058,7 +2113,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2070,7 +2125,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2083,7 +2138,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -2106,7 +2161,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2173,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2186,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -2166,7 +2221,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2178,7 +2233,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2191,7 +2246,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -2210,7 +2265,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2277,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2290,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 type AppendLogRequest struct {
@@ -2252,7 +2307,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2264,7 +2319,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2277,7 +2332,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -2318,7 +2373,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2385,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2398,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2366,7 +2421,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2433,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2446,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2424,7 +2479,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2491,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2504,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2468,7 +2523,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2480,7 +2535,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2493,7 +2548,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2522,7 +2577,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2534,7 +2589,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2547,7 +2602,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -2608,7 +2663,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2620,7 +2675,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2633,7 +2688,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Handoff) GetTask() string {
@@ -2681,7 +2736,7 @@ type GetInputsRequest struct {
 
 func (x *GetInputsRequest) Reset() {
 	*x = GetInputsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2748,7 @@ func (x *GetInputsRequest) String() string {
 func (*GetInputsRequest) ProtoMessage() {}
 
 func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2706,7 +2761,7 @@ func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
 func (*GetInputsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetInputsRequest) GetAttempt() string {
@@ -2735,7 +2790,7 @@ type GetInputsResponse struct {
 
 func (x *GetInputsResponse) Reset() {
 	*x = GetInputsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2747,7 +2802,7 @@ func (x *GetInputsResponse) String() string {
 func (*GetInputsResponse) ProtoMessage() {}
 
 func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2760,7 +2815,7 @@ func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
 func (*GetInputsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
@@ -2786,7 +2841,7 @@ type GetParcelRequest struct {
 
 func (x *GetParcelRequest) Reset() {
 	*x = GetParcelRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +2853,7 @@ func (x *GetParcelRequest) String() string {
 func (*GetParcelRequest) ProtoMessage() {}
 
 func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +2866,7 @@ func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelRequest.ProtoReflect.Descriptor instead.
 func (*GetParcelRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetParcelRequest) GetAttempt() string {
@@ -2830,7 +2885,7 @@ type GetParcelResponse struct {
 
 func (x *GetParcelResponse) Reset() {
 	*x = GetParcelResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +2897,7 @@ func (x *GetParcelResponse) String() string {
 func (*GetParcelResponse) ProtoMessage() {}
 
 func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2855,7 +2910,7 @@ func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelResponse.ProtoReflect.Descriptor instead.
 func (*GetParcelResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetParcelResponse) GetParcel() *Parcel {
@@ -2879,7 +2934,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2891,7 +2946,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2904,7 +2959,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -2943,7 +2998,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3010,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3023,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -3041,7 +3096,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xe6\x06\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\x8e\a\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3069,8 +3124,13 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\vagents_left\x18\x16 \x01(\rH\x00R\n" +
 	"agentsLeft\x88\x01\x01\x12\x14\n" +
 	"\x05depth\x18\x17 \x01(\rR\x05depth\x12\x14\n" +
-	"\x05lists\x18\x18 \x01(\bR\x05listsB\x0e\n" +
-	"\f_agents_left\"<\n" +
+	"\x05lists\x18\x18 \x01(\bR\x05lists\x12&\n" +
+	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05mergeB\x0e\n" +
+	"\f_agents_left\"'\n" +
+	"\x05Merge\x12\x1e\n" +
+	"\n" +
+	"regenerate\x18\x01 \x03(\rR\n" +
+	"regenerate\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
@@ -3218,7 +3278,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3230,161 +3290,163 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*ToolsChanged)(nil),        // 7: heddle.v1.ToolsChanged
 	(*LeaseBatch)(nil),          // 8: heddle.v1.LeaseBatch
 	(*Lease)(nil),               // 9: heddle.v1.Lease
-	(*RealPath)(nil),            // 10: heddle.v1.RealPath
-	(*StopAttempt)(nil),         // 11: heddle.v1.StopAttempt
-	(*AttemptResult)(nil),       // 12: heddle.v1.AttemptResult
-	(*Output)(nil),              // 13: heddle.v1.Output
-	(*UsageReport)(nil),         // 14: heddle.v1.UsageReport
-	(*CallAllowed)(nil),         // 15: heddle.v1.CallAllowed
-	(*AckBatch)(nil),            // 16: heddle.v1.AckBatch
-	(*ResultAck)(nil),           // 17: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 18: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 19: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 20: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 21: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 22: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 23: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 24: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 25: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 26: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 27: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 28: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 29: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 30: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 31: heddle.v1.Handoff
-	(*GetInputsRequest)(nil),    // 32: heddle.v1.GetInputsRequest
-	(*GetInputsResponse)(nil),   // 33: heddle.v1.GetInputsResponse
-	(*GetParcelRequest)(nil),    // 34: heddle.v1.GetParcelRequest
-	(*GetParcelResponse)(nil),   // 35: heddle.v1.GetParcelResponse
-	(*NoteSkillRequest)(nil),    // 36: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 37: heddle.v1.NoteSkillResponse
-	nil,                         // 38: heddle.v1.Hello.LabelsEntry
-	(*ErrandDone)(nil),          // 39: heddle.v1.ErrandDone
-	(*Errand)(nil),              // 40: heddle.v1.Errand
-	(*Tool)(nil),                // 41: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 42: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 43: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 44: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 45: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 46: heddle.v1.Snapshot
-	(*Profile)(nil),             // 47: heddle.v1.Profile
-	(*Producer)(nil),            // 48: heddle.v1.Producer
-	(*Landing)(nil),             // 49: heddle.v1.Landing
-	(*Budget)(nil),              // 50: heddle.v1.Budget
-	(Termination)(0),            // 51: heddle.v1.Termination
-	(Cleanup)(0),                // 52: heddle.v1.Cleanup
-	(*Failure)(nil),             // 53: heddle.v1.Failure
-	(Verdict)(0),                // 54: heddle.v1.Verdict
-	(*Usage)(nil),               // 55: heddle.v1.Usage
-	(*PathSample)(nil),          // 56: heddle.v1.PathSample
-	(*Routing)(nil),             // 57: heddle.v1.Routing
-	(*Vote)(nil),                // 58: heddle.v1.Vote
-	(*Reservation)(nil),         // 59: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 60: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 61: heddle.v1.NetworkUse
-	(*Fetched)(nil),             // 62: heddle.v1.Fetched
-	(*Delivered)(nil),           // 63: heddle.v1.Delivered
-	(*ArtifactReceipt)(nil),     // 64: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 65: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 66: heddle.v1.OutputKind
-	(*Revision)(nil),            // 67: heddle.v1.Revision
-	(TaskState)(0),              // 68: heddle.v1.TaskState
-	(*Parcel)(nil),              // 69: heddle.v1.Parcel
-	(*SkillUse)(nil),            // 70: heddle.v1.SkillUse
+	(*Merge)(nil),               // 10: heddle.v1.Merge
+	(*RealPath)(nil),            // 11: heddle.v1.RealPath
+	(*StopAttempt)(nil),         // 12: heddle.v1.StopAttempt
+	(*AttemptResult)(nil),       // 13: heddle.v1.AttemptResult
+	(*Output)(nil),              // 14: heddle.v1.Output
+	(*UsageReport)(nil),         // 15: heddle.v1.UsageReport
+	(*CallAllowed)(nil),         // 16: heddle.v1.CallAllowed
+	(*AckBatch)(nil),            // 17: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 18: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 19: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 20: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 21: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 22: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 23: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 24: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 25: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 26: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 27: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 28: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 29: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 30: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 31: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 32: heddle.v1.Handoff
+	(*GetInputsRequest)(nil),    // 33: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 34: heddle.v1.GetInputsResponse
+	(*GetParcelRequest)(nil),    // 35: heddle.v1.GetParcelRequest
+	(*GetParcelResponse)(nil),   // 36: heddle.v1.GetParcelResponse
+	(*NoteSkillRequest)(nil),    // 37: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 38: heddle.v1.NoteSkillResponse
+	nil,                         // 39: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 40: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 41: heddle.v1.Errand
+	(*Tool)(nil),                // 42: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 43: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 44: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 45: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 46: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 47: heddle.v1.Snapshot
+	(*Profile)(nil),             // 48: heddle.v1.Profile
+	(*Producer)(nil),            // 49: heddle.v1.Producer
+	(*Landing)(nil),             // 50: heddle.v1.Landing
+	(*Budget)(nil),              // 51: heddle.v1.Budget
+	(Termination)(0),            // 52: heddle.v1.Termination
+	(Cleanup)(0),                // 53: heddle.v1.Cleanup
+	(*Failure)(nil),             // 54: heddle.v1.Failure
+	(Verdict)(0),                // 55: heddle.v1.Verdict
+	(*Usage)(nil),               // 56: heddle.v1.Usage
+	(*PathSample)(nil),          // 57: heddle.v1.PathSample
+	(*Routing)(nil),             // 58: heddle.v1.Routing
+	(*Vote)(nil),                // 59: heddle.v1.Vote
+	(*Reservation)(nil),         // 60: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 61: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 62: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 63: heddle.v1.Fetched
+	(*Delivered)(nil),           // 64: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 65: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 66: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 67: heddle.v1.OutputKind
+	(*Revision)(nil),            // 68: heddle.v1.Revision
+	(TaskState)(0),              // 69: heddle.v1.TaskState
+	(*Parcel)(nil),              // 70: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 71: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
-	12, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
+	13, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	19, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
-	14, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	21, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	20, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	15, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
+	22, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	39, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	40, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
 	3,  // 9: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 10: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 11: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
-	11, // 12: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	16, // 13: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	18, // 14: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	24, // 15: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	20, // 16: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	12, // 12: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
+	17, // 13: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	19, // 14: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	25, // 15: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	21, // 16: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 17: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	23, // 18: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	15, // 19: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	40, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
-	38, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	41, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	24, // 18: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	16, // 19: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	41, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	39, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	42, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 23: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	41, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	42, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	43, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	43, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	41, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	41, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	42, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	43, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	44, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	44, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	42, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	42, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
 	9,  // 30: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	44, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	45, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	46, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	10, // 34: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	47, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	48, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	49, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	50, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
-	51, // 39: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	52, // 40: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	53, // 41: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	54, // 42: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	55, // 43: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	13, // 44: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	56, // 45: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	43, // 46: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	57, // 47: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	58, // 48: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	59, // 49: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	43, // 50: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	56, // 51: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	60, // 52: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	61, // 53: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	62, // 54: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
-	63, // 55: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
-	64, // 56: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	55, // 57: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	17, // 58: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	65, // 59: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	10, // 60: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	48, // 61: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	22, // 62: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	66, // 63: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	49, // 64: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	31, // 65: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	31, // 66: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	67, // 67: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
-	68, // 68: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	56, // 69: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	64, // 70: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	69, // 71: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	70, // 72: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 73: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	25, // 74: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	27, // 75: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	29, // 76: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	32, // 77: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	34, // 78: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	36, // 79: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 80: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	26, // 81: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	28, // 82: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	30, // 83: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	33, // 84: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	35, // 85: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	37, // 86: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	80, // [80:87] is the sub-list for method output_type
-	73, // [73:80] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	45, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	46, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	47, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	11, // 34: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	48, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	49, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	50, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	51, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	10, // 39: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
+	52, // 40: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	53, // 41: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	54, // 42: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	55, // 43: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	56, // 44: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	14, // 45: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	57, // 46: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	44, // 47: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	58, // 48: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	59, // 49: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	60, // 50: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	44, // 51: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	57, // 52: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	61, // 53: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	62, // 54: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	63, // 55: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	64, // 56: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	65, // 57: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	56, // 58: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	18, // 59: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	66, // 60: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	11, // 61: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	49, // 62: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	23, // 63: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	67, // 64: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	50, // 65: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	32, // 66: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	32, // 67: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	68, // 68: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	69, // 69: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	57, // 70: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	65, // 71: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	70, // 72: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	71, // 73: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 74: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	26, // 75: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	28, // 76: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	30, // 77: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	33, // 78: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	35, // 79: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	37, // 80: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 81: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	27, // 82: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	29, // 83: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	31, // 84: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	34, // 85: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	36, // 86: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	38, // 87: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	81, // [81:88] is the sub-list for method output_type
+	74, // [74:81] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3427,14 +3489,14 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_Errand)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[9].OneofWrappers = []any{}
-	file_heddle_v1_runner_service_proto_msgTypes[12].OneofWrappers = []any{}
+	file_heddle_v1_runner_service_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   39,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -433,6 +433,8 @@ const (
 	FailureKind_FAILURE_KIND_REFUSED FailureKind = 14
 	// The list that it gave, or the tasks that it planned, cannot be added.
 	FailureKind_FAILURE_KIND_PLAN FailureKind = 15
+	// Its change cannot be merged with what has landed since it began.
+	FailureKind_FAILURE_KIND_CONFLICT FailureKind = 16
 )
 
 // Enum value maps for FailureKind.
@@ -454,6 +456,7 @@ var (
 		13: "FAILURE_KIND_ENDPOINT",
 		14: "FAILURE_KIND_REFUSED",
 		15: "FAILURE_KIND_PLAN",
+		16: "FAILURE_KIND_CONFLICT",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -472,6 +475,7 @@ var (
 		"FAILURE_KIND_ENDPOINT":    13,
 		"FAILURE_KIND_REFUSED":     14,
 		"FAILURE_KIND_PLAN":        15,
+		"FAILURE_KIND_CONFLICT":    16,
 	}
 )
 
@@ -500,6 +504,62 @@ func (x FailureKind) Number() protoreflect.EnumNumber {
 // Deprecated: Use FailureKind.Descriptor instead.
 func (FailureKind) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+// MergeRule is how the changes of two tasks to a shared file become one.
+type MergeRule int32
+
+const (
+	MergeRule_MERGE_RULE_UNSPECIFIED MergeRule = 0
+	// The lines of both are kept.
+	MergeRule_MERGE_RULE_UNION MergeRule = 1
+	// Three-way: by key for JSON and go.mod, and otherwise by line.
+	MergeRule_MERGE_RULE_MERGE MergeRule = 2
+	// A command makes the file anew.
+	MergeRule_MERGE_RULE_REGENERATE MergeRule = 3
+)
+
+// Enum value maps for MergeRule.
+var (
+	MergeRule_name = map[int32]string{
+		0: "MERGE_RULE_UNSPECIFIED",
+		1: "MERGE_RULE_UNION",
+		2: "MERGE_RULE_MERGE",
+		3: "MERGE_RULE_REGENERATE",
+	}
+	MergeRule_value = map[string]int32{
+		"MERGE_RULE_UNSPECIFIED": 0,
+		"MERGE_RULE_UNION":       1,
+		"MERGE_RULE_MERGE":       2,
+		"MERGE_RULE_REGENERATE":  3,
+	}
+)
+
+func (x MergeRule) Enum() *MergeRule {
+	p := new(MergeRule)
+	*p = x
+	return p
+}
+
+func (x MergeRule) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MergeRule) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[7].Descriptor()
+}
+
+func (MergeRule) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[7]
+}
+
+func (x MergeRule) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MergeRule.Descriptor instead.
+func (MergeRule) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 // ClaimState is why a claim's paths are taken.
@@ -537,11 +597,11 @@ func (x ClaimState) String() string {
 }
 
 func (ClaimState) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[7].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[8].Descriptor()
 }
 
 func (ClaimState) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[7]
+	return &file_heddle_v1_state_proto_enumTypes[8]
 }
 
 func (x ClaimState) Number() protoreflect.EnumNumber {
@@ -550,7 +610,7 @@ func (x ClaimState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClaimState.Descriptor instead.
 func (ClaimState) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 // WorkspaceMode is how a run's tasks get their folder.
@@ -593,11 +653,11 @@ func (x WorkspaceMode) String() string {
 }
 
 func (WorkspaceMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[8].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[9].Descriptor()
 }
 
 func (WorkspaceMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[8]
+	return &file_heddle_v1_state_proto_enumTypes[9]
 }
 
 func (x WorkspaceMode) Number() protoreflect.EnumNumber {
@@ -606,7 +666,7 @@ func (x WorkspaceMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WorkspaceMode.Descriptor instead.
 func (WorkspaceMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 // OutputKind tells the outputs of an attempt apart.
@@ -671,11 +731,11 @@ func (x OutputKind) String() string {
 }
 
 func (OutputKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[9].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[10].Descriptor()
 }
 
 func (OutputKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[9]
+	return &file_heddle_v1_state_proto_enumTypes[10]
 }
 
 func (x OutputKind) Number() protoreflect.EnumNumber {
@@ -684,7 +744,7 @@ func (x OutputKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OutputKind.Descriptor instead.
 func (OutputKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 // FileKind is what stands at a path.
@@ -729,11 +789,11 @@ func (x FileKind) String() string {
 }
 
 func (FileKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[10].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[11].Descriptor()
 }
 
 func (FileKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[10]
+	return &file_heddle_v1_state_proto_enumTypes[11]
 }
 
 func (x FileKind) Number() protoreflect.EnumNumber {
@@ -742,7 +802,7 @@ func (x FileKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FileKind.Descriptor instead.
 func (FileKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 // EventKind is what an entry of a run's journal tells of.
@@ -833,11 +893,11 @@ func (x EventKind) String() string {
 }
 
 func (EventKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[11].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[12].Descriptor()
 }
 
 func (EventKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[11]
+	return &file_heddle_v1_state_proto_enumTypes[12]
 }
 
 func (x EventKind) Number() protoreflect.EnumNumber {
@@ -846,7 +906,7 @@ func (x EventKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventKind.Descriptor instead.
 func (EventKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 // ResultOutcome is the controller's answer to a result. After any of them the
@@ -888,11 +948,11 @@ func (x ResultOutcome) String() string {
 }
 
 func (ResultOutcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[12].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[13].Descriptor()
 }
 
 func (ResultOutcome) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[12]
+	return &file_heddle_v1_state_proto_enumTypes[13]
 }
 
 func (x ResultOutcome) Number() protoreflect.EnumNumber {
@@ -901,7 +961,7 @@ func (x ResultOutcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResultOutcome.Descriptor instead.
 func (ResultOutcome) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 // CallerKind decides which calls a member may make.
@@ -952,11 +1012,11 @@ func (x CallerKind) String() string {
 }
 
 func (CallerKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[13].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[14].Descriptor()
 }
 
 func (CallerKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[13]
+	return &file_heddle_v1_state_proto_enumTypes[14]
 }
 
 func (x CallerKind) Number() protoreflect.EnumNumber {
@@ -965,7 +1025,7 @@ func (x CallerKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CallerKind.Descriptor instead.
 func (CallerKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 // Tier is how strong a model a task is worth.
@@ -1005,11 +1065,11 @@ func (x Tier) String() string {
 }
 
 func (Tier) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[14].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[15].Descriptor()
 }
 
 func (Tier) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[14]
+	return &file_heddle_v1_state_proto_enumTypes[15]
 }
 
 func (x Tier) Number() protoreflect.EnumNumber {
@@ -1018,7 +1078,7 @@ func (x Tier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Tier.Descriptor instead.
 func (Tier) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 // RoutingMode is how a task's model is chosen.
@@ -1061,11 +1121,11 @@ func (x RoutingMode) String() string {
 }
 
 func (RoutingMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[15].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[16].Descriptor()
 }
 
 func (RoutingMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[15]
+	return &file_heddle_v1_state_proto_enumTypes[16]
 }
 
 func (x RoutingMode) Number() protoreflect.EnumNumber {
@@ -1074,7 +1134,7 @@ func (x RoutingMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RoutingMode.Descriptor instead.
 func (RoutingMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 // Evidence is how a model is known to have run.
@@ -1113,11 +1173,11 @@ func (x Evidence) String() string {
 }
 
 func (Evidence) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[16].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[17].Descriptor()
 }
 
 func (Evidence) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[16]
+	return &file_heddle_v1_state_proto_enumTypes[17]
 }
 
 func (x Evidence) Number() protoreflect.EnumNumber {
@@ -1126,7 +1186,7 @@ func (x Evidence) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Evidence.Descriptor instead.
 func (Evidence) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 // TaskKind is who carries a task out.
@@ -1186,11 +1246,11 @@ func (x TaskKind) String() string {
 }
 
 func (TaskKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[17].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[18].Descriptor()
 }
 
 func (TaskKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[17]
+	return &file_heddle_v1_state_proto_enumTypes[18]
 }
 
 func (x TaskKind) Number() protoreflect.EnumNumber {
@@ -1199,7 +1259,7 @@ func (x TaskKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TaskKind.Descriptor instead.
 func (TaskKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 // PullRequestMode is how a pull request is opened.
@@ -1237,11 +1297,11 @@ func (x PullRequestMode) String() string {
 }
 
 func (PullRequestMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[18].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[19].Descriptor()
 }
 
 func (PullRequestMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[18]
+	return &file_heddle_v1_state_proto_enumTypes[19]
 }
 
 func (x PullRequestMode) Number() protoreflect.EnumNumber {
@@ -1250,7 +1310,7 @@ func (x PullRequestMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PullRequestMode.Descriptor instead.
 func (PullRequestMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 // ModelTier ranks a producer's model, lowest first.
@@ -1299,11 +1359,11 @@ func (x ModelTier) String() string {
 }
 
 func (ModelTier) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[19].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
 }
 
 func (ModelTier) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[19]
+	return &file_heddle_v1_state_proto_enumTypes[20]
 }
 
 func (x ModelTier) Number() protoreflect.EnumNumber {
@@ -1312,7 +1372,7 @@ func (x ModelTier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ModelTier.Descriptor instead.
 func (ModelTier) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 // CostClass ranks what a producer costs, cheapest first. Unspecified is unknown.
@@ -1352,11 +1412,11 @@ func (x CostClass) String() string {
 }
 
 func (CostClass) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[20].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
 }
 
 func (CostClass) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[20]
+	return &file_heddle_v1_state_proto_enumTypes[21]
 }
 
 func (x CostClass) Number() protoreflect.EnumNumber {
@@ -1365,7 +1425,7 @@ func (x CostClass) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CostClass.Descriptor instead.
 func (CostClass) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 // ModelApi is the wire format that an endpoint speaks.
@@ -1408,11 +1468,11 @@ func (x ModelApi) String() string {
 }
 
 func (ModelApi) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[21].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
 }
 
 func (ModelApi) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[21]
+	return &file_heddle_v1_state_proto_enumTypes[22]
 }
 
 func (x ModelApi) Number() protoreflect.EnumNumber {
@@ -1421,7 +1481,7 @@ func (x ModelApi) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ModelApi.Descriptor instead.
 func (ModelApi) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 // InPlaceMode says who does the tasks whose role has no tool.
@@ -1460,11 +1520,11 @@ func (x InPlaceMode) String() string {
 }
 
 func (InPlaceMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[22].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
 }
 
 func (InPlaceMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[22]
+	return &file_heddle_v1_state_proto_enumTypes[23]
 }
 
 func (x InPlaceMode) Number() protoreflect.EnumNumber {
@@ -1473,7 +1533,7 @@ func (x InPlaceMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InPlaceMode.Descriptor instead.
 func (InPlaceMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 // ActKind is an administrative act.
@@ -1570,11 +1630,11 @@ func (x ActKind) String() string {
 }
 
 func (ActKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[23].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[24].Descriptor()
 }
 
 func (ActKind) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[23]
+	return &file_heddle_v1_state_proto_enumTypes[24]
 }
 
 func (x ActKind) Number() protoreflect.EnumNumber {
@@ -1583,7 +1643,7 @@ func (x ActKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActKind.Descriptor instead.
 func (ActKind) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 // SandboxMode is what a runner's operator has chosen.
@@ -1625,11 +1685,11 @@ func (x SandboxMode) String() string {
 }
 
 func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[24].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[25].Descriptor()
 }
 
 func (SandboxMode) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[24]
+	return &file_heddle_v1_state_proto_enumTypes[25]
 }
 
 func (x SandboxMode) Number() protoreflect.EnumNumber {
@@ -1638,7 +1698,7 @@ func (x SandboxMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxMode.Descriptor instead.
 func (SandboxMode) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{25}
 }
 
 // SandboxLevel is how well processes are confined.
@@ -1681,11 +1741,11 @@ func (x SandboxLevel) String() string {
 }
 
 func (SandboxLevel) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_state_proto_enumTypes[25].Descriptor()
+	return file_heddle_v1_state_proto_enumTypes[26].Descriptor()
 }
 
 func (SandboxLevel) Type() protoreflect.EnumType {
-	return &file_heddle_v1_state_proto_enumTypes[25]
+	return &file_heddle_v1_state_proto_enumTypes[26]
 }
 
 func (x SandboxLevel) Number() protoreflect.EnumNumber {
@@ -1694,7 +1754,7 @@ func (x SandboxLevel) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxLevel.Descriptor instead.
 func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_state_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{26}
 }
 
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
@@ -1746,7 +1806,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\x9d\x03\n" +
+	"\fVERDICT_FAIL\x10\x02*\xb8\x03\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -1764,7 +1824,13 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12FAILURE_KIND_MODEL\x10\f\x12\x19\n" +
 	"\x15FAILURE_KIND_ENDPOINT\x10\r\x12\x18\n" +
 	"\x14FAILURE_KIND_REFUSED\x10\x0e\x12\x15\n" +
-	"\x11FAILURE_KIND_PLAN\x10\x0f*\\\n" +
+	"\x11FAILURE_KIND_PLAN\x10\x0f\x12\x19\n" +
+	"\x15FAILURE_KIND_CONFLICT\x10\x10*n\n" +
+	"\tMergeRule\x12\x1a\n" +
+	"\x16MERGE_RULE_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10MERGE_RULE_UNION\x10\x01\x12\x14\n" +
+	"\x10MERGE_RULE_MERGE\x10\x02\x12\x19\n" +
+	"\x15MERGE_RULE_REGENERATE\x10\x03*\\\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1924,7 +1990,7 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 26)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 27)
 var file_heddle_v1_state_proto_goTypes = []any{
 	(RunState)(0),        // 0: heddle.v1.RunState
 	(TaskState)(0),       // 1: heddle.v1.TaskState
@@ -1933,25 +1999,26 @@ var file_heddle_v1_state_proto_goTypes = []any{
 	(Cleanup)(0),         // 4: heddle.v1.Cleanup
 	(Verdict)(0),         // 5: heddle.v1.Verdict
 	(FailureKind)(0),     // 6: heddle.v1.FailureKind
-	(ClaimState)(0),      // 7: heddle.v1.ClaimState
-	(WorkspaceMode)(0),   // 8: heddle.v1.WorkspaceMode
-	(OutputKind)(0),      // 9: heddle.v1.OutputKind
-	(FileKind)(0),        // 10: heddle.v1.FileKind
-	(EventKind)(0),       // 11: heddle.v1.EventKind
-	(ResultOutcome)(0),   // 12: heddle.v1.ResultOutcome
-	(CallerKind)(0),      // 13: heddle.v1.CallerKind
-	(Tier)(0),            // 14: heddle.v1.Tier
-	(RoutingMode)(0),     // 15: heddle.v1.RoutingMode
-	(Evidence)(0),        // 16: heddle.v1.Evidence
-	(TaskKind)(0),        // 17: heddle.v1.TaskKind
-	(PullRequestMode)(0), // 18: heddle.v1.PullRequestMode
-	(ModelTier)(0),       // 19: heddle.v1.ModelTier
-	(CostClass)(0),       // 20: heddle.v1.CostClass
-	(ModelApi)(0),        // 21: heddle.v1.ModelApi
-	(InPlaceMode)(0),     // 22: heddle.v1.InPlaceMode
-	(ActKind)(0),         // 23: heddle.v1.ActKind
-	(SandboxMode)(0),     // 24: heddle.v1.SandboxMode
-	(SandboxLevel)(0),    // 25: heddle.v1.SandboxLevel
+	(MergeRule)(0),       // 7: heddle.v1.MergeRule
+	(ClaimState)(0),      // 8: heddle.v1.ClaimState
+	(WorkspaceMode)(0),   // 9: heddle.v1.WorkspaceMode
+	(OutputKind)(0),      // 10: heddle.v1.OutputKind
+	(FileKind)(0),        // 11: heddle.v1.FileKind
+	(EventKind)(0),       // 12: heddle.v1.EventKind
+	(ResultOutcome)(0),   // 13: heddle.v1.ResultOutcome
+	(CallerKind)(0),      // 14: heddle.v1.CallerKind
+	(Tier)(0),            // 15: heddle.v1.Tier
+	(RoutingMode)(0),     // 16: heddle.v1.RoutingMode
+	(Evidence)(0),        // 17: heddle.v1.Evidence
+	(TaskKind)(0),        // 18: heddle.v1.TaskKind
+	(PullRequestMode)(0), // 19: heddle.v1.PullRequestMode
+	(ModelTier)(0),       // 20: heddle.v1.ModelTier
+	(CostClass)(0),       // 21: heddle.v1.CostClass
+	(ModelApi)(0),        // 22: heddle.v1.ModelApi
+	(InPlaceMode)(0),     // 23: heddle.v1.InPlaceMode
+	(ActKind)(0),         // 24: heddle.v1.ActKind
+	(SandboxMode)(0),     // 25: heddle.v1.SandboxMode
+	(SandboxLevel)(0),    // 26: heddle.v1.SandboxLevel
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -1971,7 +2038,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      26,
+			NumEnums:      27,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
@@ -96,6 +97,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 		Objective:       a.lease.GetObjective(),
 		Task:            a.task,
 		Mode:            a.lease.GetWorkspace().GetMode(),
+		Shared:          plan.SharedOf(a.lease.GetWorkspace()),
 		LastFailure:     a.lease.GetLastFailure(),
 		Handoffs:        reply.GetHandoffs(),
 		OmittedHandoffs: int(reply.GetOmitted()),

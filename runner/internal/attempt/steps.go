@@ -35,6 +35,8 @@ func (a *attempt) working() []step {
 	work := a.runCommand
 	if isAgent(a.lease) {
 		work = a.runAgent
+	} else if a.lease.GetMerge() != nil {
+		work = a.regenerate
 	}
 	return []step{{unlessFailed, into(&a.out.work, a.withServices(work))}}
 }

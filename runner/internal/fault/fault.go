@@ -28,6 +28,7 @@ const (
 const (
 	Agent    = heddlev1.FailureKind_FAILURE_KIND_AGENT
 	Artifact = heddlev1.FailureKind_FAILURE_KIND_ARTIFACT
+	Conflict = heddlev1.FailureKind_FAILURE_KIND_CONFLICT
 	Endpoint = heddlev1.FailureKind_FAILURE_KIND_ENDPOINT
 	Gate     = heddlev1.FailureKind_FAILURE_KIND_GATE
 	Host     = heddlev1.FailureKind_FAILURE_KIND_HOST

@@ -8,7 +8,9 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
@@ -22,9 +24,8 @@ const (
 
 // checkpoint is the change of the last failed attempt.
 type checkpoint struct {
-	changes manifest.Changeset
-	// fits says that it applies to the head, and that its files are in the store.
-	fits bool
+	// changes apply to the head, and their files are in the store. The outdated ones can only be shown.
+	changes, outdated manifest.Changeset
 }
 
 func fetchCheckpoint(
@@ -39,17 +40,28 @@ func fetchCheckpoint(
 		return checkpoint{}, err
 	}
 	changes = withoutOldArtifacts(changes, head, scopes.Artifacts)
-	if len(changes) == 0 || head.Check(changes, scopes.Writes) != nil {
-		return checkpoint{changes: changes}, nil
+	// What others have done to shared files is no reason to lose the rest.
+	var c checkpoint
+	shared := plan.SharedOf(from.lease.GetWorkspace())
+	for _, e := range changes {
+		switch n := shared.Find(e.Path); {
+		case n < 0 || head.Get(e.Path) == e.Before:
+			c.changes = append(c.changes, e)
+		case shared[n].GetRule() != heddlev1.MergeRule_MERGE_RULE_REGENERATE:
+			c.outdated = append(c.outdated, e)
+		}
 	}
-	return checkpoint{changes: changes, fits: true}, from.fetchFiles(ctx, changes)
+	if len(c.changes) == 0 || head.Check(c.changes, scopes.Writes) != nil {
+		return checkpoint{outdated: changes}, nil
+	}
+	return c, from.fetchFiles(ctx, c.changes)
 }
 
 // show returns as much of the change as a prompt has room for.
 func (c checkpoint) show(ctx context.Context, from source) (string, error) {
 	var shown manifest.Changeset
 	var hidden []string
-	for _, e := range c.changes {
+	for _, e := range c.outdated {
 		if len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
 			hidden = append(hidden, e.Path)
 		} else {

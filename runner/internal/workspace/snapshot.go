@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -57,7 +57,7 @@ func (s *snapshot) spec() *heddlev1.Workspace { return s.source.lease.GetWorkspa
 
 func newSnapshot(cfg Config, history *history) *snapshot {
 	task := cfg.Lease.GetTask()
-	writes, _ := scope.Scope(task.GetWrites()).Split()
+	writes, _ := plan.SharedOf(cfg.Lease.GetWorkspace()).Writable(task).Split()
 	return &snapshot{
 		source:  source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs},
 		history: history,
@@ -182,7 +182,7 @@ func (s *snapshot) move(ctx context.Context, afresh bool) (err error) {
 }
 
 func (s *snapshot) UnusableCheckpoint(ctx context.Context) (string, error) {
-	if s.checkpoint.fits || len(s.checkpoint.changes) == 0 {
+	if len(s.checkpoint.outdated) == 0 {
 		return "", nil
 	}
 	return s.checkpoint.show(ctx, s.source)
@@ -203,7 +203,7 @@ func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 			return false, err
 		}
 	}
-	if !s.checkpoint.fits {
+	if len(s.checkpoint.changes) == 0 {
 		return false, nil
 	}
 	if err := s.checkout.Overlay(s.checkpoint.changes, s.source.blobs); err != nil {

@@ -162,7 +162,11 @@ func (p *Provider) New(cfg Config) (Workspace, error) {
 	switch mode := cfg.Lease.GetWorkspace().GetMode(); mode {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
 		run := cmp.Or(cfg.Lease.GetHeadOf(), cfg.Lease.GetRun())
-		return newSnapshot(cfg, p.history(run, cfg.Blobs)), nil
+		s := newSnapshot(cfg, p.history(run, cfg.Blobs))
+		if cfg.Lease.GetMerge() != nil {
+			return &merging{snapshot: s}, nil
+		}
+		return s, nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT:
 		return &direct{lease: cfg.Lease, conditions: setupConditions(cfg), tempDir: cfg.TempDir, shared: &p.shared}, nil
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_NONE:

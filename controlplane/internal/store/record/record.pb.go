@@ -305,9 +305,11 @@ type Run struct {
 	// The commands whose changes are to be taken back. Nothing is leased meanwhile.
 	TakeBack []uint32 `protobuf:"varint,10,rep,packed,name=take_back,json=takeBack,proto3" json:"take_back,omitempty"`
 	// What the attempts that have ended used. If it is unset, the status has that.
-	EndedUsage    *v1.Usage `protobuf:"bytes,11,opt,name=ended_usage,json=endedUsage,proto3" json:"ended_usage,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndedUsage *v1.Usage `protobuf:"bytes,11,opt,name=ended_usage,json=endedUsage,proto3" json:"ended_usage,omitempty"`
+	// The latest landing that changed each entry of the workspace's `shared`, by index.
+	SharedLandings map[uint32]uint32 `protobuf:"bytes,12,rep,name=shared_landings,json=sharedLandings,proto3" json:"shared_landings,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -417,6 +419,13 @@ func (x *Run) GetEndedUsage() *v1.Usage {
 	return nil
 }
 
+func (x *Run) GetSharedLandings() map[uint32]uint32 {
+	if x != nil {
+		return x.SharedLandings
+	}
+	return nil
+}
+
 // Task is written once something has happened to the task.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -471,7 +480,13 @@ type Task struct {
 	TakenBack bool `protobuf:"varint,27,opt,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
 	// Set for a kept task that does not run again although something before it does. It
 	// ends in this state as soon as it is ready.
-	Stays         v1.TaskState `protobuf:"varint,28,opt,name=stays,proto3,enum=heddle.v1.TaskState" json:"stays,omitempty"`
+	Stays v1.TaskState `protobuf:"varint,28,opt,name=stays,proto3,enum=heddle.v1.TaskState" json:"stays,omitempty"`
+	// Set while it keeps its scope between two attempts, since it has yet to land on shared files.
+	Turn *Turn `protobuf:"bytes,29,opt,name=turn,proto3" json:"turn,omitempty"`
+	// This round has run once more after a conflict.
+	Conflicted bool `protobuf:"varint,30,opt,name=conflicted,proto3" json:"conflicted,omitempty"`
+	// Some round has landed a change to a shared file.
+	LandedShared  bool `protobuf:"varint,31,opt,name=landed_shared,json=landedShared,proto3" json:"landed_shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -702,6 +717,101 @@ func (x *Task) GetStays() v1.TaskState {
 	return v1.TaskState(0)
 }
 
+func (x *Task) GetTurn() *Turn {
+	if x != nil {
+		return x.Turn
+	}
+	return nil
+}
+
+func (x *Task) GetConflicted() bool {
+	if x != nil {
+		return x.Conflicted
+	}
+	return false
+}
+
+func (x *Task) GetLandedShared() bool {
+	if x != nil {
+		return x.LandedShared
+	}
+	return false
+}
+
+// Turn is a task's turn at some shared files.
+type Turn struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entries of the workspace's `shared`, one bit for each.
+	Entries uint64 `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
+	// The successful attempt whose change is to be merged. It is unset if the task runs
+	// once more after a conflict, and then the task has the entries even between leases.
+	Work *Attempt `protobuf:"bytes,2,opt,name=work,proto3" json:"work,omitempty"`
+	// That attempt is an earlier run's.
+	Inherited bool `protobuf:"varint,3,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// How often the merge has been cut short.
+	Failures      uint32 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Turn) Reset() {
+	*x = Turn{}
+	mi := &file_record_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Turn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Turn) ProtoMessage() {}
+
+func (x *Turn) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Turn.ProtoReflect.Descriptor instead.
+func (*Turn) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Turn) GetEntries() uint64 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
+func (x *Turn) GetWork() *Attempt {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+func (x *Turn) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
+func (x *Turn) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
 // Success says which files a task's successful attempt saw.
 type Success struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -721,7 +831,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +843,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +856,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{4}
+	return file_record_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Success) GetHead() uint32 {
@@ -799,7 +909,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +921,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +934,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{5}
+	return file_record_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Check) GetHead() uint32 {
@@ -858,7 +968,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +980,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +993,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{6}
+	return file_record_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Findings) GetGate() uint32 {
@@ -910,7 +1020,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1032,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1045,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{7}
+	return file_record_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TaskRef) GetRun() uint64 {
@@ -972,7 +1082,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1094,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1107,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{8}
+	return file_record_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Lease) GetAttempt() *v1.Attempt {
@@ -1072,7 +1182,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1194,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1207,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{9}
+	return file_record_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Attempt) GetStatus() *v1.Attempt {
@@ -1141,7 +1251,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1263,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1276,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{10}
+	return file_record_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Claim) GetStatus() *v1.Claim {
@@ -1206,7 +1316,7 @@ type Runner struct {
 
 func (x *Runner) Reset() {
 	*x = Runner{}
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1328,7 @@ func (x *Runner) String() string {
 func (*Runner) ProtoMessage() {}
 
 func (x *Runner) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1341,7 @@ func (x *Runner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runner.ProtoReflect.Descriptor instead.
 func (*Runner) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{11}
+	return file_record_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Runner) GetKey() string {
@@ -1279,7 +1389,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1401,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1414,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{12}
+	return file_record_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Token) GetStatus() *v1.Token {
@@ -1341,7 +1451,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1463,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1476,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{13}
+	return file_record_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Member) GetId() string {
@@ -1433,7 +1543,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1555,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1568,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{14}
+	return file_record_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -1495,7 +1605,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1617,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +1630,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{15}
+	return file_record_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Sweep) GetLastRunNumber() uint64 {
@@ -1548,7 +1658,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1670,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1683,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{16}
+	return file_record_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Upload) GetId() string {
@@ -1606,7 +1716,7 @@ type BlobHome struct {
 
 func (x *BlobHome) Reset() {
 	*x = BlobHome{}
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1728,7 @@ func (x *BlobHome) String() string {
 func (*BlobHome) ProtoMessage() {}
 
 func (x *BlobHome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1741,7 @@ func (x *BlobHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHome.ProtoReflect.Descriptor instead.
 func (*BlobHome) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{17}
+	return file_record_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *BlobHome) GetLocation() string {
@@ -1668,7 +1778,7 @@ type Pack struct {
 
 func (x *Pack) Reset() {
 	*x = Pack{}
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1790,7 @@ func (x *Pack) String() string {
 func (*Pack) ProtoMessage() {}
 
 func (x *Pack) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1803,7 @@ func (x *Pack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pack.ProtoReflect.Descriptor instead.
 func (*Pack) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{18}
+	return file_record_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pack) GetName() string {
@@ -1737,7 +1847,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +1859,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +1872,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{19}
+	return file_record_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -1842,7 +1952,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +1964,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +1977,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{20}
+	return file_record_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Trigger) GetStatus() *v1.Trigger {
@@ -1927,7 +2037,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2049,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2062,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{21}
+	return file_record_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Pull) GetStatus() *v1.PullRequest {
@@ -2047,7 +2157,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2169,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2182,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{22}
+	return file_record_record_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2112,7 +2222,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2234,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2247,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{23}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Reply) GetKey() string {
@@ -2190,7 +2300,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2202,7 +2312,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2215,7 +2325,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{24}
+	return file_record_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2259,7 +2369,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x04 \x01(\bR\x06delete\x12\x16\n" +
-	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xb1\x03\n" +
+	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xc5\x04\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x06status\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x06status\x12\x14\n" +
@@ -2274,7 +2384,11 @@ const file_record_record_proto_rawDesc = "" +
 	"\ttake_back\x18\n" +
 	" \x03(\rR\btakeBack\x121\n" +
 	"\vended_usage\x18\v \x01(\v2\x10.heddle.v1.UsageR\n" +
-	"endedUsage\"\xfc\b\n" +
+	"endedUsage\x12O\n" +
+	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x1aA\n" +
+	"\x13SharedLandingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xea\t\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -2310,8 +2424,18 @@ const file_record_record_proto_rawDesc = "" +
 	"\x12progress_at_rework\x18\x1a \x01(\rH\x00R\x10progressAtRework\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"taken_back\x18\x1b \x01(\bR\ttakenBack\x12*\n" +
-	"\x05stays\x18\x1c \x01(\x0e2\x14.heddle.v1.TaskStateR\x05staysB\x15\n" +
-	"\x13_progress_at_rework\"\xb4\x01\n" +
+	"\x05stays\x18\x1c \x01(\x0e2\x14.heddle.v1.TaskStateR\x05stays\x12'\n" +
+	"\x04turn\x18\x1d \x01(\v2\x13.heddle.record.TurnR\x04turn\x12\x1e\n" +
+	"\n" +
+	"conflicted\x18\x1e \x01(\bR\n" +
+	"conflicted\x12#\n" +
+	"\rlanded_shared\x18\x1f \x01(\bR\flandedSharedB\x15\n" +
+	"\x13_progress_at_rework\"\x86\x01\n" +
+	"\x04Turn\x12\x18\n" +
+	"\aentries\x18\x01 \x01(\x04R\aentries\x12*\n" +
+	"\x04work\x18\x02 \x01(\v2\x16.heddle.record.AttemptR\x04work\x12\x1c\n" +
+	"\tinherited\x18\x03 \x01(\bR\tinherited\x12\x1a\n" +
+	"\bfailures\x18\x04 \x01(\rR\bfailures\"\xb4\x01\n" +
 	"\aSuccess\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\rR\x04head\x12\x18\n" +
 	"\alanding\x18\x02 \x01(\rR\alanding\x12)\n" +
@@ -2488,107 +2612,112 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
 	(*Write)(nil),                 // 2: heddle.record.Write
 	(*Run)(nil),                   // 3: heddle.record.Run
 	(*Task)(nil),                  // 4: heddle.record.Task
-	(*Success)(nil),               // 5: heddle.record.Success
-	(*Check)(nil),                 // 6: heddle.record.Check
-	(*Findings)(nil),              // 7: heddle.record.Findings
-	(*TaskRef)(nil),               // 8: heddle.record.TaskRef
-	(*Lease)(nil),                 // 9: heddle.record.Lease
-	(*Attempt)(nil),               // 10: heddle.record.Attempt
-	(*Claim)(nil),                 // 11: heddle.record.Claim
-	(*Runner)(nil),                // 12: heddle.record.Runner
-	(*Token)(nil),                 // 13: heddle.record.Token
-	(*Member)(nil),                // 14: heddle.record.Member
-	(*Inheritance)(nil),           // 15: heddle.record.Inheritance
-	(*Sweep)(nil),                 // 16: heddle.record.Sweep
-	(*Upload)(nil),                // 17: heddle.record.Upload
-	(*BlobHome)(nil),              // 18: heddle.record.BlobHome
-	(*Pack)(nil),                  // 19: heddle.record.Pack
-	(*Notice)(nil),                // 20: heddle.record.Notice
-	(*Trigger)(nil),               // 21: heddle.record.Trigger
-	(*Pull)(nil),                  // 22: heddle.record.Pull
-	(*Cause)(nil),                 // 23: heddle.record.Cause
-	(*Reply)(nil),                 // 24: heddle.record.Reply
-	(*PeerStatus)(nil),            // 25: heddle.record.PeerStatus
-	nil,                           // 26: heddle.record.Attempt.InlineEntry
-	nil,                           // 27: heddle.record.Member.LabelsEntry
-	nil,                           // 28: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 29: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 31: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 32: heddle.v1.Usage
-	(*v1.Task)(nil),               // 33: heddle.v1.Task
-	(v1.WaitKind)(0),              // 34: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 35: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 36: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 37: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 38: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 39: heddle.v1.Hello
-	(*v1.Token)(nil),              // 40: heddle.v1.Token
-	(v1.CallerKind)(0),            // 41: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 42: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 43: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 44: heddle.v1.PullRequest
+	(*Turn)(nil),                  // 5: heddle.record.Turn
+	(*Success)(nil),               // 6: heddle.record.Success
+	(*Check)(nil),                 // 7: heddle.record.Check
+	(*Findings)(nil),              // 8: heddle.record.Findings
+	(*TaskRef)(nil),               // 9: heddle.record.TaskRef
+	(*Lease)(nil),                 // 10: heddle.record.Lease
+	(*Attempt)(nil),               // 11: heddle.record.Attempt
+	(*Claim)(nil),                 // 12: heddle.record.Claim
+	(*Runner)(nil),                // 13: heddle.record.Runner
+	(*Token)(nil),                 // 14: heddle.record.Token
+	(*Member)(nil),                // 15: heddle.record.Member
+	(*Inheritance)(nil),           // 16: heddle.record.Inheritance
+	(*Sweep)(nil),                 // 17: heddle.record.Sweep
+	(*Upload)(nil),                // 18: heddle.record.Upload
+	(*BlobHome)(nil),              // 19: heddle.record.BlobHome
+	(*Pack)(nil),                  // 20: heddle.record.Pack
+	(*Notice)(nil),                // 21: heddle.record.Notice
+	(*Trigger)(nil),               // 22: heddle.record.Trigger
+	(*Pull)(nil),                  // 23: heddle.record.Pull
+	(*Cause)(nil),                 // 24: heddle.record.Cause
+	(*Reply)(nil),                 // 25: heddle.record.Reply
+	(*PeerStatus)(nil),            // 26: heddle.record.PeerStatus
+	nil,                           // 27: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 28: heddle.record.Attempt.InlineEntry
+	nil,                           // 29: heddle.record.Member.LabelsEntry
+	nil,                           // 30: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 31: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 33: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 34: heddle.v1.Usage
+	(*v1.Task)(nil),               // 35: heddle.v1.Task
+	(v1.WaitKind)(0),              // 36: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 37: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 38: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 39: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 40: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 41: heddle.v1.Hello
+	(*v1.Token)(nil),              // 42: heddle.v1.Token
+	(v1.CallerKind)(0),            // 43: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 44: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 45: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 46: heddle.v1.PullRequest
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	29, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	30, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	31, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	32, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	33, // 6: heddle.record.Task.status:type_name -> heddle.v1.Task
-	9,  // 7: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	8,  // 8: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	30, // 9: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	34, // 10: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	30, // 11: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
-	7,  // 12: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	30, // 13: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	5,  // 14: heddle.record.Task.success:type_name -> heddle.record.Success
-	6,  // 15: heddle.record.Task.check:type_name -> heddle.record.Check
-	35, // 16: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
-	5,  // 17: heddle.record.Success.original:type_name -> heddle.record.Success
-	36, // 18: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	37, // 19: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	30, // 20: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	36, // 21: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	26, // 22: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	38, // 23: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	39, // 24: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	30, // 25: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	40, // 26: heddle.record.Token.status:type_name -> heddle.v1.Token
-	41, // 27: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	27, // 28: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	30, // 29: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	30, // 30: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	28, // 31: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	42, // 32: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	30, // 33: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	30, // 34: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 35: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	29, // 36: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	43, // 37: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	44, // 38: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	43, // 39: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	44, // 40: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	30, // 41: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	23, // 42: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	24, // 43: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	24, // 44: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	30, // 45: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	4,  // 46: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	31, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	32, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	33, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	34, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	27, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	35, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	10, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	9,  // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	32, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	36, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	32, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	8,  // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	32, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	6,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
+	7,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
+	37, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	5,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
+	11, // 19: heddle.record.Turn.work:type_name -> heddle.record.Attempt
+	6,  // 20: heddle.record.Success.original:type_name -> heddle.record.Success
+	38, // 21: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	39, // 22: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	32, // 23: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	38, // 24: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	28, // 25: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	40, // 26: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	41, // 27: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	32, // 28: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	42, // 29: heddle.record.Token.status:type_name -> heddle.v1.Token
+	43, // 30: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	29, // 31: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	32, // 32: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 33: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 34: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	44, // 35: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	32, // 36: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	32, // 37: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 38: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	31, // 39: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	45, // 40: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	46, // 41: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	45, // 42: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	46, // 43: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	32, // 44: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	24, // 45: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	25, // 46: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	25, // 47: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	32, // 48: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	4,  // 49: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -2603,7 +2732,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,7 +5,6 @@ package proof
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -55,29 +54,33 @@ func realPython(t *testing.T) string {
 	return filepath.Join(filepath.Dir(program), "python3")
 }
 
-func equippedLaptop(t *testing.T, programs []string) *rig.Host {
-	laptop := rig.New(t).Host("laptop")
-	laptop.Install(append(programs, "sed")...)
-	laptop.Env = append(laptop.Env,
-		"npm_config_offline=true", "npm_config_audit=false", "npm_config_fund=false", "npm_config_update_notifier=false",
-		"PIP_NO_INDEX=1", "PIP_DISABLE_PIP_VERSION_CHECK=1",
-		"GOPROXY=off", "GOTOOLCHAIN=local", "CGO_ENABLED=0", "GOFLAGS="+os.Getenv("GOFLAGS"),
-		// With a cache of its own, each laptop would compile the standard library.
-		"GOCACHE="+strings.TrimSpace(rig.System(t, "go", "env", "GOCACHE")))
-	return laptop
-}
-
-func runProject(t *testing.T, laptop *rig.Host, files map[string]string, slots int) map[string]string {
-	rig.Check(t, os.RemoveAll(laptop.Project))
-	writeFiles(t, laptop.Project, files)
-	laptop.Git("init", "--quiet")
-	laptop.Git("add", ".")
-	laptop.Git("commit", "--quiet", "--message", "Start")
-	laptop.Heddle("run", "--apply", "--slots", fmt.Sprint(slots))
-	return readFiles(t, laptop.Project)
-}
-
-func checkFreshCopy(t *testing.T, host *rig.Host, files map[string]string) {
-	writeFiles(t, host.Project, files)
-	host.StartProgram("sh", "-e", "check").Expect(0)
+func TestRealProjectsShareTheirLockFileInAnNpmWorkspace(t *testing.T) {
+	files := map[string]string{
+		".gitignore":   "node_modules\n",
+		"package.json": "{\n  \"name\": \"shop\",\n  \"workspaces\": [\n    \"packages/*\"\n  ]\n}\n",
+		"check":        "npm ci\nfor p in packages/*; do node $p; done\n",
+		"heddle.yaml": `
+workspace:
+  setup: npm install
+  shared:
+    CHANGELOG.md: union
+    "**/package.json": merge
+    package-lock.json: {regenerate: npm install}
+tasks:
+  - id: use
+    for_each: [a, b, c, d, e, f, g, h]
+    writes: ["packages/{{item}}"]
+    run: |
+      npm install ./libs/{{item}}
+      echo "require('lib-{{item}}')" > packages/{{item}}/index.js
+      echo "- Use {{item}}." >> CHANGELOG.md
+    verify: node packages/{{item}}
+`,
+	}
+	for _, name := range eight {
+		files["libs/"+name+"/package.json"] = fmt.Sprintf(`{"name": "lib-%s", "version": "1.0.0"}`, name)
+		files["libs/"+name+"/index.js"] = ""
+		files["packages/"+name+"/package.json"] = fmt.Sprintf(`{"name": "%s", "version": "1.0.0"}`, name)
+	}
+	checkEightAtOnce(t, files, "node", "npm")
 }

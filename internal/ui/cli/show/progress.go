@@ -88,7 +88,7 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	case heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
 		// A command must be whole to be pasted, which the live block cannot promise.
 		p.move(e)
-		resumes := e.GetTaskState() == running && e.GetReason() != ""
+		resumes := e.GetTaskState() == running && e.GetReason() != "" && !e.GetMerging()
 		if !p.live || resumes || needsPerson(e) || e.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_QUOTA {
 			p.keep(e, detail(e))
 		}
@@ -99,7 +99,9 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		took := e.GetTime().AsTime().Sub(p.active[e.GetTask()].event().GetTime().AsTime())
 		if e.GetTaskState() == waiting {
 			p.move(e)
-			p.keep(e, detail(e))
+			if !p.live || e.GetReason() != "" {
+				p.keep(e, detail(e))
+			}
 		} else if a := p.active[e.GetTask()]; a != nil {
 			a.took = took
 		}
@@ -157,13 +159,15 @@ func needsPerson(e *heddlev1.Event) bool {
 
 func detail(e *heddlev1.Event) string {
 	switch {
+	case e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED && e.GetMerging() && e.GetReason() == "":
+		return "done, and waits its turn to merge shared files"
 	case e.GetKind() == heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED:
 		return fmt.Sprintf("to go again after attempt %d: %s", e.GetAttempt(), e.GetReason())
 	case e.GetTaskState() != running:
 		return e.GetReason()
 	}
 	text := where(e)
-	if e.GetAttempt() > 1 {
+	if e.GetAttempt() > 1 && !e.GetMerging() {
 		text += fmt.Sprint(", attempt ", e.GetAttempt())
 	}
 	if e.GetReason() != "" {
