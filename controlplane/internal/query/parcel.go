@@ -54,6 +54,9 @@ func (q *Runs) Parcel(lease ledger.LiveLease) (*heddlev1.Parcel, error) {
 			writes[entry] = true
 		}
 	}
+	for _, entry := range lease.Work.Plan.GetWorkspace().GetShared() {
+		writes[entry.GetPath()] = true
+	}
 	parcel.Writes = slices.Sorted(maps.Keys(writes))
 	return parcel, nil
 }

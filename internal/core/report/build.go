@@ -258,6 +258,7 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 		Round:        a.GetRound(),
 		Runner:       a.GetRunner(),
 		Producer:     a.GetProducer(),
+		Merges:       a.GetMerges(),
 		Seconds:      max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(),
 		Failure:      words.Reason(a.GetFailure().GetMessage()),
 		Sandbox:      enum(a.GetSandbox()),

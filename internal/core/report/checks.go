@@ -24,7 +24,7 @@ func (s Sources) checks(task *heddlev1.Task, spec *heddlev1.TaskSpec) (checks []
 		}
 		for _, a := range task.GetAttempts() {
 			verdict, ran := judge(a)
-			if !ran || a.GetFinishedAt() == nil {
+			if !ran || a.GetFinishedAt() == nil || a.GetMerges() {
 				continue
 			}
 			result := Result{

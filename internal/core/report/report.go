@@ -118,6 +118,8 @@ type Attempt struct {
 	Seconds  float64                     `json:"seconds"`
 	Failure  string                      `json:"failure"`
 	Sandbox  Enum[heddlev1.SandboxLevel] `json:"sandbox"`
+	// Merges says that it only merged the change of the one before.
+	Merges bool `json:"merges,omitempty"`
 	// Reached and Refused are the hosts that it connected to, and was kept from. HostsOmitted counts any more.
 	Reached      []string `json:"reached,omitempty"`
 	Refused      []string `json:"refused,omitempty"`

@@ -53,6 +53,7 @@ type taskStatus struct {
 	Changed   []string `json:"changed,omitempty"`
 	Unchanged string   `json:"unchanged,omitempty"`
 	Resumed   bool     `json:"resumed,omitempty"`
+	Merged    bool     `json:"merged_shared_files,omitempty"`
 	Sandbox   string   `json:"sandbox,omitempty"`
 	// Refused are the hosts that the sandbox kept it from.
 	Refused string `json:"refused,omitempty"`
@@ -166,6 +167,7 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	out.Sandbox = report.Level(last.GetSandbox())
 	out.Refused = head(plain.Some(last.GetNetwork().GetRefused()), maxReason)
 	out.Resumed = last.GetResumed()
+	out.Merged = last.GetMerges() && last.GetLanding() > 0
 	changed := last.GetChanged()
 	if last.GetLanding() > 0 {
 		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]

@@ -61,5 +61,5 @@ func weaknesses(p *heddlev1.Plan) (problems []string) {
 	if writers > 0 && checks == 0 {
 		problems = append(problems, "no command checks the work: add verify to the tasks that one can check")
 	}
-	return problems
+	return append(problems, plan.SuggestShared(p)...)
 }

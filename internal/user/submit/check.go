@@ -56,7 +56,8 @@ func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, err
 // advice is what Check and Start both say of a plan. The rest of Check's warnings
 // a run gives by itself, as reservations and as the reasons why tasks wait.
 func advice(p *heddlev1.Plan) []string {
-	return slices.Concat(p.GetWarnings(), plan.GrowthWarnings(p), plan.Vague(p), plan.SecretsInEnv(p), wholeWorkspaceTurns(p))
+	return slices.Concat(p.GetWarnings(), plan.GrowthWarnings(p), plan.Vague(p), plan.SecretsInEnv(p), wholeWorkspaceTurns(p),
+		plan.SuggestShared(p))
 }
 
 // simulate plays a compiled plan forward as if every task succeeded. Each batch

@@ -158,6 +158,9 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		row(task.GetId(), words.Of(task.GetState()), LastAttempt(task), note(task))
 		for i := len(task.GetAttempts()) - 2; i >= 0; i-- {
 			why := words.Reason(task.GetAttempts()[i].GetFailure().GetMessage())
+			if task.GetAttempts()[i].GetHeld() {
+				why = "done, and held for a merge"
+			}
 			row("", "", task.GetAttempts()[i], why)
 		}
 	}
@@ -196,6 +199,9 @@ func note(task *heddlev1.Task) string {
 	}
 	if refused := last.GetNetwork().GetRefused(); len(refused) > 0 {
 		parts = append(parts, "was refused "+Some(refused))
+	}
+	if last.GetMerges() && last.GetLanding() > 0 {
+		parts = append(parts, "merged shared files")
 	}
 	if last.GetResumed() {
 		parts = append(parts, "resumed from its checkpoint")

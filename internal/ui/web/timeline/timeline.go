@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -243,7 +243,7 @@ func (a *account) awaitRoom(p *pen, st *stint) {
 		return
 	}
 	ended := a.byEnd[a.endedBy(p.at):a.endedBy(st.from)]
-	writes := scope.Scope(a.Plan.GetTasks()[st.task].GetWrites())
+	writes := plan.SharedOf(a.Plan.GetWorkspace()).Claimed(a.Plan.GetTasks()[st.task].GetWrites())
 	for _, other := range slices.Backward(ended[max(0, len(ended)-maxSuspects):]) {
 		if other != st && writes.Overlaps(a.Plan.GetTasks()[other.task].GetWrites()) {
 			p.wait(other.to, heddlev1.WaitKind_WAIT_KIND_SCOPE, a.id(other.task))
