@@ -284,6 +284,9 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 
 // votesOf returns each model's part in an attempt, as if any agent were a panel.
 func votesOf(task *heddlev1.Task, a *heddlev1.Attempt) []*heddlev1.Vote {
+	if a.GetMerges() {
+		return nil
+	}
 	if !IsAgent(task) || len(a.GetVotes()) > 0 {
 		return a.GetVotes()
 	}

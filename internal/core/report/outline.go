@@ -306,6 +306,9 @@ func (t *table) addAttempt(task Task, a Attempt) {
 	skills := plain.Some(each(a.Skills, func(s Skill) string {
 		return SkillName(&heddlev1.SkillUse{Name: s.Name, Project: s.Project})
 	}))
+	if a.Merges {
+		agent = "merge of shared files"
+	}
 	took := plain.Duration(time.Duration(a.Seconds * float64(time.Second)))
 	add := func(requested, resolved, ran, cost string) {
 		t.add(task.ID, ordinal(a.Number, a.Round), a.Runner, Level(a.Sandbox.Value),

@@ -1206,7 +1206,10 @@ func (x *Lease) GetMerge() *Merge {
 type Merge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The entries of the workspace's `shared` whose files are made anew, by index.
-	Regenerate    []uint32 `protobuf:"varint,1,rep,packed,name=regenerate,proto3" json:"regenerate,omitempty"`
+	Regenerate []uint32 `protobuf:"varint,1,rep,packed,name=regenerate,proto3" json:"regenerate,omitempty"`
+	// The change was made on top of others that this run lacks so far. A file that is missing
+	// counts as empty then, and not as deleted.
+	Ahead         bool `protobuf:"varint,2,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1246,6 +1249,13 @@ func (x *Merge) GetRegenerate() []uint32 {
 		return x.Regenerate
 	}
 	return nil
+}
+
+func (x *Merge) GetAhead() bool {
+	if x != nil {
+		return x.Ahead
+	}
+	return false
 }
 
 // RealPath is a path on a runner's machine that a task claims.
@@ -3126,11 +3136,12 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05depth\x18\x17 \x01(\rR\x05depth\x12\x14\n" +
 	"\x05lists\x18\x18 \x01(\bR\x05lists\x12&\n" +
 	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05mergeB\x0e\n" +
-	"\f_agents_left\"'\n" +
+	"\f_agents_left\"=\n" +
 	"\x05Merge\x12\x1e\n" +
 	"\n" +
 	"regenerate\x18\x01 \x03(\rR\n" +
-	"regenerate\"<\n" +
+	"regenerate\x12\x14\n" +
+	"\x05ahead\x18\x02 \x01(\bR\x05ahead\"<\n" +
 	"\bRealPath\x12\x14\n" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
