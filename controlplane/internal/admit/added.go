@@ -75,7 +75,7 @@ func (a *Admitter) listedSegment(
 	planner, _ := work.Planner(group)
 	for n, task := range tasks {
 		if planner >= 0 {
-			if _, err := plan.Exceeds(task, work.Spec(planner)); err != nil {
+			if _, err := plan.Exceeds(task, work.Spec(planner), plan.SharedOf(work.Plan.GetWorkspace())); err != nil {
 				return nil, refuse(fmt.Errorf("line %d: %w", items[n].Line, err))
 			}
 		}

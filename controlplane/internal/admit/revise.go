@@ -155,10 +155,11 @@ func (r Retry) revised() *record.Inheritance {
 func (r Retry) nextRound(i int) *record.Task {
 	before := r.before(i)
 	rec := &record.Task{
-		Status:    r.Work.Describe(i),
-		Landed:    before.GetLanded(),
-		TakenBack: before.GetTakenBack(),
-		Made:      before.GetMade(),
+		Status:       r.Work.Describe(i),
+		Landed:       before.GetLanded(),
+		TakenBack:    before.GetTakenBack(),
+		LandedShared: before.GetLandedShared(),
+		Made:         before.GetMade(),
 	}
 	if before.GetLanded() {
 		rec.EarlierRounds = before.GetEarlierRounds() + 1

@@ -105,7 +105,8 @@ func (pl *placer) review(r *run, now time.Time) {
 			continue
 		}
 		if r.endsUnleased(i) {
-			if pl.out.full() {
+			// What it waited for may be a kept task that is not stored yet.
+			if pl.out.full() || r.record.GetInheritanceSha256() != "" {
 				later = append(later, i)
 			} else {
 				r.endUnleased(i, now)

@@ -163,20 +163,20 @@ func (c *checker) checkPlanned(tasks []*heddlev1.TaskSpec) {
 		if t.GetPlans() && c.parent.Depth+1 >= maxDepth {
 			c.rule(i, "plans", fmt.Errorf("is refused, since at most %d tasks may plan one another", maxDepth))
 		}
-		if key, err := Exceeds(t, c.parent.Task); err != nil {
+		if key, err := Exceeds(t, c.parent.Task, SharedOf(c.parent.Workspace)); err != nil {
 			c.rule(i, key, err)
 		}
 	}
 }
 
 // Exceeds says at which key a task asks for more than the one that it has come from.
-func Exceeds(t, parent *heddlev1.TaskSpec) (key string, _ error) {
+func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) {
 	beyond := func(what any) error {
 		return sentencef("it asks for %v, which its parent %s does not have", what, parent.GetId())
 	}
+	writable := shared.Writable(parent)
 	for _, entry := range t.GetWrites() {
-		if literal, _ := scope.Prefix(entry); !slices.Contains(parent.GetWrites(), entry) &&
-			!scope.Scope(parent.GetWrites()).Contains(cmp.Or(literal, ".")) {
+		if literal, _ := scope.Prefix(entry); !slices.Contains(writable, entry) && !writable.Contains(cmp.Or(literal, ".")) {
 			return "writes", beyond(fmt.Sprintf("%.80q in writes", entry))
 		}
 	}

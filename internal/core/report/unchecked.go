@@ -113,7 +113,7 @@ func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reserva
 		var own []string
 		for _, task := range run.GetTasks() {
 			if under[task.GetId()] && slices.ContainsFunc(task.GetAttempts(), func(a *heddlev1.Attempt) bool {
-				return a.GetLanding() > 0 && a.GetHarness() != "" &&
+				return (a.GetLanding() > 0 || a.GetHeld()) && a.GetHarness() != "" &&
 					(a.GetHarness() == judge || a.GetHarness() == unnamed || judge == unnamed)
 			}) {
 				own = append(own, task.GetId())

@@ -44,11 +44,10 @@ func fetchCheckpoint(
 	var c checkpoint
 	shared := plan.SharedOf(from.lease.GetWorkspace())
 	for _, e := range changes {
-		switch n := shared.Find(e.Path); {
-		case n < 0 || head.Get(e.Path) == e.Before:
-			c.changes = append(c.changes, e)
-		case shared[n].GetRule() != heddlev1.MergeRule_MERGE_RULE_REGENERATE:
+		if head.Get(e.Path) != e.Before && shared.Has(e.Path) {
 			c.outdated = append(c.outdated, e)
+		} else {
+			c.changes = append(c.changes, e)
 		}
 	}
 	if len(c.changes) == 0 || head.Check(c.changes, scopes.Writes) != nil {
@@ -61,8 +60,11 @@ func fetchCheckpoint(
 func (c checkpoint) show(ctx context.Context, from source) (string, error) {
 	var shown manifest.Changeset
 	var hidden []string
+	shared := plan.SharedOf(from.lease.GetWorkspace())
 	for _, e := range c.outdated {
-		if len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
+		n := shared.Find(e.Path)
+		generated := n >= 0 && shared[n].GetRule() == heddlev1.MergeRule_MERGE_RULE_REGENERATE
+		if generated || len(shown) == maxDiffedFiles || max(e.Before.Size, e.After.Size) > maxDiffedFile {
 			hidden = append(hidden, e.Path)
 		} else {
 			shown = append(shown, e)
