@@ -37,7 +37,8 @@ func (pl *placer) dispatch(now time.Time) {
 	pl.dispatches++
 	var contenders []*run
 	for _, r := range pl.runs.live {
-		if !r.stopping() && r.mayLease() && r.counts().GetWaiting() > 0 {
+		// What review has put off may be a task that ends without a lease.
+		if !r.stopping() && r.mayLease() && len(r.newlyReady) == 0 && r.counts().GetWaiting() > 0 {
 			contenders = append(contenders, r)
 		}
 	}
