@@ -50,6 +50,9 @@ type Submission struct {
 	Sandbox heddlev1.SandboxMode
 	// Fresh makes [Client.Retry] start the agents without the changes of their failed attempts.
 	Fresh bool
+	// Allow makes [Client.Retry] add these paths to the writes of the tasks that it names. An
+	// agent that had written there goes on from that work. A Failure's Allow says what it lacked.
+	Allow []string
 }
 
 func (s Submission) request() submit.Request {
@@ -105,6 +108,7 @@ func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...st
 	request := s.request()
 	request.Redo = redo
 	request.Fresh = s.Fresh
+	request.Allow = s.Allow
 	return c.goOn(ctx, run, request)
 }
 

@@ -103,6 +103,7 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 		reason string
 	}{
 		{name: "src does not contain src-old", made: files{"src-old/x": "x"}, reason: "src-old/x"},
+		{name: "a protected file", made: files{"src/a_test": "x"}, reason: "protects: src/a_test"},
 		{name: "under .git", made: files{"src/.git/config": "x"}, reason: ".git"},
 		{name: "below a symlink", made: files{"src/link/x": "x"}, reason: "src/link"},
 		{name: "only another letter case", made: files{"src/README": "x"}, reason: "src/README"},
@@ -128,7 +129,9 @@ func TestControllerChecksEveryResultItself(t *testing.T) {
 			r.Failure = &heddlev1.Failure{}
 		}, reason: "without a message"},
 	} {
-		run := c.admin.submit(files{"src/readme": "r", "src/link": "-> /etc"}, task("t", "src"))
+		spec := task("t", "src")
+		spec.Protect = []string{"**/*_test"}
+		run := c.admin.submit(files{"src/readme": "r", "src/link": "-> /etc"}, spec)
 		result := w.success(w.lease(), "ok", tc.made)
 		if tc.spoil != nil {
 			tc.spoil(result)

@@ -12,7 +12,6 @@ import (
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
-	"google.golang.org/protobuf/proto"
 )
 
 // This file is the preflight of the tasks that a result adds to its run.
@@ -83,7 +82,7 @@ func (a *Admitter) listedSegment(
 		if earlier, known := work.Graph.Index(task.GetId()); !known {
 			segment.Tasks = append(segment.Tasks, task)
 			segment.Items = append(segment.Items, items[n].Text)
-		} else if proto.Equal(work.Spec(earlier), task) {
+		} else if plan.IsOrWidens(work.Spec(earlier), task) {
 			segment.Again = append(segment.Again, task.GetId())
 		} else {
 			return nil, refuse(fmt.Errorf("line %d: another task has the id %s already", items[n].Line, task.GetId()))

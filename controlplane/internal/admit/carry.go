@@ -53,6 +53,7 @@ func (r Retry) withSegment(work *ledger.Work, parent int, segment *heddlev1.Segm
 	if plan.IsGroup(before) != plan.IsGroup(now) || plan.IsGroup(now) && !r.hadList(now) {
 		return nil, nil
 	}
+	stored := segment
 	if plan.IsGroup(now) && !proto.Equal(before, now) {
 		items := make([]plan.Item, len(segment.GetItems()))
 		for n, text := range segment.GetItems() {
@@ -63,6 +64,12 @@ func (r Retry) withSegment(work *ledger.Work, parent int, segment *heddlev1.Segm
 			return nil, nil //nolint:nilerr // The maker runs again, and then says what is wrong.
 		}
 		segment = &heddlev1.Segment{Parent: now.GetId(), Tasks: tasks, Items: segment.GetItems(), Again: segment.GetAgain()}
+	}
+	segment, err := r.widenSegment(work.Plan.GetWorkspace(), segment)
+	if err != nil {
+		return nil, err
+	}
+	if segment != stored {
 		data, err := proto.MarshalOptions{Deterministic: true}.Marshal(segment)
 		if err == nil {
 			sum, err = r.Blobs.Put(data)

@@ -36,6 +36,8 @@ type Retry struct {
 	// Work is the new run's plan, and Redo are the ids of tasks to do again in any case.
 	Work *ledger.Work
 	Redo []string
+	// Allow is added to the writes of those. A plan's own tasks have it already.
+	Allow []string
 	// Fresh declines the checkpoints of failed agents.
 	Fresh bool
 	// Base is the new snapshot of a rebase.
@@ -97,7 +99,7 @@ func (r Retry) Decide() (work *ledger.Work, inheritance *record.Inheritance, err
 			return nil, nil, err
 		}
 	}
-	return r.Work, inheritance, r.checkStartsOnce(inheritance)
+	return r.Work, inheritance, cmp.Or(r.checkAllowed(), r.checkStartsOnce(inheritance))
 }
 
 func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
@@ -334,8 +336,11 @@ func (r Retry) checkpoint(i int) (string, error) {
 		r.Logger.Warn("a retry starts without its checkpoint", "task", spec.GetId(), "error", err)
 		return "", nil
 	}
+	// What had strayed is no reason to drop it. The runner leaves that out, unless it is allowed now.
+	before := plan.MayChange(r.Earlier.Work.Plan.GetWorkspace(), r.Earlier.Work.Spec(old))
+	now := plan.MayChange(r.Work.Plan.GetWorkspace(), spec)
 	for _, path := range changes.Paths() {
-		if !plan.SharedOf(r.Work.Plan.GetWorkspace()).Writable(spec).Contains(path) {
+		if before(path) && !now(path) {
 			return "", nil
 		}
 	}

@@ -44,6 +44,9 @@ func (a *Admitter) preflight(
 	if err == nil && earlier != nil {
 		p, err = a.continuedPlan(p, req, earlier.GetStatus())
 	}
+	if err == nil && len(req.GetAllow()) > 0 {
+		err = a.widenPlan(p, req)
+	}
 	if err != nil {
 		return s, err
 	}

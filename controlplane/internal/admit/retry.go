@@ -124,6 +124,7 @@ func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run, tree *mani
 		return err
 	}
 	retry.Redo = req.GetRedo()
+	retry.Allow = req.GetAllow()
 	retry.Fresh = req.GetFresh()
 	retry.Upkeep = s.UpkeepOf != 0
 	switch {

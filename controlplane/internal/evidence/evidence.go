@@ -24,6 +24,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -67,6 +68,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 		failure.Message = CutText(failure.GetMessage(), maxFailureBytes)
 	}
 	result.Unchanged = CutText(result.GetUnchanged(), maxUnchangedBytes)
+	result.SecondChance = CutText(result.GetSecondChance(), maxUnchangedBytes)
 	result.CommitMessage = CutText(result.GetCommitMessage(), maxMessageBytes)
 	if leftOut := result.GetLeftOut(); len(leftOut.GetPaths()) > maxLeftOutPaths {
 		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))
@@ -236,7 +238,16 @@ func (e *Examiner) checkChangeset(report *ledger.Report, sum string) error {
 			return err
 		}
 	}
-	shared, stale := plan.SharedOf(lease.Work.Plan.GetWorkspace()), false
+	workspace, spec := lease.Work.Plan.GetWorkspace(), lease.Spec()
+	shared, stale := plan.SharedOf(workspace), false
+	writable, mayChange := shared.Writable(spec), plan.MayChange(workspace, spec)
+	// Nothing of a failed attempt lands, so it may show all that it did.
+	failed := report.Result.GetFailure() != nil
+	if failed {
+		writable = scope.Scope{"."}
+	} else if err := checkProtected(changes, spec.GetProtect()); err != nil {
+		return err
+	}
 	if err := e.withHead(lease, func(h *head) error {
 		// A shared file may have changed since, and then the ledger has the change merged.
 		fitted := slices.Clone(changes)
@@ -244,9 +255,11 @@ func (e *Examiner) checkChangeset(report *ledger.Report, sum string) error {
 			if now := h.tree.Get(entry.Path); now != entry.Before && shared.Has(entry.Path) {
 				fitted[n].Before = now
 				stale = true
+			} else if failed && !mayChange(entry.Path) { // It had no claim there.
+				fitted[n].Before = now
 			}
 		}
-		return h.tree.Check(fitted, shared.Writable(lease.Spec()))
+		return h.tree.Check(fitted, writable)
 	}); err != nil {
 		return err
 	}
@@ -254,6 +267,17 @@ func (e *Examiner) checkChangeset(report *ledger.Report, sum string) error {
 	report.Changed = manifest.Sample(paths)
 	report.Shared = shared.Entries(paths)
 	report.Stale = stale
+	return nil
+}
+
+func checkProtected(changes manifest.Changeset, protect scope.Scope) error {
+	if len(protect) == 0 {
+		return nil
+	}
+	paths := slices.DeleteFunc(changes.Paths(), func(path string) bool { return !protect.Contains(path) })
+	if len(paths) > 0 {
+		return fmt.Errorf("the change has paths that the task protects: %s", manifest.List(paths))
+	}
 	return nil
 }
 

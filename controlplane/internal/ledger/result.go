@@ -171,6 +171,7 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.Unchanged = result.GetUnchanged()
 	a.CommitMessage = result.GetCommitMessage()
 	a.Resumed = result.GetResumed()
+	a.SecondChance = result.GetSecondChance()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), a.GetUsage())
 	a.Routing = routingOf(spec, result.GetRouting())

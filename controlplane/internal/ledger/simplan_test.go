@@ -15,6 +15,7 @@ import (
 // irrelevant are the fields of a task that no decision of the ledger depends on, and why.
 var irrelevant = map[protoreflect.Name]string{
 	"scratch":        "only the runner collects changes",
+	"protect":        "the runner and the evidence check hold a change to it, and it claims nothing",
 	"artifacts":      "only the runner collects outputs",
 	"launch_command": "only the runner starts processes",
 	"read_only":      "it only changes how the runner starts the tool",

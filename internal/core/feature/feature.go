@@ -41,6 +41,9 @@ const Growth = "growth"
 // SharedFiles stands for letting a task change those, and for merging them.
 const SharedFiles = "shared-files"
 
+// Protect stands for failing a task that changes a protected path.
+const Protect = "protect"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -64,6 +67,7 @@ var needs = table{
 	"heddle.v1.Sandbox.ports":           Sandbox,
 	"heddle.v1.Sandbox.network":         Sandbox,
 	"heddle.v1.HostList.hosts":          Sandbox,
+	"heddle.v1.TaskSpec.protect":        Protect,
 	"heddle.v1.TaskSpec.plans":          Growth,
 	"heddle.v1.Workspace.shared":        SharedFiles,
 	"heddle.v1.SharedPath.path":         SharedFiles,

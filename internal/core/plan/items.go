@@ -41,6 +41,7 @@ func ForItems(p *heddlev1.Plan, group *heddlev1.TaskSpec, items []Item, readlink
 		if f.err == nil {
 			rules.checkTask(i, t)
 			rules.checkWritesLand(i, t, p.GetWorkspace())
+			rules.checkProtect(i, t, p.GetWorkspace())
 		}
 		if f.err != nil {
 			return nil, item.faultf("with the item %.80q, task %s: %v", item.Text, group.GetId(), f.err)
@@ -93,6 +94,7 @@ func (f *filler) task() *heddlev1.TaskSpec {
 		t.Env[name] = strings.ReplaceAll(value, itemMark, f.item)
 	}
 	t.Writes = f.entries("writes", t.GetWrites())
+	t.Protect = f.entries("protect", t.GetProtect())
 	t.Scratch = f.entries("scratch", t.GetScratch())
 	t.Artifacts = f.entries("artifacts", t.GetArtifacts())
 	return t

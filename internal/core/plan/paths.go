@@ -45,7 +45,7 @@ func (r *resolver) resolve(key, entry string) ([]string, error) {
 	// A scope is compared with where changes really fall. The other keys name
 	// paths in a checkout, whose links the runner judges as it finds them.
 	var readlink scope.Readlink
-	if r.readlink != nil && (key == "writes" || key == "scratch" || key == "shared") {
+	if r.readlink != nil && (key == "writes" || key == "scratch" || key == "shared" || key == "protect") {
 		readlink = r.follow
 	}
 	resolved, err := scope.Resolve(entry, readlink)

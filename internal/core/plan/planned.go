@@ -137,6 +137,7 @@ func inherit(t, parent *heddlev1.TaskSpec) {
 	if t.GetImpliedWrites() {
 		t.Writes, _ = scope.Scope(parent.GetWrites()).Split()
 	}
+	t.Protect = distinct(slices.Concat(parent.GetProtect(), t.GetProtect()))
 	if t.GetSecrets() == nil && parent.GetSecrets() != nil {
 		t.Secrets = &heddlev1.SecretList{}
 	}
@@ -189,6 +190,11 @@ func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) 
 	}
 	if t.GetApproval() != "" {
 		return "", nil
+	}
+	for _, entry := range parent.GetProtect() {
+		if !slices.Contains(t.GetProtect(), entry) {
+			return "protect", fmt.Errorf("lacks %.80q, which its parent %s protects", entry, parent.GetId())
+		}
 	}
 	if t.GetSecrets() == nil && parent.GetSecrets() != nil {
 		return "secrets", beyond("the runner's secrets")

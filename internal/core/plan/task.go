@@ -180,6 +180,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	if r.applies("scratch", !reviewer) {
 		t.Scratch = r.resolved("scratch")
 	}
+	if r.applies("protect", !t.Gate) {
+		t.Protect = r.resolved("protect")
+	}
 	if r.applies("artifacts", !reviewer) {
 		t.Artifacts = r.resolved("artifacts")
 	}

@@ -115,6 +115,7 @@ func (c *checker) check(p *heddlev1.Plan) {
 		}
 		c.checkTask(i, t)
 		c.checkWritesLand(i, t, p.GetWorkspace())
+		c.checkProtect(i, t, p.GetWorkspace())
 		c.checkRouting(i, t, p)
 		folded := foldID(t.GetId())
 		if other, taken := ids[folded]; taken {

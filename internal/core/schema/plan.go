@@ -86,6 +86,7 @@ func sharedTaskKeys() keys {
 		"after":     a("list", "Tasks that must end first, in any way."),
 		"writes": a("list",
 			"Files, folders and ** patterns that it may change. Default: everything for an agent, otherwise nothing."),
+		"protect":   a("list", "Paths at which it may not add, change or remove a file, even inside writes."),
 		"scratch":   a("list", "Paths that may change, but are not claimed and do not land."),
 		"gate":      a("flag", "Makes the task a read-only judge. Nothing that needs a failed gate starts."),
 		"rework":    a("count", "How often a gate's failing verdict goes back to the agents that it covers."),

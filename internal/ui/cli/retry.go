@@ -15,14 +15,19 @@ func (a *app) retryCommand() *cobra.Command {
 	var flags submitFlags
 	var file word
 	var fresh bool
+	var allow []string
 	cmd := a.showing(&cobra.Command{
 		Use:   "retry RUN [TASK...]",
 		Short: "Follow a new run that keeps what succeeded",
 		Long: `Follow a new run that keeps what succeeded, apart from the tasks named and what
 depends on them. It starts from the same snapshot, so it does not see your later
 edits. With --plan, a task that was changed runs again too. --var, --profile and
---routing need --plan.`,
-		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml",
+--routing need --plan.
+
+--allow widens the scope of the tasks named. An agent that failed for writing
+there goes on from that work.`,
+		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml\n" +
+			"  heddle retry last limiter --allow NOTES.md",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
 		request, err := flags.request(string(file))
 		if err != nil {
@@ -31,11 +36,13 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 		request.RetryOf = earlier
 		request.Redo = redo
 		request.Fresh = fresh
+		request.Allow = allow
 		return a.submit(ctx, conn, request, flags.detach)
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
 	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without the changes of their failed attempts")
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "add this `PATH` to the writes of the tasks named (repeatable)")
 	return cmd
 }
 

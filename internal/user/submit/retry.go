@@ -3,7 +3,9 @@ package submit
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -17,6 +19,10 @@ func (r Request) retryPlan(ctx context.Context, conn *caller.Conn) (*heddlev1.Pl
 	earlier, source := r.RetryOf, r.Source
 	corrected := source.File != "" || source.Data != nil
 	switch {
+	case len(r.Allow) > 0 && len(r.Redo) == 0:
+		return nil, caller.Invalid("name the task that the path is to be allowed to")
+	case slices.ContainsFunc(r.Allow, func(entry string) bool { return !utf8.ValidString(entry) }):
+		return nil, caller.Invalid("a path to allow must be UTF-8: name the folder above it")
 	case source.Repo != "" || !r.Rebase && (source.Workspace != "" || source.Ref != ""):
 		return nil, caller.Invalid("a retry keeps the workspace of the run it retries; submit a new run to use another")
 	case source.Workspace != "" && earlier.GetWorkspace().GetRepo() != "":

@@ -40,6 +40,8 @@ type Request struct {
 	// Source gives a File or Data.
 	RetryOf *heddlev1.Run
 	Redo    []string
+	// Allow is added to the writes of the tasks in Redo.
+	Allow []string
 	// Rebase takes the workspace as it is now in place of that run's snapshot, and keeps
 	// the changes that still apply.
 	Rebase bool
@@ -177,6 +179,7 @@ func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
 		MachineId:      host.MachineID(),
 		IdempotencyKey: r.IdempotencyKey,
 		RetryOf:        r.RetryOf.GetId(),
+		Allow:          r.Allow,
 		Fresh:          r.Fresh,
 		Rebase:         r.Rebase,
 	}

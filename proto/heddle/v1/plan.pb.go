@@ -437,7 +437,9 @@ type TaskSpec struct {
 	// It writes further tasks, which stay within its own keys.
 	Plans bool `protobuf:"varint,41,opt,name=plans,proto3" json:"plans,omitempty"`
 	// For a task of a Segment: the group, or the task that planned it. It waits for that.
-	Parent        string `protobuf:"bytes,42,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent string `protobuf:"bytes,42,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Paths at which it may not add, change or remove a file, whatever `writes` and `shared` say.
+	Protect       []string `protobuf:"bytes,43,rep,name=protect,proto3" json:"protect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -783,6 +785,13 @@ func (x *TaskSpec) GetParent() string {
 	return ""
 }
 
+func (x *TaskSpec) GetProtect() []string {
+	if x != nil {
+		return x.Protect
+	}
+	return nil
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -1120,7 +1129,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"SharedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\tR\acommand\"\xb6\f\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\xd0\f\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1166,7 +1175,8 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\asandbox\x18% \x01(\v2\x12.heddle.v1.SandboxR\asandbox\x12-\n" +
 	"\bfor_each\x18( \x01(\v2\x12.heddle.v1.ForEachR\aforEach\x12\x14\n" +
 	"\x05plans\x18) \x01(\bR\x05plans\x12\x16\n" +
-	"\x06parent\x18* \x01(\tR\x06parent\x1a9\n" +
+	"\x06parent\x18* \x01(\tR\x06parent\x12\x18\n" +
+	"\aprotect\x18+ \x03(\tR\aprotect\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +

@@ -776,7 +776,9 @@ type Attempt struct {
 	Held bool `protobuf:"varint,35,opt,name=held,proto3" json:"held,omitempty"`
 	// It only merges the change of an earlier attempt. If it succeeds it has that one's outputs too,
 	// except for the changeset and the log of setup.
-	Merges        bool `protobuf:"varint,36,opt,name=merges,proto3" json:"merges,omitempty"`
+	Merges bool `protobuf:"varint,36,opt,name=merges,proto3" json:"merges,omitempty"`
+	// What was wrong with its agent's work, if that got its one chance to put it right.
+	SecondChance  string `protobuf:"bytes,43,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1065,13 @@ func (x *Attempt) GetMerges() bool {
 	return false
 }
 
+func (x *Attempt) GetSecondChance() string {
+	if x != nil {
+		return x.SecondChance
+	}
+	return ""
+}
+
 // SkillUse names the exact skill that an agent was given.
 type SkillUse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1201,7 +1210,9 @@ type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=heddle.v1.FailureKind" json:"kind,omitempty"`
 	// For a person to read. Its first line stands alone.
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The entries that `writes` lacks for all of the change to land, if it went outside them.
+	Allow         []string `protobuf:"bytes,3,rep,name=allow,proto3" json:"allow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1248,6 +1259,13 @@ func (x *Failure) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Failure) GetAllow() []string {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
 }
 
 // PathSample is the first few of a list of paths, quoted where they are not
@@ -1804,8 +1822,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xf4\n" +
-	"\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\x99\v\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -1846,7 +1863,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\anetwork\x18! \x01(\v2\x15.heddle.v1.NetworkUseR\anetwork\x12%\n" +
 	"\x0ecommit_message\x18\" \x01(\tR\rcommitMessage\x12\x12\n" +
 	"\x04held\x18# \x01(\bR\x04held\x12\x16\n" +
-	"\x06merges\x18$ \x01(\bR\x06mergesB\f\n" +
+	"\x06merges\x18$ \x01(\bR\x06merges\x12#\n" +
+	"\rsecond_chance\x18+ \x01(\tR\fsecondChanceB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -1857,10 +1875,11 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\arouting\x18\x01 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12,\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12,\n" +
 	"\afailure\x18\x03 \x01(\v2\x12.heddle.v1.FailureR\afailure\x12&\n" +
-	"\x05usage\x18\x04 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"O\n" +
+	"\x05usage\x18\x04 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"e\n" +
 	"\aFailure\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.heddle.v1.FailureKindR\x04kind\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"8\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
+	"\x05allow\x18\x03 \x03(\tR\x05allow\"8\n" +
 	"\n" +
 	"PathSample\x12\x14\n" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\x12\x14\n" +

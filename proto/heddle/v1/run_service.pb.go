@@ -47,6 +47,8 @@ type SubmitRunRequest struct {
 	Rebase bool `protobuf:"varint,10,opt,name=rebase,proto3" json:"rebase,omitempty"`
 	// Keeps all the work of `retry_of`, and lets agents go on from it.
 	Revise *Revision `protobuf:"bytes,11,opt,name=revise,proto3" json:"revise,omitempty"`
+	// Entries to add to the `writes` of each task in `redo`.
+	Allow []string `protobuf:"bytes,17,rep,name=allow,proto3" json:"allow,omitempty"`
 	// These submit a plan that is not compiled, and need no upload. A runner fetches the
 	// repository and compiles `plan_text`, or else the file `plan_path` of its default branch.
 	Repo string `protobuf:"bytes,12,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -162,6 +164,13 @@ func (x *SubmitRunRequest) GetRebase() bool {
 func (x *SubmitRunRequest) GetRevise() *Revision {
 	if x != nil {
 		return x.Revise
+	}
+	return nil
+}
+
+func (x *SubmitRunRequest) GetAllow() []string {
+	if x != nil {
+		return x.Allow
 	}
 	return nil
 }
@@ -1175,7 +1184,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xcf\x04\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xe5\x04\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1190,7 +1199,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x05fresh\x18\t \x01(\bR\x05fresh\x12\x16\n" +
 	"\x06rebase\x18\n" +
 	" \x01(\bR\x06rebase\x12+\n" +
-	"\x06revise\x18\v \x01(\v2\x13.heddle.v1.RevisionR\x06revise\x12\x12\n" +
+	"\x06revise\x18\v \x01(\v2\x13.heddle.v1.RevisionR\x06revise\x12\x14\n" +
+	"\x05allow\x18\x11 \x03(\tR\x05allow\x12\x12\n" +
 	"\x04repo\x18\f \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\r \x01(\tR\x03ref\x12\x1b\n" +
 	"\tplan_text\x18\x0e \x01(\tR\bplanText\x12\x1b\n" +

@@ -1405,6 +1405,7 @@ type AttemptResult struct {
 	Fetched       *Fetched   `protobuf:"bytes,28,opt,name=fetched,proto3" json:"fetched,omitempty"`
 	Delivered     *Delivered `protobuf:"bytes,29,opt,name=delivered,proto3" json:"delivered,omitempty"`
 	CommitMessage string     `protobuf:"bytes,30,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
+	SecondChance  string     `protobuf:"bytes,31,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1645,6 +1646,13 @@ func (x *AttemptResult) GetDelivered() *Delivered {
 func (x *AttemptResult) GetCommitMessage() string {
 	if x != nil {
 		return x.CommitMessage
+	}
+	return ""
+}
+
+func (x *AttemptResult) GetSecondChance() string {
+	if x != nil {
+		return x.SecondChance
 	}
 	return ""
 }
@@ -3146,7 +3154,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xd2\t\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xf7\t\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -3181,7 +3189,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"keyRefused\x12,\n" +
 	"\afetched\x18\x1c \x01(\v2\x12.heddle.v1.FetchedR\afetched\x122\n" +
 	"\tdelivered\x18\x1d \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12%\n" +
-	"\x0ecommit_message\x18\x1e \x01(\tR\rcommitMessageB\f\n" +
+	"\x0ecommit_message\x18\x1e \x01(\tR\rcommitMessage\x12#\n" +
+	"\rsecond_chance\x18\x1f \x01(\tR\fsecondChanceB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +

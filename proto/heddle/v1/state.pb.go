@@ -682,7 +682,7 @@ const (
 	OutputKind_OUTPUT_KIND_VERIFY OutputKind = 4
 	// An agent's final answer.
 	OutputKind_OUTPUT_KIND_ANSWER OutputKind = 5
-	// A Changeset. That of a failed attempt is its checkpoint.
+	// A Changeset. That of a failed attempt may go outside its scope, and the rest is its checkpoint.
 	OutputKind_OUTPUT_KIND_CHANGESET OutputKind = 6
 	// A file that the task declared in `artifacts`.
 	OutputKind_OUTPUT_KIND_FILE OutputKind = 7
