@@ -137,6 +137,8 @@ type Request struct {
 	MustNotWrite bool
 	// AlsoRead are the files and folders outside Dir that the prompt points to, as the tool finds them.
 	AlsoRead []string
+	// AlsoWrite, if set, is a folder outside Dir in which the prompt asks for a file.
+	AlsoWrite string
 	// SkillSocket is where the attempt's skills are served over MCP, or empty.
 	SkillSocket string
 	// Secrets and AllowPrivateFetch are for the built-in producer. It shows its

@@ -33,6 +33,7 @@ func (builtinTool) start(r Request) (*Session, error) {
 	config := builtin.For(p, r.Key)
 	config.Identity, config.Dir, config.ReadOnly, config.AlsoRead = p.Identity, r.inside(r.Dir), r.ReadOnly, r.AlsoRead
 	config.Secrets, config.SkillSocket, config.AllowPrivateFetch = r.Secrets, r.SkillSocket, r.AllowPrivateFetch
+	config.AlsoWrite = r.AlsoWrite
 	config.Served = r.Served
 	job, err := json.Marshal(builtin.Job{Prompt: r.Prompt, Config: config})
 	if err != nil {

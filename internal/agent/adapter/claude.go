@@ -66,6 +66,9 @@ func (c claude) start(r Request) (*Session, error) {
 			args.add("--allowedTools", "Bash,WebFetch,WebSearch")
 		}
 	}
+	if r.AlsoWrite != "" {
+		args.add("--add-dir", r.AlsoWrite)
+	}
 	args.add(r.claudeSkills()...)
 	access, err := r.claudeAccess(&args)
 	if err != nil {

@@ -67,6 +67,9 @@ func (c codex) start(r Request) (*Session, error) {
 			args.add("-c", setting)
 		}
 	}
+	if r.AlsoWrite != "" {
+		args.add("--add-dir", r.AlsoWrite)
+	}
 	args.add(r.codexSkills()...)
 	access, err := r.codexAccess(&args)
 	if err != nil {

@@ -37,6 +37,8 @@ type Config struct {
 	ReadOnly bool
 	// AlsoRead are files or folders outside Dir that may be read. They need not exist yet.
 	AlsoRead []string
+	// AlsoWrite, if set, is a folder outside Dir that may be read and written.
+	AlsoWrite string
 	// Visible, if set, says which of the files in Dir read, list and search can see.
 	Visible func(rel string) bool `json:"-"`
 	// NoTools makes it a plain conversation.
@@ -107,8 +109,9 @@ func New(c Config) *Agent {
 	}
 	holdsKey := func(variable string) bool { return len(key) >= mask.MinLength && strings.Contains(variable, key) }
 	a.box = toolbox.New(toolbox.Config{
-		Dir: c.Dir, ReadOnly: c.ReadOnly, AlsoRead: c.AlsoRead, Visible: c.Visible, AllowPrivateFetch: c.AllowPrivateFetch,
+		Dir: c.Dir, ReadOnly: c.ReadOnly, AlsoRead: c.AlsoRead, AlsoWrite: c.AlsoWrite, Visible: c.Visible,
 		Env: slices.DeleteFunc(slices.Clone(c.Env), holdsKey), Secrets: a.secrets, Room: a.history.room,
+		AllowPrivateFetch: c.AllowPrivateFetch,
 	})
 	return a
 }

@@ -28,6 +28,9 @@ func systemPrompt(c Config) string {
 	if len(c.AlsoRead) > 0 {
 		lines = append(lines, "Outside the folder you may also read: "+strings.Join(c.AlsoRead, ", "))
 	}
+	if c.AlsoWrite != "" {
+		lines = append(lines, "Outside the folder you may also write in: "+c.AlsoWrite)
+	}
 	return strings.Join(append(lines,
 		"Never invent facts, sources or results. If something that the task needs cannot be had, "+
 			"do what can be done and call report_gap.",

@@ -17,7 +17,8 @@ const maxReasonRunes = 300
 // ExpectsChange reports whether an agent that leaves the workspace as it was owes a reason.
 func ExpectsChange(task *heddlev1.TaskSpec, mode heddlev1.WorkspaceMode) bool {
 	isRelative := func(entry string) bool { return !strings.HasPrefix(entry, "/") }
-	return mode == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT && slices.ContainsFunc(task.GetWrites(), isRelative)
+	return !task.GetPlans() && mode == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT &&
+		slices.ContainsFunc(task.GetWrites(), isRelative)
 }
 
 var unchangedLine = lazy.Regexp("^[*_`#> -]*(?i:unchanged)[*_`]*:[*_` \t]*([^*_`\\s].*?)[*_`]*$")

@@ -159,6 +159,12 @@ func (a *Agent) launchWatched(ctx context.Context, q question, r *reply) error {
 }
 
 func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring) (err error) {
+	// Its tool must be let write the plan, so only the sandbox holds it to reading.
+	direct := a.Lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT
+	if q.paths.Plan != "" && readOnly(a.Lease) && direct && !a.confined() {
+		return fault.New(fault.Refused, "without a sandbox, nothing keeps a read-only agent that plans from changing "+
+			"your own folder; use a snapshot workspace, or give the task `writes`")
+	}
 	if q.paths.Temp, err = a.Launcher.Temp.New(); err != nil {
 		return err
 	}
@@ -195,7 +201,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	}
 	command.Env = environ.Merge(request.Env, session.Env)
 	command.ExactEnv = true
-	command.ReadOnly = request.ReadOnly
+	command.ReadOnly = readOnly(a.Lease)
 	command.Frozen = session.Frozen
 	keys.equip(&command, session.Access)
 	command.Stdin = session.Stdin
@@ -237,7 +243,8 @@ func (a *Agent) place(paths launch.Paths, keys *keyring) adapter.Request {
 		Level:      a.Launcher.Level,
 		Disposable: a.Lease.GetWorkspace().GetMode() != heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT,
 		TempDir:    paths.Temp,
-		ReadOnly:   readOnly(a.Lease),
+		ReadOnly:   readOnly(a.Lease) && paths.Plan == "",
+		AlsoWrite:  paths.PlanDir(),
 		Env:        a.Launcher.Environment(launch.AsAgent, paths),
 		Keys:       keys,
 	}
@@ -326,7 +333,7 @@ func (a *Agent) relayModel(ctx context.Context, request *adapter.Request, model 
 	return url, err
 }
 
-// readOnly reports whether the agent may not create a file, or has no reason to.
+// readOnly reports whether the agent may not create a file in its folder, or has no reason to.
 func readOnly(lease *heddlev1.Lease) bool {
 	task := lease.GetTask()
 	mayWrite := len(task.GetWrites())+len(task.GetArtifacts())+len(task.GetScratch()) > 0 ||

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -33,6 +34,7 @@ const (
 	Gate     = heddlev1.FailureKind_FAILURE_KIND_GATE
 	Host     = heddlev1.FailureKind_FAILURE_KIND_HOST
 	Model    = heddlev1.FailureKind_FAILURE_KIND_MODEL
+	Plan     = heddlev1.FailureKind_FAILURE_KIND_PLAN
 	Process  = heddlev1.FailureKind_FAILURE_KIND_PROCESS
 	Quota    = heddlev1.FailureKind_FAILURE_KIND_QUOTA
 	Refused  = heddlev1.FailureKind_FAILURE_KIND_REFUSED
@@ -54,6 +56,8 @@ type Fault struct {
 	RetryAfter time.Duration
 	// KeyRefused says that a producer will not take this runner's key.
 	KeyRefused bool
+	// Allow are the entries that the task's writes lack.
+	Allow []string
 	// Idle marks the idle timeout, and Unstartable a program that would not execute.
 	Idle, Unstartable bool
 }
@@ -126,7 +130,12 @@ func (f *Fault) Failure(secrets mask.Secrets) *heddlev1.Failure {
 		}
 		message = message[:end] + ellipsis
 	}
-	return &heddlev1.Failure{Kind: f.Kind, Message: message}
+	failure := &heddlev1.Failure{Kind: f.Kind, Message: message}
+	unfit := func(entry string) bool { return !utf8.ValidString(entry) || secrets.Hide(entry) != entry }
+	if !slices.ContainsFunc(f.Allow, unfit) {
+		failure.Allow = f.Allow
+	}
+	return failure
 }
 
 // Excerpt returns the last whole lines of masked output, as plain text.

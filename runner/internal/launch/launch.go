@@ -131,6 +131,9 @@ func (l *Launcher) Environment(role Role, paths Paths) []string {
 	if role == AsSetup {
 		return environ.Merge(l.SetupVariables, own)
 	}
+	if paths.Plan != "" {
+		own = append(own, "HEDDLE_PLAN="+paths.Plan)
+	}
 	return environ.Merge(l.Variables, own)
 }
 

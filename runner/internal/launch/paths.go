@@ -32,6 +32,8 @@ type Paths struct {
 	Claimed []string
 	// Temp is the TMPDIR of an agent's tool, where its adapter may also leave settings.
 	Temp string
+	// Plan is the file for the tasks that it plans, in a folder of its own.
+	Plan string
 	// Progress is the file in which a script notes which of its commands it has reached.
 	Progress string
 
@@ -75,6 +77,14 @@ func (p Paths) Inside(path string) string {
 		return path
 	}
 	return filepath.Join(p.Shown, rest)
+}
+
+// PlanDir returns the folder that Plan lies in, or "".
+func (p Paths) PlanDir() string {
+	if p.Plan == "" {
+		return ""
+	}
+	return filepath.Dir(p.Plan)
 }
 
 // TempDirs makes the private folders of one attempt, inside Root.

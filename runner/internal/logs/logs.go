@@ -64,6 +64,14 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 	return l
 }
 
+// ReplaceAnswer returns an empty log in place of the answer so far.
+func (s *Set) ReplaceAnswer() *Log {
+	old := s.Log(Answer)
+	_, _ = old.spooled.Seal() // Only to close its file, which the next one overwrites.
+	s.open = slices.DeleteFunc(s.open, func(l *Log) bool { return l == old })
+	return s.Log(Answer)
+}
+
 // Ends returns the End of each log of these kinds that there is.
 func (s *Set) Ends(kinds ...heddlev1.OutputKind) (text string) {
 	for _, l := range s.open {

@@ -45,6 +45,9 @@ func (a *Attempt) request(s start) policy.Request {
 	if s.Role != launch.AsAgent {
 		r.Write = append(r.Write, a.box.folders.scripts())
 	}
+	if s.Role != launch.AsSetup {
+		r.Write = append(r.Write, present(paths.PlanDir())...)
+	}
 	r.Read = append(r.Read, s.asked.GetRead()...)
 	r.Write = append(r.Write, s.asked.GetWrite()...)
 	if s.Role == launch.AsSetup || s.ReadOnly {

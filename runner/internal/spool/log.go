@@ -29,7 +29,8 @@ const (
 // IsLog reports whether outputs of this kind lie in the spool, and not in the
 // blob store.
 func IsLog(kind heddlev1.OutputKind) bool {
-	return kind != heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && kind != heddlev1.OutputKind_OUTPUT_KIND_FILE
+	return kind != heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && kind != heddlev1.OutputKind_OUTPUT_KIND_FILE &&
+		kind != heddlev1.OutputKind_OUTPUT_KIND_PLAN
 }
 
 // Name returns the name of an output that is not a declared file.

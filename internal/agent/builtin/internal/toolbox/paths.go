@@ -79,7 +79,7 @@ func (b *Box) toRead(path string) (place, error) {
 	if err != nil {
 		return place{}, err
 	}
-	for _, extra := range b.config.AlsoRead {
+	for _, extra := range append([]string{b.config.AlsoWrite}, b.config.AlsoRead...) {
 		if base, rel, ok := within(extra, real); ok && extra != "" {
 			if info, err := os.Stat(base); err == nil && !info.IsDir() {
 				base, rel = filepath.Split(base)
@@ -106,11 +106,15 @@ func (b *Box) inFolder(real string) (place, error) {
 
 func isGit(name string) bool { return strings.EqualFold(name, ".git") }
 
-// toWrite finds a path in the working folder. The caller closes the root.
+// toWrite finds a path in what else may be written, or in the working folder. The caller closes the root.
 func (b *Box) toWrite(path string) (place, error) {
 	real, err := b.realPath(path)
 	if err != nil {
 		return place{}, err
+	}
+	if base, rel, ok := within(b.config.AlsoWrite, real); ok && b.config.AlsoWrite != "" {
+		root, err := os.OpenRoot(base)
+		return place{root, rel, base, everything}, err
 	}
 	p, err := b.inFolder(real)
 	if err == nil && slices.ContainsFunc(strings.Split(p.rel, "/"), isGit) {

@@ -20,6 +20,7 @@ type Config struct {
 	Dir               string
 	ReadOnly          bool
 	AlsoRead          []string
+	AlsoWrite         string
 	Visible           func(rel string) bool
 	Env               []string
 	AllowPrivateFetch bool

@@ -1,0 +1,33 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/runner/internal/launch"
+)
+
+// Again launches the agent of a task that is no gate once more, and returns the outcome of both
+// launches. A new answer replaces the first.
+func (a *Agent) Again(ctx context.Context, paths launch.Paths, text string, first Outcome) (Outcome, error) {
+	r := a.ask(ctx, question{paths: paths, text: text, earlier: first.Usage})
+	if r.outcome.Answer != "" {
+		_, _ = io.WriteString(a.Launcher.Logs.ReplaceAnswer(), r.outcome.Answer) // Sealing the log reports a failure.
+	}
+	out := Outcome{
+		Ending:       cmp.Or(r.ending, first.Ending),
+		Answer:       cmp.Or(r.answer, first.Answer),
+		Routing:      first.Routing,
+		Producer:     first.Producer,
+		Usage:        usage.Sum(first.Usage, r.outcome.Usage),
+		Reservations: slices.Concat(first.Reservations, r.Reservations),
+	}
+	if r.Routing.GetRan() != nil {
+		out.Routing = r.Routing
+		out.Producer = r.producer
+	}
+	return out, r.err
+}
