@@ -96,6 +96,8 @@ type Task struct {
 	// Unchanged is why its agent changed nothing, and LeftOut lists what it made that does not land.
 	Unchanged string `json:"unchanged,omitempty"`
 	LeftOut   string `json:"left_out,omitempty"`
+	// SecondChance is what its agent was told to put right.
+	SecondChance string `json:"second_chance,omitempty"`
 	// Answer is that of the latest attempt, shortened.
 	Answer    string     `json:"answer"`
 	Artifacts []Artifact `json:"artifacts"`

@@ -24,8 +24,24 @@ type forecast struct {
 	Turns     []submit.Turn `json:"turns"`
 	Routing   []route       `json:"routing"`
 	InPlace   []string      `json:"in_place"`
+	Protected []protection  `json:"protected,omitempty"`
 	Asks      []plan.Asked  `json:"beyond_sandbox"`
 	Warnings  []string      `json:"warnings"`
+}
+
+// protection is what a task may not change.
+type protection struct {
+	Task  string   `json:"task"`
+	Paths []string `json:"paths"`
+}
+
+func protections(p *heddlev1.Plan) (list []protection) {
+	for _, task := range p.GetTasks() {
+		if len(task.GetProtect()) > 0 {
+			list = append(list, protection{task.GetId(), task.GetProtect()})
+		}
+	}
+	return list
 }
 
 // route is an agent's likely routing. The runner that takes the task has the last word.
@@ -81,6 +97,7 @@ This is a simulation: it starts no task.`,
 			Turns:     show.List(checked.Turns),
 			Routing:   routes(p),
 			InPlace:   checked.InPlace,
+			Protected: protections(p),
 			Asks:      show.List(checked.Asks),
 			Warnings:  show.List(checked.Warnings),
 		}
@@ -126,6 +143,9 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	if max(len(f.Batches), len(f.Turns)) > maxListed {
 		a.out.Say("Of %d batches and %d turns, at most %d each are shown; --json has all.",
 			len(f.Batches), len(f.Turns), maxListed)
+	}
+	for _, protected := range f.Protected[:min(len(f.Protected), maxListed)] {
+		a.out.Say("%s may not change %s", protected.Task, show.Some(protected.Paths))
 	}
 	for _, line := range growth(p) {
 		a.out.Say("%s", line)

@@ -55,6 +55,10 @@ type taskStatus struct {
 	Resumed   bool     `json:"resumed,omitempty"`
 	Merged    bool     `json:"merged_shared_files,omitempty"`
 	Sandbox   string   `json:"sandbox,omitempty"`
+	// SecondChance is what its agent was told to put right.
+	SecondChance string `json:"second_chance,omitempty"`
+	// ToAllow keeps what it wrote outside its scope. An agent may not widen one, so it is a command.
+	ToAllow string `json:"user_may_allow_with,omitempty"`
 	// Refused are the hosts that the sandbox kept it from.
 	Refused string `json:"refused,omitempty"`
 	// Added says why the run has a task that its plan lacks.
@@ -168,6 +172,8 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	out.Refused = head(plain.Some(last.GetNetwork().GetRefused()), maxReason)
 	out.Resumed = last.GetResumed()
 	out.Merged = last.GetMerges() && last.GetLanding() > 0
+	out.SecondChance = head(last.GetSecondChance(), maxReason)
+	out.ToAllow = report.AllowCommand(run, task)
 	changed := last.GetChanged()
 	if last.GetLanding() > 0 {
 		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]

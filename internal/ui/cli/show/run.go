@@ -203,6 +203,9 @@ func note(task *heddlev1.Task) string {
 	if last.GetMerges() && last.GetLanding() > 0 {
 		parts = append(parts, "merged shared files")
 	}
+	if last.GetSecondChance() != "" {
+		parts = append(parts, "had a second chance")
+	}
 	if last.GetResumed() {
 		parts = append(parts, "resumed from its checkpoint")
 	}
