@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/tree"
@@ -17,8 +18,7 @@ import (
 
 // This file has the steps that collect what the work has made.
 
-// collect hands over the change inside the scope even if it then reports a write
-// outside, because that is the next attempt's checkpoint.
+// collect hands over even a change that may not land, for a person to see and the next attempt to go on from.
 func (a *attempt) collect(ctx context.Context) (collected, error) {
 	change, err := a.workspace.Collect(context.WithoutCancel(ctx))
 	if err != nil {
@@ -31,6 +31,10 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		altered:      change.Altered,
 		isWork:       len(change.Files) > 0 || change.MadeArtifact,
 		reservations: change.Reservations,
+		violation:    change.Violation,
+	}
+	if change.Strays != nil {
+		out.strays = change.Strays.Fault
 	}
 	if change.Stored == nil {
 		return out, nil
@@ -42,16 +46,22 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 	if leak := inspection.Fault("the change"); leak != nil {
 		return collected{withheld: leak}, leak
 	}
-	const kind = heddlev1.OutputKind_OUTPUT_KIND_CHANGESET
-	receipt := &heddlev1.ArtifactReceipt{
-		Name:   spool.Name(kind),
-		Kind:   kind,
-		Sha256: change.Stored.Digest.String(),
-		Size:   change.Stored.Size,
+	stored := change.Stored
+	if strays := change.Strays; strays != nil && strays.Stored != nil {
+		if inspection.CheckChange(strays.Whole) == nil && inspection.Fault("") == nil {
+			stored = strays.Stored
+		} else {
+			out.withheld = inspection.Fault("that part of its change")
+		}
 	}
-	out.receipts = []*heddlev1.Output{{Receipt: receipt}}
+	out.receipts = blobOutput(heddlev1.OutputKind_OUTPUT_KIND_CHANGESET, *stored)
 	out.commitMessage = joinMessages(change.CommitMessages, secrets)
-	return out, change.Violation
+	return out, nil
+}
+
+func blobOutput(kind heddlev1.OutputKind, ref digest.Ref) []*heddlev1.Output {
+	receipt := &heddlev1.ArtifactReceipt{Name: spool.Name(kind), Kind: kind, Sha256: ref.Digest.String(), Size: ref.Size}
+	return []*heddlev1.Output{{Receipt: receipt}}
 }
 
 const maxCommitMessageBytes = 8 << 10

@@ -89,6 +89,9 @@ func (h *Host) Deliver(
 		}
 		reenter := func(ctx context.Context) (workspace.Folder, error) {
 			folder, err := a.workspace.Reenter(ctx, dir)
+			if err == nil {
+				folder.Paths.Plan, err = a.planFile()
+			}
 			return withClaims(folder, lease), err
 		}
 		takeReport := func(context.Context) (agent.Outcome, error) {

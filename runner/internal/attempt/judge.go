@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,11 @@ import (
 
 // This file has the steps that decide whether work which ended well is a success.
 // Each returns the reservations that it has.
+
+// checkBounds fails work that has left its scope, or whose tasks cannot be added.
+func (a *attempt) checkBounds(context.Context) error {
+	return cmp.Or(a.out.change.violation, a.out.planned.refusal)
+}
 
 // checkGate holds a gate that passed to the files that it was given.
 func (a *attempt) checkGate(context.Context) ([]*heddlev1.Reservation, error) {
@@ -72,6 +78,10 @@ func withMissing(failure error, missing []string) error {
 func (a *attempt) answerFor(
 	check string, altered workspace.Altered, kind heddlev1.FailureKind,
 ) ([]*heddlev1.Reservation, error) {
+	if len(altered.Protected) > 0 {
+		return nil, fault.New(kind, "%s changed protected paths, so its pass does not count: %s",
+			check, manifest.List(altered.Protected))
+	}
 	if len(altered.Judged) > 0 {
 		return nil, fault.New(kind, "%s changed files of the change that it judges: %s\n"+
 			"Those edits do not land. Make them in the task itself, or have the check only look, as `gofmt -l` does.",

@@ -30,7 +30,8 @@ func (a *attempt) checkClaims(context.Context) error { return workspace.CheckCla
 // borrowBlobs returns nil for a command that neither gets files nor gives any.
 func (a *attempt) borrowBlobs(context.Context) (*blob.Store, error) {
 	isSnapshot := a.lease.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
-	if !isSnapshot && !isAgent(a.lease) && len(a.task.GetArtifacts())+len(a.task.GetInputs()) == 0 {
+	if !isSnapshot && !isAgent(a.lease) && !a.task.GetPlans() &&
+		len(a.task.GetArtifacts())+len(a.task.GetInputs()) == 0 {
 		return nil, nil
 	}
 	return a.host.Blobs.Borrow(a.lease.GetAttempt())
@@ -69,6 +70,9 @@ func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) 
 func (a *attempt) enter(ctx context.Context) (workspace.Folder, error) {
 	folder, err := a.workspace.Enter(ctx)
 	a.room.Watch(folder.Paths.Dir, a.sandbox.Dir())
+	if err == nil {
+		folder.Paths.Plan, err = a.planFile()
+	}
 	return withClaims(folder, a.lease), err
 }
 
@@ -109,6 +113,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 		Reworkable:      reply.GetReworkable(),
 		CoveredDiff:     a.folder.Paths.Diff,
 		CheckpointDiff:  checkpoint,
+		Planning:        prompt.Planning{File: a.folder.Paths.Plan, AgentsLeft: a.lease.AgentsLeft},
 	}, err
 }
 

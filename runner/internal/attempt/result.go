@@ -29,8 +29,11 @@ type outputs struct {
 	resumed     bool
 	work        agent.Outcome
 	change      collected
-	artifacts   collected
-	exchange    exchanged
+	planned     planned
+	// mending is what the agent was told to put right, if it was.
+	mending   *prompt.Mending
+	artifacts collected
+	exchange  exchanged
 
 	gateDoubts, verifyDoubts, serviceDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
@@ -52,6 +55,8 @@ type collected struct {
 	isWork bool
 	// withheld says which of them hold a secret. It is told even if another failure came first.
 	withheld error
+	// violation is why the change may not land. strays is the part of that which an agent can put right.
+	violation, strays error
 	// discarded is what a task without writes has changed.
 	discarded *heddlev1.PathSample
 	// leftOut is the rest of what does not land.
@@ -95,11 +100,14 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Discarded: out.change.discarded,
 		LeftOut:   out.change.leftOut,
 		Unchanged: out.unchanged(),
-		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.artifacts.receipts),
+		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.planned.receipts, out.artifacts.receipts),
 
 		Fetched:       out.exchange.fetched,
 		Delivered:     out.exchange.delivered,
 		CommitMessage: out.change.commitMessage,
+	}
+	if m := out.mending; m != nil {
+		r.SecondChance = strings.TrimSpace(m.Strays + "\n" + m.PlanFaults)
 	}
 	if e.started {
 		r.Sandbox = e.level

@@ -43,9 +43,21 @@ func (a *attempt) working() []step {
 
 // finishing keeps what was done, even by an attempt that failed or was stopped.
 func (a *attempt) finishing() []step {
+	collect := a.withRoom(into(&a.out.change, a.collect))
+	readPlan := a.withRoom(into(&a.out.planned, a.readPlan))
 	return []step{
 		{always, a.pauseServices},
-		{ifWorkBegan, a.withRoom(into(&a.out.change, a.collect))},
+		{ifWorkBegan, collect},
+		{unlessFailed, readPlan},
+
+		// An agent's second chance repeats those steps, and replaces their outputs.
+		{unlessFailed, into(&a.out.mending, a.findMendable)},
+		{ifMending, into(&a.out.work, a.mend)},
+		{ifMending, a.pauseServices},
+		{ifMending, collect},
+		{ifMended, readPlan},
+
+		{unlessFailed, a.checkBounds},
 		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
 		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
 		{always, into(&a.out.serviceDoubts, a.endServices)},
@@ -77,6 +89,10 @@ func always(*outputs, error) bool { return true }
 func unlessFailed(_ *outputs, failure error) bool { return failure == nil }
 
 func ifWorkBegan(out *outputs, _ error) bool { return out.work.Ending != nil }
+
+func ifMending(out *outputs, _ error) bool { return out.mending != nil }
+
+func ifMended(out *outputs, failure error) bool { return out.mending != nil && failure == nil }
 
 // into makes a step of a function, whose output it keeps even after an error.
 func into[T any](output *T, run func(context.Context) (T, error)) func(context.Context) error {

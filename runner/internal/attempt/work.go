@@ -42,8 +42,15 @@ func (a *attempt) runCommand(ctx context.Context) (out agent.Outcome, _ error) {
 }
 
 func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
+	return a.withAgent(ctx, (*agent.Agent).Run)
+}
+
+// withAgent calls ask with the task's agent, its paths and its prompt.
+func (a *attempt) withAgent(
+	ctx context.Context, ask func(*agent.Agent, context.Context, launch.Paths, string) (agent.Outcome, error),
+) (agent.Outcome, error) {
 	h := a.host
-	worker := agent.Agent{
+	worker := &agent.Agent{
 		Lease:             a.lease,
 		Tool:              h.tool(a.task),
 		Models:            agent.Models{GatewayURL: h.GatewayURL, Producers: a.producers, Listings: h.listings},
@@ -56,7 +63,7 @@ func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {
-		return worker.Run(ctx, paths, prompt.Build(brief))
+		return ask(worker, ctx, paths, prompt.Build(brief))
 	})
 }
 
@@ -77,6 +84,7 @@ func (a *attempt) withSkills(
 	skills, paths := supply.Open(ctx, a.folder.Paths)
 	brief := a.brief
 	brief.Resumed = a.out.resumed
+	brief.Mending = a.out.mending
 	brief.Skills = skills
 	out, failure := work(brief, paths)
 

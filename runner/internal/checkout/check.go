@@ -16,7 +16,7 @@ import (
 
 // This file has a check see what lands, and tells what the check itself changed.
 
-// TakeAway sets aside what lies inside writes and will not land, and names it. What
+// TakeAway sets aside what lies inside writes or protect and will not land, and names it. What
 // the task declared stays, and so do setup's files and installed dependencies.
 // Files of the head whose edits will not land are put back as they were.
 func (c *Checkout) TakeAway(ctx context.Context, v View) (taken []string, err error) {
@@ -28,14 +28,15 @@ func (c *Checkout) TakeAway(ctx context.Context, v View) (taken []string, err er
 
 func (c *Checkout) takeAway(ctx context.Context, v View) ([]string, error) {
 	e, aside, scopes := c.expect(v.Change), c.shelf(checkShelf), v.Scopes
+	swept := slices.Concat(scopes.Writes, scopes.Protect)
 	var taken []difference
 	edited, err := c.compare(ctx, e, func(file string, st tree.Stamp) (bool, error) {
-		inside := scopes.Writes.Contains(file)
+		inside := swept.Contains(file)
 		switch {
 		case scopes.isOutput(file) || scopes.Scratch.Contains(file) || scopes.Cache.Contains(file):
 		case c.made.covers(file) || c.isInstalled(file, st):
 		case !inside:
-			return scopes.Writes.MayContainBelow(file) && c.enter(file, st), nil
+			return swept.MayContainBelow(file) && c.enter(file, st), nil
 		case !manifest.IsGitDir(path.Base(file)) && c.enter(file, st):
 			aside.opened = append(aside.opened, file)
 			return true, nil

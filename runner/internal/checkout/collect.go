@@ -19,7 +19,7 @@ import (
 
 // CollectOptions are the scopes of a task.
 type CollectOptions struct {
-	Writes, Scratch, Cache, Artifacts scope.Scope
+	Writes, Protect, Scratch, Cache, Artifacts scope.Scope
 	// Own are Heddle's folders, into which no symlink that lands may lead.
 	Own []string
 	// Shown, if set, is the path at which the task has found the tree.
@@ -40,10 +40,12 @@ func (o CollectOptions) mayDeclareBelow(folder string) bool {
 
 // Collected is what an attempt changed.
 type Collected struct {
-	// Inside is the change within Writes.
+	// Inside is the change within Writes and outside Protect.
 	Inside manifest.Changeset
-	// Outside lists the other changed paths, sorted.
-	Outside []string
+	// Protected lists the changed paths in Protect, and Outside the other changed paths. Both are sorted.
+	Protected, Outside []string
+	// Strays is the change to those, if there are Writes and it is small enough to keep.
+	Strays manifest.Changeset
 	// Stranded lists the files that would vanish if Inside landed, sorted.
 	Stranded []Stranded
 	// Included lists the included files that had changed, and Astray the symlinks into Heddle's folders.
@@ -157,19 +159,52 @@ func (c *Checkout) collect(
 	}
 	collected.LeftOut = head.outermost(leftOut)
 
-	var inside []difference
+	var inside, strays []difference
 	for _, d := range found {
-		if opts.Writes.Contains(d.path) {
+		switch {
+		case opts.Protect.Contains(d.path):
+			collected.Protected = append(collected.Protected, d.path)
+			strays = append(strays, d)
+		case opts.Writes.Contains(d.path):
 			inside = append(inside, d)
-		} else {
+		default:
 			collected.Outside = append(collected.Outside, d.path)
+			strays = append(strays, d)
 		}
+	}
+	if len(opts.Writes) > 0 {
+		collected.Strays = c.storeStrays(ctx, into, strays, opts)
 	}
 	if inside, collected.Astray, err = c.confineLinks(inside, opts); err != nil {
 		return collected, err
 	}
 	collected.Inside, err = c.store(ctx, into, inside)
 	return collected, err
+}
+
+// MaxStrayFiles and MaxStrayBytes bound what is kept of a change that may not land.
+const (
+	MaxStrayFiles = 1000
+	MaxStrayBytes = 64 << 20
+)
+
+// storeStrays returns nil for what cannot be kept, since the attempt has a better reason to fail.
+func (c *Checkout) storeStrays(
+	ctx context.Context, into *blob.Batch, strays []difference, opts CollectOptions,
+) manifest.Changeset {
+	var size int64
+	for _, d := range strays {
+		size += d.stamp.Size
+	}
+	if len(strays) == 0 || len(strays) > MaxStrayFiles || size > MaxStrayBytes {
+		return nil
+	}
+	strays, _, err := c.confineLinks(strays, opts)
+	if err != nil {
+		return nil
+	}
+	changes, _ := c.store(ctx, into, strays)
+	return changes
 }
 
 // workInCaches returns what the task has added inside writes to a cache that has files of

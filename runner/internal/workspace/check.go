@@ -59,6 +59,8 @@ func (s *snapshot) sort(paths []string, judged manifest.Changeset) (altered Alte
 	for _, path := range paths {
 		switch {
 		case s.scopes.Inputs[path]:
+		case s.scopes.Protect.Contains(path):
+			altered.Protected = append(altered.Protected, path)
 		case isJudged[path]:
 			altered.Judged = append(altered.Judged, path)
 		case !declared.Contains(path):
@@ -78,7 +80,8 @@ func (s *snapshot) alteredByGate(edited []string) Altered {
 // handBack leaves the folder as its harness had it, since it may be delivered again.
 // What else the check has left must not pass for the harness's edits then.
 func (s *snapshot) handBack(ctx context.Context, altered Altered) error {
-	if err := s.checkout.Restore(ctx, s.view(), slices.Concat(altered.Judged, altered.Others)); err != nil {
+	paths := slices.Concat(altered.Judged, altered.Protected, altered.Others)
+	if err := s.checkout.Restore(ctx, s.view(), paths); err != nil {
 		return err
 	}
 	if err := s.checkout.Mark(ctx, s.edited...); err != nil {

@@ -39,6 +39,8 @@ func fetchCheckpoint(
 	if err != nil {
 		return checkpoint{}, err
 	}
+	mayChange := plan.MayChange(from.lease.GetWorkspace(), from.lease.GetTask())
+	changes = slices.DeleteFunc(slices.Clone(changes), func(e manifest.Entry) bool { return !mayChange(e.Path) })
 	changes = withoutOldArtifacts(changes, head, scopes.Artifacts)
 	// What others have done to shared files is no reason to lose the rest.
 	var c checkpoint

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 )
@@ -21,6 +22,7 @@ func (p *plain) folder() Folder { return Folder{Paths: launch.Paths{Dir: p.dir}}
 func (*plain) UnusableCheckpoint(context.Context) (string, error) { return "", nil }
 func (*plain) Collect(context.Context) (Change, error)            { return Change{}, nil }
 func (*plain) Before(string) manifest.File                        { return manifest.File{} }
+func (*plain) Readlink() scope.Readlink                           { return nil }
 func (*plain) Close(Ending) error                                 { return nil }
 
 func (*plain) Check(_ context.Context, _ Setup, run func() error) (Checked, error) {

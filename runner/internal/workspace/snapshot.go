@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -63,6 +64,7 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 		history: history,
 		scopes: checkout.CollectOptions{
 			Writes:    writes,
+			Protect:   task.GetProtect(),
 			Scratch:   task.GetScratch(),
 			Cache:     cfg.Lease.GetWorkspace().GetCache(),
 			Artifacts: task.GetArtifacts(),
@@ -127,11 +129,7 @@ func (s *snapshot) fetchOthersWork(ctx context.Context) (err error) {
 		return err
 	}
 	s.inputs = withoutWorkspaceFiles(s.inputs, s.head, s.lineage.landings)
-	s.scopes.Inputs, s.scopes.InputFolders = map[string]bool{}, map[string]bool{}
-	for _, e := range s.inputs {
-		s.scopes.Inputs[e.Path] = true
-		tree.AddParents(s.scopes.InputFolders, e.Path)
-	}
+	s.noteInputs()
 	if !s.source.lease.GetTask().GetGate() {
 		return nil
 	}
@@ -139,6 +137,14 @@ func (s *snapshot) fetchOthersWork(ctx context.Context) (err error) {
 		return fmt.Errorf("fetch the change that the gate covers: %w", err)
 	}
 	return nil
+}
+
+func (s *snapshot) noteInputs() {
+	s.scopes.Inputs, s.scopes.InputFolders = map[string]bool{}, map[string]bool{}
+	for _, e := range s.inputs {
+		s.scopes.Inputs[e.Path] = true
+		tree.AddParents(s.scopes.InputFolders, e.Path)
+	}
 }
 
 func (s *snapshot) open() (_ Folder, err error) {
@@ -215,19 +221,26 @@ func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	batch := s.source.blobs.NewBatch()
 	defer batch.Abort()
+	s.noteInputs() // An earlier call has left out those that were to land.
 	scopes, lostInputs := s.sortEditedInputs()
 	found, err := s.checkout.Collect(ctx, s.source.blobs, batch, scopes)
 	if err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
-	s.edited = slices.Concat(found.Inside.Paths(), found.Outside, found.Edited)
+	s.edited = slices.Concat(found.Inside.Paths(), found.Outside, found.Protected, found.Edited)
 	for _, e := range found.Inside {
 		delete(s.scopes.Inputs, e.Path)
 	}
 	change := Change{LeftOut: found.LeftOut, Reservations: s.hiddenByInputs()}
 	change.MadeArtifact = s.checkout.HasNewArtifact(s.scopes.Artifacts, s.inputs)
 	if task := s.source.lease.GetTask(); len(task.GetWrites()) == 0 {
-		change.Discarded = found.Outside
+		change.Discarded = slices.Sorted(slices.Values(slices.Concat(found.Outside, found.Protected)))
+		if task.GetPrompt() == "" { // What a check leaves beside the tests weakens none.
+			found.Protected = nil
+		}
+		if change.Strays = newStrays(s.changedProtected(found), nil); change.Strays != nil {
+			change.Violation = change.Strays.Fault
+		}
 		if task.GetGate() {
 			change.Altered = s.alteredByGate(found.Edited)
 		}
@@ -236,6 +249,8 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	if err := s.head.Check(found.Inside, s.scopes.Writes); err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
+	change.Strays = newStrays(s.changedProtected(found), found.Outside)
+	s.keepStrays(change.Strays, batch, found)
 	ref, err := store(batch, found.Inside)
 	if err != nil {
 		return Change{}, err
@@ -244,7 +259,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	change.CommitMessages = s.checkout.CommitMessages()
 	change.Reservations = slices.Concat(
 		change.Reservations, includedReservations(found.Included), lostInputReservations(lostInputs))
-	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found)
+	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found, change.Strays)
 	return change, nil
 }
 
@@ -267,6 +282,10 @@ func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
 
 func (s *snapshot) Before(path string) manifest.File { return s.head.Get(path) }
 
+func (s *snapshot) Readlink() scope.Readlink {
+	return s.head.Readlink(blob.ReadEach(s.source.blobs, manifest.MaxPathBytes))
+}
+
 func (s *snapshot) Close(ending Ending) error {
 	if s.place == nil {
 		return nil
@@ -282,12 +301,12 @@ func (s *snapshot) Close(ending Ending) error {
 }
 
 // violation says why what was collected may not land, or is nil.
-func violation(found checkout.Collected) error {
+func violation(found checkout.Collected, strays *Strays) error {
 	switch {
 	case len(found.Stranded) > 0:
 		return fault.New(fault.Scope, "%s", describeStranded(found.Stranded))
-	case len(found.Outside) > 0:
-		return fault.New(fault.Scope, "wrote outside its scope: %s", manifest.List(found.Outside))
+	case strays != nil:
+		return strays.Fault
 	case len(found.Cached) > 0:
 		return fault.New(fault.Scope, "added files beside the workspace's own in `cache`, where they would be lost: %s; "+
 			"take that folder out of `cache` if they belong to the change, or else have git ignore them",

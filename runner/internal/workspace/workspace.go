@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/realpath"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -38,12 +39,14 @@ type Workspace interface {
 	SetUp(ctx context.Context, setup Setup) error
 	// Stage removes stale artifacts, brings the inputs, and restores an agent's last change if it can.
 	Stage(ctx context.Context) (resumed bool, err error)
-	// Collect stores what has changed since Stage.
+	// Collect stores what has changed since Stage. After more work it may be called again.
 	Collect(ctx context.Context) (Change, error)
 	// Check calls run while the folder holds what would land, beside what setup makes of that.
 	Check(ctx context.Context, setup Setup, run func() error) (Checked, error)
 	// Before returns the version that a file had when the attempt began, if that is known.
 	Before(path string) manifest.File
+	// Readlink returns a reader of the symlinks that the attempt began with, or nil if those are not known.
+	Readlink() scope.Readlink
 	// Close gives the folder up, whether or not Enter has succeeded.
 	Close(ending Ending) error
 }
@@ -80,6 +83,8 @@ type Checked struct {
 type Altered struct {
 	// Judged belong to the change under judgement, so the check did not see what lands.
 	Judged []string
+	// Protected are those that the task protects.
+	Protected []string
 	// Others are neither those nor declared.
 	Others []string
 }
@@ -111,7 +116,9 @@ type Change struct {
 	// CommitMessages are those of the commits that the task made in its checkout, oldest first.
 	CommitMessages []string
 	// Violation is why the change may not land, or nil.
-	Violation    error
+	Violation error
+	// Strays is set if it changed paths that are not its own, which is such a reason.
+	Strays       *Strays
 	Reservations []*heddlev1.Reservation
 }
 
