@@ -213,7 +213,7 @@ func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 		if id == plan.FetchID && r.Work.Fetches {
 			return nil, refusal.Invalid("a retry keeps the snapshot of run %s; `heddle rebase` fetches anew", r.earlierID())
 		}
-		if i, ok := graph.Index(id); ok {
+		if i, ok := graph.Index(r.triedBy(id)); ok {
 			reusable[i] = false
 		} else if !added[id] { // The final check is made again in any case.
 			return nil, ledger.NoTask(r.earlierID(), id)
@@ -234,6 +234,16 @@ func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 		past.Landed = append(past.Landed, landed)
 	}
 	return dag.Retry(graph, reusable, past), nil
+}
+
+// triedBy returns the id of the task that a candidate or its judge was for, and any other id as it is.
+func (r Retry) triedBy(id string) string {
+	old, known := r.Earlier.Work.Graph.Index(id)
+	if !known {
+		return id
+	}
+	_, source := r.Earlier.Work.Contestant(old)
+	return r.Earlier.Work.Graph.Node(source).ID
 }
 
 // addedEarlier has the ids of the tasks that the earlier run gained.

@@ -25,7 +25,7 @@ type head struct {
 	blobs map[digest.Digest]bool
 	// deleted has the paths that some landing removed.
 	deleted map[string]bool
-	// checkpoints are the changesets of failed attempts that blobs includes.
+	// checkpoints are the changesets that have not landed, and that blobs includes.
 	checkpoints map[string]bool
 }
 
@@ -85,11 +85,14 @@ func (e *Examiner) advance(h *head, lease ledger.LiveLease) error {
 		}
 		h.number = landing.GetNumber()
 	}
-	if lease.Checkpoint != "" && !h.checkpoints[lease.Checkpoint] {
-		if _, err := e.admitChangeset(h, lease.Checkpoint); err != nil {
+	for _, sum := range append([]string{lease.Checkpoint}, lease.Offers...) {
+		if sum == "" || h.checkpoints[sum] {
+			continue
+		}
+		if _, err := e.admitChangeset(h, sum); err != nil {
 			return err
 		}
-		h.checkpoints[lease.Checkpoint] = true
+		h.checkpoints[sum] = true
 	}
 	return nil
 }

@@ -179,7 +179,8 @@ func (l *Ledger) ReleaseClaim(prefix string) (*heddlev1.Claim, error) {
 // claimedPaths are those that a lease keeps to itself in its run's workspace.
 func (h *lease) claimedPaths() []string {
 	work := h.run.work
-	return slices.Concat(work.Graph.Node(h.task).Scope, work.shared().Names(h.run.tasks[h.task].claimed()))
+	_, source := work.Contestant(h.task)
+	return slices.Concat(work.Graph.Node(source).Scope, work.shared().Names(h.run.tasks[h.task].claimed()))
 }
 
 // Claims lists every claim, by id.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,14 +13,14 @@ import (
 )
 
 // This file has a Work's closing tasks, which the ledger adds itself: the repeats of the final
-// check, and the delivery. Each is made again from its record.
+// check, the delivery, and those for candidates. Each is made again from its record.
 
 // Close returns a Work with the closing tasks that a run has gained, up to total in all.
 func (w *Work) Close(total int, recordOf func(task int) (*record.Task, error)) (*Work, error) {
 	if total <= w.Graph.Len() {
 		return w, nil
 	}
-	closing := maps.Clone(w.closing)
+	closing, contestants := maps.Clone(w.closing), cloned(w.contestants)
 	var specs []*heddlev1.TaskSpec
 	for i := w.Graph.Len(); i < total; i++ {
 		rec, err := recordOf(i)
@@ -31,7 +32,11 @@ func (w *Work) Close(total int, recordOf func(task int) (*record.Task, error)) (
 			return nil, err
 		}
 		specs = append(specs, spec)
-		closing[i] = rec.GetStatus().GetFinalCheck()
+		if spec.GetContestant() != nil {
+			contestants[i] = spec.GetContestant()
+		} else {
+			closing[i] = rec.GetStatus().GetFinalCheck()
+		}
 	}
 	needs := feature.Of(w.Plan)
 	grown, err := w.with(specs, func(n int) entry {
@@ -41,6 +46,7 @@ func (w *Work) Close(total int, recordOf func(task int) (*record.Task, error)) (
 	})
 	if err == nil {
 		grown.closing = closing
+		grown.contestants = contestants
 	}
 	return grown, err
 }
@@ -54,9 +60,12 @@ func (w *Work) closingTask(task *heddlev1.Task) (*heddlev1.TaskSpec, error) {
 	if task.GetKind() == heddlev1.TaskKind_TASK_KIND_DELIVERY {
 		return plan.DeliveryTask(w.Plan.GetDeliver()), nil
 	}
-	source, found := w.Graph.Index(task.GetFinalCheck().GetOf())
+	source, found := w.Graph.Index(cmp.Or(task.GetFinalCheck().GetOf(), task.GetContestant().GetOf()))
 	if !found {
-		return nil, fmt.Errorf("the added task %q repeats no check of the plan", task.GetId())
+		return nil, fmt.Errorf("the added task %q is for no task of the plan", task.GetId())
+	}
+	if task.GetContestant() != nil {
+		return plan.ContestantTask(task.GetId(), task.GetContestant(), w.Spec(source)), nil
 	}
 	return plan.FinalCheckTask(task.GetId(), task.GetFinalCheck(), w.Spec(source)), nil
 }

@@ -54,8 +54,12 @@ func (pl *placer) dispatch(now time.Time) {
 		if pl.placeTurn(r, now) {
 			continue
 		}
-		if batch := r.scheduler.Next(1, func(task int) bool { return pl.place(r, task, now) }); len(batch) == 0 {
+		batch := r.scheduler.Next(1, func(task int) bool { return pl.place(r, task, now) })
+		if len(batch) == 0 {
 			contenders = slices.Delete(contenders, next, next+1)
+		} else if r.opensContest(batch[0]) {
+			r.openContest(batch[0], now)
+			pl.review(r, now)
 		}
 	}
 }
@@ -78,14 +82,17 @@ func tellOfCrowd(runs []*run, now time.Time) {
 	}
 }
 
-// place leases a task to the least loaded runner that can take it now.
+// place leases a task to the least loaded runner that can take it now. One that opens a contest
+// gets no lease: the free slot is for its first candidate.
 func (pl *placer) place(r *run, i int, now time.Time) bool {
 	c := &r.classes[r.classOf(i)]
 	c.claimWait, c.producerWait = "", ""
-	candidates := r.candidates(i)
-	if p, ok := pl.drawProducer(r, i, candidates); ok {
-		if host, found := pl.chooseRunner(r, i, candidates, p); found {
-			pl.grant(r, i, host, p, now)
+	hosts := r.eligible(i)
+	if p, ok := pl.drawProducer(r, i, hosts); ok {
+		if host, found := pl.chooseRunner(r, i, hosts, p); found {
+			if !r.opensContest(i) {
+				pl.grant(r, i, host, p, now)
+			}
 			return true
 		}
 	}
@@ -98,28 +105,28 @@ func (pl *placer) place(r *run, i int, now time.Time) bool {
 }
 
 // chooseRunner finds one that serves p, unless that is nil, and where the task's real paths are free.
-func (pl *placer) chooseRunner(r *run, i int, candidates []*runner, p *heddlev1.Producer) (*runner, bool) {
+func (pl *placer) chooseRunner(r *run, i int, hosts []*runner, p *heddlev1.Producer) (*runner, bool) {
 	k := r.classOf(i)
-	if c := &r.classes[k]; len(candidates) == len(c.able) {
-		candidates = c.withRoom(pl.dispatches)
+	if c := &r.classes[k]; len(hosts) == len(c.able) {
+		hosts = c.withRoom(pl.dispatches)
 	}
 	claims := r.work.demands[k].NeedsResolving()
 	accept := func(host *runner) bool {
 		return (p == nil || host.serves(p)) && (!claims || pl.mayClaim(r, k, host))
 	}
 	last := r.tasks[i].record.GetLastRunner()
-	if last == "" {
-		return schedule.LeastLoaded(candidates, (*runner).load, accept)
+	if last == "" && !r.work.isContestant(i) {
+		return schedule.LeastLoaded(hosts, (*runner).load, accept)
 	}
-	return schedule.ForRetry(candidates, (*runner).load, accept, func(host *runner) bool {
-		return host.record.GetKey() == last
+	return schedule.ForRetry(hosts, (*runner).load, accept, func(host *runner) bool {
+		return host.record.GetKey() == last || r.hasRival(i, host)
 	})
 }
 
-// candidates are the able runners that have not handed the task back or refused it, or all
+// eligible are the able runners that have not handed the task back or refused it, or all
 // of them if each has. One whose disk is too small for this checkout is well
 // and idle, and would otherwise be first in line every time.
-func (r *run) candidates(i int) []*runner {
+func (r *run) eligible(i int) []*runner {
 	able := r.classes[r.classOf(i)].able
 	declinedBy := r.tasks[i].declinedBy
 	refusedBy := r.tasks[i].record.GetRefusedBy()

@@ -33,6 +33,9 @@ type Explainer struct {
 // Explain takes a waiting task, and its record if it has one.
 func (e *Explainer) Explain(i int, rec *record.Task) Wait {
 	class := e.Queues.waits[e.Work.classOf(i, rec)]
+	if rec.GetContest() != nil {
+		return Wait{heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, "waits for its candidates"}
+	}
 	if rec.GetTurn() != nil {
 		return e.Work.turnWait(e.Run.GetStatus().GetId(), i, rec, class)
 	}
@@ -91,7 +94,7 @@ func (e *Explainer) underWay() uint32 {
 // that has reserved it. As in the scheduler, a reservation yields only to earlier ones.
 func (e *Explainer) conflict(i int) (scope.Conflict[int], bool) {
 	if e.held == nil {
-		e.held = e.scopesOf(slices.Concat(e.Running, e.Queues.turns))
+		e.held = e.scopesOf(slices.Concat(e.Running, e.Queues.turns, e.Queues.contests))
 		e.reserved = e.scopesOf(e.Queues.reserving)
 	}
 	wanted := e.Work.Graph.Node(i).Scope

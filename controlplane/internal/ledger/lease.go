@@ -10,7 +10,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -97,7 +96,7 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
 	var note string
 	if merges(rec) {
-		note = "merges its change to " + plain.Some(r.work.shared().Names(rec.GetTurn().GetEntries()))
+		note = "merges " + r.work.heldChange(rec)
 	} else if held.checkpoint() != "" {
 		note = "resumes from the change of its last attempt"
 	}
@@ -146,7 +145,9 @@ func (h *lease) message() *heddlev1.Lease {
 	if isAgent(spec) {
 		message.Budget = r.work.Plan.GetBudget()
 	}
-	message.Lists = slices.ContainsFunc(r.work.Parents(h.task), r.work.IsGroup)
+	_, source := r.work.Contestant(h.task)
+	message.Offers = r.offersFor(h.task)
+	message.Lists = !plan.IsJudge(spec) && slices.ContainsFunc(r.work.Parents(source), r.work.IsGroup)
 	if spec.GetPlans() {
 		_, depth := r.work.Planner(h.task)
 		message.Depth = uint32(depth)
@@ -317,6 +318,8 @@ type LiveLease struct {
 	HeadRunNumber uint64
 	// Checkpoint is the changeset that it was given, in hex.
 	Checkpoint string
+	// Offers are those that it chooses among.
+	Offers []string
 	// Merges is the attempt whose change it merges, if that is all it does.
 	Merges *record.Attempt
 	// Findings is the gate's attempt that started its round, if any did.
@@ -349,6 +352,7 @@ func (h *lease) describe() LiveLease {
 		HeadRun:       files.run,
 		HeadRunNumber: files.runNumber,
 		Checkpoint:    cmp.Or(h.checkpoint(), files.overlay),
+		Offers:        h.run.offersFor(h.task),
 		Merges:        rec.GetTurn().GetWork(),
 		Findings:      rec.GetFindings(),
 		Member:        h.host.record.GetMember(),

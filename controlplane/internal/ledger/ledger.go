@@ -161,6 +161,7 @@ func (l *Ledger) Flush(now time.Time) Output {
 	l.timers.fire(now)
 	l.Pulls.giveWay(now)
 	for _, r := range l.Runs.live {
+		r.advanceContests(now)
 		l.placer.review(r, now)
 		r.drainBacklog(now)
 		if r.ended() && !r.checked {

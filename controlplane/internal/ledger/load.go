@@ -108,6 +108,7 @@ func (r *run) resetScheduler() {
 			}
 		}
 	}
+	r.findContests()
 }
 
 // replayEnds tells a new scheduler how tasks have ended, and returns those that this blocks.

@@ -35,11 +35,11 @@ func (r *run) finalCheck() finalCheck {
 
 // mayCheck reports that only the final check can keep a run whose tasks have ended from succeeding.
 func (r *run) mayCheck() bool {
-	if len(r.work.checks) == 0 || r.stopping() || r.counts().GetCancelled() > 0 || r.record.GetStatus().GetPassed() {
+	if len(r.work.checks) == 0 || r.stopping() || r.record.GetStatus().GetPassed() {
 		return false
 	}
 	for i := range r.tasks {
-		if r.fails(i) && !r.work.closes(i) {
+		if r.fails(i) && !r.work.closes(i) || r.wasCancelled(i) {
 			return false
 		}
 	}

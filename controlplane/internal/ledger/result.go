@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -83,6 +84,8 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	// An attempt that started from the checkpoint and ended with no change has undone it.
 	undone := result.GetResumed() && output(result, heddlev1.OutputKind_OUTPUT_KIND_CHANGESET) != nil
 	switch {
+	case attempt.GetFailure() == nil && spec.GetContestant() != nil:
+		r.notePart(i, stored, report)
 	case attempt.GetFailure() == nil && r.mustHold(held, report):
 		r.hold(i, stored, report.Shared)
 	case attempt.GetFailure() == nil:
@@ -109,6 +112,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 		r.addSegments(i, extended, now)
 	}
 	r.proceed(i, now, next)
+	r.advanceContests(now)
 	if spec.GetFetch() != nil && attempt.GetFailure() == nil {
 		r.adopt(report.Fetched, now)
 	}
@@ -246,6 +250,8 @@ func judge(spec *heddlev1.TaskSpec, report Report) *heddlev1.Failure {
 		return lacking("no receipt for stdout or stderr")
 	case isAgent(spec) && output(result, heddlev1.OutputKind_OUTPUT_KIND_ANSWER) == nil:
 		return lacking("no answer")
+	case plan.IsJudge(spec) && result.GetPick() == 0:
+		return lacking("no choice among the candidates")
 	case spec.GetFetch() != nil && report.Fetched == nil:
 		return lacking("no snapshot")
 	case spec.GetDeliver() != nil && result.GetDelivered() == nil:

@@ -39,7 +39,8 @@ type run struct {
 	landedBy  []int
 	takeBacks takeBackQueue
 	// turns has the tasks with a Turn, among some that have had one.
-	turns []int
+	turns    []int
+	contests contests
 	// checked says that the final check has nothing left to do.
 	checked bool
 	// dirty says that record must be written at the next Flush.
@@ -119,7 +120,7 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 	var failedChecks []int
 	for i, t := range r.tasks {
 		switch {
-		case t.state == heddlev1.TaskState_TASK_STATE_CANCELLED:
+		case r.wasCancelled(i):
 			cancelled = append(cancelled, r.taskID(i))
 		case !r.fails(i):
 		case r.taskID(i) == plan.DeliveryID && r.work.closes(i):
@@ -141,6 +142,11 @@ func (r *run) outcome() (heddlev1.RunState, string) {
 		return heddlev1.RunState_RUN_STATE_CANCELLED, someTasks(cancelled) + " cancelled"
 	}
 	return heddlev1.RunState_RUN_STATE_SUCCEEDED, ""
+}
+
+// wasCancelled reports whether a task that the run's result depends on was.
+func (r *run) wasCancelled(i int) bool {
+	return r.tasks[i].state == heddlev1.TaskState_TASK_STATE_CANCELLED && !r.work.isContestant(i)
 }
 
 // fails reports whether a task has failed in a way that fails the run.

@@ -30,6 +30,8 @@ type truth struct {
 	shared     map[string]uint64
 	merged     map[string]string
 	conflicted map[string]bool
+	// picks has the changeset that each judge chose.
+	picks map[string]string
 }
 
 type process struct {
@@ -41,7 +43,7 @@ func newTruth() truth {
 	return truth{
 		succeeded: map[string]bool{}, accepted: map[string]bool{}, fenced: map[string]bool{}, excused: map[string]bool{},
 		saw: map[string][]string{}, leases: map[string]*heddlev1.Lease{},
-		rounds: map[string]uint32{},
+		rounds: map[string]uint32{}, picks: map[string]string{},
 		shared: map[string]uint64{}, merged: map[string]string{}, conflicted: map[string]bool{},
 		starts: map[[2]string][]string{}, processes: map[string]process{},
 	}
@@ -181,7 +183,7 @@ func (w *world) checkWaits(id string, level bool) {
 		if wait.Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED || wait.Reason == "" {
 			w.fatalf("task %d of %s waits and does not say what for", i, id)
 		}
-		if !level || r.tasks[i].hasTurn() || strings.Contains(wait.Reason, "is taken back") && len(r.record.GetTakeBack()) > 0 {
+		if !level || r.tasks[i].hasTurn() || r.tasks[i].hasContest() || strings.Contains(wait.Reason, "is taken back") && len(r.record.GetTakeBack()) > 0 {
 			continue
 		}
 		if exact := r.graphWait(i); exact.Kind == heddlev1.WaitKind_WAIT_KIND_SCOPE {
@@ -198,11 +200,12 @@ func (w *world) checkWaits(id string, level bool) {
 func (w *world) checkNamedObstacle(r *run, i int, reason string) {
 	id, _, _ := strings.Cut(strings.TrimPrefix(reason, "waits for "), ",")
 	other, named := r.work.Graph.Index(id)
+	holds := r.tasks[other].lease != nil || r.tasks[other].hasTurn() || r.tasks[other].hasContest()
 	if !named || other == i || !r.work.Graph.Node(other).Scope.Overlaps(r.work.Graph.Node(i).Scope) ||
-		r.tasks[other].lease == nil && !r.tasks[other].hasTurn() && !slices.Contains(r.scheduler.Reserving(), other) {
+		!holds && !slices.Contains(r.scheduler.Reserving(), other) {
 		w.fatalf("task %s waits for a scope, and says that it %s", r.taskID(i), reason)
 	}
-	if r.tasks[other].lease == nil && !r.tasks[other].hasTurn() {
+	if !holds {
 		w.seen["reservation named"]++
 	}
 }
@@ -214,7 +217,10 @@ func (w *world) checkTasks(run *diskRun, work *Work) {
 	for i, spec := range work.Specs() {
 		*count(counts, run.state(i))++
 		rec := run.tasks[i]
-		if rec.GetLease() != nil || rec.GetTurn() != nil && run.record.GetStopping() == 0 {
+		keepsScope := rec.GetTurn() != nil || rec.GetContest() != nil
+		if work.isContestant(i) {
+			w.checkContestant(run, work, i)
+		} else if rec.GetLease() != nil || keepsScope && run.record.GetStopping() == 0 {
 			if work.IsGroup(i) || w.isSuperseded(run, work, i) && rec.GetLease().GetCancelled() == "" {
 				w.fatalf("%s holds a lease, and is a group or superseded", spec.GetId())
 			}
@@ -309,6 +315,9 @@ func (w *world) checkEnd() {
 			w.fatalf("the journal of %s ends with %v", status.GetId(), last)
 		}
 		for i, spec := range w.disk.work[status.GetId()].Specs() {
+			if spec.GetContestant() != nil {
+				continue
+			}
 			succeeded := run.state(i) == heddlev1.TaskState_TASK_STATE_SUCCEEDED
 			landed := slices.ContainsFunc(run.landings, func(l *heddlev1.Landing) bool {
 				return l.GetTask() == spec.GetId()

@@ -88,7 +88,8 @@ func (w *world) answerTakeBack() {
 		return
 	}
 	for i := range r.tasks {
-		held, wanted := r.tasks[i].lease, r.work.Graph.Node(i).Scope
+		_, source := r.work.Contestant(i)
+		held, wanted := r.tasks[i].lease, r.work.Graph.Node(source).Scope
 		for _, task := range request.Tasks {
 			command, _ := r.work.Graph.Index(task)
 			relative, _ := r.work.Graph.Node(command).Scope.Split()
@@ -156,7 +157,7 @@ func (w *world) checkWhatPassed(run *diskRun) {
 	}
 	work, final := w.disk.work[status.GetId()], changesetsOf(run.landings)
 	for i, spec := range work.Specs() {
-		if !ran(run, work, i) || work.closes(i) || spec.GetApproval() != "" {
+		if !ran(run, work, i) || work.closes(i) || work.isContestant(i) || spec.GetApproval() != "" {
 			continue
 		}
 		if spec.GetGate() {
@@ -185,6 +186,9 @@ func (w *world) checkPass(run *diskRun, i int, final []string, isCommand bool, r
 	excused := !isCommand || spec.GetNoRecheck() || spec.MaxRetries != nil && spec.GetMaxRetries() == 0 || len(realPaths) > 0 ||
 		len(spec.GetSecrets().GetNames()) > 0 || len(spec.GetSandbox().GetWrite()) > 0 || spec.GetSandbox().GetOff()
 	for other := range work.Graph.Len() {
+		if work.isContestant(other) {
+			continue
+		}
 		if runsIt(other) && ran(run, work, other) && slices.Equal(w.judgedFiles(run, other), final) {
 			return
 		}

@@ -77,6 +77,7 @@ func (w *world) randomPlanned(work *Work, parent int) *heddlev1.Segment {
 	if _, depth := work.Planner(parent); depth == 0 {
 		w.letGrow(segment.GetTasks())
 	}
+	w.letCompete(segment.GetTasks())
 	if len(segment.GetTasks()) > 0 && w.chance(10) {
 		segment.Tasks[0].Needs = []string{"nobody"}
 	}

@@ -26,6 +26,7 @@ var irrelevant = map[protoreflect.Name]string{
 	"fetch":          "Heddle adds it, and repo_test.go restarts the ledger at each of its steps",
 	"parent":         "the tasks that a result adds have it, which addTo makes",
 	"deliver":        "like fetch",
+	"contestant":     "the ledger gives it to the tasks that it adds for candidates",
 	"reservations":   "they are only copied to the task's status",
 }
 
@@ -74,6 +75,7 @@ func (w *world) mergingPlan() *heddlev1.Plan {
 	if w.chance(2) {
 		w.letGrow(tasks)
 	}
+	w.letCompete(tasks)
 	return &heddlev1.Plan{Workspace: &heddlev1.Workspace{Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT}, Tasks: tasks}
 }
 
@@ -97,6 +99,7 @@ func (w *world) randomPlan() *heddlev1.Plan {
 	if w.chance(3) {
 		w.letGrow(p.GetTasks())
 	}
+	w.letCompete(p.GetTasks())
 	// The plan's order must not matter, least of all to a restart.
 	w.rng.Shuffle(len(p.Tasks), func(i, j int) { p.Tasks[i], p.Tasks[j] = p.Tasks[j], p.Tasks[i] })
 	return w.letShare(p)

@@ -268,6 +268,7 @@ func (r *simRunner) work(a *simAttempt) {
 	case a.started:
 		w.truth.succeeded[a.lease.GetAttempt()] = true
 		result := succeeded(a.lease)
+		w.choose(a.lease, result)
 		if isAgent(a.lease.GetTask()) && a.lease.GetRound() > 1 && w.hasLanded(a.lease) && w.chance(3) {
 			result.Outputs = result.GetOutputs()[:3] // It changes nothing.
 		}

@@ -51,6 +51,7 @@ func TestSimulation(t *testing.T) {
 		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
 		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
+		"winner merged", "judge obeyed", "loser stopped", "contest called off",
 		"merge landed", "regenerated", "run again after a conflict", "earlier run's change merged",
 		"final rework", "baseline under an overlay", "unseen change named", "rewriter redone", "nothing changed",
 		heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK.String(),

@@ -69,8 +69,9 @@ func (q *takeBackQueue) mayAsk(work *Work, tasks []task, commands []uint32) bool
 	}
 	for i := range tasks {
 		if held := tasks[i].lease; held != nil && !held.cancelled() {
-			_, shares := work.mergeClasses[i]
-			if _, overlaps := wanted.Conflict(work.Graph.Node(i).Scope); overlaps || shared && shares {
+			_, source := work.Contestant(i)
+			_, shares := work.mergeClasses[source]
+			if _, overlaps := wanted.Conflict(work.Graph.Node(source).Scope); overlaps || shared && shares {
 				q.awaits = held
 				return false
 			}

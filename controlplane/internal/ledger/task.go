@@ -110,6 +110,7 @@ func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason st
 	rec := r.recordOf(i)
 	rec.Status.Reason = reason
 	rec.Turn = nil
+	rec.Contest = nil
 	r.writeTask(i, state)
 	r.journal(now, &heddlev1.Event{
 		Kind:      heddlev1.EventKind_EVENT_KIND_TASK_FINISHED,

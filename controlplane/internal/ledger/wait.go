@@ -30,6 +30,8 @@ type Queues struct {
 	reserving []int
 	// turns are those that keep their scopes between two leases.
 	turns []int
+	// contests are those that keep theirs for their candidates.
+	contests []int
 }
 
 // Queues says how some classes of a run stand. Its cost does not grow with their tasks.
@@ -38,7 +40,12 @@ func (l *Ledger) Queues(runID string, classes []int) Queues {
 	if r == nil {
 		return Queues{}
 	}
-	queues := Queues{waits: map[int]Wait{}, reserving: r.scheduler.Reserving(), turns: slices.Clip(r.withTurns())}
+	queues := Queues{
+		waits:     map[int]Wait{},
+		reserving: r.scheduler.Reserving(),
+		turns:     slices.Clip(r.withTurns()),
+		contests:  r.withContests(),
+	}
 	for _, k := range classes {
 		c := &r.classes[k]
 		switch _, waiting := r.oldest(c); {
@@ -72,6 +79,9 @@ func (r *run) graphWait(i int) dag.Wait {
 }
 
 func (r *run) waitKind(i int) heddlev1.WaitKind {
+	if r.tasks[i].hasContest() {
+		return heddlev1.WaitKind_WAIT_KIND_DEPENDENCY
+	}
 	kind, class := r.graphWait(i).Kind, r.classes[r.classOf(i)].wait()
 	switch {
 	case kind == heddlev1.WaitKind_WAIT_KIND_BACKOFF:

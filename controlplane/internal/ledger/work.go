@@ -44,7 +44,10 @@ type Work struct {
 	// closing has the tasks that the ledger adds when all others have ended: for each, the check
 	// that it repeats, or nil for the delivery.
 	closing map[int]*heddlev1.FinalCheck
-	growth  growth
+	// contestants has those that it adds for candidates, and contested marks the tasks that have such.
+	contestants map[int]*heddlev1.Contestant
+	contested   map[int]bool
+	growth      growth
 	// gated marks the gates, and the tasks downstream of one.
 	gated []bool
 	// followed marks the tasks that a writing one comes after, if there are checks.
@@ -96,7 +99,8 @@ type entry struct {
 	key     string
 	checks  []check
 	// merge is the demand of the attempts that merge its change, if there can be any.
-	merge *schedule.Demand
+	merge     *schedule.Demand
+	contested bool
 }
 
 func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSpec) []string) entry {
@@ -105,7 +109,8 @@ func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSp
 	if w.isSnapshot() {
 		e.checks = checksOf(task)
 	}
-	if w.shared().For(task) != nil && !plan.IsGroup(task) {
+	e.contested = len(task.GetCandidates()) > 0 && !plan.IsGroup(task)
+	if e.contested || w.shared().For(task) != nil && !plan.IsGroup(task) {
 		merge := plan.MergeTask(task)
 		e.merge = new(schedule.DemandOf(w.Plan, merge, featuresOf(merge)))
 	}
@@ -120,6 +125,7 @@ func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *W
 	grown.checks = slices.Clip(w.checks)
 	grown.classByKey = maps.Clone(w.classByKey)
 	grown.mergeClasses = cloned(w.mergeClasses)
+	grown.contested = cloned(w.contested)
 	grown.checkGroups = maps.Clone(w.checkGroups)
 	classes := make([]int, len(tasks))
 	for n, task := range tasks {
@@ -151,6 +157,9 @@ func (w *Work) enter(e entry) int {
 	class := w.classFor(e.demand, e.key, i)
 	if e.merge != nil {
 		w.mergeClasses[i] = w.classFor(*e.merge, e.merge.Key(), i)
+	}
+	if e.contested {
+		w.contested[i] = true
 	}
 	w.specs = append(w.specs, e.encoded)
 	w.drawsProducers = w.drawsProducers || e.demand.Draw.Wanted
@@ -217,7 +226,7 @@ func (w *Work) isSnapshot() bool {
 
 // remembers reports whether the ledger needs a task's record after its end.
 func (w *Work) remembers(task int) bool {
-	return w.reworks || w.closes(task) || task == 0 && w.Fetches || w.checks.has(task)
+	return w.reworks || w.closes(task) || w.isContestant(task) || task == 0 && w.Fetches || w.checks.has(task)
 }
 
 // Classes lists the classes of the tasks from one index up to another, each once.
@@ -278,6 +287,7 @@ func (w *Work) describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	if plan.IsGroup(spec) {
 		return status // Its other keys are for its items.
 	}
+	status.Contestant = spec.GetContestant()
 	status.Gate = spec.GetGate()
 	status.AllowFailure = spec.GetAllowFailure()
 	status.Tool = spec.GetTool()

@@ -72,6 +72,7 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 
 // handedOn lists the tasks whose reports a task gets. An item's are those that its group waited for.
 func handedOn(work *ledger.Work, task int) []int {
+	_, task = work.Contestant(task)
 	node := work.Graph.Node(task)
 	earlier := slices.Concat(node.Needs, node.After)
 	if parent, added := work.Graph.Parent(task); added && work.IsGroup(parent) {

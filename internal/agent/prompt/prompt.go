@@ -49,7 +49,9 @@ type Input struct {
 	Delivers bool
 	// Reworkable are the tasks that a gate may send back.
 	Reworkable []string
-	// CoveredDiff is the file in which a gate can read the change that it judges.
+	// Offers counts the changes that a judge of candidates chooses among.
+	Offers int
+	// CoveredDiff is the file in which a gate or such a judge can read what it judges.
 	CoveredDiff string
 	// Folder is set for an agent that was not started in the task's folder.
 	Folder string
@@ -68,13 +70,12 @@ type Input struct {
 
 // Build returns a prompt that stands alone.
 func Build(in Input) string {
-	var out strings.Builder
-	section := func(title, body string) {
-		if body != "" {
-			fmt.Fprintf(&out, "\n# %s\n\n%s\n", title, strings.TrimSuffix(body, "\n"))
-		}
+	if in.Offers > 0 {
+		return judging(in)
 	}
-	fmt.Fprintf(&out, "You are doing the task %.200q, one step of a larger plan. Nobody can answer questions: decide for yourself, and finish the task.\n", in.Task.GetId())
+	var out strings.Builder
+	section := func(title, body string) { writeSection(&out, title, body) }
+	fmt.Fprintf(&out, "You are doing the task %.200q, one step of a larger plan. Nobody can answer questions: decide for yourself, and finish the task.\n", plan.Owner(in.Task))
 	section("Objective of the whole plan", in.Objective)
 	section("Your task", in.Task.GetPrompt())
 	section("Your scope", scope(in))
@@ -109,6 +110,12 @@ func Build(in Input) string {
 		section("Your answer", text)
 	}
 	return out.String()
+}
+
+func writeSection(out *strings.Builder, title, body string) {
+	if body != "" {
+		fmt.Fprintf(out, "\n# %s\n\n%s\n", title, strings.TrimSuffix(body, "\n"))
+	}
 }
 
 func scope(in Input) string {

@@ -31,6 +31,8 @@ type Node struct {
 	Added              bool
 	Scope              scope.Scope
 	Gate, AllowFailure bool
+	// First puts it ahead of the others, since a task that has begun waits for it.
+	First bool
 	// Shares says that it writes shared files beside Scope, over which it takes no turns.
 	Shares bool
 	// Tasks of one class are interchangeable to whoever places them. Classes
@@ -181,6 +183,11 @@ func (g *Graph) rankByChain() {
 	for _, task := range slices.Backward(g.order) {
 		for _, e := range g.dependents[task] {
 			chain[task] = max(chain[task], chain[e.task]+1)
+		}
+	}
+	for task, n := range g.nodes {
+		if n.First {
+			chain[task] = g.Len()
 		}
 	}
 	tasks := slices.Clone(g.order)

@@ -55,6 +55,7 @@ type task struct {
 	parked       []*queue // those that wait for its claims or its reservation
 	waitingSince int      // when it was first found blocked
 	claimedAt    int      // when it started or reserved
+	idle         bool     // it runs only in that it has its claims
 }
 
 func (t *task) rank() int { return t.order }
@@ -145,9 +146,20 @@ func (s *Scheduler) SetRunnable(class int, ok bool) {
 
 // Start marks a task running and takes its claims, whatever its state.
 func (s *Scheduler) Start(task int) {
-	if t := &s.tasks[task]; t.phase != running {
+	switch t := &s.tasks[task]; {
+	case t.phase != running:
 		s.move(t, running)
+	case t.idle:
+		t.idle = false
+		s.running++
 	}
+}
+
+// Hold is Start for a task whose work others do. It does not count towards maxParallel.
+func (s *Scheduler) Hold(task int) {
+	s.Start(task)
+	s.tasks[task].idle = true
+	s.running--
 }
 
 // Pause makes an unfinished task give up its claims. It is not offered until
@@ -244,7 +256,10 @@ func (s *Scheduler) move(t *task, to phase) {
 		s.unreserve(t)
 		s.dequeue(t)
 	case running:
-		s.running--
+		if !t.idle {
+			s.running--
+		}
+		t.idle = false
 		s.held.Remove(t.index)
 	case ended:
 		s.ended--

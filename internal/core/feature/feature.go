@@ -44,6 +44,9 @@ const SharedFiles = "shared-files"
 // Protect stands for failing a task that changes a protected path.
 const Protect = "protect"
 
+// Candidates stands for judging among several changes, and for landing the one that wins.
+const Candidates = "candidates"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -69,6 +72,9 @@ var needs = table{
 	"heddle.v1.HostList.hosts":          Sandbox,
 	"heddle.v1.TaskSpec.protect":        Protect,
 	"heddle.v1.TaskSpec.plans":          Growth,
+	"heddle.v1.TaskSpec.candidates":     Candidates,
+	"heddle.v1.TaskSpec.pick":           Candidates,
+	"heddle.v1.TaskSpec.contestant":     Candidates,
 	"heddle.v1.Workspace.shared":        SharedFiles,
 	"heddle.v1.SharedPath.path":         SharedFiles,
 	"heddle.v1.SharedPath.rule":         SharedFiles,

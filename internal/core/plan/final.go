@@ -40,7 +40,7 @@ func FinalCheckTask(id string, check *heddlev1.FinalCheck, source *heddlev1.Task
 }
 
 // AddedTasks returns the specs of those of a run's tasks that its plan lacks, for showing.
-// A repeat comes after the task whose check it repeats, and the delivery after all that nothing follows.
+// A repeat or a contestant comes after the task that it is for, and the delivery after all that nothing follows.
 func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.TaskSpec) {
 	if len(tasks) <= len(p.GetTasks()) {
 		return nil
@@ -53,6 +53,10 @@ func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.Tas
 		if check := task.GetFinalCheck(); check != nil {
 			spec := FinalCheckTask(task.GetId(), check, byID[check.GetOf()])
 			spec.After = []string{check.GetOf()}
+			added = append(added, spec)
+		} else if part := task.GetContestant(); part != nil {
+			spec := ContestantTask(task.GetId(), part, byID[part.GetOf()])
+			spec.After = []string{part.GetOf()}
 			added = append(added, spec)
 		} else if task.GetKind() == heddlev1.TaskKind_TASK_KIND_DELIVERY {
 			spec := DeliveryTask(p.GetDeliver())

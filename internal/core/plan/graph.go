@@ -75,6 +75,10 @@ func graphNodes(earlier *dag.Graph, tasks []*heddlev1.TaskSpec, unknown func(tas
 			n.Gate = t.GetGate()
 			n.AllowFailure = t.GetAllowFailure()
 		}
+		if t.GetContestant() != nil {
+			n.Scope = nil // The task with `candidates` holds the claim for all of them.
+			n.First = true
+		}
 		if i > 0 && tasks[0].GetFetch() != nil && len(n.Needs)+len(n.Awaits) == 0 {
 			n.Needs = []int{0} // Nothing can start before there are files.
 		}

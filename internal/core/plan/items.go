@@ -86,6 +86,7 @@ func (f *filler) task() *heddlev1.TaskSpec {
 	case *heddlev1.TaskSpec_Approval:
 		work.Approval = f.prose(work.Approval, "")
 	}
+	t.Pick = f.prose(t.GetPick(), quotedItemNote)
 	t.Verify = f.script("verify", t.GetVerify())
 	for _, service := range t.GetServices() {
 		service.Run = f.script("services", service.GetRun())

@@ -83,7 +83,7 @@ tasks {id: "review" gate: true prompt: "Judge." needs: ["docs.api", "docs.cmd-my
 	if err != nil {
 		t.Fatal(err)
 	}
-	if node := fmt.Sprint(g.Node(5)); node != "{review [1 2] [] [] false [] true false false 1}" {
+	if node := fmt.Sprint(g.Node(5)); node != "{review [1 2] [] [] false [] true false false false 1}" {
 		t.Errorf("the gate's node is %s", node)
 	}
 }

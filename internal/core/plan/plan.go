@@ -142,6 +142,8 @@ func CheckInPlace(p *heddlev1.Plan) error {
 			fault = "a role with no tool, and a harness works only in a folder of yours"
 		case len(task.GetPanel()) > 0:
 			fault = "a panel of models, which one harness cannot be"
+		case len(task.GetCandidates()) > 0:
+			fault = "candidates, which one harness cannot be"
 		case len(task.GetServices()) > 0:
 			fault = "services, which Heddle cannot keep up for a harness"
 		case narrowsNetwork(p.GetWorkspace(), task):

@@ -96,9 +96,7 @@ func Adopt(parent string, round int, tasks []*heddlev1.TaskSpec) error {
 // CountAgents counts the tasks that are paid for.
 func CountAgents(tasks []*heddlev1.TaskSpec) (agents int) {
 	for _, t := range tasks {
-		if t.GetPrompt() != "" && !IsGroup(t) {
-			agents++
-		}
+		agents += agentsOf(t)
 	}
 	return agents
 }
@@ -228,6 +226,8 @@ func exceedsRole(t, parent *heddlev1.TaskSpec) (key string, _ error) {
 		return "model", bound
 	case len(t.GetFallback()) > 0 && !slices.Equal(t.GetFallback(), parent.GetFallback()):
 		return "fallback", bound
+	case CandidateModels(t) != nil:
+		return "candidates", bound
 	}
 	return "", nil
 }

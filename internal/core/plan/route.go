@@ -37,11 +37,29 @@ func (c *compiler) routeAgents() {
 		var unreadable, contradiction error
 		in.LaunchModel, unreadable = c.launchModel(t)
 		t.Route, t.Reservations, contradiction = routing.Decide(in)
-		if err := cmp.Or(unreadable, contradiction, checkLaunch(t, c.opts.Tools)); err != nil {
+		if err := cmp.Or(unreadable, contradiction, routeCandidates(in), checkLaunch(t, c.opts.Tools)); err != nil {
 			c.profileReport.Addf(in.Role.LaunchLine, "roles.%.80s.tool.launch_command %v", t.Role, err)
 			t.LaunchCommand = nil // The checker would blame the task for it too.
 		}
 	}
+}
+
+// routeCandidates routes each model among a task's candidates as if it were the task's own.
+func routeCandidates(in routing.Input) error {
+	t := in.Task
+	for _, candidate := range t.GetCandidates() {
+		if candidate.GetModel() == "" {
+			continue
+		}
+		in.Task = candidateTask(t, candidate)
+		route, reservations, err := routing.Decide(in)
+		if err != nil {
+			return err
+		}
+		candidate.Route = route
+		t.Reservations = append(t.Reservations, reservations...)
+	}
+	return nil
 }
 
 // needsDepths returns the length of the longest chain of needs before each

@@ -219,6 +219,13 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.Writes = []string{"."}
 		t.ImpliedWrites = true
 	}
+	if r.applies("candidates", mayHaveCandidates(t, r.plan.Workspace) == nil) && r.value("candidates") != nil {
+		r.readCandidates(t)
+	}
+	// With a count of one, which a var may give, there is nothing to judge.
+	if r.applies("pick", t.Candidates != nil) && (t.Candidates != nil || r.value("candidates") == nil) {
+		t.Pick = r.text("pick")
+	}
 	if role != nil {
 		r.checkAuthority(t, role)
 	}

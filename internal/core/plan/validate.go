@@ -117,6 +117,7 @@ func (c *checker) check(p *heddlev1.Plan) {
 		c.checkWritesLand(i, t, p.GetWorkspace())
 		c.checkProtect(i, t, p.GetWorkspace())
 		c.checkRouting(i, t, p)
+		c.checkCandidates(i, t, p.GetWorkspace())
 		folded := foldID(t.GetId())
 		if other, taken := ids[folded]; taken {
 			c.rule(i, "id", duplicateID(t.GetId(), other))

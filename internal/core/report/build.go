@@ -78,9 +78,9 @@ func SkillName(skill *heddlev1.SkillUse) string {
 }
 
 // IsFailure reports whether a task is to be shown as a failure. A verify that cannot be
-// repeated is shown among the reservations.
+// repeated is shown among the reservations, and a candidate's failure by the task that it tries.
 func IsFailure(task *heddlev1.Task) bool {
-	excused := task.GetFinalCheck() != nil && task.GetAllowFailure()
+	excused := task.GetFinalCheck() != nil && task.GetAllowFailure() || task.GetContestant() != nil
 	return task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && !excused
 }
 
@@ -104,6 +104,19 @@ func DescribeFinalCheck(check *heddlev1.FinalCheck) string {
 		return "final check of the verify of " + check.GetOf()
 	}
 	return "final check of gate " + check.GetOf()
+}
+
+// DescribeContest says what a task has to do with candidates, or is empty.
+func DescribeContest(task *heddlev1.Task) string {
+	switch part := task.GetContestant(); {
+	case task.GetWinner() != "":
+		return "won by " + task.GetWinner()
+	case part == nil:
+		return ""
+	case part.GetCandidate() == 0:
+		return "judge of the candidates of " + part.GetOf()
+	}
+	return "candidate for " + task.GetContestant().GetOf()
 }
 
 // DescribeDelivery says where a run's change has gone, or is empty.
@@ -229,6 +242,7 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 		Role:      task.GetRole(),
 		Tool:      Tool(task),
 		Parent:    task.GetParent(),
+		Contest:   DescribeContest(task),
 		KeptFrom:  task.GetKeptFrom(),
 		Artifacts: []Artifact{},
 		Attempts:  each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),

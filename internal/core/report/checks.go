@@ -24,7 +24,9 @@ func (s Sources) checks(task *heddlev1.Task, spec *heddlev1.TaskSpec) (checks []
 		}
 		for _, a := range task.GetAttempts() {
 			verdict, ran := judge(a)
-			if !ran || a.GetFinishedAt() == nil || a.GetMerges() {
+			// A merge checks nothing, but stands for work that passed elsewhere, as a candidate's.
+			echoes := a.GetMerges() && (len(check.Results) > 0 || a.GetFailure() != nil)
+			if !ran || a.GetFinishedAt() == nil || echoes {
 				continue
 			}
 			result := Result{
@@ -42,7 +44,7 @@ func (s Sources) checks(task *heddlev1.Task, spec *heddlev1.TaskSpec) (checks []
 		}
 		checks = append(checks, check)
 	}
-	if spec.GetVerify() != "" {
+	if spec.GetVerify() != "" && task.GetContestant() == nil {
 		add(CheckVerify, Shorten(spec.GetVerify()), byOutcome(heddlev1.FailureKind_FAILURE_KIND_VERIFY))
 	}
 	byVerdict := func(a *heddlev1.Attempt) (heddlev1.Verdict, bool) { return a.GetVerdict(), true }

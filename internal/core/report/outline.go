@@ -168,6 +168,9 @@ func (r *Report) asked() section {
 		if task.KeptFrom != "" {
 			note = "kept from run " + task.KeptFrom
 		}
+		if task.Contest != "" {
+			note = strings.TrimSuffix(task.Contest+"; "+note, "; ")
+		}
 		if task.SecondChance != "" {
 			note = strings.TrimPrefix(note+"; second chance: "+task.SecondChance, "; ")
 		}

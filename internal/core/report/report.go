@@ -91,6 +91,8 @@ type Task struct {
 	Tool string `json:"tool"`
 	// Parent is the group or the planning task that it has come from.
 	Parent string `json:"parent,omitempty"`
+	// Contest says what it has to do with candidates.
+	Contest string `json:"contest,omitempty"`
 	// KeptFrom is the earlier run that did, and paid for, the work.
 	KeptFrom string `json:"kept_from"`
 	// Unchanged is why its agent changed nothing, and LeftOut lists what it made that does not land.

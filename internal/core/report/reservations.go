@@ -32,6 +32,9 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 		all = append(all, shortfall)
 	}
 	for _, task := range run.GetTasks() {
+		if task.GetContestant() != nil {
+			continue // The winner's are those of its task too.
+		}
 		seen := map[string]bool{}
 		add := func(own []*heddlev1.Reservation) {
 			for _, r := range own {

@@ -95,6 +95,8 @@ func sharedTaskKeys() keys {
 		"artifacts": a("list", "Files to keep from the attempt."),
 		"inputs": a("list",
 			"Tasks whose artifacts it is given, at their own paths. It needs them, unless they are in after."),
+		"candidates":    a("list", "How many agents try it at once, or the model of each. One's change lands."),
+		"pick":          a("text", "The brief of the judge who chooses among the candidates that pass."),
 		"plans":         a("flag", "It writes further tasks to the file $HEDDLE_PLAN, within its own writes and sandbox."),
 		"recheck":       a("flag", "false leaves its verdict or its verify out of the final check."),
 		"runs_on":       mapOf("text", "Labels that the runner must have. os, arch and name always exist."),

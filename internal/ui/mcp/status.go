@@ -62,8 +62,9 @@ type taskStatus struct {
 	// Refused are the hosts that the sandbox kept it from.
 	Refused string `json:"refused,omitempty"`
 	// Added says why the run has a task that its plan lacks.
-	Added  string `json:"added,omitempty"`
-	Answer string `json:"answer,omitempty"`
+	Added   string `json:"added,omitempty"`
+	Contest string `json:"contest,omitempty"`
+	Answer  string `json:"answer,omitempty"`
 }
 
 // ownTask is an in-place task that can be taken, or has been.
@@ -161,6 +162,7 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	} else if task.GetParent() != "" {
 		out.Added = "by " + task.GetParent()
 	}
+	out.Contest = report.DescribeContest(task)
 	if out.Attempts == 0 {
 		return out, nil
 	}

@@ -40,6 +40,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"count":     func(n int, noun string) string { return words.Count(n, noun) },
 		"comma":     humanize.Comma,
 		"cost":      cost,
+		"contest":   report.DescribeContest,
 		"usage":     usage.Text,
 		"period":    periodOf,
 		"skill":     report.SkillName,

@@ -439,7 +439,13 @@ type TaskSpec struct {
 	// For a task of a Segment: the group, or the task that planned it. It waits for that.
 	Parent string `protobuf:"bytes,42,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Paths at which it may not add, change or remove a file, whatever `writes` and `shared` say.
-	Protect       []string `protobuf:"bytes,43,rep,name=protect,proto3" json:"protect,omitempty"`
+	Protect []string `protobuf:"bytes,43,rep,name=protect,proto3" json:"protect,omitempty"`
+	// The agents that each try it, of which one's change lands.
+	Candidates []*Candidate `protobuf:"bytes,48,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// The brief of the judge who chooses among them. Without one, the first that passes wins.
+	Pick string `protobuf:"bytes,49,opt,name=pick,proto3" json:"pick,omitempty"`
+	// Set by Heddle on the tasks that it adds for another's candidates.
+	Contestant    *Contestant `protobuf:"bytes,50,opt,name=contestant,proto3" json:"contestant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -792,6 +798,27 @@ func (x *TaskSpec) GetProtect() []string {
 	return nil
 }
 
+func (x *TaskSpec) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetPick() string {
+	if x != nil {
+		return x.Pick
+	}
+	return ""
+}
+
+func (x *TaskSpec) GetContestant() *Contestant {
+	if x != nil {
+		return x.Contestant
+	}
+	return nil
+}
+
 type isTaskSpec_Work interface {
 	isTaskSpec_Work()
 }
@@ -831,6 +858,114 @@ func (*TaskSpec_Fetch) isTaskSpec_Work() {}
 
 func (*TaskSpec_Deliver) isTaskSpec_Work() {}
 
+// Candidate is one try at a task. An empty one has the task's own model.
+type Candidate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	Route         *Route                 `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Candidate) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Candidate) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// Contestant is a task's part in the contest of another's candidates.
+type Contestant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The task with `candidates`.
+	Of string `protobuf:"bytes,1,opt,name=of,proto3" json:"of,omitempty"`
+	// Which of them it is, from 1. The judge has 0.
+	Candidate     uint32 `protobuf:"varint,2,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Contestant) Reset() {
+	*x = Contestant{}
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Contestant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Contestant) ProtoMessage() {}
+
+func (x *Contestant) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Contestant.ProtoReflect.Descriptor instead.
+func (*Contestant) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Contestant) GetOf() string {
+	if x != nil {
+		return x.Of
+	}
+	return ""
+}
+
+func (x *Contestant) GetCandidate() uint32 {
+	if x != nil {
+		return x.Candidate
+	}
+	return 0
+}
+
 // ForEach is a list of items that is found at run time.
 type ForEach struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -847,7 +982,7 @@ type ForEach struct {
 
 func (x *ForEach) Reset() {
 	*x = ForEach{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +994,7 @@ func (x *ForEach) String() string {
 func (*ForEach) ProtoMessage() {}
 
 func (x *ForEach) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[4]
+	mi := &file_heddle_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1007,7 @@ func (x *ForEach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForEach.ProtoReflect.Descriptor instead.
 func (*ForEach) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ForEach) GetFrom() string {
@@ -919,7 +1054,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	mi := &file_heddle_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1066,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[5]
+	mi := &file_heddle_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1079,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Segment) GetParent() string {
@@ -989,7 +1124,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[6]
+	mi := &file_heddle_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1136,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[6]
+	mi := &file_heddle_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1149,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SegmentRef) GetSha256() string {
@@ -1050,7 +1185,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_heddle_v1_plan_proto_msgTypes[7]
+	mi := &file_heddle_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1197,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_plan_proto_msgTypes[7]
+	mi := &file_heddle_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1210,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Budget) GetUsd() float64 {
@@ -1129,7 +1264,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"SharedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\tR\acommand\"\xd0\f\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\xd1\r\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1176,7 +1311,14 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\bfor_each\x18( \x01(\v2\x12.heddle.v1.ForEachR\aforEach\x12\x14\n" +
 	"\x05plans\x18) \x01(\bR\x05plans\x12\x16\n" +
 	"\x06parent\x18* \x01(\tR\x06parent\x12\x18\n" +
-	"\aprotect\x18+ \x03(\tR\aprotect\x1a9\n" +
+	"\aprotect\x18+ \x03(\tR\aprotect\x124\n" +
+	"\n" +
+	"candidates\x180 \x03(\v2\x14.heddle.v1.CandidateR\n" +
+	"candidates\x12\x12\n" +
+	"\x04pick\x181 \x01(\tR\x04pick\x125\n" +
+	"\n" +
+	"contestant\x182 \x01(\v2\x15.heddle.v1.ContestantR\n" +
+	"contestant\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -1184,7 +1326,14 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04workB\x0e\n" +
-	"\f_max_retries\"h\n" +
+	"\f_max_retries\"I\n" +
+	"\tCandidate\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12&\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.heddle.v1.RouteR\x05route\":\n" +
+	"\n" +
+	"Contestant\x12\x0e\n" +
+	"\x02of\x18\x01 \x01(\tR\x02of\x12\x1c\n" +
+	"\tcandidate\x18\x02 \x01(\rR\tcandidate\"h\n" +
 	"\aForEach\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x14\n" +
 	"\x05needs\x18\x02 \x03(\tR\x05needs\x12\x14\n" +
@@ -1217,62 +1366,67 @@ func file_heddle_v1_plan_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_plan_proto_rawDescData
 }
 
-var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_heddle_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_heddle_v1_plan_proto_goTypes = []any{
 	(*Plan)(nil),                // 0: heddle.v1.Plan
 	(*Workspace)(nil),           // 1: heddle.v1.Workspace
 	(*SharedPath)(nil),          // 2: heddle.v1.SharedPath
 	(*TaskSpec)(nil),            // 3: heddle.v1.TaskSpec
-	(*ForEach)(nil),             // 4: heddle.v1.ForEach
-	(*Segment)(nil),             // 5: heddle.v1.Segment
-	(*SegmentRef)(nil),          // 6: heddle.v1.SegmentRef
-	(*Budget)(nil),              // 7: heddle.v1.Budget
-	nil,                         // 8: heddle.v1.TaskSpec.RunsOnEntry
-	nil,                         // 9: heddle.v1.TaskSpec.EnvEntry
-	(*Profile)(nil),             // 10: heddle.v1.Profile
-	(InPlaceMode)(0),            // 11: heddle.v1.InPlaceMode
-	(*Delivery)(nil),            // 12: heddle.v1.Delivery
-	(WorkspaceMode)(0),          // 13: heddle.v1.WorkspaceMode
-	(*SecretList)(nil),          // 14: heddle.v1.SecretList
-	(*Sandbox)(nil),             // 15: heddle.v1.Sandbox
-	(MergeRule)(0),              // 16: heddle.v1.MergeRule
-	(*Fetch)(nil),               // 17: heddle.v1.Fetch
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
-	(*Route)(nil),               // 19: heddle.v1.Route
-	(*Reservation)(nil),         // 20: heddle.v1.Reservation
-	(*Service)(nil),             // 21: heddle.v1.Service
+	(*Candidate)(nil),           // 4: heddle.v1.Candidate
+	(*Contestant)(nil),          // 5: heddle.v1.Contestant
+	(*ForEach)(nil),             // 6: heddle.v1.ForEach
+	(*Segment)(nil),             // 7: heddle.v1.Segment
+	(*SegmentRef)(nil),          // 8: heddle.v1.SegmentRef
+	(*Budget)(nil),              // 9: heddle.v1.Budget
+	nil,                         // 10: heddle.v1.TaskSpec.RunsOnEntry
+	nil,                         // 11: heddle.v1.TaskSpec.EnvEntry
+	(*Profile)(nil),             // 12: heddle.v1.Profile
+	(InPlaceMode)(0),            // 13: heddle.v1.InPlaceMode
+	(*Delivery)(nil),            // 14: heddle.v1.Delivery
+	(WorkspaceMode)(0),          // 15: heddle.v1.WorkspaceMode
+	(*SecretList)(nil),          // 16: heddle.v1.SecretList
+	(*Sandbox)(nil),             // 17: heddle.v1.Sandbox
+	(MergeRule)(0),              // 18: heddle.v1.MergeRule
+	(*Fetch)(nil),               // 19: heddle.v1.Fetch
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*Route)(nil),               // 21: heddle.v1.Route
+	(*Reservation)(nil),         // 22: heddle.v1.Reservation
+	(*Service)(nil),             // 23: heddle.v1.Service
 }
 var file_heddle_v1_plan_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Plan.workspace:type_name -> heddle.v1.Workspace
 	3,  // 1: heddle.v1.Plan.tasks:type_name -> heddle.v1.TaskSpec
-	10, // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
-	7,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
-	11, // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
-	12, // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
-	13, // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
-	14, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
-	15, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
+	12, // 2: heddle.v1.Plan.profile:type_name -> heddle.v1.Profile
+	9,  // 3: heddle.v1.Plan.budget:type_name -> heddle.v1.Budget
+	13, // 4: heddle.v1.Plan.in_place:type_name -> heddle.v1.InPlaceMode
+	14, // 5: heddle.v1.Plan.deliver:type_name -> heddle.v1.Delivery
+	15, // 6: heddle.v1.Workspace.mode:type_name -> heddle.v1.WorkspaceMode
+	16, // 7: heddle.v1.Workspace.secrets:type_name -> heddle.v1.SecretList
+	17, // 8: heddle.v1.Workspace.sandbox:type_name -> heddle.v1.Sandbox
 	2,  // 9: heddle.v1.Workspace.shared:type_name -> heddle.v1.SharedPath
-	16, // 10: heddle.v1.SharedPath.rule:type_name -> heddle.v1.MergeRule
-	17, // 11: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
-	12, // 12: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
-	8,  // 13: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
-	9,  // 14: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
-	18, // 15: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
-	18, // 16: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
-	18, // 17: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
-	19, // 18: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
-	20, // 19: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
-	21, // 20: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
-	14, // 21: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
-	15, // 22: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
-	4,  // 23: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
-	3,  // 24: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	18, // 10: heddle.v1.SharedPath.rule:type_name -> heddle.v1.MergeRule
+	19, // 11: heddle.v1.TaskSpec.fetch:type_name -> heddle.v1.Fetch
+	14, // 12: heddle.v1.TaskSpec.deliver:type_name -> heddle.v1.Delivery
+	10, // 13: heddle.v1.TaskSpec.runs_on:type_name -> heddle.v1.TaskSpec.RunsOnEntry
+	11, // 14: heddle.v1.TaskSpec.env:type_name -> heddle.v1.TaskSpec.EnvEntry
+	20, // 15: heddle.v1.TaskSpec.timeout:type_name -> google.protobuf.Duration
+	20, // 16: heddle.v1.TaskSpec.idle_timeout:type_name -> google.protobuf.Duration
+	20, // 17: heddle.v1.TaskSpec.queue_timeout:type_name -> google.protobuf.Duration
+	21, // 18: heddle.v1.TaskSpec.route:type_name -> heddle.v1.Route
+	22, // 19: heddle.v1.TaskSpec.reservations:type_name -> heddle.v1.Reservation
+	23, // 20: heddle.v1.TaskSpec.services:type_name -> heddle.v1.Service
+	16, // 21: heddle.v1.TaskSpec.secrets:type_name -> heddle.v1.SecretList
+	17, // 22: heddle.v1.TaskSpec.sandbox:type_name -> heddle.v1.Sandbox
+	6,  // 23: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
+	4,  // 24: heddle.v1.TaskSpec.candidates:type_name -> heddle.v1.Candidate
+	5,  // 25: heddle.v1.TaskSpec.contestant:type_name -> heddle.v1.Contestant
+	21, // 26: heddle.v1.Candidate.route:type_name -> heddle.v1.Route
+	3,  // 27: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }
@@ -1298,7 +1452,7 @@ func file_heddle_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_plan_proto_rawDesc), len(file_heddle_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

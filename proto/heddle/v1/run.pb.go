@@ -469,7 +469,11 @@ type Task struct {
 	// The group that it is an item of, or the task that planned it.
 	Parent string `protobuf:"bytes,19,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Its parent has run again, and no longer asks for it. It counts as succeeded, without running.
-	Superseded    bool `protobuf:"varint,20,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	Superseded bool `protobuf:"varint,20,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	// Set for a candidate or their judge. Neither lands a change, or can fail the run.
+	Contestant *Contestant `protobuf:"bytes,21,opt,name=contestant,proto3" json:"contestant,omitempty"`
+	// For a task with `candidates`: the one that has won.
+	Winner        string `protobuf:"bytes,22,opt,name=winner,proto3" json:"winner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -642,6 +646,20 @@ func (x *Task) GetSuperseded() bool {
 		return x.Superseded
 	}
 	return false
+}
+
+func (x *Task) GetContestant() *Contestant {
+	if x != nil {
+		return x.Contestant
+	}
+	return nil
+}
+
+func (x *Task) GetWinner() string {
+	if x != nil {
+		return x.Winner
+	}
+	return ""
 }
 
 // FinalCheck says which check an added task repeats.
@@ -1792,7 +1810,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xc2\x05\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\x91\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1817,7 +1835,11 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x06parent\x18\x13 \x01(\tR\x06parent\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x14 \x01(\bR\n" +
-	"superseded\"P\n" +
+	"superseded\x125\n" +
+	"\n" +
+	"contestant\x18\x15 \x01(\v2\x15.heddle.v1.ContestantR\n" +
+	"contestant\x12\x16\n" +
+	"\x06winner\x18\x16 \x01(\tR\x06winner\"P\n" +
 	"\n" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
@@ -1970,15 +1992,16 @@ var file_heddle_v1_run_proto_goTypes = []any{
 	(Verdict)(0),                  // 25: heddle.v1.Verdict
 	(*Routing)(nil),               // 26: heddle.v1.Routing
 	(TaskKind)(0),                 // 27: heddle.v1.TaskKind
-	(Termination)(0),              // 28: heddle.v1.Termination
-	(Cleanup)(0),                  // 29: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(SandboxLevel)(0),             // 31: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 32: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 33: heddle.v1.FailureKind
-	(OutputKind)(0),               // 34: heddle.v1.OutputKind
-	(FileKind)(0),                 // 35: heddle.v1.FileKind
-	(EventKind)(0),                // 36: heddle.v1.EventKind
+	(*Contestant)(nil),            // 28: heddle.v1.Contestant
+	(Termination)(0),              // 29: heddle.v1.Termination
+	(Cleanup)(0),                  // 30: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(SandboxLevel)(0),             // 32: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 33: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 34: heddle.v1.FailureKind
+	(OutputKind)(0),               // 35: heddle.v1.OutputKind
+	(FileKind)(0),                 // 36: heddle.v1.FileKind
+	(EventKind)(0),                // 37: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
 	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
@@ -2006,43 +2029,44 @@ var file_heddle_v1_run_proto_depIdxs = []int32{
 	16, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
 	27, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
 	3,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	14, // 25: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	14, // 26: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	28, // 27: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	29, // 28: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	7,  // 29: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	25, // 30: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	9,  // 31: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	10, // 32: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	8,  // 33: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	8,  // 34: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	30, // 35: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	26, // 36: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	6,  // 37: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	16, // 38: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	5,  // 39: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	8,  // 40: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	31, // 41: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	32, // 42: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	26, // 43: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	25, // 44: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 45: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 46: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	33, // 47: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	34, // 48: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	35, // 49: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 50: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	36, // 51: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	23, // 52: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 53: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	24, // 54: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	28, // 55: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 56: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	28, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
+	14, // 26: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 27: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	29, // 28: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	30, // 29: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	7,  // 30: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	25, // 31: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	9,  // 32: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	10, // 33: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	8,  // 34: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	8,  // 35: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	31, // 36: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	26, // 37: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	6,  // 38: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	16, // 39: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	5,  // 40: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	8,  // 41: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	32, // 42: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	33, // 43: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	26, // 44: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	25, // 45: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	7,  // 46: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	9,  // 47: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	34, // 48: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	35, // 49: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	36, // 50: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	14, // 51: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	37, // 52: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	23, // 53: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	12, // 54: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	24, // 55: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	29, // 56: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	5,  // 57: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }

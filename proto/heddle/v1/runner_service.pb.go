@@ -992,7 +992,9 @@ type Lease struct {
 	// Its stdout or answer is read as a list of items.
 	Lists bool `protobuf:"varint,24,opt,name=lists,proto3" json:"lists,omitempty"`
 	// Set if it only merges the changeset `checkpoint_sha256` into `head`.
-	Merge         *Merge `protobuf:"bytes,25,opt,name=merge,proto3" json:"merge,omitempty"`
+	Merge *Merge `protobuf:"bytes,25,opt,name=merge,proto3" json:"merge,omitempty"`
+	// For the judge of candidates: their changesets, in hex.
+	Offers        []string `protobuf:"bytes,30,rep,name=offers,proto3" json:"offers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1202,6 +1204,13 @@ func (x *Lease) GetMerge() *Merge {
 	return nil
 }
 
+func (x *Lease) GetOffers() []string {
+	if x != nil {
+		return x.Offers
+	}
+	return nil
+}
+
 // Merge is what a lease that merges has to do beside that.
 type Merge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1406,6 +1415,8 @@ type AttemptResult struct {
 	Delivered     *Delivered `protobuf:"bytes,29,opt,name=delivered,proto3" json:"delivered,omitempty"`
 	CommitMessage string     `protobuf:"bytes,30,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
 	SecondChance  string     `protobuf:"bytes,31,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
+	// Which of the lease's `offers` a judge has chosen, from 1.
+	Pick          uint32 `protobuf:"varint,35,opt,name=pick,proto3" json:"pick,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1655,6 +1666,13 @@ func (x *AttemptResult) GetSecondChance() string {
 		return x.SecondChance
 	}
 	return ""
+}
+
+func (x *AttemptResult) GetPick() uint32 {
+	if x != nil {
+		return x.Pick
+	}
+	return 0
 }
 
 // Output is one output of an attempt, on its way to the controller.
@@ -3114,7 +3132,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\x8e\a\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xa6\a\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3143,7 +3161,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"agentsLeft\x88\x01\x01\x12\x14\n" +
 	"\x05depth\x18\x17 \x01(\rR\x05depth\x12\x14\n" +
 	"\x05lists\x18\x18 \x01(\bR\x05lists\x12&\n" +
-	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05mergeB\x0e\n" +
+	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05merge\x12\x16\n" +
+	"\x06offers\x18\x1e \x03(\tR\x06offersB\x0e\n" +
 	"\f_agents_left\"=\n" +
 	"\x05Merge\x12\x1e\n" +
 	"\n" +
@@ -3154,7 +3173,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xf7\t\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x8b\n" +
+	"\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -3190,7 +3210,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\afetched\x18\x1c \x01(\v2\x12.heddle.v1.FetchedR\afetched\x122\n" +
 	"\tdelivered\x18\x1d \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12%\n" +
 	"\x0ecommit_message\x18\x1e \x01(\tR\rcommitMessage\x12#\n" +
-	"\rsecond_chance\x18\x1f \x01(\tR\fsecondChanceB\f\n" +
+	"\rsecond_chance\x18\x1f \x01(\tR\fsecondChance\x12\x12\n" +
+	"\x04pick\x18# \x01(\rR\x04pickB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +

@@ -32,6 +32,17 @@ func (a *attempt) checkGate(context.Context) ([]*heddlev1.Reservation, error) {
 	return a.answerFor("the gate", a.out.change.altered, fault.Gate)
 }
 
+// readPick returns the offer that a judge of candidates has chosen, from 1.
+func (a *attempt) readPick(context.Context) (uint32, error) {
+	offers := len(a.lease.GetOffers())
+	pick := prompt.Pick(a.out.work.Answer, offers)
+	if offers > 0 && pick == 0 {
+		return 0, fault.WithExcerpt(fault.Agent, fmt.Sprintf(
+			"the judge did not end with `PICK: ` and a letter from A to %s", prompt.Label(offers-1)), a.out.work.Answer)
+	}
+	return pick, nil
+}
+
 func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 	if a.task.GetVerify() == "" {
 		return nil, nil

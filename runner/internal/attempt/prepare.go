@@ -111,6 +111,7 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 		Lists:           a.lease.GetLists(),
 		Delivers:        reply.GetDelivers(),
 		Reworkable:      reply.GetReworkable(),
+		Offers:          len(a.lease.GetOffers()),
 		CoveredDiff:     a.folder.Paths.Diff,
 		CheckpointDiff:  checkpoint,
 		Planning:        prompt.Planning{File: a.folder.Paths.Plan, AgentsLeft: a.lease.AgentsLeft},

@@ -34,6 +34,7 @@ type outputs struct {
 	mending   *prompt.Mending
 	artifacts collected
 	exchange  exchanged
+	pick      uint32
 
 	gateDoubts, verifyDoubts, serviceDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
@@ -91,6 +92,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Resumed:  out.resumed || out.earlier.GetResumed(),
 		Verdict:  out.work.Verdict,
 		Rework:   out.work.Rework,
+		Pick:     out.pick,
 		Routing:  cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
 		Producer: out.work.Producer,
 		Usage:    out.work.Usage,

@@ -59,6 +59,7 @@ func (a *attempt) finishing() []step {
 
 		{unlessFailed, a.checkBounds},
 		{unlessFailed, into(&a.out.gateDoubts, a.checkGate)},
+		{unlessFailed, into(&a.out.pick, a.readPick)},
 		{unlessFailed, into(&a.out.verifyDoubts, a.verify)},
 		{always, into(&a.out.serviceDoubts, a.endServices)},
 		{unlessFailed, into(&a.out.sandboxDoubts, a.checkSandbox)},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
@@ -36,7 +37,7 @@ func (h *Host) chooseVariables(lease *heddlev1.Lease, confines bool) variables {
 	}
 	added := slices.Concat(h.Tools.Variables(), planned, []string{
 		"HEDDLE_RUN=" + lease.GetRun(),
-		"HEDDLE_TASK=" + cmp.Or(lease.GetCheckOf(), task.GetId()),
+		"HEDDLE_TASK=" + cmp.Or(lease.GetCheckOf(), plan.Owner(task)),
 		"HEDDLE_ATTEMPT=" + strconv.Itoa(int(lease.GetNumber())),
 		"HEDDLE_RUNNER=" + h.Name,
 	})

@@ -3,9 +3,13 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"os"
 
+	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/text/words"
 )
 
 // coveredDiffPath is inside the folder, where an agent whose tool confines it may
@@ -27,10 +31,27 @@ func fetchCovered(ctx context.Context, from source) (manifest.Changeset, error) 
 	return manifest.Squash(all), nil
 }
 
-func writeDiff(ctx context.Context, from source, change manifest.Changeset, path string) error {
+// writeDiff writes what an attempt judges: the change that it covers, or else the lease's offers.
+func writeDiff(ctx context.Context, from source, covered manifest.Changeset, path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(from.diff(ctx, file, change), file.Close())
+	return cmp.Or(from.diff(ctx, file, covered), writeOffers(ctx, from, file), file.Close())
+}
+
+func writeOffers(ctx context.Context, from source, w io.Writer) error {
+	for n, sum := range from.lease.GetOffers() {
+		change, err := from.changeset(ctx, sum)
+		if err != nil {
+			return fmt.Errorf("fetch a candidate's change: %w", err)
+		}
+		if _, err := fmt.Fprintf(w, "# Candidate %s: %s\n", prompt.Label(n), words.Count(len(change), "changed path")); err != nil {
+			return err
+		}
+		if err := from.diff(ctx, w, change); err != nil {
+			return err
+		}
+	}
+	return nil
 }

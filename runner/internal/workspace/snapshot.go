@@ -163,7 +163,7 @@ func (s *snapshot) open() (_ Folder, err error) {
 		paths.Shown = s.project
 		s.scopes.Shown = s.project
 	}
-	if s.source.lease.GetTask().GetGate() {
+	if s.source.lease.GetTask().GetGate() || len(s.source.lease.GetOffers()) > 0 {
 		paths.Diff = filepath.Join(paths.Dir, coveredDiffPath)
 	}
 	return Folder{Paths: paths, Lock: s.place.Lock}, nil

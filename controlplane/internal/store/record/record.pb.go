@@ -486,7 +486,13 @@ type Task struct {
 	// This round has run once more after a conflict.
 	Conflicted bool `protobuf:"varint,30,opt,name=conflicted,proto3" json:"conflicted,omitempty"`
 	// Some round has landed a change to a shared file.
-	LandedShared  bool `protobuf:"varint,31,opt,name=landed_shared,json=landedShared,proto3" json:"landed_shared,omitempty"`
+	LandedShared bool `protobuf:"varint,31,opt,name=landed_shared,json=landedShared,proto3" json:"landed_shared,omitempty"`
+	// Set while it keeps its scope for its candidates.
+	Contest *Contest `protobuf:"bytes,36,opt,name=contest,proto3" json:"contest,omitempty"`
+	// Set for a candidate that has passed.
+	Offer *Offer `protobuf:"bytes,37,opt,name=offer,proto3" json:"offer,omitempty"`
+	// For a judge that has succeeded: the index of the candidate's task that it has chosen.
+	Picked        uint32 `protobuf:"varint,38,opt,name=picked,proto3" json:"picked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,6 +744,135 @@ func (x *Task) GetLandedShared() bool {
 	return false
 }
 
+func (x *Task) GetContest() *Contest {
+	if x != nil {
+		return x.Contest
+	}
+	return nil
+}
+
+func (x *Task) GetOffer() *Offer {
+	if x != nil {
+		return x.Offer
+	}
+	return nil
+}
+
+func (x *Task) GetPicked() uint32 {
+	if x != nil {
+		return x.Picked
+	}
+	return 0
+}
+
+// Contest names the tasks that were added for another's candidates, by index.
+type Contest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Candidates []uint32               `protobuf:"varint,1,rep,packed,name=candidates,proto3" json:"candidates,omitempty"`
+	// Zero until there is one.
+	Judge         uint32 `protobuf:"varint,2,opt,name=judge,proto3" json:"judge,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Contest) Reset() {
+	*x = Contest{}
+	mi := &file_record_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Contest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Contest) ProtoMessage() {}
+
+func (x *Contest) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Contest.ProtoReflect.Descriptor instead.
+func (*Contest) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Contest) GetCandidates() []uint32 {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *Contest) GetJudge() uint32 {
+	if x != nil {
+		return x.Judge
+	}
+	return 0
+}
+
+// Offer is a candidate's change, which lands only if it wins.
+type Offer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Work  *Attempt               `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
+	// The entries of the workspace's `shared` that it changes, one bit for each.
+	Shared        uint64 `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_record_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Offer) GetWork() *Attempt {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+func (x *Offer) GetShared() uint64 {
+	if x != nil {
+		return x.Shared
+	}
+	return 0
+}
+
 // Turn is a task's turn at some shared files.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -756,7 +891,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +903,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +916,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{4}
+	return file_record_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Turn) GetEntries() uint64 {
@@ -831,7 +966,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +978,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +991,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{5}
+	return file_record_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Success) GetHead() uint32 {
@@ -909,7 +1044,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1056,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1069,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{6}
+	return file_record_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Check) GetHead() uint32 {
@@ -968,7 +1103,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1115,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1128,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{7}
+	return file_record_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Findings) GetGate() uint32 {
@@ -1020,7 +1155,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1167,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1180,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{8}
+	return file_record_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskRef) GetRun() uint64 {
@@ -1082,7 +1217,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1229,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1242,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{9}
+	return file_record_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lease) GetAttempt() *v1.Attempt {
@@ -1182,7 +1317,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1329,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1342,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{10}
+	return file_record_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Attempt) GetStatus() *v1.Attempt {
@@ -1251,7 +1386,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1398,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1411,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{11}
+	return file_record_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Claim) GetStatus() *v1.Claim {
@@ -1316,7 +1451,7 @@ type Runner struct {
 
 func (x *Runner) Reset() {
 	*x = Runner{}
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1463,7 @@ func (x *Runner) String() string {
 func (*Runner) ProtoMessage() {}
 
 func (x *Runner) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1476,7 @@ func (x *Runner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runner.ProtoReflect.Descriptor instead.
 func (*Runner) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{12}
+	return file_record_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Runner) GetKey() string {
@@ -1389,7 +1524,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1536,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1549,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{13}
+	return file_record_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Token) GetStatus() *v1.Token {
@@ -1451,7 +1586,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1598,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1611,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{14}
+	return file_record_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Member) GetId() string {
@@ -1543,7 +1678,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1690,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1703,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{15}
+	return file_record_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -1605,7 +1740,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1752,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1765,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{16}
+	return file_record_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Sweep) GetLastRunNumber() uint64 {
@@ -1658,7 +1793,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1805,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1818,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{17}
+	return file_record_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Upload) GetId() string {
@@ -1716,7 +1851,7 @@ type BlobHome struct {
 
 func (x *BlobHome) Reset() {
 	*x = BlobHome{}
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1863,7 @@ func (x *BlobHome) String() string {
 func (*BlobHome) ProtoMessage() {}
 
 func (x *BlobHome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1876,7 @@ func (x *BlobHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHome.ProtoReflect.Descriptor instead.
 func (*BlobHome) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{18}
+	return file_record_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *BlobHome) GetLocation() string {
@@ -1778,7 +1913,7 @@ type Pack struct {
 
 func (x *Pack) Reset() {
 	*x = Pack{}
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1925,7 @@ func (x *Pack) String() string {
 func (*Pack) ProtoMessage() {}
 
 func (x *Pack) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +1938,7 @@ func (x *Pack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pack.ProtoReflect.Descriptor instead.
 func (*Pack) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{19}
+	return file_record_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Pack) GetName() string {
@@ -1847,7 +1982,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +1994,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +2007,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{20}
+	return file_record_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -1952,7 +2087,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2099,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2112,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{21}
+	return file_record_record_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Trigger) GetStatus() *v1.Trigger {
@@ -2037,7 +2172,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2184,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2197,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{22}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Pull) GetStatus() *v1.PullRequest {
@@ -2157,7 +2292,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2304,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2317,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{23}
+	return file_record_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2222,7 +2357,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2369,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2382,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{24}
+	return file_record_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Reply) GetKey() string {
@@ -2300,7 +2435,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2447,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2460,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{25}
+	return file_record_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2388,7 +2523,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x1aA\n" +
 	"\x13SharedLandingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xea\t\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xe0\n" +
+	"\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -2429,8 +2565,19 @@ const file_record_record_proto_rawDesc = "" +
 	"\n" +
 	"conflicted\x18\x1e \x01(\bR\n" +
 	"conflicted\x12#\n" +
-	"\rlanded_shared\x18\x1f \x01(\bR\flandedSharedB\x15\n" +
-	"\x13_progress_at_rework\"\x86\x01\n" +
+	"\rlanded_shared\x18\x1f \x01(\bR\flandedShared\x120\n" +
+	"\acontest\x18$ \x01(\v2\x16.heddle.record.ContestR\acontest\x12*\n" +
+	"\x05offer\x18% \x01(\v2\x14.heddle.record.OfferR\x05offer\x12\x16\n" +
+	"\x06picked\x18& \x01(\rR\x06pickedB\x15\n" +
+	"\x13_progress_at_rework\"?\n" +
+	"\aContest\x12\x1e\n" +
+	"\n" +
+	"candidates\x18\x01 \x03(\rR\n" +
+	"candidates\x12\x14\n" +
+	"\x05judge\x18\x02 \x01(\rR\x05judge\"K\n" +
+	"\x05Offer\x12*\n" +
+	"\x04work\x18\x01 \x01(\v2\x16.heddle.record.AttemptR\x04work\x12\x16\n" +
+	"\x06shared\x18\x02 \x01(\x04R\x06shared\"\x86\x01\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x04R\aentries\x12*\n" +
 	"\x04work\x18\x02 \x01(\v2\x16.heddle.record.AttemptR\x04work\x12\x1c\n" +
@@ -2612,112 +2759,117 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
 	(*Write)(nil),                 // 2: heddle.record.Write
 	(*Run)(nil),                   // 3: heddle.record.Run
 	(*Task)(nil),                  // 4: heddle.record.Task
-	(*Turn)(nil),                  // 5: heddle.record.Turn
-	(*Success)(nil),               // 6: heddle.record.Success
-	(*Check)(nil),                 // 7: heddle.record.Check
-	(*Findings)(nil),              // 8: heddle.record.Findings
-	(*TaskRef)(nil),               // 9: heddle.record.TaskRef
-	(*Lease)(nil),                 // 10: heddle.record.Lease
-	(*Attempt)(nil),               // 11: heddle.record.Attempt
-	(*Claim)(nil),                 // 12: heddle.record.Claim
-	(*Runner)(nil),                // 13: heddle.record.Runner
-	(*Token)(nil),                 // 14: heddle.record.Token
-	(*Member)(nil),                // 15: heddle.record.Member
-	(*Inheritance)(nil),           // 16: heddle.record.Inheritance
-	(*Sweep)(nil),                 // 17: heddle.record.Sweep
-	(*Upload)(nil),                // 18: heddle.record.Upload
-	(*BlobHome)(nil),              // 19: heddle.record.BlobHome
-	(*Pack)(nil),                  // 20: heddle.record.Pack
-	(*Notice)(nil),                // 21: heddle.record.Notice
-	(*Trigger)(nil),               // 22: heddle.record.Trigger
-	(*Pull)(nil),                  // 23: heddle.record.Pull
-	(*Cause)(nil),                 // 24: heddle.record.Cause
-	(*Reply)(nil),                 // 25: heddle.record.Reply
-	(*PeerStatus)(nil),            // 26: heddle.record.PeerStatus
-	nil,                           // 27: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 28: heddle.record.Attempt.InlineEntry
-	nil,                           // 29: heddle.record.Member.LabelsEntry
-	nil,                           // 30: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 31: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 33: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 34: heddle.v1.Usage
-	(*v1.Task)(nil),               // 35: heddle.v1.Task
-	(v1.WaitKind)(0),              // 36: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 37: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 38: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 39: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 40: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 41: heddle.v1.Hello
-	(*v1.Token)(nil),              // 42: heddle.v1.Token
-	(v1.CallerKind)(0),            // 43: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 44: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 45: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 46: heddle.v1.PullRequest
+	(*Contest)(nil),               // 5: heddle.record.Contest
+	(*Offer)(nil),                 // 6: heddle.record.Offer
+	(*Turn)(nil),                  // 7: heddle.record.Turn
+	(*Success)(nil),               // 8: heddle.record.Success
+	(*Check)(nil),                 // 9: heddle.record.Check
+	(*Findings)(nil),              // 10: heddle.record.Findings
+	(*TaskRef)(nil),               // 11: heddle.record.TaskRef
+	(*Lease)(nil),                 // 12: heddle.record.Lease
+	(*Attempt)(nil),               // 13: heddle.record.Attempt
+	(*Claim)(nil),                 // 14: heddle.record.Claim
+	(*Runner)(nil),                // 15: heddle.record.Runner
+	(*Token)(nil),                 // 16: heddle.record.Token
+	(*Member)(nil),                // 17: heddle.record.Member
+	(*Inheritance)(nil),           // 18: heddle.record.Inheritance
+	(*Sweep)(nil),                 // 19: heddle.record.Sweep
+	(*Upload)(nil),                // 20: heddle.record.Upload
+	(*BlobHome)(nil),              // 21: heddle.record.BlobHome
+	(*Pack)(nil),                  // 22: heddle.record.Pack
+	(*Notice)(nil),                // 23: heddle.record.Notice
+	(*Trigger)(nil),               // 24: heddle.record.Trigger
+	(*Pull)(nil),                  // 25: heddle.record.Pull
+	(*Cause)(nil),                 // 26: heddle.record.Cause
+	(*Reply)(nil),                 // 27: heddle.record.Reply
+	(*PeerStatus)(nil),            // 28: heddle.record.PeerStatus
+	nil,                           // 29: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 30: heddle.record.Attempt.InlineEntry
+	nil,                           // 31: heddle.record.Member.LabelsEntry
+	nil,                           // 32: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 33: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 35: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 36: heddle.v1.Usage
+	(*v1.Task)(nil),               // 37: heddle.v1.Task
+	(v1.WaitKind)(0),              // 38: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 39: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 40: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 41: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 42: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 43: heddle.v1.Hello
+	(*v1.Token)(nil),              // 44: heddle.v1.Token
+	(v1.CallerKind)(0),            // 45: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 46: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 47: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 48: heddle.v1.PullRequest
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	31, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	32, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	33, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	34, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	27, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	35, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
-	10, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	9,  // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	32, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	36, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	32, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
-	8,  // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	32, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	6,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
-	7,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	37, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
-	5,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
-	11, // 19: heddle.record.Turn.work:type_name -> heddle.record.Attempt
-	6,  // 20: heddle.record.Success.original:type_name -> heddle.record.Success
-	38, // 21: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	39, // 22: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	32, // 23: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	38, // 24: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	28, // 25: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	40, // 26: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	41, // 27: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	32, // 28: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	42, // 29: heddle.record.Token.status:type_name -> heddle.v1.Token
-	43, // 30: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	29, // 31: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	32, // 32: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 33: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 34: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	44, // 35: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	32, // 36: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	32, // 37: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 38: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	31, // 39: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	45, // 40: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	46, // 41: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	45, // 42: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	46, // 43: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	32, // 44: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	24, // 45: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	25, // 46: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	25, // 47: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	32, // 48: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	4,  // 49: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	33, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	34, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	35, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	36, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	29, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	37, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	34, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	38, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	34, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	34, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
+	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
+	39, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
+	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
+	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
+	13, // 21: heddle.record.Offer.work:type_name -> heddle.record.Attempt
+	13, // 22: heddle.record.Turn.work:type_name -> heddle.record.Attempt
+	8,  // 23: heddle.record.Success.original:type_name -> heddle.record.Success
+	40, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	41, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	34, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	40, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	30, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	42, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	43, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	34, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	44, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
+	45, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	31, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	34, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	34, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	46, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	34, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	34, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	34, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	33, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	47, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	48, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	47, // 45: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	48, // 46: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	34, // 47: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	26, // 48: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	27, // 49: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	27, // 50: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	34, // 51: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	4,  // 52: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -2732,7 +2884,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -90,7 +91,21 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 	if len(task.GetFallback()) > 0 {
 		parts = append(parts, "fallback "+strings.Join(task.GetFallback(), ", "))
 	}
+	if len(task.GetCandidates()) > 0 {
+		parts = append(parts, candidates(task))
+	}
 	return strings.Join(parts, "; ")
+}
+
+func candidates(task *heddlev1.TaskSpec) string {
+	text := words.Count(len(task.GetCandidates()), "candidate")
+	if models := plan.CandidateModels(task); models != nil {
+		text += " (" + strings.Join(models, ", ") + ")"
+	}
+	if task.GetPick() == "" {
+		return text + ", of which the first to pass wins"
+	}
+	return text + " and a judge"
 }
 
 func likely(route *heddlev1.Route, profile *heddlev1.Profile) string {

@@ -176,13 +176,16 @@ func note(task *heddlev1.Task) string {
 	if check := task.GetFinalCheck(); check != nil {
 		parts = append(parts, report.DescribeFinalCheck(check))
 	}
+	if contest := report.DescribeContest(task); contest != "" {
+		parts = append(parts, contest)
+	}
 	if task.GetReason() != "" {
 		parts = append(parts, task.GetReason())
 	}
 	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		parts = append(parts, "verdict "+words.Of(task.GetVerdict()))
 	}
-	if task.GetState() == failed && task.GetAllowFailure() {
+	if task.GetState() == failed && task.GetAllowFailure() && task.GetContestant() == nil {
 		parts = append(parts, "allowed to fail")
 	}
 	if a := LastAttempt(task); a.GetLanding() > 0 {

@@ -35,9 +35,15 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 		return task.GetKeptFrom() == "" && task.GetFinalCheck() == nil && LastAttempt(task).GetDiscarded().GetTotal() > 0
 	}, s.discarded)
 	s.each(run, "unchanged task", func(task *heddlev1.Task) bool {
-		return LastAttempt(task).GetUnchanged() != ""
+		return LastAttempt(task).GetUnchanged() != "" && task.GetContestant() == nil
 	}, func(task *heddlev1.Task) {
 		s.Say("%s changed nothing: %s", task.GetId(), Line(LastAttempt(task).GetUnchanged()))
+	})
+	s.each(run, "task with candidates", func(task *heddlev1.Task) bool {
+		return task.GetWinner() != ""
+	}, func(task *heddlev1.Task) {
+		s.Say("%s was won by %s. `heddle diff %s TASK` shows any candidate's change.",
+			task.GetId(), task.GetWinner(), run.GetId())
 	})
 	s.each(run, "unconfirmed cleanup", func(task *heddlev1.Task) bool {
 		return LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
