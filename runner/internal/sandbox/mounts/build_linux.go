@@ -40,7 +40,9 @@ func Build(layout Layout) error {
 		return fmt.Errorf("make the host read-only: %w", err)
 	}
 	for i, m := range layout.Mounts {
-		if err := attach(parts[i], m.Target); err != nil {
+		err := attach(parts[i], m.Target)
+		// What was to be hidden may have been deleted since, and then no mountpoint can be made.
+		if err != nil && (!m.onlyHides() || !errors.Is(err, unix.EROFS)) {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
 		}
 	}

@@ -55,3 +55,7 @@ type Entry struct {
 }
 
 const whiteout = fs.ModeDevice | fs.ModeCharDevice
+
+func (m Mount) onlyHides() bool {
+	return m.Kind == Barrier || m.Kind == Memory && !m.Writable && len(m.Entries) == 0
+}
