@@ -340,10 +340,16 @@ func PrepareListing(tool string, r Request) (Listing, error) {
 // safe for a terminal is left to w. Close flushes, and does not close w.
 func Render(tool string, w io.Writer) io.WriteCloser { return adapterFor(tool).render(w) }
 
-// RenderLog is Render for any output of any task. Only an agent's stdout changes.
+// RenderLog is Render for any output of any task. Only an agent's own streams change.
 func RenderLog(task *heddlev1.Task, kind heddlev1.OutputKind, w io.Writer) io.WriteCloser {
-	if kind != heddlev1.OutputKind_OUTPUT_KIND_STDOUT || task.GetKind() == heddlev1.TaskKind_TASK_KIND_COMMAND {
+	_, hasPlugin := known[task.GetTool()].(family)
+	switch {
+	case task.GetKind() == heddlev1.TaskKind_TASK_KIND_COMMAND:
 		return passThrough{w}
+	case kind == heddlev1.OutputKind_OUTPUT_KIND_STDOUT:
+		return Render(cmp.Or(task.GetTool(), Builtin), w)
+	case kind == heddlev1.OutputKind_OUTPUT_KIND_STDERR && hasPlugin:
+		return newPluginFilter(w)
 	}
-	return Render(cmp.Or(task.GetTool(), Builtin), w)
+	return passThrough{w}
 }

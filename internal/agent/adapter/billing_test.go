@@ -60,3 +60,21 @@ func TestAStepThatNeverEndedIsEstimated(t *testing.T) {
 		t.Errorf("it used %s", got)
 	}
 }
+
+func TestThePluginsLinesAreNotShownToPeople(t *testing.T) {
+	const stderr = "before\n" + `heddle-usage {"type":"step-start","id":"1"}` + "\nError: no such model"
+	var shown strings.Builder
+	task := &heddlev1.Task{Tool: "kilo"}
+	log := RenderLog(task, heddlev1.OutputKind_OUTPUT_KIND_STDERR, &shown)
+	for _, b := range []byte(stderr) {
+		_, _ = log.Write([]byte{b})
+	}
+	if err := log.Close(); err != nil || shown.String() != "before\nError: no such model" {
+		t.Errorf("the log shows %q, %v", shown.String(), err)
+	}
+
+	problem := start(t, "kilo", Request{Model: "openai/gpt-5"}).Conclude(Exit{Code: 1, Stderr: stderr}).Problem
+	if !strings.HasSuffix(problem, "before\nError: no such model") {
+		t.Errorf("the failure says %q", problem)
+	}
+}

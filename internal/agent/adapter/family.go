@@ -225,6 +225,7 @@ func (f family) start(r Request) (*Session, error) {
 		stderr.flush()
 		steps.finish()
 		p.tidy()
+		exit.Stderr = withoutPluginLines(exit.Stderr)
 		return Outcome{
 			Answer:       t.answer.text.String(),
 			Usage:        t.count.total(),

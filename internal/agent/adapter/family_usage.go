@@ -21,6 +21,9 @@ import (
 //go:embed family_usage.js
 var usagePlugin []byte
 
+// usagePrefix starts each line that the plugin writes to stderr.
+const usagePrefix = "heddle-usage "
+
 // familyTokens are those of one step.
 type familyTokens struct {
 	Input, Output, Reasoning int64
@@ -131,7 +134,7 @@ func newStepCounter(r Request, p prepared, count *tally) *stepCounter {
 }
 
 func (c *stepCounter) read(line []byte) {
-	line, found := bytes.CutPrefix(line, []byte("heddle-usage "))
+	line, found := bytes.CutPrefix(line, []byte(usagePrefix))
 	step, ok := parse[struct {
 		Type, ID, Session, Model string
 		Tokens                   familyTokens
