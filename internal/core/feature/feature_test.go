@@ -43,6 +43,8 @@ var withTheirTask = map[protoreflect.Name]string{
 	"Fetch":      `repo ref folder source tools`,
 	"PlanSource": `path text vars issue issue_text needs_budget`,
 	"Delivery":   `branch pull_request rounds repo base`,
+	"Candidate":  `model route`,
+	"Contestant": `of candidate`,
 }
 
 // fieldsOf lists the fields of one of our messages, at any depth.

@@ -17,9 +17,9 @@ func Plan() *Schema {
 		"prompt":   a("text", "The task for an agent. With no tool and no role, a producer does it."),
 		"approval": a("text", "The question for a person, who approves or rejects. It is a gate."),
 	}
-	items := ref("list")
-	items.MinItems = 1
+	items := &Schema{AllOf: []*Schema{ref("list")}, MinItems: 1}
 	found := closed(keys{"from": a("text", "The task whose stdout or answer lists the items.")})
+	found.Type = []string{"object"}
 	found.Required = []string{"from"}
 	own["for_each"] = either(items, found).about("Repeats the task for each item, which {{item}} stands for.")
 	maps.Copy(own, shared)

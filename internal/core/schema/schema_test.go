@@ -103,6 +103,7 @@ func vocabularies(dir string) map[string]bool {
 func TestTheKeysAreTheReadersAndEachIsDescribed(t *testing.T) {
 	want := vocabularies("../plan")
 	maps.Copy(want, vocabularies("../profile"))
+	delete(want, "defaults tasks vars") // The file of a task that plans has this part of a plan's keys.
 	root, got := Plan(), map[string]bool{}
 	var visit func(*Schema)
 	visit = func(s *Schema) {
