@@ -160,7 +160,6 @@ func TestThePlanComesFromTheDefaultBranch(t *testing.T) {
 	must(t, proto.Unmarshal(s.read(result.GetFetched().GetPlanSha256()), compiled))
 	same(t, "the plan", compiled.GetName(), "reviewed")
 	same(t, "the commit", result.GetFetched().GetSnapshot().GetBaseCommit(), topic)
-	same(t, "the branch", result.GetFetched().GetBranch(), "topic")
 	same(t, "the folder", string(result.GetFetched().GetSnapshot().GetSubfolder()), "src")
 	same(t, "the link and its target", len(compiled.GetTasks()[1].GetWrites()), 2)
 	holds(t, "the task", compiled.GetTasks()[1].String(), "given")

@@ -84,11 +84,6 @@ func OnRepository(p *heddlev1.Plan, folder string) *heddlev1.Plan {
 }
 
 func addFetch(p *heddlev1.Plan, fetch *heddlev1.Fetch) {
-	for _, task := range p.GetTasks() {
-		if task.GetPrompt() != "" && !slices.Contains(fetch.GetTools(), task.GetTool()) {
-			fetch.Tools = append(fetch.Tools, task.GetTool())
-		}
-	}
 	p.Tasks = slices.Insert(p.Tasks, 0, fetchTask(fetch))
 }
 

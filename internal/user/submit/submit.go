@@ -4,8 +4,6 @@ package submit
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +21,7 @@ import (
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/change"
 	"github.com/heddle-run/heddle/internal/user/runs"
+	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -172,10 +171,8 @@ func (r Request) checkDestination(ctx context.Context, conn *caller.Conn, p *hed
 
 // message chooses the run's id, which makes the call safe to repeat.
 func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
-	var id [6]byte
-	rand.Read(id[:])
 	request := &heddlev1.SubmitRunRequest{
-		Id:             hex.EncodeToString(id[:]),
+		Id:             link.NewRunID(),
 		MachineId:      host.MachineID(),
 		IdempotencyKey: r.IdempotencyKey,
 		RetryOf:        r.RetryOf.GetId(),

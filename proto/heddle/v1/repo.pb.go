@@ -31,9 +31,7 @@ type Fetch struct {
 	// Where the workspace lies in the repository. Empty at the top. A `source` says that itself.
 	Folder string `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
 	// Set if the task also compiles the run's plan.
-	Source *PlanSource `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
-	// The agent tools of a compiled plan, whose ignored rule files would travel.
-	Tools         []string `protobuf:"bytes,5,rep,name=tools,proto3" json:"tools,omitempty"`
+	Source        *PlanSource `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,13 +90,6 @@ func (x *Fetch) GetFolder() string {
 func (x *Fetch) GetSource() *PlanSource {
 	if x != nil {
 		return x.Source
-	}
-	return nil
-}
-
-func (x *Fetch) GetTools() []string {
-	if x != nil {
-		return x.Tools
 	}
 	return nil
 }
@@ -198,9 +189,7 @@ type Fetched struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Snapshot *Snapshot              `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// The Plan blob, in hex, if the task compiled one. Its first task is a Fetch of the same repository.
-	PlanSha256 string `protobuf:"bytes,2,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
-	// The branch that was fetched. Empty for a tag or a commit.
-	Branch        string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	PlanSha256    string `protobuf:"bytes,2,opt,name=plan_sha256,json=planSha256,proto3" json:"plan_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,13 +234,6 @@ func (x *Fetched) GetSnapshot() *Snapshot {
 func (x *Fetched) GetPlanSha256() string {
 	if x != nil {
 		return x.PlanSha256
-	}
-	return ""
-}
-
-func (x *Fetched) GetBranch() string {
-	if x != nil {
-		return x.Branch
 	}
 	return ""
 }
@@ -1618,13 +1600,12 @@ var File_heddle_v1_repo_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/repo.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x8a\x01\n" +
+	"\x14heddle/v1/repo.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"t\n" +
 	"\x05Fetch\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\tR\x06folder\x12-\n" +
-	"\x06source\x18\x04 \x01(\v2\x15.heddle.v1.PlanSourceR\x06source\x12\x14\n" +
-	"\x05tools\x18\x05 \x03(\tR\x05tools\"\xfa\x01\n" +
+	"\x06source\x18\x04 \x01(\v2\x15.heddle.v1.PlanSourceR\x06source\"\xfa\x01\n" +
 	"\n" +
 	"PlanSource\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
@@ -1636,12 +1617,11 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\fneeds_budget\x18\x06 \x01(\bR\vneedsBudget\x1a7\n" +
 	"\tVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"s\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"[\n" +
 	"\aFetched\x12/\n" +
 	"\bsnapshot\x18\x01 \x01(\v2\x13.heddle.v1.SnapshotR\bsnapshot\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
-	"planSha256\x12\x16\n" +
-	"\x06branch\x18\x03 \x01(\tR\x06branch\"\xb1\x01\n" +
+	"planSha256\"\xb1\x01\n" +
 	"\bDelivery\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12=\n" +
 	"\fpull_request\x18\x02 \x01(\x0e2\x1a.heddle.v1.PullRequestModeR\vpullRequest\x12\x1b\n" +

@@ -34,7 +34,6 @@ func (a *Access) Fetch(ctx context.Context, job mirror.Job) (*heddlev1.Fetched, 
 		if err != nil {
 			return err
 		}
-		fetched.Branch = at.target.Branch
 		s := sender{job: job, mirror: m, at: at, workspace: job.Lease.GetWorkspace()}
 		if at.plan != nil {
 			job.Log.Note("compiled the plan %s", at.plan.GetName())
