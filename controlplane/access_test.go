@@ -37,7 +37,7 @@ var beyondAdmins = map[string]string{
 	"GetController RenewCertificate":              "user viewer runner",
 	"DownloadBlobs SearchSkills ReadSkill":        "user viewer runner",
 	"FindMissingBlobs UploadBlobs":                "user runner",
-	"Attach AppendLog NoteSkill":                  "user runner",
+	"Attach AppendLog NoteSkill NotePush":         "user runner",
 	"GetLandings GetHandoffs GetInputs GetParcel": "user runner",
 	"GetRun ListRuns ListTasks ListLandings":      "user viewer",
 	"WatchRun ReadOutput ListInPlaceTasks":        "user viewer",

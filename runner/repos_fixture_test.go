@@ -15,6 +15,10 @@ func (c *controller) GetParcel(context.Context, *heddlev1.GetParcelRequest) (*he
 	return &heddlev1.GetParcelResponse{Parcel: c.parcel.Load()}, nil
 }
 
+func (c *controller) NotePush(context.Context, *heddlev1.NotePushRequest) (*heddlev1.NotePushResponse, error) {
+	return &heddlev1.NotePushResponse{}, nil
+}
+
 func fetching(fetch *heddlev1.Fetch) *heddlev1.Lease {
 	l := command("")
 	l.Task.Work = &heddlev1.TaskSpec_Fetch{Fetch: fetch}

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -100,16 +101,35 @@ func (s *runnerService) GetHandoffs(
 func (s *runnerService) GetParcel(
 	ctx context.Context, req *heddlev1.GetParcelRequest,
 ) (*heddlev1.GetParcelResponse, error) {
-	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, req.GetAttempt())
+	lease, err := s.deliveringLease(ctx, req.GetAttempt())
 	if err != nil {
 		return nil, err
-	}
-	if lease.Spec().GetDeliver() == nil {
-		return nil, refusal.Invalid("attempt %s delivers nothing", req.GetAttempt())
 	}
 	defer s.guard.Enter()()
 	parcel, err := s.runs.Parcel(lease)
 	return &heddlev1.GetParcelResponse{Parcel: parcel}, err
+}
+
+// NotePush implements RunnerService.
+func (s *runnerService) NotePush(ctx context.Context, req *heddlev1.NotePushRequest) (*heddlev1.NotePushResponse, error) {
+	lease, err := s.deliveringLease(ctx, req.GetAttempt())
+	if err != nil {
+		return nil, err
+	}
+	if !repo.IsCommit(req.GetCommit()) {
+		return nil, refusal.Invalid("%.80q is not the full id of a commit", req.GetCommit())
+	}
+	return loop.Decide(s.loop, func(l *ledger.Ledger, _ time.Time) (*heddlev1.NotePushResponse, error) {
+		return &heddlev1.NotePushResponse{}, l.Pulls.NotePush(lease.Run, req.GetCommit())
+	})
+}
+
+func (s *runnerService) deliveringLease(ctx context.Context, attempt string) (ledger.LiveLease, error) {
+	lease, err := s.live.OwnLease(auth.CallerOf(ctx).ID, attempt)
+	if err == nil && lease.Spec().GetDeliver() == nil {
+		err = refusal.Invalid("attempt %s delivers nothing", attempt)
+	}
+	return lease, err
 }
 
 // GetInputs implements RunnerService.

@@ -71,6 +71,7 @@ var allowed = map[string]kinds{
 	heddlev1.RunnerService_GetLandings_FullMethodName: workers,
 	heddlev1.RunnerService_GetHandoffs_FullMethodName: workers,
 	heddlev1.RunnerService_GetParcel_FullMethodName:   workers,
+	heddlev1.RunnerService_NotePush_FullMethodName:    workers,
 	heddlev1.RunnerService_GetInputs_FullMethodName:   workers,
 	heddlev1.RunnerService_NoteSkill_FullMethodName:   workers,
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -18,8 +18,6 @@ const (
 	maxReviews = 10
 	maxChecks  = 10
 )
-
-var commitPattern = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // vet keeps of a sighting what the look asked for, each thing once, and shortens what may be stored.
 // Whoever hands the longer texts to an agent shortens those.
@@ -44,8 +42,8 @@ func vet(look *heddlev1.Look, seen *heddlev1.Sighting) *heddlev1.Sighting {
 }
 
 func hasCommits(state *heddlev1.PullState) bool {
-	return commitPattern().MatchString(state.GetCommit()) &&
-		(!state.GetConflict() || commitPattern().MatchString(state.GetBaseCommit()))
+	return repo.IsCommit(state.GetCommit()) &&
+		(!state.GetConflict() || repo.IsCommit(state.GetBaseCommit()))
 }
 
 // vetIssues returns them oldest first.

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/text/usage"
@@ -22,6 +23,8 @@ const (
 	defaultRounds = 5
 	// maxEarlierCommits is how far behind a forge may be.
 	maxEarlierCommits = 4
+	// maxPushes is how many deliveries in a row may end unconfirmed between two looks.
+	maxPushes = 4
 )
 
 // Pulls are the open pull requests that runs have delivered. This file has how they come
@@ -115,6 +118,9 @@ func (ps *Pulls) NeededRuns() (runs []string) {
 		if p.GetStatus().GetStopped() == "" {
 			runs = append(runs, p.GetStatus().GetRun())
 		}
+		for _, push := range p.GetPushes() {
+			runs = append(runs, push.GetRun())
+		}
 		for _, reply := range p.GetReplies() {
 			if reply.GetRun() != "" {
 				runs = append(runs, reply.GetRun())
@@ -163,22 +169,44 @@ func (ps *Pulls) noteEnd(now time.Time, rec *record.Run) {
 			pull.RoundRun = ""
 		}
 		if pushed && delivered.GetPullRequest() == pull.GetNumber() {
-			ps.advance(now, p, rec)
+			ps.advance(now, p, rec, delivered.GetCommit())
 		}
 		ps.put(p)
 	}
 }
 
-// advance makes a delivered run the one that upkeep goes on from. The rounds and the spending stay.
-func (ps *Pulls) advance(now time.Time, p *record.Pull, rec *record.Run) {
-	run, pull := rec.GetStatus(), p.GetStatus()
-	if commit := run.GetDelivered().GetCommit(); commit != pull.GetCommit() {
-		if pull.GetCommit() != "" {
-			kept := p.GetEarlierCommits()[:min(len(p.GetEarlierCommits()), maxEarlierCommits-1)]
-			p.EarlierCommits = append([]string{pull.GetCommit()}, kept...)
+// NotePush remembers what a run is about to push. It may be cancelled or fail before it can
+// say that it has, and that commit must not pass for a person's.
+func (ps *Pulls) NotePush(runID, commit string) error {
+	r := ps.runs.byID[runID]
+	if r == nil || r.stopping() {
+		return refusal.New(refusal.ErrState, "run %s has been stopped", runID)
+	}
+	run, push := r.record.GetStatus(), &record.Push{Run: runID, Commit: commit}
+	for _, p := range ps.of(run.GetDeliver().GetRepo()) {
+		if isFor(run, p) {
+			p.Pushes = append(slices.DeleteFunc(p.Pushes, func(o *record.Push) bool { return o.GetCommit() == commit }), push)
+			p.Pushes = p.Pushes[max(0, len(p.Pushes)-maxPushes):]
+			ps.put(p)
 		}
+	}
+	return nil
+}
+
+// advance makes a delivered run the one that upkeep goes on from. The rounds and the spending stay.
+func (ps *Pulls) advance(now time.Time, p *record.Pull, rec *record.Run, commit string) {
+	run, pull := rec.GetStatus(), p.GetStatus()
+	if commit != pull.GetCommit() {
+		noteEarlier(p, pull.GetCommit())
 		pull.Commit = commit
 		p.DeliveredAt = timestamppb.New(now)
+	}
+	// A forge that lags may yet show a push from before this one, and a later one may have arrived.
+	if i := slices.IndexFunc(p.Pushes, func(push *record.Push) bool { return push.GetCommit() == commit }); i >= 0 {
+		for _, push := range p.Pushes[:i] {
+			noteEarlier(p, push.GetCommit())
+		}
+		p.Pushes = p.Pushes[i+1:]
 	}
 	pull.Run = run.GetId()
 	pull.Url = cmp.Or(run.GetDelivered().GetUrl(), pull.GetUrl())
@@ -203,5 +231,12 @@ func (ps *Pulls) advance(now time.Time, p *record.Pull, rec *record.Run) {
 		pull.Stopped = "its plan asks for no upkeep"
 	case !ps.members.has(p.GetOwner()):
 		pull.Stopped = fmt.Sprintf("its owner %s was revoked", pull.GetOwner())
+	}
+}
+
+func noteEarlier(p *record.Pull, commit string) {
+	if commit != "" {
+		kept := p.GetEarlierCommits()[:min(len(p.GetEarlierCommits()), maxEarlierCommits-1)]
+		p.EarlierCommits = append([]string{commit}, kept...)
 	}
 }

@@ -302,6 +302,34 @@ func TestNothingResetsTheRoundsOrTheSpending(t *testing.T) {
 	}
 }
 
+func TestPushesThatNoRunHasConfirmedAreFoundInTurn(t *testing.T) {
+	s := newRepoStory(t)
+	s.start("r1", Submission{}, nil)
+	s.deliver("c1")
+	for _, n := range []string{"2", "3", "4"} {
+		s.must(s.round(s.watch(), "r"+n))
+		s.finish()
+		s.must(s.ledger.Pulls.NotePush("r"+n, "c"+n))
+		s.finish(&heddlev1.AttemptResult{Failure: &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_REFUSED, Message: "no"}})
+		s.restart()
+	}
+	if s.ledger.Pulls.NotePush("r3", "late") == nil {
+		t.Error("a run that has ended may push")
+	}
+	for _, n := range []string{"3", "4"} {
+		w := s.watch()
+		step := upkeep.Decide(w.Pull, &heddlev1.PullState{Commit: "c" + n}, s.now)
+		if step.Arrived.GetRun() != "r"+n {
+			t.Fatalf("the commit c%s calls for %v", n, step)
+		}
+		s.ledger.Pulls.ConfirmPush(s.now, w, &record.Run{Status: &heddlev1.Run{Id: "r" + n, UpkeepOf: 7}}, step.Arrived)
+	}
+	if p := s.watch().Pull; p.GetStatus().GetRun() != "r4" || p.GetStatus().GetCommit() != "c4" ||
+		len(p.GetPushes()) > 0 || !slices.Equal(p.GetEarlierCommits(), []string{"c3", "c2", "c1"}) {
+		t.Errorf("the pull request is %v", p)
+	}
+}
+
 func TestNothingIsDecidedOnALookThatAPushMayHaveOvertaken(t *testing.T) {
 	s := newRepoStory(t)
 	s.start("r1", Submission{}, nil)

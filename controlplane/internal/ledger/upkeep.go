@@ -72,6 +72,17 @@ func (ps *Pulls) BeginRound(w Watch, round *upkeep.Round, run string) error {
 	return nil
 }
 
+// ConfirmPush goes on from a run that has ended undelivered, since its commit is on the branch after all.
+func (ps *Pulls) ConfirmPush(now time.Time, w Watch, run *record.Run, push *record.Push) {
+	if p := ps.unchanged(w); p != nil {
+		ps.advance(now, p, run, push.GetCommit())
+		if p.GetStatus().GetStopped() == "" {
+			queueReply(p, upkeep.Arrived(push))
+		}
+		ps.put(p)
+	}
+}
+
 // giveWay cancels a round once somebody's own run is for the same branch. Otherwise the round
 // might end later, and push over that.
 func (ps *Pulls) giveWay(now time.Time) {

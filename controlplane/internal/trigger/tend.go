@@ -29,6 +29,13 @@ func (k *Keeper) tend(w ledger.Watch, state *heddlev1.PullState) error {
 		return nil
 	}
 	step := upkeep.Decide(w.Pull, state, time.Now())
+	if step.Arrived != nil {
+		run, err := k.Runs.Run(step.Arrived.GetRun())
+		if err == nil {
+			k.note(func(l *ledger.Ledger, now time.Time) { l.Pulls.ConfirmPush(now, w, run, step.Arrived) })
+		}
+		return err
+	}
 	if step.Stop != "" {
 		k.note(func(l *ledger.Ledger, now time.Time) { l.Pulls.Stop(now, w, step.Stop) })
 	}

@@ -39,6 +39,14 @@ func Stopped(pull *heddlev1.PullRequest) *record.Reply {
 	}
 }
 
+// Arrived follows the account of a run whose delivery did not finish.
+func Arrived(push *record.Push) *record.Reply {
+	return &record.Reply{
+		Key:  key("arrived", push.GetRun()),
+		Text: fmt.Sprintf("Run `%s` did push %s before it ended, so Heddle goes on from there.", push.GetRun(), push.GetCommit()),
+	}
+}
+
 func key(kind string, parts ...string) string {
 	return fmt.Sprintf("%s-%.16s", kind, digest.Of([]byte(strings.Join(parts, "\x00"))))
 }
@@ -88,6 +96,9 @@ func Account(reply *record.Reply, maxRounds uint32, run *heddlev1.Run, answers m
 
 func outcome(reply *record.Reply, run *heddlev1.Run) string {
 	switch commit := run.GetDelivered().GetCommit(); {
+	case run.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED && run.GetPassed():
+		return fmt.Sprintf("its delivery did not finish (%s). `heddle retry %s` tries that again.",
+			inert(run.GetReason()), run.GetId())
 	case run.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED:
 		return fmt.Sprintf("nothing was delivered (%s). `heddle retry %s` goes on from there.",
 			inert(run.GetReason()), run.GetId())

@@ -27,8 +27,10 @@ const (
 // Step is what to do about an open pull request. The zero value is nothing.
 type Step struct {
 	// Stop is why its upkeep ends.
-	Stop  string
-	Round *Round
+	Stop string
+	// Arrived is a push that is on the branch, although its run has not said so.
+	Arrived *record.Push
+	Round   *Round
 }
 
 // Round is a run that goes on from the pull request's.
@@ -45,8 +47,11 @@ type Round struct {
 // Decide compares an open pull request with its record, which must be from before the
 // look, at a time when no run for its branch went on.
 func Decide(p *record.Pull, state *heddlev1.PullState, now time.Time) Step {
-	pull := p.GetStatus()
-	switch tip := state.GetCommit(); {
+	pull, tip := p.GetStatus(), state.GetCommit()
+	pushed := slices.IndexFunc(p.GetPushes(), func(push *record.Push) bool { return push.GetCommit() == tip })
+	switch {
+	case pushed >= 0 && tip != pull.GetCommit():
+		return Step{Arrived: p.GetPushes()[pushed]}
 	case pull.GetStopped() != "":
 		return Step{}
 	case tip == pull.GetCommit():

@@ -29,6 +29,8 @@ func (s Step) String() string {
 	switch {
 	case s.Stop != "":
 		return "stop: " + s.Stop
+	case s.Arrived != nil:
+		return "go on from " + s.Arrived.GetRun()
 	case s.Round == nil:
 		return "nothing"
 	case s.Round.Refusal != "":
@@ -75,6 +77,12 @@ func TestWhatAPullRequestCallsFor(t *testing.T) {
 		{name: "a base that has only moved", seen: `base_commit: "base"`, want: "nothing"},
 
 		{name: "a person's push", seen: review + `commit: "theirs"`, want: "stop: someone has pushed theirs to its branch"},
+		{name: "a push that was never confirmed", record: `pushes {run: "r2" commit: "new"}`, seen: review + `commit: "new"`,
+			want: "go on from r2"},
+		{name: "a push that never arrived", record: `pushes {run: "r2" commit: "new"}`, seen: red,
+			want: "revise [] for the failed check ci"},
+		{name: "a person's push in place of that", record: `pushes {run: "r2" commit: "new"}`, seen: `commit: "theirs"`,
+			want: "stop: someone has pushed theirs to its branch"},
 		{name: "a forge that lags", seen: review + `commit: "older"`, want: "nothing"},
 		{name: "a branch that was set back", seen: `commit: "older"`, after: time.Hour,
 			want: "stop: someone has pushed older to its branch"},

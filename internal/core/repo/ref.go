@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 const maxRefBytes = 200
@@ -32,3 +34,8 @@ func CheckBranch(name string) error {
 	}
 	return CheckRef(name)
 }
+
+var commitID = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// IsCommit reports whether a text could be the full id of a commit.
+func IsCommit(text string) bool { return commitID().MatchString(text) }

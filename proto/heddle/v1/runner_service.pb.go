@@ -2956,6 +2956,95 @@ func (x *GetParcelResponse) GetParcel() *Parcel {
 	return nil
 }
 
+type NotePushRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The tip that the branch is about to get.
+	Commit        string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NotePushRequest) Reset() {
+	*x = NotePushRequest{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NotePushRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NotePushRequest) ProtoMessage() {}
+
+func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NotePushRequest.ProtoReflect.Descriptor instead.
+func (*NotePushRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *NotePushRequest) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *NotePushRequest) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+type NotePushResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NotePushResponse) Reset() {
+	*x = NotePushResponse{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NotePushResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NotePushResponse) ProtoMessage() {}
+
+func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NotePushResponse.ProtoReflect.Descriptor instead.
+func (*NotePushResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
+}
+
 type NoteSkillRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -2970,7 +3059,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2982,7 +3071,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2995,7 +3084,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -3034,7 +3123,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3135,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3148,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -3291,20 +3380,25 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x10GetParcelRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\">\n" +
 	"\x11GetParcelResponse\x12)\n" +
-	"\x06parcel\x18\x01 \x01(\v2\x11.heddle.v1.ParcelR\x06parcel\"\x89\x01\n" +
+	"\x06parcel\x18\x01 \x01(\v2\x11.heddle.v1.ParcelR\x06parcel\"C\n" +
+	"\x0fNotePushRequest\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\"\x12\n" +
+	"\x10NotePushResponse\"\x89\x01\n" +
 	"\x10NoteSkillRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12)\n" +
 	"\x05skill\x18\x03 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x18\n" +
 	"\adropped\x18\x04 \x01(\bR\adropped\"\x13\n" +
-	"\x11NoteSkillResponse2\x8e\x04\n" +
+	"\x11NoteSkillResponse2\xd3\x04\n" +
 	"\rRunnerService\x12A\n" +
 	"\x06Attach\x12\x18.heddle.v1.AttachRequest\x1a\x19.heddle.v1.AttachResponse(\x010\x01\x12F\n" +
 	"\tAppendLog\x12\x1b.heddle.v1.AppendLogRequest\x1a\x1c.heddle.v1.AppendLogResponse\x12L\n" +
 	"\vGetLandings\x12\x1d.heddle.v1.GetLandingsRequest\x1a\x1e.heddle.v1.GetLandingsResponse\x12L\n" +
 	"\vGetHandoffs\x12\x1d.heddle.v1.GetHandoffsRequest\x1a\x1e.heddle.v1.GetHandoffsResponse\x12F\n" +
 	"\tGetInputs\x12\x1b.heddle.v1.GetInputsRequest\x1a\x1c.heddle.v1.GetInputsResponse\x12F\n" +
-	"\tGetParcel\x12\x1b.heddle.v1.GetParcelRequest\x1a\x1c.heddle.v1.GetParcelResponse\x12F\n" +
+	"\tGetParcel\x12\x1b.heddle.v1.GetParcelRequest\x1a\x1c.heddle.v1.GetParcelResponse\x12C\n" +
+	"\bNotePush\x12\x1a.heddle.v1.NotePushRequest\x1a\x1b.heddle.v1.NotePushResponse\x12F\n" +
 	"\tNoteSkill\x12\x1b.heddle.v1.NoteSkillRequest\x1a\x1c.heddle.v1.NoteSkillResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
@@ -3319,7 +3413,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3358,41 +3452,43 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*GetInputsResponse)(nil),   // 34: heddle.v1.GetInputsResponse
 	(*GetParcelRequest)(nil),    // 35: heddle.v1.GetParcelRequest
 	(*GetParcelResponse)(nil),   // 36: heddle.v1.GetParcelResponse
-	(*NoteSkillRequest)(nil),    // 37: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 38: heddle.v1.NoteSkillResponse
-	nil,                         // 39: heddle.v1.Hello.LabelsEntry
-	(*ErrandDone)(nil),          // 40: heddle.v1.ErrandDone
-	(*Errand)(nil),              // 41: heddle.v1.Errand
-	(*Tool)(nil),                // 42: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 43: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 44: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 45: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 46: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 47: heddle.v1.Snapshot
-	(*Profile)(nil),             // 48: heddle.v1.Profile
-	(*Producer)(nil),            // 49: heddle.v1.Producer
-	(*Landing)(nil),             // 50: heddle.v1.Landing
-	(*Budget)(nil),              // 51: heddle.v1.Budget
-	(Termination)(0),            // 52: heddle.v1.Termination
-	(Cleanup)(0),                // 53: heddle.v1.Cleanup
-	(*Failure)(nil),             // 54: heddle.v1.Failure
-	(Verdict)(0),                // 55: heddle.v1.Verdict
-	(*Usage)(nil),               // 56: heddle.v1.Usage
-	(*PathSample)(nil),          // 57: heddle.v1.PathSample
-	(*Routing)(nil),             // 58: heddle.v1.Routing
-	(*Vote)(nil),                // 59: heddle.v1.Vote
-	(*Reservation)(nil),         // 60: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 61: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 62: heddle.v1.NetworkUse
-	(*Fetched)(nil),             // 63: heddle.v1.Fetched
-	(*Delivered)(nil),           // 64: heddle.v1.Delivered
-	(*ArtifactReceipt)(nil),     // 65: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 66: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 67: heddle.v1.OutputKind
-	(*Revision)(nil),            // 68: heddle.v1.Revision
-	(TaskState)(0),              // 69: heddle.v1.TaskState
-	(*Parcel)(nil),              // 70: heddle.v1.Parcel
-	(*SkillUse)(nil),            // 71: heddle.v1.SkillUse
+	(*NotePushRequest)(nil),     // 37: heddle.v1.NotePushRequest
+	(*NotePushResponse)(nil),    // 38: heddle.v1.NotePushResponse
+	(*NoteSkillRequest)(nil),    // 39: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 40: heddle.v1.NoteSkillResponse
+	nil,                         // 41: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 42: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 43: heddle.v1.Errand
+	(*Tool)(nil),                // 44: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 45: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 46: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 47: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 48: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 49: heddle.v1.Snapshot
+	(*Profile)(nil),             // 50: heddle.v1.Profile
+	(*Producer)(nil),            // 51: heddle.v1.Producer
+	(*Landing)(nil),             // 52: heddle.v1.Landing
+	(*Budget)(nil),              // 53: heddle.v1.Budget
+	(Termination)(0),            // 54: heddle.v1.Termination
+	(Cleanup)(0),                // 55: heddle.v1.Cleanup
+	(*Failure)(nil),             // 56: heddle.v1.Failure
+	(Verdict)(0),                // 57: heddle.v1.Verdict
+	(*Usage)(nil),               // 58: heddle.v1.Usage
+	(*PathSample)(nil),          // 59: heddle.v1.PathSample
+	(*Routing)(nil),             // 60: heddle.v1.Routing
+	(*Vote)(nil),                // 61: heddle.v1.Vote
+	(*Reservation)(nil),         // 62: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 63: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 64: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 65: heddle.v1.Fetched
+	(*Delivered)(nil),           // 66: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 67: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 68: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 69: heddle.v1.OutputKind
+	(*Revision)(nil),            // 70: heddle.v1.Revision
+	(TaskState)(0),              // 71: heddle.v1.TaskState
+	(*Parcel)(nil),              // 72: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 73: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
@@ -3403,7 +3499,7 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	15, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
 	22, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	40, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	42, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
 	3,  // 9: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 10: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 11: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
@@ -3415,76 +3511,78 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	6,  // 17: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
 	24, // 18: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
 	16, // 19: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	41, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
-	39, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	42, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	43, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	41, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	44, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 23: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	42, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	43, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	44, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	44, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	42, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	42, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	44, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	45, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	46, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	46, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	44, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	44, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
 	9,  // 30: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	45, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	46, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	47, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	47, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	48, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	49, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
 	11, // 34: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	48, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	49, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	50, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	51, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	50, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	51, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	52, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	53, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
 	10, // 39: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
-	52, // 40: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	53, // 41: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	54, // 42: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	55, // 43: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	56, // 44: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	54, // 40: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	55, // 41: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	56, // 42: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	57, // 43: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	58, // 44: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
 	14, // 45: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	57, // 46: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	44, // 47: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	58, // 48: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	59, // 49: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	60, // 50: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	44, // 51: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	57, // 52: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	61, // 53: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	62, // 54: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	63, // 55: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
-	64, // 56: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
-	65, // 57: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	56, // 58: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	59, // 46: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	46, // 47: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	60, // 48: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	61, // 49: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	62, // 50: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	46, // 51: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	59, // 52: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	63, // 53: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	64, // 54: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	65, // 55: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	66, // 56: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	67, // 57: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	58, // 58: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
 	18, // 59: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	66, // 60: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	68, // 60: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
 	11, // 61: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	49, // 62: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	51, // 62: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
 	23, // 63: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	67, // 64: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	50, // 65: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	69, // 64: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	52, // 65: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
 	32, // 66: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
 	32, // 67: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	68, // 68: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
-	69, // 69: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	57, // 70: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	65, // 71: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	70, // 72: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	71, // 73: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	70, // 68: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	71, // 69: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	59, // 70: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	67, // 71: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	72, // 72: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	73, // 73: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
 	0,  // 74: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
 	26, // 75: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
 	28, // 76: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
 	30, // 77: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
 	33, // 78: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
 	35, // 79: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	37, // 80: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 81: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	27, // 82: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	29, // 83: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	31, // 84: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	34, // 85: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	36, // 86: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	38, // 87: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	81, // [81:88] is the sub-list for method output_type
-	74, // [74:81] is the sub-list for method input_type
+	37, // 80: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
+	39, // 81: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 82: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	27, // 83: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	29, // 84: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	31, // 85: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	34, // 86: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	36, // 87: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	38, // 88: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
+	40, // 89: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	82, // [82:90] is the sub-list for method output_type
+	74, // [74:82] is the sub-list for method input_type
 	74, // [74:74] is the sub-list for extension type_name
 	74, // [74:74] is the sub-list for extension extendee
 	0,  // [0:74] is the sub-list for field type_name
@@ -3537,7 +3635,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	RunnerService_GetHandoffs_FullMethodName = "/heddle.v1.RunnerService/GetHandoffs"
 	RunnerService_GetInputs_FullMethodName   = "/heddle.v1.RunnerService/GetInputs"
 	RunnerService_GetParcel_FullMethodName   = "/heddle.v1.RunnerService/GetParcel"
+	RunnerService_NotePush_FullMethodName    = "/heddle.v1.RunnerService/NotePush"
 	RunnerService_NoteSkill_FullMethodName   = "/heddle.v1.RunnerService/NoteSkill"
 )
 
@@ -51,6 +52,9 @@ type RunnerServiceClient interface {
 	GetInputs(ctx context.Context, in *GetInputsRequest, opts ...grpc.CallOption) (*GetInputsResponse, error)
 	// GetParcel tells a delivering task what to send.
 	GetParcel(ctx context.Context, in *GetParcelRequest, opts ...grpc.CallOption) (*GetParcelResponse, error)
+	// NotePush comes before a delivering task's push. Should its result never arrive, upkeep
+	// still knows the commit for Heddle's own.
+	NotePush(ctx context.Context, in *NotePushRequest, opts ...grpc.CallOption) (*NotePushResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error)
 }
@@ -126,6 +130,16 @@ func (c *runnerServiceClient) GetParcel(ctx context.Context, in *GetParcelReques
 	return out, nil
 }
 
+func (c *runnerServiceClient) NotePush(ctx context.Context, in *NotePushRequest, opts ...grpc.CallOption) (*NotePushResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(NotePushResponse)
+	err := c.cc.Invoke(ctx, RunnerService_NotePush_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runnerServiceClient) NoteSkill(ctx context.Context, in *NoteSkillRequest, opts ...grpc.CallOption) (*NoteSkillResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NoteSkillResponse)
@@ -159,6 +173,9 @@ type RunnerServiceServer interface {
 	GetInputs(context.Context, *GetInputsRequest) (*GetInputsResponse, error)
 	// GetParcel tells a delivering task what to send.
 	GetParcel(context.Context, *GetParcelRequest) (*GetParcelResponse, error)
+	// NotePush comes before a delivering task's push. Should its result never arrive, upkeep
+	// still knows the commit for Heddle's own.
+	NotePush(context.Context, *NotePushRequest) (*NotePushResponse, error)
 	// NoteSkill journals that an attempt's agent has loaded or dropped a skill.
 	NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error)
 	mustEmbedUnimplementedRunnerServiceServer()
@@ -188,6 +205,9 @@ func (UnimplementedRunnerServiceServer) GetInputs(context.Context, *GetInputsReq
 }
 func (UnimplementedRunnerServiceServer) GetParcel(context.Context, *GetParcelRequest) (*GetParcelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetParcel not implemented")
+}
+func (UnimplementedRunnerServiceServer) NotePush(context.Context, *NotePushRequest) (*NotePushResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method NotePush not implemented")
 }
 func (UnimplementedRunnerServiceServer) NoteSkill(context.Context, *NoteSkillRequest) (*NoteSkillResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method NoteSkill not implemented")
@@ -310,6 +330,24 @@ func _RunnerService_GetParcel_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunnerService_NotePush_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NotePushRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunnerServiceServer).NotePush(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunnerService_NotePush_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunnerServiceServer).NotePush(ctx, req.(*NotePushRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunnerService_NoteSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NoteSkillRequest)
 	if err := dec(in); err != nil {
@@ -354,6 +392,10 @@ var RunnerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetParcel",
 			Handler:    _RunnerService_GetParcel_Handler,
+		},
+		{
+			MethodName: "NotePush",
+			Handler:    _RunnerService_NotePush_Handler,
 		},
 		{
 			MethodName: "NoteSkill",

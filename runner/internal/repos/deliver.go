@@ -121,6 +121,10 @@ func (d *delivery) push(ctx context.Context, m *mirror.Mirror) (err error) {
 	if err := d.checkStillOpen(ctx); err != nil {
 		return err
 	}
+	if _, err := retry.Call(ctx, heddlev1.NewRunnerServiceClient(d.Controller).NotePush,
+		&heddlev1.NotePushRequest{Attempt: d.Lease.GetAttempt(), Commit: tip}); err != nil {
+		return fmt.Errorf("tell the controller what is to be pushed: %w", err)
+	}
 	for try := 1; m.Refs.Branches[branch] != tip; try++ {
 		if err := d.checkMayReplace(ctx, draft, m.Refs); err != nil {
 			return err

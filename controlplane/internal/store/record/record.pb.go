@@ -2166,6 +2166,8 @@ type Pull struct {
 	Replies []*Reply `protobuf:"bytes,10,rep,name=replies,proto3" json:"replies,omitempty"`
 	// Set while its forge does not describe it.
 	TroubledSince *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=troubled_since,json=troubledSince,proto3" json:"troubled_since,omitempty"`
+	// What runs have set out to push since its commit was delivered, oldest first.
+	Pushes        []*Push `protobuf:"bytes,12,rep,name=pushes,proto3" json:"pushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2277,6 +2279,66 @@ func (x *Pull) GetTroubledSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Pull) GetPushes() []*Push {
+	if x != nil {
+		return x.Pushes
+	}
+	return nil
+}
+
+// Push is one that may or may not have reached the branch.
+type Push struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Commit        string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Push) Reset() {
+	*x = Push{}
+	mi := &file_record_record_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Push) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Push) ProtoMessage() {}
+
+func (x *Push) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Push.ProtoReflect.Descriptor instead.
+func (*Push) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Push) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Push) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
 // Cause is what calls for upkeep.
 type Cause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2292,7 +2354,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2366,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2379,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{25}
+	return file_record_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2357,7 +2419,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2431,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2444,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{26}
+	return file_record_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Reply) GetKey() string {
@@ -2435,7 +2497,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2447,7 +2509,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2460,7 +2522,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{27}
+	return file_record_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2687,7 +2749,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
 	"\x05fired\x18\x03 \x03(\x04R\x05fired\x12\x1c\n" +
-	"\tforgotten\x18\x04 \x01(\x04R\tforgotten\"\xdd\x03\n" +
+	"\tforgotten\x18\x04 \x01(\x04R\tforgotten\"\x8a\x04\n" +
 	"\x04Pull\x12.\n" +
 	"\x06status\x18\x01 \x01(\v2\x16.heddle.v1.PullRequestR\x06status\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
@@ -2700,7 +2762,11 @@ const file_record_record_proto_rawDesc = "" +
 	"\x05round\x18\t \x01(\v2\x14.heddle.record.ReplyR\x05round\x12.\n" +
 	"\areplies\x18\n" +
 	" \x03(\v2\x14.heddle.record.ReplyR\areplies\x12A\n" +
-	"\x0etroubled_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rtroubledSince\"a\n" +
+	"\x0etroubled_since\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rtroubledSince\x12+\n" +
+	"\x06pushes\x18\f \x03(\v2\x13.heddle.record.PushR\x06pushes\"0\n" +
+	"\x04Push\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\"a\n" +
 	"\x05Cause\x12\x18\n" +
 	"\areviews\x18\x01 \x03(\tR\areviews\x12\x1d\n" +
 	"\n" +
@@ -2759,7 +2825,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -2787,89 +2853,91 @@ var file_record_record_proto_goTypes = []any{
 	(*Notice)(nil),                // 23: heddle.record.Notice
 	(*Trigger)(nil),               // 24: heddle.record.Trigger
 	(*Pull)(nil),                  // 25: heddle.record.Pull
-	(*Cause)(nil),                 // 26: heddle.record.Cause
-	(*Reply)(nil),                 // 27: heddle.record.Reply
-	(*PeerStatus)(nil),            // 28: heddle.record.PeerStatus
-	nil,                           // 29: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 30: heddle.record.Attempt.InlineEntry
-	nil,                           // 31: heddle.record.Member.LabelsEntry
-	nil,                           // 32: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 33: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 35: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 36: heddle.v1.Usage
-	(*v1.Task)(nil),               // 37: heddle.v1.Task
-	(v1.WaitKind)(0),              // 38: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 39: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 40: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 41: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 42: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 43: heddle.v1.Hello
-	(*v1.Token)(nil),              // 44: heddle.v1.Token
-	(v1.CallerKind)(0),            // 45: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 46: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 47: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 48: heddle.v1.PullRequest
+	(*Push)(nil),                  // 26: heddle.record.Push
+	(*Cause)(nil),                 // 27: heddle.record.Cause
+	(*Reply)(nil),                 // 28: heddle.record.Reply
+	(*PeerStatus)(nil),            // 29: heddle.record.PeerStatus
+	nil,                           // 30: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 31: heddle.record.Attempt.InlineEntry
+	nil,                           // 32: heddle.record.Member.LabelsEntry
+	nil,                           // 33: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 34: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 36: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 37: heddle.v1.Usage
+	(*v1.Task)(nil),               // 38: heddle.v1.Task
+	(v1.WaitKind)(0),              // 39: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 40: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 41: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 42: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 43: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 44: heddle.v1.Hello
+	(*v1.Token)(nil),              // 45: heddle.v1.Token
+	(v1.CallerKind)(0),            // 46: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 47: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 48: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 49: heddle.v1.PullRequest
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	33, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	34, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	35, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	36, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	29, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	37, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	34, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	35, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	36, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	37, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	30, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	38, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
 	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	34, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	38, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	34, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	35, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	39, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	35, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	34, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	35, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
 	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	39, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	40, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
 	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
 	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
 	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
 	13, // 21: heddle.record.Offer.work:type_name -> heddle.record.Attempt
 	13, // 22: heddle.record.Turn.work:type_name -> heddle.record.Attempt
 	8,  // 23: heddle.record.Success.original:type_name -> heddle.record.Success
-	40, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	41, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	34, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	40, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	30, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	42, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	43, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	34, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	44, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
-	45, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	31, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	34, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	34, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	46, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	34, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	34, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	34, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	33, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	47, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	48, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	47, // 45: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	48, // 46: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	34, // 47: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	26, // 48: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	27, // 49: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	27, // 50: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	34, // 51: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	4,  // 52: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	41, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	42, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	35, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	41, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	31, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	43, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	44, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	35, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	45, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
+	46, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	32, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	35, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	35, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	33, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	47, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	35, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	35, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	34, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	48, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	49, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	48, // 45: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	49, // 46: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	35, // 47: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	27, // 48: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	28, // 49: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	28, // 50: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	35, // 51: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	26, // 52: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	4,  // 53: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -2884,7 +2952,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

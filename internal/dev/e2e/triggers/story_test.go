@@ -106,9 +106,27 @@ func onASchedule(t *testing.T, server *gitea.Server) {
 	// Once it is merged the trigger fires again, and Heddle leaves a branch that a person has pushed to.
 	w.repo.Merge("ada", pull.Number)
 	pull = w.awaitPulls(2)
+	cancelAfterThePush(w, pull)
 	theirs := w.repo.Commit("ada", nightly, map[string]string{"mine.txt": "mine\n"})
-	rig.Mentions(t, "the reply", w.awaitReply(pull.Number, 1), "someone has pushed "+theirs[:10])
-	w.wantRuns(5)
+	rig.Mentions(t, "the reply", w.awaitReply(pull.Number, 4), "someone has pushed "+theirs[:10])
+	w.wantRuns(7)
+}
+
+// cancelAfterThePush checks that a round's commit is Heddle's own, though its run never says that it has pushed.
+func cancelAfterThePush(w *team, pull forges.Pull) {
+	before := w.repo.Read(nightly, "api.txt")
+	review := func() {
+		w.repo.Review("ada", pull.Number, "More.", forges.Line{Path: "api.txt", Line: 1, Body: "Here."})
+	}
+	rig.WriteFile(w.t, w.Path("stall"), "")
+	review()
+	w.Await("the push", func() bool { return !rig.Exists(w.Path("stall")) })
+	w.ada.Heddle("cancel", w.wantRuns(6).GetId())
+	rig.Mentions(w.t, "the reply", w.awaitReply(pull.Number, 2), "did push "+w.repo.Tip(nightly))
+	rig.Mentions(w.t, "the reply", w.repo.Comments(pull.Number)[0].Body, "its delivery did not finish")
+	review()
+	rig.Mentions(w.t, "the reply", w.awaitReply(pull.Number, 3), "round 2 of 3")
+	w.wantFile(nightly, "api.txt", before+"more\nmore\n")
 }
 
 // fixPlan's budget is used up by a run and one round.
