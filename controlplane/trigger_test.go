@@ -42,14 +42,20 @@ func (c *caller) awaitTrigger(reached func(*heddlev1.Trigger) bool) *heddlev1.Tr
 	}
 }
 
-// runErrands attaches a runner that was granted the team's repositories, and refuses every fetch.
-func (c *caller) runErrands(answer func(*heddlev1.Errand) *heddlev1.ErrandDone) {
+// attachGranted attaches a runner that was granted the team's repositories.
+func (c *caller) attachGranted() *worker {
 	w := &worker{caller: c, stream: must(c.Attach(c.t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
 		Features: feature.Supported(), Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1,
 		Repos: []string{"https://git.example.com/team"},
 	}}})
 	w.receive()
+	return w
+}
+
+// runErrands attaches such a runner, which refuses every fetch.
+func (c *caller) runErrands(answer func(*heddlev1.Errand) *heddlev1.ErrandDone) {
+	w := c.attachGranted()
 	// A send fails only once the stream has ended.
 	go func() {
 		for m, err := w.stream.Recv(); err == nil; m, err = w.stream.Recv() {

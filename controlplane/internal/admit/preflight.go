@@ -2,6 +2,7 @@ package admit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -136,10 +137,13 @@ func (a *Admitter) prepare(p *heddlev1.Plan, snapshot *heddlev1.Snapshot) (_ *le
 	return work, tree, nil
 }
 
+// errNotWhole is in a refusal that sending the same again can mend.
+var errNotWhole = errors.New("is not whole")
+
 // unusable refuses a part of a submission. advice is for one that has not arrived whole.
 func unusable(part string, err error, advice string) error {
 	if content.IsLost(err) {
-		return refusal.Invalid("the %s is not whole: %v; %s", part, err, advice)
+		return refusal.Invalid("the %s %w: %v; %s", part, errNotWhole, err, advice)
 	}
 	return content.UnlessAway(err, refusal.Invalid("the %s is refused: %v", part, err))
 }

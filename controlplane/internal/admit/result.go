@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -43,6 +44,9 @@ func (r Results) Examine(member string, result *heddlev1.AttemptResult) (ledger.
 	case result.GetFetched() != nil:
 		kind = heddlev1.FailureKind_FAILURE_KIND_REFUSED
 		report.Fetched, err = r.Admitter.fetched(lease, result.GetFetched())
+		if errors.Is(err, errNotWhole) || !refusal.Is(err) {
+			kind = heddlev1.FailureKind_FAILURE_KIND_EVIDENCE // The next attempt takes nothing on trust, and sends it all.
+		}
 	case len(lease.Work.Parents(lease.Task)) > 0:
 		err = r.Examiner.WithLinks(lease, func(readlink scope.Readlink) (err error) {
 			report.Added, err = r.Admitter.added(lease, ledger.WithWork(result, lease.Merges), readlink)
