@@ -149,6 +149,8 @@ install-gitea:
 		touch "$(GITEA_STAMP)"; }
 
 # Pull requests, triggers and the thin client, with a real Gitea and grpcurl. Needs git-lfs, and
-# micromamba unless both are on PATH. It runs each package that has a test with the tag.
+# micromamba unless both are on PATH. It runs only the tests that are in files with the tag.
+FORGE_FILES = $(shell grep -rlx --include='*_test.go' '//go:build forge' .)
 test-forge: $(if $(shell command -v micromamba),install-gitea)
-	go test $(TESTFLAGS) -count=1 -tags forge $$(grep -rlx --include='*_test.go' '//go:build forge' . | xargs -n1 dirname | sort -u)
+	go test $(TESTFLAGS) -count=1 -tags forge $(sort $(dir $(FORGE_FILES))) \
+		-run "^($$(sed -n 's/^func \(Test[A-Za-z0-9_]*\)(t .*/\1/p' $(FORGE_FILES) | paste -sd '|' -))$$"

@@ -13,7 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/e2e/gitea"
 )
 
-func init() { spreads = append(spreads, 100) }
+// It is too slow for the ordinary tests.
+func TestTheQuotaHoldsForAHundredRepositories(t *testing.T) { watchForAnHour(t, 100) }
 
 func TestRealGitea(t *testing.T) {
 	server := gitea.Start(t)

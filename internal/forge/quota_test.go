@@ -9,9 +9,6 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// spreads are the numbers of repositories that hold the pull requests. The tag `forge` adds a slow one.
-var spreads = []int{1}
-
 // busyRepo is one of the repositories of a busy hour.
 type busyRepo struct {
 	*forges.Repo
@@ -19,46 +16,46 @@ type busyRepo struct {
 	asked  *heddlev1.Look
 }
 
-// The hour starts with empty caches. In it ten reviews arrive, each is answered with a push whose
-// checks change for five minutes and fail, a base moves twenty times, and other people's pull
-// requests change every minute.
 func TestWatchingAHundredPullRequestsTakesUnderAFifthOfGitHubsQuota(t *testing.T) {
-	for _, repos := range spreads {
-		t.Run(fmt.Sprint("in ", repos), func(t *testing.T) {
-			s := newStandIn(t, "github")
-			runner := s.runner(s.forge.Token("bot"))
-			var all []busyRepo
-			for i := range repos {
-				all = append(all, newBusyRepo(t, s.forge.Repo("ada", fmt.Sprint("shop", i)), runner, 100/repos, 300/repos))
+	watchForAnHour(t, 1)
+}
+
+// watchForAnHour starts with empty caches. In the hour ten reviews arrive, each is answered with a push
+// whose checks change for five minutes and fail, a base moves twenty times, and other people's pull
+// requests change every minute.
+func watchForAnHour(t *testing.T, repos int) {
+	s := newStandIn(t, "github")
+	runner := s.runner(s.forge.Token("bot"))
+	var all []busyRepo
+	for i := range repos {
+		all = append(all, newBusyRepo(t, s.forge.Repo("ada", fmt.Sprint("shop", i)), runner, 100/repos, 300/repos))
+	}
+	reviews, failures := 0, map[string]bool{}
+	begin := s.now()
+	for step := range 120 {
+		s.pass(begin.Add(time.Duration(step) * 30 * time.Second).Sub(s.now()))
+		stir(all, step)
+		for _, r := range all {
+			sighting, err := r.heddle.Look(t.Context(), r.asked)
+			if err != nil || len(sighting.Problems) > 0 || len(sighting.Pulls) != len(r.asked.Pulls) {
+				t.Fatalf("got %v, %v", sighting, err)
 			}
-			reviews, failures := 0, map[string]bool{}
-			begin := s.now()
-			for step := range 120 {
-				s.pass(begin.Add(time.Duration(step) * 30 * time.Second).Sub(s.now()))
-				stir(all, step)
-				for _, r := range all {
-					sighting, err := r.heddle.Look(t.Context(), r.asked)
-					if err != nil || len(sighting.Problems) > 0 || len(sighting.Pulls) != len(r.asked.Pulls) {
-						t.Fatalf("got %v, %v", sighting, err)
-					}
-					for i, state := range sighting.Pulls {
-						for _, review := range state.Reviews {
-							reviews++
-							r.asked.Pulls[i].KnownReviews = append(r.asked.Pulls[i].KnownReviews, review.Id)
-						}
-						if len(state.FailedChecks) > 0 {
-							failures[state.Commit] = true
-						}
-					}
+			for i, state := range sighting.Pulls {
+				for _, review := range state.Reviews {
+					reviews++
+					r.asked.Pulls[i].KnownReviews = append(r.asked.Pulls[i].KnownReviews, review.Id)
+				}
+				if len(state.FailedChecks) > 0 {
+					failures[state.Commit] = true
 				}
 			}
-			usage := s.forge.Usage()
-			t.Logf("%+v", usage)
-			// GitHub's secondary limit is 900 points a minute.
-			if usage.Paid >= forges.Quota/5 || usage.BusiestMinute > 900 || reviews != 10 || len(failures) != 10 {
-				t.Errorf("%+v, for %d reviews and %d red commits", usage, reviews, len(failures))
-			}
-		})
+		}
+	}
+	usage := s.forge.Usage()
+	t.Logf("%+v", usage)
+	// GitHub's secondary limit is 900 points a minute.
+	if usage.Paid >= forges.Quota/5 || usage.BusiestMinute > 900 || reviews != 10 || len(failures) != 10 {
+		t.Errorf("%+v, for %d reviews and %d red commits", usage, reviews, len(failures))
 	}
 }
 
