@@ -215,6 +215,9 @@ func (ps *Pulls) advance(now time.Time, p *record.Pull, rec *record.Run, commit 
 		return
 	}
 
+	if p.Known != nil {
+		p.Known.BaseCommit = "" // A conflict of this run's is a new one, though the base be the same.
+	}
 	p.Owner = rec.GetOwner()
 	pull.Owner = run.GetOwner()
 	pull.Trigger = cmp.Or(run.GetTrigger(), pull.GetTrigger())

@@ -302,6 +302,27 @@ func TestNothingResetsTheRoundsOrTheSpending(t *testing.T) {
 	}
 }
 
+func TestSomebodysOwnRunMayConflictWithTheSameBaseAgain(t *testing.T) {
+	s := newRepoStory(t)
+	conflict := func(commit string) *upkeep.Round {
+		state := &heddlev1.PullState{Commit: commit, Conflict: true, BaseCommit: "base"}
+		return upkeep.Decide(s.watch().Pull, state, s.now).Round
+	}
+	s.start("r1", Submission{}, nil)
+	s.deliver("c1")
+	s.must(s.ledger.Pulls.BeginRound(s.watch(), conflict("c1"), "r2"))
+	s.start("r2", Submission{UpkeepOf: 7}, nil)
+	s.deliver("c2")
+	if conflict("c2") != nil {
+		t.Error("upkeep rebases twice onto one base")
+	}
+	s.start("r3", Submission{}, nil)
+	s.deliver("c3")
+	if conflict("c3") == nil {
+		t.Error("the new run's conflict is left as it is")
+	}
+}
+
 func TestPushesThatNoRunHasConfirmedAreFoundInTurn(t *testing.T) {
 	s := newRepoStory(t)
 	s.start("r1", Submission{}, nil)
