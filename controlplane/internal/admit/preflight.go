@@ -48,6 +48,9 @@ func (a *Admitter) preflight(
 	if err == nil && len(req.GetAllow()) > 0 {
 		err = a.widenPlan(p, req)
 	}
+	if err == nil && earlier != nil {
+		err = a.checkNotOvertaken(s, earlier, p.GetDeliver())
+	}
 	if err != nil {
 		return s, err
 	}

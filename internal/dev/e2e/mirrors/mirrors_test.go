@@ -190,3 +190,36 @@ func TestARunnerDiesWhileItFetchesAndPushes(t *testing.T) {
 		t.Errorf("the branch is not at %q", told)
 	}
 }
+
+func TestGoingOnFromAnEarlierRunUndoesNoLaterOne(t *testing.T) {
+	t.Parallel()
+	site, server := rig.New(t), gittest.NewServer(t)
+	r := server.Add(t, "shop.git")
+	user, _ := deploy(site, site.Host("host"), "--repo", server.URL)
+	refused := func(why string, args ...string) {
+		t.Helper()
+		command := user.Start(args...)
+		command.Expect(2)
+		rig.Mentions(t, "the refusal", command.Log(), why)
+	}
+	user.Write("heddle.yaml", edits)
+	first := user.Start("run", "--repo", r.URL, "--push", "heddle/x", "--json").Outcome(0).GetId()
+
+	r.Push("b.txt", "moved\n")
+	rebase := []string{"rebase", first, "--idempotency-key", "once", "--json"}
+	second := user.Start(rebase...).Outcome(0)
+	if again := user.Start(rebase...).Outcome(0); again.GetId() != second.GetId() {
+		t.Errorf("the same submission started run %s", again.GetId())
+	}
+	refused("go on from run "+second.GetId(), "retry", first, "edit")
+	refused("go on from run "+second.GetId(), "rebase", first)
+	user.Heddle("retry", first, "--push", "heddle/y")
+	rig.Mentions(t, "the branch", r.OnServer("rev-parse", "heddle/x"), second.GetDelivered().GetCommit())
+
+	user.Write("heddle.yaml", "tasks:\n  - {id: wait, run: sleep 600}\n")
+	slow := strings.TrimSpace(user.Heddle("run", "--repo", r.URL, "--push", "heddle/x", "--detach"))
+	refused("run "+slow+" is still on its way", "rebase", second.GetId())
+	user.Heddle("cancel", slow)
+	user.Start("wait", slow).Wait()
+	user.Heddle("rebase", second.GetId())
+}
