@@ -96,6 +96,8 @@ func Account(reply *record.Reply, maxRounds uint32, run *heddlev1.Run, answers m
 
 func outcome(reply *record.Reply, run *heddlev1.Run) string {
 	switch commit := run.GetDelivered().GetCommit(); {
+	case run.GetState() == heddlev1.RunState_RUN_STATE_FAILED && run.GetPassed():
+		return fmt.Sprintf("%s. `heddle retry %s` delivers it again.", inert(run.GetReason()), run.GetId())
 	case run.GetState() != heddlev1.RunState_RUN_STATE_SUCCEEDED && run.GetPassed():
 		return fmt.Sprintf("its delivery did not finish (%s). `heddle retry %s` tries that again.",
 			inert(run.GetReason()), run.GetId())
