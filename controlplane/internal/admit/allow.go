@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/store"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -12,11 +14,17 @@ import (
 // have the wider scopes, so a later retry keeps them.
 
 // widenPlan changes the named tasks of p, stores it, and names it in the request.
-func (a *Admitter) widenPlan(p *heddlev1.Plan, req *heddlev1.SubmitRunRequest) (err error) {
-	if req.GetRetryOf() == "" || len(req.GetRedo()) == 0 || req.GetRebase() {
+func (a *Admitter) widenPlan(p *heddlev1.Plan, req *heddlev1.SubmitRunRequest, earlier *record.Run) error {
+	if earlier == nil || len(req.GetRedo()) == 0 || req.GetRebase() {
 		return refusal.Invalid("a path is allowed only by a retry, and to the tasks that it names: name one")
 	}
-	if p.Tasks, err = widen(p.GetWorkspace(), p.GetTasks(), req.GetRedo(), req.GetAllow()); err != nil {
+	tasks, err := store.Read(a.Store, func(r store.Reader) (map[int]*record.Task, error) {
+		return r.Tasks(earlier.GetNumber())
+	})
+	if err != nil {
+		return err
+	}
+	if p.Tasks, err = widen(p.GetWorkspace(), p.GetTasks(), toWiden(req.GetRedo(), tasks), req.GetAllow()); err != nil {
 		return err
 	}
 	req.PlanSha256, err = a.put(p)
@@ -28,7 +36,7 @@ func (r Retry) widenSegment(w *heddlev1.Workspace, segment *heddlev1.Segment) (*
 	if len(r.Allow) == 0 {
 		return segment, nil
 	}
-	tasks, err := widen(w, segment.GetTasks(), r.Redo, r.Allow)
+	tasks, err := widen(w, segment.GetTasks(), toWiden(r.Redo, r.Earlier.Tasks), r.Allow)
 	if err != nil || slices.Equal(tasks, segment.GetTasks()) {
 		return segment, err
 	}
@@ -37,11 +45,37 @@ func (r Retry) widenSegment(w *heddlev1.Workspace, segment *heddlev1.Segment) (*
 	}, nil
 }
 
-func widen(w *heddlev1.Workspace, tasks []*heddlev1.TaskSpec, ids, allow []string) (_ []*heddlev1.TaskSpec, err error) {
-	named := make(map[string]bool, len(ids))
-	for _, id := range ids {
+// toWiden has the ids that a retry names. A candidate stands for the task that it tried.
+func toWiden(redo []string, earlier map[int]*record.Task) map[string]bool {
+	named := make(map[string]bool, len(redo))
+	for _, id := range redo {
 		named[id] = true
 	}
+	for _, task := range earlier {
+		if status := task.GetStatus(); named[status.GetId()] && status.GetContestant() != nil {
+			delete(named, status.GetId())
+			named[status.GetContestant().GetOf()] = true
+		}
+	}
+	return named
+}
+
+// allowedCandidates gives, for each task whose candidate is allowed a path, that one's index in the earlier run.
+func (r Retry) allowedCandidates() map[string]int {
+	candidates := map[string]int{}
+	for _, id := range r.Redo {
+		if old, known := r.Earlier.Work.Graph.Index(id); known && len(r.Allow) > 0 {
+			if part, _ := r.Earlier.Work.Contestant(old); part.GetCandidate() > 0 {
+				candidates[part.GetOf()] = old
+			}
+		}
+	}
+	return candidates
+}
+
+func widen(
+	w *heddlev1.Workspace, tasks []*heddlev1.TaskSpec, named map[string]bool, allow []string,
+) (_ []*heddlev1.TaskSpec, err error) {
 	tasks = slices.Clone(tasks)
 	for i, task := range tasks {
 		if !named[task.GetId()] {
@@ -57,7 +91,7 @@ func widen(w *heddlev1.Workspace, tasks []*heddlev1.TaskSpec, ids, allow []strin
 // checkAllowed refuses a retry in which a path would be allowed to nobody.
 func (r Retry) checkAllowed() error {
 	for _, id := range r.Redo {
-		if _, known := r.Work.Graph.Index(id); !known && len(r.Allow) > 0 {
+		if _, known := r.Work.Graph.Index(r.triedBy(id)); !known && len(r.Allow) > 0 {
 			return refusal.Invalid("the retry would not take over task %s, since that is made anew, so no path can be "+
 				"allowed to it; allow it to the task that planned it, or correct the plan", id)
 		}

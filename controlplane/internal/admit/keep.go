@@ -118,6 +118,7 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 	if err != nil {
 		return nil, err
 	}
+	candidates := r.allowedCandidates()
 	for i := range keep {
 		var rec *record.Task
 		switch before, id := r.before(i), r.Work.Graph.Node(i).ID; {
@@ -126,6 +127,9 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 			rec = r.kept(i, heads)
 		case spared[i] && (keep[i] || landed[id] == nil):
 			rec = r.staying(i, heads)
+		case candidates[id] != 0:
+			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: r.Earlier.Tasks[candidates[id]].GetLastFailure()}
+			rec.CheckpointSha256, err = r.checkpoint(i, candidates[id])
 		case turns[i] != nil:
 			rec = &record.Task{Status: r.Work.Describe(i), Turn: turns[i]}
 			if r.Work.Spec(i).GetPrompt() != "" {
@@ -136,7 +140,8 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 			rec.CheckpointSha256, err = r.earlierChange(landed[id])
 		case !succeeded(before) && (before.GetLastFailure() != "" || before.GetCheckpointSha256() != ""):
 			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: before.GetLastFailure()}
-			rec.CheckpointSha256, err = r.checkpoint(i)
+			old, _ := r.Earlier.Work.Graph.Index(id)
+			rec.CheckpointSha256, err = r.checkpoint(i, old)
 		}
 		if err != nil {
 			return nil, err
@@ -330,9 +335,8 @@ func (r Retry) kept(i int, heads []uint32) *record.Task {
 	return rec
 }
 
-// checkpoint returns a failed agent's old checkpoint, if the corrected task should start from it.
-func (r Retry) checkpoint(i int) (string, error) {
-	old, _ := r.Earlier.Work.Graph.Index(r.Work.Graph.Node(i).ID)
+// checkpoint returns that of a failed agent of the earlier run, if the corrected task should start from it.
+func (r Retry) checkpoint(i, old int) (string, error) {
 	checkpoint := r.Earlier.Tasks[old].GetCheckpointSha256()
 	spec := r.Work.Spec(i)
 	if checkpoint == "" || r.Fresh || r.Earlier.Work.Spec(old).GetPrompt() == "" || spec.GetPrompt() == "" {

@@ -46,7 +46,7 @@ func (a *Admitter) preflight(
 		p, err = a.continuedPlan(p, req, earlier.GetStatus())
 	}
 	if err == nil && len(req.GetAllow()) > 0 {
-		err = a.widenPlan(p, req)
+		err = a.widenPlan(p, req, earlier)
 	}
 	if err == nil && earlier != nil {
 		err = a.checkNotOvertaken(s, earlier, p.GetDeliver())

@@ -28,7 +28,7 @@ const (
 // logs that best explain a failed task.
 func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) {
 	s.each(run, "failure", report.IsFailure, func(task *heddlev1.Task) {
-		s.failure(run.GetId(), task, tails(task))
+		s.failure(run, task, tails(task))
 	})
 	s.each(run, "read-only task", func(task *heddlev1.Task) bool {
 		// A repeat leaves behind what its check did the first time, which was told then if it mattered.
@@ -93,7 +93,7 @@ func (s Screen) each(run *heddlev1.Run, noun string, matches func(*heddlev1.Task
 	}
 }
 
-func (s Screen) failure(run string, task *heddlev1.Task, tails []string) {
+func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) {
 	title := task.GetId() + " " + words.Of(task.GetState())
 	if task.GetAllowFailure() {
 		title += " (allowed)"
@@ -125,9 +125,14 @@ func (s Screen) failure(run string, task *heddlev1.Task, tails []string) {
 		s.Say("  A change lands if the task's `writes` has its path and its `protect` has not. `scratch` drops it.")
 		s.Say("  `retry --plan` takes a corrected plan.")
 	}
-	if command := report.AllowCommand(run, task); command != "" {
-		s.Say("  To see its work:  heddle diff %s %s", run, task.GetId())
-		s.Say("  To allow it:      %s", Line(command))
+	for _, other := range run.GetTasks() {
+		if other != task && other.GetContestant().GetOf() != task.GetId() {
+			continue
+		}
+		if command := report.AllowCommand(run.GetId(), other); command != "" {
+			s.Say("  To see its work:  heddle diff %s %s", run.GetId(), other.GetId())
+			s.Say("  To allow it:      %s", Line(command))
+		}
 	}
 }
 
