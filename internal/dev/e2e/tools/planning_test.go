@@ -13,7 +13,8 @@ import (
 )
 
 func TestAToolWritesItsPlanOutsideItsFolder(t *testing.T) {
-	forEachTool(t, func(t *testing.T, tool string) {
+	// kilo has the adapter of opencode, and is slow to start.
+	forEachOf(t, []string{"opencode", "claude", "codex"}, func(t *testing.T, tool string) {
 		server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
 			file := regexp.MustCompile(`/\S+/plan\.yaml`).FindString(r.Prompt)
 			return model.Steps(model.Write(file, "- {id: inner, run: echo}\n"), model.Say("Planned."))(ctx, r)

@@ -124,8 +124,12 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 	case heddlev1.EventKind_EVENT_KIND_TASK_ADDED:
 		p.counts[waiting]++
 		p.mention(e)
-	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK, heddlev1.EventKind_EVENT_KIND_PLAN_GREW:
+	case heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK:
 		p.mention(e)
+	case heddlev1.EventKind_EVENT_KIND_PLAN_GREW:
+		if !p.crowded() {
+			p.unwritten.WriteString(Line(e.GetTask()+" "+e.GetReason()) + "\n")
+		}
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
