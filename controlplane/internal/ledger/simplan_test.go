@@ -15,7 +15,6 @@ import (
 // irrelevant are the fields of a task that no decision of the ledger depends on, and why.
 var irrelevant = map[protoreflect.Name]string{
 	"scratch":        "only the runner collects changes",
-	"protect":        "the runner and the evidence check hold a change to it, and it claims nothing",
 	"artifacts":      "only the runner collects outputs",
 	"launch_command": "only the runner starts processes",
 	"read_only":      "it only changes how the runner starts the tool",
@@ -126,6 +125,7 @@ func (w *world) randomTask(i int) *heddlev1.TaskSpec {
 		task.AllowFailure = w.chance(6)
 		task.Writes = pick(w, nil, []string{"."}, []string{"src"}, []string{"src/a"}, []string{"src/b", "docs"}, []string{"src-old"},
 			[]string{"/srv/data"}, []string{"/srv/data/x", "docs"}, []string{"/link/x"})
+		task.Protect = pick(w, nil, nil, []string{"src/a"}, []string{"**/*_test"})
 	}
 	if w.chance(2) {
 		w.makeAgent(task)

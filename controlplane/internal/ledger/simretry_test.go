@@ -1,7 +1,6 @@
 package ledger_test
 
 import (
-	"errors"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/heddle-run/heddle/controlplane/internal/admit"
@@ -19,21 +18,22 @@ func init() {
 			},
 			Work:   r.Plan,
 			Redo:   r.Redo,
-			Blobs:  pathsOnly(r.Paths),
+			Allow:  r.Allow,
+			Blobs:  pathsOnly{r},
 			Logger: hclog.NewNullLogger(),
 		}.Decide()
 	}
 }
 
 // pathsOnly are the simulation's changesets, which have no content.
-type pathsOnly func(changeset string) ([]string, error)
+type pathsOnly struct{ in ledger.SimRetryInput }
 
 func (p pathsOnly) Changeset(sum string) (changes manifest.Changeset, _ error) {
-	paths, err := p(sum)
+	paths, err := p.in.Paths(sum)
 	for _, path := range paths {
 		changes = append(changes, manifest.Entry{Path: path})
 	}
 	return changes, err
 }
 
-func (pathsOnly) Put([]byte) (string, error) { return "", errors.ErrUnsupported }
+func (p pathsOnly) Put(data []byte) (string, error) { return p.in.Put(data) }

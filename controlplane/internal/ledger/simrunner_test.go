@@ -259,6 +259,8 @@ func (r *simRunner) work(a *simAttempt) {
 		result.Verdict = pick(w, heddlev1.Verdict_VERDICT_FAIL, heddlev1.Verdict_VERDICT_UNSPECIFIED)
 		result.Outputs = succeeded(a.lease).GetOutputs()
 		r.end(a, result)
+	case a.started && a.lease.GetMerge() == nil && len(a.lease.GetTask().GetWrites()) > 0 && w.chance(25):
+		r.end(a, w.strayed(a.lease))
 	case w.chance(20): // a result that claims success and proves nothing
 		r.end(a, &heddlev1.AttemptResult{
 			Termination: heddlev1.Termination_TERMINATION_EXITED,

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -52,6 +51,7 @@ func TestSimulation(t *testing.T) {
 		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
 		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
 		"winner merged", "judge obeyed", "loser stopped", "contest called off",
+		"strayed", "task widened", "added task widened", "candidate's task widened",
 		"merge landed", "regenerated", "run again after a conflict", "earlier run's change merged",
 		"final rework", "baseline under an overlay", "unseen change named", "rewriter redone", "nothing changed",
 		heddlev1.EventKind_EVENT_KIND_CHANGE_TAKEN_BACK.String(),
@@ -235,8 +235,7 @@ func (w *world) submit() {
 	}
 	if last := w.disk.runs[uint64(1+w.rng.IntN(len(w.disk.runs)+
 		1))]; last != nil && !w.disk.live[last.record.GetNumber()] && w.chance(2) {
-		w.planned[id] = w.planned[last.record.GetStatus().GetId()]
-		s.Work, s.Inheritance = w.inheritance(last, w.planned[id])
+		s.Work, s.Inheritance = w.inheritance(id, last)
 		s.InheritanceSHA256 = "inheritance"
 	} else {
 		var err error
@@ -266,11 +265,14 @@ type SimRetryInput struct {
 	Tasks      map[int]*record.Task
 	Landings   []*heddlev1.Landing
 	Redo       []string
+	Allow      []string
+	Put        func(segment []byte) (string, error)
 	Attempt    func(task int, number uint32) (*record.Attempt, error)
 	Paths      func(changeset string) ([]string, error)
 }
 
-func (w *world) inheritance(earlier *diskRun, planned *Work) (*Work, *record.Inheritance) {
+func (w *world) inheritance(id string, earlier *diskRun) (*Work, *record.Inheritance) {
+	planned := w.planned[earlier.record.GetStatus().GetId()]
 	grown := w.disk.work[earlier.record.GetStatus().GetId()]
 	input := SimRetryInput{
 		Record: earlier.record, Plan: planned, Work: grown, Tasks: earlier.tasks, Landings: earlier.landings, Paths: w.changedPaths,
@@ -279,6 +281,11 @@ func (w *world) inheritance(earlier *diskRun, planned *Work) (*Work, *record.Inh
 		own := standing(earlier.landings, grown.taskID(task))
 		_, in := w.lastAttempt(earlier, task)
 		return in.attempts[own[0]], nil
+	}
+	input.Put = func(data []byte) (string, error) {
+		name, segment := w.newID("segment"), &heddlev1.Segment{}
+		w.disk.segments[name] = segment
+		return name, proto.Unmarshal(data, segment)
 	}
 	for _, ref := range grown.Segments() {
 		input.Segments = append(input.Segments, w.disk.segments[ref.GetSha256()])
@@ -290,11 +297,22 @@ func (w *world) inheritance(earlier *diskRun, planned *Work) (*Work, *record.Inh
 		}
 		input.Redo = []string{grown.taskID(task)}
 	}
+	if rare := rarelyRedone(earlier, grown); rare != nil && w.rng.IntN(4) > 0 {
+		input.Redo = []string{pick(w, rare...)}
+	}
+	if wider, ok := w.allow(input); ok {
+		// It is refused for a gate, and for a task that will be made anew.
+		if _, _, err := SimRetry(wider); err == nil {
+			input = wider
+		}
+	}
 	work, inheritance, err := SimRetry(input)
-	w.seen["kept segment"] += len(cmp.Or(work, planned).Segments())
 	if err != nil {
 		w.fatalf("retry: %v", err)
 	}
+	w.planned[id] = input.Plan
+	w.seen["kept segment"] += len(work.Segments())
+	w.checkAllowed(input, work)
 	for _, task := range inheritance.GetTasks() {
 		if task.GetKept() != nil {
 			w.seen["kept task"]++
