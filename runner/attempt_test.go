@@ -116,7 +116,7 @@ func TestFailedAttemptLeavesACheckpoint(t *testing.T) {
 	expect(t, result, "EXITED 0 SCOPE: wrote outside its scope: elsewhere")
 	changes, err := manifest.UnmarshalChangeset([]byte(s.output(result, "changeset")))
 	must(t, err)
-	same(t, "the checkpoint", strings.Join(changes.Paths(), " "), "a.txt")
+	same(t, "what is kept", strings.Join(changes.Paths(), " "), "a.txt elsewhere")
 	checkpoint := find(result, "changeset").GetReceipt().GetSha256()
 
 	repeated := s.inSnapshot("! grep half a.txt", "a.txt")
@@ -129,7 +129,8 @@ func TestFailedAttemptLeavesACheckpoint(t *testing.T) {
 	again.CheckpointSha256 = checkpoint
 	result = s.run(again)
 	same(t, "resumed", result.GetResumed(), true)
-	same(t, "the change", find(result, "changeset").GetReceipt().GetSha256(), checkpoint)
+	expect(t, result, "EXITED 0")
+	same(t, "the change, without what strayed", s.output(result, "changeset"), string(changes[:1].Marshal()))
 
 	late := asAgent(s.inSnapshot("", "a.txt"), "echo")
 	late.CheckpointSha256, late.LastFailure = checkpoint, "it went wrong"
