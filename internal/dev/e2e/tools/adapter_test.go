@@ -60,7 +60,7 @@ func TestAWriteOutsideTheScopeFails(t *testing.T) {
 			server := model.Start(t, model.Steps(model.Write("src/good.txt", "in\n"), model.Write("src-old/stray.txt", "out\n"), model.Say("Done.")))
 			user := laptop(t, rig.New(t), server, tool)
 			s.apply(t, user)
-			run := runAgent(user, tool, "prompt: Write two files., writes: src", 1)
+			run := runAgent(user, tool, "prompt: Write two files., writes: src, max_retries: 0", 1)
 			s.check(t, rig.OnlyAttempt(t, run, "agent"))
 			checkFailure(t, run, heddlev1.FailureKind_FAILURE_KIND_SCOPE, "src-old/stray.txt")
 			if run.GetHead() != 0 || rig.Exists(filepath.Join(user.Project, "src")) || rig.Exists(filepath.Join(user.Project, "src-old")) {

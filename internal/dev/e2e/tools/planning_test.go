@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
@@ -24,6 +25,21 @@ func TestAToolWritesItsPlanOutsideItsFolder(t *testing.T) {
 		run := h.Start("run", "--json").Outcome(0)
 		if attempt := rig.Task(t, run, "split").GetAttempts()[0]; run.GetAdded() != 1 || attempt.GetSecondChance() != "" {
 			t.Errorf("it added %d tasks in the attempt %v", run.GetAdded(), attempt)
+		}
+	})
+}
+
+func TestAToolUsesItsSecondChance(t *testing.T) {
+	forEachOf(t, []string{"claude", "codex"}, func(t *testing.T, tool string) {
+		server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+			if strings.Contains(r.Prompt, "outside its scope: NOTES.md") {
+				return model.Steps(model.Shell("rm NOTES.md"), model.Say("Tidied."))(ctx, r)
+			}
+			return model.Steps(model.Shell("touch good NOTES.md"), model.Say("Done."))(ctx, r)
+		})
+		run := runAgent(laptop(t, rig.New(t), server, tool), tool, "prompt: Write., writes: good", 0)
+		if attempt := rig.OnlyAttempt(t, run, "agent"); attempt.GetSecondChance() == "" || attempt.GetLanding() == 0 {
+			t.Errorf("it has landed nothing by a second chance: %v", attempt)
 		}
 	})
 }
