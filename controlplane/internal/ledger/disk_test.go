@@ -149,7 +149,8 @@ func (d *memoryDisk) commit(c *record.Change) {
 // grown brings a run's Work up to what its records say, as a restart would read it.
 func (d *memoryDisk) grown(r *diskRun) *Work {
 	status := r.record.GetStatus()
-	work, err := d.work[status.GetId()], error(nil)
+	work := d.work[status.GetId()]
+	var err error
 	if status.GetAdded() == 0 {
 		return work
 	}

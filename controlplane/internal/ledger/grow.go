@@ -111,7 +111,8 @@ func (r *run) endsUnleased(i int) bool {
 
 func (r *run) endUnleased(i int, now time.Time) {
 	rec := r.recordOf(i)
-	state, reason := heddlev1.TaskState_TASK_STATE_SUCCEEDED, ""
+	state := heddlev1.TaskState_TASK_STATE_SUCCEEDED
+	var reason string
 	switch {
 	case r.superseded(i):
 		rec.Status.Superseded = true
