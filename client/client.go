@@ -86,13 +86,14 @@ func (c *Client) Watch(ctx context.Context, run string, afterSeq uint64) iter.Se
 //
 // It never waits for the caller. As soon as the run has an in-place task that the
 // caller could take, or has taken and not finished, Wait returns the run as it
-// stands and an error that matches ErrNeedsYou. Do the task, and wait again.
+// stands and an error that matches ErrNeedsYou. Do the task, and wait again. It does
+// the same once the run can go on only with the answer to a task's Question; see [Client.Tell].
 func (c *Client) Wait(ctx context.Context, run string) (*heddlev1.Run, error) {
 	return c.wait(ctx, run, runs.Wait)
 }
 
 // WaitForEnd is Wait for a caller whose in-place tasks are done elsewhere, such as
-// on another goroutine or by `heddle task take`. It waits through them.
+// on another goroutine or by `heddle task take`. It waits through them, and through questions.
 func (c *Client) WaitForEnd(ctx context.Context, run string) (*heddlev1.Run, error) {
 	return c.wait(ctx, run, runs.WaitForEnd)
 }

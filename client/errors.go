@@ -33,7 +33,7 @@ var (
 	// make. The exit status 4 stands for it.
 	ErrDenied = caller.ErrDenied
 	// ErrNeedsYou ends a wait because the run itself waits for the caller to do an
-	// in-place task. The run goes on. The exit status 6 stands for it.
+	// in-place task, or to answer a question. The run goes on. The exit status 6 stands for it.
 	ErrNeedsYou = runs.ErrNeedsYou
 	// ErrNotYet is an in-place task that cannot be taken now, and may be later.
 	ErrNotYet = harness.ErrNotYet

@@ -45,7 +45,7 @@ var beyondAdmins = map[string]string{
 	"ListProducers ListSkills":                    "user viewer",
 	"GetCluster":                                  "user viewer controller",
 	"GetClusterAuthority AddNode":                 "controller",
-	"SubmitRun CancelRun DecideApproval":          "user",
+	"SubmitRun CancelRun DecideApproval Tell":     "user",
 	"TakeTask GetTakenTask":                       "user",
 	"FinishTask ReleaseTask":                      "user",
 	"PutProducer RemoveProducer":                  "user",

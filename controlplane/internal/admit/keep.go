@@ -99,6 +99,7 @@ func (r Retry) Decide() (work *ledger.Work, inheritance *record.Inheritance, err
 			return nil, nil, err
 		}
 	}
+	r.keepMessages(inheritance)
 	return r.Work, inheritance, cmp.Or(r.checkAllowed(), r.checkStartsOnce(inheritance))
 }
 
@@ -289,6 +290,7 @@ func sameWork(before, after *heddlev1.TaskSpec) bool {
 		spec.Timeout = nil
 		spec.IdleTimeout = nil
 		spec.QueueTimeout = nil
+		spec.AnswerTimeout = nil
 		spec.MaxRetries = nil
 		spec.AllowFailure = false
 		spec.AbortOnFailure = false

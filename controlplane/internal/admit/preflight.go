@@ -37,6 +37,10 @@ func (a *Admitter) preflight(
 		if earlier, err = a.continueRun(req); err != nil {
 			return s, err
 		}
+		if req.GetRevise() != nil && origin.UpkeepOf == 0 && !caller.Owns(earlier.GetOwner()) {
+			return s, refusal.New(refusal.ErrDenied, "run %s belongs to %s; ask them or an admin to revise it",
+				earlier.GetStatus().GetId(), earlier.GetStatus().GetOwner())
+		}
 		s.Trigger = earlier.GetStatus().GetTrigger()
 		s.Issue = earlier.GetStatus().GetIssue()
 		s.EarlierUsage = cmp.Or(origin.Spent, usage.OfRun(earlier.GetStatus()))

@@ -103,6 +103,8 @@ func (s *session) handle(m *heddlev1.AttachRequest) error {
 		enqueue(func(l *ledger.Ledger, now time.Time) { l.PathsResolved(now, s.stream.ID, m.PathsResolved) })
 	case *heddlev1.AttachRequest_Usage:
 		enqueue(func(l *ledger.Ledger, now time.Time) { l.Leases.ReportUsage(now, s.key, m.Usage) })
+	case *heddlev1.AttachRequest_Heard:
+		enqueue(func(l *ledger.Ledger, now time.Time) { l.Leases.Heard(now, s.key, m.Heard) })
 	case *heddlev1.AttachRequest_Result:
 		if s.service.results.Slow(result) {
 			// A large changeset must not keep the heartbeats behind it waiting.

@@ -69,6 +69,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	}
 	result.Unchanged = CutText(result.GetUnchanged(), maxUnchangedBytes)
 	result.SecondChance = CutText(result.GetSecondChance(), maxUnchangedBytes)
+	result.Question = CutText(result.GetQuestion(), maxFailureBytes)
 	result.CommitMessage = CutText(result.GetCommitMessage(), maxMessageBytes)
 	if leftOut := result.GetLeftOut(); len(leftOut.GetPaths()) > maxLeftOutPaths {
 		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))

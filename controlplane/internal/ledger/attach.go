@@ -85,6 +85,9 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 		Stop:              stop,
 	}}})
 	l.sendRoster(host)
+	for _, held := range host.held() {
+		l.Leases.sendMessages(held)
+	}
 	return key, nil
 }
 

@@ -57,7 +57,7 @@ func (e *Explainer) graphWait(i int, rec *record.Task, class Wait) dag.Wait {
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: on}
 	}
 	switch {
-	case rec.GetNotBefore().AsTime().After(e.Now):
+	case rec.GetNotBefore().AsTime().After(e.Now) || rec.GetStatus().GetQuestion() != "":
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_BACKOFF}
 	case d.Group || d.Approval && rec.GetAskedAt() == nil: // It is blocked or kept, and that is in the backlog.
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: noTask}

@@ -144,6 +144,8 @@ func (h *lease) message() *heddlev1.Lease {
 	}
 	if isAgent(spec) {
 		message.Budget = r.work.Plan.GetBudget()
+		message.Messages = messagesFor(rec)
+		message.MayAsk = r.answerTimeout(h.task) > 0
 	}
 	_, source := r.work.Contestant(h.task)
 	message.Offers = r.offersFor(h.task)

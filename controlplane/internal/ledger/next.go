@@ -62,6 +62,8 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 	case held.cancelled():
 	case failed == nil:
 		rec.Findings = nil // They have been dealt with.
+	case r.asks(held, result):
+		return r.afterQuestion(i, result.GetQuestion())
 	case attempt.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL:
 		rec.LastFailure = failed.GetMessage()
 		return r.rounds().afterFailingVerdict(i, headline(failed), result.GetRework())

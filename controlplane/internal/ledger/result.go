@@ -58,6 +58,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 		result = WithWork(result, rec.GetTurn().GetWork())
 		report.Result = result
 	}
+	held.noteHeard(now, result.GetHeard())
 	extended := r.extended(i, report)
 	stored := held.complete(now, report)
 	stored.Reported = reported

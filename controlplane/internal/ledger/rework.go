@@ -105,6 +105,7 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 		ProgressAtRework: before.ProgressAtRework,
 	}
 	t.record.Status.Reservations = before.GetStatus().GetReservations()
+	t.record.Status.Messages = before.GetStatus().GetMessages()
 	if before.GetCheck() != nil {
 		t.record.Check = &record.Check{Head: r.head()}
 	}

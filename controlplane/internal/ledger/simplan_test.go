@@ -156,6 +156,9 @@ func (w *world) randomTask(i int) *heddlev1.TaskSpec {
 func (w *world) makeAgent(task *heddlev1.TaskSpec) {
 	task.Work = &heddlev1.TaskSpec_Prompt{Prompt: "work"}
 	task.Fallback = pick(w, nil, []string{"other"})
+	if !task.GetGate() {
+		task.AnswerTimeout = pick(w, durationpb.New(10*time.Second), durationpb.New(3*time.Minute), durationpb.New(0))
+	}
 	switch {
 	case w.chance(6):
 		task.Role = "worker"

@@ -62,6 +62,8 @@ func (c *wire) carry() {
 		w.ledger.RosterChecked(c.id, m.GetRosterChecked())
 	case m.GetHealth() != nil:
 		w.ledger.Fleet.SetHealth(c.id, m.GetHealth())
+	case m.GetHeard() != nil:
+		w.ledger.Leases.Heard(w.now, c.runner.name, m.GetHeard())
 	default:
 		c.finish(m.GetResult())
 	}
@@ -206,6 +208,13 @@ func (r *simRunner) receive(m *heddlev1.AttachResponse) {
 	for _, lease := range m.GetLeases().GetLeases() {
 		r.attempts[lease.GetAttempt()] = &simAttempt{lease: lease}
 	}
+	if a := r.attempts[m.GetTold().GetAttempt()]; a != nil && a.result == nil {
+		a.lease.Messages = m.GetTold().GetMessages()
+		if a.started {
+			r.w.seen["heard while running"]++
+			r.hear(a)
+		}
+	}
 	for _, ack := range m.GetAcks().GetAcks() {
 		delete(r.attempts, ack.GetAttempt())
 	}
@@ -240,11 +249,14 @@ func (r *simRunner) work(a *simAttempt) {
 	case !a.started && !a.stopped:
 		a.started = true
 		w.started(r, a.lease)
+		r.hear(a)
 	case a.stopped && !w.chance(3):
 		r.end(a, failed(heddlev1.Termination_TERMINATION_CANCELLED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
 	case w.chance(2): // still working
 	case a.lease.GetMerge() != nil && a.started && w.chance(3):
 		r.end(a, w.conflict(a.lease))
+	case a.lease.GetMayAsk() && a.started && w.chance(5):
+		r.end(a, w.question(a.lease))
 	case a.lease.GetTask().GetTool() != "" && w.chance(12):
 		result := failed(heddlev1.Termination_TERMINATION_EXITED, heddlev1.Cleanup_CLEANUP_CONFIRMED)
 		result.Failure.Kind = pick(w, heddlev1.FailureKind_FAILURE_KIND_QUOTA, heddlev1.FailureKind_FAILURE_KIND_TOOL)
@@ -279,6 +291,7 @@ func (r *simRunner) work(a *simAttempt) {
 }
 
 func (r *simRunner) end(a *simAttempt, result *heddlev1.AttemptResult) {
+	result.Heard = r.w.heard[a.lease.GetAttempt()]
 	result.Attempt, a.result = a.lease.GetAttempt(), result
 	if result.GetCleanup() == heddlev1.Cleanup_CLEANUP_CONFIRMED {
 		delete(r.w.truth.processes, result.GetAttempt())

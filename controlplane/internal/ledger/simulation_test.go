@@ -50,6 +50,8 @@ func TestSimulation(t *testing.T) {
 		"kept task", "kept checkpoint", "superseded", "decision", "producer leased", "finished in place",
 		"new folder", "wait compared", "abort", "reservation named", "final check passed", "final check failed",
 		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
+		"question answered", "question unanswered", "heard while running",
+		heddlev1.EventKind_EVENT_KIND_MESSAGE_TOO_LATE.String(),
 		"winner merged", "judge obeyed", "loser stopped", "contest called off",
 		"strayed", "task widened", "added task widened", "candidate's task widened",
 		"merge landed", "regenerated", "run again after a conflict", "earlier run's change merged",
@@ -97,6 +99,9 @@ type world struct {
 	// planned has the Work of each run as it was submitted.
 	planned map[string]*Work
 	truth   truth
+	// said are the messages that were acknowledged, and heard has by attempt what its agent was given.
+	said  []*heddlev1.TellRequest
+	heard map[string]uint32
 }
 
 func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
@@ -105,6 +110,7 @@ func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 	}
 	w.disk = newMemoryDisk(t)
 	w.planned = map[string]*Work{}
+	w.heard = map[string]uint32{}
 	w.runners = []*simRunner{
 		newSimRunner(w, "a", "m1", 2, "kilo"), newSimRunner(w, "b", "m1", 1), newSimRunner(w, "c", "m2", 3, "kilo"),
 	}
@@ -158,6 +164,7 @@ func (w *world) play() {
 		w.checkCounts()
 	}
 	w.checkEnd()
+	w.checkMessages()
 }
 
 func (w *world) step() {
@@ -179,6 +186,7 @@ func (w *world) step() {
 	case n < 97:
 		w.operate()
 		w.approve()
+		w.tell()
 		w.editRoster()
 		w.workInPlace()
 	case w.faulty && len(w.disk.live) < 3:
@@ -292,6 +300,10 @@ func (w *world) inheritance(id string, earlier *diskRun) (*Work, *record.Inherit
 	}
 	if w.chance(3) || earlier.record.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_SUCCEEDED {
 		task := w.rng.IntN(grown.Graph.Len())
+		// Later changes to shared files then have to be merged anew, which chance seldom brings about.
+		if len(earlier.landings) > 1 && w.chance(2) {
+			task, _ = grown.Graph.Index(earlier.landings[0].GetTask())
+		}
 		if grown.closes(task) {
 			task = 0
 		}

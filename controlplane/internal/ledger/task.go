@@ -107,8 +107,10 @@ func (r *run) decide(i int) bool {
 }
 
 func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason string) {
+	r.noteTooLate(i, now, state)
 	rec := r.recordOf(i)
 	rec.Status.Reason = reason
+	rec.Status.Question = ""
 	rec.Turn = nil
 	rec.Contest = nil
 	r.writeTask(i, state)
@@ -179,21 +181,33 @@ func (r *run) requeue(i int, now time.Time, next nextStep) {
 	if next.reason != "" {
 		r.journalWait(i, now, next.wait, next.reason)
 	}
+	if next.wait == heddlev1.WaitKind_WAIT_KIND_ANSWER {
+		r.announceQuestion(i, now)
+	}
 	if rec.GetTurn() == nil {
 		r.scheduler.Pause(i)
 	}
 	r.awaitResume(i, now)
 }
 
-// awaitResume offers a paused task again at the time in its record.
+// awaitResume ends a task's pause at the time in its record.
 func (r *run) awaitResume(i int, now time.Time) {
 	until := r.tasks[i].record.GetNotBefore()
 	// Through now, so that the timer runs on the monotonic clock.
-	r.later(now.Add(until.AsTime().Sub(now)), func(r *run, _ time.Time) {
-		if t := &r.tasks[i]; !t.decided && t.record.GetNotBefore() == until {
-			t.record.NotBefore = nil
-			r.scheduler.Resume(i)
-			r.newlyReady = append(r.newlyReady, i)
+	r.later(now.Add(until.AsTime().Sub(now)), func(r *run, now time.Time) {
+		switch t := &r.tasks[i]; {
+		case t.decided || t.record.GetNotBefore() != until:
+		case t.record.GetStatus().GetQuestion() != "":
+			r.failUnanswered(i, now)
+		default:
+			r.resume(i)
 		}
 	})
+}
+
+// resume offers a paused task again.
+func (r *run) resume(i int) {
+	r.tasks[i].record.NotBefore = nil
+	r.scheduler.Resume(i)
+	r.newlyReady = append(r.newlyReady, i)
 }

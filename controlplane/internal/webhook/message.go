@@ -37,7 +37,7 @@ type message struct {
 	PullRequest uint64 `json:"pull_request,omitempty"`
 	URL         string `json:"url,omitempty"`
 
-	// These are for an approval.
+	// These are for an approval, or an agent's question.
 	Task     string `json:"task,omitempty"`
 	Question string `json:"question,omitempty"`
 	Round    uint32 `json:"round,omitempty"`
@@ -75,9 +75,15 @@ func (m *message) tellOfRun(notice *record.Notice) {
 		m.tellOfEnd(run)
 		return
 	}
-	m.Type = "approval.waiting"
 	m.Task = notice.GetTask()
 	m.Question = notice.GetQuestion()
+	if notice.GetFromAgent() {
+		m.Type = "question.waiting"
+		m.Text = fmt.Sprintf("%s waits for `heddle tell %s %s ANSWER`: %s",
+			subjectOf(run), m.Run, inert(m.Task), inert(m.Question))
+		return
+	}
+	m.Type = "approval.waiting"
 	m.Round = max(notice.GetRound(), 1) // A notice that an earlier release stored has none.
 	m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`: %s",
 		subjectOf(run), m.Run, inert(m.Task), m.Round, inert(m.Question))

@@ -50,6 +50,7 @@ func (c *checker) checkTask(i int, t *heddlev1.TaskSpec) {
 	if t.GetIdleTimeout() != nil {
 		c.rule(i, "idle_timeout", checkDuration(t.GetIdleTimeout()))
 	}
+	c.rule(i, "answer_timeout", checkAnswerTimeout(t))
 	if t.GetMaxRetries() > maxRetries {
 		c.rule(i, "max_retries", fmt.Errorf("is above the limit of %d", maxRetries))
 	}

@@ -204,6 +204,9 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	if r.applies("strengths", agent) {
 		t.Strengths = roster.Strengths(r.texts("strengths"))
 	}
+	if r.applies("answer_timeout", agent && !t.Gate) && r.value("answer_timeout") != nil {
+		t.AnswerTimeout = r.duration("answer_timeout", defaultAnswerTimeout)
+	}
 	if r.applies("recheck", t.Gate || t.Verify != "") {
 		t.NoRecheck = !r.flag("recheck")
 	}

@@ -232,13 +232,14 @@ func asked(task *heddlev1.Task, spec *heddlev1.TaskSpec) string {
 
 func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Time) Task {
 	t := Task{
-		ID:     task.GetId(),
-		Kind:   enum(task.GetKind()),
-		State:  enum(task.GetState()),
-		Reason: task.GetReason(),
-		Gate:   task.GetGate(),
-		Asked: asked(task,
-			spec),
+		ID:        task.GetId(),
+		Kind:      enum(task.GetKind()),
+		State:     enum(task.GetState()),
+		Reason:    task.GetReason(),
+		Gate:      task.GetGate(),
+		Asked:     asked(task, spec),
+		Question:  task.GetQuestion(),
+		Messages:  each(task.GetMessages(), message),
 		Role:      task.GetRole(),
 		Tool:      Tool(task),
 		Parent:    task.GetParent(),

@@ -164,6 +164,7 @@ func (r *Report) asked() section {
 	}
 	tasks := table{Head: []string{"Task", "State", "Asked", "Note"}}
 	for _, task := range r.Tasks {
+		s.Lead = append(s.Lead, task.said()...)
 		note := task.Reason
 		if task.KeptFrom != "" {
 			note = "kept from run " + task.KeptFrom

@@ -98,6 +98,9 @@ type Task struct {
 	// Unchanged is why its agent changed nothing, and LeftOut lists what it made that does not land.
 	Unchanged string `json:"unchanged,omitempty"`
 	LeftOut   string `json:"left_out,omitempty"`
+	// Question is its agent's, while that waits. Messages are what people have said to it.
+	Question string    `json:"question,omitempty"`
+	Messages []Message `json:"messages,omitempty"`
 	// SecondChance is what its agent was told to put right.
 	SecondChance string `json:"second_chance,omitempty"`
 	// Answer is that of the latest attempt, shortened.

@@ -37,6 +37,8 @@ var (
 	ApprovalNotReady = define("APPROVAL_NOT_READY", "`{heddle} attach {run}` shows when", "run")
 	RoundNotSeen     = define("ROUND_NOT_SEEN",
 		"look at the change again, then run `{heddle} {verb} {run} {task} --round {round}`", "run", "task", "round", "verb")
+	TooLateToTell = define("TOO_LATE_TO_TELL",
+		"once the run has ended, say it with `{heddle} revise {run} {task} -m TEXT`", "run", "task")
 	NotInPlace     = define("NOT_IN_PLACE", "`{heddle} task list` shows those that can be taken")
 	TaskTaken      = define("TASK_TAKEN", "`{heddle} task list` shows the open leases")
 	LeaseNotFound  = define("LEASE_NOT_FOUND", "`{heddle} task list` shows the open ones")

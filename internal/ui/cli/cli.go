@@ -169,7 +169,7 @@ and HEDDLE_TOKEN stands in for a login.`,
 	group("Run a plan:",
 		a.initCommand(), a.draftCommand(), a.checkCommand(), a.runCommand(), a.attachCommand(), a.waitCommand(),
 		a.cancelCommand(), a.retryCommand(), a.rebaseCommand(), a.reviseCommand(),
-		a.approveCommand(), a.rejectCommand(), a.taskCommand(), a.mcpCommand())
+		a.approveCommand(), a.rejectCommand(), a.tellCommand(), a.taskCommand(), a.mcpCommand())
 	group("Look at a run:",
 		a.runsCommand(), a.statusCommand(), a.eventsCommand(), a.logsCommand(), a.answerCommand(), a.auditCommand(),
 		a.reportCommand(), a.uiCommand())

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -243,6 +244,9 @@ func (r request) tasks(ctx context.Context, conn *caller.Conn) []offer {
 		if task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL {
 			return offer{task.GetId(), task.GetApproval()}
 		}
+		if runs.Asks(task) {
+			return offer{task.GetId(), task.GetQuestion()}
+		}
 		return offer{task.GetId(), words.Of(task.GetState())}
 	})
 }
@@ -254,6 +258,8 @@ func (r request) suits(task *heddlev1.Task) bool {
 		return task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL
 	case "take":
 		return task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS
+	case "tell":
+		return report.IsAgent(task) && !task.GetGate() && !runs.Ended(task.GetState())
 	case "cancel":
 		return !runs.Ended(task.GetState())
 	}

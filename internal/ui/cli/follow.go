@@ -51,18 +51,22 @@ func (a *app) follow(
 			}
 		}
 	})
+	lookout := runs.NewLookout(conn, run)
 	for event, err := range runs.Watch(ctx, conn, run, 0) {
 		if err != nil {
 			return err
 		}
 		progress.Add(event, time.Now())
 		// What had happened before this command came is shown in full first.
-		caughtUp := event.GetSeq() == run.GetLastSeq()
-		called := event.GetSeq() > run.GetLastSeq() && runs.CallsHarness(event)
-		if (caughtUp || called) && handsOver() {
-			if err := runs.NeedsYou(ctx, conn.Patient().Quiet(), run); err != nil && handsOver() {
-				return err
-			}
+		switch {
+		case event.GetSeq() < run.GetLastSeq() || !handsOver():
+		case event.GetSeq() == run.GetLastSeq():
+			err = lookout.Begin(ctx)
+		default:
+			err = lookout.After(ctx, event)
+		}
+		if err != nil && handsOver() {
+			return err
 		}
 	}
 	return nil
@@ -197,7 +201,8 @@ func (a *app) attachCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "attach RUN", Short: "Follow a run again",
 		Long: "Follow a run, and end with its summary and its exit status. Ctrl-C only leaves.\n" +
-			"Without a terminal, it ends with 6 as soon as the run has an in-place task for you.",
+			"Without a terminal, it ends with 6 as soon as the run has an in-place task for you,\n" +
+			"or can go on only with an answer.",
 		Example: "  heddle attach last",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		a.err.Say("Following run %s (%s) on %s.", run.GetId(), run.GetName(), conn)
@@ -216,7 +221,7 @@ func (a *app) waitCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "wait RUN", Short: "Wait silently for a run, and end with its exit status",
 		Long: "Wait silently for a run, and end with its exit status. Without a terminal, it ends\n" +
-			"with 6 as soon as the run has an in-place task for you.",
+			"with 6 as soon as the run has an in-place task for you, or can go on only with an answer.",
 		Example: `  id=$(heddle run --detach) && heddle wait "$id" && heddle apply "$id"`,
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
 		wait := runs.Wait

@@ -190,6 +190,10 @@ func (a *app) taskReleaseCommand() *cobra.Command {
 // handOver tells a caller that the run goes on only once it has done these tasks.
 func (a *app) handOver(needed *runs.NeedsYouError) {
 	const shown = 5
+	if len(needed.Asking) > 0 {
+		a.askUser(needed.Run, needed.Asking)
+		return
+	}
 	a.err.Say("Run %s goes on, and waits for you to do %s in place:", needed.Run, words.Count(len(needed.Tasks), "task"))
 	for _, task := range needed.Tasks[:min(len(needed.Tasks), shown)] {
 		if attempt := task.GetAttempt(); attempt != nil {

@@ -28,6 +28,7 @@ func encode[T any](value T) (string, error) {
 var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 	errcode.RunNotFound:         "leave `run` out for the latest, or start one with submit_run",
 	errcode.NoRunYet:            "start one with submit_run",
+	errcode.TooLateToTell:       "once the run has ended, say it with revise_run",
 	errcode.RunStillRunning:     "wait for it with wait_run, or stop it with cancel_run",
 	errcode.RunDidNotSucceed:    "go on with retry_run, or take what is sound with apply_run and partial",
 	errcode.NothingToRetry:      "give retry_run the tasks to do again",

@@ -38,7 +38,32 @@ type cancelInput struct {
 	Task string `json:"task,omitempty" jsonschema:"One task's id, in place of the whole run."`
 }
 
+type tellInput struct {
+	Run  string `json:"run" jsonschema:"The run's id."`
+	Task string `json:"task" jsonschema:"The task's id."`
+	Text string `json:"text" jsonschema:"The answer or the message."`
+}
+
+func tellTask(ctx context.Context, c call, in tellInput) (*status, error) {
+	if in.Run == "" {
+		return nil, caller.Invalid("name the run whose task is to be told")
+	}
+	run, err := runInput{in.Run}.find(ctx, c)
+	if err == nil {
+		_, err = runs.Tell(ctx, c.conn, run, runs.Telling{Task: in.Task, Text: in.Text})
+	}
+	if err == nil {
+		run, err = runs.Get(ctx, c.conn, run.GetId())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return statusOf(ctx, c.conn, run, in.Task)
+}
+
 func (s *server) addRunTools() {
+	add(s, "tell_task", mutating, "Answer the question of a task's agent, or send that agent a message. "+
+		"A running one is stopped and goes on with it. It goes on record under the user's name.", tellTask)
 	add(s, "run_status", readOnly, "Show a run now: each task's state, answer, failure reason and reservations, "+
 		"and what to do next. With task, show that one with much more of its answer.",
 		func(ctx context.Context, c call, in taskInput) (*status, error) {
@@ -48,7 +73,7 @@ func (s *server) addRunTools() {
 			}
 			return statusOf(ctx, c.conn, run, in.Task)
 		})
-	add(s, "wait_run", readOnly, "Wait until a run has ended or has a task for you, for up to 40 seconds, "+
+	add(s, "wait_run", readOnly, "Wait until a run has ended, has a task for you or can go on only with an answer, for up to 40 seconds, "+
 		"and return its status. While its state is running and it has nothing for you, call this again.", waitRun)
 	add(s, "cancel_run", mutating, "Stop a run, or one of its tasks. Nothing more of it lands.",
 		func(ctx context.Context, c call, in cancelInput) (*status, error) {

@@ -23,6 +23,7 @@ const (
 	maxAnswers      = 12 << 10
 	maxReason       = 400
 	maxReservations = 10
+	maxMessages     = 3
 )
 
 type status struct {
@@ -55,6 +56,9 @@ type taskStatus struct {
 	Resumed   bool     `json:"resumed,omitempty"`
 	Merged    bool     `json:"merged_shared_files,omitempty"`
 	Sandbox   string   `json:"sandbox,omitempty"`
+	// Question waits for an answer, and Messages are the latest that were sent to its agent.
+	Question string   `json:"question,omitempty"`
+	Messages []string `json:"messages,omitempty"`
 	// SecondChance is what its agent was told to put right.
 	SecondChance string `json:"second_chance,omitempty"`
 	// ToAllow keeps what it wrote outside its scope. An agent may not widen one, so it is a command.
@@ -79,6 +83,8 @@ type ownTask struct {
 // urgency puts first the tasks that somebody has to look at.
 func urgency(task *heddlev1.Task) int {
 	switch state := task.GetState(); {
+	case runs.Asks(task):
+		return 0
 	case task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL || state == heddlev1.TaskState_TASK_STATE_FAILED:
 		return 0
 	case state == heddlev1.TaskState_TASK_STATE_RUNNING:
@@ -154,6 +160,13 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	if task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS {
 		out.Reason = "waits to be done in place, with take_task"
 	}
+	if runs.Asks(task) {
+		out.Reason = "waits for an answer, with tell_task"
+		out.Question = head(task.GetQuestion(), max(maxReason, room))
+	}
+	for _, m := range task.GetMessages()[max(0, len(task.GetMessages())-maxMessages):] {
+		out.Messages = append(out.Messages, fmt.Sprintf("%s: %s (%s)", m.GetFrom(), head(m.GetText(), maxReason), report.Fate(m)))
+	}
 	if task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED {
 		out.Verdict = words.Of(task.GetVerdict())
 	}
@@ -219,6 +232,8 @@ func nextStep(run *heddlev1.Run, own []ownTask) string {
 			"If nobody is at work on it, call finish_task with release."
 	case own != nil:
 		return "You have taken a task under for_you. Do what its prompt_file says in its dir, and call finish_task."
+	case slices.ContainsFunc(run.GetTasks(), runs.Asks):
+		return "A task has a question. Put it to the user, unless they have settled it already, and call tell_task."
 	case slices.ContainsFunc(run.GetTasks(), func(t *heddlev1.Task) bool {
 		return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL
 	}):

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -64,6 +65,7 @@ var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 	errcode.AlreadyEnded:     "the page shows how",
 	errcode.TaskNotFound:     "choose one in the graph",
 	errcode.ApprovalNotReady: "the page shows when it can",
+	errcode.TooLateToTell:    "once the run has ended, say it with `heddle revise`",
 	errcode.RoundNotSeen:     "look at the change again, and then decide round {round}",
 }}
 
@@ -98,6 +100,21 @@ func (s *Server) decide(ctx context.Context, run *heddlev1.Run, form url.Values,
 		Comment: strings.ReplaceAll(form.Get("comment"), "\r\n", "\n"),
 	})
 	return err
+}
+
+// tell names the attempt whose question was on the page, so that no answer goes to a later one.
+func (s *Server) tell(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
+	answers, err := strconv.ParseUint(cmp.Or(form.Get("answers"), "0"), 10, 32)
+	if err != nil {
+		return outcome{}, caller.Invalid("the answer does not say which question it is for; load the page again")
+	}
+	message, err := runs.Tell(ctx, s.conn, run, runs.Telling{
+		Task:    form.Get("task"),
+		Text:    strings.ReplaceAll(form.Get("comment"), "\r\n", "\n"),
+		Answers: uint32(answers),
+		Key:     form.Get("key"),
+	})
+	return outcome{Message: runs.DescribeTold(form.Get("task"), message)}, err
 }
 
 func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {

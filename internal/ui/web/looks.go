@@ -100,6 +100,19 @@ func (t taskView) Last() *heddlev1.Attempt {
 
 func (t taskView) Asks() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL }
 
+func (t taskView) HasQuestion() bool { return runs.Asks(t.Task) }
+
+func (t taskView) AskingAttempt() uint32 { return runs.AskingAttempt(t.Task) }
+
+// Listens reports whether there is an agent to send a message to.
+func (t taskView) Listens() bool {
+	kind := t.GetKind()
+	agent := kind == heddlev1.TaskKind_TASK_KIND_TOOL || kind == heddlev1.TaskKind_TASK_KIND_PRODUCER
+	return agent && !t.GetGate() && t.GetState() == heddlev1.TaskState_TASK_STATE_RUNNING
+}
+
+func (t taskView) NeedsPerson() bool { return t.Asks() || t.HasQuestion() || t.Takeable() }
+
 func (t taskView) Takeable() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS }
 
 func (t taskView) Ended() bool { return runs.Ended(t.GetState()) }
@@ -116,6 +129,8 @@ func (t taskView) Look() look {
 	switch {
 	case t.Asks():
 		return look{"asks", "◆", "needs approval"}
+	case t.HasQuestion():
+		return look{"asks", "◆", "needs an answer"}
 	case t.Takeable():
 		return look{"asks", "◆", "to be taken"}
 	case t.GetKeptFrom() != "":
@@ -166,7 +181,7 @@ func (t taskView) Status() string {
 	if t.GetState() != heddlev1.TaskState_TASK_STATE_WAITING {
 		return joined(word, t.Host())
 	}
-	if !t.Asks() && !t.Takeable() && t.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_DEPENDENCY {
+	if !t.NeedsPerson() && t.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_DEPENDENCY {
 		return joined(word, words.Of(t.GetWaiting()))
 	}
 	return word

@@ -33,6 +33,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"cut":       cut,
 		"some":      func(names []string) string { return plain.Line(plain.Some(names)) },
 		"prose":     prose,
+		"fate":      report.Fate,
 		"continues": report.Continues,
 		"runPath":   runPath,
 		"runLook":   runLook,

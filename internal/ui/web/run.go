@@ -109,7 +109,7 @@ func (v *runView) page(tab, body string) runPage {
 	}
 	var waiting, failed []taskView
 	for i := range v.tasks {
-		if task := v.task(i); task.Asks() || task.Takeable() {
+		if task := v.task(i); task.NeedsPerson() {
 			waiting = append(waiting, task)
 		} else if report.IsFailure(task.Task) {
 			failed = append(failed, task)

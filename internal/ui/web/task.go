@@ -32,6 +32,8 @@ func (a attemptView) Look() look {
 		return stateLook(heddlev1.TaskState_TASK_STATE_RUNNING)
 	case a.GetTermination() == heddlev1.Termination_TERMINATION_CANCELLED:
 		return stateLook(heddlev1.TaskState_TASK_STATE_CANCELLED)
+	case a.GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_QUESTION:
+		return look{"asks", "◆", "asked"}
 	case a.GetFailure() != nil:
 		return stateLook(heddlev1.TaskState_TASK_STATE_FAILED)
 	}

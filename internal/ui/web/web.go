@@ -125,7 +125,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /admitted",
 		s.private(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })))
 	for name, do := range map[string]action{
-		"approve": s.approve, "reject": s.reject, "cancel": s.cancel, "retry": s.retry,
+		"approve": s.approve, "reject": s.reject, "cancel": s.cancel, "retry": s.retry, "tell": s.tell,
 	} {
 		mux.Handle("POST /do/"+name, s.private(s.acting(do)))
 	}

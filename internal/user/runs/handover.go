@@ -30,6 +30,8 @@ var ErrNeedsYou = errors.New("the run waits for the caller")
 type NeedsYouError struct {
 	Run   string
 	Tasks []*heddlev1.InPlaceTask
+	// Asking are the tasks whose questions are all that the run waits for.
+	Asking []*heddlev1.Task
 }
 
 // IDs returns those of the tasks.
@@ -41,6 +43,10 @@ func (e *NeedsYouError) IDs() (ids []string) {
 }
 
 func (e *NeedsYouError) Error() string {
+	if len(e.Asking) > 0 {
+		return fmt.Sprintf("run %s goes on once %s has its answer: %s",
+			e.Run, e.Asking[0].GetId(), plain.Line(e.Asking[0].GetQuestion()))
+	}
 	return fmt.Sprintf("run %s goes on, and waits for you to do %s in place", e.Run, plain.Some(e.IDs()))
 }
 
@@ -66,47 +72,85 @@ func NeedsYou(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
 // Standstill is NeedsYou for a caller who waits for only a part of a run, and has seen
 // its journal up to a seq. It is nil while anything could happen without them.
 func Standstill(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, seen uint64) error {
-	if !HasHarness(run) {
-		return nil
-	}
 	run, err := Get(ctx, conn, run.GetId())
-	if err != nil || run.GetLastSeq() > seen || run.GetCounts().GetRunning() > 0 {
+	if err != nil || run.GetLastSeq() > seen || run.GetCounts().GetRunning() > 0 || !HasHarness(run) && !run.GetAsked() {
 		return err
 	}
 	tasks, err := Tasks(ctx, conn, run.GetId())
-	if err != nil || slices.ContainsFunc(tasks, movesByItself) {
+	if err != nil {
 		return err
 	}
-	return NeedsYou(ctx, conn, run)
+	// Whoever is to approve may be waiting for the answer too.
+	asking := slices.DeleteFunc(slices.Clone(tasks), func(t *heddlev1.Task) bool { return !Asks(t) })
+	moves := func(t *heddlev1.Task) bool {
+		return movesByItself(t) && (len(asking) == 0 || t.GetWaiting() != heddlev1.WaitKind_WAIT_KIND_APPROVAL)
+	}
+	if slices.ContainsFunc(tasks, moves) {
+		return nil
+	}
+	if err := NeedsYou(ctx, conn, run); err != nil || len(asking) == 0 {
+		return err
+	}
+	return &NeedsYouError{Run: run.GetId(), Asking: asking}
 }
 
 func movesByItself(task *heddlev1.Task) bool {
 	switch task.GetWaiting() {
-	case heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
+	case heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, heddlev1.WaitKind_WAIT_KIND_ANSWER:
 		return false
 	default:
 		return !Ended(task.GetState())
 	}
 }
 
-// Wait returns a run, without its tasks, once it has ended. The caller may be the
-// run's harness and must not wait for itself, so a task of its own ends the wait
-// with a *NeedsYouError.
-func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
-	if !HasHarness(run) {
-		return WaitForEnd(ctx, conn, run)
+// Lookout tells whoever follows a run when that waits for them. It asks the controller only
+// where the journal gives cause.
+type Lookout struct {
+	conn  *caller.Conn
+	run   *heddlev1.Run
+	asked bool
+}
+
+// NewLookout takes a run as it was when the following began.
+func NewLookout(conn *caller.Conn, run *heddlev1.Run) *Lookout {
+	return &Lookout{conn: conn.Patient().Quiet(), run: run, asked: run.GetAsked()}
+}
+
+// Begin returns a *NeedsYouError if the run waits for the caller from the start.
+func (l *Lookout) Begin(ctx context.Context) error {
+	if err := NeedsYou(ctx, l.conn, l.run); err != nil || !l.asked {
+		return err
 	}
-	patient := conn.Patient()
-	if err := NeedsYou(ctx, patient, run); err != nil {
+	return Standstill(ctx, l.conn, l.run, l.run.GetLastSeq())
+}
+
+// After is Begin for each later event. A task in place calls for the caller at once, and a
+// question once nothing else can go on.
+func (l *Lookout) After(ctx context.Context, event *heddlev1.Event) error {
+	l.asked = l.asked || event.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_ANSWER
+	switch {
+	case CallsHarness(event):
+		return NeedsYou(ctx, l.conn, l.run)
+	case l.asked:
+		return Standstill(ctx, l.conn, l.run, event.GetSeq())
+	}
+	return nil
+}
+
+// Wait returns a run, without its tasks, once it has ended. The caller must not wait
+// for itself, so it may get a Lookout's *NeedsYouError instead.
+func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
+	lookout := NewLookout(conn, run)
+	if err := lookout.Begin(ctx); err != nil {
 		return nil, err
 	}
 	for event, err := range Watch(ctx, conn, run, run.GetLastSeq()) {
-		if err == nil && CallsHarness(event) {
-			err = NeedsYou(ctx, patient, run)
+		if err == nil {
+			err = lookout.After(ctx, event)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return Get(ctx, patient, run.GetId())
+	return Get(ctx, conn.Patient(), run.GetId())
 }

@@ -79,7 +79,7 @@ func readJournal(
 	})
 }
 
-// WaitForEnd is Wait for a caller who knows that somebody sees to in-place tasks.
+// WaitForEnd is Wait for a caller who knows that somebody sees to in-place tasks and questions.
 func WaitForEnd(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
 	for _, err := range watch(ctx, conn, run, run.GetLastSeq(), true) {
 		if err != nil {

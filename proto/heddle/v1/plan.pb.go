@@ -445,7 +445,9 @@ type TaskSpec struct {
 	// The brief of the judge who chooses among them. Without one, the first that passes wins.
 	Pick string `protobuf:"bytes,49,opt,name=pick,proto3" json:"pick,omitempty"`
 	// Set by Heddle on the tasks that it adds for another's candidates.
-	Contestant    *Contestant `protobuf:"bytes,50,opt,name=contestant,proto3" json:"contestant,omitempty"`
+	Contestant *Contestant `protobuf:"bytes,50,opt,name=contestant,proto3" json:"contestant,omitempty"`
+	// How long its agent's question waits for an answer. Unset is a day, and zero lets it ask none.
+	AnswerTimeout *durationpb.Duration `protobuf:"bytes,51,opt,name=answer_timeout,json=answerTimeout,proto3" json:"answer_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -815,6 +817,13 @@ func (x *TaskSpec) GetPick() string {
 func (x *TaskSpec) GetContestant() *Contestant {
 	if x != nil {
 		return x.Contestant
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetAnswerTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.AnswerTimeout
 	}
 	return nil
 }
@@ -1264,7 +1273,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"SharedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\tR\acommand\"\xd1\r\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\x93\x0e\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1318,7 +1327,8 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\x04pick\x181 \x01(\tR\x04pick\x125\n" +
 	"\n" +
 	"contestant\x182 \x01(\v2\x15.heddle.v1.ContestantR\n" +
-	"contestant\x1a9\n" +
+	"contestant\x12@\n" +
+	"\x0eanswer_timeout\x183 \x01(\v2\x19.google.protobuf.DurationR\ranswerTimeout\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -1420,13 +1430,14 @@ var file_heddle_v1_plan_proto_depIdxs = []int32{
 	6,  // 23: heddle.v1.TaskSpec.for_each:type_name -> heddle.v1.ForEach
 	4,  // 24: heddle.v1.TaskSpec.candidates:type_name -> heddle.v1.Candidate
 	5,  // 25: heddle.v1.TaskSpec.contestant:type_name -> heddle.v1.Contestant
-	21, // 26: heddle.v1.Candidate.route:type_name -> heddle.v1.Route
-	3,  // 27: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	20, // 26: heddle.v1.TaskSpec.answer_timeout:type_name -> google.protobuf.Duration
+	21, // 27: heddle.v1.Candidate.route:type_name -> heddle.v1.Route
+	3,  // 28: heddle.v1.Segment.tasks:type_name -> heddle.v1.TaskSpec
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_plan_proto_init() }

@@ -81,7 +81,9 @@ type Run struct {
 	// For a run that delivers: its tasks and its final check have passed, so only that was left.
 	Passed bool `protobuf:"varint,31,opt,name=passed,proto3" json:"passed,omitempty"`
 	// What its tasks have found or planned, oldest first.
-	Segments      []*SegmentRef `protobuf:"bytes,32,rep,name=segments,proto3" json:"segments,omitempty"`
+	Segments []*SegmentRef `protobuf:"bytes,32,rep,name=segments,proto3" json:"segments,omitempty"`
+	// Some agent of it has asked a question, which may have been answered since.
+	Asked         bool `protobuf:"varint,50,opt,name=asked,proto3" json:"asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,6 +342,13 @@ func (x *Run) GetSegments() []*SegmentRef {
 	return nil
 }
 
+func (x *Run) GetAsked() bool {
+	if x != nil {
+		return x.Asked
+	}
+	return false
+}
+
 // TaskCounts counts a run's tasks by their state.
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -473,7 +482,11 @@ type Task struct {
 	// Set for a candidate or their judge. Neither lands a change, or can fail the run.
 	Contestant *Contestant `protobuf:"bytes,21,opt,name=contestant,proto3" json:"contestant,omitempty"`
 	// For a task with `candidates`: the one that has won.
-	Winner        string `protobuf:"bytes,22,opt,name=winner,proto3" json:"winner,omitempty"`
+	Winner string `protobuf:"bytes,22,opt,name=winner,proto3" json:"winner,omitempty"`
+	// What its agent has asked, while that waits for an answer.
+	Question string `protobuf:"bytes,50,opt,name=question,proto3" json:"question,omitempty"`
+	// What people have said to its agent, oldest first, also in the runs that this one goes on from.
+	Messages      []*Message `protobuf:"bytes,51,rep,name=messages,proto3" json:"messages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +675,135 @@ func (x *Task) GetWinner() string {
 	return ""
 }
 
+func (x *Task) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *Task) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+// Message is something that a person has said to a task's agent.
+type Message struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1, within its task.
+	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// The name of who said it.
+	From string `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// The agent's question, if this answers one.
+	Question string                 `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
+	SaidAt   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=said_at,json=saidAt,proto3" json:"said_at,omitempty"`
+	// When the agent was first given it, and in which attempt. The number is zero for one of an earlier run.
+	HeardAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=heard_at,json=heardAt,proto3" json:"heard_at,omitempty"`
+	Attempt uint32                 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The task ended first, so no agent ever gets it.
+	TooLate bool `protobuf:"varint,8,opt,name=too_late,json=tooLate,proto3" json:"too_late,omitempty"`
+	// As in TellRequest.
+	RequestId     string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Message) Reset() {
+	*x = Message{}
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Message) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Message) ProtoMessage() {}
+
+func (x *Message) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Message.ProtoReflect.Descriptor instead.
+func (*Message) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Message) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Message) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Message) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Message) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *Message) GetSaidAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SaidAt
+	}
+	return nil
+}
+
+func (x *Message) GetHeardAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HeardAt
+	}
+	return nil
+}
+
+func (x *Message) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Message) GetTooLate() bool {
+	if x != nil {
+		return x.TooLate
+	}
+	return false
+}
+
+func (x *Message) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 // FinalCheck says which check an added task repeats.
 type FinalCheck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -678,7 +820,7 @@ type FinalCheck struct {
 
 func (x *FinalCheck) Reset() {
 	*x = FinalCheck{}
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +832,7 @@ func (x *FinalCheck) String() string {
 func (*FinalCheck) ProtoMessage() {}
 
 func (x *FinalCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +845,7 @@ func (x *FinalCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalCheck.ProtoReflect.Descriptor instead.
 func (*FinalCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FinalCheck) GetOf() string {
@@ -803,7 +945,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +957,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +970,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Attempt) GetId() string {
@@ -1104,7 +1246,7 @@ type SkillUse struct {
 
 func (x *SkillUse) Reset() {
 	*x = SkillUse{}
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +1258,7 @@ func (x *SkillUse) String() string {
 func (*SkillUse) ProtoMessage() {}
 
 func (x *SkillUse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +1271,7 @@ func (x *SkillUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkillUse.ProtoReflect.Descriptor instead.
 func (*SkillUse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SkillUse) GetName() string {
@@ -1167,7 +1309,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1321,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1334,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Vote) GetRouting() *Routing {
@@ -1237,7 +1379,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1391,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1404,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1298,7 +1440,7 @@ type PathSample struct {
 
 func (x *PathSample) Reset() {
 	*x = PathSample{}
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1452,7 @@ func (x *PathSample) String() string {
 func (*PathSample) ProtoMessage() {}
 
 func (x *PathSample) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1465,7 @@ func (x *PathSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathSample.ProtoReflect.Descriptor instead.
 func (*PathSample) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PathSample) GetPaths() []string {
@@ -1361,7 +1503,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1515,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1528,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -1458,7 +1600,7 @@ type ArtifactReceipt struct {
 
 func (x *ArtifactReceipt) Reset() {
 	*x = ArtifactReceipt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1612,7 @@ func (x *ArtifactReceipt) String() string {
 func (*ArtifactReceipt) ProtoMessage() {}
 
 func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1625,7 @@ func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArtifactReceipt.ProtoReflect.Descriptor instead.
 func (*ArtifactReceipt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ArtifactReceipt) GetName() string {
@@ -1600,14 +1742,16 @@ type Event struct {
 	// If set, how many tasks the run has from now on.
 	Tasks uint32 `protobuf:"varint,17,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// The attempt only merges the change of an earlier one, or has left its change for such a one.
-	Merging       bool `protobuf:"varint,18,opt,name=merging,proto3" json:"merging,omitempty"`
+	Merging bool `protobuf:"varint,18,opt,name=merging,proto3" json:"merging,omitempty"`
+	// The number of the Message that it tells of.
+	Message       uint32 `protobuf:"varint,50,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heddle_v1_run_proto_msgTypes[11]
+	mi := &file_heddle_v1_run_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1763,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[11]
+	mi := &file_heddle_v1_run_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1776,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{11}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1761,11 +1905,18 @@ func (x *Event) GetMerging() bool {
 	return false
 }
 
+func (x *Event) GetMessage() uint32 {
+	if x != nil {
+		return x.Message
+	}
+	return 0
+}
+
 var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xc1\t\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xd7\t\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1801,7 +1952,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x05issue\x18\x1d \x01(\x04R\x05issue\x12\x1b\n" +
 	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\x12\x16\n" +
 	"\x06passed\x18\x1f \x01(\bR\x06passed\x121\n" +
-	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\"\xc4\x01\n" +
+	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\x12\x14\n" +
+	"\x05asked\x182 \x01(\bR\x05asked\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -1810,7 +1962,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\x91\x06\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xdd\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -1839,7 +1991,20 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"contestant\x18\x15 \x01(\v2\x15.heddle.v1.ContestantR\n" +
 	"contestant\x12\x16\n" +
-	"\x06winner\x18\x16 \x01(\tR\x06winner\"P\n" +
+	"\x06winner\x18\x16 \x01(\tR\x06winner\x12\x1a\n" +
+	"\bquestion\x182 \x01(\tR\bquestion\x12.\n" +
+	"\bmessages\x183 \x03(\v2\x12.heddle.v1.MessageR\bmessages\"\xa5\x02\n" +
+	"\aMessage\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1a\n" +
+	"\bquestion\x18\x04 \x01(\tR\bquestion\x123\n" +
+	"\asaid_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06saidAt\x125\n" +
+	"\bheard_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aheardAt\x12\x18\n" +
+	"\aattempt\x18\a \x01(\rR\aattempt\x12\x19\n" +
+	"\btoo_late\x18\b \x01(\bR\atooLate\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\t \x01(\tR\trequestId\"P\n" +
 	"\n" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
@@ -1927,7 +2092,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aattempt\x18\n" +
 	" \x01(\tR\aattempt\x12\x16\n" +
 	"\x06runner\x18\v \x01(\tR\x06runner\x12\x12\n" +
-	"\x04head\x18\f \x01(\rR\x04head\"\xde\x04\n" +
+	"\x04head\x18\f \x01(\rR\x04head\"\xf8\x04\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12(\n" +
@@ -1948,7 +2113,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bproducer\x18\x0f \x01(\tR\bproducer\x12)\n" +
 	"\x05skill\x18\x10 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x14\n" +
 	"\x05tasks\x18\x11 \x01(\rR\x05tasks\x12\x18\n" +
-	"\amerging\x18\x12 \x01(\bR\amergingB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\amerging\x18\x12 \x01(\bR\amerging\x12\x18\n" +
+	"\amessage\x182 \x01(\rR\amessageB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_proto_rawDescOnce sync.Once
@@ -1962,111 +2128,115 @@ func file_heddle_v1_run_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_proto_rawDescData
 }
 
-var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_heddle_v1_run_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: heddle.v1.Run
 	(*TaskCounts)(nil),            // 1: heddle.v1.TaskCounts
 	(*Task)(nil),                  // 2: heddle.v1.Task
-	(*FinalCheck)(nil),            // 3: heddle.v1.FinalCheck
-	(*Attempt)(nil),               // 4: heddle.v1.Attempt
-	(*SkillUse)(nil),              // 5: heddle.v1.SkillUse
-	(*Vote)(nil),                  // 6: heddle.v1.Vote
-	(*Failure)(nil),               // 7: heddle.v1.Failure
-	(*PathSample)(nil),            // 8: heddle.v1.PathSample
-	(*Usage)(nil),                 // 9: heddle.v1.Usage
-	(*ArtifactReceipt)(nil),       // 10: heddle.v1.ArtifactReceipt
-	(*Event)(nil),                 // 11: heddle.v1.Event
-	(RunState)(0),                 // 12: heddle.v1.RunState
-	(*Workspace)(nil),             // 13: heddle.v1.Workspace
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Snapshot)(nil),              // 15: heddle.v1.Snapshot
-	(*Reservation)(nil),           // 16: heddle.v1.Reservation
-	(*Budget)(nil),                // 17: heddle.v1.Budget
-	(InPlaceMode)(0),              // 18: heddle.v1.InPlaceMode
-	(*Revision)(nil),              // 19: heddle.v1.Revision
-	(*Delivery)(nil),              // 20: heddle.v1.Delivery
-	(*Delivered)(nil),             // 21: heddle.v1.Delivered
-	(*SegmentRef)(nil),            // 22: heddle.v1.SegmentRef
-	(TaskState)(0),                // 23: heddle.v1.TaskState
-	(WaitKind)(0),                 // 24: heddle.v1.WaitKind
-	(Verdict)(0),                  // 25: heddle.v1.Verdict
-	(*Routing)(nil),               // 26: heddle.v1.Routing
-	(TaskKind)(0),                 // 27: heddle.v1.TaskKind
-	(*Contestant)(nil),            // 28: heddle.v1.Contestant
-	(Termination)(0),              // 29: heddle.v1.Termination
-	(Cleanup)(0),                  // 30: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(SandboxLevel)(0),             // 32: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 33: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 34: heddle.v1.FailureKind
-	(OutputKind)(0),               // 35: heddle.v1.OutputKind
-	(FileKind)(0),                 // 36: heddle.v1.FileKind
-	(EventKind)(0),                // 37: heddle.v1.EventKind
+	(*Message)(nil),               // 3: heddle.v1.Message
+	(*FinalCheck)(nil),            // 4: heddle.v1.FinalCheck
+	(*Attempt)(nil),               // 5: heddle.v1.Attempt
+	(*SkillUse)(nil),              // 6: heddle.v1.SkillUse
+	(*Vote)(nil),                  // 7: heddle.v1.Vote
+	(*Failure)(nil),               // 8: heddle.v1.Failure
+	(*PathSample)(nil),            // 9: heddle.v1.PathSample
+	(*Usage)(nil),                 // 10: heddle.v1.Usage
+	(*ArtifactReceipt)(nil),       // 11: heddle.v1.ArtifactReceipt
+	(*Event)(nil),                 // 12: heddle.v1.Event
+	(RunState)(0),                 // 13: heddle.v1.RunState
+	(*Workspace)(nil),             // 14: heddle.v1.Workspace
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Snapshot)(nil),              // 16: heddle.v1.Snapshot
+	(*Reservation)(nil),           // 17: heddle.v1.Reservation
+	(*Budget)(nil),                // 18: heddle.v1.Budget
+	(InPlaceMode)(0),              // 19: heddle.v1.InPlaceMode
+	(*Revision)(nil),              // 20: heddle.v1.Revision
+	(*Delivery)(nil),              // 21: heddle.v1.Delivery
+	(*Delivered)(nil),             // 22: heddle.v1.Delivered
+	(*SegmentRef)(nil),            // 23: heddle.v1.SegmentRef
+	(TaskState)(0),                // 24: heddle.v1.TaskState
+	(WaitKind)(0),                 // 25: heddle.v1.WaitKind
+	(Verdict)(0),                  // 26: heddle.v1.Verdict
+	(*Routing)(nil),               // 27: heddle.v1.Routing
+	(TaskKind)(0),                 // 28: heddle.v1.TaskKind
+	(*Contestant)(nil),            // 29: heddle.v1.Contestant
+	(Termination)(0),              // 30: heddle.v1.Termination
+	(Cleanup)(0),                  // 31: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(SandboxLevel)(0),             // 33: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 34: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 35: heddle.v1.FailureKind
+	(OutputKind)(0),               // 36: heddle.v1.OutputKind
+	(FileKind)(0),                 // 37: heddle.v1.FileKind
+	(EventKind)(0),                // 38: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
-	12, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
-	13, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
-	14, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
-	14, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
+	13, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
+	14, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
+	15, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
+	15, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
 	1,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
-	15, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
-	9,  // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
+	16, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
+	10, // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
 	2,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
-	16, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
-	17, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
-	18, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
-	9,  // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
-	19, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
-	20, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
-	21, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
-	22, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
-	23, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	24, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	25, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	4,  // 19: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	26, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	9,  // 21: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	16, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	27, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	3,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	28, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
-	14, // 26: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	14, // 27: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	29, // 28: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	30, // 29: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	7,  // 30: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	25, // 31: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	9,  // 32: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	10, // 33: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	8,  // 34: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	8,  // 35: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	31, // 36: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	26, // 37: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	6,  // 38: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	16, // 39: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	5,  // 40: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	8,  // 41: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	32, // 42: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	33, // 43: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	26, // 44: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	25, // 45: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	7,  // 46: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	9,  // 47: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	34, // 48: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	35, // 49: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	36, // 50: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	14, // 51: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	37, // 52: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	23, // 53: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	12, // 54: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	24, // 55: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	29, // 56: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	5,  // 57: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	17, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
+	18, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
+	19, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
+	10, // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
+	20, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
+	21, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
+	22, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
+	23, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
+	24, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	25, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	26, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	5,  // 19: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	27, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	10, // 21: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	17, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	28, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	4,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	29, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
+	3,  // 26: heddle.v1.Task.messages:type_name -> heddle.v1.Message
+	15, // 27: heddle.v1.Message.said_at:type_name -> google.protobuf.Timestamp
+	15, // 28: heddle.v1.Message.heard_at:type_name -> google.protobuf.Timestamp
+	15, // 29: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	15, // 30: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	30, // 31: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	31, // 32: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	8,  // 33: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	26, // 34: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	10, // 35: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	11, // 36: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	9,  // 37: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	9,  // 38: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	32, // 39: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	27, // 40: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	7,  // 41: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	17, // 42: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	6,  // 43: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	9,  // 44: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	33, // 45: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	34, // 46: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	27, // 47: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	26, // 48: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	8,  // 49: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	10, // 50: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	35, // 51: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	36, // 52: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	37, // 53: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	15, // 54: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	38, // 55: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	24, // 56: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	13, // 57: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	25, // 58: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	30, // 59: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	6,  // 60: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -2080,15 +2250,15 @@ func file_heddle_v1_run_proto_init() {
 	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
-	file_heddle_v1_run_proto_msgTypes[4].OneofWrappers = []any{}
-	file_heddle_v1_run_proto_msgTypes[9].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[5].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_proto_rawDesc), len(file_heddle_v1_run_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1180,6 +1180,129 @@ func (*DecideApprovalResponse) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{17}
 }
 
+type TellRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Task  string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	Text  string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// If set, this is only the answer to the question of the attempt with this number. It is refused
+	// unless that one still waits.
+	Answers uint32 `protobuf:"varint,4,opt,name=answers,proto3" json:"answers,omitempty"`
+	// A second request with the same id, of at most 64 bytes, changes nothing.
+	RequestId     string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TellRequest) Reset() {
+	*x = TellRequest{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TellRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TellRequest) ProtoMessage() {}
+
+func (x *TellRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TellRequest.ProtoReflect.Descriptor instead.
+func (*TellRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TellRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *TellRequest) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *TellRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *TellRequest) GetAnswers() uint32 {
+	if x != nil {
+		return x.Answers
+	}
+	return 0
+}
+
+func (x *TellRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+type TellResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TellResponse) Reset() {
+	*x = TellResponse{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TellResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TellResponse) ProtoMessage() {}
+
+func (x *TellResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TellResponse.ProtoReflect.Descriptor instead.
+func (*TellResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *TellResponse) GetMessage() *Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
 var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
@@ -1270,7 +1393,16 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\acomment\x18\x05 \x01(\tR\acomment\x12\x14\n" +
 	"\x05round\x18\x06 \x01(\rR\x05round\x12\x12\n" +
 	"\x04redo\x18\a \x03(\tR\x04redo\"\x18\n" +
-	"\x16DecideApprovalResponse2\xa4\x05\n" +
+	"\x16DecideApprovalResponse\"\x80\x01\n" +
+	"\vTellRequest\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x18\n" +
+	"\aanswers\x18\x04 \x01(\rR\aanswers\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\"<\n" +
+	"\fTellResponse\x12,\n" +
+	"\amessage\x18\x01 \x01(\v2\x12.heddle.v1.MessageR\amessage2\xdd\x05\n" +
 	"\n" +
 	"RunService\x12F\n" +
 	"\tSubmitRun\x12\x1b.heddle.v1.SubmitRunRequest\x1a\x1c.heddle.v1.SubmitRunResponse\x12=\n" +
@@ -1282,7 +1414,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"ReadOutput\x12\x1c.heddle.v1.ReadOutputRequest\x1a\x1d.heddle.v1.ReadOutputResponse0\x01\x12F\n" +
 	"\tCancelRun\x12\x1b.heddle.v1.CancelRunRequest\x1a\x1c.heddle.v1.CancelRunResponse\x12U\n" +
-	"\x0eDecideApproval\x12 .heddle.v1.DecideApprovalRequest\x1a!.heddle.v1.DecideApprovalResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x0eDecideApproval\x12 .heddle.v1.DecideApprovalRequest\x1a!.heddle.v1.DecideApprovalResponse\x127\n" +
+	"\x04Tell\x12\x16.heddle.v1.TellRequest\x1a\x17.heddle.v1.TellResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_service_proto_rawDescOnce sync.Once
@@ -1296,7 +1429,7 @@ func file_heddle_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_service_proto_rawDescData
 }
 
-var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*SubmitRunRequest)(nil),       // 0: heddle.v1.SubmitRunRequest
 	(*SubmitRunResponse)(nil),      // 1: heddle.v1.SubmitRunResponse
@@ -1316,55 +1449,61 @@ var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*CancelRunResponse)(nil),      // 15: heddle.v1.CancelRunResponse
 	(*DecideApprovalRequest)(nil),  // 16: heddle.v1.DecideApprovalRequest
 	(*DecideApprovalResponse)(nil), // 17: heddle.v1.DecideApprovalResponse
-	nil,                            // 18: heddle.v1.SubmitRunRequest.VarsEntry
-	(*Snapshot)(nil),               // 19: heddle.v1.Snapshot
-	(*durationpb.Duration)(nil),    // 20: google.protobuf.Duration
-	(*Revision)(nil),               // 21: heddle.v1.Revision
-	(*Run)(nil),                    // 22: heddle.v1.Run
-	(RunState)(0),                  // 23: heddle.v1.RunState
-	(*Task)(nil),                   // 24: heddle.v1.Task
-	(*Landing)(nil),                // 25: heddle.v1.Landing
-	(*Event)(nil),                  // 26: heddle.v1.Event
-	(OutputKind)(0),                // 27: heddle.v1.OutputKind
-	(Verdict)(0),                   // 28: heddle.v1.Verdict
+	(*TellRequest)(nil),            // 18: heddle.v1.TellRequest
+	(*TellResponse)(nil),           // 19: heddle.v1.TellResponse
+	nil,                            // 20: heddle.v1.SubmitRunRequest.VarsEntry
+	(*Snapshot)(nil),               // 21: heddle.v1.Snapshot
+	(*durationpb.Duration)(nil),    // 22: google.protobuf.Duration
+	(*Revision)(nil),               // 23: heddle.v1.Revision
+	(*Run)(nil),                    // 24: heddle.v1.Run
+	(RunState)(0),                  // 25: heddle.v1.RunState
+	(*Task)(nil),                   // 26: heddle.v1.Task
+	(*Landing)(nil),                // 27: heddle.v1.Landing
+	(*Event)(nil),                  // 28: heddle.v1.Event
+	(OutputKind)(0),                // 29: heddle.v1.OutputKind
+	(Verdict)(0),                   // 30: heddle.v1.Verdict
+	(*Message)(nil),                // 31: heddle.v1.Message
 }
 var file_heddle_v1_run_service_proto_depIdxs = []int32{
-	19, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
-	20, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
-	21, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
-	18, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
-	22, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
-	22, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
-	23, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
-	22, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
-	24, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
-	25, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
-	26, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
-	27, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
-	28, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
-	0,  // 13: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
-	2,  // 14: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
-	4,  // 15: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
-	6,  // 16: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
-	8,  // 17: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
-	10, // 18: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
-	12, // 19: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
-	14, // 20: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
-	16, // 21: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
-	1,  // 22: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
-	3,  // 23: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
-	5,  // 24: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
-	7,  // 25: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
-	9,  // 26: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
-	11, // 27: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
-	13, // 28: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
-	15, // 29: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
-	17, // 30: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
-	22, // [22:31] is the sub-list for method output_type
-	13, // [13:22] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	21, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
+	22, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
+	23, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
+	20, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
+	24, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
+	24, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
+	25, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
+	24, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
+	26, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
+	27, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
+	28, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
+	29, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
+	30, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
+	31, // 13: heddle.v1.TellResponse.message:type_name -> heddle.v1.Message
+	0,  // 14: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
+	2,  // 15: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
+	4,  // 16: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
+	6,  // 17: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
+	8,  // 18: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
+	10, // 19: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
+	12, // 20: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
+	14, // 21: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
+	16, // 22: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
+	18, // 23: heddle.v1.RunService.Tell:input_type -> heddle.v1.TellRequest
+	1,  // 24: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
+	3,  // 25: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
+	5,  // 26: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
+	7,  // 27: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
+	9,  // 28: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
+	11, // 29: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
+	13, // 30: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
+	15, // 31: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
+	17, // 32: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
+	19, // 33: heddle.v1.RunService.Tell:output_type -> heddle.v1.TellResponse
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_service_proto_init() }
@@ -1382,7 +1521,7 @@ func file_heddle_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_service_proto_rawDesc), len(file_heddle_v1_run_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

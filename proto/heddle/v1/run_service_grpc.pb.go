@@ -28,6 +28,7 @@ const (
 	RunService_ReadOutput_FullMethodName     = "/heddle.v1.RunService/ReadOutput"
 	RunService_CancelRun_FullMethodName      = "/heddle.v1.RunService/CancelRun"
 	RunService_DecideApproval_FullMethodName = "/heddle.v1.RunService/DecideApproval"
+	RunService_Tell_FullMethodName           = "/heddle.v1.RunService/Tell"
 )
 
 // RunServiceClient is the client API for RunService service.
@@ -60,6 +61,9 @@ type RunServiceClient interface {
 	// DecideApproval gives the verdict of an approval that is waiting for one.
 	// Repeating it changes nothing.
 	DecideApproval(ctx context.Context, in *DecideApprovalRequest, opts ...grpc.CallOption) (*DecideApprovalResponse, error)
+	// Tell answers an agent's question, which any user may. If none waits, it leaves the agent a
+	// message, which only the run's owner or an admin may.
+	Tell(ctx context.Context, in *TellRequest, opts ...grpc.CallOption) (*TellResponse, error)
 }
 
 type runServiceClient struct {
@@ -178,6 +182,16 @@ func (c *runServiceClient) DecideApproval(ctx context.Context, in *DecideApprova
 	return out, nil
 }
 
+func (c *runServiceClient) Tell(ctx context.Context, in *TellRequest, opts ...grpc.CallOption) (*TellResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TellResponse)
+	err := c.cc.Invoke(ctx, RunService_Tell_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RunServiceServer is the server API for RunService service.
 // All implementations must embed UnimplementedRunServiceServer
 // for forward compatibility.
@@ -208,6 +222,9 @@ type RunServiceServer interface {
 	// DecideApproval gives the verdict of an approval that is waiting for one.
 	// Repeating it changes nothing.
 	DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error)
+	// Tell answers an agent's question, which any user may. If none waits, it leaves the agent a
+	// message, which only the run's owner or an admin may.
+	Tell(context.Context, *TellRequest) (*TellResponse, error)
 	mustEmbedUnimplementedRunServiceServer()
 }
 
@@ -244,6 +261,9 @@ func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunReques
 }
 func (UnimplementedRunServiceServer) DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DecideApproval not implemented")
+}
+func (UnimplementedRunServiceServer) Tell(context.Context, *TellRequest) (*TellResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Tell not implemented")
 }
 func (UnimplementedRunServiceServer) mustEmbedUnimplementedRunServiceServer() {}
 func (UnimplementedRunServiceServer) testEmbeddedByValue()                    {}
@@ -414,6 +434,24 @@ func _RunService_DecideApproval_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunService_Tell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TellRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).Tell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_Tell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).Tell(ctx, req.(*TellRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RunService_ServiceDesc is the grpc.ServiceDesc for RunService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -448,6 +486,10 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DecideApproval",
 			Handler:    _RunService_DecideApproval_Handler,
+		},
+		{
+			MethodName: "Tell",
+			Handler:    _RunService_Tell_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

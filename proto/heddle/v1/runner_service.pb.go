@@ -35,6 +35,7 @@ type AttachRequest struct {
 	//	*AttachRequest_RosterChecked
 	//	*AttachRequest_ToolsChanged
 	//	*AttachRequest_ErrandDone
+	//	*AttachRequest_Heard
 	Message       isAttachRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -158,6 +159,15 @@ func (x *AttachRequest) GetErrandDone() *ErrandDone {
 	return nil
 }
 
+func (x *AttachRequest) GetHeard() *Heard {
+	if x != nil {
+		if x, ok := x.Message.(*AttachRequest_Heard); ok {
+			return x.Heard
+		}
+	}
+	return nil
+}
+
 type isAttachRequest_Message interface {
 	isAttachRequest_Message()
 }
@@ -198,6 +208,10 @@ type AttachRequest_ErrandDone struct {
 	ErrandDone *ErrandDone `protobuf:"bytes,9,opt,name=errand_done,json=errandDone,proto3,oneof"`
 }
 
+type AttachRequest_Heard struct {
+	Heard *Heard `protobuf:"bytes,50,opt,name=heard,proto3,oneof"`
+}
+
 func (*AttachRequest_Hello) isAttachRequest_Message() {}
 
 func (*AttachRequest_Heartbeat) isAttachRequest_Message() {}
@@ -216,6 +230,8 @@ func (*AttachRequest_ToolsChanged) isAttachRequest_Message() {}
 
 func (*AttachRequest_ErrandDone) isAttachRequest_Message() {}
 
+func (*AttachRequest_Heard) isAttachRequest_Message() {}
+
 type AttachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -232,6 +248,7 @@ type AttachResponse struct {
 	//	*AttachResponse_Addresses
 	//	*AttachResponse_CallAllowed
 	//	*AttachResponse_Errand
+	//	*AttachResponse_Told
 	Message       isAttachResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -382,6 +399,15 @@ func (x *AttachResponse) GetErrand() *Errand {
 	return nil
 }
 
+func (x *AttachResponse) GetTold() *Told {
+	if x != nil {
+		if x, ok := x.Message.(*AttachResponse_Told); ok {
+			return x.Told
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Message interface {
 	isAttachResponse_Message()
 }
@@ -434,6 +460,10 @@ type AttachResponse_Errand struct {
 	Errand *Errand `protobuf:"bytes,12,opt,name=errand,proto3,oneof"`
 }
 
+type AttachResponse_Told struct {
+	Told *Told `protobuf:"bytes,50,opt,name=told,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Message() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Message() {}
@@ -457,6 +487,8 @@ func (*AttachResponse_Addresses) isAttachResponse_Message() {}
 func (*AttachResponse_CallAllowed) isAttachResponse_Message() {}
 
 func (*AttachResponse_Errand) isAttachResponse_Message() {}
+
+func (*AttachResponse_Told) isAttachResponse_Message() {}
 
 // Hello opens a runner's stream.
 type Hello struct {
@@ -994,7 +1026,11 @@ type Lease struct {
 	// Set if it only merges the changeset `checkpoint_sha256` into `head`.
 	Merge *Merge `protobuf:"bytes,25,opt,name=merge,proto3" json:"merge,omitempty"`
 	// For the judge of candidates: their changesets, in hex.
-	Offers        []string `protobuf:"bytes,30,rep,name=offers,proto3" json:"offers,omitempty"`
+	Offers []string `protobuf:"bytes,30,rep,name=offers,proto3" json:"offers,omitempty"`
+	// All that people have said to its agent, without what came too late.
+	Messages []*Message `protobuf:"bytes,50,rep,name=messages,proto3" json:"messages,omitempty"`
+	// Its agent may end with a question.
+	MayAsk        bool `protobuf:"varint,51,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1211,6 +1247,20 @@ func (x *Lease) GetOffers() []string {
 	return nil
 }
 
+func (x *Lease) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *Lease) GetMayAsk() bool {
+	if x != nil {
+		return x.MayAsk
+	}
+	return false
+}
+
 // Merge is what a lease that merges has to do beside that.
 type Merge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1416,7 +1466,11 @@ type AttemptResult struct {
 	CommitMessage string     `protobuf:"bytes,30,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
 	SecondChance  string     `protobuf:"bytes,31,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
 	// Which of the lease's `offers` a judge has chosen, from 1.
-	Pick          uint32 `protobuf:"varint,35,opt,name=pick,proto3" json:"pick,omitempty"`
+	Pick uint32 `protobuf:"varint,35,opt,name=pick,proto3" json:"pick,omitempty"`
+	// With FAILURE_KIND_QUESTION: the whole of it.
+	Question string `protobuf:"bytes,50,opt,name=question,proto3" json:"question,omitempty"`
+	// As in Heard.
+	Heard         uint32 `protobuf:"varint,51,opt,name=heard,proto3" json:"heard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1675,6 +1729,20 @@ func (x *AttemptResult) GetPick() uint32 {
 	return 0
 }
 
+func (x *AttemptResult) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *AttemptResult) GetHeard() uint32 {
+	if x != nil {
+		return x.Heard
+	}
+	return 0
+}
+
 // Output is one output of an attempt, on its way to the controller.
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1845,6 +1913,112 @@ func (x *CallAllowed) GetCalls() uint64 {
 	return 0
 }
 
+// Told replaces the `messages` of a lease. It is sent again on each new stream until all are heard.
+type Told struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Messages      []*Message             `protobuf:"bytes,2,rep,name=messages,proto3" json:"messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Told) Reset() {
+	*x = Told{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Told) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Told) ProtoMessage() {}
+
+func (x *Told) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Told.ProtoReflect.Descriptor instead.
+func (*Told) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Told) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *Told) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+// Heard says that an attempt's agent has been given the messages up to this number.
+type Heard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Number        uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heard) Reset() {
+	*x = Heard{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heard) ProtoMessage() {}
+
+func (x *Heard) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heard.ProtoReflect.Descriptor instead.
+func (*Heard) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Heard) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *Heard) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
 // AckBatch answers results, in the order in which they were settled.
 type AckBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1855,7 +2029,7 @@ type AckBatch struct {
 
 func (x *AckBatch) Reset() {
 	*x = AckBatch{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2041,7 @@ func (x *AckBatch) String() string {
 func (*AckBatch) ProtoMessage() {}
 
 func (x *AckBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2054,7 @@ func (x *AckBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
 func (*AckBatch) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AckBatch) GetAcks() []*ResultAck {
@@ -1901,7 +2075,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +2087,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +2100,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -1958,7 +2132,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2144,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2157,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -2029,7 +2203,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2215,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2228,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -2097,7 +2271,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2283,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2296,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -2149,7 +2323,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2335,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2348,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -2197,7 +2371,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2383,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2396,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -2257,7 +2431,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2443,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +2456,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -2301,7 +2475,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2487,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2500,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 type AppendLogRequest struct {
@@ -2343,7 +2517,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2529,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2542,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -2409,7 +2583,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2595,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2608,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2457,7 +2631,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2643,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2656,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2515,7 +2689,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2527,7 +2701,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2540,7 +2714,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2559,7 +2733,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +2745,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +2758,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2613,7 +2787,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2625,7 +2799,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2638,7 +2812,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -2699,7 +2873,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2711,7 +2885,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2724,7 +2898,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Handoff) GetTask() string {
@@ -2772,7 +2946,7 @@ type GetInputsRequest struct {
 
 func (x *GetInputsRequest) Reset() {
 	*x = GetInputsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2784,7 +2958,7 @@ func (x *GetInputsRequest) String() string {
 func (*GetInputsRequest) ProtoMessage() {}
 
 func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2797,7 +2971,7 @@ func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
 func (*GetInputsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetInputsRequest) GetAttempt() string {
@@ -2826,7 +3000,7 @@ type GetInputsResponse struct {
 
 func (x *GetInputsResponse) Reset() {
 	*x = GetInputsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2838,7 +3012,7 @@ func (x *GetInputsResponse) String() string {
 func (*GetInputsResponse) ProtoMessage() {}
 
 func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2851,7 +3025,7 @@ func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
 func (*GetInputsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
@@ -2877,7 +3051,7 @@ type GetParcelRequest struct {
 
 func (x *GetParcelRequest) Reset() {
 	*x = GetParcelRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2889,7 +3063,7 @@ func (x *GetParcelRequest) String() string {
 func (*GetParcelRequest) ProtoMessage() {}
 
 func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2902,7 +3076,7 @@ func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelRequest.ProtoReflect.Descriptor instead.
 func (*GetParcelRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetParcelRequest) GetAttempt() string {
@@ -2921,7 +3095,7 @@ type GetParcelResponse struct {
 
 func (x *GetParcelResponse) Reset() {
 	*x = GetParcelResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2933,7 +3107,7 @@ func (x *GetParcelResponse) String() string {
 func (*GetParcelResponse) ProtoMessage() {}
 
 func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2946,7 +3120,7 @@ func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelResponse.ProtoReflect.Descriptor instead.
 func (*GetParcelResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetParcelResponse) GetParcel() *Parcel {
@@ -2967,7 +3141,7 @@ type NotePushRequest struct {
 
 func (x *NotePushRequest) Reset() {
 	*x = NotePushRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2979,7 +3153,7 @@ func (x *NotePushRequest) String() string {
 func (*NotePushRequest) ProtoMessage() {}
 
 func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2992,7 +3166,7 @@ func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushRequest.ProtoReflect.Descriptor instead.
 func (*NotePushRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *NotePushRequest) GetAttempt() string {
@@ -3017,7 +3191,7 @@ type NotePushResponse struct {
 
 func (x *NotePushResponse) Reset() {
 	*x = NotePushResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3029,7 +3203,7 @@ func (x *NotePushResponse) String() string {
 func (*NotePushResponse) ProtoMessage() {}
 
 func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3042,7 +3216,7 @@ func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushResponse.ProtoReflect.Descriptor instead.
 func (*NotePushResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
 }
 
 type NoteSkillRequest struct {
@@ -3059,7 +3233,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3071,7 +3245,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3084,7 +3258,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -3123,7 +3297,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +3309,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,14 +3322,14 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{42}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\x8b\x04\n" +
+	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb5\x04\n" +
 	"\rAttachRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.heddle.v1.HelloH\x00R\x05hello\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x122\n" +
@@ -3166,8 +3340,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x0eroster_checked\x18\a \x01(\v2\x18.heddle.v1.RosterCheckedH\x00R\rrosterChecked\x12>\n" +
 	"\rtools_changed\x18\b \x01(\v2\x17.heddle.v1.ToolsChangedH\x00R\ftoolsChanged\x128\n" +
 	"\verrand_done\x18\t \x01(\v2\x15.heddle.v1.ErrandDoneH\x00R\n" +
-	"errandDoneB\t\n" +
-	"\amessage\"\x8e\x05\n" +
+	"errandDone\x12(\n" +
+	"\x05heard\x182 \x01(\v2\x10.heddle.v1.HeardH\x00R\x05heardB\t\n" +
+	"\amessage\"\xb5\x05\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x12/\n" +
@@ -3181,7 +3356,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\taddresses\x18\n" +
 	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddresses\x12;\n" +
 	"\fcall_allowed\x18\v \x01(\v2\x16.heddle.v1.CallAllowedH\x00R\vcallAllowed\x12+\n" +
-	"\x06errand\x18\f \x01(\v2\x11.heddle.v1.ErrandH\x00R\x06errandB\t\n" +
+	"\x06errand\x18\f \x01(\v2\x11.heddle.v1.ErrandH\x00R\x06errand\x12%\n" +
+	"\x04told\x182 \x01(\v2\x0f.heddle.v1.ToldH\x00R\x04toldB\t\n" +
 	"\amessage\"\x94\x05\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
@@ -3221,7 +3397,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xa6\a\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xef\a\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3251,7 +3427,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05depth\x18\x17 \x01(\rR\x05depth\x12\x14\n" +
 	"\x05lists\x18\x18 \x01(\bR\x05lists\x12&\n" +
 	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05merge\x12\x16\n" +
-	"\x06offers\x18\x1e \x03(\tR\x06offersB\x0e\n" +
+	"\x06offers\x18\x1e \x03(\tR\x06offers\x12.\n" +
+	"\bmessages\x182 \x03(\v2\x12.heddle.v1.MessageR\bmessages\x12\x17\n" +
+	"\amay_ask\x183 \x01(\bR\x06mayAskB\x0e\n" +
 	"\f_agents_left\"=\n" +
 	"\x05Merge\x12\x1e\n" +
 	"\n" +
@@ -3262,7 +3440,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x8b\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xbd\n" +
 	"\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
@@ -3300,7 +3478,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\tdelivered\x18\x1d \x01(\v2\x14.heddle.v1.DeliveredR\tdelivered\x12%\n" +
 	"\x0ecommit_message\x18\x1e \x01(\tR\rcommitMessage\x12#\n" +
 	"\rsecond_chance\x18\x1f \x01(\tR\fsecondChance\x12\x12\n" +
-	"\x04pick\x18# \x01(\rR\x04pickB\f\n" +
+	"\x04pick\x18# \x01(\rR\x04pick\x12\x1a\n" +
+	"\bquestion\x182 \x01(\tR\bquestion\x12\x14\n" +
+	"\x05heard\x183 \x01(\rR\x05heardB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
@@ -3312,7 +3492,13 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05calls\x18\x03 \x01(\x04R\x05calls\"=\n" +
 	"\vCallAllowed\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x14\n" +
-	"\x05calls\x18\x02 \x01(\x04R\x05calls\"4\n" +
+	"\x05calls\x18\x02 \x01(\x04R\x05calls\"P\n" +
+	"\x04Told\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12.\n" +
+	"\bmessages\x18\x02 \x03(\v2\x12.heddle.v1.MessageR\bmessages\"9\n" +
+	"\x05Heard\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\"4\n" +
 	"\bAckBatch\x12(\n" +
 	"\x04acks\x18\x01 \x03(\v2\x14.heddle.v1.ResultAckR\x04acks\"Y\n" +
 	"\tResultAck\x12\x18\n" +
@@ -3413,7 +3599,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3432,160 +3618,167 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*Output)(nil),              // 14: heddle.v1.Output
 	(*UsageReport)(nil),         // 15: heddle.v1.UsageReport
 	(*CallAllowed)(nil),         // 16: heddle.v1.CallAllowed
-	(*AckBatch)(nil),            // 17: heddle.v1.AckBatch
-	(*ResultAck)(nil),           // 18: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 19: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 20: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 21: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 22: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 23: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 24: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 25: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 26: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 27: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 28: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 29: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 30: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 31: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 32: heddle.v1.Handoff
-	(*GetInputsRequest)(nil),    // 33: heddle.v1.GetInputsRequest
-	(*GetInputsResponse)(nil),   // 34: heddle.v1.GetInputsResponse
-	(*GetParcelRequest)(nil),    // 35: heddle.v1.GetParcelRequest
-	(*GetParcelResponse)(nil),   // 36: heddle.v1.GetParcelResponse
-	(*NotePushRequest)(nil),     // 37: heddle.v1.NotePushRequest
-	(*NotePushResponse)(nil),    // 38: heddle.v1.NotePushResponse
-	(*NoteSkillRequest)(nil),    // 39: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 40: heddle.v1.NoteSkillResponse
-	nil,                         // 41: heddle.v1.Hello.LabelsEntry
-	(*ErrandDone)(nil),          // 42: heddle.v1.ErrandDone
-	(*Errand)(nil),              // 43: heddle.v1.Errand
-	(*Tool)(nil),                // 44: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 45: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 46: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 47: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 48: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 49: heddle.v1.Snapshot
-	(*Profile)(nil),             // 50: heddle.v1.Profile
-	(*Producer)(nil),            // 51: heddle.v1.Producer
-	(*Landing)(nil),             // 52: heddle.v1.Landing
-	(*Budget)(nil),              // 53: heddle.v1.Budget
-	(Termination)(0),            // 54: heddle.v1.Termination
-	(Cleanup)(0),                // 55: heddle.v1.Cleanup
-	(*Failure)(nil),             // 56: heddle.v1.Failure
-	(Verdict)(0),                // 57: heddle.v1.Verdict
-	(*Usage)(nil),               // 58: heddle.v1.Usage
-	(*PathSample)(nil),          // 59: heddle.v1.PathSample
-	(*Routing)(nil),             // 60: heddle.v1.Routing
-	(*Vote)(nil),                // 61: heddle.v1.Vote
-	(*Reservation)(nil),         // 62: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 63: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 64: heddle.v1.NetworkUse
-	(*Fetched)(nil),             // 65: heddle.v1.Fetched
-	(*Delivered)(nil),           // 66: heddle.v1.Delivered
-	(*ArtifactReceipt)(nil),     // 67: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 68: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 69: heddle.v1.OutputKind
-	(*Revision)(nil),            // 70: heddle.v1.Revision
-	(TaskState)(0),              // 71: heddle.v1.TaskState
-	(*Parcel)(nil),              // 72: heddle.v1.Parcel
-	(*SkillUse)(nil),            // 73: heddle.v1.SkillUse
+	(*Told)(nil),                // 17: heddle.v1.Told
+	(*Heard)(nil),               // 18: heddle.v1.Heard
+	(*AckBatch)(nil),            // 19: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 20: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 21: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 22: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 23: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 24: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 25: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 26: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 27: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 28: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 29: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 30: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 31: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 32: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 33: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 34: heddle.v1.Handoff
+	(*GetInputsRequest)(nil),    // 35: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 36: heddle.v1.GetInputsResponse
+	(*GetParcelRequest)(nil),    // 37: heddle.v1.GetParcelRequest
+	(*GetParcelResponse)(nil),   // 38: heddle.v1.GetParcelResponse
+	(*NotePushRequest)(nil),     // 39: heddle.v1.NotePushRequest
+	(*NotePushResponse)(nil),    // 40: heddle.v1.NotePushResponse
+	(*NoteSkillRequest)(nil),    // 41: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 42: heddle.v1.NoteSkillResponse
+	nil,                         // 43: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 44: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 45: heddle.v1.Errand
+	(*Tool)(nil),                // 46: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 47: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 48: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 49: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 50: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 51: heddle.v1.Snapshot
+	(*Profile)(nil),             // 52: heddle.v1.Profile
+	(*Producer)(nil),            // 53: heddle.v1.Producer
+	(*Landing)(nil),             // 54: heddle.v1.Landing
+	(*Budget)(nil),              // 55: heddle.v1.Budget
+	(*Message)(nil),             // 56: heddle.v1.Message
+	(Termination)(0),            // 57: heddle.v1.Termination
+	(Cleanup)(0),                // 58: heddle.v1.Cleanup
+	(*Failure)(nil),             // 59: heddle.v1.Failure
+	(Verdict)(0),                // 60: heddle.v1.Verdict
+	(*Usage)(nil),               // 61: heddle.v1.Usage
+	(*PathSample)(nil),          // 62: heddle.v1.PathSample
+	(*Routing)(nil),             // 63: heddle.v1.Routing
+	(*Vote)(nil),                // 64: heddle.v1.Vote
+	(*Reservation)(nil),         // 65: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 66: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 67: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 68: heddle.v1.Fetched
+	(*Delivered)(nil),           // 69: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 70: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 71: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 72: heddle.v1.OutputKind
+	(*Revision)(nil),            // 73: heddle.v1.Revision
+	(TaskState)(0),              // 74: heddle.v1.TaskState
+	(*Parcel)(nil),              // 75: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 76: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	13, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	20, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	22, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
 	15, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	22, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	24, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	42, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
-	3,  // 9: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
-	4,  // 10: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
-	8,  // 11: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
-	12, // 12: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	17, // 13: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	19, // 14: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	25, // 15: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	21, // 16: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
-	6,  // 17: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	24, // 18: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	16, // 19: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	43, // 20: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
-	41, // 21: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	44, // 22: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
-	5,  // 23: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	44, // 24: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	45, // 25: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	46, // 26: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	46, // 27: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	44, // 28: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	44, // 29: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
-	9,  // 30: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	47, // 31: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	48, // 32: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	49, // 33: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	11, // 34: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	50, // 35: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	51, // 36: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	52, // 37: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	53, // 38: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
-	10, // 39: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
-	54, // 40: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	55, // 41: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	56, // 42: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	57, // 43: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	58, // 44: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	14, // 45: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	59, // 46: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	46, // 47: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	60, // 48: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	61, // 49: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	62, // 50: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	46, // 51: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	59, // 52: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	63, // 53: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	64, // 54: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	65, // 55: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
-	66, // 56: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
-	67, // 57: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	58, // 58: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	18, // 59: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	68, // 60: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	11, // 61: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	51, // 62: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	23, // 63: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	69, // 64: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	52, // 65: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	32, // 66: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	32, // 67: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	70, // 68: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
-	71, // 69: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	59, // 70: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	67, // 71: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	72, // 72: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	73, // 73: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 74: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	26, // 75: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	28, // 76: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	30, // 77: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	33, // 78: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	35, // 79: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	37, // 80: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
-	39, // 81: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 82: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	27, // 83: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	29, // 84: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	31, // 85: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	34, // 86: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	36, // 87: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	38, // 88: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
-	40, // 89: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	82, // [82:90] is the sub-list for method output_type
-	74, // [74:82] is the sub-list for method input_type
-	74, // [74:74] is the sub-list for extension type_name
-	74, // [74:74] is the sub-list for extension extendee
-	0,  // [0:74] is the sub-list for field type_name
+	44, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	18, // 9: heddle.v1.AttachRequest.heard:type_name -> heddle.v1.Heard
+	3,  // 10: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
+	4,  // 11: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
+	8,  // 12: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
+	12, // 13: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
+	19, // 14: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	21, // 15: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	27, // 16: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	23, // 17: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	6,  // 18: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
+	26, // 19: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	16, // 20: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	45, // 21: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	17, // 22: heddle.v1.AttachResponse.told:type_name -> heddle.v1.Told
+	43, // 23: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	46, // 24: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	5,  // 25: heddle.v1.Hello.health:type_name -> heddle.v1.Health
+	46, // 26: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	47, // 27: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	48, // 28: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	48, // 29: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	46, // 30: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	46, // 31: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	9,  // 32: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	49, // 33: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	50, // 34: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	51, // 35: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	11, // 36: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	52, // 37: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	53, // 38: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	54, // 39: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	55, // 40: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	10, // 41: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
+	56, // 42: heddle.v1.Lease.messages:type_name -> heddle.v1.Message
+	57, // 43: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	58, // 44: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	59, // 45: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	60, // 46: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	61, // 47: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	14, // 48: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	62, // 49: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	48, // 50: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	63, // 51: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	64, // 52: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	65, // 53: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	48, // 54: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	62, // 55: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	66, // 56: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	67, // 57: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	68, // 58: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	69, // 59: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	70, // 60: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	61, // 61: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	56, // 62: heddle.v1.Told.messages:type_name -> heddle.v1.Message
+	20, // 63: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	71, // 64: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	11, // 65: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	53, // 66: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	25, // 67: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	72, // 68: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	54, // 69: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	34, // 70: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	34, // 71: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	73, // 72: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	74, // 73: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	62, // 74: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	70, // 75: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	75, // 76: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	76, // 77: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 78: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	28, // 79: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	30, // 80: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	32, // 81: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	35, // 82: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	37, // 83: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	39, // 84: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
+	41, // 85: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 86: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	29, // 87: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	31, // 88: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	33, // 89: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	36, // 90: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	38, // 91: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	40, // 92: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
+	42, // 93: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	86, // [86:94] is the sub-list for method output_type
+	78, // [78:86] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3612,6 +3805,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachRequest_RosterChecked)(nil),
 		(*AttachRequest_ToolsChanged)(nil),
 		(*AttachRequest_ErrandDone)(nil),
+		(*AttachRequest_Heard)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[1].OneofWrappers = []any{
 		(*AttachResponse_Welcome)(nil),
@@ -3626,6 +3820,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_Addresses)(nil),
 		(*AttachResponse_CallAllowed)(nil),
 		(*AttachResponse_Errand)(nil),
+		(*AttachResponse_Told)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[9].OneofWrappers = []any{}
 	file_heddle_v1_runner_service_proto_msgTypes[13].OneofWrappers = []any{}
@@ -3635,7 +3830,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

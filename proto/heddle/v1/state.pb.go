@@ -168,6 +168,8 @@ const (
 	WaitKind_WAIT_KIND_PRODUCER WaitKind = 10
 	// The harness that submitted the run has to take it.
 	WaitKind_WAIT_KIND_HARNESS WaitKind = 11
+	// Its agent has asked a question, which a person has to answer.
+	WaitKind_WAIT_KIND_ANSWER WaitKind = 12
 )
 
 // Enum value maps for WaitKind.
@@ -185,6 +187,7 @@ var (
 		9:  "WAIT_KIND_QUOTA",
 		10: "WAIT_KIND_PRODUCER",
 		11: "WAIT_KIND_HARNESS",
+		12: "WAIT_KIND_ANSWER",
 	}
 	WaitKind_value = map[string]int32{
 		"WAIT_KIND_UNSPECIFIED":  0,
@@ -199,6 +202,7 @@ var (
 		"WAIT_KIND_QUOTA":        9,
 		"WAIT_KIND_PRODUCER":     10,
 		"WAIT_KIND_HARNESS":      11,
+		"WAIT_KIND_ANSWER":       12,
 	}
 )
 
@@ -435,6 +439,8 @@ const (
 	FailureKind_FAILURE_KIND_PLAN FailureKind = 15
 	// Its change cannot be merged with what has landed since it began.
 	FailureKind_FAILURE_KIND_CONFLICT FailureKind = 16
+	// Its agent ended with a question, and its task waits for the answer. This spends no retry.
+	FailureKind_FAILURE_KIND_QUESTION FailureKind = 17
 )
 
 // Enum value maps for FailureKind.
@@ -457,6 +463,7 @@ var (
 		14: "FAILURE_KIND_REFUSED",
 		15: "FAILURE_KIND_PLAN",
 		16: "FAILURE_KIND_CONFLICT",
+		17: "FAILURE_KIND_QUESTION",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -476,6 +483,7 @@ var (
 		"FAILURE_KIND_REFUSED":     14,
 		"FAILURE_KIND_PLAN":        15,
 		"FAILURE_KIND_CONFLICT":    16,
+		"FAILURE_KIND_QUESTION":    17,
 	}
 )
 
@@ -836,6 +844,12 @@ const (
 	EventKind_EVENT_KIND_WORKSPACE_FETCHED EventKind = 16
 	// This task has listed items or planned tasks, and the run has those now.
 	EventKind_EVENT_KIND_PLAN_GREW EventKind = 17
+	// A person has left a message for a task's agent, or has answered its question.
+	EventKind_EVENT_KIND_MESSAGE_LEFT EventKind = 18
+	// The agent has been given it.
+	EventKind_EVENT_KIND_MESSAGE_HEARD EventKind = 19
+	// The task has ended without that.
+	EventKind_EVENT_KIND_MESSAGE_TOO_LATE EventKind = 20
 )
 
 // Enum value maps for EventKind.
@@ -859,6 +873,9 @@ var (
 		15: "EVENT_KIND_CHANGE_TAKEN_BACK",
 		16: "EVENT_KIND_WORKSPACE_FETCHED",
 		17: "EVENT_KIND_PLAN_GREW",
+		18: "EVENT_KIND_MESSAGE_LEFT",
+		19: "EVENT_KIND_MESSAGE_HEARD",
+		20: "EVENT_KIND_MESSAGE_TOO_LATE",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":       0,
@@ -879,6 +896,9 @@ var (
 		"EVENT_KIND_CHANGE_TAKEN_BACK": 15,
 		"EVENT_KIND_WORKSPACE_FETCHED": 16,
 		"EVENT_KIND_PLAN_GREW":         17,
+		"EVENT_KIND_MESSAGE_LEFT":      18,
+		"EVENT_KIND_MESSAGE_HEARD":     19,
+		"EVENT_KIND_MESSAGE_TOO_LATE":  20,
 	}
 )
 
@@ -1775,7 +1795,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x16\n" +
 	"\x12TASK_STATE_BLOCKED\x10\x05\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x06*\xa2\x02\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x06*\xb8\x02\n" +
 	"\bWaitKind\x12\x19\n" +
 	"\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14WAIT_KIND_DEPENDENCY\x10\x01\x12\x13\n" +
@@ -1789,7 +1809,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x0fWAIT_KIND_QUOTA\x10\t\x12\x16\n" +
 	"\x12WAIT_KIND_PRODUCER\x10\n" +
 	"\x12\x15\n" +
-	"\x11WAIT_KIND_HARNESS\x10\v*\xc5\x01\n" +
+	"\x11WAIT_KIND_HARNESS\x10\v\x12\x14\n" +
+	"\x10WAIT_KIND_ANSWER\x10\f*\xc5\x01\n" +
 	"\vTermination\x12\x1b\n" +
 	"\x17TERMINATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TERMINATION_EXITED\x10\x01\x12\x18\n" +
@@ -1806,7 +1827,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\xb8\x03\n" +
+	"\fVERDICT_FAIL\x10\x02*\xd3\x03\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -1825,7 +1846,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x15FAILURE_KIND_ENDPOINT\x10\r\x12\x18\n" +
 	"\x14FAILURE_KIND_REFUSED\x10\x0e\x12\x15\n" +
 	"\x11FAILURE_KIND_PLAN\x10\x0f\x12\x19\n" +
-	"\x15FAILURE_KIND_CONFLICT\x10\x10*n\n" +
+	"\x15FAILURE_KIND_CONFLICT\x10\x10\x12\x19\n" +
+	"\x15FAILURE_KIND_QUESTION\x10\x11*n\n" +
 	"\tMergeRule\x12\x1a\n" +
 	"\x16MERGE_RULE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10MERGE_RULE_UNION\x10\x01\x12\x14\n" +
@@ -1858,7 +1880,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_KIND_EXECUTABLE\x10\x02\x12\x15\n" +
 	"\x11FILE_KIND_SYMLINK\x10\x03\x12\x17\n" +
-	"\x13FILE_KIND_DIRECTORY\x10\x04*\xaf\x04\n" +
+	"\x13FILE_KIND_DIRECTORY\x10\x04*\x8b\x05\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18EVENT_KIND_RUN_SUBMITTED\x10\x01\x12\x1b\n" +
@@ -1878,7 +1900,10 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x15EVENT_KIND_TASK_ADDED\x10\x0e\x12 \n" +
 	"\x1cEVENT_KIND_CHANGE_TAKEN_BACK\x10\x0f\x12 \n" +
 	"\x1cEVENT_KIND_WORKSPACE_FETCHED\x10\x10\x12\x18\n" +
-	"\x14EVENT_KIND_PLAN_GREW\x10\x11*\x84\x01\n" +
+	"\x14EVENT_KIND_PLAN_GREW\x10\x11\x12\x1b\n" +
+	"\x17EVENT_KIND_MESSAGE_LEFT\x10\x12\x12\x1c\n" +
+	"\x18EVENT_KIND_MESSAGE_HEARD\x10\x13\x12\x1f\n" +
+	"\x1bEVENT_KIND_MESSAGE_TOO_LATE\x10\x14*\x84\x01\n" +
 	"\rResultOutcome\x12\x1e\n" +
 	"\x1aRESULT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RESULT_OUTCOME_ACCEPTED\x10\x01\x12\x1c\n" +

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/text/usage"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 )
 
@@ -23,11 +24,21 @@ func (a *Agent) Again(ctx context.Context, paths launch.Paths, text string, firs
 		Routing:      first.Routing,
 		Producer:     first.Producer,
 		Usage:        usage.Sum(first.Usage, r.outcome.Usage),
-		Reservations: slices.Concat(first.Reservations, r.Reservations),
+		Reservations: distinct(slices.Concat(first.Reservations, r.Reservations)),
 	}
 	if r.Routing.GetRan() != nil {
 		out.Routing = r.Routing
 		out.Producer = r.producer
 	}
 	return out, r.err
+}
+
+// distinct drops repeats, since most of what one launch doubts, the one before did too.
+func distinct(reservations []*heddlev1.Reservation) []*heddlev1.Reservation {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(reservations, func(r *heddlev1.Reservation) bool {
+		repeated := seen[r.GetConcern()]
+		seen[r.GetConcern()] = true
+		return repeated
+	})
 }

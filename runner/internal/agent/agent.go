@@ -49,6 +49,8 @@ type Agent struct {
 	// AllowPrivateFetch lets the built-in producer fetch from private addresses.
 	AllowPrivateFetch bool
 	Account           Account
+	// Launching is called each time that nothing more stands between the tool and its prompt.
+	Launching func()
 }
 
 // Outcome is what came of a task's work. It holds even if the work failed.
@@ -211,6 +213,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	stderr := logs.NewTail(a.Launcher.Logs.Secrets())
 	command.Stdout = session.Stdout
 	command.Stderr = io.MultiWriter(session.Stderr, stderr)
+	a.Launching()
 	if r.ending, err = a.Launcher.Work(ctx, command); err != nil {
 		return a.Tool.cannotStart(err)
 	}

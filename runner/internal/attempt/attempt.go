@@ -41,6 +41,7 @@ type attempt struct {
 	variables variables
 	// used is told what its agents have used so far.
 	account agent.Account
+	inbox   *Inbox
 	// inPlace says that a harness does the work, between two processes of ours.
 	inPlace  bool
 	sandbox  *sandbox.Attempt
@@ -125,13 +126,14 @@ func (h *Host) recordStart(lease *heddlev1.Lease, slot *Slot) error {
 // Run carries out a lease, and returns its result, which is in the outbox if
 // anything was executed. To stop it, end ctx with a cause from the package fault.
 func (h *Host) Run(
-	ctx context.Context, slot *Slot, lease *heddlev1.Lease, account agent.Account,
+	ctx context.Context, slot *Slot, lease *heddlev1.Lease, account agent.Account, inbox *Inbox,
 ) *heddlev1.AttemptResult {
 	began := time.Now()
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	a := h.newAttempt(lease, slot, abort)
 	a.account = account
+	a.inbox = inbox
 	a.room.Patient(ctx, began)
 
 	opening, rest := a.opening(), slices.Concat(a.preparing(), a.working(), a.finishing())

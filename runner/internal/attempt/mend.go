@@ -2,14 +2,11 @@ package attempt
 
 import (
 	"context"
-	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
-	"github.com/heddle-run/heddle/runner/internal/launch"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 )
 
@@ -38,16 +35,5 @@ func (a *attempt) mend(ctx context.Context) (agent.Outcome, error) {
 	if err := a.services.Renew(ctx, a.folder.Paths, false); err != nil {
 		return first, fault.Blame(fault.Process, err)
 	}
-	again := func(worker *agent.Agent, ctx context.Context, paths launch.Paths, text string) (agent.Outcome, error) {
-		return worker.Again(ctx, paths, text, first)
-	}
-	out, err := a.withAgent(ctx, again)
-	// Most of what the second launch doubts, the first did too.
-	seen := map[string]bool{}
-	out.Reservations = slices.DeleteFunc(out.Reservations, func(r *heddlev1.Reservation) bool {
-		repeated := seen[r.GetConcern()]
-		seen[r.GetConcern()] = true
-		return repeated
-	})
-	return out, err
+	return a.talk(ctx, again(first))
 }

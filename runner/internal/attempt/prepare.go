@@ -109,6 +109,8 @@ func (a *attempt) fetchBrief(ctx context.Context) (prompt.Input, error) {
 		Revision:        reply.GetRevision(),
 		Again:           a.lease.GetRound() > 1,
 		Lists:           a.lease.GetLists(),
+		MayAsk:          a.lease.GetMayAsk(),
+		Messages:        a.lease.GetMessages(),
 		Delivers:        reply.GetDelivers(),
 		Reworkable:      reply.GetReworkable(),
 		Offers:          len(a.lease.GetOffers()),

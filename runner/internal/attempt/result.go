@@ -30,6 +30,9 @@ type outputs struct {
 	work        agent.Outcome
 	change      collected
 	planned     planned
+	// heard is the number of the last message that the agent was given, and question what it has asked.
+	heard    uint32
+	question string
 	// mending is what the agent was told to put right, if it was.
 	mending   *prompt.Mending
 	artifacts collected
@@ -93,6 +96,8 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Verdict:  out.work.Verdict,
 		Rework:   out.work.Rework,
 		Pick:     out.pick,
+		Heard:    out.heard,
+		Question: out.question,
 		Routing:  cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
 		Producer: out.work.Producer,
 		Usage:    out.work.Usage,

@@ -44,10 +44,12 @@ func (a *attempt) working() []step {
 // finishing keeps what was done, even by an attempt that failed or was stopped.
 func (a *attempt) finishing() []step {
 	collect := a.withRoom(into(&a.out.change, a.collect))
+	readQuestion := into(&a.out.question, a.readQuestion)
 	readPlan := a.withRoom(into(&a.out.planned, a.readPlan))
 	return []step{
 		{always, a.pauseServices},
 		{ifWorkBegan, collect},
+		{unlessFailed, readQuestion},
 		{unlessFailed, readPlan},
 
 		// An agent's second chance repeats those steps, and replaces their outputs.
@@ -55,6 +57,7 @@ func (a *attempt) finishing() []step {
 		{ifMending, into(&a.out.work, a.mend)},
 		{ifMending, a.pauseServices},
 		{ifMending, collect},
+		{ifMended, readQuestion},
 		{ifMended, readPlan},
 
 		{unlessFailed, a.checkBounds},

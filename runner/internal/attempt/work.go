@@ -42,13 +42,11 @@ func (a *attempt) runCommand(ctx context.Context) (out agent.Outcome, _ error) {
 }
 
 func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
-	return a.withAgent(ctx, (*agent.Agent).Run)
+	return a.talk(ctx, (*agent.Agent).Run)
 }
 
 // withAgent calls ask with the task's agent, its paths and its prompt.
-func (a *attempt) withAgent(
-	ctx context.Context, ask func(*agent.Agent, context.Context, launch.Paths, string) (agent.Outcome, error),
-) (agent.Outcome, error) {
+func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, error) {
 	h := a.host
 	worker := &agent.Agent{
 		Lease:             a.lease,
@@ -60,6 +58,7 @@ func (a *attempt) withAgent(
 		Included:          a.folder.Secrets,
 		AllowPrivateFetch: slices.Contains(h.Environment.Variables, fetchVariable),
 		Account:           a.account,
+		Launching:         a.noteHeard,
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {

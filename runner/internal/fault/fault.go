@@ -36,6 +36,7 @@ const (
 	Model    = heddlev1.FailureKind_FAILURE_KIND_MODEL
 	Plan     = heddlev1.FailureKind_FAILURE_KIND_PLAN
 	Process  = heddlev1.FailureKind_FAILURE_KIND_PROCESS
+	Question = heddlev1.FailureKind_FAILURE_KIND_QUESTION
 	Quota    = heddlev1.FailureKind_FAILURE_KIND_QUOTA
 	Refused  = heddlev1.FailureKind_FAILURE_KIND_REFUSED
 	Scope    = heddlev1.FailureKind_FAILURE_KIND_SCOPE

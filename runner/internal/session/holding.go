@@ -5,6 +5,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/wake"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"github.com/heddle-run/heddle/runner/internal/attempt"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 )
 
@@ -17,6 +18,9 @@ type holding struct {
 	usage *heddlev1.UsageReport
 	// waiting has the model calls that the controller has yet to allow, by their numbers.
 	waiting map[uint64]chan struct{}
+	// inbox is nil for an attempt from before the runner's start. heard is its latest report.
+	inbox *attempt.Inbox
+	heard *heddlev1.AttachRequest
 }
 
 // accept registers a lease before it returns, so that the next Hello lists it.
@@ -31,10 +35,11 @@ func (s *session) accept(lease *heddlev1.Lease) {
 	if s.leaving {
 		stop(fault.Interrupted(shuttingDown))
 	}
-	s.held[id] = &holding{stop: stop, waiting: map[uint64]chan struct{}{}}
+	inbox := attempt.NewInbox(lease.GetMessages(), func(number uint32) { s.reportHeard(id, number) })
+	s.held[id] = &holding{stop: stop, inbox: inbox, waiting: map[uint64]chan struct{}{}}
 	s.working++
 	s.goroutines.Go(func() {
-		result := s.carryOut(ctx, lease)
+		result := s.carryOut(ctx, lease, inbox)
 		stop(nil)
 		s.mu.Lock()
 		s.working--
@@ -46,7 +51,7 @@ func (s *session) accept(lease *heddlev1.Lease) {
 
 // carryOut has freed its slot when it returns, since the result will bring the
 // next lease.
-func (s *session) carryOut(ctx context.Context, lease *heddlev1.Lease) *heddlev1.AttemptResult {
+func (s *session) carryOut(ctx context.Context, lease *heddlev1.Lease, inbox *attempt.Inbox) *heddlev1.AttemptResult {
 	slot := s.slots.take(ctx)
 	if slot == nil {
 		return s.Host.Decline(lease, context.Cause(ctx))
@@ -57,7 +62,7 @@ func (s *session) carryOut(ctx context.Context, lease *heddlev1.Lease) *heddlev1
 	}
 	log := s.Host.Logger
 	log.Debug("task started", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "attempt", lease.GetNumber())
-	result := s.Host.Run(ctx, slot, lease, account{s, lease.GetAttempt()})
+	result := s.Host.Run(ctx, slot, lease, account{s, lease.GetAttempt()}, inbox)
 	log.Debug("task ended", "run", lease.GetRun(), "task", lease.GetTask().GetId(), "termination", result.GetTermination())
 	if result.GetFailure() != nil {
 		s.checkHealth() // The controller should hear of a full disk before it leases again.

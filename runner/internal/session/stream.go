@@ -174,6 +174,9 @@ func (s *stream) resume(hello *heddlev1.Hello) {
 		s.setProblem(s.problem)
 	}
 	for _, h := range s.held {
+		if h.heard != nil {
+			s.queue.push(h.heard)
+		}
 		if h.result != nil {
 			s.queue.push(resultMessage(h.result))
 		} else if h.usage != nil {
@@ -227,6 +230,8 @@ func (s *stream) handle(ctx context.Context, message *heddlev1.AttachResponse) e
 		}
 	case *heddlev1.AttachResponse_Stop:
 		s.cancel(m.Stop.GetAttempt())
+	case *heddlev1.AttachResponse_Told:
+		s.tell(m.Told)
 	case *heddlev1.AttachResponse_CallAllowed:
 		s.allow(m.CallAllowed)
 	case *heddlev1.AttachResponse_Acks:

@@ -1967,15 +1967,17 @@ type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	Run   *v1.Run                `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
-	// For an approval that waits. Otherwise the run has ended.
+	// For an approval or an agent's question that waits. Otherwise the run has ended.
 	Task     string `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
 	Question string `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
 	Round    uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
 	// In place of a run: a trigger that has a problem, or a pull request whose upkeep has stopped.
-	Trigger       *v1.Trigger     `protobuf:"bytes,6,opt,name=trigger,proto3" json:"trigger,omitempty"`
-	Problem       string          `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
-	Issue         uint64          `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
-	PullRequest   *v1.PullRequest `protobuf:"bytes,9,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	Trigger     *v1.Trigger     `protobuf:"bytes,6,opt,name=trigger,proto3" json:"trigger,omitempty"`
+	Problem     string          `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	Issue       uint64          `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
+	PullRequest *v1.PullRequest `protobuf:"bytes,9,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	// The question is an agent's.
+	FromAgent     bool `protobuf:"varint,50,opt,name=from_agent,json=fromAgent,proto3" json:"from_agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2071,6 +2073,13 @@ func (x *Notice) GetPullRequest() *v1.PullRequest {
 		return x.PullRequest
 	}
 	return nil
+}
+
+func (x *Notice) GetFromAgent() bool {
+	if x != nil {
+		return x.FromAgent
+	}
+	return false
 }
 
 type Trigger struct {
@@ -2734,7 +2743,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04Pack\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
-	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xb9\x02\n" +
+	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xd8\x02\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
@@ -2744,7 +2753,9 @@ const file_record_record_proto_rawDesc = "" +
 	"\atrigger\x18\x06 \x01(\v2\x12.heddle.v1.TriggerR\atrigger\x12\x18\n" +
 	"\aproblem\x18\a \x01(\tR\aproblem\x12\x14\n" +
 	"\x05issue\x18\b \x01(\x04R\x05issue\x129\n" +
-	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\"\x7f\n" +
+	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\x12\x1d\n" +
+	"\n" +
+	"from_agent\x182 \x01(\bR\tfromAgent\"\x7f\n" +
 	"\aTrigger\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +

@@ -103,6 +103,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"submit_run: idempotency_key in_place path plan profile vars workspace",
 		"take_task: run task",
 		"task_logs: attempt run task",
+		"tell_task: run task text",
 		"wait_run: run timeout_seconds",
 	}
 	a.call("list_triggers", arguments{}, `"triggers":[]`)

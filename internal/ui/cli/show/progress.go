@@ -130,6 +130,13 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		if !p.crowded() {
 			p.unwritten.WriteString(Line(e.GetTask()+" "+e.GetReason()) + "\n")
 		}
+	case heddlev1.EventKind_EVENT_KIND_MESSAGE_LEFT:
+		if p.active[e.GetTask()].event().GetWaiting() == heddlev1.WaitKind_WAIT_KIND_ANSWER {
+			p.move(e) // It needs nobody any more.
+		}
+		p.unwritten.WriteString(Line(fmt.Sprintf("%s tells %s: %s", e.GetActor(), e.GetTask(), e.GetReason())) + "\n")
+	case heddlev1.EventKind_EVENT_KIND_MESSAGE_TOO_LATE:
+		p.unwritten.WriteString(Line(fmt.Sprintf("Too late for %s: %s", e.GetTask(), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
 		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
@@ -155,7 +162,8 @@ func (p *Progress) move(e *heddlev1.Event) {
 // A producer whose key no host has is a wait for a runner.
 func needsPerson(e *heddlev1.Event) bool {
 	switch e.GetWaiting() {
-	case heddlev1.WaitKind_WAIT_KIND_APPROVAL, heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_RUNNER:
+	case heddlev1.WaitKind_WAIT_KIND_APPROVAL, heddlev1.WaitKind_WAIT_KIND_ANSWER,
+		heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_RUNNER:
 		return true
 	}
 	return false

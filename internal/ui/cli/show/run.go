@@ -206,6 +206,9 @@ func note(task *heddlev1.Task) string {
 	if last.GetMerges() && last.GetLanding() > 0 {
 		parts = append(parts, "merged shared files")
 	}
+	if n := len(task.GetMessages()); n > 0 {
+		parts = append(parts, "was sent "+words.Count(n, "message"))
+	}
 	if last.GetSecondChance() != "" {
 		parts = append(parts, "had a second chance")
 	}

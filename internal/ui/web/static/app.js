@@ -152,21 +152,23 @@ function toast(text) {
 
 // The dialog keeps what the button said when it was pressed. No update reaches
 // it, so a decision is for the round that the person saw.
-function confirmFirst({ do: action, run, of, round, ask, detail, verb }) {
+function confirmFirst({ do: action, run, of, round, answers, ask, detail, verb, label = round && "Comment" }) {
   const form = $("confirm").querySelector("form");
   const key = crypto.randomUUID();
   form.reset();
   $("question").textContent = ask;
   $("detail").textContent = detail;
   $("yes").textContent = verb;
-  $("remark").hidden = !round;
+  $("label").textContent = label;
+  $("remark").hidden = !label;
   $("refused").hidden = true;
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;
     form.ariaBusy = "true";
     try {
-      const body = new URLSearchParams({ run, key, ...(of && { task: of }), ...(round && { round, comment: form.comment.value }) });
+      const fields = { run, key, task: of, round, answers, comment: form.comment.value };
+      const body = new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
       const response = await call(`/do/${action}`, { method: "POST", body });
       if (!response.ok) throw new Error(await response.text());
       const outcome = await response.json();
@@ -182,7 +184,7 @@ function confirmFirst({ do: action, run, of, round, ask, detail, verb }) {
     }
   };
   $("confirm").showModal();
-  (round ? form.comment : $("no")).focus();
+  (label ? form.comment : $("no")).focus();
 }
 
 // Input
