@@ -38,7 +38,7 @@ type Retry struct {
 	Redo []string
 	// Allow is added to the writes of those. A plan's own tasks have it already.
 	Allow []string
-	// Fresh declines the checkpoints of failed agents.
+	// Fresh declines the checkpoints and conversations of the agents that run again.
 	Fresh bool
 	// Base is the new snapshot of a rebase.
 	Base *manifest.Manifest
@@ -100,6 +100,7 @@ func (r Retry) Decide() (work *ledger.Work, inheritance *record.Inheritance, err
 		}
 	}
 	r.keepMessages(inheritance)
+	r.passConversations(inheritance)
 	return r.Work, inheritance, cmp.Or(r.checkAllowed(), r.checkStartsOnce(inheritance))
 }
 

@@ -113,14 +113,14 @@ func (s *blobService) DownloadBlobs(
 	return transfer.Send(s.blobs, req.GetSha256(), wire.Send)
 }
 
-// mayRead refuses the blobs that are neither among a lease's inputs nor part of its run's workspace.
+// mayRead refuses the blobs that are not a lease's conversation, among its inputs, or part of its run's workspace.
 func (s *blobService) mayRead(lease ledger.LiveLease, digests []digest.Digest) error {
 	inputs, err := s.runs.Inputs(lease)
 	if err != nil {
 		return err
 	}
-	if len(inputs) > 0 {
-		given := map[string]bool{}
+	if len(inputs) > 0 || lease.Conversation != "" {
+		given := map[string]bool{lease.Conversation: true}
 		for _, receipt := range inputs {
 			given[receipt.GetSha256()] = true
 		}

@@ -70,6 +70,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 	result.Unchanged = CutText(result.GetUnchanged(), maxUnchangedBytes)
 	result.SecondChance = CutText(result.GetSecondChance(), maxUnchangedBytes)
 	result.Question = CutText(result.GetQuestion(), maxFailureBytes)
+	result.NotContinued = CutText(result.GetNotContinued(), maxUnchangedBytes)
 	result.CommitMessage = CutText(result.GetCommitMessage(), maxMessageBytes)
 	if leftOut := result.GetLeftOut(); len(leftOut.GetPaths()) > maxLeftOutPaths {
 		leftOut.Total = max(leftOut.GetTotal(), uint32(len(leftOut.GetPaths())))
@@ -173,6 +174,8 @@ func (e *Examiner) checkSize(attempt string, receipt *heddlev1.ArtifactReceipt) 
 		limit = logs.MaxBytes
 	case kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
 		limit = manifest.MaxChangesetBytes
+	case kind == heddlev1.OutputKind_OUTPUT_KIND_CONVERSATION:
+		limit = manifest.MaxConversationBytes
 	case kind == heddlev1.OutputKind_OUTPUT_KIND_ANSWER && receipt.GetSize() > manifest.MaxAnswerBytes:
 		lease, err := e.live.Lease(attempt)
 		if err != nil {
@@ -210,7 +213,7 @@ func (e *Examiner) checkReceipt(output *heddlev1.Output) error {
 	case len(inline) == 0:
 		return e.blobs.Holds(digest.Ref{Digest: d, Size: receipt.GetSize()})
 	case len(inline) > link.InlineLimit || kind == heddlev1.OutputKind_OUTPUT_KIND_FILE ||
-		kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET:
+		kind == heddlev1.OutputKind_OUTPUT_KIND_CHANGESET || kind == heddlev1.OutputKind_OUTPUT_KIND_CONVERSATION:
 		return errors.New("it must be sent as a blob")
 	case digest.Of(inline) != d || int64(len(inline)) != receipt.GetSize():
 		return errors.New("its bytes do not match its receipt")

@@ -123,6 +123,7 @@ func (m *marker) markRun(r store.Reader, number uint64) error {
 
 func (m *marker) markTask(task *record.Task) {
 	m.markHex(task.GetCheckpointSha256(), changeset)
+	m.markHex(task.GetConversationSha256(), leaf)
 	if work := task.GetTurn().GetWork(); work != nil {
 		m.markAttempt(work)
 	}

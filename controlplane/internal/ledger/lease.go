@@ -116,6 +116,23 @@ func (h *lease) checkpoint() string {
 	return h.run.tasks[h.task].record.GetCheckpointSha256()
 }
 
+// conversation is the one that an attempt's agent goes on with.
+func (h *lease) conversation() string {
+	if rec := h.run.tasks[h.task].record; !merges(rec) && !h.host.isHarness() {
+		return rec.GetConversationSha256()
+	}
+	return ""
+}
+
+// noteConversation keeps the one that an attempt has left, if it left one. A task that judges keeps none.
+func (r *run) noteConversation(i int, attempt *heddlev1.Attempt) {
+	for _, receipt := range attempt.GetReceipts() {
+		if receipt.GetKind() == heddlev1.OutputKind_OUTPUT_KIND_CONVERSATION && plan.Converses(r.spec(i)) {
+			r.recordOf(i).ConversationSha256 = receipt.GetSha256()
+		}
+	}
+}
+
 // message is what the lease's holder is told.
 func (h *lease) message() *heddlev1.Lease {
 	r, attempt := h.run, h.record.GetAttempt()
@@ -147,6 +164,7 @@ func (h *lease) message() *heddlev1.Lease {
 		message.Messages = messagesFor(rec)
 		message.MayAsk = r.answerTimeout(h.task) > 0
 	}
+	message.ConversationSha256 = h.conversation()
 	_, source := r.work.Contestant(h.task)
 	message.Offers = r.offersFor(h.task)
 	message.Lists = !plan.IsJudge(spec) && slices.ContainsFunc(r.work.Parents(source), r.work.IsGroup)
@@ -320,6 +338,8 @@ type LiveLease struct {
 	HeadRunNumber uint64
 	// Checkpoint is the changeset that it was given, in hex.
 	Checkpoint string
+	// Conversation is the one that its agent goes on with, in hex.
+	Conversation string
 	// Offers are those that it chooses among.
 	Offers []string
 	// Merges is the attempt whose change it merges, if that is all it does.
@@ -354,6 +374,7 @@ func (h *lease) describe() LiveLease {
 		HeadRun:       files.run,
 		HeadRunNumber: files.runNumber,
 		Checkpoint:    cmp.Or(h.checkpoint(), files.overlay),
+		Conversation:  h.conversation(),
 		Offers:        h.run.offersFor(h.task),
 		Merges:        rec.GetTurn().GetWork(),
 		Findings:      rec.GetFindings(),

@@ -77,6 +77,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	r.tasks[i].toldOfWait = false
 	r.spend(held, attempt.GetUsage())
 	rec.Status.Verdict = attempt.GetVerdict()
+	r.noteConversation(i, attempt)
 
 	var changeset string
 	if report.Changed != nil {
@@ -176,6 +177,8 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.Unchanged = result.GetUnchanged()
 	a.CommitMessage = result.GetCommitMessage()
 	a.Resumed = result.GetResumed()
+	a.Continued = result.GetContinued()
+	a.NotContinued = result.GetNotContinued()
 	a.SecondChance = result.GetSecondChance()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), a.GetUsage())

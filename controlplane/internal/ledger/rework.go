@@ -104,6 +104,7 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 		Made:             before.GetMade(),
 		ProgressAtRework: before.ProgressAtRework,
 	}
+	t.record.ConversationSha256 = before.GetConversationSha256()
 	t.record.Status.Reservations = before.GetStatus().GetReservations()
 	t.record.Status.Messages = before.GetStatus().GetMessages()
 	if before.GetCheck() != nil {

@@ -76,7 +76,10 @@ type Traits struct {
 	// LocalFiles are the patterns, relative to the workspace, of the files from which it takes
 	// rules and instructions. People often have git ignore them, and they must hold all the same.
 	LocalFiles []string
+	// Resumes says that it takes a Request's Conversation, unless it Forgets.
+	Resumes bool
 
+	forgets    func(Request) string
 	dialect    launch.Dialect
 	modelFlags []string
 	// producerPrefix goes before the name of a producer's model.
@@ -148,6 +151,8 @@ type Request struct {
 	// Env is what the tool would get without its adapter, as NAME=VALUE. The last
 	// entry for a name counts.
 	Env []string
+	// Conversation is nil if none is to be kept. Prompt is its next message.
+	Conversation *Conversation
 	// Abort is called, from any goroutine, when the tool should be killed.
 	// Conclude then says why.
 	Abort func()
@@ -247,6 +252,7 @@ type Outcome struct {
 	// Reservations tell of what the tool stopped or refused, where the agent went on without it.
 	// They are not masked or shortened.
 	Reservations []*heddlev1.Reservation
+	Kept         Kept
 	Trouble
 }
 
@@ -268,6 +274,8 @@ type Trouble struct {
 
 	// call is the failed call to a model that lies behind it, if any does.
 	call *providerError
+	// elsewhere says that the built-in producer's request would have failed whatever it held.
+	elsewhere bool
 }
 
 func (t *Trouble) Error() string { return t.Problem }

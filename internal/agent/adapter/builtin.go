@@ -21,7 +21,7 @@ const Builtin = "(producer)"
 type builtinTool struct{}
 
 func (builtinTool) traits() Traits {
-	return Traits{Gateway: true, Skills: SkillsBySocket, ownEndpoint: true}
+	return Traits{Gateway: true, Skills: SkillsBySocket, Resumes: true, ownEndpoint: true}
 }
 
 func (builtinTool) start(r Request) (*Session, error) {
@@ -35,6 +35,12 @@ func (builtinTool) start(r Request) (*Session, error) {
 	config.Secrets, config.SkillSocket, config.AllowPrivateFetch = r.Secrets, r.SkillSocket, r.AllowPrivateFetch
 	config.AlsoWrite = r.AlsoWrite
 	config.Served = r.Served
+	if r.Conversation != nil {
+		var err error
+		if config.Transcript, err = r.layTranscript(transcriptFile, r.Conversation.Transcript); err != nil {
+			return nil, err
+		}
+	}
 	job, err := json.Marshal(builtin.Job{Prompt: r.Prompt, Config: config})
 	if err != nil {
 		return nil, new(failedf("the producer %s cannot be started: %v; check its price", p.Name, err))
@@ -51,6 +57,7 @@ func (builtinTool) start(r Request) (*Session, error) {
 				Usage:        t.usage,
 				Model:        t.model,
 				Reservations: refusals("the built-in producer", t.refused),
+				Kept:         r.keptInTemp(transcriptFile, t.replied),
 				Trouble:      t.trouble(exit),
 			}
 		},
@@ -68,11 +75,13 @@ type builtinTranscript struct {
 	// call is the latest one.
 	call    string
 	refused []string
+	replied bool
 }
 
 func (t *builtinTranscript) read(line []byte) {
 	e, _ := parse[builtin.Event](line)
 	t.model = cmp.Or(e.Model, t.model)
+	t.replied = t.replied || e.Type == builtin.Said || e.Type == builtin.CallStarted
 	switch e.Type {
 	case builtin.CallStarted:
 		t.call = named(e.Tool, e.Text)
@@ -121,6 +130,7 @@ func endpointTrouble(p *heddlev1.Producer, failure *chat.Error) Trouble {
 	who := "the producer " + cmp.Or(p.Name, p.Model)
 	t := troublef(heddlev1.FailureKind_FAILURE_KIND_ENDPOINT, "%s failed: %s", who, e)
 	t.RetryAfter = e.wait()
+	t.elsewhere = failure.Fault != chat.Refused || e.cause() != otherCause || e.status >= http.StatusInternalServerError
 	t.KeyRefused = failure.Fault == chat.Refused && (failure.Unpaid || e.cause() == badKey && e.refusesKey())
 	switch cause := e.cause(); {
 	case failure.Fault == chat.TooLong:

@@ -30,6 +30,7 @@ func (a *Agent) act(ctx context.Context, turn chat.Completion, stepsLeft int) (f
 		if len(tool.Params) > 0 {
 			started.Text = toolbox.Cut(a.secrets.Hide(args.Text[tool.Params[0].Name]), maxSubject)
 		}
+		a.save()
 		a.emit(started)
 
 		var result string

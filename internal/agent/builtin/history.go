@@ -68,11 +68,6 @@ func (h *history) capacity() int { return h.window * bytesPerToken }
 // room is the size of the largest tool result.
 func (h *history) room() int { return min(max(h.capacity()/6, minResult), maxResult) }
 
-// answered reports whether the model has had a turn.
-func (h *history) answered() bool {
-	return slices.ContainsFunc(h.entries, func(e *entry) bool { return e.Role == chat.Assistant })
-}
-
 // read notes the server's count of the conversation's tokens.
 func (h *history) read(tokens int64) reading {
 	r := reading{bytes: h.fixed, tokens: tokens}

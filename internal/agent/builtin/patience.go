@@ -26,7 +26,7 @@ const (
 
 // patience decides whether one step's failed request is made again.
 type patience struct {
-	// paid says that the conversation has turns that would have to be bought again.
+	// paid says that the model has had a turn, which another producer might have to make again.
 	paid   bool
 	jitter func(time.Duration) time.Duration
 

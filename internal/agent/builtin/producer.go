@@ -59,6 +59,8 @@ type Config struct {
 	SkillSocket string
 	// AllowPrivateFetch lets fetch reach addresses that are not public, and use a proxy.
 	AllowPrivateFetch bool
+	// Transcript, if set, is the file in which the conversation is kept. One that is there is gone on with.
+	Transcript string
 	// Events, if set, gets each Event as a line of JSON.
 	Events io.Writer `json:"-"`
 }
@@ -93,6 +95,8 @@ type Agent struct {
 	tools   []toolbox.Tool
 	offer   []chat.Tool
 	history history
+	// paid says that the model has had a turn in this process.
+	paid bool
 	// gap is the note with which the model has ended the current question.
 	gap string
 	// awaited is set if the agent was stopped while it waited for its endpoint.
@@ -132,11 +136,17 @@ func (a *Agent) Close() {
 func (a *Agent) Ask(ctx context.Context, text string) (Reply, error) {
 	if len(a.history.entries) == 0 {
 		a.begin(ctx)
+		preface, err := a.load()
+		if err != nil {
+			return Reply{}, err
+		}
+		text = preface + text
 	}
 	a.gap = ""
 	question := a.history.add(chat.Message{Role: chat.User, Content: text})
 	var reply Reply
 	err := a.work(ctx, &reply)
+	a.save()
 	if err != nil {
 		a.history.takeBack(question)
 	}
@@ -204,6 +214,7 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		a.save()
 		if a.gap != "" {
 			a.emit(Event{Type: Said, Text: a.gap})
 			a.history.add(chat.Message{Role: chat.Assistant, Content: a.gap})

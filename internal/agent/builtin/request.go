@@ -49,7 +49,7 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 			a.emit(Event{Type: Alive})
 		}
 	}
-	p := patience{paid: a.history.answered(), jitter: a.jitter}
+	p := patience{paid: a.paid, jitter: a.jitter}
 	for overflows := 0; ; {
 		turn, err := a.client.Complete(ctx, a.history.messages(), a.offer, progress)
 		if ctx.Err() != nil {
@@ -57,6 +57,7 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 		}
 		a.account(turn, reply)
 		if err == nil {
+			a.paid = true
 			return turn, a.checkReading(turn)
 		}
 		failure, ok := errors.AsType[*chat.Error](err)

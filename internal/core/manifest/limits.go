@@ -12,6 +12,8 @@ const (
 	MaxArtifacts = 1000
 	// MaxAnswerBytes is the size of the longest answer of one model.
 	MaxAnswerBytes = 4 << 20
+	// MaxConversationBytes is the size of the longest conversation that is kept, packed or not.
+	MaxConversationBytes = 32 << 20
 )
 
 var errTooMuchContent = fmt.Errorf("its files are over the limit of %d GiB in all", MaxContentBytes>>30)

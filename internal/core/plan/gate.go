@@ -84,3 +84,9 @@ func (c *checker) checkRework(tasks []*heddlev1.TaskSpec, graph *dag.Graph) {
 		}
 	}
 }
+
+// Converses reports whether a task's agent keeps its conversation. One that judges keeps none, so
+// that each verdict rests on the files alone.
+func Converses(task *heddlev1.TaskSpec) bool {
+	return task.GetPrompt() != "" && !task.GetGate() && len(task.GetPanel()) == 0 && !IsJudge(task)
+}

@@ -252,6 +252,7 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 		last := task.GetAttempts()[n-1]
 		t.Answer = s.Answers[last.GetId()]
 		t.Unchanged = last.GetUnchanged()
+		t.Conversation = DescribeConversation(last)
 		t.SecondChance, _, _ = strings.Cut(last.GetSecondChance(), "\n")
 		t.LeftOut = DescribeSample(last.GetLeftOut())
 		for _, receipt := range last.GetReceipts() {

@@ -172,6 +172,9 @@ func (r *Report) asked() section {
 		if task.Contest != "" {
 			note = strings.TrimSuffix(task.Contest+"; "+note, "; ")
 		}
+		if task.Conversation != "" {
+			note = strings.TrimPrefix(note+"; "+task.Conversation, "; ")
+		}
 		if task.SecondChance != "" {
 			note = strings.TrimPrefix(note+"; second chance: "+task.SecondChance, "; ")
 		}

@@ -101,6 +101,8 @@ type Task struct {
 	// Question is its agent's, while that waits. Messages are what people have said to it.
 	Question string    `json:"question,omitempty"`
 	Messages []Message `json:"messages,omitempty"`
+	// Conversation says whether its agent went on in its earlier one, and if not, why.
+	Conversation string `json:"conversation,omitempty"`
 	// SecondChance is what its agent was told to put right.
 	SecondChance string `json:"second_chance,omitempty"`
 	// Answer is that of the latest attempt, shortened.

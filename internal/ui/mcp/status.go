@@ -59,6 +59,8 @@ type taskStatus struct {
 	// Question waits for an answer, and Messages are the latest that were sent to its agent.
 	Question string   `json:"question,omitempty"`
 	Messages []string `json:"messages,omitempty"`
+	// Conversation says whether its agent went on in its earlier one, and if not, why.
+	Conversation string `json:"conversation,omitempty"`
 	// SecondChance is what its agent was told to put right.
 	SecondChance string `json:"second_chance,omitempty"`
 	// ToAllow keeps what it wrote outside its scope. An agent may not widen one, so it is a command.
@@ -186,6 +188,7 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	out.Sandbox = report.Level(last.GetSandbox())
 	out.Refused = head(plain.Some(last.GetNetwork().GetRefused()), maxReason)
 	out.Resumed = last.GetResumed()
+	out.Conversation = head(report.DescribeConversation(last), maxReason)
 	out.Merged = last.GetMerges() && last.GetLanding() > 0
 	out.SecondChance = head(last.GetSecondChance(), maxReason)
 	out.ToAllow = report.AllowCommand(run, task)

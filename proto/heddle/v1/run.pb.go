@@ -905,6 +905,10 @@ type Attempt struct {
 	Discarded *PathSample `protobuf:"bytes,18,opt,name=discarded,proto3" json:"discarded,omitempty"`
 	// It started from the checkpoint of the attempt before.
 	Resumed bool `protobuf:"varint,19,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	// Its agent went on in the conversation of an earlier attempt.
+	Continued bool `protobuf:"varint,55,opt,name=continued,proto3" json:"continued,omitempty"`
+	// Why its agent had to start without a conversation that it had held.
+	NotContinued string `protobuf:"bytes,56,opt,name=not_continued,json=notContinued,proto3" json:"not_continued,omitempty"`
 	// How long the runner worked on it.
 	Duration *durationpb.Duration `protobuf:"bytes,20,opt,name=duration,proto3" json:"duration,omitempty"`
 	Routing  *Routing             `protobuf:"bytes,21,opt,name=routing,proto3" json:"routing,omitempty"`
@@ -1104,6 +1108,20 @@ func (x *Attempt) GetResumed() bool {
 		return x.Resumed
 	}
 	return false
+}
+
+func (x *Attempt) GetContinued() bool {
+	if x != nil {
+		return x.Continued
+	}
+	return false
+}
+
+func (x *Attempt) GetNotContinued() string {
+	if x != nil {
+		return x.NotContinued
+	}
+	return ""
 }
 
 func (x *Attempt) GetDuration() *durationpb.Duration {
@@ -2009,7 +2027,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\x99\v\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xdc\v\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -2032,7 +2050,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\alanding\x18\x10 \x01(\rR\alanding\x12/\n" +
 	"\achanged\x18\x11 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\x123\n" +
 	"\tdiscarded\x18\x12 \x01(\v2\x15.heddle.v1.PathSampleR\tdiscarded\x12\x18\n" +
-	"\aresumed\x18\x13 \x01(\bR\aresumed\x125\n" +
+	"\aresumed\x18\x13 \x01(\bR\aresumed\x12\x1c\n" +
+	"\tcontinued\x187 \x01(\bR\tcontinued\x12#\n" +
+	"\rnot_continued\x188 \x01(\tR\fnotContinued\x125\n" +
 	"\bduration\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12,\n" +
 	"\arouting\x18\x15 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12%\n" +
 	"\x05votes\x18\x16 \x03(\v2\x0f.heddle.v1.VoteR\x05votes\x12:\n" +

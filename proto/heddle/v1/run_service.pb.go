@@ -41,7 +41,7 @@ type SubmitRunRequest struct {
 	RetryOf string `protobuf:"bytes,7,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
 	// Tasks of that run to do again although they succeeded.
 	Redo []string `protobuf:"bytes,8,rep,name=redo,proto3" json:"redo,omitempty"`
-	// The retry's agents start without their checkpoints.
+	// The retry's agents start without their checkpoints and conversations.
 	Fresh bool `protobuf:"varint,9,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	// Brings the work of `retry_of` onto `snapshot`, or without one onto its repository as that is now.
 	Rebase bool `protobuf:"varint,10,opt,name=rebase,proto3" json:"rebase,omitempty"`

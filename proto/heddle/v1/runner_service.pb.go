@@ -989,6 +989,8 @@ type Lease struct {
 	Head      uint32     `protobuf:"varint,8,opt,name=head,proto3" json:"head,omitempty"`
 	// The Changeset of the last failed attempt that left one, in hex.
 	CheckpointSha256 string `protobuf:"bytes,9,opt,name=checkpoint_sha256,json=checkpointSha256,proto3" json:"checkpoint_sha256,omitempty"`
+	// The conversation that its agent last held, in hex. No other lease may download it.
+	ConversationSha256 string `protobuf:"bytes,55,opt,name=conversation_sha256,json=conversationSha256,proto3" json:"conversation_sha256,omitempty"`
 	// Why the attempt before failed.
 	LastFailure string `protobuf:"bytes,10,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// The real paths that are claimed for it. If one leads elsewhere by launch,
@@ -1124,6 +1126,13 @@ func (x *Lease) GetHead() uint32 {
 func (x *Lease) GetCheckpointSha256() string {
 	if x != nil {
 		return x.CheckpointSha256
+	}
+	return ""
+}
+
+func (x *Lease) GetConversationSha256() string {
+	if x != nil {
+		return x.ConversationSha256
 	}
 	return ""
 }
@@ -1437,10 +1446,12 @@ type AttemptResult struct {
 	Verdict Verdict  `protobuf:"varint,10,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
 	Usage   *Usage   `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	// A success has stdout and stderr, and an agent's has the answer.
-	Outputs   []*Output            `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
-	Discarded *PathSample          `protobuf:"bytes,13,opt,name=discarded,proto3" json:"discarded,omitempty"`
-	Resumed   bool                 `protobuf:"varint,14,opt,name=resumed,proto3" json:"resumed,omitempty"`
-	Duration  *durationpb.Duration `protobuf:"bytes,15,opt,name=duration,proto3" json:"duration,omitempty"`
+	Outputs      []*Output            `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	Discarded    *PathSample          `protobuf:"bytes,13,opt,name=discarded,proto3" json:"discarded,omitempty"`
+	Resumed      bool                 `protobuf:"varint,14,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	Continued    bool                 `protobuf:"varint,55,opt,name=continued,proto3" json:"continued,omitempty"`
+	NotContinued string               `protobuf:"bytes,56,opt,name=not_continued,json=notContinued,proto3" json:"not_continued,omitempty"`
+	Duration     *durationpb.Duration `protobuf:"bytes,15,opt,name=duration,proto3" json:"duration,omitempty"`
 	// The route's record, with the host's own adjustments, `resolved` and `ran`.
 	Routing      *Routing       `protobuf:"bytes,16,opt,name=routing,proto3" json:"routing,omitempty"`
 	Votes        []*Vote        `protobuf:"bytes,17,rep,name=votes,proto3" json:"votes,omitempty"`
@@ -1601,6 +1612,20 @@ func (x *AttemptResult) GetResumed() bool {
 		return x.Resumed
 	}
 	return false
+}
+
+func (x *AttemptResult) GetContinued() bool {
+	if x != nil {
+		return x.Continued
+	}
+	return false
+}
+
+func (x *AttemptResult) GetNotContinued() string {
+	if x != nil {
+		return x.NotContinued
+	}
+	return ""
 }
 
 func (x *AttemptResult) GetDuration() *durationpb.Duration {
@@ -3397,7 +3422,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xef\a\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xa0\b\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3407,7 +3432,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\tworkspace\x18\x06 \x01(\v2\x14.heddle.v1.WorkspaceR\tworkspace\x12/\n" +
 	"\bsnapshot\x18\a \x01(\v2\x13.heddle.v1.SnapshotR\bsnapshot\x12\x12\n" +
 	"\x04head\x18\b \x01(\rR\x04head\x12+\n" +
-	"\x11checkpoint_sha256\x18\t \x01(\tR\x10checkpointSha256\x12!\n" +
+	"\x11checkpoint_sha256\x18\t \x01(\tR\x10checkpointSha256\x12/\n" +
+	"\x13conversation_sha256\x187 \x01(\tR\x12conversationSha256\x12!\n" +
 	"\flast_failure\x18\n" +
 	" \x01(\tR\vlastFailure\x122\n" +
 	"\n" +
@@ -3440,8 +3466,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xbd\n" +
-	"\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x80\v\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -3458,7 +3483,9 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05usage\x18\v \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12+\n" +
 	"\aoutputs\x18\f \x03(\v2\x11.heddle.v1.OutputR\aoutputs\x123\n" +
 	"\tdiscarded\x18\r \x01(\v2\x15.heddle.v1.PathSampleR\tdiscarded\x12\x18\n" +
-	"\aresumed\x18\x0e \x01(\bR\aresumed\x125\n" +
+	"\aresumed\x18\x0e \x01(\bR\aresumed\x12\x1c\n" +
+	"\tcontinued\x187 \x01(\bR\tcontinued\x12#\n" +
+	"\rnot_continued\x188 \x01(\tR\fnotContinued\x125\n" +
 	"\bduration\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\bduration\x12,\n" +
 	"\arouting\x18\x10 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12%\n" +
 	"\x05votes\x18\x11 \x03(\v2\x0f.heddle.v1.VoteR\x05votes\x12:\n" +

@@ -698,33 +698,37 @@ const (
 	OutputKind_OUTPUT_KIND_SERVICES OutputKind = 8
 	// A Plan that has only the tasks which a task with `plans` wrote, compiled.
 	OutputKind_OUTPUT_KIND_PLAN OutputKind = 9
+	// An agent's conversation, masked: in gzip, a line of JSON about it and then its tool's own record.
+	OutputKind_OUTPUT_KIND_CONVERSATION OutputKind = 10
 )
 
 // Enum value maps for OutputKind.
 var (
 	OutputKind_name = map[int32]string{
-		0: "OUTPUT_KIND_UNSPECIFIED",
-		1: "OUTPUT_KIND_STDOUT",
-		2: "OUTPUT_KIND_STDERR",
-		3: "OUTPUT_KIND_SETUP",
-		4: "OUTPUT_KIND_VERIFY",
-		5: "OUTPUT_KIND_ANSWER",
-		6: "OUTPUT_KIND_CHANGESET",
-		7: "OUTPUT_KIND_FILE",
-		8: "OUTPUT_KIND_SERVICES",
-		9: "OUTPUT_KIND_PLAN",
+		0:  "OUTPUT_KIND_UNSPECIFIED",
+		1:  "OUTPUT_KIND_STDOUT",
+		2:  "OUTPUT_KIND_STDERR",
+		3:  "OUTPUT_KIND_SETUP",
+		4:  "OUTPUT_KIND_VERIFY",
+		5:  "OUTPUT_KIND_ANSWER",
+		6:  "OUTPUT_KIND_CHANGESET",
+		7:  "OUTPUT_KIND_FILE",
+		8:  "OUTPUT_KIND_SERVICES",
+		9:  "OUTPUT_KIND_PLAN",
+		10: "OUTPUT_KIND_CONVERSATION",
 	}
 	OutputKind_value = map[string]int32{
-		"OUTPUT_KIND_UNSPECIFIED": 0,
-		"OUTPUT_KIND_STDOUT":      1,
-		"OUTPUT_KIND_STDERR":      2,
-		"OUTPUT_KIND_SETUP":       3,
-		"OUTPUT_KIND_VERIFY":      4,
-		"OUTPUT_KIND_ANSWER":      5,
-		"OUTPUT_KIND_CHANGESET":   6,
-		"OUTPUT_KIND_FILE":        7,
-		"OUTPUT_KIND_SERVICES":    8,
-		"OUTPUT_KIND_PLAN":        9,
+		"OUTPUT_KIND_UNSPECIFIED":  0,
+		"OUTPUT_KIND_STDOUT":       1,
+		"OUTPUT_KIND_STDERR":       2,
+		"OUTPUT_KIND_SETUP":        3,
+		"OUTPUT_KIND_VERIFY":       4,
+		"OUTPUT_KIND_ANSWER":       5,
+		"OUTPUT_KIND_CHANGESET":    6,
+		"OUTPUT_KIND_FILE":         7,
+		"OUTPUT_KIND_SERVICES":     8,
+		"OUTPUT_KIND_PLAN":         9,
+		"OUTPUT_KIND_CONVERSATION": 10,
 	}
 )
 
@@ -1862,7 +1866,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x1aWORKSPACE_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17WORKSPACE_MODE_SNAPSHOT\x10\x01\x12\x19\n" +
 	"\x15WORKSPACE_MODE_DIRECT\x10\x02\x12\x17\n" +
-	"\x13WORKSPACE_MODE_NONE\x10\x03*\x81\x02\n" +
+	"\x13WORKSPACE_MODE_NONE\x10\x03*\x9f\x02\n" +
 	"\n" +
 	"OutputKind\x12\x1b\n" +
 	"\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1874,7 +1878,9 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x15OUTPUT_KIND_CHANGESET\x10\x06\x12\x14\n" +
 	"\x10OUTPUT_KIND_FILE\x10\a\x12\x18\n" +
 	"\x14OUTPUT_KIND_SERVICES\x10\b\x12\x14\n" +
-	"\x10OUTPUT_KIND_PLAN\x10\t*\x86\x01\n" +
+	"\x10OUTPUT_KIND_PLAN\x10\t\x12\x1c\n" +
+	"\x18OUTPUT_KIND_CONVERSATION\x10\n" +
+	"*\x86\x01\n" +
 	"\bFileKind\x12\x19\n" +
 	"\x15FILE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +

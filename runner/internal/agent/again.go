@@ -6,15 +6,16 @@ import (
 	"io"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/launch"
 )
 
-// Again launches the agent of a task that is no gate once more, and returns the outcome of both
-// launches. A new answer replaces the first.
-func (a *Agent) Again(ctx context.Context, paths launch.Paths, text string, first Outcome) (Outcome, error) {
-	r := a.ask(ctx, question{paths: paths, text: text, earlier: first.Usage})
+// Again launches the agent of a task that is no gate once more, in the same conversation if it can, and
+// returns the outcome of both launches. A new answer replaces the first.
+func (a *Agent) Again(ctx context.Context, paths launch.Paths, brief prompt.Input, first Outcome) (Outcome, error) {
+	r := a.ask(ctx, question{paths: paths, brief: brief, earlier: first.Usage})
 	if r.outcome.Answer != "" {
 		_, _ = io.WriteString(a.Launcher.Logs.ReplaceAnswer(), r.outcome.Answer) // Sealing the log reports a failure.
 	}

@@ -51,6 +51,8 @@ type Agent struct {
 	Account           Account
 	// Launching is called each time that nothing more stands between the tool and its prompt.
 	Launching func()
+	// Thread is nil for a task that holds no conversation.
+	Thread *Thread
 }
 
 // Outcome is what came of a task's work. It holds even if the work failed.
@@ -70,13 +72,13 @@ type Outcome struct {
 	Reservations []*heddlev1.Reservation
 }
 
-// Run puts text to the task's model, or to each of its panel, and logs the answer.
-func (a *Agent) Run(ctx context.Context, paths launch.Paths, text string) (Outcome, error) {
+// Run puts a brief to the task's model, or to each of its panel, and logs the answer.
+func (a *Agent) Run(ctx context.Context, paths launch.Paths, brief prompt.Input) (Outcome, error) {
 	answer := a.Launcher.Logs.Log(logs.Answer)
 	if len(a.Lease.GetTask().GetPanel()) > 0 {
-		return a.askPanel(ctx, question{paths: paths, text: text}, answer)
+		return a.askPanel(ctx, question{paths: paths, brief: brief}, answer)
 	}
-	r := a.ask(ctx, question{paths: paths, text: text})
+	r := a.ask(ctx, question{paths: paths, brief: brief})
 	_, _ = io.WriteString(answer, r.outcome.Answer) // Sealing the log reports a failure.
 	out := Outcome{
 		Ending:       r.ending,
@@ -97,7 +99,10 @@ func (a *Agent) Run(ctx context.Context, paths launch.Paths, text string) (Outco
 // question is one launch of an agent's tool.
 type question struct {
 	paths launch.Paths
-	text  string
+	brief prompt.Input
+	// text is the prompt that converse makes of that, and conversation the one that it is put in.
+	text         string
+	conversation *adapter.Conversation
 	// member is the model of a panel that is asked, or empty.
 	member string
 	// earlier is what the attempt has used before.
@@ -111,6 +116,8 @@ type reply struct {
 	producer string
 	ending   *launch.Ending
 	outcome  adapter.Outcome
+	// temp is the launch's temporary folder.
+	temp string
 	// answer is the outcome's, without secrets.
 	answer  string
 	verdict heddlev1.Verdict
@@ -122,7 +129,7 @@ func (a *Agent) ask(ctx context.Context, q question) *reply {
 	task, r := a.Lease.GetTask(), &reply{}
 	r.Resolution, r.err = a.Models.resolve(ctx, a.Lease, a.Tool, q.member, a.lister(q.paths))
 	if r.err == nil {
-		r.err = a.launchWatched(ctx, q, r)
+		r.err = a.converse(ctx, q, r)
 	}
 	r.answer = a.Launcher.Logs.Secrets().Hide(r.outcome.Answer)
 	r.Reservations = append(r.Reservations, prompt.Gaps(r.answer)...)
@@ -170,6 +177,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	if q.paths.Temp, err = a.Launcher.Temp.New(); err != nil {
 		return err
 	}
+	r.temp = q.paths.Temp
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	bill := a.newBill(q, r.Resolution, keys, stop)
@@ -263,6 +271,7 @@ func (a *Agent) request(q question, model resolve.Resolution, keys *keyring) ada
 	request.Command = a.Tool.ownWords()
 	request.Model = model.Routing.GetResolved().GetModel()
 	request.Prompt = q.text
+	request.Conversation = q.conversation
 	for _, path := range []string{q.paths.Diff, q.paths.Skills} {
 		if path != "" {
 			request.AlsoRead = append(request.AlsoRead, q.paths.Inside(path))

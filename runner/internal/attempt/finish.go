@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/conversation"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -32,9 +33,14 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		isWork:       len(change.Files) > 0 || change.MadeArtifact,
 		reservations: change.Reservations,
 		violation:    change.Violation,
+		work:         conversation.Work{Known: true, Changes: change.Files, Discarded: change.Discarded},
 	}
 	if change.Strays != nil {
 		out.strays = change.Strays.Fault
+		out.work.Known = change.Strays.Whole != nil
+		if out.work.Known {
+			out.work.Changes = change.Strays.Whole
+		}
 	}
 	if change.Stored == nil {
 		return out, nil
@@ -44,7 +50,7 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		return collected{}, err
 	}
 	if leak := inspection.Fault("the change"); leak != nil {
-		return collected{withheld: leak}, leak
+		return collected{withheld: leak, work: out.work}, leak
 	}
 	stored := change.Stored
 	if strays := change.Strays; strays != nil && strays.Stored != nil {

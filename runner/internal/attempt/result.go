@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/agent/conversation"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -38,6 +39,9 @@ type outputs struct {
 	artifacts collected
 	exchange  exchanged
 	pick      uint32
+	// thread goes through every launch of an agent, and conversation is the receipt of what comes of it.
+	thread       *agent.Thread
+	conversation []*heddlev1.Output
 
 	gateDoubts, verifyDoubts, serviceDoubts, sandboxDoubts, finishDoubts []*heddlev1.Reservation
 }
@@ -57,6 +61,8 @@ type collected struct {
 	receipts []*heddlev1.Output
 	// isWork says that the task itself changed a file or made an artifact.
 	isWork bool
+	// work is all that it did to the workspace, whether or not that is handed over.
+	work conversation.Work
 	// withheld says which of them hold a secret. It is told even if another failure came first.
 	withheld error
 	// violation is why the change may not land. strays is the part of that which an agent can put right.
@@ -107,11 +113,16 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Discarded: out.change.discarded,
 		LeftOut:   out.change.leftOut,
 		Unchanged: out.unchanged(),
-		Outputs:   slices.Concat(e.logs, setupLog, out.change.receipts, out.planned.receipts, out.artifacts.receipts),
+		Outputs: slices.Concat(e.logs, setupLog, out.change.receipts, out.planned.receipts, out.conversation,
+			out.artifacts.receipts),
 
 		Fetched:       out.exchange.fetched,
 		Delivered:     out.exchange.delivered,
 		CommitMessage: out.change.commitMessage,
+	}
+	if t := out.thread; t != nil {
+		r.Continued = t.Continued
+		r.NotContinued = t.NotContinued
 	}
 	if m := out.mending; m != nil {
 		r.SecondChance = strings.TrimSpace(m.Strays + "\n" + m.PlanFaults)

@@ -19,6 +19,7 @@ func (a *attempt) opening() []step {
 		{unlessFailed, into(&a.workspace, a.chooseWorkspace)},
 		{unlessFailed, into(&a.folder, a.enter)},
 		{unlessFailed, into(&a.brief, a.fetchBrief)},
+		{unlessFailed, into(&a.out.thread, a.fetchThread)},
 	}
 }
 
@@ -67,6 +68,7 @@ func (a *attempt) finishing() []step {
 		{always, into(&a.out.serviceDoubts, a.endServices)},
 		{unlessFailed, into(&a.out.sandboxDoubts, a.checkSandbox)},
 		{ifWorkBegan, a.withRoom(into(&a.out.artifacts, a.collectArtifacts))},
+		{ifWorkBegan, into(&a.out.conversation, a.storeConversation)},
 		{unlessFailed, into(&a.out.finishDoubts, a.checkFinished)},
 	}
 }

@@ -14,12 +14,12 @@ import (
 // This file has what passes between an agent and people: their messages, and its question.
 
 // asking is one way to launch an agent.
-type asking func(*agent.Agent, context.Context, launch.Paths, string) (agent.Outcome, error)
+type asking func(*agent.Agent, context.Context, launch.Paths, prompt.Input) (agent.Outcome, error)
 
 // again launches an agent that has been at work in this attempt, and adds to that outcome.
 func again(before agent.Outcome) asking {
-	return func(worker *agent.Agent, ctx context.Context, paths launch.Paths, text string) (agent.Outcome, error) {
-		return worker.Again(ctx, paths, text, before)
+	return func(worker *agent.Agent, ctx context.Context, paths launch.Paths, brief prompt.Input) (agent.Outcome, error) {
+		return worker.Again(ctx, paths, brief, before)
 	}
 }
 

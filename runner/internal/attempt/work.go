@@ -45,7 +45,7 @@ func (a *attempt) runAgent(ctx context.Context) (agent.Outcome, error) {
 	return a.talk(ctx, (*agent.Agent).Run)
 }
 
-// withAgent calls ask with the task's agent, its paths and its prompt.
+// withAgent calls ask with the task's agent, its paths and its brief.
 func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, error) {
 	h := a.host
 	worker := &agent.Agent{
@@ -59,10 +59,11 @@ func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, err
 		AllowPrivateFetch: slices.Contains(h.Environment.Variables, fetchVariable),
 		Account:           a.account,
 		Launching:         a.noteHeard,
+		Thread:            a.out.thread,
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {
-		return ask(worker, ctx, paths, prompt.Build(brief))
+		return ask(worker, ctx, paths, brief)
 	})
 }
 

@@ -30,7 +30,7 @@ const (
 // blob store.
 func IsLog(kind heddlev1.OutputKind) bool {
 	return kind != heddlev1.OutputKind_OUTPUT_KIND_CHANGESET && kind != heddlev1.OutputKind_OUTPUT_KIND_FILE &&
-		kind != heddlev1.OutputKind_OUTPUT_KIND_PLAN
+		kind != heddlev1.OutputKind_OUTPUT_KIND_PLAN && kind != heddlev1.OutputKind_OUTPUT_KIND_CONVERSATION
 }
 
 // Name returns the name of an output that is not a declared file.

@@ -14,6 +14,8 @@ import (
 type lineage struct {
 	origin   *checkout.Origin
 	landings []manifest.Changeset
+	// digests are those of the landings, but for an overlay.
+	digests []digest.Digest
 }
 
 // lineage returns that of the lease's head, which h has provided before. With afresh
@@ -36,7 +38,7 @@ func (h *history) lineage(ctx context.Context, from source, afresh bool) (_ line
 		}
 		h.known.landings = append(h.known.landings, changes)
 	}
-	l := lineage{origin: h.known.origin, landings: h.known.landings[:want:want]}
+	l := lineage{origin: h.known.origin, landings: h.known.landings[:want:want], digests: h.landings[:want:want]}
 	if overlay := from.lease.GetOverlaySha256(); overlay != "" {
 		changes, err := from.changeset(ctx, overlay)
 		l.landings = append(l.landings, changes)

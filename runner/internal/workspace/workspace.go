@@ -13,6 +13,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
+	"github.com/heddle-run/heddle/internal/agent/conversation"
+	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -35,6 +37,9 @@ type Workspace interface {
 	Reenter(ctx context.Context, dir string) (Folder, error)
 	// UnusableCheckpoint returns the last attempt's change as a diff, if Stage cannot restore it.
 	UnusableCheckpoint(ctx context.Context) (string, error)
+	// Head says what the folder is made of, and Landed describes some of its landings, by index in order.
+	Head() conversation.Head
+	Landed(ctx context.Context, indexes []int) ([]prompt.Landed, error)
 	// SetUp runs the workspace's setup, unless what that makes is there already.
 	SetUp(ctx context.Context, setup Setup) error
 	// Stage removes stale artifacts, brings the inputs, and restores an agent's last change if it can.

@@ -436,6 +436,8 @@ type Task struct {
 	Failures         uint32 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
 	LastFailure      string `protobuf:"bytes,4,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	CheckpointSha256 string `protobuf:"bytes,5,opt,name=checkpoint_sha256,json=checkpointSha256,proto3" json:"checkpoint_sha256,omitempty"`
+	// The latest that its agent has left, in any round.
+	ConversationSha256 string `protobuf:"bytes,55,opt,name=conversation_sha256,json=conversationSha256,proto3" json:"conversation_sha256,omitempty"`
 	// The attempt that is running. The lease is the claim on the task's scope
 	// inside the run's workspace.
 	Lease *Lease `protobuf:"bytes,6,opt,name=lease,proto3" json:"lease,omitempty"`
@@ -558,6 +560,13 @@ func (x *Task) GetLastFailure() string {
 func (x *Task) GetCheckpointSha256() string {
 	if x != nil {
 		return x.CheckpointSha256
+	}
+	return ""
+}
+
+func (x *Task) GetConversationSha256() string {
+	if x != nil {
+		return x.ConversationSha256
 	}
 	return ""
 }
@@ -2594,14 +2603,14 @@ const file_record_record_proto_rawDesc = "" +
 	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x1aA\n" +
 	"\x13SharedLandingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xe0\n" +
-	"\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x91\v\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
 	"\bfailures\x18\x03 \x01(\rR\bfailures\x12!\n" +
 	"\flast_failure\x18\x04 \x01(\tR\vlastFailure\x12+\n" +
-	"\x11checkpoint_sha256\x18\x05 \x01(\tR\x10checkpointSha256\x12*\n" +
+	"\x11checkpoint_sha256\x18\x05 \x01(\tR\x10checkpointSha256\x12/\n" +
+	"\x13conversation_sha256\x187 \x01(\tR\x12conversationSha256\x12*\n" +
 	"\x05lease\x18\x06 \x01(\v2\x14.heddle.record.LeaseR\x05lease\x12*\n" +
 	"\x04kept\x18\a \x01(\v2\x16.heddle.record.TaskRefR\x04kept\x129\n" +
 	"\n" +

@@ -15,6 +15,8 @@ type Request struct {
 	Key string
 	// Prompt is the text of the user's messages.
 	Prompt string
+	// Latest is the part of that from the message with which Heddle last resumed the conversation, or else all.
+	Latest string
 	// System is the text of the system's and the developer's.
 	System string
 	// Tools names the tools on offer.
@@ -24,6 +26,8 @@ type Request struct {
 	// Reasoning counts the signed or encrypted reasoning that came back to a Service.
 	Reasoning int
 
+	// earlier counts the Results before Latest.
+	earlier int
 	streams bool
 	// service and prompt are nil unless the server plays a Service.
 	service *Service
@@ -85,6 +89,11 @@ func readRequest(call *http.Request, data []byte) (Request, error) {
 		switch {
 		case m.Role == "user":
 			r.Prompt, r.Results = r.Prompt+m.Content.text, append(r.Results, m.Content.results...)
+			if strings.Contains(m.Content.text, resumeCue) {
+				r.Latest = ""
+				r.earlier = len(r.Results)
+			}
+			r.Latest += m.Content.text
 		case m.Role == "system", m.Role == "developer":
 			r.System += m.Content.text
 		case m.Role == "tool":

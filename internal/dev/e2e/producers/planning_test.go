@@ -14,7 +14,7 @@ import (
 func planAndMend(ctx context.Context, r model.Request) model.Reply {
 	file := regexp.MustCompile(`/\S+/plan\.yaml`).FindString(r.Prompt)
 	if strings.Contains(r.Prompt, "What to put right") {
-		return model.Steps(model.Read(file), model.Write(file, "- {id: inner, run: echo}\n"), model.Say("Mended."))(ctx, r)
+		return model.Steps(model.Read(file), model.Write(file, "- {id: inner, run: echo}\n"), model.Say("Mended."))(ctx, r.Anew())
 	}
 	return model.Steps(model.Write(file, "- {id: inner, run: echo, writes: x}\n"), model.Say("Planned."))(ctx, r)
 }

@@ -212,6 +212,9 @@ func note(task *heddlev1.Task) string {
 	if last.GetSecondChance() != "" {
 		parts = append(parts, "had a second chance")
 	}
+	if text := report.DescribeConversation(last); text != "" {
+		parts = append(parts, text)
+	}
 	if last.GetResumed() {
 		parts = append(parts, "resumed from its checkpoint")
 	}

@@ -1,0 +1,163 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/agent/builtin"
+	"github.com/heddle-run/heddle/internal/agent/conversation"
+	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/agent/resolve"
+	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/usage"
+	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/runner/internal/fault"
+	"github.com/heddle-run/heddle/runner/internal/logs"
+)
+
+// Thread is an agent's conversation on its way through the launches of one attempt.
+type Thread struct {
+	// Latest is nil while there is none. At first it is an earlier attempt's, and then Difference and
+	// Others say what has become of its folder.
+	Latest     *conversation.Conversation
+	Difference conversation.Difference
+	Others     []prompt.Landed
+
+	// Continued says that the attempt went on in an earlier one's conversation. NotContinued is
+	// the first reason for which one of its launches could not go on.
+	Continued    bool
+	NotContinued string
+	// Grown says that Latest has a turn of this attempt.
+	Grown bool
+	// Logins are the secrets in the files that its tool was given.
+	Logins []string
+
+	// leftIn is the temporary folder of the launch that ended with Latest, unless another has run since.
+	leftIn string
+}
+
+// converse launches the agent in its conversation, and failing that in a new one.
+func (a *Agent) converse(ctx context.Context, q question, r *reply) error {
+	t, who := a.Thread, a.identity(r.Resolution)
+	if t == nil {
+		q.text = prompt.Build(q.brief)
+		return a.launchWatched(ctx, q, r)
+	}
+	obstacle := adapter.Forgets(a.Tool.Adapter(), adapter.Request{Command: a.Tool.ownWords(), Env: a.Launcher.Variables})
+	keeps := obstacle == "" && adapter.TraitsOf(a.Tool.Adapter()).Resumes
+	lost := obstacle
+	if t.Latest != nil {
+		obstacle = cmp.Or(t.Latest.Obstacle(who), obstacle)
+	}
+	if t.Latest != nil && obstacle == "" && keeps {
+		inherited := !t.Grown
+		q.text = prompt.Resume(q.brief, a.standing(q))
+		q.conversation = &adapter.Conversation{Transcript: t.Latest.Transcript, LeftIn: t.leftIn}
+		err := a.launchWatched(ctx, q, r)
+		a.note(q, r, who, err)
+		if !r.mayBeRefusal(ctx, err) {
+			t.Continued = t.Continued || inherited && r.ending != nil
+			return err
+		}
+		reason := fault.Of(err).Failure(a.Launcher.Logs.Secrets()).GetMessage()
+		obstacle = "it was refused: " + words.Reason(reason)
+	}
+	if t.Latest != nil && obstacle != "" {
+		t.NotContinued = cmp.Or(t.NotContinued, obstacle)
+		_, _ = a.Launcher.Logs.Log(logs.Stderr).Write( // Sealing the log reports a failure.
+			[]byte("heddle: the agent starts without its conversation, since " + obstacle + "\n"))
+	}
+
+	spent := r.outcome.Usage
+	r.outcome = adapter.Outcome{}
+	q.earlier = usage.Sum(q.earlier, spent)
+	q.text = prompt.Build(q.brief)
+	q.conversation = nil
+	if keeps {
+		q.conversation = &adapter.Conversation{}
+	}
+	err := a.launchWatched(ctx, q, r)
+	if spent != nil {
+		r.outcome.Usage = usage.Sum(spent, r.outcome.Usage)
+	}
+	r.outcome.Kept.Lost = cmp.Or(lost, r.outcome.Kept.Lost)
+	a.note(q, r, who, err)
+	return err
+}
+
+// mayBeRefusal reports whether a launch has failed, by itself, before its model did anything.
+func (r *reply) mayBeRefusal(ctx context.Context, err error) bool {
+	stopped := ctx.Err() != nil || r.ending != nil && r.ending.Cause != nil && !errors.Is(r.ending.Cause, errToolAborted)
+	return err != nil && !stopped && !r.outcome.Kept.Replied && r.outcome.MayBeRefusal() && fault.Of(err).Kind != fault.Host
+}
+
+// standing says what the agent knows.
+func (a *Agent) standing(q question) prompt.Return {
+	t := a.Thread
+	back := prompt.Return{
+		Told:        t.Latest.Told,
+		SameAttempt: t.Grown,
+		SameRound:   t.Latest.Run == a.Lease.GetRun() && t.Latest.Round == a.Lease.GetRound(),
+		OutOfQuota:  t.Latest.OutOfQuota,
+		Asked:       t.Latest.Asked,
+		Difference:  t.Difference,
+		Others:      t.Others,
+	}
+	if dir := q.paths.Inside(q.paths.Dir); dir != t.Latest.Dir {
+		back.MovedTo = dir
+	}
+	return back
+}
+
+// note takes what a launch has added. One whose model had no turn adds nothing, not even its prompt.
+func (a *Agent) note(q question, r *reply, who conversation.Agent, failure error) {
+	t, kept := a.Thread, r.outcome.Kept
+	t.leftIn = ""
+	if !kept.Replied {
+		return
+	}
+	next := &conversation.Conversation{Transcript: kept.Transcript, Header: conversation.Header{
+		Agent:      who,
+		Lost:       kept.Lost,
+		Run:        a.Lease.GetRun(),
+		Round:      a.Lease.GetRound(),
+		Dir:        q.paths.Inside(q.paths.Dir),
+		OutOfQuota: failure != nil && fault.Of(failure).Kind == fault.Quota,
+		Asked:      prompt.Question(r.outcome.Answer) != "",
+		Told:       prompt.ToldBy(q.brief),
+	}}
+	if q.conversation != nil && q.conversation.Transcript != nil {
+		next.Files = t.Latest.Files
+	}
+	t.Latest = next
+	t.Grown = true
+	t.leftIn = r.temp
+}
+
+func (a *Agent) identity(model resolve.Resolution) conversation.Agent {
+	who := conversation.Agent{
+		Tool:     a.Tool.title(),
+		Version:  a.Tool.version(),
+		Model:    model.Routing.GetResolved().GetModel(),
+		ReadOnly: readOnly(a.Lease),
+	}
+	if model.Producer != nil {
+		who.API = words.Of(roster.APIOf(model.Producer))
+	}
+	return who
+}
+
+// version is empty if the runner has not asked.
+func (t Tool) version() string {
+	if t.builtin() {
+		return builtin.TranscriptVersion
+	}
+	for _, installed := range t.Installed.Tools() {
+		if installed.Name == t.Name {
+			return installed.Version
+		}
+	}
+	return ""
+}
