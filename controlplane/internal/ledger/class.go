@@ -90,6 +90,7 @@ func (r *run) oldest(c *class) (queued, bool) {
 func (pl *placer) review(r *run, now time.Time) {
 	if r.reviewed != pl.fleet.version {
 		r.reviewed = pl.fleet.version
+		pl.askOwnRunner(r)
 		for k, d := range r.work.demands {
 			if d.Placed() {
 				pl.findAble(r, k, now)

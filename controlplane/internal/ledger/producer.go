@@ -50,9 +50,22 @@ func (l *Ledger) announceRoster() {
 // that its run has no use for.
 func (l *Ledger) sendRoster(host *runner) {
 	only := l.Runs.byID[host.record.GetHello().GetOnlyRun()]
-	l.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Roster{Roster: &heddlev1.Roster{
-		Producers: l.Roster.sorted, Check: only == nil || only.work.drawsProducers,
+	l.Roster.send(host, only == nil || only.work.drawsProducers)
+}
+
+func (ro *Roster) send(host *runner, check bool) {
+	host.checksRoster = check
+	ro.out.send(host.stream, &heddlev1.AttachResponse{Message: &heddlev1.AttachResponse_Roster{Roster: &heddlev1.Roster{
+		Producers: ro.sorted, Check: check,
 	}}})
+}
+
+// askOwnRunner has a run's own runner check the roster, if only tasks that were added since have a use for it.
+func (pl *placer) askOwnRunner(r *run) {
+	host := pl.fleet.byKey[ownRunnerKey(r.id())]
+	if r.work.drawsProducers && host.connected() && !host.checksRoster {
+		pl.roster.send(host, true)
+	}
 }
 
 // RosterChecked takes a runner's word on which producers it can serve.

@@ -27,6 +27,8 @@ type runner struct {
 	asked int
 	// withdrawn says why a tool is not to be used here for now, by its name.
 	withdrawn map[string]string
+	// checksRoster says that it has been asked to try the producers.
+	checksRoster bool
 	// checks are its answers on this stream about the roster, by the producer's name.
 	checks map[string]*heddlev1.ProducerCheck
 	// refused has the producers that will not take its key for now, likewise.

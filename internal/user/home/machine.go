@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -62,6 +63,14 @@ func Tools(p *heddlev1.Plan) []string {
 	launched := map[string]bool{} // true if a launch command names another program for the tool
 	for _, task := range p.GetTasks() {
 		launched[task.GetTool()] = launched[task.GetTool()] || programOf(task) != task.GetTool()
+	}
+	// A planned task may name a tool that the plan does not.
+	if slices.ContainsFunc(p.GetTasks(), (*heddlev1.TaskSpec).GetPlans) {
+		for _, tool := range adapter.Known() {
+			if _, named := launched[tool]; !named {
+				launched[tool] = false
+			}
+		}
 	}
 	// A retry may name a tool that is gone, for tasks that it keeps.
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(launched)), func(tool string) bool {
