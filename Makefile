@@ -89,19 +89,21 @@ OPENCODE_VERSION := 1.18.33
 KILO_VERSION     := 7.7.7
 CLAUDE_VERSION   := 2.1.358
 CODEX_VERSION    := 0.177.3
+QWEN_VERSION     := 0.15.10
 AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
-AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)
+AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)-qwen-$(QWEN_VERSION)
 
 .PHONY: test-tools test-projects test-hosts test-cluster test-live test-web test-forge install-gitea bench bench-cluster
 
-# The real opencode, kilo, Claude Code and Codex against a scripted model. They need their install scripts.
+# The real opencode, kilo, Claude Code, Codex and Qwen Code against a scripted model. The first four need their
+# install scripts.
 test-tools:
 	@command -v npm > /dev/null || { echo "make test-tools needs npm and node; on Debian: apt-get install -y npm" >&2; exit 1; }
 	@mkdir -p "$(AGENT_TOOLS)" && cd "$(AGENT_TOOLS)" && if [ ! -e $(AGENT_STAMP) ]; then \
 		rm -f installed-opencode-* && \
 		echo '{"allowScripts":{"opencode-ai":true,"@kilocode/cli":true,"@anthropic-ai/claude-code":true,"@openai/codex":true}}' > package.json && \
 		npm install --no-audit --no-fund --save-exact opencode-ai@$(OPENCODE_VERSION) @kilocode/cli@$(KILO_VERSION) \
-			@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION) && \
+			@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION) @qwen-code/qwen-code@$(QWEN_VERSION) && \
 		touch $(AGENT_STAMP); \
 	fi
 	go test $(TESTFLAGS) -count=1 -timeout 20m -tags tools ./internal/dev/e2e/tools -agent-tools "$$(cd "$(AGENT_TOOLS)" && pwd)/node_modules/.bin"

@@ -47,6 +47,7 @@ require (
 require (
 	charm.land/catwalk v0.52.1
 	code.gitea.io/sdk/gitea v0.25.1
+	github.com/coder/acp-go-sdk v0.20.0
 	github.com/google/go-github/v93 v93.0.0
 	github.com/moby/sys/mountinfo v0.8.0
 	github.com/netresearch/go-cron v0.19.0

@@ -56,6 +56,9 @@ type Config struct {
 	// Tools maps the names of agent tools to their programs, or to "" for a search
 	// of PATH. The known tools on PATH are offered as well.
 	Tools map[string]string
+	// ACP maps the names of further tools to the commands that start them as agents of the
+	// Agent Client Protocol, such as "gemini --acp".
+	ACP map[string]string
 	// ToolPath lists folders to search for tools ahead of PATH. Tasks get them on
 	// their PATH too.
 	ToolPath []string

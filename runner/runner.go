@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/agent/acp"
 	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/inventory"
@@ -44,6 +45,7 @@ const minFree = 32 << 20
 // copy Init never returns. Otherwise it returns at once.
 func Init() {
 	builtin.Init()
+	acp.Init()
 	supervise.Init()
 	sandbox.Init()
 	skillserver.Init()

@@ -2,6 +2,8 @@ package runner
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,6 +35,9 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 		names = cfg.Laptop.Tools
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if _, speaksACP := cfg.ACP[name]; speaksACP {
+			continue
+		}
 		given, required := cfg.Tools[name]
 		program := cmp.Or(given, name)
 		if !plainWord().MatchString(name) {
@@ -48,5 +53,30 @@ func toolSearch(cfg *Config, env environ.Environment) (inventory.Search, error) 
 			Assumed: laptop, // Its tasks may have a launch command that names another program.
 		})
 	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.ACP)) {
+		agent, err := acpAgent(cfg, search, name)
+		if err != nil {
+			return search, configErrorf("--acp %.63q: %w", name, err)
+		}
+		search.Tools = append(search.Tools, inventory.Wanted{
+			Name: name, Program: agent.Program, Required: !laptop, Assumed: laptop, ACP: agent,
+		})
+	}
 	return search, nil
+}
+
+func acpAgent(cfg *Config, search inventory.Search, name string) (*adapter.ACPAgent, error) {
+	agent, err := adapter.NewACPAgent(name, cfg.ACP[name])
+	if err != nil {
+		return nil, err
+	}
+	if _, both := cfg.Tools[name]; both {
+		return nil, errors.New("--tool has that name too; give it once")
+	}
+	// A laptop's runner must start even so, to tidy up after its run.
+	if cfg.Laptop == nil && search.Locate(agent.Program) == "" {
+		return nil, fmt.Errorf("cannot run %q: there is no such executable file; install it, or write its whole path",
+			agent.Program)
+	}
+	return agent, nil
 }

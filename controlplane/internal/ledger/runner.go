@@ -112,7 +112,7 @@ func (h *runner) describe() *heddlev1.Runner {
 	var tools []*heddlev1.Tool
 	for _, tool := range hello.GetTools() {
 		tools = append(tools, &heddlev1.Tool{
-			Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()],
+			Name: tool.GetName(), Version: tool.GetVersion(), Problem: h.withdrawn[tool.GetName()], Acp: tool.GetAcp(),
 		})
 	}
 	return &heddlev1.Runner{

@@ -41,8 +41,11 @@ func register(tool string, a adapter) { known[tool] = a }
 func Known() []string { return slices.Sorted(maps.Keys(known)) }
 
 func adapterFor(tool string) adapter {
-	if tool == Builtin {
+	switch tool {
+	case Builtin:
 		return builtinTool{}
+	case acpDirect, acpRelayed:
+		return acpTool{relayed: tool == acpRelayed}
 	}
 	if a, ok := known[tool]; ok {
 		return a
@@ -65,6 +68,8 @@ type Traits struct {
 	BareNames bool
 	// Gateway says that it can be pointed at an OpenAI-compatible gateway.
 	Gateway bool
+	// NeedsEndpoint says that it has no model but a producer's or the gateway's.
+	NeedsEndpoint bool
 	// GeminiAPI says that it is to speak Google's own API to a producer there.
 	GeminiAPI bool
 	// Listing are the arguments with which it prints its models, one a line.
@@ -120,6 +125,9 @@ type Request struct {
 	Title   string
 	// Command has the words of the role's launch command, after the program.
 	Command []string
+	// ACP is set for such a tool. It gets ACPArgs, in place of its own and Command.
+	ACP     *ACPAgent
+	ACPArgs []string
 	// Model is empty for the tool's own default.
 	Model string
 	// GatewayURL is set if Model is PROVIDER/ID, and that provider is to be reached there.
@@ -158,6 +166,8 @@ type Request struct {
 	Abort func()
 	// Used, if set, is told the tool's own count so far, from any goroutine. It must not block.
 	Used func(*heddlev1.Usage)
+	// Relayed reports whether a relay has been asked for a model's answer.
+	Relayed func() bool
 
 	// listing says that the tool is only to list its models.
 	listing bool
@@ -226,6 +236,8 @@ type Session struct {
 	Adjustments []*heddlev1.Adjustment
 	// Stdout and Stderr must be given the tool's output. They never fail.
 	Stdout, Stderr io.Writer
+	// AskToStop, if set, is called before the tool gets TERM. Its channel is closed once the tool has stopped working.
+	AskToStop func() <-chan struct{}
 	// Conclude removes the tool's litter from the folder and judges its work.
 	// Call it once, when the tool's processes are gone, however they ended.
 	Conclude func(Exit) Outcome

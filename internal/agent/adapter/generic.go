@@ -42,7 +42,7 @@ func (g generic) start(r Request) (*Session, error) {
 	}, nil
 }
 
-func (generic) render(w io.Writer) io.WriteCloser { return passThrough{w} }
+func (generic) render(w io.Writer) io.WriteCloser { return newACPRenderer(w) }
 
 type passThrough struct{ io.Writer }
 

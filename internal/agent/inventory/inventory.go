@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -36,6 +37,8 @@ type Wanted struct {
 	Ask bool
 	// Required makes its absence a problem, and Assumed offers it all the same.
 	Required, Assumed bool
+	// ACP is set if it speaks the Agent Client Protocol.
+	ACP *adapter.ACPAgent
 }
 
 // Search says what to look for, and where.
@@ -86,6 +89,16 @@ func (v *Inventory) Program(name string) (path string, known bool) {
 	return path, known
 }
 
+// ACP returns nil unless the named tool speaks the Agent Client Protocol.
+func (v *Inventory) ACP(name string) *adapter.ACPAgent {
+	for _, wanted := range v.search.Tools {
+		if wanted.Name == name {
+			return wanted.ACP
+		}
+	}
+	return nil
+}
+
 // Variables returns what tasks need beyond their environment: a longer PATH, or nothing.
 func (v *Inventory) Variables() []string {
 	v.mu.Lock()
@@ -105,7 +118,9 @@ func (v *Inventory) Report() *heddlev1.ToolsChanged {
 	report := &heddlev1.ToolsChanged{}
 	for _, tool := range v.Tools() {
 		if tool.Err == nil {
-			report.Tools = append(report.Tools, &heddlev1.Tool{Name: tool.Name, Version: tool.Version})
+			report.Tools = append(report.Tools, &heddlev1.Tool{
+				Name: tool.Name, Version: tool.Version, Acp: v.ACP(tool.Name) != nil,
+			})
 			continue
 		}
 		problem := tool.Err.Error()

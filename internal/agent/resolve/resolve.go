@@ -43,6 +43,8 @@ type Request struct {
 	Roster []*heddlev1.Producer
 	// RosterOnly says that there is no tool, so only a producer or the gateway can serve a model.
 	RosterOnly bool
+	// AnyProducer says that one of the Roster will do if nothing is chosen.
+	AnyProducer bool
 	// BareNames says that the tool takes names such as "sonnet" itself.
 	BareNames bool
 	// List returns the tool's own listing of "provider/model". It is nil if the tool has none.
@@ -120,6 +122,7 @@ func Resolve(ctx context.Context, req Request) (Resolution, error) {
 		err = r.name(ctx, choice.GetModel(), route.GetSource())
 	case choice.GetTier() != heddlev1.Tier_TIER_UNSPECIFIED:
 		err = r.tier(ctx, words.Of(choice.GetTier()), route.GetRoleModel())
+	case req.AnyProducer && r.producerOfTier(heddlev1.Tier_TIER_UNSPECIFIED):
 	default:
 		r.deliver("", "tool")
 	}

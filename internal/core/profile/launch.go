@@ -13,9 +13,9 @@ const (
 	maxLaunchBytes = 64 << 10
 )
 
-// splitWords splits a command as a POSIX shell would, but expands nothing and
+// SplitWords splits a command as a POSIX shell would, but expands nothing and
 // knows no operators: $, *, | and ; are plain characters.
-func splitWords(command string) (words []string, _ error) {
+func SplitWords(command string) (words []string, _ error) {
 	var word strings.Builder
 	var quote byte
 	inWord := false

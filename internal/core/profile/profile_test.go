@@ -118,7 +118,7 @@ func TestWordsSplitAsInAShellThatExpandsNothing(t *testing.T) {
 		`a "b`:                       nil,
 		`a\`:                         nil,
 	} {
-		if got, err := splitWords(command); !slices.Equal(got, want) || (err != nil) != (want == nil) {
+		if got, err := SplitWords(command); !slices.Equal(got, want) || (err != nil) != (want == nil) {
 			t.Errorf("%s: got %q, %v", command, got, err)
 		}
 	}

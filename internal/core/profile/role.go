@@ -68,7 +68,7 @@ func (s section) tool(role *Role) {
 	command, args := tool.get("launch_command"), tool.get("args")
 	role.Tool = s.tools.ToolName(tool.text(tool.get("name"), checkTool))
 	role.LaunchLine = cmp.Or(command.Line, args.Line)
-	role.Launch, _ = read(tool, command, splitWords)
+	role.Launch, _ = read(tool, command, SplitWords)
 	if len(role.Launch) > 0 && role.Tool == "" && toolName().MatchString(path.Base(role.Launch[0])) {
 		role.Tool = path.Base(role.Launch[0])
 	}

@@ -115,6 +115,7 @@ func (a *app) runnerCommand() *cobra.Command {
 		slots         count
 		sandbox       choice[heddlev1.SandboxMode]
 		labels, tools = pairs{}, pairs{bareKeys: true}
+		agents        pairs
 	)
 	cmd := a.command(&cobra.Command{
 		Use:   "runner",
@@ -143,6 +144,7 @@ A second one stops those tasks.`,
 		config.Hidden = []string{string(homeDir)}
 		config.Labels = labels.values
 		config.Tools = tools.values
+		config.ACP = agents.values
 		config.Logger = log.logger("runner", a.err)
 		draining, drain := context.WithCancel(context.Background())
 		defer drain()
@@ -159,6 +161,7 @@ A second one stops those tasks.`,
 		"on (default) confines tasks; strict also takes none that asks for more than the default")
 	flags.Var(&labels, "label", "a label for runs_on (repeatable)")
 	flags.Var(&tools, "tool", "an agent tool as `NAME[=PATH]`, beside the known ones on PATH (repeatable)")
+	flags.Var(&agents, "acp", "an agent that speaks the Agent Client Protocol, as `NAME=COMMAND` (repeatable)")
 	flags.StringArrayVar(&config.Env, "env", nil, "a variable for tasks, as `NAME[=VALUE]` (repeatable)")
 	flags.StringArrayVar(&config.SecretEnv, "pass-env", nil,
 		"the `NAME` of a secret for tasks, kept out of their output and files (repeatable)")
@@ -265,6 +268,7 @@ func (a *app) backgroundRunner() *cobra.Command {
 				CacheSize: given.CacheSize,
 				CacheAge:  given.CacheAge,
 				Forges:    given.Forges,
+				ACP:       options.ACP,
 				Laptop: &laptop.Runner{
 					Socket:       socket,
 					IdentityFile: options.IdentityFile,

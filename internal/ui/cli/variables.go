@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -50,19 +51,12 @@ the flag is not given. Commas part the values of a repeatable flag; \, is a comm
 	return cmd
 }
 
-func valuesOf(flag *pflag.Flag) (values []string) {
+func valuesOf(flag *pflag.Flag) []string {
 	text := os.Getenv(variableOf(flag))
 	if _, isList := flag.Value.(pflag.SliceValue); !isList && !strings.Contains(flag.Usage, "repeatable") {
 		return []string{text}
 	}
-	// No variable can hold a NUL.
-	for value := range strings.SplitSeq(strings.ReplaceAll(text, `\,`, "\x00"), ",") {
-		value = strings.TrimSpace(value)
-		if value != "" {
-			values = append(values, strings.ReplaceAll(value, "\x00", ","))
-		}
-	}
-	return values
+	return words.SplitList(text)
 }
 
 // nameVariables adds to an error that speaks of a flag, or of its value, the

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/user/home"
 )
 
 func (e exam) checkHome() (findings []Finding) {
@@ -69,6 +71,9 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 	if err != nil {
 		return []Finding{Tools.problem(err.Error(), "check PATH")}
 	}
+	if findings = checkACP(); len(probes) == 0 && findings != nil {
+		return findings
+	}
 	if len(probes) == 0 && !laptop && !exists(e.home.RunnerIdentity()) {
 		return []Finding{Tools.ok("none here, and none needed: %s lists those of the fleet", command("heddle", "runners"))}
 	}
@@ -90,6 +95,18 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 		}
 		findings = append(findings,
 			Tools.problem(fmt.Sprintf("%s at %s does not run: %.500v", probe.Name, probe.Path, probe.Err), mend))
+	}
+	return findings
+}
+
+// checkACP starts no agent, since none has to know --version.
+func checkACP() (findings []Finding) {
+	for _, name := range slices.Sorted(maps.Keys(home.ACPCommands())) {
+		if agent, err := home.ACPAgent(name); err != nil {
+			findings = append(findings, Tools.problem(err.Error(), "correct "+home.ACPVariable+", or unset it"))
+		} else {
+			findings = append(findings, Tools.ok("%s is %s over ACP", name, agent.Program))
+		}
 	}
 	return findings
 }

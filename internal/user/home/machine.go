@@ -25,7 +25,11 @@ func ThisMachine() func(*heddlev1.TaskSpec) (key string, err error) {
 		}
 		tool := programOf(task)
 		if _, asked := found[tool]; !asked {
-			found[tool] = onPath(tool)
+			agent, err := ACPAgent(tool)
+			if err != nil {
+				return "tool", err
+			}
+			found[tool] = agent != nil || onPath(tool)
 		}
 		if !found[tool] {
 			return "tool", fmt.Errorf("the tool %s is not on this machine's PATH; "+
@@ -60,16 +64,23 @@ func onPath(tool string) bool {
 
 // Tools returns the agent tools that a run's own runner is to offer for a plan.
 func Tools(p *heddlev1.Plan) []string {
-	launched := map[string]bool{} // true if a launch command names another program for the tool
+	launched := map[string]bool{} // true if the tool's program has another name
 	for _, task := range p.GetTasks() {
 		launched[task.GetTool()] = launched[task.GetTool()] || programOf(task) != task.GetTool()
 	}
 	// A planned task may name a tool that the plan does not.
-	if slices.ContainsFunc(p.GetTasks(), (*heddlev1.TaskSpec).GetPlans) {
+	plans := slices.ContainsFunc(p.GetTasks(), (*heddlev1.TaskSpec).GetPlans)
+	if plans {
 		for _, tool := range adapter.Known() {
 			if _, named := launched[tool]; !named {
 				launched[tool] = false
 			}
+		}
+	}
+	for tool := range ACPCommands() {
+		_, used := launched[tool]
+		if agent, _ := ACPAgent(tool); used || plans && agent != nil {
+			launched[tool] = true
 		}
 	}
 	// A retry may name a tool that is gone, for tasks that it keeps.

@@ -36,6 +36,8 @@ type RunnerOptions struct {
 	Slots   int                  `json:"slots"`
 	Tools   []string             `json:"tools"`
 	Sandbox heddlev1.SandboxMode `json:"sandbox"`
+	// ACP has the commands of the tools that speak the Agent Client Protocol.
+	ACP map[string]string `json:"acp"`
 	// Repo is the repository that the run fetches or delivers to, if any.
 	Repo string `json:"repo"`
 	// IdentityFile is the login to a deployed controller, or empty for the home's socket.

@@ -102,9 +102,10 @@ func EnsureRunner(
 		if p == nil {
 			p, err = Plan(ctx, conn, run)
 		}
+		tools := home.Tools(p)
 		return home.RunnerOptions{
-			Slots: choices.Slots, Sandbox: choices.Sandbox, Tools: home.Tools(p), IdentityFile: conn.IdentityFile(),
-			Repo: cmp.Or(p.GetWorkspace().GetRepo(), p.GetDeliver().GetRepo()),
+			Slots: choices.Slots, Sandbox: choices.Sandbox, Tools: tools, IdentityFile: conn.IdentityFile(),
+			Repo: cmp.Or(p.GetWorkspace().GetRepo(), p.GetDeliver().GetRepo()), ACP: home.ACPCommandsOf(tools),
 		}, err
 	})
 	if err != nil {

@@ -195,7 +195,9 @@ type Tool struct {
 	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// Why the controller has withdrawn it on this runner for a while, or why
 	// it is broken.
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// It speaks the Agent Client Protocol.
+	Acp           bool `protobuf:"varint,60,opt,name=acp,proto3" json:"acp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +251,13 @@ func (x *Tool) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Tool) GetAcp() bool {
+	if x != nil {
+		return x.Acp
+	}
+	return false
 }
 
 // Claim is an attempt's hold on its write scope.
@@ -801,11 +810,12 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\x05repos\x18\x0f \x03(\tR\x05repos\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"N\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"`\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"\x81\x02\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x10\n" +
+	"\x03acp\x18< \x01(\bR\x03acp\"\x81\x02\n" +
 	"\x05Claim\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.heddle.v1.ClaimStateR\x05state\x12\x10\n" +

@@ -194,6 +194,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 		return err
 	}
 	r.producer = r.Producer.GetName()
+	request.Relayed = bill.wasCalled
 	request.Abort = func() { stop(errToolAborted) }
 	session, err := adapter.Start(a.Tool.Adapter(), request)
 	if err != nil {
@@ -213,6 +214,7 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	command.ExactEnv = true
 	command.ReadOnly = readOnly(a.Lease)
 	command.Frozen = session.Frozen
+	command.AskToStop = session.AskToStop
 	keys.equip(&command, session.Access)
 	command.Stdin = session.Stdin
 	if command.Stdin == nil {
@@ -269,6 +271,7 @@ func (a *Agent) request(q question, model resolve.Resolution, keys *keyring) ada
 	request.SkillSocket = q.paths.SkillSocket
 	request.Title = "heddle-" + a.Lease.GetTask().GetId()
 	request.Command = a.Tool.ownWords()
+	a.Tool.pointAtACP(&request)
 	request.Model = model.Routing.GetResolved().GetModel()
 	request.Prompt = q.text
 	request.Conversation = q.conversation

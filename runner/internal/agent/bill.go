@@ -115,6 +115,12 @@ func (b *bill) begin(ctx context.Context, call meter.Call) error {
 	return b.account.Allow(ctx)
 }
 
+func (b *bill) wasCalled() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.called
+}
+
 func (b *bill) addRelayed(model string, used *heddlev1.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

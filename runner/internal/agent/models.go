@@ -27,12 +27,13 @@ func (m Models) resolve(
 ) (resolve.Resolution, error) {
 	task, traits := lease.GetTask(), adapter.TraitsOf(tool.Adapter())
 	req := resolve.Request{
-		Route:      task.GetRoute(),
-		Model:      task.GetModel(),
-		Override:   member,
-		Profile:    lease.GetProfile(),
-		BareNames:  traits.BareNames,
-		RosterOnly: tool.builtin(),
+		Route:       task.GetRoute(),
+		Model:       task.GetModel(),
+		Override:    member,
+		Profile:     lease.GetProfile(),
+		BareNames:   traits.BareNames,
+		RosterOnly:  tool.builtin() || traits.NeedsEndpoint,
+		AnyProducer: traits.NeedsEndpoint,
 	}
 	if member == "" {
 		req.Override = lease.GetFallbackModel()

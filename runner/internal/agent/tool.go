@@ -30,7 +30,12 @@ func (t Tool) builtin() bool { return t.Name == "" }
 func (t Tool) title() string { return cmp.Or(t.Name, "the producer") }
 
 // Adapter returns the name by which the tool's adapter is found.
-func (t Tool) Adapter() string { return cmp.Or(t.Name, adapter.Builtin) }
+func (t Tool) Adapter() string {
+	if agent := t.ACP(); agent != nil {
+		return agent.Adapter()
+	}
+	return cmp.Or(t.Name, adapter.Builtin)
+}
 
 // Offered reports whether this host has the tool.
 func (t Tool) Offered() bool {
@@ -83,7 +88,11 @@ func (t Tool) command(paths launch.Paths, args []string) (_ launch.Command, err 
 		return launch.Command{}, fault.New(kind, "%s does not start on this runner: %v", t.Name, err)
 	}
 	args = slices.Concat([]string{paths.Inside(paths.Program)}, starter[1:], args)
-	return launch.Command{Paths: paths, Role: launch.AsAgent, Args: args}, nil
+	command := launch.Command{Paths: paths, Role: launch.AsAgent, Args: args}
+	if t.ACP() != nil {
+		return underClient(command)
+	}
+	return command, nil
 }
 
 // cannotStart puts a program that would not execute down to the host's tool.

@@ -116,7 +116,8 @@ func (a *attempt) checkFinished(context.Context) ([]*heddlev1.Reservation, error
 		return nil, nil
 	}
 	// Such a program need not know the convention, and a real path may have changed unseen.
-	hasAdapter := a.inPlace || a.task.GetTool() == "" || slices.Contains(adapter.Known(), a.task.GetTool())
+	hasAdapter := a.inPlace || a.task.GetTool() == "" || slices.Contains(adapter.Known(), a.task.GetTool()) ||
+		a.host.tool(a.task).ACP() != nil
 	if hasAdapter && len(absolute) == 0 && !a.task.GetImpliedWrites() {
 		reason := "the agent changed nothing, and did not end with `UNCHANGED: reason`"
 		if first := prompt.Gist(a.out.work.Answer); first != "" {

@@ -42,6 +42,8 @@ type Command struct {
 	// Furnish, if set, is called just before a confined process starts, and what it returns
 	// once all the processes are gone. It may put files into the process's own home.
 	Furnish func(context.Context, Home) (done func(), _ error)
+	// AskToStop, if set, is called first when the command is to be stopped. TERM waits briefly for its channel.
+	AskToStop func() <-chan struct{}
 
 	// explain, if set, says where the command failed.
 	explain func() string
@@ -165,6 +167,11 @@ func (l *Launcher) Run(ctx context.Context, c Command) (*Ending, error) {
 		process.Deadline = l.Deadline
 		process.Hold = l.Lock()
 		defer c.removeFiles()
+	}
+	if c.AskToStop != nil {
+		var release func()
+		ctx, release = askFirst(ctx, c.AskToStop)
+		defer release()
 	}
 	result, err := l.Execute(ctx, c, process)
 	if _, explained := errors.AsType[*fault.Fault](err); explained || disk.IsFull(err) {

@@ -55,6 +55,8 @@ type Paths struct {
 
 	// Program is what is started.
 	Program string
+	// Agent is what Program starts, if that is the ACP client.
+	Agent string
 	// SkillBridge is what an agent's tool starts to reach SkillSocket.
 	SkillBridge string
 

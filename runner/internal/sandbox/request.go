@@ -35,8 +35,10 @@ func (a *Attempt) request(s start) policy.Request {
 		r.Shown = a.project()
 		r.KeepsDir = true
 	}
-	if !policy.Within(paths.Program, paths.Dir) {
-		r.Read = append(r.Read, paths.Program)
+	for _, program := range present(paths.Program, paths.Agent) {
+		if !policy.Within(program, paths.Dir) {
+			r.Read = append(r.Read, program)
+		}
 	}
 	if len(a.lease.GetTask().GetServices()) > 0 { // Each runs under a copy of this program.
 		own, _ := supervise.OwnProgram()

@@ -20,7 +20,10 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	becomeACPAgent()
+	os.Exit(rig.Main(m))
+}
 
 func add(h *rig.Host, server *model.Server, name, id string, flags ...string) {
 	h.Heddle(append([]string{"producer", "add", name, "--model", id, "--base-url", server.URL + "/v1"}, flags...)...)

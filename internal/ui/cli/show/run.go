@@ -273,7 +273,11 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 			if tool.GetProblem() != "" {
 				withdrawn = append(withdrawn, tool.GetName()+" is withdrawn for now: "+tool.GetProblem())
 			}
-			tools = append(tools, strings.TrimSpace(tool.GetName()+" "+tool.GetVersion()))
+			detail := tool.GetVersion()
+			if tool.GetAcp() {
+				detail = "(ACP)"
+			}
+			tools = append(tools, strings.TrimSpace(tool.GetName()+" "+detail))
 		}
 		for _, tool := range r.GetBrokenTools() {
 			withdrawn = append(withdrawn, tool.GetName()+" is not offered: "+tool.GetProblem())
