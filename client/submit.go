@@ -53,6 +53,8 @@ type Submission struct {
 	// Allow makes [Client.Retry] add these paths to the writes of the tasks that it names. An
 	// agent that had written there goes on from that work. A Failure's Allow says what it lacked.
 	Allow []string
+	// ByHand makes it leave those tasks to the caller, who goes on from their work with [Client.TakeTask].
+	ByHand bool
 }
 
 func (s Submission) request() submit.Request {
@@ -109,6 +111,7 @@ func (c *Client) Retry(ctx context.Context, run string, s Submission, redo ...st
 	request.Redo = redo
 	request.Fresh = s.Fresh
 	request.Allow = s.Allow
+	request.ByHand = s.ByHand
 	return c.goOn(ctx, run, request)
 }
 

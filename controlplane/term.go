@@ -117,6 +117,7 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 	runs := query.NewRuns(itsLoop, s.store, live, guarded)
 	admitter := &admit.Admitter{Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger}
 	open := &streams.Registry{}
+	errands := errand.NewDesk(itsLoop, open)
 	return api.Parts{
 		Loop:   itsLoop,
 		Store:  s.store,
@@ -137,9 +138,10 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 			AuthorityFile: filepath.Join(s.config.Dir, authorityFile), HasAuthority: s.authority != nil,
 		},
 		Keeper: trigger.NewKeeper(trigger.Parts{
-			Loop: itsLoop, Admitter: admitter, Runs: runs, Errands: errand.NewDesk(itsLoop, open),
+			Loop: itsLoop, Admitter: admitter, Runs: runs, Errands: errands,
 			Poll: s.config.Poll, Logger: logger,
 		}),
+		Errands: errands,
 
 		Streams:  open,
 		Journals: &wake.Hub{},

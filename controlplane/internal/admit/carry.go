@@ -65,7 +65,7 @@ func (r Retry) withSegment(work *ledger.Work, parent int, segment *heddlev1.Segm
 		}
 		segment = &heddlev1.Segment{Parent: now.GetId(), Tasks: tasks, Items: segment.GetItems(), Again: segment.GetAgain()}
 	}
-	segment, err := r.widenSegment(work.Plan.GetWorkspace(), segment)
+	segment, err := r.amendSegment(work.Plan.GetWorkspace(), segment)
 	if err != nil {
 		return nil, err
 	}

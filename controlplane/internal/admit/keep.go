@@ -38,6 +38,8 @@ type Retry struct {
 	Redo []string
 	// Allow is added to the writes of those. A plan's own tasks have it already.
 	Allow []string
+	// ByHand leaves those to the submitter, and again a plan's own tasks say so already.
+	ByHand bool
 	// Fresh declines the checkpoints and conversations of the agents that run again.
 	Fresh bool
 	// Base is the new snapshot of a rebase.
@@ -101,7 +103,7 @@ func (r Retry) Decide() (work *ledger.Work, inheritance *record.Inheritance, err
 	}
 	r.keepMessages(inheritance)
 	r.passConversations(inheritance)
-	return r.Work, inheritance, cmp.Or(r.checkAllowed(), r.checkStartsOnce(inheritance))
+	return r.Work, inheritance, cmp.Or(r.checkAmended(), r.checkStartsOnce(inheritance))
 }
 
 func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
@@ -292,6 +294,7 @@ func sameWork(before, after *heddlev1.TaskSpec) bool {
 		spec.IdleTimeout = nil
 		spec.QueueTimeout = nil
 		spec.AnswerTimeout = nil
+		spec.ByHand = false
 		spec.MaxRetries = nil
 		spec.AllowFailure = false
 		spec.AbortOnFailure = false

@@ -49,8 +49,8 @@ func (a *Admitter) preflight(
 	if err == nil && earlier != nil {
 		p, err = a.continuedPlan(p, req, earlier.GetStatus())
 	}
-	if err == nil && len(req.GetAllow()) > 0 {
-		err = a.widenPlan(p, req, earlier)
+	if err == nil {
+		err = a.amendPlan(p, req, earlier)
 	}
 	if err == nil && earlier != nil {
 		err = a.checkNotOvertaken(s, earlier, p.GetDeliver())

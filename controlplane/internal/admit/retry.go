@@ -125,6 +125,7 @@ func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run, tree *mani
 	}
 	retry.Redo = req.GetRedo()
 	retry.Allow = req.GetAllow()
+	retry.ByHand = req.GetByHand()
 	retry.Fresh = req.GetFresh()
 	retry.Upkeep = s.UpkeepOf != 0
 	switch {

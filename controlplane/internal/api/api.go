@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/backup"
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/content"
+	"github.com/heddle-run/heddle/controlplane/internal/errand"
 	"github.com/heddle-run/heddle/controlplane/internal/evidence"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
@@ -46,6 +47,7 @@ type Parts struct {
 	Sweeper  *sweep.Sweeper
 	Backups  *backup.Source
 	Keeper   *trigger.Keeper
+	Errands  *errand.Desk
 
 	Streams *streams.Registry
 	// Journals wakes by run id, and Outputs by attempt id.
@@ -91,6 +93,7 @@ func New(p Parts) *Services {
 			store:    p.Store,
 			runs:     p.Runs,
 			admitter: p.Admitter,
+			errands:  p.Errands,
 			uploads:  uploads,
 			blobs:    p.Blobs,
 			logs:     p.Logs,

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/admit"
 	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/content"
+	"github.com/heddle-run/heddle/controlplane/internal/errand"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/logs"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
@@ -36,6 +37,7 @@ type runService struct {
 	store    *store.Store
 	runs     *query.Runs
 	admitter *admit.Admitter
+	errands  *errand.Desk
 	uploads  uploads
 	blobs    content.Blobs
 	logs     logs.Live

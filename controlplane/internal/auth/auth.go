@@ -56,6 +56,7 @@ var allowed = map[string]kinds{
 	heddlev1.RunService_CancelRun_FullMethodName:      users,
 	heddlev1.RunService_DecideApproval_FullMethodName: users,
 	heddlev1.RunService_Tell_FullMethodName:           users,
+	heddlev1.RunService_GetEdits_FullMethodName:       readers,
 	heddlev1.RunService_GetRun_FullMethodName:         readers,
 	heddlev1.RunService_ListRuns_FullMethodName:       readers,
 	heddlev1.RunService_ListTasks_FullMethodName:      readers,

@@ -1,5 +1,5 @@
-// Package errand owns the questions that the controller puts to runners about a
-// repository: who is asked, for how long, and how much of the answer is believed.
+// Package errand owns the questions that the controller puts to runners about a repository
+// or a running attempt: who is asked, for how long, and how much of the answer is believed.
 package errand
 
 import (

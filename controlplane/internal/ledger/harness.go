@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -133,7 +134,7 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 		r.scheduler.Start(i)
 		held := ip.leases.open(r, i, r.harness, now, func(rec *record.Lease) {
 			rec.RequestId, rec.RealPaths = req.GetRequestId(), req.GetRealPaths()
-			rec.Deadline = timestamppb.New(now.Add(r.spec(i).GetTimeout().AsDuration()))
+			rec.Deadline = timestamppb.New(now.Add(plan.AsLeased(r.spec(i)).GetTimeout().AsDuration()))
 			rec.Attempt.Harness = cmp.Or(req.GetHarness(), "harness")
 			rec.Attempt.Folder = req.GetFolder()
 		})

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -136,7 +135,7 @@ func (r *run) noteConversation(i int, attempt *heddlev1.Attempt) {
 // message is what the lease's holder is told.
 func (h *lease) message() *heddlev1.Lease {
 	r, attempt := h.run, h.record.GetAttempt()
-	spec, rec := r.spec(h.task), r.tasks[h.task].record
+	spec, rec := plan.AsLeased(r.spec(h.task)), r.tasks[h.task].record
 	if merges(rec) {
 		spec = plan.MergeTask(spec)
 	}
@@ -324,73 +323,12 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 	}
 }
 
-// LiveLease describes a running attempt. It may be read outside the loop.
-type LiveLease struct {
-	Attempt   string
-	Run       string
-	RunNumber uint64
-	Snapshot  *heddlev1.Snapshot
-	Work      *Work
-	Task      int
-	// Head counts the landings of HeadRun. That is Run, except for the baseline of a kept task.
-	Head          uint32
-	HeadRun       string
-	HeadRunNumber uint64
-	// Checkpoint is the changeset that it was given, in hex.
-	Checkpoint string
-	// Conversation is the one that its agent goes on with, in hex.
-	Conversation string
-	// Offers are those that it chooses among.
-	Offers []string
-	// Merges is the attempt whose change it merges, if that is all it does.
-	Merges *record.Attempt
-	// Findings is the gate's attempt that started its round, if any did.
-	Findings *record.Findings
-	// Revision is set if the run sends its agent back to work.
-	Revision *heddlev1.Revision
-	// Member is the member that its runner attached as.
-	Member string
-}
-
-// Spec returns the leased task.
-func (h LiveLease) Spec() *heddlev1.TaskSpec { return h.Work.Spec(h.Task) }
-
-func (h *lease) describe() LiveLease {
-	r, rec := h.run, h.run.tasks[h.task].record
-	files := r.filesFor(h.task)
-	revision := r.record.GetStatus().GetRevision()
-	if !slices.Contains(revision.GetTasks(), r.taskID(h.task)) {
-		revision = nil
-	}
-	return LiveLease{
-		Revision:      revision,
-		Attempt:       h.id(),
-		Run:           r.id(),
-		RunNumber:     r.number(),
-		Snapshot:      r.record.GetStatus().GetSnapshot(),
-		Work:          r.work,
-		Task:          h.task,
-		Head:          h.record.GetAttempt().GetHead(),
-		HeadRun:       files.run,
-		HeadRunNumber: files.runNumber,
-		Checkpoint:    cmp.Or(h.checkpoint(), files.overlay),
-		Conversation:  h.conversation(),
-		Offers:        h.run.offersFor(h.task),
-		Merges:        rec.GetTurn().GetWork(),
-		Findings:      rec.GetFindings(),
-		Member:        h.host.record.GetMember(),
-	}
-}
-
-// Holds reports whether an attempt is running.
-func (ls *Leases) Holds(attempt string) bool { return ls.byID[attempt] != nil }
-
 func (ls *Leases) awaitDeadline(held *lease, now time.Time) {
 	id := held.id()
 	// Through now, so that the timer runs on the monotonic clock.
 	ls.timers.add(now.Add(held.record.GetDeadline().AsTime().Sub(now)), func(now time.Time) {
 		if held := ls.byID[id]; held != nil {
-			limit := held.run.spec(held.task).GetTimeout().AsDuration()
+			limit := plan.AsLeased(held.run.spec(held.task)).GetTimeout().AsDuration()
 			ls.conclude(held, now, Report{Result: &heddlev1.AttemptResult{
 				Termination: heddlev1.Termination_TERMINATION_TIMED_OUT,
 				Failure: &heddlev1.Failure{

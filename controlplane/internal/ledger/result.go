@@ -182,7 +182,7 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.SecondChance = result.GetSecondChance()
 	// What a lost attempt had reported was spent all the same.
 	a.Usage = cmp.Or(result.GetUsage(), a.GetUsage())
-	a.Routing = routingOf(spec, result.GetRouting())
+	a.Routing = routingOf(plan.AsLeased(spec), result.GetRouting())
 	a.Votes = result.GetVotes()
 	a.Reservations = result.GetReservations()
 	a.Failure = judge(spec, report)

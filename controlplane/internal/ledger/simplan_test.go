@@ -160,6 +160,9 @@ func (w *world) makeAgent(task *heddlev1.TaskSpec) {
 		task.AnswerTimeout = pick(w, durationpb.New(10*time.Second), durationpb.New(3*time.Minute), durationpb.New(0))
 	}
 	switch {
+	case w.chance(20) && !task.GetGate():
+		task.Tool = "kilo"
+		task.ByHand = true
 	case w.chance(6):
 		task.Role = "worker"
 		task.Timeout = durationpb.New(2 * time.Minute)

@@ -109,7 +109,7 @@ func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSp
 	if w.isSnapshot() {
 		e.checks = checksOf(task)
 	}
-	e.contested = len(task.GetCandidates()) > 0 && !plan.IsGroup(task)
+	e.contested = len(task.GetCandidates()) > 0 && !plan.IsGroup(task) && !task.GetByHand()
 	if e.contested || w.shared().For(task) != nil && !plan.IsGroup(task) {
 		merge := plan.MergeTask(task)
 		e.merge = new(schedule.DemandOf(w.Plan, merge, featuresOf(merge)))
@@ -132,6 +132,9 @@ func (w *Work) with(tasks []*heddlev1.TaskSpec, entryOf func(n int) entry) (_ *W
 		classes[n] = grown.enter(entryOf(n))
 		// What a task plans may have gates with rework, which must find all that came before.
 		grown.reworks = grown.reworks || task.GetRework() > 0 || task.GetPlans()
+		if task.GetByHand() {
+			grown.inPlace = heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
+		}
 	}
 	classOf := func(n int) int { return classes[n] }
 	if grown.Graph, err = plan.GraphWith(w.Graph, w.shared(), tasks, classOf); err != nil {
@@ -290,6 +293,7 @@ func (w *Work) describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	status.Contestant = spec.GetContestant()
 	status.Gate = spec.GetGate()
 	status.AllowFailure = spec.GetAllowFailure()
+	spec = plan.AsLeased(spec)
 	status.Tool = spec.GetTool()
 	status.Role = spec.GetRole()
 	status.Routing = spec.GetRoute().GetRecord()

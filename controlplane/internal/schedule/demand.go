@@ -54,7 +54,7 @@ func DemandOf(p *heddlev1.Plan, task *heddlev1.TaskSpec, features []string) Dema
 	}
 	if plan.KindOf(task) == heddlev1.TaskKind_TASK_KIND_IN_PLACE {
 		d.Need = plan.Need{}
-		d.OwnRunner = p.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER
+		d.OwnRunner = p.GetInPlace() == heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER && !task.GetByHand()
 		d.Harness = !d.OwnRunner
 		if d.Harness {
 			d.Draw = roster.Draw{}

@@ -92,6 +92,9 @@ func KindOf(t *heddlev1.TaskSpec) heddlev1.TaskKind {
 	if IsGroup(t) {
 		return heddlev1.TaskKind_TASK_KIND_GROUP
 	}
+	if t.GetByHand() {
+		return heddlev1.TaskKind_TASK_KIND_IN_PLACE
+	}
 	return KindOfWork(t)
 }
 

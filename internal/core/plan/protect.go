@@ -62,11 +62,10 @@ func Allow(w *heddlev1.Workspace, t *heddlev1.TaskSpec, entries []string) (*hedd
 	return wider, report.Err()
 }
 
-// IsOrWidens reports whether a task is another, or that one after Allow.
+// IsOrWidens reports whether a task is another, or that one after Allow or in a person's hands.
 func IsOrWidens(t, other *heddlev1.TaskSpec) bool {
-	if n := len(other.GetWrites()); len(t.GetWrites()) > n {
-		t = proto.CloneOf(t)
-		t.Writes = t.Writes[:n]
-	}
+	t = proto.CloneOf(t)
+	t.Writes = t.Writes[:min(len(t.GetWrites()), len(other.GetWrites()))]
+	t.ByHand = other.GetByHand()
 	return proto.Equal(t, other)
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/harness"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -14,7 +16,7 @@ import (
 func (a *app) retryCommand() *cobra.Command {
 	var flags submitFlags
 	var file word
-	var fresh bool
+	var fresh, byHand bool
 	var allow []string
 	cmd := a.showing(&cobra.Command{
 		Use:   "retry RUN [TASK...]",
@@ -25,9 +27,12 @@ edits. With --plan, a task that was changed runs again too. --var, --profile and
 --routing need --plan.
 
 --allow widens the scope of the tasks named. An agent that failed for writing
-there goes on from that work.`,
+there goes on from that work.
+
+--by-hand gives you the task named, in a checkout with its agent's work, the history
+and the setup. Its verify and the gates then judge what you hand in.`,
 		Example: "  heddle retry last\n  heddle retry last docs.api --apply\n  heddle retry last --plan heddle.yaml\n" +
-			"  heddle retry last limiter --allow NOTES.md",
+			"  heddle retry last limiter --allow NOTES.md\n  heddle retry last limiter --by-hand",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, earlier *heddlev1.Run, redo []string) error {
 		request, err := flags.request(string(file))
 		if err != nil {
@@ -37,13 +42,30 @@ there goes on from that work.`,
 		request.Redo = redo
 		request.Fresh = fresh
 		request.Allow = allow
+		request.ByHand = byHand
+		if byHand && !flags.detach {
+			return a.takeOver(ctx, conn, request)
+		}
 		return a.submit(ctx, conn, request, flags.detach)
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
 	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without the changes of their failed attempts")
+	cmd.Flags().BoolVar(&byHand, "by-hand", false, "do the tasks named yourself, going on from their agents' work")
 	cmd.Flags().StringArrayVar(&allow, "allow", nil, "add this `PATH` to the writes of the tasks named (repeatable)")
 	return cmd
+}
+
+// takeOver starts a retry that leaves tasks to the user, and takes the first of them that is ready.
+func (a *app) takeOver(ctx context.Context, conn *caller.Conn, request submit.Request) error {
+	if request.Destination != nil {
+		return caller.Invalid("with --by-hand this command ends before the run does; use `%s` afterwards", a.hint("apply"))
+	}
+	run, err := a.start(ctx, conn, request)
+	if err != nil {
+		return err
+	}
+	return a.take(ctx, conn, run, harness.TakeOptions{Harness: "hand"}, true)
 }
 
 func (a *app) rebaseCommand() *cobra.Command {

@@ -72,34 +72,38 @@ checkout under the project's .heddle/. The lease ends at the task's timeout.`,
 		Example: "  heddle task take last\n  heddle task take last review --wait --json",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		options.Task = args[0]
-		options.Attended = a.personPresent()
-		taken, err := harness.Take(ctx, conn, run, options)
-		if errors.Is(err, harness.ErrNotYet) {
-			held := harness.Holding(ctx, conn, run.GetId())
-			if !wait {
-				return fmt.Errorf("%w; %s", err, cmp.Or(held, "add --wait to wait for it"))
-			}
-			a.err.Say("Waiting, since %v", err)
-			if held != "" {
-				a.err.Say("note: %s", held)
-			}
-			taken, err = harness.Await(ctx, conn, run, options)
-		}
-		if err != nil {
-			return err
-		}
-		if err := sayJSON(a, taken, func() {
-			a.out.Say("Lease: %s\nFolder: %s\n\n%s", taken.Lease, taken.Dir, strings.TrimSpace(taken.Prompt))
-		}); err != nil {
-			return err
-		}
-		a.err.Say("Took task %s, until %s. When you have done it:\n  %s",
-			taken.Task, when(taken.Deadline), a.finishLine(taken.Lease, taken.Gate))
-		return nil
+		return a.take(ctx, conn, run, options, wait)
 	}))
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until a task can be taken")
 	cmd.Flags().StringVar(&options.Harness, "harness", "", "the `NAME` of your agent tool, for the record")
 	return cmd
+}
+
+func (a *app) take(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options harness.TakeOptions, wait bool) error {
+	options.Attended = a.personPresent()
+	taken, err := harness.Take(ctx, conn, run, options)
+	if errors.Is(err, harness.ErrNotYet) {
+		held := harness.Holding(ctx, conn, run.GetId())
+		if !wait {
+			return fmt.Errorf("%w; %s", err, cmp.Or(held, "add --wait to wait for it"))
+		}
+		a.err.Say("Waiting, since %v", err)
+		if held != "" {
+			a.err.Say("note: %s", held)
+		}
+		taken, err = harness.Await(ctx, conn, run, options)
+	}
+	if err != nil {
+		return err
+	}
+	if err := sayJSON(a, taken, func() {
+		a.out.Say("Lease: %s\nFolder: %s\n\n%s", taken.Lease, taken.Dir, strings.TrimSpace(taken.Prompt))
+	}); err != nil {
+		return err
+	}
+	a.err.Say("Took task %s, until %s. When you have done it:\n  %s",
+		taken.Task, when(taken.Deadline), a.finishLine(taken.Lease, taken.Gate))
+	return nil
 }
 
 func (a *app) finishLine(lease string, gate bool) string {

@@ -125,7 +125,8 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 	}
 	for _, attempt := range slices.Backward(task.GetAttempts()) {
 		page.Tries = append(page.Tries, attemptView{attempt})
-		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0
+		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0 ||
+			attempt.GetFinishedAt() == nil && p.run.GetSnapshot() != nil && len(page.Spec.GetWrites()) > 0
 		for _, r := range attempt.GetReservations() {
 			if !slices.ContainsFunc(page.Concerns, func(known *heddlev1.Reservation) bool {
 				return known.GetConcern() == r.GetConcern()

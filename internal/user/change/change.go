@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -36,7 +37,7 @@ func Collected(workspace *heddlev1.Workspace) error {
 }
 
 // Get returns all that a run has landed, or what one task changed, which for
-// a failed one is its checkpoint.
+// a failed one is its checkpoint, and for a running one its edits so far.
 func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string) (manifest.Changeset, error) {
 	if err := Collected(run.GetWorkspace()); err != nil {
 		return nil, err
@@ -45,7 +46,7 @@ func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string)
 		all, err := Landings(ctx, conn, run.GetId(), run.GetHead())
 		return manifest.Squash(all.Changes), err
 	}
-	last, changes, err := work(ctx, conn, run, task, 0)
+	last, changes, err := latestWork(ctx, conn, run, task)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +65,28 @@ func Get(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string)
 		}
 	}
 	return manifest.Squash(append(rounds, changes)), nil
+}
+
+// latestWork is work, but asks the runner of an attempt that is running.
+func latestWork(
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, taskID string,
+) (output.Attempt, manifest.Changeset, error) {
+	a, err := output.Find(ctx, conn, run.GetId(), taskID, 0)
+	if err != nil {
+		return a, nil, err
+	}
+	if a.GetFinishedAt() != nil || a.GetMerges() {
+		return work(ctx, conn, run, taskID, 0)
+	}
+	reply, refused := conn.RunService().GetEdits(ctx, &heddlev1.GetEditsRequest{Attempt: a.GetId()})
+	if refused == nil {
+		changes, err := manifest.UnmarshalChangeset(reply.GetChangeset())
+		return a, changes, err
+	}
+	if now, err := output.Find(ctx, conn, run.GetId(), taskID, a.GetNumber()); err == nil && now.GetFinishedAt() != nil {
+		return work(ctx, conn, run, taskID, 0)
+	}
+	return a, nil, fmt.Errorf("task %s: %w", taskID, refused)
 }
 
 // work returns an ended attempt and its change. For the number zero that is the

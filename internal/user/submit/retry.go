@@ -21,6 +21,8 @@ func (r Request) retryPlan(ctx context.Context, conn *caller.Conn) (*heddlev1.Pl
 	switch {
 	case len(r.Allow) > 0 && len(r.Redo) == 0:
 		return nil, caller.Invalid("name the task that the path is to be allowed to")
+	case r.ByHand && len(r.Redo) == 0:
+		return nil, caller.Invalid("name the task that you want to do by hand")
 	case slices.ContainsFunc(r.Allow, func(entry string) bool { return !utf8.ValidString(entry) }):
 		return nil, caller.Invalid("a path to allow must be UTF-8: name the folder above it")
 	case source.Repo != "" || !r.Rebase && (source.Workspace != "" || source.Ref != ""):

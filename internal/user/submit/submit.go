@@ -41,6 +41,8 @@ type Request struct {
 	Redo    []string
 	// Allow is added to the writes of the tasks in Redo.
 	Allow []string
+	// ByHand leaves those tasks to the caller, in place.
+	ByHand bool
 	// Rebase takes the workspace as it is now in place of that run's snapshot, and keeps
 	// the changes that still apply.
 	Rebase bool
@@ -130,6 +132,9 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	}
 	if submitted.Run != nil {
 		submitted.InPlace = inPlaceIDs(p)
+		if r.ByHand {
+			submitted.InPlace = append(submitted.InPlace, r.Redo...)
+		}
 		submitted.Warnings = slices.Concat(advice(p), fallback, r.sandboxWarnings(conn, submitted), submitted.Warnings)
 	}
 	return submitted, err
@@ -177,6 +182,7 @@ func (r Request) message(p *heddlev1.Plan) *heddlev1.SubmitRunRequest {
 		IdempotencyKey: r.IdempotencyKey,
 		RetryOf:        r.RetryOf.GetId(),
 		Allow:          r.Allow,
+		ByHand:         r.ByHand,
 		Fresh:          r.Fresh,
 		Rebase:         r.Rebase,
 	}

@@ -448,6 +448,8 @@ type TaskSpec struct {
 	Contestant *Contestant `protobuf:"bytes,50,opt,name=contestant,proto3" json:"contestant,omitempty"`
 	// How long its agent's question waits for an answer. Unset is a day, and zero lets it ask none.
 	AnswerTimeout *durationpb.Duration `protobuf:"bytes,51,opt,name=answer_timeout,json=answerTimeout,proto3" json:"answer_timeout,omitempty"`
+	// Set by Heddle for one retry: its submitter does this agent's task in place.
+	ByHand        bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,6 +828,13 @@ func (x *TaskSpec) GetAnswerTimeout() *durationpb.Duration {
 		return x.AnswerTimeout
 	}
 	return nil
+}
+
+func (x *TaskSpec) GetByHand() bool {
+	if x != nil {
+		return x.ByHand
+	}
+	return false
 }
 
 type isTaskSpec_Work interface {
@@ -1273,7 +1282,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"SharedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\tR\acommand\"\x93\x0e\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\xac\x0e\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1328,7 +1337,8 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"contestant\x182 \x01(\v2\x15.heddle.v1.ContestantR\n" +
 	"contestant\x12@\n" +
-	"\x0eanswer_timeout\x183 \x01(\v2\x19.google.protobuf.DurationR\ranswerTimeout\x1a9\n" +
+	"\x0eanswer_timeout\x183 \x01(\v2\x19.google.protobuf.DurationR\ranswerTimeout\x12\x17\n" +
+	"\aby_hand\x18A \x01(\bR\x06byHand\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +

@@ -636,6 +636,7 @@ type Errand struct {
 	//	*Errand_Probe
 	//	*Errand_Look
 	//	*Errand_Remark
+	//	*Errand_EditsOf
 	Kind          isErrand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -719,6 +720,15 @@ func (x *Errand) GetRemark() *Remark {
 	return nil
 }
 
+func (x *Errand) GetEditsOf() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Errand_EditsOf); ok {
+			return x.EditsOf
+		}
+	}
+	return ""
+}
+
 type isErrand_Kind interface {
 	isErrand_Kind()
 }
@@ -735,11 +745,18 @@ type Errand_Remark struct {
 	Remark *Remark `protobuf:"bytes,5,opt,name=remark,proto3,oneof"`
 }
 
+type Errand_EditsOf struct {
+	// The id of a running attempt, whose edits so far are asked for. It has no repository.
+	EditsOf string `protobuf:"bytes,65,opt,name=edits_of,json=editsOf,proto3,oneof"`
+}
+
 func (*Errand_Probe) isErrand_Kind() {}
 
 func (*Errand_Look) isErrand_Kind() {}
 
 func (*Errand_Remark) isErrand_Kind() {}
+
+func (*Errand_EditsOf) isErrand_Kind() {}
 
 // ErrandDone answers an Errand.
 type ErrandDone struct {
@@ -750,7 +767,10 @@ type ErrandDone struct {
 	// For a Look.
 	Sighting *Sighting `protobuf:"bytes,3,opt,name=sighting,proto3" json:"sighting,omitempty"`
 	// For a Probe: what is worth saying of a trigger that can work.
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// For `edits_of`: a Changeset, and the content of each new version that it names.
+	Changeset     []byte   `protobuf:"bytes,65,opt,name=changeset,proto3" json:"changeset,omitempty"`
+	Contents      [][]byte `protobuf:"bytes,66,rep,name=contents,proto3" json:"contents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,6 +829,20 @@ func (x *ErrandDone) GetSighting() *Sighting {
 func (x *ErrandDone) GetWarnings() []string {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *ErrandDone) GetChangeset() []byte {
+	if x != nil {
+		return x.Changeset
+	}
+	return nil
+}
+
+func (x *ErrandDone) GetContents() [][]byte {
+	if x != nil {
+		return x.Contents
 	}
 	return nil
 }
@@ -1650,20 +1684,23 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\tR\x05paths\x12\x18\n" +
 	"\acomment\x18\x03 \x01(\tR\acomment\x12\x16\n" +
-	"\x06source\x18\x04 \x01(\tR\x06source\"\xb2\x01\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\"\xcf\x01\n" +
 	"\x06Errand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04repo\x18\x02 \x01(\tR\x04repo\x12(\n" +
 	"\x05probe\x18\x03 \x01(\v2\x10.heddle.v1.ProbeH\x00R\x05probe\x12%\n" +
 	"\x04look\x18\x04 \x01(\v2\x0f.heddle.v1.LookH\x00R\x04look\x12+\n" +
-	"\x06remark\x18\x05 \x01(\v2\x11.heddle.v1.RemarkH\x00R\x06remarkB\x06\n" +
-	"\x04kind\"\x83\x01\n" +
+	"\x06remark\x18\x05 \x01(\v2\x11.heddle.v1.RemarkH\x00R\x06remark\x12\x1b\n" +
+	"\bedits_of\x18A \x01(\tH\x00R\aeditsOfB\x06\n" +
+	"\x04kind\"\xbd\x01\n" +
 	"\n" +
 	"ErrandDone\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12/\n" +
 	"\bsighting\x18\x03 \x01(\v2\x13.heddle.v1.SightingR\bsighting\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"^\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12\x1c\n" +
+	"\tchangeset\x18A \x01(\fR\tchangeset\x12\x1a\n" +
+	"\bcontents\x18B \x03(\fR\bcontents\"^\n" +
 	"\x05Probe\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12-\n" +
 	"\x06source\x18\x02 \x01(\v2\x15.heddle.v1.PlanSourceR\x06source\x12\x14\n" +
@@ -1800,6 +1837,7 @@ func file_heddle_v1_repo_proto_init() {
 		(*Errand_Probe)(nil),
 		(*Errand_Look)(nil),
 		(*Errand_Remark)(nil),
+		(*Errand_EditsOf)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -49,6 +49,8 @@ type SubmitRunRequest struct {
 	Revise *Revision `protobuf:"bytes,11,opt,name=revise,proto3" json:"revise,omitempty"`
 	// Entries to add to the `writes` of each task in `redo`.
 	Allow []string `protobuf:"bytes,17,rep,name=allow,proto3" json:"allow,omitempty"`
+	// The tasks in `redo` are left to the caller, as in-place ones that start from their checkpoints.
+	ByHand bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
 	// These submit a plan that is not compiled, and need no upload. A runner fetches the
 	// repository and compiles `plan_text`, or else the file `plan_path` of its default branch.
 	Repo string `protobuf:"bytes,12,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -173,6 +175,13 @@ func (x *SubmitRunRequest) GetAllow() []string {
 		return x.Allow
 	}
 	return nil
+}
+
+func (x *SubmitRunRequest) GetByHand() bool {
+	if x != nil {
+		return x.ByHand
+	}
+	return false
 }
 
 func (x *SubmitRunRequest) GetRepo() string {
@@ -1180,6 +1189,96 @@ func (*DecideApprovalResponse) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{17}
 }
 
+type GetEditsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the attempt.
+	Attempt       string `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEditsRequest) Reset() {
+	*x = GetEditsRequest{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEditsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEditsRequest) ProtoMessage() {}
+
+func (x *GetEditsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEditsRequest.ProtoReflect.Descriptor instead.
+func (*GetEditsRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetEditsRequest) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+type GetEditsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A Changeset on the attempt's head.
+	Changeset     []byte `protobuf:"bytes,1,opt,name=changeset,proto3" json:"changeset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEditsResponse) Reset() {
+	*x = GetEditsResponse{}
+	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEditsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEditsResponse) ProtoMessage() {}
+
+func (x *GetEditsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEditsResponse.ProtoReflect.Descriptor instead.
+func (*GetEditsResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetEditsResponse) GetChangeset() []byte {
+	if x != nil {
+		return x.Changeset
+	}
+	return nil
+}
+
 type TellRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -1196,7 +1295,7 @@ type TellRequest struct {
 
 func (x *TellRequest) Reset() {
 	*x = TellRequest{}
-	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_run_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1307,7 @@ func (x *TellRequest) String() string {
 func (*TellRequest) ProtoMessage() {}
 
 func (x *TellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_run_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1320,7 @@ func (x *TellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TellRequest.ProtoReflect.Descriptor instead.
 func (*TellRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TellRequest) GetRun() string {
@@ -1268,7 +1367,7 @@ type TellResponse struct {
 
 func (x *TellResponse) Reset() {
 	*x = TellResponse{}
-	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_run_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1379,7 @@ func (x *TellResponse) String() string {
 func (*TellResponse) ProtoMessage() {}
 
 func (x *TellResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_run_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1392,7 @@ func (x *TellResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TellResponse.ProtoReflect.Descriptor instead.
 func (*TellResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_run_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TellResponse) GetMessage() *Message {
@@ -1307,7 +1406,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xe5\x04\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xfe\x04\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1323,7 +1422,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x06rebase\x18\n" +
 	" \x01(\bR\x06rebase\x12+\n" +
 	"\x06revise\x18\v \x01(\v2\x13.heddle.v1.RevisionR\x06revise\x12\x14\n" +
-	"\x05allow\x18\x11 \x03(\tR\x05allow\x12\x12\n" +
+	"\x05allow\x18\x11 \x03(\tR\x05allow\x12\x17\n" +
+	"\aby_hand\x18A \x01(\bR\x06byHand\x12\x12\n" +
 	"\x04repo\x18\f \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\r \x01(\tR\x03ref\x12\x1b\n" +
 	"\tplan_text\x18\x0e \x01(\tR\bplanText\x12\x1b\n" +
@@ -1393,7 +1493,11 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\acomment\x18\x05 \x01(\tR\acomment\x12\x14\n" +
 	"\x05round\x18\x06 \x01(\rR\x05round\x12\x12\n" +
 	"\x04redo\x18\a \x03(\tR\x04redo\"\x18\n" +
-	"\x16DecideApprovalResponse\"\x80\x01\n" +
+	"\x16DecideApprovalResponse\"+\n" +
+	"\x0fGetEditsRequest\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"0\n" +
+	"\x10GetEditsResponse\x12\x1c\n" +
+	"\tchangeset\x18\x01 \x01(\fR\tchangeset\"\x80\x01\n" +
 	"\vTellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -1402,7 +1506,7 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x05 \x01(\tR\trequestId\"<\n" +
 	"\fTellResponse\x12,\n" +
-	"\amessage\x18\x01 \x01(\v2\x12.heddle.v1.MessageR\amessage2\xdd\x05\n" +
+	"\amessage\x18\x01 \x01(\v2\x12.heddle.v1.MessageR\amessage2\xa2\x06\n" +
 	"\n" +
 	"RunService\x12F\n" +
 	"\tSubmitRun\x12\x1b.heddle.v1.SubmitRunRequest\x1a\x1c.heddle.v1.SubmitRunResponse\x12=\n" +
@@ -1412,7 +1516,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\fListLandings\x12\x1e.heddle.v1.ListLandingsRequest\x1a\x1f.heddle.v1.ListLandingsResponse\x12E\n" +
 	"\bWatchRun\x12\x1a.heddle.v1.WatchRunRequest\x1a\x1b.heddle.v1.WatchRunResponse0\x01\x12K\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.heddle.v1.ReadOutputRequest\x1a\x1d.heddle.v1.ReadOutputResponse0\x01\x12F\n" +
+	"ReadOutput\x12\x1c.heddle.v1.ReadOutputRequest\x1a\x1d.heddle.v1.ReadOutputResponse0\x01\x12C\n" +
+	"\bGetEdits\x12\x1a.heddle.v1.GetEditsRequest\x1a\x1b.heddle.v1.GetEditsResponse\x12F\n" +
 	"\tCancelRun\x12\x1b.heddle.v1.CancelRunRequest\x1a\x1c.heddle.v1.CancelRunResponse\x12U\n" +
 	"\x0eDecideApproval\x12 .heddle.v1.DecideApprovalRequest\x1a!.heddle.v1.DecideApprovalResponse\x127\n" +
 	"\x04Tell\x12\x16.heddle.v1.TellRequest\x1a\x17.heddle.v1.TellResponseB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
@@ -1429,7 +1534,7 @@ func file_heddle_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_service_proto_rawDescData
 }
 
-var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*SubmitRunRequest)(nil),       // 0: heddle.v1.SubmitRunRequest
 	(*SubmitRunResponse)(nil),      // 1: heddle.v1.SubmitRunResponse
@@ -1449,36 +1554,38 @@ var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*CancelRunResponse)(nil),      // 15: heddle.v1.CancelRunResponse
 	(*DecideApprovalRequest)(nil),  // 16: heddle.v1.DecideApprovalRequest
 	(*DecideApprovalResponse)(nil), // 17: heddle.v1.DecideApprovalResponse
-	(*TellRequest)(nil),            // 18: heddle.v1.TellRequest
-	(*TellResponse)(nil),           // 19: heddle.v1.TellResponse
-	nil,                            // 20: heddle.v1.SubmitRunRequest.VarsEntry
-	(*Snapshot)(nil),               // 21: heddle.v1.Snapshot
-	(*durationpb.Duration)(nil),    // 22: google.protobuf.Duration
-	(*Revision)(nil),               // 23: heddle.v1.Revision
-	(*Run)(nil),                    // 24: heddle.v1.Run
-	(RunState)(0),                  // 25: heddle.v1.RunState
-	(*Task)(nil),                   // 26: heddle.v1.Task
-	(*Landing)(nil),                // 27: heddle.v1.Landing
-	(*Event)(nil),                  // 28: heddle.v1.Event
-	(OutputKind)(0),                // 29: heddle.v1.OutputKind
-	(Verdict)(0),                   // 30: heddle.v1.Verdict
-	(*Message)(nil),                // 31: heddle.v1.Message
+	(*GetEditsRequest)(nil),        // 18: heddle.v1.GetEditsRequest
+	(*GetEditsResponse)(nil),       // 19: heddle.v1.GetEditsResponse
+	(*TellRequest)(nil),            // 20: heddle.v1.TellRequest
+	(*TellResponse)(nil),           // 21: heddle.v1.TellResponse
+	nil,                            // 22: heddle.v1.SubmitRunRequest.VarsEntry
+	(*Snapshot)(nil),               // 23: heddle.v1.Snapshot
+	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
+	(*Revision)(nil),               // 25: heddle.v1.Revision
+	(*Run)(nil),                    // 26: heddle.v1.Run
+	(RunState)(0),                  // 27: heddle.v1.RunState
+	(*Task)(nil),                   // 28: heddle.v1.Task
+	(*Landing)(nil),                // 29: heddle.v1.Landing
+	(*Event)(nil),                  // 30: heddle.v1.Event
+	(OutputKind)(0),                // 31: heddle.v1.OutputKind
+	(Verdict)(0),                   // 32: heddle.v1.Verdict
+	(*Message)(nil),                // 33: heddle.v1.Message
 }
 var file_heddle_v1_run_service_proto_depIdxs = []int32{
-	21, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
-	22, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
-	23, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
-	20, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
-	24, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
-	24, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
-	25, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
-	24, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
-	26, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
-	27, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
-	28, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
-	29, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
-	30, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
-	31, // 13: heddle.v1.TellResponse.message:type_name -> heddle.v1.Message
+	23, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
+	24, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
+	25, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
+	22, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
+	26, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
+	26, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
+	27, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
+	26, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
+	28, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
+	29, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
+	30, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
+	31, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
+	32, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
+	33, // 13: heddle.v1.TellResponse.message:type_name -> heddle.v1.Message
 	0,  // 14: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
 	2,  // 15: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
 	4,  // 16: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
@@ -1486,21 +1593,23 @@ var file_heddle_v1_run_service_proto_depIdxs = []int32{
 	8,  // 18: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
 	10, // 19: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
 	12, // 20: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
-	14, // 21: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
-	16, // 22: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
-	18, // 23: heddle.v1.RunService.Tell:input_type -> heddle.v1.TellRequest
-	1,  // 24: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
-	3,  // 25: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
-	5,  // 26: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
-	7,  // 27: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
-	9,  // 28: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
-	11, // 29: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
-	13, // 30: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
-	15, // 31: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
-	17, // 32: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
-	19, // 33: heddle.v1.RunService.Tell:output_type -> heddle.v1.TellResponse
-	24, // [24:34] is the sub-list for method output_type
-	14, // [14:24] is the sub-list for method input_type
+	18, // 21: heddle.v1.RunService.GetEdits:input_type -> heddle.v1.GetEditsRequest
+	14, // 22: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
+	16, // 23: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
+	20, // 24: heddle.v1.RunService.Tell:input_type -> heddle.v1.TellRequest
+	1,  // 25: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
+	3,  // 26: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
+	5,  // 27: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
+	7,  // 28: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
+	9,  // 29: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
+	11, // 30: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
+	13, // 31: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
+	19, // 32: heddle.v1.RunService.GetEdits:output_type -> heddle.v1.GetEditsResponse
+	15, // 33: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
+	17, // 34: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
+	21, // 35: heddle.v1.RunService.Tell:output_type -> heddle.v1.TellResponse
+	25, // [25:36] is the sub-list for method output_type
+	14, // [14:25] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
 	14, // [14:14] is the sub-list for extension extendee
 	0,  // [0:14] is the sub-list for field type_name
@@ -1521,7 +1630,7 @@ func file_heddle_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_service_proto_rawDesc), len(file_heddle_v1_run_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	RunService_ListLandings_FullMethodName   = "/heddle.v1.RunService/ListLandings"
 	RunService_WatchRun_FullMethodName       = "/heddle.v1.RunService/WatchRun"
 	RunService_ReadOutput_FullMethodName     = "/heddle.v1.RunService/ReadOutput"
+	RunService_GetEdits_FullMethodName       = "/heddle.v1.RunService/GetEdits"
 	RunService_CancelRun_FullMethodName      = "/heddle.v1.RunService/CancelRun"
 	RunService_DecideApproval_FullMethodName = "/heddle.v1.RunService/DecideApproval"
 	RunService_Tell_FullMethodName           = "/heddle.v1.RunService/Tell"
@@ -55,6 +56,9 @@ type RunServiceClient interface {
 	// ReadOutput reads one output of an attempt. The logs of a running attempt
 	// can be read too. An output that the attempt does not have is empty.
 	ReadOutput(ctx context.Context, in *ReadOutputRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadOutputResponse], error)
+	// GetEdits asks the runner of a running task what that has changed so far. The blobs that the
+	// answer names can be downloaded until the next sweep.
+	GetEdits(ctx context.Context, in *GetEditsRequest, opts ...grpc.CallOption) (*GetEditsResponse, error)
 	// CancelRun returns once nothing more can land. Cancelling what has ended
 	// changes nothing.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
@@ -162,6 +166,16 @@ func (c *runServiceClient) ReadOutput(ctx context.Context, in *ReadOutputRequest
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RunService_ReadOutputClient = grpc.ServerStreamingClient[ReadOutputResponse]
 
+func (c *runServiceClient) GetEdits(ctx context.Context, in *GetEditsRequest, opts ...grpc.CallOption) (*GetEditsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetEditsResponse)
+	err := c.cc.Invoke(ctx, RunService_GetEdits_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CancelRunResponse)
@@ -216,6 +230,9 @@ type RunServiceServer interface {
 	// ReadOutput reads one output of an attempt. The logs of a running attempt
 	// can be read too. An output that the attempt does not have is empty.
 	ReadOutput(*ReadOutputRequest, grpc.ServerStreamingServer[ReadOutputResponse]) error
+	// GetEdits asks the runner of a running task what that has changed so far. The blobs that the
+	// answer names can be downloaded until the next sweep.
+	GetEdits(context.Context, *GetEditsRequest) (*GetEditsResponse, error)
 	// CancelRun returns once nothing more can land. Cancelling what has ended
 	// changes nothing.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
@@ -255,6 +272,9 @@ func (UnimplementedRunServiceServer) WatchRun(*WatchRunRequest, grpc.ServerStrea
 }
 func (UnimplementedRunServiceServer) ReadOutput(*ReadOutputRequest, grpc.ServerStreamingServer[ReadOutputResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadOutput not implemented")
+}
+func (UnimplementedRunServiceServer) GetEdits(context.Context, *GetEditsRequest) (*GetEditsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEdits not implemented")
 }
 func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
@@ -398,6 +418,24 @@ func _RunService_ReadOutput_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RunService_ReadOutputServer = grpc.ServerStreamingServer[ReadOutputResponse]
 
+func _RunService_GetEdits_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEditsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).GetEdits(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_GetEdits_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).GetEdits(ctx, req.(*GetEditsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunService_CancelRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CancelRunRequest)
 	if err := dec(in); err != nil {
@@ -478,6 +516,10 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListLandings",
 			Handler:    _RunService_ListLandings_Handler,
+		},
+		{
+			MethodName: "GetEdits",
+			Handler:    _RunService_GetEdits_Handler,
 		},
 		{
 			MethodName: "CancelRun",

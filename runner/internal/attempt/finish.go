@@ -30,6 +30,7 @@ func (a *attempt) collect(ctx context.Context) (collected, error) {
 		discarded:    leaks.Sample(secrets, change.Discarded),
 		leftOut:      leaks.Sample(secrets, change.LeftOut),
 		altered:      change.Altered,
+		files:        change.Files,
 		isWork:       len(change.Files) > 0 || change.MadeArtifact,
 		reservations: change.Reservations,
 		violation:    change.Violation,

@@ -5,6 +5,7 @@ package attempt
 import (
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc"
@@ -51,6 +52,8 @@ type Host struct {
 
 	workspaces *workspace.Provider
 	listings   *agent.Listings
+	// views maps the id of an attempt whose edits can be seen to its *view.
+	views sync.Map
 }
 
 // NewHost returns a host with empty caches.

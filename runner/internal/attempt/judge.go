@@ -47,6 +47,7 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 	if a.task.GetVerify() == "" {
 		return nil, nil
 	}
+	defer a.showCollected(a.out.change.files)()
 	a.room.Await() // It would fail through no fault of the change.
 	script := func(role launch.Role, name, text string) func() error {
 		return func() error {

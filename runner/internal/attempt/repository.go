@@ -67,7 +67,11 @@ func (h *Host) Answer(ctx context.Context, errand *heddlev1.Errand) *heddlev1.Er
 	late := fmt.Errorf("the runner %s gave up after %s", h.Name, errandPatience)
 	ctx, cancel := context.WithTimeoutCause(ctx, errandPatience, late)
 	defer cancel()
-	done, err := h.Repos.Answer(ctx, errand)
+	answer := h.editsOf
+	if errand.GetEditsOf() == "" {
+		answer = h.Repos.Answer
+	}
+	done, err := answer(ctx, errand)
 	sendable := func(text string) string { return fault.Of(errors.New(text)).Failure(h.Roster.Secrets()).GetMessage() }
 	if err != nil {
 		return &heddlev1.ErrandDone{Id: errand.GetId(), Problem: sendable(err.Error())}

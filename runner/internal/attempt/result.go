@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/conversation"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
@@ -59,6 +60,8 @@ func (out outputs) unchanged() string {
 // collected is files that an attempt hands over.
 type collected struct {
 	receipts []*heddlev1.Output
+	// files is the change inside the task's scope.
+	files manifest.Changeset
 	// isWork says that the task itself changed a file or made an artifact.
 	isWork bool
 	// work is all that it did to the workspace, whether or not that is handed over.

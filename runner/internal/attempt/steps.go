@@ -39,7 +39,7 @@ func (a *attempt) working() []step {
 	} else if a.lease.GetMerge() != nil {
 		work = a.regenerate
 	}
-	return []step{{unlessFailed, into(&a.out.work, a.withServices(work))}}
+	return []step{{unlessFailed, into(&a.out.work, a.inView(a.withServices(work)))}}
 }
 
 // finishing keeps what was done, even by an attempt that failed or was stopped.
@@ -55,7 +55,7 @@ func (a *attempt) finishing() []step {
 
 		// An agent's second chance repeats those steps, and replaces their outputs.
 		{unlessFailed, into(&a.out.mending, a.findMendable)},
-		{ifMending, into(&a.out.work, a.mend)},
+		{ifMending, into(&a.out.work, a.inView(a.mend))},
 		{ifMending, a.pauseServices},
 		{ifMending, collect},
 		{ifMended, readQuestion},

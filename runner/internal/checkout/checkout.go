@@ -37,7 +37,7 @@ var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, mad
 const indexFile = ".git/index"
 
 // Checkout is a tree that attempts work in, one after the other. One goroutine
-// uses it, and only while no process of an attempt is running.
+// uses it, and but for Glance only while no process of an attempt is running.
 type Checkout struct {
 	dir   string
 	state checkoutState
