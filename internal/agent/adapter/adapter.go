@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
+	"github.com/heddle-run/heddle/internal/agent/login"
 	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -228,6 +229,10 @@ type Session struct {
 	Env     []string
 	Access  Access
 	Billing Billing
+	// Import, if set, are the arguments of a launch that must succeed first, with all else the same.
+	Import []string
+	// InHome, if set, must be called just before the tool starts, and what it returns once its processes are gone.
+	InHome func(login.Home) (after func(), _ error)
 	// Frozen says that only Heddle's sandbox can keep the tool from writing to Dir, and must.
 	Frozen bool
 	// Stdin, if not nil, is given to the tool in place of the prompt.

@@ -35,9 +35,10 @@ func (builtinTool) start(r Request) (*Session, error) {
 	config.Secrets, config.SkillSocket, config.AllowPrivateFetch = r.Secrets, r.SkillSocket, r.AllowPrivateFetch
 	config.AlsoWrite = r.AlsoWrite
 	config.Served = r.Served
+	keeper := &keeper{}
 	if r.Conversation != nil {
 		var err error
-		if config.Transcript, err = r.layTranscript(transcriptFile, r.Conversation.Transcript); err != nil {
+		if keeper, config.Transcript, err = r.keepInTemp(transcriptFile, r.Conversation.Transcript); err != nil {
 			return nil, err
 		}
 	}
@@ -57,7 +58,7 @@ func (builtinTool) start(r Request) (*Session, error) {
 				Usage:        t.usage,
 				Model:        t.model,
 				Reservations: refusals("the built-in producer", t.refused),
-				Kept:         r.keptInTemp(transcriptFile, t.replied),
+				Kept:         keeper.kept(t.replied),
 				Trouble:      t.trouble(exit),
 			}
 		},

@@ -26,6 +26,8 @@ func (claude) traits() Traits {
 	return Traits{
 		BareNames: true,
 		Skills:    SkillsByBridge,
+		Resumes:   true,
+		forgets:   claudeForgets,
 		LocalFiles: []string{
 			".claude/settings.json", ".claude/settings.local.json", ".claude/CLAUDE.md", ".claude/rules",
 			"CLAUDE.md", "CLAUDE.local.md", "AGENTS.md",
@@ -50,7 +52,10 @@ func (c claude) start(r Request) (*Session, error) {
 	}
 	args.supply("--output-format", "stream-json")
 	args.supply("--verbose")
-	args.supply("--no-session-persistence")
+	keeper, err := r.claudeConversation(&args)
+	if err != nil {
+		return nil, err
+	}
 	args.supplyModel(r.Model, c.traits().modelFlags)
 	env := append(r.unset("DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"), "DISABLE_AUTOUPDATER=1")
 	if r.ReadOnly {
@@ -95,11 +100,13 @@ func (c claude) start(r Request) (*Session, error) {
 			Usage:        t.count.total(),
 			Model:        t.model,
 			Reservations: append(t.reservations(), doubts...),
+			Kept:         keeper.kept(t.message != ""),
 			Trouble:      cmp.Or(t.trouble(exit), stranded),
 		}
 	}
 	return &Session{
-		Args: args, Env: env, Access: access, Billing: billing, Stdout: stdout, Stderr: io.Discard, Conclude: conclude,
+		Args: args, Env: env, Access: access, Billing: billing, InHome: keeper.inHome,
+		Stdout: stdout, Stderr: io.Discard, Conclude: conclude,
 	}, nil
 }
 

@@ -29,6 +29,8 @@ func (codex) traits() Traits {
 	return Traits{
 		BareNames:  true,
 		Skills:     SkillsByBridge,
+		Resumes:    true,
+		forgets:    codexForgets,
 		LocalFiles: []string{".codex/config.toml", ".codex/rules", "AGENTS.override.md", "AGENTS.md"},
 		dialect: launch.Dialect{
 			Settings:  []string{"-c", "--config"},
@@ -57,7 +59,9 @@ func (c codex) start(r Request) (*Session, error) {
 	args.supplySubcommand("exec", "e")
 	args.supply("--json")
 	args.supply("--skip-git-repo-check")
-	args.supply("--ephemeral")
+	if r.Conversation == nil {
+		args.supply("--ephemeral")
+	}
 	args.supplyModel(r.Model, c.traits().modelFlags)
 
 	frozen, moved := r.codexSandbox(&args)
@@ -87,6 +91,13 @@ func (c codex) start(r Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	keeper, err := r.codexConversation(&args, t)
+	if err != nil {
+		return nil, err
+	}
+	if t.thread != "" {
+		stdin = nil // It has had the project's instructions.
+	}
 	t.billing = billing
 	t.tellsOfCalls = env != nil
 	stdout := &lines{limit: maxEvent, line: t.read, overlong: t.skip}
@@ -101,12 +112,13 @@ func (c codex) start(r Request) (*Session, error) {
 			Usage:        t.count.total(),
 			Strict:       true,
 			Reservations: warnings.reservations(r),
+			Kept:         keeper.kept(t.replied),
 			Trouble:      t.trouble(exit),
 		}
 	}
 	return &Session{
 		Args: args, Env: env, Access: access, Billing: billing, Frozen: frozen, Adjustments: moved,
-		Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude,
+		InHome: keeper.inHome, Stdin: stdin, Stdout: stdout, Stderr: stderr, Conclude: conclude,
 	}, nil
 }
 
@@ -123,11 +135,22 @@ type codexEvent struct {
 		Prompt string
 		Agents map[string]struct{ Status string } `json:"agents_states"`
 	}
-	Usage struct {
-		Input   int64 `json:"input_tokens"`
-		Cached  int64 `json:"cached_input_tokens"`
-		Written int64 `json:"cache_write_input_tokens"`
-		Output  int64 `json:"output_tokens"`
+	Thread string `json:"thread_id"`
+	Usage  codexTokens
+}
+
+type codexTokens struct {
+	Input   int64 `json:"input_tokens"`
+	Cached  int64 `json:"cached_input_tokens"`
+	Written int64 `json:"cache_write_input_tokens"`
+	Output  int64 `json:"output_tokens"`
+}
+
+// since returns what was used after an earlier total.
+func (t codexTokens) since(earlier codexTokens) *heddlev1.Usage {
+	return &heddlev1.Usage{
+		InputTokens: max(t.Input-earlier.Input, 0), OutputTokens: max(t.Output-earlier.Output, 0),
+		CachedTokens: max(t.Cached-earlier.Cached, 0), CacheWriteTokens: max(t.Written-earlier.Written, 0),
 	}
 }
 
@@ -153,7 +176,11 @@ type codexTranscript struct {
 	// tellsOfCalls says that the stream's count, which names no model, is only a last resort.
 	tellsOfCalls bool
 
-	spoke, completed bool
+	// thread is the conversation's id, and earlier what its other launches have used, which the stream counts too.
+	thread  string
+	earlier codexTokens
+
+	spoke, replied, completed bool
 	// afterCall says that the model has acted since it last said something.
 	afterCall bool
 	// running are the commands and sub-agents that have not been seen to end. They end with the tool.
@@ -170,11 +197,14 @@ func (t *codexTranscript) read(line []byte) {
 	}
 	t.spoke = true
 	switch e.Type {
+	case "thread.started":
+		t.thread = e.Thread
 	case "error": // By itself, only a retry.
 		t.retries.failed(codexError(e.Message))
 	case "item.started", "item.completed":
 		t.retries.over()
 		t.follow(&e)
+		t.replied = t.replied || e.Item.Type != "error"
 		switch e.Item.Type {
 		case "agent_message":
 			t.answer.replace(e.Item.Text)
@@ -188,10 +218,7 @@ func (t *codexTranscript) read(line []byte) {
 	case "turn.completed":
 		t.retries.over()
 		t.completed = true
-		t.usage = usage.Sum(t.usage, priced(&heddlev1.Usage{
-			InputTokens: e.Usage.Input, OutputTokens: e.Usage.Output,
-			CachedTokens: e.Usage.Cached, CacheWriteTokens: e.Usage.Written,
-		}, t.billing.PriceOf(t.billing.Model), 0))
+		t.usage = usage.Sum(t.usage, priced(e.Usage.since(t.earlier), t.billing.PriceOf(t.billing.Model), 0))
 		if !t.tellsOfCalls {
 			t.count.setStreamed(t.usage)
 		}

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/agent/conversation"
+	"github.com/heddle-run/heddle/internal/agent/login"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // This file has what the adapters share in keeping a conversation. The rest is in the files that
@@ -76,30 +79,84 @@ func (r Request) layTranscript(name string, transcript []byte) (path string, _ e
 	return path, os.WriteFile(path, transcript, 0o600)
 }
 
-// keptInTemp reads a transcript in the TempDir.
-func (r Request) keptInTemp(name string, replied bool) Kept {
-	if r.Conversation == nil {
-		return Kept{Replied: replied}
+// keeper gets one launch's conversation to its tool and back. The zero value keeps none.
+type keeper struct {
+	// before and inHome are the Session's Import and InHome.
+	before []string
+	inHome func(login.Home) (after func(), _ error)
+	// read returns the transcript, once the tool is gone. tidy, if set, shortens that.
+	read func() ([]byte, error)
+	tidy func([]byte) []byte
+}
+
+// keepInTemp is for a tool that can be told where its transcript is.
+func (r Request) keepInTemp(name string, transcript []byte) (_ *keeper, path string, _ error) {
+	path, err := r.layTranscript(name, transcript)
+	return &keeper{read: func() ([]byte, error) {
+		root, err := os.OpenRoot(r.TempDir)
+		if err != nil {
+			return nil, err
+		}
+		defer root.Close()
+		return readTranscript(root, name)
+	}}, path, err
+}
+
+// keepInHome is for one that has it in a folder of its own. put is nil for a new conversation.
+func keepInHome(dir string, put func(*os.Root) error, take func(*os.Root) ([]byte, error)) *keeper {
+	var transcript []byte
+	var unread error
+	inHome := func(home login.Home) (func(), error) {
+		root, err := home.Open(dir)
+		switch {
+		case err != nil && put == nil:
+			return func() {}, nil
+		case err == nil && put != nil:
+			if err = put(root); err != nil {
+				root.Close()
+			}
+		}
+		if err != nil {
+			return nil, new(failedf("it cannot be put into %s: %v", dir, err))
+		}
+		return func() {
+			defer root.Close()
+			transcript, unread = take(root)
+		}, nil
 	}
-	root, err := os.OpenRoot(r.TempDir)
-	if err != nil {
-		return keptAs(nil, err, replied)
-	}
-	defer root.Close()
-	transcript, err := readTranscript(root, name)
-	return keptAs(transcript, err, replied)
+	return &keeper{inHome: inHome, read: func() ([]byte, error) { return transcript, unread }}
 }
 
 var errTooLarge = errors.New(conversation.TooLarge)
 
-func keptAs(transcript []byte, err error, replied bool) Kept {
-	kept := Kept{Replied: replied, Transcript: conversation.WholeLines(transcript)}
-	if errors.Is(err, errTooLarge) {
-		kept.Lost = conversation.TooLarge
-	} else if len(kept.Transcript) == 0 {
-		kept.Lost = "the tool left no record of it"
+func (k *keeper) kept(replied bool) Kept {
+	if k.read == nil || !replied {
+		return Kept{Replied: replied}
 	}
-	return kept
+	transcript, err := k.read()
+	transcript = conversation.WholeLines(transcript)
+	if k.tidy != nil {
+		transcript = k.tidy(transcript)
+	}
+	switch {
+	case errors.Is(err, errTooLarge):
+		return Kept{Replied: true, Lost: conversation.TooLarge}
+	case len(transcript) == 0:
+		return Kept{Replied: true, Lost: "the tool left no record of it"}
+	}
+	return Kept{Replied: true, Transcript: transcript}
+}
+
+var isUUID = lazy.Regexp(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+func unknownSession(tool string) error {
+	return new(failedf("its record names no session of %s", tool))
+}
+
+// findIn returns the first name that matches a pattern, or "".
+func findIn(root *os.Root, pattern string) string {
+	names, _ := fs.Glob(root.FS(), pattern) // The pattern is well formed.
+	return cmp.Or(names...)
 }
 
 // readTranscript trusts nothing, since the agent could write there. It follows no link out of

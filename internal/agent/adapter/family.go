@@ -46,6 +46,8 @@ func (f family) traits() Traits {
 		Skills:     SkillsByBridge,
 		InstallDir: f.installDir,
 		LocalFiles: f.localFiles(),
+		Resumes:    true,
+		forgets:    f.forgets,
 		dialect: launch.Dialect{
 			Formats:   launch.Options{"--format": "json"},
 			Overrides: launch.Options{"--agent": "", "--attach": "", "--command": ""},
@@ -161,11 +163,9 @@ func (f family) prepare(r Request, model string, settings []setting) (prepared, 
 		}
 	}
 	ro.config.merge(inline)
-	var forPlugin []string
-	if billing.Direct {
-		if forPlugin, err = f.addUsagePlugin(r, sources, &ro.config); err != nil {
-			return prepared{}, err
-		}
+	forPlugin, err := f.addPlugin(r, sources, billing, &ro.config)
+	if err != nil {
+		return prepared{}, err
 	}
 	config, err := inlineConfig(ro.config, slices.Concat(ro.settings, relays, settings))
 	if err != nil {
@@ -196,6 +196,10 @@ func (f family) start(r Request) (*Session, error) {
 	args, moved := f.commandLine(r)
 	model, _ := args.value(f.traits().modelFlags...)
 	settings, err := f.modelSettings(r, model)
+	if err != nil {
+		return nil, err
+	}
+	keeper, database, err := f.conversation(r, &args)
 	if err != nil {
 		return nil, err
 	}
@@ -231,11 +235,12 @@ func (f family) start(r Request) (*Session, error) {
 			Usage:        t.count.total(),
 			Strict:       true,
 			Reservations: refusals(f.name, t.refused),
+			Kept:         keeper.kept(t.replied),
 			Trouble:      t.trouble(exit),
 		}
 	}
 	return &Session{
-		Args: args, Env: p.env, Access: p.access, Billing: p.billing, Adjustments: moved,
-		Stdout: stdout, Stderr: stderr, Conclude: conclude,
+		Args: args, Env: append(p.env, database...), Access: p.access, Billing: p.billing, Adjustments: moved,
+		Import: keeper.before, Stdout: stdout, Stderr: stderr, Conclude: conclude,
 	}, nil
 }

@@ -51,8 +51,8 @@ type transcript struct {
 	// exit with 1 even when it compacts and ends well.
 	overflowed bool
 
-	spoke bool
-	usage *heddlev1.Usage
+	spoke, replied bool
+	usage          *heddlev1.Usage
 
 	// unrestricted belongs to the writer of stderr, and the rest to that of stdout.
 	unrestricted bool
@@ -65,6 +65,7 @@ func (t *transcript) readEvent(line []byte) {
 	}
 	t.spoke = true
 	t.retries.over()
+	t.replied = t.replied || e.Type == "step_start"
 	switch e.Type {
 	case "step_start":
 		t.answer, t.reason, t.rejected = answerBuffer{}, "", ""

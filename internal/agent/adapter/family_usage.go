@@ -3,10 +3,7 @@ package adapter
 import (
 	"bytes"
 	"cmp"
-	_ "embed"
 	"encoding/json"
-	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,9 +14,6 @@ import (
 )
 
 // This file counts those of a family's calls that pass no relay.
-
-//go:embed family_usage.js
-var usagePlugin []byte
 
 // usagePrefix starts each line that the plugin writes to stderr.
 const usagePrefix = "heddle-usage "
@@ -80,35 +74,6 @@ func (f family) listedPrice(r Request, model string) *heddlev1.Price {
 	_ = json.Unmarshal(readAnywhere(filepath.Join(f.cacheFolder(r.value), "models.json")), &catalog)
 	provider, id, _ := strings.Cut(model, "/")
 	return catalog[provider].Models[id].Cost
-}
-
-// addUsagePlugin adds the plugin to a config, and returns the variables that go with it.
-func (f family) addUsagePlugin(r Request, s sources, config *object) ([]string, error) {
-	file := filepath.Join(r.TempDir, "heddle-usage.js")
-	if err := os.WriteFile(file, usagePlugin, 0o600); err != nil {
-		return nil, err
-	}
-	address := url.URL{Scheme: "file", Path: file}
-	plugins, err := json.Marshal(append(valueAt[[]any](*config, "plugin"), address.String()))
-	if err != nil {
-		return nil, err
-	}
-	config.put("plugin", plugins)
-	// With any plugin, the tool waits until npm has installed a package that this one has no use for.
-	if _, set := r.getenv("npm_config_offline"); set || f.hasOwnCode(r, s) {
-		return nil, nil
-	}
-	return []string{"npm_config_offline=true", "HEDDLE_NPM_OFFLINE=1"}, nil
-}
-
-// hasOwnCode reports whether the user or the project has plugins or tools, which may need npm.
-func (f family) hasOwnCode(r Request, s sources) bool {
-	for _, dir := range slices.Concat(f.userFolders(r.value), inFolder(r.Dir, f.configFolders...)) {
-		if slices.ContainsFunc(inFolder(dir, "plugin", "plugins", "tool", "tools"), exists) {
-			return true
-		}
-	}
-	return len(s.plugins) > 0 || s.all.get("plugin") != nil
 }
 
 // stepCounter reads what the plugin says. It belongs to the writer of stderr.

@@ -1,13 +1,7 @@
-// Heddle's plugin for opencode and kilo. It tells of each model call on stderr, since their
-// event stream leaves out those of sub-agents.
+// This part tells of each model call on stderr, since the event stream leaves out those of sub-agents.
 import { writeSync } from "node:fs"
 
 export const HeddleUsage = async () => {
-  // This was set for the tool's own start, and not for the agent's commands.
-  if (process.env.HEDDLE_NPM_OFFLINE) {
-    delete process.env.HEDDLE_NPM_OFFLINE
-    delete process.env.npm_config_offline
-  }
   const models = new Map()
   return {
     event: async ({ event }) => {

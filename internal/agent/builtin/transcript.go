@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -23,6 +24,8 @@ const interruptedResult = "[the call was interrupted, and may or may not have ta
 type transcriptHead struct {
 	// Instructions are the latest that the model was given, and Tools is a digest of those on offer.
 	Instructions, Tools string
+	// Entries is a digest of the further lines, by which it shows if a secret or a path was replaced in them.
+	Entries string
 }
 
 type transcriptEntry struct {
@@ -45,12 +48,15 @@ func (a *Agent) save() {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(a.transcriptHead())
+	var err error
 	for _, e := range a.history.entries {
 		err = errors.Join(err, encoder.Encode(transcriptEntry{e.Store(), e.skill, e.body}))
 	}
+	head := a.transcriptHead()
+	head.Entries = digest.Of(text.Bytes()).String()
+	first, _ := json.Marshal(head) // It has only strings.
 	if err == nil {
-		err = os.WriteFile(path+".new", text.Bytes(), 0o600)
+		err = os.WriteFile(path+".new", slices.Concat(first, []byte("\n"), text.Bytes()), 0o600)
 	}
 	if err == nil {
 		err = os.Rename(path+".new", path)
@@ -87,7 +93,8 @@ func (a *Agent) load() (preface string, _ error) {
 	a.history.entries = entries
 	a.closeTurn()
 	now := a.transcriptHead()
-	if head.Tools != now.Tools {
+	_, rest, _ := bytes.Cut(text, []byte("\n"))
+	if head.Tools != now.Tools || head.Entries != digest.Of(rest).String() {
 		a.history.changed(0)
 	}
 	// To replace the first message would void the provider's cache, and the signed reasoning.

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -144,4 +146,23 @@ func WholeLines(transcript []byte) (whole []byte) {
 		}
 	}
 	return whole
+}
+
+// MovedTo returns the transcript as if the agent's folder had always been dir.
+func (c *Conversation) MovedTo(dir string) []byte {
+	if c.Dir == dir || c.Dir == "" {
+		return c.Transcript
+	}
+	// A longer name that only starts alike is another folder's.
+	old := regexp.MustCompile(regexp.QuoteMeta(inJSON(c.Dir)) + `([^\w.-]|\.\W)`)
+	return old.ReplaceAll(c.Transcript, []byte(strings.ReplaceAll(inJSON(dir), "$", "$$")+"${1}"))
+}
+
+// inJSON spells text as it stands between the quotes of a string.
+func inJSON(text string) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // Any string has a JSON form.
+	return quoted.String()[1 : quoted.Len()-len("\"\n")]
 }

@@ -223,8 +223,8 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 	stderr := logs.NewTail(a.Launcher.Logs.Secrets())
 	command.Stdout = session.Stdout
 	command.Stderr = io.MultiWriter(session.Stderr, stderr)
-	a.Launching()
-	if r.ending, err = a.Launcher.Work(ctx, command); err != nil {
+	if r.ending, err = a.work(ctx, command, session); err != nil {
+		session.Conclude(adapter.Exit{Code: -1})
 		return a.Tool.cannotStart(err)
 	}
 

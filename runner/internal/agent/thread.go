@@ -55,6 +55,11 @@ func (a *Agent) converse(ctx context.Context, q question, r *reply) error {
 		inherited := !t.Grown
 		q.text = prompt.Resume(q.brief, a.standing(q))
 		q.conversation = &adapter.Conversation{Transcript: t.Latest.Transcript, LeftIn: t.leftIn}
+		// This costs the provider's cache. But nothing else would stop a write to the old path, which
+		// may be another task's checkout by now, or the user's own project.
+		if !a.confined() {
+			q.conversation.Transcript = t.Latest.MovedTo(q.paths.Inside(q.paths.Dir))
+		}
 		err := a.launchWatched(ctx, q, r)
 		a.note(q, r, who, err)
 		if !r.mayBeRefusal(ctx, err) {

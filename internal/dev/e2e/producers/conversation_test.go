@@ -84,14 +84,17 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKillAndAFailedVerify(t *testing
 			done := run(user, 0, "tasks: [{id: t, prompt: Write a.txt., writes: a.txt, verify: grep right a.txt, max_retries: 2}]")
 
 			checkContinued(t, done, "t", "false", "true", "true")
-			if a := rig.Task(t, done, "t").GetAttempts(); a[0].GetRunner() == a[1].GetRunner() {
-				t.Errorf("both attempts ran on %s", a[0].GetRunner())
+			attempts := rig.Task(t, done, "t").GetAttempts()
+			if second := attempts[1].GetRunner(); attempts[0].GetRunner() == second || attempts[2].GetRunner() == second {
+				t.Errorf("two attempts in a row ran on %s", second)
 			}
 			second := askedWith(t, server.Requests(), "killed")
 			rig.Mentions(t, "the results after the kill", strings.Join(second.Results, "\n"), "wrong", "interrupted")
 			rig.Mentions(t, "the second prompt", second.Latest, "another path", "None of your edits")
 			lacks(t, "the second prompt", second.Latest, "Write a.txt.", "# Your scope")
-			if third := askedWith(t, server.Requests(), "verify failed"); len(third.Results) != 3 {
+			// Without a sandbox, the model is shown no path of another checkout.
+			third := askedWith(t, server.Requests(), "verify failed")
+			if len(third.Results) != 3 || !strings.Contains(third.Results[2], "in "+site.Path(attempts[2].GetRunner())+"/") {
 				t.Errorf("the third attempt began with the results %q", third.Results)
 			}
 			for _, refusal := range server.Refusals() {
