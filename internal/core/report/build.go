@@ -252,7 +252,6 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 		last := task.GetAttempts()[n-1]
 		t.Answer = s.Answers[last.GetId()]
 		t.Unchanged = last.GetUnchanged()
-		t.Conversation = DescribeConversation(last)
 		t.SecondChance, _, _ = strings.Cut(last.GetSecondChance(), "\n")
 		t.LeftOut = DescribeSample(last.GetLeftOut())
 		for _, receipt := range last.GetReceipts() {
@@ -279,6 +278,8 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 		Seconds:      max(0, now.Sub(a.GetStartedAt().AsTime())).Round(time.Millisecond).Seconds(),
 		Failure:      words.Reason(a.GetFailure().GetMessage()),
 		Sandbox:      enum(a.GetSandbox()),
+		Continued:    a.GetContinued(),
+		NotContinued: a.GetNotContinued(),
 		Reached:      a.GetNetwork().GetReached(),
 		Refused:      a.GetNetwork().GetRefused(),
 		HostsOmitted: a.GetNetwork().GetOmitted(),

@@ -172,9 +172,6 @@ func (r *Report) asked() section {
 		if task.Contest != "" {
 			note = strings.TrimSuffix(task.Contest+"; "+note, "; ")
 		}
-		if task.Conversation != "" {
-			note = strings.TrimPrefix(note+"; "+task.Conversation, "; ")
-		}
 		if task.SecondChance != "" {
 			note = strings.TrimPrefix(note+"; second chance: "+task.SecondChance, "; ")
 		}
@@ -285,6 +282,7 @@ func (r *Report) workers() section {
 		},
 	}
 	hosts := table{Head: []string{"Task", "Attempt", "Network"}}
+	conversations := table{Head: []string{"Task", "Attempt", "Conversation", "Because"}}
 	for _, task := range r.Tasks {
 		for _, a := range task.Attempts {
 			if task.Kind.Value != heddlev1.TaskKind_TASK_KIND_APPROVAL {
@@ -294,9 +292,14 @@ func (r *Report) workers() section {
 			if text := DescribeNetwork(use); text != "" {
 				hosts.add(task.ID, ordinal(a.Number, a.Round), text)
 			}
+			if a.NotContinued != "" {
+				conversations.add(task.ID, ordinal(a.Number, a.Round), "started again", a.NotContinued)
+			} else if a.Continued {
+				conversations.add(task.ID, ordinal(a.Number, a.Round), "resumed", "")
+			}
 		}
 	}
-	s.add(models, attempts, hosts)
+	s.add(models, attempts, conversations, hosts)
 	for _, note := range r.LowerLevels {
 		s.Notes = append(s.Notes, note+".")
 	}

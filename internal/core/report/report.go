@@ -101,8 +101,6 @@ type Task struct {
 	// Question is its agent's, while that waits. Messages are what people have said to it.
 	Question string    `json:"question,omitempty"`
 	Messages []Message `json:"messages,omitempty"`
-	// Conversation says whether its agent went on in its earlier one, and if not, why.
-	Conversation string `json:"conversation,omitempty"`
 	// SecondChance is what its agent was told to put right.
 	SecondChance string `json:"second_chance,omitempty"`
 	// Answer is that of the latest attempt, shortened.
@@ -129,6 +127,9 @@ type Attempt struct {
 	Sandbox  Enum[heddlev1.SandboxLevel] `json:"sandbox"`
 	// Merges says that it only merged the change of the one before.
 	Merges bool `json:"merges,omitempty"`
+	// Continued says that its agent went on in an earlier conversation, and NotContinued why it could not.
+	Continued    bool   `json:"continued,omitempty"`
+	NotContinued string `json:"not_continued,omitempty"`
 	// Reached and Refused are the hosts that it connected to, and was kept from. HostsOmitted counts any more.
 	Reached      []string `json:"reached,omitempty"`
 	Refused      []string `json:"refused,omitempty"`

@@ -106,7 +106,7 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKillAndAFailedVerify(t *testing
 				t.Errorf("Heddle counted %v, and the server %+v", used, bill)
 			}
 			rig.Mentions(t, "the status", user.Heddle("status", "last"), "went on in its conversation")
-			rig.Mentions(t, "the report", user.Heddle("report", "last"), "went on in its conversation")
+			rig.Mentions(t, "the report", user.Heddle("report", "last"), "CONVERSATION", "resumed")
 			user.Heddle("audit", "last")
 		})
 	}
@@ -209,9 +209,8 @@ func TestARefusedConversationCostsNoRetry(t *testing.T) {
 	add(h, server, "local", "qwen3")
 	done := run(h, 0, "tasks: [{id: t, prompt: Write a.txt., writes: a.txt, verify: grep right a.txt, max_retries: 1}]")
 	checkContinued(t, done, "t", "false", "false it was refused: ")
-	for _, view := range []string{"status", "report"} {
-		rig.Mentions(t, view, h.Heddle(view, "last"), "started without its conversation", "Invalid signature")
-	}
+	rig.Mentions(t, "the status", h.Heddle("status", "last"), "started without its conversation", "Invalid signature")
+	rig.Mentions(t, "the report", h.Heddle("report", "last"), "started again  it was refused")
 }
 
 // The agent reads 49 files and writes one. In a round of rework it mends that, and if it has to start

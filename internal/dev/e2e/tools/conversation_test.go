@@ -4,17 +4,23 @@ package tools
 
 import (
 	"context"
+	"flag"
+	"maps"
+	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 )
 
-// The tool is killed in the middle of a command on one runner, and goes on at another, which has
-// another home and no sandbox, so that the checkout has another path too. There it writes outside
-// its scope, and its second chance is in the same conversation.
+// The tool is killed in the middle of a command on one runner, and goes on at another with another
+// home. Only one of the two has a sandbox, so the checkout has another path too. At the second it
+// writes outside its scope, and its second chance is in the same conversation.
 func TestAConversationGoesOnAtAnotherRunnerAfterAKill(t *testing.T) {
 	forEachTool(t, func(t *testing.T, tool string) {
 		const name = "claude-sonnet-4-6"
@@ -43,13 +49,17 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKill(t *testing.T) {
 			controller.Join(h, controller.Token("runner"), flags...)
 		}
 		one, two, user := site.Host("one"), site.Host("two"), site.Host("user")
-		join(one)
+		first, second := "on", "off"
+		if tool == "kilo" { // It shares its adapter with opencode, so that is tried both ways.
+			first, second = second, first
+		}
+		join(one, "--sandbox", first)
 		user.Heddle("login", controller.Token("user"))
 		user.Write("heddle.yaml", "tasks: [{id: t, tool: "+tool+", model: "+nameIn(tool, name)+
 			", prompt: Write a.txt., writes: a.txt, max_retries: 1}]")
 		running := user.Start("run", "--json")
 		site.Await("the first runner to call the model", func() bool { return len(server.Requests()) > 0 })
-		join(two, "--sandbox", "off")
+		join(two, "--sandbox", second)
 		close(joined)
 		run := running.Outcome(0)
 
@@ -80,6 +90,70 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKill(t *testing.T) {
 			if left, _ := filepath.Glob(filepath.Join(two.Home, history)); left != nil {
 				t.Errorf("the user's own history has %s", left)
 			}
+		}
+	})
+}
+
+var everyTool = flag.Bool("every-tool", false, "run the tests that are for the quick tools with the slow ones too")
+
+// quickTools start in a second.
+func quickTools() []string {
+	if *everyTool {
+		return agentTools
+	}
+	return []string{"claude", "codex"}
+}
+
+// This is at the level FILES, and with a producer, whose relay has another address in each launch.
+func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testing.T) {
+	forEachOf(t, quickTools(), func(t *testing.T, tool string) {
+		turns := model.Turns(
+			model.On("verify failed", model.Shell("echo right > a.txt"), model.Say("Mended.")),
+			model.On("Say wrong.", model.Shell("echo wrong > a.txt"), model.Say("Written.")),
+			model.On("Stop waiting.", model.Say("QUESTION: What should it say?")),
+			model.On("Write a.txt.", model.Shell("echo the first turn"), model.Shell("exec sleep 613")),
+		)
+		var heard atomic.Pointer[time.Time]
+		server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+			if strings.Contains(r.Latest, "Stop waiting.") {
+				heard.CompareAndSwap(nil, new(time.Now()))
+			}
+			if r.IsResumed() && strings.Contains(r.Latest, "verify failed") {
+				return model.Refuse(http.StatusBadRequest, "This history is not valid.")
+			}
+			return turns(ctx, r)
+		})
+		site := rig.New(t)
+		h := laptop(t, site, server)
+		install(h, tool)
+		h.Refuse(rig.Namespaces)
+		api := map[string]string{"claude": "messages", "codex": "responses", "opencode": "chat", "kilo": "messages"}[tool]
+		h.Heddle("producer", "add", "p", "--model", "anthropic/claude-sonnet-4-6", "--base-url", server.URL+"/v1", "--api", api)
+		h.Write("heddle.yaml", "tasks: [{id: t, tool: "+tool+", strengths: code-production, prompt: Write a.txt., "+
+			"writes: a.txt, verify: grep right a.txt, max_retries: 1}]")
+		id := strings.TrimSpace(h.Heddle("run", "--detach"))
+		site.Await("the second command", func() bool {
+			return slices.Contains(slices.Collect(maps.Values(site.Processes())), "sleep 613 ")
+		})
+		told := time.Now()
+		h.Heddle("tell", id, "t", "Stop waiting.")
+		h.Start("wait", id).Expect(6)
+		t.Logf("the message reached the model after %v", heard.Load().Sub(told))
+		h.Heddle("tell", id, "t", "Say wrong.")
+		run := h.Start("wait", "--json", id).Outcome(0)
+
+		requests := server.Requests()
+		answer := requests[slices.IndexFunc(requests, func(r model.Request) bool { return strings.Contains(r.Latest, "Say wrong.") })]
+		if len(answer.Results) != 2 || !strings.Contains(answer.Results[0], "the first turn") ||
+			strings.Count(answer.Prompt, "Stop waiting.") != 1 {
+			t.Errorf("the answer came with %+v", answer)
+		}
+		a := rig.Task(t, run, "t").GetAttempts()
+		if len(a) != 3 || !a[1].GetContinued() || a[2].GetContinued() || !strings.Contains(a[2].GetNotContinued(), "not valid") {
+			t.Errorf("the attempts are %v", a)
+		}
+		if used, bill := run.GetUsage(), server.Bill(model.Prices{}); used.GetInputTokens() != bill.Input {
+			t.Errorf("Heddle counted %v, and the server %+v", used, bill)
 		}
 	})
 }

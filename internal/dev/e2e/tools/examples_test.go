@@ -52,7 +52,7 @@ func TestExampleFeatureIsReworkedUntilItsReviewPasses(t *testing.T) {
 		case strings.Contains(r.Prompt, "Add coupons to package cart"):
 			return model.Steps(model.Write("cart/coupon.go", "package cart\n\ntype Coupon struct{}\n"), model.Say("Done."))(ctx, r)
 		}
-		return model.Steps(model.Write("docs/coupons.md", fmt.Sprint("With a sum: ", strings.Contains(r.Prompt, "lacks its sum"))), model.Say("Done."))(ctx, r)
+		return model.Steps(model.Write("docs/coupons.md", fmt.Sprint("With a sum: ", strings.Contains(r.Prompt, "lacks its sum"))), model.Say("Done."))(ctx, r.Anew())
 	})
 	h := inShop(t, "feature.yaml", server)
 	h.Heddle("producer", "add", "local", "--model", "qwen3", "--base-url", server.URL+"/v1")

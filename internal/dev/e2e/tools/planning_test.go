@@ -33,7 +33,7 @@ func TestAToolUsesItsSecondChance(t *testing.T) {
 	forEachOf(t, []string{"claude", "codex"}, func(t *testing.T, tool string) {
 		server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
 			if strings.Contains(r.Prompt, "outside its scope: NOTES.md") {
-				return model.Steps(model.Shell("rm NOTES.md"), model.Say("Tidied."))(ctx, r)
+				return model.Steps(model.Shell("rm NOTES.md"), model.Say("Tidied."))(ctx, r.Anew())
 			}
 			return model.Steps(model.Shell("touch good NOTES.md"), model.Say("Done."))(ctx, r)
 		})
