@@ -22,6 +22,7 @@ func TestAListAsTasksGiveIt(t *testing.T) {
 		{"[id].tsx\n[slug].tsx", false, "[id].tsx:1 [slug].tsx:2"},
 		{"- a", false, "- a:1"},
 		{"- `a`\n2. b\n", true, "a:1 b:2"},
+		{"- a b\nc.go\n./...", true, "a b:1 c.go:2 ./...:3"},
 		{"Like:\n```\nx\n```\nThey are:\n```json\n[\"a\"]\n```\nGAP: none", true, "a:7"},
 
 		{"[\"a\",\n\"b\"", false, "line 2: the list starts as a JSON array, and is none"},
@@ -36,6 +37,8 @@ func TestAListAsTasksGiveIt(t *testing.T) {
 		{strings.Repeat("x", maxItemBytes+1), false, "longer than the limit"},
 		{strings.Repeat("x\n", maxItems+1), false, "more than the limit"},
 		{"The packages are:\n- a", true, "line 1: \"The packages are:\" is no item"},
+		{"There is nothing to migrate", true, "line 1: \"There is nothing to migrate\" is no item"},
+		{"- a\n\nDone.", true, "line 3: \"Done.\" is no item"},
 	} {
 		items, err := ParseList(tc.text, tc.answer)
 		var got []string

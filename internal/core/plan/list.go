@@ -35,6 +35,7 @@ var (
 	startsJSON  = lazy.Regexp(`^(\[\s*($|["\[\]{0-9-])|\{\s*["}])`)
 	fencedBlock = lazy.Regexp("(?ms)^[ \t]*```[^\n]*\n(.*?)^[ \t]*```")
 	bullet      = lazy.Regexp("^(?:[-*+]|[0-9]+[.)]) +`?(.*?)`?$")
+	prose       = lazy.Regexp(`\s|\pL[.!?。]$`)
 )
 
 // ParseList reads a JSON array, or else one item a line. An item that comes twice counts once.
@@ -62,9 +63,10 @@ func lineItems(text string, line int, answer bool) (items []Item, _ error) {
 		item := Item{strings.TrimSpace(next), line}
 		line++
 		if answer {
+			isProse := !bullet().MatchString(item.Text) && prose().MatchString(item.Text)
 			item.Text = bullet().ReplaceAllString(item.Text, "$1")
-			// Such a line introduces a list, and would become a task.
-			if strings.HasSuffix(item.Text, ":") {
+			// Such a line introduces a list, or stands in its place, and would become a task.
+			if isProse || strings.HasSuffix(item.Text, ":") {
 				return nil, item.faultf("%.80q is no item; give only the list, as a JSON array in a fenced block", item.Text)
 			}
 		}
