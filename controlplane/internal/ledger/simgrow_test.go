@@ -48,7 +48,7 @@ func (w *world) addTo(report *Report) {
 func (w *world) randomItems(work *Work, group int) *heddlev1.Segment {
 	segment := &heddlev1.Segment{Parent: work.taskID(group)}
 	for _, item := range []string{"a", "b", "c"} {
-		id := plan.ItemID(work.taskID(group), item)
+		id := work.taskID(group) + "." + item
 		switch _, known := work.Graph.Index(id); {
 		case w.rng.IntN(2) == 0:
 		case known:

@@ -33,7 +33,6 @@ func TestAListAsTasksGiveIt(t *testing.T) {
 		{"[\"\"]", false, "line 1: an item is empty"},
 		{"[\"a\\nb\"]", false, "not plain text on one line"},
 		{"a\x00b\x00", false, "not plain text on one line"},
-		{"a b\nA/B", false, `line 2: the item "A/B" would get the same id as "a b" on line 1`},
 		{strings.Repeat("x", maxItemBytes+1), false, "longer than the limit"},
 		{strings.Repeat("x\n", maxItems+1), false, "more than the limit"},
 		{"The packages are:\n- a", true, "line 1: \"The packages are:\" is no item"},
@@ -92,6 +91,31 @@ func TestAFoundItemIsALiteralPathInsideTheWorkspace(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q: got %s, want %s", item, got, want)
 		}
+	}
+}
+
+func TestFoundItemsThatLookAlikeGetIdsOfTheirOwn(t *testing.T) {
+	p := mustParse(t, `tasks:
+- {id: list, run: ls}
+- {id: build, for_each: {from: list}, run: x}
+- {id: test, for_each: {from: list}, run: x, needs: "build.{{item}}"}`, nil)
+	items, err := ParseList("app/id\napp/[id]\nApp-id\napp/id\nlib", false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tasks, err := ForItems(p, p.GetTasks()[2], items, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ids := map[string]bool{}
+	for _, task := range tasks {
+		ids[foldID(task.GetId())] = true
+		if want := "build" + strings.TrimPrefix(task.GetId(), "test"); task.GetNeeds()[0] != want {
+			t.Errorf("%s needs %s", task.GetId(), task.GetNeeds())
+		}
+	}
+	if len(ids) != 4 || !ids[foldID("test.lib")] || ids[foldID("test.app-id")] {
+		t.Errorf("the ids are %v", ids)
 	}
 }
 

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -125,7 +126,7 @@ func arrayItems(text string, firstLine int) (items []Item, _ error) {
 }
 
 func distinctItems(items []Item) (kept []Item, _ error) {
-	byID := map[string]Item{}
+	seen := map[string]bool{}
 	for _, item := range items {
 		switch {
 		case item.Text == "":
@@ -135,14 +136,27 @@ func distinctItems(items []Item) (kept []Item, _ error) {
 		case !utf8.ValidString(item.Text) || strings.ContainsFunc(item.Text, unicode.IsControl):
 			return nil, item.faultf("the item %.80q is not plain text on one line", item.Text)
 		}
-		id := foldID(slug(item.Text))
-		switch other, taken := byID[id]; {
-		case !taken:
-			byID[id] = item
+		if !seen[item.Text] {
+			seen[item.Text] = true
 			kept = append(kept, item)
-		case other.Text != item.Text:
-			return nil, item.faultf("the item %.80q would get the same id as %.80q on line %d", item.Text, other.Text, other.Line)
 		}
 	}
 	return kept, nil
+}
+
+// itemNames returns the end of each item's id. Nobody can rename what a command has found, so items that
+// would share one, as a/b and a-b, all get a sum. A pair with only one of them then finds no task, and not the wrong one.
+func itemNames(items []Item) []string {
+	names, uses := make([]string, len(items)), map[string]int{}
+	for i, item := range items {
+		names[i] = slug(item.Text)
+		uses[foldID(names[i])]++
+	}
+	for i, item := range items {
+		if uses[foldID(names[i])] > 1 {
+			sum := sha256.Sum256([]byte(item.Text))
+			names[i] = fmt.Sprintf("%s-%x", names[i], sum[:4])
+		}
+	}
+	return names
 }
