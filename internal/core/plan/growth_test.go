@@ -119,6 +119,16 @@ func TestFoundItemsThatLookAlikeGetIdsOfTheirOwn(t *testing.T) {
 	}
 }
 
+func TestAFoundItemFillsTheJudgesBrief(t *testing.T) {
+	p := mustParse(t, `tasks:
+- {id: list, run: ls}
+- {id: fix, for_each: {from: list}, prompt: Fix., candidates: 2, pick: "Best for {{item}}"}`, nil)
+	tasks, err := ForItems(p, p.GetTasks()[1], []Item{{"cart", 1}}, nil)
+	if err != nil || tasks[0].GetPick() != "Best for cart" {
+		t.Errorf("got %v, %v", tasks, err)
+	}
+}
+
 func TestAVarCanBeAList(t *testing.T) {
 	const text = `
 vars: {packages: [a, b]}

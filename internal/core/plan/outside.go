@@ -46,7 +46,7 @@ const (
 
 // outsideUses leaves out the scripts, which package script fills.
 var outsideUses = map[string]outsideUse{
-	"prompt": asMaterial, "objective": asMaterial, "approval": asShortMaterial,
+	"prompt": asMaterial, "objective": asMaterial, "pick": asMaterial, "approval": asShortMaterial,
 	"writes": asPath, "scratch": asPath, "artifacts": asPath, "protect": asPath,
 	"env": asData,
 }

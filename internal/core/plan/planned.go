@@ -175,6 +175,9 @@ func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) 
 	}
 	writable := shared.Writable(parent)
 	for _, entry := range t.GetWrites() {
+		if IsGroup(t) && marked(entry) {
+			continue // Each item's task is held to this, once its path is known.
+		}
 		if literal, _ := scope.Prefix(entry); !slices.Contains(writable, entry) && !writable.Contains(cmp.Or(literal, ".")) {
 			return "writes", beyond(fmt.Sprintf("%.80q in writes", entry))
 		}
