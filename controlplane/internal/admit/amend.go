@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"google.golang.org/protobuf/proto"
 )
@@ -116,6 +117,20 @@ func (r Retry) allowedCandidates() map[string]int {
 		}
 	}
 	return candidates
+}
+
+// lastFailure is what an agent is told of its earlier attempt. By the failure alone, it would undo what is now allowed.
+func (r Retry) lastFailure(id string, before *record.Task) string {
+	failure := before.GetLastFailure()
+	if failure == "" || len(r.Allow) == 0 || !r.names(id) {
+		return failure
+	}
+	return "(its scope has since been widened by " + plain.Some(r.Allow) + ", so changes there may stay)\n" + failure
+}
+
+// names reports whether the retry names a task, or one of its candidates.
+func (r Retry) names(id string) bool {
+	return slices.ContainsFunc(r.Redo, func(named string) bool { return r.triedBy(named) == id })
 }
 
 // checkAmended refuses a retry that would change a task which it does not have.

@@ -132,7 +132,7 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 		case spared[i] && (keep[i] || landed[id] == nil):
 			rec = r.staying(i, heads)
 		case candidates[id] != 0:
-			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: r.Earlier.Tasks[candidates[id]].GetLastFailure()}
+			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: r.lastFailure(id, r.Earlier.Tasks[candidates[id]])}
 			rec.CheckpointSha256, err = r.checkpoint(i, candidates[id])
 		case turns[i] != nil:
 			rec = &record.Task{Status: r.Work.Describe(i), Turn: turns[i]}
@@ -143,7 +143,7 @@ func (r Retry) retried(keep, spared []bool) (_ *record.Inheritance, err error) {
 			rec = &record.Task{Status: r.Work.Describe(i)}
 			rec.CheckpointSha256, err = r.earlierChange(landed[id])
 		case !succeeded(before) && (before.GetLastFailure() != "" || before.GetCheckpointSha256() != ""):
-			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: before.GetLastFailure()}
+			rec = &record.Task{Status: r.Work.Describe(i), LastFailure: r.lastFailure(id, before)}
 			old, _ := r.Earlier.Work.Graph.Index(id)
 			rec.CheckpointSha256, err = r.checkpoint(i, old)
 		}
