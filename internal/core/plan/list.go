@@ -36,7 +36,9 @@ var (
 	startsJSON  = lazy.Regexp(`^(\[\s*($|["\[\]{0-9-])|\{\s*["}])`)
 	fencedBlock = lazy.Regexp("(?ms)^[ \t]*```[^\n]*\n(.*?)^[ \t]*```")
 	bullet      = lazy.Regexp("^(?:[-*+]|[0-9]+[.)]) +`?(.*?)`?$")
-	prose       = lazy.Regexp(`\s|\pL[.!?。]$`)
+	// No item looks like a fence, or like an array that other lines come before.
+	notItem = lazy.Regexp("^(```|\\[\\s*(\"|\\]?$))")
+	prose   = lazy.Regexp(`\s|\pL[.!?。]$`)
 )
 
 // ParseList reads a JSON array, or else one item a line. An item that comes twice counts once.
@@ -71,10 +73,15 @@ func lineItems(text string, line int, answer bool) (items []Item, _ error) {
 				return nil, item.faultf("%.80q is no item; give only the list, as a JSON array in a fenced block", item.Text)
 			}
 		}
-		if item.Text == "" {
+		switch {
+		case item.Text == "":
 			continue
-		}
-		if len(items) == maxItems {
+		case notItem().MatchString(item.Text):
+			return nil, item.faultf("%.80q is no item; give one item a line, or a JSON array and nothing else", item.Text)
+		case strings.HasPrefix(item.Text, `"`):
+			return nil, item.faultf("the item %.80q starts with a quote; "+
+				"print it bare, as `jq -r` and `git -c core.quotePath=false` do", item.Text)
+		case len(items) == maxItems:
 			return nil, item.faultf("the list has more than the limit of %d items", maxItems)
 		}
 		items = append(items, item)
