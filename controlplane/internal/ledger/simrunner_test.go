@@ -283,7 +283,7 @@ func (r *simRunner) work(a *simAttempt) {
 		w.truth.succeeded[a.lease.GetAttempt()] = true
 		result := succeeded(a.lease)
 		w.choose(a.lease, result)
-		if isAgent(a.lease.GetTask()) && a.lease.GetRound() > 1 && w.hasLanded(a.lease) && w.chance(3) {
+		if isAgent(a.lease.GetTask()) && a.lease.GetRound() > 1 && w.hasLanded(a.lease) && !w.chance(4) {
 			result.Outputs = result.GetOutputs()[:3] // It changes nothing.
 		}
 		r.end(a, result)

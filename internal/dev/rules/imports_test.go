@@ -135,7 +135,7 @@ func TestPublicAPI(t *testing.T) {
 			Client.InPlaceTasks Client.PauseTrigger Client.PullRequests
 			Client.ReadOutput Client.ReadReceipt Client.Rebase Client.Reject Client.RejectRound Client.ReleaseTask
 			Client.RemoveTrigger Client.Report Client.ResumeTrigger Client.Retry Client.Revise
-			Client.Runs Client.Status Client.Submit Client.TakeTask Client.Triggers Client.Wait
+			Client.Runs Client.Status Client.Submit Client.TakeTask Client.Tell Client.Triggers Client.Wait
 			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
 			ErrDenied ErrInvalid ErrNeedsYou ErrNotFound ErrNotYet ErrUnreachable Fault Fault.String
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
