@@ -63,7 +63,8 @@ func linkedPrograms(dir string) (targets []string) {
 
 // reveal makes a path readable, by that name too where a symlink on the way to it is hidden.
 func reveal(path string) Rules {
-	if _, err := os.Stat(path); err != nil {
+	// After an upgrade, /proc/self/exe can still be run, but leads to no file that could be mounted.
+	if _, err := os.Stat(Resolve(path)); err != nil {
 		return nil
 	}
 	path = filepath.Clean(path)
