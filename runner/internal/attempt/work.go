@@ -63,6 +63,7 @@ func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, err
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {
+		brief.CoveredDiff = paths.Inside(brief.CoveredDiff) // The sandbox hides the checkout's real path.
 		return ask(worker, ctx, paths, brief)
 	})
 }
