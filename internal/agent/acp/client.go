@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,7 +122,7 @@ func (c *client) failure(ctx context.Context, usual Fault, err error) Event {
 		return Event{Fault: usual, Text: err.Error()}
 	case c.inbound.overlong.Load():
 		return Event{Fault: Broken, Text: fmt.Sprintf("it sent a message of more than %d MiB", maxMessage>>20)}
-	case !c.hasLostAgent():
+	case c.inbound.refused.Load() || !c.hasLostAgent():
 		return Event{Fault: usual, Text: describe(refusal)}
 	case usual == NoStart:
 		return Event{Fault: NoStart, Text: c.agent.dismiss()}
@@ -138,13 +140,24 @@ func (c *client) hasLostAgent() bool {
 	}
 }
 
-// describe prefers the details, since the message is often only the name of the code.
+// describe returns an error's message with the texts in its data. As JSON inside an event's, a secret
+// in them would be escaped twice, and so not masked.
 func describe(refusal *sdk.RequestError) string {
-	var data struct{ Details string }
-	if json.Unmarshal(refusal.Data, &data) == nil && data.Details != "" {
-		return data.Details
+	var data any
+	_ = json.Unmarshal(refusal.Data, &data) // Most errors have none.
+	return strings.Join(append([]string{refusal.Message}, textsIn(data)...), ": ")
+}
+
+func textsIn(value any) (texts []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			texts = append(texts, textsIn(value[key])...)
+		}
 	}
-	return strings.TrimSpace(refusal.Message + " " + string(refusal.Data))
+	return texts
 }
 
 // answer serves the agent's requests.

@@ -19,6 +19,9 @@ const (
 	KeyWord     = "{{key}}"
 )
 
+// maxDummyKey leaves room for a word such as "not-needed", which agents want for a server without keys.
+const maxDummyKey = 12
+
 // Command starts an agent.
 type Command struct {
 	// Env is the agent's alone, as NAME=VALUE.
@@ -49,8 +52,8 @@ func ParseCommand(text string) (Command, error) {
 
 func (c Command) check() error {
 	for _, variable := range c.Env {
-		if !strings.Contains(variable, "{{") && mask.Suspects([]string{variable}) != nil {
-			name, _, _ := strings.Cut(variable, "=")
+		name, value, _ := strings.Cut(variable, "=")
+		if len(value) > maxDummyKey && !strings.Contains(value, "{{") && mask.Suspects([]string{variable}) != nil {
 			return fmt.Errorf("sets %s to what looks like a secret; export that variable, and name it in the task's "+
 				"`secrets` or in --pass-env", name)
 		}

@@ -23,8 +23,9 @@ type inbound struct {
 	lines  *bufio.Scanner
 	update func(sdk.SessionNotification)
 	// rest is what the SDK has not yet read of a message.
-	rest     []byte
-	overlong atomic.Bool
+	rest []byte
+	// overlong says that a message was past the limit, and refused that the latest response was an error.
+	overlong, refused atomic.Bool
 }
 
 func newInbound(output io.Reader, update func(sdk.SessionNotification)) *inbound {
@@ -54,11 +55,15 @@ func (in *inbound) handle(line []byte) bool {
 		ID     json.RawMessage `json:"id"`
 		Method string          `json:"method"`
 		Params json.RawMessage `json:"params"`
+		Error  *struct{}       `json:"error"`
 	}
 	var notification sdk.SessionNotification
 	switch {
 	case json.Unmarshal(line, &message) != nil || message.ID == nil && message.Method == "":
 		fmt.Fprintf(os.Stderr, "%s\n", line) // A banner or a warning, on the wrong stream.
+	case message.Method == "":
+		in.refused.Store(message.Error != nil)
+		return false
 	case message.ID != nil:
 		return false
 	case message.Method == sdk.ClientMethodSessionUpdate && json.Unmarshal(message.Params, &notification) == nil:

@@ -111,6 +111,9 @@ func (a *strictAgent) Prompt(ctx context.Context, r sdk.PromptRequest) (sdk.Prom
 		switch verb, text := step[1], step[2]; verb {
 		case "stop":
 			return sdk.PromptResponse{StopReason: sdk.StopReason(text)}, nil
+		case "diff":
+			command := "cat " + regexp.MustCompile(`/[^\s"]*\.diff`).FindString(r.Prompt[0].Text.Text)
+			a.run(a.startCall(sdk.ToolKindExecute, command), command)
 		case "fail":
 			return sdk.PromptResponse{}, sdk.NewInternalError(map[string]string{"details": text})
 		case "wait":

@@ -32,8 +32,11 @@ func acpLaptop(t *testing.T, others ...string) *rig.Host {
 
 func TestAnACPAgentWorksAndJudges(t *testing.T) {
 	t.Parallel()
-	const secret = "s3cr3t-of-the-deploy"
-	h := acpLaptop(t)
+	workAndJudge(t, acpLaptop(t))
+}
+
+func workAndJudge(t *testing.T, h *rig.Host) {
+	const secret = `s3cr3t-<of>-"the"-deploy`
 	h.Env = append(h.Env, "DEPLOY_TOKEN="+secret)
 	h.Write(".agents/skills/knots/SKILL.md", "---\nname: knots\ndescription: Tie a rope\n---\nStart with a bight.\n")
 	done := run(h, 0, `defaults: {max_retries: 0}
@@ -48,7 +51,7 @@ tasks:
     needs: edit
     gate: true
     prompt: '<<read cat a.txt>> <<edit echo asked | tee a.txt>> <<sneak echo unasked | tee a.txt>> <<skill knots>>
-      <<say VERDICT: pass>>'
+      <<diff>> <<say VERDICT: pass>>'
   - {id: large, tool: strict, model: large, writes: [], prompt: <<model>>}
   - {id: same, tool: strict, writes: b.txt, prompt: "<<say UNCHANGED: it is fine>>"}
   - {id: flood, tool: strict, writes: [], prompt: <<flood>>}`, "--apply")
@@ -60,14 +63,14 @@ tasks:
 	log, answer := h.Heddle("logs", id, "edit"), h.Heddle("answer", id, "edit")
 	rig.Mentions(t, "the steps", log,
 		"[strict 1.0 over ACP, with the model lab/small]\nI begin.\n> execute echo two | tee a.txt\n  two\nWrote it with ")
-	if !strings.HasPrefix(answer, "Wrote it with ") || strings.Contains(log+answer, secret) {
+	if !strings.HasPrefix(answer, "Wrote it with ") || strings.Contains(log+answer, "s3cr3t") {
 		t.Errorf("the answer is %q, and the log %q", answer, log)
 	}
 	if used := rig.OnlyAttempt(t, done, "edit").GetUsage(); used.GetInputTokens() != 70 || used.GetOutputTokens() != 7 {
 		t.Errorf("the usage is %v", used)
 	}
 	rig.Mentions(t, "the gate's steps", h.Heddle("logs", id, "review"), "> edit echo asked | tee a.txt\n  refused\n",
-		"  unasked\n  failed\n", "Start with a bight.")
+		"  unasked\n  failed\n", "Start with a bight.", "  +two\n")
 	if got, want := concerns(done), "review: Heddle refused edit `echo asked | tee a.txt`, and"; !strings.Contains(got, want) ||
 		strings.Contains(got, "cat a.txt") {
 		t.Errorf("the reservations are %q", got)
@@ -90,7 +93,7 @@ func TestAnACPAgentFailsPlainly(t *testing.T) {
 		{"prompt: <<say Done.>>, writes: b.txt", "did not end with `UNCHANGED: reason`"},
 		{"prompt: '<<say VERDICT: fail>>', gate: true", "the verdict is fail"},
 		{"prompt: <<say Half>> <<die>>", "did not finish its turn: it ended with exit status 3"},
-		{"prompt: <<fail The server melted.>>", "strict: The server melted."},
+		{"prompt: <<fail The server melted.>>", "strict: Internal error: The server melted."},
 		{"prompt: <<huge>>", "a message of more than 10 MiB"},
 		{"prompt: <<wait>>, idle_timeout: 3s", "idle_timeout"},
 		{"prompt: <<model>>, model: vast", "cannot be given the model vast: it offers only lab/large, lab/small"},
