@@ -1,10 +1,10 @@
 package home
 
 import (
-	"slices"
-	"maps"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
