@@ -75,7 +75,7 @@ func (c *client) work(ctx, cancelled context.Context) Event {
 	if err != nil {
 		return c.failure(ctx, Reported, err)
 	}
-	return Event{Stop: string(turn.StopReason), Usage: tokensOf(turn.Usage)}
+	return Event{Stop: turn.StopReason, Usage: tokensOf(turn.Usage)}
 }
 
 // greet returns what the agent says that it is.
@@ -115,7 +115,7 @@ func (c *client) failure(ctx context.Context, usual Fault, err error) Event {
 	refusal, answered := errors.AsType[*sdk.RequestError](err)
 	switch {
 	case ctx.Err() != nil:
-		return Event{Stop: string(sdk.StopReasonCancelled)}
+		return Event{Stop: sdk.StopReasonCancelled}
 	case answered && refusal.Code == authRequired:
 		return Event{Fault: NoLogin, Text: describe(refusal)}
 	case !answered:

@@ -3,6 +3,8 @@ package acp
 import (
 	"strings"
 
+	sdk "github.com/coder/acp-go-sdk"
+
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -58,7 +60,7 @@ type Event struct {
 	// TooLong says that what was Said is left out, since it could be no answer.
 	TooLong bool            `json:"too_long,omitempty"`
 	Usage   *heddlev1.Usage `json:"usage,omitempty"`
-	Stop    string          `json:"stop,omitempty"`
+	Stop    sdk.StopReason  `json:"stop,omitempty"`
 	Fault   Fault           `json:"fault,omitempty"`
 }
 

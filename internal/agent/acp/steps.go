@@ -208,6 +208,6 @@ func (s *steps) end(last Event) {
 	s.flush()
 	s.count.turn = last.Usage
 	s.tellUsage()
-	s.emit(Event{Type: Ended, Stop: lastLines(last.Stop), Fault: last.Fault, Text: last.Text})
+	s.emit(Event{Type: Ended, Stop: sdk.StopReason(lastLines(string(last.Stop))), Fault: last.Fault, Text: last.Text})
 	s.ended = true
 }

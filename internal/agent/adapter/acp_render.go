@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 
+	sdk "github.com/coder/acp-go-sdk"
+
 	"github.com/heddle-run/heddle/internal/agent/acp"
 )
 
@@ -75,8 +77,8 @@ func describeACP(line []byte) (string, bool) {
 	case acp.Ended:
 		if e.Fault != "" {
 			return "error: " + e.Text, ok
-		} else if e.Stop != "end_turn" {
-			return "[stopped: " + e.Stop + "]", ok
+		} else if e.Stop != sdk.StopReasonEndTurn {
+			return "[stopped: " + string(e.Stop) + "]", ok
 		}
 		return "", ok
 	case acp.CallLeft, acp.Used, acp.Alive:

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"strings"
 
+	sdk "github.com/coder/acp-go-sdk"
+
 	"github.com/heddle-run/heddle/internal/agent/acp"
 	"github.com/heddle-run/heddle/internal/core/price"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -63,7 +65,7 @@ func (t *acpTranscript) read(line []byte) {
 	case acp.Used:
 		t.noteUsage(e.Usage)
 	case acp.Ended:
-		if e.Stop == "end_turn" {
+		if e.Stop == sdk.StopReasonEndTurn {
 			t.checkRelay()
 		}
 		t.result = &e
@@ -135,14 +137,14 @@ func (t *acpTranscript) trouble(exit Exit) Trouble {
 		return t.explain(*t.result, exit)
 	}
 	switch stop := t.result.Stop; stop {
-	case "end_turn":
-	case "max_tokens":
+	case sdk.StopReasonEndTurn:
+	case sdk.StopReasonMaxTokens:
 		return cutOff
-	case "max_turn_requests":
+	case sdk.StopReasonMaxTurnRequests:
 		return failedf("%s reached its limit of model calls; ask for less, or raise the limit", t.name)
-	case "refusal":
+	case sdk.StopReasonRefusal:
 		return failedf("the model refused to go on; reword the task, or use another model")
-	case "cancelled":
+	case sdk.StopReasonCancelled:
 		return failedf("%s was stopped", t.name)
 	default:
 		return failedf("%s ended its turn for a reason that Heddle does not know: %s", t.name, cmp.Or(stop, "none"))
