@@ -25,7 +25,8 @@ type transcriptHead struct {
 	// Instructions are the latest that the model was given, and Tools is a digest of those on offer.
 	Instructions, Tools string
 	// Entries is a digest of the further lines, by which it shows if a secret or a path was replaced in them.
-	Entries string
+	Entries  string
+	CacheKey string `json:",omitempty"`
 }
 
 type transcriptEntry struct {
@@ -36,7 +37,7 @@ type transcriptEntry struct {
 
 func (a *Agent) transcriptHead() transcriptHead {
 	offer, _ := json.Marshal(a.offer) // The schemas are Heddle's own.
-	return transcriptHead{Instructions: systemPrompt(a.config), Tools: digest.Of(offer).String()}
+	return transcriptHead{Instructions: systemPrompt(a.config), Tools: digest.Of(offer).String(), CacheKey: a.client.CacheKey()}
 }
 
 // save replaces the file in one step, so a process that is killed leaves a whole one.
@@ -91,6 +92,7 @@ func (a *Agent) load() (preface string, _ error) {
 		return "", errors.New("the earlier conversation is damaged")
 	}
 	a.history.entries = entries
+	a.client.UseCacheKey(head.CacheKey)
 	a.closeTurn()
 	now := a.transcriptHead()
 	_, rest, _ := bytes.Cut(text, []byte("\n"))

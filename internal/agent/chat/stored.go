@@ -57,3 +57,18 @@ func (s Stored) Message() Message {
 	}
 	return m
 }
+
+// CacheKey returns the name under which the provider keeps the conversation in its cache, or "" if its API has none.
+func (c *Client) CacheKey() string {
+	if api, ok := c.wire.(*responsesAPI); ok {
+		return api.cacheKey
+	}
+	return ""
+}
+
+// UseCacheKey has c go on with the CacheKey of an earlier client.
+func (c *Client) UseCacheKey(key string) {
+	if api, ok := c.wire.(*responsesAPI); ok && key != "" {
+		api.cacheKey = key
+	}
+}

@@ -44,6 +44,12 @@ func (e Edit) path() string {
 	return path
 }
 
+// HasEdited reports whether a path is among the Edits.
+func (f Files) HasEdited(path string) bool {
+	quoted := strconv.Quote(path)
+	return slices.ContainsFunc(f.Edits, func(e Edit) bool { return e.Path == quoted })
+}
+
 // Head is what an attempt begins with. It is zero outside a snapshot.
 type Head struct {
 	Snapshot string

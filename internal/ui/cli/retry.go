@@ -50,7 +50,7 @@ and the setup. Its verify and the gates then judge what you hand in.`,
 	}))
 	flags.add(cmd)
 	cmd.Flags().Var(&file, "plan", "a corrected plan `FILE`")
-	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without the changes of their failed attempts")
+	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the agents without their conversations and the changes of their failed attempts")
 	cmd.Flags().BoolVar(&byHand, "by-hand", false, "do the tasks named yourself, going on from their agents' work")
 	cmd.Flags().StringArrayVar(&allow, "allow", nil, "add this `PATH` to the writes of the tasks named (repeatable)")
 	return cmd

@@ -87,7 +87,7 @@ type retryInput struct {
 	Tasks []string `json:"tasks,omitempty" jsonschema:"Tasks to do again although they succeeded."`
 	planInput
 	inPlaceInput
-	Fresh bool `json:"fresh,omitempty" jsonschema:"Start the agents without the changes of their failed attempts."`
+	Fresh bool `json:"fresh,omitempty" jsonschema:"Start the agents without their conversations and the changes of their failed attempts."`
 }
 
 type reviseInput struct {

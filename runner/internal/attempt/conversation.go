@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/agent/conversation"
-	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -41,7 +40,15 @@ func (a *attempt) fetchThread(ctx context.Context) (*agent.Thread, error) {
 	t.Latest = earlier
 	t.Difference = earlier.Files.Compare(a.workspace.Head())
 	landed, err := a.workspace.Landed(ctx, t.Difference.Landed)
-	t.Others = slices.DeleteFunc(landed, func(l prompt.Landed) bool { return l.Task == plan.Owner(a.task) })
+	for _, l := range landed {
+		// The task's own landing may be a person's work, or a merge.
+		if l.Task == plan.Owner(a.task) {
+			l.Paths = slices.DeleteFunc(l.Paths, earlier.Files.HasEdited)
+		}
+		if len(l.Paths) > 0 {
+			t.Others = append(t.Others, l)
+		}
+	}
 	return t, err
 }
 

@@ -19,6 +19,8 @@ func (c caching) use(p *prompt, kept map[string]bool) Usage {
 	if c.least == 0 {
 		return u
 	}
+	// OpenAI routes a request by this, so with another it cannot count on its cache.
+	key := textAt(p.body, "prompt_cache_key")
 	var points []int
 	for i, b := range p.blocks {
 		if c.marked && b.marked || !c.marked && i == len(p.blocks)-1 {
@@ -27,14 +29,14 @@ func (c caching) use(p *prompt, kept map[string]bool) Usage {
 	}
 	for _, point := range points {
 		for i := point; i >= 0 && (!c.marked || point-i < lookBack); i-- {
-			if kept[p.ends[i].digest] {
+			if kept[key+p.ends[i].digest] {
 				u.CacheRead = max(u.CacheRead, p.ends[i].tokens)
 			}
 		}
 	}
 	for _, point := range points {
 		if end := p.ends[point]; end.tokens >= c.least {
-			kept[end.digest] = true
+			kept[key+end.digest] = true
 			if c.billsWrites {
 				u.CacheWrite = max(end.tokens-u.CacheRead, 0)
 			}

@@ -213,6 +213,32 @@ func TestARefusedConversationCostsNoRetry(t *testing.T) {
 	rig.Mentions(t, "the report", h.Heddle("report", "last"), "started again  it was refused")
 }
 
+func TestCandidatesShareNoConversationAndTheTaskGoesOnWithTheWinners(t *testing.T) {
+	t.Parallel()
+	server := model.Start(t, model.Turns(
+		model.On("How to choose", model.Say("PICK: A")),
+		model.On("# Rework", model.Write("a.txt", "right"), model.Say("Mended.")),
+		model.On("Write a.txt.", model.Shell("echo $HEDDLE_MARKER | tee a.txt"), model.Say("Written.")),
+	))
+	h := rig.New(t).Host("laptop")
+	add(h, server, "local", "qwen3")
+	done := run(h, 0, `tasks:
+  - {id: t, prompt: Write a.txt., writes: a.txt, candidates: 2, pick: The better one.}
+  - {id: check, needs: t, gate: true, rework: 1, run: 'grep right a.txt || { cat a.txt; exit 1; }'}`)
+	for _, task := range done.GetTasks() {
+		if task.GetContestant() != nil {
+			checkContinued(t, done, task.GetId(), "false")
+		}
+	}
+	if judge := askedWith(t, server.Requests(), "How to choose"); judge.IsResumed() || len(judge.Results) > 0 {
+		t.Errorf("the judge began with %v", judge)
+	}
+	// The gate's findings have what landed.
+	if rework := askedWith(t, server.Requests(), "# Rework"); len(rework.Results) != 1 || !strings.Contains(rework.Latest, rework.Results[0]) {
+		t.Errorf("after the results %q, rework was told:\n%s", rework.Results, rework.Latest)
+	}
+}
+
 // The agent reads 49 files and writes one. In a round of rework it mends that, and if it has to start
 // again, it first reads the files again.
 func TestReworkSendsAFractionOfWhatStartingAgainDoes(t *testing.T) {

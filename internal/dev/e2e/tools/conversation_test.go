@@ -5,8 +5,10 @@ package tools
 import (
 	"context"
 	"flag"
+	"io/fs"
 	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +19,28 @@ import (
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 )
+
+// usersHistory are conversations of the user's own, in folders that a sandbox hides.
+var usersHistory = []string{".claude/projects/old/old.jsonl", ".codex/sessions/2020/01/01/rollout-old.jsonl"}
+
+func giveHistory(t *testing.T, h *rig.Host) {
+	for _, name := range usersHistory {
+		rig.WriteFile(t, filepath.Join(h.Home, name), "{}\n")
+	}
+}
+
+// checkHistory checks that the tools have added nothing to that, and Heddle has removed nothing.
+func checkHistory(t *testing.T, h *rig.Host) {
+	t.Helper()
+	var found []string
+	for _, pattern := range []string{".claude/projects/*/*", ".codex/sessions/*/*/*/*", ".local/share/*/*.db"} {
+		names, _ := fs.Glob(os.DirFS(h.Home), pattern)
+		found = append(found, names...)
+	}
+	if !slices.Equal(found, usersHistory) {
+		t.Errorf("the user's own history on %s has %q", h.Name, found)
+	}
+}
 
 // The tool is killed in the middle of a command on one runner, and goes on at another with another
 // home. Only one of the two has a sandbox, so the checkout has another path too. At the second it
@@ -43,6 +67,7 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKill(t *testing.T) {
 		controller := site.Host("controller").StartController("127.0.0.1:0")
 		join := func(h *rig.Host, flags ...string) {
 			equip(t, h, tool, server, name)
+			giveHistory(t, h)
 			for _, variable := range offline(server) {
 				flags = append(flags, "--env", variable)
 			}
@@ -86,11 +111,8 @@ func TestAConversationGoesOnAtAnotherRunnerAfterAKill(t *testing.T) {
 				t.Errorf("attempt %d has left no conversation, or one with a key", a.GetNumber())
 			}
 		}
-		for _, history := range []string{".claude/projects/*/*.jsonl", ".codex/sessions/*/*/*/*", ".local/share/*/*.db"} {
-			if left, _ := filepath.Glob(filepath.Join(two.Home, history)); left != nil {
-				t.Errorf("the user's own history has %s", left)
-			}
-		}
+		checkHistory(t, one)
+		checkHistory(t, two)
 	})
 }
 
@@ -126,6 +148,7 @@ func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testi
 		site := rig.New(t)
 		h := laptop(t, site, server)
 		install(h, tool)
+		giveHistory(t, h)
 		h.Refuse(rig.Namespaces)
 		api := map[string]string{"claude": "messages", "codex": "responses", "opencode": "chat", "kilo": "messages"}[tool]
 		h.Heddle("producer", "add", "p", "--model", "anthropic/claude-sonnet-4-6", "--base-url", server.URL+"/v1", "--api", api)
@@ -154,6 +177,27 @@ func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testi
 		}
 		if used, bill := run.GetUsage(), server.Bill(model.Prices{}); used.GetInputTokens() != bill.Input {
 			t.Errorf("Heddle counted %v, and the server %+v", used, bill)
+		}
+		checkHistory(t, h)
+	})
+}
+
+// Its history stays hidden, and so may be no place that the tool can write to.
+func TestATaskThatMayWriteToItsToolsFolderIsTriedAgain(t *testing.T) {
+	forEachOf(t, []string{"claude", "codex"}, func(t *testing.T, tool string) {
+		for _, s := range []setting{{full, false}, {files, false}} {
+			server := model.Start(t, model.Turns(
+				model.On("verify failed", model.Shell("echo right > a.txt"), model.Say("Mended.")),
+				model.On("Write a.txt.", model.Shell("echo wrong > a.txt"), model.Say("Written.")),
+			))
+			h := laptop(t, rig.New(t), server, tool)
+			giveHistory(t, h)
+			s.apply(t, h)
+			run := runAgent(h, tool, "prompt: Write a.txt., writes: a.txt, verify: grep right a.txt, max_retries: 1, "+
+				mayWrite(filepath.Join(h.Home, "."+tool)), 0)
+			second := rig.Task(t, run, "agent").GetAttempts()[1]
+			t.Log(s.level, second.GetContinued(), second.GetNotContinued())
+			checkHistory(t, h)
 		}
 	})
 }
