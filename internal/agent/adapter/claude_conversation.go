@@ -35,7 +35,7 @@ func (r Request) claudeConversation(args *commandLine) (*keeper, error) {
 			}
 			return transcript, err
 		}
-		return keepInHome(claudeFilesOf(r.value).dir, nil, take), nil
+		return r.keepInHome(claudeFilesOf(r.value).dir, nil, take), nil
 	}
 
 	var id string

@@ -46,7 +46,7 @@ func (r Request) codexConversation(args *commandLine, t *codexTranscript) (*keep
 	take := func(root *os.Root) ([]byte, error) { return takeRollout(root, t.thread) }
 	transcript := r.Conversation.Transcript
 	if transcript == nil {
-		return keepInHome(codexHome(r.value), nil, take), nil
+		return r.keepInHome(codexHome(r.value), nil, take), nil
 	}
 	var began time.Time
 	for line := range bytes.Lines(transcript) {
@@ -78,7 +78,7 @@ func (r Request) codexConversation(args *commandLine, t *codexTranscript) (*keep
 		_, err = file.Write(transcript)
 		return errors.Join(err, file.Close())
 	}
-	return keepInHome(codexHome(r.value), put, take), nil
+	return r.keepInHome(codexHome(r.value), put, take), nil
 }
 
 // takeRollout also removes those of the thread's sub-agents. Without a sandbox, they all lie in the user's own history.

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/conversation"
 	"github.com/heddle-run/heddle/internal/agent/login"
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file has what the adapters share in keeping a conversation. The rest is in the files that
@@ -102,22 +103,27 @@ func (r Request) keepInTemp(name string, transcript []byte) (_ *keeper, path str
 	}}, path, err
 }
 
+// ErrNoHome is InHome's error for a launch that can go ahead only without a Conversation.
+var ErrNoHome = errors.New("the sandbox has no place for it in the tool's folder")
+
 // keepInHome is for one that has it in a folder of its own. put is nil for a new conversation.
-func keepInHome(dir string, put func(*os.Root) error, take func(*os.Root) ([]byte, error)) *keeper {
+func (r Request) keepInHome(dir string, put func(*os.Root) error, take func(*os.Root) ([]byte, error)) *keeper {
 	var transcript []byte
 	var unread error
 	inHome := func(home login.Home) (func(), error) {
 		root, err := home.Open(dir)
-		switch {
-		case err != nil && put == nil:
-			return func() {}, nil
-		case err == nil && put != nil:
-			if err = put(root); err != nil {
-				root.Close()
-			}
-		}
 		if err != nil {
-			return nil, new(failedf("it cannot be put into %s: %v", dir, err))
+			return nil, ErrNoHome
+		}
+		if r.Level > heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE && login.IsHostsOwn(root, dir) {
+			root.Close()
+			return nil, ErrNoHome
+		}
+		if put != nil {
+			if err := put(root); err != nil {
+				root.Close()
+				return nil, new(failedf("it cannot be put into %s: %v", dir, err))
+			}
 		}
 		return func() {
 			defer root.Close()

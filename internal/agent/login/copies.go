@@ -59,7 +59,7 @@ func (c *Copies) add(ctx context.Context, home Home, file File) error {
 	} else if err != nil {
 		return err
 	}
-	if isHostsOwn(root, filepath.Dir(file.Path)) {
+	if IsHostsOwn(root, filepath.Dir(file.Path)) {
 		return root.Close()
 	}
 	if err := writeInside(root, filepath.Base(file.Path), text); err != nil || len(file.Tokens) == 0 {
@@ -70,8 +70,8 @@ func (c *Copies) add(ctx context.Context, home Home, file File) error {
 	return login.awaitTurn(ctx)
 }
 
-// isHostsOwn reports whether the plan has let the launch write to the real folder.
-func isHostsOwn(root *os.Root, dir string) bool {
+// IsHostsOwn reports whether the plan has let the launch write to the real folder.
+func IsHostsOwn(root *os.Root, dir string) bool {
 	inside, _ := root.Stat(".")
 	host, _ := os.Stat(dir)
 	return os.SameFile(inside, host)

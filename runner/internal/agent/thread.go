@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/builtin"
@@ -40,62 +41,79 @@ type Thread struct {
 
 // converse launches the agent in its conversation, and failing that in a new one.
 func (a *Agent) converse(ctx context.Context, q question, r *reply) error {
-	t, who := a.Thread, a.identity(r.Resolution)
+	t := a.Thread
 	if t == nil {
 		q.text = prompt.Build(q.brief)
 		return a.launchWatched(ctx, q, r)
 	}
-	obstacle := adapter.Forgets(a.Tool.Adapter(), adapter.Request{Command: a.Tool.ownWords(), Env: a.Launcher.Variables})
-	keeps := obstacle == "" && adapter.TraitsOf(a.Tool.Adapter()).Resumes
-	lost := obstacle
-	if t.Latest != nil {
-		obstacle = cmp.Or(t.Latest.Obstacle(who), obstacle)
+	forgets := adapter.Forgets(a.Tool.Adapter(), adapter.Request{Command: a.Tool.ownWords(), Env: a.Launcher.Variables})
+	if t.Latest == nil {
+		return a.begin(ctx, q, r, forgets)
 	}
-	if t.Latest != nil && obstacle == "" && keeps {
-		inherited := !t.Grown
-		q.text = prompt.Resume(q.brief, a.standing(q))
-		q.conversation = &adapter.Conversation{Transcript: t.Latest.Transcript, LeftIn: t.leftIn}
-		// This costs the provider's cache. But nothing else would stop a write to the old path, which
-		// may be another task's checkout by now, or the user's own project.
-		if !a.confined() {
-			q.conversation.Transcript = t.Latest.MovedTo(q.paths.Inside(q.paths.Dir))
-		}
-		err := a.launchWatched(ctx, q, r)
-		a.note(q, r, who, err)
+	obstacle := cmp.Or(t.Latest.Obstacle(a.identity(r.Resolution)), forgets)
+	if obstacle == "" {
+		err := a.resume(ctx, q, r)
 		if !r.mayBeRefusal(ctx, err) {
-			t.Continued = t.Continued || inherited && r.ending != nil
 			return err
 		}
-		reason := fault.Of(err).Failure(a.Launcher.Logs.Secrets()).GetMessage()
-		obstacle = "it was refused: " + words.Reason(reason)
+		obstacle = "it was refused: " + words.Reason(fault.Of(err).Failure(a.Launcher.Logs.Secrets()).GetMessage())
 	}
-	if t.Latest != nil && obstacle != "" {
-		t.NotContinued = cmp.Or(t.NotContinued, obstacle)
-		_, _ = a.Launcher.Logs.Log(logs.Stderr).Write( // Sealing the log reports a failure.
-			[]byte("heddle: the agent starts without its conversation, since " + obstacle + "\n"))
-	}
+	t.Decline(obstacle, a.Launcher.Logs)
 
 	spent := r.outcome.Usage
 	r.outcome = adapter.Outcome{}
 	q.earlier = usage.Sum(q.earlier, spent)
-	q.text = prompt.Build(q.brief)
-	q.conversation = nil
-	if keeps {
-		q.conversation = &adapter.Conversation{}
-	}
-	err := a.launchWatched(ctx, q, r)
+	err := a.begin(ctx, q, r, forgets)
 	if spent != nil {
 		r.outcome.Usage = usage.Sum(spent, r.outcome.Usage)
 	}
-	r.outcome.Kept.Lost = cmp.Or(lost, r.outcome.Kept.Lost)
-	a.note(q, r, who, err)
+	return err
+}
+
+// Decline notes why a launch starts without the conversation.
+func (t *Thread) Decline(why string, output *logs.Set) {
+	t.NotContinued = cmp.Or(t.NotContinued, why)
+	// Sealing the log reports a failure.
+	fmt.Fprintf(output.Log(logs.Stderr), "heddle: the agent starts without its conversation, since %s\n", why)
+}
+
+func (a *Agent) resume(ctx context.Context, q question, r *reply) error {
+	t := a.Thread
+	inherited := !t.Grown
+	q.text = prompt.Resume(q.brief, a.standing(q))
+	q.conversation = &adapter.Conversation{Transcript: t.Latest.Transcript, LeftIn: t.leftIn}
+	// This costs the provider's cache. But nothing else would stop a write to the old path, which
+	// may be another task's checkout by now, or the user's own project.
+	if !a.confined() {
+		q.conversation.Transcript = t.Latest.MovedTo(q.paths.Inside(q.paths.Dir))
+	}
+	err := a.launchWatched(ctx, q, r)
+	a.note(q, r, t.Latest.Files, err)
+	t.Continued = t.Continued || inherited && r.ending != nil && !r.mayBeRefusal(ctx, err)
+	return err
+}
+
+// begin starts a new conversation. forgets, if set, is why that cannot be kept.
+func (a *Agent) begin(ctx context.Context, q question, r *reply, forgets string) error {
+	q.text = prompt.Build(q.brief)
+	q.conversation = nil
+	if forgets == "" && adapter.TraitsOf(a.Tool.Adapter()).Resumes {
+		q.conversation = &adapter.Conversation{}
+	}
+	err := a.launchWatched(ctx, q, r)
+	if errors.Is(err, adapter.ErrNoHome) {
+		return a.begin(ctx, q, r, adapter.ErrNoHome.Error())
+	}
+	r.outcome.Kept.Lost = cmp.Or(forgets, r.outcome.Kept.Lost)
+	a.note(q, r, conversation.Files{}, err)
 	return err
 }
 
 // mayBeRefusal reports whether a launch has failed, by itself, before its model did anything.
 func (r *reply) mayBeRefusal(ctx context.Context, err error) bool {
 	stopped := ctx.Err() != nil || r.ending != nil && r.ending.Cause != nil && !errors.Is(r.ending.Cause, errToolAborted)
-	return err != nil && !stopped && !r.outcome.Kept.Replied && r.outcome.MayBeRefusal() && fault.Of(err).Kind != fault.Host
+	return err != nil && !stopped && !r.outcome.Kept.Replied && r.outcome.MayBeRefusal() &&
+		(fault.Of(err).Kind != fault.Host || errors.Is(err, adapter.ErrNoHome))
 }
 
 // standing says what the agent knows.
@@ -117,14 +135,15 @@ func (a *Agent) standing(q question) prompt.Return {
 }
 
 // note takes what a launch has added. One whose model had no turn adds nothing, not even its prompt.
-func (a *Agent) note(q question, r *reply, who conversation.Agent, failure error) {
+func (a *Agent) note(q question, r *reply, files conversation.Files, failure error) {
 	t, kept := a.Thread, r.outcome.Kept
 	t.leftIn = ""
 	if !kept.Replied {
 		return
 	}
-	next := &conversation.Conversation{Transcript: kept.Transcript, Header: conversation.Header{
-		Agent:      who,
+	t.Latest = &conversation.Conversation{Transcript: kept.Transcript, Header: conversation.Header{
+		Agent:      a.identity(r.Resolution),
+		Files:      files,
 		Lost:       kept.Lost,
 		Run:        a.Lease.GetRun(),
 		Round:      a.Lease.GetRound(),
@@ -133,10 +152,6 @@ func (a *Agent) note(q question, r *reply, who conversation.Agent, failure error
 		Asked:      prompt.Question(r.outcome.Answer) != "",
 		Told:       prompt.ToldBy(q.brief),
 	}}
-	if q.conversation != nil && q.conversation.Transcript != nil {
-		next.Files = t.Latest.Files
-	}
-	t.Latest = next
 	t.Grown = true
 	t.leftIn = r.temp
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -30,13 +31,16 @@ func (a *Agent) work(ctx context.Context, c launch.Command, session *adapter.Ses
 	a.Thread.noteLogins(session.Access)
 	defer a.Thread.noteLogins(session.Access)
 
-	switch furnish := c.Furnish; {
+	// unhoused is kept apart, since the launcher would take it for a tool that does not start.
+	var unhoused error
+	switch {
 	case session.InHome == nil:
 	case a.confined():
+		furnish := c.Furnish
 		c.Furnish = func(ctx context.Context, home launch.Home) (func(), error) {
-			after, err := session.InHome(home)
-			if err != nil {
-				return nil, asFault(err)
+			var after func()
+			if after, unhoused = session.InHome(home); unhoused != nil {
+				return nil, unhoused
 			}
 			done, err := furnish(ctx, home)
 			if err != nil {
@@ -53,7 +57,8 @@ func (a *Agent) work(ctx context.Context, c launch.Command, session *adapter.Ses
 		defer after()
 	}
 	a.Launching()
-	return a.Launcher.Work(ctx, c)
+	ending, err := a.Launcher.Work(ctx, c)
+	return ending, cmp.Or(asFault(unhoused), err)
 }
 
 // importConversation runs the tool of c with the session's other arguments.

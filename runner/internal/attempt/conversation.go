@@ -13,7 +13,6 @@ import (
 	"github.com/heddle-run/heddle/internal/files/blob/transfer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
-	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 
@@ -33,8 +32,7 @@ func (a *attempt) fetchThread(ctx context.Context) (*agent.Thread, error) {
 	if ctx.Err() != nil {
 		return t, context.Cause(ctx)
 	} else if err != nil {
-		t.NotContinued = err.Error()
-		a.noteIn(logs.Stderr)("the agent starts without its conversation, since %v", err)
+		t.Decline(err.Error(), a.launcher.Logs)
 		return t, nil
 	}
 	t.Latest = earlier

@@ -33,7 +33,7 @@ func giveHistory(t *testing.T, h *rig.Host) {
 func checkHistory(t *testing.T, h *rig.Host) {
 	t.Helper()
 	var found []string
-	for _, pattern := range []string{".claude/projects/*/*", ".codex/sessions/*/*/*/*", ".local/share/*/*.db"} {
+	for _, pattern := range []string{".claude/projects/*/*.jsonl", ".codex/sessions/*/*/*/*", ".local/share/*/*.db"} {
 		names, _ := fs.Glob(os.DirFS(h.Home), pattern)
 		found = append(found, names...)
 	}
@@ -182,22 +182,19 @@ func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testi
 	})
 }
 
-// Its history stays hidden, and so may be no place that the tool can write to.
+// Its history stays hidden, so the tool has no place for its conversation.
 func TestATaskThatMayWriteToItsToolsFolderIsTriedAgain(t *testing.T) {
 	forEachOf(t, []string{"claude", "codex"}, func(t *testing.T, tool string) {
-		for _, s := range []setting{{full, false}, {files, false}} {
-			server := model.Start(t, model.Turns(
-				model.On("verify failed", model.Shell("echo right > a.txt"), model.Say("Mended.")),
-				model.On("Write a.txt.", model.Shell("echo wrong > a.txt"), model.Say("Written.")),
-			))
-			h := laptop(t, rig.New(t), server, tool)
-			giveHistory(t, h)
-			s.apply(t, h)
-			run := runAgent(h, tool, "prompt: Write a.txt., writes: a.txt, verify: grep right a.txt, max_retries: 1, "+
-				mayWrite(filepath.Join(h.Home, "."+tool)), 0)
-			second := rig.Task(t, run, "agent").GetAttempts()[1]
-			t.Log(s.level, second.GetContinued(), second.GetNotContinued())
-			checkHistory(t, h)
-		}
+		server := model.Start(t, model.Turns(
+			model.On("verify failed", model.Shell("echo right > a.txt"), model.Say("Mended.")),
+			model.On("Write a.txt.", model.Shell("echo wrong > a.txt"), model.Say("Written.")),
+		))
+		h := laptop(t, rig.New(t), server, tool)
+		giveHistory(t, h)
+		run := runAgent(h, tool, "prompt: Write a.txt., writes: a.txt, verify: grep right a.txt, max_retries: 1, "+
+			mayWrite(filepath.Join(h.Home, "."+tool)), 0)
+		second := rig.Task(t, run, "agent").GetAttempts()[1]
+		rig.Mentions(t, "why it started again", second.GetNotContinued(), "no place for it")
+		checkHistory(t, h)
 	})
 }
