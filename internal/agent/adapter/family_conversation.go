@@ -80,7 +80,7 @@ func readFamilySession(transcript []byte) familySession {
 		var line familyLine
 		_ = json.Unmarshal(text, &line) // One of another shape says nothing.
 		delete(s.latest, line.Removed)
-		value := json.RawMessage(slices.Concat(line.Session, line.Message, line.Part))
+		value := slices.Concat(line.Session, line.Message, line.Part)
 		var ids struct{ ID, SessionID, MessageID string }
 		if json.Unmarshal(value, &ids) != nil || ids.ID == "" {
 			continue

@@ -88,7 +88,7 @@ func (w *team) answer(ctx context.Context, r model.Request) model.Reply {
 		<-*turn
 	}
 	file := extend.FindStringSubmatch(r.Prompt)[1]
-	return model.Steps(model.Shell("echo more >> "+file), model.Say("Extended "+file+" for @eve."))(ctx, r)
+	return model.Steps(model.Shell("echo more >> "+file), model.Say("Extended "+file+" for @eve."))(ctx, r.Anew())
 }
 
 // crashWhileThinking kills the controller once cause has set an agent to work, and starts it again.
