@@ -284,7 +284,7 @@ func checkpointDiff(in Input) string {
 	}
 	text := "That attempt's changes are not in the folder, because the files have changed since. They were:\n"
 	if in.Resumed {
-		text = "Only its changes to shared files that others have changed since are not. Make those again, " +
+		text = "Only its changes to files that others have changed since are not. Make those again, " +
 			"keep what the others did, and regenerate what depends on them. They were:\n"
 	}
 	return text + plain.Fenced(plain.Shorten(in.CheckpointDiff, MaxCheckpoint))

@@ -111,6 +111,9 @@ func Resume(in Input, back Return) string {
 		return back.Told.has(numbered(m))
 	})
 	section("Messages", messages(unheard, false))
+	if back.Asked && !back.SameAttempt && !answered(unheard) && in.MayAsk {
+		section("Your question", "It got no answer. If nothing here settles it and you still cannot go on, ask it again.")
+	}
 	if m := in.Mending; m != nil && !back.Told.has(m.section()) {
 		section("What to put right", (&Mending{Strays: m.Strays, PlanFaults: m.PlanFaults}).section())
 	}
@@ -188,7 +191,8 @@ func (r Return) checkout(in Input) string {
 		out.WriteString("None of your edits to the project's files is gone.\n")
 	}
 	if in.CheckpointDiff != "" {
-		out.WriteString("These edits of yours no longer apply, because others have changed the files. Keep what they did:\n" +
+		out.WriteString("These edits of yours are not in the folder, because others have changed those files. " +
+			"Make them again where they are still needed, and keep what the others did:\n" +
 			plain.Fenced(plain.Shorten(in.CheckpointDiff, MaxCheckpoint)))
 	}
 	return out.String()

@@ -42,11 +42,11 @@ func fetchCheckpoint(
 	mayChange := plan.MayChange(from.lease.GetWorkspace(), from.lease.GetTask())
 	changes = slices.DeleteFunc(slices.Clone(changes), func(e manifest.Entry) bool { return !mayChange(e.Path) })
 	changes = withoutOldArtifacts(changes, head, scopes.Artifacts)
-	// What others have done to shared files is no reason to lose the rest.
+	// What others have done to some files is no reason to lose the rest. They may change shared
+	// ones at any time, and any while a question waits.
 	var c checkpoint
-	shared := plan.SharedOf(from.lease.GetWorkspace())
 	for _, e := range changes {
-		if head.Get(e.Path) != e.Before && shared.Has(e.Path) {
+		if head.Get(e.Path) != e.Before {
 			c.outdated = append(c.outdated, e)
 		} else {
 			c.changes = append(c.changes, e)
