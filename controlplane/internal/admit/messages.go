@@ -7,7 +7,8 @@ import (
 )
 
 // keepMessages takes over what people have said to each agent, so that nobody has to say it again.
-// That of a task with another prompt was about other work.
+// That of a task with another prompt was about other work. What a task did not hear because it failed
+// or was stopped, it hears now.
 func (r Retry) keepMessages(inheritance *record.Inheritance) {
 	for i, spec := range r.Work.Specs() {
 		messages := r.before(i).GetStatus().GetMessages()
@@ -24,6 +25,7 @@ func (r Retry) keepMessages(inheritance *record.Inheritance) {
 			message = proto.CloneOf(message)
 			if rec.GetKept() == nil {
 				message.Attempt = 0
+				message.TooLate = message.GetTooLate() && succeeded(r.before(i))
 			}
 			rec.Status.Messages = append(rec.Status.Messages, message)
 		}

@@ -92,7 +92,9 @@ func tooLate(req *heddlev1.TellRequest, since string) error {
 func (r *run) checkListener(i int, req *heddlev1.TellRequest) error {
 	id, spec, t := r.taskID(i), r.spec(i), &r.tasks[i]
 	switch {
-	case !isAgent(spec) || plan.IsGroup(spec):
+	case plan.IsGroup(spec):
+		return refusal.Invalid("task %s stands for a list; tell one of its items", id)
+	case !isAgent(spec):
 		return refusal.Invalid("task %s is no agent, so there is nobody to tell", id)
 	case spec.GetGate() || plan.IsJudge(spec):
 		return refusal.Invalid("task %s judges the work of others, and nothing may steer its verdict", id)
