@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"fmt"
 	"context"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -45,6 +46,9 @@ func Decide(ctx context.Context, conn *caller.Conn, runID string, d Decision) (*
 	}
 	if _, err := conn.RunService().DecideApproval(ctx, request); err != nil {
 		return nil, err
+	}
+	if err := ReviveRunner(ctx, conn, runID); err != nil {
+		return nil, fmt.Errorf("the decision is on record, but %w", err)
 	}
 	return Task(ctx, conn, runID, task.GetId())
 }

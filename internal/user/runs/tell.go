@@ -48,6 +48,10 @@ func Tell(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t Telling) 
 	if err != nil {
 		return nil, err
 	}
+	// A laptop may have been restarted since the question was asked.
+	if err := ReviveRunner(ctx, conn, run.GetId()); err != nil {
+		return nil, fmt.Errorf("the message is kept, but %w", err)
+	}
 	message := reply.GetMessage()
 	if task.GetState() == heddlev1.TaskState_TASK_STATE_RUNNING {
 		message = awaitHearing(ctx, conn, run, task.GetId(), message)
