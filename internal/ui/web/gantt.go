@@ -151,14 +151,14 @@ func describePath(rows []timeline.Row) string {
 		for _, span := range row.Spans {
 			if span.Attempt != nil {
 				worked += span.To.Sub(span.From)
-			} else if span.Wait == heddlev1.WaitKind_WAIT_KIND_APPROVAL {
+			} else if span.Wait == heddlev1.WaitKind_WAIT_KIND_APPROVAL || span.Wait == heddlev1.WaitKind_WAIT_KIND_ANSWER {
 				people += span.To.Sub(span.From)
 			}
 		}
 	}
 	text := fmt.Sprintf("%s, %s of work", words.Count(tasks, "task"), plain.Duration(worked))
 	if people > 0 {
-		text += ", " + plain.Duration(people) + " for approval"
+		text += ", " + plain.Duration(people) + " for people"
 	}
 	return text
 }
