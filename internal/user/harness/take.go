@@ -81,8 +81,8 @@ func tooLate(format string, args ...any) error {
 }
 
 // Await goes on from a Take that was too early, until it has a task or ctx ends.
-// If the task that it names cannot come before the caller has done another, the
-// error is a *runs.NeedsYouError.
+// If the task that it names cannot come before the caller has done another, or none can
+// before a question has its answer, the error is a *runs.NeedsYouError.
 func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options TakeOptions) (*Taken, error) {
 	lastChange := time.Now()
 	for {
@@ -98,7 +98,7 @@ func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options Ta
 		if !errors.Is(err, ErrNotYet) {
 			return taken, err
 		}
-		if options.Task == "" || options.Attended || time.Since(lastChange) < standstillGrace {
+		if options.Attended || time.Since(lastChange) < standstillGrace {
 			continue
 		}
 		if err := othersComeFirst(ctx, conn, run, options.Task); err != nil {
@@ -108,10 +108,14 @@ func Await(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, options Ta
 }
 
 // othersComeFirst is runs.Standstill, unless the task is ready itself. It then
-// waits for a real path, which another run will free.
+// waits for a real path, which another run will free. Whoever names no task is content with any.
 func othersComeFirst(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, task string) error {
+	if task == "" && !run.GetAsked() {
+		return nil
+	}
 	err := runs.Standstill(ctx, conn, run, run.GetLastSeq())
-	if needed, ok := errors.AsType[*runs.NeedsYouError](err); ok && slices.Contains(needed.IDs(), task) {
+	needed, ok := errors.AsType[*runs.NeedsYouError](err)
+	if ok && len(needed.Asking) == 0 && (task == "" || slices.Contains(needed.IDs(), task)) {
 		return nil
 	}
 	return err
