@@ -26,7 +26,7 @@ func TestDiffShowsTheEditsOfARunningTask(t *testing.T) {
 	const secret = "s3cr3t-value-of-the-runner"
 	site := rig.New(t)
 	h := site.Host("laptop")
-	h.Install("mkfifo")
+	h.Install("mkfifo", "ln")
 	h.Env = append(h.Env, "DEPLOY_TOKEN="+secret)
 	committedProject(h, map[string]string{"src/a": "old\n", "src/gone": "gone\n", "src/same": "same\n", ".gitignore": "*.log\n"})
 	rig.WriteFile(t, site.Path("private"), "the host's own\n")
