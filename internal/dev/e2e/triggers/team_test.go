@@ -171,5 +171,5 @@ func (w *team) wantFile(branch, path, want string) {
 
 func (w *team) lastPrompt() string {
 	requests := w.model.Requests()
-	return requests[len(requests)-1].Prompt
+	return requests[len(requests)-1].Latest
 }
