@@ -1,8 +1,8 @@
 package runs
 
 import (
-	"fmt"
 	"context"
+	"fmt"
 
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
