@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,6 +23,9 @@ const (
 	// commandTailBytes is all that is handed on of a command's output.
 	commandTailBytes = 2 << 10
 	findingsBytes    = 24 << 10
+	// These bound what is handed on of the messages to one task.
+	handedMessages     = 8
+	handedMessageBytes = 1 << 10
 )
 
 // Handoffs returns what a leased task is told of the tasks before it.
@@ -43,7 +47,7 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		if task.status.GetSuperseded() {
 			continue
 		}
-		handoff := &heddlev1.Handoff{Task: task.status.GetId(), State: task.status.GetState()}
+		handoff := &heddlev1.Handoff{Task: task.status.GetId(), State: task.status.GetState(), Messages: heard(task.status)}
 		if handoff.GetState() != heddlev1.TaskState_TASK_STATE_SUCCEEDED {
 			handoff.Reason = task.status.GetReason()
 		}
@@ -68,6 +72,20 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		reply.Findings, err = q.findings(lease)
 	}
 	return reply, err
+}
+
+// heard returns what a task's agent was told. Without it, a gate would fail work for following a person's decision.
+func heard(task *heddlev1.Task) (messages []*heddlev1.Message) {
+	for _, m := range task.GetMessages() {
+		if m.GetHeardAt() != nil {
+			messages = append(messages, &heddlev1.Message{
+				From:     m.GetFrom(),
+				Text:     plain.Shorten(m.GetText(), handedMessageBytes),
+				Question: plain.Shorten(m.GetQuestion(), handedMessageBytes),
+			})
+		}
+	}
+	return messages[max(0, len(messages)-handedMessages):]
 }
 
 // handedOn lists the tasks whose reports a task gets. An item's are those that its group waited for.

@@ -219,6 +219,12 @@ func handoff(h *heddlev1.Handoff) string {
 		}
 		out.WriteString("\n")
 	}
+	for _, m := range h.GetMessages() {
+		if m.GetQuestion() != "" {
+			fmt.Fprintf(&out, "It asked: %s\n", plain.Line(m.GetQuestion()))
+		}
+		fmt.Fprintf(&out, "It was told by %q: %s\n", m.GetFrom(), plain.Line(m.GetText()))
+	}
 	if h.GetAnswer() != "" {
 		out.WriteString("Answer:\n" + h.GetAnswer())
 	}

@@ -239,7 +239,9 @@ func (a *app) start(ctx context.Context, conn *caller.Conn, request submit.Reque
 	}
 	switch ids := show.Some(submitted.InPlace); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
-		a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)
+		if len(submitted.InPlace) > 0 { // A task that is taken over needs no such note.
+			a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)
+		}
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER:
 		a.err.Say("note: in place, and so done by a producer on this machine, which must stay on: %s", ids)
 	default:

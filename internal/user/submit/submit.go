@@ -132,9 +132,6 @@ func Start(ctx context.Context, conn *caller.Conn, r Request) (Submitted, error)
 	}
 	if submitted.Run != nil {
 		submitted.InPlace = inPlaceIDs(p)
-		if r.ByHand {
-			submitted.InPlace = append(submitted.InPlace, r.Redo...)
-		}
 		submitted.Warnings = slices.Concat(advice(p), fallback, r.sandboxWarnings(conn, submitted), submitted.Warnings)
 	}
 	return submitted, err

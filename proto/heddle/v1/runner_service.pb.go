@@ -2890,8 +2890,10 @@ type Handoff struct {
 	// Why it did not succeed.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// An agent's answer or the end of a command's stdout, shortened to fit.
-	Answer        string      `protobuf:"bytes,4,opt,name=answer,proto3" json:"answer,omitempty"`
-	Changed       *PathSample `protobuf:"bytes,5,opt,name=changed,proto3" json:"changed,omitempty"`
+	Answer  string      `protobuf:"bytes,4,opt,name=answer,proto3" json:"answer,omitempty"`
+	Changed *PathSample `protobuf:"bytes,5,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The latest that its agent was given, shortened.
+	Messages      []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2957,6 +2959,13 @@ func (x *Handoff) GetAnswer() string {
 func (x *Handoff) GetChanged() *PathSample {
 	if x != nil {
 		return x.Changed
+	}
+	return nil
+}
+
+func (x *Handoff) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
 	}
 	return nil
 }
@@ -3576,13 +3585,14 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"reworkable\x18\x04 \x03(\tR\n" +
 	"reworkable\x12/\n" +
 	"\brevision\x18\x05 \x01(\v2\x13.heddle.v1.RevisionR\brevision\x12\x1a\n" +
-	"\bdelivers\x18\x06 \x01(\bR\bdelivers\"\xaa\x01\n" +
+	"\bdelivers\x18\x06 \x01(\bR\bdelivers\"\xda\x01\n" +
 	"\aHandoff\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06answer\x18\x04 \x01(\tR\x06answer\x12/\n" +
-	"\achanged\x18\x05 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\"K\n" +
+	"\achanged\x18\x05 \x01(\v2\x15.heddle.v1.PathSampleR\achanged\x12.\n" +
+	"\bmessages\x18\x06 \x03(\v2\x12.heddle.v1.MessageR\bmessages\"K\n" +
 	"\x10GetInputsRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x1d\n" +
 	"\n" +
@@ -3782,30 +3792,31 @@ var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	73, // 72: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
 	74, // 73: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
 	62, // 74: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	70, // 75: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	75, // 76: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	76, // 77: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 78: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	28, // 79: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	30, // 80: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	32, // 81: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	35, // 82: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	37, // 83: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	39, // 84: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
-	41, // 85: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 86: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	29, // 87: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	31, // 88: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	33, // 89: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	36, // 90: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	38, // 91: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	40, // 92: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
-	42, // 93: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	86, // [86:94] is the sub-list for method output_type
-	78, // [78:86] is the sub-list for method input_type
-	78, // [78:78] is the sub-list for extension type_name
-	78, // [78:78] is the sub-list for extension extendee
-	0,  // [0:78] is the sub-list for field type_name
+	56, // 75: heddle.v1.Handoff.messages:type_name -> heddle.v1.Message
+	70, // 76: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	75, // 77: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	76, // 78: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 79: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	28, // 80: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	30, // 81: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	32, // 82: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	35, // 83: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	37, // 84: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	39, // 85: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
+	41, // 86: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 87: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	29, // 88: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	31, // 89: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	33, // 90: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	36, // 91: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	38, // 92: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	40, // 93: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
+	42, // 94: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	87, // [87:95] is the sub-list for method output_type
+	79, // [79:87] is the sub-list for method input_type
+	79, // [79:79] is the sub-list for extension type_name
+	79, // [79:79] is the sub-list for extension extendee
+	0,  // [0:79] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }

@@ -167,3 +167,21 @@ func TestAMessageThatComesDuringVerifyIsTooLate(t *testing.T) {
 	rig.Mentions(t, "the refusal", tell.Log(), "too late")
 	rig.Mentions(t, "the reservations", concerns(h.Start("wait", "--json", id).Outcome(0)), "too late", "Add b too.")
 }
+
+func TestAGateKnowsWhatWasDecided(t *testing.T) {
+	t.Parallel()
+	h := rig.New(t).Host("laptop")
+	add(h, model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+		switch {
+		case !strings.Contains(r.Prompt, "Judge the port."):
+			return askForThePort(ctx, r)
+		case strings.Contains(r.Prompt, "Which port?") && strings.Contains(r.Prompt, "Use 8080."):
+			return model.Say("VERDICT: pass")
+		}
+		return model.Say("Nobody asked for 8080.\nVERDICT: fail")
+	}), "local", "any")
+	h.Write("conf/README", "Settings\n")
+	id := run(h, 6, "tasks: [{id: ask, prompt: Work., writes: conf}, {id: g, needs: ask, gate: true, prompt: Judge the port.}]").GetId()
+	h.Heddle("tell", id, "ask", "Use 8080.")
+	h.Heddle("wait", id)
+}
