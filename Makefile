@@ -41,8 +41,9 @@ demo: build
 demo-opencode: build
 	@examples/demo.sh "$(CURDIR)/bin/heddle" opencode.yaml
 
+PACKAGES ?= ./...
 test:
-	go test $(TESTFLAGS) ./...
+	go test $(TESTFLAGS) $(PACKAGES)
 
 # Each soak starts from a new seed. A failure prints the flags that repeat it.
 SOAK_STEPS ?= 10000000
