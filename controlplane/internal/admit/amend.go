@@ -31,7 +31,7 @@ func (m amendment) apply(w *heddlev1.Workspace, tasks []*heddlev1.TaskSpec) (_ [
 			task, err = plan.Allow(w, task, m.allow)
 		}
 		if err == nil && named && m.byHand {
-			err = plan.CheckByHand(w, task)
+			err = plan.CheckByHand(task)
 		}
 		if err != nil {
 			return nil, refusal.Invalid("%v", err)

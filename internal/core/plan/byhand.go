@@ -18,7 +18,7 @@ import (
 const handTimeout = 24 * time.Hour
 
 // CheckByHand says why a person cannot take a task over, if so.
-func CheckByHand(w *heddlev1.Workspace, t *heddlev1.TaskSpec) error {
+func CheckByHand(t *heddlev1.TaskSpec) error {
 	var problem error
 	switch {
 	case t.GetGate():
@@ -27,8 +27,6 @@ func CheckByHand(w *heddlev1.Workspace, t *heddlev1.TaskSpec) error {
 		problem = errors.New("it stands for a list; name one of its items")
 	case t.GetPrompt() == "":
 		problem = errors.New("it is no agent's; correct its plan, and retry with --plan")
-	case w.GetRepo() != "":
-		problem = errors.New("its run is on a repository, and has no folder of yours; see its work with `heddle checkout`")
 	case len(t.GetServices()) > 0:
 		problem = errors.New("it has services, which Heddle cannot keep up for a person")
 	default:

@@ -87,7 +87,8 @@ type retryInput struct {
 	Tasks []string `json:"tasks,omitempty" jsonschema:"Tasks to do again although they succeeded."`
 	planInput
 	inPlaceInput
-	Fresh bool `json:"fresh,omitempty" jsonschema:"Start the agents without their conversations and the changes of their failed attempts."`
+	Fresh  bool `json:"fresh,omitempty" jsonschema:"Start the agents without their conversations and the changes of their failed attempts."`
+	ByHand bool `json:"by_hand,omitempty" jsonschema:"Do the tasks named yourself, with take_task, going on from their agents' work."`
 }
 
 type reviseInput struct {
@@ -161,7 +162,7 @@ func (s *server) retryRun(ctx context.Context, c call, in retryInput) (*submitte
 	if err != nil {
 		return nil, err
 	}
-	request := submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks, Fresh: in.Fresh}
+	request := submit.Request{Source: source, RetryOf: earlier, Redo: in.Tasks, Fresh: in.Fresh, ByHand: in.ByHand}
 	return s.start(ctx, c, in.inPlaceInput, request)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/output"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -66,6 +67,15 @@ type taskPage struct {
 	HasLog, HasDiff          bool
 	Concerns                 []*heddlev1.Reservation
 	Needs, After, Dependents paged[string]
+}
+
+// TakeOverLine is the command with which a person finishes a failed agent's task, or is empty.
+func (p taskPage) TakeOverLine() string {
+	failed := p.GetState() == heddlev1.TaskState_TASK_STATE_FAILED
+	if p.RunRunning || !failed || plan.CheckByHand(p.Spec) != nil {
+		return ""
+	}
+	return "heddle retry " + p.Run + " " + p.GetId() + " --by-hand"
 }
 
 // taskPanel is one task of a run on one stream.

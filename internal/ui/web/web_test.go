@@ -170,6 +170,13 @@ func TestAnInPlaceTaskShowsHowToTakeIt(t *testing.T) {
 	}
 }
 
+func TestAFailedAgentsTaskShowsHowToTakeItOver(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.submit("tasks: [{id: fix, tool: absent, prompt: Mend it., queue_timeout: 1ms}]")
+	s.watch("/task/" + run + "?task=fix").until("<code>heddle retry " + run + " fix --by-hand</code>")
+}
+
 func TestAViewThatFailsSaysWhatToDoNext(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

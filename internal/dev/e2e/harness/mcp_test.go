@@ -95,7 +95,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"list_triggers: name",
 		"load_skill: file name",
 		"rebase_run: run",
-		"retry_run: fresh in_place path plan profile run tasks vars",
+		"retry_run: by_hand fresh in_place path plan profile run tasks vars",
 		"revise_run: comment run tasks",
 		"run_diff: offset run stat task",
 		"run_status: run task",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
+	"github.com/heddle-run/heddle/internal/dev/gittest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -118,5 +119,28 @@ tasks:
 	again := h.Start("retry", taken.Run, "fix.src", "--json").Outcome(1)
 	if kind := rig.Task(t, again, "fix.src").GetKind(); kind != heddlev1.TaskKind_TASK_KIND_PRODUCER {
 		t.Errorf("in the next run the task was of the kind %v", kind)
+	}
+}
+
+func TestATaskOfARunOnARepositoryIsTakenOverAndDelivered(t *testing.T) {
+	t.Parallel()
+	site, git := rig.New(t), gittest.NewServer(t)
+	repository := git.Add(t, "team/shop.git")
+	controller := site.Host("controller").StartController("127.0.0.1:0")
+	runner, user := site.Host("runner"), site.Host("user")
+	rig.WriteFile(t, filepath.Join(runner.Home, ".gitconfig"), "[user]\nname = Robot\nemail = robot@example.com\n")
+	controller.Join(runner, controller.Token("runner"), "--repo", git.URL+"/team")
+	user.Heddle("login", controller.Token("user"))
+	add(user, model.Start(t, model.Steps(model.Write("src/half", "the agent's\n"), model.Say("Half done."))), "local", "any")
+	failed := run(user, 1, "tasks: [{id: fix, prompt: Work., writes: src, max_retries: 0, verify: test -e src/rest}]",
+		"--repo", repository.URL, "--push", "heddle/fix")
+
+	var taken struct{ Run, Lease, Dir string }
+	rig.Check(t, json.Unmarshal([]byte(user.Heddle("retry", failed.GetId(), "fix", "--by-hand", "--json")), &taken))
+	rig.WriteFile(t, filepath.Join(taken.Dir, "src/rest"), "mine\n")
+	user.Heddle("task", "finish", taken.Lease, "--answer", "Add the rest")
+	user.Heddle("wait", taken.Run)
+	if got := repository.OnServer("show", "heddle/fix:src/half", "heddle/fix:src/rest"); got != "the agent's\nmine" {
+		t.Errorf("the branch has %q", got)
 	}
 }
