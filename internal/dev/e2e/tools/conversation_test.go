@@ -135,8 +135,9 @@ func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testi
 			model.On("Stop waiting.", model.Say("QUESTION: What should it say?")),
 			model.On("Write a.txt.", model.Shell("echo the first turn"), model.Shell("exec sleep 613")),
 		)
-		var heard atomic.Pointer[time.Time]
+		var first, heard atomic.Pointer[time.Time]
 		server := model.Start(t, func(ctx context.Context, r model.Request) model.Reply {
+			first.CompareAndSwap(nil, new(time.Now()))
 			if strings.Contains(r.Latest, "Stop waiting.") {
 				heard.CompareAndSwap(nil, new(time.Now()))
 			}
@@ -155,13 +156,15 @@ func TestAConversationOutlastsAMessageAndAQuestionAndIsDroppedIfRefused(t *testi
 		h.Write("heddle.yaml", "tasks: [{id: t, tool: "+tool+", strengths: code-production, prompt: Write a.txt., "+
 			"writes: a.txt, verify: grep right a.txt, max_retries: 1}]")
 		id := strings.TrimSpace(h.Heddle("run", "--detach"))
+		submitted := time.Now()
 		site.Await("the second command", func() bool {
 			return slices.Contains(slices.Collect(maps.Values(site.Processes())), "sleep 613 ")
 		})
 		told := time.Now()
 		h.Heddle("tell", id, "t", "Stop waiting.")
 		h.Start("wait", id).Expect(6)
-		t.Logf("the message reached the model after %v", heard.Load().Sub(told))
+		t.Logf("the message reached the model after %v, and the first prompt after %v",
+			heard.Load().Sub(told), first.Load().Sub(submitted))
 		h.Heddle("tell", id, "t", "Say wrong.")
 		run := h.Start("wait", "--json", id).Outcome(0)
 
