@@ -1,10 +1,8 @@
 package api
 
 import (
-	"bytes"
 	"context"
 
-	"github.com/heddle-run/heddle/internal/base/digest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -16,13 +14,5 @@ func (s *runService) GetEdits(ctx context.Context, req *heddlev1.GetEditsRequest
 		return nil, err
 	}
 	defer s.blobs.Guard.Enter()()
-	batch := s.blobs.Store.NewWriter()
-	defer batch.Abort()
-	for _, content := range contents {
-		s.blobs.Guard.Touch(digest.Of(content))
-		if _, err := batch.Add(bytes.NewReader(content)); err != nil {
-			return nil, err
-		}
-	}
-	return &heddlev1.GetEditsResponse{Changeset: changes.Marshal()}, batch.Commit()
+	return &heddlev1.GetEditsResponse{Changeset: changes.Marshal()}, s.blobs.PutAll(contents)
 }

@@ -4,6 +4,7 @@
 package content
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -73,4 +74,18 @@ func UnlessAway(cause, otherwise error) error {
 		return cause
 	}
 	return otherwise
+}
+
+// PutAll stores small blobs in one batch, and keeps a sweep that is under way from them. The caller
+// has entered the guard.
+func (b Blobs) PutAll(contents [][]byte) error {
+	batch := b.Store.NewWriter()
+	defer batch.Abort()
+	for _, content := range contents {
+		b.Guard.Touch(digest.Of(content))
+		if _, err := batch.Add(bytes.NewReader(content)); err != nil {
+			return err
+		}
+	}
+	return batch.Commit()
 }

@@ -3,7 +3,6 @@
 package evidence
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -301,15 +300,7 @@ func (e *Examiner) storeEnclosed(member string, result *heddlev1.AttemptResult) 
 	if lease, err := e.live.Lease(result.GetAttempt()); err != nil || lease.Member != member {
 		return nil // The ledger will not take the result either.
 	}
-	batch := e.blobs.Store.NewWriter()
-	defer batch.Abort()
-	for _, content := range result.GetEnclosed() {
-		e.blobs.Guard.Touch(digest.Of(content))
-		if _, err := batch.Add(bytes.NewReader(content)); err != nil {
-			return err
-		}
-	}
-	return batch.Commit()
+	return e.blobs.PutAll(result.GetEnclosed())
 }
 
 // CutText returns a copy of the first limit bytes of text, so that the rest is freed.

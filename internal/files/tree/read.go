@@ -91,6 +91,11 @@ func HashFile(path string, kind heddlev1.FileKind) (manifest.File, error) {
 		return manifest.File{}, err
 	}
 	defer content.Close()
+	return HashContent(content, kind)
+}
+
+// HashContent returns the version of a file of a kind that has this content.
+func HashContent(content io.Reader, kind heddlev1.FileKind) (manifest.File, error) {
 	hash := sha256.New()
 	size, err := CopyPooled(hash, content)
 	return manifest.File{Kind: kind, Digest: digest.Digest(hash.Sum(nil)), Size: size}, err

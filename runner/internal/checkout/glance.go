@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -117,9 +116,8 @@ func isStill(root *os.Root, d difference, r tree.Record) bool {
 		return false
 	}
 	defer content.Close()
-	hash := sha256.New()
-	_, err = tree.CopyPooled(hash, io.LimitReader(content, r.File.Size+1))
-	return err == nil && digest.Digest(hash.Sum(nil)) == r.File.Digest
+	have, err := tree.HashContent(io.LimitReader(content, r.File.Size+1), r.File.Kind)
+	return err == nil && have == r.File
 }
 
 func openWithin(root *os.Root, d difference) (io.ReadCloser, error) {
