@@ -177,8 +177,10 @@ func (p *logPrinter) followAll(
 	}
 	// A standstill ends the watch, but not the printing of what came before it.
 	var standstill error
+	// Only a run with a harness or a question can come to one, so no other is asked about at each event.
+	mayStand := runs.HasHarness(p.run) || p.run.GetAsked()
 	stands := func(seen uint64) bool {
-		if !p.attended {
+		if !p.attended && mayStand {
 			standstill = runs.Standstill(ctx, p.conn, p.run, seen)
 		}
 		return standstill != nil
@@ -204,6 +206,7 @@ func (p *logPrinter) followAll(
 					delete(toCome, event.GetTask())
 				}
 			}
+			mayStand = mayStand || event.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_ANSWER
 			if len(toCome) == 0 || stands(event.GetSeq()) {
 				return nil
 			}
