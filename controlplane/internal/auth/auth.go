@@ -174,12 +174,7 @@ func ByCertificate(db *store.Store) Identify {
 		}
 		err = db.View(func(r store.Reader) error {
 			member, err := r.Member(pki.MemberID(certificate.RawSubjectPublicKeyInfo))
-			caller = ledger.Caller{
-				ID:     member.GetId(),
-				Name:   member.GetName(),
-				Kind:   member.GetKind(),
-				Expiry: member.GetExpiresAt().AsTime(),
-			}
+			caller = ledger.CallerOf(member)
 			return err
 		})
 		if errors.Is(err, store.ErrNotFound) {

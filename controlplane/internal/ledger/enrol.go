@@ -39,6 +39,7 @@ func (l *Ledger) Enrol(
 	member := &record.Member{
 		Id: memberID, Kind: status.GetKind(), Name: cmp.Or(status.GetName(), req.GetName()), Token: status.GetId(),
 		Labels: status.GetLabels(), JoinedAt: timestamppb.New(now), ExpiresAt: timestamppb.New(until),
+		NameFixed: status.GetName() != "", Ci: status.GetCi(),
 	}
 	if req.GetRunner() {
 		if err := l.nameRunner(member, req.GetNameIsDefault() && status.GetName() == ""); err != nil {

@@ -108,6 +108,7 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		out:       out,
 		lostAfter: config.LostAfter,
 	}
+	l.Members.recallFixedNames(stored.Fleet.Tokens)
 	l.Leases = &Leases{
 		byID:   map[string]*lease{},
 		newID:  config.NewAttemptID,

@@ -22,6 +22,10 @@ type Caller struct {
 	ID   string
 	Name string
 	Kind heddlev1.CallerKind
+	// NameFixed says that an admin chose the name, and not its bearer.
+	NameFixed bool
+	// CI says that it is a job and no person.
+	CI bool
 	// Expiry is the end of a member's certificate.
 	Expiry time.Time
 }
@@ -32,6 +36,18 @@ const AdminID = "admin"
 // Owns reports whether the caller may stop or serve a run with this owner.
 func (c Caller) Owns(owner string) bool {
 	return c.ID == owner || c.Kind == heddlev1.CallerKind_CALLER_KIND_ADMIN
+}
+
+// CallerOf returns the caller that a member is.
+func CallerOf(m *record.Member) Caller {
+	return Caller{
+		ID:        m.GetId(),
+		Name:      m.GetName(),
+		Kind:      m.GetKind(),
+		NameFixed: m.GetNameFixed(),
+		CI:        m.GetCi(),
+		Expiry:    m.GetExpiresAt().AsTime(),
+	}
 }
 
 // Members are those who have joined with a token.
@@ -56,6 +72,28 @@ func (ms *Members) put(member *record.Member) {
 // has reports whether the holder of an id may still submit runs.
 func (ms *Members) has(id string) bool { return id == AdminID || ms.byID[id] != nil }
 
+// fixedName returns a member's name if an admin chose it, and otherwise nothing.
+func (ms *Members) fixedName(id string) string {
+	if member := ms.byID[id]; member.GetNameFixed() {
+		return member.GetName()
+	}
+	return ""
+}
+
+// recallFixedNames marks the members of format 1 whose token is still on record with their name.
+func (ms *Members) recallFixedNames(tokens []*record.Token) {
+	names := map[string]string{}
+	for _, token := range tokens {
+		names[token.GetStatus().GetId()] = token.GetStatus().GetName()
+	}
+	for _, id := range slices.Sorted(maps.Keys(ms.byID)) {
+		if member := ms.byID[id]; !member.GetNameFixed() && names[member.GetToken()] != "" {
+			member.NameFixed = true
+			ms.put(member)
+		}
+	}
+}
+
 // minIDPrefix keeps a mistyped name from matching an id.
 const minIDPrefix = 6
 
@@ -68,6 +106,8 @@ func describeMember(m *record.Member) *heddlev1.Member {
 		Labels:    m.GetLabels(),
 		JoinedAt:  m.GetJoinedAt(),
 		ExpiresAt: m.GetExpiresAt(),
+		NameFixed: m.GetNameFixed(),
+		Ci:        m.GetCi(),
 	}
 }
 

@@ -48,6 +48,7 @@ func (ts *Tokens) Create(now time.Time, caller Caller, req *heddlev1.CreateToken
 			Name:      req.GetName(),
 			ExpiresAt: timestamppb.New(now.Add(req.GetTtl().AsDuration())),
 			CreatedBy: caller.Name,
+			Ci:        req.GetCi(),
 		}})
 	}
 	return proto.CloneOf(ts.byDigest[string(sum[:])].GetStatus())

@@ -388,8 +388,10 @@ type Token struct {
 	// but os and arch.
 	Labels map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// If set, the name of whoever joins with it.
-	Name          string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
-	Revoked       bool   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Name    string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
+	Revoked bool   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// It is for CI jobs, whose members decide only the approvals that name them.
+	Ci            bool `protobuf:"varint,70,opt,name=ci,proto3" json:"ci,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,6 +482,13 @@ func (x *Token) GetRevoked() bool {
 	return false
 }
 
+func (x *Token) GetCi() bool {
+	if x != nil {
+		return x.Ci
+	}
+	return false
+}
+
 // Member is a runner or a person that has joined with a token.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -491,7 +500,11 @@ type Member struct {
 	Labels   map[string]string      `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	JoinedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	// When its certificate ends, unless it is renewed.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// An admin chose its name. Only such a name counts in `approvers` and in a limit.
+	NameFixed bool `protobuf:"varint,70,opt,name=name_fixed,json=nameFixed,proto3" json:"name_fixed,omitempty"`
+	// As in its token.
+	Ci            bool `protobuf:"varint,71,opt,name=ci,proto3" json:"ci,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -573,6 +586,20 @@ func (x *Member) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *Member) GetNameFixed() bool {
+	if x != nil {
+		return x.NameFixed
+	}
+	return false
+}
+
+func (x *Member) GetCi() bool {
+	if x != nil {
+		return x.Ci
+	}
+	return false
 }
 
 // Act is one entry of the journal of administration.
@@ -826,7 +853,7 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"machine_id\x18\x06 \x01(\tR\tmachineId\x12\x14\n" +
 	"\x05paths\x18\a \x03(\tR\x05paths\x120\n" +
 	"\x05since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
-	"\x06reason\x18\t \x01(\tR\x06reason\"\xd8\x02\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\"\xe8\x02\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x1b\n" +
@@ -837,10 +864,11 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"created_by\x18\x05 \x01(\tR\tcreatedBy\x124\n" +
 	"\x06labels\x18\x06 \x03(\v2\x1c.heddle.v1.Token.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04name\x18\a \x01(\tR\x04name\x12\x18\n" +
-	"\arevoked\x18\b \x01(\bR\arevoked\x1a9\n" +
+	"\arevoked\x18\b \x01(\bR\arevoked\x12\x0e\n" +
+	"\x02ci\x18F \x01(\bR\x02ci\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x03\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
@@ -849,7 +877,10 @@ const file_heddle_v1_fleet_proto_rawDesc = "" +
 	"\x06labels\x18\x05 \x03(\v2\x1d.heddle.v1.Member.LabelsEntryR\x06labels\x127\n" +
 	"\tjoined_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\x129\n" +
 	"\n" +
-	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x1a9\n" +
+	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n" +
+	"\n" +
+	"name_fixed\x18F \x01(\bR\tnameFixed\x12\x0e\n" +
+	"\x02ci\x18G \x01(\bR\x02ci\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x01\n" +

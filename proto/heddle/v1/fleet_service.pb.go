@@ -457,6 +457,7 @@ type CreateTokenRequest struct {
 	// As in Token.
 	Labels        map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Name          string            `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	Ci            bool              `protobuf:"varint,70,opt,name=ci,proto3" json:"ci,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -531,6 +532,13 @@ func (x *CreateTokenRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *CreateTokenRequest) GetCi() bool {
+	if x != nil {
+		return x.Ci
+	}
+	return false
 }
 
 type CreateTokenResponse struct {
@@ -1756,14 +1764,15 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x13ReleaseClaimRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\">\n" +
 	"\x14ReleaseClaimResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.heddle.v1.ClaimR\x05claim\"\xaa\x02\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.heddle.v1.ClaimR\x05claim\"\xba\x02\n" +
 	"\x12CreateTokenRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
 	"\x04uses\x18\x03 \x01(\rR\x04uses\x12+\n" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12A\n" +
 	"\x06labels\x18\x05 \x03(\v2).heddle.v1.CreateTokenRequest.LabelsEntryR\x06labels\x12\x12\n" +
-	"\x04name\x18\x06 \x01(\tR\x04name\x1a9\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02ci\x18F \x01(\bR\x02ci\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"o\n" +

@@ -1588,7 +1588,11 @@ type Member struct {
 	Labels   map[string]string      `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	JoinedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	// The end of the latest certificate for its key.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// An admin chose its name, so the name says who it is.
+	NameFixed bool `protobuf:"varint,70,opt,name=name_fixed,json=nameFixed,proto3" json:"name_fixed,omitempty"`
+	// It joined with a token for CI jobs.
+	Ci            bool `protobuf:"varint,71,opt,name=ci,proto3" json:"ci,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1670,6 +1674,20 @@ func (x *Member) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *Member) GetNameFixed() bool {
+	if x != nil {
+		return x.NameFixed
+	}
+	return false
+}
+
+func (x *Member) GetCi() bool {
+	if x != nil {
+		return x.Ci
+	}
+	return false
 }
 
 // Inheritance is what a retry takes over from the run it retries.
@@ -2717,7 +2735,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\flast_contact\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\"V\n" +
 	"\x05Token\x12(\n" +
 	"\x06status\x18\x01 \x01(\v2\x10.heddle.v1.TokenR\x06status\x12#\n" +
-	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\xd7\x02\n" +
+	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\x86\x03\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
@@ -2726,7 +2744,10 @@ const file_record_record_proto_rawDesc = "" +
 	"\x06labels\x18\x05 \x03(\v2!.heddle.record.Member.LabelsEntryR\x06labels\x127\n" +
 	"\tjoined_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\x129\n" +
 	"\n" +
-	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x1a9\n" +
+	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n" +
+	"\n" +
+	"name_fixed\x18F \x01(\bR\tnameFixed\x12\x0e\n" +
+	"\x02ci\x18G \x01(\bR\x02ci\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
