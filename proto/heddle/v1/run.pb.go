@@ -83,7 +83,9 @@ type Run struct {
 	// What its tasks have found or planned, oldest first.
 	Segments []*SegmentRef `protobuf:"bytes,32,rep,name=segments,proto3" json:"segments,omitempty"`
 	// Some agent of it has asked a question, which may have been answered since.
-	Asked         bool `protobuf:"varint,50,opt,name=asked,proto3" json:"asked,omitempty"`
+	Asked bool `protobuf:"varint,50,opt,name=asked,proto3" json:"asked,omitempty"`
+	// A token fixed the owner's name, so the limits for that name cover it.
+	OwnerFixed    bool `protobuf:"varint,80,opt,name=owner_fixed,json=ownerFixed,proto3" json:"owner_fixed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +347,13 @@ func (x *Run) GetSegments() []*SegmentRef {
 func (x *Run) GetAsked() bool {
 	if x != nil {
 		return x.Asked
+	}
+	return false
+}
+
+func (x *Run) GetOwnerFixed() bool {
+	if x != nil {
+		return x.OwnerFixed
 	}
 	return false
 }
@@ -1934,7 +1943,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xd7\t\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xf8\t\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1971,7 +1980,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\x12\x16\n" +
 	"\x06passed\x18\x1f \x01(\bR\x06passed\x121\n" +
 	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\x12\x14\n" +
-	"\x05asked\x182 \x01(\bR\x05asked\"\xc4\x01\n" +
+	"\x05asked\x182 \x01(\bR\x05asked\x12\x1f\n" +
+	"\vowner_fixed\x18P \x01(\bR\n" +
+	"ownerFixed\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +

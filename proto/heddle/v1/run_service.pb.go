@@ -383,6 +383,7 @@ type ListRunsRequest struct {
 	// Filters; empty and unspecified match all.
 	Name  string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	State RunState `protobuf:"varint,2,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
+	Owner string   `protobuf:"bytes,80,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Zero, or more than the controller's own limit, is that limit.
 	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -432,6 +433,13 @@ func (x *ListRunsRequest) GetState() RunState {
 		return x.State
 	}
 	return RunState_RUN_STATE_UNSPECIFIED
+}
+
+func (x *ListRunsRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
 }
 
 func (x *ListRunsRequest) GetPageSize() uint32 {
@@ -1441,10 +1449,11 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"machine_id\x18\x03 \x01(\tR\tmachineId\"2\n" +
 	"\x0eGetRunResponse\x12 \n" +
-	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\"\x8c\x01\n" +
+	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\"\xa2\x01\n" +
 	"\x0fListRunsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
-	"\x05state\x18\x02 \x01(\x0e2\x13.heddle.v1.RunStateR\x05state\x12\x1b\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x13.heddle.v1.RunStateR\x05state\x12\x14\n" +
+	"\x05owner\x18P \x01(\tR\x05owner\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"^\n" +

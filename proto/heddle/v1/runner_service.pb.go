@@ -249,6 +249,7 @@ type AttachResponse struct {
 	//	*AttachResponse_CallAllowed
 	//	*AttachResponse_Errand
 	//	*AttachResponse_Told
+	//	*AttachResponse_CountingChanged
 	Message       isAttachResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -408,6 +409,15 @@ func (x *AttachResponse) GetTold() *Told {
 	return nil
 }
 
+func (x *AttachResponse) GetCountingChanged() *CountingChanged {
+	if x != nil {
+		if x, ok := x.Message.(*AttachResponse_CountingChanged); ok {
+			return x.CountingChanged
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Message interface {
 	isAttachResponse_Message()
 }
@@ -464,6 +474,10 @@ type AttachResponse_Told struct {
 	Told *Told `protobuf:"bytes,50,opt,name=told,proto3,oneof"`
 }
 
+type AttachResponse_CountingChanged struct {
+	CountingChanged *CountingChanged `protobuf:"bytes,80,opt,name=counting_changed,json=countingChanged,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Message() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Message() {}
@@ -489,6 +503,8 @@ func (*AttachResponse_CallAllowed) isAttachResponse_Message() {}
 func (*AttachResponse_Errand) isAttachResponse_Message() {}
 
 func (*AttachResponse_Told) isAttachResponse_Message() {}
+
+func (*AttachResponse_CountingChanged) isAttachResponse_Message() {}
 
 // Hello opens a runner's stream.
 type Hello struct {
@@ -1032,7 +1048,9 @@ type Lease struct {
 	// All that people have said to its agent, without what came too late.
 	Messages []*Message `protobuf:"bytes,50,rep,name=messages,proto3" json:"messages,omitempty"`
 	// Its agent may end with a question.
-	MayAsk        bool `protobuf:"varint,51,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
+	MayAsk bool `protobuf:"varint,51,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
+	// Set for an agent that a limit covers.
+	Counting      *Counting `protobuf:"bytes,80,opt,name=counting,proto3" json:"counting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1270,6 +1288,13 @@ func (x *Lease) GetMayAsk() bool {
 	return false
 }
 
+func (x *Lease) GetCounting() *Counting {
+	if x != nil {
+		return x.Counting
+	}
+	return nil
+}
+
 // Merge is what a lease that merges has to do beside that.
 type Merge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1481,7 +1506,9 @@ type AttemptResult struct {
 	// With FAILURE_KIND_QUESTION: the whole of it.
 	Question string `protobuf:"bytes,50,opt,name=question,proto3" json:"question,omitempty"`
 	// As in Heard.
-	Heard         uint32 `protobuf:"varint,51,opt,name=heard,proto3" json:"heard,omitempty"`
+	Heard uint32 `protobuf:"varint,51,opt,name=heard,proto3" json:"heard,omitempty"`
+	// As in UsageReport.
+	Models        []*ModelUsage `protobuf:"bytes,80,rep,name=models,proto3" json:"models,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1768,6 +1795,13 @@ func (x *AttemptResult) GetHeard() uint32 {
 	return 0
 }
 
+func (x *AttemptResult) GetModels() []*ModelUsage {
+	if x != nil {
+		return x.Models
+	}
+	return nil
+}
+
 // Output is one output of an attempt, on its way to the controller.
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1828,7 +1862,9 @@ type UsageReport struct {
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Usage   *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// How many model calls it has asked to begin. If any, CallAllowed or StopAttempt follows.
-	Calls         uint64 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	Calls uint64 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The same usage, by model.
+	Models        []*ModelUsage `protobuf:"bytes,80,rep,name=models,proto3" json:"models,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1884,7 +1920,120 @@ func (x *UsageReport) GetCalls() uint64 {
 	return 0
 }
 
-// CallAllowed says that some of the run's budget was left after a UsageReport.
+func (x *UsageReport) GetModels() []*ModelUsage {
+	if x != nil {
+		return x.Models
+	}
+	return nil
+}
+
+// ModelUsage is one model's part in what an attempt has used.
+type ModelUsage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelUsage) Reset() {
+	*x = ModelUsage{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelUsage) ProtoMessage() {}
+
+func (x *ModelUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelUsage.ProtoReflect.Descriptor instead.
+func (*ModelUsage) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ModelUsage) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *ModelUsage) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// CountingChanged replaces the `counting` of a lease. It is sent again on each new stream.
+type CountingChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Counting      *Counting              `protobuf:"bytes,2,opt,name=counting,proto3" json:"counting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountingChanged) Reset() {
+	*x = CountingChanged{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountingChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountingChanged) ProtoMessage() {}
+
+func (x *CountingChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountingChanged.ProtoReflect.Descriptor instead.
+func (*CountingChanged) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CountingChanged) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *CountingChanged) GetCounting() *Counting {
+	if x != nil {
+		return x.Counting
+	}
+	return nil
+}
+
+// CallAllowed says that some of the run's budget, and of each limit over it, was left after a UsageReport.
 type CallAllowed struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -1896,7 +2045,7 @@ type CallAllowed struct {
 
 func (x *CallAllowed) Reset() {
 	*x = CallAllowed{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2057,7 @@ func (x *CallAllowed) String() string {
 func (*CallAllowed) ProtoMessage() {}
 
 func (x *CallAllowed) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2070,7 @@ func (x *CallAllowed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallAllowed.ProtoReflect.Descriptor instead.
 func (*CallAllowed) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CallAllowed) GetAttempt() string {
@@ -1949,7 +2098,7 @@ type Told struct {
 
 func (x *Told) Reset() {
 	*x = Told{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2110,7 @@ func (x *Told) String() string {
 func (*Told) ProtoMessage() {}
 
 func (x *Told) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2123,7 @@ func (x *Told) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Told.ProtoReflect.Descriptor instead.
 func (*Told) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Told) GetAttempt() string {
@@ -2002,7 +2151,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2163,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2176,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Heard) GetAttempt() string {
@@ -2054,7 +2203,7 @@ type AckBatch struct {
 
 func (x *AckBatch) Reset() {
 	*x = AckBatch{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2215,7 @@ func (x *AckBatch) String() string {
 func (*AckBatch) ProtoMessage() {}
 
 func (x *AckBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2228,7 @@ func (x *AckBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
 func (*AckBatch) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AckBatch) GetAcks() []*ResultAck {
@@ -2100,7 +2249,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2261,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2274,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -2157,7 +2306,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2318,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2331,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -2228,7 +2377,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2240,7 +2389,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2253,7 +2402,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -2296,7 +2445,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2457,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2470,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -2348,7 +2497,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2509,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2522,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -2396,7 +2545,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2408,7 +2557,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2421,7 +2570,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -2456,7 +2605,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2468,7 +2617,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2481,7 +2630,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -2500,7 +2649,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2512,7 +2661,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2525,7 +2674,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 type AppendLogRequest struct {
@@ -2542,7 +2691,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2554,7 +2703,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2567,7 +2716,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -2608,7 +2757,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2620,7 +2769,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2633,7 +2782,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2656,7 +2805,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2817,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2830,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2714,7 +2863,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2726,7 +2875,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2739,7 +2888,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2758,7 +2907,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2770,7 +2919,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2783,7 +2932,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2812,7 +2961,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +2973,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +2986,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -2900,7 +3049,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2912,7 +3061,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2925,7 +3074,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Handoff) GetTask() string {
@@ -2980,7 +3129,7 @@ type GetInputsRequest struct {
 
 func (x *GetInputsRequest) Reset() {
 	*x = GetInputsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3141,7 @@ func (x *GetInputsRequest) String() string {
 func (*GetInputsRequest) ProtoMessage() {}
 
 func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3154,7 @@ func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
 func (*GetInputsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetInputsRequest) GetAttempt() string {
@@ -3034,7 +3183,7 @@ type GetInputsResponse struct {
 
 func (x *GetInputsResponse) Reset() {
 	*x = GetInputsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3195,7 @@ func (x *GetInputsResponse) String() string {
 func (*GetInputsResponse) ProtoMessage() {}
 
 func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3208,7 @@ func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
 func (*GetInputsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
@@ -3085,7 +3234,7 @@ type GetParcelRequest struct {
 
 func (x *GetParcelRequest) Reset() {
 	*x = GetParcelRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3097,7 +3246,7 @@ func (x *GetParcelRequest) String() string {
 func (*GetParcelRequest) ProtoMessage() {}
 
 func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3110,7 +3259,7 @@ func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelRequest.ProtoReflect.Descriptor instead.
 func (*GetParcelRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetParcelRequest) GetAttempt() string {
@@ -3129,7 +3278,7 @@ type GetParcelResponse struct {
 
 func (x *GetParcelResponse) Reset() {
 	*x = GetParcelResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3141,7 +3290,7 @@ func (x *GetParcelResponse) String() string {
 func (*GetParcelResponse) ProtoMessage() {}
 
 func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3154,7 +3303,7 @@ func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelResponse.ProtoReflect.Descriptor instead.
 func (*GetParcelResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetParcelResponse) GetParcel() *Parcel {
@@ -3175,7 +3324,7 @@ type NotePushRequest struct {
 
 func (x *NotePushRequest) Reset() {
 	*x = NotePushRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3187,7 +3336,7 @@ func (x *NotePushRequest) String() string {
 func (*NotePushRequest) ProtoMessage() {}
 
 func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3200,7 +3349,7 @@ func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushRequest.ProtoReflect.Descriptor instead.
 func (*NotePushRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *NotePushRequest) GetAttempt() string {
@@ -3225,7 +3374,7 @@ type NotePushResponse struct {
 
 func (x *NotePushResponse) Reset() {
 	*x = NotePushResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3237,7 +3386,7 @@ func (x *NotePushResponse) String() string {
 func (*NotePushResponse) ProtoMessage() {}
 
 func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3250,7 +3399,7 @@ func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushResponse.ProtoReflect.Descriptor instead.
 func (*NotePushResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{42}
 }
 
 type NoteSkillRequest struct {
@@ -3267,7 +3416,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3279,7 +3428,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3292,7 +3441,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{41}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -3331,7 +3480,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3343,7 +3492,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3356,14 +3505,14 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{42}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{44}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb5\x04\n" +
+	"\x1eheddle/v1/runner_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x16heddle/v1/roster.proto\x1a\x17heddle/v1/routing.proto\x1a\x13heddle/v1/run.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x18heddle/v1/spending.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb5\x04\n" +
 	"\rAttachRequest\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.heddle.v1.HelloH\x00R\x05hello\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x122\n" +
@@ -3376,7 +3525,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\verrand_done\x18\t \x01(\v2\x15.heddle.v1.ErrandDoneH\x00R\n" +
 	"errandDone\x12(\n" +
 	"\x05heard\x182 \x01(\v2\x10.heddle.v1.HeardH\x00R\x05heardB\t\n" +
-	"\amessage\"\xb5\x05\n" +
+	"\amessage\"\xfe\x05\n" +
 	"\x0eAttachResponse\x12.\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.heddle.v1.WelcomeH\x00R\awelcome\x124\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x14.heddle.v1.HeartbeatH\x00R\theartbeat\x12/\n" +
@@ -3391,7 +3540,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	" \x01(\v2\x14.heddle.v1.AddressesH\x00R\taddresses\x12;\n" +
 	"\fcall_allowed\x18\v \x01(\v2\x16.heddle.v1.CallAllowedH\x00R\vcallAllowed\x12+\n" +
 	"\x06errand\x18\f \x01(\v2\x11.heddle.v1.ErrandH\x00R\x06errand\x12%\n" +
-	"\x04told\x182 \x01(\v2\x0f.heddle.v1.ToldH\x00R\x04toldB\t\n" +
+	"\x04told\x182 \x01(\v2\x0f.heddle.v1.ToldH\x00R\x04told\x12G\n" +
+	"\x10counting_changed\x18P \x01(\v2\x1a.heddle.v1.CountingChangedH\x00R\x0fcountingChangedB\t\n" +
 	"\amessage\"\x94\x05\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
@@ -3431,7 +3581,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xa0\b\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xd1\b\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3464,7 +3614,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05merge\x18\x19 \x01(\v2\x10.heddle.v1.MergeR\x05merge\x12\x16\n" +
 	"\x06offers\x18\x1e \x03(\tR\x06offers\x12.\n" +
 	"\bmessages\x182 \x03(\v2\x12.heddle.v1.MessageR\bmessages\x12\x17\n" +
-	"\amay_ask\x183 \x01(\bR\x06mayAskB\x0e\n" +
+	"\amay_ask\x183 \x01(\bR\x06mayAsk\x12/\n" +
+	"\bcounting\x18P \x01(\v2\x13.heddle.v1.CountingR\bcountingB\x0e\n" +
 	"\f_agents_left\"=\n" +
 	"\x05Merge\x12\x1e\n" +
 	"\n" +
@@ -3475,7 +3626,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\x80\v\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xaf\v\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -3516,16 +3667,25 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\rsecond_chance\x18\x1f \x01(\tR\fsecondChance\x12\x12\n" +
 	"\x04pick\x18# \x01(\rR\x04pick\x12\x1a\n" +
 	"\bquestion\x182 \x01(\tR\bquestion\x12\x14\n" +
-	"\x05heard\x183 \x01(\rR\x05heardB\f\n" +
+	"\x05heard\x183 \x01(\rR\x05heard\x12-\n" +
+	"\x06models\x18P \x03(\v2\x15.heddle.v1.ModelUsageR\x06modelsB\f\n" +
 	"\n" +
 	"_exit_code\"V\n" +
 	"\x06Output\x124\n" +
 	"\areceipt\x18\x01 \x01(\v2\x1a.heddle.v1.ArtifactReceiptR\areceipt\x12\x16\n" +
-	"\x06inline\x18\x02 \x01(\fR\x06inline\"e\n" +
+	"\x06inline\x18\x02 \x01(\fR\x06inline\"\x94\x01\n" +
 	"\vUsageReport\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12&\n" +
 	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12\x14\n" +
-	"\x05calls\x18\x03 \x01(\x04R\x05calls\"=\n" +
+	"\x05calls\x18\x03 \x01(\x04R\x05calls\x12-\n" +
+	"\x06models\x18P \x03(\v2\x15.heddle.v1.ModelUsageR\x06models\"J\n" +
+	"\n" +
+	"ModelUsage\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12&\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"\\\n" +
+	"\x0fCountingChanged\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12/\n" +
+	"\bcounting\x18\x02 \x01(\v2\x13.heddle.v1.CountingR\bcounting\"=\n" +
 	"\vCallAllowed\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\x04R\x05calls\"P\n" +
@@ -3636,7 +3796,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3654,169 +3814,178 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttemptResult)(nil),       // 13: heddle.v1.AttemptResult
 	(*Output)(nil),              // 14: heddle.v1.Output
 	(*UsageReport)(nil),         // 15: heddle.v1.UsageReport
-	(*CallAllowed)(nil),         // 16: heddle.v1.CallAllowed
-	(*Told)(nil),                // 17: heddle.v1.Told
-	(*Heard)(nil),               // 18: heddle.v1.Heard
-	(*AckBatch)(nil),            // 19: heddle.v1.AckBatch
-	(*ResultAck)(nil),           // 20: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 21: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 22: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 23: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 24: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 25: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 26: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 27: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 28: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 29: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 30: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 31: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 32: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 33: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 34: heddle.v1.Handoff
-	(*GetInputsRequest)(nil),    // 35: heddle.v1.GetInputsRequest
-	(*GetInputsResponse)(nil),   // 36: heddle.v1.GetInputsResponse
-	(*GetParcelRequest)(nil),    // 37: heddle.v1.GetParcelRequest
-	(*GetParcelResponse)(nil),   // 38: heddle.v1.GetParcelResponse
-	(*NotePushRequest)(nil),     // 39: heddle.v1.NotePushRequest
-	(*NotePushResponse)(nil),    // 40: heddle.v1.NotePushResponse
-	(*NoteSkillRequest)(nil),    // 41: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 42: heddle.v1.NoteSkillResponse
-	nil,                         // 43: heddle.v1.Hello.LabelsEntry
-	(*ErrandDone)(nil),          // 44: heddle.v1.ErrandDone
-	(*Errand)(nil),              // 45: heddle.v1.Errand
-	(*Tool)(nil),                // 46: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 47: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 48: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 49: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 50: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 51: heddle.v1.Snapshot
-	(*Profile)(nil),             // 52: heddle.v1.Profile
-	(*Producer)(nil),            // 53: heddle.v1.Producer
-	(*Landing)(nil),             // 54: heddle.v1.Landing
-	(*Budget)(nil),              // 55: heddle.v1.Budget
-	(*Message)(nil),             // 56: heddle.v1.Message
-	(Termination)(0),            // 57: heddle.v1.Termination
-	(Cleanup)(0),                // 58: heddle.v1.Cleanup
-	(*Failure)(nil),             // 59: heddle.v1.Failure
-	(Verdict)(0),                // 60: heddle.v1.Verdict
-	(*Usage)(nil),               // 61: heddle.v1.Usage
-	(*PathSample)(nil),          // 62: heddle.v1.PathSample
-	(*Routing)(nil),             // 63: heddle.v1.Routing
-	(*Vote)(nil),                // 64: heddle.v1.Vote
-	(*Reservation)(nil),         // 65: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 66: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 67: heddle.v1.NetworkUse
-	(*Fetched)(nil),             // 68: heddle.v1.Fetched
-	(*Delivered)(nil),           // 69: heddle.v1.Delivered
-	(*ArtifactReceipt)(nil),     // 70: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 71: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 72: heddle.v1.OutputKind
-	(*Revision)(nil),            // 73: heddle.v1.Revision
-	(TaskState)(0),              // 74: heddle.v1.TaskState
-	(*Parcel)(nil),              // 75: heddle.v1.Parcel
-	(*SkillUse)(nil),            // 76: heddle.v1.SkillUse
+	(*ModelUsage)(nil),          // 16: heddle.v1.ModelUsage
+	(*CountingChanged)(nil),     // 17: heddle.v1.CountingChanged
+	(*CallAllowed)(nil),         // 18: heddle.v1.CallAllowed
+	(*Told)(nil),                // 19: heddle.v1.Told
+	(*Heard)(nil),               // 20: heddle.v1.Heard
+	(*AckBatch)(nil),            // 21: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 22: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 23: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 24: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 25: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 26: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 27: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 28: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 29: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 30: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 31: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 32: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 33: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 34: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 35: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 36: heddle.v1.Handoff
+	(*GetInputsRequest)(nil),    // 37: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 38: heddle.v1.GetInputsResponse
+	(*GetParcelRequest)(nil),    // 39: heddle.v1.GetParcelRequest
+	(*GetParcelResponse)(nil),   // 40: heddle.v1.GetParcelResponse
+	(*NotePushRequest)(nil),     // 41: heddle.v1.NotePushRequest
+	(*NotePushResponse)(nil),    // 42: heddle.v1.NotePushResponse
+	(*NoteSkillRequest)(nil),    // 43: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 44: heddle.v1.NoteSkillResponse
+	nil,                         // 45: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 46: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 47: heddle.v1.Errand
+	(*Tool)(nil),                // 48: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 49: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 50: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 51: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 52: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 53: heddle.v1.Snapshot
+	(*Profile)(nil),             // 54: heddle.v1.Profile
+	(*Producer)(nil),            // 55: heddle.v1.Producer
+	(*Landing)(nil),             // 56: heddle.v1.Landing
+	(*Budget)(nil),              // 57: heddle.v1.Budget
+	(*Message)(nil),             // 58: heddle.v1.Message
+	(*Counting)(nil),            // 59: heddle.v1.Counting
+	(Termination)(0),            // 60: heddle.v1.Termination
+	(Cleanup)(0),                // 61: heddle.v1.Cleanup
+	(*Failure)(nil),             // 62: heddle.v1.Failure
+	(Verdict)(0),                // 63: heddle.v1.Verdict
+	(*Usage)(nil),               // 64: heddle.v1.Usage
+	(*PathSample)(nil),          // 65: heddle.v1.PathSample
+	(*Routing)(nil),             // 66: heddle.v1.Routing
+	(*Vote)(nil),                // 67: heddle.v1.Vote
+	(*Reservation)(nil),         // 68: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 69: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 70: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 71: heddle.v1.Fetched
+	(*Delivered)(nil),           // 72: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 73: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 74: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 75: heddle.v1.OutputKind
+	(*Revision)(nil),            // 76: heddle.v1.Revision
+	(TaskState)(0),              // 77: heddle.v1.TaskState
+	(*Parcel)(nil),              // 78: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 79: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	13, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	22, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	24, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
 	15, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	24, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	26, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	44, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
-	18, // 9: heddle.v1.AttachRequest.heard:type_name -> heddle.v1.Heard
+	46, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	20, // 9: heddle.v1.AttachRequest.heard:type_name -> heddle.v1.Heard
 	3,  // 10: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 11: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 12: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
 	12, // 13: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	19, // 14: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	21, // 15: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	27, // 16: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	23, // 17: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	21, // 14: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	23, // 15: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	29, // 16: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	25, // 17: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 18: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	26, // 19: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	16, // 20: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	45, // 21: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
-	17, // 22: heddle.v1.AttachResponse.told:type_name -> heddle.v1.Told
-	43, // 23: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	46, // 24: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
-	5,  // 25: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	46, // 26: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	47, // 27: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	48, // 28: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	48, // 29: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	46, // 30: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	46, // 31: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
-	9,  // 32: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	49, // 33: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	50, // 34: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	51, // 35: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
-	11, // 36: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	52, // 37: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	53, // 38: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	54, // 39: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	55, // 40: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
-	10, // 41: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
-	56, // 42: heddle.v1.Lease.messages:type_name -> heddle.v1.Message
-	57, // 43: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	58, // 44: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	59, // 45: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	60, // 46: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	61, // 47: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	14, // 48: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	62, // 49: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	48, // 50: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	63, // 51: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	64, // 52: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	65, // 53: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	48, // 54: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	62, // 55: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	66, // 56: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	67, // 57: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	68, // 58: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
-	69, // 59: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
-	70, // 60: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	61, // 61: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	56, // 62: heddle.v1.Told.messages:type_name -> heddle.v1.Message
-	20, // 63: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	71, // 64: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	11, // 65: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	53, // 66: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	25, // 67: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	72, // 68: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	54, // 69: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	34, // 70: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	34, // 71: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	73, // 72: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
-	74, // 73: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	62, // 74: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	56, // 75: heddle.v1.Handoff.messages:type_name -> heddle.v1.Message
-	70, // 76: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	75, // 77: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	76, // 78: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 79: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	28, // 80: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	30, // 81: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	32, // 82: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	35, // 83: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	37, // 84: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	39, // 85: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
-	41, // 86: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 87: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	29, // 88: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	31, // 89: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	33, // 90: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	36, // 91: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	38, // 92: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	40, // 93: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
-	42, // 94: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	87, // [87:95] is the sub-list for method output_type
-	79, // [79:87] is the sub-list for method input_type
-	79, // [79:79] is the sub-list for extension type_name
-	79, // [79:79] is the sub-list for extension extendee
-	0,  // [0:79] is the sub-list for field type_name
+	28, // 19: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	18, // 20: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	47, // 21: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	19, // 22: heddle.v1.AttachResponse.told:type_name -> heddle.v1.Told
+	17, // 23: heddle.v1.AttachResponse.counting_changed:type_name -> heddle.v1.CountingChanged
+	45, // 24: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	48, // 25: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	5,  // 26: heddle.v1.Hello.health:type_name -> heddle.v1.Health
+	48, // 27: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	49, // 28: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	50, // 29: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	50, // 30: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	48, // 31: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	48, // 32: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	9,  // 33: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
+	51, // 34: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	52, // 35: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	53, // 36: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	11, // 37: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
+	54, // 38: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	55, // 39: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	56, // 40: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	57, // 41: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	10, // 42: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
+	58, // 43: heddle.v1.Lease.messages:type_name -> heddle.v1.Message
+	59, // 44: heddle.v1.Lease.counting:type_name -> heddle.v1.Counting
+	60, // 45: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	61, // 46: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	62, // 47: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	63, // 48: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	64, // 49: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	14, // 50: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	65, // 51: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	50, // 52: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	66, // 53: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	67, // 54: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	68, // 55: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	50, // 56: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	65, // 57: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	69, // 58: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	70, // 59: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	71, // 60: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	72, // 61: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	16, // 62: heddle.v1.AttemptResult.models:type_name -> heddle.v1.ModelUsage
+	73, // 63: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	64, // 64: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	16, // 65: heddle.v1.UsageReport.models:type_name -> heddle.v1.ModelUsage
+	64, // 66: heddle.v1.ModelUsage.usage:type_name -> heddle.v1.Usage
+	59, // 67: heddle.v1.CountingChanged.counting:type_name -> heddle.v1.Counting
+	58, // 68: heddle.v1.Told.messages:type_name -> heddle.v1.Message
+	22, // 69: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	74, // 70: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	11, // 71: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	55, // 72: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	27, // 73: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	75, // 74: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	56, // 75: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	36, // 76: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	36, // 77: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	76, // 78: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	77, // 79: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	65, // 80: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	58, // 81: heddle.v1.Handoff.messages:type_name -> heddle.v1.Message
+	73, // 82: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	78, // 83: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	79, // 84: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 85: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	30, // 86: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	32, // 87: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	34, // 88: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	37, // 89: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	39, // 90: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	41, // 91: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
+	43, // 92: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 93: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	31, // 94: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	33, // 95: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	35, // 96: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	38, // 97: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	40, // 98: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	42, // 99: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
+	44, // 100: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	93, // [93:101] is the sub-list for method output_type
+	85, // [85:93] is the sub-list for method input_type
+	85, // [85:85] is the sub-list for extension type_name
+	85, // [85:85] is the sub-list for extension extendee
+	0,  // [0:85] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -3831,6 +4000,7 @@ func file_heddle_v1_runner_service_proto_init() {
 	file_heddle_v1_routing_proto_init()
 	file_heddle_v1_run_proto_init()
 	file_heddle_v1_sandbox_proto_init()
+	file_heddle_v1_spending_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
 	file_heddle_v1_runner_service_proto_msgTypes[0].OneofWrappers = []any{
@@ -3859,6 +4029,7 @@ func file_heddle_v1_runner_service_proto_init() {
 		(*AttachResponse_CallAllowed)(nil),
 		(*AttachResponse_Errand)(nil),
 		(*AttachResponse_Told)(nil),
+		(*AttachResponse_CountingChanged)(nil),
 	}
 	file_heddle_v1_runner_service_proto_msgTypes[9].OneofWrappers = []any{}
 	file_heddle_v1_runner_service_proto_msgTypes[13].OneofWrappers = []any{}
@@ -3868,7 +4039,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -170,6 +170,8 @@ const (
 	WaitKind_WAIT_KIND_HARNESS WaitKind = 11
 	// Its agent has asked a question, which a person has to answer.
 	WaitKind_WAIT_KIND_ANSWER WaitKind = 12
+	// A limit on the spending of the fleet, or of its run's owner, is reached.
+	WaitKind_WAIT_KIND_LIMIT WaitKind = 13
 )
 
 // Enum value maps for WaitKind.
@@ -188,6 +190,7 @@ var (
 		10: "WAIT_KIND_PRODUCER",
 		11: "WAIT_KIND_HARNESS",
 		12: "WAIT_KIND_ANSWER",
+		13: "WAIT_KIND_LIMIT",
 	}
 	WaitKind_value = map[string]int32{
 		"WAIT_KIND_UNSPECIFIED":  0,
@@ -203,6 +206,7 @@ var (
 		"WAIT_KIND_PRODUCER":     10,
 		"WAIT_KIND_HARNESS":      11,
 		"WAIT_KIND_ANSWER":       12,
+		"WAIT_KIND_LIMIT":        13,
 	}
 )
 
@@ -441,6 +445,8 @@ const (
 	FailureKind_FAILURE_KIND_CONFLICT FailureKind = 16
 	// Its agent ended with a question, and its task waits for the answer. This spends no retry.
 	FailureKind_FAILURE_KIND_QUESTION FailureKind = 17
+	// Its agent was stopped at a limit on spending. This spends no retry.
+	FailureKind_FAILURE_KIND_LIMIT FailureKind = 18
 )
 
 // Enum value maps for FailureKind.
@@ -464,6 +470,7 @@ var (
 		15: "FAILURE_KIND_PLAN",
 		16: "FAILURE_KIND_CONFLICT",
 		17: "FAILURE_KIND_QUESTION",
+		18: "FAILURE_KIND_LIMIT",
 	}
 	FailureKind_value = map[string]int32{
 		"FAILURE_KIND_UNSPECIFIED": 0,
@@ -484,6 +491,7 @@ var (
 		"FAILURE_KIND_PLAN":        15,
 		"FAILURE_KIND_CONFLICT":    16,
 		"FAILURE_KIND_QUESTION":    17,
+		"FAILURE_KIND_LIMIT":       18,
 	}
 )
 
@@ -1587,6 +1595,8 @@ const (
 	ActKind_ACT_KIND_TRIGGER_PAUSED    ActKind = 20
 	ActKind_ACT_KIND_TRIGGER_RESUMED   ActKind = 21
 	ActKind_ACT_KIND_TRIGGER_REMOVED   ActKind = 22
+	ActKind_ACT_KIND_LIMIT_SET         ActKind = 23
+	ActKind_ACT_KIND_LIMIT_REMOVED     ActKind = 24
 )
 
 // Enum value maps for ActKind.
@@ -1615,6 +1625,8 @@ var (
 		20: "ACT_KIND_TRIGGER_PAUSED",
 		21: "ACT_KIND_TRIGGER_RESUMED",
 		22: "ACT_KIND_TRIGGER_REMOVED",
+		23: "ACT_KIND_LIMIT_SET",
+		24: "ACT_KIND_LIMIT_REMOVED",
 	}
 	ActKind_value = map[string]int32{
 		"ACT_KIND_UNSPECIFIED":       0,
@@ -1640,6 +1652,8 @@ var (
 		"ACT_KIND_TRIGGER_PAUSED":    20,
 		"ACT_KIND_TRIGGER_RESUMED":   21,
 		"ACT_KIND_TRIGGER_REMOVED":   22,
+		"ACT_KIND_LIMIT_SET":         23,
+		"ACT_KIND_LIMIT_REMOVED":     24,
 	}
 )
 
@@ -1799,7 +1813,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x16\n" +
 	"\x12TASK_STATE_BLOCKED\x10\x05\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x06*\xb8\x02\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x06*\xcd\x02\n" +
 	"\bWaitKind\x12\x19\n" +
 	"\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14WAIT_KIND_DEPENDENCY\x10\x01\x12\x13\n" +
@@ -1814,7 +1828,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12WAIT_KIND_PRODUCER\x10\n" +
 	"\x12\x15\n" +
 	"\x11WAIT_KIND_HARNESS\x10\v\x12\x14\n" +
-	"\x10WAIT_KIND_ANSWER\x10\f*\xc5\x01\n" +
+	"\x10WAIT_KIND_ANSWER\x10\f\x12\x13\n" +
+	"\x0fWAIT_KIND_LIMIT\x10\r*\xc5\x01\n" +
 	"\vTermination\x12\x1b\n" +
 	"\x17TERMINATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TERMINATION_EXITED\x10\x01\x12\x18\n" +
@@ -1831,7 +1846,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
-	"\fVERDICT_FAIL\x10\x02*\xd3\x03\n" +
+	"\fVERDICT_FAIL\x10\x02*\xeb\x03\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_PROCESS\x10\x01\x12\x16\n" +
@@ -1851,7 +1866,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x14FAILURE_KIND_REFUSED\x10\x0e\x12\x15\n" +
 	"\x11FAILURE_KIND_PLAN\x10\x0f\x12\x19\n" +
 	"\x15FAILURE_KIND_CONFLICT\x10\x10\x12\x19\n" +
-	"\x15FAILURE_KIND_QUESTION\x10\x11*n\n" +
+	"\x15FAILURE_KIND_QUESTION\x10\x11\x12\x16\n" +
+	"\x12FAILURE_KIND_LIMIT\x10\x12*n\n" +
 	"\tMergeRule\x12\x1a\n" +
 	"\x16MERGE_RULE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10MERGE_RULE_UNION\x10\x01\x12\x14\n" +
@@ -1972,7 +1988,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\vInPlaceMode\x12\x1d\n" +
 	"\x19IN_PLACE_MODE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15IN_PLACE_MODE_HARNESS\x10\x01\x12\x1a\n" +
-	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\x95\x05\n" +
+	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\xc9\x05\n" +
 	"\aActKind\x12\x18\n" +
 	"\x14ACT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16ACT_KIND_TOKEN_CREATED\x10\x01\x12\x1a\n" +
@@ -1997,7 +2013,9 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x16ACT_KIND_TRIGGER_FIRED\x10\x13\x12\x1b\n" +
 	"\x17ACT_KIND_TRIGGER_PAUSED\x10\x14\x12\x1c\n" +
 	"\x18ACT_KIND_TRIGGER_RESUMED\x10\x15\x12\x1c\n" +
-	"\x18ACT_KIND_TRIGGER_REMOVED\x10\x16*o\n" +
+	"\x18ACT_KIND_TRIGGER_REMOVED\x10\x16\x12\x16\n" +
+	"\x12ACT_KIND_LIMIT_SET\x10\x17\x12\x1a\n" +
+	"\x16ACT_KIND_LIMIT_REMOVED\x10\x18*o\n" +
 	"\vSandboxMode\x12\x1c\n" +
 	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSANDBOX_MODE_ON\x10\x01\x12\x17\n" +

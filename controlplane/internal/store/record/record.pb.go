@@ -72,6 +72,12 @@ const (
 	Table_TABLE_TRIGGERS Table = 21
 	// Pull, by repository and number.
 	Table_TABLE_PULLS Table = 22
+	// heddle.v1.UsageRow, by its day and then all else that it is grouped by.
+	Table_TABLE_USAGE Table = 23
+	// Tab, by attempt id.
+	Table_TABLE_TABS Table = 24
+	// Limit, by period and member.
+	Table_TABLE_LIMITS Table = 25
 )
 
 // Enum value maps for Table.
@@ -100,6 +106,9 @@ var (
 		20: "TABLE_NOTICES",
 		21: "TABLE_TRIGGERS",
 		22: "TABLE_PULLS",
+		23: "TABLE_USAGE",
+		24: "TABLE_TABS",
+		25: "TABLE_LIMITS",
 	}
 	Table_value = map[string]int32{
 		"TABLE_UNSPECIFIED": 0,
@@ -125,6 +134,9 @@ var (
 		"TABLE_NOTICES":     20,
 		"TABLE_TRIGGERS":    21,
 		"TABLE_PULLS":       22,
+		"TABLE_USAGE":       23,
+		"TABLE_TABS":        24,
+		"TABLE_LIMITS":      25,
 	}
 )
 
@@ -1218,8 +1230,10 @@ type Lease struct {
 	SkillNotes uint32         `protobuf:"varint,5,opt,name=skill_notes,json=skillNotes,proto3" json:"skill_notes,omitempty"`
 	RealPaths  []*v1.RealPath `protobuf:"bytes,6,rep,name=real_paths,json=realPaths,proto3" json:"real_paths,omitempty"`
 	// For a harness's lease: when it ends, and the request that took or is finishing it.
-	Deadline      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=deadline,proto3" json:"deadline,omitempty"`
-	RequestId     string                 `protobuf:"bytes,8,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Deadline  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	RequestId string                 `protobuf:"bytes,8,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// It was cancelled only because a limit on spending is reached.
+	Limited       bool `protobuf:"varint,80,opt,name=limited,proto3" json:"limited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1308,6 +1322,13 @@ func (x *Lease) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *Lease) GetLimited() bool {
+	if x != nil {
+		return x.Limited
+	}
+	return false
 }
 
 // Attempt is written when the attempt has ended.
@@ -2004,7 +2025,9 @@ type Notice struct {
 	Issue       uint64          `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
 	PullRequest *v1.PullRequest `protobuf:"bytes,9,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
 	// The question is an agent's.
-	FromAgent     bool `protobuf:"varint,50,opt,name=from_agent,json=fromAgent,proto3" json:"from_agent,omitempty"`
+	FromAgent bool `protobuf:"varint,50,opt,name=from_agent,json=fromAgent,proto3" json:"from_agent,omitempty"`
+	// In place of a run: a limit that is reached.
+	Limit         *v1.Limit `protobuf:"bytes,80,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2107,6 +2130,13 @@ func (x *Notice) GetFromAgent() bool {
 		return x.FromAgent
 	}
 	return false
+}
+
+func (x *Notice) GetLimit() *v1.Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
 }
 
 type Trigger struct {
@@ -2518,6 +2548,140 @@ func (x *Reply) GetCommit() string {
 	return ""
 }
 
+// Tab is what has been counted of an attempt whose runner may have more to tell.
+type Tab struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Attempt   string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	RunnerKey string                 `protobuf:"bytes,2,opt,name=runner_key,json=runnerKey,proto3" json:"runner_key,omitempty"`
+	// Whose it is: a row without a day, and with the model for usage that names none.
+	Account *v1.UsageRow `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
+	// Oldest first. They have only a day, a model and what was spent.
+	Charges []*v1.UsageRow `protobuf:"bytes,4,rep,name=charges,proto3" json:"charges,omitempty"`
+	// Set once the attempt has ended without its runner's word.
+	GivenUpAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=given_up_at,json=givenUpAt,proto3" json:"given_up_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tab) Reset() {
+	*x = Tab{}
+	mi := &file_record_record_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tab) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tab) ProtoMessage() {}
+
+func (x *Tab) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tab.ProtoReflect.Descriptor instead.
+func (*Tab) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Tab) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *Tab) GetRunnerKey() string {
+	if x != nil {
+		return x.RunnerKey
+	}
+	return ""
+}
+
+func (x *Tab) GetAccount() *v1.UsageRow {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *Tab) GetCharges() []*v1.UsageRow {
+	if x != nil {
+		return x.Charges
+	}
+	return nil
+}
+
+func (x *Tab) GetGivenUpAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GivenUpAt
+	}
+	return nil
+}
+
+type Limit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without how it stands.
+	Status *v1.Limit `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	// The period in which people were told that it is reached.
+	Announced     string `protobuf:"bytes,2,opt,name=announced,proto3" json:"announced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_record_record_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Limit) GetStatus() *v1.Limit {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *Limit) GetAnnounced() string {
+	if x != nil {
+		return x.Announced
+	}
+	return ""
+}
+
 // PeerStatus is what a node of a cluster says of itself to another. It is not stored.
 type PeerStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2533,7 +2697,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +2709,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +2722,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{28}
+	return file_record_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2593,7 +2757,7 @@ var File_record_record_proto protoreflect.FileDescriptor
 
 const file_record_record_proto_rawDesc = "" +
 	"\n" +
-	"\x13record/record.proto\x12\rheddle.record\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\x1a\x13heddle/v1/run.proto\x1a\x1eheddle/v1/runner_service.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\x1a\x17heddle/v1/trigger.proto\"J\n" +
+	"\x13record/record.proto\x12\rheddle.record\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\x1a\x13heddle/v1/run.proto\x1a\x1eheddle/v1/runner_service.proto\x1a\x18heddle/v1/spending.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\x1a\x17heddle/v1/trigger.proto\"J\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x04R\x04base\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.heddle.record.WriteR\x06writes\"\x8b\x01\n" +
@@ -2696,7 +2860,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\"/\n" +
 	"\aTaskRef\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
-	"\x04task\x18\x02 \x01(\rR\x04task\"\xbe\x02\n" +
+	"\x04task\x18\x02 \x01(\rR\x04task\"\xd8\x02\n" +
 	"\x05Lease\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.heddle.v1.AttemptR\aattempt\x12\x1d\n" +
 	"\n" +
@@ -2711,7 +2875,8 @@ const file_record_record_proto_rawDesc = "" +
 	"real_paths\x18\x06 \x03(\v2\x13.heddle.v1.RealPathR\trealPaths\x126\n" +
 	"\bdeadline\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\b \x01(\tR\trequestId\"\xe7\x01\n" +
+	"request_id\x18\b \x01(\tR\trequestId\x12\x18\n" +
+	"\alimited\x18P \x01(\bR\alimited\"\xe7\x01\n" +
 	"\aAttempt\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.AttemptR\x06status\x12:\n" +
 	"\x06inline\x18\x02 \x03(\v2\".heddle.record.Attempt.InlineEntryR\x06inline\x12\x1a\n" +
@@ -2773,7 +2938,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04Pack\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
-	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\xd8\x02\n" +
+	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\x80\x03\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
@@ -2785,7 +2950,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\x05issue\x18\b \x01(\x04R\x05issue\x129\n" +
 	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\x12\x1d\n" +
 	"\n" +
-	"from_agent\x182 \x01(\bR\tfromAgent\"\x7f\n" +
+	"from_agent\x182 \x01(\bR\tfromAgent\x12&\n" +
+	"\x05limit\x18P \x01(\v2\x10.heddle.v1.LimitR\x05limit\"\x7f\n" +
 	"\aTrigger\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
@@ -2819,13 +2985,23 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x10\n" +
 	"\x03run\x18\x03 \x01(\tR\x03run\x12\x14\n" +
 	"\x05round\x18\x04 \x01(\rR\x05round\x12\x16\n" +
-	"\x06commit\x18\x05 \x01(\tR\x06commit\"n\n" +
+	"\x06commit\x18\x05 \x01(\tR\x06commit\"\xd8\x01\n" +
+	"\x03Tab\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x1d\n" +
+	"\n" +
+	"runner_key\x18\x02 \x01(\tR\trunnerKey\x12-\n" +
+	"\aaccount\x18\x03 \x01(\v2\x13.heddle.v1.UsageRowR\aaccount\x12-\n" +
+	"\acharges\x18\x04 \x03(\v2\x13.heddle.v1.UsageRowR\acharges\x12:\n" +
+	"\vgiven_up_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tgivenUpAt\"O\n" +
+	"\x05Limit\x12(\n" +
+	"\x06status\x18\x01 \x01(\v2\x10.heddle.v1.LimitR\x06status\x12\x1c\n" +
+	"\tannounced\x18\x02 \x01(\tR\tannounced\"n\n" +
 	"\n" +
 	"PeerStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
 	"\x05leads\x18\x03 \x01(\bR\x05leads\x12\x14\n" +
-	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\xbc\x03\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\xef\x03\n" +
 	"\x05Table\x12\x15\n" +
 	"\x11TABLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2851,7 +3027,11 @@ const file_record_record_proto_rawDesc = "" +
 	"\vTABLE_PACKS\x10\x13\x12\x11\n" +
 	"\rTABLE_NOTICES\x10\x14\x12\x12\n" +
 	"\x0eTABLE_TRIGGERS\x10\x15\x12\x0f\n" +
-	"\vTABLE_PULLS\x10\x16BAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
+	"\vTABLE_PULLS\x10\x16\x12\x0f\n" +
+	"\vTABLE_USAGE\x10\x17\x12\x0e\n" +
+	"\n" +
+	"TABLE_TABS\x10\x18\x12\x10\n" +
+	"\fTABLE_LIMITS\x10\x19BAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
 
 var (
 	file_record_record_proto_rawDescOnce sync.Once
@@ -2866,7 +3046,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -2897,88 +3077,97 @@ var file_record_record_proto_goTypes = []any{
 	(*Push)(nil),                  // 26: heddle.record.Push
 	(*Cause)(nil),                 // 27: heddle.record.Cause
 	(*Reply)(nil),                 // 28: heddle.record.Reply
-	(*PeerStatus)(nil),            // 29: heddle.record.PeerStatus
-	nil,                           // 30: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 31: heddle.record.Attempt.InlineEntry
-	nil,                           // 32: heddle.record.Member.LabelsEntry
-	nil,                           // 33: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 34: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 36: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 37: heddle.v1.Usage
-	(*v1.Task)(nil),               // 38: heddle.v1.Task
-	(v1.WaitKind)(0),              // 39: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 40: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 41: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 42: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 43: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 44: heddle.v1.Hello
-	(*v1.Token)(nil),              // 45: heddle.v1.Token
-	(v1.CallerKind)(0),            // 46: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 47: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 48: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 49: heddle.v1.PullRequest
+	(*Tab)(nil),                   // 29: heddle.record.Tab
+	(*Limit)(nil),                 // 30: heddle.record.Limit
+	(*PeerStatus)(nil),            // 31: heddle.record.PeerStatus
+	nil,                           // 32: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 33: heddle.record.Attempt.InlineEntry
+	nil,                           // 34: heddle.record.Member.LabelsEntry
+	nil,                           // 35: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 36: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 38: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 39: heddle.v1.Usage
+	(*v1.Task)(nil),               // 40: heddle.v1.Task
+	(v1.WaitKind)(0),              // 41: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 42: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 43: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 44: heddle.v1.RealPath
+	(*v1.Claim)(nil),              // 45: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 46: heddle.v1.Hello
+	(*v1.Token)(nil),              // 47: heddle.v1.Token
+	(v1.CallerKind)(0),            // 48: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 49: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 50: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 51: heddle.v1.PullRequest
+	(*v1.Limit)(nil),              // 52: heddle.v1.Limit
+	(*v1.UsageRow)(nil),           // 53: heddle.v1.UsageRow
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	34, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	35, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	36, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	37, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	30, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	38, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	36, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	37, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	38, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	39, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	32, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	40, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
 	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	35, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	39, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	35, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	37, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	41, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	37, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	35, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	37, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
 	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	40, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	42, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
 	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
 	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
 	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
 	13, // 21: heddle.record.Offer.work:type_name -> heddle.record.Attempt
 	13, // 22: heddle.record.Turn.work:type_name -> heddle.record.Attempt
 	8,  // 23: heddle.record.Success.original:type_name -> heddle.record.Success
-	41, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	42, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	35, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	41, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	31, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	43, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	44, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	35, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	45, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
-	46, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	32, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	35, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	35, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	33, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	47, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	35, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	35, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	34, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	48, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	49, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	48, // 45: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	49, // 46: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	35, // 47: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	27, // 48: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	28, // 49: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	28, // 50: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	35, // 51: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	26, // 52: heddle.record.Pull.pushes:type_name -> heddle.record.Push
-	4,  // 53: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	43, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	44, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	37, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	43, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	33, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	45, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	46, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	37, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	47, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
+	48, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	34, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	37, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	37, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	49, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	37, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	37, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	37, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	36, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	50, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	51, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	52, // 45: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
+	50, // 46: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	51, // 47: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	37, // 48: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	27, // 49: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	28, // 50: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	28, // 51: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	37, // 52: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	26, // 53: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	53, // 54: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
+	53, // 55: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
+	37, // 56: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
+	52, // 57: heddle.record.Limit.status:type_name -> heddle.v1.Limit
+	4,  // 58: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -2993,7 +3182,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
