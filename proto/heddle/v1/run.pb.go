@@ -85,7 +85,10 @@ type Run struct {
 	// Some agent of it has asked a question, which may have been answered since.
 	Asked bool `protobuf:"varint,50,opt,name=asked,proto3" json:"asked,omitempty"`
 	// A token fixed the owner's name, so the limits for that name cover it.
-	OwnerFixed    bool `protobuf:"varint,80,opt,name=owner_fixed,json=ownerFixed,proto3" json:"owner_fixed,omitempty"`
+	OwnerFixed bool `protobuf:"varint,80,opt,name=owner_fixed,json=ownerFixed,proto3" json:"owner_fixed,omitempty"`
+	// Set if it is traced: its OpenTelemetry trace, and the submitter's span that it is part of, if any. Both are in hex.
+	TraceId       string `protobuf:"bytes,85,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	ParentSpanId  string `protobuf:"bytes,86,opt,name=parent_span_id,json=parentSpanId,proto3" json:"parent_span_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +359,20 @@ func (x *Run) GetOwnerFixed() bool {
 		return x.OwnerFixed
 	}
 	return false
+}
+
+func (x *Run) GetTraceId() string {
+	if x != nil {
+		return x.TraceId
+	}
+	return ""
+}
+
+func (x *Run) GetParentSpanId() string {
+	if x != nil {
+		return x.ParentSpanId
+	}
+	return ""
 }
 
 // TaskCounts counts a run's tasks by their state.
@@ -951,7 +968,9 @@ type Attempt struct {
 	// except for the changeset and the log of setup.
 	Merges bool `protobuf:"varint,36,opt,name=merges,proto3" json:"merges,omitempty"`
 	// What was wrong with its agent's work, if that got its one chance to put it right.
-	SecondChance  string `protobuf:"bytes,43,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
+	SecondChance string `protobuf:"bytes,43,opt,name=second_chance,json=secondChance,proto3" json:"second_chance,omitempty"`
+	// While it runs, its OUTPUT_KIND_ORDER keeps up with its logs. The first release's runners write none.
+	LogsOrdered   bool `protobuf:"varint,85,opt,name=logs_ordered,json=logsOrdered,proto3" json:"logs_ordered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1257,6 +1276,13 @@ func (x *Attempt) GetSecondChance() string {
 		return x.SecondChance
 	}
 	return ""
+}
+
+func (x *Attempt) GetLogsOrdered() bool {
+	if x != nil {
+		return x.LogsOrdered
+	}
+	return false
 }
 
 // SkillUse names the exact skill that an agent was given.
@@ -1771,7 +1797,13 @@ type Event struct {
 	// The attempt only merges the change of an earlier one, or has left its change for such a one.
 	Merging bool `protobuf:"varint,18,opt,name=merging,proto3" json:"merging,omitempty"`
 	// The number of the Message that it tells of.
-	Message       uint32 `protobuf:"varint,50,opt,name=message,proto3" json:"message,omitempty"`
+	Message uint32 `protobuf:"varint,50,opt,name=message,proto3" json:"message,omitempty"`
+	// The task's waits that end with this event, oldest first. Each wait is in one event: that of the
+	// lease, of the decision on an approval, of the task's end, or of its next round.
+	Waits []*Wait `protobuf:"bytes,85,rep,name=waits,proto3" json:"waits,omitempty"`
+	// On those events and an attempt's end: when the task was submitted or added, or began the round that they
+	// belong to. For ROUND_STARTED that is the round before, and it is unset if that one had ended.
+	TaskSince     *timestamppb.Timestamp `protobuf:"bytes,86,opt,name=task_since,json=taskSince,proto3" json:"task_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1939,11 +1971,98 @@ func (x *Event) GetMessage() uint32 {
 	return 0
 }
 
+func (x *Event) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+func (x *Event) GetTaskSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TaskSince
+	}
+	return nil
+}
+
+// Wait is a stretch of time in which a task waited for one thing.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unspecified if the task was ready, and a restart of the controller has lost what kept it.
+	Kind WaitKind `protobuf:"varint,1,opt,name=kind,proto3,enum=heddle.v1.WaitKind" json:"kind,omitempty"`
+	// They are equal for a wait that only says which task set this one going.
+	BeganAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// The task of the same run that ended the wait, by ending or by making way.
+	On            string `protobuf:"bytes,4,opt,name=on,proto3" json:"on,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_heddle_v1_run_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Wait) GetKind() WaitKind {
+	if x != nil {
+		return x.Kind
+	}
+	return WaitKind_WAIT_KIND_UNSPECIFIED
+}
+
+func (x *Wait) GetBeganAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeganAt
+	}
+	return nil
+}
+
+func (x *Wait) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Wait) GetOn() string {
+	if x != nil {
+		return x.On
+	}
+	return ""
+}
+
 var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xf8\t\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb9\n" +
+	"\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -1982,7 +2101,9 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\x12\x14\n" +
 	"\x05asked\x182 \x01(\bR\x05asked\x12\x1f\n" +
 	"\vowner_fixed\x18P \x01(\bR\n" +
-	"ownerFixed\"\xc4\x01\n" +
+	"ownerFixed\x12\x19\n" +
+	"\btrace_id\x18U \x01(\tR\atraceId\x12$\n" +
+	"\x0eparent_span_id\x18V \x01(\tR\fparentSpanId\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -2038,7 +2159,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"FinalCheck\x12\x0e\n" +
 	"\x02of\x18\x01 \x01(\tR\x02of\x12\x16\n" +
 	"\x06verify\x18\x02 \x01(\bR\x06verify\x12\x1a\n" +
-	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xdc\v\n" +
+	"\bbaseline\x18\x03 \x01(\bR\bbaseline\"\xff\v\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
@@ -2082,7 +2203,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x0ecommit_message\x18\" \x01(\tR\rcommitMessage\x12\x12\n" +
 	"\x04held\x18# \x01(\bR\x04held\x12\x16\n" +
 	"\x06merges\x18$ \x01(\bR\x06merges\x12#\n" +
-	"\rsecond_chance\x18+ \x01(\tR\fsecondChanceB\f\n" +
+	"\rsecond_chance\x18+ \x01(\tR\fsecondChance\x12!\n" +
+	"\flogs_ordered\x18U \x01(\bR\vlogsOrderedB\f\n" +
 	"\n" +
 	"_exit_code\"P\n" +
 	"\bSkillUse\x12\x12\n" +
@@ -2123,7 +2245,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\aattempt\x18\n" +
 	" \x01(\tR\aattempt\x12\x16\n" +
 	"\x06runner\x18\v \x01(\tR\x06runner\x12\x12\n" +
-	"\x04head\x18\f \x01(\rR\x04head\"\xf8\x04\n" +
+	"\x04head\x18\f \x01(\rR\x04head\"\xda\x05\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12(\n" +
@@ -2145,7 +2267,15 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\x05skill\x18\x10 \x01(\v2\x13.heddle.v1.SkillUseR\x05skill\x12\x14\n" +
 	"\x05tasks\x18\x11 \x01(\rR\x05tasks\x12\x18\n" +
 	"\amerging\x18\x12 \x01(\bR\amerging\x12\x18\n" +
-	"\amessage\x182 \x01(\rR\amessageB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\amessage\x182 \x01(\rR\amessage\x12%\n" +
+	"\x05waits\x18U \x03(\v2\x0f.heddle.v1.WaitR\x05waits\x129\n" +
+	"\n" +
+	"task_since\x18V \x01(\v2\x1a.google.protobuf.TimestampR\ttaskSince\"\xad\x01\n" +
+	"\x04Wait\x12'\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x13.heddle.v1.WaitKindR\x04kind\x125\n" +
+	"\bbegan_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\abeganAt\x125\n" +
+	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x0e\n" +
+	"\x02on\x18\x04 \x01(\tR\x02onB7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_run_proto_rawDescOnce sync.Once
@@ -2159,7 +2289,7 @@ func file_heddle_v1_run_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_proto_rawDescData
 }
 
-var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_heddle_v1_run_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: heddle.v1.Run
 	(*TaskCounts)(nil),            // 1: heddle.v1.TaskCounts
@@ -2174,100 +2304,106 @@ var file_heddle_v1_run_proto_goTypes = []any{
 	(*Usage)(nil),                 // 10: heddle.v1.Usage
 	(*ArtifactReceipt)(nil),       // 11: heddle.v1.ArtifactReceipt
 	(*Event)(nil),                 // 12: heddle.v1.Event
-	(RunState)(0),                 // 13: heddle.v1.RunState
-	(*Workspace)(nil),             // 14: heddle.v1.Workspace
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Snapshot)(nil),              // 16: heddle.v1.Snapshot
-	(*Reservation)(nil),           // 17: heddle.v1.Reservation
-	(*Budget)(nil),                // 18: heddle.v1.Budget
-	(InPlaceMode)(0),              // 19: heddle.v1.InPlaceMode
-	(*Revision)(nil),              // 20: heddle.v1.Revision
-	(*Delivery)(nil),              // 21: heddle.v1.Delivery
-	(*Delivered)(nil),             // 22: heddle.v1.Delivered
-	(*SegmentRef)(nil),            // 23: heddle.v1.SegmentRef
-	(TaskState)(0),                // 24: heddle.v1.TaskState
-	(WaitKind)(0),                 // 25: heddle.v1.WaitKind
-	(Verdict)(0),                  // 26: heddle.v1.Verdict
-	(*Routing)(nil),               // 27: heddle.v1.Routing
-	(TaskKind)(0),                 // 28: heddle.v1.TaskKind
-	(*Contestant)(nil),            // 29: heddle.v1.Contestant
-	(Termination)(0),              // 30: heddle.v1.Termination
-	(Cleanup)(0),                  // 31: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(SandboxLevel)(0),             // 33: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 34: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 35: heddle.v1.FailureKind
-	(OutputKind)(0),               // 36: heddle.v1.OutputKind
-	(FileKind)(0),                 // 37: heddle.v1.FileKind
-	(EventKind)(0),                // 38: heddle.v1.EventKind
+	(*Wait)(nil),                  // 13: heddle.v1.Wait
+	(RunState)(0),                 // 14: heddle.v1.RunState
+	(*Workspace)(nil),             // 15: heddle.v1.Workspace
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Snapshot)(nil),              // 17: heddle.v1.Snapshot
+	(*Reservation)(nil),           // 18: heddle.v1.Reservation
+	(*Budget)(nil),                // 19: heddle.v1.Budget
+	(InPlaceMode)(0),              // 20: heddle.v1.InPlaceMode
+	(*Revision)(nil),              // 21: heddle.v1.Revision
+	(*Delivery)(nil),              // 22: heddle.v1.Delivery
+	(*Delivered)(nil),             // 23: heddle.v1.Delivered
+	(*SegmentRef)(nil),            // 24: heddle.v1.SegmentRef
+	(TaskState)(0),                // 25: heddle.v1.TaskState
+	(WaitKind)(0),                 // 26: heddle.v1.WaitKind
+	(Verdict)(0),                  // 27: heddle.v1.Verdict
+	(*Routing)(nil),               // 28: heddle.v1.Routing
+	(TaskKind)(0),                 // 29: heddle.v1.TaskKind
+	(*Contestant)(nil),            // 30: heddle.v1.Contestant
+	(Termination)(0),              // 31: heddle.v1.Termination
+	(Cleanup)(0),                  // 32: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(SandboxLevel)(0),             // 34: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 35: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 36: heddle.v1.FailureKind
+	(OutputKind)(0),               // 37: heddle.v1.OutputKind
+	(FileKind)(0),                 // 38: heddle.v1.FileKind
+	(EventKind)(0),                // 39: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
-	13, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
-	14, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
-	15, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
-	15, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
+	14, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
+	15, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
+	16, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
+	16, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
 	1,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
-	16, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
+	17, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
 	10, // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
 	2,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
-	17, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
-	18, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
-	19, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
+	18, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
+	19, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
+	20, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
 	10, // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
-	20, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
-	21, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
-	22, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
-	23, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
-	24, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	25, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	26, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	21, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
+	22, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
+	23, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
+	24, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
+	25, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	26, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	27, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
 	5,  // 19: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	27, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	28, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
 	10, // 21: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	17, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	28, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	18, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	29, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
 	4,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	29, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
+	30, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
 	3,  // 26: heddle.v1.Task.messages:type_name -> heddle.v1.Message
-	15, // 27: heddle.v1.Message.said_at:type_name -> google.protobuf.Timestamp
-	15, // 28: heddle.v1.Message.heard_at:type_name -> google.protobuf.Timestamp
-	15, // 29: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	15, // 30: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	30, // 31: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	31, // 32: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	16, // 27: heddle.v1.Message.said_at:type_name -> google.protobuf.Timestamp
+	16, // 28: heddle.v1.Message.heard_at:type_name -> google.protobuf.Timestamp
+	16, // 29: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	16, // 30: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	31, // 31: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	32, // 32: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
 	8,  // 33: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	26, // 34: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	27, // 34: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
 	10, // 35: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
 	11, // 36: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
 	9,  // 37: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
 	9,  // 38: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	32, // 39: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	27, // 40: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	33, // 39: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	28, // 40: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
 	7,  // 41: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	17, // 42: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	18, // 42: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
 	6,  // 43: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
 	9,  // 44: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	33, // 45: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	34, // 46: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	27, // 47: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	26, // 48: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	34, // 45: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	35, // 46: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	28, // 47: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	27, // 48: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
 	8,  // 49: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
 	10, // 50: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	35, // 51: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	36, // 52: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	37, // 53: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	15, // 54: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	38, // 55: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	24, // 56: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	13, // 57: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	25, // 58: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	30, // 59: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	36, // 51: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	37, // 52: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	38, // 53: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	16, // 54: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	39, // 55: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	25, // 56: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	14, // 57: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	26, // 58: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	31, // 59: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
 	6,  // 60: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	13, // 61: heddle.v1.Event.waits:type_name -> heddle.v1.Wait
+	16, // 62: heddle.v1.Event.task_since:type_name -> google.protobuf.Timestamp
+	26, // 63: heddle.v1.Wait.kind:type_name -> heddle.v1.WaitKind
+	16, // 64: heddle.v1.Wait.began_at:type_name -> google.protobuf.Timestamp
+	16, // 65: heddle.v1.Wait.ended_at:type_name -> google.protobuf.Timestamp
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -2289,7 +2425,7 @@ func file_heddle_v1_run_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_proto_rawDesc), len(file_heddle_v1_run_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -55,12 +55,16 @@ type SubmitRunRequest struct {
 	// repository and compiles `plan_text`, or else the file `plan_path` of its default branch.
 	Repo string `protobuf:"bytes,12,opt,name=repo,proto3" json:"repo,omitempty"`
 	// Empty is the plan's, or else the default branch.
-	Ref           string            `protobuf:"bytes,13,opt,name=ref,proto3" json:"ref,omitempty"`
-	PlanText      string            `protobuf:"bytes,14,opt,name=plan_text,json=planText,proto3" json:"plan_text,omitempty"`
-	PlanPath      string            `protobuf:"bytes,15,opt,name=plan_path,json=planPath,proto3" json:"plan_path,omitempty"`
-	Vars          map[string]string `protobuf:"bytes,16,rep,name=vars,proto3" json:"vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ref      string            `protobuf:"bytes,13,opt,name=ref,proto3" json:"ref,omitempty"`
+	PlanText string            `protobuf:"bytes,14,opt,name=plan_text,json=planText,proto3" json:"plan_text,omitempty"`
+	PlanPath string            `protobuf:"bytes,15,opt,name=plan_path,json=planPath,proto3" json:"plan_path,omitempty"`
+	Vars     map[string]string `protobuf:"bytes,16,rep,name=vars,proto3" json:"vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The W3C trace context of the caller's own span. One that is malformed is ignored.
+	Traceparent string `protobuf:"bytes,85,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// The caller's OTEL_* variables, which say where the run's trace goes. Only a laptop's controller reads them.
+	TraceVariables map[string]string `protobuf:"bytes,86,rep,name=trace_variables,json=traceVariables,proto3" json:"trace_variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SubmitRunRequest) Reset() {
@@ -215,6 +219,20 @@ func (x *SubmitRunRequest) GetPlanPath() string {
 func (x *SubmitRunRequest) GetVars() map[string]string {
 	if x != nil {
 		return x.Vars
+	}
+	return nil
+}
+
+func (x *SubmitRunRequest) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *SubmitRunRequest) GetTraceVariables() map[string]string {
+	if x != nil {
+		return x.TraceVariables
 	}
 	return nil
 }
@@ -1414,7 +1432,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xfe\x04\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xbd\x06\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1436,8 +1454,13 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x03ref\x18\r \x01(\tR\x03ref\x12\x1b\n" +
 	"\tplan_text\x18\x0e \x01(\tR\bplanText\x12\x1b\n" +
 	"\tplan_path\x18\x0f \x01(\tR\bplanPath\x129\n" +
-	"\x04vars\x18\x10 \x03(\v2%.heddle.v1.SubmitRunRequest.VarsEntryR\x04vars\x1a7\n" +
+	"\x04vars\x18\x10 \x03(\v2%.heddle.v1.SubmitRunRequest.VarsEntryR\x04vars\x12 \n" +
+	"\vtraceparent\x18U \x01(\tR\vtraceparent\x12X\n" +
+	"\x0ftrace_variables\x18V \x03(\v2/.heddle.v1.SubmitRunRequest.TraceVariablesEntryR\x0etraceVariables\x1a7\n" +
 	"\tVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aA\n" +
+	"\x13TraceVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
 	"\x11SubmitRunResponse\x12 \n" +
@@ -1543,7 +1566,7 @@ func file_heddle_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_service_proto_rawDescData
 }
 
-var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_heddle_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*SubmitRunRequest)(nil),       // 0: heddle.v1.SubmitRunRequest
 	(*SubmitRunResponse)(nil),      // 1: heddle.v1.SubmitRunResponse
@@ -1568,60 +1591,62 @@ var file_heddle_v1_run_service_proto_goTypes = []any{
 	(*TellRequest)(nil),            // 20: heddle.v1.TellRequest
 	(*TellResponse)(nil),           // 21: heddle.v1.TellResponse
 	nil,                            // 22: heddle.v1.SubmitRunRequest.VarsEntry
-	(*Snapshot)(nil),               // 23: heddle.v1.Snapshot
-	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
-	(*Revision)(nil),               // 25: heddle.v1.Revision
-	(*Run)(nil),                    // 26: heddle.v1.Run
-	(RunState)(0),                  // 27: heddle.v1.RunState
-	(*Task)(nil),                   // 28: heddle.v1.Task
-	(*Landing)(nil),                // 29: heddle.v1.Landing
-	(*Event)(nil),                  // 30: heddle.v1.Event
-	(OutputKind)(0),                // 31: heddle.v1.OutputKind
-	(Verdict)(0),                   // 32: heddle.v1.Verdict
-	(*Message)(nil),                // 33: heddle.v1.Message
+	nil,                            // 23: heddle.v1.SubmitRunRequest.TraceVariablesEntry
+	(*Snapshot)(nil),               // 24: heddle.v1.Snapshot
+	(*durationpb.Duration)(nil),    // 25: google.protobuf.Duration
+	(*Revision)(nil),               // 26: heddle.v1.Revision
+	(*Run)(nil),                    // 27: heddle.v1.Run
+	(RunState)(0),                  // 28: heddle.v1.RunState
+	(*Task)(nil),                   // 29: heddle.v1.Task
+	(*Landing)(nil),                // 30: heddle.v1.Landing
+	(*Event)(nil),                  // 31: heddle.v1.Event
+	(OutputKind)(0),                // 32: heddle.v1.OutputKind
+	(Verdict)(0),                   // 33: heddle.v1.Verdict
+	(*Message)(nil),                // 34: heddle.v1.Message
 }
 var file_heddle_v1_run_service_proto_depIdxs = []int32{
-	23, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
-	24, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
-	25, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
+	24, // 0: heddle.v1.SubmitRunRequest.snapshot:type_name -> heddle.v1.Snapshot
+	25, // 1: heddle.v1.SubmitRunRequest.timeout:type_name -> google.protobuf.Duration
+	26, // 2: heddle.v1.SubmitRunRequest.revise:type_name -> heddle.v1.Revision
 	22, // 3: heddle.v1.SubmitRunRequest.vars:type_name -> heddle.v1.SubmitRunRequest.VarsEntry
-	26, // 4: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
-	26, // 5: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
-	27, // 6: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
-	26, // 7: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
-	28, // 8: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
-	29, // 9: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
-	30, // 10: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
-	31, // 11: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
-	32, // 12: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
-	33, // 13: heddle.v1.TellResponse.message:type_name -> heddle.v1.Message
-	0,  // 14: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
-	2,  // 15: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
-	4,  // 16: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
-	6,  // 17: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
-	8,  // 18: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
-	10, // 19: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
-	12, // 20: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
-	18, // 21: heddle.v1.RunService.GetEdits:input_type -> heddle.v1.GetEditsRequest
-	14, // 22: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
-	16, // 23: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
-	20, // 24: heddle.v1.RunService.Tell:input_type -> heddle.v1.TellRequest
-	1,  // 25: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
-	3,  // 26: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
-	5,  // 27: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
-	7,  // 28: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
-	9,  // 29: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
-	11, // 30: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
-	13, // 31: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
-	19, // 32: heddle.v1.RunService.GetEdits:output_type -> heddle.v1.GetEditsResponse
-	15, // 33: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
-	17, // 34: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
-	21, // 35: heddle.v1.RunService.Tell:output_type -> heddle.v1.TellResponse
-	25, // [25:36] is the sub-list for method output_type
-	14, // [14:25] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	23, // 4: heddle.v1.SubmitRunRequest.trace_variables:type_name -> heddle.v1.SubmitRunRequest.TraceVariablesEntry
+	27, // 5: heddle.v1.SubmitRunResponse.run:type_name -> heddle.v1.Run
+	27, // 6: heddle.v1.GetRunResponse.run:type_name -> heddle.v1.Run
+	28, // 7: heddle.v1.ListRunsRequest.state:type_name -> heddle.v1.RunState
+	27, // 8: heddle.v1.ListRunsResponse.runs:type_name -> heddle.v1.Run
+	29, // 9: heddle.v1.ListTasksResponse.tasks:type_name -> heddle.v1.Task
+	30, // 10: heddle.v1.ListLandingsResponse.landings:type_name -> heddle.v1.Landing
+	31, // 11: heddle.v1.WatchRunResponse.events:type_name -> heddle.v1.Event
+	32, // 12: heddle.v1.ReadOutputRequest.kind:type_name -> heddle.v1.OutputKind
+	33, // 13: heddle.v1.DecideApprovalRequest.verdict:type_name -> heddle.v1.Verdict
+	34, // 14: heddle.v1.TellResponse.message:type_name -> heddle.v1.Message
+	0,  // 15: heddle.v1.RunService.SubmitRun:input_type -> heddle.v1.SubmitRunRequest
+	2,  // 16: heddle.v1.RunService.GetRun:input_type -> heddle.v1.GetRunRequest
+	4,  // 17: heddle.v1.RunService.ListRuns:input_type -> heddle.v1.ListRunsRequest
+	6,  // 18: heddle.v1.RunService.ListTasks:input_type -> heddle.v1.ListTasksRequest
+	8,  // 19: heddle.v1.RunService.ListLandings:input_type -> heddle.v1.ListLandingsRequest
+	10, // 20: heddle.v1.RunService.WatchRun:input_type -> heddle.v1.WatchRunRequest
+	12, // 21: heddle.v1.RunService.ReadOutput:input_type -> heddle.v1.ReadOutputRequest
+	18, // 22: heddle.v1.RunService.GetEdits:input_type -> heddle.v1.GetEditsRequest
+	14, // 23: heddle.v1.RunService.CancelRun:input_type -> heddle.v1.CancelRunRequest
+	16, // 24: heddle.v1.RunService.DecideApproval:input_type -> heddle.v1.DecideApprovalRequest
+	20, // 25: heddle.v1.RunService.Tell:input_type -> heddle.v1.TellRequest
+	1,  // 26: heddle.v1.RunService.SubmitRun:output_type -> heddle.v1.SubmitRunResponse
+	3,  // 27: heddle.v1.RunService.GetRun:output_type -> heddle.v1.GetRunResponse
+	5,  // 28: heddle.v1.RunService.ListRuns:output_type -> heddle.v1.ListRunsResponse
+	7,  // 29: heddle.v1.RunService.ListTasks:output_type -> heddle.v1.ListTasksResponse
+	9,  // 30: heddle.v1.RunService.ListLandings:output_type -> heddle.v1.ListLandingsResponse
+	11, // 31: heddle.v1.RunService.WatchRun:output_type -> heddle.v1.WatchRunResponse
+	13, // 32: heddle.v1.RunService.ReadOutput:output_type -> heddle.v1.ReadOutputResponse
+	19, // 33: heddle.v1.RunService.GetEdits:output_type -> heddle.v1.GetEditsResponse
+	15, // 34: heddle.v1.RunService.CancelRun:output_type -> heddle.v1.CancelRunResponse
+	17, // 35: heddle.v1.RunService.DecideApproval:output_type -> heddle.v1.DecideApprovalResponse
+	21, // 36: heddle.v1.RunService.Tell:output_type -> heddle.v1.TellResponse
+	26, // [26:37] is the sub-list for method output_type
+	15, // [15:26] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_service_proto_init() }
@@ -1639,7 +1664,7 @@ func file_heddle_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_service_proto_rawDesc), len(file_heddle_v1_run_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1050,7 +1050,9 @@ type Lease struct {
 	// Its agent may end with a question.
 	MayAsk bool `protobuf:"varint,51,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
 	// Set for an agent that a limit covers.
-	Counting      *Counting `protobuf:"bytes,80,opt,name=counting,proto3" json:"counting,omitempty"`
+	Counting *Counting `protobuf:"bytes,80,opt,name=counting,proto3" json:"counting,omitempty"`
+	// The W3C trace context of the attempt's span, if the run is traced.
+	Traceparent   string `protobuf:"bytes,85,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1295,6 +1297,13 @@ func (x *Lease) GetCounting() *Counting {
 	return nil
 }
 
+func (x *Lease) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
 // Merge is what a lease that merges has to do beside that.
 type Merge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1508,7 +1517,9 @@ type AttemptResult struct {
 	// As in Heard.
 	Heard uint32 `protobuf:"varint,51,opt,name=heard,proto3" json:"heard,omitempty"`
 	// As in UsageReport.
-	Models        []*ModelUsage `protobuf:"bytes,80,rep,name=models,proto3" json:"models,omitempty"`
+	Models []*ModelUsage `protobuf:"bytes,80,rep,name=models,proto3" json:"models,omitempty"`
+	// Only if its lease has a traceparent.
+	ModelCalls    []*ModelCall `protobuf:"bytes,85,rep,name=model_calls,json=modelCalls,proto3" json:"model_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1802,6 +1813,133 @@ func (x *AttemptResult) GetModels() []*ModelUsage {
 	return nil
 }
 
+func (x *AttemptResult) GetModelCalls() []*ModelCall {
+	if x != nil {
+		return x.ModelCalls
+	}
+	return nil
+}
+
+// ModelCall is one call that has passed an agent's relay. It holds nothing that was said.
+type ModelCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the start of the attempt, so that no two clocks are compared.
+	Offset   *durationpb.Duration `protobuf:"bytes,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	// As OpenTelemetry's conventions name them, such as "chat" and "anthropic".
+	Operation      string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
+	Provider       string `protobuf:"bytes,4,opt,name=provider,proto3" json:"provider,omitempty"`
+	Host           string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Port           uint32 `protobuf:"varint,6,opt,name=port,proto3" json:"port,omitempty"`
+	RequestedModel string `protobuf:"bytes,7,opt,name=requested_model,json=requestedModel,proto3" json:"requested_model,omitempty"`
+	ResponseModel  string `protobuf:"bytes,8,opt,name=response_model,json=responseModel,proto3" json:"response_model,omitempty"`
+	Usage          *Usage `protobuf:"bytes,9,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Set if it failed: an HTTP status, "unreachable", "cancelled" or "cut_off".
+	Error         string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelCall) Reset() {
+	*x = ModelCall{}
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelCall) ProtoMessage() {}
+
+func (x *ModelCall) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelCall.ProtoReflect.Descriptor instead.
+func (*ModelCall) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ModelCall) GetOffset() *durationpb.Duration {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
+func (x *ModelCall) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *ModelCall) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
+func (x *ModelCall) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *ModelCall) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *ModelCall) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *ModelCall) GetRequestedModel() string {
+	if x != nil {
+		return x.RequestedModel
+	}
+	return ""
+}
+
+func (x *ModelCall) GetResponseModel() string {
+	if x != nil {
+		return x.ResponseModel
+	}
+	return ""
+}
+
+func (x *ModelCall) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *ModelCall) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // Output is one output of an attempt, on its way to the controller.
 type Output struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1814,7 +1952,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1826,7 +1964,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[14]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1839,7 +1977,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{14}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Output) GetReceipt() *ArtifactReceipt {
@@ -1871,7 +2009,7 @@ type UsageReport struct {
 
 func (x *UsageReport) Reset() {
 	*x = UsageReport{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +2021,7 @@ func (x *UsageReport) String() string {
 func (*UsageReport) ProtoMessage() {}
 
 func (x *UsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[15]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +2034,7 @@ func (x *UsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReport.ProtoReflect.Descriptor instead.
 func (*UsageReport) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{15}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UsageReport) GetAttempt() string {
@@ -1938,7 +2076,7 @@ type ModelUsage struct {
 
 func (x *ModelUsage) Reset() {
 	*x = ModelUsage{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2088,7 @@ func (x *ModelUsage) String() string {
 func (*ModelUsage) ProtoMessage() {}
 
 func (x *ModelUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[16]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2101,7 @@ func (x *ModelUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelUsage.ProtoReflect.Descriptor instead.
 func (*ModelUsage) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{16}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ModelUsage) GetModel() string {
@@ -1991,7 +2129,7 @@ type CountingChanged struct {
 
 func (x *CountingChanged) Reset() {
 	*x = CountingChanged{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2141,7 @@ func (x *CountingChanged) String() string {
 func (*CountingChanged) ProtoMessage() {}
 
 func (x *CountingChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[17]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2154,7 @@ func (x *CountingChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountingChanged.ProtoReflect.Descriptor instead.
 func (*CountingChanged) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{17}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CountingChanged) GetAttempt() string {
@@ -2045,7 +2183,7 @@ type CallAllowed struct {
 
 func (x *CallAllowed) Reset() {
 	*x = CallAllowed{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2195,7 @@ func (x *CallAllowed) String() string {
 func (*CallAllowed) ProtoMessage() {}
 
 func (x *CallAllowed) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[18]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2208,7 @@ func (x *CallAllowed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallAllowed.ProtoReflect.Descriptor instead.
 func (*CallAllowed) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{18}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CallAllowed) GetAttempt() string {
@@ -2098,7 +2236,7 @@ type Told struct {
 
 func (x *Told) Reset() {
 	*x = Told{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2248,7 @@ func (x *Told) String() string {
 func (*Told) ProtoMessage() {}
 
 func (x *Told) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[19]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2261,7 @@ func (x *Told) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Told.ProtoReflect.Descriptor instead.
 func (*Told) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{19}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Told) GetAttempt() string {
@@ -2151,7 +2289,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2301,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[20]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2314,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{20}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Heard) GetAttempt() string {
@@ -2203,7 +2341,7 @@ type AckBatch struct {
 
 func (x *AckBatch) Reset() {
 	*x = AckBatch{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2353,7 @@ func (x *AckBatch) String() string {
 func (*AckBatch) ProtoMessage() {}
 
 func (x *AckBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[21]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2366,7 @@ func (x *AckBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckBatch.ProtoReflect.Descriptor instead.
 func (*AckBatch) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{21}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AckBatch) GetAcks() []*ResultAck {
@@ -2249,7 +2387,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2399,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2412,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResultAck) GetAttempt() string {
@@ -2306,7 +2444,7 @@ type ResolvePaths struct {
 
 func (x *ResolvePaths) Reset() {
 	*x = ResolvePaths{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2456,7 @@ func (x *ResolvePaths) String() string {
 func (*ResolvePaths) ProtoMessage() {}
 
 func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2469,7 @@ func (x *ResolvePaths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolvePaths.ProtoReflect.Descriptor instead.
 func (*ResolvePaths) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResolvePaths) GetRun() string {
@@ -2377,7 +2515,7 @@ type PathsResolved struct {
 
 func (x *PathsResolved) Reset() {
 	*x = PathsResolved{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2527,7 @@ func (x *PathsResolved) String() string {
 func (*PathsResolved) ProtoMessage() {}
 
 func (x *PathsResolved) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2540,7 @@ func (x *PathsResolved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathsResolved.ProtoReflect.Descriptor instead.
 func (*PathsResolved) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PathsResolved) GetRun() string {
@@ -2445,7 +2583,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2457,7 +2595,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2470,7 +2608,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Roster) GetProducers() []*Producer {
@@ -2497,7 +2635,7 @@ type RosterChecked struct {
 
 func (x *RosterChecked) Reset() {
 	*x = RosterChecked{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2509,7 +2647,7 @@ func (x *RosterChecked) String() string {
 func (*RosterChecked) ProtoMessage() {}
 
 func (x *RosterChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2522,7 +2660,7 @@ func (x *RosterChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterChecked.ProtoReflect.Descriptor instead.
 func (*RosterChecked) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RosterChecked) GetProducers() []*ProducerCheck {
@@ -2545,7 +2683,7 @@ type ProducerCheck struct {
 
 func (x *ProducerCheck) Reset() {
 	*x = ProducerCheck{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2695,7 @@ func (x *ProducerCheck) String() string {
 func (*ProducerCheck) ProtoMessage() {}
 
 func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2708,7 @@ func (x *ProducerCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerCheck.ProtoReflect.Descriptor instead.
 func (*ProducerCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ProducerCheck) GetName() string {
@@ -2605,7 +2743,7 @@ type Addresses struct {
 
 func (x *Addresses) Reset() {
 	*x = Addresses{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2617,7 +2755,7 @@ func (x *Addresses) String() string {
 func (*Addresses) ProtoMessage() {}
 
 func (x *Addresses) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2630,7 +2768,7 @@ func (x *Addresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
 func (*Addresses) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Addresses) GetAddresses() []string {
@@ -2649,7 +2787,7 @@ type Dismissal struct {
 
 func (x *Dismissal) Reset() {
 	*x = Dismissal{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2799,7 @@ func (x *Dismissal) String() string {
 func (*Dismissal) ProtoMessage() {}
 
 func (x *Dismissal) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2812,7 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
 func (*Dismissal) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
 }
 
 type AppendLogRequest struct {
@@ -2691,7 +2829,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2703,7 +2841,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2716,7 +2854,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendLogRequest) GetAttempt() string {
@@ -2757,7 +2895,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2907,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2920,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AppendLogResponse) GetSize() int64 {
@@ -2805,7 +2943,7 @@ type GetLandingsRequest struct {
 
 func (x *GetLandingsRequest) Reset() {
 	*x = GetLandingsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2817,7 +2955,7 @@ func (x *GetLandingsRequest) String() string {
 func (*GetLandingsRequest) ProtoMessage() {}
 
 func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +2968,7 @@ func (x *GetLandingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsRequest.ProtoReflect.Descriptor instead.
 func (*GetLandingsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetLandingsRequest) GetAttempt() string {
@@ -2863,7 +3001,7 @@ type GetLandingsResponse struct {
 
 func (x *GetLandingsResponse) Reset() {
 	*x = GetLandingsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2875,7 +3013,7 @@ func (x *GetLandingsResponse) String() string {
 func (*GetLandingsResponse) ProtoMessage() {}
 
 func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2888,7 +3026,7 @@ func (x *GetLandingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLandingsResponse.ProtoReflect.Descriptor instead.
 func (*GetLandingsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetLandingsResponse) GetLandings() []*Landing {
@@ -2907,7 +3045,7 @@ type GetHandoffsRequest struct {
 
 func (x *GetHandoffsRequest) Reset() {
 	*x = GetHandoffsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3057,7 @@ func (x *GetHandoffsRequest) String() string {
 func (*GetHandoffsRequest) ProtoMessage() {}
 
 func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +3070,7 @@ func (x *GetHandoffsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsRequest.ProtoReflect.Descriptor instead.
 func (*GetHandoffsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetHandoffsRequest) GetAttempt() string {
@@ -2961,7 +3099,7 @@ type GetHandoffsResponse struct {
 
 func (x *GetHandoffsResponse) Reset() {
 	*x = GetHandoffsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2973,7 +3111,7 @@ func (x *GetHandoffsResponse) String() string {
 func (*GetHandoffsResponse) ProtoMessage() {}
 
 func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2986,7 +3124,7 @@ func (x *GetHandoffsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHandoffsResponse.ProtoReflect.Descriptor instead.
 func (*GetHandoffsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetHandoffsResponse) GetHandoffs() []*Handoff {
@@ -3049,7 +3187,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3061,7 +3199,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3074,7 +3212,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{36}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Handoff) GetTask() string {
@@ -3129,7 +3267,7 @@ type GetInputsRequest struct {
 
 func (x *GetInputsRequest) Reset() {
 	*x = GetInputsRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3141,7 +3279,7 @@ func (x *GetInputsRequest) String() string {
 func (*GetInputsRequest) ProtoMessage() {}
 
 func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3154,7 +3292,7 @@ func (x *GetInputsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsRequest.ProtoReflect.Descriptor instead.
 func (*GetInputsRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetInputsRequest) GetAttempt() string {
@@ -3183,7 +3321,7 @@ type GetInputsResponse struct {
 
 func (x *GetInputsResponse) Reset() {
 	*x = GetInputsResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3195,7 +3333,7 @@ func (x *GetInputsResponse) String() string {
 func (*GetInputsResponse) ProtoMessage() {}
 
 func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3208,7 +3346,7 @@ func (x *GetInputsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInputsResponse.ProtoReflect.Descriptor instead.
 func (*GetInputsResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{38}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetInputsResponse) GetReceipts() []*ArtifactReceipt {
@@ -3234,7 +3372,7 @@ type GetParcelRequest struct {
 
 func (x *GetParcelRequest) Reset() {
 	*x = GetParcelRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3246,7 +3384,7 @@ func (x *GetParcelRequest) String() string {
 func (*GetParcelRequest) ProtoMessage() {}
 
 func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3259,7 +3397,7 @@ func (x *GetParcelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelRequest.ProtoReflect.Descriptor instead.
 func (*GetParcelRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{39}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetParcelRequest) GetAttempt() string {
@@ -3278,7 +3416,7 @@ type GetParcelResponse struct {
 
 func (x *GetParcelResponse) Reset() {
 	*x = GetParcelResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3290,7 +3428,7 @@ func (x *GetParcelResponse) String() string {
 func (*GetParcelResponse) ProtoMessage() {}
 
 func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[40]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3303,7 +3441,7 @@ func (x *GetParcelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetParcelResponse.ProtoReflect.Descriptor instead.
 func (*GetParcelResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{40}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetParcelResponse) GetParcel() *Parcel {
@@ -3324,7 +3462,7 @@ type NotePushRequest struct {
 
 func (x *NotePushRequest) Reset() {
 	*x = NotePushRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3336,7 +3474,7 @@ func (x *NotePushRequest) String() string {
 func (*NotePushRequest) ProtoMessage() {}
 
 func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[41]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3349,7 +3487,7 @@ func (x *NotePushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushRequest.ProtoReflect.Descriptor instead.
 func (*NotePushRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{41}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *NotePushRequest) GetAttempt() string {
@@ -3374,7 +3512,7 @@ type NotePushResponse struct {
 
 func (x *NotePushResponse) Reset() {
 	*x = NotePushResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3386,7 +3524,7 @@ func (x *NotePushResponse) String() string {
 func (*NotePushResponse) ProtoMessage() {}
 
 func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[42]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3399,7 +3537,7 @@ func (x *NotePushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotePushResponse.ProtoReflect.Descriptor instead.
 func (*NotePushResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{42}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{43}
 }
 
 type NoteSkillRequest struct {
@@ -3416,7 +3554,7 @@ type NoteSkillRequest struct {
 
 func (x *NoteSkillRequest) Reset() {
 	*x = NoteSkillRequest{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3428,7 +3566,7 @@ func (x *NoteSkillRequest) String() string {
 func (*NoteSkillRequest) ProtoMessage() {}
 
 func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[43]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3441,7 +3579,7 @@ func (x *NoteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillRequest.ProtoReflect.Descriptor instead.
 func (*NoteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{43}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *NoteSkillRequest) GetAttempt() string {
@@ -3480,7 +3618,7 @@ type NoteSkillResponse struct {
 
 func (x *NoteSkillResponse) Reset() {
 	*x = NoteSkillResponse{}
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3492,7 +3630,7 @@ func (x *NoteSkillResponse) String() string {
 func (*NoteSkillResponse) ProtoMessage() {}
 
 func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_runner_service_proto_msgTypes[44]
+	mi := &file_heddle_v1_runner_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3505,7 +3643,7 @@ func (x *NoteSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteSkillResponse.ProtoReflect.Descriptor instead.
 func (*NoteSkillResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{44}
+	return file_heddle_v1_runner_service_proto_rawDescGZIP(), []int{45}
 }
 
 var File_heddle_v1_runner_service_proto protoreflect.FileDescriptor
@@ -3581,7 +3719,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\fbroken_tools\x18\x02 \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\"6\n" +
 	"\n" +
 	"LeaseBatch\x12(\n" +
-	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xd1\b\n" +
+	"\x06leases\x18\x01 \x03(\v2\x10.heddle.v1.LeaseR\x06leases\"\xf3\b\n" +
 	"\x05Lease\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -3615,7 +3753,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06offers\x18\x1e \x03(\tR\x06offers\x12.\n" +
 	"\bmessages\x182 \x03(\v2\x12.heddle.v1.MessageR\bmessages\x12\x17\n" +
 	"\amay_ask\x183 \x01(\bR\x06mayAsk\x12/\n" +
-	"\bcounting\x18P \x01(\v2\x13.heddle.v1.CountingR\bcountingB\x0e\n" +
+	"\bcounting\x18P \x01(\v2\x13.heddle.v1.CountingR\bcounting\x12 \n" +
+	"\vtraceparent\x18U \x01(\tR\vtraceparentB\x0e\n" +
 	"\f_agents_left\"=\n" +
 	"\x05Merge\x12\x1e\n" +
 	"\n" +
@@ -3626,7 +3765,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x05asked\x18\x01 \x01(\tR\x05asked\x12\x1a\n" +
 	"\bresolved\x18\x02 \x01(\tR\bresolved\"'\n" +
 	"\vStopAttempt\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xaf\v\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\"\xe6\v\n" +
 	"\rAttemptResult\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -3668,9 +3807,23 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x04pick\x18# \x01(\rR\x04pick\x12\x1a\n" +
 	"\bquestion\x182 \x01(\tR\bquestion\x12\x14\n" +
 	"\x05heard\x183 \x01(\rR\x05heard\x12-\n" +
-	"\x06models\x18P \x03(\v2\x15.heddle.v1.ModelUsageR\x06modelsB\f\n" +
+	"\x06models\x18P \x03(\v2\x15.heddle.v1.ModelUsageR\x06models\x125\n" +
+	"\vmodel_calls\x18U \x03(\v2\x14.heddle.v1.ModelCallR\n" +
+	"modelCallsB\f\n" +
 	"\n" +
-	"_exit_code\"V\n" +
+	"_exit_code\"\xe5\x02\n" +
+	"\tModelCall\x121\n" +
+	"\x06offset\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06offset\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1c\n" +
+	"\toperation\x18\x03 \x01(\tR\toperation\x12\x1a\n" +
+	"\bprovider\x18\x04 \x01(\tR\bprovider\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\x06 \x01(\rR\x04port\x12'\n" +
+	"\x0frequested_model\x18\a \x01(\tR\x0erequestedModel\x12%\n" +
+	"\x0eresponse_model\x18\b \x01(\tR\rresponseModel\x12&\n" +
+	"\x05usage\x18\t \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12\x14\n" +
+	"\x05error\x18\n" +
+	" \x01(\tR\x05error\"V\n" +
 	"\x06Output\x124\n" +
 	"\areceipt\x18\x01 \x01(\v2\x1a.heddle.v1.ArtifactReceiptR\areceipt\x12\x16\n" +
 	"\x06inline\x18\x02 \x01(\fR\x06inline\"\x94\x01\n" +
@@ -3796,7 +3949,7 @@ func file_heddle_v1_runner_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_runner_service_proto_rawDescData
 }
 
-var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_heddle_v1_runner_service_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*AttachRequest)(nil),       // 0: heddle.v1.AttachRequest
 	(*AttachResponse)(nil),      // 1: heddle.v1.AttachResponse
@@ -3812,180 +3965,185 @@ var file_heddle_v1_runner_service_proto_goTypes = []any{
 	(*RealPath)(nil),            // 11: heddle.v1.RealPath
 	(*StopAttempt)(nil),         // 12: heddle.v1.StopAttempt
 	(*AttemptResult)(nil),       // 13: heddle.v1.AttemptResult
-	(*Output)(nil),              // 14: heddle.v1.Output
-	(*UsageReport)(nil),         // 15: heddle.v1.UsageReport
-	(*ModelUsage)(nil),          // 16: heddle.v1.ModelUsage
-	(*CountingChanged)(nil),     // 17: heddle.v1.CountingChanged
-	(*CallAllowed)(nil),         // 18: heddle.v1.CallAllowed
-	(*Told)(nil),                // 19: heddle.v1.Told
-	(*Heard)(nil),               // 20: heddle.v1.Heard
-	(*AckBatch)(nil),            // 21: heddle.v1.AckBatch
-	(*ResultAck)(nil),           // 22: heddle.v1.ResultAck
-	(*ResolvePaths)(nil),        // 23: heddle.v1.ResolvePaths
-	(*PathsResolved)(nil),       // 24: heddle.v1.PathsResolved
-	(*Roster)(nil),              // 25: heddle.v1.Roster
-	(*RosterChecked)(nil),       // 26: heddle.v1.RosterChecked
-	(*ProducerCheck)(nil),       // 27: heddle.v1.ProducerCheck
-	(*Addresses)(nil),           // 28: heddle.v1.Addresses
-	(*Dismissal)(nil),           // 29: heddle.v1.Dismissal
-	(*AppendLogRequest)(nil),    // 30: heddle.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),   // 31: heddle.v1.AppendLogResponse
-	(*GetLandingsRequest)(nil),  // 32: heddle.v1.GetLandingsRequest
-	(*GetLandingsResponse)(nil), // 33: heddle.v1.GetLandingsResponse
-	(*GetHandoffsRequest)(nil),  // 34: heddle.v1.GetHandoffsRequest
-	(*GetHandoffsResponse)(nil), // 35: heddle.v1.GetHandoffsResponse
-	(*Handoff)(nil),             // 36: heddle.v1.Handoff
-	(*GetInputsRequest)(nil),    // 37: heddle.v1.GetInputsRequest
-	(*GetInputsResponse)(nil),   // 38: heddle.v1.GetInputsResponse
-	(*GetParcelRequest)(nil),    // 39: heddle.v1.GetParcelRequest
-	(*GetParcelResponse)(nil),   // 40: heddle.v1.GetParcelResponse
-	(*NotePushRequest)(nil),     // 41: heddle.v1.NotePushRequest
-	(*NotePushResponse)(nil),    // 42: heddle.v1.NotePushResponse
-	(*NoteSkillRequest)(nil),    // 43: heddle.v1.NoteSkillRequest
-	(*NoteSkillResponse)(nil),   // 44: heddle.v1.NoteSkillResponse
-	nil,                         // 45: heddle.v1.Hello.LabelsEntry
-	(*ErrandDone)(nil),          // 46: heddle.v1.ErrandDone
-	(*Errand)(nil),              // 47: heddle.v1.Errand
-	(*Tool)(nil),                // 48: heddle.v1.Tool
-	(*RunnerSandbox)(nil),       // 49: heddle.v1.RunnerSandbox
-	(*durationpb.Duration)(nil), // 50: google.protobuf.Duration
-	(*TaskSpec)(nil),            // 51: heddle.v1.TaskSpec
-	(*Workspace)(nil),           // 52: heddle.v1.Workspace
-	(*Snapshot)(nil),            // 53: heddle.v1.Snapshot
-	(*Profile)(nil),             // 54: heddle.v1.Profile
-	(*Producer)(nil),            // 55: heddle.v1.Producer
-	(*Landing)(nil),             // 56: heddle.v1.Landing
-	(*Budget)(nil),              // 57: heddle.v1.Budget
-	(*Message)(nil),             // 58: heddle.v1.Message
-	(*Counting)(nil),            // 59: heddle.v1.Counting
-	(Termination)(0),            // 60: heddle.v1.Termination
-	(Cleanup)(0),                // 61: heddle.v1.Cleanup
-	(*Failure)(nil),             // 62: heddle.v1.Failure
-	(Verdict)(0),                // 63: heddle.v1.Verdict
-	(*Usage)(nil),               // 64: heddle.v1.Usage
-	(*PathSample)(nil),          // 65: heddle.v1.PathSample
-	(*Routing)(nil),             // 66: heddle.v1.Routing
-	(*Vote)(nil),                // 67: heddle.v1.Vote
-	(*Reservation)(nil),         // 68: heddle.v1.Reservation
-	(SandboxLevel)(0),           // 69: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),          // 70: heddle.v1.NetworkUse
-	(*Fetched)(nil),             // 71: heddle.v1.Fetched
-	(*Delivered)(nil),           // 72: heddle.v1.Delivered
-	(*ArtifactReceipt)(nil),     // 73: heddle.v1.ArtifactReceipt
-	(ResultOutcome)(0),          // 74: heddle.v1.ResultOutcome
-	(OutputKind)(0),             // 75: heddle.v1.OutputKind
-	(*Revision)(nil),            // 76: heddle.v1.Revision
-	(TaskState)(0),              // 77: heddle.v1.TaskState
-	(*Parcel)(nil),              // 78: heddle.v1.Parcel
-	(*SkillUse)(nil),            // 79: heddle.v1.SkillUse
+	(*ModelCall)(nil),           // 14: heddle.v1.ModelCall
+	(*Output)(nil),              // 15: heddle.v1.Output
+	(*UsageReport)(nil),         // 16: heddle.v1.UsageReport
+	(*ModelUsage)(nil),          // 17: heddle.v1.ModelUsage
+	(*CountingChanged)(nil),     // 18: heddle.v1.CountingChanged
+	(*CallAllowed)(nil),         // 19: heddle.v1.CallAllowed
+	(*Told)(nil),                // 20: heddle.v1.Told
+	(*Heard)(nil),               // 21: heddle.v1.Heard
+	(*AckBatch)(nil),            // 22: heddle.v1.AckBatch
+	(*ResultAck)(nil),           // 23: heddle.v1.ResultAck
+	(*ResolvePaths)(nil),        // 24: heddle.v1.ResolvePaths
+	(*PathsResolved)(nil),       // 25: heddle.v1.PathsResolved
+	(*Roster)(nil),              // 26: heddle.v1.Roster
+	(*RosterChecked)(nil),       // 27: heddle.v1.RosterChecked
+	(*ProducerCheck)(nil),       // 28: heddle.v1.ProducerCheck
+	(*Addresses)(nil),           // 29: heddle.v1.Addresses
+	(*Dismissal)(nil),           // 30: heddle.v1.Dismissal
+	(*AppendLogRequest)(nil),    // 31: heddle.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),   // 32: heddle.v1.AppendLogResponse
+	(*GetLandingsRequest)(nil),  // 33: heddle.v1.GetLandingsRequest
+	(*GetLandingsResponse)(nil), // 34: heddle.v1.GetLandingsResponse
+	(*GetHandoffsRequest)(nil),  // 35: heddle.v1.GetHandoffsRequest
+	(*GetHandoffsResponse)(nil), // 36: heddle.v1.GetHandoffsResponse
+	(*Handoff)(nil),             // 37: heddle.v1.Handoff
+	(*GetInputsRequest)(nil),    // 38: heddle.v1.GetInputsRequest
+	(*GetInputsResponse)(nil),   // 39: heddle.v1.GetInputsResponse
+	(*GetParcelRequest)(nil),    // 40: heddle.v1.GetParcelRequest
+	(*GetParcelResponse)(nil),   // 41: heddle.v1.GetParcelResponse
+	(*NotePushRequest)(nil),     // 42: heddle.v1.NotePushRequest
+	(*NotePushResponse)(nil),    // 43: heddle.v1.NotePushResponse
+	(*NoteSkillRequest)(nil),    // 44: heddle.v1.NoteSkillRequest
+	(*NoteSkillResponse)(nil),   // 45: heddle.v1.NoteSkillResponse
+	nil,                         // 46: heddle.v1.Hello.LabelsEntry
+	(*ErrandDone)(nil),          // 47: heddle.v1.ErrandDone
+	(*Errand)(nil),              // 48: heddle.v1.Errand
+	(*Tool)(nil),                // 49: heddle.v1.Tool
+	(*RunnerSandbox)(nil),       // 50: heddle.v1.RunnerSandbox
+	(*durationpb.Duration)(nil), // 51: google.protobuf.Duration
+	(*TaskSpec)(nil),            // 52: heddle.v1.TaskSpec
+	(*Workspace)(nil),           // 53: heddle.v1.Workspace
+	(*Snapshot)(nil),            // 54: heddle.v1.Snapshot
+	(*Profile)(nil),             // 55: heddle.v1.Profile
+	(*Producer)(nil),            // 56: heddle.v1.Producer
+	(*Landing)(nil),             // 57: heddle.v1.Landing
+	(*Budget)(nil),              // 58: heddle.v1.Budget
+	(*Message)(nil),             // 59: heddle.v1.Message
+	(*Counting)(nil),            // 60: heddle.v1.Counting
+	(Termination)(0),            // 61: heddle.v1.Termination
+	(Cleanup)(0),                // 62: heddle.v1.Cleanup
+	(*Failure)(nil),             // 63: heddle.v1.Failure
+	(Verdict)(0),                // 64: heddle.v1.Verdict
+	(*Usage)(nil),               // 65: heddle.v1.Usage
+	(*PathSample)(nil),          // 66: heddle.v1.PathSample
+	(*Routing)(nil),             // 67: heddle.v1.Routing
+	(*Vote)(nil),                // 68: heddle.v1.Vote
+	(*Reservation)(nil),         // 69: heddle.v1.Reservation
+	(SandboxLevel)(0),           // 70: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),          // 71: heddle.v1.NetworkUse
+	(*Fetched)(nil),             // 72: heddle.v1.Fetched
+	(*Delivered)(nil),           // 73: heddle.v1.Delivered
+	(*ArtifactReceipt)(nil),     // 74: heddle.v1.ArtifactReceipt
+	(ResultOutcome)(0),          // 75: heddle.v1.ResultOutcome
+	(OutputKind)(0),             // 76: heddle.v1.OutputKind
+	(*Revision)(nil),            // 77: heddle.v1.Revision
+	(TaskState)(0),              // 78: heddle.v1.TaskState
+	(*Parcel)(nil),              // 79: heddle.v1.Parcel
+	(*SkillUse)(nil),            // 80: heddle.v1.SkillUse
 }
 var file_heddle_v1_runner_service_proto_depIdxs = []int32{
 	2,  // 0: heddle.v1.AttachRequest.hello:type_name -> heddle.v1.Hello
 	4,  // 1: heddle.v1.AttachRequest.heartbeat:type_name -> heddle.v1.Heartbeat
 	13, // 2: heddle.v1.AttachRequest.result:type_name -> heddle.v1.AttemptResult
 	5,  // 3: heddle.v1.AttachRequest.health:type_name -> heddle.v1.Health
-	24, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
-	15, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
-	26, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
+	25, // 4: heddle.v1.AttachRequest.paths_resolved:type_name -> heddle.v1.PathsResolved
+	16, // 5: heddle.v1.AttachRequest.usage:type_name -> heddle.v1.UsageReport
+	27, // 6: heddle.v1.AttachRequest.roster_checked:type_name -> heddle.v1.RosterChecked
 	7,  // 7: heddle.v1.AttachRequest.tools_changed:type_name -> heddle.v1.ToolsChanged
-	46, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
-	20, // 9: heddle.v1.AttachRequest.heard:type_name -> heddle.v1.Heard
+	47, // 8: heddle.v1.AttachRequest.errand_done:type_name -> heddle.v1.ErrandDone
+	21, // 9: heddle.v1.AttachRequest.heard:type_name -> heddle.v1.Heard
 	3,  // 10: heddle.v1.AttachResponse.welcome:type_name -> heddle.v1.Welcome
 	4,  // 11: heddle.v1.AttachResponse.heartbeat:type_name -> heddle.v1.Heartbeat
 	8,  // 12: heddle.v1.AttachResponse.leases:type_name -> heddle.v1.LeaseBatch
 	12, // 13: heddle.v1.AttachResponse.stop:type_name -> heddle.v1.StopAttempt
-	21, // 14: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
-	23, // 15: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
-	29, // 16: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
-	25, // 17: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
+	22, // 14: heddle.v1.AttachResponse.acks:type_name -> heddle.v1.AckBatch
+	24, // 15: heddle.v1.AttachResponse.resolve_paths:type_name -> heddle.v1.ResolvePaths
+	30, // 16: heddle.v1.AttachResponse.dismissal:type_name -> heddle.v1.Dismissal
+	26, // 17: heddle.v1.AttachResponse.roster:type_name -> heddle.v1.Roster
 	6,  // 18: heddle.v1.AttachResponse.leasing_ended:type_name -> heddle.v1.LeasingEnded
-	28, // 19: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
-	18, // 20: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
-	47, // 21: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
-	19, // 22: heddle.v1.AttachResponse.told:type_name -> heddle.v1.Told
-	17, // 23: heddle.v1.AttachResponse.counting_changed:type_name -> heddle.v1.CountingChanged
-	45, // 24: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
-	48, // 25: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
+	29, // 19: heddle.v1.AttachResponse.addresses:type_name -> heddle.v1.Addresses
+	19, // 20: heddle.v1.AttachResponse.call_allowed:type_name -> heddle.v1.CallAllowed
+	48, // 21: heddle.v1.AttachResponse.errand:type_name -> heddle.v1.Errand
+	20, // 22: heddle.v1.AttachResponse.told:type_name -> heddle.v1.Told
+	18, // 23: heddle.v1.AttachResponse.counting_changed:type_name -> heddle.v1.CountingChanged
+	46, // 24: heddle.v1.Hello.labels:type_name -> heddle.v1.Hello.LabelsEntry
+	49, // 25: heddle.v1.Hello.tools:type_name -> heddle.v1.Tool
 	5,  // 26: heddle.v1.Hello.health:type_name -> heddle.v1.Health
-	48, // 27: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
-	49, // 28: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
-	50, // 29: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
-	50, // 30: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
-	48, // 31: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
-	48, // 32: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
+	49, // 27: heddle.v1.Hello.broken_tools:type_name -> heddle.v1.Tool
+	50, // 28: heddle.v1.Hello.sandbox:type_name -> heddle.v1.RunnerSandbox
+	51, // 29: heddle.v1.Welcome.lost_after:type_name -> google.protobuf.Duration
+	51, // 30: heddle.v1.Welcome.heartbeat_interval:type_name -> google.protobuf.Duration
+	49, // 31: heddle.v1.ToolsChanged.tools:type_name -> heddle.v1.Tool
+	49, // 32: heddle.v1.ToolsChanged.broken_tools:type_name -> heddle.v1.Tool
 	9,  // 33: heddle.v1.LeaseBatch.leases:type_name -> heddle.v1.Lease
-	51, // 34: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
-	52, // 35: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
-	53, // 36: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
+	52, // 34: heddle.v1.Lease.task:type_name -> heddle.v1.TaskSpec
+	53, // 35: heddle.v1.Lease.workspace:type_name -> heddle.v1.Workspace
+	54, // 36: heddle.v1.Lease.snapshot:type_name -> heddle.v1.Snapshot
 	11, // 37: heddle.v1.Lease.real_paths:type_name -> heddle.v1.RealPath
-	54, // 38: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
-	55, // 39: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
-	56, // 40: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
-	57, // 41: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
+	55, // 38: heddle.v1.Lease.profile:type_name -> heddle.v1.Profile
+	56, // 39: heddle.v1.Lease.producer:type_name -> heddle.v1.Producer
+	57, // 40: heddle.v1.Lease.latest_landings:type_name -> heddle.v1.Landing
+	58, // 41: heddle.v1.Lease.budget:type_name -> heddle.v1.Budget
 	10, // 42: heddle.v1.Lease.merge:type_name -> heddle.v1.Merge
-	58, // 43: heddle.v1.Lease.messages:type_name -> heddle.v1.Message
-	59, // 44: heddle.v1.Lease.counting:type_name -> heddle.v1.Counting
-	60, // 45: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
-	61, // 46: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
-	62, // 47: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
-	63, // 48: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
-	64, // 49: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
-	14, // 50: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
-	65, // 51: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
-	50, // 52: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
-	66, // 53: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
-	67, // 54: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
-	68, // 55: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
-	50, // 56: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
-	65, // 57: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
-	69, // 58: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
-	70, // 59: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
-	71, // 60: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
-	72, // 61: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
-	16, // 62: heddle.v1.AttemptResult.models:type_name -> heddle.v1.ModelUsage
-	73, // 63: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
-	64, // 64: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
-	16, // 65: heddle.v1.UsageReport.models:type_name -> heddle.v1.ModelUsage
-	64, // 66: heddle.v1.ModelUsage.usage:type_name -> heddle.v1.Usage
-	59, // 67: heddle.v1.CountingChanged.counting:type_name -> heddle.v1.Counting
-	58, // 68: heddle.v1.Told.messages:type_name -> heddle.v1.Message
-	22, // 69: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
-	74, // 70: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
-	11, // 71: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
-	55, // 72: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
-	27, // 73: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
-	75, // 74: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
-	56, // 75: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
-	36, // 76: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
-	36, // 77: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
-	76, // 78: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
-	77, // 79: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
-	65, // 80: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
-	58, // 81: heddle.v1.Handoff.messages:type_name -> heddle.v1.Message
-	73, // 82: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
-	78, // 83: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
-	79, // 84: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
-	0,  // 85: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
-	30, // 86: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
-	32, // 87: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
-	34, // 88: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
-	37, // 89: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
-	39, // 90: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
-	41, // 91: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
-	43, // 92: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
-	1,  // 93: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
-	31, // 94: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
-	33, // 95: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
-	35, // 96: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
-	38, // 97: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
-	40, // 98: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
-	42, // 99: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
-	44, // 100: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
-	93, // [93:101] is the sub-list for method output_type
-	85, // [85:93] is the sub-list for method input_type
-	85, // [85:85] is the sub-list for extension type_name
-	85, // [85:85] is the sub-list for extension extendee
-	0,  // [0:85] is the sub-list for field type_name
+	59, // 43: heddle.v1.Lease.messages:type_name -> heddle.v1.Message
+	60, // 44: heddle.v1.Lease.counting:type_name -> heddle.v1.Counting
+	61, // 45: heddle.v1.AttemptResult.termination:type_name -> heddle.v1.Termination
+	62, // 46: heddle.v1.AttemptResult.cleanup:type_name -> heddle.v1.Cleanup
+	63, // 47: heddle.v1.AttemptResult.failure:type_name -> heddle.v1.Failure
+	64, // 48: heddle.v1.AttemptResult.verdict:type_name -> heddle.v1.Verdict
+	65, // 49: heddle.v1.AttemptResult.usage:type_name -> heddle.v1.Usage
+	15, // 50: heddle.v1.AttemptResult.outputs:type_name -> heddle.v1.Output
+	66, // 51: heddle.v1.AttemptResult.discarded:type_name -> heddle.v1.PathSample
+	51, // 52: heddle.v1.AttemptResult.duration:type_name -> google.protobuf.Duration
+	67, // 53: heddle.v1.AttemptResult.routing:type_name -> heddle.v1.Routing
+	68, // 54: heddle.v1.AttemptResult.votes:type_name -> heddle.v1.Vote
+	69, // 55: heddle.v1.AttemptResult.reservations:type_name -> heddle.v1.Reservation
+	51, // 56: heddle.v1.AttemptResult.retry_after:type_name -> google.protobuf.Duration
+	66, // 57: heddle.v1.AttemptResult.left_out:type_name -> heddle.v1.PathSample
+	70, // 58: heddle.v1.AttemptResult.sandbox:type_name -> heddle.v1.SandboxLevel
+	71, // 59: heddle.v1.AttemptResult.network:type_name -> heddle.v1.NetworkUse
+	72, // 60: heddle.v1.AttemptResult.fetched:type_name -> heddle.v1.Fetched
+	73, // 61: heddle.v1.AttemptResult.delivered:type_name -> heddle.v1.Delivered
+	17, // 62: heddle.v1.AttemptResult.models:type_name -> heddle.v1.ModelUsage
+	14, // 63: heddle.v1.AttemptResult.model_calls:type_name -> heddle.v1.ModelCall
+	51, // 64: heddle.v1.ModelCall.offset:type_name -> google.protobuf.Duration
+	51, // 65: heddle.v1.ModelCall.duration:type_name -> google.protobuf.Duration
+	65, // 66: heddle.v1.ModelCall.usage:type_name -> heddle.v1.Usage
+	74, // 67: heddle.v1.Output.receipt:type_name -> heddle.v1.ArtifactReceipt
+	65, // 68: heddle.v1.UsageReport.usage:type_name -> heddle.v1.Usage
+	17, // 69: heddle.v1.UsageReport.models:type_name -> heddle.v1.ModelUsage
+	65, // 70: heddle.v1.ModelUsage.usage:type_name -> heddle.v1.Usage
+	60, // 71: heddle.v1.CountingChanged.counting:type_name -> heddle.v1.Counting
+	59, // 72: heddle.v1.Told.messages:type_name -> heddle.v1.Message
+	23, // 73: heddle.v1.AckBatch.acks:type_name -> heddle.v1.ResultAck
+	75, // 74: heddle.v1.ResultAck.outcome:type_name -> heddle.v1.ResultOutcome
+	11, // 75: heddle.v1.PathsResolved.paths:type_name -> heddle.v1.RealPath
+	56, // 76: heddle.v1.Roster.producers:type_name -> heddle.v1.Producer
+	28, // 77: heddle.v1.RosterChecked.producers:type_name -> heddle.v1.ProducerCheck
+	76, // 78: heddle.v1.AppendLogRequest.kind:type_name -> heddle.v1.OutputKind
+	57, // 79: heddle.v1.GetLandingsResponse.landings:type_name -> heddle.v1.Landing
+	37, // 80: heddle.v1.GetHandoffsResponse.handoffs:type_name -> heddle.v1.Handoff
+	37, // 81: heddle.v1.GetHandoffsResponse.findings:type_name -> heddle.v1.Handoff
+	77, // 82: heddle.v1.GetHandoffsResponse.revision:type_name -> heddle.v1.Revision
+	78, // 83: heddle.v1.Handoff.state:type_name -> heddle.v1.TaskState
+	66, // 84: heddle.v1.Handoff.changed:type_name -> heddle.v1.PathSample
+	59, // 85: heddle.v1.Handoff.messages:type_name -> heddle.v1.Message
+	74, // 86: heddle.v1.GetInputsResponse.receipts:type_name -> heddle.v1.ArtifactReceipt
+	79, // 87: heddle.v1.GetParcelResponse.parcel:type_name -> heddle.v1.Parcel
+	80, // 88: heddle.v1.NoteSkillRequest.skill:type_name -> heddle.v1.SkillUse
+	0,  // 89: heddle.v1.RunnerService.Attach:input_type -> heddle.v1.AttachRequest
+	31, // 90: heddle.v1.RunnerService.AppendLog:input_type -> heddle.v1.AppendLogRequest
+	33, // 91: heddle.v1.RunnerService.GetLandings:input_type -> heddle.v1.GetLandingsRequest
+	35, // 92: heddle.v1.RunnerService.GetHandoffs:input_type -> heddle.v1.GetHandoffsRequest
+	38, // 93: heddle.v1.RunnerService.GetInputs:input_type -> heddle.v1.GetInputsRequest
+	40, // 94: heddle.v1.RunnerService.GetParcel:input_type -> heddle.v1.GetParcelRequest
+	42, // 95: heddle.v1.RunnerService.NotePush:input_type -> heddle.v1.NotePushRequest
+	44, // 96: heddle.v1.RunnerService.NoteSkill:input_type -> heddle.v1.NoteSkillRequest
+	1,  // 97: heddle.v1.RunnerService.Attach:output_type -> heddle.v1.AttachResponse
+	32, // 98: heddle.v1.RunnerService.AppendLog:output_type -> heddle.v1.AppendLogResponse
+	34, // 99: heddle.v1.RunnerService.GetLandings:output_type -> heddle.v1.GetLandingsResponse
+	36, // 100: heddle.v1.RunnerService.GetHandoffs:output_type -> heddle.v1.GetHandoffsResponse
+	39, // 101: heddle.v1.RunnerService.GetInputs:output_type -> heddle.v1.GetInputsResponse
+	41, // 102: heddle.v1.RunnerService.GetParcel:output_type -> heddle.v1.GetParcelResponse
+	43, // 103: heddle.v1.RunnerService.NotePush:output_type -> heddle.v1.NotePushResponse
+	45, // 104: heddle.v1.RunnerService.NoteSkill:output_type -> heddle.v1.NoteSkillResponse
+	97, // [97:105] is the sub-list for method output_type
+	89, // [89:97] is the sub-list for method input_type
+	89, // [89:89] is the sub-list for extension type_name
+	89, // [89:89] is the sub-list for extension extendee
+	0,  // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_runner_service_proto_init() }
@@ -4039,7 +4197,7 @@ func file_heddle_v1_runner_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_runner_service_proto_rawDesc), len(file_heddle_v1_runner_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

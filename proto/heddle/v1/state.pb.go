@@ -708,6 +708,9 @@ const (
 	OutputKind_OUTPUT_KIND_PLAN OutputKind = 9
 	// An agent's conversation, masked: in gzip, a line of JSON about it and then its tool's own record.
 	OutputKind_OUTPUT_KIND_CONVERSATION OutputKind = 10
+	// How the logs interleave, if several have output. Each line, such as "stderr 120", says that
+	// this log comes next, up to that many bytes of all that was written to it.
+	OutputKind_OUTPUT_KIND_ORDER OutputKind = 11
 )
 
 // Enum value maps for OutputKind.
@@ -724,6 +727,7 @@ var (
 		8:  "OUTPUT_KIND_SERVICES",
 		9:  "OUTPUT_KIND_PLAN",
 		10: "OUTPUT_KIND_CONVERSATION",
+		11: "OUTPUT_KIND_ORDER",
 	}
 	OutputKind_value = map[string]int32{
 		"OUTPUT_KIND_UNSPECIFIED":  0,
@@ -737,6 +741,7 @@ var (
 		"OUTPUT_KIND_SERVICES":     8,
 		"OUTPUT_KIND_PLAN":         9,
 		"OUTPUT_KIND_CONVERSATION": 10,
+		"OUTPUT_KIND_ORDER":        11,
 	}
 )
 
@@ -1882,7 +1887,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x1aWORKSPACE_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17WORKSPACE_MODE_SNAPSHOT\x10\x01\x12\x19\n" +
 	"\x15WORKSPACE_MODE_DIRECT\x10\x02\x12\x17\n" +
-	"\x13WORKSPACE_MODE_NONE\x10\x03*\x9f\x02\n" +
+	"\x13WORKSPACE_MODE_NONE\x10\x03*\xb6\x02\n" +
 	"\n" +
 	"OutputKind\x12\x1b\n" +
 	"\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1896,7 +1901,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x14OUTPUT_KIND_SERVICES\x10\b\x12\x14\n" +
 	"\x10OUTPUT_KIND_PLAN\x10\t\x12\x1c\n" +
 	"\x18OUTPUT_KIND_CONVERSATION\x10\n" +
-	"*\x86\x01\n" +
+	"\x12\x15\n" +
+	"\x11OUTPUT_KIND_ORDER\x10\v*\x86\x01\n" +
 	"\bFileKind\x12\x19\n" +
 	"\x15FILE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_KIND_REGULAR\x10\x01\x12\x18\n" +

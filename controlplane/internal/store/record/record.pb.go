@@ -78,6 +78,8 @@ const (
 	Table_TABLE_TABS Table = 24
 	// Limit, by period and member.
 	Table_TABLE_LIMITS Table = 25
+	// Trace, by run number.
+	Table_TABLE_TRACES Table = 26
 )
 
 // Enum value maps for Table.
@@ -109,6 +111,7 @@ var (
 		23: "TABLE_USAGE",
 		24: "TABLE_TABS",
 		25: "TABLE_LIMITS",
+		26: "TABLE_TRACES",
 	}
 	Table_value = map[string]int32{
 		"TABLE_UNSPECIFIED": 0,
@@ -137,6 +140,7 @@ var (
 		"TABLE_USAGE":       23,
 		"TABLE_TABS":        24,
 		"TABLE_LIMITS":      25,
+		"TABLE_TRACES":      26,
 	}
 )
 
@@ -506,7 +510,10 @@ type Task struct {
 	// Set for a candidate that has passed.
 	Offer *Offer `protobuf:"bytes,37,opt,name=offer,proto3" json:"offer,omitempty"`
 	// For a judge that has succeeded: the index of the candidate's task that it has chosen.
-	Picked        uint32 `protobuf:"varint,38,opt,name=picked,proto3" json:"picked,omitempty"`
+	Picked uint32 `protobuf:"varint,38,opt,name=picked,proto3" json:"picked,omitempty"`
+	// As Event.task_since, and when its last pause began or it ended. Format 1 lacks them.
+	BeganAt       *timestamppb.Timestamp `protobuf:"bytes,85,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	StoppedAt     *timestamppb.Timestamp `protobuf:"bytes,86,opt,name=stopped_at,json=stoppedAt,proto3" json:"stopped_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -784,6 +791,20 @@ func (x *Task) GetPicked() uint32 {
 		return x.Picked
 	}
 	return 0
+}
+
+func (x *Task) GetBeganAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeganAt
+	}
+	return nil
+}
+
+func (x *Task) GetStoppedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StoppedAt
+	}
+	return nil
 }
 
 // Contest names the tasks that were added for another's candidates, by index.
@@ -1340,7 +1361,8 @@ type Attempt struct {
 	// The runner's result was accepted, rather than given up on.
 	Reported bool `protobuf:"varint,3,opt,name=reported,proto3" json:"reported,omitempty"`
 	// The request with which a harness finished it.
-	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId     string          `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ModelCalls    []*v1.ModelCall `protobuf:"bytes,85,rep,name=model_calls,json=modelCalls,proto3" json:"model_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1401,6 +1423,13 @@ func (x *Attempt) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *Attempt) GetModelCalls() []*v1.ModelCall {
+	if x != nil {
+		return x.ModelCalls
+	}
+	return nil
 }
 
 // Claim is a claim on real paths.
@@ -2139,6 +2168,61 @@ func (x *Notice) GetLimit() *v1.Limit {
 	return nil
 }
 
+// Trace stands for a run of which some spans have yet to reach the collector.
+type Trace struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the last entry of its journal whose spans have.
+	Sent uint64 `protobuf:"varint,1,opt,name=sent,proto3" json:"sent,omitempty"`
+	// On a laptop: a digest of the submitter's settings, which are not stored.
+	Destination   string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trace) Reset() {
+	*x = Trace{}
+	mi := &file_record_record_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trace) ProtoMessage() {}
+
+func (x *Trace) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trace.ProtoReflect.Descriptor instead.
+func (*Trace) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Trace) GetSent() uint64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
+}
+
+func (x *Trace) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
 type Trigger struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status *v1.Trigger            `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
@@ -2153,7 +2237,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2249,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2262,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{23}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Trigger) GetStatus() *v1.Trigger {
@@ -2240,7 +2324,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2252,7 +2336,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2265,7 +2349,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{24}
+	return file_record_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Pull) GetStatus() *v1.PullRequest {
@@ -2363,7 +2447,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2375,7 +2459,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2388,7 +2472,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{25}
+	return file_record_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Push) GetRun() string {
@@ -2420,7 +2504,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2432,7 +2516,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2445,7 +2529,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{26}
+	return file_record_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2485,7 +2569,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2497,7 +2581,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2510,7 +2594,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{27}
+	return file_record_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Reply) GetKey() string {
@@ -2565,7 +2649,7 @@ type Tab struct {
 
 func (x *Tab) Reset() {
 	*x = Tab{}
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2577,7 +2661,7 @@ func (x *Tab) String() string {
 func (*Tab) ProtoMessage() {}
 
 func (x *Tab) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2590,7 +2674,7 @@ func (x *Tab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tab.ProtoReflect.Descriptor instead.
 func (*Tab) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{28}
+	return file_record_record_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Tab) GetAttempt() string {
@@ -2640,7 +2724,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2652,7 +2736,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2665,7 +2749,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{29}
+	return file_record_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Limit) GetStatus() *v1.Limit {
@@ -2697,7 +2781,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2709,7 +2793,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2722,7 +2806,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{30}
+	return file_record_record_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2785,7 +2869,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x1aA\n" +
 	"\x13SharedLandingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x91\v\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x83\f\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -2830,7 +2914,10 @@ const file_record_record_proto_rawDesc = "" +
 	"\rlanded_shared\x18\x1f \x01(\bR\flandedShared\x120\n" +
 	"\acontest\x18$ \x01(\v2\x16.heddle.record.ContestR\acontest\x12*\n" +
 	"\x05offer\x18% \x01(\v2\x14.heddle.record.OfferR\x05offer\x12\x16\n" +
-	"\x06picked\x18& \x01(\rR\x06pickedB\x15\n" +
+	"\x06picked\x18& \x01(\rR\x06picked\x125\n" +
+	"\bbegan_at\x18U \x01(\v2\x1a.google.protobuf.TimestampR\abeganAt\x129\n" +
+	"\n" +
+	"stopped_at\x18V \x01(\v2\x1a.google.protobuf.TimestampR\tstoppedAtB\x15\n" +
 	"\x13_progress_at_rework\"?\n" +
 	"\aContest\x12\x1e\n" +
 	"\n" +
@@ -2876,13 +2963,15 @@ const file_record_record_proto_rawDesc = "" +
 	"\bdeadline\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\b \x01(\tR\trequestId\x12\x18\n" +
-	"\alimited\x18P \x01(\bR\alimited\"\xe7\x01\n" +
+	"\alimited\x18P \x01(\bR\alimited\"\x9e\x02\n" +
 	"\aAttempt\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.AttemptR\x06status\x12:\n" +
 	"\x06inline\x18\x02 \x03(\v2\".heddle.record.Attempt.InlineEntryR\x06inline\x12\x1a\n" +
 	"\breported\x18\x03 \x01(\bR\breported\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x04 \x01(\tR\trequestId\x1a9\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\x125\n" +
+	"\vmodel_calls\x18U \x03(\v2\x14.heddle.v1.ModelCallR\n" +
+	"modelCalls\x1a9\n" +
 	"\vInlineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"j\n" +
@@ -2951,7 +3040,10 @@ const file_record_record_proto_rawDesc = "" +
 	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\x12\x1d\n" +
 	"\n" +
 	"from_agent\x182 \x01(\bR\tfromAgent\x12&\n" +
-	"\x05limit\x18P \x01(\v2\x10.heddle.v1.LimitR\x05limit\"\x7f\n" +
+	"\x05limit\x18P \x01(\v2\x10.heddle.v1.LimitR\x05limit\"=\n" +
+	"\x05Trace\x12\x12\n" +
+	"\x04sent\x18\x01 \x01(\x04R\x04sent\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\"\x7f\n" +
 	"\aTrigger\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
@@ -3001,7 +3093,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
 	"\x05leads\x18\x03 \x01(\bR\x05leads\x12\x14\n" +
-	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\xef\x03\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes*\x81\x04\n" +
 	"\x05Table\x12\x15\n" +
 	"\x11TABLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -3031,7 +3123,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\vTABLE_USAGE\x10\x17\x12\x0e\n" +
 	"\n" +
 	"TABLE_TABS\x10\x18\x12\x10\n" +
-	"\fTABLE_LIMITS\x10\x19BAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
+	"\fTABLE_LIMITS\x10\x19\x12\x10\n" +
+	"\fTABLE_TRACES\x10\x1aBAZ?github.com/heddle-run/heddle/controlplane/internal/store/recordb\x06proto3"
 
 var (
 	file_record_record_proto_rawDescOnce sync.Once
@@ -3046,7 +3139,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -3072,102 +3165,107 @@ var file_record_record_proto_goTypes = []any{
 	(*BlobHome)(nil),              // 21: heddle.record.BlobHome
 	(*Pack)(nil),                  // 22: heddle.record.Pack
 	(*Notice)(nil),                // 23: heddle.record.Notice
-	(*Trigger)(nil),               // 24: heddle.record.Trigger
-	(*Pull)(nil),                  // 25: heddle.record.Pull
-	(*Push)(nil),                  // 26: heddle.record.Push
-	(*Cause)(nil),                 // 27: heddle.record.Cause
-	(*Reply)(nil),                 // 28: heddle.record.Reply
-	(*Tab)(nil),                   // 29: heddle.record.Tab
-	(*Limit)(nil),                 // 30: heddle.record.Limit
-	(*PeerStatus)(nil),            // 31: heddle.record.PeerStatus
-	nil,                           // 32: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 33: heddle.record.Attempt.InlineEntry
-	nil,                           // 34: heddle.record.Member.LabelsEntry
-	nil,                           // 35: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 36: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 38: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 39: heddle.v1.Usage
-	(*v1.Task)(nil),               // 40: heddle.v1.Task
-	(v1.WaitKind)(0),              // 41: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 42: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 43: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 44: heddle.v1.RealPath
-	(*v1.Claim)(nil),              // 45: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 46: heddle.v1.Hello
-	(*v1.Token)(nil),              // 47: heddle.v1.Token
-	(v1.CallerKind)(0),            // 48: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 49: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 50: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 51: heddle.v1.PullRequest
-	(*v1.Limit)(nil),              // 52: heddle.v1.Limit
-	(*v1.UsageRow)(nil),           // 53: heddle.v1.UsageRow
+	(*Trace)(nil),                 // 24: heddle.record.Trace
+	(*Trigger)(nil),               // 25: heddle.record.Trigger
+	(*Pull)(nil),                  // 26: heddle.record.Pull
+	(*Push)(nil),                  // 27: heddle.record.Push
+	(*Cause)(nil),                 // 28: heddle.record.Cause
+	(*Reply)(nil),                 // 29: heddle.record.Reply
+	(*Tab)(nil),                   // 30: heddle.record.Tab
+	(*Limit)(nil),                 // 31: heddle.record.Limit
+	(*PeerStatus)(nil),            // 32: heddle.record.PeerStatus
+	nil,                           // 33: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 34: heddle.record.Attempt.InlineEntry
+	nil,                           // 35: heddle.record.Member.LabelsEntry
+	nil,                           // 36: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 37: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 39: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 40: heddle.v1.Usage
+	(*v1.Task)(nil),               // 41: heddle.v1.Task
+	(v1.WaitKind)(0),              // 42: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 43: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 44: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 45: heddle.v1.RealPath
+	(*v1.ModelCall)(nil),          // 46: heddle.v1.ModelCall
+	(*v1.Claim)(nil),              // 47: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 48: heddle.v1.Hello
+	(*v1.Token)(nil),              // 49: heddle.v1.Token
+	(v1.CallerKind)(0),            // 50: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 51: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 52: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 53: heddle.v1.PullRequest
+	(*v1.Limit)(nil),              // 54: heddle.v1.Limit
+	(*v1.UsageRow)(nil),           // 55: heddle.v1.UsageRow
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	36, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	37, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	38, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	39, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	32, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	40, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	37, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	38, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	39, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	40, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	33, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	41, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
 	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	37, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	41, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	37, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	38, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	42, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	38, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	37, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	38, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
 	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	42, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	43, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
 	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
 	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
 	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
-	13, // 21: heddle.record.Offer.work:type_name -> heddle.record.Attempt
-	13, // 22: heddle.record.Turn.work:type_name -> heddle.record.Attempt
-	8,  // 23: heddle.record.Success.original:type_name -> heddle.record.Success
-	43, // 24: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	44, // 25: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	37, // 26: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	43, // 27: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	33, // 28: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	45, // 29: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	46, // 30: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	37, // 31: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	47, // 32: heddle.record.Token.status:type_name -> heddle.v1.Token
-	48, // 33: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	34, // 34: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	37, // 35: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	37, // 36: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 37: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	49, // 38: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	37, // 39: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	37, // 40: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	37, // 41: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	36, // 42: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	50, // 43: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	51, // 44: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	52, // 45: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
-	50, // 46: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	51, // 47: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	37, // 48: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	27, // 49: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	28, // 50: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	28, // 51: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	37, // 52: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	26, // 53: heddle.record.Pull.pushes:type_name -> heddle.record.Push
-	53, // 54: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
-	53, // 55: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
-	37, // 56: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
-	52, // 57: heddle.record.Limit.status:type_name -> heddle.v1.Limit
-	4,  // 58: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	38, // 21: heddle.record.Task.began_at:type_name -> google.protobuf.Timestamp
+	38, // 22: heddle.record.Task.stopped_at:type_name -> google.protobuf.Timestamp
+	13, // 23: heddle.record.Offer.work:type_name -> heddle.record.Attempt
+	13, // 24: heddle.record.Turn.work:type_name -> heddle.record.Attempt
+	8,  // 25: heddle.record.Success.original:type_name -> heddle.record.Success
+	44, // 26: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	45, // 27: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	38, // 28: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	44, // 29: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	34, // 30: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	46, // 31: heddle.record.Attempt.model_calls:type_name -> heddle.v1.ModelCall
+	47, // 32: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	48, // 33: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	38, // 34: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	49, // 35: heddle.record.Token.status:type_name -> heddle.v1.Token
+	50, // 36: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	35, // 37: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	38, // 38: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	38, // 39: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	36, // 40: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	51, // 41: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	38, // 42: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	38, // 43: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 44: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	37, // 45: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	52, // 46: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	53, // 47: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	54, // 48: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
+	52, // 49: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	53, // 50: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	38, // 51: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	28, // 52: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	29, // 53: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	29, // 54: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	38, // 55: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	27, // 56: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	55, // 57: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
+	55, // 58: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
+	38, // 59: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
+	54, // 60: heddle.record.Limit.status:type_name -> heddle.v1.Limit
+	4,  // 61: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -3182,7 +3280,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
