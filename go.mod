@@ -47,10 +47,12 @@ require (
 require (
 	charm.land/catwalk v0.52.1
 	code.gitea.io/sdk/gitea v0.25.1
+	github.com/alecthomas/chroma/v3 v3.0.0-alpha.6
 	github.com/coder/acp-go-sdk v0.20.0
 	github.com/google/go-github/v93 v93.0.0
 	github.com/moby/sys/mountinfo v0.8.0
 	github.com/netresearch/go-cron v0.19.0
+	github.com/yuin/goldmark/v2 v2.1.16
 	gitlab.com/gitlab-org/api/client-go/v3 v3.40.0
 	golang.org/x/mod v0.42.0
 )
@@ -59,6 +61,7 @@ require (
 	github.com/42wim/httpsig v1.2.4 // indirect
 	github.com/charmbracelet/x/etag v0.2.0 // indirect
 	github.com/davidmz/go-pageant v1.0.2 // indirect
+	github.com/dlclark/regexp2/v2 v2.10.1 // indirect
 	github.com/go-fed/httpsig v1.1.0 // indirect
 	github.com/google/go-querystring v1.2.0 // indirect
 	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect
