@@ -50,6 +50,11 @@ func (s *runService) DecideApproval(
 			refusal.New(refusal.ErrState, "%s has already given %s the verdict %s in round %d",
 				earlier.GetDecidedBy(), req.GetTask(), words.Of(earlier.GetVerdict()), earlier.GetRound()),
 			req.GetRun())
+	case req.GetComment() != "" && req.GetComment() != earlier.GetComment():
+		return nil, errcode.AlreadyEnded.Wrap(
+			refusal.New(refusal.ErrState, "%s has already given %s the same verdict in round %d, so your comment "+
+				"was not recorded", earlier.GetDecidedBy(), req.GetTask(), earlier.GetRound()),
+			req.GetRun())
 	}
 	return reply, nil
 }
