@@ -73,8 +73,8 @@ func checkRequest(req *heddlev1.SubmitRunRequest) error {
 	switch {
 	case !runIDPattern.MatchString(req.GetId()):
 		return refusal.Invalid("the run id %.40q is not 8 to 32 lowercase letters and digits", req.GetId())
-	case max(len(req.GetIdempotencyKey()), len(req.GetMachineId())) > maxKeyBytes:
-		return refusal.Invalid("an idempotency key or a machine id may have at most %d bytes", maxKeyBytes)
+	case max(len(req.GetIdempotencyKey()), len(req.GetMachineId()), len(req.GetEnvironmentDigest())) > maxKeyBytes:
+		return refusal.Invalid("an idempotency key, a machine id or a digest may have at most %d bytes", maxKeyBytes)
 	case req.GetTimeout().AsDuration() < 0:
 		return refusal.Invalid("the run's timeout is negative")
 	case uncompiled && req.GetRepo() == "":

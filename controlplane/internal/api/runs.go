@@ -89,12 +89,16 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 	if asked := int(req.GetPageSize()); asked > 0 {
 		size = min(asked, query.PageSize)
 	}
-	return store.Read(s.store, func(r store.Reader) (*heddlev1.ListRunsResponse, error) {
+	reply, err := store.Read(s.store, func(r store.Reader) (*heddlev1.ListRunsResponse, error) {
 		reply := &heddlev1.ListRunsResponse{}
 		from := cmp.Or(uint64(number), store.NewestRun)
 		// A filter that matches little must not keep the transaction open for long.
 		looked, bytes := 0, 0
+		oldest := oldestMatch(r, req)
 		return reply, r.EachRunFrom(from, func(stored *record.Run) bool {
+			if stored.GetNumber() < oldest {
+				return false
+			}
 			looked++
 			if looked > 10*query.PageSize || len(reply.Runs) == size || bytes >= query.PageBytes {
 				reply.NextPageToken = strconv.FormatUint(stored.GetNumber(), 10)
@@ -102,12 +106,29 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 			}
 			run := stored.GetStatus()
 			if (req.GetName() == "" || req.GetName() == run.GetName()) &&
+				(req.GetRetryOf() == "" || req.GetRetryOf() == run.GetRetryOf()) &&
 				(req.GetState() == 0 || req.GetState() == run.GetState()) {
 				reply.Runs, bytes = append(reply.Runs, run), bytes+proto.Size(run)
 			}
 			return true
 		})
 	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, s.runs.AddNeeds(reply.GetRuns())
+}
+
+// oldestMatch is a run number below which no run can pass a request's filters.
+func oldestMatch(r store.Reader, req *heddlev1.ListRunsRequest) uint64 {
+	if req.GetState() == heddlev1.RunState_RUN_STATE_RUNNING {
+		return append(r.LiveRunNumbers(), store.NewestRun)[0]
+	}
+	if req.GetRetryOf() == "" {
+		return 0
+	}
+	earlier, _ := r.RunByID(req.GetRetryOf()) // If it is gone, all are looked at.
+	return earlier.GetNumber()
 }
 
 // ListLandings implements RunService.

@@ -81,6 +81,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 			UpkeepOf:     s.UpkeepOf,
 		},
 	}
+	rec.Status.EnvironmentDigest = req.GetEnvironmentDigest()
 	s.Work.describeRun(rec.GetStatus())
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
 		rec.Deadline = timestamppb.New(now.Add(timeout))

@@ -139,6 +139,14 @@ func List(
 	})
 }
 
+// Retries lists the latest runs that retry, rebase or revise a run, newest first.
+func Retries(ctx context.Context, conn *caller.Conn, runID string) ([]*heddlev1.Run, error) {
+	const most = 10
+	page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{RetryOf: runID, PageSize: most})
+	// A controller that is yet to be upgraded knows no such filter.
+	return slices.DeleteFunc(page.GetRuns(), func(run *heddlev1.Run) bool { return run.GetRetryOf() != runID }), err
+}
+
 // FindAttempt returns a task's attempt by its number, or the latest for zero.
 func FindAttempt(task *heddlev1.Task, number uint32) (*heddlev1.Attempt, error) {
 	attempts := task.GetAttempts()

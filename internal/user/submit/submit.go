@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -142,6 +143,9 @@ func (r Request) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan
 	warnings, err := r.send(ctx, conn, request, p, sent)
 	if err != nil {
 		return Submitted{}, err
+	}
+	if conn.Laptop() {
+		request.EnvironmentDigest = environmentDigest(request.GetId(), os.Environ(), r.Sandbox)
 	}
 	submitted, err := launch(ctx, conn, request, p, runs.Choices{Slots: r.Slots, Sandbox: r.Sandbox})
 	submitted.Warnings = append(warnings, submitted.Warnings...)

@@ -84,6 +84,11 @@ type Run struct {
 	Segments []*SegmentRef `protobuf:"bytes,32,rep,name=segments,proto3" json:"segments,omitempty"`
 	// Some agent of it has asked a question, which may have been answered since.
 	Asked bool `protobuf:"varint,50,opt,name=asked,proto3" json:"asked,omitempty"`
+	// The first ten of its tasks that wait for a person, and how many do. Only ListRuns gives these.
+	Needs     []*Need `protobuf:"bytes,75,rep,name=needs,proto3" json:"needs,omitempty"`
+	NeedCount uint32  `protobuf:"varint,76,opt,name=need_count,json=needCount,proto3" json:"need_count,omitempty"`
+	// As in SubmitRunRequest.
+	EnvironmentDigest string `protobuf:"bytes,77,opt,name=environment_digest,json=environmentDigest,proto3" json:"environment_digest,omitempty"`
 	// A token fixed the owner's name, so the limits for that name cover it.
 	OwnerFixed bool `protobuf:"varint,80,opt,name=owner_fixed,json=ownerFixed,proto3" json:"owner_fixed,omitempty"`
 	// Set if it is traced: its OpenTelemetry trace, and the submitter's span that it is part of, if any. Both are in hex.
@@ -354,6 +359,27 @@ func (x *Run) GetAsked() bool {
 	return false
 }
 
+func (x *Run) GetNeeds() []*Need {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Run) GetNeedCount() uint32 {
+	if x != nil {
+		return x.NeedCount
+	}
+	return 0
+}
+
+func (x *Run) GetEnvironmentDigest() string {
+	if x != nil {
+		return x.EnvironmentDigest
+	}
+	return ""
+}
+
 func (x *Run) GetOwnerFixed() bool {
 	if x != nil {
 		return x.OwnerFixed
@@ -375,6 +401,95 @@ func (x *Run) GetParentSpanId() string {
 	return ""
 }
 
+// Need is a task that goes on only once a person has acted.
+type Need struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// An approval, an answer, a limit on spending, or the harness.
+	Kind WaitKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.WaitKind" json:"kind,omitempty"`
+	// The question, or which limit is reached.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// What a decision names, and what an answer does.
+	Round   uint32 `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`
+	Attempt uint32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// When an approval or a question was put.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Need) Reset() {
+	*x = Need{}
+	mi := &file_heddle_v1_run_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Need) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Need) ProtoMessage() {}
+
+func (x *Need) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_run_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Need.ProtoReflect.Descriptor instead.
+func (*Need) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Need) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Need) GetKind() WaitKind {
+	if x != nil {
+		return x.Kind
+	}
+	return WaitKind_WAIT_KIND_UNSPECIFIED
+}
+
+func (x *Need) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Need) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Need) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Need) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 // TaskCounts counts a run's tasks by their state.
 type TaskCounts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -391,7 +506,7 @@ type TaskCounts struct {
 
 func (x *TaskCounts) Reset() {
 	*x = TaskCounts{}
-	mi := &file_heddle_v1_run_proto_msgTypes[1]
+	mi := &file_heddle_v1_run_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +518,7 @@ func (x *TaskCounts) String() string {
 func (*TaskCounts) ProtoMessage() {}
 
 func (x *TaskCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[1]
+	mi := &file_heddle_v1_run_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +531,7 @@ func (x *TaskCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskCounts.ProtoReflect.Descriptor instead.
 func (*TaskCounts) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{1}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TaskCounts) GetTotal() uint32 {
@@ -519,7 +634,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_heddle_v1_run_proto_msgTypes[2]
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +646,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[2]
+	mi := &file_heddle_v1_run_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +659,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{2}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Task) GetId() string {
@@ -739,7 +854,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +866,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[3]
+	mi := &file_heddle_v1_run_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +879,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Message) GetNumber() uint32 {
@@ -846,7 +961,7 @@ type FinalCheck struct {
 
 func (x *FinalCheck) Reset() {
 	*x = FinalCheck{}
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +973,7 @@ func (x *FinalCheck) String() string {
 func (*FinalCheck) ProtoMessage() {}
 
 func (x *FinalCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[4]
+	mi := &file_heddle_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +986,7 @@ func (x *FinalCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalCheck.ProtoReflect.Descriptor instead.
 func (*FinalCheck) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FinalCheck) GetOf() string {
@@ -977,7 +1092,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1104,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[5]
+	mi := &file_heddle_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1117,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Attempt) GetId() string {
@@ -1299,7 +1414,7 @@ type SkillUse struct {
 
 func (x *SkillUse) Reset() {
 	*x = SkillUse{}
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1426,7 @@ func (x *SkillUse) String() string {
 func (*SkillUse) ProtoMessage() {}
 
 func (x *SkillUse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[6]
+	mi := &file_heddle_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1439,7 @@ func (x *SkillUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkillUse.ProtoReflect.Descriptor instead.
 func (*SkillUse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SkillUse) GetName() string {
@@ -1353,16 +1468,18 @@ type Vote struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Routing *Routing               `protobuf:"bytes,1,opt,name=routing,proto3" json:"routing,omitempty"`
 	// Unspecified if it gave none; `failure` then says why.
-	Verdict       Verdict  `protobuf:"varint,2,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
-	Failure       *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
-	Usage         *Usage   `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	Verdict Verdict  `protobuf:"varint,2,opt,name=verdict,proto3,enum=heddle.v1.Verdict" json:"verdict,omitempty"`
+	Failure *Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	Usage   *Usage   `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The producer whose model it was, if any.
+	Producer      string `protobuf:"bytes,75,opt,name=producer,proto3" json:"producer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1491,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[7]
+	mi := &file_heddle_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1504,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Vote) GetRouting() *Routing {
@@ -1418,6 +1535,13 @@ func (x *Vote) GetUsage() *Usage {
 	return nil
 }
 
+func (x *Vote) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
 // Failure is why an attempt failed.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1432,7 +1556,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1568,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[8]
+	mi := &file_heddle_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1581,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1493,7 +1617,7 @@ type PathSample struct {
 
 func (x *PathSample) Reset() {
 	*x = PathSample{}
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1629,7 @@ func (x *PathSample) String() string {
 func (*PathSample) ProtoMessage() {}
 
 func (x *PathSample) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[9]
+	mi := &file_heddle_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1642,7 @@ func (x *PathSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathSample.ProtoReflect.Descriptor instead.
 func (*PathSample) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PathSample) GetPaths() []string {
@@ -1556,7 +1680,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1692,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[10]
+	mi := &file_heddle_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1705,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{10}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -1653,7 +1777,7 @@ type ArtifactReceipt struct {
 
 func (x *ArtifactReceipt) Reset() {
 	*x = ArtifactReceipt{}
-	mi := &file_heddle_v1_run_proto_msgTypes[11]
+	mi := &file_heddle_v1_run_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1789,7 @@ func (x *ArtifactReceipt) String() string {
 func (*ArtifactReceipt) ProtoMessage() {}
 
 func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[11]
+	mi := &file_heddle_v1_run_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1802,7 @@ func (x *ArtifactReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArtifactReceipt.ProtoReflect.Descriptor instead.
 func (*ArtifactReceipt) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{11}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ArtifactReceipt) GetName() string {
@@ -1810,7 +1934,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heddle_v1_run_proto_msgTypes[12]
+	mi := &file_heddle_v1_run_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1946,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[12]
+	mi := &file_heddle_v1_run_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1959,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{12}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -2001,7 +2125,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_heddle_v1_run_proto_msgTypes[13]
+	mi := &file_heddle_v1_run_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2137,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_run_proto_msgTypes[13]
+	mi := &file_heddle_v1_run_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2150,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_run_proto_rawDescGZIP(), []int{13}
+	return file_heddle_v1_run_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Wait) GetKind() WaitKind {
@@ -2061,8 +2185,7 @@ var File_heddle_v1_run_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xb9\n" +
-	"\n" +
+	"\x13heddle/v1/run.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14heddle/v1/plan.proto\x1a\x14heddle/v1/repo.proto\x1a\x17heddle/v1/routing.proto\x1a\x17heddle/v1/sandbox.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xae\v\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -2099,11 +2222,22 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tupkeep_of\x18\x1e \x01(\x04R\bupkeepOf\x12\x16\n" +
 	"\x06passed\x18\x1f \x01(\bR\x06passed\x121\n" +
 	"\bsegments\x18  \x03(\v2\x15.heddle.v1.SegmentRefR\bsegments\x12\x14\n" +
-	"\x05asked\x182 \x01(\bR\x05asked\x12\x1f\n" +
+	"\x05asked\x182 \x01(\bR\x05asked\x12%\n" +
+	"\x05needs\x18K \x03(\v2\x0f.heddle.v1.NeedR\x05needs\x12\x1d\n" +
+	"\n" +
+	"need_count\x18L \x01(\rR\tneedCount\x12-\n" +
+	"\x12environment_digest\x18M \x01(\tR\x11environmentDigest\x12\x1f\n" +
 	"\vowner_fixed\x18P \x01(\bR\n" +
 	"ownerFixed\x12\x19\n" +
 	"\btrace_id\x18U \x01(\tR\atraceId\x12$\n" +
-	"\x0eparent_span_id\x18V \x01(\tR\fparentSpanId\"\xc4\x01\n" +
+	"\x0eparent_span_id\x18V \x01(\tR\fparentSpanId\"\xb9\x01\n" +
+	"\x04Need\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\tR\x04task\x12'\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x13.heddle.v1.WaitKindR\x04kind\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x14\n" +
+	"\x05round\x18\x04 \x01(\rR\x05round\x12\x18\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
@@ -2210,12 +2344,13 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bSkillUse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x18\n" +
-	"\aproject\x18\x03 \x01(\bR\aproject\"\xb8\x01\n" +
+	"\aproject\x18\x03 \x01(\bR\aproject\"\xd4\x01\n" +
 	"\x04Vote\x12,\n" +
 	"\arouting\x18\x01 \x01(\v2\x12.heddle.v1.RoutingR\arouting\x12,\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x12.heddle.v1.VerdictR\averdict\x12,\n" +
 	"\afailure\x18\x03 \x01(\v2\x12.heddle.v1.FailureR\afailure\x12&\n" +
-	"\x05usage\x18\x04 \x01(\v2\x10.heddle.v1.UsageR\x05usage\"e\n" +
+	"\x05usage\x18\x04 \x01(\v2\x10.heddle.v1.UsageR\x05usage\x12\x1a\n" +
+	"\bproducer\x18K \x01(\tR\bproducer\"e\n" +
 	"\aFailure\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.heddle.v1.FailureKindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -2289,121 +2424,125 @@ func file_heddle_v1_run_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_run_proto_rawDescData
 }
 
-var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_heddle_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_heddle_v1_run_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: heddle.v1.Run
-	(*TaskCounts)(nil),            // 1: heddle.v1.TaskCounts
-	(*Task)(nil),                  // 2: heddle.v1.Task
-	(*Message)(nil),               // 3: heddle.v1.Message
-	(*FinalCheck)(nil),            // 4: heddle.v1.FinalCheck
-	(*Attempt)(nil),               // 5: heddle.v1.Attempt
-	(*SkillUse)(nil),              // 6: heddle.v1.SkillUse
-	(*Vote)(nil),                  // 7: heddle.v1.Vote
-	(*Failure)(nil),               // 8: heddle.v1.Failure
-	(*PathSample)(nil),            // 9: heddle.v1.PathSample
-	(*Usage)(nil),                 // 10: heddle.v1.Usage
-	(*ArtifactReceipt)(nil),       // 11: heddle.v1.ArtifactReceipt
-	(*Event)(nil),                 // 12: heddle.v1.Event
-	(*Wait)(nil),                  // 13: heddle.v1.Wait
-	(RunState)(0),                 // 14: heddle.v1.RunState
-	(*Workspace)(nil),             // 15: heddle.v1.Workspace
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*Snapshot)(nil),              // 17: heddle.v1.Snapshot
-	(*Reservation)(nil),           // 18: heddle.v1.Reservation
-	(*Budget)(nil),                // 19: heddle.v1.Budget
-	(InPlaceMode)(0),              // 20: heddle.v1.InPlaceMode
-	(*Revision)(nil),              // 21: heddle.v1.Revision
-	(*Delivery)(nil),              // 22: heddle.v1.Delivery
-	(*Delivered)(nil),             // 23: heddle.v1.Delivered
-	(*SegmentRef)(nil),            // 24: heddle.v1.SegmentRef
-	(TaskState)(0),                // 25: heddle.v1.TaskState
+	(*Need)(nil),                  // 1: heddle.v1.Need
+	(*TaskCounts)(nil),            // 2: heddle.v1.TaskCounts
+	(*Task)(nil),                  // 3: heddle.v1.Task
+	(*Message)(nil),               // 4: heddle.v1.Message
+	(*FinalCheck)(nil),            // 5: heddle.v1.FinalCheck
+	(*Attempt)(nil),               // 6: heddle.v1.Attempt
+	(*SkillUse)(nil),              // 7: heddle.v1.SkillUse
+	(*Vote)(nil),                  // 8: heddle.v1.Vote
+	(*Failure)(nil),               // 9: heddle.v1.Failure
+	(*PathSample)(nil),            // 10: heddle.v1.PathSample
+	(*Usage)(nil),                 // 11: heddle.v1.Usage
+	(*ArtifactReceipt)(nil),       // 12: heddle.v1.ArtifactReceipt
+	(*Event)(nil),                 // 13: heddle.v1.Event
+	(*Wait)(nil),                  // 14: heddle.v1.Wait
+	(RunState)(0),                 // 15: heddle.v1.RunState
+	(*Workspace)(nil),             // 16: heddle.v1.Workspace
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Snapshot)(nil),              // 18: heddle.v1.Snapshot
+	(*Reservation)(nil),           // 19: heddle.v1.Reservation
+	(*Budget)(nil),                // 20: heddle.v1.Budget
+	(InPlaceMode)(0),              // 21: heddle.v1.InPlaceMode
+	(*Revision)(nil),              // 22: heddle.v1.Revision
+	(*Delivery)(nil),              // 23: heddle.v1.Delivery
+	(*Delivered)(nil),             // 24: heddle.v1.Delivered
+	(*SegmentRef)(nil),            // 25: heddle.v1.SegmentRef
 	(WaitKind)(0),                 // 26: heddle.v1.WaitKind
-	(Verdict)(0),                  // 27: heddle.v1.Verdict
-	(*Routing)(nil),               // 28: heddle.v1.Routing
-	(TaskKind)(0),                 // 29: heddle.v1.TaskKind
-	(*Contestant)(nil),            // 30: heddle.v1.Contestant
-	(Termination)(0),              // 31: heddle.v1.Termination
-	(Cleanup)(0),                  // 32: heddle.v1.Cleanup
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(SandboxLevel)(0),             // 34: heddle.v1.SandboxLevel
-	(*NetworkUse)(nil),            // 35: heddle.v1.NetworkUse
-	(FailureKind)(0),              // 36: heddle.v1.FailureKind
-	(OutputKind)(0),               // 37: heddle.v1.OutputKind
-	(FileKind)(0),                 // 38: heddle.v1.FileKind
-	(EventKind)(0),                // 39: heddle.v1.EventKind
+	(TaskState)(0),                // 27: heddle.v1.TaskState
+	(Verdict)(0),                  // 28: heddle.v1.Verdict
+	(*Routing)(nil),               // 29: heddle.v1.Routing
+	(TaskKind)(0),                 // 30: heddle.v1.TaskKind
+	(*Contestant)(nil),            // 31: heddle.v1.Contestant
+	(Termination)(0),              // 32: heddle.v1.Termination
+	(Cleanup)(0),                  // 33: heddle.v1.Cleanup
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(SandboxLevel)(0),             // 35: heddle.v1.SandboxLevel
+	(*NetworkUse)(nil),            // 36: heddle.v1.NetworkUse
+	(FailureKind)(0),              // 37: heddle.v1.FailureKind
+	(OutputKind)(0),               // 38: heddle.v1.OutputKind
+	(FileKind)(0),                 // 39: heddle.v1.FileKind
+	(EventKind)(0),                // 40: heddle.v1.EventKind
 }
 var file_heddle_v1_run_proto_depIdxs = []int32{
-	14, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
-	15, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
-	16, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
-	16, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
-	1,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
-	17, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
-	10, // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
-	2,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
-	18, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
-	19, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
-	20, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
-	10, // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
-	21, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
-	22, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
-	23, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
-	24, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
-	25, // 16: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
-	26, // 17: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
-	27, // 18: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
-	5,  // 19: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
-	28, // 20: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
-	10, // 21: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
-	18, // 22: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
-	29, // 23: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
-	4,  // 24: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
-	30, // 25: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
-	3,  // 26: heddle.v1.Task.messages:type_name -> heddle.v1.Message
-	16, // 27: heddle.v1.Message.said_at:type_name -> google.protobuf.Timestamp
-	16, // 28: heddle.v1.Message.heard_at:type_name -> google.protobuf.Timestamp
-	16, // 29: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	16, // 30: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
-	31, // 31: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
-	32, // 32: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
-	8,  // 33: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
-	27, // 34: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
-	10, // 35: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
-	11, // 36: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
-	9,  // 37: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
-	9,  // 38: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
-	33, // 39: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
-	28, // 40: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
-	7,  // 41: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
-	18, // 42: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
-	6,  // 43: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
-	9,  // 44: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
-	34, // 45: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
-	35, // 46: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
-	28, // 47: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
-	27, // 48: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
-	8,  // 49: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
-	10, // 50: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
-	36, // 51: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
-	37, // 52: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
-	38, // 53: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
-	16, // 54: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	39, // 55: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
-	25, // 56: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
-	14, // 57: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
-	26, // 58: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
-	31, // 59: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
-	6,  // 60: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
-	13, // 61: heddle.v1.Event.waits:type_name -> heddle.v1.Wait
-	16, // 62: heddle.v1.Event.task_since:type_name -> google.protobuf.Timestamp
-	26, // 63: heddle.v1.Wait.kind:type_name -> heddle.v1.WaitKind
-	16, // 64: heddle.v1.Wait.began_at:type_name -> google.protobuf.Timestamp
-	16, // 65: heddle.v1.Wait.ended_at:type_name -> google.protobuf.Timestamp
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	15, // 0: heddle.v1.Run.state:type_name -> heddle.v1.RunState
+	16, // 1: heddle.v1.Run.workspace:type_name -> heddle.v1.Workspace
+	17, // 2: heddle.v1.Run.submitted_at:type_name -> google.protobuf.Timestamp
+	17, // 3: heddle.v1.Run.finished_at:type_name -> google.protobuf.Timestamp
+	2,  // 4: heddle.v1.Run.counts:type_name -> heddle.v1.TaskCounts
+	18, // 5: heddle.v1.Run.snapshot:type_name -> heddle.v1.Snapshot
+	11, // 6: heddle.v1.Run.usage:type_name -> heddle.v1.Usage
+	3,  // 7: heddle.v1.Run.tasks:type_name -> heddle.v1.Task
+	19, // 8: heddle.v1.Run.reservations:type_name -> heddle.v1.Reservation
+	20, // 9: heddle.v1.Run.budget:type_name -> heddle.v1.Budget
+	21, // 10: heddle.v1.Run.in_place:type_name -> heddle.v1.InPlaceMode
+	11, // 11: heddle.v1.Run.earlier_usage:type_name -> heddle.v1.Usage
+	22, // 12: heddle.v1.Run.revision:type_name -> heddle.v1.Revision
+	23, // 13: heddle.v1.Run.deliver:type_name -> heddle.v1.Delivery
+	24, // 14: heddle.v1.Run.delivered:type_name -> heddle.v1.Delivered
+	25, // 15: heddle.v1.Run.segments:type_name -> heddle.v1.SegmentRef
+	1,  // 16: heddle.v1.Run.needs:type_name -> heddle.v1.Need
+	26, // 17: heddle.v1.Need.kind:type_name -> heddle.v1.WaitKind
+	17, // 18: heddle.v1.Need.since:type_name -> google.protobuf.Timestamp
+	27, // 19: heddle.v1.Task.state:type_name -> heddle.v1.TaskState
+	26, // 20: heddle.v1.Task.waiting:type_name -> heddle.v1.WaitKind
+	28, // 21: heddle.v1.Task.verdict:type_name -> heddle.v1.Verdict
+	6,  // 22: heddle.v1.Task.attempts:type_name -> heddle.v1.Attempt
+	29, // 23: heddle.v1.Task.routing:type_name -> heddle.v1.Routing
+	11, // 24: heddle.v1.Task.usage:type_name -> heddle.v1.Usage
+	19, // 25: heddle.v1.Task.reservations:type_name -> heddle.v1.Reservation
+	30, // 26: heddle.v1.Task.kind:type_name -> heddle.v1.TaskKind
+	5,  // 27: heddle.v1.Task.final_check:type_name -> heddle.v1.FinalCheck
+	31, // 28: heddle.v1.Task.contestant:type_name -> heddle.v1.Contestant
+	4,  // 29: heddle.v1.Task.messages:type_name -> heddle.v1.Message
+	17, // 30: heddle.v1.Message.said_at:type_name -> google.protobuf.Timestamp
+	17, // 31: heddle.v1.Message.heard_at:type_name -> google.protobuf.Timestamp
+	17, // 32: heddle.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	17, // 33: heddle.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	32, // 34: heddle.v1.Attempt.termination:type_name -> heddle.v1.Termination
+	33, // 35: heddle.v1.Attempt.cleanup:type_name -> heddle.v1.Cleanup
+	9,  // 36: heddle.v1.Attempt.failure:type_name -> heddle.v1.Failure
+	28, // 37: heddle.v1.Attempt.verdict:type_name -> heddle.v1.Verdict
+	11, // 38: heddle.v1.Attempt.usage:type_name -> heddle.v1.Usage
+	12, // 39: heddle.v1.Attempt.receipts:type_name -> heddle.v1.ArtifactReceipt
+	10, // 40: heddle.v1.Attempt.changed:type_name -> heddle.v1.PathSample
+	10, // 41: heddle.v1.Attempt.discarded:type_name -> heddle.v1.PathSample
+	34, // 42: heddle.v1.Attempt.duration:type_name -> google.protobuf.Duration
+	29, // 43: heddle.v1.Attempt.routing:type_name -> heddle.v1.Routing
+	8,  // 44: heddle.v1.Attempt.votes:type_name -> heddle.v1.Vote
+	19, // 45: heddle.v1.Attempt.reservations:type_name -> heddle.v1.Reservation
+	7,  // 46: heddle.v1.Attempt.skills:type_name -> heddle.v1.SkillUse
+	10, // 47: heddle.v1.Attempt.left_out:type_name -> heddle.v1.PathSample
+	35, // 48: heddle.v1.Attempt.sandbox:type_name -> heddle.v1.SandboxLevel
+	36, // 49: heddle.v1.Attempt.network:type_name -> heddle.v1.NetworkUse
+	29, // 50: heddle.v1.Vote.routing:type_name -> heddle.v1.Routing
+	28, // 51: heddle.v1.Vote.verdict:type_name -> heddle.v1.Verdict
+	9,  // 52: heddle.v1.Vote.failure:type_name -> heddle.v1.Failure
+	11, // 53: heddle.v1.Vote.usage:type_name -> heddle.v1.Usage
+	37, // 54: heddle.v1.Failure.kind:type_name -> heddle.v1.FailureKind
+	38, // 55: heddle.v1.ArtifactReceipt.kind:type_name -> heddle.v1.OutputKind
+	39, // 56: heddle.v1.ArtifactReceipt.file_kind:type_name -> heddle.v1.FileKind
+	17, // 57: heddle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	40, // 58: heddle.v1.Event.kind:type_name -> heddle.v1.EventKind
+	27, // 59: heddle.v1.Event.task_state:type_name -> heddle.v1.TaskState
+	15, // 60: heddle.v1.Event.run_state:type_name -> heddle.v1.RunState
+	26, // 61: heddle.v1.Event.waiting:type_name -> heddle.v1.WaitKind
+	32, // 62: heddle.v1.Event.termination:type_name -> heddle.v1.Termination
+	7,  // 63: heddle.v1.Event.skill:type_name -> heddle.v1.SkillUse
+	14, // 64: heddle.v1.Event.waits:type_name -> heddle.v1.Wait
+	17, // 65: heddle.v1.Event.task_since:type_name -> google.protobuf.Timestamp
+	26, // 66: heddle.v1.Wait.kind:type_name -> heddle.v1.WaitKind
+	17, // 67: heddle.v1.Wait.began_at:type_name -> google.protobuf.Timestamp
+	17, // 68: heddle.v1.Wait.ended_at:type_name -> google.protobuf.Timestamp
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_run_proto_init() }
@@ -2417,15 +2556,15 @@ func file_heddle_v1_run_proto_init() {
 	file_heddle_v1_sandbox_proto_init()
 	file_heddle_v1_state_proto_init()
 	file_heddle_v1_tree_proto_init()
-	file_heddle_v1_run_proto_msgTypes[5].OneofWrappers = []any{}
-	file_heddle_v1_run_proto_msgTypes[10].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[6].OneofWrappers = []any{}
+	file_heddle_v1_run_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_run_proto_rawDesc), len(file_heddle_v1_run_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -51,6 +51,8 @@ type SubmitRunRequest struct {
 	Allow []string `protobuf:"bytes,17,rep,name=allow,proto3" json:"allow,omitempty"`
 	// The tasks in `redo` are left to the caller, as in-place ones that start from their checkpoints.
 	ByHand bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
+	// On a laptop: a digest of the environment that the run's own runner inherits.
+	EnvironmentDigest string `protobuf:"bytes,75,opt,name=environment_digest,json=environmentDigest,proto3" json:"environment_digest,omitempty"`
 	// These submit a plan that is not compiled, and need no upload. A runner fetches the
 	// repository and compiles `plan_text`, or else the file `plan_path` of its default branch.
 	Repo string `protobuf:"bytes,12,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -186,6 +188,13 @@ func (x *SubmitRunRequest) GetByHand() bool {
 		return x.ByHand
 	}
 	return false
+}
+
+func (x *SubmitRunRequest) GetEnvironmentDigest() string {
+	if x != nil {
+		return x.EnvironmentDigest
+	}
+	return ""
 }
 
 func (x *SubmitRunRequest) GetRepo() string {
@@ -401,7 +410,9 @@ type ListRunsRequest struct {
 	// Filters; empty and unspecified match all.
 	Name  string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	State RunState `protobuf:"varint,2,opt,name=state,proto3,enum=heddle.v1.RunState" json:"state,omitempty"`
-	Owner string   `protobuf:"bytes,80,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Only the runs that retry, rebase or revise the one with this whole id.
+	RetryOf string `protobuf:"bytes,75,opt,name=retry_of,json=retryOf,proto3" json:"retry_of,omitempty"`
+	Owner   string `protobuf:"bytes,80,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Zero, or more than the controller's own limit, is that limit.
 	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -451,6 +462,13 @@ func (x *ListRunsRequest) GetState() RunState {
 		return x.State
 	}
 	return RunState_RUN_STATE_UNSPECIFIED
+}
+
+func (x *ListRunsRequest) GetRetryOf() string {
+	if x != nil {
+		return x.RetryOf
+	}
+	return ""
 }
 
 func (x *ListRunsRequest) GetOwner() string {
@@ -1432,7 +1450,7 @@ var File_heddle_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xbd\x06\n" +
+	"\x1bheddle/v1/run_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14heddle/v1/repo.proto\x1a\x13heddle/v1/run.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"\xec\x06\n" +
 	"\x10SubmitRunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_sha256\x18\x02 \x01(\tR\n" +
@@ -1449,7 +1467,8 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	" \x01(\bR\x06rebase\x12+\n" +
 	"\x06revise\x18\v \x01(\v2\x13.heddle.v1.RevisionR\x06revise\x12\x14\n" +
 	"\x05allow\x18\x11 \x03(\tR\x05allow\x12\x17\n" +
-	"\aby_hand\x18A \x01(\bR\x06byHand\x12\x12\n" +
+	"\aby_hand\x18A \x01(\bR\x06byHand\x12-\n" +
+	"\x12environment_digest\x18K \x01(\tR\x11environmentDigest\x12\x12\n" +
 	"\x04repo\x18\f \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\r \x01(\tR\x03ref\x12\x1b\n" +
 	"\tplan_text\x18\x0e \x01(\tR\bplanText\x12\x1b\n" +
@@ -1472,10 +1491,11 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"machine_id\x18\x03 \x01(\tR\tmachineId\"2\n" +
 	"\x0eGetRunResponse\x12 \n" +
-	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\"\xa2\x01\n" +
+	"\x03run\x18\x01 \x01(\v2\x0e.heddle.v1.RunR\x03run\"\xbd\x01\n" +
 	"\x0fListRunsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
-	"\x05state\x18\x02 \x01(\x0e2\x13.heddle.v1.RunStateR\x05state\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x13.heddle.v1.RunStateR\x05state\x12\x19\n" +
+	"\bretry_of\x18K \x01(\tR\aretryOf\x12\x14\n" +
 	"\x05owner\x18P \x01(\tR\x05owner\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +

@@ -37,7 +37,7 @@ func (a *Agent) askPanel(ctx context.Context, q question, answer io.Writer) (Out
 		q.member = name
 		q.earlier = out.Usage
 		m := member{name: name, reply: a.ask(ctx, q)}
-		vote := &heddlev1.Vote{Routing: m.Routing, Verdict: m.verdict, Usage: m.outcome.Usage}
+		vote := &heddlev1.Vote{Routing: m.Routing, Verdict: m.verdict, Usage: m.outcome.Usage, Producer: m.producer}
 		said := strings.TrimSpace(m.outcome.Answer)
 		if m.err != nil {
 			vote.Failure = fault.Of(m.err).Failure(a.Launcher.Logs.Secrets())
