@@ -41,6 +41,7 @@ var beyondAdmins = map[string]string{
 	"GetLandings GetHandoffs GetInputs GetParcel":   "user runner",
 	"GetRun ListRuns ListTasks ListLandings":        "user viewer",
 	"WatchRun GetEdits ReadOutput ListInPlaceTasks": "user viewer",
+	"CreateLink SignIn SignOut":                     "user viewer",
 	"ListRunners ListClaims":                        "user viewer",
 	"ListProducers ListSkills":                      "user viewer",
 	"GetCluster":                                    "user viewer controller",

@@ -18,6 +18,8 @@ const (
 	// DefaultCertificateLifetime is the default of [Config.CertificateLifetime]. It
 	// lets a host be off for half a year at the least.
 	DefaultCertificateLifetime = 365 * 24 * time.Hour
+	// DefaultSessionLifetime is the default of [Config.SessionLifetime].
+	DefaultSessionLifetime = 7 * 24 * time.Hour
 	// DefaultPoll is the default of [Config.Poll].
 	DefaultPoll = 30 * time.Second
 )
@@ -73,6 +75,12 @@ type Config struct {
 	// Name is a new node's name in its cluster. The default is the host's.
 	Name string
 
+	// PageURL is where `heddle controller --ui` serves the team's page, such as
+	// https://heddle.example.com. Links to sign in and the webhook's posts lead there.
+	PageURL string
+	// SessionLifetime is how long a person stays signed in to it. Zero is [DefaultSessionLifetime].
+	SessionLifetime time.Duration
+
 	// Metrics is a TCP address on which to serve /metrics to Prometheus, in plain HTTP.
 	Metrics string
 	// Webhook is a URL to post to when a run ends, an approval waits, or a trigger has a problem.
@@ -93,6 +101,7 @@ type Config struct {
 func (c *Config) complete() error {
 	c.LostAfter = cmp.Or(c.LostAfter, DefaultLostAfter)
 	c.CertificateLifetime = cmp.Or(c.CertificateLifetime, DefaultCertificateLifetime)
+	c.SessionLifetime = cmp.Or(c.SessionLifetime, DefaultSessionLifetime)
 	c.Poll = cmp.Or(c.Poll, DefaultPoll)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()

@@ -71,7 +71,7 @@ func (s *Server) openWebhook() (err error) {
 			return err
 		}
 	}
-	if s.hook, err = webhook.New(s.config.Webhook, secret, s.config.WebhookFormat); err != nil {
+	if s.hook, err = webhook.New(s.config.Webhook, secret, s.config.WebhookFormat, s.config.PageURL); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return nil

@@ -33,7 +33,8 @@ var ErrArchive = archive.ErrRefused
 const restoreBatchBytes = 64 << 20
 
 // Restore makes a controller's folder from an archive that `heddle backup` or
-// StorageService.Backup wrote, and fails the runs that were unfinished in it.
+// StorageService.Backup wrote. It fails the runs that were unfinished in it, and
+// voids its unspent tokens, links and sessions.
 //
 // It reads three fields of config. Dir must be empty or absent, and after an error
 // still is. The blobs go to Blobs, if that is set, which must be a place that no
@@ -104,7 +105,7 @@ func restoreInto(ctx context.Context, config Config, from io.Reader) (*heddlev1.
 	summary.LostBlobs = uint32(contents.LostBlobs)
 	// The old controller may yet be running, so its place in a bucket stays its own.
 	if err := errors.Join((&directCatalog{db: db}).forgetBucket(),
-		failUnfinished(db, blobs, contents.TakenAt)); err != nil || config.Blobs == "" {
+		giveUpUncertain(db, blobs, summary)); err != nil || config.Blobs == "" {
 		return summary, err
 	}
 	return summary, restoreBucket(ctx, config, db)
@@ -168,14 +169,17 @@ func unpackFile(path string, content io.Reader) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-func failUnfinished(db *store.Store, blobs blob.Source, takenAt time.Time) error {
+// giveUpUncertain ends all that may have changed since the backup, and says in summary who is let in.
+func giveUpUncertain(db *store.Store, blobs blob.Source, summary *heddlev1.BackupSummary) error {
 	stored, err := admit.LoadLedger(db, blobs)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
 	l := ledger.New(ledger.Config{LostAfter: DefaultLostAfter, NewAttemptID: newAttemptID}, stored, now)
-	l.Restore(now, takenAt, ledger.Caller{ID: ledger.AdminID, Name: ledger.AdminID})
+	voided := l.Restore(now, summary.GetTakenAt().AsTime(), ledger.Caller{ID: ledger.AdminID, Name: ledger.AdminID})
+	summary.VoidedTokens = uint32(voided)
+	summary.RestoredMembers = l.Members.List()
 	for output := l.Flush(now); output.Change != nil; output = l.Flush(now) {
 		if err := db.Commit(output.Change); err != nil {
 			return err

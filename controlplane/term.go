@@ -115,7 +115,9 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 	guarded := content.Blobs{Store: blobs, Guard: gc.NewGuard()}
 	live := query.NewLive(itsLoop)
 	runs := query.NewRuns(itsLoop, s.store, live, guarded)
-	admitter := &admit.Admitter{Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger}
+	admitter := &admit.Admitter{
+		Loop: itsLoop, Store: s.store, Blobs: guarded, Runs: runs, Logger: logger, Laptop: s.config.onLaptop(),
+	}
 	open := &streams.Registry{}
 	errands := errand.NewDesk(itsLoop, open)
 	return api.Parts{
@@ -153,6 +155,7 @@ func (s *Server) partsAround(itsLoop *loop.Loop, blobs content.Store, liveLogs l
 		BlobLocation:        s.config.Blobs,
 		LostAfter:           s.config.LostAfter,
 		CertificateLifetime: s.config.CertificateLifetime,
+		Page:                api.Page{URL: s.config.PageURL, SessionLifetime: s.config.SessionLifetime},
 		Laptop:              s.config.onLaptop(),
 	}
 }
@@ -249,7 +252,7 @@ func (s *Server) serveListeners(
 		if owner, err := user.Current(); err == nil {
 			name = owner.Username
 		}
-		serve(listeners.Admin, auth.AsAdmin(name))
+		serve(listeners.Admin, auth.BySocket(s.store, name))
 	}
 	return group.Wait()
 }

@@ -36,6 +36,7 @@ type Admitter struct {
 	Blobs  content.Blobs
 	Runs   *query.Runs
 	Logger hclog.Logger
+	Laptop bool
 }
 
 // Origin is what the controller knows of a run that it starts by itself.
@@ -104,6 +105,8 @@ func (a *Admitter) submit(
 	}
 
 	var neighbours []ledger.LiveRun
+	var fixedNames map[string]bool
+	approvers := approversOf(submission.Work.Plan)
 	run, err := loop.Decide(a.Loop, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
 		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is
@@ -121,6 +124,9 @@ func (a *Admitter) submit(
 		}
 		run = l.Runs.Submit(now, submission)
 		neighbours = l.Runs.Neighbours(run)
+		if len(approvers) > 0 {
+			fixedNames = l.Members.FixedNames()
+		}
 		return run, nil
 	})
 	if err != nil {
@@ -132,6 +138,9 @@ func (a *Admitter) submit(
 	a.Logger.Info("run submitted", "run", run.GetStatus().GetId(), "owner", caller.Name,
 		"tasks", run.GetStatus().GetCounts().GetTotal())
 	warnings := overlapWarnings(submission.Work, neighbours)
+	if fixedNames != nil {
+		warnings = append(warnings, approverWarnings(approvers, fixedNames)...)
+	}
 	if found := run.GetStatus(); found.GetId() != req.GetId() && !sameRequest(found, req) {
 		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, "+
 			"which was submitted with another plan or other files; "+

@@ -69,7 +69,7 @@ func (a *Admitter) preflight(
 	if s.Work, tree, err = a.prepare(p, req.GetSnapshot()); err != nil {
 		return s, err
 	}
-	if err := a.checkGrant(p); err != nil {
+	if err := cmp.Or(a.checkGrant(p), a.checkApprovers(p)); err != nil {
 		return s, err
 	}
 	switch {

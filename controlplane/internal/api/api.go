@@ -62,6 +62,7 @@ type Parts struct {
 	BlobLocation        string
 	LostAfter           time.Duration
 	CertificateLifetime time.Duration
+	Page                Page
 	Laptop              bool
 }
 
@@ -132,6 +133,7 @@ func New(p Parts) *Services {
 			enrolments:          auth.NewThrottle(),
 			authority:           p.Authority,
 			certificateLifetime: p.CertificateLifetime,
+			page:                p.Page,
 			node:                p.Node,
 			addresses:           addresses,
 			blobLocation:        p.BlobLocation,

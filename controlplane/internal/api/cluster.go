@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/cluster"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/core/member"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -63,7 +64,7 @@ func (s *fleetService) GetClusterAuthority(
 func (s *fleetService) AddNode(ctx context.Context, req *heddlev1.AddNodeRequest) (*heddlev1.AddNodeResponse, error) {
 	malformed := func(address string) bool {
 		_, _, err := net.SplitHostPort(address)
-		return err != nil || len(address) > maxNameBytes*2 || strings.ContainsAny(address, ",/ ")
+		return err != nil || len(address) > member.MaxNameBytes*2 || strings.ContainsAny(address, ",/ ")
 	}
 	switch addresses := req.GetAddresses(); {
 	case s.node == nil:

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 type fleetService struct {
@@ -29,6 +30,7 @@ type fleetService struct {
 	enrolments          *auth.Throttle
 	authority           *pki.Authority
 	certificateLifetime time.Duration
+	page                Page
 	node                *cluster.Node
 	addresses           addresses
 	blobLocation        string
@@ -41,7 +43,7 @@ func (s *fleetService) GetController(
 	ctx context.Context, _ *heddlev1.GetControllerRequest,
 ) (*heddlev1.GetControllerResponse, error) {
 	caller := auth.CallerOf(ctx)
-	return &heddlev1.GetControllerResponse{
+	reply := &heddlev1.GetControllerResponse{
 		Features:   feature.Supported(),
 		Version:    version.String(),
 		Laptop:     s.laptop,
@@ -50,7 +52,12 @@ func (s *fleetService) GetController(
 		CallerName: caller.Name,
 		CallerKind: caller.Kind,
 		RenewAfter: s.renewAfter(ctx),
-	}, nil
+		PageUrl:    s.page.URL,
+	}
+	if caller.Session != "" {
+		reply.SessionLeft = durationpb.New(time.Until(caller.Expiry))
+	}
+	return reply, nil
 }
 
 // ListRunners implements FleetService.

@@ -17,7 +17,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
-	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/wire/pki"
@@ -26,22 +26,14 @@ import (
 
 // This file has the calls about tokens, members and their certificates.
 
-// The length is checked apart, since a counted repeat of these classes takes
-// milliseconds to compile, in every process.
-var memberNamePattern = lazy.Regexp(`^[\pL\pN_][\pL\pN_.@-]*$`)
-
-const (
-	maxNameBytes  = 128
-	maxTokenBytes = 4 << 10
-)
+const maxTokenBytes = 4 << 10
 
 var errNoAddress = errcode.NotListening.Wrap(
 	refusal.New(refusal.ErrState, "this controller listens on no address, so nobody can join it"))
 
 func checkMemberName(name string) error {
-	if len(name) > maxNameBytes || !memberNamePattern().MatchString(name) {
-		return refusal.Invalid("%.140q is not a name: use letters, digits and _ . @ -, up to %d bytes",
-			name, maxNameBytes)
+	if err := member.CheckName(name); err != nil {
+		return refusal.Invalid("%v", err)
 	}
 	return nil
 }
@@ -61,6 +53,8 @@ func (s *fleetService) CreateToken(
 		return nil, refusal.Invalid("a token's kind is one of %v", words.All[heddlev1.CallerKind]())
 	case req.GetUses() == 0 || req.GetTtl().AsDuration() <= 0:
 		return nil, refusal.Invalid("a token needs at least one use and some time to live")
+	case req.GetCi() && req.GetKind() != heddlev1.CallerKind_CALLER_KIND_USER:
+		return nil, refusal.Invalid("a token for CI jobs is of the kind user")
 	case len(req.GetLabels()) > 0 && !forRunner:
 		return nil, refusal.Invalid("only a runner's token has labels")
 	case slices.Contains(slices.Collect(maps.Keys(req.GetLabels())), "name"):
@@ -74,7 +68,7 @@ func (s *fleetService) CreateToken(
 		func(l *ledger.Ledger, now time.Time) (*heddlev1.Token, string, error) {
 			token := l.Tokens.Create(now, auth.CallerOf(ctx), req)
 			return token, strings.TrimSpace(fmt.Sprintf("%s (%s, %s) %s %s",
-				token.GetId(), words.Of(token.GetKind()), words.Count(req.GetUses(), "use"), token.GetName(),
+				token.GetId(), words.KindOf(token), words.Count(req.GetUses(), "use"), token.GetName(),
 				words.Pairs(token.GetLabels()))), nil
 		})
 	text := pki.Token{
@@ -124,27 +118,28 @@ func (s *fleetService) Enrol(ctx context.Context, req *heddlev1.EnrolRequest) (*
 	if err != nil {
 		return nil, refusal.Invalid("the certificate request is not valid: %v", err)
 	}
-	member, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
-		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, now.Add(s.certificateLifetime))
+	joined, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (*record.Member, error) {
+		return l.Enrol(now, pki.MemberID(request.RawSubjectPublicKeyInfo), req, s.certificateLifetime)
 	})
 	if err != nil {
 		s.logger.Warn("a join was refused", "name", req.GetName(), "error", err)
 		return nil, err
 	}
 	succeeded()
-	s.logger.Info("member joined", "name", member.GetName(), "kind", words.Of(member.GetKind()),
-		"token", member.GetToken())
-	certificate, err := s.authority.SignMember(member.GetName(), request.PublicKey, member.GetExpiresAt().AsTime())
-	return &heddlev1.EnrolResponse{Certificate: certificate, Name: member.GetName()}, err
+	s.logger.Info("member joined", "name", joined.GetName(), "kind", words.Of(joined.GetKind()),
+		"token", joined.GetToken())
+	certificate, err := s.authority.SignMember(joined.GetName(), request.PublicKey, joined.GetExpiresAt().AsTime())
+	return &heddlev1.EnrolResponse{Certificate: certificate, Name: joined.GetName()}, err
 }
 
 // renewAfter is how soon a caller's certificate is half used up, or nil if it has none.
 func (s *fleetService) renewAfter(ctx context.Context) *durationpb.Duration {
-	expiry := auth.CallerOf(ctx).Expiry
-	if expiry.IsZero() {
+	caller := auth.CallerOf(ctx)
+	if caller.Expiry.IsZero() || caller.Session != "" {
 		return nil
 	}
-	return durationpb.New(max(0, time.Until(expiry)-s.certificateLifetime/2))
+	lifetime := ledger.CertificateLifetime(caller.CI, s.certificateLifetime)
+	return durationpb.New(max(0, time.Until(caller.Expiry)-lifetime/2))
 }
 
 // RenewCertificate implements FleetService.
@@ -153,7 +148,7 @@ func (s *fleetService) RenewCertificate(
 ) (*heddlev1.RenewCertificateResponse, error) {
 	caller := auth.CallerOf(ctx)
 	until, err := loop.Decide(s.loop, func(l *ledger.Ledger, now time.Time) (time.Time, error) {
-		return now.Add(s.certificateLifetime), l.Members.Renew(caller.ID, now.Add(s.certificateLifetime))
+		return l.Members.Renew(now, caller, s.certificateLifetime)
 	})
 	if err != nil {
 		return nil, err
@@ -180,9 +175,9 @@ func (s *fleetService) RevokeMember(
 		func(l *ledger.Ledger, now time.Time) ([]*heddlev1.Member, string, error) {
 			members, err := l.Revoke(now, auth.CallerOf(ctx), req.GetName(), req.GetAll())
 			var names []string
-			for _, member := range members {
+			for _, m := range members {
 				names = append(names, fmt.Sprintf("%s (%s %s)",
-					member.GetName(), words.Of(member.GetKind()), member.GetId()))
+					m.GetName(), words.Of(m.GetKind()), m.GetId()))
 			}
 			return members, strings.Join(names, ", "), err
 		})

@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -115,6 +116,9 @@ var allowed = map[string]kinds{
 	heddlev1.FleetService_RevokeMember_FullMethodName:        admins,
 	heddlev1.FleetService_DrainRunner_FullMethodName:         admins,
 	heddlev1.FleetService_ListHistory_FullMethodName:         admins,
+	heddlev1.FleetService_CreateLink_FullMethodName:          readers,
+	heddlev1.FleetService_SignIn_FullMethodName:              readers,
+	heddlev1.FleetService_SignOut_FullMethodName:             readers,
 	heddlev1.FleetService_RenewCertificate_FullMethodName:    members,
 	heddlev1.FleetService_GetCluster_FullMethodName:          {admin, user, viewer, joiner},
 	heddlev1.FleetService_GetClusterAuthority_FullMethodName: {admin, joiner},
@@ -145,13 +149,6 @@ func Authorize(kind heddlev1.CallerKind, method string) error {
 
 // Identify says who is calling. A stranger is the zero Caller.
 type Identify func(context.Context) (ledger.Caller, error)
-
-// AsAdmin is for the Unix socket, which only its owner can open.
-func AsAdmin(name string) Identify {
-	return func(context.Context) (ledger.Caller, error) {
-		return ledger.Caller{ID: ledger.AdminID, Name: name, Kind: admin}, nil
-	}
-}
 
 // CertificateOf returns the caller's certificate, which the handshake has traced
 // to our authority, or nil.
@@ -230,7 +227,7 @@ func Guard(identify Identify, open *Streams) []grpc.ServerOption {
 				if err != nil {
 					return err
 				}
-				ctx, done := open.track(ctx, CallerOf(ctx).ID)
+				ctx, done := open.track(ctx, cmp.Or(CallerOf(ctx).Session, CallerOf(ctx).ID))
 				defer done()
 				// Again, in case the member was revoked before its stream could be cut.
 				if _, err := admit(ctx, info.FullMethod); err != nil {

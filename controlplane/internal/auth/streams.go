@@ -41,7 +41,7 @@ func (s *Streams) track(ctx context.Context, member string) (_ context.Context, 
 	}
 }
 
-// Cut ends every stream of a member.
+// Cut ends every stream of a member, or of a session.
 func (s *Streams) Cut(member string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

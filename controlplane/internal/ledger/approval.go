@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -23,7 +24,9 @@ func (r *run) askApproval(i int, now time.Time) {
 		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 		r.journalWait(i, now, heddlev1.WaitKind_WAIT_KIND_APPROVAL, r.work.approvalWait(r.id(), i, r.round(i)))
 		question := r.work.shown(r.spec(i).GetApproval())
-		r.notify(now, &record.Notice{Task: r.taskID(i), Question: question, Round: r.round(i)})
+		r.notify(now, &record.Notice{
+			Task: r.taskID(i), Question: question, Round: r.round(i), Approvers: r.spec(i).GetApprovers(),
+		})
 	}
 	asked, limit := rec.GetAskedAt(), r.spec(i).GetTimeout().AsDuration()
 	if limit == 0 {
@@ -95,6 +98,10 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	if !ok || r.spec(i).GetApproval() == "" {
 		return refusal.New(refusal.ErrState, "task %.80q is not an approval; nothing can overrule any other gate",
 			req.GetTask())
+	}
+	decider := member.Decider{Name: caller.Name, NameFixed: caller.NameFixed, CI: caller.CI}
+	if err := member.CheckApprover(r.spec(i).GetApprovers(), decider); err != nil {
+		return refusal.New(refusal.ErrDenied, "you cannot decide %s: %v", req.GetTask(), err)
 	}
 	switch t := &r.tasks[i]; {
 	case t.decided:

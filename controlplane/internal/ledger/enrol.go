@@ -18,10 +18,10 @@ import (
 
 // This file holds how a member joins and is removed, which concerns tokens and runners too.
 
-// Enrol spends one use of a token to make the holder of a key a member, with a
-// certificate that lasts until then.
+// Enrol spends one use of a token to make the holder of a key a member. lifetime is
+// that of a usual certificate.
 func (l *Ledger) Enrol(
-	now time.Time, memberID string, req *heddlev1.EnrolRequest, until time.Time,
+	now time.Time, memberID string, req *heddlev1.EnrolRequest, lifetime time.Duration,
 ) (*record.Member, error) {
 	token, err := l.Tokens.find(req)
 	if err != nil {
@@ -36,6 +36,7 @@ func (l *Ledger) Enrol(
 		return nil, err
 	}
 
+	until := now.Add(CertificateLifetime(status.GetCi(), lifetime))
 	member := &record.Member{
 		Id: memberID, Kind: status.GetKind(), Name: cmp.Or(status.GetName(), req.GetName()), Token: status.GetId(),
 		Labels: status.GetLabels(), JoinedAt: timestamppb.New(now), ExpiresAt: timestamppb.New(until),
@@ -47,7 +48,11 @@ func (l *Ledger) Enrol(
 		}
 	}
 	l.Tokens.spend(token)
+	l.Members.cut(l.Members.byID[memberID].GetSessions()) // They were for the rights that it had.
 	l.Members.put(member)
+	if member.GetCi() {
+		l.ForgetMembers(now, time.Time{}, false)
+	}
 	l.History.Record(now, Caller{ID: memberID, Name: member.GetName()}, heddlev1.ActKind_ACT_KIND_MEMBER_JOINED,
 		fmt.Sprintf("as %s, with token %s", words.Of(member.GetKind()), status.GetId()))
 	return proto.CloneOf(member), nil
@@ -103,12 +108,33 @@ func (l *Ledger) disown(now time.Time, member, reason string) {
 	l.Pulls.disown(now, member, reason)
 }
 
-// ForgetMembers removes as many as fit one Change of the members whose
-// certificates ended before a time, and returns their names.
+// owners returns the set of members under whose names runs go on, or may start.
+func (l *Ledger) owners() map[string]bool {
+	owners := map[string]bool{}
+	for _, r := range l.Runs.live {
+		owners[r.record.GetOwner()] = true
+	}
+	for _, t := range l.Triggers.all() {
+		owners[t.GetOwner()] = true
+	}
+	for _, p := range l.Pulls.all() {
+		owners[p.GetOwner()] = true
+	}
+	return owners
+}
+
+// ForgetMembers removes as many as fit one Change of the members whose certificates ended
+// before a time, and returns their names. A CI job goes as soon as its certificate has ended,
+// and nothing goes on under its name.
 func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names []string) {
+	owners := l.owners()
 	for _, id := range slices.Sorted(maps.Keys(l.Members.byID)) {
 		member := l.Members.byID[id]
-		if member.GetExpiresAt() == nil || !member.GetExpiresAt().AsTime().Before(endedBefore) || l.out.full() {
+		limit := endedBefore
+		if member.GetCi() && !owners[id] {
+			limit = now
+		}
+		if member.GetExpiresAt() == nil || !member.GetExpiresAt().AsTime().Before(limit) || l.out.full() {
 			continue
 		}
 		host := l.Fleet.byKey[member.GetName()]

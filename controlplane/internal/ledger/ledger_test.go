@@ -479,7 +479,7 @@ func TestTokens(t *testing.T) {
 		s.restart()
 		member, err := s.ledger.Enrol(s.now, tc.key,
 			&heddlev1.EnrolRequest{Secret: []byte(tc.secret), Name: "host", NameIsDefault: true, Runner: tc.runner},
-			s.now.Add(24*time.Hour))
+			24*time.Hour)
 		if err == nil && "named "+member.GetName() != tc.want ||
 			err != nil && (!errors.Is(err, refusal.ErrBadToken) || !strings.Contains(err.Error(), tc.want)) {
 			t.Errorf("%+v: got %v, %v", tc, member, err)

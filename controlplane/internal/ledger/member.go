@@ -26,7 +26,9 @@ type Caller struct {
 	NameFixed bool
 	// CI says that it is a job and no person.
 	CI bool
-	// Expiry is the end of a member's certificate.
+	// Session is set for somebody who has signed in to the page.
+	Session string
+	// Expiry is the end of that session, or else of a member's certificate.
 	Expiry time.Time
 }
 
@@ -122,18 +124,52 @@ func (ms *Members) List() (members []*heddlev1.Member) {
 	return members
 }
 
-// Renew extends a member's certificate.
-func (ms *Members) Renew(id string, until time.Time) error {
-	member := ms.byID[id]
-	if member == nil {
-		return refusal.New(refusal.ErrState, "only a member that joined with a token has a certificate to renew")
+// ciLifetime is the longest that the certificate of a CI job lasts. Each job joins anew.
+const ciLifetime = 24 * time.Hour
+
+// CertificateLifetime returns how long a member's certificate lasts, given the usual time.
+func CertificateLifetime(ci bool, usual time.Duration) time.Duration {
+	if ci {
+		return min(usual, ciLifetime)
 	}
-	member.ExpiresAt = timestamppb.New(until)
+	return usual
+}
+
+// Renew extends a member's certificate, and returns its new end.
+func (ms *Members) Renew(now time.Time, caller Caller, lifetime time.Duration) (time.Time, error) {
+	member := ms.byID[caller.ID]
+	if member == nil || caller.Session != "" {
+		return now, refusal.New(refusal.ErrState, "only a member that joined with a token has a certificate to renew")
+	}
+	member.ExpiresAt = timestamppb.New(now.Add(CertificateLifetime(member.GetCi(), lifetime)))
 	ms.put(member)
-	return nil
+	return member.GetExpiresAt().AsTime(), nil
+}
+
+// FixedNames returns the set of names that an admin has given to those who may decide approvals.
+func (ms *Members) FixedNames() map[string]bool {
+	names := map[string]bool{}
+	for _, m := range ms.byID {
+		if m.GetNameFixed() && isPerson(m.GetKind()) && m.GetKind() != heddlev1.CallerKind_CALLER_KIND_VIEWER {
+			names[m.GetName()] = true
+		}
+	}
+	return names
+}
+
+// voidPasses ends every link and session.
+func (ms *Members) voidPasses() {
+	for _, id := range slices.Sorted(maps.Keys(ms.byID)) {
+		if member := ms.byID[id]; len(member.GetLinks())+len(member.GetSessions()) > 0 {
+			member.Links = nil
+			member.Sessions = nil
+			ms.put(member)
+		}
+	}
 }
 
 func (ms *Members) remove(id string) {
+	ms.cut(ms.byID[id].GetSessions())
 	delete(ms.byID, id)
 	ms.out.delete(record.Table_TABLE_MEMBERS, []byte(id))
 	ms.out.revoked = append(ms.out.revoked, id)

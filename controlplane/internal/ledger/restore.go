@@ -10,7 +10,7 @@ import (
 
 // Restore gives up all that a backup cannot know to be true still. The ledger
 // must be new, and be flushed until it is idle before it serves anyone.
-func (l *Ledger) Restore(now, takenAt time.Time, caller Caller) {
+func (l *Ledger) Restore(now, takenAt time.Time, caller Caller) (voidedTokens int) {
 	backup := "the backup of " + takenAt.UTC().Format(time.RFC3339)
 	reason := "the controller was restored from " + backup + ", when this run was unfinished; `heddle retry` continues it"
 	for _, r := range l.Runs.live {
@@ -25,4 +25,7 @@ func (l *Ledger) Restore(now, takenAt time.Time, caller Caller) {
 	l.Fleet.forgetIncarnations()
 	l.Retention.closeUploads()
 	l.History.Record(now, caller, heddlev1.ActKind_ACT_KIND_BACKUP_RESTORED, backup)
+	// Any of these may have been spent, revoked or signed out of since.
+	l.Members.voidPasses()
+	return l.Tokens.voidUnspent(now)
 }

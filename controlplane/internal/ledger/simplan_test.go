@@ -22,6 +22,7 @@ var irrelevant = map[protoreflect.Name]string{
 	"skills":         "only the agent is pointed to them",
 	"implied_writes": "only the runner judges whether an agent has finished",
 	"inputs":         "they are among its needs or after, and only the runner fetches them",
+	"approvers":      "it only refuses a decision, which changes nothing",
 	"fetch":          "Heddle adds it, and repo_test.go restarts the ledger at each of its steps",
 	"parent":         "the tasks that a result adds have it, which addTo makes",
 	"deliver":        "like fetch",

@@ -98,6 +98,18 @@ func (ts *Tokens) Revoke(prefix string) (*heddlev1.Token, error) {
 	return proto.CloneOf(matches[0].GetStatus()), nil
 }
 
+// voidUnspent revokes the tokens that could still let somebody in, and counts them.
+func (ts *Tokens) voidUnspent(now time.Time) (voided int) {
+	for _, key := range slices.Sorted(maps.Keys(ts.byDigest)) {
+		if token := ts.byDigest[key]; !token.GetStatus().GetRevoked() && checkUsable(token.GetStatus(), now) == nil {
+			token.Status.Revoked = true
+			ts.put(token)
+			voided++
+		}
+	}
+	return voided
+}
+
 func refuseToken(format string, args ...any) error {
 	return errcode.TokenRefused.Wrap(refusal.New(refusal.ErrBadToken, format, args...))
 }

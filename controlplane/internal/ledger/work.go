@@ -299,6 +299,7 @@ func (w *Work) describe(spec *heddlev1.TaskSpec) *heddlev1.Task {
 	status.Routing = spec.GetRoute().GetRecord()
 	status.Reservations = spec.GetReservations()
 	status.Approval = w.shown(spec.GetApproval())
+	status.Approvers = spec.GetApprovers()
 	return status
 }
 

@@ -5,11 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -41,6 +43,11 @@ type message struct {
 	Task     string `json:"task,omitempty"`
 	Question string `json:"question,omitempty"`
 	Round    uint32 `json:"round,omitempty"`
+	// Approvers are the only ones who may decide, if the plan names any.
+	Approvers []string `json:"approvers,omitempty"`
+
+	// Page is where the team's page shows this. It signs nobody in.
+	Page string `json:"page,omitempty"`
 
 	*outcome
 }
@@ -85,8 +92,28 @@ func (m *message) tellOfRun(notice *record.Notice) {
 	}
 	m.Type = "approval.waiting"
 	m.Round = max(notice.GetRound(), 1) // A notice that an earlier release stored has none.
-	m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`: %s",
-		subjectOf(run), m.Run, inert(m.Task), m.Round, inert(m.Question))
+	m.Approvers = notice.GetApprovers()
+	var from string
+	if m.Approvers != nil {
+		from = " from " + inert(member.Either(m.Approvers))
+	}
+	m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`%s: %s",
+		subjectOf(run), m.Run, inert(m.Task), m.Round, from, inert(m.Question))
+}
+
+// leadTo ends the text with the place on the team's page where a person can act on it.
+func (m *message) leadTo(page string) {
+	switch {
+	case page == "":
+		return
+	case m.Run == "":
+		m.Page = page + "/"
+	case m.Task == "":
+		m.Page = page + "/runs/" + m.Run
+	default:
+		m.Page = page + "/runs/" + m.Run + "?task=" + url.QueryEscape(m.Task)
+	}
+	m.Text += "\n" + m.Page
 }
 
 func subjectOf(run *heddlev1.Run) string {

@@ -43,12 +43,14 @@ type Hook struct {
 	key []byte
 	// textOnly is for a chat service, which may take another field for its own.
 	textOnly bool
-	client   http.Client
+	// page is the URL of the team's page, if there is one.
+	page   string
+	client http.Client
 }
 
 // New checks a receiver's address. No error or log repeats that, since chat
 // services take the address for the credential.
-func New(address, secret, format string) (*Hook, error) {
+func New(address, secret, format, page string) (*Hook, error) {
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" ||
 		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("--webhook must be an address such as https://chat.example.com/hooks/KEY")
@@ -63,7 +65,7 @@ func New(address, secret, format string) (*Hook, error) {
 	// A redirect would turn the post into a GET, and that would pass for a delivery.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	client := http.Client{Timeout: postPatience, CheckRedirect: stay}
-	return &Hook{url: address, key: key, textOnly: format == "chat", client: client}, nil
+	return &Hook{url: address, key: key, textOnly: format == "chat", page: page, client: client}, nil
 }
 
 // Run delivers until ctx ends. grew says that there are new notices, and failed
@@ -109,6 +111,7 @@ func (h *Hook) deliver(ctx context.Context, outbox Outbox, logger hclog.Logger) 
 				}
 			}
 			m := messageOf(notice.Key, notice.Value)
+			m.leadTo(h.page)
 			err := h.post(ctx, m)
 			if err != nil && ctx.Err() == nil && time.Since(m.Time) > maxAge {
 				logger.Error("giving up on a post to the webhook", "run", m.Run, "text", m.Text, "error", err)

@@ -34,7 +34,7 @@ var released = map[protoreflect.Name]string{
 
 // controllerOnly are the newer fields that no runner has to act on, by message.
 var controllerOnly = map[protoreflect.Name]string{
-	"TaskSpec": `no_recheck for_each parent answer_timeout by_hand`, "ForEach": `from needs after pairs_with`,
+	"TaskSpec": `no_recheck for_each parent answer_timeout by_hand approvers`, "ForEach": `from needs after pairs_with`,
 	"RanModel": `served_by`, "Plan": `deliver`, "Workspace": `ref`,
 }
 

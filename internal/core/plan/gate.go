@@ -8,25 +8,35 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/member"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // approvalKeys are all that mean anything for a task that a person decides.
-var approvalKeys = []string{"id", "approval", "needs", "after", "for_each", "gate", "rework", "timeout"}
+var approvalKeys = []string{"id", "approval", "approvers", "needs", "after", "for_each", "gate", "rework", "timeout"}
 
-const maxQuestionBytes = 4 << 10
+const (
+	maxQuestionBytes = 4 << 10
+	maxApprovers     = 100
+)
+
+var errNoApprovers = errors.New("names nobody: list members, or remove it to let anybody decide")
 
 // readApproval completes a task that a person decides. A default timeout is
 // meant for work, so an approval has only its own.
 func (r *reader) readApproval(t *heddlev1.TaskSpec) {
 	t.Work = &heddlev1.TaskSpec_Approval{Approval: r.text("approval")}
 	t.Gate = r.own("gate") == nil || r.flag("gate")
+	t.Approvers = r.texts("approvers")
 	if r.own("timeout") != nil {
 		t.Timeout = r.duration("timeout", defaultTimeout)
 	}
 	for _, f := range r.fields {
 		if !slices.Contains(approvalKeys, f.Key) && r.own(f.Key) != nil {
 			r.fault(f.Line, f.Key, errors.New("is refused on an approval, which a person decides: remove it"))
+		}
+		if f.Key == "approvers" && t.Approvers == nil {
+			r.fault(f.Line, f.Key, errNoApprovers)
 		}
 	}
 }
@@ -41,8 +51,17 @@ func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
 	if t.GetTimeout() != nil {
 		c.rule(i, "timeout", checkDuration(t.GetTimeout()))
 	}
-	bare := &heddlev1.TaskSpec{Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout,
-		ForEach: t.ForEach, Parent: t.Parent}
+	if len(t.GetApprovers()) > maxApprovers {
+		c.rule(i, "approvers", fmt.Errorf("has more than the limit of %d names", maxApprovers))
+	} else {
+		for _, name := range t.GetApprovers() {
+			c.rule(i, "approvers", member.CheckName(name))
+		}
+	}
+	bare := &heddlev1.TaskSpec{
+		Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout,
+		ForEach: t.ForEach, Parent: t.Parent, Approvers: t.Approvers,
+	}
 	if !proto.Equal(bare, t) {
 		c.rule(i, "approval", sentencef("an approval has only the keys %v", approvalKeys))
 	}
@@ -56,6 +75,9 @@ func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
 		c.rule(i, "rework", onlyGates)
 	case t.GetRework() > maxRework:
 		c.rule(i, "rework", fmt.Errorf("is above the limit of %d", maxRework))
+	}
+	if t.GetApprovers() != nil && t.GetApproval() == "" {
+		c.rule(i, "approvers", errors.New("belongs to an approval: remove it"))
 	}
 	if t.GetNoRecheck() && !t.GetGate() && t.GetVerify() == "" {
 		c.rule(i, "recheck", errors.New("belongs to a gate or a task with verify: remove it"))

@@ -29,7 +29,7 @@ var (
 		"id", "run", "prompt", "tool", "model", "needs", "after", "writes", "scratch", "gate", "runs_on", "env",
 		"artifacts", "verify", "timeout", "idle_timeout", "queue_timeout", "max_retries", "allow_failure", "for_each",
 		"approval", "rework", "panel", "fallback", "role", "complexity", "skills", "strengths", "inputs", "recheck",
-		"services", "secrets", "sandbox", "plans", "answer_timeout", "protect", "candidates", "pick",
+		"services", "secrets", "sandbox", "plans", "answer_timeout", "protect", "candidates", "pick", "approvers",
 	}
 	// ownKeys make a task what it is, so defaults cannot set them.
 	ownKeys = []string{"id", "run", "prompt", "approval", "for_each"}

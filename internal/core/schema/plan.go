@@ -105,6 +105,7 @@ func sharedTaskKeys() keys {
 		"idle_timeout":   a("duration", "The longest silence; 0 is no limit. Default: 15m for an agent."),
 		"queue_timeout":  a("duration", "The longest wait while no connected runner could take the task. Default: 1h."),
 		"answer_timeout": a("duration", "How long its agent's question waits for an answer; 0 lets it ask none. Default: 24h."),
+		"approvers":      a("list", "Who alone may decide an approval, by the names that their tokens fixed."),
 		"max_retries":    a("count", "Further attempts after a failure. 0 means never started twice."),
 		"allow_failure":  a("flag", "If the task fails, it lands nothing and what needs it goes on."),
 		"secrets":        a("list", "The names of the runner's variables that it may have, although they look secret."),

@@ -67,6 +67,10 @@ var (
 	CertificateEnded = define("CERTIFICATE_ENDED",
 		"get a token from `{heddle} token create --kind {kind}` and give it to `{join} TOKEN`, which keeps the name",
 		"kind", "join")
+	NobodyToLink = define("NOBODY_TO_LINK",
+		"`{heddle} members` lists them, and `{heddle} ui --link --member {name} --kind user` adds one", "name")
+	LinkSpent = define("LINK_SPENT", "get another with `{heddle} ui --link`")
+	SignedOut = define("SIGNED_OUT", "sign in again with a link from `{heddle} ui --link`")
 )
 
 // Of triggers.

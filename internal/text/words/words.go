@@ -82,6 +82,17 @@ func Pairs(pairs map[string]string) string {
 	return strings.Join(parts, " ")
 }
 
+// KindOf names the kind of a token or a member, and tells those of CI jobs from other users'.
+func KindOf(holder interface {
+	GetKind() heddlev1.CallerKind
+	GetCi() bool
+}) string {
+	if holder.GetCi() {
+		return "ci"
+	}
+	return Of(holder.GetKind())
+}
+
 // JoinCommand returns the command that takes a token of this kind.
 func JoinCommand(kind heddlev1.CallerKind) string {
 	if kind == heddlev1.CallerKind_CALLER_KIND_RUNNER || kind == heddlev1.CallerKind_CALLER_KIND_CONTROLLER {

@@ -158,9 +158,14 @@ func (a *app) sayRestored(summary *heddlev1.BackupSummary) {
 		a.err.Say("Failed %s. `%s` continues one, and `%s` lists the real paths that are quarantined.",
 			words.Count(unfinished, "unfinished run"), a.hint("retry", "RUN"), a.hint("claims"))
 	}
+	if voided := summary.GetVoidedTokens(); voided > 0 {
+		a.err.Say("Voided %s that could still be used. `%s` makes new ones, also for CI.",
+			words.Count(voided, "token"), a.hint("token", "create"))
+	}
 	if summary.GetMembers() > 0 {
-		a.err.Say("Start `%s` at its old address, and runners and users reconnect.\n"+
-			"Members and tokens that were revoked since the backup work again: check `%s` and `%s`.\n"+
-			"Whoever joined since needs a new token.", a.hint("controller"), a.hint("members"), a.hint("token", "list"))
+		a.tableOr(memberRows(summary.GetRestoredMembers()), "")
+		a.err.Say("Start `%s` at its old address, and these members reconnect.\n"+
+			"Any that was revoked since the backup is back: shut it out again with `%s`.\n"+
+			"Whoever joined since needs a new token.", a.hint("controller"), a.hint("revoke", "NAME"))
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,26 +24,34 @@ func (a *app) membersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"NAME", "KIND", "ID", "TOKEN", "JOINED", "CERTIFICATE ENDS"}}
-		for _, m := range members {
-			rows = append(rows, []string{
-				m.GetName(), words.Of(m.GetKind()), m.GetId(), m.GetToken(), when(m.GetJoinedAt().AsTime()),
-				when(m.GetExpiresAt().AsTime()),
-			})
-		}
 		return sayJSON(a, map[string][]show.Proto{"members": show.Protos(members)}, func() {
-			a.tableOr(rows, "Nobody has joined.")
+			a.tableOr(memberRows(members), "Nobody has joined.")
 		})
 	}))
+}
+
+func memberRows(members []*heddlev1.Member) [][]string {
+	rows := [][]string{{"NAME", "KIND", "ID", "TOKEN", "JOINED", "CERTIFICATE ENDS", "NAMED BY"}}
+	for _, m := range members {
+		namedBy := "itself"
+		if m.GetNameFixed() {
+			namedBy = "an admin"
+		}
+		rows = append(rows, []string{
+			m.GetName(), words.KindOf(m), m.GetId(), cmp.Or(m.GetToken(), "-"), when(m.GetJoinedAt().AsTime()),
+			when(m.GetExpiresAt().AsTime()), namedBy,
+		})
+	}
+	return rows
 }
 
 func (a *app) revokeCommand() *cobra.Command {
 	var all bool
 	cmd := a.showing(&cobra.Command{
 		Use: "revoke NAME", Short: "Shut a runner or a person out, at once",
-		Long: `Shut a member out, by its name or its id. Its open streams are cut, and a runner's
-attempts are lost. A person's runs go on until somebody cancels them, but their
-triggers, and the upkeep of their pull requests, stop.`,
+		Long: `Shut a member out, by its name or its id. Its open streams and pages are cut, and
+a runner's attempts are lost. A person's runs go on until somebody cancels them, but
+their triggers, and the upkeep of their pull requests, stop.`,
 		Example: "  heddle revoke build-7\n  heddle revoke alice --all",
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, args []string) error {
 		members, err := access.RevokeMember(ctx, conn, args[0], all)

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/text/textfile"
+	"github.com/heddle-run/heddle/internal/ui/web"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
 	"github.com/heddle-run/heddle/internal/wire/laptop"
@@ -53,6 +54,8 @@ func (a *app) controllerCommand() *cobra.Command {
 	var config controlplane.Config
 	var log logFlags
 	var join joinFlags
+	var page web.Team
+	config.SessionLifetime = controlplane.DefaultSessionLifetime
 	certLifetime := period(controlplane.DefaultCertificateLifetime)
 	config.Retention = defaultRetention
 	listen := word(":7480")
@@ -66,7 +69,8 @@ func (a *app) controllerCommand() *cobra.Command {
 this machine with the same HEDDLE_HOME reach it as its admin, without a login.
 
 Stopping it interrupts no task: runners keep their results until it is back.`,
-		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com",
+		Example: "  heddle controller\n  heddle controller --listen :7480 --advertise build.example.com\n" +
+			"  heddle controller --ui :7443 --ui-cert cert.pem --ui-key key.pem",
 	}, withHome(func(ctx context.Context, homeDir home.Dir, _ []string) (err error) {
 		config.CertificateLifetime = time.Duration(certLifetime)
 		config.Listen = string(listen)
@@ -79,7 +83,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(controllerGCPercent)
 		}
-		return caller.FromStatus(serveController(ctx, homeDir, config, func(error) {}))
+		return caller.FromStatus(serveWithPage(ctx, homeDir, config, page))
 	}))
 	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
 	cmd.Flags().StringSliceVar(&config.Advertise, "advertise", nil,
@@ -91,6 +95,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 	cmd.Flags().BoolVar(&config.Cluster, "cluster", false,
 		"become the first node of a cluster, with all history; it needs --blobs")
 	cmd.Flags().StringVar(&config.Name, "name", "", "the node's `NAME` in a cluster (default: the host's)")
+	pageFlags(cmd, &page, &config)
 	cmd.Flags().StringVar(&config.Metrics, "metrics", "",
 		"an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
 	cmd.Flags().StringVar(&config.Webhook, "webhook", "",

@@ -20,16 +20,34 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// Each CI job that starts on a clean machine spends a use.
+const (
+	ciTokenUses = count(100_000)
+	ciTokenTTL  = period(90 * 24 * time.Hour)
+)
+
 func (a *app) tokenCommand() *cobra.Command {
 	var kind choice[heddlev1.CallerKind]
 	var labels pairs
 	var name word
+	var ci bool
 	uses := count(1)
 	ttl := period(24 * time.Hour)
-	const example = "  heddle token create --kind runner --uses 2\n  heddle token create --kind user --ttl 1h"
-	create := a.showing(&cobra.Command{
+	const example = "  heddle token create --kind runner --uses 2\n  heddle token create --kind user --name ada\n" +
+		"  heddle token create --ci"
+	var create *cobra.Command
+	create = a.showing(&cobra.Command{
 		Use: "create", Short: "Print a token that lets a runner or a person join", Example: example,
 	}, a.deployed(func(ctx context.Context, conn *caller.Conn, _ []string) error {
+		if ci {
+			kind.value = cmp.Or(kind.value, heddlev1.CallerKind_CALLER_KIND_USER)
+		}
+		if ci && !create.Flags().Changed("uses") {
+			uses = ciTokenUses
+		}
+		if ci && !create.Flags().Changed("ttl") {
+			ttl = ciTokenTTL
+		}
 		if kind.value == heddlev1.CallerKind_CALLER_KIND_CONTROLLER {
 			// Without a cluster, the token would be of no use yet.
 			if _, err := fleet.Nodes(ctx, conn); err != nil {
@@ -42,6 +60,7 @@ func (a *app) tokenCommand() *cobra.Command {
 			Ttl:    durationpb.New(time.Duration(ttl)),
 			Labels: labels.values,
 			Name:   string(name),
+			Ci:     ci,
 		})
 		if err != nil {
 			return err
@@ -49,18 +68,23 @@ func (a *app) tokenCommand() *cobra.Command {
 		if err := sayJSON(a, show.Proto{Message: reply}, func() { a.out.Say("%s", reply.GetText()) }); err != nil {
 			return err
 		}
-		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s TOKEN",
-			words.Of(kind.value), words.Count(int(uses), "use"),
-			when(reply.GetToken().GetExpiresAt().AsTime()), strings.Join(reply.GetAddresses(), ", "),
-			words.JoinCommand(kind.value))
+		use := words.JoinCommand(kind.value) + " TOKEN"
+		if ci {
+			use = "HEDDLE_TOKEN=TOKEN heddle run"
+		}
+		a.err.Say("This %s token is good for %s until %s, at %s.\nUse it with: %s",
+			words.KindOf(reply.GetToken()), words.Count(int(uses), "use"),
+			when(reply.GetToken().GetExpiresAt().AsTime()), strings.Join(reply.GetAddresses(), ", "), use)
 		return nil
 	}))
-	create.Flags().Var(&kind, "kind", "who may use it (required)")
+	create.Flags().Var(&kind, "kind", "who may use it (required without --ci)")
+	create.Flags().BoolVar(&ci, "ci", false,
+		"make a user's token for CI jobs, which approve only where they are named; it lasts 90 days")
 	create.Flags().Var(&uses, "uses", "how many may join with it")
 	create.Flags().Var(&ttl, "ttl", "how long it can be used to join")
 	create.Flags().Var(&labels, "label", "a label that a runner gets; it may then claim no other (repeatable)")
 	create.Flags().Var(&name, "name", "the `NAME` of whoever joins with it, which they then cannot choose")
-	cobra.CheckErr(create.MarkFlagRequired("kind"))
+	create.MarkFlagsOneRequired("kind", "ci")
 	token := &cobra.Command{
 		Use: "token", Short: "Make, list and revoke join tokens", Example: example, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: create, list or revoke") },
@@ -97,7 +121,7 @@ func (a *app) tokenList() *cobra.Command {
 		rows := [][]string{{"ID", "KIND", "USES LEFT", "EXPIRES", "BY", "NAME", "LABELS"}}
 		for _, t := range tokens {
 			rows = append(rows, []string{
-				t.GetId(), words.Of(t.GetKind()), cmp.Or(tokenState(t, now), fmt.Sprint(t.GetUsesLeft())),
+				t.GetId(), words.KindOf(t), cmp.Or(tokenState(t, now), fmt.Sprint(t.GetUsesLeft())),
 				when(t.GetExpiresAt().AsTime()),
 				t.GetCreatedBy(), cmp.Or(t.GetName(), "-"), words.Pairs(t.GetLabels()),
 			})

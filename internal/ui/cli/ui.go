@@ -20,13 +20,23 @@ import (
 func (a *app) uiCommand() *cobra.Command {
 	var listen word
 	var open bool
+	var link linkFlags
 	cmd := a.showing(&cobra.Command{
 		Use: "ui [RUN]", Short: "Show runs in a browser",
 		Long: `Serve a page on loopback, print its address, and go on until Ctrl-C. Whoever has
-that address can do on the page all that you can, so keep it to yourself.`,
-		Example: "  heddle ui --open\n  heddle ui last\n  heddle ui --listen 127.0.0.1:7490",
+that address can do on the page all that you can, so keep it to yourself.
+
+With --link, print a link that signs you in to your team's page, once.`,
+		Example: "  heddle ui --open\n  heddle ui last\n  heddle ui --listen 127.0.0.1:7490\n" +
+			"  heddle ui --link\n  heddle ui --link --member ada",
 	}, a.located(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
-		server, err := web.Listen(cmp.Or(string(listen), "127.0.0.1:0"), conn)
+		if err := link.check(listen != "" || open); err != nil {
+			return err
+		}
+		if link.wanted {
+			return a.printLink(ctx, conn, link, args[0])
+		}
+		server, address, err := web.Listen(cmp.Or(string(listen), "127.0.0.1:0"), conn)
 		if err != nil {
 			return err
 		}
@@ -34,25 +44,25 @@ that address can do on the page all that you can, so keep it to yourself.`,
 		if err := conn.Connect(ctx); err != nil {
 			return err
 		}
-		address := server.URL("")
 		if args[0] != "" {
 			run, err := runs.Get(ctx, conn, args[0])
 			if err != nil {
 				return err
 			}
-			address = server.URL(run.GetId())
+			address.Path = web.StartPath(run.GetId())
 		}
-		if err := sayJSON(a, map[string]string{"url": address}, func() { a.out.Say("%s", address) }); err != nil {
+		if err := sayJSON(a, map[string]string{"url": address.String()}, func() { a.out.Say("%s", address) }); err != nil {
 			return err
 		}
 		a.err.Say("Showing %s. Ctrl-C closes the page, and runs go on.", conn)
 		if open {
-			defer a.openBrowser(conn.Launcher().Home, address)()
+			defer a.openBrowser(conn.Launcher().Home, address.String())()
 		}
 		return server.Serve(ctx)
 	}))
 	cmd.Flags().Var(&listen, "listen", "the loopback `ADDR` to serve on (default: a free port of 127.0.0.1)")
 	cmd.Flags().BoolVar(&open, "open", false, "open the page in a browser")
+	link.add(cmd)
 	return cmd
 }
 

@@ -35,7 +35,20 @@ type outcome struct {
 type action func(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error)
 
 func (s *Server) acting(do action) http.Handler {
+	return answering(func(ctx context.Context, form url.Values) (outcome, error) {
+		run, err := runs.Get(ctx, s.conn, form.Get("run"))
+		if err != nil {
+			return outcome{}, err
+		}
+		return do(ctx, run, form)
+	})
+}
+
+// answering takes a form, and answers in JSON.
+func answering[T any](do func(context.Context, url.Values) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Without a deadline, a stranger could hold the connection by sending slowly.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * actionTimeout))
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, "The form is damaged, or larger than the limit of "+byteSize(maxForm)+".", http.StatusBadRequest)
@@ -43,18 +56,21 @@ func (s *Server) acting(do action) http.Handler {
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), actionTimeout)
 		defer cancel()
-		var done outcome
-		run, err := runs.Get(ctx, s.conn, r.PostForm.Get("run"))
-		if err == nil {
-			done, err = do(ctx, run, r.PostForm)
+		if done, err := do(ctx, r.PostForm); err != nil {
+			refuse(w, err)
+		} else {
+			answer(w, done)
 		}
-		if err != nil {
-			http.Error(w, plain.Text(wording.Explain(err)), statusOf(err))
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = plain.JSON(w, done, "") // The change stands, whether or not the browser hears of it.
 	})
+}
+
+func answer(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = plain.JSON(w, value, "") // A change stands, whether or not the browser hears of it.
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	http.Error(w, plain.Text(wording.Explain(err)), statusOf(err))
 }
 
 // wording is for someone who has the run before them.
@@ -71,6 +87,8 @@ var wording = errcode.Wording{Steps: map[*errcode.Code]errcode.Step{
 
 func statusOf(err error) int {
 	switch {
+	case isTurnedAway(err):
+		return http.StatusUnauthorized
 	case errors.Is(err, caller.ErrDenied):
 		return http.StatusForbidden
 	case errors.Is(err, caller.ErrInvalid):

@@ -1,8 +1,7 @@
 package web
 
 import (
-	"crypto/subtle"
-	"net"
+	"context"
 	"net/http"
 	"strings"
 
@@ -35,10 +34,11 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		for name, value := range headers {
 			w.Header().Set(name, value)
 		}
-		switch origin := r.Header.Get("Origin"); {
-		case !s.ownHost(r.Host):
-			http.Error(w, "This page answers only at the address that `heddle ui` printed.", http.StatusMisdirectedRequest)
-		case origin != "http://"+r.Host && (origin != "" || r.Method == http.MethodPost):
+		switch {
+		case !s.door.ownHost(r):
+			http.Error(w, "This page answers only at the address that Heddle printed. A proxy must pass the Host header on.",
+				http.StatusMisdirectedRequest)
+		case !s.door.ownOrigin(r) && (r.Header.Get("Origin") != "" || r.Method == http.MethodPost):
 			http.Error(w, "This request did not come from Heddle's own page.", http.StatusForbidden)
 		default:
 			next.ServeHTTP(w, r)
@@ -46,24 +46,34 @@ func (s *Server) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) ownHost(host string) bool {
-	if _, _, err := net.SplitHostPort(host); err != nil {
-		host += ":80"
-	}
-	return host == s.listener.Addr().String() || host == "localhost:"+s.port()
-}
-
 // private asks for the token in a header. A cookie would not do: browsers send
 // it to every port of a host, and so to any other user's server. The script
 // keeps the token in local storage, which belongs to one port alone.
 func (s *Server) private(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(s.token)) != 1 {
-			http.Error(w, "Open the whole address that `heddle ui` printed. Its token changes with each launch.",
-				http.StatusUnauthorized)
+		ctx, who, err := s.door.admit(r.Context(), tokenOf(r))
+		if err != nil {
+			refuse(w, err)
 			return
 		}
-		next.ServeHTTP(w, r)
+		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, personKey{}, who)))
+	})
+}
+
+type personKey struct{}
+
+func sayWho(w http.ResponseWriter, r *http.Request) { answer(w, r.Context().Value(personKey{})) }
+
+// staying is for a stream, which outlasts the check at its start.
+func (s *Server) staying(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, leave, err := s.door.stay(r.Context(), tokenOf(r))
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		defer leave()
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +35,7 @@ type site struct {
 	*Server
 	t          *testing.T
 	controller *embedded.Controller
+	token      string
 }
 
 func newSite(t *testing.T) site {
@@ -51,10 +54,14 @@ func serveFor(t *testing.T, options caller.Options) site {
 	conn := must(caller.Locate(options))
 	t.Cleanup(func() { conn.Close() })
 	check(conn.Connect(t.Context()))
-	s := site{Server: must(Listen("localhost:0", conn)), t: t}
+	server, address, err := Listen("localhost:0", conn)
+	check(err)
+	s := site{Server: server, t: t, token: strings.TrimPrefix(address.Fragment, "token=")}
 	t.Cleanup(embedded.Background(s.Serve))
 	return s
 }
+
+func (s site) port() string { return strconv.Itoa(s.listener.Addr().(*net.TCPAddr).Port) }
 
 func (s site) submit(text string) string {
 	source := submit.Source{Data: []byte(text), Workspace: s.t.TempDir()}

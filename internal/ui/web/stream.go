@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/heddle-run/heddle/internal/base/wake"
+	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/caller"
 )
@@ -68,7 +69,9 @@ type view func(*stream)
 
 func streaming(show view) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{socketProtocol}})
+		// The guard has checked the origin, which behind a proxy need not be the host.
+		options := &websocket.AcceptOptions{Subprotocols: []string{socketProtocol}, InsecureSkipVerify: true}
+		socket, err := websocket.Accept(w, r, options)
 		if err != nil {
 			return // Accept has answered.
 		}
@@ -81,7 +84,9 @@ func streaming(show view) http.Handler {
 			s.listen()
 		})
 		show(s)
-		s.send(update{End: true}) // The script then closes the socket.
+		if ctx.Err() == nil {
+			s.send(update{End: true}) // The script then closes the socket.
+		}
 	})
 }
 
@@ -127,6 +132,9 @@ func (s *stream) follow(draw func() (final bool, err error)) {
 		case isLost(err):
 			rest = leastRest
 			now = plain.Line(wording.Explain(err))
+		case errcode.Of(err) == errcode.SignedOut:
+			<-s.ctx.Done() // The door is about to end it, and the script then says how to sign in.
+			return
 		case err != nil:
 			final = true
 			_ = s.show(render("refusal", wording.Explain(err)))

@@ -1,6 +1,6 @@
-// Package web owns the page of `heddle ui`: who may see it, what it shows, and
-// how it stays current. It is a client of the controller like any other, and
-// keeps no state of its own.
+// Package web owns the page, of `heddle ui` and of `heddle controller --ui`: who may
+// see it, what it shows, and how it stays current. It is a client of the controller
+// like any other, and keeps no state of its own.
 //
 // The browser loads an empty shell, which holds nothing secret. Its script then
 // opens a stream for the view at its address, and is sent HTML: all of it at
@@ -12,11 +12,11 @@ import (
 	"crypto/rand"
 	"embed"
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,8 +27,10 @@ import (
 
 const (
 	// keptPlans is how many plans stay laid out.
-	keptPlans     = 8
-	headerTimeout = 10 * time.Second
+	keptPlans      = 8
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
 	// closingGrace lets a change that is under way finish.
 	closingGrace = 2 * time.Second
 )
@@ -36,58 +38,61 @@ const (
 //go:embed static templates
 var files embed.FS
 
-// Server serves the page on loopback.
+// Server serves the page.
 type Server struct {
+	// Log, if set, gets the HTTP server's own errors.
+	Log *log.Logger
+
 	listener net.Listener
-	token    string
-	conn     *caller.Conn
-	plans    *lru.Cache[string, *planIndex]
+	door     door
+	// conn makes a call for whom a request's context names. With any other context, the team's page
+	// has a viewer's rights.
+	conn  *caller.Conn
+	plans *lru.Cache[string, *planIndex]
 }
 
-// Listen takes a loopback address. With the port 0 it takes a free one. conn
-// must be connected by the time of Serve.
-func Listen(address string, conn *caller.Conn) (*Server, error) {
+func newServer(listener net.Listener, conn *caller.Conn, d door) *Server {
+	plans, _ := lru.New[string, *planIndex](keptPlans) // It fails only for a size below one.
+	return &Server{listener: listener, door: d, conn: conn, plans: plans}
+}
+
+// Listen takes a loopback address, and with the port 0 a free one. The page's URL has the token
+// in its fragment, which a browser sends to nobody. conn must be connected by the time of Serve.
+func Listen(address string, conn *caller.Conn) (*Server, *url.URL, error) {
 	if port, found := strings.CutPrefix(address, "localhost:"); found {
 		address = "127.0.0.1:" + port
 	}
 	if parsed, err := netip.ParseAddrPort(address); err != nil || !parsed.Addr().IsLoopback() {
-		return nil, caller.Invalid("the page listens only on loopback, so %.80q will not do; "+
+		return nil, nil, caller.Invalid("the page listens only on loopback, so %.80q will not do; "+
 			"give an address like 127.0.0.1:7490, "+
-			"and reach it from another machine with `ssh -L`", address)
-	}
-	plans, err := lru.New[string, *planIndex](keptPlans)
-	if err != nil {
-		return nil, err
+			"and reach it from another machine with `ssh -L`, or serve it with `heddle controller --ui`", address)
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, caller.Invalid("%w; choose another port, or 0 for a free one", err)
+		return nil, nil, caller.Invalid("%w; choose another port, or 0 for a free one", err)
 	}
-	return &Server{listener: listener, token: rand.Text(), conn: conn, plans: plans}, nil
-}
-
-// URL leads to a run, or to the list of runs for an empty id. The token is in
-// the fragment, which a browser sends to nobody.
-func (s *Server) URL(runID string) string {
-	address := url.URL{Scheme: "http", Host: s.listener.Addr().String(), Path: "/", Fragment: "token=" + s.token}
-	if runID != "" {
-		address.Path = runPath(runID)
+	d := loopbackDoor{
+		address: listener.Addr().(*net.TCPAddr),
+		token:   rand.Text(),
+		user:    func() person { return personOf(conn.Controller()) },
 	}
-	return address.String()
+	page := &url.URL{Scheme: "http", Host: d.address.String(), Path: "/", Fragment: "token=" + d.token}
+	return newServer(listener, conn, d), page, nil
 }
-
-func (s *Server) port() string { return strconv.Itoa(s.listener.Addr().(*net.TCPAddr).Port) }
 
 // Close gives the port back.
 func (s *Server) Close() error { return s.listener.Close() }
 
 // Serve answers until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{Handler: s.routes(),
+	server := &http.Server{
+		Handler:           s.handler(),
 		ReadHeaderTimeout: headerTimeout,
-		BaseContext: func(net.Listener) context.Context {
-			return ctx
-		}}
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          s.Log,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	select {
@@ -102,32 +107,4 @@ func (s *Server) Serve(ctx context.Context) error {
 		return errors.Join(err, server.Close())
 	}
 	return server.Close()
-}
-
-func (s *Server) routes() http.Handler {
-	mux := http.NewServeMux()
-	file := func(pattern, name string) {
-		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
-			http.ServeFileFS(w, r, files, "static/"+name)
-		})
-	}
-	for _, name := range []string{"app.js", "live.js", "graph.js", "app.css", "icon.svg"} {
-		file("/static/"+name, name)
-	}
-	for pattern, show := range map[string]view{
-		"/{$}": s.showRuns, "/fleet": s.showFleet, "/runs/{run}": s.showRun, "/runs/{run}/{tab}": s.showRun,
-	} {
-		file(pattern, "shell.html")
-		mux.Handle("GET /live"+pattern, s.private(streaming(show)))
-	}
-	mux.Handle("GET /live/task/{run}", s.private(streaming(s.showTask)))
-	// A script cannot read why a socket was refused, so it asks here first.
-	mux.Handle("GET /admitted",
-		s.private(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })))
-	for name, do := range map[string]action{
-		"approve": s.approve, "reject": s.reject, "cancel": s.cancel, "retry": s.retry, "tell": s.tell,
-	} {
-		mux.Handle("POST /do/"+name, s.private(s.acting(do)))
-	}
-	return s.guard(mux)
 }

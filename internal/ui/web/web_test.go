@@ -17,7 +17,7 @@ func TestListenRefusesAllButLoopback(t *testing.T) {
 	for _, address := range []string{
 		"", ":0", "0.0.0.0:0", "[::]:0", "example.invalid:0", "127.0.0.1", "localhost:http", "127.0.0.1:99999",
 	} {
-		if _, err := Listen(address, nil); !errors.Is(err, caller.ErrInvalid) {
+		if _, _, err := Listen(address, nil); !errors.Is(err, caller.ErrInvalid) {
 			t.Errorf("%q: %v", address, err)
 		}
 	}

@@ -60,10 +60,14 @@ type route struct {
 	options  Options
 	launcher home.Launcher
 	// onSocket says that there is neither a token nor a login.
-	onSocket   bool
-	identity   *link.Identity
-	wire       *grpc.ClientConn
-	controller *heddlev1.GetControllerResponse
+	onSocket bool
+	// forPage says that it is the team's page, which acts for others.
+	forPage bool
+	// stopRenewing is set once a certificate is being kept fresh.
+	stopRenewing func()
+	identity     *link.Identity
+	wire         *grpc.ClientConn
+	controller   *heddlev1.GetControllerResponse
 }
 
 // Locate chooses the controller: that of the token, else that of the login,
@@ -88,6 +92,16 @@ func Locate(options Options) (*Conn, error) {
 	}
 	return &Conn{route: r, patience: shortPatience}, nil
 }
+
+// ForPage returns the way of the team's page to the controller that serves it. A call has the
+// rights of the session that [link.WithSession] has put in its context, or else a viewer's.
+func ForPage(homeDir home.Dir) *Conn {
+	r := &route{options: Options{NeverStart: true}, launcher: home.Launcher{Home: homeDir}, onSocket: true, forPage: true}
+	return &Conn{route: r, patience: shortPatience}
+}
+
+// ForOthers reports whether this machine is not that of the person who calls.
+func (c *Conn) ForOthers() bool { return c.forPage }
 
 // Exists reports whether there is a controller to ask without starting one.
 func (c *Conn) Exists() bool { return !c.onSocket || c.launcher.Home.ControllerListens() }
@@ -128,10 +142,21 @@ func (c *Conn) Connect(ctx context.Context) (err error) {
 			return status.Errorf(codes.Unavailable, "no answer within %v", greetingTimeout)
 		}
 		if err == nil && c.identity != nil {
-			_, _ = c.identity.Refresh(ctx, c.wire, c.controller) // The next command tries again.
+			due, _ := c.identity.Refresh(ctx, c.wire, c.controller) // The next command tries again.
+			c.renewAfter(due)
 		}
 		return err
 	})
+}
+
+// renewAfter keeps the certificate fresh for a command that outlasts it, as one in CI may.
+func (c *Conn) renewAfter(due time.Duration) {
+	ctx, cancel := context.WithCancel(context.Background())
+	timer := time.AfterFunc(max(due, time.Second), func() { c.identity.KeepFresh(ctx, c.wire, func(error) {}) })
+	c.stopRenewing = func() {
+		timer.Stop()
+		cancel()
+	}
 }
 
 func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
@@ -150,6 +175,9 @@ func (c *Conn) dial(ctx context.Context) (_ *grpc.ClientConn, err error) {
 	socket, err := homeDir.Socket()
 	if err != nil {
 		return nil, Invalid("%w", err)
+	}
+	if c.forPage {
+		return link.DialSocket(socket, link.AsPage())
 	}
 	return link.DialSocket(socket)
 }
@@ -183,6 +211,9 @@ func (c *Conn) Close() error {
 	if c.wire == nil {
 		return nil
 	}
+	if c.stopRenewing != nil {
+		c.stopRenewing()
+	}
 	return c.wire.Close()
 }
 
@@ -194,6 +225,8 @@ func (c *Conn) String() string {
 	switch {
 	case c.identity != nil:
 		return "the controller at " + strings.Join(c.identity.Addresses, ", ")
+	case c.forPage:
+		return "the controller"
 	case c.Laptop():
 		return "this machine's own controller"
 	}

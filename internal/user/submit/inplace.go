@@ -38,6 +38,10 @@ func (r Request) chooseInPlace(ctx context.Context, conn *caller.Conn, p *heddle
 	if tasks == nil {
 		return nil, nil
 	}
+	if conn.ForOthers() {
+		return nil, caller.Invalid("%s is done in place, on its submitter's machine; run `heddle retry %s` there",
+			tasks[0].GetId(), r.RetryOf.GetId())
+	}
 	p.InPlace = r.wantedInPlace()
 	if p.GetInPlace() == byProducer {
 		why, err := unresolved(ctx, conn, tasks, p.GetProfile())

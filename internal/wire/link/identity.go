@@ -3,12 +3,14 @@ package link
 import (
 	"crypto/ed25519"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -67,6 +69,11 @@ func (id *Identity) save(file string) error {
 		return err
 	}
 	return disk.WriteFile(file, data, 0o600)
+}
+
+func (id *Identity) ended() bool {
+	certificate, err := x509.ParseCertificate(id.Certificate)
+	return err == nil && time.Now().After(certificate.NotAfter)
 }
 
 // Dial connects to the controller over mutual TLS.

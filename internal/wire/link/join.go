@@ -51,7 +51,8 @@ func Join(ctx context.Context, req JoinRequest) (*Identity, error) {
 		return nil, err
 	}
 	tokenDigest := digest.Of([]byte(token.String())).String()
-	if id.TokenDigest == tokenDigest {
+	// A CI job's certificate is short, and its machine may come back with the same token.
+	if id.TokenDigest == tokenDigest && (req.Runner || req.Controller || !id.ended()) {
 		return id, nil
 	}
 

@@ -78,13 +78,13 @@ func dialOptions(more ...grpc.DialOption) []grpc.DialOption {
 
 // DialSocket connects to a controller's Unix socket, whose file permission is
 // its only guard.
-func DialSocket(path string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///controller", dialOptions(
+func DialSocket(path string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///controller", dialOptions(append(more,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		}),
-	)...)
+	)...)...)
 }
 
 // NewRunID returns a random id. Whoever chooses it before submitting can repeat that call.

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -73,7 +74,11 @@ type GetControllerResponse struct {
 	// It is a node of a cluster, and `addresses` are those of all the nodes.
 	Cluster bool `protobuf:"varint,7,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// As in a runner's Hello. A controller of the first release lists nothing.
-	Features      []string `protobuf:"bytes,8,rep,name=features,proto3" json:"features,omitempty"`
+	Features []string `protobuf:"bytes,8,rep,name=features,proto3" json:"features,omitempty"`
+	// Where the team's page is, if it serves one.
+	PageUrl string `protobuf:"bytes,70,opt,name=page_url,json=pageUrl,proto3" json:"page_url,omitempty"`
+	// How long the caller's session of that page has left. Unset for any other caller.
+	SessionLeft   *durationpb.Duration `protobuf:"bytes,71,opt,name=session_left,json=sessionLeft,proto3" json:"session_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +165,20 @@ func (x *GetControllerResponse) GetCluster() bool {
 func (x *GetControllerResponse) GetFeatures() []string {
 	if x != nil {
 		return x.Features
+	}
+	return nil
+}
+
+func (x *GetControllerResponse) GetPageUrl() string {
+	if x != nil {
+		return x.PageUrl
+	}
+	return ""
+}
+
+func (x *GetControllerResponse) GetSessionLeft() *durationpb.Duration {
+	if x != nil {
+		return x.SessionLeft
 	}
 	return nil
 }
@@ -1207,6 +1226,323 @@ func (x *RevokeMemberResponse) GetMembers() []*Member {
 	return nil
 }
 
+type CreateLinkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 26 to 64 random characters of base32, chosen by the caller.
+	Secret string `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// For an admin: whom it is for, as in RevokeMemberRequest. The default is the caller.
+	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// With it, `member` is the name of somebody who has not joined, and gets these rights.
+	Kind          CallerKind `protobuf:"varint,3,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateLinkRequest) Reset() {
+	*x = CreateLinkRequest{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateLinkRequest) ProtoMessage() {}
+
+func (x *CreateLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateLinkRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *CreateLinkRequest) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *CreateLinkRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *CreateLinkRequest) GetKind() CallerKind {
+	if x != nil {
+		return x.Kind
+	}
+	return CallerKind_CALLER_KIND_UNSPECIFIED
+}
+
+type CreateLinkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The link to open is any address of that page, then "#link=" and `link`.
+	PageUrl       string                 `protobuf:"bytes,1,opt,name=page_url,json=pageUrl,proto3" json:"page_url,omitempty"`
+	Link          string                 `protobuf:"bytes,2,opt,name=link,proto3" json:"link,omitempty"`
+	Member        *Member                `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateLinkResponse) Reset() {
+	*x = CreateLinkResponse{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateLinkResponse) ProtoMessage() {}
+
+func (x *CreateLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreateLinkResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CreateLinkResponse) GetPageUrl() string {
+	if x != nil {
+		return x.PageUrl
+	}
+	return ""
+}
+
+func (x *CreateLinkResponse) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *CreateLinkResponse) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *CreateLinkResponse) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+type SignInRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Link  string                 `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	// For the session, and made like a link's. Without one, the call only says whose link it is.
+	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignInRequest) Reset() {
+	*x = SignInRequest{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignInRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignInRequest) ProtoMessage() {}
+
+func (x *SignInRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignInRequest.ProtoReflect.Descriptor instead.
+func (*SignInRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SignInRequest) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *SignInRequest) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+type SignInResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          CallerKind             `protobuf:"varint,3,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignInResponse) Reset() {
+	*x = SignInResponse{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignInResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignInResponse) ProtoMessage() {}
+
+func (x *SignInResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignInResponse.ProtoReflect.Descriptor instead.
+func (*SignInResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SignInResponse) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *SignInResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SignInResponse) GetKind() CallerKind {
+	if x != nil {
+		return x.Kind
+	}
+	return CallerKind_CALLER_KIND_UNSPECIFIED
+}
+
+type SignOutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignOutRequest) Reset() {
+	*x = SignOutRequest{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignOutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignOutRequest) ProtoMessage() {}
+
+func (x *SignOutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignOutRequest.ProtoReflect.Descriptor instead.
+func (*SignOutRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{26}
+}
+
+type SignOutResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignOutResponse) Reset() {
+	*x = SignOutResponse{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignOutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignOutResponse) ProtoMessage() {}
+
+func (x *SignOutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignOutResponse.ProtoReflect.Descriptor instead.
+func (*SignOutResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{27}
+}
+
 type DrainRunnerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1217,7 +1553,7 @@ type DrainRunnerRequest struct {
 
 func (x *DrainRunnerRequest) Reset() {
 	*x = DrainRunnerRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1565,7 @@ func (x *DrainRunnerRequest) String() string {
 func (*DrainRunnerRequest) ProtoMessage() {}
 
 func (x *DrainRunnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[22]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1578,7 @@ func (x *DrainRunnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRunnerRequest.ProtoReflect.Descriptor instead.
 func (*DrainRunnerRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{22}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DrainRunnerRequest) GetName() string {
@@ -1268,7 +1604,7 @@ type DrainRunnerResponse struct {
 
 func (x *DrainRunnerResponse) Reset() {
 	*x = DrainRunnerResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1616,7 @@ func (x *DrainRunnerResponse) String() string {
 func (*DrainRunnerResponse) ProtoMessage() {}
 
 func (x *DrainRunnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[23]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1629,7 @@ func (x *DrainRunnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRunnerResponse.ProtoReflect.Descriptor instead.
 func (*DrainRunnerResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{23}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DrainRunnerResponse) GetRunner() *Runner {
@@ -1312,7 +1648,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1660,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[24]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1673,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{24}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListHistoryRequest) GetAfterSeq() uint64 {
@@ -1357,7 +1693,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1705,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[25]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1718,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{25}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListHistoryResponse) GetActs() []*Act {
@@ -1400,7 +1736,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1748,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[26]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1761,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{26}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{32}
 }
 
 type GetClusterResponse struct {
@@ -1438,7 +1774,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1786,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[27]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1799,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{27}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetClusterResponse) GetMembers() []*Node {
@@ -1481,7 +1817,7 @@ type GetClusterAuthorityRequest struct {
 
 func (x *GetClusterAuthorityRequest) Reset() {
 	*x = GetClusterAuthorityRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1829,7 @@ func (x *GetClusterAuthorityRequest) String() string {
 func (*GetClusterAuthorityRequest) ProtoMessage() {}
 
 func (x *GetClusterAuthorityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1842,7 @@ func (x *GetClusterAuthorityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterAuthorityRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterAuthorityRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{34}
 }
 
 type GetClusterAuthorityResponse struct {
@@ -1521,7 +1857,7 @@ type GetClusterAuthorityResponse struct {
 
 func (x *GetClusterAuthorityResponse) Reset() {
 	*x = GetClusterAuthorityResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1869,7 @@ func (x *GetClusterAuthorityResponse) String() string {
 func (*GetClusterAuthorityResponse) ProtoMessage() {}
 
 func (x *GetClusterAuthorityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1882,7 @@ func (x *GetClusterAuthorityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterAuthorityResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterAuthorityResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetClusterAuthorityResponse) GetAuthority() []byte {
@@ -1573,7 +1909,7 @@ type AddNodeRequest struct {
 
 func (x *AddNodeRequest) Reset() {
 	*x = AddNodeRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +1921,7 @@ func (x *AddNodeRequest) String() string {
 func (*AddNodeRequest) ProtoMessage() {}
 
 func (x *AddNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +1934,7 @@ func (x *AddNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddNodeRequest.ProtoReflect.Descriptor instead.
 func (*AddNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AddNodeRequest) GetName() string {
@@ -1623,7 +1959,7 @@ type AddNodeResponse struct {
 
 func (x *AddNodeResponse) Reset() {
 	*x = AddNodeResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1971,7 @@ func (x *AddNodeResponse) String() string {
 func (*AddNodeResponse) ProtoMessage() {}
 
 func (x *AddNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1984,7 @@ func (x *AddNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddNodeResponse.ProtoReflect.Descriptor instead.
 func (*AddNodeResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{37}
 }
 
 type RemoveNodeRequest struct {
@@ -1660,7 +1996,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +2008,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +2021,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RemoveNodeRequest) GetName() string {
@@ -1703,7 +2039,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +2051,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,15 +2064,15 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{39}
 }
 
 var File_heddle_v1_fleet_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dheddle/v1/fleet_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15heddle/v1/fleet.proto\x1a\x15heddle/v1/state.proto\"\x16\n" +
-	"\x14GetControllerRequest\"\xb2\x02\n" +
+	"\x1dheddle/v1/fleet_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\x1a\x15heddle/v1/state.proto\"\x16\n" +
+	"\x14GetControllerRequest\"\x8b\x03\n" +
 	"\x15GetControllerResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06laptop\x18\x02 \x01(\bR\x06laptop\x12\x1c\n" +
@@ -1748,7 +2084,9 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\vrenew_after\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"renewAfter\x12\x18\n" +
 	"\acluster\x18\a \x01(\bR\acluster\x12\x1a\n" +
-	"\bfeatures\x18\b \x03(\tR\bfeatures\"3\n" +
+	"\bfeatures\x18\b \x03(\tR\bfeatures\x12\x19\n" +
+	"\bpage_url\x18F \x01(\tR\apageUrl\x12<\n" +
+	"\fsession_left\x18G \x01(\v2\x19.google.protobuf.DurationR\vsessionLeft\"3\n" +
 	"\x12ListRunnersRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"j\n" +
@@ -1815,7 +2153,26 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"C\n" +
 	"\x14RevokeMemberResponse\x12+\n" +
-	"\amembers\x18\x01 \x03(\v2\x11.heddle.v1.MemberR\amembers\"B\n" +
+	"\amembers\x18\x01 \x03(\v2\x11.heddle.v1.MemberR\amembers\"n\n" +
+	"\x11CreateLinkRequest\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\x12)\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\"\xa9\x01\n" +
+	"\x12CreateLinkResponse\x12\x19\n" +
+	"\bpage_url\x18\x01 \x01(\tR\apageUrl\x12\x12\n" +
+	"\x04link\x18\x02 \x01(\tR\x04link\x12)\n" +
+	"\x06member\x18\x03 \x01(\v2\x11.heddle.v1.MemberR\x06member\x129\n" +
+	"\n" +
+	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\";\n" +
+	"\rSignInRequest\x12\x12\n" +
+	"\x04link\x18\x01 \x01(\tR\x04link\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"i\n" +
+	"\x0eSignInResponse\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\"\x10\n" +
+	"\x0eSignOutRequest\"\x11\n" +
+	"\x0fSignOutResponse\"B\n" +
 	"\x12DrainRunnerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aundrain\x18\x02 \x01(\bR\aundrain\"@\n" +
@@ -1838,8 +2195,7 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x0fAddNodeResponse\"'\n" +
 	"\x11RemoveNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
-	"\x12RemoveNodeResponse2\xc5\n" +
-	"\n" +
+	"\x12RemoveNodeResponse2\x91\f\n" +
 	"\fFleetService\x12R\n" +
 	"\rGetController\x12\x1f.heddle.v1.GetControllerRequest\x1a .heddle.v1.GetControllerResponse\x12L\n" +
 	"\vListRunners\x12\x1d.heddle.v1.ListRunnersRequest\x1a\x1e.heddle.v1.ListRunnersResponse\x12I\n" +
@@ -1853,7 +2209,11 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"ListTokens\x12\x1c.heddle.v1.ListTokensRequest\x1a\x1d.heddle.v1.ListTokensResponse\x12L\n" +
 	"\vRevokeToken\x12\x1d.heddle.v1.RevokeTokenRequest\x1a\x1e.heddle.v1.RevokeTokenResponse\x12L\n" +
 	"\vListMembers\x12\x1d.heddle.v1.ListMembersRequest\x1a\x1e.heddle.v1.ListMembersResponse\x12O\n" +
-	"\fRevokeMember\x12\x1e.heddle.v1.RevokeMemberRequest\x1a\x1f.heddle.v1.RevokeMemberResponse\x12L\n" +
+	"\fRevokeMember\x12\x1e.heddle.v1.RevokeMemberRequest\x1a\x1f.heddle.v1.RevokeMemberResponse\x12I\n" +
+	"\n" +
+	"CreateLink\x12\x1c.heddle.v1.CreateLinkRequest\x1a\x1d.heddle.v1.CreateLinkResponse\x12=\n" +
+	"\x06SignIn\x12\x18.heddle.v1.SignInRequest\x1a\x19.heddle.v1.SignInResponse\x12@\n" +
+	"\aSignOut\x12\x19.heddle.v1.SignOutRequest\x1a\x1a.heddle.v1.SignOutResponse\x12L\n" +
 	"\vDrainRunner\x12\x1d.heddle.v1.DrainRunnerRequest\x1a\x1e.heddle.v1.DrainRunnerResponse\x12L\n" +
 	"\vListHistory\x12\x1d.heddle.v1.ListHistoryRequest\x1a\x1e.heddle.v1.ListHistoryResponse\x12I\n" +
 	"\n" +
@@ -1875,7 +2235,7 @@ func file_heddle_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_fleet_service_proto_rawDescData
 }
 
-var file_heddle_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_heddle_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_heddle_v1_fleet_service_proto_goTypes = []any{
 	(*GetControllerRequest)(nil),        // 0: heddle.v1.GetControllerRequest
 	(*GetControllerResponse)(nil),       // 1: heddle.v1.GetControllerResponse
@@ -1899,84 +2259,102 @@ var file_heddle_v1_fleet_service_proto_goTypes = []any{
 	(*ListMembersResponse)(nil),         // 19: heddle.v1.ListMembersResponse
 	(*RevokeMemberRequest)(nil),         // 20: heddle.v1.RevokeMemberRequest
 	(*RevokeMemberResponse)(nil),        // 21: heddle.v1.RevokeMemberResponse
-	(*DrainRunnerRequest)(nil),          // 22: heddle.v1.DrainRunnerRequest
-	(*DrainRunnerResponse)(nil),         // 23: heddle.v1.DrainRunnerResponse
-	(*ListHistoryRequest)(nil),          // 24: heddle.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),         // 25: heddle.v1.ListHistoryResponse
-	(*GetClusterRequest)(nil),           // 26: heddle.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),          // 27: heddle.v1.GetClusterResponse
-	(*GetClusterAuthorityRequest)(nil),  // 28: heddle.v1.GetClusterAuthorityRequest
-	(*GetClusterAuthorityResponse)(nil), // 29: heddle.v1.GetClusterAuthorityResponse
-	(*AddNodeRequest)(nil),              // 30: heddle.v1.AddNodeRequest
-	(*AddNodeResponse)(nil),             // 31: heddle.v1.AddNodeResponse
-	(*RemoveNodeRequest)(nil),           // 32: heddle.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),          // 33: heddle.v1.RemoveNodeResponse
-	nil,                                 // 34: heddle.v1.CreateTokenRequest.LabelsEntry
-	(CallerKind)(0),                     // 35: heddle.v1.CallerKind
-	(*durationpb.Duration)(nil),         // 36: google.protobuf.Duration
-	(*Runner)(nil),                      // 37: heddle.v1.Runner
-	(*Claim)(nil),                       // 38: heddle.v1.Claim
-	(*Token)(nil),                       // 39: heddle.v1.Token
-	(*Member)(nil),                      // 40: heddle.v1.Member
-	(*Act)(nil),                         // 41: heddle.v1.Act
-	(*Node)(nil),                        // 42: heddle.v1.Node
+	(*CreateLinkRequest)(nil),           // 22: heddle.v1.CreateLinkRequest
+	(*CreateLinkResponse)(nil),          // 23: heddle.v1.CreateLinkResponse
+	(*SignInRequest)(nil),               // 24: heddle.v1.SignInRequest
+	(*SignInResponse)(nil),              // 25: heddle.v1.SignInResponse
+	(*SignOutRequest)(nil),              // 26: heddle.v1.SignOutRequest
+	(*SignOutResponse)(nil),             // 27: heddle.v1.SignOutResponse
+	(*DrainRunnerRequest)(nil),          // 28: heddle.v1.DrainRunnerRequest
+	(*DrainRunnerResponse)(nil),         // 29: heddle.v1.DrainRunnerResponse
+	(*ListHistoryRequest)(nil),          // 30: heddle.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),         // 31: heddle.v1.ListHistoryResponse
+	(*GetClusterRequest)(nil),           // 32: heddle.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),          // 33: heddle.v1.GetClusterResponse
+	(*GetClusterAuthorityRequest)(nil),  // 34: heddle.v1.GetClusterAuthorityRequest
+	(*GetClusterAuthorityResponse)(nil), // 35: heddle.v1.GetClusterAuthorityResponse
+	(*AddNodeRequest)(nil),              // 36: heddle.v1.AddNodeRequest
+	(*AddNodeResponse)(nil),             // 37: heddle.v1.AddNodeResponse
+	(*RemoveNodeRequest)(nil),           // 38: heddle.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),          // 39: heddle.v1.RemoveNodeResponse
+	nil,                                 // 40: heddle.v1.CreateTokenRequest.LabelsEntry
+	(CallerKind)(0),                     // 41: heddle.v1.CallerKind
+	(*durationpb.Duration)(nil),         // 42: google.protobuf.Duration
+	(*Runner)(nil),                      // 43: heddle.v1.Runner
+	(*Claim)(nil),                       // 44: heddle.v1.Claim
+	(*Token)(nil),                       // 45: heddle.v1.Token
+	(*Member)(nil),                      // 46: heddle.v1.Member
+	(*timestamppb.Timestamp)(nil),       // 47: google.protobuf.Timestamp
+	(*Act)(nil),                         // 48: heddle.v1.Act
+	(*Node)(nil),                        // 49: heddle.v1.Node
 }
 var file_heddle_v1_fleet_service_proto_depIdxs = []int32{
-	35, // 0: heddle.v1.GetControllerResponse.caller_kind:type_name -> heddle.v1.CallerKind
-	36, // 1: heddle.v1.GetControllerResponse.renew_after:type_name -> google.protobuf.Duration
-	37, // 2: heddle.v1.ListRunnersResponse.runners:type_name -> heddle.v1.Runner
-	38, // 3: heddle.v1.ListClaimsResponse.claims:type_name -> heddle.v1.Claim
-	38, // 4: heddle.v1.ReleaseClaimResponse.claim:type_name -> heddle.v1.Claim
-	35, // 5: heddle.v1.CreateTokenRequest.kind:type_name -> heddle.v1.CallerKind
-	36, // 6: heddle.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	34, // 7: heddle.v1.CreateTokenRequest.labels:type_name -> heddle.v1.CreateTokenRequest.LabelsEntry
-	39, // 8: heddle.v1.CreateTokenResponse.token:type_name -> heddle.v1.Token
-	39, // 9: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
-	39, // 10: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
-	40, // 11: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
-	40, // 12: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
-	37, // 13: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
-	41, // 14: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
-	42, // 15: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
-	0,  // 16: heddle.v1.FleetService.GetController:input_type -> heddle.v1.GetControllerRequest
-	2,  // 17: heddle.v1.FleetService.ListRunners:input_type -> heddle.v1.ListRunnersRequest
-	4,  // 18: heddle.v1.FleetService.ListClaims:input_type -> heddle.v1.ListClaimsRequest
-	6,  // 19: heddle.v1.FleetService.ReleaseClaim:input_type -> heddle.v1.ReleaseClaimRequest
-	8,  // 20: heddle.v1.FleetService.CreateToken:input_type -> heddle.v1.CreateTokenRequest
-	10, // 21: heddle.v1.FleetService.Enrol:input_type -> heddle.v1.EnrolRequest
-	12, // 22: heddle.v1.FleetService.RenewCertificate:input_type -> heddle.v1.RenewCertificateRequest
-	14, // 23: heddle.v1.FleetService.ListTokens:input_type -> heddle.v1.ListTokensRequest
-	16, // 24: heddle.v1.FleetService.RevokeToken:input_type -> heddle.v1.RevokeTokenRequest
-	18, // 25: heddle.v1.FleetService.ListMembers:input_type -> heddle.v1.ListMembersRequest
-	20, // 26: heddle.v1.FleetService.RevokeMember:input_type -> heddle.v1.RevokeMemberRequest
-	22, // 27: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
-	24, // 28: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
-	26, // 29: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
-	28, // 30: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
-	30, // 31: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
-	32, // 32: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
-	1,  // 33: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
-	3,  // 34: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
-	5,  // 35: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
-	7,  // 36: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
-	9,  // 37: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
-	11, // 38: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
-	13, // 39: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
-	15, // 40: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
-	17, // 41: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
-	19, // 42: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
-	21, // 43: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
-	23, // 44: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
-	25, // 45: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
-	27, // 46: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
-	29, // 47: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
-	31, // 48: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
-	33, // 49: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
-	33, // [33:50] is the sub-list for method output_type
-	16, // [16:33] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	41, // 0: heddle.v1.GetControllerResponse.caller_kind:type_name -> heddle.v1.CallerKind
+	42, // 1: heddle.v1.GetControllerResponse.renew_after:type_name -> google.protobuf.Duration
+	42, // 2: heddle.v1.GetControllerResponse.session_left:type_name -> google.protobuf.Duration
+	43, // 3: heddle.v1.ListRunnersResponse.runners:type_name -> heddle.v1.Runner
+	44, // 4: heddle.v1.ListClaimsResponse.claims:type_name -> heddle.v1.Claim
+	44, // 5: heddle.v1.ReleaseClaimResponse.claim:type_name -> heddle.v1.Claim
+	41, // 6: heddle.v1.CreateTokenRequest.kind:type_name -> heddle.v1.CallerKind
+	42, // 7: heddle.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	40, // 8: heddle.v1.CreateTokenRequest.labels:type_name -> heddle.v1.CreateTokenRequest.LabelsEntry
+	45, // 9: heddle.v1.CreateTokenResponse.token:type_name -> heddle.v1.Token
+	45, // 10: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
+	45, // 11: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
+	46, // 12: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
+	46, // 13: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
+	41, // 14: heddle.v1.CreateLinkRequest.kind:type_name -> heddle.v1.CallerKind
+	46, // 15: heddle.v1.CreateLinkResponse.member:type_name -> heddle.v1.Member
+	47, // 16: heddle.v1.CreateLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	41, // 17: heddle.v1.SignInResponse.kind:type_name -> heddle.v1.CallerKind
+	43, // 18: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
+	48, // 19: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
+	49, // 20: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
+	0,  // 21: heddle.v1.FleetService.GetController:input_type -> heddle.v1.GetControllerRequest
+	2,  // 22: heddle.v1.FleetService.ListRunners:input_type -> heddle.v1.ListRunnersRequest
+	4,  // 23: heddle.v1.FleetService.ListClaims:input_type -> heddle.v1.ListClaimsRequest
+	6,  // 24: heddle.v1.FleetService.ReleaseClaim:input_type -> heddle.v1.ReleaseClaimRequest
+	8,  // 25: heddle.v1.FleetService.CreateToken:input_type -> heddle.v1.CreateTokenRequest
+	10, // 26: heddle.v1.FleetService.Enrol:input_type -> heddle.v1.EnrolRequest
+	12, // 27: heddle.v1.FleetService.RenewCertificate:input_type -> heddle.v1.RenewCertificateRequest
+	14, // 28: heddle.v1.FleetService.ListTokens:input_type -> heddle.v1.ListTokensRequest
+	16, // 29: heddle.v1.FleetService.RevokeToken:input_type -> heddle.v1.RevokeTokenRequest
+	18, // 30: heddle.v1.FleetService.ListMembers:input_type -> heddle.v1.ListMembersRequest
+	20, // 31: heddle.v1.FleetService.RevokeMember:input_type -> heddle.v1.RevokeMemberRequest
+	22, // 32: heddle.v1.FleetService.CreateLink:input_type -> heddle.v1.CreateLinkRequest
+	24, // 33: heddle.v1.FleetService.SignIn:input_type -> heddle.v1.SignInRequest
+	26, // 34: heddle.v1.FleetService.SignOut:input_type -> heddle.v1.SignOutRequest
+	28, // 35: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
+	30, // 36: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
+	32, // 37: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
+	34, // 38: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
+	36, // 39: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
+	38, // 40: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
+	1,  // 41: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
+	3,  // 42: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
+	5,  // 43: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
+	7,  // 44: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
+	9,  // 45: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
+	11, // 46: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
+	13, // 47: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
+	15, // 48: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
+	17, // 49: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
+	19, // 50: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
+	21, // 51: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
+	23, // 52: heddle.v1.FleetService.CreateLink:output_type -> heddle.v1.CreateLinkResponse
+	25, // 53: heddle.v1.FleetService.SignIn:output_type -> heddle.v1.SignInResponse
+	27, // 54: heddle.v1.FleetService.SignOut:output_type -> heddle.v1.SignOutResponse
+	29, // 55: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
+	31, // 56: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
+	33, // 57: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
+	35, // 58: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
+	37, // 59: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
+	39, // 60: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
+	41, // [41:61] is the sub-list for method output_type
+	21, // [21:41] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_fleet_service_proto_init() }
@@ -1992,7 +2370,7 @@ func file_heddle_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_fleet_service_proto_rawDesc), len(file_heddle_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

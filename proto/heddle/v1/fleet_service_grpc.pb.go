@@ -30,6 +30,9 @@ const (
 	FleetService_RevokeToken_FullMethodName         = "/heddle.v1.FleetService/RevokeToken"
 	FleetService_ListMembers_FullMethodName         = "/heddle.v1.FleetService/ListMembers"
 	FleetService_RevokeMember_FullMethodName        = "/heddle.v1.FleetService/RevokeMember"
+	FleetService_CreateLink_FullMethodName          = "/heddle.v1.FleetService/CreateLink"
+	FleetService_SignIn_FullMethodName              = "/heddle.v1.FleetService/SignIn"
+	FleetService_SignOut_FullMethodName             = "/heddle.v1.FleetService/SignOut"
 	FleetService_DrainRunner_FullMethodName         = "/heddle.v1.FleetService/DrainRunner"
 	FleetService_ListHistory_FullMethodName         = "/heddle.v1.FleetService/ListHistory"
 	FleetService_GetCluster_FullMethodName          = "/heddle.v1.FleetService/GetCluster"
@@ -70,6 +73,11 @@ type FleetServiceClient interface {
 	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
 	// RevokeMember shuts a member out, and cuts its open streams.
 	RevokeMember(ctx context.Context, in *RevokeMemberRequest, opts ...grpc.CallOption) (*RevokeMemberResponse, error)
+	// CreateLink makes a link that signs a person in to the team's page, once.
+	CreateLink(ctx context.Context, in *CreateLinkRequest, opts ...grpc.CallOption) (*CreateLinkResponse, error)
+	// SignIn spends a link for a session, and SignOut ends the caller's. The page calls both.
+	SignIn(ctx context.Context, in *SignInRequest, opts ...grpc.CallOption) (*SignInResponse, error)
+	SignOut(ctx context.Context, in *SignOutRequest, opts ...grpc.CallOption) (*SignOutResponse, error)
 	// DrainRunner stops giving a runner new work, or starts again.
 	DrainRunner(ctx context.Context, in *DrainRunnerRequest, opts ...grpc.CallOption) (*DrainRunnerResponse, error)
 	// ListHistory pages through the administrative acts, oldest first.
@@ -203,6 +211,36 @@ func (c *fleetServiceClient) RevokeMember(ctx context.Context, in *RevokeMemberR
 	return out, nil
 }
 
+func (c *fleetServiceClient) CreateLink(ctx context.Context, in *CreateLinkRequest, opts ...grpc.CallOption) (*CreateLinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateLinkResponse)
+	err := c.cc.Invoke(ctx, FleetService_CreateLink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) SignIn(ctx context.Context, in *SignInRequest, opts ...grpc.CallOption) (*SignInResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignInResponse)
+	err := c.cc.Invoke(ctx, FleetService_SignIn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) SignOut(ctx context.Context, in *SignOutRequest, opts ...grpc.CallOption) (*SignOutResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignOutResponse)
+	err := c.cc.Invoke(ctx, FleetService_SignOut_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fleetServiceClient) DrainRunner(ctx context.Context, in *DrainRunnerRequest, opts ...grpc.CallOption) (*DrainRunnerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DrainRunnerResponse)
@@ -295,6 +333,11 @@ type FleetServiceServer interface {
 	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
 	// RevokeMember shuts a member out, and cuts its open streams.
 	RevokeMember(context.Context, *RevokeMemberRequest) (*RevokeMemberResponse, error)
+	// CreateLink makes a link that signs a person in to the team's page, once.
+	CreateLink(context.Context, *CreateLinkRequest) (*CreateLinkResponse, error)
+	// SignIn spends a link for a session, and SignOut ends the caller's. The page calls both.
+	SignIn(context.Context, *SignInRequest) (*SignInResponse, error)
+	SignOut(context.Context, *SignOutRequest) (*SignOutResponse, error)
 	// DrainRunner stops giving a runner new work, or starts again.
 	DrainRunner(context.Context, *DrainRunnerRequest) (*DrainRunnerResponse, error)
 	// ListHistory pages through the administrative acts, oldest first.
@@ -350,6 +393,15 @@ func (UnimplementedFleetServiceServer) ListMembers(context.Context, *ListMembers
 }
 func (UnimplementedFleetServiceServer) RevokeMember(context.Context, *RevokeMemberRequest) (*RevokeMemberResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeMember not implemented")
+}
+func (UnimplementedFleetServiceServer) CreateLink(context.Context, *CreateLinkRequest) (*CreateLinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateLink not implemented")
+}
+func (UnimplementedFleetServiceServer) SignIn(context.Context, *SignInRequest) (*SignInResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignIn not implemented")
+}
+func (UnimplementedFleetServiceServer) SignOut(context.Context, *SignOutRequest) (*SignOutResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignOut not implemented")
 }
 func (UnimplementedFleetServiceServer) DrainRunner(context.Context, *DrainRunnerRequest) (*DrainRunnerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DrainRunner not implemented")
@@ -588,6 +640,60 @@ func _FleetService_RevokeMember_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_CreateLink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateLinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).CreateLink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_CreateLink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).CreateLink(ctx, req.(*CreateLinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_SignIn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignInRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).SignIn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_SignIn_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).SignIn(ctx, req.(*SignInRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_SignOut_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignOutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).SignOut(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_SignOut_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).SignOut(ctx, req.(*SignOutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FleetService_DrainRunner_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainRunnerRequest)
 	if err := dec(in); err != nil {
@@ -746,6 +852,18 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeMember",
 			Handler:    _FleetService_RevokeMember_Handler,
+		},
+		{
+			MethodName: "CreateLink",
+			Handler:    _FleetService_CreateLink_Handler,
+		},
+		{
+			MethodName: "SignIn",
+			Handler:    _FleetService_SignIn_Handler,
+		},
+		{
+			MethodName: "SignOut",
+			Handler:    _FleetService_SignOut_Handler,
 		},
 		{
 			MethodName: "DrainRunner",

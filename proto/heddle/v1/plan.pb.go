@@ -449,7 +449,10 @@ type TaskSpec struct {
 	// How long its agent's question waits for an answer. Unset is a day, and zero lets it ask none.
 	AnswerTimeout *durationpb.Duration `protobuf:"bytes,51,opt,name=answer_timeout,json=answerTimeout,proto3" json:"answer_timeout,omitempty"`
 	// Set by Heddle for one retry: its submitter does this agent's task in place.
-	ByHand        bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
+	ByHand bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
+	// For an approval: the members who may decide it, by the names that an admin fixed. With none,
+	// any person may who can submit runs.
+	Approvers     []string `protobuf:"bytes,70,rep,name=approvers,proto3" json:"approvers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -835,6 +838,13 @@ func (x *TaskSpec) GetByHand() bool {
 		return x.ByHand
 	}
 	return false
+}
+
+func (x *TaskSpec) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
 }
 
 type isTaskSpec_Work interface {
@@ -1282,7 +1292,7 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"SharedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04rule\x18\x02 \x01(\x0e2\x14.heddle.v1.MergeRuleR\x04rule\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\tR\acommand\"\xac\x0e\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\"\xca\x0e\n" +
 	"\bTaskSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x03run\x18\x02 \x01(\tH\x00R\x03run\x12\x18\n" +
@@ -1338,7 +1348,8 @@ const file_heddle_v1_plan_proto_rawDesc = "" +
 	"contestant\x182 \x01(\v2\x15.heddle.v1.ContestantR\n" +
 	"contestant\x12@\n" +
 	"\x0eanswer_timeout\x183 \x01(\v2\x19.google.protobuf.DurationR\ranswerTimeout\x12\x17\n" +
-	"\aby_hand\x18A \x01(\bR\x06byHand\x1a9\n" +
+	"\aby_hand\x18A \x01(\bR\x06byHand\x12\x1c\n" +
+	"\tapprovers\x18F \x03(\tR\tapprovers\x1a9\n" +
 	"\vRunsOnEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +

@@ -627,7 +627,9 @@ type Task struct {
 	// What its agent has asked, while that waits for an answer.
 	Question string `protobuf:"bytes,50,opt,name=question,proto3" json:"question,omitempty"`
 	// What people have said to its agent, oldest first, also in the runs that this one goes on from.
-	Messages      []*Message `protobuf:"bytes,51,rep,name=messages,proto3" json:"messages,omitempty"`
+	Messages []*Message `protobuf:"bytes,51,rep,name=messages,proto3" json:"messages,omitempty"`
+	// Who alone may decide this approval, if the plan names anybody.
+	Approvers     []string `protobuf:"bytes,70,rep,name=approvers,proto3" json:"approvers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,6 +828,13 @@ func (x *Task) GetQuestion() string {
 func (x *Task) GetMessages() []*Message {
 	if x != nil {
 		return x.Messages
+	}
+	return nil
+}
+
+func (x *Task) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
 	}
 	return nil
 }
@@ -2246,7 +2255,7 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\tsucceeded\x18\x04 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\rR\ablocked\x12\x1c\n" +
-	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xdd\x06\n" +
+	"\tcancelled\x18\a \x01(\rR\tcancelled\"\xfb\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.heddle.v1.TaskStateR\x05state\x12\x16\n" +
@@ -2277,7 +2286,8 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"contestant\x12\x16\n" +
 	"\x06winner\x18\x16 \x01(\tR\x06winner\x12\x1a\n" +
 	"\bquestion\x182 \x01(\tR\bquestion\x12.\n" +
-	"\bmessages\x183 \x03(\v2\x12.heddle.v1.MessageR\bmessages\"\xa5\x02\n" +
+	"\bmessages\x183 \x03(\v2\x12.heddle.v1.MessageR\bmessages\x12\x1c\n" +
+	"\tapprovers\x18F \x03(\tR\tapprovers\"\xa5\x02\n" +
 	"\aMessage\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +

@@ -122,9 +122,12 @@ type BackupSummary struct {
 	Members        uint32                 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"`
 	Blobs          uint32                 `protobuf:"varint,5,opt,name=blobs,proto3" json:"blobs,omitempty"`
 	// Those that a record names, and that the controller had lost.
-	LostBlobs     uint32 `protobuf:"varint,6,opt,name=lost_blobs,json=lostBlobs,proto3" json:"lost_blobs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LostBlobs uint32 `protobuf:"varint,6,opt,name=lost_blobs,json=lostBlobs,proto3" json:"lost_blobs,omitempty"`
+	// After a restore: who is let in again, and how many unspent tokens no longer work.
+	RestoredMembers []*Member `protobuf:"bytes,70,rep,name=restored_members,json=restoredMembers,proto3" json:"restored_members,omitempty"`
+	VoidedTokens    uint32    `protobuf:"varint,71,opt,name=voided_tokens,json=voidedTokens,proto3" json:"voided_tokens,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *BackupSummary) Reset() {
@@ -195,6 +198,20 @@ func (x *BackupSummary) GetBlobs() uint32 {
 func (x *BackupSummary) GetLostBlobs() uint32 {
 	if x != nil {
 		return x.LostBlobs
+	}
+	return 0
+}
+
+func (x *BackupSummary) GetRestoredMembers() []*Member {
+	if x != nil {
+		return x.RestoredMembers
+	}
+	return nil
+}
+
+func (x *BackupSummary) GetVoidedTokens() uint32 {
+	if x != nil {
+		return x.VoidedTokens
 	}
 	return 0
 }
@@ -363,11 +380,11 @@ var File_heddle_v1_storage_service_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_storage_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fheddle/v1/storage_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x1fheddle/v1/storage_service.proto\x12\theddle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/fleet.proto\"\x0f\n" +
 	"\rBackupRequest\"X\n" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x122\n" +
-	"\asummary\x18\x02 \x01(\v2\x18.heddle.v1.BackupSummaryR\asummary\"\xd2\x01\n" +
+	"\asummary\x18\x02 \x01(\v2\x18.heddle.v1.BackupSummaryR\asummary\"\xb5\x02\n" +
 	"\rBackupSummary\x125\n" +
 	"\btaken_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\atakenAt\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\rR\x04runs\x12'\n" +
@@ -375,7 +392,9 @@ const file_heddle_v1_storage_service_proto_rawDesc = "" +
 	"\amembers\x18\x04 \x01(\rR\amembers\x12\x14\n" +
 	"\x05blobs\x18\x05 \x01(\rR\x05blobs\x12\x1d\n" +
 	"\n" +
-	"lost_blobs\x18\x06 \x01(\rR\tlostBlobs\"\x8c\x01\n" +
+	"lost_blobs\x18\x06 \x01(\rR\tlostBlobs\x12<\n" +
+	"\x10restored_members\x18F \x03(\v2\x11.heddle.v1.MemberR\x0frestoredMembers\x12#\n" +
+	"\rvoided_tokens\x18G \x01(\rR\fvoidedTokens\"\x8c\x01\n" +
 	"\x15CollectGarbageRequest\x128\n" +
 	"\n" +
 	"older_than\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tolderThan\x12\x17\n" +
@@ -416,21 +435,23 @@ var file_heddle_v1_storage_service_proto_goTypes = []any{
 	(*CollectGarbageRequest)(nil),  // 3: heddle.v1.CollectGarbageRequest
 	(*CollectGarbageResponse)(nil), // 4: heddle.v1.CollectGarbageResponse
 	(*timestamppb.Timestamp)(nil),  // 5: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 6: google.protobuf.Duration
+	(*Member)(nil),                 // 6: heddle.v1.Member
+	(*durationpb.Duration)(nil),    // 7: google.protobuf.Duration
 }
 var file_heddle_v1_storage_service_proto_depIdxs = []int32{
 	2, // 0: heddle.v1.BackupResponse.summary:type_name -> heddle.v1.BackupSummary
 	5, // 1: heddle.v1.BackupSummary.taken_at:type_name -> google.protobuf.Timestamp
-	6, // 2: heddle.v1.CollectGarbageRequest.older_than:type_name -> google.protobuf.Duration
-	0, // 3: heddle.v1.StorageService.Backup:input_type -> heddle.v1.BackupRequest
-	3, // 4: heddle.v1.StorageService.CollectGarbage:input_type -> heddle.v1.CollectGarbageRequest
-	1, // 5: heddle.v1.StorageService.Backup:output_type -> heddle.v1.BackupResponse
-	4, // 6: heddle.v1.StorageService.CollectGarbage:output_type -> heddle.v1.CollectGarbageResponse
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	6, // 2: heddle.v1.BackupSummary.restored_members:type_name -> heddle.v1.Member
+	7, // 3: heddle.v1.CollectGarbageRequest.older_than:type_name -> google.protobuf.Duration
+	0, // 4: heddle.v1.StorageService.Backup:input_type -> heddle.v1.BackupRequest
+	3, // 5: heddle.v1.StorageService.CollectGarbage:input_type -> heddle.v1.CollectGarbageRequest
+	1, // 6: heddle.v1.StorageService.Backup:output_type -> heddle.v1.BackupResponse
+	4, // 7: heddle.v1.StorageService.CollectGarbage:output_type -> heddle.v1.CollectGarbageResponse
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_storage_service_proto_init() }
@@ -438,6 +459,7 @@ func file_heddle_v1_storage_service_proto_init() {
 	if File_heddle_v1_storage_service_proto != nil {
 		return
 	}
+	file_heddle_v1_fleet_proto_init()
 	file_heddle_v1_storage_service_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1632,7 +1632,7 @@ type Member struct {
 	Id   string        `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Kind v1.CallerKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.CallerKind" json:"kind,omitempty"`
 	Name string        `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// The id of the token that it joined with.
+	// The id of the token that it joined with. Without one it has no key, and comes only by the page.
 	Token string `protobuf:"bytes,4,opt,name=token,proto3" json:"token,omitempty"`
 	// Those that its token fixed.
 	Labels   map[string]string      `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1642,7 +1642,10 @@ type Member struct {
 	// An admin chose its name, so the name says who it is.
 	NameFixed bool `protobuf:"varint,70,opt,name=name_fixed,json=nameFixed,proto3" json:"name_fixed,omitempty"`
 	// It joined with a token for CI jobs.
-	Ci            bool `protobuf:"varint,71,opt,name=ci,proto3" json:"ci,omitempty"`
+	Ci bool `protobuf:"varint,71,opt,name=ci,proto3" json:"ci,omitempty"`
+	// What lets it into the team's page, oldest first.
+	Links         []*Pass `protobuf:"bytes,72,rep,name=links,proto3" json:"links,omitempty"`
+	Sessions      []*Pass `protobuf:"bytes,73,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1740,6 +1743,73 @@ func (x *Member) GetCi() bool {
 	return false
 }
 
+func (x *Member) GetLinks() []*Pass {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+func (x *Member) GetSessions() []*Pass {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+// Pass is a secret that is good until some time.
+type Pass struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        []byte                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pass) Reset() {
+	*x = Pass{}
+	mi := &file_record_record_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pass) ProtoMessage() {}
+
+func (x *Pass) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pass.ProtoReflect.Descriptor instead.
+func (*Pass) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Pass) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+func (x *Pass) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
 // Inheritance is what a retry takes over from the run it retries.
 type Inheritance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1755,7 +1825,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +1837,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1850,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{17}
+	return file_record_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -1817,7 +1887,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1899,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1912,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{18}
+	return file_record_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Sweep) GetLastRunNumber() uint64 {
@@ -1870,7 +1940,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +1952,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +1965,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{19}
+	return file_record_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Upload) GetId() string {
@@ -1928,7 +1998,7 @@ type BlobHome struct {
 
 func (x *BlobHome) Reset() {
 	*x = BlobHome{}
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2010,7 @@ func (x *BlobHome) String() string {
 func (*BlobHome) ProtoMessage() {}
 
 func (x *BlobHome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2023,7 @@ func (x *BlobHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHome.ProtoReflect.Descriptor instead.
 func (*BlobHome) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{20}
+	return file_record_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BlobHome) GetLocation() string {
@@ -1990,7 +2060,7 @@ type Pack struct {
 
 func (x *Pack) Reset() {
 	*x = Pack{}
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2072,7 @@ func (x *Pack) String() string {
 func (*Pack) ProtoMessage() {}
 
 func (x *Pack) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2085,7 @@ func (x *Pack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pack.ProtoReflect.Descriptor instead.
 func (*Pack) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{21}
+	return file_record_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Pack) GetName() string {
@@ -2054,7 +2124,8 @@ type Notice struct {
 	Issue       uint64          `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
 	PullRequest *v1.PullRequest `protobuf:"bytes,9,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
 	// The question is an agent's.
-	FromAgent bool `protobuf:"varint,50,opt,name=from_agent,json=fromAgent,proto3" json:"from_agent,omitempty"`
+	FromAgent bool     `protobuf:"varint,50,opt,name=from_agent,json=fromAgent,proto3" json:"from_agent,omitempty"`
+	Approvers []string `protobuf:"bytes,70,rep,name=approvers,proto3" json:"approvers,omitempty"`
 	// In place of a run: a limit that is reached.
 	Limit         *v1.Limit `protobuf:"bytes,80,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2063,7 +2134,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2146,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2159,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{22}
+	return file_record_record_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -2161,6 +2232,13 @@ func (x *Notice) GetFromAgent() bool {
 	return false
 }
 
+func (x *Notice) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
 func (x *Notice) GetLimit() *v1.Limit {
 	if x != nil {
 		return x.Limit
@@ -2181,7 +2259,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2193,7 +2271,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2206,7 +2284,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{23}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Trace) GetSent() uint64 {
@@ -2237,7 +2315,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2327,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2340,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{24}
+	return file_record_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Trigger) GetStatus() *v1.Trigger {
@@ -2324,7 +2402,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2336,7 +2414,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2349,7 +2427,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{25}
+	return file_record_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Pull) GetStatus() *v1.PullRequest {
@@ -2447,7 +2525,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2459,7 +2537,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2472,7 +2550,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{26}
+	return file_record_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Push) GetRun() string {
@@ -2504,7 +2582,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2516,7 +2594,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2529,7 +2607,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{27}
+	return file_record_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2569,7 +2647,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2581,7 +2659,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2594,7 +2672,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{28}
+	return file_record_record_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Reply) GetKey() string {
@@ -2649,7 +2727,7 @@ type Tab struct {
 
 func (x *Tab) Reset() {
 	*x = Tab{}
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2739,7 @@ func (x *Tab) String() string {
 func (*Tab) ProtoMessage() {}
 
 func (x *Tab) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2752,7 @@ func (x *Tab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tab.ProtoReflect.Descriptor instead.
 func (*Tab) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{29}
+	return file_record_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Tab) GetAttempt() string {
@@ -2724,7 +2802,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2736,7 +2814,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2749,7 +2827,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{30}
+	return file_record_record_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Limit) GetStatus() *v1.Limit {
@@ -2781,7 +2859,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[31]
+	mi := &file_record_record_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2793,7 +2871,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[31]
+	mi := &file_record_record_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2806,7 +2884,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{31}
+	return file_record_record_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2989,7 +3067,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\flast_contact\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\"V\n" +
 	"\x05Token\x12(\n" +
 	"\x06status\x18\x01 \x01(\v2\x10.heddle.v1.TokenR\x06status\x12#\n" +
-	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\x86\x03\n" +
+	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\xe2\x03\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\x12\x12\n" +
@@ -3001,10 +3079,16 @@ const file_record_record_proto_rawDesc = "" +
 	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n" +
 	"\n" +
 	"name_fixed\x18F \x01(\bR\tnameFixed\x12\x0e\n" +
-	"\x02ci\x18G \x01(\bR\x02ci\x1a9\n" +
+	"\x02ci\x18G \x01(\bR\x02ci\x12)\n" +
+	"\x05links\x18H \x03(\v2\x13.heddle.record.PassR\x05links\x12/\n" +
+	"\bsessions\x18I \x03(\v2\x13.heddle.record.PassR\bsessions\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Y\n" +
+	"\x04Pass\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\fR\x06sha256\x129\n" +
+	"\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xe6\x01\n" +
 	"\vInheritance\x12;\n" +
 	"\x05tasks\x18\x01 \x03(\v2%.heddle.record.Inheritance.TasksEntryR\x05tasks\x12.\n" +
 	"\blandings\x18\x02 \x03(\v2\x12.heddle.v1.LandingR\blandings\x12\x1b\n" +
@@ -3027,7 +3111,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x04Pack\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
-	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\x80\x03\n" +
+	"\x05sizes\x18\x03 \x03(\x03R\x05sizes\"\x9e\x03\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
 	"\x03run\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x03run\x12\x12\n" +
@@ -3039,7 +3123,8 @@ const file_record_record_proto_rawDesc = "" +
 	"\x05issue\x18\b \x01(\x04R\x05issue\x129\n" +
 	"\fpull_request\x18\t \x01(\v2\x16.heddle.v1.PullRequestR\vpullRequest\x12\x1d\n" +
 	"\n" +
-	"from_agent\x182 \x01(\bR\tfromAgent\x12&\n" +
+	"from_agent\x182 \x01(\bR\tfromAgent\x12\x1c\n" +
+	"\tapprovers\x18F \x03(\tR\tapprovers\x12&\n" +
 	"\x05limit\x18P \x01(\v2\x10.heddle.v1.LimitR\x05limit\"=\n" +
 	"\x05Trace\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x04R\x04sent\x12 \n" +
@@ -3139,7 +3224,7 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
@@ -3159,113 +3244,117 @@ var file_record_record_proto_goTypes = []any{
 	(*Runner)(nil),                // 15: heddle.record.Runner
 	(*Token)(nil),                 // 16: heddle.record.Token
 	(*Member)(nil),                // 17: heddle.record.Member
-	(*Inheritance)(nil),           // 18: heddle.record.Inheritance
-	(*Sweep)(nil),                 // 19: heddle.record.Sweep
-	(*Upload)(nil),                // 20: heddle.record.Upload
-	(*BlobHome)(nil),              // 21: heddle.record.BlobHome
-	(*Pack)(nil),                  // 22: heddle.record.Pack
-	(*Notice)(nil),                // 23: heddle.record.Notice
-	(*Trace)(nil),                 // 24: heddle.record.Trace
-	(*Trigger)(nil),               // 25: heddle.record.Trigger
-	(*Pull)(nil),                  // 26: heddle.record.Pull
-	(*Push)(nil),                  // 27: heddle.record.Push
-	(*Cause)(nil),                 // 28: heddle.record.Cause
-	(*Reply)(nil),                 // 29: heddle.record.Reply
-	(*Tab)(nil),                   // 30: heddle.record.Tab
-	(*Limit)(nil),                 // 31: heddle.record.Limit
-	(*PeerStatus)(nil),            // 32: heddle.record.PeerStatus
-	nil,                           // 33: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 34: heddle.record.Attempt.InlineEntry
-	nil,                           // 35: heddle.record.Member.LabelsEntry
-	nil,                           // 36: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 37: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 39: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 40: heddle.v1.Usage
-	(*v1.Task)(nil),               // 41: heddle.v1.Task
-	(v1.WaitKind)(0),              // 42: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 43: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 44: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 45: heddle.v1.RealPath
-	(*v1.ModelCall)(nil),          // 46: heddle.v1.ModelCall
-	(*v1.Claim)(nil),              // 47: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 48: heddle.v1.Hello
-	(*v1.Token)(nil),              // 49: heddle.v1.Token
-	(v1.CallerKind)(0),            // 50: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 51: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 52: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 53: heddle.v1.PullRequest
-	(*v1.Limit)(nil),              // 54: heddle.v1.Limit
-	(*v1.UsageRow)(nil),           // 55: heddle.v1.UsageRow
+	(*Pass)(nil),                  // 18: heddle.record.Pass
+	(*Inheritance)(nil),           // 19: heddle.record.Inheritance
+	(*Sweep)(nil),                 // 20: heddle.record.Sweep
+	(*Upload)(nil),                // 21: heddle.record.Upload
+	(*BlobHome)(nil),              // 22: heddle.record.BlobHome
+	(*Pack)(nil),                  // 23: heddle.record.Pack
+	(*Notice)(nil),                // 24: heddle.record.Notice
+	(*Trace)(nil),                 // 25: heddle.record.Trace
+	(*Trigger)(nil),               // 26: heddle.record.Trigger
+	(*Pull)(nil),                  // 27: heddle.record.Pull
+	(*Push)(nil),                  // 28: heddle.record.Push
+	(*Cause)(nil),                 // 29: heddle.record.Cause
+	(*Reply)(nil),                 // 30: heddle.record.Reply
+	(*Tab)(nil),                   // 31: heddle.record.Tab
+	(*Limit)(nil),                 // 32: heddle.record.Limit
+	(*PeerStatus)(nil),            // 33: heddle.record.PeerStatus
+	nil,                           // 34: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 35: heddle.record.Attempt.InlineEntry
+	nil,                           // 36: heddle.record.Member.LabelsEntry
+	nil,                           // 37: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 38: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 40: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 41: heddle.v1.Usage
+	(*v1.Task)(nil),               // 42: heddle.v1.Task
+	(v1.WaitKind)(0),              // 43: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 44: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 45: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 46: heddle.v1.RealPath
+	(*v1.ModelCall)(nil),          // 47: heddle.v1.ModelCall
+	(*v1.Claim)(nil),              // 48: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 49: heddle.v1.Hello
+	(*v1.Token)(nil),              // 50: heddle.v1.Token
+	(v1.CallerKind)(0),            // 51: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 52: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 53: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 54: heddle.v1.PullRequest
+	(*v1.Limit)(nil),              // 55: heddle.v1.Limit
+	(*v1.UsageRow)(nil),           // 56: heddle.v1.UsageRow
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	37, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	38, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	39, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	40, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	33, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	41, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
+	38, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	39, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	40, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	41, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	34, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	42, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
 	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
 	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	38, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	42, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	38, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	39, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	43, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	39, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
 	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	38, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	39, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
 	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
 	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	43, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	44, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
 	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
 	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
 	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
-	38, // 21: heddle.record.Task.began_at:type_name -> google.protobuf.Timestamp
-	38, // 22: heddle.record.Task.stopped_at:type_name -> google.protobuf.Timestamp
+	39, // 21: heddle.record.Task.began_at:type_name -> google.protobuf.Timestamp
+	39, // 22: heddle.record.Task.stopped_at:type_name -> google.protobuf.Timestamp
 	13, // 23: heddle.record.Offer.work:type_name -> heddle.record.Attempt
 	13, // 24: heddle.record.Turn.work:type_name -> heddle.record.Attempt
 	8,  // 25: heddle.record.Success.original:type_name -> heddle.record.Success
-	44, // 26: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	45, // 27: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	38, // 28: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	44, // 29: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	34, // 30: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	46, // 31: heddle.record.Attempt.model_calls:type_name -> heddle.v1.ModelCall
-	47, // 32: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	48, // 33: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	38, // 34: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	49, // 35: heddle.record.Token.status:type_name -> heddle.v1.Token
-	50, // 36: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	35, // 37: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	38, // 38: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	38, // 39: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	36, // 40: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	51, // 41: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	38, // 42: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	38, // 43: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	38, // 44: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	37, // 45: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	52, // 46: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	53, // 47: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	54, // 48: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
-	52, // 49: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	53, // 50: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	38, // 51: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	28, // 52: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	29, // 53: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	29, // 54: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	38, // 55: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	27, // 56: heddle.record.Pull.pushes:type_name -> heddle.record.Push
-	55, // 57: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
-	55, // 58: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
-	38, // 59: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
-	54, // 60: heddle.record.Limit.status:type_name -> heddle.v1.Limit
-	4,  // 61: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	62, // [62:62] is the sub-list for method output_type
-	62, // [62:62] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	45, // 26: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	46, // 27: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	39, // 28: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	45, // 29: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	35, // 30: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	47, // 31: heddle.record.Attempt.model_calls:type_name -> heddle.v1.ModelCall
+	48, // 32: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	49, // 33: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	39, // 34: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	50, // 35: heddle.record.Token.status:type_name -> heddle.v1.Token
+	51, // 36: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	36, // 37: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	39, // 38: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	39, // 39: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 40: heddle.record.Member.links:type_name -> heddle.record.Pass
+	18, // 41: heddle.record.Member.sessions:type_name -> heddle.record.Pass
+	39, // 42: heddle.record.Pass.expires_at:type_name -> google.protobuf.Timestamp
+	37, // 43: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	52, // 44: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	39, // 45: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	39, // 46: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	39, // 47: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	38, // 48: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	53, // 49: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	54, // 50: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	55, // 51: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
+	53, // 52: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	54, // 53: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	39, // 54: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	29, // 55: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	30, // 56: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	30, // 57: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	39, // 58: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	28, // 59: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	56, // 60: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
+	56, // 61: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
+	39, // 62: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
+	55, // 63: heddle.record.Limit.status:type_name -> heddle.v1.Limit
+	4,  // 64: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -3280,7 +3369,7 @@ func file_record_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

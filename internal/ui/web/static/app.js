@@ -1,7 +1,8 @@
 // The page's behaviour: addresses, keys, dialogs, clocks and the log.
 
 import * as graph from "./graph.js";
-import { Live, call, takeToken } from "./live.js";
+import { Live } from "./live.js";
+import { call, takeToken } from "./session.js";
 
 const $ = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -176,7 +177,7 @@ function confirmFirst({ do: action, run, of, round, answers, ask, detail, verb, 
       toast(outcome.message);
       if (outcome.go) go(new URL(outcome.go, location));
     } catch (error) {
-      $("refused").textContent = error instanceof TypeError ? "heddle ui does not answer." : error.message.trim();
+      $("refused").textContent = error instanceof TypeError ? "Heddle does not answer." : error.message.trim();
       $("refused").hidden = false;
       if (!$("confirm").open) toast($("refused").textContent);
     } finally {
@@ -259,6 +260,11 @@ document.addEventListener("visibilitychange", route);
 addEventListener("popstate", () => {
   // A new launch's address, pasted over the old one, differs only in its fragment.
   if (location.hash) view.show(null), panel.show(null), takeToken();
+  route();
+});
+addEventListener("tokenchange", () => {
+  view.show(null);
+  panel.show(null);
   route();
 });
 setInterval(tick, 1000);

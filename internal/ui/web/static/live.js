@@ -1,31 +1,8 @@
-// How the page talks to `heddle ui`, and how what it hears gets into the document.
+// How the page talks to its server, and how what it hears gets into the document.
+
+import { admitted, token } from "./session.js";
 
 const reconnectAfter = 1500;
-
-// The token leaves the address at once. Local storage, unlike a cookie, is
-// shared with no other port, and lets a link open in a new tab.
-let token = null;
-export function takeToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given) history.replaceState(null, "", location.pathname + location.search);
-  token = given ?? storage()?.getItem("token") ?? token;
-}
-
-function storage() {
-  try {
-    return localStorage;
-  } catch {
-    return null; // It is turned off, so only this tab has the token.
-  }
-}
-
-export async function call(path, options) {
-  // Under "no-referrer", some browsers would leave the Origin of a POST blank too.
-  const response = await fetch(path, { ...options, referrerPolicy: "same-origin", headers: { Authorization: `Bearer ${token}` } });
-  // Only one that works is kept, so that a stray link cannot displace it.
-  if (response.ok) storage()?.setItem("token", token);
-  return response;
-}
 
 // Live keeps an element showing the stream at one address.
 export class Live {
@@ -50,23 +27,32 @@ export class Live {
   async #follow(address, signal) {
     for (;;) {
       try {
-        const response = await call("/admitted", { signal });
-        if (!response.ok) return this.trouble(await response.text());
+        const refusal = await admitted(signal);
+        if (refusal) return this.#shut(refusal);
         if (await this.#listen(address, signal)) return;
+        // The socket closes when its session ends, too.
+        const ended = await admitted(signal);
+        if (ended) return this.#shut(ended);
       } catch (error) {
         if (!signal.aborted) console.warn(error);
       }
       if (signal.aborted) return;
-      this.trouble("heddle ui does not answer, so this may be out of date. If it has ended, start it again and open the new address.");
+      this.trouble("Heddle does not answer, so this may be out of date. If `heddle ui` has ended, start it again and open the new address.");
       await new Promise((resolve) => setTimeout(resolve, reconnectAfter));
     }
+  }
+
+  #shut(reason) {
+    this.root.replaceChildren();
+    this.root.removeAttribute("aria-busy");
+    this.trouble(reason);
   }
 
   // #listen applies updates until the socket closes, and reports whether they had come to their end.
   #listen(address, signal) {
     signal.throwIfAborted();
     return new Promise((resolve) => {
-      const socket = new WebSocket(`ws://${location.host}${address}`, ["heddle", token]);
+      const socket = new WebSocket(location.origin.replace("http", "ws") + address, ["heddle", token]);
       const leave = (ended) => {
         socket.close();
         resolve(ended);

@@ -1,0 +1,44 @@
+package admit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/internal/core/member"
+	"github.com/heddle-run/heddle/internal/text/plain"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// checkApprovers refuses an approval that nobody could ever decide, since a laptop has no members.
+func (a *Admitter) checkApprovers(p *heddlev1.Plan) error {
+	for _, task := range p.GetTasks() {
+		if a.Laptop && task.GetApprovers() != nil {
+			return refusal.Invalid("only %s may decide %s, and this machine's own controller has no members; "+
+				"log in to your team's, or remove `approvers`", member.Either(task.GetApprovers()), task.GetId())
+		}
+	}
+	return nil
+}
+
+// approversOf returns every name that a plan has among its approvers, in order.
+func approversOf(p *heddlev1.Plan) []string {
+	names := map[string]bool{}
+	for _, task := range p.GetTasks() {
+		for _, name := range task.GetApprovers() {
+			names[name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// approverWarnings does not refuse a name, since its member may join before the approval waits.
+func approverWarnings(approvers []string, fixed map[string]bool) []string {
+	unknown := slices.DeleteFunc(approvers, func(name string) bool { return fixed[name] })
+	if len(unknown) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("`approvers` names %s, but no user or admin has joined under that name "+
+		"with a token from `heddle token create --name NAME`", plain.Some(unknown))}
+}
