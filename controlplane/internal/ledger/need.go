@@ -65,6 +65,7 @@ func (r *run) describeNeed(i int, kind heddlev1.WaitKind) *heddlev1.Need {
 	switch kind {
 	case heddlev1.WaitKind_WAIT_KIND_APPROVAL:
 		need.Text = fmt.Sprintf("%.4000s", r.work.shown(r.spec(i).GetApproval()))
+		need.Approvers = r.spec(i).GetApprovers()
 		need.Since = proto.CloneOf(rec.GetAskedAt())
 	case heddlev1.WaitKind_WAIT_KIND_ANSWER:
 		need.Text = rec.GetStatus().GetQuestion()

@@ -290,7 +290,7 @@ func attempt(task *heddlev1.Task, a *heddlev1.Attempt, now time.Time) Attempt {
 			r := vote.GetRouting()
 			m := Model{
 				Requested: r.GetRequested().GetModel(), Resolved: r.GetResolved().GetModel(), Ran: r.GetRan().GetModel(),
-				Evidence: enum(r.GetRan().GetEvidence()), Usage: UsageOf(vote.GetUsage()),
+				Evidence: enum(r.GetRan().GetEvidence()), Usage: UsageOf(vote.GetUsage()), Producer: vote.GetProducer(),
 			}
 			if tier := r.GetRequested().GetTier(); m.Requested == "" && tier != heddlev1.Tier_TIER_UNSPECIFIED {
 				m.Requested = "tier " + words.Of(tier)

@@ -309,26 +309,34 @@ func (r *Report) workers() section {
 	return s
 }
 
-func (t *table) addAttempt(task Task, a Attempt) {
-	agent := cmp.Or(task.Tool, a.Producer)
-	if a.Producer != "" && task.Kind.Value == heddlev1.TaskKind_TASK_KIND_PRODUCER {
-		agent = "producer " + a.Producer
-	} else if a.Producer != "" {
-		agent += " with producer " + a.Producer
+// agentOf says who did an attempt, or cast one vote in it.
+func agentOf(task Task, a Attempt, m Model) string {
+	producer := m.Producer
+	if len(a.Models) < 2 {
+		producer = cmp.Or(producer, a.Producer)
 	}
+	switch {
+	case a.Merges:
+		return "merge of shared files"
+	case producer == "":
+		return task.Tool
+	case task.Kind.Value == heddlev1.TaskKind_TASK_KIND_PRODUCER:
+		return "producer " + producer
+	}
+	return cmp.Or(task.Tool, producer) + " with producer " + producer
+}
+
+func (t *table) addAttempt(task Task, a Attempt) {
 	skills := plain.Some(each(a.Skills, func(s Skill) string {
 		return SkillName(&heddlev1.SkillUse{Name: s.Name, Project: s.Project})
 	}))
-	if a.Merges {
-		agent = "merge of shared files"
-	}
 	took := plain.Duration(time.Duration(a.Seconds * float64(time.Second)))
-	add := func(requested, resolved, ran, cost string) {
+	add := func(agent, requested, resolved, ran, cost string) {
 		t.add(task.ID, ordinal(a.Number, a.Round), a.Runner, Level(a.Sandbox.Value),
 			agent, requested, resolved, ran, skills, took, cost)
 	}
 	if len(a.Models) == 0 {
-		add("", "", "", "")
+		add(agentOf(task, a, Model{}), "", "", "", "")
 	}
 	for _, m := range a.Models {
 		ran := "not known"
@@ -339,6 +347,6 @@ func (t *table) addAttempt(task Task, a Attempt) {
 		if task.KeptFrom != "" {
 			cost = "in run " + task.KeptFrom
 		}
-		add(m.Requested, m.Resolved, ran, cmp.Or(cost, "not reported"))
+		add(agentOf(task, a, m), m.Requested, m.Resolved, ran, cmp.Or(cost, "not reported"))
 	}
 }

@@ -146,6 +146,8 @@ type Model struct {
 	Ran       string                  `json:"ran"`
 	Evidence  Enum[heddlev1.Evidence] `json:"evidence"`
 	Usage     Usage                   `json:"usage"`
+	// Producer is set for a vote, since each in a panel has its own.
+	Producer string `json:"producer,omitempty"`
 }
 
 // Skill is one that an agent loaded.

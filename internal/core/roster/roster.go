@@ -86,6 +86,17 @@ func Complete(given *heddlev1.Producer) (*heddlev1.Producer, error) {
 	return p, check(p)
 }
 
+// DescribeCost gives a producer's class of cost. One that has a price is not called free for being on loopback.
+func DescribeCost(p *heddlev1.Producer) string {
+	switch price := p.GetPrice(); {
+	case p.GetCost() == heddlev1.CostClass_COST_CLASS_FREE_LOCAL && price.GetInput()+price.GetOutput() > 0:
+		return "priced"
+	case p.GetCost() == heddlev1.CostClass_COST_CLASS_UNSPECIFIED:
+		return "unknown"
+	}
+	return words.Dashed(p.GetCost())
+}
+
 // Strengths returns each strength once, spelled as "long-context" is.
 func Strengths(written []string) (strengths []string) {
 	for _, text := range written {

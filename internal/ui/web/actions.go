@@ -98,26 +98,38 @@ func statusOf(err error) int {
 }
 
 func (s *Server) approve(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
-	return outcome{Message: "Approved " + form.Get("task") + "."}, s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_PASS)
+	return s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_PASS)
 }
 
 func (s *Server) reject(ctx context.Context, run *heddlev1.Run, form url.Values) (outcome, error) {
-	return outcome{Message: "Rejected " + form.Get("task") + "."}, s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_FAIL)
+	return s.decide(ctx, run, form, heddlev1.Verdict_VERDICT_FAIL)
 }
 
 // decide names the round that was on the page, so the controller refuses if another waits by now.
-func (s *Server) decide(ctx context.Context, run *heddlev1.Run, form url.Values, verdict heddlev1.Verdict) error {
+func (s *Server) decide(
+	ctx context.Context, run *heddlev1.Run, form url.Values, verdict heddlev1.Verdict,
+) (outcome, error) {
 	round, err := strconv.ParseUint(form.Get("round"), 10, 32)
 	if err != nil {
-		return caller.Invalid("the decision does not say which round it is for; load the page again")
+		return outcome{}, caller.Invalid("the decision does not say which round it is for; load the page again")
 	}
-	_, err = runs.Decide(ctx, s.conn, run.GetId(), runs.Decision{
+	task, err := runs.Decide(ctx, s.conn, run.GetId(), runs.Decision{
 		Task:    form.Get("task"),
 		Round:   uint32(round),
 		Verdict: verdict,
 		Comment: strings.ReplaceAll(form.Get("comment"), "\r\n", "\n"),
 	})
-	return err
+	done := "Approved"
+	if verdict == heddlev1.Verdict_VERDICT_FAIL {
+		done = "Rejected"
+	}
+	// Somebody else may have been first with the same verdict.
+	for _, decided := range task.GetAttempts() {
+		if decided.GetRound() == uint32(round) && decided.GetDecidedBy() != "" {
+			done += " by " + plain.Line(decided.GetDecidedBy())
+		}
+	}
+	return outcome{Message: done + ": " + task.GetId() + "."}, err
 }
 
 // tell names the attempt whose question was on the page, so that no answer goes to a later one.
@@ -147,6 +159,12 @@ func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values)
 }
 
 func (s *Server) retry(ctx context.Context, earlier *heddlev1.Run, form url.Values) (outcome, error) {
+	if submit.ChangesEnvironment(s.conn, earlier) {
+		command := strings.Join(append([]string{"heddle retry", earlier.GetId()}, form["task"]...), " ")
+		return outcome{}, caller.Invalid("run %s has tasks that inherit the environment of whoever starts it, "+
+			"and this page has another; where you started it, and with the same variables, type `%.300s`",
+			earlier.GetId(), command)
+	}
 	// With the dialog's key, sending it again after a lost answer starts no second run.
 	request := submit.Request{RetryOf: earlier, Redo: form["task"], IdempotencyKey: form.Get("key")}
 	submitted, err := submit.Start(ctx, s.conn, request)

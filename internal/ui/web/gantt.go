@@ -64,6 +64,9 @@ func axisFor(length time.Duration) (axis time.Duration, ticks []tick) {
 }
 
 func (v *runView) drawTimeline() (string, error) {
+	if err := v.readJournal(); err != nil {
+		return "", err
+	}
 	start := v.run.GetSubmittedAt().AsTime()
 	now := v.run.GetFinishedAt().AsTime()
 	if runs.Running(v.run) {

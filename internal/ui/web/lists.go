@@ -27,9 +27,15 @@ type runsPage struct {
 
 func (s *Server) showRuns(out *stream) {
 	page := runsPage{
-		Query: query(out.request.URL.Query()), States: words.All[heddlev1.RunState](), Controller: s.conn.String(),
+		Query:      query(out.request.URL.Query()),
+		States:     append([]string{needsPerson}, words.All[heddlev1.RunState]()...),
+		Controller: s.conn.String(),
 	}
 	state, _ := words.Parse[heddlev1.RunState](page.Query.Get("state")) // No state is every state.
+	onlyNeedy := page.Query.Get("state") == needsPerson
+	if onlyNeedy {
+		state = heddlev1.RunState_RUN_STATE_RUNNING
+	}
 	out.follow(func() (bool, error) {
 		listed, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) {
 			return runs.List(ctx, s.conn, "", state, maxRuns)
@@ -41,7 +47,8 @@ func (s *Server) showRuns(out *stream) {
 			page.Searched = maxRuns
 		}
 		page.paged = pageOf(slices.DeleteFunc(listed, func(run *heddlev1.Run) bool {
-			return !page.Query.matches(run.GetId(), run.GetName(), run.GetOwner(), run.GetReason())
+			return onlyNeedy && run.GetNeedCount() == 0 ||
+				!page.Query.matches(run.GetId(), run.GetName(), run.GetOwner(), run.GetReason(), run.GetTrigger())
 		}), page.Query, pageRows)
 		return false, out.show(render("runs", page))
 	})

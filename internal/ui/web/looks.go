@@ -38,6 +38,9 @@ func stateLook(state heddlev1.TaskState) look {
 
 // runLook relies on each state of a run being named like one of a task.
 func runLook(run *heddlev1.Run) look {
+	if needs := run.GetNeeds(); len(needs) > 0 {
+		return needView(run, needs[0]).Look()
+	}
 	state, _ := words.Parse[heddlev1.TaskState](words.Of(run.GetState()))
 	return stateLook(state)
 }
@@ -111,7 +114,11 @@ func (t taskView) Listens() bool {
 	return agent && !t.GetGate() && t.GetState() == heddlev1.TaskState_TASK_STATE_RUNNING
 }
 
-func (t taskView) NeedsPerson() bool { return t.Asks() || t.HasQuestion() || t.Takeable() }
+func (t taskView) NeedsPerson() bool {
+	return t.Asks() || t.HasQuestion() || t.Takeable() || t.Limited()
+}
+
+func (t taskView) Limited() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_LIMIT }
 
 func (t taskView) Takeable() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_HARNESS }
 
@@ -133,6 +140,8 @@ func (t taskView) Look() look {
 		return look{"asks", "◆", "needs an answer"}
 	case t.Takeable():
 		return look{"asks", "◆", "to be taken"}
+	case t.Limited():
+		return look{"asks", "◆", "at a limit"}
 	case t.GetKeptFrom() != "":
 		l.Word = "kept"
 	case t.GetState() == heddlev1.TaskState_TASK_STATE_FAILED && t.GetAllowFailure():

@@ -14,9 +14,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/web/markup"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -31,10 +33,13 @@ var templates = sync.OnceValue(func() *template.Template {
 		"text":      plain.Text,
 		"line":      plain.Line,
 		"cut":       cut,
+		"shortID":   shortID,
+		"markdown":  markup.Markdown,
 		"some":      func(names []string) string { return plain.Line(plain.Some(names)) },
 		"prose":     prose,
 		"fate":      report.Fate,
 		"continues": report.Continues,
+		"continued": continued,
 		"runPath":   runPath,
 		"runLook":   runLook,
 		"shares":    shares,
@@ -53,7 +58,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"claim":     words.Of[heddlev1.ClaimState],
 		"tier":      words.Dashed[heddlev1.ModelTier],
 		"whole":     usage.OfRun,
-		"price":     words.Dashed[heddlev1.CostClass],
+		"price":     roster.DescribeCost,
 	}).ParseFS(files, "templates/*.html"))
 })
 
@@ -65,9 +70,31 @@ func render[T any](name string, data T) (string, error) {
 
 func runPath(id string) string { return "/runs/" + id }
 
+// continued is what a run has done to the one that it goes on from.
+func continued(run *heddlev1.Run) string { return strings.TrimSuffix(report.Continues(run), "s") + "d" }
+
 func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
 func cut(width int, text string) string { return ansi.Truncate(plain.Line(text), width, "…") }
+
+// shortID cuts a task's id where its siblings are alike. The item of a for_each follows the first dot.
+func shortID(width int, id string) string {
+	if ansi.StringWidth(id) <= width {
+		return id
+	}
+	group, item, isItem := strings.Cut(id, ".")
+	if room := width - ansi.StringWidth(item) - 1; isItem && room > 0 {
+		return cut(room, group) + "." + item
+	}
+	if isItem {
+		id = "…" + item
+	}
+	if surplus := ansi.StringWidth(id) - width; surplus > 0 {
+		start := width / 3
+		return ansi.Truncate(id, start, "") + ansi.TruncateLeft(id, start+surplus+1, "…")
+	}
+	return id
+}
 
 // prose sets the commands that a message quotes as code.
 func prose(text string) template.HTML {

@@ -29,13 +29,16 @@ func (s *Server) routes() []route {
 		public("GET /static/"+entry.Name(), file(entry.Name()))
 	}
 	for pattern, show := range map[string]view{
-		"/{$}":              s.showRuns,
-		"/fleet":            s.showFleet,
+		"/{$}":              s.showInbox,
+		"/runs":             s.showRuns,
 		"/runs/{run}":       s.showRun,
 		"/runs/{run}/{tab}": s.showRun,
+		"/triggers":         s.showTriggers,
+		"/pulls":            s.showPulls,
+		"/fleet":            s.showFleet,
 	} {
 		public("GET "+pattern, file("shell.html"))
-		private("GET /live"+pattern, s.staying(streaming(show)))
+		private("GET /live"+pattern, s.staying(streaming(s.shared(show))))
 	}
 	private("GET /live/task/{run}", s.staying(streaming(s.showTask)))
 	// A script cannot read why a socket was refused, so it asks here first.
@@ -47,8 +50,11 @@ func (s *Server) routes() []route {
 		"retry":   s.retry,
 		"tell":    s.tell,
 	} {
-		private("POST /do/"+name, s.acting(do))
+		private("POST /do/"+name, s.changing(s.acting(do)))
 	}
+	private("POST /do/fire", s.changing(answering(s.fire)))
+	private("POST /do/pause", s.changing(answering(s.pause)))
+	private("POST /do/resume", s.changing(answering(s.resume)))
 	if team, is := s.door.(*teamDoor); is {
 		public("POST /sign-in", answering(team.signIn))
 		private("POST /sign-out", answering(team.signOut))

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"html/template"
 	"slices"
 	"strings"
@@ -32,11 +33,13 @@ var tabs = []tab{
 	{"report", "Report", (*runView).drawReport},
 }
 
-// runView is one tab of a run on one stream.
+// runView is one tab of a run.
 type runView struct {
-	follower
+	runReader
 	query query
-	nodes []drawnNode
+	// journal is read only for the timeline.
+	journal []*heddlev1.Event
+	nodes   []drawnNode
 	// kept is a drawing that was costly, and keptAt the version that it shows.
 	kept   string
 	keptAt uint64
@@ -59,7 +62,9 @@ func (v *runView) task(i int) taskView { return taskView{v.tasks[i], v.run.GetId
 
 type runPage struct {
 	*heddlev1.Run
+	Look             look
 	Running          bool
+	Retries          []*heddlev1.Run
 	Objective, Fault string
 	Waiting, Failed  paged[taskView]
 	Concerns         int
@@ -71,52 +76,79 @@ type runPage struct {
 func (s *Server) showRun(out *stream) {
 	name := cmp.Or(out.request.PathValue("tab"), tabs[0].Name)
 	chosen := slices.IndexFunc(tabs, func(t tab) bool { return t.Name == name })
-	v := &runView{
-		follower: follower{Server: s, out: out, wholeJournal: name == "timeline"}, query: query(out.request.URL.Query()),
-	}
+	v := &runView{runReader: runReader{Server: s, out: out}, query: query(out.request.URL.Query())}
+	defer v.close()
 	out.follow(func() (bool, error) {
 		if chosen < 0 {
 			return true, caller.Invalid("a run has no view %.40q", name)
 		}
-		if err := v.refreshRun(); err != nil {
-			return false, err
-		}
-		if chosen == 0 && v.tasks == nil && v.drawable() {
-			picture := v.indexed.picture
-			out.helpers.Go(func() { picture() })
-		}
-		if err := v.refreshTasks(); err != nil {
+		if err := v.read(); err != nil {
 			return false, err
 		}
 		body, err := tabs[chosen].draw(v)
-		if err != nil && !isLost(err) {
+		if err != nil && !mayPass(err) {
 			body, err = render("empty", wording.Explain(err))
 		}
 		if err != nil {
 			return false, err
 		}
-		return !runs.Running(v.run), out.show(render("run", v.page(name, body)))
+		page := v.page(name, body)
+		if !page.Running {
+			page.Retries, err = ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) {
+				return runs.Retries(ctx, s.conn, v.run.GetId())
+			})
+		}
+		if err != nil {
+			return false, err
+		}
+		return !page.Running, out.show(render("run", page))
 	})
+}
+
+// readJournal brings the journal up to the run's last event.
+func (v *runView) readJournal() error {
+	seen := uint64(len(v.journal))
+	if seen >= v.run.GetLastSeq() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(v.out.ctx, v.indexed.patience())
+	defer cancel()
+	for event, err := range runs.Events(ctx, v.conn, v.run.GetId(), seen) {
+		if err != nil || event.GetSeq() > v.run.GetLastSeq() {
+			return err
+		}
+		v.journal = append(v.journal, event)
+	}
+	return nil
 }
 
 func (v *runView) page(tab, body string) runPage {
 	page := runPage{
-		Run: v.run, Running: runs.Running(v.run), Objective: v.indexed.plan.GetObjective(), Fault: v.indexed.fault,
-		Concerns: len(v.concerns()), Tabs: tabs, Tab: tab, Body: template.HTML(body),
+		Run: v.run, Running: runs.Running(v.run), Objective: v.indexed.plan.GetObjective(),
+		Fault: cmp.Or(v.stuck, v.indexed.fault), Concerns: len(v.concerns()), Tabs: tabs, Tab: tab,
+		Body: template.HTML(body),
 	}
-	if stuck := v.stuck.Load(); stuck != nil {
-		page.Fault = *stuck
-	}
-	var waiting, failed []taskView
+	var decisions, waiting, failed, allowed []taskView
 	for i := range v.tasks {
-		if task := v.task(i); task.NeedsPerson() {
+		switch task := v.task(i); {
+		case task.Asks() || task.HasQuestion():
+			decisions = append(decisions, task)
+		case task.Limited() && slices.ContainsFunc(waiting, taskView.Limited): // One limit holds them all.
+		case task.NeedsPerson():
 			waiting = append(waiting, task)
-		} else if report.IsFailure(task.Task) {
+		case !report.IsFailure(task.Task):
+		case task.GetAllowFailure():
+			allowed = append(allowed, task)
+		default:
 			failed = append(failed, task)
 		}
 	}
-	page.Waiting = pageOf(waiting, query{}, maxNotices)
-	page.Failed = pageOf(failed, query{}, maxNotices)
+	page.Waiting = pageOf(append(decisions, waiting...), query{}, maxNotices)
+	page.Failed = pageOf(append(failed, allowed...), query{}, maxNotices)
+	page.Look = runLook(v.run)
+	if page.Waiting.Total > 0 && v.run.GetReason() == "" {
+		page.Look = page.Waiting.Rows[0].Look()
+	}
 	return page
 }
 
@@ -130,14 +162,14 @@ func (v *runView) concerns() []report.Concern {
 
 // drawReport hands the script the report's own page, which it shows in a shadow tree.
 func (v *runView) drawReport() (string, error) {
-	ended := v.run.GetCounts().GetTotal() - v.run.GetCounts().GetWaiting() - v.run.GetCounts().GetRunning()
-	version := uint64(ended)
-	if !runs.Running(v.run) {
-		version = v.run.GetLastSeq() + 1
-	}
-	return v.keep(version, func() (string, error) {
+	return v.keep(v.run.GetLastSeq(), func() (string, error) {
+		// The report puts tasks into its run, and this one is shared.
+		run, err := runs.Get(v.out.ctx, v.conn, v.run.GetId())
+		if err != nil {
+			return "", err
+		}
 		var document strings.Builder
-		if err := audit.WriteReport(v.out.ctx, v.conn, &document, v.run, report.FormatHTML); err != nil {
+		if err := audit.WriteReport(v.out.ctx, v.conn, &document, run, report.FormatHTML); err != nil {
 			return "", err
 		}
 		return render("report", struct{ Run, Document string }{v.run.GetId(), document.String()})

@@ -24,7 +24,7 @@ import (
 	"github.com/heddle-run/heddle/runner"
 )
 
-func TestMain(m *testing.M) { embedded.Main(m, "sh", "git", "seq") }
+func TestMain(m *testing.M) { embedded.Main(m, "sh", "git", "seq", "mkdir", "mv", "rm") }
 
 func check(err error) { embedded.Check(err) }
 

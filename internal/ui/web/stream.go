@@ -25,8 +25,8 @@ const (
 	// leastRest is the shortest time between two drawings. One that took long
 	// earns restFactor times as much, so a large run costs a bounded share of a core.
 	leastRest   = 150 * time.Millisecond
-	restFactor  = 4
-	longestRest = 5 * time.Second
+	restFactor  = 30
+	longestRest = 3 * time.Second
 	// askTimeout is how long a controller may be silent before it is called lost.
 	askTimeout = 8 * time.Second
 
@@ -52,12 +52,15 @@ type update struct {
 type stream struct {
 	ctx     context.Context
 	request *http.Request
-	// wake says that the view may have changed.
+	// wake says that the view may have changed, and hurry that a person waits to see it.
 	wake    chan struct{}
+	hurry   <-chan struct{}
 	helpers sync.WaitGroup
 	// shown is what the browser has, split at partMark.
 	shown []string
 
+	// relay takes the socket's place in a stream that is drawn for many browsers.
+	relay  func(update)
 	socket *websocket.Conn
 	// taken has a value while the script has dealt with every update. A socket has no
 	// back pressure in a browser, so the script asks for each with an empty message.
@@ -100,20 +103,42 @@ func (s *stream) listen() {
 	}
 }
 
-// send drops errors: a browser that has gone ends the stream's context.
 func (s *stream) send(u update) {
-	var message bytes.Buffer
-	encoder := json.NewEncoder(&message)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(u)
-	select {
-	case <-s.taken:
-		_ = s.socket.Write(s.ctx, websocket.MessageText, message.Bytes())
-	case <-s.ctx.Done():
+	if s.relay != nil {
+		s.relay(u)
+	} else {
+		s.write(encode(u))
 	}
 }
 
-func (s *stream) nudge() { wake.Signal(s.wake) }
+func encode(u update) []byte {
+	var message bytes.Buffer
+	encoder := json.NewEncoder(&message)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(u) // It has only strings, numbers and flags.
+	return message.Bytes()
+}
+
+// write drops errors: a browser that has gone ends the stream's context.
+func (s *stream) write(message []byte) {
+	if s.await(s.taken) {
+		_ = s.socket.Write(s.ctx, websocket.MessageText, message)
+	}
+}
+
+// await reports false if the browser has gone.
+func (s *stream) await(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err() == nil
+}
+
+// restAfter is the pause that work has earned.
+func restAfter(began time.Time) time.Duration {
+	return min(max(leastRest, restFactor*time.Since(began)), longestRest)
+}
 
 // follow calls draw until it says that its work is final, or fails for another
 // reason than a lost controller.
@@ -121,7 +146,7 @@ func (s *stream) follow(draw func() (final bool, err error)) {
 	for lost := ""; ; {
 		began := time.Now()
 		final, err := draw()
-		rest := min(max(leastRest, restFactor*time.Since(began)), longestRest)
+		rest := restAfter(began)
 		now := ""
 		switch {
 		case s.ctx.Err() != nil:
@@ -143,28 +168,41 @@ func (s *stream) follow(draw func() (final bool, err error)) {
 			lost = now
 			s.send(update{Lost: &now})
 		}
-		if final && lost == "" || !s.pause(rest, nil) || lost == "" && !s.pause(pollEvery, s.wake) {
+		if lost != "" {
+			wake.Signal(s.wake)
+		}
+		if final && lost == "" || !pause(s.ctx, rest, s.wake, s.hurry) {
 			return
 		}
 	}
 }
 
-// pause reports false if the browser has gone.
-func (s *stream) pause(d time.Duration, cutShort <-chan struct{}) bool {
+// pause rests, and then waits for a change or for the next poll. It reports false if ctx has ended.
+func pause(ctx context.Context, rest time.Duration, changed, hurry <-chan struct{}) bool {
 	select {
-	case <-time.After(d):
-	case <-cutShort:
-	case <-s.ctx.Done():
+	case <-time.After(rest):
+	case <-hurry:
+		return true
+	case <-ctx.Done():
 	}
-	return s.ctx.Err() == nil
+	select {
+	case <-time.After(pollEvery):
+	case <-changed:
+	case <-hurry:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // show takes the results of render, and sends what the browser lacks.
 func (s *stream) show(html string, err error) error {
-	if err != nil {
-		return err
+	if err == nil {
+		s.showPieces(strings.Split(html, partMark))
 	}
-	pieces := strings.Split(html, partMark)
+	return err
+}
+
+func (s *stream) showPieces(pieces []string) {
 	changed, fits := changedParts(s.shown, pieces)
 	s.shown = pieces
 	if !fits {
@@ -172,7 +210,6 @@ func (s *stream) show(html string, err error) error {
 	} else if len(changed) > 0 {
 		s.send(update{Parts: changed})
 	}
-	return nil
 }
 
 // changedParts compares two views, whose odd pieces are parts. It reports false
@@ -205,5 +242,8 @@ func ask[T any](ctx context.Context, question func(context.Context) (T, error)) 
 	defer cancel()
 	return question(ctx)
 }
+
+// mayPass reports whether an error is only of a controller that is away or silent.
+func mayPass(err error) bool { return isLost(err) || errors.Is(err, context.DeadlineExceeded) }
 
 func isLost(err error) bool { return errors.Is(caller.FromStatus(err), caller.ErrUnreachable) }

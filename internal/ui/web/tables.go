@@ -13,6 +13,9 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
+// needsPerson stands among the states in a filter.
+const needsPerson = "needs a person"
+
 // filtered is a page of rows under a filter.
 type filtered[T any] struct {
 	paged[T]
@@ -25,12 +28,13 @@ func (v *runView) drawTasks() (string, error) {
 	var rows []taskView
 	for i := range v.tasks {
 		t := v.task(i)
-		if (err != nil || t.GetState() == state) &&
+		if (err != nil || t.GetState() == state) && (v.query.Get("state") != needsPerson || t.NeedsPerson()) &&
 			v.query.matches(t.GetId(), t.Look().Word, t.Host(), t.Model(), t.Kind(), t.GetReason()) {
 			rows = append(rows, t)
 		}
 	}
-	return render("tasks", filtered[taskView]{pageOf(rows, v.query, pageRows), v.query, words.All[heddlev1.TaskState]()})
+	states := append([]string{needsPerson}, words.All[heddlev1.TaskState]()...)
+	return render("tasks", filtered[taskView]{pageOf(rows, v.query, pageRows), v.query, states})
 }
 
 // modelWork is one model's work on a task: an attempt, or a vote in one.
@@ -39,6 +43,9 @@ type modelWork struct {
 	Attempt string
 	Routing *heddlev1.Routing
 	Usage   *heddlev1.Usage
+	// Look is of this work, which may have failed in a task that went on to succeed.
+	Look     look
+	Producer string
 }
 
 // modelWorks has one without an attempt for an agent that has not started.
@@ -48,22 +55,31 @@ func (v *runView) modelWorks() (all []modelWork) {
 			continue
 		}
 		if len(task.GetAttempts()) == 0 {
-			all = append(all, modelWork{Task: v.task(i), Routing: task.GetRouting()})
+			all = append(all, modelWork{Task: v.task(i), Routing: task.GetRouting(), Look: v.task(i).Look()})
 		}
 		for _, a := range task.GetAttempts() {
-			if len(a.GetVotes()) == 0 {
+			if len(a.GetVotes()) == 0 && !a.GetMerges() {
 				all = append(all, modelWork{
 					v.task(i), fmt.Sprint(a.GetNumber()), cmp.Or(a.GetRouting(), task.GetRouting()), a.GetUsage(),
+					attemptView{a}.Look(), a.GetProducer(),
 				})
 			}
 			for k, vote := range a.GetVotes() {
 				all = append(all, modelWork{
 					v.task(i), fmt.Sprintf("%d, vote %d", a.GetNumber(), k+1), vote.GetRouting(), vote.GetUsage(),
+					voteLook(vote), vote.GetProducer(),
 				})
 			}
 		}
 	}
 	return all
+}
+
+func voteLook(vote *heddlev1.Vote) look {
+	if vote.GetVerdict() == heddlev1.Verdict_VERDICT_PASS {
+		return stateLook(heddlev1.TaskState_TASK_STATE_SUCCEEDED)
+	}
+	return stateLook(heddlev1.TaskState_TASK_STATE_FAILED)
 }
 
 func (v *runView) drawRouting() (string, error) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"html/template"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/words"
+	"github.com/heddle-run/heddle/internal/ui/web/markup"
 	"github.com/heddle-run/heddle/internal/user/output"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -60,10 +62,13 @@ type taskPage struct {
 	taskView
 	Spec       *heddlev1.TaskSpec
 	RunRunning bool
+	Owner      string
+	// Landed says that the run has a change to look at.
+	Landed bool
 	// Tries is newest first, and Shown the one whose answer and log are.
 	Tries                    []attemptView
 	Shown                    attemptView
-	Answer                   string
+	Answer                   template.HTML
 	HasLog, HasDiff          bool
 	Concerns                 []*heddlev1.Reservation
 	Needs, After, Dependents paged[string]
@@ -80,14 +85,15 @@ func (p taskPage) TakeOverLine() string {
 
 // taskPanel is one task of a run on one stream.
 type taskPanel struct {
-	follower
+	runReader
 	// answers has those that were read, by attempt.
-	answers map[string]string
+	answers map[string]template.HTML
 	log     *logFeed
 }
 
 func (s *Server) showTask(out *stream) {
-	p := &taskPanel{follower: follower{Server: s, out: out}, answers: map[string]string{}}
+	p := &taskPanel{runReader: runReader{Server: s, out: out}, answers: map[string]template.HTML{}}
+	defer p.close()
 	out.follow(p.draw)
 	if p.log != nil {
 		<-p.log.done
@@ -95,16 +101,19 @@ func (s *Server) showTask(out *stream) {
 }
 
 func (p *taskPanel) draw() (final bool, err error) {
-	if err := p.refreshRun(); err != nil {
+	if err := p.read(); err != nil {
 		return false, err
 	}
 	chosen := p.out.request.URL.Query()
-	task, err := ask(p.out.ctx, func(ctx context.Context) (*heddlev1.Task, error) {
-		return runs.Task(ctx, p.conn, p.run.GetId(), chosen.Get("task"))
-	})
-	if err != nil {
+	i, known := p.indexed.index[chosen.Get("task")]
+	if !known || i >= len(p.tasks) {
+		// The controller words the refusal, unless the task has just been added.
+		_, err := ask(p.out.ctx, func(ctx context.Context) (*heddlev1.Task, error) {
+			return runs.Task(ctx, p.conn, p.run.GetId(), chosen.Get("task"))
+		})
 		return false, err
 	}
+	task := p.tasks[i]
 	page := p.describe(task)
 	number, _ := strconv.ParseUint(chosen.Get("attempt"), 10, 32) // No number is the latest.
 	attempt, _ := runs.FindAttempt(task, uint32(number))
@@ -131,6 +140,8 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 		taskView:   taskView{task, p.run.GetId()},
 		Spec:       specs[i],
 		RunRunning: runs.Running(p.run),
+		Owner:      p.run.GetOwner(),
+		Landed:     p.run.GetHead() > 0,
 		Concerns:   slices.Clone(task.GetReservations()),
 	}
 	for _, attempt := range slices.Backward(task.GetAttempts()) {
@@ -156,7 +167,7 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 	return page
 }
 
-func (p *taskPanel) answer(a output.Attempt) (string, error) {
+func (p *taskPanel) answer(a output.Attempt) (template.HTML, error) {
 	const kind = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
 	receipt := runs.FindReceipt(a.Attempt, kind)
 	if text, read := p.answers[a.GetId()]; read || receipt == nil {
@@ -170,8 +181,8 @@ func (p *taskPanel) answer(a output.Attempt) (string, error) {
 	case err != nil:
 		text = "heddle: " + wording.Explain(err)
 	case receipt.GetSize() > maxAnswerBytes:
-		text = fmt.Sprintf("[`heddle answer %s %s` prints all of it]\n%s", a.Run, a.Task.GetId(), text)
+		text = fmt.Sprintf("[`heddle answer %s %s` prints all of it]\n\n%s", a.Run, a.Task.GetId(), text)
 	}
-	p.answers[a.GetId()] = text
-	return text, nil
+	p.answers[a.GetId()] = markup.Markdown(text)
+	return p.answers[a.GetId()], nil
 }

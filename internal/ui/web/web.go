@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,6 +50,11 @@ type Server struct {
 	// has a viewer's rights.
 	conn  *caller.Conn
 	plans *lru.Cache[string, *planIndex]
+	// followed are the runs that somebody looks at, by id, and drawings the views, by address.
+	followed feeds[runState]
+	drawings feeds[frame]
+	// finished is the run that was last read after its end.
+	finished atomic.Pointer[runState]
 }
 
 func newServer(listener net.Listener, conn *caller.Conn, d door) *Server {

@@ -101,8 +101,9 @@ tasks:
 	must(runs.Wait(t.Context(), s.conn, must(runs.Get(t.Context(), s.conn, run))))
 
 	for path, shows := range map[string][]string{
-		"/?q=%3Cxmp%3E%1B":                  {"No run matches"},
+		"/runs?q=%3Cxmp%3E%1B":              {"No run matches"},
 		"/":                                 {run},
+		"/runs":                             {run},
 		"/fleet":                            {"online"},
 		"/task/RUN?task=ship":               {"Comment"},
 		"/task/RUN?task=write":              {"Changed"},

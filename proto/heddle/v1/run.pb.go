@@ -413,7 +413,9 @@ type Need struct {
 	Round   uint32 `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`
 	Attempt uint32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// When an approval or a question was put.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	// As in Task.
+	Approvers     []string `protobuf:"bytes,7,rep,name=approvers,proto3" json:"approvers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +488,13 @@ func (x *Need) GetAttempt() uint32 {
 func (x *Need) GetSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Since
+	}
+	return nil
+}
+
+func (x *Need) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
 	}
 	return nil
 }
@@ -2239,14 +2248,15 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\vowner_fixed\x18P \x01(\bR\n" +
 	"ownerFixed\x12\x19\n" +
 	"\btrace_id\x18U \x01(\tR\atraceId\x12$\n" +
-	"\x0eparent_span_id\x18V \x01(\tR\fparentSpanId\"\xb9\x01\n" +
+	"\x0eparent_span_id\x18V \x01(\tR\fparentSpanId\"\xd7\x01\n" +
 	"\x04Need\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.heddle.v1.WaitKindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x14\n" +
 	"\x05round\x18\x04 \x01(\rR\x05round\x12\x18\n" +
 	"\aattempt\x18\x05 \x01(\rR\aattempt\x120\n" +
-	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xc4\x01\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1c\n" +
+	"\tapprovers\x18\a \x03(\tR\tapprovers\"\xc4\x01\n" +
 	"\n" +
 	"TaskCounts\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +

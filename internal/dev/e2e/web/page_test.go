@@ -133,7 +133,7 @@ func TestALiveRunFromItsGraphToItsRetry(t *testing.T) {
 	p.click("#retry")
 	p.click("#yes")
 	p.awaitText("#head", "retries "+run)
-	p.click(`#top a[href="/"]`)
+	p.click(`#top a[href="/runs"]`)
 	p.await(`$$("#runs tbody tr").length === 2`)
 	p.look("runs")
 	p.press(input.Slash)
@@ -179,7 +179,7 @@ func TestManyWindowsStayLiveAndAnOldTokenIsExplained(t *testing.T) {
 	laptop.Write("heddle.yaml", "tasks: [{id: ship, approval: 'Go?'}]")
 	run := strings.TrimSpace(laptop.Heddle("run", "--detach"))
 	first := open(t, site, laptop)
-	first.awaitText("#runs", run)
+	first.awaitText("#needy", run)
 	var windows []*tab
 	for range 4 {
 		page, err := first.Browser().Page(proto.TargetCreateTarget{URL: first.origin + "/runs/" + run + "?task=ship", NewWindow: true})
@@ -229,7 +229,7 @@ func TestTwoThousandTasksOnALaptop(t *testing.T) {
 	site := rig.New(t)
 	laptop := site.Host("laptop")
 	p := open(t, site, laptop)
-	p.awaitText("#runs", "No runs yet")
+	p.awaitText("#inbox", "No runs yet")
 	for _, shape := range []struct {
 		name  string
 		width int

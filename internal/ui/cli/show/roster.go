@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -19,7 +20,7 @@ func traits(p *heddlev1.Producer, mark string) (tier, cost, strengths string) {
 		return text
 	}
 	hyphenate := strings.NewReplacer(" ", "-", "unspecified", "unknown").Replace
-	return trait("tier", hyphenate(words.Of(p.GetTier()))), trait("cost", hyphenate(words.Of(p.GetCost()))),
+	return trait("tier", hyphenate(words.Of(p.GetTier()))), trait("cost", roster.DescribeCost(p)),
 		trait("strengths", cmp.Or(strings.Join(p.GetStrengths(), ", "), "none"))
 }
 

@@ -1,8 +1,10 @@
-// The page's behaviour: addresses, keys, dialogs, clocks and the log.
+// The page's behaviour: addresses, keys, clocks and the log.
 
+import { confirmFirst, toast } from "./dialog.js";
 import * as graph from "./graph.js";
 import { Live } from "./live.js";
-import { call, takeToken } from "./session.js";
+import * as place from "./place.js";
+import { takeToken } from "./session.js";
 
 const $ = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -20,6 +22,7 @@ const panel = new Live($("panel"), { drawn, trouble: reporting("panel"), log: ad
 // Addresses
 
 const runOf = (url) => url.pathname.match(/^\/runs\/([^/]+)/)?.[1];
+const sectionOf = (url) => url.pathname.split("/")[1];
 const chosenTask = () => runOf(location) && new URLSearchParams(location.search).get("task");
 
 function route() {
@@ -32,43 +35,65 @@ function route() {
   panel.show(document.hidden || !chosenTask() ? null : `/live/task/${runOf(location)}?${chosen}`);
   $("side").hidden = !chosenTask();
   if (!chosenTask()) $("panel").replaceChildren();
-  for (const link of all("#top a")) link.ariaCurrent = (link.pathname === "/fleet") === (location.pathname === "/fleet") ? "page" : null;
+  for (const link of all("#top a")) link.ariaCurrent = sectionOf(link) === sectionOf(location) ? "page" : null;
   markChosen();
+  place.restore();
 }
 
 function go(url) {
+  place.save();
   if (url.href !== location.href) history.pushState(null, "", url);
+  place.expect();
   route();
 }
 
-function choose(task, attempt) {
+// withTask is the address of this view, as it stands, with a task open or with none.
+function withTask(task, attempt) {
+  place.save();
   const url = new URL(location);
   for (const [name, value] of Object.entries({ task, attempt })) {
     if (value) url.searchParams.set(name, value);
     else url.searchParams.delete(name);
   }
-  go(url);
+  place.forgetPanel(url);
+  return url;
+}
+
+const hrefOf = (link) => new URL(link.getAttribute("href"), location);
+
+// destination adds to a link what the server does not know of: the place in the view, and the open task.
+function destination(link) {
+  const url = hrefOf(link);
+  if (link.dataset.task) return withTask(link.dataset.task, url.searchParams.get("attempt"));
+  // The task stays open beside another view of its run, where there is room for both.
+  if (chosenTask() && runOf(url) === runOf(location) && $("view").offsetWidth) {
+    for (const [name, value] of new URLSearchParams(location.search)) {
+      if (name === "task" || name === "attempt") url.searchParams.set(name, value);
+    }
+  }
+  return url;
 }
 
 function closePanel() {
   const task = chosenTask();
-  choose(null);
+  go(withTask(null));
   const links = all("#view .tab [data-task]");
-  (links.find((link) => link.dataset.task === task) ?? $("view")).focus();
+  (links.find((link) => link.dataset.task === task) ?? $("view")).focus({ preventScroll: !$("graph") });
 }
 
 function follow(link, byKey) {
-  const url = new URL(link.getAttribute("href"), location);
-  if (link.dataset.task) {
-    choose(link.dataset.task, url.searchParams.get("attempt"));
-    graph.reveal($(`node:${link.dataset.task}`));
-    if (byKey || !$("view").offsetWidth) $("side").focus();
-    return;
-  }
-  // The task stays open beside another view of its run, where there is room for both.
-  if (chosenTask() && runOf(url) === runOf(location) && $("view").offsetWidth) url.searchParams.set("task", chosenTask());
-  go(url);
-  if (link.closest(".pager")) all(".tab, .page").forEach((list) => list.scrollTo(0, 0));
+  go(destination(link));
+  if (!link.dataset.task) return;
+  graph.reveal($(`node:${link.dataset.task}`));
+  if (byKey || !$("view").offsetWidth) $("side").focus();
+}
+
+// A link to a task that is copied, or opened in a new tab, leads to the same place as a click.
+for (const type of ["pointerdown", "contextmenu"]) {
+  document.addEventListener(type, ({ target }) => {
+    const link = target.closest("a[data-task]");
+    link?.setAttribute("href", destination(link));
+  });
 }
 
 // After each drawing
@@ -81,6 +106,15 @@ function drawn(whole) {
     graph.settle();
   }
   showReport();
+  hideOthersButtons();
+  place.restore();
+  place.keepFocus();
+}
+
+// One drawing serves everybody, so it has buttons that only an owner or an admin could use.
+function hideOthersButtons() {
+  const { kind, name } = document.body.dataset;
+  for (const owned of all("[data-owner]")) owned.toggleAttribute("data-barred", kind !== "admin" && name !== owned.dataset.owner);
 }
 
 function markChosen() {
@@ -102,7 +136,7 @@ const calendar = new Intl.DateTimeFormat([], { month: "short", day: "numeric" })
 function moment(date) {
   const midnight = (day) => new Date(day).setHours(0, 0, 0, 0);
   const days = Math.round((midnight(Date.now()) - midnight(date)) / 864e5);
-  return `${["today", "yesterday"][days] ?? calendar.format(date)} ${clock.format(date)}`;
+  return `${["tomorrow", "today", "yesterday"][days + 1] ?? calendar.format(date)} ${clock.format(date)}`;
 }
 
 function tick() {
@@ -140,52 +174,7 @@ function addToLog({ fresh, lines, cut, keep }) {
   for (let n = 0; n < surplus; n++) log.firstChild.remove();
   if (fresh || cut || surplus > 0) $("log-cut").hidden = !cut && surplus <= 0;
   if (atEnd) log.scrollTop = log.scrollHeight;
-}
-
-// Changes
-
-let toastTimer;
-function toast(text) {
-  $("toast").textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("toast").textContent = ""), 5000);
-}
-
-// The dialog keeps what the button said when it was pressed. No update reaches
-// it, so a decision is for the round that the person saw.
-function confirmFirst({ do: action, run, of, round, answers, ask, detail, verb, label = round && "Comment" }) {
-  const form = $("confirm").querySelector("form");
-  const key = crypto.randomUUID();
-  form.reset();
-  $("question").textContent = ask;
-  $("detail").textContent = detail;
-  $("yes").textContent = verb;
-  $("label").textContent = label;
-  $("remark").hidden = !label;
-  $("refused").hidden = true;
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    if (form.ariaBusy) return;
-    form.ariaBusy = "true";
-    try {
-      const fields = { run, key, task: of, round, answers, comment: form.comment.value };
-      const body = new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
-      const response = await call(`/do/${action}`, { method: "POST", body });
-      if (!response.ok) throw new Error(await response.text());
-      const outcome = await response.json();
-      $("confirm").close();
-      toast(outcome.message);
-      if (outcome.go) go(new URL(outcome.go, location));
-    } catch (error) {
-      $("refused").textContent = error instanceof TypeError ? "Heddle does not answer." : error.message.trim();
-      $("refused").hidden = false;
-      if (!$("confirm").open) toast($("refused").textContent);
-    } finally {
-      form.ariaBusy = null;
-    }
-  };
-  $("confirm").showModal();
-  (label ? form.comment : $("no")).focus();
+  place.restore();
 }
 
 // Input
@@ -200,13 +189,13 @@ const buttons = {
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  const inRow = !event.target.closest("a") && !String(getSelection()) && event.target.closest("#runs tr, .tab tr")?.querySelector("a");
+  const inRow = !event.target.closest("a") && !String(getSelection()) && event.target.closest(".runs tr, .tab tr")?.querySelector("a");
   const link = inRow || event.target.closest("a");
-  if (button?.dataset.do) confirmFirst({ ...button.dataset });
+  if (button?.dataset.do) confirmFirst({ ...button.dataset }, go);
   else if (button?.dataset.zoom) graph.zoom(button.dataset.zoom);
   else if (button?.dataset.copy) navigator.clipboard.writeText(button.dataset.copy).then(() => toast("Copied."), () => toast("The browser does not allow copying."));
   else if (button) buttons[button.id]?.(button);
-  else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+  else if (link && hrefOf(link).origin === location.origin && !link.hasAttribute("target") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     follow(link, event.detail === 0);
   }
@@ -221,18 +210,29 @@ document.addEventListener("input", ({ target }) => {
     const url = new URL(location);
     url.searchParams.set("q", target.value);
     url.searchParams.delete("page");
+    url.hash = "";
     history.replaceState(null, "", url);
+    place.expect();
     route();
   }, 120);
 });
 
 function stepRows(by) {
-  const rows = all("#view tbody td:first-child > a, #runs tbody a, #view summary");
+  const rows = all("#view tbody td:first-child > a, .runs tbody a, .item .name, #view summary");
   rows[Math.max(0, rows.indexOf(document.activeElement) + by)]?.focus();
 }
 
+// scroll moves the view from wherever the focus is, and reports whether the key was for that.
+function scroll(key, back) {
+  const view = place.scroller();
+  const page = 0.87 * view.clientHeight;
+  const by = { PageDown: page, PageUp: -page, " ": back ? -page : page, ArrowDown: 40, ArrowUp: -40, End: 1e9, Home: -1e9 }[key];
+  if (by) view.scrollBy(0, by);
+  return Boolean(by);
+}
+
 // press reports whether the key meant something.
-function press({ key, target, ctrlKey, metaKey, altKey }) {
+function press({ key, target, ctrlKey, metaKey, altKey, shiftKey }) {
   if (target.closest("dialog")) {
     const confirms = key === "Enter" && (ctrlKey || metaKey) && target.localName === "textarea";
     if (confirms) target.form.requestSubmit();
@@ -251,7 +251,8 @@ function press({ key, target, ctrlKey, metaKey, altKey }) {
   else if (inView && graph.step(key)) return true;
   else if (inView && (key === "j" || (inRows && key === "ArrowDown"))) stepRows(1);
   else if (inView && (key === "k" || (inRows && key === "ArrowUp"))) stepRows(-1);
-  else return false;
+  else if (target.closest("#side, #files, .markdown") || (key === " " && target.closest("button, summary"))) return false;
+  else return scroll(key, shiftKey);
   return true;
 }
 
@@ -259,7 +260,8 @@ document.addEventListener("keydown", (event) => press(event) && event.preventDef
 document.addEventListener("visibilitychange", route);
 addEventListener("popstate", () => {
   // A new launch's address, pasted over the old one, differs only in its fragment.
-  if (location.hash) view.show(null), panel.show(null), takeToken();
+  if (/^#(token|link)=/.test(location.hash)) view.show(null), panel.show(null), takeToken();
+  place.expect();
   route();
 });
 addEventListener("tokenchange", () => {
@@ -267,6 +269,8 @@ addEventListener("tokenchange", () => {
   panel.show(null);
   route();
 });
+$("confirm").addEventListener("close", place.keepFocus);
 setInterval(tick, 1000);
 takeToken();
+place.expect();
 route();

@@ -97,7 +97,7 @@ function parse(html) {
 }
 
 // What the person or this script has set, and the server knows nothing of.
-const ownAttributes = new Set(["open", "style", "data-picked"]);
+const ownAttributes = new Set(["open", "style", "data-picked", "data-barred"]);
 
 // merge makes a node like a fresh one in place, so that focus, scrolling and
 // selected text survive.

@@ -38,6 +38,7 @@ export async function admitted(signal) {
   if (response.status >= 500) throw new Error(await response.text());
   const person = response.ok ? await response.json() : {};
   document.body.dataset.kind = person.kind ?? "";
+  document.body.dataset.name = person.name ?? "";
   $("person").hidden = !person.signedIn;
   $("person-name").textContent = person.name ?? "";
   return response.ok ? "" : response.text();
