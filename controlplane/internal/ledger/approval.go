@@ -146,7 +146,8 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	}
 	rs.out.put(record.Table_TABLE_ATTEMPTS, record.AttemptKey(r.number(), i,
 		attempt.GetNumber()), &record.Attempt{Status: attempt})
-	r.journal(now, &heddlev1.Event{
+	r.moved = movement{i, now}
+	r.journal(now, r.withWaits(i, now, &heddlev1.Event{
 		Kind:      heddlev1.EventKind_EVENT_KIND_ATTEMPT_FINISHED,
 		Task:      req.GetTask(),
 		Attempt:   attempt.GetNumber(),
@@ -154,7 +155,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 		TaskState: next.state,
 		Actor:     caller.Name,
 		Reason:    headline(attempt.GetFailure()),
-	})
+	}))
 	r.proceed(i, now, next)
 	return nil
 }

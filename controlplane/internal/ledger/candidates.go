@@ -58,6 +58,7 @@ func (r *run) openContest(i int, now time.Time) {
 		held.Candidates = append(held.Candidates, uint32(len(r.tasks)+n))
 	}
 	r.recordOf(i).Contest = held
+	r.waitFor(i, now, forDependency)
 	r.addContestants(i, parts, now)
 }
 

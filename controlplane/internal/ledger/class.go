@@ -26,6 +26,8 @@ type class struct {
 	producers    []*heddlev1.Producer
 	producerWait string
 
+	holdups holdups
+
 	clock schedule.QueueClock
 	// announced says that this stranding is in the journal.
 	announced bool
@@ -110,12 +112,14 @@ func (pl *placer) review(r *run, now time.Time) {
 			if pl.out.full() || r.record.GetInheritanceSha256() != "" {
 				later = append(later, i)
 			} else {
+				r.creditMover(i, now)
 				r.endUnleased(i, now)
 			}
 			continue
 		}
 		c := &r.classes[k]
-		t.ready, t.readySince = true, now
+		r.noteReady(i, now)
+		t.ready = true
 		t.readiness++
 		c.ready++
 		if r.work.demands[k].Approval {
@@ -141,6 +145,7 @@ func (pl *placer) findAble(r *run, k int, now time.Time) {
 	if stranded := len(c.able) == 0; stranded != c.clock.Stranded() {
 		c.clock = c.clock.Set(stranded, now)
 		c.announced = false
+		c.noteHoldup(now)
 		r.scheduler.SetRunnable(k, !stranded)
 	}
 	pl.watchQueue(r, k, now)

@@ -87,10 +87,13 @@ func tellOfCrowd(runs []*run, now time.Time) {
 func (pl *placer) place(r *run, i int, now time.Time) bool {
 	c := &r.classes[r.classOf(i)]
 	c.claimWait, c.producerWait = "", ""
+	defer func(k int) { r.classes[k].noteHoldup(now) }(r.classOf(i))
 	hosts := r.eligible(i)
 	if p, ok := pl.drawProducer(r, i, hosts); ok {
 		if host, found := pl.chooseRunner(r, i, hosts, p); found {
-			if !r.opensContest(i) {
+			if r.opensContest(i) {
+				r.noteStart(i, now)
+			} else {
 				pl.grant(r, i, host, p, now)
 			}
 			return true
@@ -146,6 +149,7 @@ func (pl *placer) grant(r *run, i int, host *runner, p *heddlev1.Producer, now t
 		pl.roster.state(p).lastGrant = pl.grants
 	}
 	k := r.classOf(i)
+	delay := now.Sub(r.tasks[i].waiting.since)
 	held := pl.leases.open(r, i, host, now, func(rec *record.Lease) {
 		rec.Attempt.Producer = p.GetName()
 		if len(r.work.demands[k].RealPaths) > 0 {
@@ -153,9 +157,7 @@ func (pl *placer) grant(r *run, i int, host *runner, p *heddlev1.Producer, now t
 		}
 	})
 	pl.claims.take(held, host.machine(), now)
-	pl.out.granted = append(pl.out.granted, Grant{
-		r.id(), r.taskID(i), held.id(), host.name(), now.Sub(r.tasks[i].readySince),
-	})
+	pl.out.granted = append(pl.out.granted, Grant{r.id(), r.taskID(i), held.id(), host.name(), delay})
 	message := held.message()
 	message.Producer = p
 	pl.out.sendLease(host.stream, message)

@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // This file has how a run takes in more tasks, and ends those that nobody has to carry out.
@@ -15,10 +16,13 @@ import (
 type Added struct{ Segments []Addition }
 
 // grow goes on with a Work that has more tasks. The caller reschedules.
-func (r *run) grow(work *Work) {
+func (r *run) grow(work *Work, now time.Time) {
 	added := uint32(work.Graph.Len() - len(r.tasks))
 	for range added {
-		r.tasks = append(r.tasks, task{state: heddlev1.TaskState_TASK_STATE_WAITING})
+		r.tasks = append(r.tasks, task{
+			state:   heddlev1.TaskState_TASK_STATE_WAITING,
+			waiting: waiting{kind: forDependency, since: now},
+		})
 	}
 	r.classes = append(r.classes, make([]class, len(work.demands)-len(r.classes))...)
 	r.work = work
@@ -37,9 +41,9 @@ func (r *run) addClosing(records map[int]*record.Task, reasons map[int]string, n
 	if err != nil {
 		panic(err) // The ids are free, and the sources are in the plan.
 	}
-	r.grow(work)
+	r.grow(work, now)
 	for i := first; i < len(r.tasks); i++ {
-		rec := &record.Task{Status: work.Describe(i)}
+		rec := &record.Task{Status: work.Describe(i), BeganAt: timestamppb.New(now)}
 		if rec.GetStatus().GetFinalCheck() != nil {
 			rec.Check = &record.Check{Head: r.head()}
 		}
@@ -82,7 +86,7 @@ func (r *run) addSegments(maker int, work *Work, now time.Time) {
 		return
 	}
 	added := work.Graph.Len() - len(r.tasks)
-	r.grow(work)
+	r.grow(work, now)
 	r.journal(now, &heddlev1.Event{
 		Kind:   heddlev1.EventKind_EVENT_KIND_PLAN_GREW,
 		Task:   r.taskID(maker),

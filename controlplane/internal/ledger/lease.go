@@ -73,11 +73,13 @@ func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason 
 		Producer:    attempt.GetProducer(),
 		Reason:      reason,
 		Merging:     attempt.GetMerges() || attempt.GetHeld(),
+		TaskSince:   h.run.tasks[h.task].record.GetBeganAt(),
 	}
 }
 
 // open starts an attempt. complete adds to its record what depends on the holder.
 func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func(*record.Lease)) *lease {
+	r.noteStart(i, now)
 	r.unready(i)
 	rec := r.recordOf(i)
 	rec.Attempts++
@@ -92,14 +94,16 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 	}}
 	complete(rec.GetLease())
 	held := ls.hold(r, i, host)
-	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
 	var note string
 	if merges(rec) {
 		note = "merges " + r.work.heldChange(rec)
 	} else if held.checkpoint() != "" {
 		note = "resumes from the change of its last attempt"
 	}
-	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, note))
+	event := r.withWaits(i, now,
+		held.event(heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED, heddlev1.TaskState_TASK_STATE_RUNNING, note))
+	r.writeTask(i, heddlev1.TaskState_TASK_STATE_RUNNING)
+	r.journal(now, event)
 	return held
 }
 
@@ -214,7 +218,8 @@ func (ls *Leases) hold(r *run, i int, host *runner) *lease {
 	return held
 }
 
-func (ls *Leases) release(held *lease, hasLogs bool) {
+func (ls *Leases) release(held *lease, now time.Time, hasLogs bool) {
+	held.run.noteLetGo(held.task, now)
 	t := &held.run.tasks[held.task]
 	t.lease, t.record.Lease = nil, nil
 	delete(ls.byID, held.id())
@@ -303,7 +308,7 @@ func (ls *Leases) handBack(held *lease, now time.Time, reason string) {
 func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time.Duration) {
 	r, i := held.run, held.task
 	t := &r.tasks[i]
-	ls.release(held, true)
+	ls.release(held, now, true)
 	ls.claims.drop(held.id())
 	r.spend(held, nil)
 	t.record.Attempts--

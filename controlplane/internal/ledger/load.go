@@ -46,6 +46,7 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 	r.resetScheduler()
 	r.inherit(stored.Inheritance)
 	r.replayEnds()
+	r.restoreWaits(stored.Tasks, now)
 
 	if r.stopping() {
 		r.cancelWaiting()

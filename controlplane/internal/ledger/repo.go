@@ -28,7 +28,7 @@ func (r *run) adopt(fetched *Fetched, now time.Time) {
 	status := r.record.GetStatus()
 	status.Snapshot = fetched.Snapshot
 	status.PlanSha256 = fetched.PlanSHA256
-	r.grow(fetched.Work)
+	r.grow(fetched.Work, now)
 	r.journal(now, &heddlev1.Event{
 		Kind:   heddlev1.EventKind_EVENT_KIND_WORKSPACE_FETCHED,
 		Tasks:  r.counts().GetTotal(),

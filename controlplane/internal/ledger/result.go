@@ -64,7 +64,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	stored.Reported = reported
 	attempt := stored.GetStatus()
 
-	ls.release(held, hasLogs(result))
+	ls.release(held, now, hasLogs(result))
 	// Only now, since a producer that the runner found was never counted as load.
 	attempt.Producer = cmp.Or(attempt.GetProducer(), result.GetProducer())
 	if p := ls.roster.byKey[entryKey(attempt.GetProducer())]; p != nil && keyRefused(attempt, result) {

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // noteProgress counts a successful attempt if it may have changed what a gate sees.
@@ -86,13 +87,25 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 	t, before := &r.tasks[i], r.recordOf(i)
 	r.unready(i)
 	r.noteTakeBack(i)
+	event := &heddlev1.Event{
+		Kind:      heddlev1.EventKind_EVENT_KIND_ROUND_STARTED,
+		Task:      r.taskID(i),
+		TaskState: heddlev1.TaskState_TASK_STATE_WAITING,
+		Reason:    reason,
+	}
+	if t.state == heddlev1.TaskState_TASK_STATE_WAITING || t.state == heddlev1.TaskState_TASK_STATE_RUNNING {
+		r.withWaits(i, now, event)
+	}
+	t.waiting = waiting{kind: forDependency, since: now, held: t.waiting.held}
 	t.decided = false
 	if stays(before) {
+		before.BeganAt = timestamppb.New(now)
 		r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 		return
 	}
 	t.record = &record.Task{
 		Status:           r.work.Describe(i),
+		BeganAt:          timestamppb.New(now),
 		Attempts:         before.GetAttempts(),
 		EarlierRounds:    before.GetEarlierRounds(),
 		Landed:           before.GetLanded(),
@@ -114,10 +127,8 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 		t.record.EarlierRounds++
 	}
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
-	r.journal(now, &heddlev1.Event{
-		Kind: heddlev1.EventKind_EVENT_KIND_ROUND_STARTED, Task: r.taskID(i), Round: t.record.GetEarlierRounds() + 1,
-		TaskState: heddlev1.TaskState_TASK_STATE_WAITING, Reason: reason,
-	})
+	event.Round = t.record.GetEarlierRounds() + 1
+	r.journal(now, event)
 }
 
 // reschedule goes on from the tasks' latest rounds, and lets those that are no
@@ -134,7 +145,8 @@ func (r *run) reschedule(now time.Time, reason string) {
 		if r.tasks[i].state == heddlev1.TaskState_TASK_STATE_BLOCKED && !stillBlocked[i] {
 			r.startRound(i, now, reason)
 		}
-		if !r.isReady(i) {
+		if r.tasks[i].ready && !r.isReady(i) {
+			r.waitFor(i, now, forDependency)
 			r.unready(i)
 		}
 	}

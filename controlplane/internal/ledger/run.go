@@ -41,6 +41,9 @@ type run struct {
 	// turns has the tasks with a Turn, among some that have had one.
 	turns    []int
 	contests contests
+	// holdups have kept all its ready tasks.
+	holdups holdups
+	moved   movement
 	// checked says that the final check has nothing left to do.
 	checked bool
 	// dirty says that record must be written at the next Flush.

@@ -152,6 +152,7 @@ func (rs *Runs) write(now time.Time) (finished []*record.Run, leftOver bool) {
 		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 			r.callHarness(now)
 		}
+		r.noteHoldup(now)
 		if r.ended() && r.checked {
 			rs.finish(r, now)
 			finished = append(finished, r.record)

@@ -311,6 +311,7 @@ func (w *world) checkEnd() {
 				w.seen[what]++
 			}
 		}
+		w.checkJournaledWaits(run.events)
 		if last := run.events[len(run.events)-1]; last.GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {
 			w.fatalf("the journal of %s ends with %v", status.GetId(), last)
 		}

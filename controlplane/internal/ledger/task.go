@@ -25,15 +25,15 @@ type task struct {
 	decided bool
 	// ready says that it waits for nothing but a place. readiness counts how
 	// often that has begun, which tells its entry in a class's queue from older ones.
-	ready      bool
-	readiness  uint32
-	readySince time.Time
+	ready     bool
+	readiness uint32
 	// declinedBy are the runners that have handed it back since its last attempt,
 	// and returns counts how often one of them did so again.
 	declinedBy []*runner
 	returns    uint8
 	// toldOfWait keeps a wait for a real path or a producer to one journal entry.
 	toldOfWait bool
+	waiting    waiting
 }
 
 // step is one piece of a cascade that may be too long for a single Change.
@@ -89,7 +89,12 @@ func (r *run) endTask(i int, now time.Time, state heddlev1.TaskState, reason str
 	answered := r.recordOf(i).GetStatus().GetVerdict() == heddlev1.Verdict_VERDICT_FAIL
 	r.decide(i)
 	r.writeEnd(i, now, state, reason)
-	r.follow(r.scheduler.Finish(i, state))
+	r.moved = movement{i, now}
+	effects := r.scheduler.Finish(i, state)
+	for _, ready := range effects.Ready {
+		r.tasks[ready].waiting.on = r.taskID(i)
+	}
+	r.follow(effects)
 	if state == heddlev1.TaskState_TASK_STATE_FAILED && r.spec(i).GetAbortOnFailure() && !answered {
 		r.stop(now, heddlev1.RunState_RUN_STATE_FAILED,
 			fmt.Sprintf("task %s failed, and the profile says to abort", r.taskID(i)), "")
@@ -113,14 +118,16 @@ func (r *run) writeEnd(i int, now time.Time, state heddlev1.TaskState, reason st
 	rec.Status.Question = ""
 	rec.Turn = nil
 	rec.Contest = nil
-	r.writeTask(i, state)
-	r.journal(now, &heddlev1.Event{
+	rec.StoppedAt = timestamppb.New(now)
+	event := r.withWaits(i, now, &heddlev1.Event{
 		Kind:      heddlev1.EventKind_EVENT_KIND_TASK_FINISHED,
 		Task:      r.taskID(i),
 		TaskState: state,
 		Attempt:   rec.GetAttempts(),
 		Reason:    reason,
 	})
+	r.writeTask(i, state)
+	r.journal(now, event)
 	r.tasks[i].spec = nil
 	if !r.work.remembers(i) {
 		r.tasks[i].record = nil
@@ -131,6 +138,7 @@ func (r *run) follow(effects dag.Effects) {
 	r.newlyReady = append(r.newlyReady, effects.Ready...)
 	for _, block := range effects.Blocked {
 		if r.decide(block.Task) {
+			r.tasks[block.Task].waiting.on = r.taskID(block.By)
 			r.backlog = append(r.backlog, func(now time.Time) {
 				r.writeEnd(block.Task, now, heddlev1.TaskState_TASK_STATE_BLOCKED, r.whyBlocked(block))
 			})
@@ -177,6 +185,9 @@ func (r *run) requeue(i int, now time.Time, next nextStep) {
 	rec.NotBefore = timestamppb.New(now.Add(next.pause))
 	rec.PauseKind = next.wait
 	rec.PauseReason = next.reason
+	rec.StoppedAt = timestamppb.New(now)
+	r.creditMover(i, now)
+	r.waitFor(i, now, next.wait)
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
 	if next.reason != "" {
 		r.journalWait(i, now, next.wait, next.reason)

@@ -27,6 +27,8 @@ type queue struct {
 	// for the queue that a reserving task has to itself.
 	entry  string
 	parked bool
+	// holder is the task on which it was last parked.
+	holder *task
 	// One task from a queue reserves at a time. Many reservations of one path
 	// would all have to be woken whenever it is released.
 	reserving bool
@@ -74,6 +76,7 @@ func (s *Scheduler) dequeue(t *task) {
 func (s *Scheduler) park(q *queue, holder *task) {
 	if !q.parked {
 		q.parked = true
+		q.holder = holder
 		holder.parked = append(holder.parked, q)
 		s.sortQueue(q)
 	}

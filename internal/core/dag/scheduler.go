@@ -110,7 +110,7 @@ func (s *Scheduler) IsReady(task int) bool { return s.tasks[task].phase == ready
 // returns. place must not change the scheduler.
 func (s *Scheduler) Next(limit int, place func(task int) bool) (batch []int) {
 	var refused []*class
-	for len(batch) < limit && !s.full() && len(s.offerable) > 0 {
+	for len(batch) < limit && !s.Full() && len(s.offerable) > 0 {
 		c := s.offerable[0]
 		t := c.open[0].tasks[0]
 		switch {
@@ -220,7 +220,7 @@ func (s *Scheduler) Obstacle(task int) Wait {
 	if c, blocked := s.conflict(t, t.claims); blocked {
 		return Wait{Kind: heddlev1.WaitKind_WAIT_KIND_SCOPE, On: c.Key, Path: c.Held}
 	}
-	if s.full() {
+	if s.Full() {
 		return Wait{Kind: heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL, On: none}
 	}
 	return Wait{On: none}
@@ -241,7 +241,17 @@ func (s *Scheduler) Reserving() []int {
 	return s.reserving
 }
 
-func (s *Scheduler) full() bool { return s.maxParallel > 0 && s.running >= s.maxParallel }
+// HeldUpBy returns the last task that Next has found in the way of a ready one. It may be asked from place.
+func (s *Scheduler) HeldUpBy(task int) (holder int, found bool) {
+	q := s.tasks[task].queue
+	if q == nil || q.holder == nil {
+		return none, false
+	}
+	return q.holder.index, true
+}
+
+// Full reports that maxParallel tasks are running.
+func (s *Scheduler) Full() bool { return s.maxParallel > 0 && s.running >= s.maxParallel }
 
 func (s *Scheduler) tick() int {
 	s.clock++

@@ -137,6 +137,8 @@ func describeWait(span timeline.Span) string {
 	switch {
 	case span.Wait == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
 		return cmp.Or(span.On, "dependencies")
+	case span.Wait == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED:
+		return "queued"
 	case span.On == "":
 		return words.Of(span.Wait)
 	}
@@ -152,9 +154,11 @@ func describePath(rows []timeline.Row) string {
 		}
 		tasks++
 		for _, span := range row.Spans {
-			if span.Attempt != nil {
+			switch {
+			case !span.Critical:
+			case span.Attempt != nil:
 				worked += span.To.Sub(span.From)
-			} else if span.Wait == heddlev1.WaitKind_WAIT_KIND_APPROVAL || span.Wait == heddlev1.WaitKind_WAIT_KIND_ANSWER {
+			case span.ForAPerson():
 				people += span.To.Sub(span.From)
 			}
 		}

@@ -2,25 +2,23 @@
 // worked, what it waited for, and which chain of tasks decided the run's length.
 // It is pure.
 //
-// The journal names the waits that a person may have to end. Those for a scope,
-// a turn or a slot are worked out from what had to end before a task could start.
+// The journal has each wait that is over, and the task that ended it. For one that goes on, or
+// that the first release left out, it still has the ends of the task's dependencies and the waits
+// that were announced. The rest of such a wait has no kind, and nothing is guessed.
 package timeline
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-const (
-	// noticeable is the shortest wait that is worth showing.
-	noticeable = 20 * time.Millisecond
-	// maxSuspects is how many of the attempts that ended during a wait are
-	// searched for an overlapping scope.
-	maxSuspects = 64
-)
+// noticeable is the shortest wait that is worth showing.
+const noticeable = 20 * time.Millisecond
+
+const forDependency = heddlev1.WaitKind_WAIT_KIND_DEPENDENCY
 
 // Sources are what a timeline is made from.
 type Sources struct {
@@ -37,89 +35,82 @@ type Span struct {
 	From, To time.Time
 	// Attempt is set for work.
 	Attempt *heddlev1.Attempt
-	Wait    heddlev1.WaitKind
+	// Wait is unspecified if there is no record of what it was for.
+	Wait heddlev1.WaitKind
 	// On is the task whose end ended the wait, if one's did.
 	On string
+	// Critical says that it is on the chain that leads to the run's end.
+	Critical bool
+}
+
+// ForAPerson reports whether it is a wait that only a person can end.
+func (s Span) ForAPerson() bool {
+	return s.Wait == heddlev1.WaitKind_WAIT_KIND_APPROVAL || s.Wait == heddlev1.WaitKind_WAIT_KIND_ANSWER
 }
 
 // Row is one task's time.
 type Row struct {
 	Task  *heddlev1.Task
 	Spans []Span
-	// Critical says that it is on the chain that leads to the run's last work.
+	// Critical says that the chain passes through it.
 	Critical bool
 }
 
-// stint is an attempt, with the one whose end let it start.
-type stint struct {
-	task     int
-	attempt  *heddlev1.Attempt
-	from, to time.Time
-	cause    *stint
+// entries are what the journal has of one task.
+type entries struct {
+	// since is zero if the journal does not say when it was added.
+	since     time.Time
+	waits     []Span
+	announced []*heddlev1.Event
+	ends      []time.Time
 }
 
 type account struct {
 	Sources
-	index  map[string]int
-	stints [][]*stint
-	byEnd  []*stint
-	starts []time.Time
-	waits  [][]*heddlev1.Event
-	ends   [][]time.Time
+	index map[string]int
+	tasks []entries
 }
 
 // Build returns a row for each task, in the plan's order.
 func Build(s Sources) []Row {
 	a := newAccount(s)
-	rows := make([]Row, len(a.stints))
+	rows := make([]Row, len(a.tasks))
 	for i, task := range s.Run.GetTasks() {
 		rows[i] = Row{Task: task, Spans: a.spans(i)}
 	}
-	if len(a.byEnd) > 0 {
-		seen := map[*stint]bool{}
-		for st := a.byEnd[len(a.byEnd)-1]; st != nil && !seen[st]; st = st.cause {
-			rows[st.task].Critical = true
-			seen[st] = true
-		}
+	a.markCriticalPath(rows)
+	for i := range rows {
+		rows[i].Spans = slices.DeleteFunc(rows[i].Spans, func(s Span) bool {
+			return s.Attempt == nil && s.To.Sub(s.From) < noticeable
+		})
 	}
 	return rows
 }
 
 func newAccount(s Sources) *account {
 	tasks := s.Run.GetTasks()
-	a := &account{
-		Sources: s,
-		index:   make(map[string]int, len(tasks)),
-		stints:  make([][]*stint, len(tasks)),
-		waits:   make([][]*heddlev1.Event, len(tasks)),
-		ends:    make([][]time.Time, len(tasks)),
-	}
+	a := &account{Sources: s, index: make(map[string]int, len(tasks)), tasks: make([]entries, len(tasks))}
 	for i, task := range tasks {
 		a.index[task.GetId()] = i
-		if task.GetKeptFrom() != "" {
+	}
+	for _, event := range s.Journal {
+		i, known := a.index[event.GetTask()]
+		if !known {
 			continue
 		}
-		for _, attempt := range task.GetAttempts() {
-			st := &stint{
-				task: i, attempt: attempt, from: attempt.GetStartedAt().AsTime(), to: attempt.GetFinishedAt().AsTime(),
-			}
-			if attempt.GetFinishedAt() == nil {
-				st.to = latest(s.Now, st.from)
-			}
-			a.stints[i] = append(a.stints[i], st)
-			a.byEnd = append(a.byEnd, st)
-			a.starts = append(a.starts, st.from)
+		e := &a.tasks[i]
+		if e.since.IsZero() && event.GetTaskSince() != nil {
+			e.since = event.GetTaskSince().AsTime()
 		}
-	}
-	slices.SortStableFunc(a.byEnd, func(x, y *stint) int { return x.to.Compare(y.to) })
-	slices.SortFunc(a.starts, time.Time.Compare)
-	for _, event := range s.Journal {
-		switch i, known := a.index[event.GetTask()]; {
-		case !known:
-		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
-			a.waits[i] = append(a.waits[i], event)
-		case event.GetKind() == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
-			a.ends[i] = append(a.ends[i], event.GetTime().AsTime())
+		for _, w := range event.GetWaits() {
+			e.waits = append(e.waits,
+				Span{From: w.GetBeganAt().AsTime(), To: w.GetEndedAt().AsTime(), Wait: w.GetKind(), On: w.GetOn()})
+		}
+		switch event.GetKind() {
+		case heddlev1.EventKind_EVENT_KIND_TASK_WAITING:
+			e.announced = append(e.announced, event)
+		case heddlev1.EventKind_EVENT_KIND_TASK_FINISHED:
+			e.ends = append(e.ends, event.GetTime().AsTime())
 		}
 	}
 	return a
@@ -136,134 +127,138 @@ func latest(a, b time.Time) time.Time {
 type pen struct {
 	at    time.Time
 	spans []Span
+	// recorded are the journal's waits that are yet to be drawn.
+	recorded []Span
+}
+
+func (p *pen) draw(s Span) {
+	p.spans = append(p.spans, s)
+	p.at = latest(p.at, s.To)
 }
 
 func (p *pen) wait(until time.Time, kind heddlev1.WaitKind, on string) {
-	if until.Sub(p.at) >= noticeable {
-		p.spans = append(p.spans, Span{From: p.at, To: until, Wait: kind, On: on})
+	if until.After(p.at) {
+		p.draw(Span{From: p.at, To: until, Wait: kind, On: on})
 	}
-	p.at = latest(p.at, until)
 }
 
-func (a *account) id(task int) string { return a.Run.GetTasks()[task].GetId() }
+// drawRecorded draws the waits that were over by a time.
+func (p *pen) drawRecorded(by time.Time) {
+	for len(p.recorded) > 0 && !p.recorded[0].To.After(by) {
+		p.draw(p.recorded[0])
+		p.recorded = p.recorded[1:]
+	}
+}
 
 func (a *account) spans(i int) []Span {
 	task := a.Run.GetTasks()[i]
-	p := &pen{at: a.Run.GetSubmittedAt().AsTime()}
-	var previous *stint
-	for _, st := range a.stints[i] {
-		st.cause = a.awaitDependencies(p, i, st.from)
-		if st.cause == nil {
-			st.cause = previous
-		}
-		if !a.awaitJournaled(p, i, st.from) {
-			a.awaitRoom(p, st)
-		}
-		p.at = st.from
-		if task.GetKind() == heddlev1.TaskKind_TASK_KIND_APPROVAL {
-			p.wait(st.to, heddlev1.WaitKind_WAIT_KIND_APPROVAL, "")
-		} else {
-			p.spans = append(p.spans, Span{From: st.from, To: st.to, Attempt: st.attempt})
-		}
-		p.at = st.to
-		previous = st
+	if task.GetKeptFrom() != "" {
+		return nil
 	}
-	switch ends := a.ends[i]; {
-	case task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_DEPENDENCY:
-		p.wait(a.Now, task.GetWaiting(), "")
+	p := &pen{at: latest(a.Run.GetSubmittedAt().AsTime(), a.tasks[i].since), recorded: a.tasks[i].waits}
+	for _, attempt := range task.GetAttempts() {
+		from, to := attempt.GetStartedAt().AsTime(), attempt.GetFinishedAt().AsTime()
+		if attempt.GetFinishedAt() == nil {
+			to = latest(a.Now, from)
+		}
+		a.await(p, i, from, heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED)
+		if task.GetKind() == heddlev1.TaskKind_TASK_KIND_APPROVAL {
+			p.drawRecorded(to)
+			p.wait(to, heddlev1.WaitKind_WAIT_KIND_APPROVAL, "")
+		} else {
+			p.draw(Span{From: from, To: to, Attempt: attempt})
+		}
+	}
+	switch ends := a.tasks[i].ends; {
+	case task.GetWaiting() == forDependency:
+		p.drawRecorded(a.Now)
+		p.wait(a.Now, forDependency, "")
 	case task.GetState() == heddlev1.TaskState_TASK_STATE_WAITING:
-		a.awaitDependencies(p, i, a.Now)
-		p.wait(a.Now, task.GetWaiting(), "")
-	case len(ends) > 0 && task.GetKeptFrom() == "":
+		a.await(p, i, a.Now, task.GetWaiting())
+	case len(ends) > 0:
 		// It may have been blocked, cancelled or given up while it waited.
-		a.awaitDependencies(p, i, ends[len(ends)-1])
-		a.awaitJournaled(p, i, ends[len(ends)-1])
+		a.await(p, i, ends[len(ends)-1], heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED)
 	}
 	return p.spans
 }
 
-// awaitDependencies draws the wait for the dependency that ended last by a
-// time, and returns its attempt.
-func (a *account) awaitDependencies(p *pen, i int, by time.Time) (cause *stint) {
+// await draws a task's waits up to a time. current is what it waits for then, if that is known.
+func (a *account) await(p *pen, i int, until time.Time, current heddlev1.WaitKind) {
+	if p.drawRecorded(until); !until.After(p.at) {
+		return
+	}
+	a.awaitDependencies(p, i, until)
+	since, kind := p.at, heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
+	for _, event := range a.tasks[i].announced {
+		if at := event.GetTime().AsTime(); !at.Before(since) && at.Before(until) {
+			p.wait(at, kind, "")
+			kind = event.GetWaiting()
+		}
+	}
+	p.wait(until, cmp.Or(current, kind), "")
+}
+
+// awaitDependencies draws the wait for the dependency that ended last by a time.
+func (a *account) awaitDependencies(p *pen, i int, by time.Time) {
 	spec := a.Plan.GetTasks()[i]
-	last := -1
+	var last string
 	ready := p.at
 	for _, id := range slices.Concat(spec.GetNeeds(), spec.GetAfter()) {
-		for _, end := range a.ends[a.index[id]] {
+		for _, end := range a.tasks[a.index[id]].ends {
 			if end.After(ready) && !end.After(by) {
-				last = a.index[id]
+				last = id
 				ready = end
 			}
 		}
 	}
-	if last < 0 {
-		return nil
-	}
-	p.wait(ready, heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, a.id(last))
-	for _, st := range a.stints[last] {
-		if !st.to.After(ready) {
-			cause = st
-		}
-	}
-	return cause
+	p.wait(ready, forDependency, last)
 }
 
-// awaitJournaled draws the waits that the journal names, if it names any.
-func (a *account) awaitJournaled(p *pen, i int, until time.Time) (found bool) {
-	kind := heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED
-	since := p.at
-	for _, event := range a.waits[i] {
-		if at := event.GetTime().AsTime(); !at.Before(since) && at.Before(until) {
-			if found {
-				p.wait(at, kind, "")
+// markCriticalPath goes back from the run's last span: along a row, and over to the task that
+// ended a wait.
+func (a *account) markCriticalPath(rows []Row) {
+	task, n := lastSpan(rows)
+	for n >= 0 && !rows[task].Spans[n].Critical {
+		span := &rows[task].Spans[n]
+		span.Critical = true
+		rows[task].Critical = true
+		n--
+		if cause, known := a.index[span.On]; known && len(rows[cause].Spans) > 0 {
+			task = cause
+			n = lastBy(rows[cause].Spans, span.To)
+		}
+	}
+}
+
+// lastBy returns the last of a row's spans that was over by a time, or -1. One that is marked
+// already, and what follows it, is of a round that began in the same instant.
+func lastBy(spans []Span, by time.Time) int {
+	later := slices.IndexFunc(spans, func(s Span) bool { return s.Critical || s.To.After(by) })
+	if later < 0 {
+		return len(spans) - 1
+	}
+	return later - 1
+}
+
+// lastSpan finds what held the run to its end, or holds it now. n is -1 if nothing does.
+func lastSpan(rows []Row) (task, n int) {
+	weight := func(s Span) int {
+		switch {
+		case s.Attempt != nil:
+			return 2
+		case s.ForAPerson():
+			return 1
+		}
+		return 0
+	}
+	n = -1
+	var last Span
+	for i, row := range rows {
+		for k, s := range row.Spans {
+			if s.Wait != forDependency && cmp.Or(s.To.Compare(last.To), weight(s)-weight(last)) > 0 {
+				task, n, last = i, k, s
 			}
-			kind = event.GetWaiting()
-			found = true
 		}
 	}
-	if found {
-		p.wait(until, kind, "")
-	}
-	return found
-}
-
-// endedBy counts the attempts that had ended by a time.
-func (a *account) endedBy(t time.Time) int {
-	n, _ := slices.BinarySearchFunc(a.byEnd, t.Add(1), func(st *stint, t time.Time) int { return st.to.Compare(t) })
-	return n
-}
-
-// awaitRoom draws the wait of a task that was ready.
-func (a *account) awaitRoom(p *pen, st *stint) {
-	if st.from.Sub(p.at) < noticeable {
-		return
-	}
-	if st.attempt.GetHarness() != "" {
-		p.wait(st.from, heddlev1.WaitKind_WAIT_KIND_HARNESS, "")
-		return
-	}
-	ended := a.byEnd[a.endedBy(p.at):a.endedBy(st.from)]
-	writes := plan.SharedOf(a.Plan.GetWorkspace()).Claimed(a.Plan.GetTasks()[st.task].GetWrites())
-	for _, other := range slices.Backward(ended[max(0, len(ended)-maxSuspects):]) {
-		if other != st && writes.Overlaps(a.Plan.GetTasks()[other.task].GetWrites()) {
-			p.wait(other.to, heddlev1.WaitKind_WAIT_KIND_SCOPE, a.id(other.task))
-			st.cause = other
-			break
-		}
-	}
-	if st.from.Sub(p.at) < noticeable {
-		return
-	}
-	// With nothing of this run making way for it, another run's task did, or a runner came.
-	if len(ended) == 0 || st.from.Sub(ended[len(ended)-1].to) >= noticeable {
-		p.wait(st.from, heddlev1.WaitKind_WAIT_KIND_SLOT, "")
-		return
-	}
-	st.cause = ended[len(ended)-1]
-	kind := heddlev1.WaitKind_WAIT_KIND_SLOT
-	begun, _ := slices.BinarySearchFunc(a.starts, st.cause.to, time.Time.Compare)
-	if limit := int(a.Plan.GetMaxParallel()); limit > 0 && begun-a.endedBy(st.cause.to.Add(-1)) >= limit {
-		kind = heddlev1.WaitKind_WAIT_KIND_MAX_PARALLEL
-	}
-	p.wait(st.from, kind, a.id(st.cause.task))
+	return task, n
 }
