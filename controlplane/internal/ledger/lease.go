@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
+	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -92,6 +93,7 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 		StartedAt: timestamppb.New(now),
 		Merges:    merges(rec),
 	}}
+	rec.Lease.Attempt.LogsOrdered = slices.Contains(host.record.GetHello().GetFeatures(), feature.LogOrder)
 	complete(rec.GetLease())
 	held := ls.hold(r, i, host)
 	var note string

@@ -191,7 +191,7 @@ type Live interface {
 var Kinds = []heddlev1.OutputKind{
 	heddlev1.OutputKind_OUTPUT_KIND_STDOUT, heddlev1.OutputKind_OUTPUT_KIND_STDERR,
 	heddlev1.OutputKind_OUTPUT_KIND_SETUP, heddlev1.OutputKind_OUTPUT_KIND_VERIFY,
-	heddlev1.OutputKind_OUTPUT_KIND_SERVICES,
+	heddlev1.OutputKind_OUTPUT_KIND_SERVICES, heddlev1.OutputKind_OUTPUT_KIND_ORDER,
 }
 
 // IsLog reports whether a kind is one of Kinds.

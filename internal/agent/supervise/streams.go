@@ -59,14 +59,12 @@ func (s *streams) open(c Command) (err error) {
 	if err != nil {
 		return err
 	}
-	s.stdio[1], err = s.output(c.Stdout)
-	if err != nil {
+	if c.Stderr != nil {
+		s.stdio[1], s.stdio[2], err = s.outputs(c.Stdout, c.Stderr)
 		return err
 	}
+	s.stdio[1], err = s.output(c.Stdout)
 	s.stdio[2] = s.stdio[1]
-	if c.Stderr != nil {
-		s.stdio[2], err = s.output(c.Stderr)
-	}
 	return err
 }
 
@@ -97,19 +95,28 @@ func (s *streams) output(to io.Writer) (*os.File, error) {
 // pipe has only our end polled. os.Pipe would prepare both for that, and the
 // command's would have to be changed back.
 func (s *streams) pipe(ourEnd int) (ours, theirs *os.File, err error) {
+	fd, theirs, err := s.rawPipe(ourEnd)
+	if err != nil {
+		return nil, nil, err
+	}
+	ours = os.NewFile(uintptr(fd), "pipe")
+	s.ours = append(s.ours, ours)
+	return ours, theirs, nil
+}
+
+// rawPipe returns our end as a descriptor that does not block, and that the caller closes.
+func (s *streams) rawPipe(ourEnd int) (ours int, theirs *os.File, err error) {
 	var ends [2]int
 	if err := openPipe(ends[:]); err != nil {
-		return nil, nil, os.NewSyscallError("pipe", err)
+		return 0, nil, os.NewSyscallError("pipe", err)
 	}
 	if _, err := unix.FcntlInt(uintptr(ends[ourEnd]), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
 		closeAll(ends[:])
-		return nil, nil, os.NewSyscallError("fcntl", err)
+		return 0, nil, os.NewSyscallError("fcntl", err)
 	}
-	ours = os.NewFile(uintptr(ends[ourEnd]), "pipe")
 	theirs = os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
-	s.ours = append(s.ours, ours)
 	s.theirs = append(s.theirs, theirs)
-	return ours, theirs, nil
+	return ends[ourEnd], theirs, nil
 }
 
 func (s *streams) childFiles() []*os.File { return append(s.stdio[:], s.others...) }

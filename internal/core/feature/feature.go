@@ -47,6 +47,9 @@ const Protect = "protect"
 // Candidates stands for judging among several changes, and for landing the one that wins.
 const Candidates = "candidates"
 
+// LogOrder stands for noting how an attempt's logs interleave. No task needs it.
+const LogOrder = "log-order"
+
 // table gives the feature that each field of a plan needs, by the field's full name.
 type table map[protoreflect.FullName]string
 
@@ -86,7 +89,7 @@ var needs = table{
 
 // Supported lists the features of this build's runner, by name.
 func Supported() []string {
-	return sorted(slices.AppendSeq([]string{Baseline, ModelAPIs}, maps.Values(needs)))
+	return sorted(slices.AppendSeq([]string{Baseline, ModelAPIs, LogOrder}, maps.Values(needs)))
 }
 
 // OfProducer lists the features that a runner needs to serve a producer.

@@ -93,7 +93,8 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "logs RUN [TASK]", Short: "Print what tasks wrote",
 		Long: `Print the output of each task's latest attempt: setup, services, stdout, stderr and
-verify. An agent's events are shown as steps, without terminal escapes.`,
+verify, in the order of their writing. An agent's events are shown as steps, without
+terminal escapes.`,
 		Example: "  heddle logs last\n  heddle logs -f last test\n  heddle logs last test --attempt 1\n" +
 			"  heddle logs last report --raw > report.bin",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
@@ -242,23 +243,14 @@ func (p *logPrinter) printAttempt(ctx context.Context, a output.Attempt) error {
 	if p.raw {
 		return output.Read(ctx, p.conn, p, a, stdoutLog, p.follow)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	if !p.follow || a.GetFinishedAt() != nil {
-		group.SetLimit(1)
+	open := func(kind heddlev1.OutputKind) io.WriteCloser {
+		lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
+		if p.json {
+			lines = &show.Lines{To: jsonLines{p, a, kind}}
+		}
+		return output.Chain(adapter.RenderLog(a.Task, kind, lines), lines)
 	}
-	for _, kind := range output.Logs {
-		group.Go(func() error {
-			lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
-			if p.json {
-				lines = &show.Lines{To: jsonLines{p, a, kind}}
-			}
-			err := rendered(lines, a.Task, kind, func(w io.Writer) error {
-				return output.Read(ctx, p.conn, w, a, kind, p.follow)
-			})
-			return cmp.Or(err, lines.Close())
-		})
-	}
-	return group.Wait()
+	return output.LogReader{Conn: p.conn, Attempt: a, Follow: p.follow, Open: open}.Read(ctx)
 }
 
 func (p *logPrinter) prefix(a output.Attempt, kind heddlev1.OutputKind) string {

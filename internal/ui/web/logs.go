@@ -1,21 +1,16 @@
 package web
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"io"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/output"
-	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -38,6 +33,8 @@ type logNews struct {
 	// Fresh says that it starts here.
 	Fresh bool      `json:"fresh"`
 	Lines []logLine `json:"lines"`
+	// Open are the lines that have no end yet. They come last, and take the place of the last news'.
+	Open []logLine `json:"open"`
 	// Cut says that earlier lines were left out, and Keep how many to hold.
 	Cut  bool `json:"cut"`
 	Keep int  `json:"keep"`
@@ -52,6 +49,9 @@ type logFeed struct {
 
 	mu   sync.Mutex
 	news logNews
+	// writers hold the open lines, and changed says that one of them was written to since the last news.
+	writers []*lineWriter
+	changed bool
 }
 
 func feedLog(out *stream, conn *caller.Conn, a output.Attempt) *logFeed {
@@ -61,6 +61,8 @@ func feedLog(out *stream, conn *caller.Conn, a output.Attempt) *logFeed {
 	out.helpers.Go(func() {
 		defer close(read)
 		if err := f.readAll(ctx, conn, a); err != nil && ctx.Err() == nil {
+			f.mu.Lock()
+			defer f.mu.Unlock()
 			f.add(logLine{"heddle", plain.Line(wording.Explain(err))})
 		}
 	})
@@ -86,40 +88,26 @@ func (f *logFeed) stop() {
 }
 
 func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a output.Attempt) error {
-	var group errgroup.Group
-	if a.GetFinishedAt() != nil {
-		group.SetLimit(1)
+	open := func(kind heddlev1.OutputKind) io.WriteCloser {
+		lines := f.newWriter(words.Of(kind))
+		return output.Chain(adapter.RenderLog(a.Task, kind, lines), lines)
 	}
-	for _, kind := range output.Logs {
-		group.Go(func() error {
-			lines := &lineWriter{feed: f, kind: words.Of(kind)}
-			defer lines.flush()
-			steps := adapter.RenderLog(a.Task, kind, lines)
-			return cmp.Or(f.read(ctx, steps, conn, a, kind), steps.Close())
-		})
-	}
-	return group.Wait()
-}
-
-func (f *logFeed) read(
-	ctx context.Context, w io.Writer, conn *caller.Conn, a output.Attempt, kind heddlev1.OutputKind,
-) error {
-	if runs.FindReceipt(a.Attempt, kind).GetSize() <= maxLogBytes {
-		return output.Read(ctx, conn, w, a, kind, true)
-	}
+	reader := output.LogReader{Conn: conn, Attempt: a, Follow: true, Last: maxLogBytes, Open: open}
 	f.mu.Lock()
-	f.news.Cut = true
+	f.news.Cut = reader.Cuts()
 	f.mu.Unlock()
-	end, err := output.Tail(ctx, conn, a, kind, maxLogBytes)
-	if err == nil {
-		_, err = w.Write(end)
-	}
-	return err
+	return reader.Read(ctx)
 }
 
-func (f *logFeed) add(line logLine) {
+func (f *logFeed) newWriter(kind string) *lineWriter {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.writers = append(f.writers, &lineWriter{feed: f, kind: kind})
+	return f.writers[len(f.writers)-1]
+}
+
+// add needs the lock.
+func (f *logFeed) add(line logLine) {
 	f.news.Lines = append(f.news.Lines, line)
 	if len(f.news.Lines) > maxLogLines {
 		f.news.Lines = f.news.Lines[1:]
@@ -127,46 +115,80 @@ func (f *logFeed) add(line logLine) {
 	}
 }
 
-func (f *logFeed) flush(out *stream) {
+// take returns what the browser has yet to hear, if there is anything.
+func (f *logFeed) take() (_ logNews, found bool) {
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	news := f.news
-	f.news = logNews{}
-	f.mu.Unlock()
 	news.Keep = maxLogLines
-	if news.Fresh || len(news.Lines) > 0 {
+	for _, w := range f.writers {
+		if line := w.shown(); line.Text != "" {
+			news.Open = append(news.Open, line)
+		}
+	}
+	found = news.Fresh || f.changed || len(news.Lines) > 0
+	f.news = logNews{}
+	f.changed = false
+	return news, found
+}
+
+func (f *logFeed) flush(out *stream) {
+	if news, found := f.take(); found {
 		out.send(update{Log: &news})
 	}
 }
 
-// lineWriter feeds one output, line by line. A line that is too long goes on in the next.
+// lineWriter feeds one output, line by line. A line that is too long goes on in the next. The
+// feed's lock guards it.
 type lineWriter struct {
 	feed *logFeed
 	kind string
 	line []byte
+	// returned says that a carriage return has followed the line.
+	returned bool
 }
 
 func (l *lineWriter) Write(data []byte) (int, error) {
-	for _, r := range data {
-		// A byte from 0x80 to 0xbf is the middle of a character, which has at most three of them.
-		if full := len(l.line) - maxLineBytes; r == '\n' || full >= 0 && r&0xc0 != 0x80 || full >= 3 {
-			l.emit()
-		}
-		if r != '\n' {
-			l.line = append(l.line, r)
-		}
+	l.feed.mu.Lock()
+	defer l.feed.mu.Unlock()
+	l.feed.changed = true
+	for _, b := range data {
+		l.put(b)
 	}
 	return len(data), nil
 }
 
-func (l *lineWriter) emit() {
-	// A progress bar writes over itself, and its last state is what counts.
-	line := bytes.TrimRight(l.line, "\r")
-	l.feed.add(logLine{l.kind, plain.Text(string(line[bytes.LastIndexByte(line, '\r')+1:]))})
-	l.line = l.line[:0]
+func (l *lineWriter) put(b byte) {
+	switch full := len(l.line) - maxLineBytes; {
+	case b == '\r':
+		l.returned = true
+		return
+	case b == '\n':
+		l.emit()
+		return
+	case l.returned: // A progress bar writes over itself, and its last state is what counts.
+		l.line = l.line[:0]
+		l.returned = false
+	// A byte from 0x80 to 0xbf is the middle of a character, which has at most three of them.
+	case full >= 0 && b&0xc0 != 0x80 || full >= 3:
+		l.emit()
+	}
+	l.line = append(l.line, b)
 }
 
-func (l *lineWriter) flush() {
+func (l *lineWriter) shown() logLine { return logLine{l.kind, plain.Text(string(l.line))} }
+
+func (l *lineWriter) emit() {
+	l.feed.add(l.shown())
+	l.line = l.line[:0]
+	l.returned = false
+}
+
+func (l *lineWriter) Close() error {
+	l.feed.mu.Lock()
+	defer l.feed.mu.Unlock()
 	if len(l.line) > 0 {
 		l.emit()
 	}
+	return nil
 }

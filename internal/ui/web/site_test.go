@@ -123,7 +123,7 @@ func (r *reader) until(text string) update {
 		news := u.Whole + strings.Join(u.Parts, "")
 		r.seen += news
 		if u.Log != nil {
-			for _, line := range u.Log.Lines {
+			for _, line := range append(u.Log.Lines, u.Log.Open...) {
 				news += line.Text + "\n"
 			}
 		}

@@ -48,6 +48,11 @@ func Find(ctx context.Context, conn *caller.Conn, runID, taskID string, number u
 // Origin is the run in which the attempt was made.
 func (a Attempt) Origin() string { return cmp.Or(a.Task.GetKeptFrom(), a.Run) }
 
+// reported says that its runner's result has come, so that each of its outputs has a receipt.
+func (a Attempt) reported() bool {
+	return runs.FindReceipt(a.Attempt, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil
+}
+
 func (a Attempt) request(kind heddlev1.OutputKind) *heddlev1.ReadOutputRequest {
 	return &heddlev1.ReadOutputRequest{Run: a.Run, Task: a.Task.GetId(), Attempt: a.GetNumber(), Kind: kind}
 }
@@ -80,8 +85,8 @@ func Read(ctx context.Context, conn *caller.Conn, w io.Writer, a Attempt, kind h
 	if receipt := runs.FindReceipt(a.Attempt, kind); receipt != nil {
 		return ReadReceipt(ctx, conn, w, a, receipt)
 	}
-	if runs.FindReceipt(a.Attempt, heddlev1.OutputKind_OUTPUT_KIND_STDOUT) != nil {
-		return nil // The runner reported, and had no such output.
+	if a.reported() {
+		return nil // It had no such output.
 	}
 	request := a.request(kind)
 	request.Follow = follow

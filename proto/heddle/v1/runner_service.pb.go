@@ -2818,7 +2818,7 @@ func (*Dismissal) Descriptor() ([]byte, []int) {
 type AppendLogRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Stdout, stderr, setup, verify or services.
+	// Stdout, stderr, setup, verify, services or their order.
 	Kind   OutputKind `protobuf:"varint,2,opt,name=kind,proto3,enum=heddle.v1.OutputKind" json:"kind,omitempty"`
 	Offset int64      `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	// At most 1 MiB.

@@ -67,7 +67,8 @@ func (h *Host) endLost(start spool.Start) *heddlev1.AttemptResult {
 	h.Logger.Warn("a task was lost with the last runner process",
 		"run", start.Run, "task", start.Task, "cleanup", result.GetCleanup())
 
-	for _, kind := range []heddlev1.OutputKind{logs.Stdout, logs.Stderr, logs.Setup, logs.Verify, logs.Services} {
+	kinds := []heddlev1.OutputKind{logs.Stdout, logs.Stderr, logs.Setup, logs.Verify, logs.Services, logs.Order}
+	for _, kind := range kinds {
 		output, err := h.Spool.ReopenLog(start.Attempt, kind).Seal()
 		if err != nil {
 			h.Logger.Warn("part of a lost task's log is gone", "task", start.Task, "error", err)

@@ -33,6 +33,7 @@ const (
 	Verify   = heddlev1.OutputKind_OUTPUT_KIND_VERIFY
 	Services = heddlev1.OutputKind_OUTPUT_KIND_SERVICES
 	Answer   = heddlev1.OutputKind_OUTPUT_KIND_ANSWER
+	Order    = heddlev1.OutputKind_OUTPUT_KIND_ORDER
 )
 
 // Set is the logs of one attempt. One goroutine uses it.
@@ -47,7 +48,8 @@ type Set struct {
 	// Room has the writer of a log wait while the disk is full.
 	Room *room.Waiter
 
-	open []*Log
+	open  []*Log
+	order order
 }
 
 // Log returns the output of a kind, which from now on has a receipt.
@@ -57,11 +59,15 @@ func (s *Set) Log(kind heddlev1.OutputKind) *Log {
 			return l
 		}
 	}
-	l := &Log{set: s, kind: kind, spooled: s.Spool.NewLog(s.Attempt, kind, s.Room.Retry)}
+	l := s.newLog(kind)
 	s.Room.Watch(s.Spool.LogPath(s.Attempt, kind))
 	l.masked = sync.OnceValue(func() io.WriteCloser { return s.Secrets().Writer(WriterFunc(l.store)) })
 	s.open = append(s.open, l)
 	return l
+}
+
+func (s *Set) newLog(kind heddlev1.OutputKind) *Log {
+	return &Log{set: s, kind: kind, spooled: s.Spool.NewLog(s.Attempt, kind, s.Room.Retry)}
 }
 
 // ReplaceAnswer returns an empty log in place of the answer so far.
@@ -86,15 +92,16 @@ func (s *Set) Ends(kinds ...heddlev1.OutputKind) (text string) {
 func (s *Set) Seal() (outputs []*heddlev1.Output, first error) {
 	for _, l := range s.open {
 		_ = l.masked().Close() // store does not fail.
-		if l.stopShipping != nil {
-			l.stopShipping()
-			l.shipping.Wait()
-		}
+		l.endShipping()
 		output, err := l.spooled.Seal()
 		outputs = append(outputs, output)
 		first = cmp.Or(first, err)
 	}
-	return outputs, first
+	order, err := s.order.seal()
+	if order != nil {
+		outputs = append(outputs, order)
+	}
+	return outputs, cmp.Or(first, err)
 }
 
 // Log is one output. One goroutine at a time writes to it.
@@ -103,6 +110,8 @@ type Log struct {
 	kind    heddlev1.OutputKind
 	spooled *spool.Log
 	masked  func() io.WriteCloser
+	// written counts its bytes for the Set's order, whose lock guards it.
+	written int64
 
 	// These are set by the first write.
 	grew         chan struct{}
@@ -123,8 +132,11 @@ func (l *Log) store(p []byte) {
 	if _, err := l.spooled.Write(p); err != nil {
 		l.set.Abort(err)
 	}
-	if l.kind == Answer {
+	if l.kind == Answer || len(p) == 0 {
 		return
+	}
+	if l.kind != Order {
+		l.set.order.add(l, len(p))
 	}
 	if l.grew == nil {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -133,6 +145,13 @@ func (l *Log) store(p []byte) {
 		l.shipping.Go(func() { l.ship(ctx) })
 	}
 	wake.Signal(l.grew)
+}
+
+func (l *Log) endShipping() {
+	if l.stopShipping != nil {
+		l.stopShipping()
+		l.shipping.Wait()
+	}
 }
 
 // ship gives up at a lasting failure, because the live log is only a preview.
@@ -155,6 +174,9 @@ func (l *Log) shipFrom(ctx context.Context, offset int64) (int64, error) {
 		data, err := l.spooled.ReadHead(offset, maxAppend)
 		if err != nil || len(data) == 0 {
 			return offset, err
+		}
+		if l.kind != Order {
+			l.set.order.catchUp()
 		}
 		request := &heddlev1.AppendLogRequest{Attempt: l.set.Attempt, Kind: l.kind, Offset: offset, Data: data}
 		reply, err := retry.Call(ctx, l.set.Controller.AppendLog, request)

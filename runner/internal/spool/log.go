@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/logorder"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/wire/link"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -22,8 +23,8 @@ import (
 
 // A log keeps its first MaxHead and its last MaxTail bytes.
 const (
-	MaxHead = 64 << 20
-	MaxTail = 1 << 20
+	MaxHead = logorder.MaxHead
+	MaxTail = logorder.MaxTail
 )
 
 // IsLog reports whether outputs of this kind lie in the spool, and not in the
@@ -180,9 +181,7 @@ func (l *Log) Seal() (*heddlev1.Output, error) {
 	}
 	omitted := max(0, l.total-max(l.stored, MaxHead)-MaxTail)
 	if omitted > 0 {
-		l.store(fmt.Appendf(nil,
-			"\n[heddle: %d bytes are missing here; a log keeps its first %d MiB and its last %d MiB]\n",
-			omitted, MaxHead>>20, MaxTail>>20))
+		l.store(logorder.Gap(omitted))
 	}
 	l.store(last(l.tail, MaxTail))
 	if l.failure == nil {
@@ -196,6 +195,16 @@ func (l *Log) Seal() (*heddlev1.Output, error) {
 	omitted = l.total - int64(len(end))
 	content := fmt.Appendf(nil, "[heddle: %d bytes are missing here; the runner could not store them]\n%s", omitted, end)
 	return l.inline(content, omitted), l.failure
+}
+
+// Discard ends a log that is not wanted.
+func (l *Log) Discard() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file != nil {
+		l.file.Close()
+		_ = os.Remove(l.file.Name()) // Or else the next Open does.
+	}
 }
 
 func (l *Log) inline(content []byte, omitted int64) *heddlev1.Output {

@@ -41,6 +41,11 @@ type Lines struct {
 func (l *Lines) Write(data []byte) (int, error) {
 	l.pending = append(l.pending, data...)
 	end := bytes.LastIndexByte(l.pending, '\n') + 1
+	// Each state of a progress bar is a line too, and is whole once the next has begun.
+	rest := bytes.TrimRight(l.pending[end:], "\r")
+	if over := bytes.LastIndexByte(rest, '\r'); over > 0 && Text(string(rest[:over])) != "" {
+		end += over
+	}
 	if len(l.pending)-end > maxLineBytes {
 		// The last character may be incomplete.
 		for end = len(l.pending) - 1; end > len(l.pending)-utf8.UTFMax && !utf8.RuneStart(l.pending[end]); {

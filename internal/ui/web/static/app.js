@@ -164,12 +164,14 @@ function showReport() {
   }
 }
 
-function addToLog({ fresh, lines, cut, keep }) {
+function addToLog({ fresh, lines, open, cut, keep }) {
   const log = $("log");
   if (!log) return;
   const atEnd = fresh || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
   if (fresh) log.replaceChildren();
-  log.append(...(lines ?? []).map(({ kind, text }) => Object.assign(document.createElement("div"), { className: kind, textContent: text })));
+  while (log.lastElementChild?.classList.contains("unended")) log.lastElementChild.remove();
+  const row = ({ kind, text }, more = "") => Object.assign(document.createElement("div"), { className: kind + more, textContent: text });
+  log.append(...(lines ?? []).map((line) => row(line)), ...(open ?? []).map((line) => row(line, " unended")));
   const surplus = log.childElementCount - keep;
   for (let n = 0; n < surplus; n++) log.firstChild.remove();
   if (fresh || cut || surplus > 0) $("log-cut").hidden = !cut && surplus <= 0;
