@@ -130,11 +130,13 @@ type RunFilter struct {
 	State heddlev1.RunState
 	// Limit is the most runs to list.
 	Limit int
+	// Owner is the submitter's name.
+	Owner string
 }
 
 // Runs lists runs without their tasks, newest first.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]*heddlev1.Run, error) {
-	return runs.List(ctx, c.conn, filter.Name, filter.State, filter.Limit)
+	return runs.Find(ctx, c.conn, runs.Filter{Name: filter.Name, Owner: filter.Owner, State: filter.State}, filter.Limit)
 }
 
 // Cancel stops a run. It returns once nothing more of it can land; Wait returns

@@ -53,6 +53,8 @@ var beyondAdmins = map[string]string{
 	"ListTriggers ListPullRequests":                 "user viewer",
 	"AddTrigger FireTrigger":                        "user",
 	"PauseTrigger RemoveTrigger":                    "user",
+	"GetUsage ListLimits":                           "user viewer",
+	"SetLimit RemoveLimit":                          "",
 	"PutSkills RemoveSkill":                         "user",
 }
 

@@ -84,6 +84,12 @@ func seed(dir string, secret []byte) {
 	change.Writes = append(change.Writes,
 		&record.Write{Table: record.Table_TABLE_TRIGGERS, Key: []byte("nightly"), Value: must(proto.Marshal(trigger))},
 		&record.Write{Table: record.Table_TABLE_PULLS, Key: record.PullKey(repo.Key(shopURL), 1), Value: must(proto.Marshal(pull))})
+	// These would need an agent, and one that is lost.
+	row := &heddlev1.UsageRow{Day: "2026-01-31", Owner: "ada", Spent: &heddlev1.Spent{InputTokens: 10, CostUsd: 1}}
+	tab := &record.Tab{Attempt: "lost", RunnerKey: "build-2", Account: &heddlev1.UsageRow{Owner: "ada"}}
+	change.Writes = append(change.Writes,
+		&record.Write{Table: record.Table_TABLE_USAGE, Key: record.UsageKey(row), Value: must(proto.Marshal(row))},
+		&record.Write{Table: record.Table_TABLE_TABS, Key: []byte(tab.GetAttempt()), Value: must(proto.Marshal(tab))})
 	must(0, db.Commit(change))
 }
 
@@ -106,6 +112,9 @@ func generateFixture(t *testing.T) []byte {
 		t.Context(), &heddlev1.PutProducerRequest{Producer: &heddlev1.Producer{
 			Name: "local", Model: "small", BaseUrl: "http://127.0.0.1:1/v1", Cap: 1,
 		}}))
+	must(heddlev1.NewSpendingServiceClient(admin.conn).SetLimit(t.Context(), &heddlev1.SetLimitRequest{
+		Limit: &heddlev1.Limit{Per: heddlev1.LimitPeriod_LIMIT_PERIOD_DAY, Usd: new(200.0)},
+	}))
 	bundles := blob.Memory{}
 	bundle := bundles.Add(must(proto.Marshal(&heddlev1.SkillBundle{
 		Name:        "review",

@@ -1,8 +1,10 @@
 package admit
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
@@ -25,10 +27,30 @@ func LoadLedger(db *store.Store, blobs blob.Source) (stored ledger.Stored, err e
 			}
 			stored.Runs = append(stored.Runs, run)
 		}
+		if stored.Spending, err = r.Spending(ledger.BooksSince(time.Now())); err != nil {
+			return err
+		}
+		if !stored.Spending.Counted && stored.LastRunNumber > 0 {
+			if stored.Uncounted, err = loadUncounted(r); err != nil {
+				return fmt.Errorf("count what the stored runs have spent: %w", err)
+			}
+		}
 		stored.Fleet, err = r.Fleet()
 		return err
 	})
 	return stored, err
+}
+
+// loadUncounted goes through every attempt, which is needed only once.
+func loadUncounted(r store.Reader) (_ ledger.Uncounted, err error) {
+	uncounted := ledger.Uncounted{}
+	walk := r.EachRunFrom(store.NewestRun, func(run *record.Run) bool {
+		if run.GetStatus().GetUsage() != nil {
+			err = r.EachAttempt(run.GetNumber(), func(a *record.Attempt) { uncounted.Add(run, a.GetStatus()) })
+		}
+		return err == nil
+	})
+	return uncounted, errors.Join(walk, err)
 }
 
 func loadLiveRun(r store.Reader, blobs blob.Source, number uint64) (run ledger.StoredRun, err error) {

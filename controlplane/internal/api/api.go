@@ -68,15 +68,16 @@ type Parts struct {
 
 // Services are the handlers of one term. Several servers may share them.
 type Services struct {
-	run     *runService
-	blob    *blobService
-	runner  *runnerService
-	fleet   *fleetService
-	roster  *rosterService
-	skill   *skillService
-	task    *taskService
-	storage *storageService
-	trigger *triggerService
+	run      *runService
+	blob     *blobService
+	runner   *runnerService
+	fleet    *fleetService
+	roster   *rosterService
+	skill    *skillService
+	task     *taskService
+	storage  *storageService
+	trigger  *triggerService
+	spending *spendingService
 
 	limit  *callLimit
 	logger hclog.Logger
@@ -168,6 +169,11 @@ func New(p Parts) *Services {
 			keeper: p.Keeper,
 			laptop: p.Laptop,
 		},
+		spending: &spendingService{
+			loop:  p.Loop,
+			store: p.Store,
+			admin: admin,
+		},
 		limit:  &callLimit{},
 		logger: p.Logger,
 	}
@@ -197,6 +203,7 @@ func (s *Services) NewServer(options ...grpc.ServerOption) *grpc.Server {
 	heddlev1.RegisterTaskServiceServer(server, s.task)
 	heddlev1.RegisterStorageServiceServer(server, s.storage)
 	heddlev1.RegisterTriggerServiceServer(server, s.trigger)
+	heddlev1.RegisterSpendingServiceServer(server, s.spending)
 	healthv1.RegisterHealthServer(server, health.NewServer())
 	reflection.RegisterV1(server)
 	return server

@@ -107,6 +107,7 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 			run := stored.GetStatus()
 			if (req.GetName() == "" || req.GetName() == run.GetName()) &&
 				(req.GetRetryOf() == "" || req.GetRetryOf() == run.GetRetryOf()) &&
+				(req.GetOwner() == "" || req.GetOwner() == run.GetOwner()) &&
 				(req.GetState() == 0 || req.GetState() == run.GetState()) {
 				reply.Runs, bytes = append(reply.Runs, run), bytes+proto.Size(run)
 			}

@@ -102,6 +102,11 @@ var allowed = map[string]kinds{
 	heddlev1.TriggerService_PauseTrigger_FullMethodName:     users,
 	heddlev1.TriggerService_RemoveTrigger_FullMethodName:    users,
 
+	heddlev1.SpendingService_GetUsage_FullMethodName:    readers,
+	heddlev1.SpendingService_ListLimits_FullMethodName:  readers,
+	heddlev1.SpendingService_SetLimit_FullMethodName:    admins,
+	heddlev1.SpendingService_RemoveLimit_FullMethodName: admins,
+
 	heddlev1.StorageService_Backup_FullMethodName:         admins,
 	heddlev1.StorageService_CollectGarbage_FullMethodName: admins,
 

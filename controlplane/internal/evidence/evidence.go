@@ -83,6 +83,7 @@ func (e *Examiner) Examine(member string, result *heddlev1.AttemptResult) (ledge
 			Termination: result.GetTermination(),
 			ExitCode:    result.ExitCode,
 			Sandbox:     result.GetSandbox(),
+			Usage:       result.GetUsage(),
 			Failure: Refusal(heddlev1.FailureKind_FAILURE_KIND_ARTIFACT, "the controller refused its result: %v",
 				err),
 		}}, nil

@@ -87,6 +87,8 @@ func (l *Ledger) Attach(now time.Time, stream StreamID, caller Caller, hello *he
 	l.sendRoster(host)
 	for _, held := range host.held() {
 		l.Leases.sendMessages(held)
+		l.Leases.sendCounting(held)
+		held.run.obeying = false // A limit may have been reached while it was away.
 	}
 	return key, nil
 }

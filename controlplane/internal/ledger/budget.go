@@ -14,10 +14,11 @@ import (
 )
 
 // ReportUsage stores what a running attempt has used so far, which then counts even if the attempt
-// is lost. If some of the budget is left, it allows the calls that the attempt has asked for.
+// is lost. If some of the budget and of each limit is left, it allows the calls that the attempt has asked for.
 func (ls *Leases) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
 	held := ls.byID[report.GetAttempt()]
 	if held == nil || held.host.record.GetKey() != runnerKey {
+		ls.tabs.late(now, runnerKey, report)
 		return
 	}
 	r, attempt := held.run, held.record.GetAttempt()
@@ -27,9 +28,11 @@ func (ls *Leases) ReportUsage(now time.Time, runnerKey string, report *heddlev1.
 		r.spending[held.id()] = used
 		r.addUp(nil)
 	}
+	ls.tabs.report(held, now, report)
 	// An agent that asks before each call is stopped only then. It may have its answer already.
 	if report.GetCalls() == 0 || report.GetCalls() > held.callsAllowed {
 		r.enforceBudget(now)
+		ls.stopAtLimit(held, now)
 	}
 	if report.GetCalls() > 0 && !held.cancelled() {
 		held.callsAllowed = report.GetCalls()

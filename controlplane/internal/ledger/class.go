@@ -107,13 +107,16 @@ func (pl *placer) review(r *run, now time.Time) {
 		if t.decided || t.ready || t.lease != nil || !r.isReady(i) {
 			continue
 		}
-		if r.endsUnleased(i) {
+		if ends := r.endsUnleased(i); ends || r.heldBack(i) {
+			switch {
 			// What it waited for may be a kept task that is not stored yet.
-			if pl.out.full() || r.record.GetInheritanceSha256() != "" {
+			case pl.out.full() || r.record.GetInheritanceSha256() != "":
 				later = append(later, i)
-			} else {
+			case ends:
 				r.creditMover(i, now)
 				r.endUnleased(i, now)
+			default:
+				r.pauseAtLimit(i, now)
 			}
 			continue
 		}

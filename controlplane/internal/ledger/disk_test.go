@@ -30,6 +30,9 @@ type memoryDisk struct {
 	triggers  map[string]*record.Trigger
 	pulls     map[string]*record.Pull
 	notices   map[string]*record.Notice
+	usage     map[string]*heddlev1.UsageRow
+	tabs      map[string]*record.Tab
+	limits    map[string]*record.Limit
 	// work and inheritance stand for the blobs, by run id.
 	work        map[string]*Work
 	inheritance map[string]*record.Inheritance
@@ -50,6 +53,7 @@ func newMemoryDisk(tb testing.TB) *memoryDisk {
 		runners: map[string]*record.Runner{}, tokens: map[string]*record.Token{}, members: map[string]*record.Member{},
 		producers: map[string]*heddlev1.Producer{}, skills: map[string]*heddlev1.Skill{},
 		triggers: map[string]*record.Trigger{}, pulls: map[string]*record.Pull{}, notices: map[string]*record.Notice{},
+		usage: map[string]*heddlev1.UsageRow{}, tabs: map[string]*record.Tab{}, limits: map[string]*record.Limit{},
 		work: map[string]*Work{}, inheritance: map[string]*record.Inheritance{},
 	}
 }
@@ -137,6 +141,12 @@ func (d *memoryDisk) commit(c *record.Change) {
 			write(d, d.pulls, w, &record.Pull{})
 		case record.Table_TABLE_NOTICES:
 			write(d, d.notices, w, &record.Notice{})
+		case record.Table_TABLE_USAGE:
+			write(d, d.usage, w, &heddlev1.UsageRow{})
+		case record.Table_TABLE_TABS:
+			write(d, d.tabs, w, &record.Tab{})
+		case record.Table_TABLE_LIMITS:
+			write(d, d.limits, w, &record.Limit{})
 		case record.Table_TABLE_MEMBERS:
 			write(d, d.members, w, &record.Member{})
 		}
@@ -180,6 +190,7 @@ func (d *memoryDisk) stored() Stored {
 		Claims: clones(d.claims), Runners: clones(d.runners), Tokens: clones(d.tokens), Members: clones(d.members),
 		Producers: clones(d.producers), Skills: clones(d.skills), Triggers: clones(d.triggers), Pulls: clones(d.pulls),
 	}}
+	s.Spending = record.Spending{Rows: clones(d.usage), Tabs: clones(d.tabs), Limits: clones(d.limits), Counted: true}
 	for _, r := range d.liveRuns() {
 		id := r.record.GetStatus().GetId()
 		run := StoredRun{Record: proto.CloneOf(r.record), Work: d.work[id], Tasks: map[int]*record.Task{}, Landings: r.landings}

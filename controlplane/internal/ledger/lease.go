@@ -37,6 +37,7 @@ type Leases struct {
 	fleet  *Fleet
 	roster *Roster
 	claims *claims
+	tabs   *tabs
 	out    *outbox
 	timers *timers
 }
@@ -58,7 +59,9 @@ func (h *lease) id() string      { return h.record.GetAttempt().GetId() }
 func (h *lease) cancelled() bool { return h.record.GetCancelled() != "" }
 
 // stopping reports that the task will end with this attempt, whatever its result.
-func (h *lease) stopping() bool { return h.cancelled() && !h.record.GetSuperseded() }
+func (h *lease) stopping() bool {
+	return h.cancelled() && !h.record.GetSuperseded() && !h.record.GetLimited()
+}
 
 func (h *lease) event(kind heddlev1.EventKind, state heddlev1.TaskState, reason string) *heddlev1.Event {
 	attempt := h.record.GetAttempt()
@@ -166,6 +169,7 @@ func (h *lease) message() *heddlev1.Lease {
 	}
 	if isAgent(spec) {
 		message.Budget = r.work.Plan.GetBudget()
+		message.Counting = r.obeyed.message()
 		message.Messages = messagesFor(rec)
 		message.MayAsk = r.answerTimeout(h.task) > 0
 	}
@@ -240,6 +244,7 @@ func (ls *Leases) release(held *lease, now time.Time, hasLogs bool) {
 func (ls *Leases) cancel(held *lease, now time.Time, reason string, superseded bool) {
 	held.record.Cancelled = reason
 	held.record.Superseded = superseded
+	held.record.Limited = false
 	held.run.writeTask(held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
 	ls.awaitStop(held, now)
 	host := held.host
@@ -313,13 +318,14 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 	ls.release(held, now, true)
 	ls.claims.drop(held.id())
 	r.spend(held, nil)
+	ls.tabs.close(held.id())
 	t.record.Attempts--
 	r.journal(now, held.event(heddlev1.EventKind_EVENT_KIND_LEASE_RETURNED, heddlev1.TaskState_TASK_STATE_WAITING,
 		reason))
 	switch {
 	case held.record.GetSuperseded():
 		r.proceed(i, now, nextStep{superseded: true})
-	case held.cancelled():
+	case held.stopping():
 		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_CANCELLED, held.record.GetCancelled())
 	case t.returns >= maxReturns:
 		r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED,

@@ -13,9 +13,9 @@
 //	Triggers
 //	placer, InPlace, Retention, Pulls
 //	Runs, each a run with its tasks
-//	Leases
-//	Fleet, Roster, claims, Tokens, Members, Library, History
-//	outbox, timers
+//	Leases, with their tabs
+//	Fleet, Roster, claims, Tokens, Members, Library, History, Limits
+//	books, outbox, timers
 //
 // The Ledger's own methods are the commands that span several parts.
 //
@@ -51,8 +51,11 @@ type Stored struct {
 	Revision      uint64
 	LastRunNumber uint64
 	// Runs are the unfinished ones, oldest first.
-	Runs  []StoredRun
-	Fleet record.Fleet
+	Runs     []StoredRun
+	Fleet    record.Fleet
+	Spending record.Spending
+	// Uncounted is set if the store has runs from before there were books.
+	Uncounted Uncounted
 }
 
 // StoredRun is an unfinished run as the store has it.
@@ -82,6 +85,7 @@ type Ledger struct {
 	Retention *Retention
 	Triggers  *Triggers
 	Pulls     *Pulls
+	Limits    *Limits
 
 	claims *claims
 	placer *placer
@@ -109,7 +113,16 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		lostAfter: config.LostAfter,
 	}
 	l.Members.recallFixedNames(stored.Fleet.Tokens)
+	news := news{wanted: config.Notify, out: out}
+	books := newBooks(stored.Spending, out)
+	if stored.Uncounted != nil {
+		books.catchUp(stored.Uncounted, l.Members)
+	}
+	l.Limits = newLimits(stored.Spending.Limits, books, news, out)
+	tabs := &tabs{byAttempt: map[string]*record.Tab{}, books: books, limits: l.Limits, out: out, timers: timers}
+	tabs.load(stored.Spending.Tabs, now)
 	l.Leases = &Leases{
+		tabs:   tabs,
 		byID:   map[string]*lease{},
 		newID:  config.NewAttemptID,
 		fleet:  l.Fleet,
@@ -124,6 +137,8 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 		notifies:   config.Notify,
 		supply:     openFleet{},
 		leases:     l.Leases,
+		members:    l.Members,
+		limits:     l.Limits,
 		fleet:      l.Fleet,
 		out:        out,
 		timers:     timers,
@@ -134,7 +149,6 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 	l.placer = &placer{runs: l.Runs, leases: l.Leases, fleet: l.Fleet, roster: l.Roster, claims: l.claims, out: out}
 	l.InPlace = &InPlace{runs: l.Runs, leases: l.Leases, claims: l.claims}
 	l.Retention = newRetention(stored.Fleet, l.Runs, l.Leases, out)
-	news := news{wanted: config.Notify, out: out}
 	l.Pulls = newPulls(stored.Fleet.Pulls, l.Runs, l.Members, news, out)
 	l.Pulls.off = config.Laptop
 	l.Triggers = newTriggers(stored.Fleet.Triggers, l.Runs, l.Pulls, news, out)
@@ -163,6 +177,7 @@ func (l *Ledger) Flush(now time.Time) Output {
 	l.Pulls.giveWay(now)
 	for _, r := range l.Runs.live {
 		r.advanceContests(now)
+		l.Leases.obeyLimits(r, now)
 		l.placer.review(r, now)
 		r.drainBacklog(now)
 		if r.ended() && !r.checked {

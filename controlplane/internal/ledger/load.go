@@ -27,10 +27,16 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 		notifies: rs.notifies,
 		supply:   rs.supply,
 		leases:   rs.leases,
+		limits:   rs.limits,
 		out:      rs.out,
 		timers:   rs.timers,
 	}
 	r.handle = &runHandle{run: r}
+	// The run keeps this, since its owner may be revoked before it ends.
+	if status := r.record.GetStatus(); !status.GetOwnerFixed() && rs.members.fixedName(r.record.GetOwner()) != "" {
+		status.OwnerFixed = true
+		r.dirty = true
+	}
 	rs.live = append(rs.live, r)
 	rs.byID[r.id()] = r
 	rs.out.started = append(rs.out.started, LiveRun{ID: r.id(), Work: r.work})

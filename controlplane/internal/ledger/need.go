@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -41,18 +40,15 @@ func (rs *Runs) Needs(runID string) (first []*heddlev1.Need, total uint32) {
 
 // needKind is unspecified for a task that can go on without a person.
 func (r *run) needKind(i int) heddlev1.WaitKind {
-	const limit = heddlev1.WaitKind_WAIT_KIND_LIMIT
 	switch t := &r.tasks[i]; {
 	case t.decided || t.state != heddlev1.TaskState_TASK_STATE_WAITING:
 	case t.record.GetStatus().GetQuestion() != "":
 		return heddlev1.WaitKind_WAIT_KIND_ANSWER
-	case t.record.GetNotBefore() != nil && t.record.GetPauseKind() == limit:
-		return limit
+	case t.waitsAtLimit():
+		return heddlev1.WaitKind_WAIT_KIND_LIMIT
 	case !t.ready:
 	case t.record.GetAskedAt() != nil:
 		return heddlev1.WaitKind_WAIT_KIND_APPROVAL
-	case r.classes[r.classOf(i)].wait().Kind == limit:
-		return limit
 	case r.takeable(i):
 		return heddlev1.WaitKind_WAIT_KIND_HARNESS
 	}
@@ -72,7 +68,7 @@ func (r *run) describeNeed(i int, kind heddlev1.WaitKind) *heddlev1.Need {
 		need.Attempt = rec.GetAttempts()
 		need.Since = timestamppb.New(rec.GetNotBefore().AsTime().Add(-r.answerTimeout(i)))
 	case heddlev1.WaitKind_WAIT_KIND_LIMIT:
-		need.Text = cmp.Or(r.classes[r.classOf(i)].wait().Reason, rec.GetPauseReason())
+		need.Text = rec.GetPauseReason()
 	}
 	return need
 }

@@ -59,6 +59,8 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 	switch {
 	case held.record.GetSuperseded():
 		return nextStep{state: heddlev1.TaskState_TASK_STATE_WAITING, superseded: true}
+	case held.record.GetLimited():
+		return r.afterLimit(held, now)
 	case held.cancelled():
 	case failed == nil:
 		rec.Findings = nil // They have been dealt with.

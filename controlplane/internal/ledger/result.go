@@ -38,6 +38,7 @@ func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accept
 	held := ls.byID[result.GetAttempt()]
 	if held == nil || held.host.record.GetKey() != runnerKey {
 		ls.claims.settleLate(runnerKey, result)
+		ls.tabs.late(now, runnerKey, result)
 		return false
 	}
 	if !result.GetHandedBack() {
@@ -76,6 +77,7 @@ func (ls *Leases) conclude(held *lease, now time.Time, report Report, reported b
 	r.tasks[i].declinedBy = nil
 	r.tasks[i].toldOfWait = false
 	r.spend(held, attempt.GetUsage())
+	ls.tabs.settle(held, now, result, reported)
 	rec.Status.Verdict = attempt.GetVerdict()
 	r.noteConversation(i, attempt)
 
@@ -187,10 +189,10 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 	a.Reservations = result.GetReservations()
 	a.Failure = judge(spec, report)
 	if h.cancelled() {
-		a.Failure = &heddlev1.Failure{Kind: heddlev1.FailureKind_FAILURE_KIND_PROCESS, Message: h.record.GetCancelled()}
+		a.Failure = cancellation(h.record)
 	}
 	// A pass counts only from an attempt that succeeded as a whole.
-	if spec.GetGate() && !h.record.GetSuperseded() &&
+	if spec.GetGate() && !h.record.GetSuperseded() && !h.record.GetLimited() &&
 		(a.GetFailure() == nil || result.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL) {
 		a.Verdict = result.GetVerdict()
 	}

@@ -76,7 +76,7 @@ func (r *run) redo(tasks []int, findings *record.Findings, now time.Time, reason
 	}
 	r.reschedule(now, reason)
 	for _, held := range running {
-		if !held.cancelled() {
+		if !held.cancelled() || held.record.GetLimited() {
 			r.leases.cancel(held, now, "superseded: "+reason, true)
 		}
 	}

@@ -29,6 +29,9 @@ type run struct {
 	toldOfCrowd bool
 	// spending is what running attempts have reported so far, by attempt id.
 	spending map[string]*heddlev1.Usage
+	// obeyed is the ceiling that its tasks were last held to, and obeying says that all of them were.
+	obeyed  ceiling
+	obeying bool
 	// harness holds the leases that are done in place, and offered is the task that
 	// it was last called to.
 	harness *runner
@@ -53,6 +56,7 @@ type run struct {
 	notifies bool
 	supply   supply
 	leases   canceller
+	limits   *Limits
 	handle   *runHandle
 	out      *outbox
 	timers   *timers
@@ -90,7 +94,11 @@ func (r *run) ended() bool {
 
 func (r *run) timeOut(now time.Time) {
 	limit := r.record.GetDeadline().AsTime().Sub(r.record.GetStatus().GetSubmittedAt().AsTime())
-	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, fmt.Sprintf("the run timed out after %v", limit), "")
+	reason := fmt.Sprintf("the run timed out after %v", limit)
+	if r.waitsAtLimit() {
+		reason += ", while its agents waited at " + r.obeyed.reached
+	}
+	r.stop(now, heddlev1.RunState_RUN_STATE_FAILED, reason, "")
 }
 
 // over reports that nothing is left to do but to record the run's end.

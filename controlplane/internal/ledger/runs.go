@@ -23,6 +23,8 @@ type Runs struct {
 	supply   supply
 	leases   *Leases
 	fleet    *Fleet
+	members  *Members
+	limits   *Limits
 	out      *outbox
 	timers   *timers
 }
@@ -68,6 +70,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 			Id:           req.GetId(),
 			State:        heddlev1.RunState_RUN_STATE_RUNNING,
 			Owner:        s.Caller.Name,
+			OwnerFixed:   s.Caller.NameFixed,
 			SubmittedAt:  timestamppb.New(now),
 			Counts:       &heddlev1.TaskCounts{Total: total, Waiting: total},
 			PlanSha256:   req.GetPlanSha256(),

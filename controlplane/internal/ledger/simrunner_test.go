@@ -62,6 +62,8 @@ func (c *wire) carry() {
 		w.ledger.RosterChecked(c.id, m.GetRosterChecked())
 	case m.GetHealth() != nil:
 		w.ledger.Fleet.SetHealth(c.id, m.GetHealth())
+	case m.GetUsage() != nil:
+		c.reportUsage(m.GetUsage())
 	case m.GetHeard() != nil:
 		w.ledger.Leases.Heard(w.now, c.runner.name, m.GetHeard())
 	default:
@@ -101,6 +103,7 @@ func (c *wire) finish(result *heddlev1.AttemptResult) {
 	}
 	w.addTo(&report)
 	w.share(&report)
+	w.noteTold(result)
 	handedBack := result.GetHandedBack()
 	accepted := w.ledger.Leases.Finish(w.now, c.runner.name, report)
 	w.logf("%s: result of %s accepted: %v", c.runner.name, id, accepted)
@@ -132,6 +135,7 @@ type simRunner struct {
 type simAttempt struct {
 	lease            *heddlev1.Lease
 	started, stopped bool
+	calls            simCalls
 	// result is in the outbox.
 	result *heddlev1.AttemptResult
 }
@@ -190,6 +194,8 @@ func (r *simRunner) dial() {
 	for _, id := range r.ids() {
 		if r.attempts[id].result != nil {
 			r.sendResult(r.attempts[id])
+		} else {
+			r.sendUsage(r.attempts[id])
 		}
 	}
 }
@@ -199,6 +205,7 @@ func (r *simRunner) receive(m *heddlev1.AttachResponse) {
 		r.w.fatalf("a stream has one Welcome, at its start, and %s was sent %v", r.name, m)
 	}
 	r.wire.welcomed = true
+	r.receiveSpending(m)
 	stop := append(m.GetWelcome().GetStop(), m.GetStop().GetAttempt())
 	for _, id := range stop {
 		if a := r.attempts[id]; a != nil {
@@ -252,6 +259,7 @@ func (r *simRunner) work(a *simAttempt) {
 		r.hear(a)
 	case a.stopped && !w.chance(3):
 		r.end(a, failed(heddlev1.Termination_TERMINATION_CANCELLED, heddlev1.Cleanup_CLEANUP_CONFIRMED))
+	case r.call(a):
 	case w.chance(2): // still working
 	case a.lease.GetMerge() != nil && a.started && w.chance(3):
 		r.end(a, w.conflict(a.lease))
@@ -293,6 +301,7 @@ func (r *simRunner) work(a *simAttempt) {
 func (r *simRunner) end(a *simAttempt, result *heddlev1.AttemptResult) {
 	result.Heard = r.w.heard[a.lease.GetAttempt()]
 	result.Attempt, a.result = a.lease.GetAttempt(), result
+	r.w.addUsage(result)
 	if result.GetCleanup() == heddlev1.Cleanup_CLEANUP_CONFIRMED {
 		delete(r.w.truth.processes, result.GetAttempt())
 	}

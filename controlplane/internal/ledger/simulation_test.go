@@ -52,6 +52,7 @@ func TestSimulation(t *testing.T) {
 		"items added", "tasks planned", "empty list", "task superseded", "item again", "addition refused", "kept segment",
 		"question answered", "question unanswered", "heard while running",
 		heddlev1.EventKind_EVENT_KIND_MESSAGE_TOO_LATE.String(),
+		"stopped at a limit", "waits at a limit", "command at a limit", "late usage",
 		"winner merged", "judge obeyed", "loser stopped", "contest called off",
 		"strayed", "task widened", "added task widened", "candidate's task widened",
 		"merge landed", "regenerated", "run again after a conflict", "earlier run's change merged",
@@ -102,11 +103,16 @@ type world struct {
 	// said are the messages that were acknowledged, and heard has by attempt what its agent was given.
 	said  []*heddlev1.TellRequest
 	heard map[string]uint32
+	// spending is nil in an episode without limits.
+	spending *spendTruth
 }
 
 func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 	w := &world{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth(),
+	}
+	if seed%4 == 3 {
+		w.beginSpending()
 	}
 	w.disk = newMemoryDisk(t)
 	w.planned = map[string]*Work{}
@@ -188,6 +194,7 @@ func (w *world) step() {
 		w.approve()
 		w.tell()
 		w.editRoster()
+		w.editLimits()
 		w.workInPlace()
 	case w.faulty && len(w.disk.live) < 3:
 		w.submit()
@@ -206,6 +213,7 @@ func (w *world) flush() {
 	if output.Change != nil {
 		w.disk.commit(output.Change)
 		w.checkDisk(output)
+		w.checkSpending(output)
 	}
 	if w.chance(120) {
 		w.crash("crash before send")
@@ -233,7 +241,7 @@ func (w *world) crash(how string) {
 	w.boot()
 }
 
-var simOwner = Caller{ID: "owner", Name: "owner", Kind: heddlev1.CallerKind_CALLER_KIND_USER}
+var simOwner = Caller{ID: "owner", Name: "owner", NameFixed: true, Kind: heddlev1.CallerKind_CALLER_KIND_USER}
 
 func (w *world) submit() {
 	id := w.newID("run")
@@ -415,6 +423,7 @@ func (w *world) workInPlace() {
 			if len(open.GetLease().GetTask().GetWrites()) > 0 {
 				report.Changed = &heddlev1.PathSample{Total: 1}
 			}
+			w.addUsage(report.Result)
 			w.addTo(&report)
 			w.share(&report)
 			w.truth.leases[id] = open.GetLease()

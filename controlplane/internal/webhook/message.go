@@ -49,6 +49,8 @@ type message struct {
 	// Page is where the team's page shows this. It signs nobody in.
 	Page string `json:"page,omitempty"`
 
+	Limit *reachedLimit `json:"limit,omitempty"`
+
 	*outcome
 }
 
@@ -60,9 +62,12 @@ func messageOf(key []byte, notice *record.Notice) message {
 	}
 	// A restored controller uses its keys again.
 	m.ID = fmt.Sprintf("%.20s", digest.Of(fmt.Append(nil, key, m.Time.UnixNano())))
-	if notice.GetTrigger() != nil {
+	switch {
+	case notice.GetTrigger() != nil:
 		m.tellOfTrigger(notice)
-	} else {
+	case notice.GetLimit() != nil:
+		m.tellOfLimit(notice.GetLimit())
+	default:
 		m.tellOfUpkeep(notice.GetPullRequest())
 	}
 	return m

@@ -158,7 +158,7 @@ func (t acpTool) billing(name string) Billing {
 		return Billing{}
 	}
 	return Billing{Direct: true, Uncounted: name + " calls its provider itself, and ACP does not tell of every call; " +
-		"put " + acp.BaseURLWord + " in its --acp command so that it calls a producer, or remove the budget"}
+		"put " + acp.BaseURLWord + " in its --acp command so that it calls a producer"}
 }
 
 func (acpTool) render(w io.Writer) io.WriteCloser { return newACPRenderer(w) }

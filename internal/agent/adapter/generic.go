@@ -19,8 +19,7 @@ func (g generic) start(r Request) (*Session, error) {
 	}
 	var billing Billing
 	if r.Producer == nil && r.GatewayURL == "" {
-		billing.Uncounted = g.name + " does not say what it uses; have it call a producer at HEDDLE_BASE_URL, " +
-			"or remove the budget"
+		billing.Uncounted = g.name + " does not say what it uses; have it call a producer at HEDDLE_BASE_URL"
 	}
 	conclude := func(exit Exit) Outcome {
 		out := Outcome{Answer: answer.text.String()}

@@ -132,10 +132,10 @@ func TestPublicAPI(t *testing.T) {
 	for dir, want := range map[string]string{
 		"client": `Applied ApplyOptions Ask Client Client.AddTrigger Client.Apply Client.Approve Client.ApproveRound Client.Cancel
 			Client.CancelTask Client.Check Client.Close Client.Diff Client.FinishTask Client.FireTrigger
-			Client.InPlaceTasks Client.PauseTrigger Client.PullRequests
+			Client.InPlaceTasks Client.Limits Client.PauseTrigger Client.PullRequests
 			Client.ReadOutput Client.ReadReceipt Client.Rebase Client.Reject Client.RejectRound Client.ReleaseTask
-			Client.RemoveTrigger Client.Report Client.ResumeTrigger Client.Retry Client.Revise
-			Client.Runs Client.Status Client.Submit Client.TakeTask Client.Tell Client.Triggers Client.Wait
+			Client.RemoveLimit Client.RemoveTrigger Client.Report Client.ResumeTrigger Client.Retry Client.Revise
+			Client.Runs Client.SetLimit Client.Status Client.Submit Client.TakeTask Client.Tell Client.Triggers Client.Usage Client.Wait
 			Client.WaitForEnd Client.Watch ConflictError ConflictError.Error ConflictError.Unwrap ErrConflict
 			ErrDenied ErrInvalid ErrNeedsYou ErrNotFound ErrNotYet ErrUnreachable Fault Fault.String
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap

@@ -56,10 +56,14 @@ var (
 	RunnerNotFound         = define("RUNNER_NOT_FOUND", "`{heddle} runners` lists them")
 	BackgroundRunnerFailed = define("BACKGROUND_RUNNER_FAILED",
 		"mend that and go on with `{heddle} attach {run}`, or give up with `{heddle} cancel {run}`", "run")
-	ClaimNotFound    = define("CLAIM_NOT_FOUND", "`{heddle} claims` lists their ids")
-	ClaimInUse       = define("CLAIM_IN_USE", "stop it with `{heddle} cancel {run} {task}`", "run", "task")
-	MemberNotFound   = define("MEMBER_NOT_FOUND", "`{heddle} members` lists them")
-	MemberAmbiguous  = define("MEMBER_AMBIGUOUS", "give an id from `{heddle} members`, or add --all")
+	ClaimNotFound   = define("CLAIM_NOT_FOUND", "`{heddle} claims` lists their ids")
+	ClaimInUse      = define("CLAIM_IN_USE", "stop it with `{heddle} cancel {run} {task}`", "run", "task")
+	MemberNotFound  = define("MEMBER_NOT_FOUND", "`{heddle} members` lists them")
+	MemberAmbiguous = define("MEMBER_AMBIGUOUS", "give an id from `{heddle} members`, or add --all")
+	NameNotFixed    = define("NAME_NOT_FIXED",
+		"let them join with a token from `{heddle} token create --kind user --name {name}`", "name")
+	LimitNotFound    = define("LIMIT_NOT_FOUND", "`{heddle} limit list` shows them")
+	LimitAmbiguous   = define("LIMIT_AMBIGUOUS", "choose one with --per")
 	TokenNotFound    = define("TOKEN_NOT_FOUND", "`{heddle} token list` shows their ids")
 	TokenRefused     = define("TOKEN_REFUSED", "get a new one on the controller with `{heddle} token create`")
 	OtherTokenNeeded = define("OTHER_TOKEN_NEEDED",

@@ -175,6 +175,7 @@ and HEDDLE_TOKEN stands in for a login.`,
 		a.reportCommand(), a.uiCommand())
 	group("Take its results:", a.diffCommand(), a.applyCommand(), a.artifactsCommand(), a.checkoutCommand())
 	group("Run by itself:", a.triggerCommand())
+	group("Watch and cap spending:", a.usageCommand(), a.limitCommand())
 	group("Teach agents:", a.skillCommand())
 	group("Choose models:", a.setupCommand(), a.producerCommand())
 	group("Operate a fleet:",

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) runsCommand() *cobra.Command {
-	var name word
+	var name, owner word
 	var state choice[heddlev1.RunState]
 	limit, all := count(50), false
 	cmd := a.showing(&cobra.Command{
@@ -30,7 +30,7 @@ func (a *app) runsCommand() *cobra.Command {
 		if all {
 			asked = 0
 		}
-		listed, err := runs.List(ctx, conn, string(name), state.value, asked)
+		listed, err := runs.Find(ctx, conn, runs.Filter{Name: string(name), Owner: string(owner), State: state.value}, asked)
 		if err != nil {
 			return err
 		}
@@ -47,6 +47,7 @@ func (a *app) runsCommand() *cobra.Command {
 		})
 	}))
 	cmd.Flags().Var(&name, "name", "only runs of the plan with this `NAME`")
+	cmd.Flags().Var(&owner, "owner", "only runs of whoever has this `NAME`")
 	cmd.Flags().Var(&state, "state", "only runs in this state")
 	cmd.Flags().VarP(&limit, "limit", "n", "list at most this many")
 	cmd.Flags().BoolVar(&all, "all", false, "list every run")

@@ -99,7 +99,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 	cmd.Flags().StringVar(&config.Metrics, "metrics", "",
 		"an `ADDR` on which to serve /metrics to Prometheus, in plain HTTP")
 	cmd.Flags().StringVar(&config.Webhook, "webhook", "",
-		"a `URL` to post to when a run ends, an approval waits or a trigger has a problem")
+		"a `URL` to post to when a run ends, an approval waits, a limit is reached or a trigger has a problem")
 	cmd.Flags().Var(&webhookFormat, "webhook-format", "post the whole event, or for a chat service only its text")
 	cmd.Flags().StringVar(&config.WebhookSecret, "webhook-secret", "",
 		"the `SECRET` that signs those posts (default: one in the controller's folder)")

@@ -77,6 +77,7 @@ func Serve(ctx context.Context, options caller.Options, limits Limits) error {
 	s.addResultTools()
 	s.addTaskTools()
 	s.addTriggerTools()
+	s.addSpendingTools()
 	s.addSkillTools(skillDir)
 	if err := s.sdk.Run(ctx, stdio()); ctx.Err() == nil {
 		return err

@@ -126,11 +126,26 @@ func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*
 func List(
 	ctx context.Context, conn *caller.Conn, name string, state heddlev1.RunState, limit int,
 ) ([]*heddlev1.Run, error) {
+	return Find(ctx, conn, Filter{Name: name, State: state}, limit)
+}
+
+// Filter chooses runs. What is empty matches all.
+type Filter struct {
+	Name, Owner string
+	State       heddlev1.RunState
+}
+
+// Find is List with every filter.
+func Find(ctx context.Context, conn *caller.Conn, filter Filter, limit int) ([]*heddlev1.Run, error) {
 	left := limit
 	return caller.AllPages(func(token string) ([]*heddlev1.Run, string, error) {
 		page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{
-			Name: caller.Text(name), State: state, PageSize: uint32(max(left, 0)), PageToken: token,
+			Name: caller.Text(filter.Name), Owner: caller.Text(filter.Owner), State: filter.State,
+			PageSize: uint32(max(left, 0)), PageToken: token,
 		})
+		if page != nil && filter.Owner != "" { // The first release's controller does not know that filter.
+			page.Runs = slices.DeleteFunc(page.Runs, func(run *heddlev1.Run) bool { return run.GetOwner() != filter.Owner })
+		}
 		left -= len(page.GetRuns())
 		if limit > 0 && left <= 0 {
 			return page.GetRuns(), "", err

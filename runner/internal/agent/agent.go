@@ -49,6 +49,8 @@ type Agent struct {
 	// AllowPrivateFetch lets the built-in producer fetch from private addresses.
 	AllowPrivateFetch bool
 	Account           Account
+	// Tally is the same for all the Agents of an attempt.
+	Tally *Tally
 	// Launching is called each time that nothing more stands between the tool and its prompt.
 	Launching func()
 	// Thread is nil for a task that holds no conversation.

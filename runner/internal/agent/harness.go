@@ -40,6 +40,12 @@ func (r Report) Outcome(lease *heddlev1.Lease, secrets mask.Secrets, log *logs.L
 			Suggestion: "see the harness for what it cost, or give the task to a tool or a producer",
 		})
 	}
+	if lease.GetBudget() == nil && lease.GetCounting().GetLimited() {
+		out.Reservations = append(out.Reservations, &heddlev1.Reservation{
+			Concern:    "a harness did this task with its own model, so the limit on spending could not count it",
+			Suggestion: "see the harness for what it cost, or give the task to a tool or a producer",
+		})
+	}
 	if task.GetGate() {
 		out.Verdict = r.Verdict
 	}

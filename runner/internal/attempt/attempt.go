@@ -41,6 +41,7 @@ type attempt struct {
 	variables variables
 	// used is told what its agents have used so far.
 	account agent.Account
+	tally   agent.Tally
 	inbox   *Inbox
 	// inPlace says that a harness does the work, between two processes of ours.
 	inPlace  bool
@@ -234,5 +235,6 @@ func (a *attempt) conclude(failure error) *heddlev1.AttemptResult {
 		cleanup: a.launcher.Cleanup(),
 		level:   a.sandbox.Level(),
 		network: a.sandbox.Network(),
+		models:  a.tally.Models(),
 	}, a.secrets())
 }

@@ -88,6 +88,7 @@ type end struct {
 	cleanup heddlev1.Cleanup
 	level   heddlev1.SandboxLevel
 	network *heddlev1.NetworkUse
+	models  []*heddlev1.ModelUsage
 }
 
 // result is the one place where an attempt's result is made.
@@ -110,6 +111,7 @@ func (out outputs) result(lease *heddlev1.Lease, e end, secrets mask.Secrets) *h
 		Routing:  cmp.Or(out.work.Routing, proto.CloneOf(task.GetRoute().GetRecord())),
 		Producer: out.work.Producer,
 		Usage:    out.work.Usage,
+		Models:   e.models,
 		Votes:    out.work.Votes,
 		Reservations: slices.Concat(out.earlier.GetReservations(), out.work.Reservations, out.exchange.reservations,
 			out.change.reservations, out.gateDoubts, out.verifyDoubts, out.serviceDoubts, out.sandboxDoubts, out.finishDoubts),

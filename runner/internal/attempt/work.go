@@ -58,6 +58,7 @@ func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, err
 		Included:          a.folder.Secrets,
 		AllowPrivateFetch: slices.Contains(h.Environment.Variables, fetchVariable),
 		Account:           a.account,
+		Tally:             &a.tally,
 		Launching:         a.noteHeard,
 		Thread:            a.out.thread,
 	}

@@ -13,11 +13,11 @@ type account struct {
 	attempt string
 }
 
-func (a account) Report(used *heddlev1.Usage, direct bool) {
+func (a account) Report(used *heddlev1.Usage, models []*heddlev1.ModelUsage, direct bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if h := a.held[a.attempt]; h != nil && used != nil {
-		h.usage = &heddlev1.UsageReport{Attempt: a.attempt, Usage: used, Calls: h.usage.GetCalls()}
+		h.usage = &heddlev1.UsageReport{Attempt: a.attempt, Usage: used, Models: models, Calls: h.usage.GetCalls()}
 		if direct && h.usage.GetCalls() > 0 {
 			h.usage.Calls++ // The next call is as good as asked for.
 		}
@@ -38,6 +38,24 @@ func (a account) Allow(ctx context.Context) error {
 	}
 }
 
+func (a account) Counting() *heddlev1.Counting {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if h := a.held[a.attempt]; h != nil {
+		return h.counting
+	}
+	return nil
+}
+
+// recount is for a limit that is set or removed while an agent runs.
+func (s *session) recount(changed *heddlev1.CountingChanged) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h := s.held[changed.GetAttempt()]; h != nil {
+		h.counting = changed.GetCounting()
+	}
+}
+
 // ask returns nil if the attempt is over.
 func (a account) ask() <-chan struct{} {
 	a.mu.Lock()
@@ -46,7 +64,9 @@ func (a account) ask() <-chan struct{} {
 	if h == nil {
 		return nil
 	}
-	h.usage = &heddlev1.UsageReport{Attempt: a.attempt, Usage: h.usage.GetUsage(), Calls: h.usage.GetCalls() + 1}
+	h.usage = &heddlev1.UsageReport{
+		Attempt: a.attempt, Usage: h.usage.GetUsage(), Models: h.usage.GetModels(), Calls: h.usage.GetCalls() + 1,
+	}
 	allowed := make(chan struct{})
 	h.waiting[h.usage.GetCalls()] = allowed
 	a.outgoing.pushUsage(h.usage)

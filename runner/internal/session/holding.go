@@ -15,7 +15,8 @@ type holding struct {
 	// result is set once it may be sent.
 	result *heddlev1.AttemptResult
 	// usage is the latest report of a running agent.
-	usage *heddlev1.UsageReport
+	usage    *heddlev1.UsageReport
+	counting *heddlev1.Counting
 	// waiting has the model calls that the controller has yet to allow, by their numbers.
 	waiting map[uint64]chan struct{}
 	// inbox is nil for an attempt from before the runner's start. heard is its latest report.
@@ -36,7 +37,7 @@ func (s *session) accept(lease *heddlev1.Lease) {
 		stop(fault.Interrupted(shuttingDown))
 	}
 	inbox := attempt.NewInbox(lease.GetMessages(), func(number uint32) { s.reportHeard(id, number) })
-	s.held[id] = &holding{stop: stop, inbox: inbox, waiting: map[uint64]chan struct{}{}}
+	s.held[id] = &holding{stop: stop, inbox: inbox, counting: lease.GetCounting(), waiting: map[uint64]chan struct{}{}}
 	s.working++
 	s.goroutines.Go(func() {
 		result := s.carryOut(ctx, lease, inbox)

@@ -234,6 +234,8 @@ func (s *stream) handle(ctx context.Context, message *heddlev1.AttachResponse) e
 		s.tell(m.Told)
 	case *heddlev1.AttachResponse_CallAllowed:
 		s.allow(m.CallAllowed)
+	case *heddlev1.AttachResponse_CountingChanged:
+		s.recount(m.CountingChanged)
 	case *heddlev1.AttachResponse_Acks:
 		s.takeAcks(m.Acks)
 	case *heddlev1.AttachResponse_LeasingEnded:

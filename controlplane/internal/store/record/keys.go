@@ -4,6 +4,7 @@ package record
 
 import (
 	"encoding/binary"
+	"strconv"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
@@ -53,6 +54,17 @@ func PullKey(repo string, number uint64) []byte {
 	return binary.BigEndian.AppendUint64(hashed(repo), number)
 }
 
+// UsageKey is the key of a row of spending. It starts with the day.
+func UsageKey(row *heddlev1.UsageRow) []byte {
+	return append([]byte(row.GetDay()), hashed(strconv.FormatBool(row.GetOwnerFixed()),
+		strconv.Quote(row.GetOwner()), strconv.Quote(row.GetModel()), row.GetTrigger(), row.GetName())[:16]...)
+}
+
+// LimitKey is a limit's key.
+func LimitKey(limit *heddlev1.Limit) []byte {
+	return append([]byte{byte(limit.GetPer())}, limit.GetMember()...)
+}
+
 // IdempotencyKey is the key of an owner's idempotency key.
 func IdempotencyKey(owner, key string) []byte { return hashed(owner, key) }
 
@@ -70,6 +82,8 @@ func LatestKeys(run *Run) [][]byte {
 const (
 	SweepKey    = "sweep"
 	BlobHomeKey = "blob home"
+	// CountedKey is there, with no value, once TABLE_USAGE has all that the stored attempts have spent.
+	CountedKey = "counted"
 )
 
 // hashed gives text of any length a key of one length.
@@ -93,6 +107,16 @@ type Fleet struct {
 
 	Triggers []*Trigger
 	Pulls    []*Pull
+}
+
+// Spending is the stored state that limits are held against.
+type Spending struct {
+	// Rows are those from the day Since on.
+	Rows    []*heddlev1.UsageRow
+	Since   string
+	Tabs    []*Tab
+	Limits  []*Limit
+	Counted bool
 }
 
 // Keyed is a record with its key.

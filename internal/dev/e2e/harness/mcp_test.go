@@ -92,6 +92,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"check_plan: path plan profile vars workspace",
 		"drop_skill: name",
 		"finish_task: answer lease model release verdict",
+		"get_usage: by since",
 		"list_triggers: name",
 		"load_skill: file name",
 		"rebase_run: run",
@@ -106,6 +107,7 @@ func TestToolsAndThePlanThatTheirDescriptionsTeach(t *testing.T) {
 		"tell_task: run task text",
 		"wait_run: run timeout_seconds",
 	}
+	a.call("get_usage", arguments{"since": "7d", "by": "model"}, `"limits":[]`)
 	a.call("list_triggers", arguments{}, `"triggers":[]`)
 	if slices.Sort(names); !slices.Equal(names, want) {
 		t.Errorf("the tools are %v", names)

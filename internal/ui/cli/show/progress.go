@@ -158,12 +158,12 @@ func (p *Progress) move(e *heddlev1.Event) {
 	p.active[e.GetTask()] = &activity{Event: e}
 }
 
-// needsPerson reports whether an event is a wait that time alone will not end.
+// needsPerson reports whether an event is a wait that time alone will not end, or not soon.
 // A producer whose key no host has is a wait for a runner.
 func needsPerson(e *heddlev1.Event) bool {
 	switch e.GetWaiting() {
 	case heddlev1.WaitKind_WAIT_KIND_APPROVAL, heddlev1.WaitKind_WAIT_KIND_ANSWER,
-		heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_RUNNER:
+		heddlev1.WaitKind_WAIT_KIND_HARNESS, heddlev1.WaitKind_WAIT_KIND_RUNNER, heddlev1.WaitKind_WAIT_KIND_LIMIT:
 		return true
 	}
 	return false

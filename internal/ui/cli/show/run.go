@@ -226,14 +226,23 @@ func note(task *heddlev1.Task) string {
 
 // Runs writes a table of runs.
 func (s Screen) Runs(runs []*heddlev1.Run, now time.Time) {
-	rows := [][]string{{"RUN", "NAME", "STATE", "SUBMITTED", "TIME", "OWNER", "TASKS"}}
+	rows := [][]string{{"RUN", "NAME", "STATE", "SUBMITTED", "TIME", "OWNER", "COST", "TASKS"}}
 	for _, run := range runs {
 		rows = append(rows, []string{
 			run.GetId(), run.GetName(), words.Of(run.GetState()), ago(run.GetSubmittedAt(), now),
-			span(run.GetSubmittedAt(), run.GetFinishedAt(), now), run.GetOwner(), tallyOf(run.GetCounts()).String(),
+			span(run.GetSubmittedAt(), run.GetFinishedAt(), now), run.GetOwner(), cost(run),
+			tallyOf(run.GetCounts()).String(),
 		})
 	}
 	s.Table(rows)
+}
+
+// cost is the run's own, so that a list adds up.
+func cost(run *heddlev1.Run) string {
+	if spent := usage.SpentOf(run.GetUsage()); !usage.Nothing(spent) {
+		return usage.Cost(spent)
+	}
+	return "-"
 }
 
 func ago(then *timestamppb.Timestamp, now time.Time) string {
