@@ -94,7 +94,7 @@ QWEN_VERSION     := 0.15.10
 AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
 AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)-qwen-$(QWEN_VERSION)
 
-.PHONY: test-tools test-projects test-hosts test-cluster test-live test-web test-forge install-gitea bench bench-cluster
+.PHONY: test-tools test-projects test-hosts test-units test-cluster test-live test-web test-forge install-gitea bench bench-cluster
 
 # The real opencode, kilo, Claude Code, Codex and Qwen Code against a scripted model. The first four need their
 # install scripts.
@@ -118,6 +118,10 @@ test-projects:
 # SEED=N chooses another workload and schedule of faults.
 test-hosts:
 	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/dev/e2e/hosts -seed $(or $(SEED),1)
+
+# The shipped units under a real systemd, in namespaces and a cgroup of the test's own. Needs root, systemd and weed.
+test-units:
+	go test $(TESTFLAGS) -count=1 -tags hosts ./internal/dev/e2e/units
 
 # Blobs in a bucket, and several controllers. Needs SeaweedFS's weed on PATH, and what test-hosts needs.
 test-cluster:

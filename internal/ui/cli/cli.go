@@ -39,6 +39,8 @@ const (
 	exitDenied      exit = 4
 	exitConflict    exit = 5
 	exitHarness     exit = 6
+	// exitLasting is EX_CONFIG of sysexits.h, and only for a service.
+	exitLasting     exit = 78
 	exitInterrupted exit = 130
 )
 
@@ -99,7 +101,7 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 	if !a.parsed {
 		a.err.Say("heddle: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(),
 			a.program+strings.TrimPrefix(cmd.CommandPath(), "heddle"))
-		return exitUsage
+		return asService(exitUsage, err)
 	}
 	if needed, ok := errors.AsType[*runs.NeedsYouError](err); ok {
 		a.handOver(needed)
@@ -116,7 +118,7 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 		return exitInterrupted
 	}
 	a.err.Say("heddle: %s", explanation)
-	return statusOf(err)
+	return asService(statusOf(err), err)
 }
 
 // explain returns the text of err, and its next step as a command.

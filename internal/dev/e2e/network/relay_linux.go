@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"testing"
 
 	"golang.org/x/sys/unix"
 
@@ -17,9 +18,14 @@ const hubAddress = "192.0.2.254"
 // address that it returns. No cut stands between a host and that server.
 func (n *Network) Relay(server string) string {
 	rig.System(n.t, "ip", "-n", n.hub, "address", "replace", hubAddress+"/24", "dev", "switch")
-	listener, err := n.listenInHub()
-	rig.Check(n.t, err)
-	n.t.Cleanup(func() { listener.Close() })
+	return RelayInto(n.t, "/run/netns/"+n.hub, hubAddress+":0", server)
+}
+
+// RelayInto listens at an address in the network namespace that has this file, and returns the address.
+func RelayInto(t testing.TB, namespace, address, server string) string {
+	listener, err := listenIn(namespace, address)
+	rig.Check(t, err)
+	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {
 			near, err := listener.Accept()
@@ -32,18 +38,18 @@ func (n *Network) Relay(server string) string {
 	return listener.Addr().String()
 }
 
-func (n *Network) listenInHub() (listener net.Listener, err error) {
-	hub, err := os.Open("/run/netns/" + n.hub)
+func listenIn(namespace, address string) (listener net.Listener, err error) {
+	file, err := os.Open(namespace)
 	if err != nil {
 		return nil, err
 	}
-	defer hub.Close()
+	defer file.Close()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // Never unlocked, so the thread ends with the goroutine.
-		if err = unix.Setns(int(hub.Fd()), unix.CLONE_NEWNET); err == nil {
-			listener, err = net.Listen("tcp", hubAddress+":0")
+		if err = unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err == nil {
+			listener, err = net.Listen("tcp", address)
 		}
 	}()
 	<-done
