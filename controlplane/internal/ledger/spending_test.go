@@ -59,7 +59,7 @@ func (s *story) joinAs(id, name string, fixed bool) Caller {
 		req.Name = name
 	}
 	s.ledger.Tokens.Create(s.now, simOwner, req)
-	member, err := s.ledger.Enrol(s.now, id, &heddlev1.EnrolRequest{Secret: []byte(id), Name: name}, s.now.AddDate(1, 0, 0))
+	member, err := s.ledger.Enrol(s.now, id, &heddlev1.EnrolRequest{Secret: []byte(id), Name: name}, time.Hour)
 	if err != nil {
 		s.tb.Fatal(err)
 	}

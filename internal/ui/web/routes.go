@@ -36,6 +36,7 @@ func (s *Server) routes() []route {
 		"/triggers":         s.showTriggers,
 		"/pulls":            s.showPulls,
 		"/fleet":            s.showFleet,
+		"/spending":         s.showSpending,
 	} {
 		public("GET "+pattern, file("shell.html"))
 		private("GET /live"+pattern, s.staying(streaming(s.shared(show))))

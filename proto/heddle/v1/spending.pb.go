@@ -22,115 +22,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// UsageGroup is something that spending can be grouped by.
-type UsageGroup int32
-
-const (
-	UsageGroup_USAGE_GROUP_UNSPECIFIED UsageGroup = 0
-	UsageGroup_USAGE_GROUP_OWNER       UsageGroup = 1
-	UsageGroup_USAGE_GROUP_MODEL       UsageGroup = 2
-	UsageGroup_USAGE_GROUP_TRIGGER     UsageGroup = 3
-	UsageGroup_USAGE_GROUP_NAME        UsageGroup = 4
-	UsageGroup_USAGE_GROUP_DAY         UsageGroup = 5
-)
-
-// Enum value maps for UsageGroup.
-var (
-	UsageGroup_name = map[int32]string{
-		0: "USAGE_GROUP_UNSPECIFIED",
-		1: "USAGE_GROUP_OWNER",
-		2: "USAGE_GROUP_MODEL",
-		3: "USAGE_GROUP_TRIGGER",
-		4: "USAGE_GROUP_NAME",
-		5: "USAGE_GROUP_DAY",
-	}
-	UsageGroup_value = map[string]int32{
-		"USAGE_GROUP_UNSPECIFIED": 0,
-		"USAGE_GROUP_OWNER":       1,
-		"USAGE_GROUP_MODEL":       2,
-		"USAGE_GROUP_TRIGGER":     3,
-		"USAGE_GROUP_NAME":        4,
-		"USAGE_GROUP_DAY":         5,
-	}
-)
-
-func (x UsageGroup) Enum() *UsageGroup {
-	p := new(UsageGroup)
-	*p = x
-	return p
-}
-
-func (x UsageGroup) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (UsageGroup) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_spending_proto_enumTypes[0].Descriptor()
-}
-
-func (UsageGroup) Type() protoreflect.EnumType {
-	return &file_heddle_v1_spending_proto_enumTypes[0]
-}
-
-func (x UsageGroup) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use UsageGroup.Descriptor instead.
-func (UsageGroup) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_spending_proto_rawDescGZIP(), []int{0}
-}
-
-// LimitPeriod is the time after which a limit's count starts again.
-type LimitPeriod int32
-
-const (
-	LimitPeriod_LIMIT_PERIOD_UNSPECIFIED LimitPeriod = 0
-	LimitPeriod_LIMIT_PERIOD_DAY         LimitPeriod = 1
-	LimitPeriod_LIMIT_PERIOD_MONTH       LimitPeriod = 2
-)
-
-// Enum value maps for LimitPeriod.
-var (
-	LimitPeriod_name = map[int32]string{
-		0: "LIMIT_PERIOD_UNSPECIFIED",
-		1: "LIMIT_PERIOD_DAY",
-		2: "LIMIT_PERIOD_MONTH",
-	}
-	LimitPeriod_value = map[string]int32{
-		"LIMIT_PERIOD_UNSPECIFIED": 0,
-		"LIMIT_PERIOD_DAY":         1,
-		"LIMIT_PERIOD_MONTH":       2,
-	}
-)
-
-func (x LimitPeriod) Enum() *LimitPeriod {
-	p := new(LimitPeriod)
-	*p = x
-	return p
-}
-
-func (x LimitPeriod) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (LimitPeriod) Descriptor() protoreflect.EnumDescriptor {
-	return file_heddle_v1_spending_proto_enumTypes[1].Descriptor()
-}
-
-func (LimitPeriod) Type() protoreflect.EnumType {
-	return &file_heddle_v1_spending_proto_enumTypes[1]
-}
-
-func (x LimitPeriod) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use LimitPeriod.Descriptor instead.
-func (LimitPeriod) EnumDescriptor() ([]byte, []int) {
-	return file_heddle_v1_spending_proto_rawDescGZIP(), []int{1}
-}
-
 // Spent is a sum of Usage that keeps its dollars although some tokens have no price.
 type Spent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -919,7 +810,7 @@ var File_heddle_v1_spending_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_spending_proto_rawDesc = "" +
 	"\n" +
-	"\x18heddle/v1/spending.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x02\n" +
+	"\x18heddle/v1/spending.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/state.proto\"\x84\x02\n" +
 	"\x05Spent\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12#\n" +
@@ -975,19 +866,7 @@ const file_heddle_v1_spending_proto_rawDesc = "" +
 	"\x03usd\x18\x03 \x01(\bR\x03usd\x12\x16\n" +
 	"\x06tokens\x18\x04 \x01(\bR\x06tokens\"=\n" +
 	"\x13RemoveLimitResponse\x12&\n" +
-	"\x05limit\x18\x01 \x01(\v2\x10.heddle.v1.LimitR\x05limit*\x9b\x01\n" +
-	"\n" +
-	"UsageGroup\x12\x1b\n" +
-	"\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11USAGE_GROUP_OWNER\x10\x01\x12\x15\n" +
-	"\x11USAGE_GROUP_MODEL\x10\x02\x12\x17\n" +
-	"\x13USAGE_GROUP_TRIGGER\x10\x03\x12\x14\n" +
-	"\x10USAGE_GROUP_NAME\x10\x04\x12\x13\n" +
-	"\x0fUSAGE_GROUP_DAY\x10\x05*Y\n" +
-	"\vLimitPeriod\x12\x1c\n" +
-	"\x18LIMIT_PERIOD_UNSPECIFIED\x10\x00\x12\x14\n" +
-	"\x10LIMIT_PERIOD_DAY\x10\x01\x12\x16\n" +
-	"\x12LIMIT_PERIOD_MONTH\x10\x022\xb4\x02\n" +
+	"\x05limit\x18\x01 \x01(\v2\x10.heddle.v1.LimitR\x05limit2\xb4\x02\n" +
 	"\x0fSpendingService\x12C\n" +
 	"\bGetUsage\x12\x1a.heddle.v1.GetUsageRequest\x1a\x1b.heddle.v1.GetUsageResponse\x12I\n" +
 	"\n" +
@@ -1007,48 +886,47 @@ func file_heddle_v1_spending_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_spending_proto_rawDescData
 }
 
-var file_heddle_v1_spending_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_heddle_v1_spending_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_heddle_v1_spending_proto_goTypes = []any{
-	(UsageGroup)(0),               // 0: heddle.v1.UsageGroup
-	(LimitPeriod)(0),              // 1: heddle.v1.LimitPeriod
-	(*Spent)(nil),                 // 2: heddle.v1.Spent
-	(*UsageRow)(nil),              // 3: heddle.v1.UsageRow
-	(*Limit)(nil),                 // 4: heddle.v1.Limit
-	(*Counting)(nil),              // 5: heddle.v1.Counting
-	(*GetUsageRequest)(nil),       // 6: heddle.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),      // 7: heddle.v1.GetUsageResponse
-	(*ListLimitsRequest)(nil),     // 8: heddle.v1.ListLimitsRequest
-	(*ListLimitsResponse)(nil),    // 9: heddle.v1.ListLimitsResponse
-	(*SetLimitRequest)(nil),       // 10: heddle.v1.SetLimitRequest
-	(*SetLimitResponse)(nil),      // 11: heddle.v1.SetLimitResponse
-	(*RemoveLimitRequest)(nil),    // 12: heddle.v1.RemoveLimitRequest
-	(*RemoveLimitResponse)(nil),   // 13: heddle.v1.RemoveLimitResponse
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Spent)(nil),                 // 0: heddle.v1.Spent
+	(*UsageRow)(nil),              // 1: heddle.v1.UsageRow
+	(*Limit)(nil),                 // 2: heddle.v1.Limit
+	(*Counting)(nil),              // 3: heddle.v1.Counting
+	(*GetUsageRequest)(nil),       // 4: heddle.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),      // 5: heddle.v1.GetUsageResponse
+	(*ListLimitsRequest)(nil),     // 6: heddle.v1.ListLimitsRequest
+	(*ListLimitsResponse)(nil),    // 7: heddle.v1.ListLimitsResponse
+	(*SetLimitRequest)(nil),       // 8: heddle.v1.SetLimitRequest
+	(*SetLimitResponse)(nil),      // 9: heddle.v1.SetLimitResponse
+	(*RemoveLimitRequest)(nil),    // 10: heddle.v1.RemoveLimitRequest
+	(*RemoveLimitResponse)(nil),   // 11: heddle.v1.RemoveLimitResponse
+	(LimitPeriod)(0),              // 12: heddle.v1.LimitPeriod
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(UsageGroup)(0),               // 14: heddle.v1.UsageGroup
 }
 var file_heddle_v1_spending_proto_depIdxs = []int32{
-	2,  // 0: heddle.v1.UsageRow.spent:type_name -> heddle.v1.Spent
-	1,  // 1: heddle.v1.Limit.per:type_name -> heddle.v1.LimitPeriod
-	14, // 2: heddle.v1.Limit.set_at:type_name -> google.protobuf.Timestamp
-	2,  // 3: heddle.v1.Limit.spent:type_name -> heddle.v1.Spent
-	14, // 4: heddle.v1.Limit.resets_at:type_name -> google.protobuf.Timestamp
-	14, // 5: heddle.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
-	0,  // 6: heddle.v1.GetUsageRequest.by:type_name -> heddle.v1.UsageGroup
-	3,  // 7: heddle.v1.GetUsageResponse.rows:type_name -> heddle.v1.UsageRow
-	2,  // 8: heddle.v1.GetUsageResponse.total:type_name -> heddle.v1.Spent
-	4,  // 9: heddle.v1.ListLimitsResponse.limits:type_name -> heddle.v1.Limit
-	4,  // 10: heddle.v1.SetLimitRequest.limit:type_name -> heddle.v1.Limit
-	4,  // 11: heddle.v1.SetLimitResponse.limit:type_name -> heddle.v1.Limit
-	1,  // 12: heddle.v1.RemoveLimitRequest.per:type_name -> heddle.v1.LimitPeriod
-	4,  // 13: heddle.v1.RemoveLimitResponse.limit:type_name -> heddle.v1.Limit
-	6,  // 14: heddle.v1.SpendingService.GetUsage:input_type -> heddle.v1.GetUsageRequest
-	8,  // 15: heddle.v1.SpendingService.ListLimits:input_type -> heddle.v1.ListLimitsRequest
-	10, // 16: heddle.v1.SpendingService.SetLimit:input_type -> heddle.v1.SetLimitRequest
-	12, // 17: heddle.v1.SpendingService.RemoveLimit:input_type -> heddle.v1.RemoveLimitRequest
-	7,  // 18: heddle.v1.SpendingService.GetUsage:output_type -> heddle.v1.GetUsageResponse
-	9,  // 19: heddle.v1.SpendingService.ListLimits:output_type -> heddle.v1.ListLimitsResponse
-	11, // 20: heddle.v1.SpendingService.SetLimit:output_type -> heddle.v1.SetLimitResponse
-	13, // 21: heddle.v1.SpendingService.RemoveLimit:output_type -> heddle.v1.RemoveLimitResponse
+	0,  // 0: heddle.v1.UsageRow.spent:type_name -> heddle.v1.Spent
+	12, // 1: heddle.v1.Limit.per:type_name -> heddle.v1.LimitPeriod
+	13, // 2: heddle.v1.Limit.set_at:type_name -> google.protobuf.Timestamp
+	0,  // 3: heddle.v1.Limit.spent:type_name -> heddle.v1.Spent
+	13, // 4: heddle.v1.Limit.resets_at:type_name -> google.protobuf.Timestamp
+	13, // 5: heddle.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
+	14, // 6: heddle.v1.GetUsageRequest.by:type_name -> heddle.v1.UsageGroup
+	1,  // 7: heddle.v1.GetUsageResponse.rows:type_name -> heddle.v1.UsageRow
+	0,  // 8: heddle.v1.GetUsageResponse.total:type_name -> heddle.v1.Spent
+	2,  // 9: heddle.v1.ListLimitsResponse.limits:type_name -> heddle.v1.Limit
+	2,  // 10: heddle.v1.SetLimitRequest.limit:type_name -> heddle.v1.Limit
+	2,  // 11: heddle.v1.SetLimitResponse.limit:type_name -> heddle.v1.Limit
+	12, // 12: heddle.v1.RemoveLimitRequest.per:type_name -> heddle.v1.LimitPeriod
+	2,  // 13: heddle.v1.RemoveLimitResponse.limit:type_name -> heddle.v1.Limit
+	4,  // 14: heddle.v1.SpendingService.GetUsage:input_type -> heddle.v1.GetUsageRequest
+	6,  // 15: heddle.v1.SpendingService.ListLimits:input_type -> heddle.v1.ListLimitsRequest
+	8,  // 16: heddle.v1.SpendingService.SetLimit:input_type -> heddle.v1.SetLimitRequest
+	10, // 17: heddle.v1.SpendingService.RemoveLimit:input_type -> heddle.v1.RemoveLimitRequest
+	5,  // 18: heddle.v1.SpendingService.GetUsage:output_type -> heddle.v1.GetUsageResponse
+	7,  // 19: heddle.v1.SpendingService.ListLimits:output_type -> heddle.v1.ListLimitsResponse
+	9,  // 20: heddle.v1.SpendingService.SetLimit:output_type -> heddle.v1.SetLimitResponse
+	11, // 21: heddle.v1.SpendingService.RemoveLimit:output_type -> heddle.v1.RemoveLimitResponse
 	18, // [18:22] is the sub-list for method output_type
 	14, // [14:18] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
@@ -1061,20 +939,20 @@ func file_heddle_v1_spending_proto_init() {
 	if File_heddle_v1_spending_proto != nil {
 		return
 	}
+	file_heddle_v1_state_proto_init()
 	file_heddle_v1_spending_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_spending_proto_rawDesc), len(file_heddle_v1_spending_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      0,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_heddle_v1_spending_proto_goTypes,
 		DependencyIndexes: file_heddle_v1_spending_proto_depIdxs,
-		EnumInfos:         file_heddle_v1_spending_proto_enumTypes,
 		MessageInfos:      file_heddle_v1_spending_proto_msgTypes,
 	}.Build()
 	File_heddle_v1_spending_proto = out.File

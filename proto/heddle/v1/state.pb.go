@@ -1806,6 +1806,115 @@ func (SandboxLevel) EnumDescriptor() ([]byte, []int) {
 	return file_heddle_v1_state_proto_rawDescGZIP(), []int{26}
 }
 
+// UsageGroup is something that spending can be grouped by.
+type UsageGroup int32
+
+const (
+	UsageGroup_USAGE_GROUP_UNSPECIFIED UsageGroup = 0
+	UsageGroup_USAGE_GROUP_OWNER       UsageGroup = 1
+	UsageGroup_USAGE_GROUP_MODEL       UsageGroup = 2
+	UsageGroup_USAGE_GROUP_TRIGGER     UsageGroup = 3
+	UsageGroup_USAGE_GROUP_NAME        UsageGroup = 4
+	UsageGroup_USAGE_GROUP_DAY         UsageGroup = 5
+)
+
+// Enum value maps for UsageGroup.
+var (
+	UsageGroup_name = map[int32]string{
+		0: "USAGE_GROUP_UNSPECIFIED",
+		1: "USAGE_GROUP_OWNER",
+		2: "USAGE_GROUP_MODEL",
+		3: "USAGE_GROUP_TRIGGER",
+		4: "USAGE_GROUP_NAME",
+		5: "USAGE_GROUP_DAY",
+	}
+	UsageGroup_value = map[string]int32{
+		"USAGE_GROUP_UNSPECIFIED": 0,
+		"USAGE_GROUP_OWNER":       1,
+		"USAGE_GROUP_MODEL":       2,
+		"USAGE_GROUP_TRIGGER":     3,
+		"USAGE_GROUP_NAME":        4,
+		"USAGE_GROUP_DAY":         5,
+	}
+)
+
+func (x UsageGroup) Enum() *UsageGroup {
+	p := new(UsageGroup)
+	*p = x
+	return p
+}
+
+func (x UsageGroup) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (UsageGroup) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[27].Descriptor()
+}
+
+func (UsageGroup) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[27]
+}
+
+func (x UsageGroup) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use UsageGroup.Descriptor instead.
+func (UsageGroup) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{27}
+}
+
+// LimitPeriod is the time after which a limit's count starts again.
+type LimitPeriod int32
+
+const (
+	LimitPeriod_LIMIT_PERIOD_UNSPECIFIED LimitPeriod = 0
+	LimitPeriod_LIMIT_PERIOD_DAY         LimitPeriod = 1
+	LimitPeriod_LIMIT_PERIOD_MONTH       LimitPeriod = 2
+)
+
+// Enum value maps for LimitPeriod.
+var (
+	LimitPeriod_name = map[int32]string{
+		0: "LIMIT_PERIOD_UNSPECIFIED",
+		1: "LIMIT_PERIOD_DAY",
+		2: "LIMIT_PERIOD_MONTH",
+	}
+	LimitPeriod_value = map[string]int32{
+		"LIMIT_PERIOD_UNSPECIFIED": 0,
+		"LIMIT_PERIOD_DAY":         1,
+		"LIMIT_PERIOD_MONTH":       2,
+	}
+)
+
+func (x LimitPeriod) Enum() *LimitPeriod {
+	p := new(LimitPeriod)
+	*p = x
+	return p
+}
+
+func (x LimitPeriod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LimitPeriod) Descriptor() protoreflect.EnumDescriptor {
+	return file_heddle_v1_state_proto_enumTypes[28].Descriptor()
+}
+
+func (LimitPeriod) Type() protoreflect.EnumType {
+	return &file_heddle_v1_state_proto_enumTypes[28]
+}
+
+func (x LimitPeriod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LimitPeriod.Descriptor instead.
+func (LimitPeriod) EnumDescriptor() ([]byte, []int) {
+	return file_heddle_v1_state_proto_rawDescGZIP(), []int{28}
+}
+
 var File_heddle_v1_state_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_state_proto_rawDesc = "" +
@@ -2039,7 +2148,19 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x19SANDBOX_LEVEL_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12SANDBOX_LEVEL_NONE\x10\x01\x12\x17\n" +
 	"\x13SANDBOX_LEVEL_FILES\x10\x02\x12\x16\n" +
-	"\x12SANDBOX_LEVEL_FULL\x10\x03B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
+	"\x12SANDBOX_LEVEL_FULL\x10\x03*\x9b\x01\n" +
+	"\n" +
+	"UsageGroup\x12\x1b\n" +
+	"\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11USAGE_GROUP_OWNER\x10\x01\x12\x15\n" +
+	"\x11USAGE_GROUP_MODEL\x10\x02\x12\x17\n" +
+	"\x13USAGE_GROUP_TRIGGER\x10\x03\x12\x14\n" +
+	"\x10USAGE_GROUP_NAME\x10\x04\x12\x13\n" +
+	"\x0fUSAGE_GROUP_DAY\x10\x05*Y\n" +
+	"\vLimitPeriod\x12\x1c\n" +
+	"\x18LIMIT_PERIOD_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10LIMIT_PERIOD_DAY\x10\x01\x12\x16\n" +
+	"\x12LIMIT_PERIOD_MONTH\x10\x02B7Z5github.com/heddle-run/heddle/proto/heddle/v1;heddlev1b\x06proto3"
 
 var (
 	file_heddle_v1_state_proto_rawDescOnce sync.Once
@@ -2053,7 +2174,7 @@ func file_heddle_v1_state_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_state_proto_rawDescData
 }
 
-var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 27)
+var file_heddle_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 29)
 var file_heddle_v1_state_proto_goTypes = []any{
 	(RunState)(0),        // 0: heddle.v1.RunState
 	(TaskState)(0),       // 1: heddle.v1.TaskState
@@ -2082,6 +2203,8 @@ var file_heddle_v1_state_proto_goTypes = []any{
 	(ActKind)(0),         // 24: heddle.v1.ActKind
 	(SandboxMode)(0),     // 25: heddle.v1.SandboxMode
 	(SandboxLevel)(0),    // 26: heddle.v1.SandboxLevel
+	(UsageGroup)(0),      // 27: heddle.v1.UsageGroup
+	(LimitPeriod)(0),     // 28: heddle.v1.LimitPeriod
 }
 var file_heddle_v1_state_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -2101,7 +2224,7 @@ func file_heddle_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_state_proto_rawDesc), len(file_heddle_v1_state_proto_rawDesc)),
-			NumEnums:      27,
+			NumEnums:      29,
 			NumMessages:   0,
 			NumExtensions: 0,
 			NumServices:   0,
