@@ -21,7 +21,7 @@ import (
 
 var (
 	simSeed  = flag.Uint64("sim.seed", 1, "the seed of the simulation's first episode")
-	simSteps = flag.Int("sim.steps", 200_000, "how many faulty steps to simulate")
+	simSteps = flag.Int("sim.steps", 250_000, "how many faulty steps to simulate")
 )
 
 const (
@@ -41,7 +41,7 @@ func TestSimulation(t *testing.T) {
 		newWorld(t, *simSeed+uint64(episode), seen).play()
 	}
 	t.Log(seen)
-	if episodes < 50 {
+	if episodes < 250 {
 		return
 	}
 	// A simulation that never reaches a fault proves nothing about it.
@@ -70,11 +70,13 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestSimulationIsDeterministic(t *testing.T) {
-	first, second := newWorld(t, 7, map[string]int{}), newWorld(t, 7, map[string]int{})
-	first.play()
-	second.play()
-	if !slices.Equal(first.trace, second.trace) {
-		t.Error("two episodes with one seed went differently")
+	for _, seed := range []uint64{7, 207} {
+		first, second := newWorld(t, seed, map[string]int{}), newWorld(t, seed, map[string]int{})
+		first.play()
+		second.play()
+		if !slices.Equal(first.trace, second.trace) {
+			t.Errorf("two episodes with the seed %d went differently", seed)
+		}
 	}
 }
 
@@ -111,7 +113,7 @@ func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 	w := &world{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), seen: seen, truth: newTruth(),
 	}
-	if seed%4 == 3 {
+	if (seed-1)%250 >= 200 {
 		w.beginSpending()
 	}
 	w.disk = newMemoryDisk(t)
