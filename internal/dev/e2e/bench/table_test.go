@@ -60,7 +60,7 @@ func compare(b *testing.B, name string, most float64, work, baseline func() time
 	const precision = 100 * time.Microsecond
 	table = append(table, []string{
 		name, median(ours).Round(precision).String(), median(theirs).Round(precision).String(),
-		fmt.Sprintf("%.1f ×", ratio), fmt.Sprintf("at most %g ×", most), verdict(ratio <= most),
+		fmt.Sprintf("%.2f ×", ratio), fmt.Sprintf("at most %g ×", most), verdict(ratio <= most),
 	})
 }
 

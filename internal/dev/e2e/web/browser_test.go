@@ -3,10 +3,8 @@
 package web
 
 import (
-	"cmp"
 	"flag"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,9 +13,9 @@ import (
 
 	"github.com/go-rod/rod"
 	"github.com/go-rod/rod/lib/input"
-	"github.com/go-rod/rod/lib/launcher"
 	"github.com/go-rod/rod/lib/proto"
 
+	"github.com/heddle-run/heddle/internal/dev/e2e/chromium"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 )
 
@@ -31,8 +29,9 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 // tab is the page of one `heddle ui`, in a browser of its own.
 type tab struct {
 	*rod.Page
-	t      *testing.T
-	origin string
+	t             *testing.T
+	origin        string
+	width, height int
 }
 
 // open starts `heddle ui` and a browser. The test fails if the page throws,
@@ -42,18 +41,7 @@ func open(t *testing.T, site *rig.Site, host *rig.Host, args ...string) *tab {
 	site.Await("the page's address", func() bool { return strings.HasSuffix(ui.Output(), "\n") })
 	address := strings.TrimSpace(ui.Output())
 
-	first, _ := exec.LookPath("chromium")
-	second, _ := exec.LookPath("chromium-browser")
-	if first == "" && second == "" {
-		t.Fatal("there is no chromium on PATH; on Debian: apt-get install -y chromium")
-	}
-	chromium := launcher.New().Bin(cmp.Or(first, second)).Leakless(false).NoSandbox(os.Geteuid() == 0).
-		UserDataDir(t.TempDir()).Env("HOME="+t.TempDir(), "PATH="+os.Getenv("PATH")).
-		Set("disable-gpu").Set("disable-quic").Set("disable-component-update").Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-	control, err := chromium.Launch()
-	rig.Check(t, err)
-	browser := rod.New().ControlURL(control).NoDefaultDevice().WithPanic(func(err any) { t.Fatal(err) }).MustConnect()
-	p := &tab{Page: browser.MustPage(), t: t, origin: strings.Join(strings.Split(address, "/")[:3], "/")}
+	p := &tab{Page: chromium.Start(t).MustPage(), t: t, origin: strings.Join(strings.Split(address, "/")[:3], "/")}
 	page, stopListening := p.WithCancel()
 	var listening sync.WaitGroup
 	listening.Go(page.EachEvent(func(e *proto.NetworkRequestWillBeSent) {
@@ -70,10 +58,9 @@ func open(t *testing.T, site *rig.Site, host *rig.Host, args ...string) *tab {
 	t.Cleanup(func() {
 		stopListening()
 		listening.Wait()
-		chromium.Kill()
-		chromium.Cleanup()
 	})
-	p.MustSetViewport(1440, 860, 1, false).MustNavigate(address)
+	p.resize(1440, 860)
+	p.MustNavigate(address)
 	return p
 }
 
@@ -103,6 +90,11 @@ func (p *tab) press(keys ...input.Key) { p.Keyboard.MustType(keys...) }
 
 func (p *tab) click(selector string) { p.Timeout(patience).MustElement(selector).MustClick() }
 
+func (p *tab) resize(width, height int) {
+	p.width, p.height = width, height
+	p.MustSetViewport(width, height, 1, false)
+}
+
 // look checks that a view fits a narrow window, and takes its screenshots if they are wanted.
 func (p *tab) look(name string) {
 	p.t.Helper()
@@ -118,5 +110,5 @@ func (p *tab) look(name string) {
 	p.MustSetViewport(380, 760, 1, false)
 	p.await(`innerWidth === 380 && [document.documentElement, $("#view"), $("#side")].every(e => e.scrollWidth <= 380)`)
 	shoot("narrow", "light")
-	p.MustSetViewport(1440, 860, 1, false)
+	p.MustSetViewport(p.width, p.height, 1, false)
 }
