@@ -65,7 +65,6 @@ func needsOf(run *heddlev1.Run) needyRun {
 }
 
 type inboxPage struct {
-	Controller                 string
 	Needy                      paged[needyRun]
 	Failed, Running, Succeeded paged[*heddlev1.Run]
 	Triggers                   paged[triggerView]
@@ -135,7 +134,6 @@ func (s *Server) showInbox(out *stream) {
 			return false, err
 		}
 		page := sortRuns(listed, time.Now())
-		page.Controller = s.conn.String()
 		if err := s.addTroubles(out.ctx, &page); err != nil {
 			page.Fault = wording.Explain(err)
 		}

@@ -211,6 +211,28 @@ func TestEachAttemptAndVoteHasItsOwnLabels(t *testing.T) {
 	lacks(t, must(render("fleet", fleet)), "free-local")
 }
 
+func TestARetryNeverStartsARunnerBesideAFleetsPage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	earlier := &heddlev1.Run{Id: "abc", InPlace: heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER}
+	_, err := s.retry(t.Context(), earlier, url.Values{"task": {"look"}})
+	inOrder(t, fmt.Sprint(err), "`heddle retry abc look`")
+}
+
+func TestAPullRequestSaysHowItsUpkeepStands(t *testing.T) {
+	pulls := []pullView{
+		{&heddlev1.PullRequest{
+			Number: 7, Url: "https://git.example.com/pulls/7", Branch: "heddle/<b>", Run: "abc", RoundRun: "def", Rounds: 2,
+			MaxRounds: 5, Spent: &heddlev1.Usage{CostUsd: new(1.5)}, Budget: &heddlev1.Budget{Usd: 20},
+		}},
+		{&heddlev1.PullRequest{Number: 8, Url: "javascript:alert(1)", Stopped: "it has reached its cap"}},
+	}
+	html := must(render("pulls", filtered[pullView]{paged: pageOf(pulls, nil, pageRows)}))
+	inOrder(t, html, "https://git.example.com/pulls/7", "heddle/&lt;b&gt;", "in a round", "2 of 5 rounds", "$1.50 of $20.00",
+		`href="/runs/def"`, `href="/runs/abc/diff"`, "upkeep stopped", "it has reached its cap")
+	lacks(t, html, "javascript:")
+}
+
 func TestAShortIDKeepsWhatDiffers(t *testing.T) {
 	for id, want := range map[string]string{
 		"docs.api":                              "docs.api",

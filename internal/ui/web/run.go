@@ -131,6 +131,8 @@ func (v *runView) page(tab, body string) runPage {
 	var decisions, waiting, failed, allowed []taskView
 	for i := range v.tasks {
 		switch task := v.task(i); {
+		case task.Asks() && task.GetId() == v.query.Get("for"): // A phone shows only the first.
+			decisions = slices.Insert(decisions, 0, task)
 		case task.Asks() || task.HasQuestion():
 			decisions = append(decisions, task)
 		case task.Limited() && slices.ContainsFunc(waiting, taskView.Limited): // One limit holds them all.

@@ -60,9 +60,9 @@ func (a attemptView) Ending() string {
 
 type taskPage struct {
 	taskView
-	Spec       *heddlev1.TaskSpec
-	RunRunning bool
-	Owner      string
+	Spec           *heddlev1.TaskSpec
+	RunRunning     bool
+	RunName, Owner string
 	// Landed says that the run has a change to look at.
 	Landed bool
 	// Tries is newest first, and Shown the one whose answer and log are.
@@ -140,6 +140,7 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 		taskView:   taskView{task, p.run.GetId()},
 		Spec:       specs[i],
 		RunRunning: runs.Running(p.run),
+		RunName:    p.run.GetName(),
 		Owner:      p.run.GetOwner(),
 		Landed:     p.run.GetHead() > 0,
 		Concerns:   slices.Clone(task.GetReservations()),

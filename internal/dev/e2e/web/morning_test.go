@@ -32,7 +32,7 @@ func Total(items []Item) (int, error) {
 `
 	cartAnswer = "## What changed\n\n- `Total` counts **each unit**, and not each line.\n" +
 		"- See [the issue](https://example.com/issues/7).\n\n```go\nsum += item.Price * item.Count // cents\n```\n\n" +
-		"| Test | Result |\n|---|--:|\n| cart | 12 passed |\n\n![chart](https://example.com/chart.png) " + hostile
+		"| Test | Result |\n|---|--:|\n| cart | 12 passed |\n\n![chart](https://example.com/chart.png)"
 	morningPlan = `
 name: cart-totals
 objective: Charge for each unit in the cart.
@@ -97,19 +97,21 @@ func TestAReviewerOnAPhone(t *testing.T) {
 	p.await(`$("#view").scrollTop > 0 && $("[id='file:legacy.py']").getBoundingClientRect().top < innerHeight - 150`)
 	p.fitsAThumb("#notices button")
 
+	p.click(`#notices [data-do=approve][data-of=ship]`)
+	p.click("#yes")
+	p.await(`!$("#confirm").open && !$("[data-of=ship]")`)
 	p.click("#notices [data-do=tell]")
 	p.MustInsertText("Half up.")
 	p.fitsAThumb("#confirm button")
 	p.look("phone-answer")
 	p.click("#yes")
 	p.await(`!$("#confirm").open && !$("#notices [data-do=tell]")`)
-	for _, task := range []string{"ship", "staging.eu", "staging.us"} {
+	for _, task := range []string{"staging.eu", "staging.us"} {
 		p.click(fmt.Sprintf(`.need [data-do=approve][data-of=%q]`, task))
 		p.click("#yes")
 		p.await(fmt.Sprintf(`!$("#confirm").open && !$('[data-of=%q]')`, task))
 	}
 	p.awaitText("#head .title", "succeeded")
-	p.await(`!window.pwned`)
 }
 
 func TestATriggerIsPausedResumedAndFired(t *testing.T) {

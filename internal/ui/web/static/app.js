@@ -36,6 +36,7 @@ function route() {
   $("side").hidden = !chosenTask();
   if (!chosenTask()) $("panel").replaceChildren();
   for (const link of all("#top a")) link.ariaCurrent = sectionOf(link) === sectionOf(location) ? "page" : null;
+  document.querySelector("#top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   markChosen();
   place.restore();
 }
@@ -136,7 +137,9 @@ const calendar = new Intl.DateTimeFormat([], { month: "short", day: "numeric" })
 function moment(date) {
   const midnight = (day) => new Date(day).setHours(0, 0, 0, 0);
   const days = Math.round((midnight(Date.now()) - midnight(date)) / 864e5);
-  return `${["tomorrow", "today", "yesterday"][days + 1] ?? calendar.format(date)} ${clock.format(date)}`;
+  const year = new Date(date).getFullYear();
+  const day = calendar.format(date) + (Math.abs(days) > 180 ? ` ${year}` : "");
+  return `${["tomorrow", "today", "yesterday"][days + 1] ?? day} ${clock.format(date)}`;
 }
 
 function tick() {
