@@ -23,6 +23,18 @@ type graphNode struct {
 	Card, Gate bool
 }
 
+// cellMarks draw the glyphs of cells, since thousands of letters are slow to lay out. One that waits has none.
+var cellMarks = map[string]string{
+	"succeeded": "M4.5 8.5l2.5 2.5l4.5-6",
+	"failed":    "M5 5l6 6M11 5l-6 6",
+	"running":   "M8 8h.01",
+	"blocked":   "M5 11l6-6",
+	"cancelled": "M5 8h6",
+	"asks":      "M8 5l3 3l-3 3l-3-3z",
+}
+
+func (n graphNode) Mark() string { return cellMarks[n.Look.Class] }
+
 // drawnNode is kept, so that a drawing renders only the nodes that have changed.
 type drawnNode struct {
 	graphNode

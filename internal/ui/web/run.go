@@ -1,6 +1,7 @@
 package web
 
 import (
+	"time"
 	"cmp"
 	"context"
 	"html/template"
@@ -16,6 +17,9 @@ import (
 
 // maxNotices is how many tasks that need a person, and how many that failed, stand above the tabs.
 const maxNotices = 3
+
+// longestReportRest is longer than that of other views, since a report reads all of a run again.
+const longestReportRest = 15 * time.Second
 
 // tab is one way to look at a run.
 type tab struct {
@@ -43,6 +47,8 @@ type runView struct {
 	// kept is a drawing that was costly, and keptAt the version that it shows.
 	kept   string
 	keptAt uint64
+	// nextReport is when the report of a run that goes on may be made again.
+	nextReport time.Time
 }
 
 // keep draws only if the version has changed.
@@ -164,7 +170,12 @@ func (v *runView) concerns() []report.Concern {
 
 // drawReport hands the script the report's own page, which it shows in a shadow tree.
 func (v *runView) drawReport() (string, error) {
+	if v.kept != "" && runs.Running(v.run) && time.Now().Before(v.nextReport) {
+		return v.kept, nil
+	}
 	return v.keep(v.run.GetLastSeq(), func() (string, error) {
+		began := time.Now()
+		defer func() { v.nextReport = time.Now().Add(min(2*restFactor*time.Since(began), longestReportRest)) }()
 		// The report puts tasks into its run, and this one is shared.
 		run, err := runs.Get(v.out.ctx, v.conn, v.run.GetId())
 		if err != nil {

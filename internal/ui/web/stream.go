@@ -26,7 +26,7 @@ const (
 	// earns restFactor times as much, so a large run costs a bounded share of a core.
 	leastRest   = 150 * time.Millisecond
 	restFactor  = 30
-	longestRest = 3 * time.Second
+	longestRest = 5 * time.Second
 	// askTimeout is how long a controller may be silent before it is called lost.
 	askTimeout = 8 * time.Second
 
