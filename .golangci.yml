@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [tools, projects, hosts, live, cluster, web, bench, forge]
+  build-tags: [tools, projects, hosts, live, cluster, web, bench, forge, traces]
   allow-parallel-runners: true
 linters:
   default: standard

@@ -82,7 +82,7 @@ lint:
 	$(BUF) lint
 	@# As one image: module by module, buf would miss each one's files in the other.
 	$(BUF) build -o - | $(BUF) breaking - --against $(PROTO_IMAGE) --config '{"version": "v2", "breaking": {"use": ["FILE"]}}'
-	go vet -tags tools,projects,hosts,live,cluster,web,bench,forge ./...
+	go vet -tags tools,projects,hosts,live,cluster,web,bench,forge,traces ./...
 	GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' ./...
 	$(LINT) run
 
@@ -94,7 +94,7 @@ QWEN_VERSION     := 0.15.10
 AGENT_TOOLS      ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/agent-tools
 AGENT_STAMP      := installed-opencode-$(OPENCODE_VERSION)-kilo-$(KILO_VERSION)-claude-$(CLAUDE_VERSION)-codex-$(CODEX_VERSION)-qwen-$(QWEN_VERSION)
 
-.PHONY: test-tools test-projects test-hosts test-units test-cluster test-live test-web test-forge install-gitea bench bench-cluster
+.PHONY: test-tools test-projects test-hosts test-units test-cluster test-live test-web test-forge test-traces install-gitea bench bench-cluster
 
 # The real opencode, kilo, Claude Code, Codex and Qwen Code against a scripted model. The first four need their
 # install scripts.
@@ -143,6 +143,11 @@ test-live:
 # The page of `heddle ui` in the Chromium on PATH. SHOTS=DIR keeps a screenshot of each view.
 test-web:
 	go test $(TESTFLAGS) -count=1 -tags web ./internal/dev/e2e/web -shots "$(abspath $(SHOTS))"
+
+# Traces, against the OpenTelemetry collector's own receiver.
+test-traces:
+	go build -C internal/dev/toolchain/collector -o "$(CURDIR)/bin/collector" .
+	go test $(TESTFLAGS) -count=1 -tags traces ./internal/dev/e2e/traces -collector "$(CURDIR)/bin/collector"
 
 GITEA_VERSION   := 1.25.5
 GRPCURL_VERSION := 1.9.3

@@ -37,6 +37,9 @@ func (s *Server) applyRetention(ctx context.Context, t *term) {
 		if t.loop.Inspect(func(l *ledger.Ledger) { idle = l.Runs.Idle() }) != nil || !idle || sweeping.Load() {
 			return false
 		}
+		if t.traces.Busy() {
+			return false
+		}
 		if !t.sweeper.RetentionIsDue() {
 			return true
 		}

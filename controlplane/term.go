@@ -33,6 +33,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/streams"
 	"github.com/heddle-run/heddle/controlplane/internal/sweep"
 	"github.com/heddle-run/heddle/controlplane/internal/takeback"
+	"github.com/heddle-run/heddle/controlplane/internal/traces"
 	"github.com/heddle-run/heddle/controlplane/internal/trigger"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/base/wake"
@@ -50,6 +51,7 @@ type term struct {
 	keeper    *trigger.Keeper
 	notices   noticeOutbox
 	publisher *publisher
+	traces    *traces.Exporter
 	// endRequests ends those to the bucket, which would keep handlers from returning.
 	endRequests context.CancelFunc
 }
@@ -85,7 +87,13 @@ func (s *Server) newTerm(ctx context.Context) (_ *term, err error) {
 		NewAttemptID: newAttemptID,
 	}
 	parts := s.partsAround(itsLoop, blobs, liveLogs)
+	exporter := &traces.Exporter{Loop: itsLoop, Store: s.store, Runs: parts.Runs, Logger: parts.Logger}
+	if s.config.onLaptop() {
+		exporter.Rested = s.config.Laptop.Reconsider
+	}
+	parts.Admitter.Trace = exporter.Begin
 	return &term{
+		traces:    exporter,
 		ledger:    ledger.New(config, stored, time.Now()),
 		loop:      itsLoop,
 		services:  api.New(parts),
@@ -168,11 +176,14 @@ func (s *Server) serveTerm(ctx context.Context, t *term, listeners cluster.Liste
 	context.AfterFunc(ctx, t.endRequests)
 	s.current.Store(t.loop)
 	defer s.current.Store(nil)
+	t.traces.Start(ctx)
+	defer t.traces.Wait()
 	noticed := make(chan struct{}, 1)
 	group.Go(func() error {
 		return t.loop.Run(ctx, t.ledger, s.timed(commit), func(output ledger.Output) {
 			t.publisher.publish(output)
 			s.metrics.Observe(output)
+			t.traces.Notify(output)
 			for _, request := range output.TakeBacks {
 				group.Go(func() error {
 					t.takeBacks.Answer(ctx, request)

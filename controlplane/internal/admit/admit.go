@@ -37,6 +37,8 @@ type Admitter struct {
 	Runs   *query.Runs
 	Logger hclog.Logger
 	Laptop bool
+	// Trace decides how a run is traced. Its error says why it is not.
+	Trace func(*heddlev1.SubmitRunRequest) (ledger.Trace, error)
 }
 
 // Origin is what the controller knows of a run that it starts by itself.
@@ -103,6 +105,8 @@ func (a *Admitter) submit(
 	if err != nil {
 		return nil, err
 	}
+	var untraced error
+	submission.Trace, untraced = a.Trace(req)
 
 	var neighbours []ledger.LiveRun
 	var fixedNames map[string]bool
@@ -140,6 +144,9 @@ func (a *Admitter) submit(
 	warnings := overlapWarnings(submission.Work, neighbours)
 	if fixedNames != nil {
 		warnings = append(warnings, approverWarnings(approvers, fixedNames)...)
+	}
+	if untraced != nil {
+		warnings = append(warnings, "the run is not traced: "+untraced.Error())
 	}
 	if found := run.GetStatus(); found.GetId() != req.GetId() && !sameRequest(found, req) {
 		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, "+

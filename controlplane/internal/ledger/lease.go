@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/feature"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/tracing"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -162,6 +163,7 @@ func (h *lease) message() *heddlev1.Lease {
 		CheckpointSha256: h.checkpoint(),
 		LastFailure:      rec.GetLastFailure(),
 		RealPaths:        h.record.GetRealPaths(),
+		Traceparent:      tracing.OfAttempt(r.record.GetStatus(), attempt.GetId()),
 	}
 	if merges(rec) {
 		message.Merge = r.mergeOf(rec.GetTurn())

@@ -197,7 +197,7 @@ func (h *lease) complete(now time.Time, report Report) *record.Attempt {
 		a.Verdict = result.GetVerdict()
 	}
 
-	stored := &record.Attempt{Status: a, RequestId: h.record.GetRequestId()}
+	stored := &record.Attempt{Status: a, RequestId: h.record.GetRequestId(), ModelCalls: h.run.callsToTrace(result)}
 	for _, out := range result.GetOutputs() {
 		receipt := out.GetReceipt()
 		receipt.Run = h.run.id()

@@ -109,7 +109,7 @@ func (re *Retention) RemoveRun(rec *record.Run, latest [][]byte) {
 	number := record.RunKey(rec.GetNumber())
 	for _, table := range []record.Table{
 		record.Table_TABLE_RUNS, record.Table_TABLE_TASKS, record.Table_TABLE_ATTEMPTS, record.Table_TABLE_LANDINGS,
-		record.Table_TABLE_JOURNAL,
+		record.Table_TABLE_JOURNAL, record.Table_TABLE_TRACES,
 	} {
 		re.out.deletePrefix(table, number)
 	}

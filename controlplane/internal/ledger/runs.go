@@ -41,6 +41,7 @@ type Submission struct {
 	Revision        *heddlev1.Revision
 	Trigger         string
 	Issue, UpkeepOf uint64
+	Trace           Trace
 }
 
 // Submit starts a run, or returns the unfinished one that has its id or its
@@ -90,6 +91,7 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 		rec.Deadline = timestamppb.New(now.Add(timeout))
 	}
 	rs.index(rec)
+	rs.beginTrace(rec, s.Trace)
 	r := rs.load(StoredRun{Record: rec, Work: s.Work, Inheritance: s.Inheritance}, now)
 	r.journal(now, &heddlev1.Event{Kind: heddlev1.EventKind_EVENT_KIND_RUN_SUBMITTED, Tasks: total, Actor: s.Caller.Name})
 	return proto.CloneOf(rec)

@@ -202,3 +202,23 @@ func (q *Runs) Status(run *record.Run, index int) (*heddlev1.Task, error) {
 	})
 	return task.status, err
 }
+
+// TaskOf returns how a task stands, and the attempts that it has ended in this run. Both are nil for
+// an id that the run's plan has lost.
+func (q *Runs) TaskOf(run *record.Run, id string) (*heddlev1.Task, []*record.Attempt, error) {
+	work, err := q.work(run)
+	if err != nil {
+		return nil, nil, err
+	}
+	index, known := work.Graph.Index(id)
+	if !known {
+		return nil, nil, nil
+	}
+	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
+		return readTask(r, run.GetNumber(), work, index)
+	})
+	if task.record.GetKept() != nil {
+		return task.status, nil, err
+	}
+	return task.status, task.ended, err
+}

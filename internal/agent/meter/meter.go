@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/price"
@@ -32,7 +34,7 @@ type Call struct {
 	Priced bool
 }
 
-// Meter is safe for concurrent use, once its fields are set. All but Behind must be.
+// Meter is safe for concurrent use, once its fields are set. All but Behind and Calls must be.
 type Meter struct {
 	// Next makes the calls.
 	Next http.RoundTripper
@@ -47,6 +49,7 @@ type Meter struct {
 	Alive func()
 	// Behind has the model that a gateway has promised for one of its names.
 	Behind map[string]string
+	Calls  *Calls
 
 	mu   sync.Mutex
 	open map[*answer]bool
@@ -72,8 +75,10 @@ func (m *Meter) RoundTrip(call *http.Request) (*http.Response, error) {
 	}
 	call = call.Clone(call.Context())
 	call.Body = io.NopCloser(bytes.NewReader(body))
+	a.began = time.Now()
 	response, err := m.Next.RoundTrip(call)
 	if err != nil || response.StatusCode != http.StatusOK {
+		m.Calls.add(a, nil, whyUnanswered(call, response))
 		return response, err
 	}
 	a.ReadCloser = response.Body
@@ -85,6 +90,16 @@ func (m *Meter) RoundTrip(call *http.Request) (*http.Response, error) {
 	}
 	m.open[a] = true
 	return response, nil
+}
+
+func whyUnanswered(call *http.Request, response *http.Response) string {
+	switch {
+	case response != nil:
+		return strconv.Itoa(response.StatusCode)
+	case call.Context().Err() != nil:
+		return "cancelled"
+	}
+	return "unreachable"
 }
 
 // Flush counts the calls that are still open as they stand. It is for when the agent is gone.
@@ -103,6 +118,9 @@ type answer struct {
 	url, asked string
 	question   []byte
 	reading    reading
+	began      time.Time
+	// whole says that its body was read to the end.
+	whole bool
 }
 
 func (a *answer) Read(p []byte) (int, error) {
@@ -119,6 +137,7 @@ func (a *answer) Read(p []byte) (int, error) {
 	}
 	// An agent may make its next call on seeing the last event, so that cannot wait for the end.
 	if err != nil || a.reading.ended {
+		a.whole = errors.Is(err, io.EOF)
 		a.settle()
 	}
 	return n, err
@@ -139,6 +158,7 @@ func (a *answer) settle() {
 	a.reading.flush()
 	used := a.reading.usage(a.question)
 	if used == nil {
+		a.meter.Calls.add(a, nil, a.failure())
 		return
 	}
 	p := a.price()
@@ -147,7 +167,19 @@ func (a *answer) settle() {
 	if stated := a.reading.tokens.cost(); stated != nil && (*stated > 0 || p == nil) {
 		used.CostUsd = stated
 	}
+	a.meter.Calls.add(a, usage.Sum(used, nil), a.failure())
 	a.meter.Ended(cmp.Or(a.reading.model, a.asked), usage.Sum(used, nil))
+}
+
+// failure is empty for an answer that came to its end.
+func (a *answer) failure() string {
+	switch {
+	case a.reading.failed:
+		return "provider_error"
+	case !a.whole && !a.reading.ended:
+		return "cut_off"
+	}
+	return ""
 }
 
 // price goes by the model that answered, since a gateway's names say little.

@@ -147,6 +147,7 @@ func (r Request) submit(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan
 	if conn.Laptop() {
 		request.EnvironmentDigest = environmentDigest(request.GetId(), os.Environ(), r.Sandbox)
 	}
+	addTrace(conn, request)
 	submitted, err := launch(ctx, conn, request, p, runs.Choices{Slots: r.Slots, Sandbox: r.Sandbox})
 	submitted.Warnings = append(warnings, submitted.Warnings...)
 	return submitted, err

@@ -1834,7 +1834,7 @@ type ModelCall struct {
 	RequestedModel string `protobuf:"bytes,7,opt,name=requested_model,json=requestedModel,proto3" json:"requested_model,omitempty"`
 	ResponseModel  string `protobuf:"bytes,8,opt,name=response_model,json=responseModel,proto3" json:"response_model,omitempty"`
 	Usage          *Usage `protobuf:"bytes,9,opt,name=usage,proto3" json:"usage,omitempty"`
-	// Set if it failed: an HTTP status, "unreachable", "cancelled" or "cut_off".
+	// Set if it failed: an HTTP status, "unreachable", "cancelled", "provider_error" or "cut_off".
 	Error         string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/agent/meter"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/agent/resolve"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
@@ -55,6 +56,8 @@ type Agent struct {
 	Launching func()
 	// Thread is nil for a task that holds no conversation.
 	Thread *Thread
+	// Calls is nil unless the run is traced.
+	Calls *meter.Calls
 }
 
 // Outcome is what came of a task's work. It holds even if the work failed.

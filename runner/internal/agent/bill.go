@@ -59,6 +59,7 @@ func (a *Agent) newBill(q question, model resolve.Resolution, next http.RoundTri
 	b.meter.Declared = b.declared
 	b.meter.Begin = b.begin
 	b.meter.Ended = b.addRelayed
+	b.meter.Calls = a.Calls
 	b.meter.Alive = a.Launcher.Touch
 	b.meter.Behind = map[string]string{model.Model: model.ServedModel()}
 	return b

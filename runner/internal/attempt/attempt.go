@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/agent/meter"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/host"
@@ -43,6 +44,8 @@ type attempt struct {
 	account agent.Account
 	tally   agent.Tally
 	inbox   *Inbox
+	// calls is nil unless the run is traced.
+	calls *meter.Calls
 	// inPlace says that a harness does the work, between two processes of ours.
 	inPlace  bool
 	sandbox  *sandbox.Attempt
@@ -135,6 +138,9 @@ func (h *Host) Run(
 	a := h.newAttempt(lease, slot, abort)
 	a.account = account
 	a.inbox = inbox
+	if lease.GetTraceparent() != "" {
+		a.calls = &meter.Calls{Began: began}
+	}
 	a.room.Patient(ctx, began)
 
 	opening, rest := a.opening(), slices.Concat(a.preparing(), a.working(), a.finishing())
@@ -166,6 +172,7 @@ func (h *Host) Run(
 
 	result := a.conclude(cmp.Or(full, err))
 	result.Duration = durationpb.New(time.Since(began))
+	result.ModelCalls = a.calls.List(func(text string) string { return a.secrets().Hide(text) })
 	if full != nil {
 		result.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/tracing"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
@@ -31,11 +32,14 @@ type variables struct {
 // chooseVariables decides what a lease's processes get. confines says that this host can confine them.
 func (h *Host) chooseVariables(lease *heddlev1.Lease, confines bool) variables {
 	task, workspace := lease.GetTask(), lease.GetWorkspace()
-	var planned []string
+	var traced, planned []string
+	if parent := lease.GetTraceparent(); parent != "" {
+		traced = []string{tracing.ParentVariable + "=" + parent}
+	}
 	for _, name := range slices.Sorted(maps.Keys(task.GetEnv())) {
 		planned = append(planned, name+"="+task.GetEnv()[name])
 	}
-	added := slices.Concat(h.Tools.Variables(), planned, []string{
+	added := slices.Concat(h.Tools.Variables(), traced, planned, []string{
 		"HEDDLE_RUN=" + lease.GetRun(),
 		"HEDDLE_TASK=" + cmp.Or(lease.GetCheckOf(), plan.Owner(task)),
 		"HEDDLE_ATTEMPT=" + strconv.Itoa(int(lease.GetNumber())),
@@ -51,7 +55,7 @@ func (h *Host) chooseVariables(lease *heddlev1.Lease, confines bool) variables {
 			Confined:   confines && !off,
 			Opened:     h.openedPaths(box),
 			Reserved: func(name, value string) bool {
-				return slices.Contains(reserved, name) || h.Roster.IsKey(name, value)
+				return slices.Contains(reserved, name) || h.Roster.IsKey(name, value) || tracing.IsCredential(name, value)
 			},
 		})
 		chosen.Variables = environ.Merge(chosen.Variables, added)

@@ -61,6 +61,7 @@ func (a *attempt) withAgent(ctx context.Context, ask asking) (agent.Outcome, err
 		Tally:             &a.tally,
 		Launching:         a.noteHeard,
 		Thread:            a.out.thread,
+		Calls:             a.calls,
 	}
 	route := adapter.TraitsOf(worker.Tool.Adapter()).Skills
 	return a.withSkills(ctx, route, func(brief prompt.Input, paths launch.Paths) (agent.Outcome, error) {

@@ -134,6 +134,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		{"usage", usage.RunText(run)},
 		{"budget", budget(run)},
 		{"sandbox", levels(run)},
+		{"trace", run.GetTraceId()},
 	}
 	s.Table(slices.DeleteFunc(facts, func(fact []string) bool { return fact[1] == "" }))
 	rows := [][]string{{"TASK", "STATE", "ATTEMPT", "RUNNER", "TIME", "NOTE"}}
