@@ -171,12 +171,12 @@ func (l *Log) ship(ctx context.Context) {
 // shipFrom sends all that is stored, and returns how much the controller then has.
 func (l *Log) shipFrom(ctx context.Context, offset int64) (int64, error) {
 	for {
+		if l.kind != Order {
+			l.set.order.catchUp()
+		}
 		data, err := l.spooled.ReadHead(offset, maxAppend)
 		if err != nil || len(data) == 0 {
 			return offset, err
-		}
-		if l.kind != Order {
-			l.set.order.catchUp()
 		}
 		request := &heddlev1.AppendLogRequest{Attempt: l.set.Attempt, Kind: l.kind, Offset: offset, Data: data}
 		reply, err := retry.Call(ctx, l.set.Controller.AppendLog, request)
