@@ -61,6 +61,7 @@ func (s *sender) notify(ended bool) {
 	wake.Signal(s.grew)
 	if ended {
 		wake.Signal(s.ended)
+		s.stay()
 	}
 }
 
@@ -78,7 +79,7 @@ func (s *sender) stay() {
 }
 
 func (s *sender) rest() {
-	if s.busyUntil.Swap(nil) != nil {
+	if len(s.ended) == 0 && s.busyUntil.Swap(nil) != nil {
 		s.exporter.Rested()
 	}
 }
@@ -88,6 +89,7 @@ func (s *sender) run(ctx context.Context) {
 	defer s.collector.close(ctx)
 	pauses := &backoff.ExponentialBackOff{InitialInterval: gather, Multiplier: 2, MaxInterval: 30 * time.Second}
 	for ctx.Err() == nil {
+		s.stay()
 		pause := gather
 		if err := s.sendAll(ctx); err == nil {
 			pauses.Reset()
