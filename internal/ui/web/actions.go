@@ -113,6 +113,9 @@ func (s *Server) decide(
 	if err != nil {
 		return outcome{}, caller.Invalid("the decision does not say which round it is for; load the page again")
 	}
+	if err := s.checkRunner(run); err != nil {
+		return outcome{}, err
+	}
 	task, err := runs.Decide(ctx, s.conn, run.GetId(), runs.Decision{
 		Task:    form.Get("task"),
 		Round:   uint32(round),
@@ -138,6 +141,9 @@ func (s *Server) tell(ctx context.Context, run *heddlev1.Run, form url.Values) (
 	if err != nil {
 		return outcome{}, caller.Invalid("the answer does not say which question it is for; load the page again")
 	}
+	if err := s.checkRunner(run); err != nil {
+		return outcome{}, err
+	}
 	message, err := runs.Tell(ctx, s.conn, run, runs.Telling{
 		Task:    form.Get("task"),
 		Text:    strings.ReplaceAll(form.Get("comment"), "\r\n", "\n"),
@@ -159,11 +165,8 @@ func (s *Server) cancel(ctx context.Context, run *heddlev1.Run, form url.Values)
 }
 
 func (s *Server) retry(ctx context.Context, earlier *heddlev1.Run, form url.Values) (outcome, error) {
-	if submit.ChangesEnvironment(s.conn, earlier) {
-		command := strings.Join(append([]string{"heddle retry", earlier.GetId()}, form["task"]...), " ")
-		return outcome{}, caller.Invalid("run %s has tasks that inherit the environment of whoever starts it, "+
-			"and this page has another; where you started it, and with the same variables, type `%.300s`",
-			earlier.GetId(), command)
+	if err := s.checkRetry(earlier, form["task"]); err != nil {
+		return outcome{}, err
 	}
 	// With the dialog's key, sending it again after a lost answer starts no second run.
 	request := submit.Request{RetryOf: earlier, Redo: form["task"], IdempotencyKey: form.Get("key")}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/wake"
 	"github.com/heddle-run/heddle/internal/user/runs"
+	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -129,7 +130,11 @@ func (f *follower) finish(state runState) {
 }
 
 func (f *follower) watch(ctx context.Context, run *heddlev1.Run) {
-	for _, err := range runs.Watch(ctx, f.conn, run, run.GetLastSeq()) {
+	events := runs.Watch(ctx, f.conn, run, run.GetLastSeq())
+	if submit.ChangesEnvironment(f.conn, run) {
+		events = runs.Observe(ctx, f.conn, f.id, run.GetLastSeq())
+	}
+	for _, err := range events {
 		if err != nil {
 			f.stuck.Store(new(wording.Explain(err)))
 		}
@@ -146,6 +151,8 @@ func (f *follower) refresh(ctx context.Context) (state runState, err error) {
 	}
 	if stuck := f.stuck.Load(); stuck != nil {
 		state.stuck = *stuck
+	} else if err := f.checkRunner(state.run); err != nil {
+		state.stuck = wording.Explain(err)
 	}
 	before := f.last.run
 	if before != nil && before.GetAdded() == state.run.GetAdded() && before.GetPlanSha256() == state.run.GetPlanSha256() {

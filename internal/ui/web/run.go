@@ -1,12 +1,12 @@
 package web
 
 import (
-	"time"
 	"cmp"
 	"context"
 	"html/template"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/user/audit"

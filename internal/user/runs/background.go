@@ -35,6 +35,11 @@ func hasOwnRunner(conn *caller.Conn, run *heddlev1.Run) bool {
 	return err == nil
 }
 
+// RunnerDead reports whether a run needs a background runner on this machine, and has none.
+func RunnerDead(conn *caller.Conn, run *heddlev1.Run) bool {
+	return Running(run) && hasOwnRunner(conn, run) && !conn.Launcher().Home.RunnerAlive(run.GetId())
+}
+
 // ReviveRunner starts a run's background runner again if it has died, for a caller that
 // sets work going and does not stay to follow it.
 func ReviveRunner(ctx context.Context, conn *caller.Conn, runID string) error {

@@ -25,6 +25,16 @@ func Watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint
 	return watch(ctx, conn, run, after, false)
 }
 
+// Observe is Watch for a caller who must not start the run's background runner.
+func Observe(ctx context.Context, conn *caller.Conn, runID string, after uint64) iter.Seq2[*heddlev1.Event, error] {
+	return func(yield func(*heddlev1.Event, error) bool) {
+		request := &heddlev1.WatchRunRequest{Run: runID, AfterSeq: after, Follow: true}
+		if err := readJournal(ctx, conn.Patient(), request, yield); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
 func watch(
 	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64, onlyEnd bool,
 ) iter.Seq2[*heddlev1.Event, error] {

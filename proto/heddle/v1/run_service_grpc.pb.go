@@ -63,7 +63,7 @@ type RunServiceClient interface {
 	// changes nothing.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// DecideApproval gives the verdict of an approval that is waiting for one.
-	// Repeating it changes nothing.
+	// Repeating it changes nothing, and is refused with another comment.
 	DecideApproval(ctx context.Context, in *DecideApprovalRequest, opts ...grpc.CallOption) (*DecideApprovalResponse, error)
 	// Tell answers an agent's question, which any user may. If none waits, it leaves the agent a
 	// message, which only the run's owner or an admin may.
@@ -237,7 +237,7 @@ type RunServiceServer interface {
 	// changes nothing.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// DecideApproval gives the verdict of an approval that is waiting for one.
-	// Repeating it changes nothing.
+	// Repeating it changes nothing, and is refused with another comment.
 	DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error)
 	// Tell answers an agent's question, which any user may. If none waits, it leaves the agent a
 	// message, which only the run's owner or an admin may.

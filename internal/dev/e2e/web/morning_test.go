@@ -5,6 +5,7 @@ package web
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/go-rod/rod/lib/input"
@@ -174,6 +175,54 @@ func TestARetryOnALaptopHasTheRunsEnvironmentOrIsRefused(t *testing.T) {
 	p.click("#retry")
 	p.click("#yes")
 	p.awaitText("#head", "retries "+usual)
+}
+
+func TestThePageStartsNoDeadRunnerInAnotherEnvironment(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	laptop := site.Host("laptop")
+	laptop.Write("heddle.yaml", `tasks: [{id: ship, approval: 'Go?'}, {id: deploy, needs: ship, run: 'test "$TARGET" = staging'}]`)
+	plain := laptop.Env
+	staging := append(plain[:len(plain):len(plain)], "TARGET=staging")
+	laptop.Env = staging
+	run := strings.TrimSpace(laptop.Heddle("run", "--detach"))
+	for id, command := range site.Processes() {
+		if strings.Contains(command, "background-runner") {
+			rig.Check(t, syscall.Kill(id, syscall.SIGKILL))
+		}
+	}
+	laptop.Env = plain
+	p := open(t, site, laptop, run)
+	p.awaitText("#notices", "heddle attach "+run)
+	p.click("#head [data-do=approve]")
+	p.click("#yes")
+	p.awaitText("#refused", "heddle attach "+run)
+	laptop.Env = staging
+	laptop.Start("attach", run)
+	p.await(`!$("#notices").textContent.includes("heddle attach")`)
+	p.click("#yes")
+	p.awaitText("#head .title", "succeeded")
+}
+
+func TestAnAgentAtALimitIsInTheInbox(t *testing.T) {
+	t.Parallel()
+	endpoint := model.Start(t, model.Steps(model.Say("Nothing to report.")))
+	site := rig.New(t)
+	desk := site.Host("desk")
+	controller := desk.StartController("127.0.0.1:0")
+	controller.Join(site.Host("build"), controller.Token("runner"))
+	desk.Heddle("producer", "add", "coder", "--model", "qwen3-coder", "--base-url", endpoint.URL+"/v1", "--price", "3,15")
+	desk.Write("heddle.yaml", "tasks: [{id: look, for_each: [a, b], prompt: 'Look at {{item}}.', writes: []}]")
+	desk.Heddle("run")
+	desk.Heddle("limit", "set", "--tokens", "1", "--per", "month")
+	desk.Heddle("run", "--detach")
+	p := open(t, site, desk)
+	p.awaitText("#needy", "at a limit")
+	p.awaitText("#needy", "until an admin raises")
+	p.look("limit")
+	p.click(`#needy a[href="/spending"]`)
+	p.await(`$("#spending")`)
+	p.look("spending")
 }
 
 func TestThePlaceTheFocusAndTheCommentStay(t *testing.T) {
