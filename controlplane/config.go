@@ -64,7 +64,7 @@ type Config struct {
 	Poll time.Duration
 
 	// Blobs is where files and logs are kept, as s3://BUCKET/PREFIX. The endpoint and
-	// the keys come from the AWS_* variables. The default is Dir.
+	// the keys come from AWS's standard sources. The default is Dir.
 	Blobs string
 	// Cluster makes this controller the first node of a cluster, with all its history.
 	// It needs Listen and Blobs. Once Dir is a node's, it stays one without this.

@@ -86,7 +86,7 @@ func readBlobHome(db *store.Store) (home *record.BlobHome, err error) {
 func reachBucket(
 	ctx context.Context, location string, home *record.BlobHome, alone bool,
 ) (_ *bucket.Client, owner string, _ error) {
-	client, err := bucket.NewClient(location)
+	client, err := bucket.NewClient(ctx, location)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w: %w", ErrConfig, err)
 	}

@@ -4,25 +4,16 @@
 package bucket
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"net/url"
-	"os"
 	"path"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"golang.org/x/sync/errgroup"
@@ -50,9 +41,8 @@ type Client struct {
 	endpoint       string
 }
 
-// NewClient reads the AWS_* variables, and calls nobody. It looks for keys
-// nowhere else, so it asks no metadata service and starts no helper.
-func NewClient(location string) (*Client, error) {
+// NewClient calls nobody.
+func NewClient(ctx context.Context, location string) (*Client, error) {
 	rest, isS3 := strings.CutPrefix(location, "s3://")
 	name, prefix, _ := strings.Cut(rest, "/")
 	prefix = strings.Trim(prefix, "/")
@@ -61,59 +51,11 @@ func NewClient(location string) (*Client, error) {
 		return nil, errors.New("--blobs must have the form s3://BUCKET/PREFIX; " +
 			"the endpoint and the keys come from the AWS_* variables")
 	}
-	keys := aws.Credentials{
-		AccessKeyID:     os.Getenv("AWS_ACCESS_KEY_ID"),
-		SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"),
-		SessionToken:    os.Getenv("AWS_SESSION_TOKEN"),
-	}
-	if !keys.HasKeys() {
-		return nil, fmt.Errorf("%s needs keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", location)
-	}
-	web, err := newHTTPClient()
+	client, endpoint, err := newS3(ctx)
 	if err != nil {
 		return nil, err
 	}
-	options := s3.Options{
-		Region:      cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1"),
-		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return keys, nil }),
-		HTTPClient:  web,
-		// Runners and clients repeat a call themselves, for as long as suits them.
-		Retryer: retry.NewStandard(func(o *retry.StandardOptions) {
-			o.MaxBackoff, o.RateLimiter = 300*time.Millisecond, ratelimit.None
-		}),
-		// Not every store takes the newer checksums, and a blob is checked by its digest.
-		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
-		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
-	}
-	c := &Client{bucket: name, prefix: strings.TrimPrefix(prefix+"/", "/"), endpoint: "AWS in " + options.Region}
-	if endpoint := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
-		parsed, err := url.Parse(endpoint)
-		if err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
-			return nil, errors.New("AWS_ENDPOINT_URL must have the form https://HOST:PORT")
-		}
-		options.BaseEndpoint = &endpoint
-		options.UsePathStyle = true
-		c.endpoint = endpoint
-	}
-	c.s3 = s3.New(options)
-	return c, nil
-}
-
-func newHTTPClient() (aws.HTTPClient, error) {
-	var roots *x509.CertPool
-	if file := os.Getenv("AWS_CA_BUNDLE"); file != "" {
-		pem, err := os.ReadFile(file)
-		roots = x509.NewCertPool()
-		if err != nil || !roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", cmp.Or(err, errors.New(file+" holds no certificate")))
-		}
-	}
-	return awshttp.NewBuildableClient().
-		WithDialerOptions(func(d *net.Dialer) { d.Timeout = 3 * time.Second }).
-		WithTransportOptions(func(t *http.Transport) {
-			t.MaxIdleConnsPerHost = 4 * Parallel
-			t.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
-		}), nil
+	return &Client{s3: client, bucket: name, prefix: strings.TrimPrefix(prefix+"/", "/"), endpoint: endpoint}, nil
 }
 
 // Location is the same for every spelling of one place.
@@ -128,7 +70,10 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("the blob store %w: the call was given up", blob.ErrUnavailable)
 	}
 	cause := err.Error()
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+	if missing, ok := errors.AsType[noKeysError](err); ok {
+		cause = "it needs keys, and there are none; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+			"or AWS_PROFILE, or give this machine a role (" + missing.Error() + ")"
+	} else if refusal, ok := errors.AsType[smithy.APIError](err); ok {
 		cause = refusal.ErrorCode()
 		switch cause {
 		case "NoSuchKey":
@@ -136,7 +81,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		case "NoSuchBucket":
 			cause = "there is no such bucket; create it"
 		case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken":
-			cause = "it refuses the keys (" + cause + "); check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+			cause = "it refuses the keys (" + cause + "); check the AWS_* variables, or the profile or role"
 		case "AccessDenied":
 			cause = "access is denied; the keys must be allowed to list, get, put and delete there"
 		case "PermanentRedirect", "AuthorizationHeaderMalformed":

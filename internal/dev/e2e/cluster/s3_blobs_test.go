@@ -48,6 +48,7 @@ func TestS3(t *testing.T) {
 	store := s3.Start(t, s3.Options{})
 	for name, test := range map[string]func(*testing.T, *s3.Server){
 		"BadSettingsAreRefusedAtStart":         s3BadSettings,
+		"KeysComeFromTheChainAndGoogleWorks":   s3KeysAndStores,
 		"ManyFilesTakeFewObjectsAndGCFrees":    s3ManyFiles,
 		"LocalBlobsMoveUpAndStay":              s3MoveUp,
 		"AcknowledgedLogsOutliveTheController": s3LiveLogs,

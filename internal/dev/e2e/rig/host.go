@@ -45,6 +45,8 @@ func (s *Site) Host(name string) *Host {
 	h.Env = []string{
 		"HOME=" + h.Home, "HEDDLE_HOME=" + h.State, "PATH=" + folder("bin"), "TMPDIR=" + folder("tmp"),
 		"GIT_CONFIG_NOSYSTEM=1",
+		// A controller that lacks keys for S3 would ask this machine's cloud for some.
+		"AWS_EC2_METADATA_DISABLED=true",
 		// A race in a background process would otherwise go unread.
 		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(h.dir, raceReport),
 	}

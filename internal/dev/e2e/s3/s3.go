@@ -99,8 +99,14 @@ func Start(t testing.TB, options Options) *Server {
 
 // Env returns the variables that a controller needs.
 func (s *Server) Env() []string {
-	return []string{"AWS_ENDPOINT_URL=" + s.Endpoint, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + s.secret}
+	return []string{
+		"AWS_ENDPOINT_URL=" + s.Endpoint, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + s.secret,
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+	}
 }
+
+// Keys returns the only ones that it takes.
+func (s *Server) Keys() (id, secret string) { return accessKey, s.secret }
 
 // Location returns what --blobs takes.
 func Location(prefix string) string { return "s3://" + Bucket + "/" + prefix }
