@@ -57,7 +57,7 @@ func ServerOptions() []grpc.ServerOption {
 
 func dialOptions(more ...grpc.DialOption) []grpc.DialOption {
 	return append(more,
-		// A host's proxy is there for its models and packages, not for its own network.
+		// The address book decides about a proxy.
 		grpc.WithNoProxy(),
 		// An open connection is what keeps a laptop's controller alive.
 		grpc.WithIdleTimeout(0),
