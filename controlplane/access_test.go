@@ -56,6 +56,7 @@ var beyondAdmins = map[string]string{
 	"GetUsage ListLimits":                           "user viewer",
 	"SetLimit RemoveLimit":                          "",
 	"PutSkills RemoveSkill":                         "user",
+	"Leave":                                         "runner",
 }
 
 // knock makes a call with an empty message, and returns how it ended.
@@ -91,9 +92,12 @@ func TestEveryCallAgainstEveryKindOfCaller(t *testing.T) {
 				for name, who := range callers {
 					err := who.knock(method)
 					denied := status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unauthenticated
-					if may := name == "admin" ||
-						slices.Contains(allowed[string(method.Name())],
-							name); denied == may || status.Code(err) == codes.Unimplemented {
+					leaves := method.Name() == "Leave"
+					if leaves && err == nil {
+						callers[name] = c.join(runnerKind, name)
+					}
+					may := name == "admin" && !leaves || slices.Contains(allowed[string(method.Name())], name)
+					if denied == may || status.Code(err) == codes.Unimplemented {
 						t.Errorf("%s calls %s, and gets %v", name, method.Name(), err)
 					}
 				}

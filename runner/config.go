@@ -97,6 +97,9 @@ type Config struct {
 	// Drain, once it is closed, makes the runner take nothing new. [Run] then returns
 	// nil when the controller has the results of all that it held. It may be nil.
 	Drain <-chan struct{}
+	// ExitWhenIdle, if set, is for a machine that is started on demand. The runner drains once it has had no
+	// task for that long. However it ends, it then gives up its membership, so each start needs JoinToken.
+	ExitWhenIdle time.Duration
 	// Logger gets the runner's own log. Nil discards it.
 	Logger hclog.Logger
 
@@ -124,6 +127,8 @@ func (c *Config) complete() error {
 		return configErrorf("--slots %d: a runner has from 1 to %d slots", c.Slots, maxSlots)
 	case c.CacheSize < 0 || c.CacheAge < 0:
 		return configErrorf("--cache-size and --cache-age must be above zero")
+	case c.ExitWhenIdle < 0:
+		return configErrorf("--exit-when-idle must be above zero")
 	case c.Name != "" && !plainWord().MatchString(c.Name):
 		return configErrorf(
 			"--name %q: a name has at most 63 letters, digits, dots, _ and -, and starts with a letter or digit", c.Name)

@@ -3,13 +3,16 @@ package runner
 import (
 	"cmp"
 	"context"
+	"os"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/wire/link"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/retry"
 )
 
@@ -57,6 +60,28 @@ func connect(ctx context.Context, cfg *Config) (_ connection, err error) {
 		renewing.Wait()
 		conn.Close()
 	}}, nil
+}
+
+// leavePatience outlasts a failover.
+const leavePatience = 10 * time.Second
+
+// leave gives up the runner's membership. The identity goes even if the controller is away, since that
+// forgets the runner by itself, and the next start must join again.
+func leave(ctx context.Context, cfg *Config, conn connection) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
+	defer cancel()
+	// It goes first, or a crash could leave an identity that no longer counts.
+	if err := os.Remove(cfg.identityFile()); err != nil {
+		return err
+	}
+	_, err := heddlev1.NewFleetServiceClient(conn).Leave(ctx, &heddlev1.LeaveRequest{}, grpc.WaitForReady(true))
+	if err != nil {
+		cfg.Logger.Warn("cannot tell the controller, which lists this runner for another day",
+			"error", status.Convert(err).Message())
+		return nil
+	}
+	cfg.Logger.Info("left the fleet")
+	return nil
 }
 
 func join(ctx context.Context, cfg *Config) (id *link.Identity, err error) {

@@ -184,7 +184,7 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 	hello := &heddlev1.Hello{
 		Protocol: link.Protocol, Version: version.String(), Name: name, MachineId: host.MachineID(),
 		Slots: uint32(cfg.Slots), Labels: host.Labels(name), Features: feature.Supported(), Sandbox: confinement,
-		Repos: cfg.Repos,
+		Repos: cfg.Repos, OnDemand: cfg.ExitWhenIdle > 0,
 	}
 	maps.Copy(hello.Labels, cfg.Labels)
 	if cfg.Laptop != nil {
@@ -195,14 +195,19 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 	if ctx.Err() != nil {
 		return nil
 	}
-	return session.Serve(ctx, session.Config{
-		Host:       h,
-		Hello:      hello,
-		Outbox:     outbox,
-		Learn:      conn.learn,
-		CheckDisks: cfg.checkDisks,
-		Drain:      cfg.Drain,
+	undelivered, err := session.Serve(ctx, session.Config{
+		Host:         h,
+		Hello:        hello,
+		Outbox:       outbox,
+		Learn:        conn.learn,
+		CheckDisks:   cfg.checkDisks,
+		Drain:        cfg.Drain,
+		ExitWhenIdle: cfg.ExitWhenIdle,
 	})
+	if err == nil && cfg.ExitWhenIdle > 0 && undelivered == 0 {
+		return leave(ctx, cfg, conn)
+	}
+	return err
 }
 
 // checkDisks says why there is no room for more work.

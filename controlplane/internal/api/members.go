@@ -157,6 +157,13 @@ func (s *fleetService) RenewCertificate(
 	return &heddlev1.RenewCertificateResponse{Certificate: certificate}, err
 }
 
+// Leave implements FleetService.
+func (s *fleetService) Leave(ctx context.Context, _ *heddlev1.LeaveRequest) (*heddlev1.LeaveResponse, error) {
+	caller := auth.CallerOf(ctx)
+	s.logger.Info("runner leaves", "name", caller.Name)
+	return &heddlev1.LeaveResponse{}, s.loop.Do(func(l *ledger.Ledger, now time.Time) { l.Leave(now, caller.ID) })
+}
+
 // ListMembers implements FleetService.
 func (s *fleetService) ListMembers(
 	_ context.Context, req *heddlev1.ListMembersRequest,

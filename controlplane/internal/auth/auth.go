@@ -121,6 +121,7 @@ var allowed = map[string]kinds{
 	heddlev1.FleetService_RevokeMember_FullMethodName:        admins,
 	heddlev1.FleetService_DrainRunner_FullMethodName:         admins,
 	heddlev1.FleetService_ListHistory_FullMethodName:         admins,
+	heddlev1.FleetService_Leave_FullMethodName:               {runner},
 	heddlev1.FleetService_CreateLink_FullMethodName:          readers,
 	heddlev1.FleetService_SignIn_FullMethodName:              readers,
 	heddlev1.FleetService_SignOut_FullMethodName:             readers,

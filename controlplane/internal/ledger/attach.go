@@ -146,6 +146,7 @@ func (l *Ledger) disconnect(host *runner) {
 func (l *Ledger) awaitReturn(host *runner, lastHeard time.Time) {
 	host.absences++
 	absence := host.absences
+	l.awaitLeaving(host, lastHeard)
 	l.timers.add(lastHeard.Add(l.lostAfter), func(now time.Time) {
 		if host.absences != absence {
 			return

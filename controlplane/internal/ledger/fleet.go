@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -25,6 +26,8 @@ type Fleet struct {
 	// online is in the order of arrival, which keeps placement deterministic.
 	online    []*runner
 	freeSlots int
+	// vacancies have the grants of the runners that have left, by a key of their own.
+	vacancies map[string]*record.Runner
 	// version rises whenever the answer to "who could take this" may change.
 	version uint64
 
@@ -34,7 +37,12 @@ type Fleet struct {
 
 func newFleet(stored []*record.Runner, now time.Time, out *outbox, timers *timers) *Fleet {
 	f := &Fleet{byKey: map[string]*runner{}, byStream: map[StreamID]*runner{}, version: 1, out: out, timers: timers}
+	f.vacancies = map[string]*record.Runner{}
 	for _, rec := range stored {
+		if strings.HasPrefix(rec.GetKey(), vacancyPrefix) {
+			f.vacancies[rec.GetKey()] = rec
+			continue
+		}
 		f.byKey[rec.GetKey()] = &runner{
 			record:     rec,
 			slots:      int(rec.GetHello().GetSlots()),
@@ -157,6 +165,9 @@ func (f *Fleet) Messengers(url string) (connected []Messenger, away []string) {
 	}
 	slices.SortFunc(connected, func(a, b Messenger) int { return cmp.Compare(a.Stream, b.Stream) })
 	slices.Sort(away)
+	if f.expects(url) {
+		away = append(away, "those that start on demand")
+	}
 	return connected, away
 }
 

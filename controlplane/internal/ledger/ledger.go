@@ -26,6 +26,8 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
@@ -153,8 +155,8 @@ func New(config Config, stored Stored, now time.Time) *Ledger {
 	l.Pulls.off = config.Laptop
 	l.Triggers = newTriggers(stored.Fleet.Triggers, l.Runs, l.Pulls, news, out)
 
-	for _, rec := range stored.Fleet.Runners {
-		l.awaitReturn(l.Fleet.byKey[rec.GetKey()], now)
+	for _, key := range slices.Sorted(maps.Keys(l.Fleet.byKey)) {
+		l.awaitReturn(l.Fleet.byKey[key], now)
 	}
 	for _, r := range stored.Runs {
 		loaded := l.Runs.load(r, now)

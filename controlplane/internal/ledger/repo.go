@@ -71,5 +71,5 @@ func (rs *Runs) CanReach(url string) bool {
 			return true
 		}
 	}
-	return rs.supply.grants(nil, url)
+	return rs.fleet.expects(url) || rs.supply.grants(nil, url)
 }

@@ -175,6 +175,8 @@ A second one stops those tasks.`,
 	flags.BoolVar(&config.FindTools, "find-tools", false, "add the folders of npm and version managers to --tool-path")
 	flags.StringArrayVar(&config.Repos, "repo", nil,
 		"fetch and push the repositories whose URLs start with `PREFIX`, with this user's git credentials (repeatable)")
+	flags.Var((*period)(&config.ExitWhenIdle), "exit-when-idle",
+		"leave the fleet and exit after this long without a task; each start then needs a token")
 	forgeFlag(cmd, &config)
 	cacheFlags(cmd, &config)
 	return cmd

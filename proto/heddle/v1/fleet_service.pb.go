@@ -1543,6 +1543,78 @@ func (*SignOutResponse) Descriptor() ([]byte, []int) {
 	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{27}
 }
 
+type LeaveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{28}
+}
+
+type LeaveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveResponse) Reset() {
+	*x = LeaveResponse{}
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveResponse) ProtoMessage() {}
+
+func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
+func (*LeaveResponse) Descriptor() ([]byte, []int) {
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{29}
+}
+
 type DrainRunnerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1553,7 +1625,7 @@ type DrainRunnerRequest struct {
 
 func (x *DrainRunnerRequest) Reset() {
 	*x = DrainRunnerRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1637,7 @@ func (x *DrainRunnerRequest) String() string {
 func (*DrainRunnerRequest) ProtoMessage() {}
 
 func (x *DrainRunnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[28]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1650,7 @@ func (x *DrainRunnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRunnerRequest.ProtoReflect.Descriptor instead.
 func (*DrainRunnerRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{28}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DrainRunnerRequest) GetName() string {
@@ -1604,7 +1676,7 @@ type DrainRunnerResponse struct {
 
 func (x *DrainRunnerResponse) Reset() {
 	*x = DrainRunnerResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1688,7 @@ func (x *DrainRunnerResponse) String() string {
 func (*DrainRunnerResponse) ProtoMessage() {}
 
 func (x *DrainRunnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[29]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1701,7 @@ func (x *DrainRunnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRunnerResponse.ProtoReflect.Descriptor instead.
 func (*DrainRunnerResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{29}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DrainRunnerResponse) GetRunner() *Runner {
@@ -1648,7 +1720,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1732,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[30]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1745,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{30}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListHistoryRequest) GetAfterSeq() uint64 {
@@ -1693,7 +1765,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1777,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[31]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1790,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{31}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListHistoryResponse) GetActs() []*Act {
@@ -1736,7 +1808,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1820,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[32]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1833,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{32}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{34}
 }
 
 type GetClusterResponse struct {
@@ -1774,7 +1846,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1858,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[33]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1871,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{33}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetClusterResponse) GetMembers() []*Node {
@@ -1817,7 +1889,7 @@ type GetClusterAuthorityRequest struct {
 
 func (x *GetClusterAuthorityRequest) Reset() {
 	*x = GetClusterAuthorityRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1901,7 @@ func (x *GetClusterAuthorityRequest) String() string {
 func (*GetClusterAuthorityRequest) ProtoMessage() {}
 
 func (x *GetClusterAuthorityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[34]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1914,7 @@ func (x *GetClusterAuthorityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterAuthorityRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterAuthorityRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{34}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{36}
 }
 
 type GetClusterAuthorityResponse struct {
@@ -1857,7 +1929,7 @@ type GetClusterAuthorityResponse struct {
 
 func (x *GetClusterAuthorityResponse) Reset() {
 	*x = GetClusterAuthorityResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +1941,7 @@ func (x *GetClusterAuthorityResponse) String() string {
 func (*GetClusterAuthorityResponse) ProtoMessage() {}
 
 func (x *GetClusterAuthorityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[35]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +1954,7 @@ func (x *GetClusterAuthorityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterAuthorityResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterAuthorityResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{35}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetClusterAuthorityResponse) GetAuthority() []byte {
@@ -1909,7 +1981,7 @@ type AddNodeRequest struct {
 
 func (x *AddNodeRequest) Reset() {
 	*x = AddNodeRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +1993,7 @@ func (x *AddNodeRequest) String() string {
 func (*AddNodeRequest) ProtoMessage() {}
 
 func (x *AddNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[36]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2006,7 @@ func (x *AddNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddNodeRequest.ProtoReflect.Descriptor instead.
 func (*AddNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{36}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AddNodeRequest) GetName() string {
@@ -1959,7 +2031,7 @@ type AddNodeResponse struct {
 
 func (x *AddNodeResponse) Reset() {
 	*x = AddNodeResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2043,7 @@ func (x *AddNodeResponse) String() string {
 func (*AddNodeResponse) ProtoMessage() {}
 
 func (x *AddNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[37]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2056,7 @@ func (x *AddNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddNodeResponse.ProtoReflect.Descriptor instead.
 func (*AddNodeResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{37}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{39}
 }
 
 type RemoveNodeRequest struct {
@@ -1996,7 +2068,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2080,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[38]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2093,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{38}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RemoveNodeRequest) GetName() string {
@@ -2039,7 +2111,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2123,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heddle_v1_fleet_service_proto_msgTypes[39]
+	mi := &file_heddle_v1_fleet_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2136,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{39}
+	return file_heddle_v1_fleet_service_proto_rawDescGZIP(), []int{41}
 }
 
 var File_heddle_v1_fleet_service_proto protoreflect.FileDescriptor
@@ -2172,7 +2244,9 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x15.heddle.v1.CallerKindR\x04kind\"\x10\n" +
 	"\x0eSignOutRequest\"\x11\n" +
-	"\x0fSignOutResponse\"B\n" +
+	"\x0fSignOutResponse\"\x0e\n" +
+	"\fLeaveRequest\"\x0f\n" +
+	"\rLeaveResponse\"B\n" +
 	"\x12DrainRunnerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aundrain\x18\x02 \x01(\bR\aundrain\"@\n" +
@@ -2195,7 +2269,7 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\x0fAddNodeResponse\"'\n" +
 	"\x11RemoveNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
-	"\x12RemoveNodeResponse2\x91\f\n" +
+	"\x12RemoveNodeResponse2\xcd\f\n" +
 	"\fFleetService\x12R\n" +
 	"\rGetController\x12\x1f.heddle.v1.GetControllerRequest\x1a .heddle.v1.GetControllerResponse\x12L\n" +
 	"\vListRunners\x12\x1d.heddle.v1.ListRunnersRequest\x1a\x1e.heddle.v1.ListRunnersResponse\x12I\n" +
@@ -2213,7 +2287,8 @@ const file_heddle_v1_fleet_service_proto_rawDesc = "" +
 	"\n" +
 	"CreateLink\x12\x1c.heddle.v1.CreateLinkRequest\x1a\x1d.heddle.v1.CreateLinkResponse\x12=\n" +
 	"\x06SignIn\x12\x18.heddle.v1.SignInRequest\x1a\x19.heddle.v1.SignInResponse\x12@\n" +
-	"\aSignOut\x12\x19.heddle.v1.SignOutRequest\x1a\x1a.heddle.v1.SignOutResponse\x12L\n" +
+	"\aSignOut\x12\x19.heddle.v1.SignOutRequest\x1a\x1a.heddle.v1.SignOutResponse\x12:\n" +
+	"\x05Leave\x12\x17.heddle.v1.LeaveRequest\x1a\x18.heddle.v1.LeaveResponse\x12L\n" +
 	"\vDrainRunner\x12\x1d.heddle.v1.DrainRunnerRequest\x1a\x1e.heddle.v1.DrainRunnerResponse\x12L\n" +
 	"\vListHistory\x12\x1d.heddle.v1.ListHistoryRequest\x1a\x1e.heddle.v1.ListHistoryResponse\x12I\n" +
 	"\n" +
@@ -2235,7 +2310,7 @@ func file_heddle_v1_fleet_service_proto_rawDescGZIP() []byte {
 	return file_heddle_v1_fleet_service_proto_rawDescData
 }
 
-var file_heddle_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_heddle_v1_fleet_service_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_heddle_v1_fleet_service_proto_goTypes = []any{
 	(*GetControllerRequest)(nil),        // 0: heddle.v1.GetControllerRequest
 	(*GetControllerResponse)(nil),       // 1: heddle.v1.GetControllerResponse
@@ -2265,51 +2340,53 @@ var file_heddle_v1_fleet_service_proto_goTypes = []any{
 	(*SignInResponse)(nil),              // 25: heddle.v1.SignInResponse
 	(*SignOutRequest)(nil),              // 26: heddle.v1.SignOutRequest
 	(*SignOutResponse)(nil),             // 27: heddle.v1.SignOutResponse
-	(*DrainRunnerRequest)(nil),          // 28: heddle.v1.DrainRunnerRequest
-	(*DrainRunnerResponse)(nil),         // 29: heddle.v1.DrainRunnerResponse
-	(*ListHistoryRequest)(nil),          // 30: heddle.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),         // 31: heddle.v1.ListHistoryResponse
-	(*GetClusterRequest)(nil),           // 32: heddle.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),          // 33: heddle.v1.GetClusterResponse
-	(*GetClusterAuthorityRequest)(nil),  // 34: heddle.v1.GetClusterAuthorityRequest
-	(*GetClusterAuthorityResponse)(nil), // 35: heddle.v1.GetClusterAuthorityResponse
-	(*AddNodeRequest)(nil),              // 36: heddle.v1.AddNodeRequest
-	(*AddNodeResponse)(nil),             // 37: heddle.v1.AddNodeResponse
-	(*RemoveNodeRequest)(nil),           // 38: heddle.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),          // 39: heddle.v1.RemoveNodeResponse
-	nil,                                 // 40: heddle.v1.CreateTokenRequest.LabelsEntry
-	(CallerKind)(0),                     // 41: heddle.v1.CallerKind
-	(*durationpb.Duration)(nil),         // 42: google.protobuf.Duration
-	(*Runner)(nil),                      // 43: heddle.v1.Runner
-	(*Claim)(nil),                       // 44: heddle.v1.Claim
-	(*Token)(nil),                       // 45: heddle.v1.Token
-	(*Member)(nil),                      // 46: heddle.v1.Member
-	(*timestamppb.Timestamp)(nil),       // 47: google.protobuf.Timestamp
-	(*Act)(nil),                         // 48: heddle.v1.Act
-	(*Node)(nil),                        // 49: heddle.v1.Node
+	(*LeaveRequest)(nil),                // 28: heddle.v1.LeaveRequest
+	(*LeaveResponse)(nil),               // 29: heddle.v1.LeaveResponse
+	(*DrainRunnerRequest)(nil),          // 30: heddle.v1.DrainRunnerRequest
+	(*DrainRunnerResponse)(nil),         // 31: heddle.v1.DrainRunnerResponse
+	(*ListHistoryRequest)(nil),          // 32: heddle.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),         // 33: heddle.v1.ListHistoryResponse
+	(*GetClusterRequest)(nil),           // 34: heddle.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),          // 35: heddle.v1.GetClusterResponse
+	(*GetClusterAuthorityRequest)(nil),  // 36: heddle.v1.GetClusterAuthorityRequest
+	(*GetClusterAuthorityResponse)(nil), // 37: heddle.v1.GetClusterAuthorityResponse
+	(*AddNodeRequest)(nil),              // 38: heddle.v1.AddNodeRequest
+	(*AddNodeResponse)(nil),             // 39: heddle.v1.AddNodeResponse
+	(*RemoveNodeRequest)(nil),           // 40: heddle.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),          // 41: heddle.v1.RemoveNodeResponse
+	nil,                                 // 42: heddle.v1.CreateTokenRequest.LabelsEntry
+	(CallerKind)(0),                     // 43: heddle.v1.CallerKind
+	(*durationpb.Duration)(nil),         // 44: google.protobuf.Duration
+	(*Runner)(nil),                      // 45: heddle.v1.Runner
+	(*Claim)(nil),                       // 46: heddle.v1.Claim
+	(*Token)(nil),                       // 47: heddle.v1.Token
+	(*Member)(nil),                      // 48: heddle.v1.Member
+	(*timestamppb.Timestamp)(nil),       // 49: google.protobuf.Timestamp
+	(*Act)(nil),                         // 50: heddle.v1.Act
+	(*Node)(nil),                        // 51: heddle.v1.Node
 }
 var file_heddle_v1_fleet_service_proto_depIdxs = []int32{
-	41, // 0: heddle.v1.GetControllerResponse.caller_kind:type_name -> heddle.v1.CallerKind
-	42, // 1: heddle.v1.GetControllerResponse.renew_after:type_name -> google.protobuf.Duration
-	42, // 2: heddle.v1.GetControllerResponse.session_left:type_name -> google.protobuf.Duration
-	43, // 3: heddle.v1.ListRunnersResponse.runners:type_name -> heddle.v1.Runner
-	44, // 4: heddle.v1.ListClaimsResponse.claims:type_name -> heddle.v1.Claim
-	44, // 5: heddle.v1.ReleaseClaimResponse.claim:type_name -> heddle.v1.Claim
-	41, // 6: heddle.v1.CreateTokenRequest.kind:type_name -> heddle.v1.CallerKind
-	42, // 7: heddle.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 8: heddle.v1.CreateTokenRequest.labels:type_name -> heddle.v1.CreateTokenRequest.LabelsEntry
-	45, // 9: heddle.v1.CreateTokenResponse.token:type_name -> heddle.v1.Token
-	45, // 10: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
-	45, // 11: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
-	46, // 12: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
-	46, // 13: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
-	41, // 14: heddle.v1.CreateLinkRequest.kind:type_name -> heddle.v1.CallerKind
-	46, // 15: heddle.v1.CreateLinkResponse.member:type_name -> heddle.v1.Member
-	47, // 16: heddle.v1.CreateLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
-	41, // 17: heddle.v1.SignInResponse.kind:type_name -> heddle.v1.CallerKind
-	43, // 18: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
-	48, // 19: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
-	49, // 20: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
+	43, // 0: heddle.v1.GetControllerResponse.caller_kind:type_name -> heddle.v1.CallerKind
+	44, // 1: heddle.v1.GetControllerResponse.renew_after:type_name -> google.protobuf.Duration
+	44, // 2: heddle.v1.GetControllerResponse.session_left:type_name -> google.protobuf.Duration
+	45, // 3: heddle.v1.ListRunnersResponse.runners:type_name -> heddle.v1.Runner
+	46, // 4: heddle.v1.ListClaimsResponse.claims:type_name -> heddle.v1.Claim
+	46, // 5: heddle.v1.ReleaseClaimResponse.claim:type_name -> heddle.v1.Claim
+	43, // 6: heddle.v1.CreateTokenRequest.kind:type_name -> heddle.v1.CallerKind
+	44, // 7: heddle.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	42, // 8: heddle.v1.CreateTokenRequest.labels:type_name -> heddle.v1.CreateTokenRequest.LabelsEntry
+	47, // 9: heddle.v1.CreateTokenResponse.token:type_name -> heddle.v1.Token
+	47, // 10: heddle.v1.ListTokensResponse.tokens:type_name -> heddle.v1.Token
+	47, // 11: heddle.v1.RevokeTokenResponse.token:type_name -> heddle.v1.Token
+	48, // 12: heddle.v1.ListMembersResponse.members:type_name -> heddle.v1.Member
+	48, // 13: heddle.v1.RevokeMemberResponse.members:type_name -> heddle.v1.Member
+	43, // 14: heddle.v1.CreateLinkRequest.kind:type_name -> heddle.v1.CallerKind
+	48, // 15: heddle.v1.CreateLinkResponse.member:type_name -> heddle.v1.Member
+	49, // 16: heddle.v1.CreateLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	43, // 17: heddle.v1.SignInResponse.kind:type_name -> heddle.v1.CallerKind
+	45, // 18: heddle.v1.DrainRunnerResponse.runner:type_name -> heddle.v1.Runner
+	50, // 19: heddle.v1.ListHistoryResponse.acts:type_name -> heddle.v1.Act
+	51, // 20: heddle.v1.GetClusterResponse.members:type_name -> heddle.v1.Node
 	0,  // 21: heddle.v1.FleetService.GetController:input_type -> heddle.v1.GetControllerRequest
 	2,  // 22: heddle.v1.FleetService.ListRunners:input_type -> heddle.v1.ListRunnersRequest
 	4,  // 23: heddle.v1.FleetService.ListClaims:input_type -> heddle.v1.ListClaimsRequest
@@ -2324,34 +2401,36 @@ var file_heddle_v1_fleet_service_proto_depIdxs = []int32{
 	22, // 32: heddle.v1.FleetService.CreateLink:input_type -> heddle.v1.CreateLinkRequest
 	24, // 33: heddle.v1.FleetService.SignIn:input_type -> heddle.v1.SignInRequest
 	26, // 34: heddle.v1.FleetService.SignOut:input_type -> heddle.v1.SignOutRequest
-	28, // 35: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
-	30, // 36: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
-	32, // 37: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
-	34, // 38: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
-	36, // 39: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
-	38, // 40: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
-	1,  // 41: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
-	3,  // 42: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
-	5,  // 43: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
-	7,  // 44: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
-	9,  // 45: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
-	11, // 46: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
-	13, // 47: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
-	15, // 48: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
-	17, // 49: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
-	19, // 50: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
-	21, // 51: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
-	23, // 52: heddle.v1.FleetService.CreateLink:output_type -> heddle.v1.CreateLinkResponse
-	25, // 53: heddle.v1.FleetService.SignIn:output_type -> heddle.v1.SignInResponse
-	27, // 54: heddle.v1.FleetService.SignOut:output_type -> heddle.v1.SignOutResponse
-	29, // 55: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
-	31, // 56: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
-	33, // 57: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
-	35, // 58: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
-	37, // 59: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
-	39, // 60: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
-	41, // [41:61] is the sub-list for method output_type
-	21, // [21:41] is the sub-list for method input_type
+	28, // 35: heddle.v1.FleetService.Leave:input_type -> heddle.v1.LeaveRequest
+	30, // 36: heddle.v1.FleetService.DrainRunner:input_type -> heddle.v1.DrainRunnerRequest
+	32, // 37: heddle.v1.FleetService.ListHistory:input_type -> heddle.v1.ListHistoryRequest
+	34, // 38: heddle.v1.FleetService.GetCluster:input_type -> heddle.v1.GetClusterRequest
+	36, // 39: heddle.v1.FleetService.GetClusterAuthority:input_type -> heddle.v1.GetClusterAuthorityRequest
+	38, // 40: heddle.v1.FleetService.AddNode:input_type -> heddle.v1.AddNodeRequest
+	40, // 41: heddle.v1.FleetService.RemoveNode:input_type -> heddle.v1.RemoveNodeRequest
+	1,  // 42: heddle.v1.FleetService.GetController:output_type -> heddle.v1.GetControllerResponse
+	3,  // 43: heddle.v1.FleetService.ListRunners:output_type -> heddle.v1.ListRunnersResponse
+	5,  // 44: heddle.v1.FleetService.ListClaims:output_type -> heddle.v1.ListClaimsResponse
+	7,  // 45: heddle.v1.FleetService.ReleaseClaim:output_type -> heddle.v1.ReleaseClaimResponse
+	9,  // 46: heddle.v1.FleetService.CreateToken:output_type -> heddle.v1.CreateTokenResponse
+	11, // 47: heddle.v1.FleetService.Enrol:output_type -> heddle.v1.EnrolResponse
+	13, // 48: heddle.v1.FleetService.RenewCertificate:output_type -> heddle.v1.RenewCertificateResponse
+	15, // 49: heddle.v1.FleetService.ListTokens:output_type -> heddle.v1.ListTokensResponse
+	17, // 50: heddle.v1.FleetService.RevokeToken:output_type -> heddle.v1.RevokeTokenResponse
+	19, // 51: heddle.v1.FleetService.ListMembers:output_type -> heddle.v1.ListMembersResponse
+	21, // 52: heddle.v1.FleetService.RevokeMember:output_type -> heddle.v1.RevokeMemberResponse
+	23, // 53: heddle.v1.FleetService.CreateLink:output_type -> heddle.v1.CreateLinkResponse
+	25, // 54: heddle.v1.FleetService.SignIn:output_type -> heddle.v1.SignInResponse
+	27, // 55: heddle.v1.FleetService.SignOut:output_type -> heddle.v1.SignOutResponse
+	29, // 56: heddle.v1.FleetService.Leave:output_type -> heddle.v1.LeaveResponse
+	31, // 57: heddle.v1.FleetService.DrainRunner:output_type -> heddle.v1.DrainRunnerResponse
+	33, // 58: heddle.v1.FleetService.ListHistory:output_type -> heddle.v1.ListHistoryResponse
+	35, // 59: heddle.v1.FleetService.GetCluster:output_type -> heddle.v1.GetClusterResponse
+	37, // 60: heddle.v1.FleetService.GetClusterAuthority:output_type -> heddle.v1.GetClusterAuthorityResponse
+	39, // 61: heddle.v1.FleetService.AddNode:output_type -> heddle.v1.AddNodeResponse
+	41, // 62: heddle.v1.FleetService.RemoveNode:output_type -> heddle.v1.RemoveNodeResponse
+	42, // [42:63] is the sub-list for method output_type
+	21, // [21:42] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -2370,7 +2449,7 @@ func file_heddle_v1_fleet_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heddle_v1_fleet_service_proto_rawDesc), len(file_heddle_v1_fleet_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,7 @@ const (
 	FleetService_CreateLink_FullMethodName          = "/heddle.v1.FleetService/CreateLink"
 	FleetService_SignIn_FullMethodName              = "/heddle.v1.FleetService/SignIn"
 	FleetService_SignOut_FullMethodName             = "/heddle.v1.FleetService/SignOut"
+	FleetService_Leave_FullMethodName               = "/heddle.v1.FleetService/Leave"
 	FleetService_DrainRunner_FullMethodName         = "/heddle.v1.FleetService/DrainRunner"
 	FleetService_ListHistory_FullMethodName         = "/heddle.v1.FleetService/ListHistory"
 	FleetService_GetCluster_FullMethodName          = "/heddle.v1.FleetService/GetCluster"
@@ -78,6 +79,8 @@ type FleetServiceClient interface {
 	// SignIn spends a link for a session, and SignOut ends the caller's. The page calls both.
 	SignIn(ctx context.Context, in *SignInRequest, opts ...grpc.CallOption) (*SignInResponse, error)
 	SignOut(ctx context.Context, in *SignOutRequest, opts ...grpc.CallOption) (*SignOutResponse, error)
+	// Leave takes the calling runner off the lists of runners and members.
+	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 	// DrainRunner stops giving a runner new work, or starts again.
 	DrainRunner(ctx context.Context, in *DrainRunnerRequest, opts ...grpc.CallOption) (*DrainRunnerResponse, error)
 	// ListHistory pages through the administrative acts, oldest first.
@@ -241,6 +244,16 @@ func (c *fleetServiceClient) SignOut(ctx context.Context, in *SignOutRequest, op
 	return out, nil
 }
 
+func (c *fleetServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LeaveResponse)
+	err := c.cc.Invoke(ctx, FleetService_Leave_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fleetServiceClient) DrainRunner(ctx context.Context, in *DrainRunnerRequest, opts ...grpc.CallOption) (*DrainRunnerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DrainRunnerResponse)
@@ -338,6 +351,8 @@ type FleetServiceServer interface {
 	// SignIn spends a link for a session, and SignOut ends the caller's. The page calls both.
 	SignIn(context.Context, *SignInRequest) (*SignInResponse, error)
 	SignOut(context.Context, *SignOutRequest) (*SignOutResponse, error)
+	// Leave takes the calling runner off the lists of runners and members.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	// DrainRunner stops giving a runner new work, or starts again.
 	DrainRunner(context.Context, *DrainRunnerRequest) (*DrainRunnerResponse, error)
 	// ListHistory pages through the administrative acts, oldest first.
@@ -402,6 +417,9 @@ func (UnimplementedFleetServiceServer) SignIn(context.Context, *SignInRequest) (
 }
 func (UnimplementedFleetServiceServer) SignOut(context.Context, *SignOutRequest) (*SignOutResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SignOut not implemented")
+}
+func (UnimplementedFleetServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedFleetServiceServer) DrainRunner(context.Context, *DrainRunnerRequest) (*DrainRunnerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DrainRunner not implemented")
@@ -694,6 +712,24 @@ func _FleetService_SignOut_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).Leave(ctx, req.(*LeaveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FleetService_DrainRunner_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainRunnerRequest)
 	if err := dec(in); err != nil {
@@ -864,6 +900,10 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SignOut",
 			Handler:    _FleetService_SignOut_Handler,
+		},
+		{
+			MethodName: "Leave",
+			Handler:    _FleetService_Leave_Handler,
 		},
 		{
 			MethodName: "DrainRunner",

@@ -531,6 +531,8 @@ type Hello struct {
 	Attempts []string `protobuf:"bytes,11,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// The runner serves only this run, and is dismissed when it ends.
 	OnlyRun string `protobuf:"bytes,12,opt,name=only_run,json=onlyRun,proto3" json:"only_run,omitempty"`
+	// Its machine comes and goes, so it is forgotten once it has been away for a day.
+	OnDemand bool `protobuf:"varint,70,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`
 	// Counts this incarnation's streams. A Hello that was delayed behind a later
 	// one would not list the later stream's leases, so it is refused.
 	StreamNumber uint64 `protobuf:"varint,13,opt,name=stream_number,json=streamNumber,proto3" json:"stream_number,omitempty"`
@@ -658,6 +660,13 @@ func (x *Hello) GetOnlyRun() string {
 		return x.OnlyRun
 	}
 	return ""
+}
+
+func (x *Hello) GetOnDemand() bool {
+	if x != nil {
+		return x.OnDemand
+	}
+	return false
 }
 
 func (x *Hello) GetStreamNumber() uint64 {
@@ -3680,7 +3689,7 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06errand\x18\f \x01(\v2\x11.heddle.v1.ErrandH\x00R\x06errand\x12%\n" +
 	"\x04told\x182 \x01(\v2\x0f.heddle.v1.ToldH\x00R\x04told\x12G\n" +
 	"\x10counting_changed\x18P \x01(\v2\x1a.heddle.v1.CountingChangedH\x00R\x0fcountingChangedB\t\n" +
-	"\amessage\"\x94\x05\n" +
+	"\amessage\"\xb1\x05\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -3695,7 +3704,8 @@ const file_heddle_v1_runner_service_proto_rawDesc = "" +
 	"\x06health\x18\n" +
 	" \x01(\v2\x11.heddle.v1.HealthR\x06health\x12\x1a\n" +
 	"\battempts\x18\v \x03(\tR\battempts\x12\x19\n" +
-	"\bonly_run\x18\f \x01(\tR\aonlyRun\x12#\n" +
+	"\bonly_run\x18\f \x01(\tR\aonlyRun\x12\x1b\n" +
+	"\ton_demand\x18F \x01(\bR\bonDemand\x12#\n" +
 	"\rstream_number\x18\r \x01(\x04R\fstreamNumber\x122\n" +
 	"\fbroken_tools\x18\x0e \x03(\v2\x0f.heddle.v1.ToolR\vbrokenTools\x12\x1a\n" +
 	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x122\n" +

@@ -1604,6 +1604,7 @@ const (
 	ActKind_ACT_KIND_LIMIT_REMOVED     ActKind = 24
 	ActKind_ACT_KIND_LINK_CREATED      ActKind = 25
 	ActKind_ACT_KIND_SIGNED_IN         ActKind = 26
+	ActKind_ACT_KIND_RUNNER_LEFT       ActKind = 27
 )
 
 // Enum value maps for ActKind.
@@ -1636,6 +1637,7 @@ var (
 		24: "ACT_KIND_LIMIT_REMOVED",
 		25: "ACT_KIND_LINK_CREATED",
 		26: "ACT_KIND_SIGNED_IN",
+		27: "ACT_KIND_RUNNER_LEFT",
 	}
 	ActKind_value = map[string]int32{
 		"ACT_KIND_UNSPECIFIED":       0,
@@ -1665,6 +1667,7 @@ var (
 		"ACT_KIND_LIMIT_REMOVED":     24,
 		"ACT_KIND_LINK_CREATED":      25,
 		"ACT_KIND_SIGNED_IN":         26,
+		"ACT_KIND_RUNNER_LEFT":       27,
 	}
 )
 
@@ -2109,7 +2112,7 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\vInPlaceMode\x12\x1d\n" +
 	"\x19IN_PLACE_MODE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15IN_PLACE_MODE_HARNESS\x10\x01\x12\x1a\n" +
-	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\xfc\x05\n" +
+	"\x16IN_PLACE_MODE_PRODUCER\x10\x02*\x96\x06\n" +
 	"\aActKind\x12\x18\n" +
 	"\x14ACT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16ACT_KIND_TOKEN_CREATED\x10\x01\x12\x1a\n" +
@@ -2138,7 +2141,8 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x12ACT_KIND_LIMIT_SET\x10\x17\x12\x1a\n" +
 	"\x16ACT_KIND_LIMIT_REMOVED\x10\x18\x12\x19\n" +
 	"\x15ACT_KIND_LINK_CREATED\x10\x19\x12\x16\n" +
-	"\x12ACT_KIND_SIGNED_IN\x10\x1a*o\n" +
+	"\x12ACT_KIND_SIGNED_IN\x10\x1a\x12\x18\n" +
+	"\x14ACT_KIND_RUNNER_LEFT\x10\x1b*o\n" +
 	"\vSandboxMode\x12\x1c\n" +
 	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSANDBOX_MODE_ON\x10\x01\x12\x17\n" +

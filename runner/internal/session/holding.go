@@ -38,6 +38,7 @@ func (s *session) accept(lease *heddlev1.Lease) {
 	}
 	inbox := attempt.NewInbox(lease.GetMessages(), func(number uint32) { s.reportHeard(id, number) })
 	s.held[id] = &holding{stop: stop, inbox: inbox, counting: lease.GetCounting(), waiting: map[uint64]chan struct{}{}}
+	s.idle.note(len(s.held))
 	s.working++
 	s.goroutines.Go(func() {
 		result := s.carryOut(ctx, lease, inbox)
@@ -94,6 +95,7 @@ func (s *session) acknowledged(id string) {
 	sent := h != nil && h.result != nil
 	if sent {
 		delete(s.held, id)
+		s.idle.note(len(s.held))
 		s.finished.Add(id, struct{}{})
 	}
 	s.mu.Unlock()

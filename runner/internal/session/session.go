@@ -47,6 +47,8 @@ type Config struct {
 	CheckDisks func() error
 	// Drain, once closed, makes Serve take no more leases and return when it holds none.
 	Drain <-chan struct{}
+	// ExitWhenIdle, if set, does the same once it has held none for that long.
+	ExitWhenIdle time.Duration
 }
 
 type session struct {
@@ -65,6 +67,7 @@ type session struct {
 
 	mu   sync.Mutex
 	held map[string]*holding
+	idle idleTimer
 	// working counts the holdings that have no result yet.
 	working int
 	// finished has the ids that were acknowledged last, so that a lease which is repeated does not run twice.
@@ -83,8 +86,8 @@ type session struct {
 
 // Serve takes leases until ctx ends or it has drained, and then returns nil.
 // Otherwise it returns ErrDismissed or a gRPC status. Either way no attempt
-// is left running.
-func Serve(ctx context.Context, cfg Config) error {
+// is left running. It also counts the results that the controller has yet to take.
+func Serve(ctx context.Context, cfg Config) (undelivered int, _ error) {
 	s := &session{Config: cfg, held: map[string]*holding{}, progress: make(chan struct{}, 1)}
 	s.finished, _ = lru.New[string, struct{}](maxFinished) // It refuses only a size below one.
 	s.slots = newSlots(cfg.Host, int(cfg.Hello.GetSlots()))
@@ -106,6 +109,8 @@ func Serve(ctx context.Context, cfg Config) error {
 	for _, result := range cfg.Outbox {
 		s.held[result.GetAttempt()] = &holding{stop: func(error) {}}
 	}
+	s.idle = newIdleTimer(cfg.ExitWhenIdle)
+	s.idle.note(len(s.held))
 	for _, result := range cfg.Outbox {
 		s.goroutines.Go(func() { s.deliver(result) })
 	}
@@ -120,6 +125,10 @@ func Serve(ctx context.Context, cfg Config) error {
 	case <-cfg.Drain:
 		s.drain(serving)
 		leave(errDrained)
+	case <-s.idle.timer.C:
+		cfg.Host.Logger.Info("there has been no work for " + cfg.ExitWhenIdle.String())
+		s.drain(serving)
+		leave(errDrained)
 	}
 	err := context.Cause(serving)
 	if errors.Is(err, errDrained) || ctx.Err() != nil && !errors.Is(err, ErrDismissed) {
@@ -128,7 +137,7 @@ func Serve(ctx context.Context, cfg Config) error {
 	s.windUp()
 	hangUp()
 	s.goroutines.Wait()
-	return err
+	return len(s.held), err
 }
 
 // windUp stops every attempt, and gives the results a moment to get through.

@@ -48,7 +48,7 @@ const (
 	Table_TABLE_JOURNAL Table = 9
 	// Claim, by attempt id.
 	Table_TABLE_CLAIMS Table = 10
-	// Runner, by runner key.
+	// Runner, by runner key. Under "left/", only the grants of runners that start on demand.
 	Table_TABLE_RUNNERS Table = 11
 	// Token, by the digest of its secret.
 	Table_TABLE_TOKENS Table = 12
