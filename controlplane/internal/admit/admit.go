@@ -110,7 +110,7 @@ func (a *Admitter) submit(
 
 	var neighbours []ledger.LiveRun
 	var fixedNames map[string]bool
-	approvers := approversOf(submission.Work.Plan)
+	approvers := approversOf(submission.Work)
 	run, err := loop.Decide(a.Loop, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
 		l.Retention.CloseUpload(upload)
 		// Looking here, between commits, leaves no moment in which a run is

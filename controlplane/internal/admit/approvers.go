@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/plain"
@@ -23,9 +24,9 @@ func (a *Admitter) checkApprovers(p *heddlev1.Plan) error {
 }
 
 // approversOf returns every name that a plan has among its approvers, in order.
-func approversOf(p *heddlev1.Plan) []string {
+func approversOf(work *ledger.Work) []string {
 	names := map[string]bool{}
-	for _, task := range p.GetTasks() {
+	for _, task := range work.Specs() {
 		for _, name := range task.GetApprovers() {
 			names[name] = true
 		}

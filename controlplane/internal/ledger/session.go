@@ -184,7 +184,7 @@ func (l *Ledger) SignIn(now time.Time, req *heddlev1.SignInRequest, until time.T
 		reply.Session = session
 		return reply, nil
 	case link == nil:
-		return nil, errcode.LinkSpent.Wrap(refusal.New(refusal.ErrBadToken, "this link has been used, or is too old"))
+		return nil, errcode.LinkSpent.Wrap(refusal.New(refusal.ErrNotFound, "this link has been used, or is too old"))
 	case req.GetSecret() == "":
 		return reply, nil
 	}

@@ -141,7 +141,7 @@ func TestPublicAPI(t *testing.T) {
 			FinishedTask Forecast InPlaceTask Open Options PlanError PlanError.Error PlanError.Unwrap
 			Reason ReportFormat ReportHTML ReportJSON ReportMarkdown ReportText RunFilter Submission Submitted
 			TakeOptions TakenTask Turn Work`,
-		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter DefaultPoll ErrArchive ErrConfig Open RecoverCluster Restore
+		"controlplane": `Config DefaultCertificateLifetime DefaultLostAfter DefaultPoll DefaultSessionLifetime ErrArchive ErrConfig Open RecoverCluster Restore
 			Server Server.Addresses Server.Close Server.Serve`,
 		"runner": `Config DefaultCacheAge DefaultCacheSize ErrConfig Init Run TrySandbox`,
 	} {

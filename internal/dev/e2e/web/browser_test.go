@@ -34,14 +34,18 @@ type tab struct {
 	width, height int
 }
 
-// open starts `heddle ui` and a browser. The test fails if the page throws,
-// breaks its policy, or asks for anything outside its origin.
+// open starts `heddle ui` and a browser.
 func open(t *testing.T, site *rig.Site, host *rig.Host, args ...string) *tab {
 	ui := host.Start(append([]string{"ui"}, args...)...)
 	site.Await("the page's address", func() bool { return strings.HasSuffix(ui.Output(), "\n") })
-	address := strings.TrimSpace(ui.Output())
+	return browse(t, strings.TrimSpace(ui.Output()))
+}
 
-	p := &tab{Page: chromium.Start(t).MustPage(), t: t, origin: strings.Join(strings.Split(address, "/")[:3], "/")}
+// browse starts a browser. The test fails if the page throws, breaks its policy, or asks for
+// anything outside its origin.
+func browse(t *testing.T, address string) *tab {
+	browser := chromium.Start(t).MustIgnoreCertErrors(true) // A test signs its own.
+	p := &tab{Page: browser.MustPage(), t: t, origin: strings.Join(strings.Split(address, "/")[:3], "/")}
 	page, stopListening := p.WithCancel()
 	var listening sync.WaitGroup
 	listening.Go(page.EachEvent(func(e *proto.NetworkRequestWillBeSent) {

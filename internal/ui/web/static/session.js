@@ -65,7 +65,7 @@ async function offerToSignIn(link) {
   const holder = await ask({ link });
   $("sign-in-as").textContent = holder ? `Sign in as ${holder.name}` : "";
   $("sign-in-as").hidden = !holder;
-  $("sign-in-rights").textContent = holder ? `This link works once. You get the rights of the kind ${holder.kind}.` : "";
+  $("sign-in-rights").textContent = holder ? `This link works once, and gives this browser the rights of ${holder.name} (${holder.kind}).` : "";
   // With the same secret, pressing again after a lost answer finds the same session.
   const secret = newSecret();
   $("sign-in-as").onclick = async () => {
