@@ -90,6 +90,10 @@ func seed(dir string, secret []byte) {
 	change.Writes = append(change.Writes,
 		&record.Write{Table: record.Table_TABLE_USAGE, Key: record.UsageKey(row), Value: must(proto.Marshal(row))},
 		&record.Write{Table: record.Table_TABLE_TABS, Key: []byte(tab.GetAttempt()), Value: must(proto.Marshal(tab))})
+	// This would need a collector. Its run is none of the fixture's.
+	change.Writes = append(change.Writes, &record.Write{
+		Table: record.Table_TABLE_TRACES, Key: record.RunKey(99), Value: must(proto.Marshal(&record.Trace{Sent: 1})),
+	})
 	must(0, db.Commit(change))
 }
 
