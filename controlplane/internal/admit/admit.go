@@ -109,6 +109,7 @@ func (a *Admitter) submit(
 	submission.Trace, untraced = a.Trace(req)
 
 	var neighbours []ledger.LiveRun
+	var atLimit string
 	var fixedNames map[string]bool
 	approvers := approversOf(submission.Work)
 	run, err := loop.Decide(a.Loop, func(l *ledger.Ledger, now time.Time) (*record.Run, error) {
@@ -128,6 +129,7 @@ func (a *Admitter) submit(
 		}
 		run = l.Runs.Submit(now, submission)
 		neighbours = l.Runs.Neighbours(run)
+		atLimit = l.Runs.AtLimit(run.GetStatus().GetId(), now)
 		if len(approvers) > 0 {
 			fixedNames = l.Members.FixedNames()
 		}
@@ -147,6 +149,9 @@ func (a *Admitter) submit(
 	}
 	if untraced != nil {
 		warnings = append(warnings, "the run is not traced: "+untraced.Error())
+	}
+	if atLimit != "" && submission.Work.CallsModels() {
+		warnings = append(warnings, "each agent of this run "+atLimit)
 	}
 	if found := run.GetStatus(); found.GetId() != req.GetId() && !sameRequest(found, req) {
 		warnings = append(warnings, fmt.Sprintf("the idempotency key belongs to run %s, "+

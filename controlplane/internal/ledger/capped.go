@@ -22,9 +22,29 @@ func (r *run) fixedOwner() string {
 
 func (r *run) ceiling(now time.Time) ceiling { return r.limits.ceiling(r.fixedOwner(), now) }
 
+// AtLimit says why an unfinished run's agents cannot work now, or is empty.
+func (rs *Runs) AtLimit(runID string, now time.Time) string {
+	if r := rs.byID[runID]; r != nil {
+		if c := r.ceiling(now); c.reached != "" {
+			return c.reason()
+		}
+	}
+	return ""
+}
+
 // callsModel reports whether a task's next or running attempt spends what Heddle can count.
 func (r *run) callsModel(i int) bool {
 	return r.work.demands[r.classOf(i)].Placed() && !merges(r.tasks[i].record) && isAgent(r.spec(i))
+}
+
+// CallsModels reports whether some task is an agent that a limit would hold up. It decodes them all.
+func (w *Work) CallsModels() bool {
+	for i, spec := range w.Specs() {
+		if isAgent(spec) && !w.demands[w.Graph.Node(i).Class].Harness {
+			return true
+		}
+	}
+	return false
 }
 
 func (c counting) message() *heddlev1.Counting {
@@ -62,6 +82,11 @@ func (r *run) waitsAtLimit() bool {
 // pauses them while that is reached.
 func (ls *Leases) obeyLimits(r *run, now time.Time) {
 	c := r.ceiling(now)
+	// Timers stand still while a laptop sleeps, and the calendar does not. Any Flush will notice.
+	if c.reached != "" && !now.Before(r.lookAgain) {
+		r.lookAgain = now.Add(time.Minute)
+		r.later(r.lookAgain, func(*run, time.Time) {})
+	}
 	if r.obeying && c == r.obeyed {
 		return
 	}

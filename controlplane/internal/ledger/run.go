@@ -32,6 +32,8 @@ type run struct {
 	// obeyed is the ceiling that its tasks were last held to, and obeying says that all of them were.
 	obeyed  ceiling
 	obeying bool
+	// lookAgain is when a ceiling that is reached will next be compared with the calendar.
+	lookAgain time.Time
 	// harness holds the leases that are done in place, and offered is the task that
 	// it was last called to.
 	harness *runner

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -154,7 +155,12 @@ func accountOf(run *heddlev1.Run, attempt *heddlev1.Attempt) *heddlev1.UsageRow 
 }
 
 func modelOf(routing *heddlev1.Routing) string {
-	return plain.Shorten(cmp.Or(routing.GetRan().GetModel(), routing.GetResolved().GetModel()), maxNameBytes)
+	return bareModel(cmp.Or(routing.GetRan().GetModel(), routing.GetResolved().GetModel()))
+}
+
+// bareModel leaves out the provider, which each tool and gateway writes its own way.
+func bareModel(name string) string {
+	return plain.Shorten(name[strings.LastIndex(name, "/")+1:], maxNameBytes)
 }
 
 // byModel splits what an attempt has used. What names no model is under the empty name.
@@ -164,7 +170,7 @@ func byModel(used *heddlev1.Usage, models []*heddlev1.ModelUsage) map[string]*he
 	}
 	parts := map[string]*heddlev1.Spent{}
 	for _, part := range models {
-		model := plain.Shorten(part.GetModel(), maxNameBytes)
+		model := bareModel(part.GetModel())
 		if parts[model] == nil && len(parts) >= maxModels {
 			model = ""
 		}

@@ -163,6 +163,11 @@ func TestALimitHoldsAnAgentThatWasAlreadyAtWork(t *testing.T) {
 		t.Errorf("there were %d calls, and three reach the limit", calls)
 	}
 	h.Heddle("cancel", "last")
+	detached := h.Start("run", "--detach")
+	detached.Expect(0)
+	rig.Mentions(t, "the submission", detached.Log(), "warning: each agent of this run waits until")
+	awaitLimit(site, h, "last", 1)
+	h.Heddle("cancel", "last")
 	checkBooks(t, h, server.Bill(prices))
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
 	"github.com/heddle-run/heddle/internal/dev/e2e/model"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -81,6 +83,12 @@ tasks:
 		if got.GetInputTokens() != bill.Input || got.GetOutputTokens() != bill.Output || got.GetCachedTokens() != bill.CacheRead ||
 			math.Abs(got.GetCostUsd()-bill.USD) > 1e-9 || got.GetEstimated() {
 			t.Errorf("Heddle counted %v, and the server %+v", got, bill)
+		}
+		books := &heddlev1.GetUsageResponse{}
+		rig.Check(t, protojson.Unmarshal([]byte(h.Heddle("usage", "--json", "--since", "2d", "--by", "model")), books))
+		if total := books.GetTotal(); total.GetInputTokens() != bill.Input || math.Abs(total.GetCostUsd()-bill.USD) > 1e-6 ||
+			len(books.GetRows()) != 1 || books.GetRows()[0].GetModel() != name {
+			t.Errorf("the books have %v, and the server %+v", books, bill)
 		}
 	})
 }
