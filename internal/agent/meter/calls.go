@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/tracing"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -33,7 +34,7 @@ var providers = [][2]string{
 }
 
 // Calls lists the model calls of all an attempt's launches, for its trace. It is safe for
-// concurrent use, and lists nothing if it is nil.
+// concurrent use, and a nil one takes no note of a call.
 type Calls struct {
 	// Began is when the attempt did.
 	Began time.Time
@@ -68,17 +69,14 @@ func (c *Calls) add(a *answer, used *heddlev1.Usage, failure string) {
 	}
 }
 
-// List is for when the agent is gone. hide takes the secrets out of what the agent and its model have named.
-func (c *Calls) List(hide func(string) string) []*heddlev1.ModelCall {
-	if c == nil {
-		return nil
-	}
+// List is for when the agent is gone. It hides secrets in what the agent and its model have named.
+func (c *Calls) List(secrets mask.Secrets) []*heddlev1.ModelCall {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, call := range c.made {
-		call.Host = modelName(hide(call.GetHost()))
-		call.RequestedModel = modelName(hide(call.GetRequestedModel()))
-		call.ResponseModel = modelName(hide(call.GetResponseModel()))
+		call.Host = modelName(secrets.Hide(call.GetHost()))
+		call.RequestedModel = modelName(secrets.Hide(call.GetRequestedModel()))
+		call.ResponseModel = modelName(secrets.Hide(call.GetResponseModel()))
 	}
 	return slices.Clone(c.made)
 }

@@ -172,7 +172,9 @@ func (h *Host) Run(
 
 	result := a.conclude(cmp.Or(full, err))
 	result.Duration = durationpb.New(time.Since(began))
-	result.ModelCalls = a.calls.List(func(text string) string { return a.secrets().Hide(text) })
+	if a.calls != nil {
+		result.ModelCalls = a.calls.List(a.secrets())
+	}
 	if full != nil {
 		result.Verdict = heddlev1.Verdict_VERDICT_UNSPECIFIED
 	}
