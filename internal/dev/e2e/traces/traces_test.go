@@ -110,7 +110,10 @@ func TestACallThatFailsHasASpanToo(t *testing.T) {
 	first := c.await(run(h, 1, "tasks: [{id: agent, prompt: Work., writes: [], max_retries: 0}]"))
 	first.named("chat", "agent")[0].has(t, map[string]any{"error.type": "400"})
 
-	retry := c.await(h.Start("retry", "last", "--json").Outcome(1)).only("run ", "")
+	// The producer cools down after its error.
+	second := c.await(h.Start("retry", "last", "--json").Outcome(1))
+	second.only("wait producer", "agent")
+	retry := second.only("run ", "")
 	if !slices.Equal(retry.Links, []string{first.only("run ", "").ID}) || strings.Contains(c.Output(), "PRIVATE") {
 		t.Errorf("the retry's span is %+v, among\n%s", retry, c.Output())
 	}
