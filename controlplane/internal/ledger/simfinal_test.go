@@ -208,6 +208,7 @@ func (w *world) checkPass(run *diskRun, i int, final []string, isCommand bool, r
 		w.seen["unseen change named"]++
 		if !slices.ContainsFunc(run.tasks[i].GetStatus().GetReservations(), func(r *heddlev1.Reservation) bool {
 			names, _, full := strings.Cut(r.GetConcern(), " and more;")
+			_, names, _ = strings.Cut(names, "did not see") // What comes before may have commas too.
 			return strings.Contains(r.GetConcern(), " "+landing.GetTask()) || full && strings.Count(names, ",") == maxNamedLandings-1
 		}) {
 			w.fatalf("%v did not see %v, and does not say so", run.tasks[i], landing)
