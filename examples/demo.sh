@@ -13,3 +13,5 @@ echo "The sample project is copied to $copy" >&2
 "$heddle" run "$plan"
 echo >&2
 "$heddle" diff last
+echo >&2
+echo "Nothing was applied. To look around: cd $copy && $heddle ui --open" >&2
