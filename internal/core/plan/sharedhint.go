@@ -26,8 +26,8 @@ var lockFiles = map[string]string{
 
 var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "Gemfile"}
 
-// usualRule returns the rule that suits a well-known file, as it is written, or else "".
-func usualRule(file string) string {
+// UsualRule returns the rule that suits a well-known file, as it is written, or else "".
+func UsualRule(file string) string {
 	dir, name := path.Split(file)
 	stem := strings.ToUpper(strings.TrimSuffix(name, path.Ext(name)))
 	switch command := lockFiles[name]; {
@@ -48,7 +48,7 @@ func SuggestShared(p *heddlev1.Plan) (advice []string) {
 	shared, tasks := SharedOf(p.GetWorkspace()), p.GetTasks()
 	known := func(task int) []string {
 		return slices.DeleteFunc(slices.Clone(shared.Claimed(tasks[task].GetWrites())), func(entry string) bool {
-			return usualRule(entry) == "" || strings.Contains(entry, itemMark)
+			return UsualRule(entry) == "" || strings.Contains(entry, itemMark)
 		})
 	}
 	contested, named := map[string]bool{}, false
@@ -80,7 +80,7 @@ func SuggestShared(p *heddlev1.Plan) (advice []string) {
 	}
 	var entries []string
 	for _, file := range slices.Sorted(maps.Keys(contested)) {
-		entries = append(entries, fmt.Sprintf("%q: %s", file, usualRule(file)))
+		entries = append(entries, fmt.Sprintf("%q: %s", file, UsualRule(file)))
 	}
 	return []string{fmt.Sprintf(
 		"tasks take turns over files that they could share; to run them side by side, add workspace: {shared: {%.2000s}}",

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,17 +13,16 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/user/caller"
+	"github.com/heddle-run/heddle/internal/user/starter"
 	"github.com/heddle-run/heddle/internal/user/submit"
 )
-
-//go:embed starter.yaml
-var starter []byte
 
 func (a *app) initCommand() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use: "init [PLAN]", Short: "Write a starter plan",
-		Long: "Write a starter plan (default: heddle.yaml) that runs with no key and no agent\n" +
-			"tool. A file that exists is never overwritten.",
+		Long: `Write a starter plan (default: heddle.yaml) that runs with no key and no agent
+tool. For a Go, Node, Python or Rust project it has that project's setup, caches,
+lock files and tests. A file that exists is never overwritten.`,
 		Example: "  heddle init && heddle run",
 	}, func(_ context.Context, args []string) error {
 		name := cmp.Or(args[0], submit.DefaultPlan)
@@ -35,6 +33,10 @@ func (a *app) initCommand() *cobra.Command {
 		if strings.EqualFold(filepath.Ext(name), ".json") {
 			return caller.Invalid("the starter plan is YAML, with comments; give it a name that ends in .yaml")
 		}
+		plan, err := starter.For(filepath.Dir(name))
+		if err != nil {
+			return err
+		}
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if errors.Is(err, fs.ErrExist) {
 			return caller.Invalid("%s already exists, and was left as it is; run it with `%s`, or name another file",
@@ -43,11 +45,15 @@ func (a *app) initCommand() *cobra.Command {
 		if err != nil {
 			return caller.Invalid("cannot write the plan: %w", err)
 		}
-		_, err = file.Write(starter)
+		_, err = file.Write(plan.Text)
 		if err = cmp.Or(err, file.Close()); err != nil {
 			return errors.Join(disk.Explain(err, name), os.Remove(name))
 		}
-		a.err.Say("Wrote %s.\nNext:\n  %s", name, next)
+		var project string
+		if plan.Languages != nil {
+			project = " for this " + strings.Join(plan.Languages, " and ") + " project"
+		}
+		a.err.Say("Wrote %s%s.\nNext:\n  %s", name, project, next)
 		return nil
 	})
 }

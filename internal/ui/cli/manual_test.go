@@ -76,7 +76,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
 	for _, pattern := range []string{
-		"README.md", "docs/*.md", "examples/*.md", "examples/*/*.yaml", "internal/ui/cli/starter.yaml",
+		"README.md", "docs/*.md", "examples/*.md", "examples/*/*.yaml", "internal/user/starter/plain.yaml",
 	} {
 		files, _ := filepath.Glob(top + pattern)
 		if len(files) == 0 {

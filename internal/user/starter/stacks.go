@@ -1,0 +1,163 @@
+package starter
+
+import (
+	"encoding/json"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/heddle-run/heddle/internal/text/textfile"
+)
+
+// stack is how the projects of one language are set up and tested.
+type stack struct {
+	Language string
+	setup    []string
+	// cache is what setup makes in the project, and inputs are the files that decide that.
+	cache, inputs []string
+	// shared are its manifests and its lock file.
+	shared []string
+	Test   string
+	// Scratch is what the tests leave behind, which not every project has git ignore.
+	Scratch []string
+	// Remark says why Test is only a guess.
+	Remark string
+}
+
+type projectFiles struct{ fs.FS }
+
+func (p projectFiles) has(name string) bool {
+	_, err := fs.Stat(p, name)
+	return err == nil
+}
+
+// those returns the names that exist.
+func (p projectFiles) those(names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !p.has(name) })
+}
+
+// text is empty for a file that cannot be read. The project's own tools say what is wrong with that.
+func (p projectFiles) text(name string) string {
+	file, err := p.Open(name)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	text, _ := textfile.Read(name, file)
+	return text
+}
+
+// Go keeps its modules and its builds in the home, where a runner keeps them between tasks.
+func goStack(p projectFiles) (stack, bool) {
+	s := stack{Language: "Go", Test: "go test ./..."}
+	switch {
+	case p.has("go.work"):
+		s.setup = []string{"go mod download"}
+		s.Test = "go test work"
+	case p.has("vendor/modules.txt"): // Its go.mod and that folder change together.
+	default:
+		s.setup = []string{"go mod download"}
+		s.shared = []string{"go.mod", "go.sum"}
+	}
+	return s, p.has("go.mod") || p.has("go.work")
+}
+
+func nodeStack(p projectFiles) (stack, bool) {
+	var manifest struct {
+		Workspaces any
+		Scripts    struct{ Test string }
+	}
+	_ = json.Unmarshal([]byte(p.text("package.json")), &manifest)
+	manager := nodeManagerOf(p)
+	s := stack{Language: "Node", setup: []string{manager.install}, cache: manager.cache, Test: manager.test}
+	packages, modules := "package.json", "node_modules"
+	several := manifest.Workspaces != nil || p.has("pnpm-workspace.yaml")
+	if several {
+		packages, modules = "**/package.json", "**/node_modules"
+	}
+	s.cache = append([]string{modules}, s.cache...)
+	s.shared = append([]string{packages}, p.those(manager.lock)...)
+	s.inputs = slices.Concat(s.shared, p.those(".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "patches"))
+
+	// The script that `npm init` writes only fails.
+	hasTests := manifest.Scripts.Test != "" && !strings.Contains(manifest.Scripts.Test, "no test specified")
+	if !hasTests && several {
+		s.Test = manager.testEach
+	} else if !hasTests {
+		s.Remark = "package.json has no test script yet, so this fails until you add one or change the command."
+	}
+	return s, p.has("package.json")
+}
+
+type nodeManager struct {
+	lock, install  string
+	test, testEach string
+	cache          []string
+}
+
+func nodeManagerOf(p projectFiles) nodeManager {
+	npm := nodeManager{"package-lock.json", "npm ci", "npm test", "npm test --workspaces --if-present", nil}
+	switch {
+	case p.has("pnpm-lock.yaml"):
+		return nodeManager{"pnpm-lock.yaml", "pnpm install --frozen-lockfile", "pnpm test", "pnpm -r test", nil}
+	case p.has("yarn.lock") && p.has(".yarnrc.yml"):
+		return nodeManager{
+			"yarn.lock", "yarn install --immutable", "yarn test", "yarn workspaces foreach --all run test",
+			[]string{".pnp.*", ".yarn/install-state.gz", ".yarn/unplugged"},
+		}
+	case p.has("yarn.lock"):
+		return nodeManager{"yarn.lock", "yarn install --frozen-lockfile", "yarn test", "yarn workspaces run test", nil}
+	case p.has("bun.lock"):
+		return nodeManager{"bun.lock", "bun install --frozen-lockfile", "bun run test", "bun run --filter '*' test", nil}
+	case !p.has(npm.lock):
+		npm.install = "npm install --no-package-lock"
+	}
+	return npm
+}
+
+func pythonStack(p projectFiles) (stack, bool) {
+	requirements := p.those("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+	s := stack{
+		Language: "Python",
+		cache:    []string{".venv", "**/*.egg-info"},
+		inputs:   slices.Concat(p.those("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock"), requirements),
+		shared:   p.those("pyproject.toml", "uv.lock", "poetry.lock"),
+		Test:     ".venv/bin/python -m pytest",
+		Scratch:  []string{"**/__pycache__", ".pytest_cache"},
+	}
+	switch {
+	case p.has("uv.lock"):
+		s.setup = []string{"uv sync --locked"}
+		s.Test = "uv run --no-sync --with pytest python -m pytest"
+	case p.has("poetry.lock"):
+		s.setup = []string{"POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"}
+	default:
+		install := ".venv/bin/pip install pytest"
+		for _, name := range requirements {
+			install += " -r " + name
+		}
+		if p.has("setup.py") || strings.Contains(p.text("pyproject.toml"), "[build-system]") {
+			install += " -e ."
+		}
+		s.setup = []string{"python3 -m venv .venv", install}
+	}
+	// Many a project in another language has a pyproject.toml for its scripts' linter.
+	packaged := strings.Contains(p.text("pyproject.toml"), "[project]")
+	return s, packaged || len(requirements)+len(p.those("setup.py", "uv.lock", "poetry.lock")) > 0
+}
+
+// The build is left to the tasks, since what setup makes is made anew after each task that changes it.
+func rustStack(p projectFiles) (stack, bool) {
+	s := stack{Language: "Rust", setup: []string{"cargo fetch"}, cache: []string{"target"}, Test: "cargo test"}
+	manifests := "Cargo.toml"
+	if strings.Contains(p.text("Cargo.toml"), "[workspace]") {
+		manifests = "**/Cargo.toml"
+		s.Test += " --workspace"
+	}
+	s.shared = append([]string{manifests}, p.those("Cargo.lock")...)
+	s.inputs = s.shared
+	if !p.has("Cargo.lock") {
+		s.cache = append(s.cache, "Cargo.lock")
+	}
+	return s, p.has("Cargo.toml")
+}
