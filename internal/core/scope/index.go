@@ -4,7 +4,7 @@ import "container/list"
 
 // Index holds scopes by key and finds one that overlaps another. It is a trie,
 // so the cost of a plain path follows its depth and not the number of holders;
-// a pattern is compared with each distinct name beside it. It is not safe for
+// a pattern is compared with the names beside it that begin or end like it. It is not safe for
 // concurrent use.
 type Index[K comparable] struct {
 	relative, absolute node
@@ -31,8 +31,8 @@ type holding[K comparable] struct {
 type node struct {
 	parent  *node
 	segment segment
-	names   map[string]*node // by folded name
-	globs   map[string]*node
+	names   siblings // by folded name
+	globs   siblings
 	// here lists the holdings that end at this node, oldest first; all adds
 	// those below it.
 	here, all list.List
@@ -67,8 +67,8 @@ func (x *Index[K]) Remove(key K) {
 		for n, depth := h.end, len(h.trail)-1; n != nil; n, depth = n.parent, depth-1 {
 			n.all.Remove(h.trail[depth])
 			if n.all.Len() == 0 && n.parent != nil {
-				siblings, name := n.parent.place(n.segment)
-				delete(*siblings, name)
+				children, key := n.parent.place(n.segment)
+				children.remove(key)
 			}
 		}
 	}
@@ -104,8 +104,8 @@ func (x *Index[K]) root(p pattern) *node {
 	return &x.relative
 }
 
-// place returns the map and the name under which n keeps the child for seg.
-func (n *node) place(seg segment) (*map[string]*node, string) {
+// place returns where, and under which key, n keeps the child for seg.
+func (n *node) place(seg segment) (*siblings, string) {
 	if seg.glob != "" {
 		return &n.globs, seg.glob
 	}
@@ -113,14 +113,11 @@ func (n *node) place(seg segment) (*map[string]*node, string) {
 }
 
 func (n *node) child(seg segment) *node {
-	children, name := n.place(seg)
-	if *children == nil {
-		*children = map[string]*node{}
+	children, key := n.place(seg)
+	if children.byKey[key] == nil {
+		children.add(key, &node{parent: n, segment: seg})
 	}
-	if (*children)[name] == nil {
-		(*children)[name] = &node{parent: n, segment: seg}
-	}
-	return (*children)[name]
+	return children.byKey[key]
 }
 
 // search reports the head of every list whose holdings overlap these segments.
@@ -135,17 +132,17 @@ func (n *node) search(segments []segment, report func(first *list.Element)) {
 		report(first)
 	}
 	seg, rest := segments[0], segments[1:]
-	compare := func(children map[string]*node) {
-		for _, child := range children {
+	compare := func(children *siblings) {
+		for child := range children.near(seg) {
 			if seg.overlaps(child.segment) {
 				child.search(rest, report)
 			}
 		}
 	}
-	compare(n.globs)
+	compare(&n.globs)
 	if seg.glob != "" {
-		compare(n.names)
-	} else if child := n.names[fold(seg.name)]; child != nil {
+		compare(&n.names)
+	} else if child := n.names.byKey[fold(seg.name)]; child != nil {
 		child.search(rest, report)
 	}
 }

@@ -14,6 +14,8 @@ func (s segment) overlaps(o segment) bool {
 	switch {
 	case fold(s.name) == fold(o.name):
 		return true
+	case s.glob == "" && o.glob == "", !s.ends().agree(o.ends()):
+		return false
 	case s.glob != "" && mayMatch(s.glob, o.name), o.glob != "" && mayMatch(o.glob, s.name):
 		return true
 	}

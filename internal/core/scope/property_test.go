@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -78,6 +79,14 @@ func TestIndexAgreesWithComparingEveryHolder(t *testing.T) {
 	}
 	seeded.Check(t, func(t *rapid.T) {
 		index := NewIndex[int]()
+		// Once there have been many siblings, they are found by their ends.
+		for i := range rapid.SampledFrom([]int{0, fewSiblings + 1}).Draw(t, "siblings") {
+			index.Add(-1-i, Scope{fmt.Sprint("plain", i), fmt.Sprint("pattern", i, "*")})
+			index.Conflict(Scope{"x*"})
+		}
+		for i := range fewSiblings + 1 {
+			index.Remove(-1 - i)
+		}
 		var holders []holder
 		forget := func(t *rapid.T) int {
 			key := rapid.IntRange(0, 5).Draw(t, "key")
@@ -114,7 +123,8 @@ func TestIndexAgreesWithComparingEveryHolder(t *testing.T) {
 		for _, h := range holders {
 			index.Remove(h.key)
 		}
-		if left := len(index.relative.names) + len(index.relative.globs) + len(index.absolute.names) + len(index.absolute.globs); left > 0 {
+		if left := len(index.relative.names.byKey) + len(index.relative.globs.byKey) +
+			len(index.absolute.names.byKey) + len(index.absolute.globs.byKey); left > 0 {
 			t.Fatalf("an empty index keeps %d nodes", left)
 		}
 	})
