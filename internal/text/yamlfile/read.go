@@ -28,6 +28,11 @@ func Read(data []byte, report *textfile.Report) *Node {
 	if !ok {
 		return nil
 	}
+	// The parser would have taken gigabytes before anything could count its values.
+	if countMarks(text) > MaxValues {
+		report.Addf(1, "this has more than the limit of %d values, going by its commas, brackets and dashes", MaxValues)
+		return nil
+	}
 	// YAML parsers refuse some JSON, such as an emoji written as two \u escapes.
 	if json.Valid(text) {
 		return readJSON(text, report)
@@ -36,6 +41,14 @@ func Read(data []byte, report *textfile.Report) *Node {
 		return nil
 	}
 	return readYAML(text, report)
+}
+
+// countMarks counts the characters that can each bring a value. Those in text count too.
+func countMarks(text []byte) (marks int) {
+	for _, mark := range []string{",", "[", "{", "- ", "-\n", ": ", ":\n", "? ", "?\n"} {
+		marks += bytes.Count(text, []byte(mark))
+	}
+	return marks
 }
 
 // checkControls finds what the YAML parser would refuse without a line, or take

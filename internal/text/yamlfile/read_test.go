@@ -132,3 +132,14 @@ func TestNumbersAndDurations(t *testing.T) {
 		}
 	}
 }
+
+func TestTooManyValuesAreRefusedUnparsed(t *testing.T) {
+	for _, value := range []string{"a,", "-\n", "[]"} {
+		var report textfile.Report
+		data := []byte("[" + strings.Repeat(value, MaxValues))
+		allocations := testing.AllocsPerRun(1, func() { Read(data, &report) })
+		if err := report.Err(); err == nil || !strings.Contains(err.Error(), "limit of 10000000 values") || allocations > 100 {
+			t.Errorf("%q: %v, after %v allocations", value, err, allocations)
+		}
+	}
+}
