@@ -161,7 +161,7 @@ func (r Request) plan(ctx context.Context, conn *caller.Conn) (*heddlev1.Plan, e
 	if err != nil {
 		return nil, err
 	}
-	return Compile(r.Source, laptop)
+	return unlessEnded(ctx, func() (*heddlev1.Plan, error) { return Compile(r.Source, laptop) })
 }
 
 func (r Request) checkDestination(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) error {
