@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
-	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
@@ -48,14 +47,12 @@ type Examiner struct {
 	live   *query.Live
 	blobs  content.Blobs
 	logger hclog.Logger
-	// heads has the trees of running snapshot runs, by run id.
-	heads *lru.Cache[string, *head]
+	heads  *heads
 }
 
 // New returns an Examiner of the results for these leases.
 func New(db *store.Store, live *query.Live, blobs content.Blobs, logger hclog.Logger) *Examiner {
-	heads, _ := lru.New[string, *head](256) // It fails only for a size below one.
-	return &Examiner{store: db, live: live, blobs: blobs, logger: logger, heads: heads}
+	return &Examiner{store: db, live: live, blobs: blobs, logger: logger, heads: newHeads()}
 }
 
 // Examine checks a result against the bytes that it names. An output that does

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
@@ -18,6 +19,8 @@ import (
 
 // head is a running run's tree, derived from the store and safe to forget.
 type head struct {
+	cached cached
+
 	mu     sync.Mutex
 	tree   *manifest.Manifest
 	number uint32
@@ -32,18 +35,13 @@ type head struct {
 // withHead calls use with the latest head of the lease's HeadRun. For the paths in
 // the lease's scope, that is the same as the head it started from.
 func (e *Examiner) withHead(lease ledger.LiveLease, use func(*head) error) error {
-	h, cached := e.heads.Get(lease.HeadRun)
-	if !cached {
-		h = &head{}
-		if earlier, raced, _ := e.heads.PeekOrAdd(lease.HeadRun, h); raced {
-			h = earlier
-		}
-	}
+	h := e.heads.get(lease.HeadRun, time.Now())
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := e.advance(h, lease); err != nil {
 		return err
 	}
+	e.heads.weigh(h, h.tree.Len(), time.Now())
 	return use(h)
 }
 
@@ -163,4 +161,4 @@ func (e *Examiner) WithoutStaleCopies(
 }
 
 // Forget lets go of the tree of a run that has finished.
-func (e *Examiner) Forget(run string) { e.heads.Remove(run) }
+func (e *Examiner) Forget(run string) { e.heads.forget(run) }
