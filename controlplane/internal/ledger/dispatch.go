@@ -37,6 +37,9 @@ func (pl *placer) dispatch(now time.Time) {
 	pl.dispatches++
 	var contenders []*run
 	for _, r := range pl.runs.live {
+		if !r.scheduler.Offers() && len(r.turns) == 0 {
+			continue
+		}
 		// What review has put off may be a task that ends without a lease.
 		if !r.stopping() && r.mayLease() && len(r.newlyReady) == 0 && r.counts().GetWaiting() > 0 {
 			contenders = append(contenders, r)

@@ -178,6 +178,9 @@ func (l *Ledger) Flush(now time.Time) Output {
 	l.timers.fire(now)
 	l.Pulls.giveWay(now)
 	for _, r := range l.Runs.live {
+		if r.rests() && r.reviewed == l.Fleet.version && r.obeying && !r.obeyed.limited && l.Limits.none() {
+			continue
+		}
 		r.advanceContests(now)
 		l.Leases.obeyLimits(r, now)
 		l.placer.review(r, now)

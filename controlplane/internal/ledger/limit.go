@@ -90,7 +90,7 @@ func (ls *Limits) describe(limit *heddlev1.Limit, now time.Time) *heddlev1.Limit
 
 // covering lists the limits over the runs of a fixed name, or of none, the longest first.
 func (ls *Limits) covering(member string) (limits []*record.Limit) {
-	if len(ls.byKey) == 0 {
+	if ls.none() {
 		return nil
 	}
 	for _, per := range []heddlev1.LimitPeriod{perMonth, perDay} {
@@ -263,3 +263,5 @@ func (l *Ledger) awaitsOrRuns(name string, now time.Time) bool {
 			return t.GetName() == name && submits(t.GetKind()) && !t.GetRevoked() && checkUsable(t, now) == nil
 		})
 }
+
+func (ls *Limits) none() bool { return len(ls.byKey) == 0 }

@@ -53,6 +53,8 @@ type run struct {
 	checked bool
 	// dirty says that record must be written at the next Flush.
 	dirty bool
+	// settled says that the last Flush left it with nothing under way.
+	settled bool
 
 	// notifies says that there is a webhook to queue notices for.
 	notifies bool
@@ -92,6 +94,18 @@ func (r *run) stopping() bool {
 func (r *run) ended() bool {
 	return r.counts().GetWaiting()+r.counts().GetRunning() == 0 && len(r.backlog) == 0 &&
 		(len(r.record.GetTakeBack()) == 0 || r.stopping())
+}
+
+// settle notes whether a run only waits, for a slot or a person, and needs nothing of a Flush.
+func (r *run) settle() {
+	r.settled = r.counts().GetRunning() == 0 && !r.ended() && len(r.record.GetTakeBack()) == 0 &&
+		len(r.contests.open)+len(r.contests.members) == 0 && r.work.inPlace != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS
+}
+
+// rests reports that nothing has happened to a settled run. It reads only the run's own fields, since
+// each Flush asks it of thousands.
+func (r *run) rests() bool {
+	return r.settled && !r.dirty && len(r.backlog)+len(r.newlyReady) == 0
 }
 
 func (r *run) timeOut(now time.Time) {

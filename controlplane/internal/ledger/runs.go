@@ -154,6 +154,11 @@ func (rs *Runs) Cancel(now time.Time, caller Caller, runID, taskID string) error
 func (rs *Runs) write(now time.Time) (finished []*record.Run, leftOver bool) {
 	live := rs.live[:0]
 	for _, r := range rs.live {
+		if r.rests() {
+			live = append(live, r)
+			continue
+		}
+		r.settle()
 		if r.work.inPlace == heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
 			r.callHarness(now)
 		}

@@ -86,6 +86,9 @@ func (ps *Pulls) ConfirmPush(now time.Time, w Watch, run *record.Run, push *reco
 // giveWay cancels a round once somebody's own run is for the same branch. Otherwise the round
 // might end later, and push over that.
 func (ps *Pulls) giveWay(now time.Time) {
+	if ps.count == 0 {
+		return
+	}
 	for _, round := range ps.runs.live {
 		status := round.record.GetStatus()
 		if status.GetUpkeepOf() == 0 || round.stopping() {

@@ -250,6 +250,9 @@ func (s *Scheduler) HeldUpBy(task int) (holder int, found bool) {
 	return q.holder.index, true
 }
 
+// Offers reports whether Next has any task to consider.
+func (s *Scheduler) Offers() bool { return len(s.offerable) > 0 }
+
 // Full reports that maxParallel tasks are running.
 func (s *Scheduler) Full() bool { return s.maxParallel > 0 && s.running >= s.maxParallel }
 
