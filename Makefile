@@ -132,7 +132,7 @@ test-cluster:
 bench:
 	go test -timeout 0 -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime $(or $(ROUNDS),5)x ./internal/dev/e2e/bench
 
-# The figures of docs/scaling.md. Needs `weed` on PATH.
+# The figures of docs/reference/scaling.md. Needs `weed` on PATH.
 bench-cluster:
 	go test -timeout 0 -tags cluster -run '^$$' -bench . -benchtime $(or $(ROUNDS),10)x ./internal/dev/e2e/cluster
 

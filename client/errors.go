@@ -40,7 +40,7 @@ var (
 )
 
 // Reason returns the code of err, such as "TASK_NOT_FOUND", or "" if it has none.
-// It is finer than the kinds, and docs/errors.md lists them all.
+// It is finer than the kinds, and docs/reference/errors.md lists them all.
 func Reason(err error) string {
 	if code := errcode.Of(err); code != nil {
 		return code.Reason

@@ -138,7 +138,7 @@ func TestEveryExampleIsValid(t *testing.T) {
 	for _, file := range append(must(filepath.Glob("../../../examples/*/*.yaml")), "../../ui/cli/starter.yaml") {
 		examples[string(must(os.ReadFile(file)))] = file
 	}
-	for _, file := range append(must(filepath.Glob("../../../docs/*.md")), "../../../README.md") {
+	for _, file := range append(must(filepath.Glob("../../../docs/*/*.md")), "../../../README.md") {
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(file))), -1) {
 			examples[block[1]] = file
 		}

@@ -18,7 +18,7 @@ func TestGuaranteesNameTestsThatExist(t *testing.T) {
 			exists[test[1]] = true
 		}
 	}
-	for _, page := range []string{"docs/guarantees.md", "docs/limits.md", "docs/repositories.md"} {
+	for _, page := range []string{"docs/guarantees.md", "docs/reference/limits.md", "docs/reference/repositories.md"} {
 		named := regexp.MustCompile("`(Test\\w+|[\\w-]+\\.txt)`").FindAllStringSubmatch(projectFiles(t, ".md")[page], -1)
 		if len(named) == 0 {
 			t.Fatalf("%s names no test", page)
@@ -51,7 +51,7 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 		}
 	}
 	for name := range pages {
-		if path.Dir(name) == "docs" && !linked[name] {
+		if strings.HasPrefix(name, "docs/") && !linked[name] {
 			t.Errorf("the README does not list %s", name)
 		}
 	}

@@ -15,15 +15,15 @@ import (
 func TestTheManualListsEveryErrorCodeWithItsFacts(t *testing.T) {
 	var listed []string
 	row := regexp.MustCompile("(?m)^\\| `([A-Z_]+)` \\|[^|]+\\|(.*)\\|$")
-	for _, found := range row.FindAllStringSubmatch(projectFiles(t, ".md")["docs/errors.md"], -1) {
+	for _, found := range row.FindAllStringSubmatch(projectFiles(t, ".md")["docs/reference/errors.md"], -1) {
 		listed = append(listed, found[1])
 		facts := strings.Fields(strings.NewReplacer("`", "", ",", "").Replace(found[2]))
 		if code := errcode.Lookup(found[1]); code != nil && !slices.Equal(facts, code.Facts) {
-			t.Errorf("docs/errors.md gives %s the facts %v, not %v", code.Reason, facts, code.Facts)
+			t.Errorf("docs/reference/errors.md gives %s the facts %v, not %v", code.Reason, facts, code.Facts)
 		}
 	}
 	if slices.Sort(listed); !slices.Equal(listed, errcode.Reasons()) {
-		t.Errorf("docs/errors.md lists\n%v\nand the codes are\n%v", listed, errcode.Reasons())
+		t.Errorf("docs/reference/errors.md lists\n%v\nand the codes are\n%v", listed, errcode.Reasons())
 	}
 }
 

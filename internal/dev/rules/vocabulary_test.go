@@ -79,11 +79,11 @@ func TestContractStatesHaveOneVocabulary(t *testing.T) {
 	})
 
 	t.Run("the docs explain every state in a run's status", func(t *testing.T) {
-		page := projectFiles(t, ".md")["docs/concepts.md"]
+		page := projectFiles(t, ".md")["docs/reference/concepts.md"]
 		for state := range known {
 			shown := regexp.MustCompile(`^(RUN_STATE|TASK_STATE|WAIT_KIND|TERMINATION|CLEANUP|VERDICT|FAILURE_KIND|CLAIM_STATE)_`).MatchString(state)
 			if shown && !strings.HasSuffix(state, "UNSPECIFIED") && !strings.Contains(page, "`"+state+"`") {
-				t.Errorf("docs/concepts.md does not explain %s", state)
+				t.Errorf("docs/reference/concepts.md does not explain %s", state)
 			}
 		}
 	})

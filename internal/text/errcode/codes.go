@@ -1,6 +1,6 @@
 package errcode
 
-// Each of these has a row in docs/errors.md.
+// Each of these has a row in docs/reference/errors.md.
 
 // Of runs.
 var (

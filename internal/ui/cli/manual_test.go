@@ -18,11 +18,11 @@ import (
 	"github.com/heddle-run/heddle/internal/user/submit"
 )
 
-var writeReference = flag.Bool("write-reference", false, "rewrite docs/commands.md")
+var writeReference = flag.Bool("write-reference", false, "rewrite docs/reference/commands.md")
 
 const (
 	top           = "../../../"
-	referenceFile = top + "docs/commands.md"
+	referenceFile = top + "docs/reference/commands.md"
 )
 
 // commandsBelow returns the commands below parent, each followed by its own.
@@ -68,7 +68,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	}
 	got, err := os.ReadFile(referenceFile)
 	if string(got) != want {
-		t.Errorf("docs/commands.md is stale (%v); run make generate", err)
+		t.Errorf("docs/reference/commands.md is stale (%v); run make generate", err)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
 	for _, pattern := range []string{
-		"README.md", "docs/*.md", "examples/*.md", "examples/*/*.yaml", "internal/user/starter/plain.yaml",
+		"README.md", "docs/*.md", "docs/*/*.md", "examples/*.md", "examples/*/*.yaml", "internal/user/starter/plain.yaml",
 	} {
 		files, _ := filepath.Glob(top + pattern)
 		if len(files) == 0 {

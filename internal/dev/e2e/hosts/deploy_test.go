@@ -21,7 +21,7 @@ func TestTheDeploymentGuideWordForWord(t *testing.T) {
 	net, site := network.New(t), rig.New(t)
 	hosts, services := map[string]*rig.Host{}, map[string]*rig.Process{}
 	var token, printed string
-	for _, line := range typedLine.FindAllStringSubmatch(rig.ReadFile(t, "../../../../docs/deploy.md"), -1) {
+	for _, line := range typedLine.FindAllStringSubmatch(rig.ReadFile(t, "../../../../docs/reference/deploy.md"), -1) {
 		name, command := line[1], strings.ReplaceAll(line[2], "TOKEN", token)
 		if hosts[name] == nil {
 			hosts[name] = site.Host(name)

@@ -37,7 +37,7 @@ func TestTheManualsCallsWorkWithGrpcurl(t *testing.T) {
 			strings.ReplaceAll(script, "https://git.example.com/team/shop.git", origin.Project))
 		return process.Expect(status) + process.Log()
 	}
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(rig.ReadFile(t, "../../../../docs/api.md"), -1)
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(rig.ReadFile(t, "../../../../docs/reference/api.md"), -1)
 	login, calls := blocks[0][1], blocks[1][1]
 	shell(0, "TOKEN=$(cat token)\n"+login)
 	// From here on the exported files are all that the program has.
