@@ -135,7 +135,7 @@ func TestTheKeysAreTheReadersAndEachIsDescribed(t *testing.T) {
 func TestEveryExampleIsValid(t *testing.T) {
 	validPlan, validProfile := validator(t, Plan()), validator(t, Profile())
 	examples := map[string]string{}
-	for _, file := range append(must(filepath.Glob("../../../examples/*/*.yaml")), "../../ui/cli/starter.yaml") {
+	for _, file := range append(must(filepath.Glob("../../../examples/*/*.yaml")), "../../user/starter/plain.yaml") {
 		examples[string(must(os.ReadFile(file)))] = file
 	}
 	for _, file := range append(must(filepath.Glob("../../../docs/*/*.md")), "../../../README.md") {
