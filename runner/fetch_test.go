@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -220,4 +221,30 @@ func TestARunnerChecksItsGrantItself(t *testing.T) {
 	for _, err := range []error{fetchErr, deliverErr, errandErr} {
 		holds(t, "the refusal", fmt.Sprint(err), "was not granted")
 	}
+}
+
+func TestARepositoryThatHasMovedOutOfItsGrantIsRefused(t *testing.T) {
+	t.Parallel()
+	server := gittest.NewServer(t)
+	server.Add(t, "team/renamed.git")
+	server.Add(t, "other/shop.git")
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		moves := strings.NewReplacer("team/old", "team/renamed", "team/gone", "other/shop")
+		to := moves.Replace(r.URL.RequestURI())
+		if to != r.URL.RequestURI() {
+			http.Redirect(w, r, to, http.StatusMovedPermanently)
+		}
+		return to != r.URL.RequestURI()
+	})
+	grants := repos.Grants{Prefixes: []string{server.URL + "/team"}}
+	access := repos.New(grants, forge.New(forge.Hosts{}, os.Getenv), pool.Caches{Dir: t.TempDir()})
+	probe := func(name string) error {
+		source := &heddlev1.PlanSource{Text: "tasks: [{id: a, run: 'true'}]"}
+		_, err := access.Answer(t.Context(), &heddlev1.Errand{
+			Repo: server.URL + name, Kind: &heddlev1.Errand_Probe{Probe: &heddlev1.Probe{Source: source}},
+		})
+		return err
+	}
+	must(t, probe("/team/old.git"))
+	holds(t, "the refusal", fmt.Sprint(probe("/team/gone.git")), "has moved to "+server.URL+"/other/shop")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/room"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // This file has how git talks to a server, and how a refusal is told from a server that is away.
@@ -36,10 +37,15 @@ func (f failedTalk) Error() string { return f.words }
 
 // talk runs a git that is online, and returns its output even if it fails.
 func (c *clone) talk(ctx context.Context, g tree.Git, args ...string) (string, error) {
+	return c.talkAloud(ctx, g, io.Discard, args...)
+}
+
+// talkAloud also gives said what git has on stderr.
+func (c *clone) talkAloud(ctx context.Context, g tree.Git, said io.Writer, args ...string) (string, error) {
 	masks := c.settings.masks()
 	tail := logs.NewTail(masks)
 	log := masks.Writer(c.log.Stderr)
-	out, err := g.Tee(io.MultiWriter(tail, log)).Run(ctx, args...)
+	out, err := g.Tee(io.MultiWriter(tail, log, said)).Run(ctx, args...)
 	_ = log.Close() // Whoever owns the log reports a failure.
 	_, exited := errors.AsType[*exec.ExitError](err)
 	// The disk that git calls full may be the server's.
@@ -72,7 +78,10 @@ func (c *clone) listRemote(ctx context.Context) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, listPatience, silent)
 		defer cancel()
 		c.chooseLogin(ctx)
-		return c.talk(ctx, c.online(), "ls-remote", "--symref", "origin", "HEAD", branchPrefix+"*", tagPrefix+"*")
+		said := logs.NewTail(c.settings.masks())
+		out, err := c.talkAloud(ctx, c.online().Setenv("LC_ALL=C"), said,
+			"ls-remote", "--symref", "origin", "HEAD", branchPrefix+"*", tagPrefix+"*")
+		return out, cmp.Or(err, c.admitRedirect(said.End()))
 	}
 	out, err := list()
 	if !talkFailed(err) || !c.serverAnswers(ctx) {
@@ -84,6 +93,18 @@ func (c *clone) listRemote(ctx context.Context) (string, error) {
 	}
 	return "", refuse("%s is no repository that this runner's login may read; "+
 		"check the URL, and git's credentials or the forge's token on the runner\n%s", repo.Key(c.url), err)
+}
+
+// Git follows a server's redirect by itself, and has no other way to say where to.
+var redirected = lazy.Regexp(`(?m)^warning: redirecting to (\S+)`)
+
+// admitRedirect refuses a repository that has been renamed or transferred out of the runner's grants.
+func (c *clone) admitRedirect(said string) error {
+	if match := redirected().FindStringSubmatch(said); match != nil && !c.store.Granted(match[1]) {
+		return refuse("%s has moved to %s, which this runner was not granted; start the runner with --repo for that too",
+			repo.Key(c.url), repo.Key(match[1]))
+	}
+	return nil
 }
 
 // serverAnswers reports whether the server is there, and in order. Git exits alike for all that goes wrong.
