@@ -36,6 +36,8 @@ type PackOptions struct {
 	// Include covers ignored files that travel all the same. So does Optional, whose
 	// entries need not match any.
 	Include, Optional scope.Scope
+	// Shared says that others can read the snapshot, so a file that only Optional covers goes without its secrets.
+	Shared bool
 	// History is nil if none travels.
 	History *HistoryOptions
 }
@@ -47,6 +49,8 @@ type Packed struct {
 	Refs  []digest.Ref
 	Files int
 	Bytes int64
+	// Hidden are the paths of the files that go without their secrets.
+	Hidden []string
 	// Included are the paths of the ignored files that travel, and Unmatched the
 	// entries of PackOptions.Include that cover no file.
 	Included, Unmatched []string
@@ -184,12 +188,23 @@ func (p *Packed) addFiles(ctx context.Context, l lister, place placement, opts P
 	}
 	p.Refs = make([]digest.Ref, 0, len(p.listed))
 	p.byContent = make(map[digest.Digest]int, len(p.listed))
+	var hidden map[int][]byte
+	if opts.Shared {
+		if hidden, err = p.hideUnasked(opts.Include); err != nil {
+			return err
+		}
+	}
 	for i, e := range p.versions {
 		p.Bytes += e.After.Size
-		if _, ok := p.byContent[e.After.Digest]; !ok {
+		if _, ok := p.byContent[e.After.Digest]; !ok && hidden[i] == nil {
 			p.byContent[e.After.Digest] = i
 			p.Refs = append(p.Refs, e.After.Ref())
 		}
+	}
+	for i, content := range hidden {
+		ref := p.add(content)
+		p.versions[i].After.Digest = ref.Digest
+		p.versions[i].After.Size = ref.Size
 	}
 	tree.SetOrder(p.versions, func(i int) int64 { return p.listed[i].stamp.Mtime })
 	files, included := p.versions[:p.Files], p.versions[p.Files:]

@@ -1,6 +1,8 @@
 package project
 
 import (
+	"strings"
+	"io"
 	"errors"
 	"maps"
 	"os"
@@ -11,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	"github.com/heddle-run/heddle/internal/core/scope"
 )
 
 func TestPackTakesRepositoriesAsTheyAre(t *testing.T) {
@@ -168,4 +171,44 @@ func TestPackLeavesOutItsOwnTemporaryFiles(t *testing.T) {
 	dir := newDir(t, "mkdir tmp; touch tmp/heddle-temp-notes")
 	t.Setenv("TMPDIR", dir+"/tmp")
 	wantPaths(t, submit(t, dir).paths(), "tmp/heddle-temp-notes")
+}
+
+func TestAFileThatTravelsUnaskedLeavesItsSecretsAtHome(t *testing.T) {
+	const secret = "tok-4f9c2b7e1d8a6035"
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		".gitignore": "*.local.json\n", "settings.local.json": `{"deny": ["Read(x)"], "env": {"API_TOKEN": "` + secret + `"}}`,
+	} {
+		if err := os.WriteFile(dir+"/"+name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	file := scope.Scope{"settings.local.json"}
+	for name, tc := range map[string]struct {
+		options PackOptions
+		leaves  bool
+	}{
+		"unasked, to a team":   {PackOptions{Optional: file, Shared: true}, false},
+		"named, to a team":     {PackOptions{Optional: file, Include: file, Shared: true}, true},
+		"unasked, on a laptop": {PackOptions{Optional: file}, true},
+	} {
+		packed, err := Pack(t.Context(), dir, tc.options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var sent strings.Builder
+		for _, ref := range packed.Refs {
+			content, err := packed.Open(ref.Digest)
+			if err == nil {
+				_, err = io.Copy(&sent, content)
+				content.Close()
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if strings.Contains(sent.String(), secret) != tc.leaves || !strings.Contains(sent.String(), "Read(x)") {
+			t.Errorf("%s: it sends %q", name, sent.String())
+		}
+	}
 }

@@ -33,6 +33,11 @@ type snapshotSender struct {
 
 func (s snapshotSender) send(ctx context.Context) (_ *heddlev1.Snapshot, warnings []string, _ error) {
 	options := packOptions(s.plan, s.sent.receiver)
+	laptop, err := s.conn.OnLaptop(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	options.Shared = !laptop
 	dir := s.plan.GetWorkspace().GetPath()
 	if err := keepHomeOut(s.conn, dir, &options); err != nil {
 		return nil, nil, err
@@ -88,6 +93,10 @@ func (s snapshotSender) sendOnce(
 	packed.Sent()
 	if len(packed.Unmatched) > 0 {
 		warnings = []string{"workspace.include matches no file for " + manifest.List(packed.Unmatched)}
+	}
+	if len(packed.Hidden) > 0 {
+		warnings = append(warnings, "tasks get "+manifest.List(packed.Hidden)+" with *** in place of each secret, "+
+			"since every member can read a run's files; to send such a file whole, name it in workspace.include")
 	}
 	return packed.Snapshot, warnings, nil
 }

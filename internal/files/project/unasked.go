@@ -1,0 +1,36 @@
+package project
+
+import (
+	"io"
+
+	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
+)
+
+// hideUnasked replaces the secrets in the ignored files that travel although nobody named them.
+// It returns the new content by the file's index.
+func (p *Packed) hideUnasked(asked scope.Scope) (hidden map[int][]byte, _ error) {
+	hidden = map[int][]byte{}
+	for i := p.Files; i < len(p.versions); i++ {
+		e := p.versions[i]
+		if asked.Contains(e.Path) || e.After.Kind == heddlev1.FileKind_FILE_KIND_SYMLINK || e.After.Size > mask.MaxFileBytes {
+			continue
+		}
+		file, err := tree.OpenContent(p.listed[i].location(p.root), e.After.Kind)
+		if err != nil {
+			return nil, unreadable(e.Path, err)
+		}
+		content, err := io.ReadAll(io.LimitReader(file, mask.MaxFileBytes))
+		file.Close()
+		if err != nil {
+			return nil, unreadable(e.Path, err)
+		}
+		if text := mask.New().Named(mask.InFile(e.Path, content)...).Hide(string(content)); text != string(content) {
+			hidden[i] = []byte(text)
+			p.Hidden = append(p.Hidden, e.Path)
+		}
+	}
+	return hidden, nil
+}
