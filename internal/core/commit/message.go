@@ -29,11 +29,20 @@ type Work struct {
 // skipsCI matches the words by which a commit keeps a forge's checks from running.
 var skipsCI = lazy.Regexp(`(?im)\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]|^skip-checks:.*$`)
 
+// closesIssue matches the words by which a commit closes an issue once it is merged. That is for a person to decide.
+var closesIssue = lazy.Regexp(`(?i)\b((?:clos|resolv)(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|implement(?:s|ed|ing)?):?\s+` +
+	`(?:issues?\s+)?([\w./-]*[#!]\d+|GH-\d+|https?://\S+/issues/\d+)`)
+
+// harmless takes from a text the words that a forge would act on.
+func harmless(text string) string {
+	text = skipsCI().ReplaceAllString(plain.Text(text), "")
+	return strings.TrimSpace(closesIssue().ReplaceAllString(text, "$1 (see $2)"))
+}
+
 // Message words a commit as a person would: a short subject, and then what its author said.
 func Message(w Work) string {
 	subject, body := "Apply the change of "+w.Task, ""
-	said := strings.TrimSpace(skipsCI().ReplaceAllString(plain.Text(cmp.Or(w.Own, w.Answer)), ""))
-	script := strings.TrimSpace(skipsCI().ReplaceAllString(plain.Text(w.Script), ""))
+	said, script := harmless(cmp.Or(w.Own, w.Answer)), harmless(w.Script)
 	switch {
 	case w.TakesBack:
 		subject = "Take back the change of " + w.Task

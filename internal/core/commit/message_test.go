@@ -21,6 +21,10 @@ func TestAMessageReadsAsAPersons(t *testing.T) {
 		"a short command":            {Work{Task: "tidy", Script: "go mod tidy\n"}, "Run go mod tidy\n"},
 		"a script":                   {Work{Task: "tidy", Script: "cd a\ngo mod tidy"}, "Run tidy\n"},
 		"taken back":                 {Work{Task: "tidy", Script: "x", TakesBack: true}, "Take back the change of tidy\n"},
+		"it closes no issue": {
+			Work{Own: "Round once\n\nCloses #12, and fixes: team/shop#7. A prefix #3 stays."},
+			"Round once\n\nCloses (see #12), and fixes (see team/shop#7). A prefix #3 stays.\n",
+		},
 		"it cannot turn CI off":      {Work{Answer: "Fix it [Skip CI]\n\nskip-checks: true"}, "Fix it\n"},
 	} {
 		if got := Message(tc.work); got != tc.want {
