@@ -13,8 +13,15 @@ func TestAFinishedLogEndsWithWhatWasWrittenLast(t *testing.T) {
 	s := newSite(t)
 	run := s.submit("tasks: [{id: noisy, max_retries: 0, run: 'seq 1 300000 >&2; echo the failure; exit 1'}]")
 	must(runs.Wait(t.Context(), s.conn, must(runs.Get(t.Context(), s.conn, run))))
-	lines := s.watch("/task/" + run + "?task=noisy").until("\nthe failure\n").Log.Lines
-	if end := lines[max(0, len(lines)-2):]; !slices.Equal(end, []logLine{{"stderr", "300000"}, {"stdout", "the failure"}}) {
+	// A log comes in as many updates as its reading takes.
+	panel, last := s.watch("/task/"+run+"?task=noisy"), logLine{"stdout", "the failure"}
+	var lines []logLine
+	for !slices.Contains(lines, last) {
+		if news := panel.until("").Log; news != nil {
+			lines = append(lines, news.Lines...)
+		}
+	}
+	if end := lines[max(0, len(lines)-2):]; !slices.Equal(end, []logLine{{"stderr", "300000"}, last}) {
 		t.Errorf("the log ends with %q", end)
 	}
 }
