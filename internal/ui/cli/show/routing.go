@@ -71,23 +71,7 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 	if len(task.GetPanel()) > 0 {
 		return who + "; a panel of " + strings.Join(task.GetPanel(), ", ")
 	}
-	asked := words.Of(record.GetMode()) + " requests " +
-		choice(record.GetRequested().GetTier(), record.GetRequested().GetModel())
-	if record.GetComplexity() != nil {
-		asked += " for " + complexity(record.GetComplexity())
-	}
-	outcome := likely(task.GetRoute(), profile)
-	if task.GetRole() != "" && task.GetTool() == "" {
-		outcome = "a producer would use that, and a harness its own model"
-	}
-	if draw.Wanted && task.GetRole() == "" {
-		asked = strings.Replace(asked, toolsDefault, anyProducer, 1)
-		outcome = "the roster chooses"
-		if len(draw.Floor) > 0 {
-			outcome += ", preferring " + strings.Join(draw.Floor, ", ")
-		}
-	}
-	parts := slices.Concat([]string{who, asked}, adjustments(record), []string{outcome})
+	parts := slices.Concat([]string{who}, asked(record), adjustments(record), []string{outcome(task, draw, profile)})
 	if len(task.GetFallback()) > 0 {
 		parts = append(parts, "fallback "+strings.Join(task.GetFallback(), ", "))
 	}
@@ -95,6 +79,38 @@ func Route(task *heddlev1.TaskSpec, profile *heddlev1.Profile) string {
 		parts = append(parts, candidates(task))
 	}
 	return strings.Join(parts, "; ")
+}
+
+// asked says what the plan and its profile ask for, if they ask for anything.
+func asked(record *heddlev1.Routing) []string {
+	tier, model := record.GetRequested().GetTier(), record.GetRequested().GetModel()
+	switch {
+	case record.GetComplexity() != nil:
+		return []string{fmt.Sprintf("%s routing asks for %s, given %s",
+			words.Of(record.GetMode()), choice(tier, model), complexity(record.GetComplexity()))}
+	case tier == heddlev1.Tier_TIER_UNSPECIFIED && model == "":
+		return nil
+	}
+	return []string{"asks for " + choice(tier, model)}
+}
+
+// outcome says which model that will probably come to.
+func outcome(task *heddlev1.TaskSpec, draw roster.Draw, profile *heddlev1.Profile) string {
+	requested := task.GetRoute().GetRecord().GetRequested()
+	switch {
+	case task.GetRole() != "" && task.GetTool() == "":
+		return "a producer would use that, and your own agent its own model"
+	case !draw.Wanted || task.GetRole() != "":
+		return likely(task.GetRoute(), profile)
+	}
+	text := "uses any model that `heddle producer list` shows"
+	if requested.GetModel() != "" || requested.GetTier() != heddlev1.Tier_TIER_UNSPECIFIED {
+		text = "uses a producer that has that"
+	}
+	if len(draw.Floor) > 0 {
+		text += ", preferring one that is good at " + strings.Join(draw.Floor, ", ")
+	}
+	return text
 }
 
 func candidates(task *heddlev1.TaskSpec) string {
@@ -122,14 +138,22 @@ func likely(route *heddlev1.Route, profile *heddlev1.Profile) string {
 	}
 	switch {
 	case model == "" && tier == heddlev1.Tier_TIER_UNSPECIFIED:
-		return "the tool chooses"
+		return "uses the model that the tool is set up with"
 	case model == "":
-		return fmt.Sprintf("likely the runner's gateway's model for %s, else %s",
+		return fmt.Sprintf("probably gets the %s model of the runner's gateway, or without one %s",
 			words.Of(tier), cmp.Or(route.GetRoleModel(), toolsDefault))
 	case !strings.Contains(model, "/") && source != "launch_command":
-		return fmt.Sprintf("likely %s, from %s, as the runner resolves that name", model, source)
+		return fmt.Sprintf("probably gets %s (by the %s), as the runner resolves that name", model, sourceName(source))
 	}
-	return fmt.Sprintf("likely %s, from %s", model, source)
+	return fmt.Sprintf("probably gets %s (by the %s)", model, sourceName(source))
+}
+
+// sourceName says where a model's name was written.
+func sourceName(source string) string {
+	if source == "tiers" || source == "aliases" {
+		return "profile's " + source
+	}
+	return source
 }
 
 // routingCells are the requested, resolved and ran of one record, and what moved it.

@@ -44,9 +44,9 @@ Reservation (a, b): y answered
 
 func TestRouteOfATaskThatGetsAProducer(t *testing.T) {
 	for spec, want := range map[string]string{
-		``:                                 "the built-in producer; pin requests any producer; the roster chooses",
-		`tool: "kilo" strengths: "vision"`: "kilo; pin requests any producer; the roster chooses, preferring vision",
-		`tool: "kilo"`:                     "kilo; pin requests the tool's default; the tool chooses",
+		``:                                 "the built-in producer; uses any model that `heddle producer list` shows",
+		`tool: "kilo" strengths: "vision"`: "kilo; uses any model that `heddle producer list` shows, preferring one that is good at vision",
+		`tool: "kilo"`:                     "kilo; uses the model that the tool is set up with",
 	} {
 		task := &heddlev1.TaskSpec{}
 		err := prototext.Unmarshal([]byte(`prompt: "work" route {record {mode: ROUTING_MODE_PIN}} `+spec), task)

@@ -122,8 +122,8 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 		s.Say("  `retry RUN TASK` does a task again, on top of the others' changes.")
 	}
 	if LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
-		s.Say("  A change lands if the task's `writes` has its path and its `protect` has not. `scratch` drops it.")
-		s.Say("  `retry --plan` takes a corrected plan.")
+		s.Say("  A task may change only what its `writes` names, less what its `protect` names.")
+		s.Say("  Paths under `scratch` may change too, and are then dropped. `retry --plan` takes a corrected plan.")
 	}
 	for _, other := range run.GetTasks() {
 		if other != task && other.GetContestant().GetOf() != task.GetId() {
