@@ -112,7 +112,7 @@ test-tools:
 # Real builds on warm checkouts, and at both levels of the sandbox. Needs npm, python3 with pip and venv,
 # and the system's own cargo and Chromium.
 test-projects:
-	go test $(TESTFLAGS) -count=1 -tags projects -run RealProjects ./internal/dev/e2e/proof ./internal/dev/e2e/sandbox
+	go test $(TESTFLAGS) -count=1 -tags projects -run RealProjects ./internal/dev/e2e/proof ./internal/dev/e2e/sandbox ./internal/dev/e2e/guides
 
 # Faults between network namespaces, full disks and Git LFS. Needs root, iproute2, nftables, strace and git-lfs.
 # SEED=N chooses another workload and schedule of faults.

@@ -34,14 +34,14 @@ func TestGuaranteesNameTestsThatExist(t *testing.T) {
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	pages := projectFiles(t, ".md")
 	link, heading, mark := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.+)`), regexp.MustCompile(`[^\w -]`)
-	linked := map[string]bool{}
+	linked := map[string]bool{"docs/README.md": true}
 	for name, text := range pages {
 		if strings.HasPrefix(name, "internal/") {
 			continue
 		}
 		for _, found := range link.FindAllStringSubmatch(text, -1) {
 			target, anchor := path.Join(path.Dir(name), cmp.Or(found[1], path.Base(name))), found[2]
-			linked[target] = linked[target] || name == "README.md"
+			linked[target] = linked[target] || name == "docs/README.md"
 			_, err := os.Stat("../../../" + target)
 			if err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(pages[target], -1), func(h []string) bool {
 				return strings.ReplaceAll(mark.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
@@ -52,7 +52,7 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	}
 	for name := range pages {
 		if strings.HasPrefix(name, "docs/") && !linked[name] {
-			t.Errorf("the README does not list %s", name)
+			t.Errorf("docs/README.md does not list %s", name)
 		}
 	}
 }

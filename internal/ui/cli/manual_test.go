@@ -98,13 +98,14 @@ var (
 	// In a plan's comments, a command is indented, and a remark follows it after several spaces.
 	inComment = regexp.MustCompile(`(?m)^#   +(.*heddle .*?)(?:  .*)?$`)
 	inProse   = regexp.MustCompile("`(heddle [^`]+)`")
-	hostname  = regexp.MustCompile(`(?m)^[\w-]+\$ `)
+	// In a console block, a command follows a prompt, which may name a host. Other lines are output.
+	afterPrompt = regexp.MustCompile(`(?m)^[\w-]*\$ ((?:.*\\\n)*.*)`)
 )
 
 // invocations returns the arguments of each heddle command in a script. An
 // expansion counts as the word "a=b".
 func invocations(script string) (all [][]string, err error) {
-	parsed, err := syntax.NewParser().Parse(strings.NewReader(hostname.ReplaceAllString(script, "")), "")
+	parsed, err := syntax.NewParser().Parse(strings.NewReader(script), "")
 	if err != nil {
 		return nil, err
 	}
@@ -162,8 +163,13 @@ func TestEveryCommandInTheManualIsAccepted(t *testing.T) {
 	for file, text := range manual(t) {
 		var scripts []string
 		for _, block := range fenced.FindAllStringSubmatch(text, -1) {
-			if block[1] == "sh" || block[1] == "console" {
+			switch block[1] {
+			case "sh":
 				scripts = append(scripts, block[2])
+			case "console":
+				for _, typed := range afterPrompt.FindAllStringSubmatch(block[2], -1) {
+					scripts = append(scripts, typed[1])
+				}
 			}
 		}
 		for _, line := range inComment.FindAllStringSubmatch(text, -1) {

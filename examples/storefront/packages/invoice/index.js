@@ -1,0 +1,3 @@
+import { dollars } from "@shop/format";
+
+export const line = (name, cents) => `${name}: ${dollars(cents)}`;

@@ -1,0 +1,3 @@
+import { dollars } from "@shop/format";
+
+export const offer = (cents) => `Tea for ${dollars(cents)}`;
