@@ -51,13 +51,7 @@ func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
 	if t.GetTimeout() != nil {
 		c.rule(i, "timeout", checkDuration(t.GetTimeout()))
 	}
-	if len(t.GetApprovers()) > maxApprovers {
-		c.rule(i, "approvers", fmt.Errorf("has more than the limit of %d names", maxApprovers))
-	} else {
-		for _, name := range t.GetApprovers() {
-			c.rule(i, "approvers", member.CheckName(name))
-		}
-	}
+	c.checkApprovers(i, t)
 	bare := &heddlev1.TaskSpec{
 		Id: t.Id, Work: t.Work, Needs: t.Needs, After: t.After, Gate: t.Gate, Rework: t.Rework, Timeout: t.Timeout,
 		ForEach: t.ForEach, Parent: t.Parent, Approvers: t.Approvers,
@@ -66,6 +60,19 @@ func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
 		c.rule(i, "approval", sentencef("an approval has only the keys %v", approvalKeys))
 	}
 }
+
+func (c *checker) checkApprovers(i int, t *heddlev1.TaskSpec) {
+	if len(t.GetApprovers()) > maxApprovers {
+		c.rule(i, "approvers", fmt.Errorf("has more than the limit of %d names", maxApprovers))
+		return
+	}
+	for _, name := range t.GetApprovers() {
+		c.rule(i, "approvers", member.CheckName(name))
+	}
+}
+
+// takesApprovers reports whether a task is an approval, or may plan some.
+func takesApprovers(t *heddlev1.TaskSpec) bool { return t.GetApproval() != "" || t.GetPlans() }
 
 // checkJudging holds the keys that belong to a gate.
 func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
@@ -76,8 +83,11 @@ func (c *checker) checkJudging(i int, t *heddlev1.TaskSpec) {
 	case t.GetRework() > maxRework:
 		c.rule(i, "rework", fmt.Errorf("is above the limit of %d", maxRework))
 	}
-	if t.GetApprovers() != nil && t.GetApproval() == "" {
-		c.rule(i, "approvers", errors.New("belongs to an approval: remove it"))
+	if t.GetPlans() {
+		c.checkApprovers(i, t)
+	}
+	if t.GetApprovers() != nil && !takesApprovers(t) {
+		c.rule(i, "approvers", errors.New("belongs to an approval, or a task that plans: remove it"))
 	}
 	if t.GetNoRecheck() && !t.GetGate() && t.GetVerify() == "" {
 		c.rule(i, "recheck", errors.New("belongs to a gate or a task with verify: remove it"))

@@ -228,3 +228,30 @@ func TestAPlannedTaskSharesWhatItLeavesOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlannedApprovalIsForThePlansApprovers(t *testing.T) {
+	p := mustParse(t, "{defaults: {approvers: [ada, bob]}, tasks: [{id: p, plans: true, run: x}]}", nil)
+	parent := Parent{Task: p.GetTasks()[0], Workspace: p.GetWorkspace()}
+	for text, want := range map[string]string{
+		"[{id: a, approval: Go}]":                                     "[ada bob]",
+		"[{id: a, approval: Go, approvers: bob}]":                     "[bob]",
+		"[{id: a, run: x, plans: true}]":                              "[ada bob]",
+		"[{id: a, run: x}]":                                           "[]",
+		"[{id: a, approval: Go, approvers: [ada, ci]}]":               "may name only ada or bob",
+		"[{id: a, run: x, plans: true, approvers: ci}]":               "may name only ada or bob",
+		"{defaults: {approvers: ci}, tasks: [{id: a, approval: Go}]}": "may name only ada or bob",
+	} {
+		tasks, err := ParsePlanned("plan", []byte(text), parent, nil)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(tasks[0].GetApprovers())
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+	open := &heddlev1.TaskSpec{Id: "a", Work: &heddlev1.TaskSpec_Approval{Approval: "Go"}, Gate: true}
+	if err := ValidatePlanned([]*heddlev1.TaskSpec{open}, parent); !strings.Contains(fmt.Sprint(err), "may name only") {
+		t.Errorf("an approval for anybody: got %v", err)
+	}
+}

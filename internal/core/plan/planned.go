@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/core/launch"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -123,6 +124,9 @@ func inheritBefore(t, parent *heddlev1.TaskSpec) {
 
 // inherit gives a task what it must share with its parent, and has left out.
 func inherit(t, parent *heddlev1.TaskSpec) {
+	if takesApprovers(t) && t.GetApprovers() == nil {
+		t.Approvers = parent.GetApprovers()
+	}
 	if t.GetApproval() != "" {
 		return
 	}
@@ -187,6 +191,12 @@ func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) 
 		if !slices.Contains(granted, ask) && (ask.Key == AskSecrets || !parent.GetSandbox().GetOff()) {
 			key, _, _ := strings.Cut(ask.Key, ".")
 			return key, beyond(ask)
+		}
+	}
+	if allowed := parent.GetApprovers(); allowed != nil && takesApprovers(t) {
+		own := t.GetApprovers()
+		if own == nil || slices.ContainsFunc(own, func(name string) bool { return !slices.Contains(allowed, name) }) {
+			return "approvers", fmt.Errorf("may name only %s, as its parent %s does", member.Either(allowed), parent.GetId())
 		}
 	}
 	if t.GetApproval() != "" {

@@ -207,14 +207,14 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 	if r.applies("answer_timeout", agent && !t.Gate) && r.value("answer_timeout") != nil {
 		t.AnswerTimeout = r.duration("answer_timeout", defaultAnswerTimeout)
 	}
-	if r.applies("approvers", false) {
-		t.Approvers = r.texts("approvers")
-	}
 	if r.applies("recheck", t.Gate || t.Verify != "") {
 		t.NoRecheck = !r.flag("recheck")
 	}
 	if r.applies("plans", !t.Gate) {
 		t.Plans = r.flag("plans")
+	}
+	if r.applies("approvers", t.Plans) {
+		t.Approvers = r.texts("approvers")
 	}
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")

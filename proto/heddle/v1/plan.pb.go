@@ -451,7 +451,7 @@ type TaskSpec struct {
 	// Set by Heddle for one retry: its submitter does this agent's task in place.
 	ByHand bool `protobuf:"varint,65,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
 	// For an approval: the members who may decide it, by the names that an admin fixed. With none,
-	// any person may who can submit runs.
+	// any person may who can submit runs. For a task that plans: those of the approvals that it adds.
 	Approvers     []string `protobuf:"bytes,70,rep,name=approvers,proto3" json:"approvers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
