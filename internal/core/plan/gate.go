@@ -27,7 +27,7 @@ var errNoApprovers = errors.New("names nobody: list members, or remove it to let
 func (r *reader) readApproval(t *heddlev1.TaskSpec) {
 	t.Work = &heddlev1.TaskSpec_Approval{Approval: r.text("approval")}
 	t.Gate = r.own("gate") == nil || r.flag("gate")
-	t.Approvers = r.texts("approvers")
+	t.Approvers = r.readApprovers()
 	if r.own("timeout") != nil {
 		t.Timeout = r.duration("timeout", defaultTimeout)
 	}
@@ -35,10 +35,19 @@ func (r *reader) readApproval(t *heddlev1.TaskSpec) {
 		if !slices.Contains(approvalKeys, f.Key) && r.own(f.Key) != nil {
 			r.fault(f.Line, f.Key, errors.New("is refused on an approval, which a person decides: remove it"))
 		}
-		if f.Key == "approvers" && t.Approvers == nil {
+	}
+}
+
+// readApprovers refuses an empty list, such as a var may give, since that would let anybody decide.
+func (r *reader) readApprovers() []string {
+	names := r.texts("approvers")
+	for _, from := range []*section{r.section, r.defaults} {
+		if f, ok := from.written("approvers"); ok && names == nil {
 			r.fault(f.Line, f.Key, errNoApprovers)
+			break
 		}
 	}
+	return names
 }
 
 func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {

@@ -338,3 +338,18 @@ func BenchmarkParse(b *testing.B) {
 		})
 	}
 }
+
+func TestAnEmptyListOfApproversIsAFault(t *testing.T) {
+	for _, text := range []string{
+		"tasks: [{id: a, approval: Go, approvers: []}]",
+		"{defaults: {approvers: []}, tasks: [{id: a, approval: Go}]}",
+		"{defaults: {approvers: }, tasks: [{id: a, approval: Go}]}",
+		"{defaults: {approvers: []}, tasks: [{id: a, run: x, plans: true}]}",
+		"{vars: {who: []}, defaults: {approvers: '{{vars.who}}'}, tasks: [{id: a, approval: Go}]}",
+	} {
+		_, err := Parse("plan.yaml", []byte(text), Options{Workspace: workspace})
+		if err == nil || !strings.Contains(err.Error(), "approvers names nobody") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

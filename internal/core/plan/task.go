@@ -214,7 +214,7 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.Plans = r.flag("plans")
 	}
 	if r.applies("approvers", t.Plans) {
-		t.Approvers = r.texts("approvers")
+		t.Approvers = r.readApprovers()
 	}
 	if r.applies("allow_failure", !t.Gate) {
 		t.AllowFailure = r.flag("allow_failure")
