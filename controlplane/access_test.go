@@ -148,6 +148,22 @@ func TestRevokeCutsLiveStreamsAndLandsNothing(t *testing.T) {
 	}
 }
 
+func TestTheHistoryHasAProducersPrice(t *testing.T) {
+	c := startController(t)
+	for want, price := range map[string]*heddlev1.Price{
+		"cost free-local":          nil,
+		"price 0,0":                {},
+		"price 3,15, cached 0.3,4": {Input: 3, Output: 15, CacheRead: new(0.3), CacheWrite: new(4.0)},
+	} {
+		p := &heddlev1.Producer{Name: rand.Text(), Model: "small", BaseUrl: "http://127.0.0.1:1/v1", Price: price}
+		must(heddlev1.NewRosterServiceClient(c.admin.conn).PutProducer(t.Context(), &heddlev1.PutProducerRequest{Producer: p}))
+		acts := must(c.admin.ListHistory(t.Context(), &heddlev1.ListHistoryRequest{})).GetActs()
+		if last := acts[len(acts)-1].String(); !strings.Contains(last, want) {
+			t.Errorf("the history ends with %s, which lacks %q", last, want)
+		}
+	}
+}
+
 func TestFailedEnrolmentsAreRateLimitedAndGoodOnesAreNot(t *testing.T) {
 	c := startController(t)
 	text := must(c.admin.CreateToken(t.Context(), &heddlev1.CreateTokenRequest{

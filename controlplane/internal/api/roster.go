@@ -39,9 +39,22 @@ func (s *rosterService) PutProducer(
 	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_PUT,
 		func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutProducerResponse, string, error) {
 			put, err := l.PutProducer(p)
-			return &heddlev1.PutProducerResponse{Producer: put}, fmt.Sprintf("%s: %s at %s, with the key %s",
-				p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "none")), err
+			return &heddlev1.PutProducerResponse{Producer: put}, fmt.Sprintf("%s: %s at %s, with the key %s, %s",
+				p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "none"), pricing(p)), err
 		})
+}
+
+// pricing is in the history because limits in dollars go by it, and any user can change it.
+func pricing(p *heddlev1.Producer) string {
+	price := p.GetPrice()
+	if price == nil {
+		return "cost " + roster.DescribeCost(p)
+	}
+	text := fmt.Sprintf("price %g,%g", price.GetInput(), price.GetOutput())
+	if price.CacheRead != nil {
+		text += fmt.Sprintf(", cached %g,%g", price.GetCacheRead(), price.GetCacheWrite())
+	}
+	return text
 }
 
 // RemoveProducer implements RosterService.
