@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -21,6 +22,8 @@ type DiffOptions struct {
 	// Color is for a terminal. Control characters in the files are then replaced,
 	// so the result is no longer a patch.
 	Color bool
+	// Brief names a large file without its content, for a reader that is no program.
+	Brief bool
 	// SHA256 is for a repository that names its objects so. It takes a binary patch
 	// only with such names.
 	SHA256 bool
@@ -28,6 +31,21 @@ type DiffOptions struct {
 
 // Diff writes c as a patch that `git apply` takes.
 func Diff(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Source, opts DiffOptions) error {
+	if opts.Stat { // git takes a large file for a binary one, and counts its bytes without reading them.
+		return diffWithGit(ctx, w, c, blobs, opts)
+	}
+	if opts.Color {
+		w = &lineEditor{out: w, edit: new(painter).paint}
+	}
+	small := slices.DeleteFunc(slices.Clone(c), isLarge)
+	large := slices.DeleteFunc(slices.Clone(c), func(e manifest.Entry) bool { return !isLarge(e) })
+	if err := diffWithGit(ctx, w, small, blobs, opts); err != nil {
+		return err
+	}
+	return diffLarge(ctx, w, large, blobs, opts)
+}
+
+func diffWithGit(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Source, opts DiffOptions) error {
 	if len(c) == 0 {
 		return nil
 	}
@@ -36,7 +54,8 @@ func Diff(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Sou
 		return disk.Explain(err, os.TempDir())
 	}
 	defer remove()
-	g := SealedGit(gitDir).Config("core.bare=true", "attr.tree=")
+	g := SealedGit(gitDir).Config("core.bare=true", "attr.tree=", fmt.Sprint("core.bigFileThreshold=", maxComparedBytes),
+		"core.packedGitWindowSize=8m", "core.packedGitLimit=32m") // Or git maps every file at once.
 	var before manifest.Changeset
 	for _, e := range c {
 		before = append(before, manifest.Entry{Path: e.Path, After: e.Before})
@@ -48,7 +67,11 @@ func Diff(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Sou
 		}
 	}
 	args := []string{"diff-tree", "-r", trees[0], trees[1]}
-	if !replacesLinkWithFolder(c) {
+	switch {
+	case replacesLinkWithFolder(c):
+	case slices.ContainsFunc(c, isLarge):
+		args = append(args, "--find-renames=100%")
+	default:
 		args = append(args, "--find-renames")
 	}
 	switch {
@@ -57,7 +80,7 @@ func Diff(ctx context.Context, w io.Writer, c manifest.Changeset, blobs blob.Sou
 	case opts.Stat:
 		return g.Stream(ctx, nil, w, append(args, "--stat", "--summary")...)
 	case opts.Color:
-		return g.Stream(ctx, nil, &lineEditor{out: w, edit: new(painter).paint}, append(args, "--patch")...)
+		return g.Stream(ctx, nil, w, append(args, "--patch")...)
 	}
 	return g.Stream(ctx, nil, quoteHeaders(w, c), append(args, "--patch", "--binary")...)
 }

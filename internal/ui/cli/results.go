@@ -34,15 +34,16 @@ func (a *app) diffCommand() *cobra.Command {
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		changes, err := change.Get(ctx, conn, run, args[0])
+		options.Brief = !a.json && (a.out.Terminal() || a.out.Color)
 		switch {
 		case err != nil:
 			return err
 		case a.json:
-			var patch strings.Builder
+			var patch jsonPatch
 			if err := change.WriteDiff(ctx, conn, &patch, run, changes, options); err != nil {
-				return err
+				return cmp.Or(patch.refusal, err)
 			}
-			return show.JSON(a.out, newDiffJSON(changes.Paths(), patch.String()))
+			return show.JSON(a.out, newDiffJSON(changes.Paths(), patch.text.String()))
 		case len(changes) == 0:
 			a.err.Say("No change.")
 			return nil
@@ -55,6 +56,23 @@ func (a *app) diffCommand() *cobra.Command {
 	}))
 	cmd.Flags().BoolVar(&options.Stat, "stat", false, "a line for each file")
 	return cmd
+}
+
+// maxJSONPatch bounds the one patch that is held in memory.
+const maxJSONPatch = 32 << 20
+
+type jsonPatch struct {
+	text    strings.Builder
+	refusal error
+}
+
+func (p *jsonPatch) Write(data []byte) (int, error) {
+	if p.text.Len()+len(data) > maxJSONPatch {
+		p.refusal = caller.Invalid("the patch is over the limit of %d MiB for --json; add --stat, "+
+			"or leave out --json and send it to a file", maxJSONPatch>>20)
+		return 0, p.refusal
+	}
+	return p.text.Write(data)
 }
 
 // diffJSON is what `diff --json` prints.

@@ -106,7 +106,7 @@ func runDiff(ctx context.Context, c call, in diffInput) (text, error) {
 		return "Nothing has changed.", err
 	}
 	page := &window{from: max(0, in.Offset)}
-	if err := change.WriteDiff(ctx, c.conn, page, run, changes, tree.DiffOptions{Stat: in.Stat}); err != nil {
+	if err := change.WriteDiff(ctx, c.conn, page, run, changes, tree.DiffOptions{Stat: in.Stat, Brief: true}); err != nil {
 		return "", err
 	}
 	shown := page.kept.String()
