@@ -37,10 +37,13 @@ func openCaches(
 		return nil, err
 	}
 	h.Checkouts = pool.Pool{Dir: filepath.Join(cfg.poolDir(), "checkouts"), Capacity: checkoutsPerSlot * cfg.Slots}
+	if cfg.Slots > 1 { // A single slot would pay for copies that nobody takes.
+		h.Setups = cfg.setups()
+	}
 	trim := func(ctx context.Context) (pause time.Duration) {
 		began := time.Now()
 		limits := pool.Limits{Bytes: cfg.CacheSize, Age: cfg.CacheAge}
-		caches := []pool.Caches{cfg.buildCaches(), cfg.mirrors()}
+		caches := []pool.Caches{cfg.buildCaches(), cfg.mirrors(), cfg.setups()}
 		if err := pool.Trim(ctx, h.Blobs, h.Checkouts, caches, limits, began); err != nil {
 			cfg.Logger.Warn("could not trim the caches", "error", err)
 		}

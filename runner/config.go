@@ -182,6 +182,10 @@ func (c *Config) buildCaches() pool.Caches {
 	return pool.Caches{Dir: filepath.Join(c.poolDir(), "caches")}
 }
 
+func (c *Config) setups() pool.Caches {
+	return pool.Caches{Dir: filepath.Join(c.poolDir(), "setups")}
+}
+
 func (c *Config) mirrors() pool.Caches {
 	return pool.Caches{Dir: filepath.Join(c.poolDir(), "mirrors")}
 }

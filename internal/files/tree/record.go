@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -42,9 +43,11 @@ const (
 const recordBytes = 2 + 1 + len(digest.Digest{}) + sha1Bytes + 5*8 + 4*4
 
 // MarshalBinary implements encoding.BinaryMarshaler.
-func (rs Records) MarshalBinary() ([]byte, error) {
+func (rs Records) MarshalBinary() ([]byte, error) { return rs.appendTo(nil), nil }
+
+func (rs Records) appendTo(data []byte) []byte {
 	order := binary.LittleEndian
-	data := order.AppendUint32(make([]byte, 0, 4+len(rs)*(recordBytes+48)), uint32(len(rs)))
+	data = order.AppendUint32(slices.Grow(data, 8+len(rs)*(recordBytes+48)), uint32(len(rs)))
 	for path, r := range rs {
 		kind, rest := byte(r.File.Kind), r.Object[sha1Bytes:sha1Bytes]
 		if [objectRest]byte(r.Object[sha1Bytes:]) != [objectRest]byte{} {
@@ -61,7 +64,7 @@ func (rs Records) MarshalBinary() ([]byte, error) {
 		}
 		data = append(append(data, path...), rest...)
 	}
-	return data, nil
+	return data
 }
 
 // UnmarshalBinary implements encoding.BinaryUnmarshaler.
@@ -120,12 +123,21 @@ func SaveState[T any](path string, state *T) error {
 	if err := gob.NewEncoder(buffer).Encode(state); err != nil {
 		return err
 	}
+	return writeState(path, buffer.Bytes())
+}
+
+// SaveRecords is SaveState without the copies that gob makes.
+func SaveRecords(path string, rs Records) error {
+	return writeState(path, rs.appendTo([]byte(stateFormat)))
+}
+
+func writeState(path string, data []byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".state-")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(binary.LittleEndian.AppendUint32(buffer.Bytes(), crc32.ChecksumIEEE(buffer.Bytes())))
+	_, err = file.Write(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
@@ -135,12 +147,27 @@ func SaveState[T any](path string, state *T) error {
 // LoadState returns the zero state if the file is missing or damaged.
 func LoadState[T any](path string) T {
 	var state, zero T
-	data, err := os.ReadFile(path)
-	end := len(data) - 4
-	if err != nil || end < len(stateFormat) || !bytes.HasPrefix(data, []byte(stateFormat)) ||
-		crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) ||
-		gob.NewDecoder(bytes.NewReader(data[len(stateFormat):end])).Decode(&state) != nil {
+	if gob.NewDecoder(bytes.NewReader(readState(path))).Decode(&state) != nil {
 		return zero
 	}
 	return state
+}
+
+// LoadRecords returns nil if the file of SaveRecords is missing or damaged.
+func LoadRecords(path string) (rs Records) {
+	if rs.UnmarshalBinary(readState(path)) != nil {
+		return nil
+	}
+	return rs
+}
+
+// readState returns what lies between the format and the checksum, if both are right.
+func readState(path string) []byte {
+	data, err := os.ReadFile(path)
+	end := len(data) - 4
+	if err != nil || end < len(stateFormat) || !bytes.HasPrefix(data, []byte(stateFormat)) ||
+		crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil
+	}
+	return data[len(stateFormat):end]
 }

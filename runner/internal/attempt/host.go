@@ -43,6 +43,7 @@ type Host struct {
 	Spool      *spool.Spool
 	Blobs      *pool.Blobs
 	Checkouts  pool.Pool
+	Setups     pool.Caches
 	Sandbox    *sandbox.Machine
 	Repos      Repositories
 	Controller grpc.ClientConnInterface

@@ -39,23 +39,23 @@ func (a *attempt) borrowBlobs(context.Context) (*blob.Store, error) {
 
 func (a *attempt) chooseWorkspace(context.Context) (workspace.Workspace, error) {
 	h, spec := a.host, a.lease.GetWorkspace()
+	key := fmt.Sprintf("%q %q %q", a.lease.GetOwner(), sandbox.ProjectKey(a.lease), spec.GetCache())
 	cfg := workspace.Config{
-		Lease:      a.lease,
-		Controller: h.Controller,
-		Blobs:      a.blobs,
-		Logger:     h.Logger,
-		OwnDirs:    []string{h.Dir, h.Checkouts.Dir},
-		NewDir:     func() (string, error) { return a.terms.EmptyDir, nil },
-		Conditions: a.terms.Conditions,
-		Project:    a.terms.Project,
-		IsShown:    a.terms.IsShown,
-		TempDir:    filepath.Join(h.Dir, tempDir),
-		Path:       environ.Lookup(a.launcher.Variables, "PATH"),
-		InPlace:    a.inPlace,
-		TakeCheckout: func() (*pool.Place, error) {
-			key := fmt.Sprintf("%q %q %q", a.lease.GetOwner(), sandbox.ProjectKey(a.lease), spec.GetCache())
-			return a.slot.checkouts.Take(h.Checkouts, key)
-		},
+		Lease:        a.lease,
+		Controller:   h.Controller,
+		Blobs:        a.blobs,
+		Logger:       h.Logger,
+		OwnDirs:      []string{h.Dir, h.Checkouts.Dir},
+		NewDir:       func() (string, error) { return a.terms.EmptyDir, nil },
+		Conditions:   a.terms.Conditions,
+		Project:      a.terms.Project,
+		IsShown:      a.terms.IsShown,
+		TempDir:      filepath.Join(h.Dir, tempDir),
+		Path:         environ.Lookup(a.launcher.Variables, "PATH"),
+		InPlace:      a.inPlace,
+		Key:          key,
+		Setups:       h.Setups,
+		TakeCheckout: func() (*pool.Place, error) { return a.slot.checkouts.Take(h.Checkouts, key) },
 	}
 	if a.inPlace { // The host's folder is this one lease's.
 		cfg.TakeCheckout = func() (*pool.Place, error) { return pool.Single(h.Dir) }
@@ -133,6 +133,7 @@ func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
 		},
 		Note:     a.noteIn(logs.Setup),
 		Fleeting: a.sandbox.LeftInTemp,
+		IsSound:  a.sandbox.IsSound,
 	})
 	return failed, err
 }

@@ -86,17 +86,23 @@ func CollectArtifacts(
 }
 
 // HasNewArtifact reports whether patterns cover a file that neither the head nor inputs brought.
-func (c *Checkout) HasNewArtifact(patterns scope.Scope, inputs manifest.Changeset) (found bool) {
+func (c *Checkout) HasNewArtifact(
+	ctx context.Context, patterns scope.Scope, inputs manifest.Changeset,
+) (found bool, _ error) {
 	if len(patterns) == 0 {
-		return false
+		return false, nil
+	}
+	defer c.rest()
+	if err := c.recall(ctx); err != nil {
+		return false, err
 	}
 	given := c.expect(inputs)
 	// CollectArtifacts reports what cannot be read.
-	_ = walkMatches(context.Background(), c.Dir(), patterns, func(file string, st tree.Stamp) (bool, error) {
+	_ = walkMatches(ctx, c.Dir(), patterns, func(file string, st tree.Stamp) (bool, error) {
 		found = found || st.IsFile() && !c.holds(difference{file, st}, given.record(file))
 		return !found, nil
 	})
-	return found
+	return found, nil
 }
 
 func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err error) {

@@ -27,6 +27,10 @@ func (c *Checkout) TakeAway(ctx context.Context, v View) (taken []string, err er
 }
 
 func (c *Checkout) takeAway(ctx context.Context, v View) ([]string, error) {
+	defer c.rest()
+	if err := c.recall(ctx); err != nil {
+		return nil, err
+	}
 	e, aside, scopes := c.expect(v.Change), c.shelf(checkShelf), v.Scopes
 	swept := slices.Concat(scopes.Writes, scopes.Protect)
 	var taken []difference
@@ -109,7 +113,8 @@ func (c *Checkout) ClearShelves() error {
 // Altered returns, sorted, the files of the view that are not as it has them, and
 // those that it deletes and are there.
 func (c *Checkout) Altered(ctx context.Context, v View) ([]string, error) {
-	if err := c.ready(); err != nil {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil {
 		return nil, err
 	}
 	wrong, err := c.compare(ctx, c.expect(v.Change), func(string, tree.Stamp) (bool, error) { return false, nil })
@@ -138,6 +143,10 @@ func (c *Checkout) Revived(change manifest.Changeset) (paths []string) {
 
 // Restore makes paths as the view has them.
 func (c *Checkout) Restore(ctx context.Context, v View, paths []string) error {
+	defer c.rest()
+	if err := c.recall(ctx); err != nil {
+		return err
+	}
 	return c.restore(ctx, c.expect(v.Change), paths, v.Blobs)
 }
 

@@ -23,6 +23,7 @@ const (
 	objectsDir = "git"
 	judgeDir   = "git-judge"
 	stateFile  = "checkout.state"
+	headFile   = "head.state"
 	begunFile  = "begun"
 	madeFile   = "setup.state"
 	homeDir    = "setup-home"
@@ -31,7 +32,9 @@ const (
 )
 
 // ownNames has each of those. Move removes all else from the folder.
-var ownNames = []string{treeDir, objectsDir, judgeDir, stateFile, begunFile, madeFile, homeDir, setupShelf, checkShelf}
+var ownNames = []string{
+	treeDir, objectsDir, judgeDir, stateFile, headFile, begunFile, madeFile, homeDir, setupShelf, checkShelf,
+}
 
 // indexFile is in the tree.
 const indexFile = ".git/index"
@@ -44,6 +47,8 @@ type Checkout struct {
 	made  Made
 	// index is the stamp with which this process wrote indexFile, if it did.
 	index tree.Stamp
+	// room is its share of filesInMemory.
+	room int64
 }
 
 // checkoutState is all that a checkout remembers. Without it, Move reads every
@@ -51,17 +56,19 @@ type Checkout struct {
 type checkoutState struct {
 	// Boot tells whether a power cut may have lost files, which are not flushed.
 	Boot string
-	Head tree.Records
-	// Included holds the paths of Head that git ignores, and that never land.
+	// head is set only between recall and rest, and Files counts its records.
+	head  tree.Records
+	Files int
+	// Included holds the paths of head that git ignores, and that never land.
 	Included map[string]bool
-	// Packs hold the objects of Head. Derived names the trees and the commit among them.
+	// Packs hold the objects of head. Derived names the trees and the commit among them.
 	Packs       packs
 	Derived     []byte
 	Normal      normalForms
 	IgnoreRules string
 	// Keep has the cache paths.
 	Keep scope.Scope
-	// Marked holds what differs from Head and is no work of the task's.
+	// Marked holds what differs from head and is no work of the task's.
 	Marked tree.Records
 	// Overlaid holds the paths of the checkpoint.
 	Overlaid map[string]bool
@@ -92,7 +99,7 @@ func (c *Checkout) ObjectsDir() string { return c.path(objectsDir) }
 // SetupHome returns the path of a folder for what setup makes outside the tree. It lasts as long as the checkout.
 func (c *Checkout) SetupHome() string { return c.path(homeDir) }
 
-func (c *Checkout) inHead(path string) bool { return c.state.Head[path].File.Exists() }
+func (c *Checkout) inHead(path string) bool { return c.state.head[path].File.Exists() }
 
 // Begin says that all that is written from now on is the task's own work. It waits
 // for the clock of file times to tick, so that no earlier file can look as new.
@@ -119,13 +126,13 @@ func (c *Checkout) save() error {
 // forget drops the state ahead of a step that would make it untrue.
 func (c *Checkout) forget() error {
 	c.state = checkoutState{}
-	return os.RemoveAll(c.path(stateFile))
+	return errors.Join(os.RemoveAll(c.path(stateFile)), os.RemoveAll(c.path(headFile)))
 }
 
-// ready checks that there is a head, and still a tree to compare with it.
-func (c *Checkout) ready() error {
-	if c.state.Packs.Count == 0 {
-		return fmt.Errorf("the checkout in %s has no record of the head that it started from", c.dir)
+// ready recalls the head, and checks that there is still a tree to compare with it.
+func (c *Checkout) ready(ctx context.Context) error {
+	if err := c.recall(ctx); err != nil {
+		return err
 	}
 	st, err := tree.Lstat(c.Dir())
 	if err != nil {
@@ -148,15 +155,16 @@ func grant(path string, st tree.Stamp, access uint32) error {
 
 // Overlay puts a checkpoint on top of the head, as uncommitted edits that
 // Collect counts as changes.
-func (c *Checkout) Overlay(changes manifest.Changeset, blobs blob.Source) error {
-	if err := c.ready(); err != nil || len(changes) == 0 {
+func (c *Checkout) Overlay(ctx context.Context, changes manifest.Changeset, blobs blob.Source) error {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil || len(changes) == 0 {
 		return err
 	}
 	for _, e := range changes {
 		if err := manifest.CheckPath(e.Path); err != nil {
 			return fmt.Errorf("the checkpoint cannot hold %s: %w", manifest.Quote(e.Path), err)
 		}
-		if c.state.Head[e.Path].File != e.Before {
+		if c.state.head[e.Path].File != e.Before {
 			return fmt.Errorf("the checkpoint was made to another version of %s", manifest.Quote(e.Path))
 		}
 	}
@@ -171,7 +179,7 @@ func (c *Checkout) Overlay(changes manifest.Changeset, blobs blob.Source) error 
 		}
 	}
 	_, writes := tree.SplitDeletions(changes)
-	return errors.Join(tree.CreateFiles(context.Background(), c.Dir(), writes, blobs), c.save())
+	return errors.Join(tree.CreateFiles(ctx, c.Dir(), writes, blobs), c.save())
 }
 
 func (c *Checkout) vacate(e manifest.Entry) error {

@@ -23,6 +23,7 @@ func TestMoveUndoesWhateverAnAttemptLeft(t *testing.T) {
 		"no tree":        `cd ..; rm -rf tree; ln -s "$OUTSIDE" tree`,
 		"no objects":     "rm -rf ../git",
 		"torn state":     "echo junk >../checkout.state; touch ../git/index.lock; echo A >src/a",
+		"torn head":      "echo junk >../head.state; echo A >src/a",
 		"very deep":      "for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd -P $d 2>/dev/null || break; done",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,7 +92,9 @@ func TestMoveTrustsNothingAfterAReboot(t *testing.T) {
 	r.run("echo X >src/a; rm ../git/pack/*")
 	st, err := tree.Lstat(r.slot.Dir() + "/src/a")
 	check(t, err)
-	r.slot.state.Head["src/a"], r.slot.state.Boot = tree.Record{File: r.head.Get("src/a"), Stamp: st}, "an earlier boot"
+	head := tree.LoadRecords(r.slot.path(headFile))
+	head["src/a"], r.slot.state.Boot = tree.Record{File: r.head.Get("src/a"), Stamp: st}, "an earlier boot"
+	check(t, tree.SaveRecords(r.slot.path(headFile), head))
 	r.move()
 	wantOutput(t, r.slot.Dir(), "cat src/a; git show HEAD:src/a", "a\na")
 }
@@ -190,12 +193,12 @@ func TestSetupIsLeftOutButACheckpointIsNot(t *testing.T) {
 		r.startOver()
 		r.move()
 		if overlayFirst {
-			check(t, r.slot.Overlay(checkpoint, r.store))
+			check(t, r.slot.Overlay(background, checkpoint, r.store))
 		}
 		r.run("echo 1 >left; echo 1 >again; echo 1 >touched; rm src/b")
 		check(t, r.slot.Mark(background))
 		if !overlayFirst {
-			check(t, r.slot.Overlay(checkpoint, r.store))
+			check(t, r.slot.Overlay(background, checkpoint, r.store))
 		}
 		wantOutput(t, r.slot.Dir(), "echo 2 >again; touch touched; git diff --name-only src/a", "src/a")
 		r.restart()
@@ -205,6 +208,6 @@ func TestSetupIsLeftOutButACheckpointIsNot(t *testing.T) {
 		r.restart()
 		r.run("echo 1 >left")
 		wantPaths(t, r.collect(everything).Inside.Paths(), "left")
-		wantError(t, r.slot.Overlay(manifest.Changeset{{Path: "src/a", After: checkpoint[0].After}}, r.store), "another version of src/a")
+		wantError(t, r.slot.Overlay(background, manifest.Changeset{{Path: "src/a", After: checkpoint[0].After}}, r.store), "another version of src/a")
 	}
 }

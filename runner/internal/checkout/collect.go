@@ -68,7 +68,8 @@ type difference struct {
 // Mark notes what is in the tree outside the caches, so that Collect leaves it out
 // unless it changes again. The edited paths go on counting as changes.
 func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
-	if err := c.ready(); err != nil {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil {
 		return err
 	}
 	found, _, err := c.differences(ctx, c.expect(nil), c.state.Keep)
@@ -113,7 +114,8 @@ func (c *Checkout) Collect(
 func (c *Checkout) collect(
 	ctx context.Context, blobs blob.Source, into *blob.Batch, opts CollectOptions,
 ) (collected Collected, err error) {
-	if err := c.ready(); err != nil {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil {
 		return collected, err
 	}
 	head := c.expect(nil)
@@ -303,7 +305,7 @@ func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []differen
 	}
 	var changes manifest.Changeset
 	for _, d := range found {
-		e := manifest.Entry{Path: d.path, Before: c.state.Head[d.path].File}
+		e := manifest.Entry{Path: d.path, Before: c.state.head[d.path].File}
 		err := ctx.Err()
 		if err == nil && d.stamp.Exists() {
 			e.After, err = c.storeFile(into, d)

@@ -21,7 +21,7 @@ type expected struct {
 }
 
 func (c *Checkout) expect(change manifest.Changeset) expected {
-	e := expected{head: c.state.Head, changed: make(map[string]manifest.Entry, len(change)), folders: map[string]bool{}}
+	e := expected{head: c.state.head, changed: make(map[string]manifest.Entry, len(change)), folders: map[string]bool{}}
 	for _, entry := range change {
 		e.changed[entry.Path] = entry
 	}

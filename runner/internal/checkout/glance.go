@@ -28,6 +28,10 @@ var ErrTooMuchToGlance = fmt.Errorf("they are over the limit of %d files or %d M
 // Glance returns what differs from the head by now, in any scope, and the new content. It leaves
 // out what is ignored, declared or setup's, and a file that cannot be read just then.
 func (c *Checkout) Glance(ctx context.Context, opts CollectOptions) (manifest.Changeset, map[digest.Digest][]byte, error) {
+	defer c.rest()
+	if err := c.recall(ctx); err != nil {
+		return nil, nil, err
+	}
 	root, err := os.OpenRoot(c.Dir())
 	if err != nil {
 		return nil, nil, err
@@ -43,7 +47,7 @@ func (c *Checkout) Glance(ctx context.Context, opts CollectOptions) (manifest.Ch
 	var changes manifest.Changeset
 	contents, room := map[digest.Digest][]byte{}, int64(MaxGlanceBytes)
 	for _, d := range found {
-		e := manifest.Entry{Path: d.path, Before: c.state.Head[d.path].File}
+		e := manifest.Entry{Path: d.path, Before: c.state.head[d.path].File}
 		if d.stamp.Exists() {
 			content, err := readWithin(root, d, room+1)
 			if err != nil {
@@ -66,7 +70,7 @@ func (c *Checkout) Glance(ctx context.Context, opts CollectOptions) (manifest.Ch
 // suspects lists, sorted, each file that is there and each of the head that is not.
 func (c *Checkout) suspects(ctx context.Context, opts CollectOptions) (found []difference) {
 	headFolders, skip := c.expect(nil).folders, slices.Concat(opts.Scratch, opts.Cache)
-	present := make(map[string]bool, len(c.state.Head))
+	present := make(map[string]bool, len(c.state.head))
 	for pending := []string{""}; len(pending) > 0 && ctx.Err() == nil; pending = pending[1:] {
 		entries, _ := tree.ReadFolder(c.Dir(), pending[0]) // It may be gone by now.
 		for _, f := range entries {
@@ -80,7 +84,7 @@ func (c *Checkout) suspects(ctx context.Context, opts CollectOptions) (found []d
 			}
 		}
 	}
-	for path := range c.state.Head {
+	for path := range c.state.head {
 		if !present[path] {
 			found = append(found, difference{path: path})
 		}
@@ -90,7 +94,7 @@ func (c *Checkout) suspects(ctx context.Context, opts CollectOptions) (found []d
 
 // versionsBefore returns what a path may hold that is no work of the task's.
 func (c *Checkout) versionsBefore(path string) (versions []tree.Record) {
-	if r, known := c.state.Head[path]; known {
+	if r, known := c.state.head[path]; known {
 		versions = append(versions, r)
 	}
 	if r, known := c.state.Marked[path]; known {

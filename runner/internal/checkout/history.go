@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -37,6 +38,30 @@ type history struct {
 	root         gitformat.ID
 	// files are the commit's, with each submodule at the commit that it stood at.
 	files map[string]gitformat.File
+	names objectNames
+}
+
+// objectNames has git's name for each content that a checkout has asked about, so that the next need not read it.
+type objectNames struct {
+	mu    sync.Mutex
+	known map[digest.Digest]gitformat.ID
+}
+
+func (n *objectNames) of(hash gitformat.Hash, f manifest.File, blobs blob.Source) (gitformat.ID, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if id, ok := n.known[f.Digest]; ok {
+		return id, nil
+	}
+	sum := hash.Begin(gitformat.BlobKind, f.Size)
+	if err := tree.CopyBlob(sum, f, blobs); err != nil {
+		return gitformat.ID{}, err
+	}
+	if n.known == nil {
+		n.known = map[digest.Digest]gitformat.ID{}
+	}
+	n.known[f.Digest] = gitformat.Sum(sum)
+	return n.known[f.Digest], nil
 }
 
 func loadHistory(ctx context.Context, snap *heddlev1.Snapshot, store *blob.Store) (*history, error) {

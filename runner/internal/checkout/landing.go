@@ -48,7 +48,7 @@ func (c *Checkout) confineLinks(found []difference, opts CollectOptions) (kept [
 			if d.stamp, err = makeRelative(full, target); err != nil {
 				return nil, nil, err
 			}
-			if c.holds(d, c.state.Head[d.path]) {
+			if c.holds(d, c.state.head[d.path]) {
 				continue
 			}
 		case isOwn:
@@ -101,7 +101,7 @@ func (c *Checkout) describe(changes manifest.Changeset, found []difference) {
 	byDefault := c.privateByDefault()
 	for i, d := range found {
 		changes[i].Private = d.stamp.IsPrivate() &&
-			(!byDefault || c.state.Head[d.path].Stamp.IsPrivate() || !c.inHead(d.path) && looksSecret(c.Dir(), d))
+			(!byDefault || c.state.head[d.path].Stamp.IsPrivate() || !c.inHead(d.path) && looksSecret(c.Dir(), d))
 	}
 }
 

@@ -3,6 +3,7 @@ package checkout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -49,6 +50,14 @@ func (o MoveOptions) surviving() scope.Scope {
 func (c *Checkout) Move(
 	ctx context.Context, snap *heddlev1.Snapshot, head *manifest.Manifest, blobs blob.Source, opts MoveOptions,
 ) error {
+	defer c.rest()
+	if err := c.recallWithRoom(ctx, max(c.state.Files, head.Len())); errors.Is(err, errNoHead) {
+		c.state = checkoutState{}
+	} else if err != nil {
+		return err
+	}
+	blobs, done := blob.InBulk(blobs)
+	defer done()
 	if err := c.move(ctx, snap, head, blobs, opts); err != nil {
 		return fmt.Errorf("prepare the checkout: %w", disk.Explain(err, c.dir))
 	}
@@ -77,7 +86,7 @@ func (c *Checkout) move(
 		head:         want.files,
 		private:      want.private,
 		keep:         opts.surviving(),
-		last:         last.Head,
+		last:         last.head,
 		stampsHold:   last.Boot == next.Boot,
 		sparesGitDir: true,
 	}
@@ -89,14 +98,15 @@ func (c *Checkout) move(
 	if err := m.move(ctx, blobs); err != nil {
 		return err
 	}
-	next.Head = m.found
-	if err := keepOrder(c.Dir(), want.dated, next.Head); err != nil {
+	next.head = m.found
+	next.Files = len(m.found)
+	if err := keepOrder(c.Dir(), want.dated, next.head); err != nil {
 		return err
 	}
 	r := repository{
 		alignment: alignment{
 			history:     cmp.Or(origin.history, new(history)),
-			head:        next.Head,
+			head:        next.head,
 			uncommitted: origin.uncommitted,
 			landed:      want.landed,
 		},
@@ -106,19 +116,22 @@ func (c *Checkout) move(
 		ownObjects: c.ObjectsDir(),
 		gitApart:   c.gitApart,
 	}
-	forgetObjects(next.Head, want.included, last.Packs.Hash != r.hash)
+	forgetObjects(next.head, want.included, last.Packs.Hash != r.hash)
 	if err := c.provideRepository(ctx, &next, r); err != nil {
 		return err
 	}
-	dropUnsettled(next.Head)
+	dropUnsettled(next.head)
 	last = c.state // It may have been forgotten.
 	if last.Packs == next.Packs && last.IgnoreRules == rules && slices.Equal(last.Keep, next.Keep) &&
-		len(last.Marked)+len(last.Overlaid) == 0 && maps.Equal(last.Head, next.Head) &&
+		len(last.Marked)+len(last.Overlaid) == 0 && maps.Equal(last.head, next.head) &&
 		maps.Equal(last.Included, next.Included) {
 		return nil
 	}
 	// ext4 starts to write a file to disk at once if it is renamed over another.
 	if err := c.forget(); err != nil {
+		return err
+	}
+	if err := tree.SaveRecords(c.path(headFile), next.head); err != nil {
 		return err
 	}
 	c.state = next

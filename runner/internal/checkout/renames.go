@@ -96,7 +96,7 @@ func (r *renames) byIdentity(candidates []difference) {
 		}
 	}
 	r.pair(func(old string) string {
-		d, found := byInode[r.checkout.state.Head[old].Stamp.Inode]
+		d, found := byInode[r.checkout.state.head[old].Stamp.Inode]
 		if found && r.checkout.isSameFile(old, d) {
 			return d.path
 		}
@@ -107,7 +107,7 @@ func (r *renames) byIdentity(candidates []difference) {
 // isSameFile reports whether d is the very file that the head had at old. The inode
 // alone does not say so, because a new file often gets that of a deleted one.
 func (c *Checkout) isSameFile(old string, d difference) bool {
-	was := c.state.Head[old]
+	was := c.state.head[old]
 	if d.stamp.Inode != was.Stamp.Inode {
 		return false
 	}
@@ -122,7 +122,7 @@ func (c *Checkout) isSameFile(old string, d difference) bool {
 func (r *renames) byContent(candidates []difference) {
 	sizes := map[int64]bool{}
 	for _, old := range r.gone {
-		sizes[r.checkout.state.Head[old].File.Size] = true
+		sizes[r.checkout.state.head[old].File.Size] = true
 	}
 	copies := map[digest.Digest][]string{}
 	for _, d := range candidates {
@@ -133,7 +133,7 @@ func (r *renames) byContent(candidates []difference) {
 			copies[file.Digest] = append(copies[file.Digest], d.path)
 		}
 	}
-	r.pair(func(old string) string { return takeFirst(copies, r.checkout.state.Head[old].File.Digest) })
+	r.pair(func(old string) string { return takeFirst(copies, r.checkout.state.head[old].File.Digest) })
 }
 
 // byName finds files that have kept a part of their name. One that more files
@@ -206,7 +206,7 @@ func (r *renames) byLikeness(candidates []difference) error {
 	}
 	var failure error
 	r.pair(func(old string) string {
-		file := r.checkout.state.Head[old].File
+		file := r.checkout.state.head[old].File
 		if file.Size == 0 || file.Size > maxComparedBytes || failure != nil {
 			return ""
 		}

@@ -184,13 +184,12 @@ func (r repository) addFile(
 	if id, ok := packed[f.Digest]; ok {
 		return id, nil
 	}
-	write := func(w io.Writer) error { return tree.CopyBlob(w, f, r.blobs) }
 	if committed, ok := r.files[path]; ok {
-		sum := r.hash.Begin(gitformat.BlobKind, f.Size)
-		if err := write(sum); err != nil || gitformat.Sum(sum) == committed.ID {
-			return committed.ID, err
+		if id, err := r.names.of(r.hash, f, r.blobs); err != nil || id == committed.ID {
+			return id, err
 		}
 	}
+	write := func(w io.Writer) error { return tree.CopyBlob(w, f, r.blobs) }
 	packed[f.Digest], err = pack.add(gitformat.BlobKind, f.Size, write)
 	return packed[f.Digest], err
 }

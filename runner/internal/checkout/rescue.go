@@ -114,7 +114,7 @@ func (c *Checkout) rescue(
 func (c *Checkout) replacedFiles(found []difference) map[uint64]string {
 	replaced := map[uint64]string{}
 	for _, d := range found {
-		if was, ok := c.state.Head[d.path]; ok && d.stamp.Exists() && d.stamp.Inode != was.Stamp.Inode {
+		if was, ok := c.state.head[d.path]; ok && d.stamp.Exists() && d.stamp.Inode != was.Stamp.Inode {
 			replaced[was.Stamp.Inode] = d.path
 		}
 	}
@@ -165,7 +165,7 @@ func (c *Checkout) declaredFiles(ctx context.Context, opts CollectOptions) ([]di
 		if st.Kind() == tree.Directory {
 			return c.enter(file, st), nil
 		}
-		if st.IsFile() && c.keyFor(file, opts) != "" && !c.holds(d, c.state.Head[file]) && !c.isOthers(d) {
+		if st.IsFile() && c.keyFor(file, opts) != "" && !c.holds(d, c.state.head[file]) && !c.isOthers(d) {
 			found = append(found, d)
 		}
 		return false, nil

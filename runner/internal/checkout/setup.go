@@ -119,10 +119,11 @@ type View struct {
 // undone, and edited names those. The rest of the tree comes back afterwards, unless
 // setup has made that path.
 func (c *Checkout) RunSetup(ctx context.Context, v View, run func() error) (_ Made, edited []string, err error) {
-	if err := c.ready(); err != nil {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil {
 		return Made{}, nil, err
 	}
-	e, aside, old := c.expect(v.Change), c.shelf(setupShelf), c.made
+	aside, old := c.shelf(setupShelf), c.made
 	if err := c.ForgetMade(); err != nil {
 		return Made{}, nil, err
 	}
@@ -131,16 +132,19 @@ func (c *Checkout) RunSetup(ctx context.Context, v View, run func() error) (_ Ma
 	var unlanded []difference
 	defer func() { err = cmp.Or(err, c.afterSetup(aside, v.Scopes, made, unlanded)) }()
 
-	if unlanded, err = c.clearForSetup(ctx, e, v, aside, old); err != nil {
+	if unlanded, err = c.clearForSetup(ctx, c.expect(v.Change), v, aside, old); err != nil {
 		return Made{}, nil, fmt.Errorf("clear the folder for setup: %w", disk.Explain(err, c.dir))
 	}
 	gitBefore := c.readGitDir(ctx)
-	if err := run(); err != nil {
-		return Made{}, nil, err
-	}
+	c.rest()
+	failure := run()
 	ctx = context.WithoutCancel(ctx)
-	if err = c.ready(); err == nil {
-		made, edited, err = c.recordSetup(ctx, e, v)
+	err = c.ready(ctx)
+	if failure != nil {
+		return Made{}, nil, failure
+	}
+	if err == nil {
+		made, edited, err = c.recordSetup(ctx, c.expect(v.Change), v)
 	}
 	if err != nil {
 		return Made{}, nil, fmt.Errorf("note what setup made: %w", disk.Explain(err, c.dir))
@@ -286,7 +290,8 @@ func (c *Checkout) RestoreMade(ctx context.Context, v View) (intact bool, remove
 	if len(c.made.Files)+len(c.made.Folders) == 0 {
 		return true, nil, nil
 	}
-	if err := c.ready(); err != nil {
+	defer c.rest()
+	if err := c.ready(ctx); err != nil {
 		return false, nil, err
 	}
 	e := c.expect(v.Change)

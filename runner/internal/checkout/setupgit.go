@@ -85,16 +85,20 @@ func (before gitDir) changesTo(after gitDir) GitChanges {
 // RedoGitChanges does to a fresh .git what setup did to it. If it cannot, it does
 // nothing, and setup has to run.
 func (c *Checkout) RedoGitChanges(ctx context.Context) (done bool, _ error) {
-	if changes := c.made.Git; changes.Lost || len(changes.Settings) == 0 {
+	return c.redo(ctx, c.made.Git)
+}
+
+func (c *Checkout) redo(ctx context.Context, changes GitChanges) (done bool, _ error) {
+	if changes.Lost || len(changes.Settings) == 0 {
 		return !changes.Lost, nil
 	}
 	now := c.readGitDir(ctx)
-	for path, setting := range c.made.Git.Settings {
+	for path, setting := range changes.Settings {
 		if now[path].text != setting.Before {
 			return false, nil
 		}
 	}
-	for path, setting := range c.made.Git.Settings {
+	for path, setting := range changes.Settings {
 		full := c.Dir() + "/.git/" + path
 		err := os.MkdirAll(filepath.Dir(full), 0o755)
 		if err == nil {

@@ -14,8 +14,8 @@ import (
 
 // trackedFiles returns the files of the head that git accepts, in its order, each with its raw object.
 func trackedFiles(state *checkoutState) []gitformat.File {
-	paths := make([]string, 0, len(state.Head))
-	for path, r := range state.Head {
+	paths := make([]string, 0, len(state.head))
+	for path, r := range state.head {
 		if !state.Included[path] && !tree.GitRefuses(manifest.Entry{Path: path, After: r.File}) {
 			paths = append(paths, path)
 		}
@@ -23,7 +23,7 @@ func trackedFiles(state *checkoutState) []gitformat.File {
 	slices.Sort(paths)
 	files := make([]gitformat.File, len(paths))
 	for i, path := range paths {
-		r := state.Head[path]
+		r := state.head[path]
 		files[i] = gitformat.File{Path: path, Mode: tree.GitModes[r.File.Kind], ID: r.Object, Stat: gitformat.Stat{
 			Ctime: r.Stamp.Ctime,
 			Mtime: r.Stamp.Mtime,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -31,8 +32,8 @@ const (
 // exclusivePause is how often a cache that somebody has for themselves is tried again.
 const exclusivePause = 20 * time.Millisecond
 
-// Caches is a folder of mirrors, or of build caches: what confined tasks have downloaded and
-// compiled below their homes.
+// Caches is a folder of mirrors, of copies of what setup made, or of build caches: what confined
+// tasks have downloaded and compiled below their homes.
 type Caches struct{ Dir string }
 
 // Cache is that of one repository, or of one owner and workspace. Any number of attempts hold it at once, until Release.
@@ -124,6 +125,24 @@ func (c *Cache) Exclude(ctx context.Context) (lock *os.File, done func(), err er
 
 // Release gives the cache back.
 func (c *Cache) Release() { release(c.lock) }
+
+// KeepLatest removes the caches that nobody holds, but for the count that were used last.
+func (c Caches) KeepLatest(count int) {
+	entries, _ := os.ReadDir(c.Dir)
+	var dirs []string
+	used := map[string]time.Time{}
+	for _, entry := range entries {
+		dir := filepath.Join(c.Dir, entry.Name())
+		if lock, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
+			dirs = append(dirs, dir)
+			used[dir] = lock.ModTime()
+		}
+	}
+	slices.SortFunc(dirs, func(a, b string) int { return used[b].Compare(used[a]) })
+	for _, dir := range dirs[min(count, len(dirs)):] {
+		_, _ = removeCache(dir) // Trim tries again, and reports a failure.
+	}
+}
 
 // removeCache reports whether nobody held the cache, which is then gone.
 func removeCache(dir string) (removed bool, _ error) {

@@ -117,6 +117,9 @@ func (a *Attempt) Judge(checked string) ([]*heddlev1.Reservation, error) {
 	return a.reservations, a.broken
 }
 
+// IsSound reports whether nothing has gone wrong so far, and every process is known to be gone.
+func (a *Attempt) IsSound() bool { return a.broken == nil && !a.doubt }
+
 // Explain returns the likely causes of a failure that lie in the sandbox, the likeliest first.
 func (a *Attempt) Explain(f explain.Failure) []string { return a.latest.Causes(f) }
 

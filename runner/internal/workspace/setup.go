@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/base/host"
@@ -39,29 +40,33 @@ func (s *snapshot) setupInputs(made checkout.Made, change manifest.Changeset) st
 	if len(inputs) == 0 || len(made.Loose()) > 0 {
 		inputs = scope.Scope{"."}
 	}
-	files := map[string]manifest.File{}
-	for path, f := range s.head.All() {
-		if inputs.Contains(path) {
-			files[path] = f
-		}
-	}
+	changed := map[string]manifest.File{}
 	for _, e := range change {
 		if inputs.Contains(e.Path) {
-			files[e.Path] = e.After
+			changed[e.Path] = e.After
 		}
 	}
 	for _, e := range s.lineage.origin.Included() {
-		files[e.Path] = e.After
+		changed[e.Path] = e.After
 	}
-	var lines []string
-	for path, f := range files {
-		if f.Exists() {
-			lines = append(lines, path+"\x00"+f.Kind.String()+f.Digest.String())
+	paths := slices.Collect(maps.Keys(changed))
+	for path := range s.head.All() {
+		if inputs.Contains(path) {
+			paths = append(paths, path)
 		}
 	}
-	slices.Sort(lines)
+	slices.Sort(paths)
 	sum := sha256.New()
-	fmt.Fprint(sum, s.conditions, lines)
+	fmt.Fprint(sum, s.conditions)
+	for _, path := range slices.Compact(paths) {
+		f, isChanged := changed[path]
+		if !isChanged {
+			f = s.head.Get(path)
+		}
+		if f.Exists() {
+			fmt.Fprintf(sum, "%s\x00%d %s", path, f.Kind, f.Digest)
+		}
+	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
@@ -83,6 +88,13 @@ func (s *snapshot) SetUp(ctx context.Context, setup Setup) error {
 			return err
 		}
 	}
+	if len(s.scopes.Cache) > 0 && s.isShown && s.setups.Dir != "" {
+		return s.shareSetup(ctx, view, setup, s.setupInputs(checkout.Made{}, nil))
+	}
+	return s.runFirstSetup(ctx, view, setup)
+}
+
+func (s *snapshot) runFirstSetup(ctx context.Context, view checkout.View, setup Setup) error {
 	if err := s.runSetup(ctx, view, setup); err != nil {
 		return fault.Blame(fault.Setup, err)
 	}

@@ -36,6 +36,8 @@ type snapshot struct {
 	isShown       bool
 	conditions    string
 	inPlace       bool
+	key           string
+	setups        pool.Caches
 
 	// Enter sets these.
 	place      *pool.Place
@@ -77,6 +79,8 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 		isShown:      cfg.IsShown,
 		conditions:   setupConditions(cfg),
 		inPlace:      cfg.InPlace,
+		key:          cfg.Key,
+		setups:       cfg.Setups,
 	}
 }
 
@@ -212,7 +216,7 @@ func (s *snapshot) Stage(ctx context.Context) (resumed bool, err error) {
 	if len(s.checkpoint.changes) == 0 {
 		return false, nil
 	}
-	if err := s.checkout.Overlay(s.checkpoint.changes, s.source.blobs); err != nil {
+	if err := s.checkout.Overlay(ctx, s.checkpoint.changes, s.source.blobs); err != nil {
 		return false, fmt.Errorf("restore the last attempt's change: %w", err)
 	}
 	return true, nil
@@ -232,7 +236,9 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		delete(s.scopes.Inputs, e.Path)
 	}
 	change := Change{LeftOut: found.LeftOut, Reservations: s.hiddenByInputs()}
-	change.MadeArtifact = s.checkout.HasNewArtifact(s.scopes.Artifacts, s.inputs)
+	if change.MadeArtifact, err = s.checkout.HasNewArtifact(ctx, s.scopes.Artifacts, s.inputs); err != nil {
+		return Change{}, err
+	}
 	if task := s.source.lease.GetTask(); len(task.GetWrites()) == 0 {
 		change.Discarded = slices.Sorted(slices.Values(slices.Concat(found.Outside, found.Protected)))
 		if task.GetPrompt() == "" { // What a check leaves beside the tests weakens none.

@@ -62,6 +62,8 @@ type Setup struct {
 	Note func(format string, args ...any)
 	// Fleeting names what Run has left in the temporary folder, which ends with the attempt.
 	Fleeting func() []string
+	// IsSound reports whether the sandbox has kept all that Run made, and seen its last process end.
+	IsSound func() bool
 }
 
 // Ending says what a later attempt may have of a folder.
@@ -136,6 +138,10 @@ type Config struct {
 	// TakeCheckout finds the place for a snapshot's checkout, and NewDir makes an empty folder.
 	TakeCheckout func() (*pool.Place, error)
 	NewDir       func() (string, error)
+	// Key is the same for the leases whose checkouts may serve each other.
+	Key string
+	// Setups, if it has a folder, keeps what setup made for the runner's other checkouts.
+	Setups pool.Caches
 	// OwnDirs are the runner's folders.
 	OwnDirs []string
 	Logger  hclog.Logger
