@@ -108,6 +108,13 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// PeakMegabytes returns the most memory that the process, or a child that it waited for, has held on Linux.
+func (p *Process) PeakMegabytes() float64 {
+	p.Wait()
+	usage, _ := p.cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	return float64(usage.Maxrss) * 1024 / 1e6
+}
+
 // Expect waits for an exit status, and returns the process's stdout.
 func (p *Process) Expect(status int) string {
 	p.site.t.Helper()
