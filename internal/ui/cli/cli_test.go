@@ -53,6 +53,8 @@ func TestBadInputStartsNothing(t *testing.T) {
 		{"stauts", exitUsage, "status"},
 		{"status", exitUsage, "RUN is missing"},
 		{"status a b", exitUsage, `unexpected argument "b"`},
+		{"run --pull-request ready", exitUsage, "write --pull-request=ready"},
+		{"run plan.yaml --pull-request draft", exitUsage, "write --pull-request=draft"},
 		{"checkout last a", exitUsage, "DIR is missing"},
 		{"token", exitUsage, "create, list or revoke"},
 		{"token create", exitUsage, "kind"},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -181,7 +182,18 @@ Ctrl-C cancels the run and waits for its processes to end; a second one leaves a
 		"run one task, named agent, that may write the whole workspace, with no plan file")
 	cmd.Flags().Var(&prompt.tool, "tool", "the `NAME` of the agent tool for --prompt (default: a producer from the roster)")
 	cmd.Flags().Var(&prompt.model, "model", "the `MODEL` for --prompt (default: the tool's own, or any producer's)")
+	cmd.Args = cobra.MatchAll(kindIsNoPlan, cmd.Args)
 	return cmd
+}
+
+// kindIsNoPlan explains `--pull-request draft`, where the word would be taken for the plan.
+func kindIsNoPlan(cmd *cobra.Command, args []string) error {
+	for _, arg := range args {
+		if cmd.Flags().Changed("pull-request") && new(pullRequestFlag).Set(arg) == nil {
+			return fmt.Errorf("write --pull-request=%s, with the =; a plan of that name is ./%[1]s", arg)
+		}
+	}
+	return nil
 }
 
 // submitToEach starts a run for each repository, and then follows them one after another.
