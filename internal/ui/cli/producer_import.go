@@ -26,9 +26,10 @@ func (a *app) producerImport() *cobra.Command {
 	var keyEnv, presetsFile string
 	cmd := a.command(&cobra.Command{
 		Use: "import DIR...", Short: "Add the producers of an old roster",
-		Long: `Add a producer for each ID.md in a folder, or for single files. A model that is one of
-Modulatio's presets has its id, address and key's variable from there. Otherwise
-they are inferred, where the id names a well-known provider.
+		Long: `Add a producer for each ID.md in a folder, or for single files. That is the format of
+Modulatio, a separate project with a roster of models. A model that is one of its
+presets has its id, address and key's variable from there. Otherwise they are
+inferred, where the id names a well-known provider.
 --base-url and --key-env hold for every entry instead. No endpoint is contacted.`,
 		Example: "  heddle producer import agents\n" +
 			"  heddle producer import agents/coder.md --base-url http://localhost:8080/v1",
