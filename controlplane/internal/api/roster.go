@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle-run/heddle/controlplane/internal/auth"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/loop"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
@@ -38,13 +39,16 @@ func (s *rosterService) PutProducer(
 	}
 	return administer(ctx, s.admin, heddlev1.ActKind_ACT_KIND_PRODUCER_PUT,
 		func(l *ledger.Ledger, _ time.Time) (*heddlev1.PutProducerResponse, string, error) {
+			if err := l.Limits.CheckRoster(auth.CallerOf(ctx)); err != nil {
+				return nil, "", err
+			}
 			put, err := l.PutProducer(p)
 			return &heddlev1.PutProducerResponse{Producer: put}, fmt.Sprintf("%s: %s at %s, with the key %s, %s",
 				p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "none"), pricing(p)), err
 		})
 }
 
-// pricing is in the history because limits in dollars go by it, and any user can change it.
+// pricing is in the history because limits in dollars go by it.
 func pricing(p *heddlev1.Producer) string {
 	price := p.GetPrice()
 	if price == nil {

@@ -84,7 +84,7 @@ var allowed = map[string]kinds{
 	heddlev1.TaskService_FinishTask_FullMethodName:       users,
 	heddlev1.TaskService_ReleaseTask_FullMethodName:      users,
 
-	// A user can run code on every runner already, so the roster gives them nothing more.
+	// A user can run code on every runner already. The handler minds the prices that limits go by.
 	heddlev1.RosterService_ListProducers_FullMethodName:  readers,
 	heddlev1.RosterService_PutProducer_FullMethodName:    users,
 	heddlev1.RosterService_RemoveProducer_FullMethodName: users,

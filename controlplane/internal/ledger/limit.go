@@ -265,3 +265,14 @@ func (l *Ledger) awaitsOrRuns(name string, now time.Time) bool {
 }
 
 func (ls *Limits) none() bool { return len(ls.byKey) == 0 }
+
+// CheckRoster refuses a user's change of a producer while a limit in dollars goes by its price.
+func (ls *Limits) CheckRoster(caller Caller) error {
+	for _, rec := range ls.byKey {
+		if rec.GetStatus().Usd != nil && caller.Kind != heddlev1.CallerKind_CALLER_KIND_ADMIN {
+			return refusal.New(refusal.ErrDenied,
+				"a limit in dollars goes by the producers' prices, so only an admin may add or change one; ask yours")
+		}
+	}
+	return nil
+}
