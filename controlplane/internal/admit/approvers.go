@@ -43,3 +43,21 @@ func approverWarnings(approvers []string, fixed map[string]bool) []string {
 	return []string{fmt.Sprintf("`approvers` names %s, but no user or admin has joined under that name "+
 		"with a token from `heddle token create --name NAME`", plain.Some(unknown))}
 }
+
+// outworn lists the approvals whose pass would now let through something else than it was given for, or the
+// same a second time. One that the submitter could pass anyway is not among them.
+func (r Retry) outworn() (approvals []int) {
+	sameWorkspace := r.sameWorkspace()
+	guards := r.Work.Graph.Followed(func(i int) bool {
+		spec := r.Work.Spec(i)
+		old, known := r.Earlier.Work.Graph.Index(spec.GetId())
+		return !known || !sameWorkspace || !sameWork(r.Earlier.Work.Spec(old), spec) ||
+			slices.Contains(r.Redo, spec.GetId()) && succeeded(r.Earlier.Tasks[old])
+	})
+	for i, spec := range r.Work.Specs() {
+		if guards[i] && spec.GetApproval() != "" && member.CheckApprover(spec.GetApprovers(), r.Submitter) != nil {
+			approvals = append(approvals, i)
+		}
+	}
+	return approvals
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -46,6 +47,8 @@ type Retry struct {
 	Base *manifest.Manifest
 	// Revision names the agents that go on from the earlier run's files.
 	Revision *heddlev1.Revision
+	// Submitter is who has asked for the run.
+	Submitter member.Decider
 	// Upkeep says that no person has asked for the run.
 	Upkeep bool
 	Blobs  Blobs
@@ -227,6 +230,9 @@ func (r Retry) chooseKept(spared []bool) ([]bool, error) {
 		} else if !added[id] { // The final check is made again in any case.
 			return nil, ledger.NoTask(r.earlierID(), id)
 		}
+	}
+	for _, i := range r.outworn() {
+		reusable[i] = false
 	}
 	for _, landing := range r.Earlier.Landings {
 		changes, err := r.Blobs.Changeset(landing.GetChangesetSha256())

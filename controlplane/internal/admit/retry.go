@@ -128,6 +128,7 @@ func (a *Admitter) inherit(s *ledger.Submission, earlier *record.Run, tree *mani
 	retry.ByHand = req.GetByHand()
 	retry.Fresh = req.GetFresh()
 	retry.Upkeep = s.UpkeepOf != 0
+	retry.Submitter = s.Caller.Decider()
 	switch {
 	case req.GetRebase():
 		retry.Base = tree

@@ -88,6 +88,11 @@ func (rs rounds) checkRedo(approval int, req *heddlev1.DecideApprovalRequest) er
 	return nil
 }
 
+// Decider is the caller as an approval sees them.
+func (c Caller) Decider() member.Decider {
+	return member.Decider{Name: c.Name, NameFixed: c.NameFixed, CI: c.CI}
+}
+
 // Decide records a person's verdict on an approval that is waiting for one.
 func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprovalRequest) error {
 	r := rs.byID[req.GetRun()]
@@ -99,8 +104,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 		return refusal.New(refusal.ErrState, "task %.80q is not an approval; nothing can overrule any other gate",
 			req.GetTask())
 	}
-	decider := member.Decider{Name: caller.Name, NameFixed: caller.NameFixed, CI: caller.CI}
-	if err := member.CheckApprover(r.spec(i).GetApprovers(), decider); err != nil {
+	if err := member.CheckApprover(r.spec(i).GetApprovers(), caller.Decider()); err != nil {
 		return refusal.New(refusal.ErrDenied, "you cannot decide %s: %v", req.GetTask(), err)
 	}
 	switch t := &r.tasks[i]; {

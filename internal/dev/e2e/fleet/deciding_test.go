@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 const releasePlan = `
@@ -66,6 +67,41 @@ func TestOnlyThoseWhoAreNamedDecide(t *testing.T) {
 	laptop := site.Host("laptop")
 	laptop.Write("heddle.yaml", releasePlan)
 	refused(t, laptop, 2, "has no members", "run")
+}
+
+func TestNoRetryCarriesAPassOverToOtherWorkAndNoUserRepricesALimit(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t)
+	controller := site.Host("controller").StartController("127.0.0.1:0")
+	controller.Join(site.Host("runner"), controller.Token("runner"))
+	admin, job := controller.Host, site.Host("job")
+	job.Env = append(job.Env, "HEDDLE_TOKEN="+admin.Heddle("token", "create", "--ci"))
+	const plan = `{workspace: {mode: none}, tasks: [{id: ship, approval: "Ship?"}, {id: deploy, needs: ship, max_retries: 0, run: "exit 1"}]}`
+	job.Write("heddle.yaml", plan)
+	job.Write("other.yaml", strings.Replace(plan, "exit 1", "true", 1))
+	admin.Write("other.yaml", job.Read("other.yaml"))
+	first := strings.TrimSpace(job.Heddle("run", "--detach"))
+	admin.Heddle("approve", first, "ship")
+	job.Start("wait", first).Expect(1)
+	retry := func(by *rig.Host, kept bool, args ...string) string {
+		t.Helper()
+		run := strings.TrimSpace(by.Heddle(append([]string{"retry", "--detach"}, args...)...))
+		ship := rig.Task(t, admin.Status(run), "ship")
+		if passed := ship.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED; passed != kept {
+			t.Errorf("after %s's retry %v, the approval is %v", by.Name, args, ship.GetState())
+		}
+		return run
+	}
+	retry(job, true, first)
+	retry(job, false, first, "--plan", "other.yaml")
+	deployed := retry(admin, true, first, "--plan", "other.yaml")
+	admin.Heddle("wait", deployed)
+	retry(job, false, deployed, "deploy")
+
+	free := []string{"producer", "add", "free", "--model", "any", "--base-url", "http://127.0.0.1:1/v1", "--price", "0,0"}
+	admin.Heddle("limit", "set", "--usd", "5", "--per", "day")
+	refused(t, job, 4, "only an admin", free...)
+	admin.Heddle(free...)
 }
 
 func TestACIJobComesBackAfterItsCertificateAndOutlastsIt(t *testing.T) {
