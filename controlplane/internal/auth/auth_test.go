@@ -47,7 +47,12 @@ func TestContractUnknownActionAndUnknownCallerAreDenied(t *testing.T) {
 func TestTableListsExactlyTheMethodsThatExist(t *testing.T) {
 	methods := everyMethod()
 	for _, method := range methods {
-		if err := Authorize(admin, method); err != nil {
+		// An admin may do all but leave the fleet, which is a runner's own act.
+		kind := admin
+		if method == heddlev1.FleetService_Leave_FullMethodName {
+			kind = runner
+		}
+		if err := Authorize(kind, method); err != nil {
 			t.Errorf("%s is missing from the table: %v", method, err)
 		}
 	}

@@ -50,7 +50,8 @@ tasks:
   - {id: ship, needs: review, run: echo shipped > ship, writes: ship}
 `)
 	h.Git("init", "-q")
-	rig.Mentions(t, "check", h.Heddle("check"), "In place", "edit, review", "requests gpt-4o (balanced); a producer would use that, and a harness its own model")
+	rig.Mentions(t, "check", h.Heddle("check"), "In place", "edit, review",
+		"asks for gpt-4o (balanced); a producer would use that, and your own agent its own model")
 	ends(t, h, 6, []string{"run"}, "task take", " edit\n")
 	ends(t, h, 2, []string{"task", "take", "last", "first"}, "no in-place task")
 	ends(t, h, 1, []string{"task", "take", "last", "review"}, "waits for edit", "--wait")

@@ -164,7 +164,8 @@ func TestARunnersACPAgentAsksHearsAndIsCancelled(t *testing.T) {
 	user.Heddle("tell", id, "t", "<<anew>> <<execute echo told | tee a.txt>> <<say Done.>>")
 	last := rig.Task(t, user.Start("wait", "--json", id).Outcome(0), "t").GetAttempts()[1]
 	rig.Mentions(t, "the record", last.GetNotContinued(), "no conversation of an ACP agent")
-	rig.Mentions(t, "the steps", user.Heddle("logs", id, "t"), "[stopped: cancelled]\n[strict 1.0", "  told\n")
+	rig.Mentions(t, "the steps", user.Heddle("logs", id, "t"),
+		"[stopped: cancelled]\nheddle: a message has come", "[strict 1.0 over ACP, with the model lab/small]\n> execute", "  told\n")
 
 	user.Write("heddle.yaml", `defaults: {tool: strict, writes: []}
 tasks: [{id: polite, prompt: <<wait>>}, {id: deaf, prompt: <<deaf>>}]`)
