@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"github.com/heddle-run/heddle/internal/text/textfile"
 )
 
@@ -132,18 +134,38 @@ func pythonStack(p projectFiles) (stack, bool) {
 	case p.has("poetry.lock"):
 		s.setup = []string{"POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"}
 	default:
-		install := ".venv/bin/pip install pytest"
-		for _, name := range requirements {
-			install += " -r " + name
-		}
-		if p.has("setup.py") || strings.Contains(p.text("pyproject.toml"), "[build-system]") {
-			install += " -e ."
-		}
-		s.setup = []string{"python3 -m venv .venv", install}
+		s.setup = []string{"python3 -m venv .venv", pipInstall(p, requirements)}
 	}
 	// Many a project in another language has a pyproject.toml for its scripts' linter.
 	packaged := strings.Contains(p.text("pyproject.toml"), "[project]")
 	return s, packaged || len(requirements)+len(p.those("setup.py", "uv.lock", "poetry.lock")) > 0
+}
+
+// pipInstall installs the project, with what it declares for its tests.
+func pipInstall(p projectFiles, requirements []string) string {
+	var manifest struct {
+		BuildSystem map[string]any `toml:"build-system"`
+		Project     *struct {
+			Extras map[string]any `toml:"optional-dependencies"`
+		}
+	}
+	_ = toml.Unmarshal([]byte(p.text("pyproject.toml")), &manifest)
+	install := ".venv/bin/pip install pytest"
+	for _, name := range requirements {
+		install += " -r " + name
+	}
+	if manifest.Project != nil {
+		for _, extra := range []string{"test", "tests", "testing", "dev"} {
+			if manifest.Project.Extras[extra] != nil {
+				return install + " -e '.[" + extra + "]'"
+			}
+		}
+	}
+	// With no requirements file, only installing the project brings in its dependencies.
+	if p.has("setup.py") || manifest.BuildSystem != nil || manifest.Project != nil && len(requirements) == 0 {
+		install += " -e ."
+	}
+	return install
 }
 
 // The build is left to the tasks, since what setup makes is made anew after each task that changes it.

@@ -53,6 +53,14 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 		"a python package": {
 			files: files{"pyproject.toml": "[project]\n[build-system]"}, want: []string{"-e .", "pyproject.toml: merge"},
 		},
+		"python with no build system": {files: files{"pyproject.toml": "[project]\nname = 'a'"}, want: []string{"-e .\n"}},
+		"a python application": {
+			files: files{"pyproject.toml": "[project]\nname = 'a'", "requirements.txt": ""}, spared: []string{"-e ."},
+		},
+		"python with extras": {
+			files: files{"pyproject.toml": "[project.optional-dependencies]\ndev = []\ntest = ['mock']\n[project]"},
+			want:  []string{"-e '.[test]'"},
+		},
 		"uv":     {files: files{"pyproject.toml": "", "uv.lock": ""}, want: []string{"uv sync", "{regenerate: uv lock}"}},
 		"poetry": {files: files{"pyproject.toml": "", "poetry.lock": ""}, want: []string{"poetry install"}},
 		"rust": {
