@@ -28,7 +28,7 @@ func soundPart(
 		return kept, err
 	}
 	past := pastOf(graph, tasks, all)
-	keep, neverRan := dag.Partial(graph, finalStates(graph, tasks), past)
+	keep, neverRan := dag.Partial(graph, finalStates(graph, tasks, past), past)
 	for n, id := range all.Tasks {
 		if keep[past.Landed[n].Task] {
 			kept.Tasks = append(kept.Tasks, id)
@@ -44,7 +44,8 @@ func soundPart(
 }
 
 // finalStates has those of the plan's tasks. One whose check said no in the final check has failed.
-func finalStates(graph *dag.Graph, tasks []*heddlev1.Task) []heddlev1.TaskState {
+// If that was a gate, so have the tasks that landed since it passed: one of them has broken it.
+func finalStates(graph *dag.Graph, tasks []*heddlev1.Task, past dag.Past) []heddlev1.TaskState {
 	states := make([]heddlev1.TaskState, graph.Len())
 	for _, task := range tasks {
 		i, own := graph.Index(task.GetId())
@@ -54,6 +55,11 @@ func finalStates(graph *dag.Graph, tasks []*heddlev1.Task) []heddlev1.TaskState 
 			states[i] = task.GetState()
 		case repeats && task.GetVerdict() == heddlev1.Verdict_VERDICT_FAIL && !task.GetAllowFailure():
 			states[source] = heddlev1.TaskState_TASK_STATE_FAILED
+			if !task.GetFinalCheck().GetVerify() {
+				for _, unseen := range past.Landed[min(past.Heads[source], len(past.Landed)):] {
+					states[unseen.Task] = heddlev1.TaskState_TASK_STATE_FAILED
+				}
+			}
 		}
 	}
 	return states
