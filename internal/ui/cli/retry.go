@@ -56,6 +56,23 @@ and the setup. Its verify and the gates then judge what you hand in.`,
 	return cmd
 }
 
+// sayWhatARetryMisses is for the user who has mended a file or the plan, and expects the retry to have that.
+func (a *app) sayWhatARetryMisses(request submit.Request) {
+	earlier := request.RetryOf
+	workspace := earlier.GetWorkspace()
+	ofOwnFiles := workspace.GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT && workspace.GetRepo() == ""
+	if earlier == nil || !ofOwnFiles || request.Rebase || request.Revision != nil {
+		return
+	}
+	rebase := a.hint("rebase", earlier.GetId())
+	if request.Source.File == "" {
+		a.err.Say("note: a retry does not see your later edits. For an edited plan add --plan FILE; "+
+			"for edited files use `%s`", rebase)
+	} else {
+		a.err.Say("note: a retry does not see your later edits to files other than the plan; `%s` does", rebase)
+	}
+}
+
 // takeOver starts a retry that leaves tasks to the user, and takes the first of them that is ready.
 func (a *app) takeOver(ctx context.Context, conn *caller.Conn, request submit.Request) error {
 	if request.Destination != nil {

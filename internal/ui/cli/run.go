@@ -249,6 +249,7 @@ func (a *app) start(ctx context.Context, conn *caller.Conn, request submit.Reque
 		a.err.Say("Submitted run %s (%s, %s) to %s.",
 			run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
 	}
+	a.sayWhatARetryMisses(request)
 	switch ids := show.Some(submitted.InPlace); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
 		if len(submitted.InPlace) > 0 { // A task that is taken over needs no such note.
