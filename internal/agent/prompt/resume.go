@@ -185,6 +185,7 @@ func (r Return) checkout(in Input) string {
 	switch {
 	case r.Unlisted:
 		out.WriteString("Not all of your edits could be followed, so look at a file before you rely on it.\n")
+	case in.CheckpointDiff != "": // What is missing follows.
 	case len(r.Gone)+len(r.Altered) > 0:
 		out.WriteString("Any other edit of yours is still there.\n")
 	default:

@@ -55,3 +55,11 @@ func TestResumeHasOnlyWhatIsNew(t *testing.T) {
 		}
 	}
 }
+
+func TestResumeDoesNotDenyThatEditsAreMissing(t *testing.T) {
+	in := Input{Task: &heddlev1.TaskSpec{}, Mode: heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT, CheckpointDiff: "+mine"}
+	got := Resume(in, Return{Told: ToldBy(in)})
+	if !strings.Contains(got, "+mine") || strings.Contains(got, "None of your edits") {
+		t.Errorf("got:\n%s", got)
+	}
+}
