@@ -82,7 +82,7 @@ func withMissing(failure error, missing []string) error {
 		"`git add -f` adds it; one in `scratch` or `artifacts` stays for verify. An edit lands only inside `writes`.",
 		manifest.List(missing))
 	explained := *f
-	explained.Message = strings.Join(slices.Insert(strings.SplitN(f.Message, "\n", 2), 1, note), "\n")
+	explained.Message += "\n" + note // Last, since a summary shows only the end.
 	return &explained
 }
 
