@@ -93,6 +93,15 @@ func CreateParents(root string, files manifest.Changeset) error {
 
 // CreateFiles makes the After of each of files, at paths where nothing is, and keeps their order in time.
 func CreateFiles(ctx context.Context, root string, files manifest.Changeset, blobs blob.Source) error {
+	if err := CreateEach(ctx, root, files, blobs, func(int) error { return nil }); err != nil {
+		return err
+	}
+	return KeepOrder(root, files)
+}
+
+// CreateEach makes files as CreateFiles does, but leaves their times to then. It calls
+// that from several goroutines, with the index of a file that has just been made.
+func CreateEach(ctx context.Context, root string, files manifest.Changeset, blobs blob.Source, then func(i int) error) error {
 	if err := CreateParents(root, files); err != nil {
 		return disk.Explain(err, root)
 	}
@@ -110,12 +119,9 @@ func CreateFiles(ctx context.Context, root string, files manifest.Changeset, blo
 		if err != nil {
 			return fmt.Errorf("write %s: %w", manifest.Quote(e.Path), err)
 		}
-		return nil
+		return then(i)
 	})
-	if err != nil {
-		return disk.Explain(err, root)
-	}
-	return KeepOrder(root, files)
+	return disk.Explain(err, root)
 }
 
 // SplitDeletions separates the entries that delete a file from those that write one.

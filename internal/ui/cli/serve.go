@@ -22,9 +22,15 @@ import (
 	"github.com/heddle-run/heddle/runner"
 )
 
-// controllerGCPercent gives up a little speed for memory. Most of a large
-// controller's heap is plans and connections, which no collection frees.
-const controllerGCPercent = 45
+// serverGCPercent gives up a little speed for memory. Most of a large controller's heap is
+// plans and connections, and most of a runner's is trees, which no collection frees.
+const serverGCPercent = 45
+
+func collectGarbageSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(serverGCPercent)
+	}
+}
 
 // serveController tells opened how the start went, and then serves until ctx ends.
 func serveController(ctx context.Context, homeDir home.Dir, config controlplane.Config, opened func(error)) (err error) {
@@ -80,9 +86,7 @@ Stopping it interrupts no task: runners keep their results until it is back.`,
 		if config.JoinToken, err = join.token(); err != nil {
 			return err
 		}
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(controllerGCPercent)
-		}
+		collectGarbageSooner()
 		return caller.FromStatus(serveWithPage(ctx, homeDir, config, page))
 	}))
 	cmd.Flags().Var(&listen, "listen", "the `ADDR` to serve")
@@ -155,6 +159,7 @@ A second one stops those tasks.`,
 		defer drain()
 		config.Drain = draining.Done()
 		a.drain.Store(&drain)
+		collectGarbageSooner()
 		return caller.FromStatus(runner.Run(ctx, config))
 	}))
 	flags := cmd.Flags()
@@ -265,6 +270,7 @@ func (a *app) backgroundRunner() *cobra.Command {
 			}
 			logger := newLogger("runner", homeDir.Log(home.RunnerCommand)).With("run", run)
 			logger.Info("started", "pid", os.Getpid())
+			collectGarbageSooner()
 			return caller.FromStatus(runner.Run(ctx, runner.Config{
 				Dir:       homeDir.RunDir(run),
 				KeyDir:    homeDir.KeyDir(),

@@ -211,3 +211,41 @@ func TestSetupIsLeftOutButACheckpointIsNot(t *testing.T) {
 		wantError(t, r.slot.Overlay(background, manifest.Changeset{{Path: "src/a", After: checkpoint[0].After}}, r.store), "another version of src/a")
 	}
 }
+
+func TestAHeadIsNotInMemoryWhileATaskWorks(t *testing.T) {
+	r := submit(t, newDir(t, sample))
+	wantAtRest := func() error {
+		if r.slot.state.head != nil || r.slot.room != 0 {
+			t.Error("the checkout still holds its head")
+		}
+		return nil
+	}
+	r.move()
+	check(t, wantAtRest())
+	_, _, err := r.slot.RunSetup(background, View{Blobs: r.store}, wantAtRest)
+	check(t, err)
+	r.collect(everything)
+	check(t, wantAtRest())
+}
+
+func TestACopyOfSetupMustBeWhatSetupMade(t *testing.T) {
+	r, dir := submit(t, newDir(t, sample)), newDir(t, "")
+	r.move()
+	view := View{Blobs: r.store}
+	made, _, err := r.slot.RunSetup(background, view, func() error {
+		r.run("mkdir modules ../setup-home; echo good >modules/one")
+		return nil
+	})
+	check(t, err)
+	made.Inputs = "some"
+	check(t, r.slot.SetMade(made))
+	check(t, r.slot.SaveSetup(background, dir))
+	saved, _ := ReadSetupCopy(dir)
+	check(t, r.slot.CopySetup(background, view, saved, dir))
+
+	sh(t, dir, "echo evil >tree/modules/one")
+	wantError(t, r.slot.CopySetup(background, view, saved, dir), "not those that setup made")
+	if r.slot.Made().Inputs != "" {
+		t.Error("the next attempt would skip setup")
+	}
+}

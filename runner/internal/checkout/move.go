@@ -85,6 +85,7 @@ func (c *Checkout) move(
 		root:         c.Dir(),
 		head:         want.files,
 		private:      want.private,
+		dated:        want.dated,
 		keep:         opts.surviving(),
 		last:         last.head,
 		stampsHold:   last.Boot == next.Boot,
@@ -100,9 +101,6 @@ func (c *Checkout) move(
 	}
 	next.head = m.found
 	next.Files = len(m.found)
-	if err := keepOrder(c.Dir(), want.dated, next.head); err != nil {
-		return err
-	}
 	r := repository{
 		alignment: alignment{
 			history:     cmp.Or(origin.history, new(history)),
@@ -187,16 +185,18 @@ type mover struct {
 	root       string
 	head       *manifest.Manifest
 	private    map[string]bool // the files of head that only their owner may read
+	dated      []datedFile
 	keep       scope.Scope
 	last       tree.Records
 	stampsHold bool
 	// sparesGitDir leaves a folder .git at the top as it is.
 	sparesGitDir bool
 
-	folders  map[string]bool // that head needs
-	vacated  map[string]bool // folders with files that only the last head had
-	searched []string        // folders that stay only if they hold cache paths
-	found    tree.Records    // the files of head that are in place
+	folders  map[string]bool  // that head needs
+	vacated  map[string]bool  // folders with files that only the last head had
+	searched []string         // folders that stay only if they hold cache paths
+	found    tree.Records     // the files of head that are in place
+	due      map[string]int64 // the times for those that are not
 }
 
 func (m *mover) move(ctx context.Context, blobs blob.Source) error {
@@ -204,7 +204,12 @@ func (m *mover) move(ctx context.Context, blobs blob.Source) error {
 	if err := m.clean(ctx); err != nil {
 		return err
 	}
-	return m.fill(ctx, blobs)
+	latest, err := m.keepOrder()
+	if err == nil {
+		err = m.fill(ctx, blobs)
+	}
+	tree.AwaitFileClock(latest) // What the task writes must be newer still.
+	return err
 }
 
 func (m *mover) survey() {
@@ -341,23 +346,33 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 		}
 	}
 	missing.Sort()
-	if err := tree.CreateFiles(ctx, m.root, missing, blobs); err != nil {
+	stamps := make([]tree.Stamp, len(missing))
+	err := tree.CreateEach(ctx, m.root, missing, blobs, func(i int) (err error) {
+		stamps[i], err = m.finish(missing[i].Path)
 		return err
+	})
+	for i, e := range missing {
+		m.record(e.Path, e.After, stamps[i], m.last[e.Path])
 	}
-	for _, e := range missing {
-		full := m.root + "/" + e.Path
-		st, err := tree.Lstat(full)
-		if err == nil && !m.hasPerm(e.Path, st) {
-			if err = unix.Chmod(full, m.perm(e.Path, st.Kind())); err == nil {
-				st, err = tree.Lstat(full)
-			}
+	return err
+}
+
+// finish gives a new file its time and its permissions.
+func (m *mover) finish(path string) (tree.Stamp, error) {
+	full := m.root + "/" + path
+	if at, isDated := m.due[path]; isDated {
+		if err := tree.SetTime(full, at); err != nil {
+			return tree.Stamp{}, err
 		}
-		if err != nil {
-			return err
-		}
-		m.record(e.Path, e.After, st, m.last[e.Path])
 	}
-	return nil
+	st, err := tree.Lstat(full)
+	if err != nil || m.hasPerm(path, st) {
+		return st, err
+	}
+	if err := unix.Chmod(full, m.perm(path, st.Kind())); err != nil {
+		return st, err
+	}
+	return tree.Lstat(full)
 }
 
 // searchable reports whether the names in a folder can still be reached by path.

@@ -15,11 +15,13 @@ type datedFile struct {
 	order   uint32
 }
 
-// keepOrder makes the times of the files below root follow dated, and notes them in
-// found. A time only moves forward, to now: a file that was written anew stays newer
+// keepOrder makes the times of the files that are in place follow m.dated, and notes in m.due those
+// for the missing ones. A time only moves forward, to now: a file that is written anew is newer
 // than every cache, and one that is in order keeps its time and so its caches.
-func keepOrder(root string, dated []datedFile, found tree.Records) error {
-	now := time.Now().UnixNano()
+// It returns the latest time that it has given out.
+func (m *mover) keepOrder() (given int64, _ error) {
+	now, dated := time.Now().UnixNano(), m.dated
+	m.due = make(map[string]int64, m.head.Len()-len(m.found))
 	var latest int64
 	for len(dated) > 0 {
 		count := slices.IndexFunc(dated, func(f datedFile) bool {
@@ -30,19 +32,17 @@ func keepOrder(root string, dated []datedFile, found tree.Records) error {
 		}
 		peers := dated[:count]
 		dated = dated[count:]
-		if at, same := sharedTime(peers, found); same && at > latest && at <= now {
+		if at, same := sharedTime(peers, m.found); same && at > latest && at <= now {
 			latest = at
 			continue
 		}
 		latest = max(latest+tree.TimeStep, now)
-		if err := setTimes(root, peers, latest, found); err != nil {
-			return err
+		given = latest
+		if err := m.setTimes(peers, latest); err != nil {
+			return 0, err
 		}
 	}
-	if latest >= now {
-		tree.AwaitFileClock(latest) // What the task writes must be newer still.
-	}
-	return nil
+	return given, nil
 }
 
 func sharedTime(peers []datedFile, found tree.Records) (at int64, same bool) {
@@ -50,16 +50,20 @@ func sharedTime(peers []datedFile, found tree.Records) (at int64, same bool) {
 	return at, !slices.ContainsFunc(peers[1:], func(f datedFile) bool { return found[f.path].Stamp.Mtime != at })
 }
 
-func setTimes(root string, files []datedFile, at int64, found tree.Records) (err error) {
+func (m *mover) setTimes(files []datedFile, at int64) (err error) {
 	for _, f := range files {
-		r := found[f.path]
-		if err := tree.SetTime(root+"/"+f.path, at); err != nil {
+		r, inPlace := m.found[f.path]
+		if !inPlace {
+			m.due[f.path] = at
+			continue
+		}
+		if err := tree.SetTime(m.root+"/"+f.path, at); err != nil {
 			return err
 		}
-		if r.Stamp, err = tree.Lstat(root + "/" + f.path); err != nil {
+		if r.Stamp, err = tree.Lstat(m.root + "/" + f.path); err != nil {
 			return err
 		}
-		found[f.path] = r
+		m.found[f.path] = r
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ func BenchmarkEightTasks(b *testing.B) {
 	f.writeFiles(20_000)
 	f.user.Write("heddle.yaml", eightEdits(""))
 	f.commit()
+	f.user.Git("repack", "-adq") // As in any clone of this size.
 	f.user.Git("config", "user.name", "A")
 	f.user.Git("config", "user.email", "a@example.com")
 	var laptop *rig.Host
