@@ -144,7 +144,9 @@ func TestFailedAttemptLeavesACheckpoint(t *testing.T) {
 
 func TestSetupRunsUnlessItsCacheIsGood(t *testing.T) {
 	t.Parallel()
-	s := newController(t).serve()
+	c := newController(t)
+	c.config.Slots = 1 // With more, a copy would take the place of the last run.
+	s := c.serve()
 	var head uint32
 	counter, sandbox := newMailbox(t)
 	run := func(path, script string) *heddlev1.AttemptResult {
