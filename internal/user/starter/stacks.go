@@ -20,6 +20,8 @@ type stack struct {
 	// shared are its manifests and its lock file.
 	shared []string
 	Test   string
+	// TestFile is a shared file that says what Test runs, so that an agent could make it run nothing.
+	TestFile string
 	// Scratch is what the tests leave behind, which not every project has git ignore.
 	Scratch []string
 	// Remark says why Test is only a guess.
@@ -72,6 +74,7 @@ func nodeStack(p projectFiles) (stack, bool) {
 	_ = json.Unmarshal([]byte(p.text("package.json")), &manifest)
 	manager := nodeManagerOf(p)
 	s := stack{Language: "Node", setup: []string{manager.install}, cache: manager.cache, Test: manager.test}
+	s.TestFile = "package.json"
 	packages, modules := "package.json", "node_modules"
 	several := manifest.Workspaces != nil || p.has("pnpm-workspace.yaml")
 	if several {

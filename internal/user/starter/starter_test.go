@@ -43,7 +43,7 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 		},
 		"npm workspaces": {
 			files: files{"package.json": `{"workspaces": ["packages/*"]}`, "package-lock.json": ""},
-			want:  []string{`"**/package.json": merge`, `["**/node_modules"]`, "--workspaces"},
+			want:  []string{`"**/package.json": merge`, `["**/node_modules"]`, "--workspaces", "protect: [package.json]"},
 		},
 		"pnpm":   {files: files{"package.json": "{}", "pnpm-lock.yaml": "", "pnpm-workspace.yaml": ""}, want: []string{"pnpm -r test"}},
 		"yarn":   {files: files{"package.json": withTests, "yarn.lock": ""}, want: []string{"--frozen-lockfile", "yarn test"}},
