@@ -65,7 +65,7 @@ func (a *app) sayWhatARetryMisses(request submit.Request) {
 		return
 	}
 	rebase := a.hint("rebase", earlier.GetId())
-	if request.Source.File == "" {
+	if request.File == "" {
 		a.err.Say("note: a retry does not see your later edits. For an edited plan add --plan FILE; "+
 			"for edited files use `%s`", rebase)
 	} else {
