@@ -87,6 +87,9 @@ func Open(dir string) (*Checkout, error) {
 	c := &Checkout{dir: dir}
 	c.state = tree.LoadState[checkoutState](c.path(stateFile))
 	c.made = tree.LoadState[Made](c.path(madeFile))
+	if err := c.adoptOldHead(); err != nil {
+		return nil, fmt.Errorf("open a checkout: %w", disk.Explain(err, dir))
+	}
 	return c, nil
 }
 

@@ -44,3 +44,20 @@ func (c *Checkout) rest() {
 	filesInMemory.Release(c.room)
 	c.room = 0
 }
+
+// adoptOldHead moves the records out of a state file of the first release, which a task
+// that is done in place may have been taken with.
+func (c *Checkout) adoptOldHead() error {
+	if c.state.Packs.Count == 0 || c.state.Files > 0 {
+		return nil
+	}
+	old := tree.LoadState[struct{ Head tree.Records }](c.path(stateFile))
+	if st, _ := tree.Lstat(c.path(headFile)); st.Exists() && old.Head == nil {
+		return nil // Its head has no files.
+	}
+	if err := tree.SaveRecords(c.path(headFile), old.Head); err != nil {
+		return err
+	}
+	c.state.Files = len(old.Head)
+	return c.save()
+}
