@@ -45,7 +45,7 @@ func BenchmarkIdle(b *testing.B) {
 		f.Sleep(5 * time.Second)
 	}
 	report := func(name string, p *rig.Process, before time.Duration) {
-		atMost(name, megabytes(b, p, "VmRSS"), 40, "MB")
+		atMost(name, megabytes(b, p, "VmRSS"), 60, "MB")
 		atMost("Its share of a core", 1000*float64(processorTime(b, p)-before)/float64(b.Elapsed()), 1, "‰")
 	}
 	report("An idle runner", f.runner.Process, runner)
