@@ -25,7 +25,7 @@ func TestAMessageReadsAsAPersons(t *testing.T) {
 			Work{Own: "Round once\n\nCloses #12, and fixes: team/shop#7. A prefix #3 stays."},
 			"Round once\n\nCloses (see #12), and fixes (see team/shop#7). A prefix #3 stays.\n",
 		},
-		"it cannot turn CI off":      {Work{Answer: "Fix it [Skip CI]\n\nskip-checks: true"}, "Fix it\n"},
+		"it cannot turn CI off": {Work{Answer: "Fix it [Skip CI]\n\nskip-checks: true"}, "Fix it\n"},
 	} {
 		if got := Message(tc.work); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)

@@ -1,19 +1,19 @@
 package project
 
 import (
-	"strings"
-	"io"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	"github.com/heddle-run/heddle/internal/core/scope"
 )
 
 func TestPackTakesRepositoriesAsTheyAre(t *testing.T) {

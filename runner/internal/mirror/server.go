@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
 	"github.com/heddle-run/heddle/runner/internal/room"
-	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // This file has how git talks to a server, and how a refusal is told from a server that is away.
