@@ -68,12 +68,13 @@ func browse(t *testing.T, address string) *tab {
 	return p
 }
 
-// await waits until a JavaScript expression holds. $ and $$ are the selectors.
+// await waits until a JavaScript expression holds, in a document that has been read to its end.
+// $ and $$ are the selectors.
 func (p *tab) await(condition string) {
 	p.t.Helper()
 	err := p.Timeout(patience).Sleeper(rod.DefaultSleeper).Wait(rod.Eval(`async () => {
 		const $ = s => document.querySelector(s), $$ = s => [...document.querySelectorAll(s)];
-		for (const began = Date.now(); Date.now() - began < 5000; await new Promise(r => setTimeout(r, 20))) if (` + condition + `) return true;
+		for (const began = Date.now(); Date.now() - began < 5000; await new Promise(r => setTimeout(r, 20))) if (document.readyState !== "loading" && (` + condition + `)) return true;
 		return false}`).ByPromise())
 	if err != nil {
 		p.t.Fatalf("waited for %s: %v\n%.3000s", condition, err, p.MustEval(`() => document.body.innerText`).Str())
