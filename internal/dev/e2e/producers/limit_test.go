@@ -51,12 +51,18 @@ func awaitLimit(site *rig.Site, h *rig.Host, run string, agents int) {
 func TestAMembersAgentsStopAtTheirLimitAndGoOnWhenItIsRaised(t *testing.T) {
 	t.Parallel()
 	var raised atomic.Bool
+	var begun sync.Map
 	server := model.Start(t, func(_ context.Context, r model.Request) model.Reply {
+		if !raised.Load() {
+			begun.Store(r.Prompt, true)
+		}
+		// Two agents can reach the limit before the third has made a call, which then has nothing to resume.
+		_, hasBegun := begun.Load(r.Prompt)
 		switch {
-		case raised.Load() && r.IsResumed():
-			return model.Say("Done.").Using(dime)
 		case strings.Contains(r.Prompt, "Just answer."):
 			return model.Say("Here.").Using(dime)
+		case raised.Load() && (r.IsResumed() || !hasBegun && len(r.Results) > 0):
+			return model.Say("Done.").Using(dime)
 		}
 		return model.Shell(`echo work >> "$HEDDLE_TASK"`).Using(dime)
 	})
