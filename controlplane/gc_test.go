@@ -331,7 +331,7 @@ func TestLaptopSweepsAsItLeavesAndKeepsItsLatestRuns(t *testing.T) {
 	defer c.start()
 	runsAfterAVisit := func() int {
 		server := must(controlplane.Open(t.Context(), controlplane.Config{
-			Dir: c.config.Dir, Socket: c.config.Socket, Laptop: laptop.NewController(), Retention: time.Nanosecond,
+			Dir: c.config.Dir, Socket: c.config.Socket, Laptop: laptop.NewController(func() bool { return false }), Retention: time.Nanosecond,
 		}))
 		must(net.Dial("unix", c.config.Socket)).Close()
 		must(0, server.Serve(t.Context()))

@@ -249,7 +249,7 @@ func (a *app) backgroundController() *cobra.Command {
 			return err
 		}
 		return serveController(ctx, homeDir, controlplane.Config{
-			Laptop:    laptop.NewController(),
+			Laptop:    laptop.NewController(homeDir.AnyRunnerAlive),
 			Retention: retention,
 			Logger:    newLogger("controller", homeDir.Log(home.ControllerCommand)),
 		}, opened)

@@ -215,7 +215,7 @@ func TestGateway(t *testing.T) {
 
 func TestALaptopsProducersAndRelease(t *testing.T) {
 	r := newRig(t)
-	_, admin := r.serve(r.home, controlplane.Config{Laptop: laptop.NewController()})
+	_, admin := r.serve(r.home, controlplane.Config{Laptop: laptop.NewController(func() bool { return false })})
 	r.expect("ok controller: this machine's own controller, because there is no login", "note producers: there is none")
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, req *http.Request) {

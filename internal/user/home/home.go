@@ -65,7 +65,9 @@ func (d Dir) ControllerDir() string { return d.path("controller") }
 func (d Dir) RunnerDir() string { return d.path("runner") }
 
 // RunDir is the folder of the background runner of one run.
-func (d Dir) RunDir(run string) string { return d.path("laptop", "runs", run) }
+func (d Dir) RunDir(run string) string { return filepath.Join(d.runsDir(), run) }
+
+func (d Dir) runsDir() string { return d.path("laptop", "runs") }
 
 // PoolDir holds the warm checkouts that background runners share.
 func (d Dir) PoolDir() string { return d.path("laptop", "pool") }

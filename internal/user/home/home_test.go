@@ -176,11 +176,11 @@ func TestARunnerIsStartedOnceAndAgainWithItsOptions(t *testing.T) {
 	}
 	for slots := 3; slots <= 4; slots++ {
 		options := func() (RunnerOptions, error) { return RunnerOptions{Slots: slots, Tools: []string{"kilo"}}, nil }
-		if l.Home.RunnerAlive("r") || !must(l.EnsureRunner("r", options)) {
+		if l.Home.RunnerAlive("r") || l.Home.AnyRunnerAlive() || !must(l.EnsureRunner("r", options)) {
 			t.Fatal("a runner that is not there was not started")
 		}
 		l.RetireRunner(t.Context(), "r")
-		if !l.Home.RunnerAlive("r") || must(l.EnsureRunner("r", options)) {
+		if !l.Home.RunnerAlive("r") || !l.Home.AnyRunnerAlive() || must(l.EnsureRunner("r", options)) {
 			t.Error("a runner that is starting was taken for dead")
 		}
 		must(os.OpenFile(l.Home.path("pipe"), os.O_WRONLY, 0)).Close()

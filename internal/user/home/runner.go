@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -68,6 +69,15 @@ func (d Dir) RunnerAlive(run string) bool {
 		alive.Close()
 	}
 	return alive == nil && err == nil
+}
+
+// AnyRunnerAlive reports whether a background runner of the home's own controller is alive.
+func (d Dir) AnyRunnerAlive() bool {
+	runs, _ := os.ReadDir(d.runsDir()) // There is no folder before the first run.
+	return slices.ContainsFunc(runs, func(run fs.DirEntry) bool {
+		options, err := d.runnerOptions(run.Name())
+		return err == nil && options.IdentityFile == "" && d.RunnerAlive(run.Name())
+	})
 }
 
 // EnsureRunner starts the run's background runner unless it is alive. It asks

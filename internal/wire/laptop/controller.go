@@ -20,15 +20,19 @@ const (
 // Controller counts the connections of a controller that was started on demand, so
 // that it can leave. Each run of such a controller brings its own runner.
 type Controller struct {
-	changed chan struct{}
+	changed     chan struct{}
+	runnerAlive func() bool
 
 	mu      sync.Mutex
 	open    int
 	leaving bool
 }
 
-// NewController returns one that has had no connection yet.
-func NewController() *Controller { return &Controller{changed: make(chan struct{}, 1)} }
+// NewController returns one that has had no connection yet. It stays while runnerAlive says
+// that a runner is alive: one whose run ended while it was starting has yet to be told so.
+func NewController(runnerAlive func() bool) *Controller {
+	return &Controller{changed: make(chan struct{}, 1), runnerAlive: runnerAlive}
+}
 
 // Reconsider tells AwaitQuiet that the controller may have become idle.
 func (c *Controller) Reconsider() { wake.Signal(c.changed) }
@@ -45,15 +49,25 @@ func (c *Controller) AwaitQuiet(ctx context.Context, idle func() bool) {
 		case <-c.changed:
 			quiet.Reset(linger)
 		case <-quiet.C:
-			c.mu.Lock()
-			c.leaving = c.open == 0 && idle()
-			leaving := c.leaving
-			c.mu.Unlock()
-			if leaving {
+			if c.leave(idle) {
 				return
 			}
 		}
 	}
+}
+
+func (c *Controller) leave(idle func() bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open > 0 || !idle() {
+		return false
+	}
+	if c.runnerAlive() {
+		c.Reconsider() // It may end without ever having connected.
+		return false
+	}
+	c.leaving = true
+	return true
 }
 
 // Count returns a listener whose connections keep the controller from leaving.
