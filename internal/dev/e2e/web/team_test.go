@@ -22,18 +22,23 @@ func TestAReviewerSignsInApprovesAndIsShutOut(t *testing.T) {
 	}
 	admin.Write("heddle.yaml", "{workspace: {mode: none}, tasks: [{id: ship, approval: 'Publish it?', approvers: ada}]}")
 	run := strings.TrimSpace(admin.Heddle("run", "--detach"))
-	forAda, forViewer := link("ada", "user", run), link("cy", "viewer", run)
+	forAda := link("ada", "user", run)
 	page, _, _ := strings.Cut(forAda, "#")
 
 	p := browse(t, page)
 	p.awaitText("#banner", "heddle ui --link")
-	p.MustNavigate(forViewer)
-	p.awaitText("#sign-in-as", "Sign in as cy")
-	p.click("#sign-in-as")
-	p.awaitText("#view", "Publish it?")
-	p.await(`$$("[data-do]").length > 0 && $$("[data-do]").every(button => !button.checkVisibility())`)
-	p.click("#sign-out")
-	p.awaitText("#banner", "not signed in")
+	for _, other := range []struct{ name, kind, barred string }{
+		{"cy", "viewer", "[data-do]"}, {"bob", "admin", "[data-do=approve], [data-do=reject]"},
+	} {
+		p.MustNavigate(link(other.name, other.kind, run))
+		p.awaitText("#sign-in-as", "Sign in as "+other.name)
+		p.click("#sign-in-as")
+		p.awaitText("#view", "Publish it?")
+		buttons := `$$("` + other.barred + `")`
+		p.await(buttons + ".length > 0 && " + buttons + ".every(button => !button.checkVisibility())")
+		p.click("#sign-out")
+		p.awaitText("#banner", "not signed in")
+	}
 
 	// Opening a link, as a preview does, leaves it unspent.
 	p.MustNavigate(forAda)

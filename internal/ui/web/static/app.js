@@ -112,10 +112,11 @@ function drawn(whole) {
   place.keepFocus();
 }
 
-// One drawing serves everybody, so it has buttons that only an owner or an admin could use.
+// One drawing serves everybody, so it has buttons that only an owner, an admin or an approver could use.
 function hideOthersButtons() {
   const { kind, name } = document.body.dataset;
   for (const owned of all("[data-owner]")) owned.toggleAttribute("data-barred", kind !== "admin" && name !== owned.dataset.owner);
+  for (const decision of all("[data-approvers]")) decision.toggleAttribute("data-barred", !decision.dataset.approvers.split(" ").includes(name));
 }
 
 function markChosen() {
