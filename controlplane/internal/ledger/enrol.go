@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -50,10 +51,11 @@ func (l *Ledger) Enrol(
 	l.Tokens.spend(token)
 	l.Members.cut(l.Members.byID[memberID].GetSessions()) // They were for the rights that it had.
 	l.Members.put(member)
+	joiner := Caller{ID: memberID, Name: member.GetName()}
 	if member.GetCi() {
-		l.ForgetMembers(now, time.Time{}, false)
+		l.ForgetMembers(now, joiner, time.Time{}, false)
 	}
-	l.History.Record(now, Caller{ID: memberID, Name: member.GetName()}, heddlev1.ActKind_ACT_KIND_MEMBER_JOINED,
+	l.History.Record(now, joiner, heddlev1.ActKind_ACT_KIND_MEMBER_JOINED,
 		fmt.Sprintf("as %s, with token %s", words.Of(member.GetKind()), status.GetId()))
 	return proto.CloneOf(member), nil
 }
@@ -126,7 +128,7 @@ func (l *Ledger) owners() map[string]bool {
 // ForgetMembers removes as many as fit one Change of the members whose certificates ended
 // before a time, and returns their names. A CI job goes as soon as its certificate has ended,
 // and nothing goes on under its name.
-func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names []string) {
+func (l *Ledger) ForgetMembers(now time.Time, caller Caller, endedBefore time.Time, dryRun bool) (names []string) {
 	owners := l.owners()
 	for _, id := range slices.Sorted(maps.Keys(l.Members.byID)) {
 		member := l.Members.byID[id]
@@ -153,6 +155,9 @@ func (l *Ledger) ForgetMembers(now, endedBefore time.Time, dryRun bool) (names [
 		if host != nil {
 			l.expel(host, now, member.GetName()+"'s certificate ended long ago")
 		}
+	}
+	if len(names) > 0 && !dryRun {
+		l.History.Record(now, caller, heddlev1.ActKind_ACT_KIND_MEMBERS_FORGOTTEN, strings.Join(names, ", "))
 	}
 	return names
 }

@@ -55,7 +55,7 @@ func TestACIJobIsForgottenAfterADayUnlessItsRunGoesOn(t *testing.T) {
 		s.enrol(key, token)
 	}
 	s.submit("run", &heddlev1.TaskSpec{Id: "ship", Gate: true, Work: &heddlev1.TaskSpec_Approval{Approval: "Go?"}})
-	forget := func() []string { return s.ledger.ForgetMembers(s.now, s.now.Add(-year), false) }
+	forget := func() []string { return s.ledger.ForgetMembers(s.now, simOwner, s.now.Add(-year), false) }
 	s.advance(ciLifetime - time.Minute)
 	if names := forget(); names != nil {
 		t.Errorf("%v went too early", names)

@@ -22,7 +22,7 @@ func TestOnlyMembersWhoseCertificatesEndedLongAgoAreForgotten(t *testing.T) {
 	}
 	l := New(Config{LostAfter: time.Minute}, Stored{Fleet: fleet}, now)
 	for _, dryRun := range []bool{true, false} {
-		if names := l.ForgetMembers(now, now.Add(-24*time.Hour), dryRun); !slices.Equal(names, []string{"gone"}) {
+		if names := l.ForgetMembers(now, simOwner, now.Add(-24*time.Hour), dryRun); !slices.Equal(names, []string{"gone"}) {
 			t.Errorf("with dryRun %v it forgot %v", dryRun, names)
 		}
 	}

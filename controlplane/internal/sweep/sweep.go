@@ -168,11 +168,7 @@ func (c *collection) forgetMembers() error {
 	// After a restore, a certificate may outlast its record by a whole lifetime.
 	memory := max(c.CertificateLifetime, minMemberMemory)
 	return c.Loop.Do(func(l *ledger.Ledger, now time.Time) {
-		names := l.ForgetMembers(now, now.Add(-memory), c.dryRun)
-		c.result.Members = uint32(len(names))
-		if len(names) > 0 && !c.dryRun {
-			l.History.Record(now, c.caller, heddlev1.ActKind_ACT_KIND_MEMBERS_FORGOTTEN, strings.Join(names, ", "))
-		}
+		c.result.Members = uint32(len(l.ForgetMembers(now, c.caller, now.Add(-memory), c.dryRun)))
 	})
 }
 
