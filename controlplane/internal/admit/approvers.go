@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
 	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -17,7 +18,7 @@ func (a *Admitter) checkApprovers(p *heddlev1.Plan) error {
 	for _, task := range p.GetTasks() {
 		if a.Laptop && task.GetApprovers() != nil {
 			return refusal.Invalid("only %s may decide %s, and this machine's own controller has no members; "+
-				"log in to your team's, or remove `approvers`", member.Either(task.GetApprovers()), task.GetId())
+				"log in to your team's, or remove `approvers`", words.Or(task.GetApprovers()), task.GetId())
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -190,11 +191,11 @@ func (f finalCheck) describeUnseen(repeats []repeat) []string {
 			}
 			parts = append(parts, "passed on other files, in "+where)
 		}
-		switch last := len(names) - 1; {
-		case last == 0:
+		switch {
+		case len(names) == 1:
 			parts = append(parts, "did not see the change of "+names[0])
-		case last > 0:
-			parts = append(parts, "did not see the changes of "+strings.Join(names[:last], ", ")+" and "+names[last])
+		case len(names) > 1:
+			parts = append(parts, "did not see the changes of "+words.And(names))
 		}
 		texts[n] = strings.Join(parts, ", and ")
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/dag"
-	"github.com/heddle-run/heddle/internal/core/member"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -120,7 +120,7 @@ func (w *Work) describeWait(runID string, i int, rec *record.Task, wait dag.Wait
 func (w *Work) approvalWait(runID string, i int, round uint32) string {
 	var from string
 	if approvers := w.Spec(i).GetApprovers(); approvers != nil {
-		from = ", from " + member.Either(approvers)
+		from = ", from " + words.Or(approvers)
 	}
 	return fmt.Sprintf("waits for `heddle approve %s %s --round %d`, or `reject`%s: %.500s",
 		runID, w.Graph.Node(i).ID, round, from, w.shown(w.Spec(i).GetApproval()))

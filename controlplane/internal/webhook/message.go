@@ -11,8 +11,8 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/base/digest"
-	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -100,7 +100,7 @@ func (m *message) tellOfRun(notice *record.Notice) {
 	m.Approvers = notice.GetApprovers()
 	var from string
 	if m.Approvers != nil {
-		from = " from " + inert(member.Either(m.Approvers))
+		from = " from " + inert(words.Or(m.Approvers))
 	}
 	m.Text = fmt.Sprintf("%s waits for `heddle approve %s %s --round %d`%s: %s",
 		subjectOf(run), m.Run, inert(m.Task), m.Round, from, inert(m.Question))

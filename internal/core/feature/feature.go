@@ -12,11 +12,11 @@ package feature
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -156,11 +156,10 @@ func Missing(needed, listed []string) (missing []string) {
 
 // Describe names features in a sentence, as in "the features history and inputs".
 func Describe(names []string) string {
-	last := len(names) - 1
-	if last < 1 {
-		return "the feature " + strings.Join(names, "")
+	if len(names) == 1 {
+		return "the feature " + names[0]
 	}
-	return "the features " + strings.Join(names[:last], ", ") + " and " + names[last]
+	return "the features " + words.And(names)
 }
 
 func sorted(names []string) []string {

@@ -5,9 +5,9 @@ package member
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/text/words"
 )
 
 // MaxNameBytes is the length of the longest name.
@@ -43,18 +43,9 @@ func CheckApprover(approvers []string, d Decider) error {
 		return fmt.Errorf("you chose the name %s yourself, so it does not count; "+
 			"log in with a token from `heddle token create --name %[1]s`", d.Name)
 	case len(approvers) > 0:
-		return fmt.Errorf("only %s may, and you are %s", Either(approvers), d.Name)
+		return fmt.Errorf("only %s may, and you are %s", words.Or(approvers), d.Name)
 	case d.CI:
 		return fmt.Errorf("%s is a CI job, which decides only an approval whose `approvers` names it; ask a person", d.Name)
 	}
 	return nil
-}
-
-// Either lists names as a choice, as in "ada, bob or cy".
-func Either(names []string) string {
-	last := len(names) - 1
-	if last < 1 {
-		return strings.Join(names, "")
-	}
-	return strings.Join(names[:last], ", ") + " or " + names[last]
 }

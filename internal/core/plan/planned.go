@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/core/launch"
-	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/text/textfile"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -196,7 +196,7 @@ func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) 
 	if allowed := parent.GetApprovers(); allowed != nil && takesApprovers(t) {
 		own := t.GetApprovers()
 		if own == nil || slices.ContainsFunc(own, func(name string) bool { return !slices.Contains(allowed, name) }) {
-			return "approvers", fmt.Errorf("may name only %s, as its parent %s does", member.Either(allowed), parent.GetId())
+			return "approvers", fmt.Errorf("may name only %s, as its parent %s does", words.Or(allowed), parent.GetId())
 		}
 	}
 	if t.GetApproval() != "" {

@@ -67,6 +67,20 @@ func Count[N ~int | ~uint32](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// And lists items in a sentence, as in "a, b and c".
+func And(items []string) string { return list(items, " and ") }
+
+// Or lists items as a choice, as in "a, b or c".
+func Or(items []string) string { return list(items, " or ") }
+
+func list(items []string, beforeLast string) string {
+	last := len(items) - 1
+	if last < 1 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:last], ", ") + beforeLast + items[last]
+}
+
 // Reason returns the short form of a failure's message, which is its first line.
 func Reason(message string) string {
 	line, _, _ := strings.Cut(message, "\n")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/text/plain"
+	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner"
@@ -113,8 +114,7 @@ func (m machine) lacks() string {
 		}
 	}
 	return "reads and writes are limited, but a task shares this machine's network, ports and terminals, " +
-		"has no /tmp and no project path of its own, and can still " +
-		strings.Join(can[:len(can)-1], ", ") + " and " + can[len(can)-1]
+		"has no /tmp and no project path of its own, and can still " + words.And(can)
 }
 
 func (m machine) causes() (causes []Finding) {
