@@ -4,7 +4,7 @@
 // `set -e` does most of that. For pipelines, many an sh lacks pipefail, and
 // pipefail is wrong anyway: it fails `yes | head`, and it passes
 // `! cmd | grep -q BAD` when cmd fails. So text is added to the script, on the
-// lines that it has, and nothing in it is changed or moved.
+// lines that it has, and none of its commands is changed or moved.
 package shell
 
 import (

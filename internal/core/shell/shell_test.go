@@ -87,6 +87,28 @@ func TestAScriptFailsWhenACommandDoes(t *testing.T) {
 		"test -z \"`false; echo found`\"":            1,
 		`f() { false; echo found; }; test -z "$(f)"`: 1,
 
+		// Work on the left of && fails the script, and a question does not.
+		bad + " && true\necho done":                        3,
+		bad + "&&true&&true; echo done":                    3,
+		"true && " + bad + " &&\n # why\n true\necho done": 3,
+		"[ a ] && " + bad + " && echo ok; echo done":       3,
+		"cat f 2>&- || " + bad + " && true; echo done":     3,
+		"f() { " + bad + " && true; echo done; }; f":       3,
+		"(exit 3) <<E && true\na\nE\necho done":            3,
+		"cd . && { false; true; }; echo done":              1,
+		"cd . && " + bad + " | cat; echo done":             3,
+		"set +e; " + bad + " && true; exit $(($? + 1))":    4,
+		bad + " && true || true; echo done":                0,
+		"f() { " + bad + " && true; :; }; f || exit 9":     0,
+		"[ -f x ] && " + bad + " && true; echo done":       0,
+		"cd . && [ -f x ] && cat x; echo done":             0,
+		"echo a | grep -q b && echo found; echo done":      0,
+		"command -v nothing && nothing; echo done":         0,
+		"on=false; $on && echo on; echo done":              0,
+		"for i in 1 2; do " + bad + " && break; done; :":   0,
+		bad + " && ok=1; echo done":                        0,
+		bad + " && { echo passed; exit 9; }; echo done":    0,
+
 		// A closed pipe is no failure.
 		"yes | head -n 1":              0,
 		"yes | cat | grep -q y; true":  0,
@@ -119,6 +141,8 @@ func TestBashKeepsItsOwnWays(t *testing.T) {
 	for script, want := range map[string]int{
 		"[[ a =~ a|b ]]; echo done":                        0,
 		"[[ a == b ]]; echo done":                          1,
+		"mkdir a && cd $_; echo done":                      0,
+		"[[ a == b ]] && echo a; ((0)) && echo b; :":       0,
 		"mkdir a; cd $_":                                   0,
 		"f() { echo a | cat; }; export -f f; bash -c f":    0,
 		`f() (false | cat); bash -ec "$(declare -f f); f"`: 1,
@@ -158,6 +182,8 @@ var harmless = []string{
 	"set -- 'a b' c; printf '<%s>' \"$@\" | cat", "exec 9>f; echo a >&9 | cat; cat f", "{ echo a >&3 | cat; } 3>&1",
 	"ls /dev/fd/ | cat", "(echo a) | (cat)", "! false", "! echo a | grep b", "set -x; echo traced; set +x",
 	"echo a | cat &\nwait", "env | grep -c heddle || :",
+	"echo a && echo b&&echo c | cat", "cat <<E && echo b\na\nE", "echo a \\\n && # c\n echo $?", "cd . && ! false && >f echo a",
+	"set -x; cd . && echo a; set +x", "echo a | cat && (echo b) && { echo c; } >&2",
 	"(trap 'echo bye' EXIT; echo a | cat)", "echo a | { read x; echo $x; }", "echo a # b | c",
 }
 

@@ -31,7 +31,9 @@ type editor struct {
 
 type addition struct {
 	offset int
-	text   string
+	// replaces is how many bytes of the script it stands for.
+	replaces int
+	text     string
 }
 
 func makeStrict(source string, file *syntax.File, language, progress string) (string, []step, error) {
@@ -82,7 +84,7 @@ func makeStrict(source string, file *syntax.File, language, progress string) (st
 	from := 0
 	for _, a := range e.additions {
 		out.WriteString(source[from:a.offset] + a.text)
-		from = a.offset
+		from = a.offset + a.replaces
 	}
 	return out.String() + source[from:], steps, nil
 }
@@ -107,8 +109,10 @@ func freeDescriptors(source string) []int {
 	return free
 }
 
-func (e *editor) add(offset int, text string) {
-	e.additions = append(e.additions, addition{offset, text})
+func (e *editor) add(offset int, text string) { e.replace(offset, 0, text) }
+
+func (e *editor) replace(offset, length int, text string) {
+	e.additions = append(e.additions, addition{offset, length, text})
 }
 
 func (e *editor) text(stmt *syntax.Stmt) string { return e.source[offsetOf(stmt.Pos()):endOf(stmt)] }
@@ -148,6 +152,8 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 		e.add(endOf(stmt), " || { false; } 2>/dev/null; }")
 	case tested || stmt.Background && e.kills:
 		e.command(stmt.Cmd, tested)
+	case isChain(stmt):
+		e.chain(stmt)
 	case isPipeline(stmt):
 		e.pipeline(stmt.Pos(), partsOf(stmt))
 	case !e.bash && timedPipeline(stmt) != nil:
