@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 )
 
@@ -26,7 +27,7 @@ func (s *snapshot) Check(ctx context.Context, setup Setup, run func() error) (ch
 		return checked, err
 	}
 	if lands {
-		taken, err := s.checkout.TakeAway(ctx, s.view())
+		taken, err := s.checkout.TakeAway(ctx, s.view(), s.swept())
 		if err != nil {
 			return checked, err
 		}
@@ -47,6 +48,15 @@ func (s *snapshot) Check(ctx context.Context, setup Setup, run func() error) (ch
 		}), s.covered)
 	}
 	return checked, cmp.Or(failure, err)
+}
+
+// swept is where verify finds only what lands. A command builds outside its writes on purpose, and a
+// service may keep its data there. What an agent leaves there, its change may have come to need.
+func (s *snapshot) swept() scope.Scope {
+	if task := s.source.lease.GetTask(); task.GetPrompt() != "" && len(task.GetServices()) == 0 {
+		return scope.Scope{"."}
+	}
+	return slices.Concat(s.scopes.Writes, s.scopes.Protect)
 }
 
 // sort tells which of the files that a check has changed belong to the change that it judges.
