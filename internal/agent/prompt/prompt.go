@@ -154,6 +154,10 @@ func scope(in Input) string {
 	if shared := in.Shared.For(task); shared != nil {
 		out.WriteString("You may also change these shared files. Other tasks change them at the same time, and " +
 			"the changes are merged, so change only what you need, and do not reorder or reformat them:\n" + list(shared))
+		if manifests := in.Shared.Manifests(); manifests != nil {
+			out.WriteString("In these manifests you may change the dependencies and what describes the package. Changing " +
+				"its scripts or other settings fails the task, unless your own paths name that very file:\n" + list(manifests))
+		}
 	}
 	if len(task.GetProtect()) > 0 {
 		out.WriteString("These paths are protected. Adding, changing, moving or deleting a file there fails the task:\n" +

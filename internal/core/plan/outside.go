@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/heddle-run/heddle/internal/core/depfile"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -117,6 +118,8 @@ func (r *reader) checkOutsidePaths(resolved []string) error {
 			return errors.New("has text from outside in a path that is not below the workspace")
 		case repo.NamesCI(r.fetch.GetFolder(), entry):
 			return fmt.Errorf("has text from outside that names the CI files %.60q, which only the plan itself may", entry)
+		case depfile.IsNamedBy(entry):
+			return fmt.Errorf("has text from outside that names the manifest %.60q, which only the plan itself may", entry)
 		}
 	}
 	return nil

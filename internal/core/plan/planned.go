@@ -185,6 +185,10 @@ func Exceeds(t, parent *heddlev1.TaskSpec, shared Shared) (key string, _ error) 
 		if literal, _ := scope.Prefix(entry); !slices.Contains(writable, entry) && !writable.Contains(cmp.Or(literal, ".")) {
 			return "writes", beyond(fmt.Sprintf("%.80q in writes", entry))
 		}
+		if shared.opensMore(entry, parent) {
+			return "writes", fmt.Errorf("names the manifest %.80q, which its parent %s does not: leave it out, "+
+				"since any task that writes may change its dependencies", entry, parent.GetId())
+		}
 	}
 	granted := accessAsks(parent.GetSandbox(), parent.GetSecrets())
 	for _, ask := range accessAsks(t.GetSandbox(), t.GetSecrets()) {

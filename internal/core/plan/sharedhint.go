@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/dag"
+	"github.com/heddle-run/heddle/internal/core/depfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -24,8 +25,6 @@ var lockFiles = map[string]string{
 	"Gemfile.lock":      "bundle lock",
 }
 
-var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "Gemfile"}
-
 // UsualRule returns the rule that suits a well-known file, as it is written, or else "".
 func UsualRule(file string) string {
 	dir, name := path.Split(file)
@@ -35,7 +34,9 @@ func UsualRule(file string) string {
 		return fmt.Sprintf("{regenerate: %s}", command)
 	case command != "":
 		return fmt.Sprintf("{regenerate: %q}", "cd "+path.Clean(dir)+" && "+command)
-	case slices.Contains(manifests, name):
+	case depfile.IsNamedBy(name):
+		return "manifest"
+	case name == "Gemfile":
 		return "merge"
 	case stem == "CHANGELOG" || stem == "CHANGES":
 		return "union"

@@ -124,7 +124,7 @@ func sharedPaths() *Schema {
 	regenerate := closed(keys{"regenerate": a("text", "A script that makes the files anew after a merge.")})
 	regenerate.Required = []string{"regenerate"}
 	paths := mapOf("text", "Files that any task that writes may change with no claim, each with how changes are merged.")
-	paths.Others = either(matching("^(union|merge)$"), regenerate)
+	paths.Others = either(matching("^(union|merge|manifest)$"), regenerate)
 	return paths
 }
 

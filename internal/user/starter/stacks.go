@@ -20,8 +20,8 @@ type stack struct {
 	// shared are its manifests and its lock file.
 	shared []string
 	Test   string
-	// TestFile is a shared file that says what Test runs, so that an agent could make it run nothing.
-	TestFile string
+	// protect are the files beside its manifests that could make Test run nothing.
+	protect []string
 	// Scratch is what the tests leave behind, which not every project has git ignore.
 	Scratch []string
 	// Remark says why Test is only a guess.
@@ -53,15 +53,16 @@ func (p projectFiles) text(name string) string {
 
 // Go keeps its modules and its builds in the home, where a runner keeps them between tasks.
 func goStack(p projectFiles) (stack, bool) {
-	s := stack{Language: "Go", Test: "go test ./..."}
+	// A go.mod in a folder takes that out of ./..., so all of them count.
+	s := stack{Language: "Go", Test: "go test ./...", shared: []string{"**/go.mod"}, protect: []string{"go.work"}}
 	switch {
 	case p.has("go.work"):
 		s.setup = []string{"go mod download"}
 		s.Test = "go test work"
-	case p.has("vendor/modules.txt"): // Its go.mod and that folder change together.
+	case p.has("vendor/modules.txt"): // Its go.sum and that folder change together.
 	default:
 		s.setup = []string{"go mod download"}
-		s.shared = []string{"go.mod", "go.sum"}
+		s.shared = append(s.shared, "go.sum")
 	}
 	return s, p.has("go.mod") || p.has("go.work")
 }
@@ -74,7 +75,6 @@ func nodeStack(p projectFiles) (stack, bool) {
 	_ = json.Unmarshal([]byte(p.text("package.json")), &manifest)
 	manager := nodeManagerOf(p)
 	s := stack{Language: "Node", setup: []string{manager.install}, cache: manager.cache, Test: manager.test}
-	s.TestFile = "package.json"
 	packages, modules := "package.json", "node_modules"
 	several := manifest.Workspaces != nil || p.has("pnpm-workspace.yaml")
 	if several {
@@ -83,6 +83,7 @@ func nodeStack(p projectFiles) (stack, bool) {
 	s.cache = append([]string{modules}, s.cache...)
 	s.shared = append([]string{packages}, p.those(manager.lock)...)
 	s.inputs = slices.Concat(s.shared, p.those(".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "patches"))
+	s.protect = slices.Concat([]string{".npmrc"}, manager.settings, machineryOf(p, several))
 
 	// The script that `npm init` writes only fails.
 	hasTests := manifest.Scripts.Test != "" && !strings.Contains(manifest.Scripts.Test, "no test specified")
@@ -98,22 +99,37 @@ type nodeManager struct {
 	lock, install  string
 	test, testEach string
 	cache          []string
+	// settings can choose the shell that runs a script, and the packages of a workspace.
+	settings []string
 }
 
 func nodeManagerOf(p projectFiles) nodeManager {
-	npm := nodeManager{"package-lock.json", "npm ci", "npm test", "npm test --workspaces --if-present", nil}
+	npm := nodeManager{
+		lock: "package-lock.json", install: "npm ci", test: "npm test", testEach: "npm test --workspaces --if-present",
+	}
 	switch {
 	case p.has("pnpm-lock.yaml"):
-		return nodeManager{"pnpm-lock.yaml", "pnpm install --frozen-lockfile", "pnpm test", "pnpm -r test", nil}
+		return nodeManager{
+			lock: "pnpm-lock.yaml", install: "pnpm install --frozen-lockfile", test: "pnpm test", testEach: "pnpm -r test",
+			settings: []string{"pnpm-workspace.yaml", ".pnpmfile.*"},
+		}
 	case p.has("yarn.lock") && p.has(".yarnrc.yml"):
 		return nodeManager{
-			"yarn.lock", "yarn install --immutable", "yarn test", "yarn workspaces foreach --all run test",
-			[]string{".pnp.*", ".yarn/install-state.gz", ".yarn/unplugged"},
+			lock: "yarn.lock", install: "yarn install --immutable",
+			test: "yarn test", testEach: "yarn workspaces foreach --all run test",
+			cache:    []string{".pnp.*", ".yarn/install-state.gz", ".yarn/unplugged"},
+			settings: []string{".yarnrc*", ".yarn/releases", ".yarn/plugins"},
 		}
 	case p.has("yarn.lock"):
-		return nodeManager{"yarn.lock", "yarn install --frozen-lockfile", "yarn test", "yarn workspaces run test", nil}
+		return nodeManager{
+			lock: "yarn.lock", install: "yarn install --frozen-lockfile", test: "yarn test", testEach: "yarn workspaces run test",
+			settings: []string{".yarnrc*"},
+		}
 	case p.has("bun.lock"):
-		return nodeManager{"bun.lock", "bun install --frozen-lockfile", "bun run test", "bun run --filter '*' test", nil}
+		return nodeManager{
+			lock: "bun.lock", install: "bun install --frozen-lockfile", test: "bun run test", testEach: "bun run --filter '*' test",
+			settings: []string{"bunfig.toml"},
+		}
 	case !p.has(npm.lock):
 		npm.install = "npm install --no-package-lock"
 	}
@@ -126,9 +142,13 @@ func pythonStack(p projectFiles) (stack, bool) {
 		Language: "Python",
 		cache:    []string{".venv", "**/*.egg-info"},
 		inputs:   slices.Concat(p.those("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock"), requirements),
-		shared:   p.those("pyproject.toml", "uv.lock", "poetry.lock"),
+		shared:   append([]string{"pyproject.toml"}, p.those("setup.cfg", "uv.lock", "poetry.lock")...),
+		protect:  []string{"conftest.py", "pytest.*", ".pytest.*", "tox.ini"},
 		Test:     ".venv/bin/python -m pytest",
 		Scratch:  []string{"**/__pycache__", ".pytest_cache"},
+	}
+	if !p.has("setup.cfg") {
+		s.protect = append(s.protect, "setup.cfg")
 	}
 	switch {
 	case p.has("uv.lock"):
@@ -174,6 +194,7 @@ func pipInstall(p projectFiles, requirements []string) string {
 // The build is left to the tasks, since what setup makes is made anew after each task that changes it.
 func rustStack(p projectFiles) (stack, bool) {
 	s := stack{Language: "Rust", setup: []string{"cargo fetch"}, cache: []string{"target"}, Test: "cargo test"}
+	s.protect = []string{".cargo"}
 	manifests := "Cargo.toml"
 	if strings.Contains(p.text("Cargo.toml"), "[workspace]") {
 		manifests = "**/Cargo.toml"

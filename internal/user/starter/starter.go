@@ -93,9 +93,10 @@ func (f findings) starter() (Starter, error) {
 	return s, err
 }
 
-func (f findings) Setup() []string  { return f.gather(func(s stack) []string { return s.setup }) }
-func (f findings) Cache() []string  { return f.gather(func(s stack) []string { return s.cache }) }
-func (f findings) Inputs() []string { return f.gather(func(s stack) []string { return s.inputs }) }
+func (f findings) Setup() []string   { return f.gather(func(s stack) []string { return s.setup }) }
+func (f findings) Cache() []string   { return f.gather(func(s stack) []string { return s.cache }) }
+func (f findings) Inputs() []string  { return f.gather(func(s stack) []string { return s.inputs }) }
+func (f findings) Protect() []string { return f.gather(func(s stack) []string { return s.protect }) }
 
 func (f findings) gather(part func(stack) []string) (all []string) {
 	for _, s := range f.Stacks {

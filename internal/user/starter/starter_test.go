@@ -32,7 +32,7 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 			files: files{"go.mod": "", "CHANGELOG.md": ""},
 			want:  []string{"go mod download", "go.sum: {regenerate: go mod tidy}", "CHANGELOG.md: union", "run: go test ./..."},
 		},
-		"go, vendored": {files: files{"go.mod": "", "vendor/modules.txt": ""}, spared: []string{"workspace:"}},
+		"go, vendored": {files: files{"go.mod": "", "vendor/modules.txt": ""}, spared: []string{"setup:", "go.sum"}},
 		"go.work":      {files: files{"go.work": ""}, want: []string{"go test work"}},
 		"npm": {
 			files: files{"package.json": "\uFEFF" + withTests, "package-lock.json": ""},
@@ -43,7 +43,14 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 		},
 		"npm workspaces": {
 			files: files{"package.json": `{"workspaces": ["packages/*"]}`, "package-lock.json": ""},
-			want:  []string{`"**/package.json": merge`, `["**/node_modules"]`, "--workspaces", "protect: [package.json]"},
+			want:  []string{`"**/package.json": manifest`, `["**/node_modules"]`, "--workspaces", "protect: [.npmrc]"},
+		},
+		"a script that calls others": {
+			files: files{
+				"package.json": `{"scripts": {"test": "run-s test:*", "test:a": "sh ci.sh", "pretest": "node src/a.js", "b": "sh b.sh"}}`,
+				"ci.sh":        "node ./scripts/each.js && npx jest test/a.js", "scripts/each.js": "", "src/a.js": "", "test/a.js": "", "b.sh": "",
+			},
+			want: []string{`protect: [.npmrc, ci.sh, "jest.config.*", scripts/each.js]`},
 		},
 		"pnpm":   {files: files{"package.json": "{}", "pnpm-lock.yaml": "", "pnpm-workspace.yaml": ""}, want: []string{"pnpm -r test"}},
 		"yarn":   {files: files{"package.json": withTests, "yarn.lock": ""}, want: []string{"--frozen-lockfile", "yarn test"}},
@@ -51,7 +58,7 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 		"bun":    {files: files{"package.json": `{"workspaces": []}`, "bun.lock": ""}, want: []string{"bun run --filter"}},
 		"pip":    {files: files{"requirements.txt": ""}, want: []string{"pytest -r requirements.txt\n"}},
 		"a python package": {
-			files: files{"pyproject.toml": "[project]\n[build-system]"}, want: []string{"-e .", "pyproject.toml: merge"},
+			files: files{"pyproject.toml": "[project]\n[build-system]"}, want: []string{"-e .", "pyproject.toml: manifest"},
 		},
 		"python with no build system": {files: files{"pyproject.toml": "[project]\nname = 'a'"}, want: []string{"-e .\n"}},
 		"a python application": {
@@ -65,7 +72,7 @@ func TestEachProjectGetsAValidPlanOfItsOwn(t *testing.T) {
 		"poetry": {files: files{"pyproject.toml": "", "poetry.lock": ""}, want: []string{"poetry install"}},
 		"rust": {
 			files: files{"Cargo.toml": "[workspace]", "Cargo.lock": ""},
-			want:  []string{"cargo fetch", "cache: [target]", `"**/Cargo.toml": merge`, "cargo test --workspace"},
+			want:  []string{"cargo fetch", "cache: [target]", `"**/Cargo.toml": manifest`, "cargo test --workspace"},
 		},
 		"two languages": {files: files{"go.mod": "", "package.json": withTests}, want: []string{"id: test-go", "id: test-node"}},
 		"a plan beside the project": {

@@ -533,6 +533,9 @@ const (
 	MergeRule_MERGE_RULE_MERGE MergeRule = 2
 	// A command makes the file anew.
 	MergeRule_MERGE_RULE_REGENERATE MergeRule = 3
+	// As MERGE, for a package's manifest. A task may change how the package is built and tested
+	// only if its writes name the file.
+	MergeRule_MERGE_RULE_MANIFEST MergeRule = 4
 )
 
 // Enum value maps for MergeRule.
@@ -542,12 +545,14 @@ var (
 		1: "MERGE_RULE_UNION",
 		2: "MERGE_RULE_MERGE",
 		3: "MERGE_RULE_REGENERATE",
+		4: "MERGE_RULE_MANIFEST",
 	}
 	MergeRule_value = map[string]int32{
 		"MERGE_RULE_UNSPECIFIED": 0,
 		"MERGE_RULE_UNION":       1,
 		"MERGE_RULE_MERGE":       2,
 		"MERGE_RULE_REGENERATE":  3,
+		"MERGE_RULE_MANIFEST":    4,
 	}
 )
 
@@ -1990,12 +1995,13 @@ const file_heddle_v1_state_proto_rawDesc = "" +
 	"\x11FAILURE_KIND_PLAN\x10\x0f\x12\x19\n" +
 	"\x15FAILURE_KIND_CONFLICT\x10\x10\x12\x19\n" +
 	"\x15FAILURE_KIND_QUESTION\x10\x11\x12\x16\n" +
-	"\x12FAILURE_KIND_LIMIT\x10\x12*n\n" +
+	"\x12FAILURE_KIND_LIMIT\x10\x12*\x87\x01\n" +
 	"\tMergeRule\x12\x1a\n" +
 	"\x16MERGE_RULE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10MERGE_RULE_UNION\x10\x01\x12\x14\n" +
 	"\x10MERGE_RULE_MERGE\x10\x02\x12\x19\n" +
-	"\x15MERGE_RULE_REGENERATE\x10\x03*\\\n" +
+	"\x15MERGE_RULE_REGENERATE\x10\x03\x12\x17\n" +
+	"\x13MERGE_RULE_MANIFEST\x10\x04*\\\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +

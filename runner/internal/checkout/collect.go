@@ -20,6 +20,8 @@ import (
 // CollectOptions are the scopes of a task.
 type CollectOptions struct {
 	Writes, Protect, Scratch, Cache, Artifacts scope.Scope
+	// Guards, if set, reports whether a path is a manifest whose settings lie outside Writes.
+	Guards func(path string) bool
 	// Own are Heddle's folders, into which no symlink that lands may lead.
 	Own []string
 	// Shown, if set, is the path at which the task has found the tree.
@@ -44,6 +46,8 @@ type Collected struct {
 	Inside manifest.Changeset
 	// Protected lists the changed paths in Protect, and Outside the other changed paths. Both are sorted.
 	Protected, Outside []string
+	// Settings says what has changed in each manifest that is in Outside only for that.
+	Settings map[string]string
 	// Strays is the change to those, if there are Writes and it is small enough to keep.
 	Strays manifest.Changeset
 	// Stranded lists the files that would vanish if Inside landed, sorted.
@@ -161,13 +165,16 @@ func (c *Checkout) collect(
 	}
 	collected.LeftOut = head.outermost(leftOut)
 
+	if collected.Settings, err = c.changedManifests(blobs, head, found, opts); err != nil {
+		return collected, err
+	}
 	var inside, strays []difference
 	for _, d := range found {
 		switch {
 		case opts.Protect.Contains(d.path):
 			collected.Protected = append(collected.Protected, d.path)
 			strays = append(strays, d)
-		case opts.Writes.Contains(d.path):
+		case opts.Writes.Contains(d.path) && collected.Settings[d.path] == "":
 			inside = append(inside, d)
 		default:
 			collected.Outside = append(collected.Outside, d.path)

@@ -60,7 +60,8 @@ func (s *snapshot) spec() *heddlev1.Workspace { return s.source.lease.GetWorkspa
 
 func newSnapshot(cfg Config, history *history) *snapshot {
 	task := cfg.Lease.GetTask()
-	writes, _ := plan.SharedOf(cfg.Lease.GetWorkspace()).Writable(task).Split()
+	shared := plan.SharedOf(cfg.Lease.GetWorkspace())
+	writes, _ := shared.Writable(task).Split()
 	return &snapshot{
 		source:  source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs},
 		history: history,
@@ -70,6 +71,7 @@ func newSnapshot(cfg Config, history *history) *snapshot {
 			Scratch:   task.GetScratch(),
 			Cache:     cfg.Lease.GetWorkspace().GetCache(),
 			Artifacts: task.GetArtifacts(),
+			Guards:    func(path string) bool { return shared.Guards(task, path) },
 			Own:       cfg.OwnDirs,
 		},
 		takeCheckout: cfg.TakeCheckout,
@@ -244,7 +246,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 		if task.GetPrompt() == "" { // What a check leaves beside the tests weakens none.
 			found.Protected = nil
 		}
-		if change.Strays = newStrays(s.changedProtected(found), nil); change.Strays != nil {
+		if change.Strays = newStrays(s.changedProtected(found), nil, nil); change.Strays != nil {
 			change.Violation = change.Strays.Fault
 		}
 		if task.GetGate() {
@@ -255,7 +257,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	if err := s.head.Check(found.Inside, s.scopes.Writes); err != nil {
 		return Change{}, fault.Blame(fault.Scope, err)
 	}
-	change.Strays = newStrays(s.changedProtected(found), found.Outside)
+	change.Strays = newStrays(s.changedProtected(found), found.Outside, found.Settings)
 	s.keepStrays(change.Strays, batch, found)
 	ref, err := store(batch, found.Inside)
 	if err != nil {

@@ -3,6 +3,7 @@ package workspace
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -28,19 +29,25 @@ type Strays struct {
 }
 
 // newStrays returns nil if there are none.
-func newStrays(protected, outside []string) *Strays {
+func newStrays(protected, outside []string, settings map[string]string) *Strays {
 	var reasons []string
 	if len(protected) > 0 {
 		reasons = append(reasons, "changed protected paths: "+manifest.List(protected))
 	}
-	if len(outside) > 0 {
-		reasons = append(reasons, "wrote outside its scope: "+manifest.List(outside))
+	others := slices.DeleteFunc(slices.Clone(outside), func(path string) bool { return settings[path] != "" })
+	if len(others) > 0 {
+		reasons = append(reasons, "wrote outside its scope: "+manifest.List(others))
+	}
+	manifests := slices.Sorted(maps.Keys(settings))
+	manifests = manifests[:min(len(manifests), maxAllow)]
+	for _, path := range manifests {
+		reasons = append(reasons, fmt.Sprintf("changed more than the dependencies of %s: %s", manifest.Quote(path), settings[path]))
 	}
 	if reasons == nil {
 		return nil
 	}
 	f := fault.New(fault.Scope, "%s", strings.Join(reasons, "; "))
-	f.Allow = entriesFor(outside)
+	f.Allow = append(entriesFor(others), entriesFor(manifests)...)
 	return &Strays{Fault: f}
 }
 
