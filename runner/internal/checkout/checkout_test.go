@@ -117,6 +117,18 @@ func TestTheRepositoryHoldsTheUsersBytes(t *testing.T) {
 	wantOutput(t, r.slot.Dir(), "touch a; git diff; git cat-file blob HEAD:a", "$Id: x $\r")
 }
 
+func TestIgnoredWorkIsNamedAndBuildOutputIsNot(t *testing.T) {
+	r := submit(t, newDir(t, `mkdir -p web/src api; touch web/package.json web/src/a.ts api/a.py other
+		printf '%s\n' lib build dist node_modules __pycache__ '*.log' '*.local' shop mine >.gitignore`))
+	r.move()
+	r.run(`mkdir -p api/lib api/build api/__pycache__ web/lib web/dist web/node_modules/x web/mine dist
+		touch api/lib/util.py api/build/steps.py api/.env.local web/src/b.ts outside.local
+		touch api/__pycache__/a.pyc api/run.log web/lib/a.js web/lib/b.d.ts web/lib/a.js.map web/dist/index.html
+		touch web/node_modules/x/index.js web/mine/notes dist/x; printf 'ELF\0' >api/shop; chmod +x api/shop`)
+	found := r.collect(CollectOptions{Writes: scope.Scope{"api", "web", "d*"}, Scratch: scope.Scope{"web/mine"}})
+	wantPaths(t, found.Dropped, "api/.env.local", "api/build/steps.py", "api/lib/util.py")
+}
+
 func TestCollect(t *testing.T) {
 	src := scope.Scope{"src"}
 	for _, tc := range []struct {

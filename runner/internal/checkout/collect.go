@@ -60,6 +60,8 @@ type Collected struct {
 	Cached []string
 	// LeftOut names, by folder, what was made or changed in scratch or is ignored.
 	LeftOut []string
+	// Dropped lists the new files inside Writes that look like work, and do not land since git ignores them.
+	Dropped []string
 }
 
 // difference is a path that does not hold what the head has. Its stamp is zero
@@ -157,13 +159,13 @@ func (c *Checkout) collect(
 			return collected, err
 		}
 	}
-	for _, d := range ignored {
+	ignored = slices.DeleteFunc(ignored, func(d difference) bool {
 		_, rescued := slices.BinarySearchFunc(found, d, compareByPath)
-		if !rescued && !opts.isOutput(d.path) {
-			leftOut = append(leftOut, d)
-		}
-	}
-	collected.LeftOut = head.outermost(leftOut)
+		return rescued || opts.isOutput(d.path)
+	})
+	collected.LeftOut = head.outermost(append(leftOut, ignored...))
+	ignored = slices.DeleteFunc(ignored, func(d difference) bool { return !opts.Writes.Contains(d.path) })
+	collected.Dropped = pathsOf(c.workAmong(ignored, found, head))
 
 	if collected.Settings, err = c.changedManifests(blobs, head, found, opts); err != nil {
 		return collected, err

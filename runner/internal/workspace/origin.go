@@ -87,3 +87,13 @@ func includedReservations(paths []string) []*heddlev1.Reservation {
 		Suggestion: "make that change yourself if you want it, or else list them under `scratch`",
 	}}
 }
+
+func droppedReservations(paths []string) []*heddlev1.Reservation {
+	if len(paths) == 0 {
+		return nil
+	}
+	return []*heddlev1.Reservation{{
+		Concern:    "it made files that git ignores, so they are not in its change: " + manifest.List(paths),
+		Suggestion: "to get them, name them in `writes` and run the task again; if they are throw-away, list them under `scratch`",
+	}}
+}

@@ -266,7 +266,8 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	s.change = found.Inside
 	change.CommitMessages = s.checkout.CommitMessages()
 	change.Reservations = slices.Concat(
-		change.Reservations, includedReservations(found.Included), lostInputReservations(lostInputs))
+		change.Reservations, droppedReservations(found.Dropped), includedReservations(found.Included),
+		lostInputReservations(lostInputs))
 	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found, change.Strays)
 	return change, nil
 }
