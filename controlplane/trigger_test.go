@@ -194,6 +194,28 @@ func TestAFiringThatCannotStartIsToldOnceAndTheNextStillHappens(t *testing.T) {
 	}
 }
 
+func TestALookTellsOfARestore(t *testing.T) {
+	t.Parallel()
+	c := startController(t)
+	c.config.Poll = 50 * time.Millisecond
+	runner := c.join(asRunner, "one")
+	runner.runErrands(allIsWell)
+	must(0, c.admin.addTrigger(&heddlev1.TriggerSpec{IssueLabel: "go"}))
+	archive, taken := c.admin.backup(nil), time.Now()
+	c.restore(archive, runner)
+	var watch atomic.Pointer[heddlev1.LabelWatch]
+	runner.runErrands(func(errand *heddlev1.Errand) *heddlev1.ErrandDone {
+		for _, asked := range errand.GetLook().GetLabels() {
+			watch.Store(asked)
+		}
+		return &heddlev1.ErrandDone{}
+	})
+	c.admin.awaitTrigger(func(*heddlev1.Trigger) bool { return watch.Load() != nil })
+	if watch.Load().GetRestoredAt().AsTime().Before(taken) {
+		t.Errorf("the runner is asked for %v", watch.Load())
+	}
+}
+
 func TestPollingStaysWithOneRunnerUntilThatFails(t *testing.T) {
 	t.Parallel()
 	c := startController(t)

@@ -29,6 +29,8 @@ type driver interface {
 	reviews(ctx context.Context, number uint64) ([]review, error)
 	// checks returns the latest result of each.
 	checks(ctx context.Context, commit string) ([]check, error)
+	// mergedResult returns the commit on which a pull request's checks run in place of its own commit, or "".
+	mergedResult(ctx context.Context, number uint64, commit string) (string, error)
 	// log returns a check's log, or "" if the forge has none.
 	log(ctx context.Context, commit string, c check) (string, error)
 

@@ -182,6 +182,9 @@ func (g *giteaDriver) checks(ctx context.Context, commit string) ([]check, error
 	return latest(checks), err
 }
 
+// mergedResult finds none, since Gitea puts every check on the pull request's own commit.
+func (*giteaDriver) mergedResult(context.Context, uint64, string) (string, error) { return "", nil }
+
 // log finds a job by its status, which Gitea names "WORKFLOW / JOB (EVENT)". Version 1.25
 // lists runs only to the repository's owners.
 func (g *giteaDriver) log(ctx context.Context, commit string, c check) (string, error) {

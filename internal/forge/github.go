@@ -222,6 +222,9 @@ func (g *githubDriver) checks(ctx context.Context, commit string) ([]check, erro
 	return checks, err
 }
 
+// mergedResult finds none, since GitHub puts every check on the pull request's own commit.
+func (*githubDriver) mergedResult(context.Context, uint64, string) (string, error) { return "", nil }
+
 // log relies on a job's id being that of its check run. The library would only find its URL.
 func (g *githubDriver) log(ctx context.Context, _ string, c check) (string, error) {
 	address := fmt.Sprintf("%srepos/%s/%s/actions/jobs/%d/logs", g.api.BaseURL(), g.owner, g.name, c.id)

@@ -3,6 +3,7 @@ package forge
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -174,6 +175,29 @@ func (g *gitlabDriver) checks(ctx context.Context, commit string) ([]check, erro
 		checks = append(checks, c)
 	}
 	return latest(checks), err
+}
+
+// mergedResult looks at the latest merged results pipeline. Its commit joins the target to the source.
+func (g *gitlabDriver) mergedResult(ctx context.Context, number uint64, commit string) (string, error) {
+	pipelines, _, err := g.api.MergeRequests.ListMergeRequestPipelines(g.path, int64(number), gitlab.WithContext(ctx))
+	pipelines = slices.DeleteFunc(pipelines, func(p *gitlab.PipelineInfo) bool {
+		return p.Ref != fmt.Sprintf("refs/merge-requests/%d/merge", number)
+	})
+	if len(pipelines) == 0 {
+		if Refused(err) {
+			return "", nil // The project has GitLab's own CI turned off.
+		}
+		return "", err
+	}
+	last := slices.MaxFunc(pipelines, func(a, b *gitlab.PipelineInfo) int { return cmp.Compare(a.ID, b.ID) })
+	merged, _, err := g.api.Commits.GetCommit(g.path, last.SHA, nil, gitlab.WithContext(ctx))
+	if isMissing(err) {
+		return "", nil
+	}
+	if err != nil || !slices.Contains(merged.ParentIDs, commit) {
+		return "", err
+	}
+	return last.SHA, nil
 }
 
 // log relies on a job's id being that of its status. Another service's status has no trace.

@@ -21,6 +21,8 @@ const (
 type labelledNumber struct {
 	label  string
 	number uint64
+	// restored differs among the watches of one label, and so may the answer.
+	restored time.Time
 }
 
 // refusedIssue saves reading the history of an issue that stays as it is.
@@ -43,7 +45,7 @@ func (l *look) atLabel(ctx context.Context, watch *heddlev1.LabelWatch) error {
 		if firings == maxFirings || i.number <= watch.GetKnownUpTo() || slices.Contains(watch.GetKnown(), i.number) {
 			continue
 		}
-		answer, err := l.atIssue(ctx, i, watch.GetLabel())
+		answer, err := l.atIssue(ctx, i, watch)
 		if err != nil {
 			if err := l.note(ctx, fmt.Sprintf("issue %d", i.number), err); err != nil {
 				return err
@@ -60,8 +62,9 @@ func (l *look) atLabel(ctx context.Context, watch *heddlev1.LabelWatch) error {
 	return nil
 }
 
-func (l *look) atIssue(ctx context.Context, i issue, label string) (*heddlev1.LabelledIssue, error) {
-	key := labelledNumber{label, i.number}
+func (l *look) atIssue(ctx context.Context, i issue, watch *heddlev1.LabelWatch) (*heddlev1.LabelledIssue, error) {
+	label, restored := watch.GetLabel(), watch.GetRestoredAt().AsTime()
+	key := labelledNumber{label, i.number, restored}
 	if old, ok := l.refusals.Get(key); ok && old.updated.Equal(i.updated) && !l.rested(old.read) {
 		return old.answer, nil
 	}
@@ -78,6 +81,10 @@ func (l *look) atIssue(ctx context.Context, i issue, label string) (*heddlev1.La
 	answer := &heddlev1.LabelledIssue{Label: label, Number: i.number, Title: cut(i.title, 1024), LabelledBy: labelling.by.name}
 	if answer.Refusal, err = l.objection(ctx, i, labelling, past); err != nil {
 		return nil, err
+	}
+	if answer.Refusal == "" && labelling.at.Before(restored) {
+		answer.Refusal = fmt.Sprintf("it was labelled before the controller was restored from a backup, so it may have "+
+			"fired already; if not, set the label again, or use `heddle trigger fire` with `--issue %d`", i.number)
 	}
 	if answer.Refusal == "" {
 		answer.Body = cut(i.body, maxIssueBytes)

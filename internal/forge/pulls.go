@@ -99,7 +99,7 @@ func (l *look) atPull(ctx context.Context, watch *heddlev1.PullWatch, p pull) er
 		}
 	}
 	// A token that cannot read checks still serves for reviews.
-	if err := l.readChecks(ctx, &w.checks, watch.GetCommit(), tip); err == nil {
+	if err := l.readChecks(ctx, &w.checks, watch, tip); err == nil {
 		full.FailedChecks = w.checks.found
 	} else if err := l.note(ctx, "the checks", err); err != nil {
 		return err
@@ -171,14 +171,15 @@ func (l *look) request(ctx context.Context, r review) (*heddlev1.Review, error) 
 	return request, nil
 }
 
-func (l *look) readChecks(ctx context.Context, w *watchedChecks, commit, baseTip string) error {
+func (l *look) readChecks(ctx context.Context, w *watchedChecks, watch *heddlev1.PullWatch, baseTip string) error {
+	commit := watch.GetCommit()
 	if w.commit != commit {
 		*w = watchedChecks{commit: commit, firstSeen: l.now, logs: map[int64]string{}}
 	}
 	if due := l.rested(w.read) || !w.finished && l.now.Sub(w.read) >= checkPace; commit == "" || !due {
 		return nil
 	}
-	checks, err := l.driver.checks(ctx, commit)
+	checks, err := l.checksOf(ctx, watch)
 	if err != nil {
 		return err
 	}
@@ -192,6 +193,20 @@ func (l *look) readChecks(ctx context.Context, w *watchedChecks, commit, baseTip
 	}
 	w.found, w.finished, w.read = found, finished, l.now
 	return nil
+}
+
+// checksOf returns those of a pull request's commit, and of that commit's merge into the base.
+func (l *look) checksOf(ctx context.Context, watch *heddlev1.PullWatch) ([]check, error) {
+	own, err := l.driver.checks(ctx, watch.GetCommit())
+	if err != nil {
+		return nil, err
+	}
+	merged, err := l.driver.mergedResult(ctx, watch.GetNumber(), watch.GetCommit())
+	if err != nil || merged == "" {
+		return own, err
+	}
+	others, err := l.driver.checks(ctx, merged)
+	return append(own, others...), err
 }
 
 // failures returns the red checks, or none while the base's own run may yet excuse one.

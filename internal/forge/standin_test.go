@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/heddle-run/heddle/internal/dev/e2e/forges"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -77,6 +79,37 @@ func TestGitLabLeavesOutWhatIsResolvedOrAllowedToFail(t *testing.T) {
 	s.Comment("bob", watch.Number, "Thanks!")
 	expect(t, s.state(watch).Reviews, fmt.Sprintf(`id: "%d" author: "bob" comments: {path: "b" line: 1 body: "B."}`, id))
 	expect(t, s.state(watch).FailedChecks)
+}
+
+func TestGitLabsMergedResultsAreAPullRequestsChecks(t *testing.T) {
+	s := newStandIn(t, "gitlab")
+	watch := s.watch()
+	merged := s.repo.MergedResult(watch.Number)
+	s.repo.Job(merged, "unit", forges.Pending, "")
+	s.Status(watch.Commit, "scan", forges.Red, "1 finding")
+	expect(t, s.state(watch).FailedChecks)
+	s.repo.Job(merged, "unit", forges.Red, "FAIL: TestCart")
+	expect(t, s.state(watch).FailedChecks, `name: "scan" log: "1 finding"`, `name: "unit" log: "FAIL: TestCart"`)
+
+	// That was the result of an earlier commit.
+	watch.Commit = s.push()
+	expect(t, s.state(watch).FailedChecks)
+}
+
+func TestAnIssueThatWasLabelledBeforeARestoreWaitsForAPerson(t *testing.T) {
+	onStandIns(t, func(t *testing.T, s standIn) {
+		number := s.Issue("ada", "Slow cart", "It takes a minute.")
+		s.Label("ada", number, "heddle")
+		s.pass(time.Hour)
+		restored := &heddlev1.Look{Labels: []*heddlev1.LabelWatch{{Label: "heddle", RestoredAt: timestamppb.New(s.now())}}}
+		expectObjection(t, s.look(restored).Issues, "may have fired already")
+		byHand, err := s.heddle.Look(t.Context(), &heddlev1.Look{Labels: []*heddlev1.LabelWatch{{Label: "heddle"}}})
+		must(t, err)
+		expectObjection(t, byHand.Issues, "")
+		s.Unlabel("ada", number, "heddle")
+		s.Label("ada", number, "heddle")
+		expectObjection(t, s.look(restored).Issues, "")
+	})
 }
 
 func TestListsOfManyPages(t *testing.T) {

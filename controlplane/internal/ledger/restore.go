@@ -23,6 +23,7 @@ func (l *Ledger) Restore(now, takenAt time.Time, caller Caller) (voidedTokens in
 	// happened since. So its silence about an attempt proves nothing.
 	l.claims.assumeStarted()
 	l.Fleet.forgetIncarnations()
+	l.Triggers.noteRestore(now)
 	l.Retention.closeUploads()
 	l.History.Record(now, caller, heddlev1.ActKind_ACT_KIND_BACKUP_RESTORED, backup)
 	// Any of these may have been spent, revoked or signed out of since.

@@ -52,6 +52,16 @@ func (ts *Triggers) all() (triggers []*record.Trigger) {
 	return triggers
 }
 
+// noteRestore keeps the issues that have fired since a backup from firing again.
+func (ts *Triggers) noteRestore(now time.Time) {
+	for _, t := range ts.all() {
+		if t.GetStatus().GetSpec().GetIssueLabel() != "" {
+			t.RestoredAt = timestamppb.New(now)
+			ts.put(t)
+		}
+	}
+}
+
 // List lists the triggers, by name.
 func (ts *Triggers) List() (triggers []*heddlev1.Trigger) {
 	for _, t := range ts.all() {

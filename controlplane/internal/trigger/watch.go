@@ -185,6 +185,7 @@ func lookFor(labels []*record.Trigger, watches []ledger.Watch) *heddlev1.Look {
 	for _, t := range labels {
 		look.Labels = append(look.Labels, &heddlev1.LabelWatch{
 			Label: t.GetStatus().GetSpec().GetIssueLabel(), Known: t.GetFired(), KnownUpTo: t.GetForgotten(),
+			RestoredAt: t.GetRestoredAt(),
 		})
 	}
 	for _, w := range watches {

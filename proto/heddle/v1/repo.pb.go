@@ -9,6 +9,7 @@ package heddlev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -970,7 +971,10 @@ type LabelWatch struct {
 	// The issues that need no answer, since they have been dealt with.
 	Known []uint64 `protobuf:"varint,2,rep,packed,name=known,proto3" json:"known,omitempty"`
 	// So do all up to this number.
-	KnownUpTo     uint64 `protobuf:"varint,3,opt,name=known_up_to,json=knownUpTo,proto3" json:"known_up_to,omitempty"`
+	KnownUpTo uint64 `protobuf:"varint,3,opt,name=known_up_to,json=knownUpTo,proto3" json:"known_up_to,omitempty"`
+	// When the controller was restored from a backup, if it was. An issue that was labelled
+	// before then is refused, since the backup may have missed its firing.
+	RestoredAt    *timestamppb.Timestamp `protobuf:"bytes,95,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1024,6 +1028,13 @@ func (x *LabelWatch) GetKnownUpTo() uint64 {
 		return x.KnownUpTo
 	}
 	return 0
+}
+
+func (x *LabelWatch) GetRestoredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoredAt
+	}
+	return nil
 }
 
 // PullWatch asks how a pull request stands.
@@ -1634,7 +1645,7 @@ var File_heddle_v1_repo_proto protoreflect.FileDescriptor
 
 const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\n" +
-	"\x14heddle/v1/repo.proto\x12\theddle.v1\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"t\n" +
+	"\x14heddle/v1/repo.proto\x12\theddle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15heddle/v1/state.proto\x1a\x14heddle/v1/tree.proto\"t\n" +
 	"\x05Fetch\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x16\n" +
@@ -1707,12 +1718,14 @@ const file_heddle_v1_repo_proto_rawDesc = "" +
 	"\x05label\x18\x03 \x01(\tR\x05label\"a\n" +
 	"\x04Look\x12-\n" +
 	"\x06labels\x18\x01 \x03(\v2\x15.heddle.v1.LabelWatchR\x06labels\x12*\n" +
-	"\x05pulls\x18\x02 \x03(\v2\x14.heddle.v1.PullWatchR\x05pulls\"X\n" +
+	"\x05pulls\x18\x02 \x03(\v2\x14.heddle.v1.PullWatchR\x05pulls\"\x95\x01\n" +
 	"\n" +
 	"LabelWatch\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x14\n" +
 	"\x05known\x18\x02 \x03(\x04R\x05known\x12\x1e\n" +
-	"\vknown_up_to\x18\x03 \x01(\x04R\tknownUpTo\"`\n" +
+	"\vknown_up_to\x18\x03 \x01(\x04R\tknownUpTo\x12;\n" +
+	"\vrestored_at\x18_ \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"restoredAt\"`\n" +
 	"\tPullWatch\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12#\n" +
@@ -1775,30 +1788,31 @@ func file_heddle_v1_repo_proto_rawDescGZIP() []byte {
 
 var file_heddle_v1_repo_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_heddle_v1_repo_proto_goTypes = []any{
-	(*Fetch)(nil),         // 0: heddle.v1.Fetch
-	(*PlanSource)(nil),    // 1: heddle.v1.PlanSource
-	(*Fetched)(nil),       // 2: heddle.v1.Fetched
-	(*Delivery)(nil),      // 3: heddle.v1.Delivery
-	(*Delivered)(nil),     // 4: heddle.v1.Delivered
-	(*Parcel)(nil),        // 5: heddle.v1.Parcel
-	(*ParcelCommit)(nil),  // 6: heddle.v1.ParcelCommit
-	(*Revision)(nil),      // 7: heddle.v1.Revision
-	(*Errand)(nil),        // 8: heddle.v1.Errand
-	(*ErrandDone)(nil),    // 9: heddle.v1.ErrandDone
-	(*Probe)(nil),         // 10: heddle.v1.Probe
-	(*Look)(nil),          // 11: heddle.v1.Look
-	(*LabelWatch)(nil),    // 12: heddle.v1.LabelWatch
-	(*PullWatch)(nil),     // 13: heddle.v1.PullWatch
-	(*Sighting)(nil),      // 14: heddle.v1.Sighting
-	(*LabelledIssue)(nil), // 15: heddle.v1.LabelledIssue
-	(*PullState)(nil),     // 16: heddle.v1.PullState
-	(*Review)(nil),        // 17: heddle.v1.Review
-	(*LineComment)(nil),   // 18: heddle.v1.LineComment
-	(*FailedCheck)(nil),   // 19: heddle.v1.FailedCheck
-	(*Remark)(nil),        // 20: heddle.v1.Remark
-	nil,                   // 21: heddle.v1.PlanSource.VarsEntry
-	(*Snapshot)(nil),      // 22: heddle.v1.Snapshot
-	(PullRequestMode)(0),  // 23: heddle.v1.PullRequestMode
+	(*Fetch)(nil),                 // 0: heddle.v1.Fetch
+	(*PlanSource)(nil),            // 1: heddle.v1.PlanSource
+	(*Fetched)(nil),               // 2: heddle.v1.Fetched
+	(*Delivery)(nil),              // 3: heddle.v1.Delivery
+	(*Delivered)(nil),             // 4: heddle.v1.Delivered
+	(*Parcel)(nil),                // 5: heddle.v1.Parcel
+	(*ParcelCommit)(nil),          // 6: heddle.v1.ParcelCommit
+	(*Revision)(nil),              // 7: heddle.v1.Revision
+	(*Errand)(nil),                // 8: heddle.v1.Errand
+	(*ErrandDone)(nil),            // 9: heddle.v1.ErrandDone
+	(*Probe)(nil),                 // 10: heddle.v1.Probe
+	(*Look)(nil),                  // 11: heddle.v1.Look
+	(*LabelWatch)(nil),            // 12: heddle.v1.LabelWatch
+	(*PullWatch)(nil),             // 13: heddle.v1.PullWatch
+	(*Sighting)(nil),              // 14: heddle.v1.Sighting
+	(*LabelledIssue)(nil),         // 15: heddle.v1.LabelledIssue
+	(*PullState)(nil),             // 16: heddle.v1.PullState
+	(*Review)(nil),                // 17: heddle.v1.Review
+	(*LineComment)(nil),           // 18: heddle.v1.LineComment
+	(*FailedCheck)(nil),           // 19: heddle.v1.FailedCheck
+	(*Remark)(nil),                // 20: heddle.v1.Remark
+	nil,                           // 21: heddle.v1.PlanSource.VarsEntry
+	(*Snapshot)(nil),              // 22: heddle.v1.Snapshot
+	(PullRequestMode)(0),          // 23: heddle.v1.PullRequestMode
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_heddle_v1_repo_proto_depIdxs = []int32{
 	1,  // 0: heddle.v1.Fetch.source:type_name -> heddle.v1.PlanSource
@@ -1813,16 +1827,17 @@ var file_heddle_v1_repo_proto_depIdxs = []int32{
 	1,  // 9: heddle.v1.Probe.source:type_name -> heddle.v1.PlanSource
 	12, // 10: heddle.v1.Look.labels:type_name -> heddle.v1.LabelWatch
 	13, // 11: heddle.v1.Look.pulls:type_name -> heddle.v1.PullWatch
-	15, // 12: heddle.v1.Sighting.issues:type_name -> heddle.v1.LabelledIssue
-	16, // 13: heddle.v1.Sighting.pulls:type_name -> heddle.v1.PullState
-	17, // 14: heddle.v1.PullState.reviews:type_name -> heddle.v1.Review
-	19, // 15: heddle.v1.PullState.failed_checks:type_name -> heddle.v1.FailedCheck
-	18, // 16: heddle.v1.Review.comments:type_name -> heddle.v1.LineComment
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	24, // 12: heddle.v1.LabelWatch.restored_at:type_name -> google.protobuf.Timestamp
+	15, // 13: heddle.v1.Sighting.issues:type_name -> heddle.v1.LabelledIssue
+	16, // 14: heddle.v1.Sighting.pulls:type_name -> heddle.v1.PullState
+	17, // 15: heddle.v1.PullState.reviews:type_name -> heddle.v1.Review
+	19, // 16: heddle.v1.PullState.failed_checks:type_name -> heddle.v1.FailedCheck
+	18, // 17: heddle.v1.Review.comments:type_name -> heddle.v1.LineComment
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_heddle_v1_repo_proto_init() }

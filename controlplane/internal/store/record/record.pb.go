@@ -2307,8 +2307,10 @@ type Trigger struct {
 	// The member id of whoever added it.
 	Owner string `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The issues that it has fired for, lowest first. Those up to `forgotten` count as such too.
-	Fired         []uint64 `protobuf:"varint,3,rep,packed,name=fired,proto3" json:"fired,omitempty"`
-	Forgotten     uint64   `protobuf:"varint,4,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	Fired     []uint64 `protobuf:"varint,3,rep,packed,name=fired,proto3" json:"fired,omitempty"`
+	Forgotten uint64   `protobuf:"varint,4,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	// When it last came out of a backup, which lacks the issues that fired after it was taken.
+	RestoredAt    *timestamppb.Timestamp `protobuf:"bytes,95,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2369,6 +2371,13 @@ func (x *Trigger) GetForgotten() uint64 {
 		return x.Forgotten
 	}
 	return 0
+}
+
+func (x *Trigger) GetRestoredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoredAt
+	}
+	return nil
 }
 
 // Pull is a pull request that is watched until it is closed.
@@ -3128,12 +3137,14 @@ const file_record_record_proto_rawDesc = "" +
 	"\x05limit\x18P \x01(\v2\x10.heddle.v1.LimitR\x05limit\"=\n" +
 	"\x05Trace\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x04R\x04sent\x12 \n" +
-	"\vdestination\x18\x02 \x01(\tR\vdestination\"\x7f\n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\"\xbc\x01\n" +
 	"\aTrigger\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.heddle.v1.TriggerR\x06status\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
 	"\x05fired\x18\x03 \x03(\x04R\x05fired\x12\x1c\n" +
-	"\tforgotten\x18\x04 \x01(\x04R\tforgotten\"\x8a\x04\n" +
+	"\tforgotten\x18\x04 \x01(\x04R\tforgotten\x12;\n" +
+	"\vrestored_at\x18_ \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"restoredAt\"\x8a\x04\n" +
 	"\x04Pull\x12.\n" +
 	"\x06status\x18\x01 \x01(\v2\x16.heddle.v1.PullRequestR\x06status\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
@@ -3338,23 +3349,24 @@ var file_record_record_proto_depIdxs = []int32{
 	54, // 50: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
 	55, // 51: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
 	53, // 52: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	54, // 53: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	39, // 54: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	29, // 55: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	30, // 56: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	30, // 57: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	39, // 58: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	28, // 59: heddle.record.Pull.pushes:type_name -> heddle.record.Push
-	56, // 60: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
-	56, // 61: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
-	39, // 62: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
-	55, // 63: heddle.record.Limit.status:type_name -> heddle.v1.Limit
-	4,  // 64: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	65, // [65:65] is the sub-list for method output_type
-	65, // [65:65] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	39, // 53: heddle.record.Trigger.restored_at:type_name -> google.protobuf.Timestamp
+	54, // 54: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	39, // 55: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	29, // 56: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	30, // 57: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	30, // 58: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	39, // 59: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	28, // 60: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	56, // 61: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
+	56, // 62: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
+	39, // 63: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
+	55, // 64: heddle.record.Limit.status:type_name -> heddle.v1.Limit
+	4,  // 65: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }

@@ -36,6 +36,8 @@ func gitlabRoutes(s *Server) map[string]handler {
 		"GET /members/all/{number}":                  gitlab.member,
 		"GET /repository/branches/{branch}":          gitlab.branch,
 		"GET /repository/commits/{commit}/statuses":  gitlab.listStatuses,
+		"GET /repository/commits/{commit}":           gitlab.getCommit,
+		"GET /merge_requests/{number}/pipelines":     gitlab.listPipelines,
 		"GET /jobs/{job}/trace":                      gitlab.redirectToLog,
 		"GET /labels":                                gitlab.listLabels,
 		"GET /merge_requests":                        gitlab.listPulls,
@@ -102,6 +104,40 @@ func (g gitlab) listStatuses(c *call) (int, any) {
 		}
 		return status
 	})
+}
+
+// mergedResult is a pipeline on a commit that joins a merge request's target to its source.
+type mergedResult struct {
+	id      int64
+	number  uint64
+	commit  string
+	parents []string
+}
+
+// MergedResult starts such a pipeline on GitLab, and returns its commit.
+func (r *Repo) MergedResult(number uint64) string {
+	defer r.server.lock()()
+	t, id := r.topic(number), r.server.nextID()
+	m := &mergedResult{id: id, number: number, commit: fmt.Sprintf("%040x", id), parents: []string{r.branches[t.base], t.commit}}
+	r.merged = append(r.merged, m)
+	return m.commit
+}
+
+func (g gitlab) listPipelines(c *call) (int, any) {
+	own := where(g.merged, func(m *mergedResult) bool { return m.number == c.number() })
+	slices.Reverse(own)
+	return http.StatusOK, paged(g.server, c, own, func(m *mergedResult) object {
+		return object{"id": m.id, "sha": m.commit, "ref": fmt.Sprintf("refs/merge-requests/%d/merge", m.number)}
+	})
+}
+
+func (g gitlab) getCommit(c *call) (int, any) {
+	for _, m := range g.merged {
+		if m.commit == c.PathValue("commit") {
+			return http.StatusOK, object{"id": m.commit, "parent_ids": m.parents}
+		}
+	}
+	return notFound()
 }
 
 func gitlabState(t *topic) string {

@@ -22,6 +22,7 @@ type Repo struct {
 	// GitLab numbers issues and pull requests apart. Here they share a count, but not their calls.
 	topics []*topic
 	checks map[string][]*check
+	merged []*mergedResult
 }
 
 // topic is an issue or a pull request.
