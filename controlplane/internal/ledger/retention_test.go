@@ -26,7 +26,8 @@ func TestOnlyMembersWhoseCertificatesEndedLongAgoAreForgotten(t *testing.T) {
 			t.Errorf("with dryRun %v it forgot %v", dryRun, names)
 		}
 	}
-	if len(l.Members.byID) != 2 || len(l.Fleet.byKey) != 2 || len(l.Flush(now).Change.GetWrites()) != 2 {
+	// The member and its runner go, and the history says so.
+	if len(l.Members.byID) != 2 || len(l.Fleet.byKey) != 2 || l.History.last != 1 || len(l.Flush(now).Change.GetWrites()) != 3 {
 		t.Errorf("it is left with %v and %v", l.Members.byID, l.Fleet.byKey)
 	}
 }
