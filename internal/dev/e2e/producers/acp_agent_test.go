@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -26,6 +27,7 @@ func becomeACPAgent() {
 		return
 	}
 	fmt.Println("A banner on the wrong stream")
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // The library's last line races with the exit.
 	agent := &strictAgent{model: "lab/small", ready: make(chan struct{}), cancelled: make(chan struct{})}
 	agent.conn = sdk.NewAgentSideConnection(agent, os.Stdout, os.Stdin)
 	close(agent.ready)
