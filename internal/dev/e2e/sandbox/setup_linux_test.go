@@ -94,6 +94,25 @@ func TestNobodyWaitsForEverForASetupThatHangs(t *testing.T) {
 	first.Outcome(0)
 }
 
+func TestTheNextTaskTakesOverASetupThatIsCancelled(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t, os.Geteuid())
+	plan := withSetup("touch modules/half; if mkdir @outside/hung; then sleep 3600; fi; touch modules/whole",
+		"- {id: t, for_each: [a, b], run: test -e modules/whole, timeout: 1h}")
+	first := l.start(plan, "--slots", "2")
+	l.site.Await("the first setup", func() bool { return rig.Exists(l.outside + "/hung") })
+	hung := l.Runs()[0].GetId()
+	second := l.start(plan, "--slots", "2")
+	l.site.Await("the second run's tasks", func() bool {
+		latest := l.Runs()[0]
+		return latest.GetId() != hung && latest.GetCounts().GetRunning() == 2
+	})
+	l.Heddle("cancel", hung)
+	first.Wait()
+	second.Outcome(0)
+	l.wantSetups(2)
+}
+
 func TestSetupRunsInEachCheckoutThatHasItsOwnPath(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t, os.Geteuid())
