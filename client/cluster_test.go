@@ -36,7 +36,9 @@ func startCluster() *cluster {
 	c.project = filepath.Join(c.dir, "project")
 	embedded.Check(os.Mkdir(c.project, 0o700))
 	c.startController(port.Loopback())
-	c.stopRunner = c.controller.StartRunner(runner.Config{Dir: filepath.Join(c.dir, "runner"), Slots: 2})
+	c.stopRunner = c.controller.StartRunner(runner.Config{
+		Dir: filepath.Join(c.dir, "runner"), Slots: 2, Tools: map[string]string{"sh": ""},
+	})
 	return c
 }
 
