@@ -34,7 +34,8 @@ type files struct {
 }
 
 func newFiles(b *Box) *files {
-	f := &files{box: b, supervisor: landlock.Supervisor(b.noticeDir)}
+	abi, _ := landlock.Find() // try reports that there is none.
+	f := &files{box: b, supervisor: abi.Supervisor(b.noticeDir)}
 	f.supervisor.Place = b.place
 	return f
 }

@@ -37,6 +37,22 @@ var deeds = map[string]func(arg string) error{
 		number, _ := strconv.Atoi(pid)
 		return syscall.Kill(number, 0)
 	},
+	"empty": func(path string) error {
+		_, err := os.OpenFile(path, os.O_RDONLY|os.O_TRUNC, 0)
+		return err
+	},
+	// serve connects to a server of its own, and like ssh-agent keeps its memory to itself.
+	"serve": func(arg string) error {
+		check(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+		network, address, _ := strings.Cut(arg, " ")
+		listener := must(net.Listen(network, address))
+		defer listener.Close()
+		_, err := net.Dial(network, listener.Addr().String())
+		if err == nil {
+			_, err = listener.Accept()
+		}
+		return err
+	},
 	// connect waits for the server to hang up.
 	"connect": func(address string) error {
 		conn, err := net.Dial("unix", address)
@@ -94,16 +110,23 @@ func TestWhatEachABIEnforces(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	supervisor := Supervisor("")
-	defer supervisor.Close()
 	self := must(os.Executable())
 	neighbour := exec.Command("sleep", "600")
 	check(neighbour.Start())
 	defer func() { _, _ = neighbour.Process.Kill(), neighbour.Wait() }()
 	pid := strconv.Itoa(neighbour.Process.Pid)
 
-	for abi := Oldest; abi <= min(newest, LimitsSockets); abi++ {
-		t.Run(fmt.Sprint(abi), func(t *testing.T) {
+	kinds := []kind{{Oldest, false}}
+	for _, abi := range []ABI{Oldest, LimitsLength, LimitsSignals, LimitsSockets} {
+		if abi <= newest {
+			kinds = append(kinds, kind{abi, mayBorrow()})
+		}
+	}
+	for _, k := range kinds {
+		t.Run(k.argument(), func(t *testing.T) {
+			abi, supervisor := k.abi, k.supervisor("")
+			defer supervisor.Close()
+			hasDeputy := abi < LimitsSockets && mayReadChildren()
 			dir := must(filepath.EvalSymlinks(t.TempDir()))
 			t.Chdir(dir)
 			create := func(paths ...string) {
@@ -112,7 +135,9 @@ func TestWhatEachABIEnforces(t *testing.T) {
 				}
 			}
 			create("plain", "hidden/key", "hidden/known", "own/file", "own/sub/file", "mixed/key", "mixed/open/file")
-			verdicts := serve(t, dir+"/hidden/admin.sock")
+			serve(t, dir+"/hidden/admin.sock")
+			verdicts := serve(t, dir+"/mixed/open/admin.sock")
+			check(os.Symlink("../hidden/admin.sock", "own/link.sock"))
 			abstract := "@" + dir
 			serve(t, abstract)
 			ruleset := must(abi.Ruleset(policy.Rules{}.With(
@@ -148,10 +173,17 @@ func TestWhatEachABIEnforces(t *testing.T) {
 				{"chown", "../plain", false},
 				{"setuid", "", false},
 				{"unmark", "", false},
-				{"truncate", "../plain", abi < LimitsLength},
+				{"truncate", "sub/file", true},
+				{"truncate", "../plain", abi < LimitsLength && !hasDeputy},
+				{"empty", "../plain", abi < LimitsLength && !hasDeputy},
 				{"signal", pid, abi < LimitsSignals},
-				{"connect", abstract, abi < LimitsSignals},
-				{"connect", "../hidden/admin.sock", abi < LimitsSockets},
+				{"connect", abstract, abi < LimitsSignals && !hasDeputy},
+				{"connect", "../hidden/admin.sock", abi < LimitsSockets && !hasDeputy},
+				{"connect", dir + "/own/link.sock", abi < LimitsSockets && !hasDeputy},
+				{"connect", "../mixed/open/admin.sock", true},
+				{"serve", "unix own.sock", true},
+				{"serve", "unix " + abstract + "/own", true},
+				{"serve", "tcp 127.0.0.1:0", true},
 			} {
 				var output strings.Builder
 				result := must(supervisor.Run(t.Context(), supervise.Command{
@@ -163,7 +195,7 @@ func TestWhatEachABIEnforces(t *testing.T) {
 				}
 			}
 			// Where a task can connect to a controller, that must know it for one.
-			if abi < LimitsSockets && !t.Failed() {
+			if !t.Failed() {
 				if verdict := <-verdicts; !errors.Is(verdict, taskmark.ErrTask) {
 					t.Errorf("the guard says %v", verdict)
 				}
