@@ -11,13 +11,19 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// turnPatience is how long a launch has to refresh a token that is due, before the next one may.
-const turnPatience = time.Minute
+const (
+	// turnPatience is how long a launch has to refresh a token that is due, before the next one may. With
+	// lateAnswers, it is less than a gate can hold another up.
+	turnPatience = 30 * time.Second
+	// lateAnswers is how long after a tool has read its login an answer may still be that to an earlier call.
+	lateAnswers = 5 * time.Second
+)
 
 // loginCopy is a launch's copy of one file with tokens. One goroutine at a time uses it.
 //
 // The launch that has the turn finds its token expired, and so refreshes it with its next call. That
-// is some minutes before the others would, and they get the new token in good time.
+// is some minutes before the others would, and they get the new token in good time. If it makes no
+// call until the token is due, every copy gets a gate, and the turn goes to the launch that asks first.
 type loginCopy struct {
 	file File
 	root *os.Root
@@ -28,6 +34,9 @@ type loginCopy struct {
 	turn *flock.Flock
 	// due is when other launches begin to wait for the turn, and rest when this one may next take it.
 	due, rest time.Time
+	// gate is nil unless it is shut. unused says that the tool does without the token that it was given.
+	gate   *gate
+	unused bool
 }
 
 func newLoginCopy(file File, root *os.Root, text []byte) *loginCopy {
@@ -98,18 +107,60 @@ func (c *loginCopy) takeTurn(now time.Time) error {
 
 // sync carries changes both ways. answered says that the tool has had an answer since the last time.
 func (c *loginCopy) sync(now time.Time, answered bool) {
+	if c.gate != nil {
+		c.keepGate(now)
+		return
+	}
 	if c.writeBack(now) != nil {
 		return // The copy has the only good token. It is tried again, and close reports it.
 	}
 	c.follow()
-	if !c.turn.Locked() {
-		_ = c.takeTurn(now) // Without turns, the tool refreshes when it sees fit.
-		return
+	if c.turn.Locked() {
+		c.endTurn(now, answered)
+	} else if c.takeTurn(now) != nil {
+		return // Without turns, the tool refreshes when it sees fit.
 	}
+	if c.needsGate(now) {
+		c.gate = shutGate(c.root, c.name, c.seen)
+	}
+}
+
+// endTurn does so if that is over.
+func (c *loginCopy) endTurn(now time.Time, answered bool) {
 	refreshed := c.ending(parse(c.given), soonBefore, now) == nil
 	// A tool that is answered although its token is due does not use that token.
-	if refreshed || answered && now.After(c.due) || now.After(c.due.Add(turnPatience)) {
+	c.unused = !refreshed && answered && now.After(c.due)
+	if refreshed || c.unused || now.After(c.due.Add(turnPatience)) {
 		_ = c.turn.Unlock() // It ends with the runner at the latest.
+	}
+}
+
+func (c *loginCopy) needsGate(now time.Time) bool {
+	return !c.turn.Locked() && !c.unused && c.ending(parse(c.given), dueBefore, now) != nil
+}
+
+// keepGate lets the tool read its login once it has the turn, or another launch's new token.
+func (c *loginCopy) keepGate(now time.Time) {
+	if c.gate.isBypassed() {
+		c.openGate()
+		return
+	}
+	c.follow()
+	var err error
+	if c.gate.isAsked() {
+		c.rest = time.Time{}
+		err = c.takeTurn(now)
+		c.due = now.Add(lateAnswers)
+	}
+	if err != nil || !c.needsGate(now) {
+		c.openGate()
+	}
+}
+
+func (c *loginCopy) openGate() {
+	if c.gate != nil {
+		c.gate.open()
+		c.gate = nil
 	}
 }
 
@@ -136,17 +187,25 @@ func (c *loginCopy) follow() {
 	// The user's own tool may be half way through writing it.
 	if host := c.file.read(); !bytes.Equal(host, c.given) && parse(host) != nil {
 		c.given = host
+		c.unused = false
 		c.put(host)
 	}
 }
 
 // put fails only where the launch has spoiled its own folder.
 func (c *loginCopy) put(text []byte) {
-	if writeInside(c.root, c.name, text) == nil {
+	var err error
+	if c.gate != nil {
+		err = c.gate.write(text)
+	} else {
+		err = writeInside(c.root, c.name, text)
+	}
+	if err == nil {
 		c.seen = text
 	}
 }
 
 func (c *loginCopy) close() error {
+	c.openGate()
 	return errors.Join(c.writeBack(time.Now()), c.turn.Close(), c.root.Close())
 }
