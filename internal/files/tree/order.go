@@ -2,11 +2,8 @@ package tree
 
 import (
 	"cmp"
-	"io/fs"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 )
@@ -61,13 +58,7 @@ func KeepOrder(root string, files manifest.Changeset) error {
 }
 
 // SetTime sets the time of a file or of a symlink itself, in nanoseconds.
-func SetTime(path string, at int64) error {
-	times := []unix.Timespec{unix.NsecToTimespec(at), unix.NsecToTimespec(at)}
-	if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, times, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return &fs.PathError{Op: "set the time of", Path: manifest.Quote(path), Err: err}
-	}
-	return nil
-}
+func SetTime(path string, at int64) error { return anywhere.SetTime(path, at) }
 
 // AwaitFileClock returns once a file that is written gets a later time than at.
 // The clock of file times moves in ticks.

@@ -2,11 +2,7 @@ package tree
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 // Walk visits all below root, each folder before its content and only if
@@ -52,7 +48,7 @@ func ReadFolder(root, prefix string) ([]Found, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	names, err := folder.Readdirnames(-1)
+	names, err := folder.file.Readdirnames(-1)
 	if err != nil {
 		return nil, err
 	}
@@ -68,26 +64,4 @@ func ReadFolder(root, prefix string) ([]Found, error) {
 		}
 	}
 	return found, nil
-}
-
-// Folder spares the system from looking up the folder's own path for each file.
-type Folder struct {
-	*os.File
-	fd int
-}
-
-// OpenFolder opens dir, which the caller closes.
-func OpenFolder(dir string) (Folder, error) {
-	// Without O_NONBLOCK, the os package spends four system calls on setting and clearing it.
-	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NONBLOCK, 0)
-	return Folder{file, int(file.Fd())}, err
-}
-
-// Lstat returns the stamp of a path below the folder.
-func (f Folder) Lstat(path string) (Stamp, error) {
-	var st unix.Stat_t
-	if unix.Fstatat(f.fd, path, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
-		return Lstat(filepath.Join(f.Name(), path))
-	}
-	return stampOf(&st), nil
 }

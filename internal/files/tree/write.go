@@ -7,9 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -50,22 +47,7 @@ func CreateMode(kind heddlev1.FileKind) fs.FileMode {
 // CreateFile makes f at a path where nothing is. If finish is set, it gets a
 // file that is written but still open.
 func CreateFile(path string, f manifest.File, blobs blob.Source, finish func(*os.File) error) error {
-	if f.Kind == Symlink {
-		var target strings.Builder
-		if err := CopyBlob(&target, f, blobs); err != nil {
-			return err
-		}
-		return os.Symlink(target.String(), path)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unix.O_NONBLOCK, CreateMode(f.Kind))
-	if err != nil {
-		return err
-	}
-	err = CopyBlob(file, f, blobs)
-	if err == nil && finish != nil {
-		err = finish(file)
-	}
-	return errors.Join(err, file.Close())
+	return anywhere.create(path, f, blobs, finish)
 }
 
 // CreateParents makes the folders above each of files. It refuses a symlink in
@@ -93,21 +75,25 @@ func CreateParents(root string, files manifest.Changeset) error {
 
 // CreateFiles makes the After of each of files, at paths where nothing is, and keeps their order in time.
 func CreateFiles(ctx context.Context, root string, files manifest.Changeset, blobs blob.Source) error {
-	if err := CreateEach(ctx, root, files, blobs, func(int) error { return nil }); err != nil {
+	if err := CreateEach(ctx, root, files, blobs, func(int, Folder, string) error { return nil }); err != nil {
 		return err
 	}
 	return KeepOrder(root, files)
 }
 
 // CreateEach makes files as CreateFiles does, but leaves their times to then. It calls
-// that from several goroutines, with the index of a file that has just been made.
-func CreateEach(ctx context.Context, root string, files manifest.Changeset, blobs blob.Source, then func(i int) error) error {
+// that from several goroutines, as InFolders does, for a file that has just been made.
+func CreateEach(
+	ctx context.Context, root string, files manifest.Changeset, blobs blob.Source,
+	then func(i int, in Folder, name string) error,
+) error {
 	if err := CreateParents(root, files); err != nil {
 		return disk.Explain(err, root)
 	}
-	err := InParallel(ctx, len(files), func(i int) error {
+	pathOf := func(i int) string { return files[i].Path }
+	err := InFolders(ctx, root, len(files), pathOf, func(i int, in Folder, name string) error {
 		e := files[i]
-		err := CreateFile(root+"/"+e.Path, e.After, blobs, func(file *os.File) error {
+		err := in.create(name, e.After, blobs, func(file *os.File) error {
 			if e.Private {
 				return file.Chmod(CreateMode(e.After.Kind) &^ OthersPerm)
 			}
@@ -119,7 +105,7 @@ func CreateEach(ctx context.Context, root string, files manifest.Changeset, blob
 		if err != nil {
 			return fmt.Errorf("write %s: %w", manifest.Quote(e.Path), err)
 		}
-		return then(i)
+		return then(i, in, name)
 	})
 	return disk.Explain(err, root)
 }

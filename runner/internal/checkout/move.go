@@ -204,7 +204,7 @@ func (m *mover) move(ctx context.Context, blobs blob.Source) error {
 	if err := m.clean(ctx); err != nil {
 		return err
 	}
-	latest, err := m.keepOrder()
+	latest, err := m.keepOrder(ctx)
 	if err == nil {
 		err = m.fill(ctx, blobs)
 	}
@@ -347,8 +347,8 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 	}
 	missing.Sort()
 	stamps := make([]tree.Stamp, len(missing))
-	err := tree.CreateEach(ctx, m.root, missing, blobs, func(i int) (err error) {
-		stamps[i], err = m.finish(missing[i].Path)
+	err := tree.CreateEach(ctx, m.root, missing, blobs, func(i int, in tree.Folder, name string) (err error) {
+		stamps[i], err = m.finish(missing[i].Path, in, name)
 		return err
 	})
 	for i, e := range missing {
@@ -358,21 +358,20 @@ func (m *mover) fill(ctx context.Context, blobs blob.Source) error {
 }
 
 // finish gives a new file its time and its permissions.
-func (m *mover) finish(path string) (tree.Stamp, error) {
-	full := m.root + "/" + path
+func (m *mover) finish(path string, in tree.Folder, name string) (tree.Stamp, error) {
 	if at, isDated := m.due[path]; isDated {
-		if err := tree.SetTime(full, at); err != nil {
+		if err := in.SetTime(name, at); err != nil {
 			return tree.Stamp{}, err
 		}
 	}
-	st, err := tree.Lstat(full)
+	st, err := in.Lstat(name)
 	if err != nil || m.hasPerm(path, st) {
 		return st, err
 	}
-	if err := unix.Chmod(full, m.perm(path, st.Kind())); err != nil {
+	if err := unix.Chmod(m.root+"/"+path, m.perm(path, st.Kind())); err != nil {
 		return st, err
 	}
-	return tree.Lstat(full)
+	return in.Lstat(name)
 }
 
 // searchable reports whether the names in a folder can still be reached by path.

@@ -1,7 +1,9 @@
 package checkout
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/files/tree"
@@ -19,10 +21,11 @@ type datedFile struct {
 // for the missing ones. A time only moves forward, to now: a file that is written anew is newer
 // than every cache, and one that is in order keeps its time and so its caches.
 // It returns the latest time that it has given out.
-func (m *mover) keepOrder() (given int64, _ error) {
+func (m *mover) keepOrder(ctx context.Context) (given int64, _ error) {
 	now, dated := time.Now().UnixNano(), m.dated
 	m.due = make(map[string]int64, m.head.Len()-len(m.found))
 	var latest int64
+	var late []lateFile
 	for len(dated) > 0 {
 		count := slices.IndexFunc(dated, func(f datedFile) bool {
 			return f.landing != dated[0].landing || f.order != dated[0].order
@@ -38,11 +41,15 @@ func (m *mover) keepOrder() (given int64, _ error) {
 		}
 		latest = max(latest+tree.TimeStep, now)
 		given = latest
-		if err := m.setTimes(peers, latest); err != nil {
-			return 0, err
+		for _, f := range peers {
+			if _, inPlace := m.found[f.path]; inPlace {
+				late = append(late, lateFile{f.path, latest})
+			} else {
+				m.due[f.path] = latest
+			}
 		}
 	}
-	return given, nil
+	return given, m.setTimes(ctx, late)
 }
 
 func sharedTime(peers []datedFile, found tree.Records) (at int64, same bool) {
@@ -50,20 +57,27 @@ func sharedTime(peers []datedFile, found tree.Records) (at int64, same bool) {
 	return at, !slices.ContainsFunc(peers[1:], func(f datedFile) bool { return found[f.path].Stamp.Mtime != at })
 }
 
-func (m *mover) setTimes(files []datedFile, at int64) (err error) {
-	for _, f := range files {
-		r, inPlace := m.found[f.path]
-		if !inPlace {
-			m.due[f.path] = at
-			continue
+// lateFile is in place, and is to get a later time.
+type lateFile struct {
+	path string
+	at   int64
+}
+
+// setTimes goes folder by folder, which takes half as long as going by time.
+func (m *mover) setTimes(ctx context.Context, files []lateFile) error {
+	slices.SortFunc(files, func(a, b lateFile) int { return strings.Compare(a.path, b.path) })
+	stamps := make([]tree.Stamp, len(files))
+	pathOf := func(i int) string { return files[i].path }
+	err := tree.InFolders(ctx, m.root, len(files), pathOf, func(i int, in tree.Folder, name string) (err error) {
+		if err = in.SetTime(name, files[i].at); err == nil {
+			stamps[i], err = in.Lstat(name)
 		}
-		if err := tree.SetTime(m.root+"/"+f.path, at); err != nil {
-			return err
-		}
-		if r.Stamp, err = tree.Lstat(m.root + "/" + f.path); err != nil {
-			return err
-		}
+		return err
+	})
+	for i, f := range files {
+		r := m.found[f.path]
+		r.Stamp = stamps[i]
 		m.found[f.path] = r
 	}
-	return nil
+	return err
 }
