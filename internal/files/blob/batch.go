@@ -65,13 +65,21 @@ func (b *Batch) Add(r io.Reader) (digest.Ref, error) {
 		return ref, disk.Explain(err, b.store.dir)
 	}
 	ref := digest.Ref{Digest: digest.Of(data), Size: int64(len(data))}
-	if b.isNew(ref.Digest) {
+	if b.isNewSmall(ref.Digest) {
 		b.failure = disk.Explain(b.addSmall(ref.Digest, data), b.store.dir)
 	}
 	return ref, b.failure
 }
 
 func (b *Batch) isNew(d digest.Digest) bool { return !b.added[d] && !b.store.Has(d) }
+
+// isNewSmall asks the disk only until a pack has been begun. One more copy there costs less than the question.
+func (b *Batch) isNewSmall(d digest.Digest) bool {
+	if _, packed := b.store.packs.find(d); b.pack != nil && !packed {
+		return d != digest.Empty && !b.added[d]
+	}
+	return b.isNew(d)
+}
 
 func (b *Batch) addSmall(d digest.Digest, data []byte) error {
 	b.added[d] = true
