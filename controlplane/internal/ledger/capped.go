@@ -22,6 +22,27 @@ func (r *run) fixedOwner() string {
 
 func (r *run) ceiling(now time.Time) ceiling { return r.limits.ceiling(r.fixedOwner(), now) }
 
+// ceilings returns run.ceiling for one pass over the runs, which works out each owner's once.
+func (ls *Limits) ceilings(now time.Time) func(*run) ceiling {
+	if ls.none() {
+		return func(*run) ceiling { return ceiling{} }
+	}
+	byOwner := map[string]ceiling{}
+	return func(r *run) ceiling {
+		c, known := byOwner[r.fixedOwner()]
+		if !known {
+			c = r.ceiling(now)
+			byOwner[r.fixedOwner()] = c
+		}
+		return c
+	}
+}
+
+// obeys reports that obeyLimits has nothing to do under this ceiling.
+func (r *run) obeys(c ceiling, now time.Time) bool {
+	return r.obeying && c == r.obeyed && (c.reached == "" || now.Before(r.lookAgain))
+}
+
 // AtLimit says why an unfinished run's agents cannot work now, or is empty.
 func (rs *Runs) AtLimit(runID string, now time.Time) string {
 	if r := rs.byID[runID]; r != nil {

@@ -177,8 +177,9 @@ func (l *Ledger) Flush(now time.Time) Output {
 	l.out.size = 0 // The results have had their share, and must not crowd out their leases.
 	l.timers.fire(now)
 	l.Pulls.giveWay(now)
+	ceilingOf := l.Limits.ceilings(now)
 	for _, r := range l.Runs.live {
-		if r.rests() && r.reviewed == l.Fleet.version && r.obeying && !r.obeyed.limited && l.Limits.none() {
+		if r.rests() && r.reviewed == l.Fleet.version && r.obeys(ceilingOf(r), now) {
 			continue
 		}
 		r.advanceContests(now)
