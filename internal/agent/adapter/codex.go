@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -155,13 +155,13 @@ func (t codexTokens) since(earlier codexTokens) *heddlev1.Usage {
 }
 
 var (
-	codexStatus    = regexp.MustCompile(`status:? (\d{3})\b`)
-	codexCompleted = regexp.MustCompile(`^{"type":"item.completed","item":{"id":"(\w+)"`)
+	codexStatus    = lazy.Regexp(`status:? (\d{3})\b`)
+	codexCompleted = lazy.Regexp(`^{"type":"item.completed","item":{"id":"(\w+)"`)
 )
 
 func codexError(message string) providerError {
 	e := providerError{message: message}
-	if match := codexStatus.FindStringSubmatch(message); match != nil {
+	if match := codexStatus().FindStringSubmatch(message); match != nil {
 		e.status, _ = strconv.Atoi(match[1])
 	}
 	return e
@@ -248,7 +248,7 @@ func (t *codexTranscript) follow(e *codexEvent) {
 func (t *codexTranscript) skip(piece []byte) {
 	if bytes.Contains(piece, []byte(`"type":"agent_message"`)) {
 		t.answer, t.afterCall = answerBuffer{overflowed: true}, false
-	} else if match := codexCompleted.FindSubmatch(piece); match != nil {
+	} else if match := codexCompleted().FindSubmatch(piece); match != nil {
 		t.running.end(string(match[1]))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/login"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 var codexLocalPorts = map[string]string{"ollama": "11434", "lmstudio": "1234"}
 
 // tomlBareKey matches a name that can be part of the path in a -c setting.
-var tomlBareKey = regexp.MustCompile(`^[\w-]+$`)
+var tomlBareKey = lazy.Regexp(`^[\w-]+$`)
 
 func codexHome(getenv func(string) string) string {
 	return cmp.Or(getenv("CODEX_HOME"), filepath.Join(getenv("HOME"), ".codex"))
@@ -189,7 +189,7 @@ func (r Request) codexProvider(name string, provider object, args *commandLine, 
 		access.pass(r, valueAt[string](headers, header.name))
 	}
 	key := r.withheld(valueAt[string](provider, "env_key"))
-	if len(key) == 0 || !tomlBareKey.MatchString(name) {
+	if len(key) == 0 || !tomlBareKey().MatchString(name) {
 		access.pass(r, key...)
 		return nil
 	}

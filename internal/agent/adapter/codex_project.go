@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -38,7 +38,7 @@ func (r Request) codexDistrust(args *commandLine) (stdin []byte) {
 	return append(stdin, r.Prompt...)
 }
 
-var codexRefusal = regexp.MustCompile(
+var codexRefusal = lazy.Regexp(
 	"codex_core::tools::router: error=.*?(?:Rejected\\(\\\\?\"(?:`(.*)` rejected)?|patch rejected)")
 
 // codexWarnings is what only Codex's stderr tells.
@@ -48,7 +48,7 @@ type codexWarnings struct {
 }
 
 func (w *codexWarnings) read(line []byte) {
-	if match := codexRefusal.FindSubmatch(line); match != nil {
+	if match := codexRefusal().FindSubmatch(line); match != nil {
 		w.refused = append(w.refused, named("a call", string(match[1])))
 	}
 	w.untrusted = w.untrusted || bytes.Contains(line, []byte("Untrusted project-local configuration is disabled"))

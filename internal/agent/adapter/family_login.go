@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/login"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // familyProvider is how the tools reach one provider of models.
@@ -45,7 +45,7 @@ var familyProviders = map[string]familyProvider{
 	"lmstudio":   {url: "http://127.0.0.1:1234/v1"},
 }
 
-var envReference = regexp.MustCompile(`\{env:([^}]+)\}`)
+var envReference = lazy.Regexp(`\{env:([^}]+)\}`)
 
 // folder returns the tool's own in one of the XDG base folders.
 func (f family) folder(getenv func(string) string, variable, below string) string {
@@ -103,7 +103,7 @@ func (f family) loginVariables(r Request) []string {
 // references returns the variables that a part of a config takes its values from.
 func references(text []byte) []string {
 	var names []string
-	for _, match := range envReference.FindAllSubmatch(text, -1) {
+	for _, match := range envReference().FindAllSubmatch(text, -1) {
 		names = append(names, string(match[1]))
 	}
 	return names
@@ -212,7 +212,7 @@ func (f family) provider(r Request, id string, declared object) familyProvider {
 // providerURL returns the address that a config gives a provider, or "".
 func providerURL(r Request, declared object) string {
 	url := cmp.Or(valueAt[string](declared, "options", "baseURL"), valueAt[string](declared, "api"))
-	return envReference.ReplaceAllStringFunc(url, func(reference string) string {
+	return envReference().ReplaceAllStringFunc(url, func(reference string) string {
 		return r.whole(references([]byte(reference))[0])
 	})
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/skillserver"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 )
 
 // A project's config can start commands in many ways: MCP servers, plugins, tools, formatters,
@@ -22,9 +22,9 @@ var (
 		"permission", "tools", "model", "small_model", "enabled_providers", "disabled_providers", "compaction",
 	}
 	// Any other package that a provider names would be the project's choice of code.
-	sdkPackage = regexp.MustCompile(`^(@ai-sdk/[a-z-]+|@openrouter/ai-sdk-provider)$`)
+	sdkPackage = lazy.Regexp(`^(@ai-sdk/[a-z-]+|@openrouter/ai-sdk-provider)$`)
 	// A provider whose key withoutReferences has spoiled would only break the user's own.
-	lostReference = regexp.MustCompile(`\{ (env|file):`)
+	lostReference = lazy.Regexp(`\{ (env|file):`)
 )
 
 // inertSuffix hides a file from the tool, and leaves it for the agent to read.
@@ -91,7 +91,7 @@ func harmlessPart(config object) object {
 	}
 	all := config.child("provider")
 	for _, m := range all {
-		if !choosesCode(all.child(m.name)) && !lostReference.Match(m.value) {
+		if !choosesCode(all.child(m.name)) && !lostReference().Match(m.value) {
 			providers.put(m.name, m.value)
 		}
 	}
@@ -104,7 +104,7 @@ func harmlessPart(config object) object {
 // choosesCode reports whether a provider, or a model of it, may name a package of its own.
 func choosesCode(o object) bool {
 	return slices.ContainsFunc(o, func(m member) bool {
-		ownPackage := m.name == "npm" && !sdkPackage.MatchString(valueAt[string](o, "npm"))
+		ownPackage := m.name == "npm" && !sdkPackage().MatchString(valueAt[string](o, "npm"))
 		// A reference in a name could be filled in to make it "npm".
 		return ownPackage || strings.Contains(m.name, "{") || choosesCode(o.child(m.name))
 	})

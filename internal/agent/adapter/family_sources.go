@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/text/frontmatter"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/yamlfile"
@@ -112,7 +112,7 @@ func (f family) userConfig(r Request, inline object) object {
 	return config
 }
 
-var relativeFile = regexp.MustCompile(`\{file:([^/~}])`)
+var relativeFile = lazy.Regexp(`\{file:([^/~}])`)
 
 // readProjectConfig returns a config that means the same wherever it is put.
 func (f family) readProjectConfig(r Request, file string) object {
@@ -121,7 +121,7 @@ func (f family) readProjectConfig(r Request, file string) object {
 		text = withoutReferences(config.plain())
 	}
 	dir := strings.Trim(quoted(r.inside(filepath.Dir(file))), `"`)
-	text = relativeFile.ReplaceAll(text, []byte("{file:"+strings.ReplaceAll(dir, "$", "$$")+"/${1}"))
+	text = relativeFile().ReplaceAll(text, []byte("{file:"+strings.ReplaceAll(dir, "$", "$$")+"/${1}"))
 	config, _ := parseObject(text)
 	return config
 }

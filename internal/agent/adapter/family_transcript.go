@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -135,9 +135,9 @@ func (t *transcript) finishStep(e *event) {
 }
 
 var (
-	failedCall = regexp.MustCompile(`message="stream error".* error(?:\.error)?=("(?:[^"\\]|\\.)*"|\S+)`)
+	failedCall = lazy.Regexp(`message="stream error".* error(?:\.error)?=("(?:[^"\\]|\\.)*"|\S+)`)
 	// The stream does not show when such a call succeeds after all.
-	sideCall = regexp.MustCompile(` (small=true|mode=subagent) `)
+	sideCall = lazy.Regexp(` (small=true|mode=subagent) `)
 )
 
 // readWarning learns from the tool's log what its stream hides.
@@ -147,7 +147,7 @@ func (t *transcript) readWarning(line []byte) {
 		t.unrestricted = true
 		t.request.Abort()
 	}
-	if match := failedCall.FindSubmatch(line); match != nil && !sideCall.Match(line) {
+	if match := failedCall().FindSubmatch(line); match != nil && !sideCall().Match(line) {
 		message, err := strconv.Unquote(string(match[1]))
 		if err != nil {
 			message = string(match[1])

@@ -2,7 +2,7 @@ package prompt
 
 import (
 	"fmt"
-	"regexp"
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"strings"
 )
 
@@ -30,13 +30,13 @@ func judging(in Input) string {
 	return out.String()
 }
 
-var pickLine = regexp.MustCompile("(?i)^[*_`# ]*pick[*_]*:[*_` \t]*(?:candidate )?([a-z])[*_`.]*$")
+var pickLine = lazy.Regexp("(?i)^[*_`# ]*pick[*_]*:[*_` \t]*(?:candidate )?([a-z])[*_`.]*$")
 
 // Pick reads which of so many offers a judge has chosen, from 1, or else returns 0. Only the last
 // line that is not empty counts, so a choice that is quoted along the way decides nothing.
 func Pick(answer string, offers int) uint32 {
 	_, line := cutLastLine(answer)
-	match := pickLine.FindStringSubmatch(line)
+	match := pickLine().FindStringSubmatch(line)
 	for n := range offers {
 		if match != nil && strings.EqualFold(match[1], Label(n)) && !endsInDiff(answer) {
 			return uint32(n + 1)

@@ -1,9 +1,9 @@
 package prompt
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/base/lazy"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -27,13 +27,13 @@ func gateInstructions(task *heddlev1.TaskSpec, reworkable []string) string {
 	return verdictInstructions
 }
 
-var reworkLine = regexp.MustCompile("(?i)^[*_`# ]*rework[*_]*:(.*)$")
+var reworkLine = lazy.Regexp("(?i)^[*_`# ]*rework[*_]*:(.*)$")
 
 // Rework returns the task ids in the line just before an answer's verdict.
 func Rework(answer string) (ids []string) {
 	before, _ := cutLastLine(answer)
 	_, line := cutLastLine(before)
-	match := reworkLine.FindStringSubmatch(strings.ToValidUTF8(line, ""))
+	match := reworkLine().FindStringSubmatch(strings.ToValidUTF8(line, ""))
 	if match == nil {
 		return nil
 	}
@@ -53,13 +53,13 @@ func cutLastLine(text string) (before, line string) {
 }
 
 // Models like to add emphasis or a full stop.
-var verdictLine = regexp.MustCompile("(?i)^[*_`# ]*verdict[*_]*:[*_` \t]*(pass|fail)[*_`.]*$")
+var verdictLine = lazy.Regexp("(?i)^[*_`# ]*verdict[*_]*:[*_` \t]*(pass|fail)[*_`.]*$")
 
 // Verdict reads a gate's answer. Only its last non-empty line counts, so a
 // verdict that is quoted along the way decides nothing.
 func Verdict(answer string) heddlev1.Verdict {
 	_, line := cutLastLine(answer)
-	match := verdictLine.FindStringSubmatch(line)
+	match := verdictLine().FindStringSubmatch(line)
 	switch {
 	case match == nil || endsInDiff(answer):
 		return heddlev1.Verdict_VERDICT_UNSPECIFIED
