@@ -270,7 +270,8 @@ func (a *app) backgroundRunner() *cobra.Command {
 			}
 			logger := newLogger("runner", homeDir.Log(home.RunnerCommand)).With("run", run)
 			logger.Info("started", "pid", os.Getpid())
-			collectGarbageSooner()
+			// Its run waits for its start, in which a heap of a few megabytes would be collected many times.
+			time.AfterFunc(time.Second, collectGarbageSooner)
 			return caller.FromStatus(runner.Run(ctx, runner.Config{
 				Dir:       homeDir.RunDir(run),
 				KeyDir:    homeDir.KeyDir(),

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -56,14 +57,17 @@ func (f *full) close() {
 }
 
 func (f *full) try(a *Attempt) error {
-	if err := f.open(); err != nil {
-		return err
-	}
+	// A laptop's first task waits for this, and the first plan takes as long as the supervisor's start.
+	opened := make(chan error)
+	go func() { opened <- f.open() }()
 	s := start{process: supervise.Command{Env: f.box.machine.config.Variables}}
 	s.Paths = launch.Paths{Dir: f.box.folders.work(), Program: "/bin/sh"}
+	v, err := f.plan(a, s, newHome(f.box.folders, s.Role))
+	if err := cmp.Or(<-opened, err); err != nil {
+		return err
+	}
 	f.begun = true
-	v, err := f.build(a, s, newHome(f.box.folders, s.Role))
-	if err == nil {
+	if v, err = f.mount(v); err == nil {
 		v.close()
 	}
 	return err

@@ -80,6 +80,15 @@ func (v *view) fits(key viewKey) bool { return v != nil && reflect.DeepEqual(v.k
 func (v *view) lasts() bool { return len(v.files)+len(v.points) == 0 }
 
 func (f *full) build(a *Attempt, s start, home *home) (*view, error) {
+	v, err := f.plan(a, s, home)
+	if err != nil {
+		return nil, err
+	}
+	return f.mount(v)
+}
+
+// plan decides on a view's mounts. It only reads the host, and needs no supervisor.
+func (f *full) plan(a *Attempt, s start, home *home) (*view, error) {
 	v := &view{key: keyOf(a, s), built: time.Now(), home: home}
 	request := v.key.request
 	request.Files = network.Files()
@@ -103,9 +112,12 @@ func (f *full) build(a *Attempt, s start, home *home) (*view, error) {
 	}
 	v.mounts = mounts.Plan(v.policy, host)
 	v.findPoints(s.Paths.Dir)
+	return v, nil
+}
 
+func (f *full) mount(v *view) (_ *view, err error) {
 	stage := f.box.folders.path("stage")
-	if err := errors.Join(os.MkdirAll(stage, 0o700), v.giveLayers(), v.lendFiles(host.Temp)); err != nil {
+	if err := errors.Join(os.MkdirAll(stage, 0o700), v.giveLayers(), v.lendFiles(f.box.folders.temp())); err != nil {
 		return nil, errors.Join(err, v.closeAndReturn())
 	}
 	if v.View, err = f.spaces.Build(mounts.Layout{Stage: stage, Kept: v.key.kept, Mounts: v.mounts}); err != nil {
