@@ -110,7 +110,9 @@ func (s *blobService) DownloadBlobs(
 		return err
 	}
 	s.blobs.Prefetch(digests)
-	return transfer.Send(s.blobs, req.GetSha256(), wire.Send)
+	blobs, done := s.blobs.InBulk()
+	defer done()
+	return transfer.Send(blobs, req.GetSha256(), wire.Send)
 }
 
 // mayRead refuses the blobs that are not a lease's conversation, among its inputs, or part of its run's workspace.

@@ -30,11 +30,16 @@ type Store interface {
 type Blobs struct {
 	Store Store
 	Guard *gc.Guard
+	// bulk, if set, is a faster way to read Store.
+	bulk blob.Source
 }
 
 // Open implements blob.Source.
 func (b Blobs) Open(d digest.Digest) (io.ReadCloser, error) {
 	b.Guard.Touch(d)
+	if b.bulk != nil {
+		return b.bulk.Open(d)
+	}
 	return b.Store.Open(d)
 }
 
@@ -52,6 +57,13 @@ func (b Blobs) Put(data []byte) (digest.Ref, error) {
 
 // Prefetch says that these blobs are about to be read.
 func (b Blobs) Prefetch(digests []digest.Digest) { blob.Prefetch(b.Store, digests) }
+
+// InBulk returns b for reading many blobs, until done is called.
+func (b Blobs) InBulk() (_ Blobs, done func()) {
+	source, done := blob.InBulk(b.Store)
+	b.bulk = source
+	return b, done
+}
 
 // Holds returns nil if the blob is durable here, at that size.
 func (b Blobs) Holds(ref digest.Ref) error {
