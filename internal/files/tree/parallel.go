@@ -21,7 +21,8 @@ func InParallel(ctx context.Context, count int, do func(i int) error) error {
 }
 
 func inStrides(ctx context.Context, count int, do func(from, to int) error) error {
-	const stride = 32 // Neighbours share a folder, whose lock they would fight over.
+	// Neighbours share a folder, whose lock they would fight over, and which each stride opens anew.
+	stride := max(32, count/128)
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
 	for from := 0; from < count && running.Err() == nil; from += stride {
