@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/client"
 	"github.com/heddle-run/heddle/internal/dev/e2e/rig"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file has plans that are large, and runs that are many.
@@ -57,12 +58,17 @@ func BenchmarkTooManyValues(b *testing.B) {
 	atMost("Its memory", float64(peak)*1024/1e6, 500, "MB")
 }
 
-// submitMany starts runs of the user's plan, and returns once all have been accepted.
-func (f *fleet) submitMany(b *testing.B, count int) (_ *client.Client, ids []string) {
+// client is the user's.
+func (f *fleet) client(b *testing.B) *client.Client {
 	c, err := client.Open(b.Context(), client.Options{Home: f.user.State})
 	rig.Check(b, err)
 	b.Cleanup(func() { c.Close() })
-	ids = make([]string, count)
+	return c
+}
+
+// submitMany starts runs of the user's plan, and returns once all have been accepted.
+func (f *fleet) submitMany(b *testing.B, c *client.Client, count int) []string {
+	ids := make([]string, count)
 	var submissions errgroup.Group
 	submissions.SetLimit(2)
 	for i := range ids {
@@ -73,19 +79,22 @@ func (f *fleet) submitMany(b *testing.B, count int) (_ *client.Client, ids []str
 		})
 	}
 	rig.Check(b, submissions.Wait())
-	return c, ids
+	return ids
 }
 
 // All the runs are queued before a runner comes, and the time is that until the last has ended.
+// A spending limit is set, since each commit must then see whether it holds a run up.
 func BenchmarkQueuedRuns(b *testing.B) {
 	queueing := func(count int) func() time.Duration {
 		return func() time.Duration {
 			f := withoutRunner(b)
 			defer f.Stop()
 			f.user.Heddle("login", f.controller.Token("user"))
+			f.controller.Host.Heddle("limit", "set", "--usd", "100", "--per", "day")
 			f.user.Write("heddle.yaml", planOf("none", 3, "true", chain))
 			before := processorTime(b, f.controller.Process)
-			c, ids := f.submitMany(b, count)
+			c := f.client(b)
+			ids := f.submitMany(b, c, count)
 			f.controller.Join(f.Host("runner"), f.controller.Token("runner"), "--slots", "8")
 			for _, id := range ids {
 				_, err := c.Wait(b.Context(), id)
@@ -98,26 +107,30 @@ func BenchmarkQueuedRuns(b *testing.B) {
 }
 
 // Each run lands a change, which has the controller look at its tree, and then waits for a person.
+// The change is a new file, since putting an old one back has the runner give all others a new time.
 func BenchmarkWaitingRuns(b *testing.B) {
+	const runs, atOnce = 200, 10
 	f := withoutRunner(b)
 	f.user.Heddle("login", f.controller.Token("user"))
 	f.controller.Join(f.Host("runner"), f.controller.Token("runner"), "--slots", "2")
 	f.writeFiles(100_000)
 	f.user.Write("heddle.yaml", `tasks:
-  - {id: edit, run: "echo more >> pkg0/sub0/file0.go", writes: pkg0}
+  - {id: edit, run: "echo $HEDDLE_RUN > pkg0/new.go", writes: pkg0}
   - {id: ship, needs: edit, approval: "Ship it?"}`)
-	f.commit()
-	c, ids := f.submitMany(b, 200)
-	for _, id := range ids {
-		for event, err := range c.Watch(b.Context(), id, 0) {
-			rig.Check(b, err)
-			if event.GetTask() == "ship" {
-				break
-			}
+	f.commit(inOnePack...)
+	c := f.client(b)
+	for range runs / atOnce {
+		for _, id := range f.submitMany(b, c, atOnce) {
+			f.Await("the approval of run "+id, func() bool {
+				run, err := c.Status(b.Context(), id)
+				rig.Check(b, err)
+				return rig.Task(b, run, "ship").GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL
+			})
 		}
 	}
 	for b.Loop() {
 		f.user.Heddle("runs")
 	}
 	atMost("The controller, with 200 runs that wait on 100,000 files", megabytes(b, f.controller.Process, "VmRSS"), 300, "MB")
+	atMost("Its peak on the way there", megabytes(b, f.controller.Process, "VmHWM"), 300, "MB")
 }

@@ -64,9 +64,7 @@ func BenchmarkRestart(b *testing.B) {
 	}
 	_, empty := restart()
 	f.user.Write("heddle.yaml", planOf("none", 1, "echo hello", wide))
-	c, err := client.Open(b.Context(), client.Options{Home: f.user.State})
-	rig.Check(b, err)
-	defer c.Close()
+	c := f.client(b)
 	var runs errgroup.Group
 	runs.SetLimit(16)
 	for range 10_000 {

@@ -19,15 +19,15 @@ func eightEdits(before string) string {
 		func(i, _ int) string { return fmt.Sprint("writes: pkg", i) })
 }
 
-// eightWorktrees times the same edits without Heddle.
-func (f *fleet) eightWorktrees() time.Duration {
+// eightWorktrees times the same edits without Heddle, in folders of a site.
+func (f *fleet) eightWorktrees(site *rig.Site) time.Duration {
 	const script = `git worktree add -q --detach "$1"; cd "$1"; echo "$1" >> "$2"; git -c gc.auto=0 commit -qam Edit`
 	syscall.Sync()
 	return timed(func() {
 		var all []*rig.Process
 		for i := range 8 {
 			file := fmt.Sprintf("pkg%d/sub%[1]d/file%[1]d.go", i)
-			all = append(all, f.user.StartProgram("sh", "-ec", script, "sh", f.Path(rand.Text()), file))
+			all = append(all, f.user.StartProgram("sh", "-ec", script, "sh", site.Path(rand.Text()), file))
 		}
 		for _, p := range all {
 			p.Expect(0)
@@ -35,7 +35,6 @@ func (f *fleet) eightWorktrees() time.Duration {
 	})
 }
 
-// Nothing is removed before the end, since ext4 steps around inodes that were just freed.
 func BenchmarkEightTasks(b *testing.B) {
 	f := &fleet{Site: rig.New(b)}
 	f.user = f.Host("user")
@@ -45,25 +44,31 @@ func BenchmarkEightTasks(b *testing.B) {
 	f.user.Git("repack", "-adq") // As in any clone of this size.
 	f.user.Git("config", "user.name", "A")
 	f.user.Git("config", "user.email", "a@example.com")
-	var laptop *rig.Host
-	run := func() time.Duration {
-		syscall.Sync()
-		return timed(func() { laptop.Heddle("run", "--slots", "8") })
+	for _, c := range []struct {
+		name, row string
+		most      float64
+		flags     []string
+	}{
+		{"cold", "Eight tasks on 20,000 files from a cold laptop, to eight git worktrees", 1, nil},
+		// Each checkout has to put one of the oldest files back, which is the worst case for file times.
+		{"warm", "The same on a warm one", 0.5, nil},
+		{"applied", "The same when each run's change is applied", 0.5, []string{"--apply"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			// A round takes up to 1.4 GB. None is removed before the last, since ext4 steps around
+			// inodes that were just freed.
+			site := rig.New(b)
+			var laptop *rig.Host
+			compare(b, c.row, c.most, func() time.Duration {
+				if laptop == nil || c.name == "cold" {
+					laptop = site.Host(rand.Text()[:6])
+					laptop.Project = f.user.Project
+				}
+				syscall.Sync()
+				return timed(func() { laptop.Heddle(append([]string{"run", "--slots", "8"}, c.flags...)...) })
+			}, func() time.Duration { return f.eightWorktrees(site) })
+		})
 	}
-	cold := func() time.Duration {
-		laptop = f.Host(rand.Text()[:6])
-		laptop.Project = f.user.Project
-		return run()
-	}
-	b.Run("cold", func(b *testing.B) {
-		compare(b, "Eight tasks on 20,000 files from a cold laptop, to eight git worktrees", 1, cold, f.eightWorktrees)
-	})
-	b.Run("warm", func(b *testing.B) {
-		if laptop == nil {
-			cold()
-		}
-		compare(b, "The same on a warm one", 0.5, run, f.eightWorktrees)
-	})
 }
 
 // Each task waits for all the others, so that eight checkouts are in use at once.
@@ -77,7 +82,7 @@ func BenchmarkEightSlotsOnALargeTree(b *testing.B) {
 	f := newFleet(b)
 	f.writeFiles(100_000)
 	run := f.running(strings.ReplaceAll(eightEdits(f.meeting()), "writes:", f.Writable()+", writes:"))
-	f.commit()
+	f.commit(inOnePack...)
 	run()
 	for b.Loop() {
 		run()
