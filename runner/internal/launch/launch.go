@@ -249,7 +249,9 @@ func (l *Launcher) Check(
 		return nil, fault.Blame(kind, fmt.Errorf("%s: %w", name, err))
 	}
 	log := l.Logs.Log(output)
-	c.Stdout = log
+	// The log of verify may begin with a run of setup, which is no part of this failure.
+	tail := logs.NewTail(l.Logs.Secrets())
+	c.Stdout = io.MultiWriter(log, tail)
 	c.Role = role
 	ending, err := l.Run(ctx, c)
 	if err == nil && ending.LeftRunning && role == AsSetup {
@@ -259,7 +261,7 @@ func (l *Launcher) Check(
 	if err != nil || ending.Succeeded() {
 		return ending, err
 	}
-	f := fault.WithExcerpt(kind, fmt.Sprintf("%s failed: %s", name, ending), log.End())
+	f := fault.WithExcerpt(kind, fmt.Sprintf("%s failed: %s", name, ending), tail.End())
 	if ending.Cause == nil {
 		return ending, f
 	}
