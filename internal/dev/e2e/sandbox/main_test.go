@@ -43,14 +43,14 @@ func asEachUser(t *testing.T, test func(*testing.T, *laptop)) {
 }
 
 func newLaptop(t *testing.T, uid int) *laptop {
-	l := &laptop{t: t, site: rig.New(t), uid: uid}
-	l.Host = l.site.Host("laptop")
-	l.Install(l.site.Path("heddle"))
-	l.Install("dirname", "ln", "mv", "sed", "tr", "wc")
+	// It is made first so that it goes last, since a runner may work there until the site has stopped.
 	outside, err := os.MkdirTemp(outsideParent(t), "heddle-test-")
 	rig.Check(t, err)
 	t.Cleanup(func() { rig.Check(t, os.RemoveAll(outside)) })
-	l.outside = outside
+	l := &laptop{t: t, site: rig.New(t), uid: uid, outside: outside}
+	l.Host = l.site.Host("laptop")
+	l.Install(l.site.Path("heddle"))
+	l.Install("dirname", "ln", "mv", "sed", "tr", "wc")
 	l.Write("a.txt", "first\n")
 	l.Git("init", "-q")
 	l.Git("add", ".")
