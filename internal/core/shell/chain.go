@@ -12,25 +12,50 @@ import (
 
 // chain makes each link fail the script that is not a question. `a && b` becomes
 //
-//	if a; then b; else (exit $?); fi
+//	{ if a; then b; else (exit $?); fi; }
 //
-// which has the same status, and is spared by -e only where any command would be.
+// which has the same status, and is spared by -e only where any command would be. A link with
+// commands inside it stands before the `if`, since -e would pass over those too.
 func (e *editor) chain(stmt *syntax.Stmt) {
 	links, operators := linksOf(stmt)
 	last := links[len(links)-1]
 	opened := 0
 	for i, link := range links[:len(links)-1] {
-		if isQuestion(link) || isAnswer(links[i+1]) {
+		if e.isQuestion(link) || isAnswer(links[i+1]) || isAnswer(last) {
 			e.statement(link, true)
 			continue
 		}
-		e.add(offsetOf(link.Pos()), "if ")
-		e.statement(link, true)
-		e.replace(offsetOf(operators[i]), len("&&"), "; then ")
+		opening, operator := "{ ", "; if { (exit $?); } 2>/dev/null; then "
+		tested := e.isPlain(link) || strings.Contains(e.text(links[i+1]), "PIPESTATUS")
+		if tested {
+			opening, operator = "{ if ", "; then "
+		}
+		e.add(offsetOf(link.Pos()), e.unlessFalse(link)+opening)
+		e.statement(link, tested)
+		e.replace(offsetOf(operators[i]), len("&&"), operator)
 		opened++
 	}
 	e.statement(last, false)
-	e.add(endOf(last), strings.Repeat("; else (exit $?); fi", opened))
+	e.add(endOf(last), strings.Repeat("; else (exit $?); fi; }", opened))
+}
+
+// isPlain reports whether stmt calls something from outside the script. That may not be written for -e, as nvm is not.
+func (e *editor) isPlain(stmt *syntax.Stmt) bool {
+	call, simple := stmt.Cmd.(*syntax.CallExpr)
+	return simple && len(call.Args) > 0 && e.functions[call.Args[0].Lit()] == nil
+}
+
+// unlessFalse goes before a variable alone. Only its value tells `$verbose && echo` from `"$test" && echo`.
+func (e *editor) unlessFalse(stmt *syntax.Stmt) string {
+	call, simple := stmt.Cmd.(*syntax.CallExpr)
+	if !simple || len(call.Args) != 1 || call.Args[0].Lit() != "" || lastSubstitution(call) != nil {
+		return ""
+	}
+	word := e.source[offsetOf(call.Args[0].Pos()):offsetOf(call.Args[0].End())]
+	if strings.Contains(word, "\n") {
+		return ""
+	}
+	return "{ case " + word + " in (false) false;; esac; } 2>/dev/null && "
 }
 
 func isChain(stmt *syntax.Stmt) bool {
@@ -53,11 +78,21 @@ func linksOf(stmt *syntax.Stmt) (links []*syntax.Stmt, operators []syntax.Pos) {
 }
 
 // questions are the commands whose failure only means no.
-var questions = []string{
-	"test", "[", "true", "false", "grep", "egrep", "fgrep", "rg", "cmp", "diff", "which", "type", "hash", "pgrep",
+var questions = []string{"test", "[", "true", "false", "grep", "egrep", "fgrep", "rg", "which", "type", "hash", "pgrep"}
+
+func (e *editor) isQuestion(stmt *syntax.Stmt) bool {
+	if call, simple := stmt.Cmd.(*syntax.CallExpr); simple && len(call.Args) > 0 {
+		// As in `has() { command -v "$1"; }`. A longer function may do work before it asks.
+		if body := e.functions[call.Args[0].Lit()]; body != nil {
+			if block, is := body.Cmd.(*syntax.Block); is && len(block.Stmts) == 1 && asks(body) {
+				return true
+			}
+		}
+	}
+	return asks(stmt)
 }
 
-func isQuestion(stmt *syntax.Stmt) bool {
+func asks(stmt *syntax.Stmt) bool {
 	if stmt.Negated {
 		return true
 	}
@@ -65,23 +100,32 @@ func isQuestion(stmt *syntax.Stmt) bool {
 	case *syntax.TestClause, *syntax.ArithmCmd:
 		return true
 	case *syntax.BinaryCmd:
-		return isQuestion(c.Y)
+		return asks(c.Y)
 	case *syntax.Block:
-		return len(c.Stmts) > 0 && isQuestion(c.Stmts[len(c.Stmts)-1])
+		return len(c.Stmts) > 0 && asks(c.Stmts[len(c.Stmts)-1])
 	case *syntax.Subshell:
-		return len(c.Stmts) > 0 && isQuestion(c.Stmts[len(c.Stmts)-1])
+		return len(c.Stmts) > 0 && asks(c.Stmts[len(c.Stmts)-1])
 	case *syntax.CallExpr:
-		isFlag := len(c.Args) == 1 && c.Args[0].Lit() == "" // As in `$verbose && echo`.
-		return isFlag || isCall(c, questions...) ||
+		// A comparison that shows the difference is a test of its own.
+		if isCall(c, "cmp", "diff") || isCall(c, "git") && hasWord(c, "diff") {
+			return hasWord(c, "-q", "-s", "-rq", "-qr", "--quiet", "--brief", "--silent") || discardsOutput(stmt)
+		}
+		return isCall(c, questions...) ||
 			isCall(c, "command") && hasWord(c, "-v") ||
 			isCall(c, "kill") && hasWord(c, "-0") ||
-			isCall(c, "git") && (hasWord(c, "grep") || hasWord(c, "diff"))
+			isCall(c, "git") && hasWord(c, "grep", "rev-parse", "show-ref")
 	}
 	return false
 }
 
-func hasWord(call *syntax.CallExpr, word string) bool {
-	return slices.ContainsFunc(call.Args, func(arg *syntax.Word) bool { return arg.Lit() == word })
+func hasWord(call *syntax.CallExpr, words ...string) bool {
+	return slices.ContainsFunc(call.Args, func(arg *syntax.Word) bool { return slices.Contains(words, arg.Lit()) })
+}
+
+func discardsOutput(stmt *syntax.Stmt) bool {
+	return slices.ContainsFunc(stmt.Redirs, func(r *syntax.Redirect) bool {
+		return r.Word.Lit() == "/dev/null" && r.Op != syntax.RdrIn && (r.N == nil || r.N.Value == "1")
+	})
 }
 
 // isAnswer reports whether stmt only acts on the success of what came before it, as in

@@ -109,6 +109,22 @@ func TestAScriptFailsWhenACommandDoes(t *testing.T) {
 		bad + " && ok=1; echo done":                        0,
 		bad + " && { echo passed; exit 9; }; echo done":    0,
 
+		// Such work is as strict as it would be alone.
+		bad + " | tee log && echo ok":                3,
+		"(" + bad + "; echo built) && echo ok":       3,
+		"f() { " + bad + "; :; }; f && echo ok":      3,
+		"x=$(" + bad + " | cat) && echo ok":          3,
+		"set +e; (exit 3) && true; exit $(($? + 1))": 4,
+		"d=/no; $d/such && echo ok; echo done":       127,
+		`f() { "$@" && echo ok; :; }; f ` + bad:      3,
+		"t=/no/such; \"$t\" && echo ok; echo done":   127,
+		"echo a >a; : >b; diff a b && echo ok; :":    1,
+		// A retry, a quiet comparison and a function that only asks are questions.
+		"for i in 1 2; do " + bad + " && echo up && break; done; :":     0,
+		"echo a >a; : >b; cmp -s a b && :; diff a b >/dev/null && :; :": 0,
+		`has() { command -v "$1"; }; has nothing && nothing; :`:         0,
+		"${on:-false} && echo on; echo done":                            0,
+
 		// A closed pipe is no failure.
 		"yes | head -n 1":              0,
 		"yes | cat | grep -q y; true":  0,
@@ -143,6 +159,8 @@ func TestBashKeepsItsOwnWays(t *testing.T) {
 		"[[ a == b ]]; echo done":                          1,
 		"mkdir a && cd $_; echo done":                      0,
 		"[[ a == b ]] && echo a; ((0)) && echo b; :":       0,
+		"(exit 3) | cat && (exit $((PIPESTATUS[0] + 1)))":  4,
+		"echo 'false; true' >lib; . ./lib && echo ok":      0,
 		"mkdir a; cd $_":                                   0,
 		"f() { echo a | cat; }; export -f f; bash -c f":    0,
 		`f() (false | cat); bash -ec "$(declare -f f); f"`: 1,
@@ -184,6 +202,7 @@ var harmless = []string{
 	"echo a | cat &\nwait", "env | grep -c heddle || :",
 	"echo a && echo b&&echo c | cat", "cat <<E && echo b\na\nE", "echo a \\\n && # c\n echo $?", "cd . && ! false && >f echo a",
 	"set -x; cd . && echo a; set +x", "echo a | cat && (echo b) && { echo c; } >&2",
+	"set -x; on=true; $on && { echo a; } && echo b; set +x", "cat <<E | cat &&\na\nE\necho b", "(echo a) && echo b &\nwait",
 	"(trap 'echo bye' EXIT; echo a | cat)", "echo a | { read x; echo $x; }", "echo a # b | c",
 }
 

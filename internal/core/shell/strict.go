@@ -23,6 +23,8 @@ type editor struct {
 	bash bool
 	// sharesFunctions says that another shell, which lacks the helpers, may run the script's functions.
 	sharesFunctions bool
+	// functions has the body of each that the script defines.
+	functions map[string]*syntax.Stmt
 
 	additions []addition
 	pipelines int
@@ -43,6 +45,7 @@ func makeStrict(source string, file *syntax.File, language, progress string) (st
 		kills:           killWord().MatchString(source),
 		bash:            language == "bash",
 		sharesFunctions: functionSharing().MatchString(source),
+		functions:       functionsIn(file),
 	}
 	if len(free) >= 2 {
 		e.descriptors = descriptors{reports: free[0], output: free[1]}

@@ -93,3 +93,14 @@ func lastSubstitution(root syntax.Node) (last *syntax.CmdSubst) {
 	})
 	return last
 }
+
+func functionsIn(root syntax.Node) map[string]*syntax.Stmt {
+	bodies := map[string]*syntax.Stmt{}
+	syntax.Walk(root, func(node syntax.Node) bool {
+		if function, is := node.(*syntax.FuncDecl); is && function.Name != nil {
+			bodies[function.Name.Value] = function.Body
+		}
+		return true
+	})
+	return bodies
+}
