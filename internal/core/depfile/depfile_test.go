@@ -35,8 +35,10 @@ func TestOnlyDependenciesAndDescriptionsAreOpen(t *testing.T) {
 			t.Errorf("%s as %s: got %q, %v, want %q", tc.file, tc.after, got, err, tc.want)
 		}
 	}
-	if keys, _ := ChangedSettings("cart/go.mod", nil, []byte(module)); len(keys) != 1 {
-		t.Errorf("a new module changes %q", keys)
+	for _, text := range []string{module, "go 1.25\n", ""} {
+		if keys, _ := ChangedSettings("cart/go.mod", nil, []byte(text)); len(keys) != 1 {
+			t.Errorf("a new module as %q changes %q", text, keys)
+		}
 	}
 	if _, err := ChangedSettings("package.json", []byte(node), []byte("{")); err == nil {
 		t.Error("a broken manifest passes")

@@ -24,7 +24,8 @@ func parseGoMod(text []byte) (table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := table{}
+	// Even an empty go.mod makes a module of its folder, and so takes that out of ./...
+	t := table{"module": []string{}}
 	for _, statement := range file.Syntax.Stmt {
 		switch s := statement.(type) {
 		case *modfile.Line:
