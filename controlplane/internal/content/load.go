@@ -79,11 +79,13 @@ func LoadBytes(blobs blob.Source, sum string, limit int64) ([]byte, error) {
 }
 
 // LoadSnapshot returns a snapshot's tree, and the blobs that it names beside that.
-func LoadSnapshot(blobs blob.Source, snapshot *heddlev1.Snapshot) (*manifest.Manifest, []digest.Digest, error) {
+func LoadSnapshot(blobs Blobs, snapshot *heddlev1.Snapshot) (*manifest.Manifest, []digest.Digest, error) {
 	root, err := digest.Parse(snapshot.GetTreeSha256())
 	if err != nil {
 		return nil, nil, err
 	}
+	blobs, done := blobs.InBulk()
+	defer done()
 	tree, err := manifest.Load(root, readTrees(blobs, manifest.MaxListingBytes))
 	if err != nil {
 		return nil, nil, err

@@ -68,7 +68,9 @@ func (s source) snapshot(ctx context.Context) (*manifest.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	read := blob.ReadEach(s.blobs, manifest.MaxTreeBytes)
+	blobs, done := blob.InBulk(s.blobs)
+	defer done()
+	read := blob.ReadEach(blobs, manifest.MaxTreeBytes)
 	return manifest.Load(root, func(trees []digest.Digest) ([][]byte, error) {
 		if err := s.fetch(ctx, trees); err != nil {
 			return nil, err
