@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,6 +25,9 @@ type historyKey struct {
 
 // history is what is known of one run's heads.
 type history struct {
+	// attempts counts those that use it, and files those of latest.
+	attempts, files atomic.Int64
+
 	// lock is held to read or change the rest.
 	lock     *semaphore.Weighted
 	landings []digest.Digest
@@ -34,14 +39,32 @@ type history struct {
 	known lineage
 }
 
-func (p *Provider) history(run string, blobs *blob.Store) *history {
+// history returns that of a run, for an attempt that calls release when it ends.
+func (p *Provider) history(run string, blobs *blob.Store) (_ *history, release func()) {
 	key := historyKey{run, blobs}
-	if known, found := p.histories.Get(key); found {
-		return known
+	h, found := p.histories.Get(key)
+	if !found {
+		p.dropIdleHistories()
+		fresh := &history{lock: semaphore.NewWeighted(1)}
+		raced, _, _ := p.histories.PeekOrAdd(key, fresh)
+		h = cmp.Or(raced, fresh)
 	}
-	fresh := &history{lock: semaphore.NewWeighted(1)}
-	raced, _, _ := p.histories.PeekOrAdd(key, fresh)
-	return cmp.Or(raced, fresh)
+	h.attempts.Add(1)
+	return h, sync.OnceFunc(func() { h.attempts.Add(-1) })
+}
+
+// dropIdleHistories keeps the latest up to maxCachedFiles. It also keeps those in use, which would stay
+// in memory anyway.
+func (p *Provider) dropIdleHistories() {
+	var files int64
+	for _, key := range slices.Backward(p.histories.Keys()) {
+		if h, found := p.histories.Peek(key); found {
+			files += h.files.Load()
+			if files > maxCachedFiles && h.attempts.Load() == 0 {
+				p.histories.Remove(key)
+			}
+		}
+	}
 }
 
 // head returns the lease's head under its overlay, if it has one, with its files in the
@@ -107,6 +130,7 @@ func (h *history) landed(ctx context.Context, from source, afresh bool) (_ *mani
 	if h.latest == nil || want > h.number {
 		h.latest = head
 		h.number = want
+		h.files.Store(int64(head.Len()))
 	}
 	return head, nil
 }

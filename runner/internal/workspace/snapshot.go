@@ -28,7 +28,6 @@ const maxRepairs = 3
 // snapshot is an attempt's checkout of its run's head.
 type snapshot struct {
 	source        source
-	history       *history
 	scopes        checkout.CollectOptions
 	takeCheckout  func() (*pool.Place, error)
 	logger        hclog.Logger
@@ -38,6 +37,9 @@ type snapshot struct {
 	inPlace       bool
 	key           string
 	setups        pool.Caches
+
+	history        *history
+	releaseHistory func()
 
 	// Enter sets these.
 	place      *pool.Place
@@ -58,13 +60,12 @@ type snapshot struct {
 
 func (s *snapshot) spec() *heddlev1.Workspace { return s.source.lease.GetWorkspace() }
 
-func newSnapshot(cfg Config, history *history) *snapshot {
+func newSnapshot(cfg Config) *snapshot {
 	task := cfg.Lease.GetTask()
 	shared := plan.SharedOf(cfg.Lease.GetWorkspace())
 	writes, _ := shared.Writable(task).Split()
 	return &snapshot{
-		source:  source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs},
-		history: history,
+		source: source{lease: cfg.Lease, controller: cfg.Controller, blobs: cfg.Blobs},
 		scopes: checkout.CollectOptions{
 			Writes:    writes,
 			Protect:   task.GetProtect(),
@@ -296,6 +297,7 @@ func (s *snapshot) Readlink() scope.Readlink {
 }
 
 func (s *snapshot) Close(ending Ending) error {
+	s.releaseHistory()
 	if s.place == nil {
 		return nil
 	}

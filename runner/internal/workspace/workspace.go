@@ -166,8 +166,11 @@ type Provider struct {
 	shared sync.Map
 }
 
-// maxCachedRuns bounds the manifests in memory. Their blobs stay on disk.
-const maxCachedRuns = 8
+// These bound the manifests in memory, at some 600 bytes a file. Their blobs stay on disk.
+const (
+	maxCachedRuns  = 8
+	maxCachedFiles = 160_000
+)
 
 // NewProvider returns a provider that knows no run yet.
 func NewProvider() *Provider {
@@ -180,7 +183,8 @@ func (p *Provider) New(cfg Config) (Workspace, error) {
 	switch mode := cfg.Lease.GetWorkspace().GetMode(); mode {
 	case heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT:
 		run := cmp.Or(cfg.Lease.GetHeadOf(), cfg.Lease.GetRun())
-		s := newSnapshot(cfg, p.history(run, cfg.Blobs))
+		s := newSnapshot(cfg)
+		s.history, s.releaseHistory = p.history(run, cfg.Blobs)
 		if cfg.Lease.GetMerge() != nil {
 			return &merging{snapshot: s}, nil
 		}
