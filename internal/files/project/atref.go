@@ -12,7 +12,6 @@ import (
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file makes the files of one commit of the user's repository, to be packed in
@@ -135,13 +134,8 @@ func copyIncluded(ctx context.Context, from, to string, opts PackOptions) error 
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(WriteArtifact(root, e.Path, e.After.Kind, content), content.Close()); err != nil {
+		if err := errors.Join(WriteArtifact(root, e, content), content.Close()); err != nil {
 			return err
-		}
-		if e.Private && e.After.Kind == heddlev1.FileKind_FILE_KIND_REGULAR {
-			if err := root.Chmod(e.Path, 0o600); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

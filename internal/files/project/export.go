@@ -15,12 +15,12 @@ import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// WriteArtifact puts a file at name below root, in place of any that is there,
+// WriteArtifact puts an entry's file below root, in place of any that is there,
 // and only once content has been read to its end.
-func WriteArtifact(root *os.Root, name string, kind heddlev1.FileKind, content io.Reader) error {
+func WriteArtifact(root *os.Root, e manifest.Entry, content io.Reader) error {
+	name := e.Path
 	temp := path.Join(path.Dir(name), ".heddle-"+rand.Text())
 	err := manifest.CheckPath(name)
 	if err == nil {
@@ -28,7 +28,7 @@ func WriteArtifact(root *os.Root, name string, kind heddlev1.FileKind, content i
 	}
 	if err == nil {
 		defer func() { _ = root.Remove(temp) }()
-		err = createArtifact(root, temp, kind, content)
+		err = createArtifact(root, temp, e, content)
 	}
 	if err == nil {
 		err = root.Rename(temp, name)
@@ -39,15 +39,19 @@ func WriteArtifact(root *os.Root, name string, kind heddlev1.FileKind, content i
 	return nil
 }
 
-func createArtifact(root *os.Root, name string, kind heddlev1.FileKind, content io.Reader) error {
-	if kind == tree.Symlink {
+func createArtifact(root *os.Root, name string, e manifest.Entry, content io.Reader) error {
+	if e.After.Kind == tree.Symlink {
 		target, err := io.ReadAll(io.LimitReader(content, manifest.MaxPathBytes+1))
 		if err != nil {
 			return err
 		}
 		return root.Symlink(string(target), name)
 	}
-	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, tree.CreateMode(kind))
+	mode := tree.CreateMode(e.After.Kind)
+	if e.Private {
+		mode &^= tree.OthersPerm
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -165,7 +166,9 @@ func SaveFiles(ctx context.Context, conn *caller.Conn, a Attempt, dir string) er
 		content, w := io.Pipe()
 		var reading sync.WaitGroup
 		reading.Go(func() { w.CloseWithError(ReadReceipt(ctx, conn, w, a, receipt)) })
-		err := project.WriteArtifact(root, string(receipt.GetPath()), receipt.GetFileKind(), content)
+		file := manifest.File{Kind: receipt.GetFileKind()}
+		entry := manifest.Entry{Path: string(receipt.GetPath()), After: file, Private: receipt.GetPrivate()}
+		err := project.WriteArtifact(root, entry, content)
 		content.Close()
 		reading.Wait()
 		if err != nil {

@@ -1781,6 +1781,8 @@ type ArtifactReceipt struct {
 	// For a declared file: its exact path and kind.
 	Path     []byte   `protobuf:"bytes,5,opt,name=path,proto3" json:"path,omitempty"`
 	FileKind FileKind `protobuf:"varint,6,opt,name=file_kind,json=fileKind,proto3,enum=heddle.v1.FileKind" json:"file_kind,omitempty"`
+	// Only its owner may read that file.
+	Private bool `protobuf:"varint,95,opt,name=private,proto3" json:"private,omitempty"`
 	// For a log past the cap: how much was cut from its middle.
 	OmittedBytes int64 `protobuf:"varint,7,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
 	// The controller sets these from the lease.
@@ -1863,6 +1865,13 @@ func (x *ArtifactReceipt) GetFileKind() FileKind {
 		return x.FileKind
 	}
 	return FileKind_FILE_KIND_UNSPECIFIED
+}
+
+func (x *ArtifactReceipt) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 func (x *ArtifactReceipt) GetOmittedBytes() int64 {
@@ -2386,14 +2395,15 @@ const file_heddle_v1_run_proto_rawDesc = "" +
 	"\bcost_usd\x18\x04 \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12,\n" +
 	"\x12cache_write_tokens\x18\x05 \x01(\x03R\x10cacheWriteTokens\x12\x1c\n" +
 	"\testimated\x18\x06 \x01(\bR\testimatedB\v\n" +
-	"\t_cost_usd\"\xd3\x02\n" +
+	"\t_cost_usd\"\xed\x02\n" +
 	"\x0fArtifactReceipt\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.heddle.v1.OutputKindR\x04kind\x12\x16\n" +
 	"\x06sha256\x18\x03 \x01(\tR\x06sha256\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x12\n" +
 	"\x04path\x18\x05 \x01(\fR\x04path\x120\n" +
-	"\tfile_kind\x18\x06 \x01(\x0e2\x13.heddle.v1.FileKindR\bfileKind\x12#\n" +
+	"\tfile_kind\x18\x06 \x01(\x0e2\x13.heddle.v1.FileKindR\bfileKind\x12\x18\n" +
+	"\aprivate\x18_ \x01(\bR\aprivate\x12#\n" +
 	"\romitted_bytes\x18\a \x01(\x03R\fomittedBytes\x12\x10\n" +
 	"\x03run\x18\b \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\t \x01(\tR\x04task\x12\x18\n" +

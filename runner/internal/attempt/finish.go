@@ -115,6 +115,7 @@ func artifactReceipt(f checkout.Artifact) *heddlev1.Output {
 		Kind:     heddlev1.OutputKind_OUTPUT_KIND_FILE,
 		Path:     []byte(f.Path),
 		FileKind: f.File.Kind,
+		Private:  f.Private,
 		Sha256:   f.File.Digest.String(),
 		Size:     f.File.Size,
 	}}

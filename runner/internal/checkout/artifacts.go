@@ -2,12 +2,15 @@ package checkout
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
@@ -19,6 +22,8 @@ import (
 type Artifact struct {
 	Path string
 	File manifest.File
+	// Private says that the task has made it for its owner alone.
+	Private bool
 }
 
 // walkMatches visits what patterns cover in dir, outside .git.
@@ -106,6 +111,7 @@ func (c *Checkout) HasNewArtifact(
 }
 
 func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err error) {
+	byDefault := sync.OnceValue(func() bool { return privateByDefault(filepath.Join(os.TempDir(), "heddle-"+rand.Text())) })
 	err = walkMatches(context.Background(), dir, patterns, func(file string, st tree.Stamp) (bool, error) {
 		if !st.IsFile() {
 			return true, nil
@@ -115,7 +121,8 @@ func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err erro
 				"the patterns cover more than the limit of %d files; put them in an archive and declare that",
 				manifest.MaxArtifacts)
 		}
-		files = append(files, Artifact{Path: file, File: manifest.File{Kind: st.Kind()}})
+		private := st.IsPrivate() && (!byDefault() || looksSecret(dir, difference{file, st}))
+		files = append(files, Artifact{Path: file, File: manifest.File{Kind: st.Kind()}, Private: private})
 		return false, tree.CheckFile(file, st)
 	})
 	slices.SortFunc(files, func(a, b Artifact) int { return strings.Compare(a.Path, b.Path) })

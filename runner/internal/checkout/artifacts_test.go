@@ -7,9 +7,11 @@ import (
 	"testing/iotest"
 
 	"github.com/heddle-run/heddle/internal/base/digest"
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 func TestArtifactsKeepTheirKindAndNeverLeaveTheFolder(t *testing.T) {
@@ -29,17 +31,20 @@ func TestArtifactsKeepTheirKindAndNeverLeaveTheFolder(t *testing.T) {
 	root, err := os.OpenRoot(fetched)
 	check(t, err)
 	defer root.Close()
+	entry := func(path string, kind heddlev1.FileKind) manifest.Entry {
+		return manifest.Entry{Path: path, After: manifest.File{Kind: kind}}
+	}
 	for _, a := range files {
 		content, err := store.Open(a.File.Digest)
 		check(t, err)
-		check(t, project.WriteArtifact(root, a.Path, a.File.Kind, content))
+		check(t, project.WriteArtifact(root, entry(a.Path, a.File.Kind), content))
 		check(t, content.Close())
 	}
-	wantError(t, project.WriteArtifact(root, "out/tool", tree.Regular, iotest.ErrReader(os.ErrClosed)), "out/tool")
-	wantError(t, project.WriteArtifact(root, "../x", tree.Regular, strings.NewReader("")), "plain relative path")
+	wantError(t, project.WriteArtifact(root, entry("out/tool", tree.Regular), iotest.ErrReader(os.ErrClosed)), "out/tool")
+	wantError(t, project.WriteArtifact(root, entry("../x", tree.Regular), strings.NewReader("")), "plain relative path")
 	wantTree(t, fetched, contents{"link": "l" + outside + "/key", "out/tool": "xrun\n"})
-	check(t, project.WriteArtifact(root, "via", tree.Symlink, strings.NewReader(outside)))
-	wantError(t, project.WriteArtifact(root, "via/key", tree.Regular, strings.NewReader("")), "via/key")
+	check(t, project.WriteArtifact(root, entry("via", tree.Symlink), strings.NewReader(outside)))
+	wantError(t, project.WriteArtifact(root, entry("via/key", tree.Regular), strings.NewReader("")), "via/key")
 	wantTree(t, outside, contents{"key": "fsecret\n"})
 }
 

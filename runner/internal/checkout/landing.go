@@ -98,7 +98,7 @@ func (c *Checkout) describe(changes manifest.Changeset, found []difference) {
 	if !slices.ContainsFunc(found, func(d difference) bool { return d.stamp.IsPrivate() }) {
 		return
 	}
-	byDefault := c.privateByDefault()
+	byDefault := privateByDefault(c.path("umask"))
 	for i, d := range found {
 		changes[i].Private = d.stamp.IsPrivate() &&
 			(!byDefault || c.state.head[d.path].Stamp.IsPrivate() || !c.inHead(d.path) && looksSecret(c.Dir(), d))
@@ -116,8 +116,7 @@ func looksSecret(root string, d difference) bool {
 
 // privateByDefault reports whether the runner's umask makes every new file private, so
 // that the mode says nothing of the task. Asking for the umask would change it for a moment.
-func (c *Checkout) privateByDefault() bool {
-	probe := c.path("umask")
+func privateByDefault(probe string) bool {
 	defer os.Remove(probe)
 	_ = os.WriteFile(probe, nil, 0o666) // Without the file, the task's modes count.
 	st, _ := tree.Lstat(probe)

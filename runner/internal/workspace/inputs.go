@@ -46,7 +46,7 @@ func listInputs(ctx context.Context, from source) (files manifest.Changeset, _ e
 				return nil, fmt.Errorf("%s: %w", manifest.Quote(path), err)
 			}
 			file := manifest.File{Kind: receipt.GetFileKind(), Digest: content, Size: receipt.GetSize()}
-			files = append(files, manifest.Entry{Path: path, After: file})
+			files = append(files, manifest.Entry{Path: path, After: file, Private: receipt.GetPrivate()})
 		}
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
 			return files, nil
