@@ -117,7 +117,7 @@ func BenchmarkWaitingRuns(b *testing.B) {
 	f.user.Write("heddle.yaml", `tasks:
   - {id: edit, run: "echo $HEDDLE_RUN > pkg0/new.go", writes: pkg0}
   - {id: ship, needs: edit, approval: "Ship it?"}`)
-	f.commit(inOnePack...)
+	f.commit()
 	c := f.client(b)
 	for range runs / atOnce {
 		for _, id := range f.submitMany(b, c, atOnce) {

@@ -25,15 +25,12 @@ func (f *fleet) writeFiles(count int) {
 
 // commit leaves git at its fastest: it reads a file again for as long as that
 // is from the same second as the index.
-func (f *fleet) commit(settings ...string) {
+func (f *fleet) commit() {
 	f.Sleep(time.Second)
 	f.user.Git("init", "-q")
-	f.user.Git(append(settings, "add", "-A")...)
+	f.user.Git("add", "-A")
 	f.user.Git("-c", "gc.auto=0", "commit", "-qm", "All")
 }
-
-// inOnePack has git write no file for each object.
-var inOnePack = []string{"-c", "core.bigFileThreshold=1"}
 
 // attempting returns what times a whole attempt in a warm checkout, at a head
 // that the attempt before it has made.

@@ -82,7 +82,7 @@ func BenchmarkEightSlotsOnALargeTree(b *testing.B) {
 	f := newFleet(b)
 	f.writeFiles(100_000)
 	run := f.running(strings.ReplaceAll(eightEdits(f.meeting()), "writes:", f.Writable()+", writes:"))
-	f.commit(inOnePack...)
+	f.commit()
 	run()
 	for b.Loop() {
 		run()
