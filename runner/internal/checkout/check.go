@@ -78,8 +78,8 @@ func nameTaken(files []difference, folders []string) (names []string) {
 	held := map[string]bool{}
 	for _, d := range sortByPath(files) {
 		tree.AddParents(held, d.path)
-		// Python makes these again by itself, so they are never why a check fails.
-		if path.Base(path.Dir(d.path)) != "__pycache__" {
+		// Those are never why a check fails.
+		if !isBelowAny(d.path, remade) {
 			names = append(names, d.path)
 		}
 	}

@@ -16,15 +16,22 @@ import (
 
 var (
 	// toolsOwn are names that nobody gives to sources.
-	toolsOwn = strings.Fields(`
-		__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .ipynb_checkpoints .eggs htmlcov .coverage
-		.cache .parcel-cache .turbo .next .nuxt .svelte-kit .astro .angular .vite .nx .docusaurus .nyc_output
-		.eslintcache .stylelintcache .sass-cache .zig-cache zig-out CMakeFiles CMakeCache.txt .DS_Store`)
+	toolsOwn = append(strings.Fields(`
+		.hypothesis .ipynb_checkpoints .eggs htmlcov .coverage
+		.cache .parcel-cache .next .nuxt .svelte-kit .astro .angular .vite .nx .docusaurus
+		.eslintcache .stylelintcache .sass-cache .zig-cache zig-out CMakeFiles CMakeCache.txt .DS_Store
+		Debug Release _ next-env.d.ts coverage.xml coverage.txt coverage.html coverage.json lcov.info junit.xml
+		package-lock.json yarn.lock pnpm-lock.yaml Cargo.lock`), remade...)
+	// remade are folders that their tools make again by themselves.
+	remade         = strings.Fields(`__pycache__ .pytest_cache .mypy_cache .ruff_cache .turbo .nyc_output`)
 	productEndings = strings.Fields(`
 		.o .obj .a .lib .so .dylib .dll .exe .pdb .d .gcda .gcno .rlib .class .jar .war .beam .hi .pyc .pyo .whl .wasm
-		.test .out .prof .cov .lcov .map .tsbuildinfo .log .pid .tmp .swp .orig .rej .bak`)
-	// outputFolders are names for sources too, so they count only where a build starts.
-	outputFolders = strings.Fields(`build dist out bin obj tmp coverage _site test-results playwright-report`)
+		.test .out .prof .cov .lcov .map .tsbuildinfo .log .pid .tmp .swp .orig .rej .bak .tgz`)
+	// fixtureFolders hold what tests read, whatever its ending.
+	fixtureFolders = strings.Fields(`testdata fixtures __fixtures__`)
+	// outputFolders are names for sources too, so they count only where a build starts. A bin folder
+	// may hold scripts, so its files are judged one by one.
+	outputFolders = strings.Fields(`build dist out obj tmp coverage _site test-results playwright-report`)
 	buildFiles    = strings.Fields(`
 		package.json go.mod Cargo.toml pyproject.toml setup.py Makefile CMakeLists.txt pom.xml build.gradle build.gradle.kts`)
 	// sourceEndings has what a file may have been compiled from, by its own ending.
@@ -78,10 +85,19 @@ func (c *Checkout) isToolsFolder(folder string, head expected) bool {
 
 func (c *Checkout) isProduct(d difference) bool {
 	name := path.Base(d.path)
-	if slices.Contains(toolsOwn, name) || slices.Contains(productEndings, path.Ext(name)) || c.isInstalled(d.path, d.stamp) {
+	if slices.Contains(toolsOwn, name) || strings.HasPrefix(name, ".coverage.") || c.isInstalled(d.path, d.stamp) {
 		return true
 	}
+	if slices.Contains(productEndings, path.Ext(name)) {
+		return !isBelowAny(d.path, fixtureFolders)
+	}
 	return d.stamp.Kind() == tree.Executable && c.isBinary(d)
+}
+
+// isBelowAny reports whether a folder above a file has one of the names.
+func isBelowAny(file string, names []string) bool {
+	folders := strings.Split(path.Dir(file), "/")
+	return slices.ContainsFunc(folders, func(name string) bool { return slices.Contains(names, name) })
 }
 
 func (c *Checkout) isBinary(d difference) bool {
