@@ -139,7 +139,7 @@ func TestCheckShowsBatchesTurnsAndWarnings(t *testing.T) {
 	if !reflect.DeepEqual(got.Batches, [][]string{{"a", "c"}, {"b"}}) ||
 		!reflect.DeepEqual(got.Turns, []submit.Turn{{Task: "b", After: "a", Path: "."}}) ||
 		len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "nobody could take a") ||
-		!strings.HasSuffix(got.Warnings[1], "give `writes` to a") {
+		!strings.HasSuffix(got.Warnings[1], "give narrower `writes` to a") {
 		t.Errorf("got %+v", got)
 	}
 }

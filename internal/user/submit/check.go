@@ -151,7 +151,8 @@ func wholeWorkspaceTurns(p *heddlev1.Plan) (warnings []string) {
 		return nil
 	}
 	return []string{
-		"tasks take turns, because an agent without `writes` claims the whole workspace; give `writes` to " +
+		"tasks take turns, because an agent without `writes`, or with `.` there, claims the whole workspace; " +
+			"give narrower `writes` to " +
 			plain.Some(slices.Sorted(maps.Keys(causes))),
 	}
 }

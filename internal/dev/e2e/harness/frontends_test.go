@@ -138,7 +138,7 @@ tasks:
 
 	want := resultOf(commandLine(t, h))
 	for _, warnings := range [][]string{want.Checked, want.Submitted, want.Retried} {
-		rig.Mentions(t, "the warnings", strings.Join(warnings, "\n"), "task all leans on", "give `writes` to all")
+		rig.Mentions(t, "the warnings", strings.Join(warnings, "\n"), "task all leans on", "give narrower `writes` to all")
 	}
 	rig.Mentions(t, "the faults", want.Faults, "broken.yaml:3:", "broken.yaml:4:")
 	if want.Plan != want.RetriedPlan || !slices.Equal(want.Submitted, want.Retried) {

@@ -152,7 +152,7 @@ func TestTheTasksOfAForEachAreTakenApartAndCancelledTogether(t *testing.T) {
 	a := connect(t, rig.New(t).Host("laptop"))
 	a.call("submit_run", arguments{"plan": `tasks:
   - {id: edit, for_each: [a, b], role: worker, prompt: Write the file., writes: "{{item}}"}
-  - {id: tidy, role: worker, prompt: Tidy the files.}`}, "give `writes` to tidy")
+  - {id: tidy, role: worker, prompt: Tidy the files.}`}, "give narrower `writes` to tidy")
 	var taken [2]lease
 	var subagents sync.WaitGroup
 	for i := range taken {
