@@ -75,7 +75,7 @@ func (k kind) serve() {
 // appointDeputy has one serve the calling thread, and all that this starts.
 func (k kind) appointDeputy(ruleset int) error {
 	listener, err := k.abi.installFilter()
-	if err == unix.EBUSY || err == unix.EINVAL || err == unix.ENOSYS {
+	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
 		return nil // Another sandbox around this one has the only listener, or the kernel has no filters.
 	} else if err != nil {
 		return err
