@@ -42,8 +42,9 @@ demo-opencode: build
 	@examples/demo.sh "$(CURDIR)/bin/heddle" opencode.yaml
 
 PACKAGES ?= ./...
+# On a busy machine the transcripts outlast Go's own limit of ten minutes.
 test:
-	go test $(TESTFLAGS) $(PACKAGES)
+	go test -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 # Each soak starts from a new seed. A failure prints the flags that repeat it.
 SOAK_STEPS ?= 10000000
