@@ -26,7 +26,7 @@ func (e *editor) chain(stmt *syntax.Stmt) {
 			continue
 		}
 		opening, operator := "{ ", "; if { (exit $?); } 2>/dev/null; then "
-		tested := e.isPlain(link) || strings.Contains(e.text(links[i+1]), "PIPESTATUS")
+		tested := e.isPlain(link) || isTestedPipeline(link) || strings.Contains(e.text(links[i+1]), "PIPESTATUS")
 		if tested {
 			opening, operator = "{ if ", "; then "
 		}
@@ -43,6 +43,11 @@ func (e *editor) chain(stmt *syntax.Stmt) {
 func (e *editor) isPlain(stmt *syntax.Stmt) bool {
 	call, simple := stmt.Cmd.(*syntax.CallExpr)
 	return simple && len(call.Args) > 0 && e.functions[call.Args[0].Lit()] == nil
+}
+
+// isTestedPipeline reports whether the script asks the last part of a pipeline. Nobody asks tee or tail.
+func isTestedPipeline(stmt *syntax.Stmt) bool {
+	return isPipeline(stmt) && !isCall(stmt.Cmd.(*syntax.BinaryCmd).Y.Cmd, "tee", "tail")
 }
 
 // unlessFalse goes before a variable alone. Only its value tells `$verbose && echo` from `"$test" && echo`.

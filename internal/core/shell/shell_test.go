@@ -139,6 +139,7 @@ func TestAScriptFailsWhenACommandDoes(t *testing.T) {
 		// A pipeline that is tested keeps its last command's status.
 		"if " + bad + " | grep -q BAD; then exit 0; fi; exit 9":               0,
 		"while " + bad + " | grep -q BAD; do exit 0; done; exit 9":            0,
+		bad + " | awk /BAD/ && echo found":                                    0,
 		bad + " | grep -q BAD || exit 9":                                      0,
 		bad + " | grep -q BAD && exit 0; exit 9":                              0,
 		"x=$(" + bad + " | grep BAD) || exit 9":                               0,
