@@ -117,6 +117,21 @@ func TestADefaultNeverWidensAnAgentsGate(t *testing.T) {
 	}
 }
 
+func TestATasksProtectAddsToTheDefault(t *testing.T) {
+	for task, want := range map[string]string{
+		"":                            "[.npmrc]",
+		", protect: t.js":             "[.npmrc t.js]",
+		", protect: [t.js, .npmrc]":   "[.npmrc t.js]",
+		", protect: []":               "[]",
+		", protect: t.js, gate: true": "[t.js]",
+	} {
+		text := "defaults: {protect: .npmrc}\ntasks: [{id: a, run: x" + task + "}]"
+		if got := fmt.Sprint(mustParse(t, text, nil).Tasks[0].Protect); got != want {
+			t.Errorf("%s: it protects %s, want %s", task, got, want)
+		}
+	}
+}
+
 func expectFaults(t *testing.T, text string, opts Options, want ...string) {
 	t.Helper()
 	opts.Workspace = workspace

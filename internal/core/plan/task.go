@@ -181,7 +181,7 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 		t.Scratch = r.resolved("scratch")
 	}
 	if r.applies("protect", !t.Gate) {
-		t.Protect = r.resolved("protect")
+		t.Protect = r.readProtect(t.Gate)
 	}
 	if r.applies("artifacts", !reviewer) {
 		t.Artifacts = r.resolved("artifacts")
@@ -249,6 +249,20 @@ func (r *reader) readLeased(t *heddlev1.TaskSpec) {
 // the task is passed over, but the task's own key is read, and then refused.
 func (r *reader) applies(key string, suits bool) bool {
 	return r.own(key) != nil || suits && r.value(key) != nil
+}
+
+// readProtect adds a task's entries to the default ones, since to protect one file more must open no other.
+// Only an empty list drops those.
+func (r *reader) readProtect(gate bool) []string {
+	entries := r.resolved("protect")
+	own := r.own("protect")
+	if gate || own == nil || r.defaults.own("protect") == nil || own.Kind == yamlfile.List && len(own.Items) == 0 {
+		return entries
+	}
+	defaults := *r
+	defaults.section = r.defaults
+	defaults.owner = "defaults"
+	return distinct(append(defaults.resolved("protect"), entries...))
 }
 
 func (r *reader) readWork(t *heddlev1.TaskSpec) (agent bool) {
