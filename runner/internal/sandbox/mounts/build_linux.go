@@ -32,7 +32,7 @@ func Build(layout Layout) error {
 	// Every part is taken from the host before any of them covers it.
 	parts := make([]int, len(layout.Mounts))
 	for i, m := range layout.Mounts {
-		if parts[i], err = s.prepare(m); err != nil {
+		if parts[i], err = s.prepare(m); err != nil && !m.isGone(err) {
 			return fmt.Errorf("prepare %s: %w", m.Target, err)
 		}
 	}
@@ -40,9 +40,12 @@ func Build(layout Layout) error {
 		return fmt.Errorf("make the host read-only: %w", err)
 	}
 	for i, m := range layout.Mounts {
+		if parts[i] < 0 {
+			continue
+		}
 		err := attach(parts[i], m.Target)
 		// What was to be hidden may have been deleted since, and then no mountpoint can be made.
-		if err != nil && (!m.onlyHides() || !errors.Is(err, unix.EROFS)) {
+		if err != nil && !m.isGone(err) && (!m.onlyHides() || !errors.Is(err, unix.EROFS)) {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
 		}
 	}
@@ -54,6 +57,8 @@ func Build(layout Layout) error {
 	}
 	return err
 }
+
+func (m Mount) isGone(err error) bool { return m.Bystander && errors.Is(err, unix.ENOENT) }
 
 func setReadOnly(dirfd int, path string, flags uint) error {
 	err := unix.MountSetattr(dirfd, path, flags, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})

@@ -42,6 +42,8 @@ type Mount struct {
 	Content  []byte
 	// Upper takes an Overlay's writes. Work is an empty folder on the same filesystem.
 	Upper, Work string
+	// Bystander says that it only shows what the host had beside another mount, and may be gone by now.
+	Bystander bool
 }
 
 // Entry is a folder, a file or a symlink that a Mount has of its own.

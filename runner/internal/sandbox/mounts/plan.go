@@ -26,7 +26,7 @@ type Host struct {
 
 // Plan returns the mounts for a policy. The caller gives each Overlay its Upper and Work.
 func Plan(p policy.Policy, host Host) []Mount {
-	pl := planner{policy: p, host: host, rules: p.Rules, special: map[string]Mount{}}
+	pl := planner{policy: p, host: host, rules: p.Rules, special: map[string]Mount{}, bystanders: map[string]bool{}}
 	pl.pinWaysToHidden()
 	pl.addSystem()
 	pl.makeRoomForFiles()
@@ -54,7 +54,9 @@ type planner struct {
 	rules  policy.Rules
 	// special has the mounts that stand for some of the rules as they are, by path.
 	special map[string]Mount
-	mounts  []Mount
+	// bystanders are the paths that are carried over into a rebuilt folder.
+	bystanders map[string]bool
+	mounts     []Mount
 }
 
 // put has a mount stand at its target, under a rule that says what lies below it.
@@ -130,7 +132,7 @@ func (pl *planner) add(rule policy.Rule, hasRulesBelow bool) {
 			m.Source = rule.Path
 		}
 	default:
-		m = Mount{Kind: Bind, Source: rule.Path, Writable: rule.Access == policy.Write}
+		m = Mount{Kind: Bind, Source: rule.Path, Writable: rule.Access == policy.Write, Bystander: pl.bystanders[rule.Path]}
 		if rule.Source != "" {
 			m.Source = rule.Source
 		}

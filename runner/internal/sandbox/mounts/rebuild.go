@@ -55,6 +55,7 @@ func (pl *planner) carryOver(rebuilt *Mount, path string, kind fs.FileMode) {
 		}
 	case kind.IsDir() || kind.IsRegular():
 		pl.rules = pl.rules.With(policy.Rule{Path: path, Access: policy.Read})
+		pl.bystanders[path] = true
 	}
 }
 
