@@ -13,14 +13,7 @@ import (
 // This file holds a run to the limits over its owner. While one is reached its agents are paused as
 // between two tries, so they have no slot and no claim, and commands go past them.
 
-func (r *run) fixedOwner() string {
-	if status := r.record.GetStatus(); status.GetOwnerFixed() {
-		return status.GetOwner()
-	}
-	return ""
-}
-
-func (r *run) ceiling(now time.Time) ceiling { return r.limits.ceiling(r.fixedOwner(), now) }
+func (r *run) ceiling(now time.Time) ceiling { return r.limits.ceiling(r.fixedOwner, now) }
 
 // ceilings returns run.ceiling for one pass over the runs, which works out each owner's once.
 func (ls *Limits) ceilings(now time.Time) func(*run) ceiling {
@@ -29,10 +22,10 @@ func (ls *Limits) ceilings(now time.Time) func(*run) ceiling {
 	}
 	byOwner := map[string]ceiling{}
 	return func(r *run) ceiling {
-		c, known := byOwner[r.fixedOwner()]
+		c, known := byOwner[r.fixedOwner]
 		if !known {
 			c = r.ceiling(now)
-			byOwner[r.fixedOwner()] = c
+			byOwner[r.fixedOwner] = c
 		}
 		return c
 	}

@@ -258,7 +258,7 @@ func submits(kind heddlev1.CallerKind) bool {
 // awaitsOrRuns reports whether a fixed name can spend even without a member: somebody may yet join
 // under it, or its run goes on.
 func (l *Ledger) awaitsOrRuns(name string, now time.Time) bool {
-	return slices.ContainsFunc(l.Runs.live, func(r *run) bool { return r.fixedOwner() == name }) ||
+	return slices.ContainsFunc(l.Runs.live, func(r *run) bool { return r.fixedOwner == name }) ||
 		slices.ContainsFunc(l.Tokens.List(), func(t *heddlev1.Token) bool {
 			return t.GetName() == name && submits(t.GetKind()) && !t.GetRevoked() && checkUsable(t, now) == nil
 		})

@@ -37,6 +37,9 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 		status.OwnerFixed = true
 		r.dirty = true
 	}
+	if status := r.record.GetStatus(); status.GetOwnerFixed() {
+		r.fixedOwner = status.GetOwner()
+	}
 	rs.live = append(rs.live, r)
 	rs.byID[r.id()] = r
 	rs.out.started = append(rs.out.started, LiveRun{ID: r.id(), Work: r.work})

@@ -29,6 +29,8 @@ type run struct {
 	toldOfCrowd bool
 	// spending is what running attempts have reported so far, by attempt id.
 	spending map[string]*heddlev1.Usage
+	// fixedOwner is its owner's name if a token fixed that. Every Flush reads it of every run.
+	fixedOwner string
 	// obeyed is the ceiling that its tasks were last held to, and obeying says that all of them were.
 	obeyed  ceiling
 	obeying bool
