@@ -169,7 +169,7 @@ type Provider struct {
 // These bound the manifests in memory, at some 600 bytes a file. Their blobs stay on disk.
 const (
 	maxCachedRuns  = 8
-	maxCachedFiles = 160_000
+	maxCachedFiles = 80_000
 )
 
 // NewProvider returns a provider that knows no run yet.
