@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,6 +77,8 @@ func startMachine(t *testing.T) *machine {
 		UidMappings: shifted, GidMappings: shifted, GidMappingsEnableSetgroups: true, Credential: &syscall.Credential{},
 		UseCgroupFD: true, CgroupFD: int(group.Fd()), Pdeathsig: syscall.SIGKILL, Setsid: true,
 	}
+	// Pdeathsig comes when the thread ends, and a relay ends whichever one it gets. This one now lasts for the test.
+	runtime.LockOSThread()
 	rig.Check(t, first.Start())
 	m.pid = first.Process.Pid
 	ended := make(chan struct{})
