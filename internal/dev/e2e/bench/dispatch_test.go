@@ -80,18 +80,20 @@ tasks:
 }
 
 func BenchmarkColdLaptop(b *testing.B) {
-	run := func() time.Duration {
+	run := func(flags ...string) time.Duration {
 		site := rig.New(b)
 		defer site.Stop()
 		laptop := site.Host("laptop")
 		laptop.Write("heddle.yaml", "tasks: [{id: one, run: 'true'}]")
 		syscall.Sync() // As in compare.
-		return timed(func() { laptop.Heddle("run") })
+		return timed(func() { laptop.Heddle(append([]string{"run"}, flags...)...) })
 	}
 	run() // It reads the program from disk.
-	var times []time.Duration
+	var on, off []time.Duration
 	for b.Loop() {
-		times = append(times, run())
+		on = append(on, run())
+		off = append(off, run("--sandbox", "off"))
 	}
-	atMost("One task on a cold laptop", median(times).Seconds()*1000, 150, "ms")
+	atMost("One task on a cold laptop", median(on).Seconds()*1000, 150, "ms")
+	atMost("The same, with the sandbox off", median(off).Seconds()*1000, 150, "ms")
 }
