@@ -14,7 +14,7 @@ import (
 // So they lie on disk, and a method that needs them recalls them for as long as it takes.
 
 // maxFilesInMemory bounds the records of all checkouts together. Larger trees take turns.
-const maxFilesInMemory = 250_000
+const maxFilesInMemory = 190_000
 
 var filesInMemory = semaphore.NewWeighted(maxFilesInMemory)
 
