@@ -17,7 +17,7 @@ import (
 // which has the same status, and is spared by -e only where any command would be. A link with
 // commands inside it stands before the `if`, since -e would pass over those too.
 func (e *editor) chain(stmt *syntax.Stmt) {
-	links, operators := linksOf(stmt)
+	links, operators := split(stmt, isChain)
 	last := links[len(links)-1]
 	opened := 0
 	for i, link := range links[:len(links)-1] {
@@ -66,20 +66,6 @@ func (e *editor) unlessFalse(stmt *syntax.Stmt) string {
 func isChain(stmt *syntax.Stmt) bool {
 	c, binary := stmt.Cmd.(*syntax.BinaryCmd)
 	return binary && c.Op == syntax.AndStmt
-}
-
-// linksOf lists a chain's commands, which the parser nests to the left, and where each && stands.
-func linksOf(stmt *syntax.Stmt) (links []*syntax.Stmt, operators []syntax.Pos) {
-	for isChain(stmt) {
-		pair := stmt.Cmd.(*syntax.BinaryCmd)
-		links = append(links, pair.Y)
-		operators = append(operators, pair.OpPos)
-		stmt = pair.X
-	}
-	links = append(links, stmt)
-	slices.Reverse(links)
-	slices.Reverse(operators)
-	return links, operators
 }
 
 // questions are the commands whose failure only means no.

@@ -158,15 +158,16 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 	case isChain(stmt):
 		e.chain(stmt)
 	case isPipeline(stmt):
-		e.pipeline(stmt.Pos(), partsOf(stmt))
+		e.pipeline(stmt.Pos(), stmt)
 	case !e.bash && timedPipeline(stmt) != nil:
-		e.pipeline(stmt.Pos(), partsOf(timedPipeline(stmt)))
+		e.pipeline(stmt.Pos(), timedPipeline(stmt))
 	default:
 		e.command(stmt.Cmd, tested)
 	}
 }
 
-func (e *editor) pipeline(start syntax.Pos, parts []*syntax.Stmt) {
+func (e *editor) pipeline(start syntax.Pos, stmt *syntax.Stmt) {
+	parts, _ := split(stmt, isPipeline)
 	e.pipelines++
 	e.add(offsetOf(start), e.descriptors.openPipeline())
 	for i, part := range parts {

@@ -53,16 +53,18 @@ func timedPipeline(stmt *syntax.Stmt) *syntax.Stmt {
 	return nil
 }
 
-// partsOf lists a pipeline's commands, which the parser nests to the left.
-func partsOf(stmt *syntax.Stmt) (parts []*syntax.Stmt) {
-	for isPipeline(stmt) {
+// split lists the commands of a pipeline or a chain, which the parser nests to the left, and where each operator stands.
+func split(stmt *syntax.Stmt, isJoined func(*syntax.Stmt) bool) (parts []*syntax.Stmt, operators []syntax.Pos) {
+	for isJoined(stmt) {
 		pair := stmt.Cmd.(*syntax.BinaryCmd)
 		parts = append(parts, pair.Y)
+		operators = append(operators, pair.OpPos)
 		stmt = pair.X
 	}
 	parts = append(parts, stmt)
 	slices.Reverse(parts)
-	return parts
+	slices.Reverse(operators)
+	return parts, operators
 }
 
 func contains(root syntax.Node, match func(syntax.Node) bool) (found bool) {
