@@ -21,12 +21,16 @@ func (e *editor) chain(stmt *syntax.Stmt) {
 	last := links[len(links)-1]
 	opened := 0
 	for i, link := range links[:len(links)-1] {
-		if e.isQuestion(link) || isAnswer(links[i+1]) || isAnswer(last) {
+		question := e.isQuestion(link)
+		if question && e.maySkip(link, last) || e.isAnswer(links[i+1]) || e.isAnswer(last) {
 			e.statement(link, true)
 			continue
 		}
+		if question {
+			e.assertions++
+		}
 		opening, operator := "{ ", "; if { (exit $?); } 2>/dev/null; then "
-		tested := e.isPlain(link) || isTestedPipeline(link) || strings.Contains(e.text(links[i+1]), "PIPESTATUS")
+		tested := question || e.isPlain(link) || isTestedPipeline(link) || strings.Contains(e.text(links[i+1]), "PIPESTATUS")
 		if tested {
 			opening, operator = "{ if ", "; then "
 		}
@@ -37,6 +41,15 @@ func (e *editor) chain(stmt *syntax.Stmt) {
 	}
 	e.statement(last, false)
 	e.add(endOf(last), strings.Repeat("; else (exit $?); fi; }", opened))
+}
+
+// preparations are commands that judge nothing, so that a check loses nothing without them.
+var preparations = strings.Fields(`. source export unset set cd mkdir rm cp mv ln touch chmod kill false`)
+
+// maySkip reports whether a question that says no may skip its line, which ends in last. In a check it
+// is likelier to be an assertion, as in `test -z "$(gofmt -l .)" && go test`, and a wrong guess turns that green.
+func (e *editor) maySkip(question, last *syntax.Stmt) bool {
+	return !e.isCheck || isCall(question.Cmd, "true", "false") || isCall(lastOf(last).Cmd, preparations...)
 }
 
 // isPlain reports whether stmt calls something from outside the script. That may not be written for -e, as nvm is not.
@@ -121,11 +134,23 @@ func discardsOutput(stmt *syntax.Stmt) bool {
 
 // isAnswer reports whether stmt only acts on the success of what came before it, as in
 // `curl … && break` or `lint && clean=yes`.
-func isAnswer(stmt *syntax.Stmt) bool {
-	if block, is := stmt.Cmd.(*syntax.Block); is && len(block.Stmts) > 0 {
-		stmt = block.Stmts[len(block.Stmts)-1]
+func (e *editor) isAnswer(stmt *syntax.Stmt) bool {
+	call, simple := lastOf(stmt).Cmd.(*syntax.CallExpr)
+	switch {
+	case !simple:
+		return false
+	case len(call.Args) == 0:
+		return lastSubstitution(call) == nil
 	}
-	call, simple := stmt.Cmd.(*syntax.CallExpr)
-	assigns := simple && len(call.Args) == 0 && lastSubstitution(call) == nil
-	return assigns || isCall(stmt.Cmd, "exit", "return", "break", "continue")
+	// As in `die() { echo "$1"; exit 1; }`.
+	body := e.functions[call.Args[0].Lit()]
+	return isCall(call, "exit", "return", "break", "continue") || body != nil && isCall(lastOf(body).Cmd, "exit")
+}
+
+// lastOf returns the last statement of a block, or else stmt itself.
+func lastOf(stmt *syntax.Stmt) *syntax.Stmt {
+	if block, is := stmt.Cmd.(*syntax.Block); is && len(block.Stmts) > 0 {
+		return block.Stmts[len(block.Stmts)-1]
+	}
+	return stmt
 }

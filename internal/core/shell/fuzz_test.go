@@ -9,7 +9,7 @@ func FuzzPrepare(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, err := Prepare(text, "/tmp/progress")
+		_, err := Prepare(Script{Text: text, IsCheck: len(text)%2 == 0}, "/tmp/progress")
 		if refused := Check(text); (refused == nil) != (err == nil) {
 			t.Fatalf("Check says %v, and Prepare %v", refused, err)
 		}

@@ -63,6 +63,13 @@ func Parse(text string, dialect syntax.LangVariant) (*syntax.File, error) {
 	return syntax.NewParser(syntax.Variant(dialect)).Parse(strings.NewReader(text), "")
 }
 
+// Script is one of a plan's scripts.
+type Script struct {
+	Text string
+	// IsCheck says that it is a verify or a gate, whose success vouches for a change.
+	IsCheck bool
+}
+
 // Program is a script that is ready to run.
 type Program struct {
 	// Interpreter is empty for sh.
@@ -83,6 +90,8 @@ type step struct {
 	// exits says that it may end the script on purpose.
 	exits    bool
 	pipeline bool
+	// asserts says that it has a question that must say yes, since the script is a check.
+	asserts bool
 }
 
 // Check refuses a script that Prepare would.
@@ -90,16 +99,16 @@ func Check(text string) error {
 	if !strings.Contains(text, "|") {
 		return nil
 	}
-	_, err := Prepare(text, "")
+	_, err := Prepare(Script{Text: text}, "")
 	return err
 }
 
 // Prepare makes a script strict. It will note how far it has got in the file
 // progress, for Explain.
-func Prepare(text, progress string) (Program, error) {
-	source := Split(text)
+func Prepare(script Script, progress string) (Program, error) {
+	source := Split(script.Text)
 	if !source.IsShell() {
-		return Program{Interpreter: source.Interpreter, Text: strings.TrimLeft(text, " \t\n"), NeedsFile: true}, nil
+		return Program{Interpreter: source.Interpreter, Text: strings.TrimLeft(script.Text, " \t\n"), NeedsFile: true}, nil
 	}
 	// The interpreter is named on its command line, so only the lines have to stay.
 	body := strings.Repeat("\n", strings.Count(source.Head, "\n")) + source.Body
@@ -123,7 +132,8 @@ func Prepare(text, progress string) (Program, error) {
 		program.Text = body
 	default:
 		program.UsesProgress = len(file.Stmts) > 1
-		program.Text, program.steps, err = makeStrict(body, file, source.Language(), progress)
+		script.Text = body
+		program.Text, program.steps, err = makeStrict(script, file, source.Language(), progress)
 		return program, err
 	}
 	return program, nil
@@ -163,6 +173,8 @@ func (p Program) Explain(progress string) string {
 		text = fmt.Sprintf(" at line %d, %s", at.line, at.text)
 	}
 	switch {
+	case at.asserts:
+		text += " (in a check, a test on the left of && has to pass; where it may not, write `if`)"
 	case at.pipeline:
 		text += " (a pipeline fails when any part does; where one may, write `{ part || true; }`)"
 	case !last:

@@ -35,14 +35,19 @@ func run(t rapid.TB, dir string, shell []string, text string) outcome {
 
 func runStrict(t rapid.TB, dir string, shell []string, text string) (_ outcome, explanation string) {
 	t.Helper()
+	return runScript(t, dir, shell, Script{Text: text})
+}
+
+func runScript(t rapid.TB, dir string, shell []string, script Script) (_ outcome, explanation string) {
+	t.Helper()
 	progress := filepath.Join(dir, "it's progress")
 	_ = os.Remove(progress) // There may be none.
 	if slices.Equal(shell, []string{"bash"}) {
-		text = "#!/bin/bash\n" + text
+		script.Text = "#!/bin/bash\n" + script.Text
 	}
-	program, err := Prepare(text, progress)
+	program, err := Prepare(script, progress)
 	if err != nil {
-		t.Fatalf("%s: %v", text, err)
+		t.Fatalf("%s: %v", script.Text, err)
 	}
 	got := run(t, dir, shell, program.Text)
 	noted, _ := os.ReadFile(progress) // A script of one statement writes none.
@@ -154,6 +159,38 @@ func TestAScriptFailsWhenACommandDoes(t *testing.T) {
 	}
 }
 
+func TestAQuestionSkipsNoPartOfACheck(t *testing.T) {
+	for line, want := range map[string]int{
+		`test -z "$(echo a.go)" && true`:                 1,
+		"test -f dist/app.js && echo built":              1,
+		"[ -f x ] && grep -q a x":                        1,
+		"cd . && ! echo TODO | grep -q TODO && true":     1,
+		"echo a | grep -q b && true":                     1,
+		"command -v nothing >/dev/null && nothing || :":  0,
+		"for f in a b; do [ $f = b ] && echo $f; done":   1,
+		"f() { cmp -s /dev/null /bin/sh && :; :; }; f":   1,
+		"[ a ] && ! false && echo a | grep -q a && true": 0,
+		"if [ -f x ] && true; then false; fi":            0,
+		"[ -f .env ] && . ./.env":                        0,
+		"[ -d tmp ] && { echo cleaning; rm -r tmp; }":    0,
+		"echo a | grep -q BAD && exit 9":                 0,
+		"echo a | grep -q BAD && { echo BAD; false; }":   0,
+		"die() { echo $1; exit 9; }; [ -f x ] && die x":  0,
+		"on=false; $on && echo on; false && echo on":     0,
+	} {
+		for _, shell := range shells {
+			script := Script{Text: line + "\necho done", IsCheck: true}
+			got, why := runScript(t, t.TempDir(), shell, script)
+			if got.status != want || want != 0 && !strings.Contains(why, "write `if`") && !strings.HasPrefix(line, "f()") {
+				t.Errorf("%s: %s\ngot %+v%s, want status %d", shell, line, got, why, want)
+			}
+			if got, _ := runStrict(t, t.TempDir(), shell, script.Text); got.status != 0 {
+				t.Errorf("%s, outside a check: %s\ngot %+v", shell, line, got)
+			}
+		}
+	}
+}
+
 func TestBashKeepsItsOwnWays(t *testing.T) {
 	for script, want := range map[string]int{
 		"[[ a =~ a|b ]]; echo done":                        0,
@@ -225,7 +262,8 @@ func TestAScriptInWhichNothingFailsGivesTheSameBytes(t *testing.T) {
 		}
 		script, shell := strings.Join(lines, "\n"), rapid.SampledFrom(shells[:2]).Draw(t, "shell")
 		want := run(t, dir, shell, script)
-		if got, _ := runStrict(t, dir, shell, script); got != want || want.status != 0 {
+		isCheck := rapid.Bool().Draw(t, "check")
+		if got, _ := runScript(t, dir, shell, Script{Text: script, IsCheck: isCheck}); got != want || want.status != 0 {
 			t.Fatalf("%s\ngot  %+v\nwant %+v", script, got, want)
 		}
 	})
@@ -264,7 +302,7 @@ func TestTheFirstLineChoosesTheInterpreter(t *testing.T) {
 		"#!/usr/bin/env -S A=b bash\nfalse; true":  "[/usr/bin/env -S A=b bash] strict",
 		"#!/usr/bin/env python3\nprint(1 | 2); ()": "[/usr/bin/env python3] as written",
 	} {
-		program, err := Prepare(script, "progress")
+		program, err := Prepare(Script{Text: script}, "progress")
 		kind := "strict"
 		if program.Text == script {
 			kind = "as written"

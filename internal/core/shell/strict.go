@@ -16,6 +16,7 @@ import (
 // editor walks a script, and collects the text to add to it.
 type editor struct {
 	source      string
+	isCheck     bool
 	descriptors descriptors
 	// kills says that the script may signal $!, which then has to stay the command's own id.
 	kills bool
@@ -28,7 +29,9 @@ type editor struct {
 
 	additions []addition
 	pipelines int
-	lenient   bool
+	// assertions counts the questions that have to say yes.
+	assertions int
+	lenient    bool
 }
 
 type addition struct {
@@ -38,10 +41,12 @@ type addition struct {
 	text     string
 }
 
-func makeStrict(source string, file *syntax.File, language, progress string) (string, []step, error) {
+func makeStrict(script Script, file *syntax.File, language, progress string) (string, []step, error) {
+	source := script.Text
 	free := freeDescriptors(source)
 	e := &editor{
 		source:          source,
+		isCheck:         script.IsCheck,
 		kills:           killWord().MatchString(source),
 		bash:            language == "bash",
 		sharesFunctions: functionSharing().MatchString(source),
@@ -55,10 +60,13 @@ func makeStrict(source string, file *syntax.File, language, progress string) (st
 		if len(file.Stmts) > 1 && !looksBack().MatchString(e.text(stmt)) {
 			e.add(offsetOf(stmt.Pos()), aside(fmt.Sprint("__heddle_at ", i)))
 		}
-		before := e.pipelines
+		pipelines, assertions := e.pipelines, e.assertions
 		e.listed(file.Stmts, i, false)
 		steps = append(steps, step{
-			line: int(stmt.Pos().Line()), text: e.excerpt(stmt), exits: calls(stmt, "exit"), pipeline: e.pipelines > before,
+			line: int(stmt.Pos().Line()), text: e.excerpt(stmt), exits: calls(stmt, "exit"),
+			pipeline: e.pipelines > pipelines,
+			// As the last line, it fails in any shell.
+			asserts: e.assertions > assertions && (i < len(file.Stmts)-1 || !isChain(stmt)),
 		})
 	}
 	if e.pipelines > 0 && len(free) < 2 {

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
@@ -51,7 +52,8 @@ func (a *attempt) verify(ctx context.Context) ([]*heddlev1.Reservation, error) {
 	a.room.Await() // It would fail through no fault of the change.
 	script := func(role launch.Role, name, text string) func() error {
 		return func() error {
-			_, err := a.launcher.Check(ctx, role, a.folder.Paths, name, text, logs.Verify, fault.Verify)
+			script := shell.Script{Text: text, IsCheck: role != launch.AsSetup}
+			_, err := a.launcher.Check(ctx, role, a.folder.Paths, name, script, logs.Verify, fault.Verify)
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package attempt
 import (
 	"context"
 
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/launch"
@@ -20,7 +21,7 @@ func (a *attempt) regenerate(ctx context.Context) (out agent.Outcome, err error)
 	for _, command := range commands {
 		a.noteIn(logs.Setup)("regenerating shared files")
 		out.Ending, err = a.launcher.Check(ctx, launch.AsCommand, a.folder.Paths,
-			"regenerating the shared files after the merge", command, logs.Setup, fault.Conflict)
+			"regenerating the shared files after the merge", shell.Script{Text: command}, logs.Setup, fault.Conflict)
 		if err != nil {
 			break
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
@@ -125,7 +126,8 @@ func (a *attempt) setUp(ctx context.Context) (failed *launch.Ending, _ error) {
 	err := a.workspace.SetUp(ctx, workspace.Setup{
 		Run: func() error {
 			script := a.lease.GetWorkspace().GetSetup()
-			ending, err := a.launcher.Check(ctx, launch.AsSetup, a.folder.Paths, "setup", script, logs.Setup, fault.Setup)
+			ending, err := a.launcher.Check(ctx, launch.AsSetup, a.folder.Paths,
+				"setup", shell.Script{Text: script}, logs.Setup, fault.Setup)
 			if err != nil {
 				failed = ending
 			}

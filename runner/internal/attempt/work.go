@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/agent/prompt"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
 	"github.com/heddle-run/heddle/runner/internal/fault"
@@ -20,7 +21,7 @@ import (
 const fetchVariable = "HEDDLE_FETCH_PRIVATE=1"
 
 func (a *attempt) runCommand(ctx context.Context) (out agent.Outcome, _ error) {
-	command, err := a.launcher.Script(a.folder.Paths, a.task.GetRun())
+	command, err := a.launcher.Script(a.folder.Paths, shell.Script{Text: a.task.GetRun(), IsCheck: a.task.GetGate()})
 	if err != nil {
 		return out, fault.Blame(fault.Process, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/supervise"
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 	"github.com/heddle-run/heddle/runner/internal/logs"
@@ -241,7 +242,7 @@ func (l *Launcher) Work(ctx context.Context, c Command) (*Ending, error) {
 // Check runs the script name, which is setup or verify, into a log. The end of that
 // goes into the failure, which is all that the next attempt is told.
 func (l *Launcher) Check(
-	ctx context.Context, role Role, paths Paths, name, script string,
+	ctx context.Context, role Role, paths Paths, name string, script shell.Script,
 	output heddlev1.OutputKind, kind heddlev1.FailureKind,
 ) (*Ending, error) {
 	c, err := l.Script(paths, script)

@@ -23,9 +23,9 @@ const (
 )
 
 // Script returns the command that runs one of a plan's scripts.
-func (l *Launcher) Script(paths Paths, text string) (Command, error) {
+func (l *Launcher) Script(paths Paths, script shell.Script) (Command, error) {
 	name := filepath.Join(l.ScriptDir, rand.Text()[:12])
-	program, err := shell.Prepare(text, name+".progress")
+	program, err := shell.Prepare(script, name+".progress")
 	if err != nil {
 		return Command{}, fmt.Errorf("the script %w", err)
 	}

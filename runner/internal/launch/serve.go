@@ -5,13 +5,14 @@ import (
 	"io"
 
 	"github.com/heddle-run/heddle/internal/agent/supervise"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/runner/internal/fault"
 )
 
 // Serve starts a script that goes on beside the attempt's other commands, until EndBackground.
 // ended is told, from another goroutine, when it has failed or has no process left.
 func (l *Launcher) Serve(ctx context.Context, paths Paths, script string, output io.Writer, ended func(*Ending)) error {
-	c, err := l.Script(paths, script)
+	c, err := l.Script(paths, shell.Script{Text: script})
 	if err != nil {
 		return fault.Blame(fault.Process, err)
 	}
