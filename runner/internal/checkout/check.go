@@ -11,23 +11,22 @@ import (
 
 	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/core/manifest"
-	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // This file has a check see what lands, and tells what the check itself changed.
 
-// TakeAway sets aside what lies inside swept and will not land, and names it. What
+// TakeAway sets aside what lies inside the scope Authored and will not land, and names it. What
 // the task declared stays, and so do setup's files and installed dependencies.
 // Files of the head whose edits will not land are put back as they were.
-func (c *Checkout) TakeAway(ctx context.Context, v View, swept scope.Scope) (taken []string, err error) {
-	if taken, err = c.takeAway(ctx, v, swept); err != nil {
+func (c *Checkout) TakeAway(ctx context.Context, v View) (taken []string, err error) {
+	if taken, err = c.takeAway(ctx, v); err != nil {
 		return nil, fmt.Errorf("take away the files that will not land: %w", disk.Explain(err, c.dir))
 	}
 	return taken, nil
 }
 
-func (c *Checkout) takeAway(ctx context.Context, v View, swept scope.Scope) ([]string, error) {
+func (c *Checkout) takeAway(ctx context.Context, v View) ([]string, error) {
 	defer c.rest()
 	if err := c.recall(ctx); err != nil {
 		return nil, err
@@ -35,12 +34,12 @@ func (c *Checkout) takeAway(ctx context.Context, v View, swept scope.Scope) ([]s
 	e, aside, scopes := c.expect(v.Change), c.shelf(checkShelf), v.Scopes
 	var taken []difference
 	edited, err := c.compare(ctx, e, func(file string, st tree.Stamp) (bool, error) {
-		inside := swept.Contains(file)
+		inside := scopes.Authored.Contains(file)
 		switch {
 		case scopes.isOutput(file) || scopes.Scratch.Contains(file) || scopes.Cache.Contains(file):
 		case c.made.covers(file) || c.isInstalled(file, st):
 		case !inside:
-			return swept.MayContainBelow(file) && c.enter(file, st), nil
+			return scopes.Authored.MayContainBelow(file) && c.enter(file, st), nil
 		case !manifest.IsGitDir(path.Base(file)) && c.enter(file, st):
 			aside.opened = append(aside.opened, file)
 			return true, nil

@@ -119,16 +119,22 @@ func TestTheRepositoryHoldsTheUsersBytes(t *testing.T) {
 
 func TestIgnoredWorkIsNamedAndBuildOutputIsNot(t *testing.T) {
 	r := submit(t, newDir(t, `mkdir -p web/src api; touch web/package.json web/src/a.ts api/a.py other
-		printf '%s\n' lib build dist node_modules __pycache__ '*.log' '*.local' shop mine bin 'coverage.*' >.gitignore`))
+		printf '%s\n' lib build dist out node_modules __pycache__ '*.log' '*.local' shop mine bin 'coverage.*' >.gitignore`))
 	r.move()
-	r.run(`mkdir -p api/lib api/build api/__pycache__ web/lib web/dist web/node_modules/x web/mine dist
+	r.run(`mkdir -p api/lib api/build api/__pycache__ web/lib web/dist web/node_modules/x web/mine dist build/lib out/x
 		mkdir web/bin api/testdata; touch web/bin/deploy.sh api/testdata/nginx.log api/coverage.xml
 		touch api/lib/util.py api/build/steps.py api/.env.local web/src/b.ts outside.local
 		touch api/__pycache__/a.pyc api/run.log web/lib/a.js web/lib/b.d.ts web/lib/a.js.map web/dist/index.html
-		touch web/node_modules/x/index.js web/mine/notes dist/x; printf 'ELF\0' >api/shop; chmod +x api/shop`)
-	found := r.collect(CollectOptions{Writes: scope.Scope{"api", "web", "d*"}, Scratch: scope.Scope{"web/mine"}})
-	wantPaths(t, found.Dropped,
-		"api/.env.local", "api/build/steps.py", "api/lib/util.py", "api/testdata/nginx.log", "web/bin/deploy.sh")
+		touch web/node_modules/x/index.js web/mine/notes dist/x.js; printf 'ELF\0' >api/shop; chmod +x api/shop
+		touch build/Dockerfile out/CMakeCache.txt out/x/Makefile; cp api/a.py build/lib; printf 'PK\0' >dist/shop.zip`)
+	opts := CollectOptions{Writes: scope.Scope{"api", "web", "[bd]*", "ou?"}, Scratch: scope.Scope{"web/mine"}}
+	opts.Authored = opts.Writes
+	inside := []string{
+		"api/.env.local", "api/build/steps.py", "api/lib/util.py", "api/testdata/nginx.log", "build/Dockerfile",
+	}
+	wantPaths(t, r.collect(opts).Dropped, append(inside, "web/bin/deploy.sh")...)
+	opts.Authored = scope.Scope{"."}
+	wantPaths(t, r.collect(opts).Dropped, append(inside, "outside.local", "web/bin/deploy.sh")...)
 }
 
 func TestCollect(t *testing.T) {

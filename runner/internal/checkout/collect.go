@@ -20,6 +20,8 @@ import (
 // CollectOptions are the scopes of a task.
 type CollectOptions struct {
 	Writes, Protect, Scratch, Cache, Artifacts scope.Scope
+	// Authored is where an ignored new file may be the task's work, and not only its build.
+	Authored scope.Scope
 	// Guards, if set, reports whether a path is a manifest whose settings lie outside Writes.
 	Guards func(path string) bool
 	// Own are Heddle's folders, into which no symlink that lands may lead.
@@ -60,7 +62,7 @@ type Collected struct {
 	Cached []string
 	// LeftOut names, by folder, what was made or changed in scratch or is ignored.
 	LeftOut []string
-	// Dropped lists the new files inside Writes that look like work, and do not land since git ignores them.
+	// Dropped lists the new files inside Authored that look like work, and do not land since git ignores them.
 	Dropped []string
 }
 
@@ -164,7 +166,7 @@ func (c *Checkout) collect(
 		return rescued || opts.isOutput(d.path)
 	})
 	collected.LeftOut = head.outermost(append(leftOut, ignored...))
-	ignored = slices.DeleteFunc(ignored, func(d difference) bool { return !opts.Writes.Contains(d.path) })
+	ignored = slices.DeleteFunc(ignored, func(d difference) bool { return !opts.Authored.Contains(d.path) })
 	collected.Dropped = pathsOf(c.workAmong(ignored, found, head))
 
 	if collected.Settings, err = c.changedManifests(blobs, head, found, opts); err != nil {

@@ -40,7 +40,7 @@ var (
 
 var background = context.Background()
 
-var everything = CollectOptions{Writes: scope.Scope{"."}}
+var everything = CollectOptions{Writes: scope.Scope{"."}, Authored: scope.Scope{"."}}
 
 // trip is a submitted workspace and one slot.
 type trip struct {

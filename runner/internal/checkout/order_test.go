@@ -135,7 +135,7 @@ func TestIncludedFilesTravelAndNeverLand(t *testing.T) {
 	collected := r.collect(everything)
 	wantPaths(t, collected.Inside.Paths(), ".gitignore")
 	wantPaths(t, collected.Included, ".env", "gen/a.out")
-	_, err := r.slot.TakeAway(background, View{Change: collected.Inside, Scopes: everything, Blobs: r.store}, everything.Writes)
+	_, err := r.slot.TakeAway(background, View{Change: collected.Inside, Scopes: everything, Blobs: r.store})
 	check(t, err)
 	wantOutput(t, r.slot.Dir(), look, want)
 	r.land(collected.Inside)

@@ -29,10 +29,14 @@ var (
 		.test .out .prof .cov .lcov .map .tsbuildinfo .log .pid .tmp .swp .orig .rej .bak .tgz`)
 	// fixtureFolders hold what tests read, whatever its ending.
 	fixtureFolders = strings.Fields(`testdata fixtures __fixtures__`)
-	// outputFolders are names for sources too, so they count only where a build starts. A bin folder
-	// may hold scripts, so its files are judged one by one.
+	// toolsMarks are files by which a tool shows that a folder is its own.
+	toolsMarks = strings.Fields(`CACHEDIR.TAG CMakeCache.txt build.ninja`)
+	// outputFolders are names for sources too, as in build/Dockerfile. So they count only where a build
+	// starts, and only for what builds put there: outputEndings, binary files and copies of sources.
 	outputFolders = strings.Fields(`build dist out obj tmp coverage _site test-results playwright-report`)
-	buildFiles    = strings.Fields(`
+	outputEndings = strings.Fields(`
+		.js .mjs .cjs .d.ts .d.mts .d.cts .css .html .svg .json .webmanifest .xml .txt .info .lst .cache`)
+	buildFiles = strings.Fields(`
 		package.json go.mod Cargo.toml pyproject.toml setup.py Makefile CMakeLists.txt pom.xml build.gradle build.gradle.kts`)
 	// sourceEndings has what a file may have been compiled from, by its own ending.
 	sourceEndings = map[string][]string{
@@ -46,41 +50,74 @@ func (c *Checkout) workAmong(ignored, landing []difference, head expected) (work
 	if len(ignored) == 0 {
 		return nil
 	}
-	names := map[string]bool{}
-	for file := range head.paths {
+	type copyOf struct {
+		name string
+		size int64
+	}
+	names, copies := map[string]bool{}, map[copyOf]bool{}
+	addSource := func(file string, size int64) {
 		names[path.Base(file)] = true
+		copies[copyOf{path.Base(file), size}] = true
+	}
+	for file := range head.paths {
+		addSource(file, head.record(file).File.Size)
 	}
 	for _, d := range landing {
-		names[path.Base(d.path)] = true
+		addSource(d.path, d.stamp.Size)
 	}
-	isToolsFolder := map[string]bool{}
-	inToolsFolder := func(file string) bool {
+	kinds := map[string]folderKind{}
+	kindAbove := func(file string) (kind folderKind) {
 		for folder := range manifest.Parents(file) {
-			if _, known := isToolsFolder[folder]; !known {
-				isToolsFolder[folder] = !head.folders[folder] && c.isToolsFolder(folder, head)
+			if _, known := kinds[folder]; !known {
+				kinds[folder] = c.kindOf(folder, head)
 			}
-			if isToolsFolder[folder] {
-				return true
-			}
+			kind = max(kind, kinds[folder])
 		}
-		return false
+		return kind
 	}
 	for _, d := range ignored {
-		if !inToolsFolder(d.path) && !c.isProduct(d) && !isCompiled(path.Base(d.path), names) {
+		name, kind := path.Base(d.path), kindAbove(d.path)
+		switch {
+		case kind == toolsFolder || c.isProduct(d) || isCompiled(name, names):
+		case kind == outputFolder && (hasEnding(name, outputEndings) || copies[copyOf{name, d.stamp.Size}] || c.isBinary(d)):
+		default:
 			work = append(work, d)
 		}
 	}
 	return work
 }
 
-func (c *Checkout) isToolsFolder(folder string, head expected) bool {
-	name, parent := path.Base(folder), path.Dir(folder)
-	if slices.Contains(outputFolders, name) {
-		return parent == "." || slices.ContainsFunc(buildFiles, func(file string) bool { return head.has(parent + "/" + file) })
+// folderKind says how much of a new folder is a tool's.
+type folderKind int
+
+const (
+	plainFolder folderKind = iota
+	outputFolder
+	toolsFolder
+)
+
+func (c *Checkout) kindOf(folder string, head expected) folderKind {
+	if head.folders[folder] {
+		return plainFolder
 	}
+	name, parent := path.Base(folder), path.Dir(folder)
 	st, _ := tree.Lstat(c.Dir() + "/" + folder)
-	tag, _ := tree.Lstat(c.Dir() + "/" + folder + "/CACHEDIR.TAG")
-	return slices.Contains(toolsOwn, name) || c.isInstalled(folder, st) || tag.Exists()
+	isMarked := slices.ContainsFunc(toolsMarks, func(mark string) bool {
+		st, _ := tree.Lstat(c.Dir() + "/" + folder + "/" + mark)
+		return st.Exists()
+	})
+	startsBuild := parent == "." || slices.ContainsFunc(buildFiles, func(file string) bool { return head.has(parent + "/" + file) })
+	switch {
+	case isMarked || slices.Contains(toolsOwn, name) || c.isInstalled(folder, st):
+		return toolsFolder
+	case startsBuild && slices.Contains(outputFolders, name):
+		return outputFolder
+	}
+	return plainFolder
+}
+
+func hasEnding(name string, endings []string) bool {
+	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 func (c *Checkout) isProduct(d difference) bool {

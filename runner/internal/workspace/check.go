@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 )
 
@@ -27,7 +28,7 @@ func (s *snapshot) Check(ctx context.Context, setup Setup, run func() error) (ch
 		return checked, err
 	}
 	if lands {
-		taken, err := s.checkout.TakeAway(ctx, s.view(), s.swept())
+		taken, err := s.checkout.TakeAway(ctx, s.view())
 		if err != nil {
 			return checked, err
 		}
@@ -50,13 +51,13 @@ func (s *snapshot) Check(ctx context.Context, setup Setup, run func() error) (ch
 	return checked, cmp.Or(failure, err)
 }
 
-// swept is where verify finds only what lands. A command builds outside its writes on purpose, and a
-// service may keep its data there. What an agent leaves there, its change may have come to need.
-func (s *snapshot) swept() scope.Scope {
-	if task := s.source.lease.GetTask(); task.GetPrompt() != "" && len(task.GetServices()) == 0 {
+// authored is where a task's files are its work, so that verify finds only those that land. A command builds
+// outside its writes on purpose, and a service may keep its data there. What an agent leaves there, its change may need.
+func authored(task *heddlev1.TaskSpec, writes scope.Scope) scope.Scope {
+	if task.GetPrompt() != "" && len(task.GetServices()) == 0 {
 		return scope.Scope{"."}
 	}
-	return slices.Concat(s.scopes.Writes, s.scopes.Protect)
+	return slices.Concat(writes, task.GetProtect())
 }
 
 // sort tells which of the files that a check has changed belong to the change that it judges.

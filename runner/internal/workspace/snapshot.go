@@ -72,6 +72,7 @@ func newSnapshot(cfg Config) *snapshot {
 			Scratch:   task.GetScratch(),
 			Cache:     cfg.Lease.GetWorkspace().GetCache(),
 			Artifacts: task.GetArtifacts(),
+			Authored:  authored(task, writes),
 			Guards:    func(path string) bool { return shared.Guards(task, path) },
 			Own:       cfg.OwnDirs,
 		},
