@@ -9,8 +9,6 @@ import (
 	"path"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func codexForgets(r Request) string {
@@ -102,7 +100,7 @@ func takeRollout(root *os.Root, thread string) ([]byte, error) {
 
 // startOf returns as much of a rollout as holds its ids.
 func startOf(root *os.Root, name string) []byte {
-	file, err := root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := noWaitFS{root}.Open(name)
 	if err != nil {
 		return nil
 	}

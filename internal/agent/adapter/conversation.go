@@ -3,16 +3,14 @@ package adapter
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/heddle-run/heddle/internal/agent/conversation"
 	"github.com/heddle-run/heddle/internal/agent/login"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"github.com/heddle-run/heddle/internal/base/lazy"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -133,8 +131,6 @@ func (r Request) keepInHome(dir string, put func(*os.Root) error, take func(*os.
 	return &keeper{inHome: inHome, read: func() ([]byte, error) { return transcript, unread }}
 }
 
-var errTooLarge = errors.New(conversation.TooLarge)
-
 func (k *keeper) kept(replied bool) Kept {
 	if k.read == nil || !replied {
 		return Kept{Replied: replied}
@@ -145,7 +141,7 @@ func (k *keeper) kept(replied bool) Kept {
 		transcript = k.tidy(transcript)
 	}
 	switch {
-	case errors.Is(err, errTooLarge):
+	case errors.Is(err, disk.ErrTooLarge):
 		return Kept{Replied: true, Lost: conversation.TooLarge}
 	case len(transcript) == 0:
 		return Kept{Replied: true, Lost: "the tool left no record of it"}
@@ -165,21 +161,7 @@ func findIn(root *os.Root, pattern string) string {
 	return cmp.Or(names...)
 }
 
-// readTranscript trusts nothing, since the agent could write there. It follows no link out of
-// root, and does not wait for a named pipe.
+// readTranscript follows no link out of root, since the agent could write there.
 func readTranscript(root *os.Root, name string) ([]byte, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	switch info, err := file.Stat(); {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fs.ErrInvalid
-	case info.Size() > conversation.MaxBytes:
-		return nil, errTooLarge
-	}
-	return io.ReadAll(io.LimitReader(file, conversation.MaxBytes))
+	return disk.ReadPlain(root.OpenFile, name, conversation.MaxBytes)
 }

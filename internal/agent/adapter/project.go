@@ -1,7 +1,6 @@
 package adapter
 
 import (
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"golang.org/x/sys/unix"
 )
 
@@ -93,17 +93,8 @@ func (f noWaitFS) Open(name string) (fs.File, error) {
 	return file, nil
 }
 
-// readSmall reads only a plain file.
 func readSmall(root *os.Root, name string) ([]byte, bool) {
-	file, err := noWaitFS{root}.Open(name)
-	if err != nil {
-		return nil, false
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSurveyedFile {
-		return nil, false
-	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSurveyedFile))
+	content, err := disk.ReadPlain(root.OpenFile, name, maxSurveyedFile)
 	return content, err == nil
 }
 

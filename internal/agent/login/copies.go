@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/heddle-run/heddle/internal/base/disk"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -47,7 +48,7 @@ func (c *Copies) Furnish(ctx context.Context, home Home, files []File) error {
 }
 
 func (c *Copies) add(ctx context.Context, home Home, file File) error {
-	text, err := readRegular(os.OpenFile, file.Path, maxFileBytes)
+	text, err := disk.ReadPlain(os.OpenFile, file.Path, maxFileBytes)
 	if _, isPathError := errors.AsType[*fs.PathError](err); isPathError {
 		return nil // The tool could not have read it either.
 	} else if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/heddle-run/heddle/internal/base/disk"
 )
 
 const (
@@ -166,7 +167,7 @@ func (c *loginCopy) openGate() {
 
 // writeBack gives the host the tokens that the launch has refreshed.
 func (c *loginCopy) writeBack(now time.Time) error {
-	text, _ := readRegular(c.root.OpenFile, c.name, maxLoginBytes) // What cannot be read holds no token.
+	text, _ := disk.ReadPlain(c.root.OpenFile, c.name, maxLoginBytes) // What cannot be read holds no token.
 	if bytes.Equal(text, c.seen) {
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -39,26 +38,9 @@ func (f File) Locks() []string {
 	return []string{f.Path + turnSuffix, f.Path + writeSuffix}
 }
 
-// readRegular does not wait for a named pipe, or read without end.
-func readRegular(open func(string, int, os.FileMode) (*os.File, error), name string, limit int64) ([]byte, error) {
-	file, err := open(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > limit {
-		return nil, fmt.Errorf("%s is not a plain file of at most %d MiB", name, limit>>20)
-	}
-	return io.ReadAll(io.LimitReader(file, limit))
-}
-
 // read returns the host's version of a file with tokens, or nil if there is none just now.
 func (f File) read() []byte {
-	text, _ := readRegular(os.OpenFile, f.Path, maxLoginBytes)
+	text, _ := disk.ReadPlain(os.OpenFile, f.Path, maxLoginBytes)
 	return text
 }
 
