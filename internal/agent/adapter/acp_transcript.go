@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/acp"
 	"github.com/heddle-run/heddle/internal/core/price"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -118,7 +119,7 @@ func (t *acpTranscript) conclude(exit Exit) Outcome {
 	out.Reservations = refusals("Heddle", t.refused)
 	if t.left != nil {
 		out.Reservations = append(out.Reservations, &heddlev1.Reservation{
-			Concern:    t.name + " answered before it had told of the end of " + list(t.left),
+			Concern:    t.name + " answered before it had told of the end of " + plain.Some(t.left),
 			Suggestion: "check that the work is complete",
 		})
 	}

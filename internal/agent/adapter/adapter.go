@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/heddle-run/heddle/internal/agent/chat"
+	"github.com/heddle-run/heddle/internal/agent/environ"
 	"github.com/heddle-run/heddle/internal/agent/login"
 	"github.com/heddle-run/heddle/internal/core/launch"
 	"github.com/heddle-run/heddle/internal/core/manifest"
@@ -203,21 +204,14 @@ func (r Request) power() launch.Power {
 	return launch.MayWrite
 }
 
-func (r Request) getenv(name string) (string, bool) {
-	for _, variable := range slices.Backward(r.Env) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
-}
+// isSet reports whether the launch has a variable, even an empty one.
+func (r Request) isSet(name string) bool { return slices.Contains(environ.Names(r.Env), name) }
 
 // unset returns those of the variables that the user has not set.
 func (r Request) unset(variables ...string) []string {
 	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		_, set := r.getenv(name)
-		return set
+		return r.isSet(name)
 	})
 }
 

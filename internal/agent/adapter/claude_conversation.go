@@ -2,8 +2,7 @@ package adapter
 
 import (
 	"bytes"
-	"crypto/rand"
-	"fmt"
+	"github.com/google/uuid"
 	"os"
 	"path"
 	"strings"
@@ -23,7 +22,7 @@ func (r Request) claudeConversation(args *commandLine) (*keeper, error) {
 		return &keeper{}, nil
 	}
 	if r.Conversation.Transcript == nil {
-		id := newUUID()
+		id := uuid.NewString()
 		args.add("--session-id", id)
 		take := func(root *os.Root) ([]byte, error) {
 			name := findIn(root, "projects/*/"+id+".jsonl")
@@ -56,12 +55,4 @@ func (r Request) claudeConversation(args *commandLine) (*keeper, error) {
 	k, file, err := r.keepInTemp(conversationDir+"/"+id+".jsonl", transcript)
 	args.add("--resume", file)
 	return k, err
-}
-
-func newUUID() string {
-	b := make([]byte, 16)
-	rand.Read(b)
-	b[6] = b[6]&0x0f | 0x40 // Version 4.
-	b[8] = b[8]&0x3f | 0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }

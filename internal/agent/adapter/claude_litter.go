@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -74,11 +75,11 @@ func (l claudeLitter) clear() (trouble Trouble, reservations []*heddlev1.Reserva
 			case len(work.missing) == 0:
 			case l.disposable && !work.taken:
 				trouble = failedf("claude changed %s in a worktree of its own, and none of that reached the checkout; "+
-					"the agent must bring such work over, or remove the worktree, before it answers", list(work.missing))
+					"the agent must bring such work over, or remove the worktree, before it answers", plain.Some(work.missing))
 			default:
 				reservations = append(reservations, &heddlev1.Reservation{
 					Concern: fmt.Sprintf("claude left %s different in its worktree %s than in the checkout",
-						list(work.missing), name),
+						plain.Some(work.missing), name),
 					Suggestion: "check that the checkout has all of the work that was done there",
 				})
 			}

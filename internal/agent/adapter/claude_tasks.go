@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -74,7 +75,7 @@ func (t *claudeTasks) reservations() []*heddlev1.Reservation {
 		return nil
 	}
 	return []*heddlev1.Reservation{{
-		Concern:    fmt.Sprintf("claude cut off %s, and the agent went on without that", list(t.passed)),
+		Concern:    fmt.Sprintf("claude cut off %s, and the agent went on without that", plain.Some(t.passed)),
 		Suggestion: "check that it left nothing half done",
 	}}
 }

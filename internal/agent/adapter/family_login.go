@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/login"
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // familyProvider is how the tools reach one provider of models.
@@ -217,14 +218,23 @@ func providerURL(r Request, declared object) string {
 	})
 }
 
-// lookUpProvider asks the catalog that the tool has last fetched, and else guesses its key's name.
+// listedProvider is one in the tools' catalog.
+type listedProvider struct {
+	API    string
+	Env    []string
+	Models map[string]struct{ Cost *heddlev1.Price }
+}
+
+// listed asks the catalog that the tool has last fetched, which may be newer than Heddle's.
+func (f family) listed(r Request, provider string) listedProvider {
+	var catalog map[string]listedProvider
+	_ = json.Unmarshal(readAnywhere(filepath.Join(f.cacheFolder(r.value), "models.json")), &catalog) // It may have none.
+	return catalog[provider]
+}
+
+// lookUpProvider guesses the name of the key of one that is not listed.
 func (f family) lookUpProvider(r Request, id string) familyProvider {
-	var catalog map[string]struct {
-		API string
-		Env []string
-	}
-	_ = json.Unmarshal(readAnywhere(filepath.Join(f.cacheFolder(r.value), "models.json")), &catalog)
-	entry := catalog[id]
+	entry := f.listed(r, id)
 	p := familyProvider{url: entry.API, keys: entry.Env}
 	switch {
 	case id == "amazon-bedrock":

@@ -43,7 +43,7 @@ func (f family) addPlugin(r Request, s sources, billing Billing, config *object)
 	}
 	config.put("plugin", plugins)
 	// With any plugin, the tool waits until npm has installed a package that this one has no use for.
-	if _, set := r.getenv("npm_config_offline"); set || f.hasOwnCode(r, s) {
+	if r.isSet("npm_config_offline") || f.hasOwnCode(r, s) {
 		return nil, nil
 	}
 	return []string{"npm_config_offline=true", "HEDDLE_NPM_OFFLINE=1"}, nil

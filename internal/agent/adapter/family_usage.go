@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -57,23 +56,13 @@ func (f family) billing(r Request, s sources, model string, relayed []string) Bi
 		}
 	}
 	if billing.Model != "" && billing.PriceOf(billing.Model) == nil {
-		_, id, _ := strings.Cut(billing.Model, "/")
-		billing.Prices[id] = f.listedPrice(r, billing.Model)
+		provider, id, _ := strings.Cut(billing.Model, "/")
+		billing.Prices[id] = f.listed(r, provider).Models[id].Cost
 	}
 	if pure := f.prefix + "PURE"; billing.Direct && (r.value(pure) != "" || commandLine(r.Command).has("--pure")) {
 		billing.Uncounted = f.name + " tells of its sub-agents' calls only through a plugin; remove --pure and " + pure
 	}
 	return billing
-}
-
-// listedPrice asks the catalog that the tool has last fetched, which may be newer than Heddle's.
-func (f family) listedPrice(r Request, model string) *heddlev1.Price {
-	var catalog map[string]struct {
-		Models map[string]struct{ Cost *heddlev1.Price }
-	}
-	_ = json.Unmarshal(readAnywhere(filepath.Join(f.cacheFolder(r.value), "models.json")), &catalog)
-	provider, id, _ := strings.Cut(model, "/")
-	return catalog[provider].Models[id].Cost
 }
 
 // stepCounter reads what the plugin says. It belongs to the writer of stderr.

@@ -15,7 +15,7 @@ import (
 // projectFolders returns the folders in which a tool looks for a project's files, outermost
 // first: from the top of the repository down to Dir. The user's home is no part of a project.
 func (r Request) projectFolders() []string {
-	home, _ := r.getenv("HOME")
+	home := r.value("HOME")
 	folders := []string{r.Dir}
 	for dir := r.Dir; r.inside(dir) == dir && !exists(filepath.Join(dir, ".git")); {
 		parent := filepath.Dir(dir)

@@ -3,24 +3,13 @@ package adapter
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // Work that a tool stopped or refused is never a plain success. It is a trouble if the
 // agent did nothing about it, and a reservation if the agent went on working.
-
-// maxNamed is how many calls, jobs or files a message names.
-const maxNamed = 5
-
-// list names the first few of some things.
-func list(things []string) string {
-	if more := len(things) - maxNamed; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(things[:maxNamed], ", "), more)
-	}
-	return strings.Join(things, ", ")
-}
 
 // named describes a call or a job. Its subject stays as it is, so that a secret in it can be masked.
 func named(kind, subject string) string {
@@ -34,7 +23,7 @@ func named(kind, subject string) string {
 // server that was left on purpose from a job that has written half of a file.
 func cutShort(tool string, jobs []string) Trouble {
 	return failedf("%s cut off work that was still running in the background: %s; "+
-		"the agent must wait for such work, or stop it, before it answers", tool, list(jobs))
+		"the agent must wait for such work, or stop it, before it answers", tool, plain.Some(jobs))
 }
 
 // refusals returns the reservation about some refused calls, if there are any.
@@ -43,7 +32,7 @@ func refusals(tool string, calls []string) []*heddlev1.Reservation {
 		return nil
 	}
 	return []*heddlev1.Reservation{{
-		Concern:    fmt.Sprintf("%s refused %s, and the agent went on without that", tool, list(slices.Compact(calls))),
+		Concern:    fmt.Sprintf("%s refused %s, and the agent went on without that", tool, plain.Some(slices.Compact(calls))),
 		Suggestion: "check that the work did not need it",
 	}}
 }

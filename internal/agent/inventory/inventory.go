@@ -156,11 +156,7 @@ func (s Search) paths() (own, tasks []string) {
 	if len(first)+len(last) == 0 {
 		return own, nil
 	}
-	for _, variable := range s.Tasks.Variables {
-		if value, found := strings.CutPrefix(variable, "PATH="); found {
-			tasks = filepath.SplitList(value)
-		}
-	}
+	tasks = filepath.SplitList(environ.Lookup(s.Tasks.Variables, "PATH"))
 	// Without a PATH a shell has a default, which these folders must not displace.
 	if len(tasks) == 0 {
 		tasks = []string{"/usr/bin", "/bin"}

@@ -8,9 +8,10 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 )
 
-// maxCandidates bounds the models that a message or a record lists.
+// maxCandidates bounds the models that a record lists.
 const maxCandidates = 12
 
 // match returns the listed models that hold name as whole words, best first.
@@ -42,23 +43,16 @@ func match(name string, listing []string) ([]string, error) {
 			"log the tool in to a provider, or %s", name, aliasAdvice(name, "PROVIDER/MODEL"))
 	case len(models) == 0:
 		return nil, fmt.Errorf("model %q is unknown: the tool lists %s; %s",
-			name, some(known), aliasAdvice(name, "PROVIDER/MODEL"))
+			name, plain.Some(known), aliasAdvice(name, "PROVIDER/MODEL"))
 	case len(providers) > 1:
 		return nil, fmt.Errorf("model %q matches under %d providers: %s; %s",
-			name, len(providers), some(models), aliasAdvice(name, models[0]))
+			name, len(providers), plain.Some(models), aliasAdvice(name, models[0]))
 	}
 	return models, nil
 }
 
 func aliasAdvice(name, model string) string {
 	return fmt.Sprintf("add `aliases: {%s: %s}` to the profile", name, model)
-}
-
-func some(models []string) string {
-	if len(models) > maxCandidates {
-		return fmt.Sprintf("%s and %d more", strings.Join(models[:maxCandidates], ", "), len(models)-maxCandidates)
-	}
-	return strings.Join(models, ", ")
 }
 
 func lastSegment(model string) string { return model[strings.LastIndex(model, "/")+1:] }
