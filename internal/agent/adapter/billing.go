@@ -33,7 +33,8 @@ func (b Billing) PriceOf(model string) *heddlev1.Price {
 
 // priced adds the cost to what a call used. The tool's own figure, if above zero, is the last resort.
 func priced(used *heddlev1.Usage, p *heddlev1.Price, toolsOwn float64) *heddlev1.Usage {
-	if used.CostUsd = price.Cost(p, used); p == nil && toolsOwn > 0 {
+	used.CostUsd = price.Cost(p, used)
+	if p == nil && toolsOwn > 0 {
 		used.CostUsd = &toolsOwn
 	}
 	return used

@@ -126,9 +126,10 @@ func (t *transcript) finishStep(e *event) {
 		t.count.setStreamed(t.usage)
 	}
 
+	t.unknownFinishes++
 	if t.reason != "unknown" {
 		t.unknownFinishes = 0
-	} else if t.unknownFinishes++; t.unknownFinishes == maxUnknownFinishes {
+	} else if t.unknownFinishes == maxUnknownFinishes {
 		t.looped = true
 		t.request.Abort()
 	}

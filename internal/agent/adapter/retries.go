@@ -86,7 +86,8 @@ func (r *retries) allowance(c cause) (int, time.Duration) {
 func (r *retries) over() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopTimer(); !r.gaveUp {
+	r.stopTimer()
+	if !r.gaveUp {
 		r.count = 0
 	}
 }
@@ -102,7 +103,8 @@ func (r *retries) stopTimer() {
 func (r *retries) conclude(advice remedies, exit Exit) (Trouble, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopTimer(); !r.gaveUp && (r.count == 0 || exit.Code >= 0) {
+	r.stopTimer()
+	if !r.gaveUp && (r.count == 0 || exit.Code >= 0) {
 		return Trouble{}, false
 	}
 	t := advice.explain(r.last)

@@ -221,9 +221,10 @@ func (a *Agent) work(ctx context.Context, reply *Reply) error {
 			reply.Answer = paragraphs(said, a.gap)
 			return nil
 		}
+		wasted++
 		if fault == nil {
 			wasted = 0
-		} else if wasted++; wasted == maxWasted {
+		} else if wasted == maxWasted {
 			return fmt.Errorf("the model got nowhere in %d turns in a row (the last: %w); "+
 				"choose a model that can use tools", maxWasted, fault)
 		}

@@ -65,7 +65,8 @@ func (a *Agent) complete(ctx context.Context, reply *Reply) (chat.Completion, er
 			return turn, err
 		}
 		if failure.Fault == chat.Overflow {
-			if overflows++; overflows > maxOverflows || !a.history.overflowed(failure.ContextTokens) {
+			overflows++
+			if overflows > maxOverflows || !a.history.overflowed(failure.ContextTokens) {
 				return turn, fmt.Errorf("the task does not fit the model's context (%s); %s",
 					failure.Message, a.config.contextAdvice())
 			}

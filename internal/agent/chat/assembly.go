@@ -103,7 +103,8 @@ func (a *assembly) add(data []byte) error {
 	}
 	choice, before := &c.Choices[0], a.size
 	a.started, a.ended = true, a.ended || choice.Finish != ""
-	if a.merge(choice.Delta); a.size == 0 {
+	a.merge(choice.Delta)
+	if a.size == 0 {
 		a.merge(choice.Message)
 	}
 	switch choice.Finish {

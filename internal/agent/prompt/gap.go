@@ -8,7 +8,8 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-const gapInstructions = " If you lack something that the task needs, do not invent it: do what you can, and add a line that starts with `GAP:` and says what was missing."
+const gapInstructions = " If you lack something that the task needs, do not invent it: do what you can, " +
+	"and add a line that starts with `GAP:` and says what was missing."
 
 const (
 	maxGaps     = 5

@@ -45,7 +45,8 @@ func (s Skills) index() string {
 		return ""
 	}
 	var out strings.Builder
-	out.WriteString("A skill is instructions for one kind of work. Your tool load_skill returns one by its name, search_skills finds them, and drop_skill puts away one that you have finished with.\n")
+	out.WriteString("A skill is instructions for one kind of work. Your tool load_skill returns one by its name, " +
+		"search_skills finds them, and drop_skill puts away one that you have finished with.\n")
 	if s.ByCommand {
 		out.WriteString("Without those tools, run `heddle skill show NAME` and `heddle skill search WORDS`.\n")
 	}

@@ -125,7 +125,9 @@ func (r *resolver) findByWords(ctx context.Context, name string) (provider, erro
 	})
 	// Of those that serve a model, the one that the gateway's owner has called after it is the one meant.
 	letters := func(text string) string { return strings.Join(roster.Words(text), "") }
-	called := slices.DeleteFunc(slices.Clone(found), func(p provider) bool { return !strings.Contains(letters(p.Name), letters(name)) })
+	called := slices.DeleteFunc(slices.Clone(found), func(p provider) bool {
+		return !strings.Contains(letters(p.Name), letters(name))
+	})
 	if len(called) > 0 {
 		found = called
 	}

@@ -54,7 +54,8 @@ func failsAtOnce(response *http.Response) bool {
 	body := io.MultiReader(&prelude, original)
 	if failure := first.Error; failure != nil {
 		if failure.Type == refusedKey {
-			failure.Message = "the gateway's own account at " + failure.Provider + " was turned away; mend that in the gateway's settings"
+			failure.Message = "the gateway's own account at " + failure.Provider +
+				" was turned away; mend that in the gateway's settings"
 		}
 		response.StatusCode = cmp.Or(statuses[failure.Type], http.StatusBadGateway)
 		response.Header.Set("Content-Type", "application/json")

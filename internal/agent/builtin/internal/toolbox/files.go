@@ -53,7 +53,8 @@ func page(text string, first, limit, room int) (string, error) {
 	var out strings.Builder
 	total, last := 0, first-1
 	for line := range strings.Lines(text) {
-		switch total++; {
+		total++
+		switch {
 		case total != last+1 || total-first >= limit:
 		case out.Len()+len(line) <= room:
 			out.WriteString(line)

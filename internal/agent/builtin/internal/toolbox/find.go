@@ -31,7 +31,8 @@ type findings struct {
 
 // add reports whether there was room.
 func (f *findings) add(line string) bool {
-	if f.count++; f.count > maxFindings || f.text.Len()+len(line) > f.room {
+	f.count++
+	if f.count > maxFindings || f.text.Len()+len(line) > f.room {
 		f.full = true
 	} else {
 		f.text.WriteString(line + "\n")
