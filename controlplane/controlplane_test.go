@@ -394,8 +394,12 @@ func TestWatchingOnlyTheEndGivesOneEvent(t *testing.T) {
 	w := c.join(asRunner, "one").attach()
 	request := &heddlev1.WatchRunRequest{Run: c.admin.submit(nil, task("a", "out")), Follow: true, OnlyEnd: true}
 	early := must(c.admin.WatchRun(t.Context(), request))
+	unasked := must(c.admin.WatchRun(t.Context(), &heddlev1.WatchRunRequest{
+		Run: request.GetRun(), Follow: true, OnlyEndUntilAsked: true,
+	}))
 	w.report(w.success(w.lease(), "", files{"out": "made"}))
-	for _, stream := range []heddlev1.RunService_WatchRunClient{early, must(c.admin.WatchRun(t.Context(), request))} {
+	late := must(c.admin.WatchRun(t.Context(), request))
+	for _, stream := range []heddlev1.RunService_WatchRunClient{early, unasked, late} {
 		var events []*heddlev1.Event
 		drain(stream.Recv, func(page *heddlev1.WatchRunResponse) { events = append(events, page.GetEvents()...) })
 		if len(events) != 1 || events[0].GetKind() != heddlev1.EventKind_EVENT_KIND_RUN_FINISHED {

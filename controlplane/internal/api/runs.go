@@ -158,9 +158,10 @@ func (s *runService) WatchRun(req *heddlev1.WatchRunRequest, wire heddlev1.RunSe
 			return err
 		}
 		running := run.GetStatus().GetState() == heddlev1.RunState_RUN_STATE_RUNNING
-		if last := run.GetStatus().GetLastSeq(); req.GetOnlyEnd() && running {
+		onlyEnd := req.GetOnlyEnd() || req.GetOnlyEndUntilAsked() && !run.GetStatus().GetAsked()
+		if last := run.GetStatus().GetLastSeq(); onlyEnd && running {
 			after = max(after, last)
-		} else if req.GetOnlyEnd() {
+		} else if onlyEnd {
 			after = max(after, last-1)
 		}
 		for after < run.GetStatus().GetLastSeq() {

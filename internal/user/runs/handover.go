@@ -144,7 +144,9 @@ func Wait(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.
 	if err := lookout.Begin(ctx); err != nil {
 		return nil, err
 	}
-	for event, err := range Watch(ctx, conn, run, run.GetLastSeq()) {
+	// To read the whole journal of a large run would slow that down.
+	which := &heddlev1.WatchRunRequest{AfterSeq: run.GetLastSeq(), OnlyEndUntilAsked: !HasHarness(run)}
+	for event, err := range watch(ctx, conn, run, which) {
 		if err == nil {
 			err = lookout.After(ctx, event)
 		}

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -22,7 +24,7 @@ func Events(ctx context.Context, conn *caller.Conn, runID string, after uint64) 
 // repeat. It waits for a controller that is away, and on a laptop it starts
 // either background process again.
 func Watch(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64) iter.Seq2[*heddlev1.Event, error] {
-	return watch(ctx, conn, run, after, false)
+	return watch(ctx, conn, run, &heddlev1.WatchRunRequest{AfterSeq: after})
 }
 
 // Observe is Watch for a caller who must not start the run's background runner.
@@ -35,10 +37,14 @@ func Observe(ctx context.Context, conn *caller.Conn, runID string, after uint64)
 	}
 }
 
+// watch follows the events of a run that which chooses.
 func watch(
-	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, after uint64, onlyEnd bool,
+	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, which *heddlev1.WatchRunRequest,
 ) iter.Seq2[*heddlev1.Event, error] {
 	return func(yield func(*heddlev1.Event, error) bool) {
+		request := proto.CloneOf(which)
+		request.Run = run.GetId()
+		request.Follow = true
 		outer := ctx
 		ctx, stop := context.WithCancelCause(ctx)
 		var keeper sync.WaitGroup
@@ -47,9 +53,7 @@ func watch(
 			keeper.Go(func() { stop(keepRunnerAlive(ctx, patient.Quiet(), run.GetId(), patient.Tell)) })
 		}
 		var finished bool
-		err := readJournal(ctx, patient, &heddlev1.WatchRunRequest{
-			Run: run.GetId(), AfterSeq: after, Follow: true, OnlyEnd: onlyEnd,
-		}, func(event *heddlev1.Event, _ error) bool {
+		err := readJournal(ctx, patient, request, func(event *heddlev1.Event, _ error) bool {
 			finished = event.GetKind() == heddlev1.EventKind_EVENT_KIND_RUN_FINISHED
 			return yield(event, nil)
 		})
@@ -91,7 +95,7 @@ func readJournal(
 
 // WaitForEnd is Wait for a caller who knows that somebody sees to in-place tasks and questions.
 func WaitForEnd(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (*heddlev1.Run, error) {
-	for _, err := range watch(ctx, conn, run, run.GetLastSeq(), true) {
+	for _, err := range watch(ctx, conn, run, &heddlev1.WatchRunRequest{AfterSeq: run.GetLastSeq(), OnlyEnd: true}) {
 		if err != nil {
 			return nil, err
 		}

@@ -763,9 +763,11 @@ type WatchRunRequest struct {
 	// Keeps the stream open until the run's last event.
 	Follow bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Leaves out every event but the one that ends the run.
-	OnlyEnd       bool `protobuf:"varint,4,opt,name=only_end,json=onlyEnd,proto3" json:"only_end,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OnlyEnd bool `protobuf:"varint,4,opt,name=only_end,json=onlyEnd,proto3" json:"only_end,omitempty"`
+	// The same, but only until an agent of the run has asked a question.
+	OnlyEndUntilAsked bool `protobuf:"varint,5,opt,name=only_end_until_asked,json=onlyEndUntilAsked,proto3" json:"only_end_until_asked,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *WatchRunRequest) Reset() {
@@ -822,6 +824,13 @@ func (x *WatchRunRequest) GetFollow() bool {
 func (x *WatchRunRequest) GetOnlyEnd() bool {
 	if x != nil {
 		return x.OnlyEnd
+	}
+	return false
+}
+
+func (x *WatchRunRequest) GetOnlyEndUntilAsked() bool {
+	if x != nil {
+		return x.OnlyEndUntilAsked
 	}
 	return false
 }
@@ -1515,12 +1524,13 @@ const file_heddle_v1_run_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\rR\x05after\"F\n" +
 	"\x14ListLandingsResponse\x12.\n" +
-	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\"s\n" +
+	"\blandings\x18\x01 \x03(\v2\x12.heddle.v1.LandingR\blandings\"\xa4\x01\n" +
 	"\x0fWatchRunRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06follow\x12\x19\n" +
-	"\bonly_end\x18\x04 \x01(\bR\aonlyEnd\"<\n" +
+	"\bonly_end\x18\x04 \x01(\bR\aonlyEnd\x12/\n" +
+	"\x14only_end_until_asked\x18\x05 \x01(\bR\x11onlyEndUntilAsked\"<\n" +
 	"\x10WatchRunResponse\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.heddle.v1.EventR\x06events\"\xc2\x01\n" +
 	"\x11ReadOutputRequest\x12\x10\n" +
