@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,6 +23,7 @@ type Artifact struct {
 	File manifest.File
 	// Private says that the task has made it for its owner alone.
 	Private bool
+	stamp   tree.Stamp
 }
 
 // walkMatches visits what patterns cover in dir, outside .git.
@@ -122,7 +122,7 @@ func findArtifacts(dir string, patterns scope.Scope) (files []Artifact, err erro
 				manifest.MaxArtifacts)
 		}
 		private := st.IsPrivate() && (!byDefault() || looksSecret(dir, difference{file, st}))
-		files = append(files, Artifact{Path: file, File: manifest.File{Kind: st.Kind()}, Private: private})
+		files = append(files, Artifact{Path: file, Private: private, stamp: st})
 		return false, tree.CheckFile(file, st)
 	})
 	slices.SortFunc(files, func(a, b Artifact) int { return strings.Compare(a.Path, b.Path) })
@@ -138,15 +138,7 @@ func storeArtifacts(dir string, files []Artifact, into *blob.Batch) error {
 	}
 	defer root.Close()
 	for i, a := range files {
-		var content io.ReadCloser
-		if a.File.Kind == tree.Symlink {
-			content, err = tree.LinkContent(root.Readlink(a.Path))
-		} else {
-			content, err = tree.FileContent(root.OpenFile(a.Path, tree.OpenFlags, 0))
-		}
-		if err == nil {
-			files[i].File, err = addContent(into, a.File.Kind, content)
-		}
+		files[i].File, err = difference{a.Path, a.stamp}.store(within(root), into)
 		if err != nil {
 			return fmt.Errorf("store %s: %w", manifest.Quote(a.Path), err)
 		}

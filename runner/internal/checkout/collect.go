@@ -3,7 +3,6 @@ package checkout
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // CollectOptions are the scopes of a task.
@@ -92,7 +90,7 @@ func (c *Checkout) Mark(ctx context.Context, edited ...string) error {
 	versions := make([]manifest.File, len(found))
 	err = tree.InParallel(ctx, len(found), func(i int) (err error) {
 		if d := found[i]; d.stamp.Exists() {
-			versions[i], err = c.hash(d)
+			versions[i], err = d.hash(c.open)
 		}
 		return err
 	})
@@ -274,28 +272,8 @@ func (c *Checkout) Holds(path string, file manifest.File) bool {
 	return err == nil && c.holds(difference{path, st}, tree.Record{File: file})
 }
 
-// holds reports whether d is what r recorded. A file that cannot be read is not.
-func (c *Checkout) holds(d difference, r tree.Record) bool {
-	if !d.stamp.Exists() {
-		return !r.File.Exists()
-	}
-	if r.VouchesFor(d.stamp) {
-		return true
-	}
-	if d.stamp.Kind() != r.File.Kind || d.stamp.Size != r.File.Size {
-		return false
-	}
-	have, err := c.hash(d)
-	return err == nil && have == r.File
-}
-
-func (c *Checkout) hash(d difference) (manifest.File, error) {
-	full := c.Dir() + "/" + d.path
-	if err := grant(full, d.stamp, 0o400); err != nil {
-		return manifest.File{}, err
-	}
-	return tree.HashFile(full, d.stamp.Kind())
-}
+// holds reports whether d is what r recorded.
+func (c *Checkout) holds(d difference, r tree.Record) bool { return d.matches(c.open, r) }
 
 // store checks the limits, and then reads the changed files.
 func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []difference) (manifest.Changeset, error) {
@@ -319,7 +297,7 @@ func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []differen
 		e := manifest.Entry{Path: d.path, Before: c.state.head[d.path].File}
 		err := ctx.Err()
 		if err == nil && d.stamp.Exists() {
-			e.After, err = c.storeFile(into, d)
+			e.After, err = d.store(c.open, into)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("store %s: %w", manifest.Quote(d.path), err)
@@ -328,22 +306,4 @@ func (c *Checkout) store(ctx context.Context, into *blob.Batch, found []differen
 	}
 	c.describe(changes, found)
 	return changes, nil
-}
-
-func (c *Checkout) storeFile(into *blob.Batch, d difference) (manifest.File, error) {
-	full := c.Dir() + "/" + d.path
-	if err := grant(full, d.stamp, 0o400); err != nil {
-		return manifest.File{}, err
-	}
-	content, err := tree.OpenContent(full, d.stamp.Kind())
-	if err != nil {
-		return manifest.File{}, err
-	}
-	return addContent(into, d.stamp.Kind(), content)
-}
-
-func addContent(into *blob.Batch, kind heddlev1.FileKind, content io.ReadCloser) (manifest.File, error) {
-	defer content.Close()
-	ref, err := into.Add(content)
-	return manifest.File{Kind: kind, Digest: ref.Digest, Size: ref.Size}, err
 }

@@ -3,7 +3,6 @@ package checkout
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -37,9 +36,10 @@ func (c *Checkout) Glance(ctx context.Context, opts CollectOptions) (manifest.Ch
 		return nil, nil, err
 	}
 	defer root.Close()
+	open := within(root)
 	found := slices.DeleteFunc(c.suspects(ctx, opts), func(d difference) bool {
 		return c.keyFor(d.path, opts) != "" || c.state.Included[d.path] || manifest.CheckPath(d.path) != nil ||
-			slices.ContainsFunc(c.versionsBefore(d.path), func(r tree.Record) bool { return isStill(root, d, r) })
+			slices.ContainsFunc(c.versionsBefore(d.path), func(r tree.Record) bool { return d.matches(open, r) })
 	})
 	if found, _, err = c.splitIgnored(ctx, found, opts.Writes); err != nil {
 		return nil, nil, err
@@ -49,7 +49,7 @@ func (c *Checkout) Glance(ctx context.Context, opts CollectOptions) (manifest.Ch
 	for _, d := range found {
 		e := manifest.Entry{Path: d.path, Before: c.state.head[d.path].File}
 		if d.stamp.Exists() {
-			content, err := readWithin(root, d, room+1)
+			content, err := d.read(open, room+1)
 			if err != nil {
 				continue
 			}
@@ -104,38 +104,4 @@ func (c *Checkout) versionsBefore(path string) (versions []tree.Record) {
 		versions = append(versions, r)
 	}
 	return versions
-}
-
-func isStill(root *os.Root, d difference, r tree.Record) bool {
-	switch {
-	case !d.stamp.Exists():
-		return !r.File.Exists()
-	case r.VouchesFor(d.stamp):
-		return true
-	case d.stamp.Kind() != r.File.Kind || d.stamp.Size != r.File.Size:
-		return false
-	}
-	content, err := openWithin(root, d)
-	if err != nil {
-		return false
-	}
-	defer content.Close()
-	have, err := tree.HashContent(io.LimitReader(content, r.File.Size+1), r.File.Kind)
-	return err == nil && have == r.File
-}
-
-func openWithin(root *os.Root, d difference) (io.ReadCloser, error) {
-	if d.stamp.Kind() == tree.Symlink {
-		return tree.LinkContent(root.Readlink(d.path))
-	}
-	return tree.FileContent(root.OpenFile(d.path, tree.OpenFlags, 0))
-}
-
-func readWithin(root *os.Root, d difference, limit int64) ([]byte, error) {
-	content, err := openWithin(root, d)
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	return io.ReadAll(io.LimitReader(content, limit))
 }

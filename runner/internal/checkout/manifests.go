@@ -1,9 +1,7 @@
 package checkout
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"path"
 	"strings"
 
@@ -53,7 +51,7 @@ func (c *Checkout) changedSettings(blobs blob.Source, head expected, d differenc
 		before, err = blob.Read(blobs, old.Digest, depfile.MaxBytes)
 	}
 	if err == nil && d.stamp.Exists() {
-		after, err = c.readManifest(d)
+		after, err = d.read(c.open, depfile.MaxBytes)
 	}
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", manifest.Quote(d.path), err)
@@ -63,17 +61,4 @@ func (c *Checkout) changedSettings(blobs blob.Source, head expected, d differenc
 		return "its syntax, which is broken now", nil
 	}
 	return plain.Shorten(plain.Line(strings.Join(keys, ", ")), 200), nil
-}
-
-func (c *Checkout) readManifest(d difference) ([]byte, error) {
-	full := c.Dir() + "/" + d.path
-	if err := grant(full, d.stamp, 0o400); err != nil {
-		return nil, err
-	}
-	content, err := tree.OpenContent(full, d.stamp.Kind())
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(io.LimitReader(content, depfile.MaxBytes))
-	return text, errors.Join(err, content.Close())
 }

@@ -129,7 +129,7 @@ func (r *renames) byContent(candidates []difference) {
 		if d.stamp.Size == 0 || !sizes[d.stamp.Size] {
 			continue
 		}
-		if file, err := r.checkout.hash(d); err == nil {
+		if file, err := d.hash(r.checkout.open); err == nil {
 			copies[file.Digest] = append(copies[file.Digest], d.path)
 		}
 	}

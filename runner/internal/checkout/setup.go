@@ -259,7 +259,7 @@ func (c *Checkout) recordSetup(ctx context.Context, e expected, v View) (_ Made,
 	// By content, since a store such as pnpm's changes the stamps of every checkout's hard links.
 	versions := make([]manifest.File, len(files))
 	err = tree.InParallel(ctx, len(files), func(i int) (err error) {
-		versions[i], err = c.hash(files[i])
+		versions[i], err = files[i].hash(c.open)
 		return err
 	})
 	if err != nil {
