@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/blob"
@@ -80,7 +81,7 @@ func (c *Checkout) move(
 		return err
 	}
 	last := c.state
-	next := checkoutState{Boot: bootID(), Included: want.included, IgnoreRules: rules, Keep: opts.Keep}
+	next := checkoutState{Boot: host.BootID(), Included: want.included, IgnoreRules: rules, Keep: opts.Keep}
 	m := mover{
 		root:         c.Dir(),
 		head:         want.files,

@@ -4,12 +4,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bootID changes when the machine restarts, if the system tells.
-func bootID() string {
-	id, _ := unix.Sysctl("kern.bootsessionuuid")
-	return id
-}
-
 // birthTime returns when a file was made, in nanoseconds, or zero if the system does not tell.
 func birthTime(path string) int64 {
 	var st unix.Stat_t

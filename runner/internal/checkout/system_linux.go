@@ -1,17 +1,10 @@
 package checkout
 
 import (
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// bootID changes when the machine restarts, if the system tells.
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(id)
-}
 
 // birthTime returns when a file was made, in nanoseconds, or zero if the system does not tell.
 func birthTime(path string) int64 {
