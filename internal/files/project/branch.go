@@ -188,7 +188,7 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	if err != nil {
 		return err
 	}
-	pins, err := tree.ReadText(b.blobs, snap.GetSubmodulesSha256(), blob.MaxBytes)
+	pins, err := tree.ReadPins(b.blobs, snap)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (b *brancher) build(ctx context.Context, snap *heddlev1.Snapshot, base *man
 	b.base = base
 	b.changed = slices.Sorted(slices.Values(all.Paths()))
 	committed := b.tree
-	if err := b.commit(ctx, Commit{Message: uncommittedMessage, Changes: edits}, decodePins(pins)); err != nil {
+	if err := b.commit(ctx, Commit{Message: uncommittedMessage, Changes: edits}, pins); err != nil {
 		return err
 	}
 	if b.tree != committed {
@@ -250,7 +250,7 @@ func (b *brancher) fromTop(changes manifest.Changeset) manifest.Changeset {
 	return changes
 }
 
-func (b *brancher) commit(ctx context.Context, c Commit, pins []pin) error {
+func (b *brancher) commit(ctx context.Context, c Commit, pins []tree.Pin) error {
 	if len(c.Changes)+len(pins) == 0 {
 		return nil
 	}

@@ -16,7 +16,7 @@ type origin struct {
 	// that were only touched.
 	edited []string
 	// pins are the submodules that are new since commit, or stand elsewhere.
-	pins        []pin
+	pins        []tree.Pin
 	ignoreRules string
 }
 
@@ -46,7 +46,7 @@ func (p placement) origin(ctx context.Context) (origin, error) {
 }
 
 // editsSince compares the workspace with a commit, or if that is empty with nothing.
-func (p placement) editsSince(ctx context.Context, commit string) (edited []string, pins []pin, err error) {
+func (p placement) editsSince(ctx context.Context, commit string) (edited []string, pins []tree.Pin, err error) {
 	g, base := tree.UserGit(p.dir), commit
 	if base == "" {
 		if base, err = g.Run(ctx, "hash-object", "-t", "tree", "--stdin"); err != nil {
@@ -65,7 +65,7 @@ func (p placement) editsSince(ctx context.Context, commit string) (edited []stri
 		} else if at, ok, err := p.submoduleCommit(ctx, path, about[3]); err != nil {
 			return nil, nil, err
 		} else if ok {
-			pins = append(pins, pin{path, at})
+			pins = append(pins, tree.Pin{Path: path, Commit: at})
 		}
 	}
 	return edited, pins, nil

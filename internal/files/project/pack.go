@@ -115,8 +115,8 @@ func (p *Packed) pack(ctx context.Context, place placement, opts PackOptions) er
 	p.Snapshot.BaseCommit = from.commit
 	p.Snapshot.Subfolder = []byte(place.subfolder)
 	p.Snapshot.IgnoreSha256 = p.addText(from.ignoreRules)
-	pins := slices.DeleteFunc(from.pins, func(s pin) bool { return l.leavesOut(s.path) })
-	p.Snapshot.SubmodulesSha256 = p.addText(encodePins(pins))
+	pins := slices.DeleteFunc(from.pins, func(pin tree.Pin) bool { return l.leavesOut(pin.Path) })
+	p.Snapshot.SubmodulesSha256 = p.addText(tree.EncodePins(pins))
 	if from.commit != "" {
 		edited := slices.DeleteFunc(from.edited, l.leavesOut)
 		p.Snapshot.UncommittedSha256 = p.addText(tree.JoinNUL(uncommitted(edited, p.listed)))

@@ -10,9 +10,6 @@ import (
 // submoduleMode is the mode that git gives a submodule in a tree or an index.
 const submoduleMode = "160000"
 
-// pin is the commit that a submodule stands at.
-type pin struct{ path, commit string }
-
 // submoduleCommit returns the commit of a submodule in the workspace, if it has one.
 // listed is what diff-index gave, which is all zeros unless the index has it.
 func (p placement) submoduleCommit(ctx context.Context, path, listed string) (commit string, ok bool, err error) {
@@ -25,31 +22,14 @@ func (p placement) submoduleCommit(ctx context.Context, path, listed string) (co
 	return "", false, nil
 }
 
-// encodePins and decodePins hold the format of Snapshot.submodules_sha256.
-func encodePins(pins []pin) string {
-	lines := make([]string, len(pins))
-	for i, p := range pins {
-		lines[i] = p.commit + " " + p.path
-	}
-	return tree.JoinNUL(lines)
-}
-
-func decodePins(list string) (pins []pin) {
-	for _, line := range tree.SplitNUL(list) {
-		commit, path, _ := strings.Cut(line, " ")
-		pins = append(pins, pin{path, commit})
-	}
-	return pins
-}
-
 // setPins puts submodules into the branch's index, in place of whatever is there.
-func (b *brancher) setPins(ctx context.Context, pins []pin) error {
+func (b *brancher) setPins(ctx context.Context, pins []tree.Pin) error {
 	if len(pins) == 0 {
 		return nil
 	}
 	lines := make([]string, len(pins))
 	for i, p := range pins {
-		lines[i] = submoduleMode + " " + p.commit + "\t" + b.prefix + p.path
+		lines[i] = submoduleMode + " " + p.Commit + "\t" + b.prefix + p.Path
 	}
 	_, err := b.git.Feed(ctx, tree.JoinNUL(lines), "update-index", "-z", "--index-info")
 	return err

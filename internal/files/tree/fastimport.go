@@ -65,19 +65,6 @@ func writeImport(pipe io.Writer, changes manifest.Changeset, blobs blob.Source) 
 	return w.Flush()
 }
 
-// QuoteC quotes a path as git does.
-func QuoteC(path string) string {
-	quoted := []byte{'"'}
-	for _, b := range []byte(path) {
-		if b < ' ' || b > '~' || b == '"' || b == '\\' {
-			quoted = fmt.Appendf(quoted, `\%03o`, b)
-		} else {
-			quoted = append(quoted, b)
-		}
-	}
-	return string(append(quoted, '"'))
-}
-
 // GitRefuses reports whether git keeps the After of e out of every index.
 func GitRefuses(e manifest.Entry) bool {
 	return e.After.Kind == Symlink && strings.EqualFold(path.Base(e.Path), ".gitmodules")

@@ -171,22 +171,6 @@ func Printable(text string) string {
 	}, text)
 }
 
-// SplitNUL reads a list as git writes it with -z.
-func SplitNUL(list string) []string {
-	if list == "" {
-		return nil
-	}
-	return strings.Split(strings.TrimSuffix(list, "\x00"), "\x00")
-}
-
-// JoinNUL writes a list as git reads it with -z.
-func JoinNUL(paths []string) string {
-	if len(paths) == 0 {
-		return ""
-	}
-	return strings.Join(paths, "\x00") + "\x00"
-}
-
 const (
 	MainBranch   = "refs/heads/main"
 	OnMainBranch = "ref: " + MainBranch + "\n"
@@ -201,8 +185,7 @@ func TempGitDir(sha256 bool) (dir string, remove func(), err error) {
 	err = errors.Join(os.Mkdir(dir+"/objects", 0o755), os.Mkdir(dir+"/refs", 0o755),
 		os.WriteFile(dir+"/HEAD", []byte(OnMainBranch), 0o644))
 	if err == nil && sha256 {
-		err = os.WriteFile(dir+"/config",
-			[]byte("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"), 0o644)
+		err = os.WriteFile(dir+"/config", []byte(SHA256Config), 0o644)
 	}
 	if err != nil {
 		remove()

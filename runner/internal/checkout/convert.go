@@ -76,12 +76,8 @@ func (h *history) addConversions(files map[string]string, gitDir string) {
 		global = gitDir + "/info/global-attributes"
 	}
 	files["config"] += fmt.Sprintf("[core]\n\tautocrlf = %s\n\teol = %s\n\tsafecrlf = false\n\tattributesFile = %s\n",
-		autoCRLF, eol, quoteSetting(global))
+		autoCRLF, eol, tree.QuoteSetting(global))
 	files["info/attributes"] = string(h.repo.GetLocalAttributes()) + "\n* !filter\n"
-}
-
-func quoteSetting(value string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value) + `"`
 }
 
 // lfsPointer returns the object that Git LFS commits for a file.

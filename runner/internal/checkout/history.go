@@ -92,7 +92,7 @@ func loadHistory(ctx context.Context, snap *heddlev1.Snapshot, store *blob.Store
 	if err := h.readCommit(ctx, git.Setenv("GIT_OBJECT_DIRECTORY="+h.objects)); err != nil {
 		return nil, err
 	}
-	pins, err := tree.ReadText(store, snap.GetSubmodulesSha256(), blob.MaxBytes)
+	pins, err := tree.ReadPins(store, snap)
 	if err != nil {
 		return nil, err
 	}
@@ -211,15 +211,14 @@ func commitTime(commit string) string {
 	return "0"
 }
 
-// pin moves submodules to the commits in a snapshot's list.
-func (h *history) pin(list string) error {
-	for _, line := range tree.SplitNUL(list) {
-		commit, path, _ := strings.Cut(line, " ")
-		id, err := h.hash.Parse(commit)
+// pin moves submodules to the commits that a snapshot has them at.
+func (h *history) pin(pins []tree.Pin) error {
+	for _, pin := range pins {
+		id, err := h.hash.Parse(pin.Commit)
 		if err != nil {
 			return err
 		}
-		h.files[path] = gitformat.File{Path: path, Mode: gitformat.Submodule, ID: id}
+		h.files[pin.Path] = gitformat.File{Path: pin.Path, Mode: gitformat.Submodule, ID: id}
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ type clone struct {
 // openClone makes the repository if need be.
 func (m *Mirror) openClone(url, dir string) (*clone, error) {
 	config, _ := os.ReadFile(filepath.Join(dir, "config")) // A new one has none.
-	c := &clone{Mirror: m, url: url, dir: dir, sha256: strings.Contains(string(config), "\tobjectFormat = sha256\n")}
+	c := &clone{Mirror: m, url: url, dir: dir, sha256: strings.HasPrefix(string(config), tree.SHA256Config)}
 	if string(config) == c.config() {
 		return c, nil
 	}

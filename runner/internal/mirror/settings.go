@@ -102,20 +102,17 @@ const fixedConfig = `[core]
 func (s Settings) config(url, dir string, sha256, lfs bool) string {
 	var text strings.Builder
 	if sha256 {
-		text.WriteString("[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = sha256\n")
+		text.WriteString(tree.SHA256Config)
 	}
 	text.WriteString(fixedConfig)
-	fmt.Fprintf(&text, "\tstorage = %s\n[remote \"origin\"]\n\turl = %s\n", quote(dir+"/lfs"), quote(url))
+	fmt.Fprintf(&text, "\tstorage = %s\n[remote \"origin\"]\n\turl = %s\n",
+		tree.QuoteSetting(dir+"/lfs"), tree.QuoteSetting(url))
 	for _, name := range s.filters {
-		fmt.Fprintf(&text, "[filter %s]\n\tclean =\n\tsmudge =\n\tprocess =\n\trequired = false\n", quote(name))
+		fmt.Fprintf(&text, "[filter %s]\n\tclean =\n\tsmudge =\n\tprocess =\n\trequired = false\n", tree.QuoteSetting(name))
 	}
 	if lfs { // With --skip it never asks a server.
 		text.WriteString("[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge --skip -- %f\n" +
 			"\tprocess = git-lfs filter-process --skip\n\trequired = true\n")
 	}
 	return text.String()
-}
-
-func quote(value string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value) + `"`
 }
