@@ -57,7 +57,7 @@ func headFor(ctx context.Context, top, ref string) (string, error) {
 	if !found {
 		return "", fmt.Errorf("the repository %s has no branch, tag or commit %q; fetch it first", top, ref)
 	}
-	if branch := branchOf(ctx, g, ref); strings.HasPrefix(branch, "refs/heads/") {
+	if branch := branchOf(ctx, g, ref); strings.HasPrefix(branch, branchPrefix) {
 		return "ref: " + branch, nil
 	}
 	return commit, nil
@@ -76,9 +76,6 @@ func checkOutBeside(ctx context.Context, top, head, into, temp string) error {
 	if err != nil {
 		return err
 	}
-	if !filepath.IsAbs(common) {
-		common = filepath.Join(top, common)
-	}
 	gitDir, err := os.MkdirTemp(temp, "git")
 	if err != nil {
 		return err
@@ -87,7 +84,7 @@ func checkOutBeside(ctx context.Context, top, head, into, temp string) error {
 		os.MkdirAll(into, 0o777),
 		os.WriteFile(filepath.Join(into, ".git"), []byte("gitdir: "+gitDir+"\n"), 0o600),
 		os.WriteFile(filepath.Join(gitDir, "HEAD"), []byte(head+"\n"), 0o600),
-		os.WriteFile(filepath.Join(gitDir, "commondir"), []byte(common+"\n"), 0o600),
+		os.WriteFile(filepath.Join(gitDir, "commondir"), []byte(pathFrom(top, common)+"\n"), 0o600),
 	); err != nil {
 		return err
 	}
@@ -95,15 +92,14 @@ func checkOutBeside(ctx context.Context, top, head, into, temp string) error {
 	if _, err := g.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "--no-sparse-checkout", "HEAD"); err != nil {
 		return fmt.Errorf("check out %s of %s: %w", strings.TrimPrefix(head, "ref: "), top, err)
 	}
-	entries, err := g.Run(ctx, "ls-files", "-z", "--stage")
+	index, err := readIndex(ctx, g)
 	if err != nil {
 		return err
 	}
-	for _, entry := range tree.SplitNUL(entries) {
-		about, path, _ := strings.Cut(entry, "\t") // MODE OBJECT STAGE
+	for _, e := range index {
 		// One that the user has not checked out stays an empty folder, as in their own tree.
-		if fields := strings.Fields(about); fields[0] == submoduleMode && isRepository(filepath.Join(top, path)) {
-			if err := checkOutBeside(ctx, filepath.Join(top, path), fields[1], filepath.Join(into, path), temp); err != nil {
+		if own := filepath.Join(top, e.path); e.submodule && isRepository(own) {
+			if err := checkOutBeside(ctx, own, e.object, filepath.Join(into, e.path), temp); err != nil {
 				return err
 			}
 		}

@@ -28,13 +28,13 @@ func Upstream(ctx context.Context, dir, ref string) (address, branch string, err
 		return value
 	}
 	remote, name := "origin", branchOf(ctx, g, cmp.Or(ref, "HEAD"))
-	if local, ok := strings.CutPrefix(name, "refs/heads/"); ok {
+	if local, ok := strings.CutPrefix(name, branchPrefix); ok {
 		branch = local
 		if followed := setting("branch." + local + ".remote"); followed != "" && followed != "." {
 			remote = followed
-			branch = cmp.Or(strings.TrimPrefix(setting("branch."+local+".merge"), "refs/heads/"), local)
+			branch = cmp.Or(strings.TrimPrefix(setting("branch."+local+".merge"), branchPrefix), local)
 		}
-	} else if tracking, ok := strings.CutPrefix(name, "refs/remotes/"); ok {
+	} else if tracking, ok := strings.CutPrefix(name, remotePrefix); ok {
 		remote, branch, _ = strings.Cut(tracking, "/")
 	}
 	// As it is written, since url.*.insteadOf may put a token in.

@@ -102,8 +102,8 @@ func notCheckedOut(ctx context.Context, root, prefix string) (unseen, error) {
 
 // indexEntry is a path that a repository tracks.
 type indexEntry struct {
-	path      string
-	submodule bool
+	path, object string
+	submodule    bool
 	// overlooked is set by skip-worktree, and so outside a sparse checkout, and by
 	// assume-unchanged. git does not look at what such a path holds.
 	overlooked bool
@@ -112,15 +112,20 @@ type indexEntry struct {
 // readIndex lists the index, as far as it lies below the folder that g runs in.
 func readIndex(ctx context.Context, g tree.Git) ([]indexEntry, error) {
 	out, err := g.Run(ctx, "ls-files", "-z", "-v", "--stage")
+	if err != nil {
+		return nil, err
+	}
 	var entries []indexEntry
 	for _, line := range tree.SplitNUL(out) {
 		about, path, _ := strings.Cut(line, "\t") // TAG MODE OBJECT STAGE
-		tag, mode, _ := strings.Cut(about, " ")
+		fields := strings.Fields(about)
+		tag := fields[0]
 		entries = append(entries, indexEntry{
 			path:       path,
-			submodule:  strings.HasPrefix(mode, submoduleMode+" "),
+			object:     fields[2],
+			submodule:  fields[1] == submoduleMode,
 			overlooked: tag == "S" || tag != strings.ToUpper(tag),
 		})
 	}
-	return entries, err
+	return entries, nil
 }
