@@ -309,6 +309,11 @@ func (p *Packed) Open(d digest.Digest) (io.ReadCloser, error) {
 	if !isFile || d == digest.Empty {
 		return p.made.Open(d)
 	}
+	return p.openFile(i)
+}
+
+// openFile reads the file with an index, and fails unless that is still the version which was listed.
+func (p *Packed) openFile(i int) (io.ReadCloser, error) {
 	e := p.versions[i]
 	content, err := tree.OpenContent(p.listed[i].location(p.root), e.After.Kind)
 	if err != nil {

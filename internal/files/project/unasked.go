@@ -6,7 +6,6 @@ import (
 	"github.com/heddle-run/heddle/internal/base/mask"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // hideUnasked replaces the secrets in the ignored files that travel although nobody named them.
@@ -15,14 +14,14 @@ func (p *Packed) hideUnasked(asked scope.Scope) (hidden map[int][]byte, _ error)
 	hidden = map[int][]byte{}
 	for i := p.Files; i < len(p.versions); i++ {
 		e := p.versions[i]
-		if asked.Contains(e.Path) || e.After.Kind == heddlev1.FileKind_FILE_KIND_SYMLINK || e.After.Size > mask.MaxFileBytes {
+		if asked.Contains(e.Path) || e.After.Kind == tree.Symlink || e.After.Size > mask.MaxFileBytes {
 			continue
 		}
-		file, err := tree.OpenContent(p.listed[i].location(p.root), e.After.Kind)
+		file, err := p.openFile(i)
 		if err != nil {
-			return nil, unreadable(e.Path, err)
+			return nil, err
 		}
-		content, err := io.ReadAll(io.LimitReader(file, mask.MaxFileBytes))
+		content, err := io.ReadAll(file)
 		file.Close()
 		if err != nil {
 			return nil, unreadable(e.Path, err)
