@@ -83,12 +83,12 @@ var ErrMoved = errors.New("the branch keeps moving on the server")
 // Push sets a branch of the server to a commit, if that branch is still as Refs have it.
 func (d *Draft) Push(ctx context.Context, commit, branch string) error {
 	c, ref, seen := d.clone, branchPrefix+branch, d.clone.Refs.Branches[branch]
-	push := func(flags ...string) (string, error) {
+	push := func(flags ...string) (said, error) {
 		return c.talk(ctx, c.online(), slices.Concat(
 			[]string{"push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no"}, flags,
 			[]string{"--force-with-lease=" + ref + ":" + seen, "origin", commit + ":" + ref})...)
 	}
-	var report string
+	var report said
 	failure := c.pushLargeFiles(ctx, commit)
 	if failure == nil {
 		report, failure = push()
@@ -102,7 +102,7 @@ func (d *Draft) Push(ctx context.Context, commit, branch string) error {
 	if c.Refs.Branches[branch] != seen {
 		return ErrMoved
 	}
-	if reason, rejected := rejection(report); rejected {
+	if reason, rejected := rejection(report.stdout); rejected {
 		return refuse("%s rejected the branch %s: %s\n%s", repo.Key(c.url), branch, reason, failure)
 	}
 	// A dry run gets as far as the login, and the server has just answered.

@@ -35,22 +35,21 @@ type failedTalk struct{ words string }
 
 func (f failedTalk) Error() string { return f.words }
 
-// talk runs a git that is online, and returns its output even if it fails.
-func (c *clone) talk(ctx context.Context, g tree.Git, args ...string) (string, error) {
-	return c.talkAloud(ctx, g, io.Discard, args...)
-}
+// said is the output of a git, and the masked end of its stderr.
+type said struct{ stdout, stderr string }
 
-// talkAloud also gives said what git has on stderr.
-func (c *clone) talkAloud(ctx context.Context, g tree.Git, said io.Writer, args ...string) (string, error) {
+// talk runs a git that is online, and returns what it said even if it fails.
+func (c *clone) talk(ctx context.Context, g tree.Git, args ...string) (said, error) {
 	masks := c.settings.masks()
 	tail := logs.NewTail(masks)
 	log := masks.Writer(c.log.Stderr)
-	out, err := g.Tee(io.MultiWriter(tail, log, said)).Run(ctx, args...)
+	stdout, err := g.Tee(io.MultiWriter(tail, log)).Run(ctx, args...)
 	_ = log.Close() // Whoever owns the log reports a failure.
+	out := said{stdout: stdout, stderr: tail.End()}
 	_, exited := errors.AsType[*exec.ExitError](err)
 	// The disk that git calls full may be the server's.
 	if exited || disk.IsFull(err) && disk.CheckFree(c.dir, room.Exhausted) == nil {
-		return out, failedTalk{cmp.Or(fault.Excerpt(tail.End()), "git gave no reason")}
+		return out, failedTalk{cmp.Or(fault.Excerpt(out.stderr), "git gave no reason")}
 	}
 	if ctx.Err() != nil {
 		return out, context.Cause(ctx)
@@ -78,10 +77,9 @@ func (c *clone) listRemote(ctx context.Context) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, listPatience, silent)
 		defer cancel()
 		c.chooseLogin(ctx)
-		said := logs.NewTail(c.settings.masks())
-		out, err := c.talkAloud(ctx, c.online().Setenv("LC_ALL=C"), said,
+		out, err := c.talk(ctx, c.online().Setenv("LC_ALL=C"),
 			"ls-remote", "--symref", "origin", "HEAD", branchPrefix+"*", tagPrefix+"*")
-		return out, cmp.Or(err, c.admitRedirect(said.End()))
+		return out.stdout, cmp.Or(err, c.admitRedirect(out.stderr))
 	}
 	out, err := list()
 	if !talkFailed(err) || !c.serverAnswers(ctx) {
@@ -99,8 +97,8 @@ func (c *clone) listRemote(ctx context.Context) (string, error) {
 var redirected = lazy.Regexp(`(?m)^warning: redirecting to (\S+)`)
 
 // admitRedirect refuses a repository that has been renamed or transferred out of the runner's grants.
-func (c *clone) admitRedirect(said string) error {
-	if match := redirected().FindStringSubmatch(said); match != nil && !c.store.Granted(match[1]) {
+func (c *clone) admitRedirect(stderr string) error {
+	if match := redirected().FindStringSubmatch(stderr); match != nil && !c.store.Granted(match[1]) {
 		return refuse("%s has moved to %s, which this runner was not granted; start the runner with --repo for that too",
 			repo.Key(c.url), repo.Key(match[1]))
 	}
