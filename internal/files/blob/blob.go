@@ -43,7 +43,7 @@ type Writer interface {
 	Abort()
 }
 
-// Put stores data through a batch of its own.
+// Put adds data to a batch, and commits that.
 func Put(batch Writer, data []byte) (digest.Ref, error) {
 	defer batch.Abort()
 	ref, err := batch.Add(bytes.NewReader(data))

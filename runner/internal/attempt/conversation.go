@@ -10,10 +10,9 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/files/blob"
-	"github.com/heddle-run/heddle/internal/files/blob/transfer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/agent"
-	"github.com/heddle-run/heddle/runner/internal/retry"
+	"github.com/heddle-run/heddle/runner/internal/workspace"
 )
 
 // This file has the steps that bring an agent's conversation, and hand it on. No fault in
@@ -53,9 +52,7 @@ func (a *attempt) fetchThread(ctx context.Context) (*agent.Thread, error) {
 func (a *attempt) fetchConversation(ctx context.Context) (*conversation.Conversation, error) {
 	d, err := digest.Parse(a.lease.GetConversationSha256())
 	if err == nil {
-		remote := transfer.Remote{Client: heddlev1.NewBlobServiceClient(a.host.Controller), Attempt: a.lease.GetAttempt()}
-		fetch := func(part []digest.Digest) error { return remote.Fetch(ctx, a.blobs, part) }
-		err = retry.InParts(ctx, nil, []digest.Digest{d}, fetch)
+		err = workspace.FilesOf(a.lease, a.host.Controller, a.blobs).Fetch(ctx, []digest.Digest{d})
 	}
 	var encoded []byte
 	if err == nil {

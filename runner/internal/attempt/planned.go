@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/files/blob"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -56,12 +57,7 @@ func (a *attempt) readPlan(context.Context) (planned, error) {
 	if err != nil {
 		return planned{refusal: fault.New(fault.Plan, "the tasks that it planned are refused: %v", err)}, nil
 	}
-	batch := a.blobs.NewBatch()
-	defer batch.Abort()
-	ref, err := batch.Add(bytes.NewReader(compiled))
-	if err == nil {
-		err = batch.Commit()
-	}
+	ref, err := blob.Put(a.blobs.NewBatch(), compiled)
 	if err != nil {
 		return planned{}, fmt.Errorf("store the planned tasks: %w", err)
 	}

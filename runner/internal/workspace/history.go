@@ -78,12 +78,8 @@ func (h *history) head(ctx context.Context, from source, afresh bool) (*manifest
 	if err != nil {
 		return nil, err
 	}
-	var contents []digest.Digest
-	for _, ref := range overlay.Refs() {
-		contents = append(contents, ref.Digest)
-	}
 	head = head.Clone()
-	return head, cmp.Or(head.Apply(overlay), from.fetch(ctx, contents))
+	return head, cmp.Or(head.Apply(overlay), from.fetchFiles(ctx, overlay))
 }
 
 // landed returns the snapshot with the landings up to the lease's head.

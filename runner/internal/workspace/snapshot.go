@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -281,10 +280,7 @@ func store(batch *blob.Batch, changes manifest.Changeset) (digest.Ref, error) {
 			"the list of %d changed files is over the limit of %d MiB; ignore generated files, or split the task",
 			len(changes), manifest.MaxChangesetBytes>>20)
 	}
-	ref, err := batch.Add(bytes.NewReader(encoded))
-	if err == nil {
-		err = batch.Commit()
-	}
+	ref, err := blob.Put(batch, encoded)
 	if err != nil {
 		return digest.Ref{}, fmt.Errorf("store the change: %w", err)
 	}
