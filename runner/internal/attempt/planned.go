@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
@@ -92,7 +91,7 @@ func (a *attempt) compilePlan() ([]byte, error) {
 
 // readPlanFile follows no link and waits on no pipe, since the task may have put anything there.
 func readPlanFile(path string) ([]byte, error) {
-	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0))
+	file, err := tree.OpenContent(path, tree.Regular)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("it wrote no file $HEDDLE_PLAN; with nothing to plan, write `[]` there")
 	}

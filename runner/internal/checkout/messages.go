@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // This file reads the commits that a task has made. Its .git is hostile, so no git runs there.
@@ -54,14 +55,11 @@ func (c *Checkout) CommitMessages() (messages []string) {
 
 // readHostile returns "" for all but a small regular file below root.
 func readHostile(root *os.Root, path string, compressed bool) string {
-	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := tree.FileContent(root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
 	content := io.LimitReader(file, maxCommitBytes+1)
 	if compressed {
 		if content, err = zlib.NewReader(content); err != nil {

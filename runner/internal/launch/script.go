@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/files/tree"
 )
@@ -66,7 +64,7 @@ func interpreter(words []string) (program string, args []string) {
 
 // readProgress returns "" if there is nothing to read, whatever the script has put there.
 func readProgress(path string) string {
-	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0))
+	file, err := tree.OpenContent(path, tree.Regular)
 	if err != nil {
 		return ""
 	}

@@ -3,14 +3,15 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 
+	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
@@ -107,14 +108,13 @@ func readContents(top string) contents {
 }
 
 func readStart(path string, size int64) string {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	file, err := tree.OpenContent(path, tree.Regular)
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
-	text := make([]byte, size)
-	n, _ := file.ReadAt(text, 0)
-	return string(text[:n])
+	text, _ := io.ReadAll(io.LimitReader(file, size))
+	return string(text)
 }
 
 // restore writes them where nothing is.

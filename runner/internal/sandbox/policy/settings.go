@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/heddle-run/heddle/internal/base/lazy"
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // This file keeps the package managers' settings visible without their credentials. If they
@@ -62,14 +63,11 @@ func settings(r Request, gitFiles []string) (rules Rules) {
 }
 
 func readSettings(path string) (text []byte, ok bool) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := tree.FileContent(os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 	if err != nil {
 		return nil, false
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, false
-	}
 	text, err = io.ReadAll(io.LimitReader(file, maxSettings+1))
 	return text, err == nil
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 type kind int
@@ -77,12 +79,9 @@ func fits(dir string, left size) bool {
 
 var errNotCopied = errors.New("it is not to be copied")
 
-// readFlags keep an open from waiting at a FIFO.
-const readFlags = os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOFOLLOW
-
 // copySetting copies a small file, unless it is a program, which may look for its parts beside itself.
 func copySetting(from, to string) error {
-	in, err := os.OpenFile(from, readFlags, 0)
+	in, err := os.OpenFile(from, tree.OpenFlags, 0)
 	if err != nil {
 		return errNotCopied
 	}
@@ -109,7 +108,7 @@ func copyOpen(in *os.File, to string) error {
 
 // copyFolder copies what it can read of a folder that tasks are changing meanwhile.
 func copyFolder(from *os.Root, name, to string) error {
-	dir, err := from.OpenFile(name, readFlags|syscall.O_DIRECTORY, 0)
+	dir, err := from.OpenFile(name, tree.OpenFlags|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil
 	}
@@ -136,7 +135,7 @@ func copyEntry(from *os.Root, name string, mode fs.FileMode, to string) error {
 			return os.Symlink(target, to)
 		}
 	case 0:
-		if in, err := from.OpenFile(name, readFlags, 0); err == nil {
+		if in, err := from.OpenFile(name, tree.OpenFlags, 0); err == nil {
 			defer in.Close()
 			return copyOpen(in, to)
 		}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"io"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 )
 
@@ -91,14 +91,11 @@ func (h *Home) read(path string) string {
 	if h.Setup != "" && isPlainFolder(filepath.Dir(h.Setup+path)) && kindOf(h.Setup+path) == file {
 		path = h.Setup + path
 	}
-	in, err := os.OpenFile(path, readFlags, 0)
+	in, err := tree.OpenContent(path, tree.Regular)
 	if err != nil {
 		return ""
 	}
 	defer in.Close()
-	if info, err := in.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
 	text, _ := io.ReadAll(io.LimitReader(in, largestSetting))
 	return string(text)
 }
