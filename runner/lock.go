@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/files/tree"
 )
 
 // lockPatience outlasts a client that takes the lock for a moment, to learn
@@ -21,10 +22,7 @@ const lockPatience = time.Second
 // lockFolder creates and locks a state folder, and returns its real path.
 func lockFolder(ctx context.Context, dir string) (resolved string, unlock func(), err error) {
 	if err = os.MkdirAll(dir, 0o700); err == nil {
-		resolved, err = filepath.Abs(dir)
-	}
-	if err == nil {
-		resolved, err = filepath.EvalSymlinks(resolved)
+		resolved, err = tree.RealPath(dir)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("make the runner's state folder: %w", disk.Explain(err, dir))

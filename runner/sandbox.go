@@ -3,9 +3,9 @@ package runner
 import (
 	"errors"
 	"os"
-	"path/filepath"
 
 	"github.com/heddle-run/heddle/internal/base/disk"
+	"github.com/heddle-run/heddle/internal/files/tree"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/sandbox"
 )
@@ -13,10 +13,7 @@ import (
 // TrySandbox says how well a runner in this process could confine its tasks, with its state on the
 // filesystem of dir. It sets a sandbox up there, and removes it. The program must call [Init].
 func TrySandbox(dir string) (_ *heddlev1.RunnerSandbox, err error) {
-	if dir, err = filepath.EvalSymlinks(dir); err != nil {
-		return nil, err
-	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	if dir, err = tree.RealPath(dir); err != nil {
 		return nil, err
 	}
 	if dir, err = os.MkdirTemp(dir, ".heddle-trial-"); err != nil {
