@@ -143,8 +143,7 @@ func (f *fence) rules(temp string) policy.Rules {
 		add(policy.Read, setup)
 		// Setup may have been given credentials that the task is not.
 		for _, rule := range f.policy.Rules {
-			isHidden := rule.Access == policy.Hide || rule.Access == policy.Replace
-			if isHidden && f.policy.Rules.OwnAround(rule.Path) && inode(setup+rule.Path) != 0 {
+			if rule.Conceals() && f.policy.Rules.OwnAround(rule.Path) && inode(setup+rule.Path) != 0 {
 				add(policy.Hide, setup+rule.Path)
 			}
 		}

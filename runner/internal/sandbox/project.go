@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,14 +70,9 @@ var engineSockets = []string{"docker.sock", "run/docker.sock", "default/docker.s
 // opensContainers reports whether path is the socket of such an engine, or a folder that has one.
 func opensContainers(path string) bool {
 	if name := filepath.Base(path); strings.Contains(name, "docker") || strings.Contains(name, "podman") {
-		if isSocket(path) {
+		if policy.IsSocket(path) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(engineSockets, func(name string) bool { return isSocket(filepath.Join(path, name)) })
-}
-
-func isSocket(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().Type() == os.ModeSocket
+	return slices.ContainsFunc(engineSockets, func(name string) bool { return policy.IsSocket(filepath.Join(path, name)) })
 }

@@ -177,10 +177,7 @@ func (l Launch) hiddenPaths(text string) (causes []string) {
 // HiddenSocket returns a server of the host that a text names and that the sandbox hides, or "".
 func (l Launch) HiddenSocket(text string) string {
 	for _, path := range l.paths(text) {
-		if l.Policy.Rules.At(path).Access != policy.Hide || l.Policy.IsState(path) {
-			continue
-		}
-		if info, err := os.Stat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+		if l.Policy.Rules.At(path).Access == policy.Hide && !l.Policy.IsState(path) && policy.IsSocket(path) {
 			return path
 		}
 	}

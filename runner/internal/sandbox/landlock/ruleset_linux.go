@@ -71,11 +71,11 @@ func (abi ABI) Ruleset(rules policy.Rules, listed *seen.Files) (*os.File, error)
 	all := slices.Concat(present, awaited)
 	for i, rule := range rules {
 		switch {
-		case isHole(rule):
+		case rule.Conceals():
 		case rule.Access == policy.Write:
 			// Nothing new can be made beside a hole, which is too high a price for one that is not there.
 			r.grantAround(rule.Path, writeRights, present)
-		case i == 0 || isHole(rules[:i].At(rule.Path)):
+		case i == 0 || rules[:i].At(rule.Path).Conceals():
 			r.grantAround(rule.Path, readRights, all)
 		}
 	}
@@ -86,10 +86,6 @@ func (abi ABI) Ruleset(rules policy.Rules, listed *seen.Files) (*os.File, error)
 	return r.file, nil
 }
 
-func isHole(rule policy.Rule) bool {
-	return rule.Access == policy.Hide || rule.Access == policy.Replace
-}
-
 // holes returns the paths to hide that exist, and those that this user's programs may yet make. It leaves
 // out what file modes hide: each hole costs time, and a file that is replaced beside one is not readable.
 func holes(rules policy.Rules) (present, awaited []string) {
@@ -97,7 +93,7 @@ func holes(rules policy.Rules) (present, awaited []string) {
 	mayAppearIn := map[string]bool{}
 	for _, rule := range rules {
 		switch {
-		case !isHole(rule):
+		case !rule.Conceals():
 		case unix.Access(rule.Path, unix.F_OK) != nil:
 			if mayAppear(rule.Path, mayAppearIn) {
 				awaited = append(awaited, rule.Path)

@@ -71,7 +71,7 @@ func (pl *planner) hasRule(path string) bool { return pl.rules.At(path).Path == 
 // in it. The next launch would find that uncovered.
 func (pl *planner) pinWaysToHidden() {
 	for _, rule := range pl.policy.Rules {
-		if rule.Access != policy.Hide && rule.Access != policy.Replace {
+		if !rule.Conceals() {
 			continue
 		}
 		dir := filepath.Dir(rule.Path)

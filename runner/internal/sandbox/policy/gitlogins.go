@@ -37,7 +37,7 @@ func gitLogins(r Request) (settings, credentials []string) {
 		for _, match := range gitLogin().FindAllStringSubmatch(text, -1) {
 			// Not /dev/null, which often stands for none.
 			path := fromHome(match[1])
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() || isSocket(path) {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() || IsSocket(path) {
 				credentials = append(credentials, path)
 			}
 		}

@@ -41,6 +41,9 @@ type Rule struct {
 // ShowsHost reports whether what is at and below the rule's path is what the host has there.
 func (r Rule) ShowsHost() bool { return r.Access != Hide && r.Source == "" }
 
+// Conceals reports whether the process is kept from the content that the host has at the rule's path.
+func (r Rule) Conceals() bool { return r.Access == Hide || r.Access == Replace }
+
 // Rules has each path once. A folder comes just before all that is below it.
 type Rules []Rule
 

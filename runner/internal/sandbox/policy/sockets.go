@@ -30,14 +30,15 @@ func hiddenSockets(sockets []string, granted Rules) (rules Rules) {
 		isNeeded := slices.ContainsFunc(neededSockets, func(dir string) bool { return Within(socket, dir) })
 		isShared := slices.ContainsFunc(sharedFolders, func(dir string) bool { return Within(socket, dir) })
 		isGranted := slices.ContainsFunc(granted, func(rule Rule) bool { return Within(socket, rule.Path) })
-		if !isNeeded && !isShared && !isGranted && isSocket(socket) {
+		if !isNeeded && !isShared && !isGranted && IsSocket(socket) {
 			rules = append(rules, rulesFor(Hide, socket)...)
 		}
 	}
 	return rules
 }
 
-func isSocket(path string) bool {
+// IsSocket reports whether path leads to a Unix socket.
+func IsSocket(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().Type() == os.ModeSocket
 }

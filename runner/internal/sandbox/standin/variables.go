@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/agent/environ"
@@ -85,7 +84,7 @@ func (h *Home) goVariables(getenv func(string) string) (variables []string) {
 // read returns a small file as the launch has it, or "".
 func (h *Home) read(path string) string {
 	path = policy.Resolve(path)
-	if rule := h.Policy.Rules.At(path); slices.Contains([]policy.Access{policy.Replace, policy.Hide}, rule.Access) {
+	if rule := h.Policy.Rules.At(path); rule.Conceals() {
 		return string(rule.Content)
 	}
 	if h.Setup != "" && isPlainFolder(filepath.Dir(h.Setup+path)) && kindOf(h.Setup+path) == file {
