@@ -206,8 +206,8 @@ func (a *Attempt) End() (err error) {
 		err = a.box.confiner.end(a)
 		a.cache.Release()
 	}
-	if temp := a.box.folders.temp(); a.level == None && !a.isOff() && !isPristine(temp, tempMode) {
-		err = errors.Join(err, renew(temp, tempMode))
+	if a.level == None && !a.isOff() {
+		err = errors.Join(err, a.box.folders.emptyTemp())
 	}
 	if a.ownSetupHome {
 		err = errors.Join(err, disk.RemoveAll(a.box.folders.setupHome()))

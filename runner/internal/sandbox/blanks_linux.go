@@ -58,10 +58,14 @@ func (b *blanks) removeUnused() {
 		}
 	}
 	for _, dir := range slices.Backward(b.folders) {
-		// The task may have put a symlink on the way.
-		if parent, _ := filepath.EvalSymlinks(filepath.Dir(dir)); parent == filepath.Dir(dir) {
-			_ = syscall.Rmdir(dir)
-		}
+		removeIfEmpty(dir)
 	}
 	*b = blanks{}
+}
+
+// removeIfEmpty leaves a folder alone if a task has put a symlink on the way to it.
+func removeIfEmpty(dir string) {
+	if parent, _ := filepath.EvalSymlinks(filepath.Dir(dir)); parent == filepath.Dir(dir) {
+		_ = syscall.Rmdir(dir)
+	}
 }

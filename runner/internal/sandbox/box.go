@@ -78,6 +78,14 @@ func (f folders) temp() string { return f.path("tmp") }
 // setupHome has what setup wrote to its home, if the workspace does not keep that.
 func (f folders) setupHome() string { return f.path("setup-home") }
 
+// emptyTemp removes what an attempt has left in its /tmp.
+func (f folders) emptyTemp() error {
+	if isPristine(f.temp(), tempMode) {
+		return nil
+	}
+	return renew(f.temp(), tempMode)
+}
+
 const tempMode = fs.ModeSticky | 0o777
 
 // renew makes dir a new, empty folder.

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func buildFence(a *Attempt, s start, key viewKey, home *standin.Home) (_ *fence,
 func (f *fence) homeSpec(a *Attempt, s start) standin.Spec {
 	request := f.key.request
 	spec := standin.Spec{
-		Dir:      filepath.Join(homesDir(a.box.folders), strconv.Itoa(int(s.Role))),
+		Dir:      homeDir(a.box.folders, s.Role),
 		Policy:   f.policy,
 		Habits:   f.policy.Habits(func(name string) string { return environ.Lookup(request.Variables, name) }),
 		Store:    standin.Store(policy.Resolve(a.cache.Files())),

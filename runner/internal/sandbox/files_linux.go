@@ -179,12 +179,9 @@ func (f *files) end(a *Attempt) (err error) {
 }
 
 // discard removes all that launches have left in the slot.
-func (f *files) discard() (err error) {
+func (f *files) discard() error {
 	f.commands.close()
 	f.commands = nil
 	f.temp.remove()
-	if temp := f.box.folders.temp(); !isPristine(temp, tempMode) {
-		err = renew(temp, tempMode)
-	}
-	return errors.Join(err, disk.RemoveAll(homesDir(f.box.folders)))
+	return errors.Join(f.box.folders.emptyTemp(), disk.RemoveAll(homesDir(f.box.folders)))
 }

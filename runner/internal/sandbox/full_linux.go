@@ -218,10 +218,7 @@ func (f *full) end(a *Attempt) (err error) {
 }
 
 // discard closes a view, and removes all that launches have left in the slot.
-func (f *full) discard(v *view) (err error) {
+func (f *full) discard(v *view) error {
 	v.close()
-	if temp := f.box.folders.temp(); !isPristine(temp, tempMode) {
-		err = renew(temp, tempMode)
-	}
-	return errors.Join(err, disk.RemoveAll(homesDir(f.box.folders)))
+	return errors.Join(f.box.folders.emptyTemp(), disk.RemoveAll(homesDir(f.box.folders)))
 }

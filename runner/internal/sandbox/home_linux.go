@@ -30,9 +30,12 @@ type home struct {
 
 func homesDir(f folders) string { return f.path("homes") }
 
-func newHome(f folders, role launch.Role) *home {
-	return &home{dir: filepath.Join(homesDir(f), strconv.Itoa(int(role)))}
+// homeDir is where the launches of a role have their home, at either level.
+func homeDir(f folders, role launch.Role) string {
+	return filepath.Join(homesDir(f), strconv.Itoa(int(role)))
 }
+
+func newHome(f folders, role launch.Role) *home { return &home{dir: homeDir(f, role)} }
 
 func (h *home) newFolder() (string, error) {
 	h.folders++

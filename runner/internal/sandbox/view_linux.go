@@ -214,10 +214,7 @@ func (v *view) closeAndReturn() (err error) {
 		err = errors.Join(err, file.Return())
 	}
 	for _, point := range v.points {
-		// The task may have put a symlink on the way.
-		if parent, _ := filepath.EvalSymlinks(filepath.Dir(point)); parent == filepath.Dir(point) {
-			_ = syscall.Rmdir(point)
-		}
+		removeIfEmpty(point)
 	}
 	v.files = nil
 	v.points = nil
