@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,20 +129,25 @@ func (c *Cache) Release() { release(c.lock) }
 
 // KeepLatest removes the caches that nobody holds, but for the count that were used last.
 func (c Caches) KeepLatest(count int) {
-	entries, _ := os.ReadDir(c.Dir)
-	var dirs []string
-	used := map[string]time.Time{}
-	for _, entry := range entries {
-		dir := filepath.Join(c.Dir, entry.Name())
-		if lock, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
-			dirs = append(dirs, dir)
-			used[dir] = lock.ModTime()
-		}
-	}
+	used := c.lastUses()
+	dirs := slices.Collect(maps.Keys(used))
 	slices.SortFunc(dirs, func(a, b string) int { return used[b].Compare(used[a]) })
 	for _, dir := range dirs[min(count, len(dirs)):] {
 		_, _ = removeCache(dir) // Trim tries again, and reports a failure.
 	}
+}
+
+// lastUses has the time at which each cache was used last, by its folder.
+func (c Caches) lastUses() map[string]time.Time {
+	entries, _ := os.ReadDir(c.Dir)
+	used := map[string]time.Time{}
+	for _, entry := range entries {
+		dir := filepath.Join(c.Dir, entry.Name())
+		if lock, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
+			used[dir] = lock.ModTime()
+		}
+	}
+	return used
 }
 
 // removeCache reports whether nobody held the cache, which is then gone.

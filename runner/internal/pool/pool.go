@@ -1,6 +1,6 @@
-// Package pool owns a runner's caches, which several runners may share: its blobs,
-// its warm checkouts and its build caches. A checkout is taken under a file lock, and belongs to
-// one workspace at a time.
+// Package pool owns a runner's caches, which several runners may share: its blobs, its warm
+// checkouts, its build caches, its mirrors and its copies of what setup made. A checkout is
+// taken under a file lock, and belongs to one workspace at a time.
 package pool
 
 import (

@@ -104,13 +104,9 @@ func (p Pool) list(ctx context.Context) (folders []keptFolder) {
 }
 
 func (c Caches) list(ctx context.Context) (folders []keptFolder) {
-	entries, _ := os.ReadDir(c.Dir)
-	for _, entry := range entries {
-		dir := filepath.Join(c.Dir, entry.Name())
-		if lock, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
-			remove := func() (bool, error) { return removeCache(dir) }
-			folders = append(folders, keptFolder{lock.ModTime(), sizeAfter(ctx, dir, lock.ModTime()), remove})
-		}
+	for dir, used := range c.lastUses() {
+		remove := func() (bool, error) { return removeCache(dir) }
+		folders = append(folders, keptFolder{used, sizeAfter(ctx, dir, used), remove})
 	}
 	return folders
 }
