@@ -79,7 +79,8 @@ func checkBaseCommit(ctx context.Context, top, commit string) error {
 	}
 	_, found, err := tree.UserGit(top).Ask(ctx, "rev-parse", "-q", "--verify", commit+"^{commit}")
 	if err == nil && !found {
-		err = refuse("the run was submitted on commit %s, which %s does not have; fetch it, or use the repository that the run came from", commit, manifest.Quote(top))
+		err = refuse("the run was submitted on commit %s, which %s does not have; "+
+			"fetch it, or use the repository that the run came from", commit, manifest.Quote(top))
 	}
 	return err
 }
@@ -153,10 +154,8 @@ func (b *brancher) checkOverlooked(ctx context.Context, net manifest.Changeset) 
 		committedAs := func(form string) bool { return wasCommitted(ctx, repo, form, b.tip, e) }
 		if overlooked[e.Path] && e.Before.Exists() && e.After.Exists() && !committedAs("blob") &&
 			!committedAs("--filters") {
-			return refuse(
-				"the run changed %s, where you have an edit that skip-worktree or assume-unchanged hides from git, and a commit would hold that too; "+
-					"%s",
-				manifest.Quote(e.Path), useTheTree)
+			return refuse("the run changed %s, where you have an edit that skip-worktree or assume-unchanged "+
+				"hides from git, and a commit would hold that too; %s", manifest.Quote(e.Path), useTheTree)
 		}
 	}
 	return ctx.Err()

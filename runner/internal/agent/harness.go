@@ -34,15 +34,13 @@ func (r Report) Outcome(lease *heddlev1.Lease, secrets mask.Secrets, log *logs.L
 	if short := roster.Shortfall(task.GetStrengths(), nil, model); short != nil {
 		out.Reservations = append(out.Reservations, short)
 	}
-	if lease.GetBudget() != nil {
+	if lease.GetBudget() != nil || lease.GetCounting().GetLimited() {
+		counter := "the limit on spending"
+		if lease.GetBudget() != nil {
+			counter = "the budget"
+		}
 		out.Reservations = append(out.Reservations, &heddlev1.Reservation{
-			Concern:    "a harness did this task with its own model, so the budget could not count it",
-			Suggestion: "see the harness for what it cost, or give the task to a tool or a producer",
-		})
-	}
-	if lease.GetBudget() == nil && lease.GetCounting().GetLimited() {
-		out.Reservations = append(out.Reservations, &heddlev1.Reservation{
-			Concern:    "a harness did this task with its own model, so the limit on spending could not count it",
+			Concern:    "a harness did this task with its own model, so " + counter + " could not count it",
 			Suggestion: "see the harness for what it cost, or give the task to a tool or a producer",
 		})
 	}

@@ -40,7 +40,7 @@ type attempt struct {
 	// producers are those that an agent could use on this host.
 	producers []*heddlev1.Producer
 	variables variables
-	// used is told what its agents have used so far.
+	// account is told what its agents have used so far.
 	account agent.Account
 	tally   agent.Tally
 	inbox   *Inbox

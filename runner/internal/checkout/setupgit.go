@@ -55,7 +55,8 @@ func (c *Checkout) readGitDir(ctx context.Context) gitDir {
 		isSetting := path == "config" || strings.HasPrefix(path, "hooks/") || strings.HasPrefix(path, "info/")
 		if isSetting && st.IsFile() && st.Kind() != tree.Symlink && st.Size <= maxGitSetting {
 			text, err := os.ReadFile(root + "/" + path)
-			file.text, file.isSetting = string(text), err == nil
+			file.text = string(text)
+			file.isSetting = err == nil
 		}
 		files[path] = file
 		return false, nil

@@ -102,8 +102,9 @@ func (r *Roster) check(
 	checked, unreachable := &heddlev1.RosterChecked{}, map[string]bool{}
 	for i, p := range producers {
 		check := &heddlev1.ProducerCheck{Name: p.GetName(), Version: p.GetVersion()}
-		if problems[i] == nil && probes[p.GetBaseUrl()].err != nil {
-			problems[i], unreachable[p.GetBaseUrl()] = probes[p.GetBaseUrl()].err, true
+		if address := p.GetBaseUrl(); problems[i] == nil && probes[address].err != nil {
+			problems[i] = probes[address].err
+			unreachable[address] = true
 		}
 		if problems[i] != nil {
 			check.Problem = strings.ToValidUTF8(r.Secrets().Hide(problems[i].Error()), "\uFFFD")

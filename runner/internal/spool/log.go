@@ -135,7 +135,8 @@ func (l *Log) store(p []byte) {
 		}
 		return err
 	})
-	if l.fail(err); err == nil {
+	l.fail(err)
+	if err == nil {
 		l.hash.Write(p)
 		l.stored += int64(len(p))
 	}

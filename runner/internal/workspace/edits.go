@@ -43,7 +43,8 @@ func (s *snapshot) CollectedEdits(changes manifest.Changeset) (_ Edits, err erro
 	edits := Edits{Changes: changes, Contents: map[digest.Digest][]byte{}, head: s.source.blobs}
 	var size int64
 	for _, e := range changes {
-		if size += e.After.Size; size > checkout.MaxGlanceBytes || len(changes) > checkout.MaxGlanceFiles {
+		size += e.After.Size
+		if size > checkout.MaxGlanceBytes || len(changes) > checkout.MaxGlanceFiles {
 			return Edits{}, checkout.ErrTooMuchToGlance
 		}
 		if e.After.Exists() && err == nil {

@@ -48,7 +48,8 @@ func listInputs(ctx context.Context, from source) (files manifest.Changeset, _ e
 			file := manifest.File{Kind: receipt.GetFileKind(), Digest: content, Size: receipt.GetSize()}
 			files = append(files, manifest.Entry{Path: path, After: file, Private: receipt.GetPrivate()})
 		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return files, nil
 		}
 	}

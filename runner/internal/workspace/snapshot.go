@@ -269,7 +269,9 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	change.Reservations = slices.Concat(
 		change.Reservations, droppedReservations(found.Dropped), includedReservations(found.Included),
 		lostInputReservations(lostInputs))
-	change.Files, change.Stored, change.Violation = found.Inside, &ref, violation(found, change.Strays)
+	change.Files = found.Inside
+	change.Stored = &ref
+	change.Violation = violation(found, change.Strays)
 	return change, nil
 }
 

@@ -42,8 +42,8 @@ type Failure struct {
 
 // Causes returns each as a clause that ends with the line to add, the likeliest first.
 func (l Launch) Causes(f Failure) []string {
-	causes := slices.Concat(l.exhaustion(f.Output), l.landlockCauses(f.Output), l.refusedWrites(f.Output), l.hiddenPaths(f.Output), l.withheld(f),
-		l.refusedHosts(), l.symptoms(f.Output), l.hiddenPaths(f.Script))
+	causes := slices.Concat(l.exhaustion(f.Output), l.landlockCauses(f.Output), l.refusedWrites(f.Output),
+		l.hiddenPaths(f.Output), l.withheld(f), l.refusedHosts(), l.symptoms(f.Output), l.hiddenPaths(f.Script))
 	var distinct []string
 	for _, cause := range causes {
 		if len(distinct) < maxCauses && !slices.Contains(distinct, cause) {
