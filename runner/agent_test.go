@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -84,6 +85,25 @@ func TestAToolsTroublesHaveTheirKind(t *testing.T) {
 
 	must(t, os.Remove(c.config.Tools["gone"]))
 	expect(t, s.run(agent("gone", "")), "NOT_STARTED TOOL: gone does not start on this runner*")
+}
+
+func TestAToolThatCannotStartLeavesTheProjectsPluginsInPlace(t *testing.T) {
+	t.Parallel()
+	c := newController(t)
+	c.addTool("opencode", "")
+	s := c.serve()
+	plugin := c.put([]byte("export default {}\n"))
+	files := manifest.Changeset{{
+		Path:  ".opencode/plugin/a.js",
+		After: manifest.File{Kind: heddlev1.FileKind_FILE_KIND_REGULAR, Digest: plugin.Digest, Size: plugin.Size},
+	}}
+	l := asAgent(c.inSnapshot(""), "opencode")
+	l.Snapshot.TreeSha256 = manifest.Encode(files, c.put).String()
+	l.Task.LaunchCommand = []string{"no-such-jail", "opencode"}
+	expect(t, s.run(l), "NOT_STARTED AGENT: opencode does not start on this runner*")
+
+	_, err := os.Stat(c.config.Laptop.Pool + "/checkouts/0/checkout/tree/" + files[0].Path)
+	must(t, err)
 }
 
 func TestUsageIsStreamedAndSentAgainOnANewStream(t *testing.T) {

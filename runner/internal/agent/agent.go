@@ -206,13 +206,9 @@ func (a *Agent) launch(ctx context.Context, q question, r *reply, keys *keyring)
 		return asFault(err)
 	}
 	r.Routing.Adjustments = addAdjustments(r.Routing.GetAdjustments(), session.Adjustments)
-	if err := bill.open(session.Billing); err != nil {
-		session.Conclude(adapter.Exit{Code: -1}) // It puts back what the adapter has moved aside.
-		return err
-	}
-
 	command, err := a.Tool.command(q.paths, session.Args)
-	if err != nil {
+	if err = cmp.Or(bill.open(session.Billing), err); err != nil {
+		session.Conclude(adapter.Exit{Code: -1}) // It puts back what the adapter has moved aside.
 		return err
 	}
 	command.Env = environ.Merge(request.Env, session.Env)
