@@ -163,6 +163,9 @@ func serve(ctx context.Context, cfg *Config, h *attempt.Host) (err error) {
 		cfg.Logger.Warn("tasks do not get the full sandbox; `heddle doctor` gives the step to it",
 			"level", confinement.GetLevel(), "reason", confinement.GetProblem())
 	}
+	if why := confinement.GetOpenSockets(); why != "" {
+		cfg.Logger.Warn("tasks can leave the sandbox by a socket of the host, such as Docker's", "reason", why)
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

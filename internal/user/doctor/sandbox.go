@@ -19,6 +19,8 @@ type machine struct {
 	level heddlev1.SandboxLevel
 	// problem is why the full level could not be set up.
 	problem string
+	// openSockets is why a task can connect to the host's hidden sockets, if it can.
+	openSockets string
 	// isOff says that the user has chosen to do without.
 	isOff bool
 
@@ -65,6 +67,7 @@ func (e exam) checkSandbox(context.Context) []Finding {
 	m := surveyMachine(e.executable, dir)
 	m.level = tried.GetLevel()
 	m.problem = tried.GetProblem()
+	m.openSockets = tried.GetOpenSockets()
 	m.home = string(e.home)
 	mode, _ := submit.SandboxMode(0) // A run reports a bad value.
 	m.isOff = mode == heddlev1.SandboxMode_SANDBOX_MODE_OFF
@@ -105,13 +108,15 @@ func levelName(level heddlev1.SandboxLevel) string {
 // lacks says what the level FILES leaves open with this kernel.
 func (m machine) lacks() string {
 	can := []string{"list hidden folders", "change the modes of your files"}
-	for _, gap := range []struct {
-		closedBy int
-		what     string
-	}{{3, "empty your files"}, {6, "signal your processes"}, {9, "connect to sockets such as Docker's and ssh-agent's"}} {
-		if m.landlock < gap.closedBy {
-			can = append(can, gap.what)
-		}
+	// Where the sockets are closed, the same filter makes up for what the oldest Landlock lacks.
+	if m.openSockets != "" && m.landlock < 3 {
+		can = append(can, "empty your files")
+	}
+	if m.landlock < 6 {
+		can = append(can, "signal your processes")
+	}
+	if m.openSockets != "" {
+		can = append(can, "connect to sockets such as Docker's and ssh-agent's, since "+m.openSockets)
 	}
 	return "reads and writes are limited, but a task shares this machine's network, ports and terminals, " +
 		"has no /tmp and no project path of its own, and can still " + words.And(can)

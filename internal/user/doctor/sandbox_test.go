@@ -70,8 +70,12 @@ func TestEachCauseOfALowerSandboxHasItsStep(t *testing.T) {
 
 func TestWhatASandboxLevelLacksIsSaid(t *testing.T) {
 	files := machine{level: heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES, landlock: 4}
-	expect(t, files.diagnose(), `note sandbox: level files.*modes of your files, signal your processes and connect to sockets`)
+	expect(t, files.diagnose(), `note sandbox: level files.*modes of your files and signal your processes ->`)
+	files.landlock = 2
+	files.openSockets = "Yama forbids it"
+	expect(t, files.diagnose(), `empty your files, signal your processes and connect to sockets .*, since Yama forbids it ->`)
 	files.landlock = 9
+	files.openSockets = ""
 	expect(t, files.diagnose(), `modes of your files ->`)
 
 	none := machine{level: heddlev1.SandboxLevel_SANDBOX_LEVEL_NONE}

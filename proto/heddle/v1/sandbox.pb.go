@@ -257,7 +257,9 @@ type RunnerSandbox struct {
 	// The best that its machine allows, or SANDBOX_LEVEL_NONE if the mode is off.
 	Level SandboxLevel `protobuf:"varint,2,opt,name=level,proto3,enum=heddle.v1.SandboxLevel" json:"level,omitempty"`
 	// Why its machine does not allow SANDBOX_LEVEL_FULL.
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// At SANDBOX_LEVEL_FILES, why a task can connect to the host's hidden sockets. Empty where it cannot.
+	OpenSockets   string `protobuf:"bytes,4,opt,name=open_sockets,json=openSockets,proto3" json:"open_sockets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -309,6 +311,13 @@ func (x *RunnerSandbox) GetLevel() SandboxLevel {
 func (x *RunnerSandbox) GetProblem() string {
 	if x != nil {
 		return x.Problem
+	}
+	return ""
+}
+
+func (x *RunnerSandbox) GetOpenSockets() string {
+	if x != nil {
+		return x.OpenSockets
 	}
 	return ""
 }
@@ -395,11 +404,12 @@ const file_heddle_v1_sandbox_proto_rawDesc = "" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"/\n" +
 	"\aService\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
-	"\x04port\x18\x02 \x01(\rR\x04port\"\x84\x01\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\"\xa7\x01\n" +
 	"\rRunnerSandbox\x12*\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x16.heddle.v1.SandboxModeR\x04mode\x12-\n" +
 	"\x05level\x18\x02 \x01(\x0e2\x17.heddle.v1.SandboxLevelR\x05level\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"Z\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12!\n" +
+	"\fopen_sockets\x18\x04 \x01(\tR\vopenSockets\"Z\n" +
 	"\n" +
 	"NetworkUse\x12\x18\n" +
 	"\areached\x18\x01 \x03(\tR\areached\x12\x18\n" +

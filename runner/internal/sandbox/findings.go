@@ -114,6 +114,10 @@ func (a *Attempt) Judge(checked string) ([]*heddlev1.Reservation, error) {
 		a.reserve("it ran without a sandbox, since this machine has none",
 			"`heddle doctor` there gives the step to one; `--sandbox off` says that you want none")
 	}
+	if why := a.box.machine.openSockets; why != nil && a.level != None {
+		a.reserve("it could have left its sandbox by a socket of the host, such as Docker's, since "+why.Error(),
+			"`heddle doctor` there gives the step to the full sandbox, which closes those")
+	}
 	return a.reservations, a.broken
 }
 

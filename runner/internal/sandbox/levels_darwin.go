@@ -12,3 +12,5 @@ func Init() {}
 func newConfiner(heddlev1.SandboxLevel, *Box) confiner {
 	return unavailable{errors.New("only Linux has the namespaces and the Landlock that a sandbox is made of")}
 }
+
+func openSockets(heddlev1.SandboxLevel) error { return nil }

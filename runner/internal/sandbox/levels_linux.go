@@ -20,4 +20,13 @@ func newConfiner(level heddlev1.SandboxLevel, b *Box) confiner {
 	return newFiles(b)
 }
 
+// openSockets says why a level that works here lets a task connect to the host's hidden sockets, or is nil.
+func openSockets(level heddlev1.SandboxLevel) error {
+	if level != Files {
+		return nil
+	}
+	abi, _ := landlock.Find() // The level has been tried.
+	return abi.OpenSockets()
+}
+
 func (b *Box) place(pid int) error { return b.machine.limits.Place(b.slot, pid) }

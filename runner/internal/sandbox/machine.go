@@ -47,7 +47,9 @@ type Machine struct {
 	level  heddlev1.SandboxLevel
 	// problem is why the level is not Full.
 	problem error
-	limits  *limits.Machine
+	// openSockets is why tasks can connect to the host's hidden sockets, at the level Files.
+	openSockets error
+	limits      *limits.Machine
 	// homes are those of the runner's user, whatever a task's HOME is.
 	homes []string
 	// first is the box of slot 0, which has been tried out.
@@ -84,6 +86,7 @@ func Open(config Config) *Machine {
 		err := box.try()
 		if err == nil {
 			m.first = box
+			m.openSockets = openSockets(m.level)
 			return m
 		}
 		box.Close()
@@ -100,6 +103,9 @@ func (m *Machine) Describe() *heddlev1.RunnerSandbox {
 	described := &heddlev1.RunnerSandbox{Mode: m.config.Mode, Level: m.level}
 	if m.problem != nil {
 		described.Problem = m.problem.Error()
+	}
+	if m.openSockets != nil {
+		described.OpenSockets = m.openSockets.Error()
 	}
 	return described
 }

@@ -307,6 +307,9 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 		}
 		if problem := r.GetSandbox().GetProblem(); note == "" && problem != "" {
 			note = "no full sandbox: " + problem
+			if why := r.GetSandbox().GetOpenSockets(); why != "" {
+				note += "; tasks can connect to the host's sockets: " + why
+			}
 		}
 		rows = append(rows, []string{
 			r.GetName(), online, fmt.Sprintf("%d/%d", r.GetBusy(), r.GetSlots()),

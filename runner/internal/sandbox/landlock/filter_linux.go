@@ -2,8 +2,6 @@ package landlock
 
 import (
 	"math"
-	"os"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/net/bpf"
@@ -103,10 +101,4 @@ func (abi ABI) installFilter() (listener int, _ error) {
 		return -1, errno
 	}
 	return int(fd), nil
-}
-
-// mayReadChildren is false where Yama lets no process look into another, so that every call would be refused.
-func mayReadChildren() bool {
-	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
-	return !strings.ContainsAny(string(scope), "23")
 }

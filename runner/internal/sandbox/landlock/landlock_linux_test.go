@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/taskmark"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/policy"
 	"github.com/heddle-run/heddle/runner/internal/sandbox/seen"
+	"github.com/heddle-run/heddle/runner/internal/sandbox/thread"
 )
 
 // deeds are what a confined copy of the test's program can be told to try.
@@ -126,7 +127,7 @@ func TestWhatEachABIEnforces(t *testing.T) {
 		t.Run(k.argument(), func(t *testing.T) {
 			abi, supervisor := k.abi, k.supervisor("")
 			defer supervisor.Close()
-			hasDeputy := abi < LimitsSockets && mayReadChildren()
+			hasDeputy := abi < LimitsSockets && abi.OpenSockets() == nil
 			dir := must(filepath.EvalSymlinks(t.TempDir()))
 			t.Chdir(dir)
 			create := func(paths ...string) {
@@ -201,5 +202,31 @@ func TestWhatEachABIEnforces(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAMachineThatCanHaveNoDeputyIsNoticed(t *testing.T) {
+	defer func(path string) { ptraceScope = path }(ptraceScope)
+	ptraceScope = filepath.Join(t.TempDir(), "ptrace_scope")
+	check(os.WriteFile(ptraceScope, []byte("1\n"), 0o600))
+	if err := Oldest.OpenSockets(); err != nil {
+		t.Skip(err) // TestWhatEachABIEnforces finds out whether that is true.
+	}
+
+	inAnother := thread.Spend(func() error {
+		check(thread.DropPowers())
+		defer unix.Close(must(Oldest.installFilter()))
+		return Oldest.tryFilter()
+	})
+	if !strings.Contains(fmt.Sprint(inAnother), "another sandbox") {
+		t.Errorf("under another filter: %v", inAnother)
+	}
+
+	check(os.WriteFile(ptraceScope, []byte("2\n"), 0o600))
+	if err := Oldest.OpenSockets(); !strings.Contains(fmt.Sprint(err), "ptrace_scope") {
+		t.Errorf("with the scope 2: %v", err)
+	}
+	if err := LimitsSockets.OpenSockets(); err != nil {
+		t.Errorf("where Landlock needs no deputy: %v", err)
 	}
 }

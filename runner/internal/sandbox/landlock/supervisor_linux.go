@@ -76,7 +76,8 @@ func (k kind) serve() {
 func (k kind) appointDeputy(ruleset int) error {
 	listener, err := k.abi.installFilter()
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
-		return nil // Another sandbox around this one has the only listener, or the kernel has no filters.
+		// Another sandbox around this one has the only listener, or the kernel has no filters.
+		return nil // The runner has found that out with OpenSockets, and says so.
 	} else if err != nil {
 		return err
 	}
