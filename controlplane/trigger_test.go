@@ -47,7 +47,7 @@ func (c *caller) attachGranted() *worker {
 	w := &worker{caller: c, stream: must(c.Attach(c.t.Context()))}
 	w.send(&heddlev1.AttachRequest{Message: &heddlev1.AttachRequest_Hello{Hello: &heddlev1.Hello{
 		Features: feature.Supported(), Protocol: link.Protocol, Incarnation: "first", MachineId: "machine", Slots: 1,
-		Repos: []string{"https://git.example.com/team"},
+		Repos: []string{"https://git.example.com/team"}, Tools: []*heddlev1.Tool{{Name: "kilo"}},
 	}}})
 	w.receive()
 	return w

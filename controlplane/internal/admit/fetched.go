@@ -5,7 +5,9 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
+	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/member"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -38,7 +40,7 @@ func (a *Admitter) fetched(lease ledger.LiveLease, made *heddlev1.Fetched) (*led
 		return nil, err
 	}
 	if status.GetRebase() {
-		if fetched.Work, fetched.Inherited, err = a.rebased(status, fetched.Work, tree); err != nil {
+		if fetched.Work, fetched.Inherited, err = a.rebased(run, fetched.Work, tree); err != nil {
 			return nil, err
 		}
 	}
@@ -59,8 +61,12 @@ func checkCompiled(p *heddlev1.Plan, asked *heddlev1.Fetch) error {
 	return nil
 }
 
-func (a *Admitter) rebased(run *heddlev1.Run, work *ledger.Work, base *manifest.Manifest) (*ledger.Work, ledger.Inherited, error) {
-	earlier, err := a.finishedRun(run.GetRetryOf())
+// rebased is inherit for a rebase that had to fetch its base first.
+func (a *Admitter) rebased(
+	run *record.Run, work *ledger.Work, base *manifest.Manifest,
+) (*ledger.Work, ledger.Inherited, error) {
+	status, asked := run.GetStatus(), run.GetRebase()
+	earlier, err := a.finishedRun(status.GetRetryOf())
 	if err != nil {
 		return nil, ledger.Inherited{}, err
 	}
@@ -69,6 +75,8 @@ func (a *Admitter) rebased(run *heddlev1.Run, work *ledger.Work, base *manifest.
 		return nil, ledger.Inherited{}, err
 	}
 	retry.Base = base
-	retry.Upkeep = run.GetUpkeepOf() != 0
+	retry.Fresh = asked.GetFresh()
+	retry.Upkeep = status.GetUpkeepOf() != 0
+	retry.Submitter = member.Decider{Name: status.GetOwner(), NameFixed: asked.GetNameFixed(), CI: asked.GetCi()}
 	return a.inherited(retry)
 }

@@ -86,6 +86,9 @@ func (rs *Runs) Submit(now time.Time, s Submission) *record.Run {
 		},
 	}
 	rec.Status.EnvironmentDigest = req.GetEnvironmentDigest()
+	if req.GetRebase() {
+		rec.Rebase = &record.Rebase{Fresh: req.GetFresh(), NameFixed: s.Caller.NameFixed, Ci: s.Caller.CI}
+	}
 	s.Work.describeRun(rec.GetStatus())
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
 		rec.Deadline = timestamppb.New(now.Add(timeout))

@@ -324,8 +324,10 @@ type Run struct {
 	EndedUsage *v1.Usage `protobuf:"bytes,11,opt,name=ended_usage,json=endedUsage,proto3" json:"ended_usage,omitempty"`
 	// The latest landing that changed each entry of the workspace's `shared`, by index.
 	SharedLandings map[uint32]uint32 `protobuf:"bytes,12,rep,name=shared_landings,json=sharedLandings,proto3" json:"shared_landings,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set for a rebase.
+	Rebase        *Rebase `protobuf:"bytes,13,opt,name=rebase,proto3" json:"rebase,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -442,6 +444,76 @@ func (x *Run) GetSharedLandings() map[uint32]uint32 {
 	return nil
 }
 
+func (x *Run) GetRebase() *Rebase {
+	if x != nil {
+		return x.Rebase
+	}
+	return nil
+}
+
+// Rebase is what a rebase still needs of its submission once it has fetched its repository.
+type Rebase struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SubmitRunRequest.
+	Fresh bool `protobuf:"varint,1,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// These tell which approvals its submitter may decide.
+	NameFixed     bool `protobuf:"varint,2,opt,name=name_fixed,json=nameFixed,proto3" json:"name_fixed,omitempty"`
+	Ci            bool `protobuf:"varint,3,opt,name=ci,proto3" json:"ci,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rebase) Reset() {
+	*x = Rebase{}
+	mi := &file_record_record_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rebase) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rebase) ProtoMessage() {}
+
+func (x *Rebase) ProtoReflect() protoreflect.Message {
+	mi := &file_record_record_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rebase.ProtoReflect.Descriptor instead.
+func (*Rebase) Descriptor() ([]byte, []int) {
+	return file_record_record_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Rebase) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *Rebase) GetNameFixed() bool {
+	if x != nil {
+		return x.NameFixed
+	}
+	return false
+}
+
+func (x *Rebase) GetCi() bool {
+	if x != nil {
+		return x.Ci
+	}
+	return false
+}
+
 // Task is written once something has happened to the task.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -520,7 +592,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_record_record_proto_msgTypes[3]
+	mi := &file_record_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +604,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[3]
+	mi := &file_record_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +617,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{3}
+	return file_record_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Task) GetStatus() *v1.Task {
@@ -819,7 +891,7 @@ type Contest struct {
 
 func (x *Contest) Reset() {
 	*x = Contest{}
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +903,7 @@ func (x *Contest) String() string {
 func (*Contest) ProtoMessage() {}
 
 func (x *Contest) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[4]
+	mi := &file_record_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +916,7 @@ func (x *Contest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contest.ProtoReflect.Descriptor instead.
 func (*Contest) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{4}
+	return file_record_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Contest) GetCandidates() []uint32 {
@@ -873,7 +945,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +957,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[5]
+	mi := &file_record_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +970,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{5}
+	return file_record_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Offer) GetWork() *Attempt {
@@ -933,7 +1005,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1017,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[6]
+	mi := &file_record_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1030,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{6}
+	return file_record_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Turn) GetEntries() uint64 {
@@ -1008,7 +1080,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1092,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[7]
+	mi := &file_record_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1105,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{7}
+	return file_record_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Success) GetHead() uint32 {
@@ -1086,7 +1158,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1170,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[8]
+	mi := &file_record_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1183,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{8}
+	return file_record_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Check) GetHead() uint32 {
@@ -1145,7 +1217,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1229,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[9]
+	mi := &file_record_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1242,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{9}
+	return file_record_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Findings) GetGate() uint32 {
@@ -1197,7 +1269,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1281,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[10]
+	mi := &file_record_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1294,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{10}
+	return file_record_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskRef) GetRun() uint64 {
@@ -1261,7 +1333,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1345,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[11]
+	mi := &file_record_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1358,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{11}
+	return file_record_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Lease) GetAttempt() *v1.Attempt {
@@ -1369,7 +1441,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1453,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[12]
+	mi := &file_record_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1466,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{12}
+	return file_record_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Attempt) GetStatus() *v1.Attempt {
@@ -1445,7 +1517,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1529,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[13]
+	mi := &file_record_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1542,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{13}
+	return file_record_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Claim) GetStatus() *v1.Claim {
@@ -1510,7 +1582,7 @@ type Runner struct {
 
 func (x *Runner) Reset() {
 	*x = Runner{}
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1594,7 @@ func (x *Runner) String() string {
 func (*Runner) ProtoMessage() {}
 
 func (x *Runner) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[14]
+	mi := &file_record_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1607,7 @@ func (x *Runner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runner.ProtoReflect.Descriptor instead.
 func (*Runner) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{14}
+	return file_record_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Runner) GetKey() string {
@@ -1583,7 +1655,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1667,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[15]
+	mi := &file_record_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1680,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{15}
+	return file_record_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Token) GetStatus() *v1.Token {
@@ -1652,7 +1724,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1736,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[16]
+	mi := &file_record_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1749,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{16}
+	return file_record_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Member) GetId() string {
@@ -1768,7 +1840,7 @@ type Pass struct {
 
 func (x *Pass) Reset() {
 	*x = Pass{}
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +1852,7 @@ func (x *Pass) String() string {
 func (*Pass) ProtoMessage() {}
 
 func (x *Pass) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[17]
+	mi := &file_record_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +1865,7 @@ func (x *Pass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pass.ProtoReflect.Descriptor instead.
 func (*Pass) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{17}
+	return file_record_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pass) GetSha256() []byte {
@@ -1825,7 +1897,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1909,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[18]
+	mi := &file_record_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +1922,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{18}
+	return file_record_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Inheritance) GetTasks() map[uint32]*Task {
@@ -1887,7 +1959,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +1971,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[19]
+	mi := &file_record_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +1984,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{19}
+	return file_record_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Sweep) GetLastRunNumber() uint64 {
@@ -1940,7 +2012,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2024,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[20]
+	mi := &file_record_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2037,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{20}
+	return file_record_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Upload) GetId() string {
@@ -1998,7 +2070,7 @@ type BlobHome struct {
 
 func (x *BlobHome) Reset() {
 	*x = BlobHome{}
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2082,7 @@ func (x *BlobHome) String() string {
 func (*BlobHome) ProtoMessage() {}
 
 func (x *BlobHome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[21]
+	mi := &file_record_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2095,7 @@ func (x *BlobHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHome.ProtoReflect.Descriptor instead.
 func (*BlobHome) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{21}
+	return file_record_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BlobHome) GetLocation() string {
@@ -2060,7 +2132,7 @@ type Pack struct {
 
 func (x *Pack) Reset() {
 	*x = Pack{}
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2144,7 @@ func (x *Pack) String() string {
 func (*Pack) ProtoMessage() {}
 
 func (x *Pack) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[22]
+	mi := &file_record_record_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2157,7 @@ func (x *Pack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pack.ProtoReflect.Descriptor instead.
 func (*Pack) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{22}
+	return file_record_record_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Pack) GetName() string {
@@ -2134,7 +2206,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2146,7 +2218,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[23]
+	mi := &file_record_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2159,7 +2231,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{23}
+	return file_record_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -2259,7 +2331,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2343,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[24]
+	mi := &file_record_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2356,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{24}
+	return file_record_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Trace) GetSent() uint64 {
@@ -2317,7 +2389,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2401,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[25]
+	mi := &file_record_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2414,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{25}
+	return file_record_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Trigger) GetStatus() *v1.Trigger {
@@ -2411,7 +2483,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2495,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[26]
+	mi := &file_record_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2508,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{26}
+	return file_record_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Pull) GetStatus() *v1.PullRequest {
@@ -2534,7 +2606,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2546,7 +2618,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[27]
+	mi := &file_record_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2559,7 +2631,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{27}
+	return file_record_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Push) GetRun() string {
@@ -2591,7 +2663,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2603,7 +2675,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[28]
+	mi := &file_record_record_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2616,7 +2688,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{28}
+	return file_record_record_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Cause) GetReviews() []string {
@@ -2656,7 +2728,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2740,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[29]
+	mi := &file_record_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2753,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{29}
+	return file_record_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Reply) GetKey() string {
@@ -2736,7 +2808,7 @@ type Tab struct {
 
 func (x *Tab) Reset() {
 	*x = Tab{}
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +2820,7 @@ func (x *Tab) String() string {
 func (*Tab) ProtoMessage() {}
 
 func (x *Tab) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[30]
+	mi := &file_record_record_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +2833,7 @@ func (x *Tab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tab.ProtoReflect.Descriptor instead.
 func (*Tab) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{30}
+	return file_record_record_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Tab) GetAttempt() string {
@@ -2811,7 +2883,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_record_record_proto_msgTypes[31]
+	mi := &file_record_record_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2823,7 +2895,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[31]
+	mi := &file_record_record_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2836,7 +2908,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{31}
+	return file_record_record_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Limit) GetStatus() *v1.Limit {
@@ -2868,7 +2940,7 @@ type PeerStatus struct {
 
 func (x *PeerStatus) Reset() {
 	*x = PeerStatus{}
-	mi := &file_record_record_proto_msgTypes[32]
+	mi := &file_record_record_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2880,7 +2952,7 @@ func (x *PeerStatus) String() string {
 func (*PeerStatus) ProtoMessage() {}
 
 func (x *PeerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_record_record_proto_msgTypes[32]
+	mi := &file_record_record_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2893,7 +2965,7 @@ func (x *PeerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerStatus.ProtoReflect.Descriptor instead.
 func (*PeerStatus) Descriptor() ([]byte, []int) {
-	return file_record_record_proto_rawDescGZIP(), []int{32}
+	return file_record_record_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PeerStatus) GetRevision() uint64 {
@@ -2937,7 +3009,7 @@ const file_record_record_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x04 \x01(\bR\x06delete\x12\x16\n" +
-	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xc5\x04\n" +
+	"\x06prefix\x18\x05 \x01(\bR\x06prefix\"\xf4\x04\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x06status\x18\x02 \x01(\v2\x0e.heddle.v1.RunR\x06status\x12\x14\n" +
@@ -2953,10 +3025,16 @@ const file_record_record_proto_rawDesc = "" +
 	" \x03(\rR\btakeBack\x121\n" +
 	"\vended_usage\x18\v \x01(\v2\x10.heddle.v1.UsageR\n" +
 	"endedUsage\x12O\n" +
-	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x1aA\n" +
+	"\x0fshared_landings\x18\f \x03(\v2&.heddle.record.Run.SharedLandingsEntryR\x0esharedLandings\x12-\n" +
+	"\x06rebase\x18\r \x01(\v2\x15.heddle.record.RebaseR\x06rebase\x1aA\n" +
 	"\x13SharedLandingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x83\f\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"M\n" +
+	"\x06Rebase\x12\x14\n" +
+	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1d\n" +
+	"\n" +
+	"name_fixed\x18\x02 \x01(\bR\tnameFixed\x12\x0e\n" +
+	"\x02ci\x18\x03 \x01(\bR\x02ci\"\x83\f\n" +
 	"\x04Task\x12'\n" +
 	"\x06status\x18\x01 \x01(\v2\x0f.heddle.v1.TaskR\x06status\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x1a\n" +
@@ -3235,138 +3313,140 @@ func file_record_record_proto_rawDescGZIP() []byte {
 }
 
 var file_record_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_record_record_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_record_record_proto_goTypes = []any{
 	(Table)(0),                    // 0: heddle.record.Table
 	(*Change)(nil),                // 1: heddle.record.Change
 	(*Write)(nil),                 // 2: heddle.record.Write
 	(*Run)(nil),                   // 3: heddle.record.Run
-	(*Task)(nil),                  // 4: heddle.record.Task
-	(*Contest)(nil),               // 5: heddle.record.Contest
-	(*Offer)(nil),                 // 6: heddle.record.Offer
-	(*Turn)(nil),                  // 7: heddle.record.Turn
-	(*Success)(nil),               // 8: heddle.record.Success
-	(*Check)(nil),                 // 9: heddle.record.Check
-	(*Findings)(nil),              // 10: heddle.record.Findings
-	(*TaskRef)(nil),               // 11: heddle.record.TaskRef
-	(*Lease)(nil),                 // 12: heddle.record.Lease
-	(*Attempt)(nil),               // 13: heddle.record.Attempt
-	(*Claim)(nil),                 // 14: heddle.record.Claim
-	(*Runner)(nil),                // 15: heddle.record.Runner
-	(*Token)(nil),                 // 16: heddle.record.Token
-	(*Member)(nil),                // 17: heddle.record.Member
-	(*Pass)(nil),                  // 18: heddle.record.Pass
-	(*Inheritance)(nil),           // 19: heddle.record.Inheritance
-	(*Sweep)(nil),                 // 20: heddle.record.Sweep
-	(*Upload)(nil),                // 21: heddle.record.Upload
-	(*BlobHome)(nil),              // 22: heddle.record.BlobHome
-	(*Pack)(nil),                  // 23: heddle.record.Pack
-	(*Notice)(nil),                // 24: heddle.record.Notice
-	(*Trace)(nil),                 // 25: heddle.record.Trace
-	(*Trigger)(nil),               // 26: heddle.record.Trigger
-	(*Pull)(nil),                  // 27: heddle.record.Pull
-	(*Push)(nil),                  // 28: heddle.record.Push
-	(*Cause)(nil),                 // 29: heddle.record.Cause
-	(*Reply)(nil),                 // 30: heddle.record.Reply
-	(*Tab)(nil),                   // 31: heddle.record.Tab
-	(*Limit)(nil),                 // 32: heddle.record.Limit
-	(*PeerStatus)(nil),            // 33: heddle.record.PeerStatus
-	nil,                           // 34: heddle.record.Run.SharedLandingsEntry
-	nil,                           // 35: heddle.record.Attempt.InlineEntry
-	nil,                           // 36: heddle.record.Member.LabelsEntry
-	nil,                           // 37: heddle.record.Inheritance.TasksEntry
-	(*v1.Run)(nil),                // 38: heddle.v1.Run
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
-	(v1.RunState)(0),              // 40: heddle.v1.RunState
-	(*v1.Usage)(nil),              // 41: heddle.v1.Usage
-	(*v1.Task)(nil),               // 42: heddle.v1.Task
-	(v1.WaitKind)(0),              // 43: heddle.v1.WaitKind
-	(v1.TaskState)(0),             // 44: heddle.v1.TaskState
-	(*v1.Attempt)(nil),            // 45: heddle.v1.Attempt
-	(*v1.RealPath)(nil),           // 46: heddle.v1.RealPath
-	(*v1.ModelCall)(nil),          // 47: heddle.v1.ModelCall
-	(*v1.Claim)(nil),              // 48: heddle.v1.Claim
-	(*v1.Hello)(nil),              // 49: heddle.v1.Hello
-	(*v1.Token)(nil),              // 50: heddle.v1.Token
-	(v1.CallerKind)(0),            // 51: heddle.v1.CallerKind
-	(*v1.Landing)(nil),            // 52: heddle.v1.Landing
-	(*v1.Trigger)(nil),            // 53: heddle.v1.Trigger
-	(*v1.PullRequest)(nil),        // 54: heddle.v1.PullRequest
-	(*v1.Limit)(nil),              // 55: heddle.v1.Limit
-	(*v1.UsageRow)(nil),           // 56: heddle.v1.UsageRow
+	(*Rebase)(nil),                // 4: heddle.record.Rebase
+	(*Task)(nil),                  // 5: heddle.record.Task
+	(*Contest)(nil),               // 6: heddle.record.Contest
+	(*Offer)(nil),                 // 7: heddle.record.Offer
+	(*Turn)(nil),                  // 8: heddle.record.Turn
+	(*Success)(nil),               // 9: heddle.record.Success
+	(*Check)(nil),                 // 10: heddle.record.Check
+	(*Findings)(nil),              // 11: heddle.record.Findings
+	(*TaskRef)(nil),               // 12: heddle.record.TaskRef
+	(*Lease)(nil),                 // 13: heddle.record.Lease
+	(*Attempt)(nil),               // 14: heddle.record.Attempt
+	(*Claim)(nil),                 // 15: heddle.record.Claim
+	(*Runner)(nil),                // 16: heddle.record.Runner
+	(*Token)(nil),                 // 17: heddle.record.Token
+	(*Member)(nil),                // 18: heddle.record.Member
+	(*Pass)(nil),                  // 19: heddle.record.Pass
+	(*Inheritance)(nil),           // 20: heddle.record.Inheritance
+	(*Sweep)(nil),                 // 21: heddle.record.Sweep
+	(*Upload)(nil),                // 22: heddle.record.Upload
+	(*BlobHome)(nil),              // 23: heddle.record.BlobHome
+	(*Pack)(nil),                  // 24: heddle.record.Pack
+	(*Notice)(nil),                // 25: heddle.record.Notice
+	(*Trace)(nil),                 // 26: heddle.record.Trace
+	(*Trigger)(nil),               // 27: heddle.record.Trigger
+	(*Pull)(nil),                  // 28: heddle.record.Pull
+	(*Push)(nil),                  // 29: heddle.record.Push
+	(*Cause)(nil),                 // 30: heddle.record.Cause
+	(*Reply)(nil),                 // 31: heddle.record.Reply
+	(*Tab)(nil),                   // 32: heddle.record.Tab
+	(*Limit)(nil),                 // 33: heddle.record.Limit
+	(*PeerStatus)(nil),            // 34: heddle.record.PeerStatus
+	nil,                           // 35: heddle.record.Run.SharedLandingsEntry
+	nil,                           // 36: heddle.record.Attempt.InlineEntry
+	nil,                           // 37: heddle.record.Member.LabelsEntry
+	nil,                           // 38: heddle.record.Inheritance.TasksEntry
+	(*v1.Run)(nil),                // 39: heddle.v1.Run
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(v1.RunState)(0),              // 41: heddle.v1.RunState
+	(*v1.Usage)(nil),              // 42: heddle.v1.Usage
+	(*v1.Task)(nil),               // 43: heddle.v1.Task
+	(v1.WaitKind)(0),              // 44: heddle.v1.WaitKind
+	(v1.TaskState)(0),             // 45: heddle.v1.TaskState
+	(*v1.Attempt)(nil),            // 46: heddle.v1.Attempt
+	(*v1.RealPath)(nil),           // 47: heddle.v1.RealPath
+	(*v1.ModelCall)(nil),          // 48: heddle.v1.ModelCall
+	(*v1.Claim)(nil),              // 49: heddle.v1.Claim
+	(*v1.Hello)(nil),              // 50: heddle.v1.Hello
+	(*v1.Token)(nil),              // 51: heddle.v1.Token
+	(v1.CallerKind)(0),            // 52: heddle.v1.CallerKind
+	(*v1.Landing)(nil),            // 53: heddle.v1.Landing
+	(*v1.Trigger)(nil),            // 54: heddle.v1.Trigger
+	(*v1.PullRequest)(nil),        // 55: heddle.v1.PullRequest
+	(*v1.Limit)(nil),              // 56: heddle.v1.Limit
+	(*v1.UsageRow)(nil),           // 57: heddle.v1.UsageRow
 }
 var file_record_record_proto_depIdxs = []int32{
 	2,  // 0: heddle.record.Change.writes:type_name -> heddle.record.Write
 	0,  // 1: heddle.record.Write.table:type_name -> heddle.record.Table
-	38, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
-	39, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
-	40, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
-	41, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
-	34, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
-	42, // 7: heddle.record.Task.status:type_name -> heddle.v1.Task
-	12, // 8: heddle.record.Task.lease:type_name -> heddle.record.Lease
-	11, // 9: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
-	39, // 10: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
-	43, // 11: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
-	39, // 12: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
-	10, // 13: heddle.record.Task.findings:type_name -> heddle.record.Findings
-	39, // 14: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
-	8,  // 15: heddle.record.Task.success:type_name -> heddle.record.Success
-	9,  // 16: heddle.record.Task.check:type_name -> heddle.record.Check
-	44, // 17: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
-	7,  // 18: heddle.record.Task.turn:type_name -> heddle.record.Turn
-	5,  // 19: heddle.record.Task.contest:type_name -> heddle.record.Contest
-	6,  // 20: heddle.record.Task.offer:type_name -> heddle.record.Offer
-	39, // 21: heddle.record.Task.began_at:type_name -> google.protobuf.Timestamp
-	39, // 22: heddle.record.Task.stopped_at:type_name -> google.protobuf.Timestamp
-	13, // 23: heddle.record.Offer.work:type_name -> heddle.record.Attempt
-	13, // 24: heddle.record.Turn.work:type_name -> heddle.record.Attempt
-	8,  // 25: heddle.record.Success.original:type_name -> heddle.record.Success
-	45, // 26: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
-	46, // 27: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
-	39, // 28: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
-	45, // 29: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
-	35, // 30: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
-	47, // 31: heddle.record.Attempt.model_calls:type_name -> heddle.v1.ModelCall
-	48, // 32: heddle.record.Claim.status:type_name -> heddle.v1.Claim
-	49, // 33: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
-	39, // 34: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
-	50, // 35: heddle.record.Token.status:type_name -> heddle.v1.Token
-	51, // 36: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
-	36, // 37: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
-	39, // 38: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
-	39, // 39: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 40: heddle.record.Member.links:type_name -> heddle.record.Pass
-	18, // 41: heddle.record.Member.sessions:type_name -> heddle.record.Pass
-	39, // 42: heddle.record.Pass.expires_at:type_name -> google.protobuf.Timestamp
-	37, // 43: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
-	52, // 44: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
-	39, // 45: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
-	39, // 46: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	39, // 47: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
-	38, // 48: heddle.record.Notice.run:type_name -> heddle.v1.Run
-	53, // 49: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
-	54, // 50: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
-	55, // 51: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
-	53, // 52: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
-	39, // 53: heddle.record.Trigger.restored_at:type_name -> google.protobuf.Timestamp
-	54, // 54: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
-	39, // 55: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
-	29, // 56: heddle.record.Pull.known:type_name -> heddle.record.Cause
-	30, // 57: heddle.record.Pull.round:type_name -> heddle.record.Reply
-	30, // 58: heddle.record.Pull.replies:type_name -> heddle.record.Reply
-	39, // 59: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
-	28, // 60: heddle.record.Pull.pushes:type_name -> heddle.record.Push
-	56, // 61: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
-	56, // 62: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
-	39, // 63: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
-	55, // 64: heddle.record.Limit.status:type_name -> heddle.v1.Limit
-	4,  // 65: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	39, // 2: heddle.record.Run.status:type_name -> heddle.v1.Run
+	40, // 3: heddle.record.Run.deadline:type_name -> google.protobuf.Timestamp
+	41, // 4: heddle.record.Run.stopping:type_name -> heddle.v1.RunState
+	42, // 5: heddle.record.Run.ended_usage:type_name -> heddle.v1.Usage
+	35, // 6: heddle.record.Run.shared_landings:type_name -> heddle.record.Run.SharedLandingsEntry
+	4,  // 7: heddle.record.Run.rebase:type_name -> heddle.record.Rebase
+	43, // 8: heddle.record.Task.status:type_name -> heddle.v1.Task
+	13, // 9: heddle.record.Task.lease:type_name -> heddle.record.Lease
+	12, // 10: heddle.record.Task.kept:type_name -> heddle.record.TaskRef
+	40, // 11: heddle.record.Task.not_before:type_name -> google.protobuf.Timestamp
+	44, // 12: heddle.record.Task.pause_kind:type_name -> heddle.v1.WaitKind
+	40, // 13: heddle.record.Task.out_of_quota_since:type_name -> google.protobuf.Timestamp
+	11, // 14: heddle.record.Task.findings:type_name -> heddle.record.Findings
+	40, // 15: heddle.record.Task.asked_at:type_name -> google.protobuf.Timestamp
+	9,  // 16: heddle.record.Task.success:type_name -> heddle.record.Success
+	10, // 17: heddle.record.Task.check:type_name -> heddle.record.Check
+	45, // 18: heddle.record.Task.stays:type_name -> heddle.v1.TaskState
+	8,  // 19: heddle.record.Task.turn:type_name -> heddle.record.Turn
+	6,  // 20: heddle.record.Task.contest:type_name -> heddle.record.Contest
+	7,  // 21: heddle.record.Task.offer:type_name -> heddle.record.Offer
+	40, // 22: heddle.record.Task.began_at:type_name -> google.protobuf.Timestamp
+	40, // 23: heddle.record.Task.stopped_at:type_name -> google.protobuf.Timestamp
+	14, // 24: heddle.record.Offer.work:type_name -> heddle.record.Attempt
+	14, // 25: heddle.record.Turn.work:type_name -> heddle.record.Attempt
+	9,  // 26: heddle.record.Success.original:type_name -> heddle.record.Success
+	46, // 27: heddle.record.Lease.attempt:type_name -> heddle.v1.Attempt
+	47, // 28: heddle.record.Lease.real_paths:type_name -> heddle.v1.RealPath
+	40, // 29: heddle.record.Lease.deadline:type_name -> google.protobuf.Timestamp
+	46, // 30: heddle.record.Attempt.status:type_name -> heddle.v1.Attempt
+	36, // 31: heddle.record.Attempt.inline:type_name -> heddle.record.Attempt.InlineEntry
+	48, // 32: heddle.record.Attempt.model_calls:type_name -> heddle.v1.ModelCall
+	49, // 33: heddle.record.Claim.status:type_name -> heddle.v1.Claim
+	50, // 34: heddle.record.Runner.hello:type_name -> heddle.v1.Hello
+	40, // 35: heddle.record.Runner.last_contact:type_name -> google.protobuf.Timestamp
+	51, // 36: heddle.record.Token.status:type_name -> heddle.v1.Token
+	52, // 37: heddle.record.Member.kind:type_name -> heddle.v1.CallerKind
+	37, // 38: heddle.record.Member.labels:type_name -> heddle.record.Member.LabelsEntry
+	40, // 39: heddle.record.Member.joined_at:type_name -> google.protobuf.Timestamp
+	40, // 40: heddle.record.Member.expires_at:type_name -> google.protobuf.Timestamp
+	19, // 41: heddle.record.Member.links:type_name -> heddle.record.Pass
+	19, // 42: heddle.record.Member.sessions:type_name -> heddle.record.Pass
+	40, // 43: heddle.record.Pass.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 44: heddle.record.Inheritance.tasks:type_name -> heddle.record.Inheritance.TasksEntry
+	53, // 45: heddle.record.Inheritance.landings:type_name -> heddle.v1.Landing
+	40, // 46: heddle.record.Sweep.retention_applied_at:type_name -> google.protobuf.Timestamp
+	40, // 47: heddle.record.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	40, // 48: heddle.record.Notice.time:type_name -> google.protobuf.Timestamp
+	39, // 49: heddle.record.Notice.run:type_name -> heddle.v1.Run
+	54, // 50: heddle.record.Notice.trigger:type_name -> heddle.v1.Trigger
+	55, // 51: heddle.record.Notice.pull_request:type_name -> heddle.v1.PullRequest
+	56, // 52: heddle.record.Notice.limit:type_name -> heddle.v1.Limit
+	54, // 53: heddle.record.Trigger.status:type_name -> heddle.v1.Trigger
+	40, // 54: heddle.record.Trigger.restored_at:type_name -> google.protobuf.Timestamp
+	55, // 55: heddle.record.Pull.status:type_name -> heddle.v1.PullRequest
+	40, // 56: heddle.record.Pull.delivered_at:type_name -> google.protobuf.Timestamp
+	30, // 57: heddle.record.Pull.known:type_name -> heddle.record.Cause
+	31, // 58: heddle.record.Pull.round:type_name -> heddle.record.Reply
+	31, // 59: heddle.record.Pull.replies:type_name -> heddle.record.Reply
+	40, // 60: heddle.record.Pull.troubled_since:type_name -> google.protobuf.Timestamp
+	29, // 61: heddle.record.Pull.pushes:type_name -> heddle.record.Push
+	57, // 62: heddle.record.Tab.account:type_name -> heddle.v1.UsageRow
+	57, // 63: heddle.record.Tab.charges:type_name -> heddle.v1.UsageRow
+	40, // 64: heddle.record.Tab.given_up_at:type_name -> google.protobuf.Timestamp
+	56, // 65: heddle.record.Limit.status:type_name -> heddle.v1.Limit
+	5,  // 66: heddle.record.Inheritance.TasksEntry.value:type_name -> heddle.record.Task
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_record_record_proto_init() }
@@ -3374,14 +3454,14 @@ func file_record_record_proto_init() {
 	if File_record_record_proto != nil {
 		return
 	}
-	file_record_record_proto_msgTypes[3].OneofWrappers = []any{}
+	file_record_record_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_record_proto_rawDesc), len(file_record_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
