@@ -27,10 +27,8 @@ type driver interface {
 
 	// reviews returns those that were submitted, oldest first.
 	reviews(ctx context.Context, number uint64) ([]review, error)
-	// checks returns the latest result of each.
-	checks(ctx context.Context, commit string) ([]check, error)
-	// mergedResult returns the commit on which a pull request's checks run in place of its own commit, or "".
-	mergedResult(ctx context.Context, number uint64, commit string) (string, error)
+	// checks returns the latest result of each. number is that of the commit's pull request, or zero.
+	checks(ctx context.Context, commit string, number uint64) ([]check, error)
 	// log returns a check's log, or "" if the forge has none.
 	log(ctx context.Context, commit string, c check) (string, error)
 

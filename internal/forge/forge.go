@@ -174,5 +174,5 @@ func checksOfBranch(ctx context.Context, d driver, branch string) ([]check, erro
 	if err != nil {
 		return nil, err
 	}
-	return d.checks(ctx, tip)
+	return d.checks(ctx, tip, 0)
 }

@@ -167,7 +167,7 @@ func (g *giteaDriver) reviewComments(ctx context.Context, number uint64, r *gite
 	return comments, err
 }
 
-func (g *giteaDriver) checks(ctx context.Context, commit string) ([]check, error) {
+func (g *giteaDriver) checks(ctx context.Context, commit string, _ uint64) ([]check, error) {
 	// The library cannot page the combined status.
 	statuses, err := giteaPages(func(page gitea.ListOptions) ([]*gitea.Status, *gitea.Response, error) {
 		return g.api(ctx).ListStatuses(g.owner, g.name, commit, gitea.ListStatusesOption{ListOptions: page})
@@ -181,9 +181,6 @@ func (g *giteaDriver) checks(ctx context.Context, commit string) ([]check, error
 	}
 	return latest(checks), err
 }
-
-// mergedResult finds none, since Gitea puts every check on the pull request's own commit.
-func (*giteaDriver) mergedResult(context.Context, uint64, string) (string, error) { return "", nil }
 
 // log finds a job by its status, which Gitea names "WORKFLOW / JOB (EVENT)". Version 1.25
 // lists runs only to the repository's owners.

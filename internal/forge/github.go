@@ -189,7 +189,7 @@ func (g *githubDriver) reviewComments(ctx context.Context, number uint64, r *git
 }
 
 // checks joins GitHub's two kinds: check runs, which Actions makes, and statuses.
-func (g *githubDriver) checks(ctx context.Context, commit string) ([]check, error) {
+func (g *githubDriver) checks(ctx context.Context, commit string, _ uint64) ([]check, error) {
 	runs, err := githubPages(func(page github.ListOptions) ([]*github.CheckRun, *github.Response, error) {
 		options := &github.ListCheckRunsOptions{ListOptions: page}
 		result, response, err := g.api.Checks.ListCheckRunsForRef(ctx, g.owner, g.name, commit, options)
@@ -221,9 +221,6 @@ func (g *githubDriver) checks(ctx context.Context, commit string) ([]check, erro
 	}
 	return checks, err
 }
-
-// mergedResult finds none, since GitHub puts every check on the pull request's own commit.
-func (*githubDriver) mergedResult(context.Context, uint64, string) (string, error) { return "", nil }
 
 // log relies on a job's id being that of its check run. The library would only find its URL.
 func (g *githubDriver) log(ctx context.Context, _ string, c check) (string, error) {

@@ -96,7 +96,9 @@ func gitlabPull(m *gitlab.BasicMergeRequest) pull {
 	}
 }
 
-func (g *gitlabDriver) list(ctx context.Context, options gitlab.ListProjectMergeRequestsOptions) ([]*gitlab.BasicMergeRequest, error) {
+func (g *gitlabDriver) list(
+	ctx context.Context, options gitlab.ListProjectMergeRequestsOptions,
+) ([]*gitlab.BasicMergeRequest, error) {
 	return gitlabPages(func(page gitlab.ListOptions) ([]*gitlab.BasicMergeRequest, *gitlab.Response, error) {
 		options.ListOptions = page
 		return g.api.MergeRequests.ListProjectMergeRequests(g.path, &options, gitlab.WithContext(ctx))
@@ -156,7 +158,21 @@ func (g *gitlabDriver) editPull(ctx context.Context, number uint64, title, body 
 	return err
 }
 
-func (g *gitlabDriver) checks(ctx context.Context, commit string) ([]check, error) {
+// checks includes those of a merge request's merged result, which are on a commit of their own.
+func (g *gitlabDriver) checks(ctx context.Context, commit string, number uint64) ([]check, error) {
+	own, err := g.statuses(ctx, commit)
+	if err != nil || number == 0 {
+		return own, err
+	}
+	merged, err := g.mergedResult(ctx, number, commit)
+	if err != nil || merged == "" {
+		return own, err
+	}
+	others, err := g.statuses(ctx, merged)
+	return append(own, others...), err
+}
+
+func (g *gitlabDriver) statuses(ctx context.Context, commit string) ([]check, error) {
 	statuses, err := gitlabPages(func(page gitlab.ListOptions) ([]*gitlab.CommitStatus, *gitlab.Response, error) {
 		options := &gitlab.GetCommitStatusesOptions{ListOptions: page}
 		return g.api.Commits.GetCommitStatuses(g.path, commit, options, gitlab.WithContext(ctx))
@@ -177,7 +193,7 @@ func (g *gitlabDriver) checks(ctx context.Context, commit string) ([]check, erro
 	return latest(checks), err
 }
 
-// mergedResult looks at the latest merged results pipeline. Its commit joins the target to the source.
+// mergedResult returns the commit of the latest merged results pipeline, or "". It joins the target to the source.
 func (g *gitlabDriver) mergedResult(ctx context.Context, number uint64, commit string) (string, error) {
 	pipelines, _, err := g.api.MergeRequests.ListMergeRequestPipelines(g.path, int64(number), gitlab.WithContext(ctx))
 	pipelines = slices.DeleteFunc(pipelines, func(p *gitlab.PipelineInfo) bool {

@@ -179,7 +179,7 @@ func (l *look) readChecks(ctx context.Context, w *watchedChecks, watch *heddlev1
 	if due := l.rested(w.read) || !w.finished && l.now.Sub(w.read) >= checkPace; commit == "" || !due {
 		return nil
 	}
-	checks, err := l.checksOf(ctx, watch)
+	checks, err := l.driver.checks(ctx, commit, watch.GetNumber())
 	if err != nil {
 		return err
 	}
@@ -195,23 +195,9 @@ func (l *look) readChecks(ctx context.Context, w *watchedChecks, watch *heddlev1
 	return nil
 }
 
-// checksOf returns those of a pull request's commit, and of that commit's merge into the base.
-func (l *look) checksOf(ctx context.Context, watch *heddlev1.PullWatch) ([]check, error) {
-	own, err := l.driver.checks(ctx, watch.GetCommit())
-	if err != nil {
-		return nil, err
-	}
-	merged, err := l.driver.mergedResult(ctx, watch.GetNumber(), watch.GetCommit())
-	if err != nil || merged == "" {
-		return own, err
-	}
-	others, err := l.driver.checks(ctx, merged)
-	return append(own, others...), err
-}
-
 // failures returns the red checks, or none while the base's own run may yet excuse one.
 func (l *look) failures(ctx context.Context, w *watchedChecks, checks []check, baseTip string) ([]*heddlev1.FailedCheck, error) {
-	onBase, err := once(l.baseChecks, baseTip, func() ([]check, error) { return l.driver.checks(ctx, baseTip) })
+	onBase, err := once(l.baseChecks, baseTip, func() ([]check, error) { return l.driver.checks(ctx, baseTip, 0) })
 	if err != nil {
 		return nil, err
 	}
