@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/heddle-run/heddle/controlplane/internal/handover"
 	"github.com/heddle-run/heddle/internal/base/taskmark"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/wire/link"
@@ -65,19 +66,15 @@ func (l *guardedListener) Close() error {
 	return l.UnixListener.Close()
 }
 
-// refuser answers every call on its connections with one error. It is its server's listener.
+// refuser answers every call on its connections with one error.
 type refuser struct {
-	address net.Addr
-	conns   chan net.Conn
-	closed  chan struct{}
-	close   func()
-	server  *grpc.Server
-	serving sync.WaitGroup
+	listener *handover.Listener
+	server   *grpc.Server
+	serving  sync.WaitGroup
 }
 
 func newRefuser(address net.Addr, why error) *refuser {
-	r := &refuser{address: address, conns: make(chan net.Conn), closed: make(chan struct{})}
-	r.close = sync.OnceFunc(func() { close(r.closed) })
+	r := &refuser{listener: handover.NewListener(address)}
 	r.server = grpc.NewServer(
 		grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
 			return link.ToStatus(codes.PermissionDenied, why)
@@ -85,14 +82,12 @@ func newRefuser(address net.Addr, why error) *refuser {
 		grpc.ConnectionTimeout(time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: refusalTime, MaxConnectionAgeGrace: time.Second}),
 	)
-	r.serving.Go(func() { _ = r.server.Serve(r) }) // It fails only once it is stopped.
+	r.serving.Go(func() { _ = r.server.Serve(r.listener) }) // It fails only once it is stopped.
 	return r
 }
 
 func (r *refuser) take(conn net.Conn) {
-	select {
-	case r.conns <- conn:
-	case <-r.closed:
+	if !r.listener.Give(conn, nil) {
 		conn.Close()
 	}
 }
@@ -101,19 +96,3 @@ func (r *refuser) stop() {
 	r.server.Stop()
 	r.serving.Wait()
 }
-
-func (r *refuser) Accept() (net.Conn, error) {
-	select {
-	case conn := <-r.conns:
-		return conn, nil
-	case <-r.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (r *refuser) Close() error {
-	r.close()
-	return nil
-}
-
-func (r *refuser) Addr() net.Addr { return r.address }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/heddle-run/heddle/controlplane/internal/handover"
 	"github.com/heddle-run/heddle/internal/wire/pki"
 )
 
@@ -45,7 +46,7 @@ const (
 
 // peerNetwork is raft's StreamLayer.
 type peerNetwork struct {
-	*handover
+	*handover.Listener
 	tls *tls.Config
 }
 
@@ -56,7 +57,7 @@ func (a raftAddr) String() string { return string(a) }
 
 func newPeerNetwork(authority *pki.Authority, self Peer) (*peerNetwork, error) {
 	config, err := authority.PeerTLS(self.Name)
-	return &peerNetwork{newHandover(raftAddr(self.address())), config}, err
+	return &peerNetwork{handover.NewListener(raftAddr(self.address())), config}, err
 }
 
 // Dial implements raft.StreamLayer.

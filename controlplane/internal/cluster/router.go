@@ -135,7 +135,7 @@ func (r *router) sort(ctx context.Context, conn net.Conn) bool {
 		r.node.sendStatus(peer)
 	case conn.SetDeadline(time.Time{}) != nil:
 	case why == forRaft:
-		return r.node.peers.admit(peer, ctx.Done())
+		return r.node.peers.Give(peer, ctx.Done())
 	default:
 		// It is not passed on again, so two nodes that each take the other for the leader make no loop.
 		return r.route(ctx, peer, why, false)
@@ -169,7 +169,7 @@ func (r *router) route(ctx context.Context, conn net.Conn, why purpose, mayPassO
 			return false
 		case v.current.Err() == nil &&
 			(time.Since(arrived) > electionPatience || v.leader == "" && time.Since(v.since) > electionPatience):
-			return r.standIn[why].admit(conn, ctx.Done())
+			return r.standIn[why].Give(conn, ctx.Done())
 		}
 		select {
 		case <-v.current.Done():
@@ -183,7 +183,7 @@ func (r *router) route(ctx context.Context, conn net.Conn, why purpose, mayPassO
 func (v view) admit(conn net.Conn, why purpose) bool {
 	ctx, cancel := context.WithTimeout(v.current, electionPatience)
 	defer cancel()
-	return v.serving[why].admit(conn, ctx.Done())
+	return v.serving[why].Give(conn, ctx.Done())
 }
 
 // passOn joins conn to the leader for as long as that leads. It reports false,
