@@ -32,7 +32,7 @@ func (r *run) askApproval(i int, now time.Time) {
 	if limit == 0 {
 		return
 	}
-	r.later(now.Add(asked.AsTime().Add(limit).Sub(now)), func(r *run, now time.Time) {
+	r.later(monotonic(asked.AsTime().Add(limit), now), func(r *run, now time.Time) {
 		if t := &r.tasks[i]; !t.decided && t.record.GetAskedAt() == asked {
 			r.endTask(i, now, heddlev1.TaskState_TASK_STATE_FAILED, fmt.Sprintf("nobody decided within %v", limit))
 		}

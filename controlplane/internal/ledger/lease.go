@@ -340,8 +340,7 @@ func (ls *Leases) takeBack(held *lease, now time.Time, reason string, pause time
 
 func (ls *Leases) awaitDeadline(held *lease, now time.Time) {
 	id := held.id()
-	// Through now, so that the timer runs on the monotonic clock.
-	ls.timers.add(now.Add(held.record.GetDeadline().AsTime().Sub(now)), func(now time.Time) {
+	ls.timers.add(monotonic(held.record.GetDeadline().AsTime(), now), func(now time.Time) {
 		if held := ls.byID[id]; held != nil {
 			limit := plan.AsLeased(held.run.spec(held.task)).GetTimeout().AsDuration()
 			ls.conclude(held, now, Report{Result: &heddlev1.AttemptResult{

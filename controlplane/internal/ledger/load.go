@@ -60,8 +60,7 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 	if r.stopping() {
 		r.cancelWaiting()
 	} else if deadline := r.record.GetDeadline(); deadline != nil {
-		// Through now, so that the timer runs on the monotonic clock.
-		r.later(now.Add(deadline.AsTime().Sub(now)), (*run).timeOut)
+		r.later(monotonic(deadline.AsTime(), now), (*run).timeOut)
 	}
 	return r
 }

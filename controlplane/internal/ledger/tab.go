@@ -139,8 +139,8 @@ func (ts *tabs) close(attempt string) {
 }
 
 func (ts *tabs) awaitExpiry(tab *record.Tab, now time.Time) {
-	attempt, left := tab.GetAttempt(), tab.GetGivenUpAt().AsTime().Add(lateResultWait).Sub(now)
-	ts.timers.add(now.Add(left), func(time.Time) { ts.close(attempt) })
+	attempt, expiry := tab.GetAttempt(), tab.GetGivenUpAt().AsTime().Add(lateResultWait)
+	ts.timers.add(monotonic(expiry, now), func(time.Time) { ts.close(attempt) })
 }
 
 // accountOf says whose an attempt's spending is.

@@ -204,8 +204,7 @@ func (r *run) requeue(i int, now time.Time, next nextStep) {
 // awaitResume ends a task's pause at the time in its record.
 func (r *run) awaitResume(i int, now time.Time) {
 	until := r.tasks[i].record.GetNotBefore()
-	// Through now, so that the timer runs on the monotonic clock.
-	r.later(now.Add(until.AsTime().Sub(now)), func(r *run, now time.Time) {
+	r.later(monotonic(until.AsTime(), now), func(r *run, now time.Time) {
 		switch t := &r.tasks[i]; {
 		case t.decided || t.record.GetNotBefore() != until:
 		case t.record.GetStatus().GetQuestion() != "":

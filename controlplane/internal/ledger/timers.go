@@ -23,6 +23,10 @@ func (t *timers) add(at time.Time, fire func(now time.Time)) {
 	heap.Push(&t.heap, timer{at, t.added, fire})
 }
 
+// monotonic returns a stored time with the monotonic reading of now, so that a timer for it does
+// not move when the wall clock is set.
+func monotonic(at, now time.Time) time.Time { return now.Add(at.Sub(now)) }
+
 func (t *timers) next() (time.Time, bool) {
 	if len(t.heap) == 0 {
 		return time.Time{}, false
