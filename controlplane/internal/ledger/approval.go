@@ -128,7 +128,7 @@ func (rs *Runs) Decide(now time.Time, caller Caller, req *heddlev1.DecideApprova
 	attempt := &heddlev1.Attempt{
 		Id:         rs.leases.newID(),
 		Number:     rec.GetAttempts(),
-		Round:      rec.GetEarlierRounds() + 1,
+		Round:      r.round(i),
 		Head:       r.record.GetStatus().GetHead(),
 		StartedAt:  rec.GetAskedAt(),
 		FinishedAt: timestamppb.New(now),

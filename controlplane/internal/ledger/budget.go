@@ -16,8 +16,8 @@ import (
 // ReportUsage stores what a running attempt has used so far, which then counts even if the attempt
 // is lost. If some of the budget and of each limit is left, it allows the calls that the attempt has asked for.
 func (ls *Leases) ReportUsage(now time.Time, runnerKey string, report *heddlev1.UsageReport) {
-	held := ls.byID[report.GetAttempt()]
-	if held == nil || held.host.record.GetKey() != runnerKey {
+	held := ls.heldBy(runnerKey, report.GetAttempt())
+	if held == nil {
 		ls.tabs.late(now, runnerKey, report)
 		return
 	}

@@ -48,7 +48,7 @@ func (rs *Runs) AtLimit(runID string, now time.Time) string {
 
 // callsModel reports whether a task's next or running attempt spends what Heddle can count.
 func (r *run) callsModel(i int) bool {
-	return r.work.demands[r.classOf(i)].Placed() && !merges(r.tasks[i].record) && isAgent(r.spec(i))
+	return r.demandOf(i).Placed() && !merges(r.tasks[i].record) && isAgent(r.spec(i))
 }
 
 // CallsModels reports whether some task is an agent that a limit would hold up. It decodes them all.

@@ -70,6 +70,9 @@ func (c *class) wait() Wait {
 
 func (r *run) classOf(task int) int { return r.work.classOf(task, r.tasks[task].record) }
 
+// demandOf is that of a task's next or running attempt.
+func (r *run) demandOf(task int) *demand { return &r.work.demands[r.classOf(task)] }
+
 func (r *run) unready(i int) {
 	if t := &r.tasks[i]; t.ready {
 		t.ready = false

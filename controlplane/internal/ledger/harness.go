@@ -47,7 +47,7 @@ func newHarness(run *record.Run) *runner {
 // takeable reports whether the harness could take a task now. Until it does, the
 // task claims nothing, so a harness that is away holds up only what needs it.
 func (r *run) takeable(i int) bool {
-	return r.work.demands[r.classOf(i)].Harness && r.tasks[i].ready && r.mayLease() &&
+	return r.demandOf(i).Harness && r.tasks[i].ready && r.mayLease() &&
 		(r.tasks[i].hasTurn() && !r.atMaxParallel() ||
 			r.scheduler.Obstacle(i).Kind == heddlev1.WaitKind_WAIT_KIND_UNSPECIFIED)
 }
@@ -99,7 +99,7 @@ func (ip *InPlace) List(caller Caller, runID, taskID string) (tasks []*heddlev1.
 					Model:     cmp.Or(spec.GetRoute().GetChoice().GetModel(), spec.GetRoute().GetRoleModel()),
 					Attempt:   proto.CloneOf(held.GetAttempt()),
 					Deadline:  held.GetDeadline(),
-					RealPaths: r.work.demands[r.classOf(i)].RealPaths,
+					RealPaths: r.demandOf(i).RealPaths,
 				})
 			}
 			return len(tasks) < maxListedInPlace
@@ -147,7 +147,7 @@ func (ip *InPlace) Take(now time.Time, caller Caller, req *heddlev1.TakeTaskRequ
 
 // mayTake's error goes on from the task's name.
 func (ip *InPlace) mayTake(r *run, i int, req *heddlev1.TakeTaskRequest) error {
-	t, d := &r.tasks[i], r.work.demands[r.classOf(i)]
+	t, d := &r.tasks[i], r.demandOf(i)
 	switch {
 	case !d.Harness:
 		return errcode.NotInPlace.Wrap(errors.New("is not one for a harness to take"))

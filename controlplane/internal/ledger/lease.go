@@ -91,7 +91,7 @@ func (ls *Leases) open(r *run, i int, host *runner, now time.Time, complete func
 	rec.Lease = &record.Lease{RunnerKey: host.record.GetKey(), Attempt: &heddlev1.Attempt{
 		Id:        ls.newID(),
 		Number:    rec.GetAttempts(),
-		Round:     rec.GetEarlierRounds() + 1,
+		Round:     r.round(i),
 		Runner:    host.name(),
 		Head:      r.filesFor(i).head,
 		StartedAt: timestamppb.New(now),
@@ -170,6 +170,8 @@ func (h *lease) message() *heddlev1.Lease {
 		return message
 	}
 	if isAgent(spec) {
+		message.Objective = r.work.Plan.GetObjective()
+		message.Profile = r.work.Plan.GetProfile()
 		message.Budget = r.work.Plan.GetBudget()
 		message.Counting = r.obeyed.message()
 		message.Messages = messagesFor(rec)
@@ -193,10 +195,6 @@ func (h *lease) message() *heddlev1.Lease {
 	}
 	if attempt.GetHead() < r.head() || message.GetHeadOf() != "" {
 		message.LatestLandings = nil
-	}
-	if isAgent(spec) {
-		message.Objective = r.work.Plan.GetObjective()
-		message.Profile = r.work.Plan.GetProfile()
 	}
 	if moved := rec.GetFallbacks(); moved > 0 {
 		message.FallbackModel = spec.GetFallback()[moved-1]

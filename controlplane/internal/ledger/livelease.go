@@ -69,6 +69,14 @@ func (h *lease) describe() LiveLease {
 	}
 }
 
+// heldBy returns the lease of an attempt, or nil unless this runner holds it.
+func (ls *Leases) heldBy(runnerKey, attempt string) *lease {
+	if held := ls.byID[attempt]; held != nil && held.host.record.GetKey() == runnerKey {
+		return held
+	}
+	return nil
+}
+
 // Holds reports whether an attempt is running.
 func (ls *Leases) Holds(attempt string) bool { return ls.byID[attempt] != nil }
 

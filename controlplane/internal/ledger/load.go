@@ -32,12 +32,10 @@ func (rs *Runs) load(stored StoredRun, now time.Time) *run {
 		timers:   rs.timers,
 	}
 	r.handle = &runHandle{run: r}
-	// The run keeps this, since its owner may be revoked before it ends.
-	if status := r.record.GetStatus(); !status.GetOwnerFixed() && rs.members.fixedName(r.record.GetOwner()) != "" {
+	// The record keeps this, since the owner may be revoked before the run ends.
+	if status := r.record.GetStatus(); status.GetOwnerFixed() || rs.members.fixedName(r.record.GetOwner()) != "" {
+		r.dirty = !status.GetOwnerFixed()
 		status.OwnerFixed = true
-		r.dirty = true
-	}
-	if status := r.record.GetStatus(); status.GetOwnerFixed() {
 		r.fixedOwner = status.GetOwner()
 	}
 	rs.live = append(rs.live, r)

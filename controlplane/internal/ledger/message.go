@@ -162,8 +162,8 @@ func (ls *Leases) sendMessages(held *lease) {
 
 // Heard records that a running agent has been given messages.
 func (ls *Leases) Heard(now time.Time, runnerKey string, heard *heddlev1.Heard) {
-	held := ls.byID[heard.GetAttempt()]
-	if held != nil && held.host.record.GetKey() == runnerKey && held.noteHeard(now, heard.GetNumber()) {
+	held := ls.heldBy(runnerKey, heard.GetAttempt())
+	if held != nil && held.noteHeard(now, heard.GetNumber()) {
 		held.run.writeTask(held.task, heddlev1.TaskState_TASK_STATE_RUNNING)
 	}
 }

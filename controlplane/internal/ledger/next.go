@@ -150,17 +150,10 @@ func (ls *Leases) afterToolFailure(held *lease, cause string, now time.Time) nex
 	r, host := held.run, held.host
 	tool, rec := r.spec(held.task).GetTool(), r.recordOf(held.task)
 	ls.fleet.withdraw(host, tool, cause, now)
-	if !slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) {
+	if !hasRefused(host, rec) {
 		rec.RefusedBy = append(rec.RefusedBy, host.record.GetKey())
 	}
-	// A withdrawal passes by itself. Any other obstacle may last, and the task
-	// would meanwhile go back to this runner every time its own had passed.
-	k := r.classOf(held.task)
-	untried := func(other *runner) bool {
-		return r.fits(k, other) && r.lastingObstacle(k, other) == "" &&
-			!slices.Contains(rec.GetRefusedBy(), other.record.GetKey())
-	}
-	if slices.ContainsFunc(ls.fleet.online, untried) {
+	if len(ls.untried(r, held.task)) > 0 {
 		return tryAgain(0)
 	}
 	if len(rec.GetRefusedBy()) > 1 {
@@ -168,6 +161,19 @@ func (ls *Leases) afterToolFailure(held *lease, cause string, now time.Time) nex
 			tool, len(rec.GetRefusedBy()), host.name(), cause)
 	}
 	return failure(cause)
+}
+
+func hasRefused(host *runner, rec *record.Task) bool {
+	return slices.Contains(rec.GetRefusedBy(), host.record.GetKey())
+}
+
+// untried lists the runners that a task can move on to. A withdrawal passes by itself. Any other
+// obstacle may last, and the task would meanwhile keep going back to a runner that has refused it.
+func (ls *Leases) untried(r *run, i int) []*runner {
+	k := r.classOf(i)
+	return slices.DeleteFunc(slices.Clone(ls.fleet.online), func(host *runner) bool {
+		return hasRefused(host, r.tasks[i].record) || !r.fits(k, host) || r.lastingObstacle(k, host) != ""
+	})
 }
 
 // nextState returns a task's state after an attempt. WAITING means a retry.
@@ -196,17 +202,14 @@ func backoff(failures uint32) time.Duration {
 // moves on without spending a retry: another runner serves that producer, and has not been tried.
 func (ls *Leases) passToAnotherKey(held *lease) bool {
 	r, attempt := held.run, held.record.GetAttempt()
-	rec, k := r.recordOf(held.task), r.classOf(held.task)
+	rec := r.recordOf(held.task)
 	p := ls.roster.byKey[entryKey(attempt.GetProducer())]
-	tried := func(host *runner) bool { return slices.Contains(rec.GetRefusedBy(), host.record.GetKey()) }
-	if p == nil || tried(held.host) || plan.StartsOnce(r.spec(held.task)) && attempt.GetUsage() != nil {
+	if p == nil || hasRefused(held.host, rec) || plan.StartsOnce(r.spec(held.task)) && attempt.GetUsage() != nil {
 		return false
 	}
 	rec.RefusedBy = append(rec.RefusedBy, held.host.record.GetKey())
 	rec.LastRunner = held.host.record.GetKey()
-	return slices.ContainsFunc(ls.fleet.online, func(other *runner) bool {
-		return !tried(other) && r.fits(k, other) && r.lastingObstacle(k, other) == "" && other.serves(p.spec)
-	})
+	return slices.ContainsFunc(ls.untried(r, held.task), func(other *runner) bool { return other.serves(p.spec) })
 }
 
 // passToAnotherProducer notes the producer of a failed attempt, and reports
@@ -218,7 +221,7 @@ func passToAnotherProducer(held *lease) bool {
 	rec := r.recordOf(held.task)
 	c := &r.classes[r.classOf(held.task)]
 	name := attempt.GetProducer()
-	if name == "" || !r.work.demands[r.classOf(held.task)].Draw.Wanted {
+	if name == "" || !r.demandOf(held.task).Draw.Wanted {
 		return false
 	}
 	triedBefore := slices.Contains(rec.GetFailedProducers(), name)

@@ -15,7 +15,7 @@ import (
 
 // answerTimeout is zero for a task that may ask nothing. A harness has its own user to ask.
 func (r *run) answerTimeout(i int) time.Duration {
-	if r.work.demands[r.classOf(i)].Harness {
+	if r.demandOf(i).Harness {
 		return 0
 	}
 	return plan.AnswerTimeout(r.spec(i))

@@ -5,7 +5,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/store/record"
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/core/repo"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -66,10 +65,6 @@ func (r *run) deliveryFailure() string {
 
 // CanReach reports whether a repository is granted to some runner, even one that is away just now.
 func (rs *Runs) CanReach(url string) bool {
-	for _, host := range rs.fleet.byKey {
-		if hello := host.record.GetHello(); hello.GetOnlyRun() == "" && repo.Granted(hello.GetRepos(), url) {
-			return true
-		}
-	}
-	return rs.fleet.expects(url) || rs.supply.grants(nil, url)
+	connected, away := rs.fleet.Messengers(url)
+	return len(connected)+len(away) > 0 || rs.supply.grants(nil, url)
 }

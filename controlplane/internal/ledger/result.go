@@ -35,8 +35,8 @@ type Report struct {
 // if that runner no longer holds the lease; such a result lands nothing.
 func (ls *Leases) Finish(now time.Time, runnerKey string, report Report) (accepted bool) {
 	result := report.Result
-	held := ls.byID[result.GetAttempt()]
-	if held == nil || held.host.record.GetKey() != runnerKey {
+	held := ls.heldBy(runnerKey, result.GetAttempt())
+	if held == nil {
 		ls.claims.settleLate(runnerKey, result)
 		ls.tabs.late(now, runnerKey, result)
 		return false

@@ -127,7 +127,7 @@ func (r *run) startRound(i int, now time.Time, reason string) {
 		t.record.EarlierRounds++
 	}
 	r.writeTask(i, heddlev1.TaskState_TASK_STATE_WAITING)
-	event.Round = t.record.GetEarlierRounds() + 1
+	event.Round = r.round(i)
 	r.journal(now, event)
 }
 

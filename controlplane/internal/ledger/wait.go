@@ -68,7 +68,7 @@ func (r *run) graphWait(i int) dag.Wait {
 		return dag.Wait{Kind: heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, On: noTask}
 	}
 	wait := r.scheduler.Wait(i)
-	switch d := &r.work.demands[r.classOf(i)]; {
+	switch d := r.demandOf(i); {
 	case wait.Kind != heddlev1.WaitKind_WAIT_KIND_RUNNER:
 	case d.Approval:
 		wait.Kind = heddlev1.WaitKind_WAIT_KIND_APPROVAL

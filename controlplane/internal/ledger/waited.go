@@ -78,7 +78,7 @@ func (r *run) waitFor(i int, now time.Time, kind heddlev1.WaitKind) {
 // noteReady is for a task that from now on waits for no other, and for no pause.
 func (r *run) noteReady(i int, now time.Time) {
 	r.creditMover(i, now)
-	if r.work.demands[r.classOf(i)].Approval {
+	if r.demandOf(i).Approval {
 		r.waitFor(i, now, forApproval)
 	} else {
 		r.waitFor(i, now, forSlot)
@@ -185,7 +185,7 @@ func (r *run) placeKind(i int) heddlev1.WaitKind {
 	switch {
 	case merges(r.tasks[i].record):
 		return forScope
-	case r.work.demands[r.classOf(i)].Harness:
+	case r.demandOf(i).Harness:
 		return heddlev1.WaitKind_WAIT_KIND_HARNESS
 	}
 	return forSlot
