@@ -181,10 +181,7 @@ func submittedBefore(r store.Reader, caller ledger.Caller, req *heddlev1.SubmitR
 // overlapWarnings names the live runs from the same workspace that may write
 // the same paths. Each has a snapshot of its own, so they meet only at apply.
 func overlapWarnings(work *ledger.Work, neighbours []ledger.LiveRun) (warnings []string) {
-	isSnapshot := func(w *ledger.Work) bool {
-		return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
-	}
-	if len(neighbours) == 0 || !isSnapshot(work) {
+	if len(neighbours) == 0 || !work.IsSnapshot() {
 		return nil
 	}
 	ours := scope.NewIndex[string]()
@@ -193,7 +190,7 @@ func overlapWarnings(work *ledger.Work, neighbours []ledger.LiveRun) (warnings [
 		ours.Add(task.GetId(), relative)
 	}
 	for _, other := range neighbours {
-		if !isSnapshot(other.Work) || len(warnings) == maxWarnings {
+		if !other.Work.IsSnapshot() || len(warnings) == maxWarnings {
 			continue
 		}
 		for _, task := range other.Work.Specs() {

@@ -25,7 +25,9 @@ func (r Retry) withSegments(work *ledger.Work, leaveOut map[string]bool) (_ *led
 		if err != nil {
 			return nil, nil, err
 		}
-		if lost[id] = extended == nil; !lost[id] {
+		if extended == nil {
+			lost[id] = true
+		} else {
 			work = extended
 		}
 	}
@@ -70,11 +72,7 @@ func (r Retry) withSegment(work *ledger.Work, parent int, segment *heddlev1.Segm
 		return nil, err
 	}
 	if segment != stored {
-		data, err := proto.MarshalOptions{Deterministic: true}.Marshal(segment)
-		if err == nil {
-			sum, err = r.Blobs.Put(data)
-		}
-		if err != nil {
+		if sum, err = putMessage(r.Blobs, segment); err != nil {
 			return nil, err
 		}
 	}

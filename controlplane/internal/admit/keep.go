@@ -74,6 +74,14 @@ func (r Retry) before(i int) *record.Task {
 	return nil
 }
 
+// recordIn returns a task's record in an inheritance, which gains one if need be.
+func (r Retry) recordIn(inheritance *record.Inheritance, i int) *record.Task {
+	if inheritance.Tasks[uint32(i)] == nil {
+		inheritance.Tasks[uint32(i)] = &record.Task{Status: r.Work.Describe(i)}
+	}
+	return inheritance.Tasks[uint32(i)]
+}
+
 func (r Retry) hasSucceeded(id string) bool {
 	i, known := r.Earlier.Work.Graph.Index(id)
 	return known && succeeded(r.Earlier.Tasks[i])
@@ -284,8 +292,9 @@ func (r Retry) sameWorkspace() bool {
 // vouchesForWorkspace reports whether a task has to run again in a folder that is prepared
 // another way. A person judged no folder, and in a snapshot the final check repeats a verify.
 func (r Retry) vouchesForWorkspace(spec *heddlev1.TaskSpec) bool {
-	snapshot := r.Work.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
-	return !plan.IsGroup(spec) && (spec.GetGate() && spec.GetApproval() == "" || spec.GetVerify() != "" && !snapshot)
+	judges := spec.GetGate() && spec.GetApproval() == ""
+	verifiesOnce := spec.GetVerify() != "" && !r.Work.IsSnapshot()
+	return !plan.IsGroup(spec) && (judges || verifiesOnce)
 }
 
 // sameWork reports whether two versions of a task differ only in what happens

@@ -161,12 +161,15 @@ func (a *Admitter) inherited(retry Retry) (work *ledger.Work, kept ledger.Inheri
 }
 
 func (a *Admitter) put(message proto.Message) (sum string, _ error) {
+	return putMessage(storedBlobs{a}, message)
+}
+
+func putMessage(blobs Blobs, message proto.Message) (sum string, _ error) {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
 	if err != nil {
 		return "", err
 	}
-	ref, err := a.Blobs.Put(data)
-	return ref.Digest.String(), err
+	return blobs.Put(data)
 }
 
 // storedBlobs are those of the blob store.

@@ -138,7 +138,7 @@ func (r *run) succeed(i int, attempt *heddlev1.Attempt, changeset string, shared
 	}
 	if merges(rec) {
 		rec.Success = successOfMerge(rec.GetTurn(), attempt)
-	} else if r.work.isSnapshot() {
+	} else if r.work.IsSnapshot() {
 		rec.Success = SuccessOf(attempt)
 	}
 	if r.work.reworks {

@@ -34,7 +34,7 @@ func (r *run) noteProgress(i int, attempt *heddlev1.Attempt) {
 		}
 	}
 	_, realPaths := scope.Scope(spec.GetWrites()).Split()
-	unobserved := isAgent(spec) && (!r.work.isSnapshot() || len(realPaths) > 0)
+	unobserved := isAgent(spec) && (!r.work.IsSnapshot() || len(realPaths) > 0)
 	sum := made.Sum(nil)
 	if unobserved || isAgent(spec) && attempt.GetLanding() != 0 || !bytes.Equal(sum, rec.GetMade()) {
 		rec.Progress++

@@ -106,7 +106,7 @@ type entry struct {
 func (w *Work) entryOf(task *heddlev1.TaskSpec, featuresOf func(*heddlev1.TaskSpec) []string) entry {
 	e := entry{encoded: encode(task), demand: schedule.DemandOf(w.Plan, task, featuresOf(task))}
 	e.key = e.demand.Key()
-	if w.isSnapshot() {
+	if w.IsSnapshot() {
 		e.checks = checksOf(task)
 	}
 	e.contested = len(task.GetCandidates()) > 0 && !plan.IsGroup(task) && !task.GetByHand()
@@ -223,7 +223,8 @@ func (w *Work) describeRun(status *heddlev1.Run) {
 
 func (w *Work) taskID(task int) string { return w.Graph.Node(task).ID }
 
-func (w *Work) isSnapshot() bool {
+// IsSnapshot reports whether the workspace is one.
+func (w *Work) IsSnapshot() bool {
 	return w.Plan.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_SNAPSHOT
 }
 
