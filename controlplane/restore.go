@@ -118,7 +118,7 @@ func restoreBucket(ctx context.Context, config Config, db *store.Store) error {
 	if err == nil {
 		return nil
 	}
-	home, _ := readBlobHome(db) // Without one, a place that bears a mark is not ours.
+	home, _ := store.Read(db, store.Reader.BlobHome) // Without one, a place that bears a mark is not ours.
 	ctx = context.WithoutCancel(ctx)
 	if client, _, notOurs := reachBucket(ctx, config.Blobs, home, true); notOurs == nil {
 		_ = client.Release(ctx)

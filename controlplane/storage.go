@@ -47,7 +47,7 @@ type storage struct {
 // nothing else is writing to db, and blobs that are still in the folder are moved up.
 func openStorage(ctx context.Context, config Config, db *store.Store, alone bool) (_ *storage, err error) {
 	s := &storage{dir: config.Dir, db: db}
-	home, err := readBlobHome(db)
+	home, err := store.Read(db, store.Reader.BlobHome)
 	if err != nil {
 		return nil, err
 	}
@@ -72,14 +72,6 @@ func openStorage(ctx context.Context, config Config, db *store.Store, alone bool
 		}
 	}
 	return s, errors.Join(os.RemoveAll(filepath.Join(s.dir, blobsDir)), os.RemoveAll(filepath.Join(s.dir, logsDir)))
-}
-
-func readBlobHome(db *store.Store) (home *record.BlobHome, err error) {
-	err = db.View(func(r store.Reader) (err error) {
-		home, err = r.BlobHome()
-		return err
-	})
-	return home, err
 }
 
 // reachBucket refuses a place that is not home's, or for a controller without one, not free.
@@ -170,8 +162,8 @@ func copyBlobs(ctx context.Context, dir string, to blob.Writer) error {
 }
 
 func (s *storage) inBucket(ctx context.Context, catalog bucket.Catalog) (*bucket.Blobs, *logs.Shared, error) {
-	var packs []*record.Pack
-	if err := s.db.View(func(r store.Reader) (err error) { packs, err = r.Packs(); return err }); err != nil {
+	packs, err := store.Read(s.db, store.Reader.Packs)
+	if err != nil {
 		return nil, nil, err
 	}
 	shared, err := logs.NewShared(ctx, s.client, filepath.Join(s.dir, logCopiesDir))
@@ -184,7 +176,7 @@ func (s *storage) forTerm(ctx context.Context, itsLoop *loop.Loop) (content.Stor
 		return s.local, logs.NewDir(filepath.Join(s.dir, logsDir)), nil
 	}
 	// A node that had only just joined could not check this at its start.
-	if home, err := readBlobHome(s.db); err != nil {
+	if home, err := store.Read(s.db, store.Reader.BlobHome); err != nil {
 		return nil, nil, err
 	} else if home.GetOwner() != s.owner {
 		return nil, nil, fmt.Errorf("%w: %s is not where this cluster has its blobs; check --blobs and AWS_ENDPOINT_URL",

@@ -108,7 +108,6 @@ func New(p Parts) *Services {
 			examiner: p.Examiner,
 			uploads:  uploads,
 			blobs:    p.Blobs,
-			guard:    p.Blobs.Guard,
 			logger:   p.Logger,
 		},
 		runner: &runnerService{

@@ -10,7 +10,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane/internal/content"
 	"github.com/heddle-run/heddle/controlplane/internal/evidence"
-	"github.com/heddle-run/heddle/controlplane/internal/gc"
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
 	"github.com/heddle-run/heddle/controlplane/internal/query"
 	"github.com/heddle-run/heddle/controlplane/internal/refusal"
@@ -28,7 +27,6 @@ type blobService struct {
 	examiner *evidence.Examiner
 	uploads  uploads
 	blobs    content.Blobs
-	guard    *gc.Guard
 	logger   hclog.Logger
 }
 
@@ -44,7 +42,7 @@ func (s *blobService) FindMissingBlobs(
 	if err != nil {
 		return nil, err
 	}
-	defer s.guard.Enter()()
+	defer s.blobs.Guard.Enter()()
 	reply := &heddlev1.FindMissingBlobsResponse{}
 	var present []digest.Digest
 	for _, d := range digests {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -147,9 +146,9 @@ func (s *runnerService) GetInputs(
 	if files, err = s.examiner.WithoutStaleCopies(lease, files); err != nil {
 		return nil, err
 	}
-	next, err := strconv.Atoi(cmp.Or(req.GetPageToken(), "0"))
-	if err != nil || next < 0 {
-		return nil, refusal.Invalid("the page token %.40q is not one of this call", req.GetPageToken())
+	next, err := parsePageToken(req.GetPageToken())
+	if err != nil {
+		return nil, err
 	}
 	reply := &heddlev1.GetInputsResponse{}
 	for size := 0; next < len(files) && size < query.PageBytes; next++ {

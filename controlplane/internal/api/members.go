@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +41,7 @@ func (s *fleetService) CreateToken(
 	ctx context.Context, req *heddlev1.CreateTokenRequest,
 ) (*heddlev1.CreateTokenResponse, error) {
 	_, knownKind := heddlev1.CallerKind_name[int32(req.GetKind())]
+	_, labelsName := req.GetLabels()["name"]
 	forRunner := req.GetKind() == heddlev1.CallerKind_CALLER_KIND_RUNNER
 	switch {
 	case s.authority == nil:
@@ -57,7 +56,7 @@ func (s *fleetService) CreateToken(
 		return nil, refusal.Invalid("a token for CI jobs is of the kind user")
 	case len(req.GetLabels()) > 0 && !forRunner:
 		return nil, refusal.Invalid("only a runner's token has labels")
-	case slices.Contains(slices.Collect(maps.Keys(req.GetLabels())), "name"):
+	case labelsName:
 		return nil, refusal.Invalid("the label name is always the runner's name; fix that with --name")
 	case proto.Size(req) > maxTokenBytes:
 		return nil, refusal.Invalid("a token's labels may have at most %d bytes", maxTokenBytes)

@@ -38,9 +38,7 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		Delivers: lease.Work.Plan.GetDeliver() != nil,
 	}
 	for _, i := range shown {
-		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
-			return readTask(r, lease.RunNumber, lease.Work, i)
-		})
+		task, err := q.readTask(lease.RunNumber, lease.Work, i)
 		if err != nil {
 			return nil, err
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/controlplane/internal/ledger"
-	"github.com/heddle-run/heddle/controlplane/internal/store"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -17,9 +16,7 @@ func (q *Runs) Inputs(lease ledger.LiveLease) ([]*heddlev1.ArtifactReceipt, erro
 	}
 	var files []*heddlev1.ArtifactReceipt
 	for _, i := range inputTasks(lease) {
-		task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
-			return readTask(r, lease.RunNumber, lease.Work, i)
-		})
+		task, err := q.readTask(lease.RunNumber, lease.Work, i)
 		if err != nil {
 			return nil, err
 		}

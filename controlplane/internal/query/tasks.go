@@ -77,6 +77,11 @@ type storedTask struct {
 	ended  []*record.Attempt
 }
 
+// readTask reads one in a view of its own.
+func (q *Runs) readTask(run uint64, work *ledger.Work, index int) (storedTask, error) {
+	return store.Read(q.store, func(r store.Reader) (storedTask, error) { return readTask(r, run, work, index) })
+}
+
 func readTask(r store.Reader, run uint64, work *ledger.Work, index int) (task storedTask, err error) {
 	rec, err := r.Task(run, index)
 	if errors.Is(err, store.ErrNotFound) {
@@ -197,9 +202,7 @@ func (q *Runs) Status(run *record.Run, index int) (*heddlev1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
-		return readTask(r, run.GetNumber(), work, index)
-	})
+	task, err := q.readTask(run.GetNumber(), work, index)
 	return task.status, err
 }
 
@@ -214,9 +217,7 @@ func (q *Runs) TaskOf(run *record.Run, id string) (*heddlev1.Task, []*record.Att
 	if !known {
 		return nil, nil, nil
 	}
-	task, err := store.Read(q.store, func(r store.Reader) (storedTask, error) {
-		return readTask(r, run.GetNumber(), work, index)
-	})
+	task, err := q.readTask(run.GetNumber(), work, index)
 	if task.record.GetKept() != nil {
 		return task.status, nil, err
 	}

@@ -63,12 +63,8 @@ func Open(path, holder string) (*Store, error) {
 
 // upgrade gives a database of an older format the tables that it lacks.
 func (s *Store) upgrade() error {
-	var found uint64
-	if err := s.View(func(r Reader) error {
-		found = getNumber(r.tx,
-			formatKey)
-		return nil
-	}); err != nil || found == Format {
+	found, err := Read(s, func(r Reader) (uint64, error) { return getNumber(r.tx, formatKey), nil })
+	if err != nil || found == Format {
 		return err
 	}
 	return s.guard(func() error { return s.db.Update(layOut) })

@@ -14,12 +14,8 @@ import (
 // A snapshot is the revision, and then the database's file.
 
 // Revision counts the Changes applied so far.
-func (s *Store) Revision() (revision uint64, err error) {
-	err = s.View(func(r Reader) error {
-		revision = r.Revision()
-		return nil
-	})
-	return revision, err
+func (s *Store) Revision() (uint64, error) {
+	return Read(s, func(r Reader) (uint64, error) { return r.Revision(), nil })
 }
 
 // WriteSnapshot is one long read, so w should be a local file.

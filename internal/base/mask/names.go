@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"net/url"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/base/lazy"
@@ -54,7 +53,7 @@ func NamedSuspects(environ []string) (secrets []Secret) {
 			if password == "" {
 				continue
 			}
-			if plain, err := url.PathUnescape(password); err == nil && plain != password {
+			if plain := percentDecoded(password); plain != password {
 				secrets = append(secrets, Secret{name, plain, true})
 			}
 			secrets = append(secrets, Secret{name, password, true})
