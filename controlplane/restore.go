@@ -104,8 +104,10 @@ func restoreInto(ctx context.Context, config Config, from io.Reader) (*heddlev1.
 	summary.Blobs = uint32(contents.Blobs)
 	summary.LostBlobs = uint32(contents.LostBlobs)
 	// The old controller may yet be running, so its place in a bucket stays its own.
-	if err := errors.Join((&directCatalog{db: db}).forgetBucket(),
-		giveUpUncertain(db, blobs, summary)); err != nil || config.Blobs == "" {
+	if err := (&directCatalog{db: db}).forgetBucket(); err != nil {
+		return summary, err
+	}
+	if err := giveUpUncertain(db, blobs, summary); err != nil || config.Blobs == "" {
 		return summary, err
 	}
 	return summary, restoreBucket(ctx, config, db)

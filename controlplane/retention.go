@@ -16,8 +16,8 @@ import (
 // retention is none for a laptop's controller in the folder of a deployed one,
 // which may have been told to keep more.
 func (s *Server) retention() time.Duration {
-	if _, err := os.Stat(filepath.Join(s.config.Dir,
-		authorityFile)); s.config.onLaptop() && !errors.Is(err, fs.ErrNotExist) {
+	_, err := os.Stat(filepath.Join(s.config.Dir, authorityFile))
+	if s.config.onLaptop() && !errors.Is(err, fs.ErrNotExist) {
 		return 0
 	}
 	return s.config.Retention

@@ -135,7 +135,9 @@ func (l *look) readReviews(ctx context.Context, w *watchedPull, p pull, known []
 			found = append(found, request)
 		}
 	}
-	last.found, last.read, last.updated = found, l.now, [2]time.Time{p.updated, last.updated[0]}
+	last.found = found
+	last.read = l.now
+	last.updated = [2]time.Time{p.updated, last.updated[0]}
 	return nil
 }
 
@@ -191,7 +193,9 @@ func (l *look) readChecks(ctx context.Context, w *watchedChecks, watch *heddlev1
 		}
 		finished = len(found) > 0
 	}
-	w.found, w.finished, w.read = found, finished, l.now
+	w.found = found
+	w.finished = finished
+	w.read = l.now
 	return nil
 }
 

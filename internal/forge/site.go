@@ -96,7 +96,9 @@ func (s *site) RoundTrip(original *http.Request) (*http.Response, error) {
 	case status >= http.StatusBadRequest:
 		return nil, answerError{kind: s.kind, status: status, message: s.messageOf(body)}
 	case status == http.StatusNotModified && isKnown:
-		response.StatusCode, response.Header, body = http.StatusOK, known.header.Clone(), known.body
+		response.StatusCode = http.StatusOK
+		response.Header = known.header.Clone()
+		body = known.body
 	case status == http.StatusOK && cacheable && response.Header.Get("ETag") != "":
 		s.cache.put(request.URL.String(), answer{header: response.Header.Clone(), body: body})
 	}

@@ -109,7 +109,8 @@ func (s *runService) ListRuns(_ context.Context, req *heddlev1.ListRunsRequest) 
 				(req.GetRetryOf() == "" || req.GetRetryOf() == run.GetRetryOf()) &&
 				(req.GetOwner() == "" || req.GetOwner() == run.GetOwner()) &&
 				(req.GetState() == 0 || req.GetState() == run.GetState()) {
-				reply.Runs, bytes = append(reply.Runs, run), bytes+proto.Size(run)
+				reply.Runs = append(reply.Runs, run)
+				bytes += proto.Size(run)
 			}
 			return true
 		})

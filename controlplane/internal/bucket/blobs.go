@@ -65,7 +65,8 @@ func (p *pack) entries() iter.Seq2[digest.Digest, place] {
 	return func(yield func(digest.Digest, place) bool) {
 		at := place{pack: p}
 		for i, size := range p.GetSizes() {
-			at.offset, at.size = at.offset+at.size, size
+			at.offset += at.size
+			at.size = size
 			if !yield(digest.Digest(p.GetSha256()[i*len(digest.Digest{}):]), at) {
 				return
 			}

@@ -64,7 +64,8 @@ func (b *Blobs) judge(p *pack, sieve blob.Sieve) (v victim, worth bool) {
 		case known && current != at: // Another pack has it too.
 			v.freed += at.size
 		case !sieve.Wanted(d):
-			v.unwanted, v.freed = append(v.unwanted, d), v.freed+at.size
+			v.unwanted = append(v.unwanted, d)
+			v.freed += at.size
 		case !known: // It could not be read, and this is all there is of it.
 			return v, false
 		default:
@@ -83,7 +84,8 @@ func (b *Blobs) remove(ctx context.Context, victims []victim, sieve blob.Sieve) 
 	var names []string
 	for _, v := range copied {
 		if sieve.Drop(v.unwanted, func() { b.withdraw(v.pack) }) {
-			gone, names = append(gone, v), append(names, v.pack.GetName())
+			gone = append(gone, v)
+			names = append(names, v.pack.GetName())
 		}
 	}
 	return gone, b.deletePacks(ctx, names)

@@ -78,7 +78,8 @@ func (w *writer) takes(d digest.Digest) bool {
 }
 
 func (w *writer) addSmall(d digest.Digest, data []byte) {
-	w.open.Sha256, w.open.Sizes = append(w.open.Sha256, d[:]...), append(w.open.Sizes, int64(len(data)))
+	w.open.Sha256 = append(w.open.Sha256, d[:]...)
+	w.open.Sizes = append(w.open.Sizes, int64(len(data)))
 	w.data = append(w.data, data...)
 	if len(w.data) >= packBytes || len(w.open.GetSizes()) == packBlobs {
 		w.closePack()

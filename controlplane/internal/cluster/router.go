@@ -66,7 +66,8 @@ func (r *router) change(edit func(*view) (changed bool)) bool {
 
 func (r *router) setLeader(leader raft.ServerAddress) bool {
 	return r.change(func(v *view) (changed bool) {
-		v.leader, changed = leader, v.leader != leader
+		changed = v.leader != leader
+		v.leader = leader
 		return changed
 	})
 }

@@ -69,7 +69,7 @@ func (n *Node) Describe(ctx context.Context) []*heddlev1.Node {
 		asking.Go(func() {
 			peer := peerAt(server.Address)
 			answer := &record.PeerStatus{Revision: latest, Version: version.String()}
-			err := error(nil)
+			var err error
 			if peer.Name != n.Self.Name {
 				answer, err = n.askStatus(ctx, peer)
 			}

@@ -78,8 +78,8 @@ func (rs *Runs) loadTask(r *run, i int, rec *record.Task, now time.Time) {
 			r.spending[running.GetId()] = running.GetUsage()
 		}
 		// Only a harness's lease names no runner that is on record.
-		if held := rs.leases.hold(r, i, cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()],
-			r.harness)); held.cancelled() {
+		host := cmp.Or(rs.fleet.byKey[rec.GetLease().GetRunnerKey()], r.harness)
+		if held := rs.leases.hold(r, i, host); held.cancelled() {
 			rs.leases.awaitStop(held, now)
 		} else if held.host.isHarness() {
 			rs.leases.awaitDeadline(held, now)

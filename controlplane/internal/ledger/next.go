@@ -91,8 +91,8 @@ func (ls *Leases) decideNext(held *lease, result *heddlev1.AttemptResult, now ti
 		rec.LastRunner = held.host.record.GetKey()
 		rec.OutOfQuotaSince, rec.QuotaWaits = nil, 0
 	}
-	if state := nextState(spec, attempt, rec.GetFailures(),
-		held.cancelled()); state != heddlev1.TaskState_TASK_STATE_WAITING {
+	state := nextState(spec, attempt, rec.GetFailures(), held.cancelled())
+	if state != heddlev1.TaskState_TASK_STATE_WAITING {
 		return nextStep{state: state, reason: headline(failed)}
 	}
 	return tryAgain(backoff(rec.GetFailures()))

@@ -82,7 +82,8 @@ func (w *Work) Planner(task int) (nearest, depth int) {
 		if w.IsGroup(parent) {
 			continue
 		}
-		if depth++; depth == 1 {
+		depth++
+		if depth == 1 {
 			nearest = parent
 		}
 	}

@@ -60,7 +60,8 @@ func (r *run) writeTask(i int, state heddlev1.TaskState) {
 	t := &r.tasks[i]
 	*count(r.counts(), t.state)--
 	*count(r.counts(), state)++
-	t.state, r.dirty = state, true
+	t.state = state
+	r.dirty = true
 	rec := r.recordOf(i)
 	rec.Status.State = state
 	r.out.put(record.Table_TABLE_TASKS, record.TaskKey(r.number(), i), rec)

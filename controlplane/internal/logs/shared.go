@@ -70,8 +70,8 @@ func (s *Shared) Append(
 		return size, err
 	}
 	data = data[size-offset:]
-	if err := s.client.Put(ctx, fmt.Sprintf("%s%010d-%d", folderOf(attempt, kind), size, len(data)),
-		bytes.NewReader(data), int64(len(data))); err != nil {
+	name := fmt.Sprintf("%s%010d-%d", folderOf(attempt, kind), size, len(data))
+	if err := s.client.Put(ctx, name, bytes.NewReader(data), int64(len(data))); err != nil {
 		return 0, err
 	}
 	return s.Dir.Append(ctx, attempt, kind, size, data)

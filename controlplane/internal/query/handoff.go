@@ -52,8 +52,8 @@ func (q *Runs) Handoffs(lease ledger.LiveLease) (_ *heddlev1.GetHandoffsResponse
 		if len(task.ended) > 0 {
 			last := task.ended[len(task.ended)-1]
 			handoff.Changed = landedPaths(task.ended)
-			if handoff.Answer, err = q.conclusion(last, lease.Work.Spec(i).GetPrompt() != "",
-				int64(handoffBytes/len(shown))); err != nil {
+			isAgent := lease.Work.Spec(i).GetPrompt() != ""
+			if handoff.Answer, err = q.conclusion(last, isAgent, int64(handoffBytes/len(shown))); err != nil {
 				return nil, err
 			}
 		}

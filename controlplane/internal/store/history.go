@@ -63,8 +63,8 @@ func each[T any, M message[T]](r Reader, table record.Table, run uint64, visit f
 // LatestKeys returns the keys under which run is its owner's latest.
 func (r Reader) LatestKeys(run *record.Run) (keys [][]byte) {
 	for _, key := range record.LatestKeys(run) {
-		if number, err := r.value(record.Table_TABLE_LATEST,
-			key); err == nil && record.RunNumber(number) == run.GetNumber() {
+		number, err := r.value(record.Table_TABLE_LATEST, key)
+		if err == nil && record.RunNumber(number) == run.GetNumber() {
 			keys = append(keys, key)
 		}
 	}

@@ -62,8 +62,8 @@ func (s *Store) replace(content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Remove(next.holderFile()), os.Rename(draft, s.path),
-		disk.SyncDir(filepath.Dir(s.path))); err != nil {
+	err = errors.Join(os.Remove(next.holderFile()), os.Rename(draft, s.path), disk.SyncDir(filepath.Dir(s.path)))
+	if err != nil {
 		return errors.Join(err, next.Close())
 	}
 	s.swap.Lock()

@@ -129,7 +129,7 @@ func (c *collection) removeRuns(ctx context.Context, policy gc.Policy) error {
 		}
 		c.removed[run.GetNumber()] = true
 		batch = append(batch, run)
-		events = events + run.GetStatus().GetLastSeq()
+		events += run.GetStatus().GetLastSeq()
 		if len(batch) < runsPerCommit && events < eventsPerCommit {
 			return nil
 		}
@@ -203,6 +203,7 @@ func (c *collection) removeUnnamed(ctx context.Context) error {
 	}
 	c.sweep.Spare(named.Blobs)
 	pruned, err := c.Blobs.Prune(ctx, c.sweep, c.dryRun)
-	c.result.Blobs, c.result.FreedBytes = uint32(pruned.Blobs), c.result.GetFreedBytes()+pruned.Bytes
+	c.result.Blobs = uint32(pruned.Blobs)
+	c.result.FreedBytes += pruned.Bytes
 	return err
 }

@@ -119,8 +119,9 @@ func forReviews(reviews []*heddlev1.Review, subfolder string) *Round {
 	}
 	round.Revision.Source = round.Purpose
 	round.Revision.Comment = strings.Join(texts, "\n\n")
+	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
 	// Without paths, every agent that wrote goes on.
-	switch paths = slices.Compact(slices.Sorted(slices.Values(paths))); {
+	switch {
 	case general || len(paths) > maxPaths:
 	case len(paths) == 0:
 		round.Refusal = "its comments are all on files outside the run's workspace"

@@ -114,7 +114,9 @@ func (w *writer) release(n int) error {
 	done := 0
 	copyUpTo := func(end int) {
 		if end > done {
-			w.out, w.masking, done = append(w.out, w.held[done:end]...), false, end
+			w.out = append(w.out, w.held[done:end]...)
+			w.masking = false
+			done = end
 		}
 	}
 	for _, secret := range w.spans() {
@@ -123,7 +125,8 @@ func (w *writer) release(n int) error {
 		}
 		copyUpTo(secret.start)
 		if !w.masking {
-			w.out, w.masking = append(w.out, Replacement...), true
+			w.out = append(w.out, Replacement...)
+			w.masking = true
 		}
 		done = max(done, secret.end)
 	}

@@ -46,7 +46,8 @@ func Decode(data []byte, report *Report) (text []byte, ok bool) {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		switch number++; {
+		number++
+		switch {
 		case !utf8.Valid(line):
 			report.Addf(number, "this line is not UTF-8: save the file as UTF-8")
 			return nil, false

@@ -102,7 +102,8 @@ func (n *Node) AsKeywords(report *textfile.Report) ([]Field, error) {
 		f.typed, f.Key = f.Key, strings.ToLower(f.Key)
 		switch first, taken := seen[f.Key]; {
 		case !taken:
-			seen[f.Key], folded = f, append(folded, f)
+			seen[f.Key] = f
+			folded = append(folded, f)
 		case first.origin == f.origin: // Otherwise the first overrides a merged key.
 			reportDuplicate(report, f, first.Line)
 		}

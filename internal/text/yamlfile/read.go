@@ -98,7 +98,8 @@ func (b *builder) addField(n *Node, lines map[string]int, f Field) {
 		reportDuplicate(b.report, f, first)
 		return
 	}
-	lines[f.Key], f.origin = f.Line, cmp.Or(f.origin, n)
+	lines[f.Key] = f.Line
+	f.origin = cmp.Or(f.origin, n)
 	n.Fields = append(n.Fields, f)
 }
 

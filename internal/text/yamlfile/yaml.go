@@ -82,7 +82,8 @@ func (r *yamlReader) value(y *yaml.Node, depth int) *Node {
 		r.fill(n, y, depth+1)
 	}
 	if y.Anchor != "" {
-		r.anchors[y], n.Anchored = n, true
+		r.anchors[y] = n
+		n.Anchored = true
 	}
 	return n
 }

@@ -87,8 +87,11 @@ func Join(ctx context.Context, req JoinRequest) (*Identity, error) {
 		return nil, err
 	}
 
-	id.Name, id.Certificate = reply.GetName(), reply.GetCertificate()
-	id.Addresses, id.TokenDigest, id.Authority = token.Addresses, tokenDigest, pinned.authority.Load().Raw
+	id.Name = reply.GetName()
+	id.Certificate = reply.GetCertificate()
+	id.Addresses = token.Addresses
+	id.TokenDigest = tokenDigest
+	id.Authority = pinned.authority.Load().Raw
 	return id, id.save(req.File)
 }
 
