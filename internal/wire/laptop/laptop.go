@@ -1,6 +1,6 @@
 // Package laptop owns what sets a laptop's controller and runners apart from
 // deployed ones. Only the heddle command starts them, so their settings are kept
-// here, out of the public API. Package local starts the processes.
+// here, out of the public API. Package home starts the processes.
 package laptop
 
 // Runner describes a runner that works for the user who started it. Its tasks
