@@ -59,6 +59,7 @@ const (
 			return "$1"
 		}
 		# Reads those reports. Number 0 is the pipeline as the shell itself sees it.
+		# $1 says that a failed part counts also where the pipeline is tested.
 		__heddle_judge() {
 			set +e
 			__heddle_own=1 __heddle_failed=0 __heddle_worst=0
@@ -75,7 +76,7 @@ const (
 			fi
 			# A function cannot see that its caller tests it, but -e has no effect there.
 			(set -e; false; exit 0)
-			if [ "$?" = 0 ]; then
+			if [ "$?" = 0 ] && [ "$1" = false ]; then
 				exit 0
 			fi
 			exit "$__heddle_worst"
@@ -102,8 +103,9 @@ func (d descriptors) closePart() string { return fmt.Sprintf(" ) %d>&- %d>&- )",
 
 func (descriptors) openLastPart() string { return "( " }
 
-func (d descriptors) closePipeline() string {
-	return fmt.Sprintf(" ) >&%[2]d %[1]d>&- %[2]d>&- ) %[1]d>&1 | { __heddle_judge; } 2>/dev/null; } %[2]d>&1", d.reports, d.output)
+func (d descriptors) closePipeline(evenIfTested bool) string {
+	const closing = " ) >&%[2]d %[1]d>&- %[2]d>&- ) %[1]d>&1 | { __heddle_judge %[3]t; } 2>/dev/null; } %[2]d>&1"
+	return fmt.Sprintf(closing, d.reports, d.output, evenIfTested)
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

@@ -177,6 +177,12 @@ func TestAQuestionSkipsNoPartOfACheck(t *testing.T) {
 		"echo a | grep -q BAD && { echo BAD; false; }":   0,
 		"die() { echo $1; exit 9; }; [ -f x ] && die x":  0,
 		"on=false; $on && echo on; false && echo on":     0,
+		"[ -f x ] && sh -c : && rm -f cover.out":         1,
+		"[ -f x ] && { sh -c :; cd ..; }":                1,
+		"[ -f .env ] && export $(cat .env | xargs)":      0,
+		"[ -f .env ] && set -a && . ./.env && set +a":    0,
+		"[ -s errors ] && (cat errors; exit 9)":          0,
+		"[ -s errors ] && { cat errors && exit 9; }":     0,
 	} {
 		for _, shell := range shells {
 			script := Script{Text: line + "\necho done", IsCheck: true}
@@ -188,6 +194,36 @@ func TestAQuestionSkipsNoPartOfACheck(t *testing.T) {
 				t.Errorf("%s, outside a check: %s\ngot %+v", shell, line, got)
 			}
 		}
+	}
+}
+
+func TestAFilterHidesNoFailureInACheck(t *testing.T) {
+	const bad = "sh -c 'echo BAD; exit 3'"
+	for line, want := range map[string]int{
+		bad + " | tee log || exit 9":                           9,
+		bad + " 2>&1 | tail -n 20 || { echo failed; exit 9; }": 9,
+		"if ! " + bad + " | tee log; then exit 9; fi":          9,
+		"if " + bad + " | sed s/a/b/; then :; else exit 9; fi": 9,
+		bad + " | tee log && exit 0; exit 9":                   9,
+		"f() { " + bad + " | tee log; }; f || exit 9":          9,
+		bad + " | head -n 50 && echo ok":                       3,
+		bad + " | grep -v 'no test files' && echo ok":          3,
+		bad + " | tee log || true":                             0,
+		"yes | head -n 1 || exit 9":                            0,
+		"if ! echo a | tee log; then exit 9; fi":               0,
+		bad + " | grep -q BAD && echo ok":                      0,
+		"if " + bad + " | grep -v vendor; then exit 9; fi":     9,
+		bad + " | grep -v vendor && exit 9":                    9,
+	} {
+		for _, shell := range shells {
+			if got, _ := runScript(t, t.TempDir(), shell, Script{Text: line + "\necho done", IsCheck: true}); got.status != want {
+				t.Errorf("%s: %s\ngot %+v, want status %d", shell, line, got, want)
+			}
+		}
+	}
+	script := Script{Text: bad + " | tee log || :\n" + bad + " | tee log && exit ${PIPESTATUS[0]}", IsCheck: true}
+	if got, _ := runScript(t, t.TempDir(), []string{"bash"}, script); got.status != 3 {
+		t.Errorf("%s\ngot %+v", script.Text, got)
 	}
 }
 

@@ -24,6 +24,8 @@ type editor struct {
 	bash bool
 	// sharesFunctions says that another shell, which lacks the helpers, may run the script's functions.
 	sharesFunctions bool
+	// readsParts says that the script looks at the statuses in a pipeline itself.
+	readsParts bool
 	// functions has the body of each that the script defines.
 	functions map[string]*syntax.Stmt
 
@@ -50,6 +52,7 @@ func makeStrict(script Script, file *syntax.File, language, progress string) (st
 		kills:           killWord().MatchString(source),
 		bash:            language == "bash",
 		sharesFunctions: functionSharing().MatchString(source),
+		readsParts:      strings.Contains(source, "PIPESTATUS"),
 		functions:       functionsIn(file),
 	}
 	if len(free) >= 2 {
@@ -161,32 +164,49 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 		e.add(offsetOf(stmt.Pos()), "{ ")
 		e.command(stmt.Cmd, true)
 		e.add(endOf(stmt), " || { false; } 2>/dev/null; }")
+	case tested && e.onlyFilters(stmt) && stmt.Negated:
+		e.add(offsetOf(stmt.Pos())+len("!"), " ")
+		e.pipeline(offsetOf(stmt.Pos())+len("!"), stmt)
+	case tested && e.onlyFilters(stmt):
+		e.pipeline(offsetOf(stmt.Pos()), stmt)
 	case tested || stmt.Background && e.kills:
 		e.command(stmt.Cmd, tested)
 	case isChain(stmt):
 		e.chain(stmt)
 	case isPipeline(stmt):
-		e.pipeline(stmt.Pos(), stmt)
+		e.pipeline(offsetOf(stmt.Pos()), stmt)
 	case !e.bash && timedPipeline(stmt) != nil:
-		e.pipeline(stmt.Pos(), timedPipeline(stmt))
+		e.pipeline(offsetOf(stmt.Pos()), timedPipeline(stmt))
 	default:
 		e.command(stmt.Cmd, tested)
 	}
 }
 
-func (e *editor) pipeline(start syntax.Pos, stmt *syntax.Stmt) {
+// filters pass their input on, and succeed whatever it is.
+var filters = strings.Fields(`tee tail head cat sed sort uniq cut tr`)
+
+// onlyFilters reports whether stmt is a check's pipeline whose last status says nothing. So what
+// `go test | tee log || exit 1` tests is the work before it.
+func (e *editor) onlyFilters(stmt *syntax.Stmt) bool {
+	if !e.isCheck || e.readsParts || !isPipeline(stmt) {
+		return false
+	}
+	return isCall(stmt.Cmd.(*syntax.BinaryCmd).Y.Cmd, filters...)
+}
+
+func (e *editor) pipeline(start int, stmt *syntax.Stmt) {
 	parts, _ := split(stmt, isPipeline)
 	e.pipelines++
-	e.add(offsetOf(start), e.descriptors.openPipeline())
+	e.add(start, e.descriptors.openPipeline())
 	for i, part := range parts {
 		if i > 0 {
-			start = part.Pos()
+			start = offsetOf(part.Pos())
 		}
 		opening, closing := e.descriptors.openPart(i+1), e.descriptors.closePart()
 		if i == len(parts)-1 {
-			opening, closing = e.descriptors.openLastPart(), e.descriptors.closePipeline()
+			opening, closing = e.descriptors.openLastPart(), e.descriptors.closePipeline(e.onlyFilters(stmt))
 		}
-		e.add(offsetOf(start), opening)
+		e.add(start, opening)
 		e.statement(part, false)
 		e.add(endOf(part), closing)
 	}
