@@ -120,6 +120,12 @@ func Prepare(script Script, progress string) (Program, error) {
 
 	// Where sh is bash, a script for sh may use all of its syntax.
 	file, err := Parse(body, syntax.LangBash)
+	if err == nil && source.Language() != "bash" {
+		if plain := inPlainWords(body, file); plain != body {
+			body = plain
+			file, err = Parse(body, syntax.LangBash)
+		}
+	}
 	if err != nil {
 		file, err = Parse(body, syntax.LangPOSIX)
 	}

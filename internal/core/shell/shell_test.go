@@ -227,6 +227,33 @@ func TestAFilterHidesNoFailureInACheck(t *testing.T) {
 	}
 }
 
+func TestBashInAScriptForShHidesNoFailure(t *testing.T) {
+	for script, want := range map[string]int{
+		"sh -c 'exit 3' &>/dev/null":                         3,
+		"sh -c 'exit 3'&>>log && echo ok":                    3,
+		"&>log sh -c 'exit 3'\necho done":                    3,
+		"ls /no/such &>log || grep -q such log":              0,
+		`test -z "$(ls /no/such &>log)" && grep -q such log`: 0,
+		"if [ a == a ]; then exit 9; fi":                     9,
+		"test a == b || exit 9":                              9,
+		"[ = != == ]":                                        0,
+	} {
+		for _, shell := range shells {
+			if got, _ := runStrict(t, t.TempDir(), shell, script); got.status != want {
+				t.Errorf("%s: %s\ngot %+v, want status %d", shell, script, got, want)
+			}
+		}
+	}
+	for _, script := range []string{"if [[ -n a ]]; then exit 9; fi", "((2 > 1)) && exit 9\necho done"} {
+		for _, shell := range shells {
+			got, _ := runStrict(t, t.TempDir(), shell, script)
+			if got.status != 9 && (got.status != 2 || !strings.Contains(got.stderr, "#!/bin/bash")) {
+				t.Errorf("%s: %s\ngot %+v", shell, script, got)
+			}
+		}
+	}
+}
+
 func TestBashKeepsItsOwnWays(t *testing.T) {
 	for script, want := range map[string]int{
 		"[[ a =~ a|b ]]; echo done":                        0,

@@ -83,6 +83,8 @@ func makeStrict(script Script, file *syntax.File, language, progress string) (st
 	var out strings.Builder
 	if e.bash {
 		out.WriteString(oneLine(bashHelper))
+	} else {
+		out.WriteString(bashGuard(source, file))
 	}
 	if len(steps) > 1 {
 		fmt.Fprintf(&out, oneLine(progressHelper), quote(progress))
@@ -93,14 +95,19 @@ func makeStrict(script Script, file *syntax.File, language, progress string) (st
 	if e.pipelines > 0 {
 		out.WriteString(e.descriptors.helpers())
 	}
-	out.WriteString("set -e; ")
+	return out.String() + "set -e; " + e.edited(), steps, nil
+}
+
+// edited returns the script with the additions.
+func (e *editor) edited() string {
+	var out strings.Builder
 	slices.SortStableFunc(e.additions, func(a, b addition) int { return cmp.Compare(a.offset, b.offset) })
 	from := 0
 	for _, a := range e.additions {
-		out.WriteString(source[from:a.offset] + a.text)
+		out.WriteString(e.source[from:a.offset] + a.text)
 		from = a.offset + a.replaces
 	}
-	return out.String() + source[from:], steps, nil
+	return out.String() + e.source[from:]
 }
 
 var (
@@ -271,15 +278,13 @@ func (e *editor) substitutions(node syntax.Node, counted *syntax.CmdSubst) {
 	syntax.Walk(node, func(node syntax.Node) bool {
 		switch s := node.(type) {
 		case *syntax.CmdSubst:
-			// Between backquotes, an escape puts the parser's offsets out.
-			escaped := s.Backquotes && strings.Contains(e.source[offsetOf(s.Pos()):offsetOf(s.End())], `\`)
 			switch {
 			case s.TempFile || s.ReplyVar: // ${ command; } runs in the script's own shell.
 			case s != counted && s.Backquotes:
 				e.relax(s.Stmts, offsetOf(s.Pos())+len("`"))
 			case s != counted:
 				e.relax(s.Stmts, offsetOf(s.Pos())+len("$("))
-			case !escaped:
+			case !e.isEscaped(s):
 				e.list(s.Stmts, false)
 			}
 			return false
@@ -289,6 +294,11 @@ func (e *editor) substitutions(node syntax.Node, counted *syntax.CmdSubst) {
 		}
 		return true
 	})
+}
+
+// isEscaped reports whether s has an escape between backquotes, which puts the parser's offsets out.
+func (e *editor) isEscaped(s *syntax.CmdSubst) bool {
+	return s.Backquotes && strings.Contains(e.source[offsetOf(s.Pos()):offsetOf(s.End())], `\`)
 }
 
 func (e *editor) relax(stmts []*syntax.Stmt, offset int) {
