@@ -173,7 +173,7 @@ func (c *Checkout) isInstalled(file string, st tree.Stamp) bool {
 	name, parent := path.Base(file), path.Dir(file)
 	signs, listed := installedBeside[name]
 	switch {
-	case name == "target" && slices.Contains(strings.Split(parent, "/"), "src"): // A package of that name.
+	case name == "target" && c.isPackage(file, st):
 		return false
 	case listed:
 		return signs == nil || slices.ContainsFunc(signs, func(sign string) bool { return exists(parent + "/" + sign) })
@@ -181,4 +181,18 @@ func (c *Checkout) isInstalled(file string, st tree.Stamp) bool {
 		return false
 	}
 	return strings.HasSuffix(name, ".egg-info") || exists(file+"/pyvenv.cfg")
+}
+
+// isPackage reports whether a folder has sources. No build puts those at the top of its target.
+func (c *Checkout) isPackage(folder string, st tree.Stamp) bool {
+	if isBelowAny(folder, []string{"src"}) {
+		return true
+	}
+	if st.Kind() != tree.Directory {
+		return false
+	}
+	entries, _ := os.ReadDir(c.Dir() + "/" + folder)
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return hasEnding(entry.Name(), []string{".py", ".go", ".ts", ".tsx", ".rs", ".rb"})
+	})
 }

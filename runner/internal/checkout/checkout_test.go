@@ -137,6 +137,18 @@ func TestIgnoredWorkIsNamedAndBuildOutputIsNot(t *testing.T) {
 	wantPaths(t, r.collect(opts).Dropped, append(inside, "outside.local", "web/bin/deploy.sh")...)
 }
 
+func TestWorkUnderAToolsNameIsNamed(t *testing.T) {
+	r := submit(t, newDir(t, `mkdir api web .husky; touch api/a.py web/a.ts .husky/pre-commit
+		printf '%s\n' target Debug bin _ '.env.*' '*.test' '*.log' '*.jar' >.gitignore`))
+	r.move()
+	r.run(`mkdir -p api/target api/data web/Debug web/_ gradle/wrapper target/debug api/bin/Debug .husky/_
+		touch api/target/base.py api/data/nginx.log web/Debug/Panel.tsx web/_/util.ts .env.test gradle/wrapper/gradle-wrapper.jar
+		touch target/debug/x target/debug/out.rs api/bin/Debug/api.config .husky/_/h; printf 'ELF\0' >api.test; chmod +x api.test`)
+	wantPaths(t, r.collect(CollectOptions{Writes: scope.Scope{"."}, Authored: scope.Scope{"."}}).Dropped,
+		".env.test", "api/data/nginx.log", "api/target/base.py", "gradle/wrapper/gradle-wrapper.jar",
+		"web/Debug/Panel.tsx", "web/_/util.ts")
+}
+
 func TestCollect(t *testing.T) {
 	src := scope.Scope{"src"}
 	for _, tc := range []struct {

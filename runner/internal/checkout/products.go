@@ -20,15 +20,15 @@ var (
 		.hypothesis .ipynb_checkpoints .eggs htmlcov .coverage
 		.cache .parcel-cache .next .nuxt .svelte-kit .astro .angular .vite .nx .docusaurus
 		.eslintcache .stylelintcache .sass-cache .zig-cache zig-out CMakeFiles CMakeCache.txt .DS_Store
-		Debug Release _ next-env.d.ts coverage.xml coverage.txt coverage.html coverage.json lcov.info junit.xml
+		next-env.d.ts coverage.xml coverage.txt coverage.html cover.html coverage.json lcov.info junit.xml
 		package-lock.json yarn.lock pnpm-lock.yaml Cargo.lock`), remade...)
 	// remade are folders that their tools make again by themselves.
 	remade         = strings.Fields(`__pycache__ .pytest_cache .mypy_cache .ruff_cache .turbo .nyc_output`)
 	productEndings = strings.Fields(`
 		.o .obj .a .lib .so .dylib .dll .exe .pdb .d .gcda .gcno .rlib .class .jar .war .beam .hi .pyc .pyo .whl .wasm
-		.test .out .prof .cov .lcov .map .tsbuildinfo .log .pid .tmp .swp .orig .rej .bak .tgz`)
-	// fixtureFolders hold what tests read, whatever its ending.
-	fixtureFolders = strings.Fields(`testdata fixtures __fixtures__`)
+		.out .prof .cov .lcov .map .tsbuildinfo .log .pid .tmp .swp .orig .rej .bak .tgz`)
+	// fixtureFolders hold what tests and builds read, whatever its ending.
+	fixtureFolders = strings.Fields(`testdata data fixtures __fixtures__ wrapper`)
 	// toolsMarks are files by which a tool shows that a folder is its own.
 	toolsMarks = strings.Fields(`CACHEDIR.TAG CMakeCache.txt build.ninja`)
 	// outputFolders are names for sources too, as in build/Dockerfile. So they count only where a build
@@ -107,10 +107,14 @@ func (c *Checkout) kindOf(folder string, head expected) folderKind {
 		return st.Exists()
 	})
 	startsBuild := parent == "." || slices.ContainsFunc(buildFiles, func(file string) bool { return head.has(parent + "/" + file) })
+	// As in bin/Debug. Among sources, it may be a part of the program.
+	isConfiguration := name == "Debug" || name == "Release"
 	switch {
 	case isMarked || slices.Contains(toolsOwn, name) || c.isInstalled(folder, st):
 		return toolsFolder
-	case startsBuild && slices.Contains(outputFolders, name):
+	case isConfiguration && !head.folders[parent], name == "_" && path.Base(parent) == ".husky":
+		return toolsFolder
+	case isConfiguration, startsBuild && slices.Contains(outputFolders, name):
 		return outputFolder
 	}
 	return plainFolder
