@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/fleet"
+	"github.com/heddle-run/heddle/internal/user/harness"
 	"github.com/heddle-run/heddle/internal/user/library"
 	"github.com/heddle-run/heddle/internal/user/producer"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -266,20 +267,9 @@ func (r request) suits(task *heddlev1.Task) bool {
 	return true
 }
 
-func leases(ctx context.Context, conn *caller.Conn) (offers []offer) {
-	listed, _ := runs.List(ctx, conn, "", heddlev1.RunState_RUN_STATE_RUNNING, searchedRuns)
-	for _, run := range listed {
-		if run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS {
-			continue
-		}
-		tasks, _ := runs.Tasks(ctx, conn, run.GetId())
-		for _, task := range tasks {
-			if attempt := show.LastAttempt(task); attempt.GetHarness() != "" && attempt.GetFinishedAt() == nil {
-				offers = append(offers, offer{attempt.GetId(), task.GetId() + " of " + run.GetName()})
-			}
-		}
-	}
-	return offers
+func leases(ctx context.Context, conn *caller.Conn) []offer {
+	tasks, _ := harness.List(ctx, conn, "")
+	return offersOf(tasks, func(task harness.Listed) offer { return offer{task.Lease, task.Task} })
 }
 
 func runnerNames(ctx context.Context, conn *caller.Conn) []offer {
