@@ -80,6 +80,8 @@ type logPrinter struct {
 	follow, raw, json bool
 	// attended says that a person is there, who can see to in-place tasks meanwhile.
 	attended bool
+	// known has the ids of the tasks that name has stood for so far.
+	known map[string]bool
 
 	mu  sync.Mutex
 	out io.Writer
@@ -88,7 +90,7 @@ type logPrinter struct {
 }
 
 func (a *app) logsCommand() *cobra.Command {
-	p := &logPrinter{printed: map[string]bool{}}
+	p := &logPrinter{known: map[string]bool{}, printed: map[string]bool{}}
 	var attempt count
 	cmd := a.showing(&cobra.Command{
 		Use: "logs RUN [TASK]", Short: "Print what tasks wrote",
@@ -113,8 +115,9 @@ terminal escapes.`,
 		if err != nil {
 			return err
 		}
-		p.single = tasks[0].GetId() == p.name
-		if p.raw && (p.json || len(tasks) > 1) {
+		awaitsItems := p.follow && tasks[0].GetKind() == heddlev1.TaskKind_TASK_KIND_GROUP
+		p.single = tasks[0].GetId() == p.name && !awaitsItems
+		if p.raw && (p.json || len(tasks) > 1 || awaitsItems) {
 			return caller.Invalid("--raw prints one task's stdout as it is; name the task, and leave out --json")
 		}
 		return p.print(ctx, conn, tasks)
@@ -129,6 +132,7 @@ func (p *logPrinter) print(ctx context.Context, watcher *caller.Conn, tasks []*h
 	var live []output.Attempt
 	toCome := map[string]bool{} // the tasks that may have more to print
 	for _, task := range tasks {
+		p.known[task.GetId()] = true
 		attempt, err := runs.FindAttempt(task, p.attempt)
 		over := runs.Ended(task.GetState()) || p.attempt > 0 && attempt.GetFinishedAt() != nil
 		if p.follow && (!over || p.name == "") {
@@ -176,6 +180,8 @@ func (p *logPrinter) followAll(
 			return print()
 		})
 	}
+	// A whole run includes the tasks that it has yet to gain.
+	wholeRun := p.name == "" && !p.raw
 	// A standstill ends the watch, but not the printing of what came before it.
 	var standstill error
 	// Only a run with a harness or a question can come to one, so no other is asked about at each event.
@@ -194,10 +200,14 @@ func (p *logPrinter) followAll(
 			return nil
 		}
 		for event, err := range runs.Watch(ctx, watcher, p.run, p.run.GetLastSeq()) {
-			ours := toCome[event.GetTask()] && (p.attempt == 0 || p.attempt == event.GetAttempt())
+			ours := (wholeRun || toCome[event.GetTask()]) && (p.attempt == 0 || p.attempt == event.GetAttempt())
 			switch kind := event.GetKind(); {
 			case err != nil:
 				return err
+			case kind == heddlev1.EventKind_EVENT_KIND_PLAN_GREW && p.name != "" && !p.single && !p.raw:
+				if err := p.expectItems(ctx, toCome); err != nil {
+					return err
+				}
 			case ours && kind == heddlev1.EventKind_EVENT_KIND_ATTEMPT_LEASED:
 				start(event.GetTask(), func() error { return p.printLeased(ctx, event) })
 			case kind == heddlev1.EventKind_EVENT_KIND_TASK_FINISHED, ours && p.attempt > 0 &&
@@ -218,6 +228,19 @@ func (p *logPrinter) followAll(
 		return err
 	}
 	return standstill
+}
+
+// expectItems adds the tasks that a group has gained. The journal has yet to tell of each,
+// even of one that has ended by now.
+func (p *logPrinter) expectItems(ctx context.Context, toCome map[string]bool) error {
+	tasks, err := runs.TasksNamed(ctx, p.conn, p.run.GetId(), p.name)
+	for _, task := range tasks {
+		if !p.known[task.GetId()] {
+			p.known[task.GetId()] = true
+			toCome[task.GetId()] = true
+		}
+	}
+	return err
 }
 
 func (p *logPrinter) printLeased(ctx context.Context, event *heddlev1.Event) error {
