@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
@@ -142,7 +143,7 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 		}
 		a.err.Say("%s", done.Outcome())
 		if discarded := done.Attempt.GetDiscarded(); discarded.GetTotal() > 0 {
-			a.err.Say("It is read-only, so its edits were left out: %s", show.Some(discarded.GetPaths()))
+			a.err.Say("It is read-only, so its edits were left out: %s", report.DescribeSample(discarded))
 		}
 		if done.Kept != "" {
 			a.err.Say("Its folder stays: %s", done.Kept)

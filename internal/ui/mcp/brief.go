@@ -3,10 +3,12 @@ package mcp
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/text/plain"
+	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
 // This file keeps results short enough for a model's context.
@@ -78,6 +80,15 @@ func some(all []string) (kept []string) {
 	}
 	if len(all) > maxListed {
 		kept = append(kept, fmt.Sprintf("[and %d more]", len(all)-maxListed))
+	}
+	return kept
+}
+
+// somePaths is some for a sample, which has only the first of the paths that it counts.
+func somePaths(sample *heddlev1.PathSample, limit int) []string {
+	kept := sample.GetPaths()[:min(len(sample.GetPaths()), limit)]
+	if more := int(sample.GetTotal()) - len(kept); more > 0 {
+		return append(slices.Clip(kept), fmt.Sprintf("[and %d more]", more))
 	}
 	return kept
 }

@@ -192,12 +192,8 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 	out.Merged = last.GetMerges() && last.GetLanding() > 0
 	out.SecondChance = head(last.GetSecondChance(), maxReason)
 	out.ToAllow = report.AllowCommand(run, task)
-	changed := last.GetChanged()
 	if last.GetLanding() > 0 {
-		out.Changed = changed.GetPaths()[:min(len(changed.GetPaths()), 1+room/200)]
-		if more := int(changed.GetTotal()) - len(out.Changed); more > 0 {
-			out.Changed = append(slices.Clip(out.Changed), fmt.Sprintf("[and %d more]", more))
-		}
+		out.Changed = somePaths(last.GetChanged(), 1+room/200)
 	}
 	// The whole message has the end of a failing verify.
 	failure := last.GetFailure()

@@ -104,7 +104,7 @@ func (s *server) finishTask(ctx context.Context, c call, in finishInput) (_ *fin
 	s.forgetLease(in.Lease)
 	return &finished{
 		Task: done.Task.GetId(), State: words.Of(done.Task.GetState()), Outcome: done.Outcome(), Landed: done.Landed(),
-		Discarded: some(done.Attempt.GetDiscarded().GetPaths()), Kept: done.Kept, Next: "Call wait_run.",
+		Discarded: somePaths(done.Attempt.GetDiscarded(), maxListed), Kept: done.Kept, Next: "Call wait_run.",
 	}, nil
 }
 

@@ -290,3 +290,11 @@ func TestAFeedEndsWithItsLastReader(t *testing.T) {
 		t.Error("the feed has outlived its readers")
 	}
 }
+
+func TestATaskCountsThePathsThatItsSampleLacks(t *testing.T) {
+	sample := &heddlev1.PathSample{Paths: strings.Fields("a b c d e f g h i j"), Total: 500}
+	for _, attempt := range []*heddlev1.Attempt{{Changed: sample}, {Discarded: sample}, {LeftOut: sample}} {
+		page := taskPage{taskView: taskView{Task: &heddlev1.Task{Id: "t"}}, Tries: []attemptView{{attempt}}}
+		inOrder(t, must(render("task", page)), "g, h and 492 more")
+	}
+}

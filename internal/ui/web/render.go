@@ -36,6 +36,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"shortID":   shortID,
 		"markdown":  markup.Markdown,
 		"some":      func(names []string) string { return plain.Line(plain.Some(names)) },
+		"sample":    report.DescribeSample,
 		"prose":     prose,
 		"fate":      report.Fate,
 		"continues": report.Continues,
