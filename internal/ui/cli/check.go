@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -135,7 +136,7 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 	a.out.Say("Plan %s: %s, workspace %s (%s)", f.Name, words.Count(len(p.GetTasks()), "task"), plan.Place(workspace),
 		words.Of(workspace.GetMode()))
 	for i, batch := range f.Batches[:min(len(f.Batches), maxListed)] {
-		a.out.Say("batch %d: %s", i+1, show.Some(batch))
+		a.out.Say("batch %d: %s", i+1, plain.Some(batch))
 	}
 	for _, t := range f.Turns[:min(len(f.Turns), maxListed)] {
 		a.out.Say("%s takes its turn after %s, which writes %s", t.Task, t.After, t.Path)
@@ -145,14 +146,14 @@ func (a *app) sayForecast(p *heddlev1.Plan, f forecast) {
 			len(f.Batches), len(f.Turns), maxListed)
 	}
 	for _, protected := range f.Protected[:min(len(f.Protected), maxListed)] {
-		a.out.Say("%s may not change %s", protected.Task, show.Some(protected.Paths))
+		a.out.Say("%s may not change %s", protected.Task, plain.Some(protected.Paths))
 	}
 	for _, line := range growth(p) {
 		a.out.Say("%s", line)
 	}
 	if len(f.InPlace) > 0 {
 		a.out.Say("In place, since their roles have no tool: %s. You, "+
-			"your agent or a producer on this machine will do them; see --in-place.", show.Some(f.InPlace))
+			"your agent or a producer on this machine will do them; see --in-place.", plain.Some(f.InPlace))
 	}
 	if len(f.Asks) > 0 {
 		a.out.Say("Beyond the default sandbox, it asks for:")

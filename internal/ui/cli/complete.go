@@ -13,8 +13,8 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/fleet"
 	"github.com/heddle-run/heddle/internal/user/harness"
@@ -141,7 +141,7 @@ func (a *app) complete(r request, word string) (completions []string, _ cobra.Sh
 		// A value that needs quotes is left out, since not every shell's script adds them.
 		if strings.HasPrefix(o.value, r.typed) && !seen[o.value] && shellWord(o.value) == o.value {
 			seen[o.value] = true
-			description := []rune(show.Line(o.description))
+			description := []rune(plain.Line(o.description))
 			completions = append(completions, strings.TrimSpace(cobra.CompletionWithDesc(o.value,
 				string(description[:min(len(description), maxDescription)]))))
 		}
@@ -283,7 +283,7 @@ func quarantinedClaims(ctx context.Context, conn *caller.Conn) []offer {
 		if c.GetState() != heddlev1.ClaimState_CLAIM_STATE_QUARANTINED {
 			return offer{}
 		}
-		return offer{c.GetId(), c.GetTask() + ": " + show.Some(c.GetPaths())}
+		return offer{c.GetId(), c.GetTask() + ": " + plain.Some(c.GetPaths())}
 	})
 }
 

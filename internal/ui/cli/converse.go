@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/producer"
@@ -25,7 +26,7 @@ type steps struct{ show.Screen }
 func (s steps) Write(line []byte) (int, error) {
 	var event builtin.Event
 	if json.Unmarshal(line, &event) == nil && (event.Type == builtin.CallStarted || event.Type == builtin.Notice) {
-		s.Say("  %.200s", show.Line(event.Tool+" "+event.Text))
+		s.Say("  %.200s", plain.Line(event.Tool+" "+event.Text))
 	}
 	return len(line), nil
 }

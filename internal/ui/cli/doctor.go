@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/base/version"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/doctor"
 )
 
@@ -54,9 +54,9 @@ func (a *app) sayFindings(findings []doctor.Finding) {
 		if f.Level == doctor.Problem {
 			level = strings.ToUpper(level)
 		}
-		fmt.Fprintf(a.out, row, level, f.Area, show.Line(f.Text))
+		fmt.Fprintf(a.out, row, level, f.Area, plain.Line(f.Text))
 		if f.Mend != "" {
-			fmt.Fprintf(a.out, row, "", "", "-> "+show.Line(f.Mend))
+			fmt.Fprintf(a.out, row, "", "", "-> "+plain.Line(f.Mend))
 		}
 	}
 }

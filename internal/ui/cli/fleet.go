@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -70,7 +71,7 @@ func (a *app) claimsCommand() *cobra.Command {
 			return err
 		}
 		return sayJSON(a, show.Proto{Message: claim}, func() {
-			a.err.Say("Released claim %s of task %s on %s.", claim.GetId(), claim.GetTask(), show.Some(claim.GetPaths()))
+			a.err.Say("Released claim %s of task %s on %s.", claim.GetId(), claim.GetTask(), plain.Some(claim.GetPaths()))
 		})
 	})))
 	return claims

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/user/submit"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -75,7 +75,7 @@ func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []submit.Turn) {
 		if plan.IsGroup(task) {
 			label += ".*"
 		}
-		fmt.Fprintf(w, "  "+node+"\n", i, n.text(show.Line(label)))
+		fmt.Fprintf(w, "  "+node+"\n", i, n.text(plain.Line(label)))
 	}
 	for i, task := range p.GetTasks() {
 		needs := slices.Concat(task.GetNeeds(), task.GetForEach().GetPairsWith())
@@ -90,7 +90,7 @@ func (n notation) draw(w io.Writer, p *heddlev1.Plan, turns []submit.Turn) {
 		}
 	}
 	for _, t := range turns {
-		fmt.Fprintf(w, "  "+n.turn+"\n", numbers[t.After], numbers[t.Task], n.text(show.Line(t.Path)))
+		fmt.Fprintf(w, "  "+n.turn+"\n", numbers[t.After], numbers[t.Task], n.text(plain.Line(t.Path)))
 	}
 	fmt.Fprint(w, n.end)
 }

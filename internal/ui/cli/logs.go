@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -287,7 +288,7 @@ func (p *logPrinter) prefix(a output.Attempt, kind heddlev1.OutputKind) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	return show.Line(strings.Join(slices.Concat(parts, []string{"|"}), " ")) + " "
+	return plain.Line(strings.Join(slices.Concat(parts, []string{"|"}), " ")) + " "
 }
 
 // Write keeps the lines of different logs apart.

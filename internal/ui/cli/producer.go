@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -166,7 +167,7 @@ func (a *app) sayWhoServes(ctx context.Context, conn *caller.Conn, names ...stri
 		case len(servers) == 0:
 			a.err.Say("No runner can serve %s yet.", p.GetName())
 		default:
-			a.err.Say("Runners that can serve %s: %s", p.GetName(), show.Some(servers))
+			a.err.Say("Runners that can serve %s: %s", p.GetName(), plain.Some(servers))
 		}
 		a.err.Obstacles(p)
 		if !conn.Laptop() && p.GetKeyEnv() != "" && len(servers) < max(1, len(hosts)) &&

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -204,11 +205,11 @@ func (a *app) warnOfEndpoint(ctx context.Context, conn *caller.Conn, p *heddlev1
 	}
 	switch listing, err := chat.ListModels(ctx, chat.EndpointOf(p, key)); {
 	case err != nil:
-		a.err.Say("warning: %s could not list the endpoint's models: %s", host.Name(), show.Line(err.Error()))
+		a.err.Say("warning: %s could not list the endpoint's models: %s", host.Name(), plain.Line(err.Error()))
 	case len(listing) == 0:
 		a.err.Say("warning: the endpoint does not list %s, or any model", p.GetModel())
 	case !roster.Lists(listing, p.GetModel()):
 		a.err.Say("warning: the endpoint does not list %s; the nearest that it has is %s",
-			p.GetModel(), show.Line(words.Nearest(p.GetModel(), listing)))
+			p.GetModel(), plain.Line(words.Nearest(p.GetModel(), listing)))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -159,10 +160,10 @@ func (a *app) apply(
 			applied.Kept, manifest.List(applied.Replaced))
 	}
 	if len(applied.LeftOut) > 0 {
-		a.err.Say("Left out the changes of: %s", show.Some(applied.LeftOut))
+		a.err.Say("Left out the changes of: %s", plain.Some(applied.LeftOut))
 	}
 	if len(applied.GatesNeverRan) > 0 {
-		a.err.Say("These gates never ran: %s", show.Some(applied.GatesNeverRan))
+		a.err.Say("These gates never ran: %s", plain.Some(applied.GatesNeverRan))
 	}
 	a.sayApplied(run.GetId(), to, applied)
 	return applied, nil

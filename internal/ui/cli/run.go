@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -250,7 +251,7 @@ func (a *app) start(ctx context.Context, conn *caller.Conn, request submit.Reque
 			run.GetId(), run.GetName(), words.Count(run.GetCounts().GetTotal(), "task"), conn)
 	}
 	a.sayWhatARetryMisses(request)
-	switch ids := show.Some(submitted.InPlace); run.GetInPlace() {
+	switch ids := plain.Some(submitted.InPlace); run.GetInPlace() {
 	case heddlev1.InPlaceMode_IN_PLACE_MODE_HARNESS:
 		if len(submitted.InPlace) > 0 { // A task that is taken over needs no such note.
 			a.err.Say("note: in place, and so yours to do with `%s`: %s", a.hint("task", "take", run.GetId(), "--wait"), ids)

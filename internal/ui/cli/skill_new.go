@@ -16,8 +16,8 @@ import (
 
 	"github.com/heddle-run/heddle/internal/agent/builtin"
 	"github.com/heddle-run/heddle/internal/core/skills"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/library"
 	"github.com/heddle-run/heddle/internal/user/producer"
@@ -121,7 +121,7 @@ func (s *skillAuthor) ask(ctx context.Context, question string) string {
 	if s.answers == nil {
 		return ""
 	}
-	fmt.Fprintf(s.err, "%s\n> ", show.Text(question))
+	fmt.Fprintf(s.err, "%s\n> ", plain.Text(question))
 	from := s.answers
 	line, err := setup.Interruptibly(ctx, func() (string, error) { return from.ReadString('\n') })
 	if err != nil {

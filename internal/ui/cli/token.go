@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/access"
@@ -154,7 +155,7 @@ func (a *app) tokenRevoke() *cobra.Command {
 			}
 		}
 		if joined != nil {
-			a.err.Say("These joined with it, and stay until `%s NAME`: %s", a.hint("revoke"), show.Some(joined))
+			a.err.Say("These joined with it, and stay until `%s NAME`: %s", a.hint("revoke"), plain.Some(joined))
 		}
 		return cmp.Or(err, sayJSON(a, show.Proto{Message: token}, func() {}))
 	}))

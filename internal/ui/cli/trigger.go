@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -160,7 +161,7 @@ func (a *app) sayNotes(notes []string) {
 		a.out.Say("")
 	}
 	for _, note := range notes {
-		a.out.Say("%s", show.Line(note))
+		a.out.Say("%s", plain.Line(note))
 	}
 }
 

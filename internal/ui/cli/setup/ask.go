@@ -13,6 +13,7 @@ import (
 	"charm.land/huh/v2"
 	"golang.org/x/term"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 )
 
@@ -113,9 +114,9 @@ func (a asker) menu(ctx context.Context, title string, options ...option) error 
 	lines := make([]huh.Option[int], len(options))
 	chosen := 0
 	for i, o := range options {
-		lines[i] = huh.NewOption(show.Line(o.label), i)
+		lines[i] = huh.NewOption(plain.Line(o.label), i)
 	}
-	field := huh.NewSelect[int]().Title(show.Line(title)).Options(lines...).Value(&chosen)
+	field := huh.NewSelect[int]().Title(plain.Line(title)).Options(lines...).Value(&chosen)
 	if len(options) >= maxListHeight {
 		field.Height(maxListHeight)
 	}
@@ -127,7 +128,7 @@ func (a asker) menu(ctx context.Context, title string, options ...option) error 
 
 // text asks until check accepts. Nothing typed is the empty answer, and is not checked.
 func (a asker) text(ctx context.Context, title string, check func(string) error) (answer string, err error) {
-	err = a.ask(ctx, huh.NewInput().Title(show.Line(title)).Value(&answer).Validate(func(typed string) error {
+	err = a.ask(ctx, huh.NewInput().Title(plain.Line(title)).Value(&answer).Validate(func(typed string) error {
 		typed = strings.TrimSpace(typed)
 		if typed == "" {
 			return nil
@@ -151,7 +152,7 @@ func (a asker) secret(ctx context.Context, title string) (answer string, err err
 
 func (a asker) confirm(ctx context.Context, title string) (bool, error) {
 	yes := true
-	if err := a.ask(ctx, huh.NewConfirm().Title(show.Line(title)).Value(&yes)); err != nil {
+	if err := a.ask(ctx, huh.NewConfirm().Title(plain.Line(title)).Value(&yes)); err != nil {
 		return false, err
 	}
 	return yes, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/chat"
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -127,7 +128,7 @@ func (w *wizard) askStrengths(ctx context.Context, model string) ([]string, erro
 
 // try says whether a model answers. A listing proves too little: some need no key.
 func (w *wizard) try(ctx context.Context, e *endpoint, model string) bool {
-	w.out.Say("Trying %s...", show.Line(model))
+	w.out.Say("Trying %s...", plain.Line(model))
 	key, err := w.key(e)
 	if err == nil {
 		err = greet(ctx, e.serving(model, key))
@@ -138,7 +139,7 @@ func (w *wizard) try(ctx context.Context, e *endpoint, model string) bool {
 			w.out.Say("warning: its window is only %d tokens, which few tasks fit in; raise %s", window.Tokens, window.Setting)
 		}
 	} else if ctx.Err() == nil {
-		w.out.Say("That failed: %s", show.Line(err.Error()))
+		w.out.Say("That failed: %s", plain.Line(err.Error()))
 	}
 	return err == nil
 }

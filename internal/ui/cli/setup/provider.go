@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/keys"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -220,7 +221,7 @@ func (w *wizard) connect(ctx context.Context, e *endpoint) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		w.out.Say("That failed: %s", show.Line(err.Error()))
+		w.out.Say("That failed: %s", plain.Line(err.Error()))
 		if err := w.menu(ctx, "What now?", w.remedies(ctx, e,
 			option{
 				"Go on, and type a model's id", func() error { unlisted = true; return nil },

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -70,7 +71,7 @@ func (w *wizard) run(ctx context.Context) (err error) {
 func (w *wizard) review(ctx context.Context) {
 	w.out.Say("These are kept:")
 	for _, p := range w.producers {
-		w.out.Say("  %s: %s at %s", p.GetName(), show.Line(p.GetModel()), p.GetBaseUrl())
+		w.out.Say("  %s: %s at %s", p.GetName(), plain.Line(p.GetModel()), p.GetBaseUrl())
 		e := &endpoint{Provider: w.known.At(p.GetBaseUrl())}
 		e.KeyEnv = p.GetKeyEnv()
 		e.API = p.GetApi()

@@ -71,7 +71,7 @@ func NewProgress(screen Screen, run *heddlev1.Run, live bool) *Progress {
 func (p *Progress) Say(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unwritten.WriteString(Line(text) + "\n")
+	p.unwritten.WriteString(plain.Line(text) + "\n")
 }
 
 // Add takes the next event.
@@ -128,19 +128,19 @@ func (p *Progress) Add(e *heddlev1.Event, now time.Time) {
 		p.mention(e)
 	case heddlev1.EventKind_EVENT_KIND_PLAN_GREW:
 		if !p.crowded() {
-			p.unwritten.WriteString(Line(e.GetTask()+" "+e.GetReason()) + "\n")
+			p.unwritten.WriteString(plain.Line(e.GetTask()+" "+e.GetReason()) + "\n")
 		}
 	case heddlev1.EventKind_EVENT_KIND_MESSAGE_LEFT:
 		if p.active[e.GetTask()].event().GetWaiting() == heddlev1.WaitKind_WAIT_KIND_ANSWER {
 			p.move(e) // It needs nobody any more.
 		}
-		p.unwritten.WriteString(Line(fmt.Sprintf("%s tells %s: %s", e.GetActor(), e.GetTask(), e.GetReason())) + "\n")
+		p.unwritten.WriteString(plain.Line(fmt.Sprintf("%s tells %s: %s", e.GetActor(), e.GetTask(), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_MESSAGE_TOO_LATE:
-		p.unwritten.WriteString(Line(fmt.Sprintf("Too late for %s: %s", e.GetTask(), e.GetReason())) + "\n")
+		p.unwritten.WriteString(plain.Line(fmt.Sprintf("Too late for %s: %s", e.GetTask(), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CANCEL_REQUESTED:
-		p.unwritten.WriteString(Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
+		p.unwritten.WriteString(plain.Line(fmt.Sprintf("Stopping %s: %s", cmp.Or(e.GetTask(), "the run"), e.GetReason())) + "\n")
 	case heddlev1.EventKind_EVENT_KIND_CLAIM_QUARANTINED:
-		p.unwritten.WriteString(Line(fmt.Sprintf("%s of %s: %s", words.Of(e.GetKind()), e.GetTask(), e.GetReason())) + "\n")
+		p.unwritten.WriteString(plain.Line(fmt.Sprintf("%s of %s: %s", words.Of(e.GetKind()), e.GetTask(), e.GetReason())) + "\n")
 	}
 }
 
@@ -197,7 +197,7 @@ func where(e *heddlev1.Event) string {
 
 func (p *Progress) line(e *heddlev1.Event, text string) string {
 	state := words.Of(e.GetTaskState())
-	return plain.Pad(p.screen.paint(e.GetTaskState(), state), stateWidth) + " " + Line(e.GetTask()+"  "+text)
+	return plain.Pad(p.screen.paint(e.GetTaskState(), state), stateWidth) + " " + plain.Line(e.GetTask()+"  "+text)
 }
 
 // crowded reports that there is no room for a line for every task.

@@ -45,11 +45,11 @@ func (p *Progress) OnView() []Shown {
 
 // Output takes the end of what an attempt has written.
 func (p *Progress) Output(of Shown, tail string) {
-	text := strings.TrimSpace(Text(tail))
+	text := strings.TrimSpace(plain.Text(tail))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if a := p.active[of.Task]; text != "" && a.event().GetTaskState() == running && shownOf(a.Event) == of {
-		a.output = Line(text[strings.LastIndexByte(text, '\n')+1:])
+		a.output = plain.Line(text[strings.LastIndexByte(text, '\n')+1:])
 	}
 }
 
@@ -85,11 +85,11 @@ func (p *Progress) block(now time.Time, width, rows int) (lines []string) {
 	}
 	var idWidth, timeWidth int
 	for _, a := range shown {
-		idWidth = min(max(idWidth, ansi.StringWidth(Line(a.GetTask()))), width/3)
+		idWidth = min(max(idWidth, ansi.StringWidth(plain.Line(a.GetTask()))), width/3)
 		timeWidth = max(timeWidth, len(elapsed(a.GetTime().AsTime(), now)))
 	}
 	for _, a := range shown {
-		head := fmt.Sprintf("%s %s %*s  ", p.label(a, width), plain.Pad(shorten(Line(a.GetTask()), idWidth), idWidth),
+		head := fmt.Sprintf("%s %s %*s  ", p.label(a, width), plain.Pad(shorten(plain.Line(a.GetTask()), idWidth), idWidth),
 			timeWidth, elapsed(a.GetTime().AsTime(), now))
 		own := p.rows(a, head, width, spare)
 		lines = append(lines, own...)
@@ -122,14 +122,14 @@ func (p *Progress) label(a *activity, width int) string {
 // rows returns a task's row, and up to spare more below it.
 func (p *Progress) rows(a *activity, head string, width, spare int) []string {
 	const indent = "  "
-	text := Line(detail(a.Event))
+	text := plain.Line(detail(a.Event))
 	faint := ansi.Style{}.Faint()
 	switch {
 	case needsPerson(a.Event) && spare > 0 && ansi.StringWidth(head+text) > width:
 		rows := []string{strings.TrimRight(head, " ")}
 		wrapped := strings.SplitN(ansi.Wrap(text, max(1, width-len(indent)), ""), "\n", min(spare, maxCallRows))
 		for _, row := range wrapped {
-			rows = append(rows, indent+Line(row))
+			rows = append(rows, indent+plain.Line(row))
 		}
 		return rows
 	case a.output == "":

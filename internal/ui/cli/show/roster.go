@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -28,7 +29,7 @@ func traits(p *heddlev1.Producer, mark string) (tier, cost, strengths string) {
 func (s Screen) Producer(p *heddlev1.Producer) {
 	tier, cost, strengths := traits(p, " (inferred)")
 	s.Say("  %s at %s, with %s\n  tier %s; cost %s; cap %d\n  strengths: %s",
-		Line(p.GetModel()), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "no key"), tier, cost, p.GetCap(), strengths)
+		plain.Line(p.GetModel()), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "no key"), tier, cost, p.GetCap(), strengths)
 }
 
 // Servers returns the runners that are known to be able to serve a producer.
@@ -44,13 +45,13 @@ func Servers(p *heddlev1.Producer) (runners []string) {
 // Obstacles writes what keeps runners from serving a producer.
 func (s Screen) Obstacles(p *heddlev1.Producer) {
 	if cooling := p.GetStatus().GetCooling(); cooling != "" {
-		s.Say("%s is cooling down: %s", p.GetName(), Line(cooling))
+		s.Say("%s is cooling down: %s", p.GetName(), plain.Line(cooling))
 	}
 	for _, host := range p.GetStatus().GetHosts() {
 		if host.GetChecking() {
 			s.Say("%s is still trying %s.", host.GetRunner(), p.GetName())
 		} else if host.GetProblem() != "" {
-			s.Say("%s cannot serve %s: %s", host.GetRunner(), p.GetName(), Line(host.GetProblem()))
+			s.Say("%s cannot serve %s: %s", host.GetRunner(), p.GetName(), plain.Line(host.GetProblem()))
 		}
 	}
 }
@@ -62,7 +63,7 @@ func (s Screen) Producers(producers []*heddlev1.Producer) {
 		tier, cost, strengths := traits(p, "*")
 		rows = append(rows, []string{
 			p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "-"), tier, cost,
-			fmt.Sprintf("%d/%d", p.GetStatus().GetBusy(), p.GetCap()), cmp.Or(Some(Servers(p)), "nobody"), strengths,
+			fmt.Sprintf("%d/%d", p.GetStatus().GetBusy(), p.GetCap()), cmp.Or(plain.Some(Servers(p)), "nobody"), strengths,
 		})
 	}
 	s.Table(rows)

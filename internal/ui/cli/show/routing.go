@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -174,7 +175,7 @@ func routingCells(r *heddlev1.Routing, notes ...string) []string {
 	}
 	notes = append(notes, adjustments(r)...)
 	if others := r.GetResolved().GetOtherMatches(); len(others) > 0 {
-		notes = append(notes, "also matched "+Some(others))
+		notes = append(notes, "also matched "+plain.Some(others))
 	}
 	return []string{
 		choice(r.GetRequested().GetTier(), r.GetRequested().GetModel()), resolved, ran, strings.Join(notes, "; "),
@@ -224,7 +225,7 @@ func helpers(a *heddlev1.Attempt) (notes []string) {
 		skills = append(skills, report.SkillName(skill))
 	}
 	if skills != nil {
-		notes = append(notes, "loaded "+Some(skills))
+		notes = append(notes, "loaded "+plain.Some(skills))
 	}
 	return notes
 }
@@ -248,9 +249,9 @@ func (s Screen) reservations(run *heddlev1.Run, limit int) {
 		if i == 0 {
 			s.Say("")
 		}
-		s.Say("Reservation (%s): %s", Some(r.Of), Line(r.Text))
+		s.Say("Reservation (%s): %s", plain.Some(r.Of), plain.Line(r.Text))
 		if r.Suggestion != "" {
-			s.Say("  Suggestion: %s", Line(r.Suggestion))
+			s.Say("  Suggestion: %s", plain.Line(r.Suggestion))
 		}
 	}
 }

@@ -77,7 +77,7 @@ func span(start, end *timestamppb.Timestamp, now time.Time) string {
 func headline(run *heddlev1.Run, now time.Time) string {
 	line := fmt.Sprintf("Run %s (%s) %s after %s: %s", run.GetId(), run.GetName(), words.Of(run.GetState()),
 		span(run.GetSubmittedAt(), run.GetFinishedAt(), now), tallyOf(run.GetCounts()))
-	return Line(line)
+	return plain.Line(line)
 }
 
 func budget(run *heddlev1.Run) string {
@@ -202,7 +202,7 @@ func note(task *heddlev1.Task) string {
 		parts = append(parts, "left out "+report.DescribeSample(last.GetLeftOut()))
 	}
 	if refused := last.GetNetwork().GetRefused(); len(refused) > 0 {
-		parts = append(parts, "was refused "+Some(refused))
+		parts = append(parts, "was refused "+plain.Some(refused))
 	}
 	if last.GetMerges() && last.GetLanding() > 0 {
 		parts = append(parts, "merged shared files")
@@ -271,7 +271,7 @@ func (s Screen) Event(e *heddlev1.Event) {
 	add(e.GetActor() != "", "by "+e.GetActor())
 	add(e.GetReason() != "", e.GetReason())
 	s.Say("%4d  %s  %s", e.GetSeq(), e.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000"),
-		Line(strings.Join(parts, "  ")))
+		plain.Line(strings.Join(parts, "  ")))
 }
 
 // Runners writes a table of runners.
@@ -320,7 +320,7 @@ func (s Screen) Runners(runners []*heddlev1.Runner, now time.Time) {
 	s.Table(rows)
 	for _, r := range runners {
 		if len(r.GetRepos()) > 0 {
-			s.Say("%s", Line(r.GetName()+" fetches and pushes "+strings.Join(r.GetRepos(), ", ")))
+			s.Say("%s", plain.Line(r.GetName()+" fetches and pushes "+strings.Join(r.GetRepos(), ", ")))
 		}
 	}
 }
@@ -331,7 +331,7 @@ func (s Screen) Claims(claims []*heddlev1.Claim, now time.Time) {
 	for _, c := range claims {
 		rows = append(rows, []string{
 			c.GetId(), words.Of(c.GetState()), c.GetRun(), c.GetTask(), c.GetRunner(), ago(c.GetSince(), now),
-			Some(c.GetPaths()), c.GetReason(),
+			plain.Some(c.GetPaths()), c.GetReason(),
 		})
 	}
 	s.Table(rows)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -36,7 +37,7 @@ func TestTextKeepsWordsAndDropsEscapes(t *testing.T) {
 		"c1 \u009b2J":                 "c1 \uFFFD2J",
 		"\u202egnp.exe":               "\uFFFDgnp.exe",
 	} {
-		if got := Text(text); got != want {
+		if got := plain.Text(text); got != want {
 			t.Errorf("Text(%q) = %q, want %q", text, got, want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/usage"
 	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -37,7 +38,7 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	s.each(run, "unchanged task", func(task *heddlev1.Task) bool {
 		return LastAttempt(task).GetUnchanged() != "" && task.GetContestant() == nil
 	}, func(task *heddlev1.Task) {
-		s.Say("%s changed nothing: %s", task.GetId(), Line(LastAttempt(task).GetUnchanged()))
+		s.Say("%s changed nothing: %s", task.GetId(), plain.Line(LastAttempt(task).GetUnchanged()))
 	})
 	s.each(run, "task with candidates", func(task *heddlev1.Task) bool {
 		return task.GetWinner() != ""
@@ -60,13 +61,13 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	}
 	fmt.Fprintf(s, "\n%s\n", s.paint(state, headline(run, time.Time{})))
 	if run.GetReason() != "" {
-		s.Say("Reason: %s", Line(run.GetReason()))
+		s.Say("Reason: %s", plain.Line(run.GetReason()))
 	}
 	if text := usage.RunText(run); text != "" {
 		s.Say("Usage: %s", text)
 	}
 	if text := report.DescribeDelivery(run); text != "" {
-		s.Say("Delivered: %s", Line(text))
+		s.Say("Delivered: %s", plain.Line(text))
 	}
 }
 
@@ -104,11 +105,11 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 		message = task.GetReason()
 	}
 	first, rest, _ := strings.Cut(cmp.Or(message, task.GetReason()), "\n")
-	fmt.Fprintf(s, "%s: %s\n", s.paint(failed, Line(title)), Line(first))
+	fmt.Fprintf(s, "%s: %s\n", s.paint(failed, plain.Line(title)), plain.Line(first))
 	// A message may quote the end of a log itself.
 	tails = slices.DeleteFunc(tails, func(tail string) bool { return strings.Contains(rest, strings.TrimSpace(tail)) })
 	for _, text := range append([]string{rest}, tails...) {
-		text = strings.Trim(Text(text), "\n")
+		text = strings.Trim(plain.Text(text), "\n")
 		if text == "" {
 			continue
 		}
@@ -131,7 +132,7 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 		}
 		if command := report.AllowCommand(run.GetId(), other); command != "" {
 			s.Say("  To see its work:  heddle diff %s %s", run.GetId(), other.GetId())
-			s.Say("  To allow it:      %s", Line(command))
+			s.Say("  To allow it:      %s", plain.Line(command))
 		}
 	}
 }

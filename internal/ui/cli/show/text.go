@@ -19,15 +19,9 @@ import (
 // maxLineBytes is the length at which an endless line is broken.
 const maxLineBytes = 64 << 10
 
-// Text makes anybody's text safe for a terminal.
-func Text(text string) string { return plain.Text(text) }
-
-// Line is Text on one line.
-func Line(text string) string { return plain.Line(text) }
-
-// Indent is Text with a prefix before each line and a newline after it.
+// Indent is plain.Text with a prefix before each line and a newline after it.
 func Indent(prefix, text string) string {
-	return prefix + strings.ReplaceAll(Text(strings.TrimSuffix(text, "\n")), "\n", "\n"+prefix) + "\n"
+	return prefix + strings.ReplaceAll(plain.Text(strings.TrimSuffix(text, "\n")), "\n", "\n"+prefix) + "\n"
 }
 
 // Lines is a writer that passes on whole lines as Indent makes them, so that
@@ -43,7 +37,7 @@ func (l *Lines) Write(data []byte) (int, error) {
 	end := bytes.LastIndexByte(l.pending, '\n') + 1
 	// Each state of a progress bar is a line too, and is whole once the next has begun.
 	rest := bytes.TrimRight(l.pending[end:], "\r")
-	if over := bytes.LastIndexByte(rest, '\r'); over > 0 && Text(string(rest[:over])) != "" {
+	if over := bytes.LastIndexByte(rest, '\r'); over > 0 && plain.Text(string(rest[:over])) != "" {
 		end += over
 	}
 	if len(l.pending)-end > maxLineBytes {
@@ -103,11 +97,8 @@ func (s Screen) Terminal() bool { return s.Size != nil }
 
 // Say writes one message, made safe, and a newline.
 func (s Screen) Say(format string, args ...any) {
-	fmt.Fprintln(s, Text(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(s, plain.Text(fmt.Sprintf(format, args...)))
 }
 
 // Table writes rows in columns, each cell made safe.
 func (s Screen) Table(rows [][]string) { fmt.Fprint(s, plain.Table(rows)) }
-
-// Some names the first few of a list, and counts the rest.
-func Some(names []string) string { return plain.Some(names) }
