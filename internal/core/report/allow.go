@@ -10,12 +10,8 @@ import (
 
 // AllowCommand returns the command that lets a failed task keep what it wrote outside its scope, or "".
 func AllowCommand(run string, task *heddlev1.Task) string {
-	attempts := task.GetAttempts()
-	if task.GetState() != heddlev1.TaskState_TASK_STATE_FAILED || len(attempts) == 0 {
-		return ""
-	}
-	entries := attempts[len(attempts)-1].GetFailure().GetAllow()
-	if len(entries) == 0 {
+	entries := LastAttempt(task).GetFailure().GetAllow()
+	if task.GetState() != heddlev1.TaskState_TASK_STATE_FAILED || len(entries) == 0 {
 		return ""
 	}
 	words := []string{"heddle", "retry", run, task.GetId()}

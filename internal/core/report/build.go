@@ -38,6 +38,14 @@ type Landing struct {
 	Changes manifest.Changeset
 }
 
+// LastAttempt returns a task's latest attempt, or nil.
+func LastAttempt(task *heddlev1.Task) *heddlev1.Attempt {
+	if attempts := task.GetAttempts(); len(attempts) > 0 {
+		return attempts[len(attempts)-1]
+	}
+	return nil
+}
+
 // Quoted returns the attempts whose answers a report shows: all of a gate's,
 // and any other task's latest.
 func Quoted(task *heddlev1.Task) []*heddlev1.Attempt {
@@ -248,8 +256,7 @@ func (s Sources) task(task *heddlev1.Task, spec *heddlev1.TaskSpec, now time.Tim
 		Artifacts: []Artifact{},
 		Attempts:  each(task.GetAttempts(), func(a *heddlev1.Attempt) Attempt { return attempt(task, a, now) }),
 	}
-	if n := len(task.GetAttempts()); n > 0 {
-		last := task.GetAttempts()[n-1]
+	if last := LastAttempt(task); last != nil {
 		t.Answer = s.Answers[last.GetId()]
 		t.Unchanged = last.GetUnchanged()
 		t.SecondChance, _, _ = strings.Cut(last.GetSecondChance(), "\n")

@@ -35,21 +35,7 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 		if task.GetContestant() != nil {
 			continue // The winner's are those of its task too.
 		}
-		seen := map[string]bool{}
-		add := func(own []*heddlev1.Reservation) {
-			for _, r := range own {
-				if !seen[r.GetConcern()] {
-					seen[r.GetConcern()] = true
-					all = append(all, &heddlev1.Reservation{
-						Task: task.GetId(), Concern: r.GetConcern(), Suggestion: r.GetSuggestion(),
-					})
-				}
-			}
-		}
-		add(task.GetReservations())
-		for _, attempt := range task.GetAttempts() {
-			add(attempt.GetReservations())
-		}
+		all = append(all, TaskReservations(task)...)
 		if IsFailure(task) && task.GetAllowFailure() {
 			all = append(all, &heddlev1.Reservation{
 				Task:    task.GetId(),
@@ -60,6 +46,24 @@ func Reservations(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reser
 		}
 	}
 	return slices.Concat(all, selfJudged(run, plan), unchecked(run, plan))
+}
+
+// TaskReservations returns those of a task and of its attempts, each concern once.
+func TaskReservations(task *heddlev1.Task) (distinct []*heddlev1.Reservation) {
+	all := slices.Clone(task.GetReservations())
+	for _, attempt := range task.GetAttempts() {
+		all = append(all, attempt.GetReservations()...)
+	}
+	seen := map[string]bool{}
+	for _, r := range all {
+		if !seen[r.GetConcern()] {
+			seen[r.GetConcern()] = true
+			distinct = append(distinct, &heddlev1.Reservation{
+				Task: task.GetId(), Concern: r.GetConcern(), Suggestion: r.GetSuggestion(),
+			})
+		}
+	}
+	return distinct
 }
 
 // Concern is a reservation with all that have it.

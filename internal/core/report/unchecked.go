@@ -108,7 +108,7 @@ func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reserva
 		if !judgedInPlace(gate) {
 			continue
 		}
-		judge := gate.GetAttempts()[len(gate.GetAttempts())-1].GetHarness()
+		judge := LastAttempt(gate).GetHarness()
 		under := covered(run, specs, func(task *heddlev1.Task) bool { return task == gate })
 		var own []string
 		for _, task := range run.GetTasks() {
@@ -131,7 +131,5 @@ func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reserva
 }
 
 func judgedInPlace(task *heddlev1.Task) bool {
-	attempts := task.GetAttempts()
-	return task.GetVerdict() != heddlev1.Verdict_VERDICT_UNSPECIFIED && attempts != nil &&
-		attempts[len(attempts)-1].GetHarness() != ""
+	return task.GetVerdict() != noVerdict && LastAttempt(task).GetHarness() != ""
 }

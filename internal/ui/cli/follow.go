@@ -148,7 +148,7 @@ func (a *app) nextSteps(run *heddlev1.Run, to *change.Destination) (steps []stri
 	var failed, answered string
 	var hasFiles bool
 	for _, task := range run.GetTasks() {
-		attempt := show.LastAttempt(task)
+		attempt := report.LastAttempt(task)
 		if failed == "" && attempt != nil && task.GetState() == heddlev1.TaskState_TASK_STATE_FAILED &&
 			!task.GetAllowFailure() {
 			failed = task.GetId()

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -42,7 +43,7 @@ func rendered(w io.Writer, task *heddlev1.Task, kind heddlev1.OutputKind, read f
 
 // tails returns the ends of the logs that best explain why a task failed.
 func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.Task) (texts []string) {
-	attempt := output.Attempt{Attempt: show.LastAttempt(task), Run: runID, Task: task}
+	attempt := output.Attempt{Attempt: report.LastAttempt(task), Run: runID, Task: task}
 	kinds := []heddlev1.OutputKind{stdoutLog, stderrLog}
 	switch attempt.GetFailure().GetKind() {
 	case heddlev1.FailureKind_FAILURE_KIND_UNSPECIFIED, heddlev1.FailureKind_FAILURE_KIND_SCOPE:

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/plain"
@@ -192,7 +193,7 @@ func latestAttempts(
 ) (attempts []output.Attempt, err error) {
 	tasks, err := runs.TasksNamed(ctx, conn, run.GetId(), id)
 	for _, task := range tasks {
-		if attempt := show.LastAttempt(task); attempt != nil {
+		if attempt := report.LastAttempt(task); attempt != nil {
 			attempts = append(attempts, output.Attempt{Attempt: attempt, Run: run.GetId(), Task: task})
 		}
 	}

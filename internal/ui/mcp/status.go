@@ -178,10 +178,10 @@ func describe(ctx context.Context, conn *caller.Conn, run string, task *heddlev1
 		out.Added = "by " + task.GetParent()
 	}
 	out.Contest = report.DescribeContest(task)
-	if out.Attempts == 0 {
+	last := report.LastAttempt(task)
+	if last == nil {
 		return out, nil
 	}
-	last := task.GetAttempts()[out.Attempts-1]
 	out.Runner = last.GetRunner()
 	out.Model = routing.ModelThatRan(last.GetRouting())
 	out.Unchanged = head(last.GetUnchanged(), maxReason)

@@ -96,16 +96,13 @@ type taskView struct {
 	Run string
 }
 
-func (t taskView) Last() *heddlev1.Attempt {
-	attempt, _ := runs.FindAttempt(t.Task, 0) // One that has not started has none.
-	return attempt
-}
+func (t taskView) Last() *heddlev1.Attempt { return report.LastAttempt(t.Task) }
 
 func (t taskView) Asks() bool { return t.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL }
 
 func (t taskView) HasQuestion() bool { return runs.Asks(t.Task) }
 
-func (t taskView) AskingAttempt() uint32 { return runs.AskingAttempt(t.Task) }
+func (t taskView) AskingAttempt() uint32 { return t.Last().GetNumber() }
 
 // Listens reports whether there is an agent to send a message to.
 func (t taskView) Listens() bool {

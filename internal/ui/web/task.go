@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/web/markup"
 	"github.com/heddle-run/heddle/internal/user/output"
@@ -143,19 +144,12 @@ func (p *taskPanel) describe(task *heddlev1.Task) taskPage {
 		RunName:    p.run.GetName(),
 		Owner:      p.run.GetOwner(),
 		Landed:     p.run.GetHead() > 0,
-		Concerns:   slices.Clone(task.GetReservations()),
+		Concerns:   report.TaskReservations(task),
 	}
 	for _, attempt := range slices.Backward(task.GetAttempts()) {
 		page.Tries = append(page.Tries, attemptView{attempt})
 		page.HasDiff = page.HasDiff || attempt.GetChanged().GetTotal() > 0 ||
 			attempt.GetFinishedAt() == nil && p.run.GetSnapshot() != nil && len(page.Spec.GetWrites()) > 0
-		for _, r := range attempt.GetReservations() {
-			if !slices.ContainsFunc(page.Concerns, func(known *heddlev1.Reservation) bool {
-				return known.GetConcern() == r.GetConcern()
-			}) {
-				page.Concerns = append(page.Concerns, r)
-			}
-		}
 	}
 	var dependents []string
 	for _, k := range p.indexed.dependents[i] {

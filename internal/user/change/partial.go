@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -76,9 +77,10 @@ func pastOf(graph *dag.Graph, tasks []*heddlev1.Task, all Landed) dag.Past {
 		past.Heads[i] = n
 	}
 	for _, task := range tasks {
-		attempts := task.GetAttempts()
-		if i, own := graph.Index(task.GetId()); own && task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED && task.GetKeptFrom() == "" && len(attempts) > 0 {
-			past.Heads[i] = int(attempts[len(attempts)-1].GetHead())
+		i, own := graph.Index(task.GetId())
+		succeededHere := task.GetState() == heddlev1.TaskState_TASK_STATE_SUCCEEDED && task.GetKeptFrom() == ""
+		if last := report.LastAttempt(task); own && succeededHere && last != nil {
+			past.Heads[i] = int(last.GetHead())
 		}
 	}
 	return past

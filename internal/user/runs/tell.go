@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -36,7 +37,7 @@ func Tell(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t Telling) 
 		return nil, err
 	}
 	if t.Answers == 0 && Asks(task) {
-		t.Answers = AskingAttempt(task)
+		t.Answers = report.LastAttempt(task).GetNumber()
 	}
 	reply, err := conn.RunService().Tell(ctx, &heddlev1.TellRequest{
 		Run:       run.GetId(),
@@ -62,12 +63,6 @@ func Tell(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, t Telling) 
 			run.GetId(), task.GetId())
 	}
 	return message, nil
-}
-
-// AskingAttempt returns the number of the attempt whose question waits.
-func AskingAttempt(task *heddlev1.Task) uint32 {
-	last, _ := FindAttempt(task, 0) // One that asks has had an attempt.
-	return last.GetNumber()
 }
 
 // awaitHearing returns a message as it stands by then. It is safely left, so nothing here is an error.

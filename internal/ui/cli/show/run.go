@@ -110,14 +110,6 @@ func levels(run *heddlev1.Run) string {
 	return strings.Join(parts, ", ")
 }
 
-// LastAttempt returns a task's latest attempt, or nil.
-func LastAttempt(task *heddlev1.Task) *heddlev1.Attempt {
-	if attempts := task.GetAttempts(); len(attempts) > 0 {
-		return attempts[len(attempts)-1]
-	}
-	return nil
-}
-
 var continuing = map[string]string{"retries": "retry of", "rebases": "rebase of", "revises": "revision of"}
 
 // Status writes a run, with a row for each task and one for each earlier attempt.
@@ -156,7 +148,7 @@ func (s Screen) Status(run *heddlev1.Run, now time.Time) {
 		})
 	}
 	for _, task := range run.GetTasks() {
-		row(task.GetId(), words.Of(task.GetState()), LastAttempt(task), note(task))
+		row(task.GetId(), words.Of(task.GetState()), report.LastAttempt(task), note(task))
 		for i := len(task.GetAttempts()) - 2; i >= 0; i-- {
 			why := words.Reason(task.GetAttempts()[i].GetFailure().GetMessage())
 			if task.GetAttempts()[i].GetHeld() {
@@ -189,12 +181,12 @@ func note(task *heddlev1.Task) string {
 	if task.GetState() == failed && task.GetAllowFailure() && task.GetContestant() == nil {
 		parts = append(parts, "allowed to fail")
 	}
-	if a := LastAttempt(task); a.GetLanding() > 0 {
-		parts = append(parts, "changed "+words.Count(a.GetChanged().GetTotal(), "path"))
-	} else if n := a.GetDiscarded().GetTotal(); n > 0 && task.GetFinalCheck() == nil {
+	last := report.LastAttempt(task)
+	if last.GetLanding() > 0 {
+		parts = append(parts, "changed "+words.Count(last.GetChanged().GetTotal(), "path"))
+	} else if n := last.GetDiscarded().GetTotal(); n > 0 && task.GetFinalCheck() == nil {
 		parts = append(parts, "read-only, so its change to "+words.Count(n, "path")+" was discarded")
 	}
-	last := LastAttempt(task)
 	if last.GetUnchanged() != "" {
 		parts = append(parts, "unchanged: "+last.GetUnchanged())
 	}

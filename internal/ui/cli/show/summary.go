@@ -33,12 +33,12 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 	})
 	s.each(run, "read-only task", func(task *heddlev1.Task) bool {
 		// A repeat leaves behind what its check did the first time, which was told then if it mattered.
-		return task.GetKeptFrom() == "" && task.GetFinalCheck() == nil && LastAttempt(task).GetDiscarded().GetTotal() > 0
+		return task.GetKeptFrom() == "" && task.GetFinalCheck() == nil && report.LastAttempt(task).GetDiscarded().GetTotal() > 0
 	}, s.discarded)
 	s.each(run, "unchanged task", func(task *heddlev1.Task) bool {
-		return LastAttempt(task).GetUnchanged() != "" && task.GetContestant() == nil
+		return report.LastAttempt(task).GetUnchanged() != "" && task.GetContestant() == nil
 	}, func(task *heddlev1.Task) {
-		s.Say("%s changed nothing: %s", task.GetId(), plain.Line(LastAttempt(task).GetUnchanged()))
+		s.Say("%s changed nothing: %s", task.GetId(), plain.Line(report.LastAttempt(task).GetUnchanged()))
 	})
 	s.each(run, "task with candidates", func(task *heddlev1.Task) bool {
 		return task.GetWinner() != ""
@@ -47,9 +47,9 @@ func (s Screen) Summary(run *heddlev1.Run, tails func(*heddlev1.Task) []string) 
 			task.GetId(), task.GetWinner(), run.GetId())
 	})
 	s.each(run, "unconfirmed cleanup", func(task *heddlev1.Task) bool {
-		return LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
+		return report.LastAttempt(task).GetCleanup() == heddlev1.Cleanup_CLEANUP_UNCONFIRMED
 	}, func(task *heddlev1.Task) {
-		a := LastAttempt(task)
+		a := report.LastAttempt(task)
 		s.Say("The cleanup of %s is %s: its processes may still run on %s.",
 			task.GetId(), words.Of(a.GetCleanup()), a.GetRunner())
 	})
@@ -100,7 +100,7 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 		title += " (allowed)"
 	}
 	// The task's reason is the message's first line, unless it failed while waiting.
-	message := LastAttempt(task).GetFailure().GetMessage()
+	message := report.LastAttempt(task).GetFailure().GetMessage()
 	if !strings.HasPrefix(message, task.GetReason()) {
 		message = task.GetReason()
 	}
@@ -122,7 +122,7 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 		s.Say("  This is the %s.", report.DescribeFinalCheck(task.GetFinalCheck()))
 		s.Say("  `retry RUN TASK` does a task again, on top of the others' changes.")
 	}
-	if LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
+	if report.LastAttempt(task).GetFailure().GetKind() == heddlev1.FailureKind_FAILURE_KIND_SCOPE {
 		s.Say("  A task may change only what its `writes` names, less what its `protect` names.")
 		s.Say("  Paths under `scratch` may change too, and are then dropped. `retry --plan` takes a corrected plan.")
 	}
@@ -141,7 +141,7 @@ func (s Screen) failure(run *heddlev1.Run, task *heddlev1.Task, tails []string) 
 var plainYAML = regexp.MustCompile(`^[\w.][\w./-]*$`)
 
 func (s Screen) discarded(task *heddlev1.Task) {
-	sample := LastAttempt(task).GetDiscarded()
+	sample := report.LastAttempt(task).GetDiscarded()
 	paths := slices.Clone(sample.GetPaths())
 	more := ""
 	if n := sample.GetTotal() - uint32(len(paths)); n > 0 {
