@@ -97,6 +97,16 @@ func DescribeCost(p *heddlev1.Producer) string {
 	return words.Dashed(p.GetCost())
 }
 
+// Servers returns the runners that are known to be able to serve a producer.
+func Servers(p *heddlev1.Producer) (runners []string) {
+	for _, host := range p.GetStatus().GetHosts() {
+		if host.GetProblem() == "" && !host.GetChecking() {
+			runners = append(runners, host.GetRunner())
+		}
+	}
+	return runners
+}
+
 // Strengths returns each strength once, spelled as "long-context" is.
 func Strengths(written []string) (strengths []string) {
 	for _, text := range written {

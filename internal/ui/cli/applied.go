@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/change"
 )
@@ -53,7 +54,7 @@ func (a *app) howToTrack(run string, applied change.Applied) string {
 		if strings.HasPrefix(path, ":") || strings.ContainsAny(path, `*?[\`) {
 			path = ":(literal)" + path
 		}
-		command = append(command, shellWord(path))
+		command = append(command, shell.Word(path))
 	}
 	return "To keep them, run this in " + manifest.Quote(applied.Workspace) + ": " + strings.Join(command, " ")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/version"
 	"github.com/heddle-run/heddle/internal/core/plan"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/errcode"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
@@ -68,7 +69,7 @@ func Main() int {
 	defer interrupt()
 	signals := make(chan os.Signal, 3)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	a := &app{out: show.NewScreen(os.Stdout), err: show.NewScreen(os.Stderr), program: shellWord(os.Args[0])}
+	a := &app{out: show.NewScreen(os.Stdout), err: show.NewScreen(os.Stderr), program: shell.Word(os.Args[0])}
 	go func() {
 		<-signals
 		if drain := a.drain.Load(); drain != nil {

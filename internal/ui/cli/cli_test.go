@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/submit"
 )
@@ -30,7 +31,7 @@ func sandbox(t *testing.T) {
 
 func heddle(t *testing.T, args ...string) (status exit, stdout, stderr string) {
 	var out, errs strings.Builder
-	a := &app{out: show.Screen{Writer: &out}, err: show.Screen{Writer: &errs}, program: shellWord("my tools/heddle")}
+	a := &app{out: show.Screen{Writer: &out}, err: show.Screen{Writer: &errs}, program: shell.Word("my tools/heddle")}
 	return a.execute(t.Context(), args), out.String(), errs.String()
 }
 

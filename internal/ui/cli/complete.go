@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -139,7 +140,7 @@ func (a *app) complete(r request, word string) (completions []string, _ cobra.Sh
 	seen := map[string]bool{}
 	for _, o := range offers {
 		// A value that needs quotes is left out, since not every shell's script adds them.
-		if strings.HasPrefix(o.value, r.typed) && !seen[o.value] && shellWord(o.value) == o.value {
+		if strings.HasPrefix(o.value, r.typed) && !seen[o.value] && shell.Word(o.value) == o.value {
 			seen[o.value] = true
 			description := []rune(plain.Line(o.description))
 			completions = append(completions, strings.TrimSpace(cobra.CompletionWithDesc(o.value,

@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 )
 
@@ -13,16 +12,9 @@ import (
 func (a *app) hint(args ...string) string {
 	line := a.program
 	for _, arg := range args {
-		line += " " + shellWord(arg)
+		line += " " + shell.Word(arg)
 	}
 	return line
-}
-
-func shellWord(text string) string {
-	if quoted, err := syntax.Quote(text, syntax.LangBash); err == nil {
-		return quoted
-	}
-	return text
 }
 
 // sayJSON prints value if --json was given, and otherwise calls text.

@@ -159,7 +159,7 @@ func (a *app) sayWhoServes(ctx context.Context, conn *caller.Conn, names ...stri
 			continue
 		}
 		hosts := p.GetStatus().GetHosts()
-		servers := show.Servers(p)
+		servers := roster.Servers(p)
 		switch {
 		case conn.Laptop():
 		case len(hosts) == 0:

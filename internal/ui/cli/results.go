@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/plain"
@@ -135,7 +136,7 @@ func (a *app) apply(
 			again += " --partial"
 		}
 		if to.Workspace != "" {
-			again += " --workspace " + shellWord(to.Workspace)
+			again += " --workspace " + shell.Word(to.Workspace)
 		}
 		advice := "Undo those edits or move those files away"
 		if len(conflict.Ignored) == len(conflict.Paths) {

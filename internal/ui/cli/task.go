@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/core/report"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
@@ -150,7 +151,7 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 		}
 		a.err.Say("Next:")
 		if done.Return != "" {
-			a.err.Say("  cd %s  # the task's folder is gone", shellWord(done.Return))
+			a.err.Say("  cd %s  # the task's folder is gone", shell.Word(done.Return))
 		}
 		a.err.Say("  %s", a.hint("wait", done.Run))
 		return sayJSON(a, show.Proto{Message: done.Task}, func() {})

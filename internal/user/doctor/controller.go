@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +75,7 @@ func (e exam) checkController(ctx context.Context) []Finding {
 	} else if about.GetVersion() != e.version {
 		findings = append(findings, Controller.note(text, "install the same release on both"))
 	}
-	return slices.Concat(findings, checkFleet(ctx, conn))
+	return append(findings, checkFleet(ctx, conn)...)
 }
 
 // checkIdentity looks at saved credentials, if there are any. usable is false if

@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"github.com/heddle-run/heddle/internal/base/mask"
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/user/home"
 )
 
@@ -118,16 +117,9 @@ func token() string { return strings.TrimSpace(os.Getenv("HEDDLE_TOKEN")) }
 // command returns a command line that can be pasted, in backquotes.
 func command(args ...string) string {
 	for i, arg := range args {
-		args[i] = quote(arg)
+		args[i] = shell.Word(arg)
 	}
 	return "`" + strings.Join(args, " ") + "`"
-}
-
-func quote(arg string) string {
-	if quoted, err := syntax.Quote(arg, syntax.LangBash); err == nil {
-		return quoted
-	}
-	return arg
 }
 
 func exists(path string) bool {

@@ -127,17 +127,12 @@ func checkProducers(ctx context.Context, producers []*heddlev1.Producer, saved k
 
 // checkHosts reports what the hosts that would call a producer say of it.
 func checkHosts(p *heddlev1.Producer) (findings []Finding, served []string) {
-	hosts := p.GetStatus().GetHosts()
-	for _, h := range hosts {
-		if h.GetProblem() == "" && !h.GetChecking() {
-			served = append(served, h.GetRunner())
-		}
-	}
+	served = roster.Servers(p)
 	report := Producers.note
 	if served == nil {
 		report = Producers.problem
 	}
-	for _, h := range hosts {
+	for _, h := range p.GetStatus().GetHosts() {
 		if h.GetProblem() != "" {
 			findings = append(findings,
 				report(fmt.Sprintf("%s cannot be used on %s: %s", p.GetName(), h.GetRunner(), h.GetProblem()),

@@ -62,7 +62,7 @@ func nearestExisting(path string) string {
 }
 
 func (e exam) isLaptop() bool {
-	return token() == "" && !exists(e.home.LoginFile()) && !exists(e.home.RunnerIdentity())
+	return token() == "" && !exists(e.home.LoginFile()) && !e.home.HasRunner()
 }
 
 func (e exam) checkTools(ctx context.Context) (findings []Finding) {
@@ -74,7 +74,7 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 	if findings = checkACP(); len(probes) == 0 && findings != nil {
 		return findings
 	}
-	if len(probes) == 0 && !laptop && !exists(e.home.RunnerIdentity()) {
+	if len(probes) == 0 && !laptop && !e.home.HasRunner() {
 		return []Finding{Tools.ok("none here, and none needed: %s lists those of the fleet", command("heddle", "runners"))}
 	}
 	if len(probes) == 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/submit"
@@ -56,7 +57,7 @@ var namespaceLimits = []string{
 }
 
 func (e exam) checkSandbox(context.Context) []Finding {
-	if !e.isLaptop() && !exists(e.home.RunnerIdentity()) {
+	if !e.isLaptop() && !e.home.HasRunner() {
 		return nil // Its tasks run on the fleet.
 	}
 	dir := nearestExisting(string(e.home))
@@ -84,7 +85,7 @@ func (m machine) diagnose() []Finding {
 	switch {
 	case m.isOff:
 		return []Finding{Sandbox.note("it is off, so a task can do all that you can; this machine allows the level "+
-			levelName(m.level), "unset "+submit.SandboxVariable+" to have it")}
+			words.Of(m.level), "unset "+submit.SandboxVariable+" to have it")}
 	case m.level == heddlev1.SandboxLevel_SANDBOX_LEVEL_FULL:
 		return []Finding{Sandbox.ok("level full: a task has its own files, processes and network")}
 	case m.level == heddlev1.SandboxLevel_SANDBOX_LEVEL_FILES:
@@ -99,10 +100,6 @@ func (m machine) diagnose() []Finding {
 			"see whether "+command("unshare", "-Urmpfn", "--mount-proc", "true")+" works, and what the kernel's log says if not"))
 	}
 	return append([]Finding{level}, causes...)
-}
-
-func levelName(level heddlev1.SandboxLevel) string {
-	return strings.ToLower(strings.TrimPrefix(level.String(), "SANDBOX_LEVEL_"))
 }
 
 // lacks says what the level FILES leaves open with this kernel.
@@ -145,7 +142,7 @@ func (m machine) causes() (causes []Finding) {
 	}
 	if m.settings[apparmorSetting] == "1" && (!m.isRoot || m.inContainer) && !strings.HasPrefix(m.profile, "heddle ") {
 		add("AppArmor gives a user namespace only to a program that has a profile ("+apparmorSetting+")",
-			where+"run `echo "+quote(apparmorProfile(m.program))+" | sudo tee /etc/apparmor.d/heddle && "+
+			where+"run `echo "+shell.Word(apparmorProfile(m.program))+" | sudo tee /etc/apparmor.d/heddle && "+
 				"sudo apparmor_parser -r /etc/apparmor.d/heddle`")
 	}
 	switch isConfined := strings.HasSuffix(m.profile, "(enforce)"); {
@@ -202,7 +199,7 @@ func checkRunnersSandboxes(runners []*heddlev1.Runner) (findings []Finding) {
 	} {
 		if names[level] != nil {
 			findings = append(findings, Runners.note(
-				fmt.Sprintf("the sandbox's level is %s on %s (%s)", levelName(level), plain.Some(names[level]), problems[level]),
+				fmt.Sprintf("the sandbox's level is %s on %s (%s)", words.Of(level), plain.Some(names[level]), problems[level]),
 				"run `heddle doctor` there, as the runner's user; if that finds the full level, "+
 					"take RestrictNamespaces and SystemCallFilter out of the runner's service"))
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/heddle-run/heddle/internal/core/profile"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/plain"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -84,7 +83,7 @@ func (w *wizard) addAt(ctx context.Context, e *endpoint) error {
 	}
 	for _, p := range w.producers {
 		w.out.Obstacles(p)
-		w.working = w.working || len(show.Servers(p)) > 0
+		w.working = w.working || len(roster.Servers(p)) > 0
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func (w *wizard) review(ctx context.Context) {
 func (w *wizard) findWorking(ctx context.Context) {
 	if !w.conn.Laptop() {
 		w.working = w.working ||
-			slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool { return len(show.Servers(p)) > 0 })
+			slices.ContainsFunc(w.producers, func(p *heddlev1.Producer) bool { return len(roster.Servers(p)) > 0 })
 	}
 	for _, p := range w.producers {
 		if w.working || ctx.Err() != nil {

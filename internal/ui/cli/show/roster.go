@@ -32,16 +32,6 @@ func (s Screen) Producer(p *heddlev1.Producer) {
 		plain.Line(p.GetModel()), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "no key"), tier, cost, p.GetCap(), strengths)
 }
 
-// Servers returns the runners that are known to be able to serve a producer.
-func Servers(p *heddlev1.Producer) (runners []string) {
-	for _, host := range p.GetStatus().GetHosts() {
-		if host.GetProblem() == "" && !host.GetChecking() {
-			runners = append(runners, host.GetRunner())
-		}
-	}
-	return runners
-}
-
 // Obstacles writes what keeps runners from serving a producer.
 func (s Screen) Obstacles(p *heddlev1.Producer) {
 	if cooling := p.GetStatus().GetCooling(); cooling != "" {
@@ -63,7 +53,7 @@ func (s Screen) Producers(producers []*heddlev1.Producer) {
 		tier, cost, strengths := traits(p, "*")
 		rows = append(rows, []string{
 			p.GetName(), p.GetModel(), p.GetBaseUrl(), cmp.Or(p.GetKeyEnv(), "-"), tier, cost,
-			fmt.Sprintf("%d/%d", p.GetStatus().GetBusy(), p.GetCap()), cmp.Or(plain.Some(Servers(p)), "nobody"), strengths,
+			fmt.Sprintf("%d/%d", p.GetStatus().GetBusy(), p.GetCap()), cmp.Or(plain.Some(roster.Servers(p)), "nobody"), strengths,
 		})
 	}
 	s.Table(rows)
