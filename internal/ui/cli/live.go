@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/output"
@@ -86,11 +87,9 @@ func followOutput(ctx context.Context, conn *caller.Conn, runID string, shown sh
 	var logs sync.WaitGroup
 	for _, kind := range output.Logs {
 		logs.Go(func() {
-			err := rendered(&tailWriter{
-				to: func(tail string) { progress.Output(shown, tail) },
-			}, attempt.Task, kind, func(w io.Writer) error {
-				return output.Read(ctx, conn, &cappedWriter{w, maxFollowedBytes}, attempt, kind, true)
-			})
+			steps := adapter.RenderLog(attempt.Task, kind, &tailWriter{to: func(tail string) { progress.Output(shown, tail) }})
+			err := output.Read(ctx, conn, &cappedWriter{steps, maxFollowedBytes}, attempt, kind, true)
+			_ = steps.Close() // A tailWriter takes everything.
 			if errors.Is(err, errCapped) {
 				progress.Output(shown, "(too much output to follow here; see `heddle logs`)")
 			}

@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -35,12 +32,6 @@ const (
 	maxFollowed = 256
 )
 
-// rendered calls read with a writer that makes a log readable on w.
-func rendered(w io.Writer, task *heddlev1.Task, kind heddlev1.OutputKind, read func(io.Writer) error) error {
-	steps := adapter.RenderLog(task, kind, w)
-	return cmp.Or(read(steps), steps.Close())
-}
-
 // tails returns the ends of the logs that best explain why a task failed.
 func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.Task) (texts []string) {
 	attempt := output.Attempt{Attempt: report.LastAttempt(task), Run: runID, Task: task}
@@ -54,18 +45,11 @@ func tails(ctx context.Context, conn *caller.Conn, runID string, task *heddlev1.
 		kinds = []heddlev1.OutputKind{verifyLog}
 	}
 	for _, kind := range kinds {
-		var text strings.Builder
-		err := rendered(&text, task, kind, func(w io.Writer) error {
-			tail, err := output.Tail(ctx, conn, attempt, kind, tailBytes)
-			if err == nil {
-				_, err = w.Write(tail)
-			}
-			return err
-		})
+		text, err := output.ReadableTail(ctx, conn, attempt, kind, tailBytes)
 		if err != nil {
-			text.WriteString("heddle: " + err.Error())
+			text += "heddle: " + err.Error()
 		}
-		texts = append(texts, text.String())
+		texts = append(texts, text)
 	}
 	return texts
 }
@@ -269,11 +253,10 @@ func (p *logPrinter) printAttempt(ctx context.Context, a output.Attempt) error {
 		return output.Read(ctx, p.conn, p, a, stdoutLog, p.follow)
 	}
 	open := func(kind heddlev1.OutputKind) io.WriteCloser {
-		lines := &show.Lines{To: p, Prefix: p.prefix(a, kind)}
 		if p.json {
-			lines = &show.Lines{To: jsonLines{p, a, kind}}
+			return &show.Lines{To: jsonLines{p, a, kind}}
 		}
-		return output.Chain(adapter.RenderLog(a.Task, kind, lines), lines)
+		return &show.Lines{To: p, Prefix: p.prefix(a, kind)}
 	}
 	return output.LogReader{Conn: p.conn, Attempt: a, Follow: p.follow, Open: open}.Read(ctx)
 }
@@ -289,7 +272,7 @@ func (p *logPrinter) prefix(a output.Attempt, kind heddlev1.OutputKind) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	return plain.Line(strings.Join(slices.Concat(parts, []string{"|"}), " ")) + " "
+	return plain.Line(strings.Join(parts, " ")) + " | "
 }
 
 // Write keeps the lines of different logs apart.

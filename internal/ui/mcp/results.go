@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/files/tree"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
@@ -70,19 +69,13 @@ func taskLogs(ctx context.Context, c call, in logsInput) (text, error) {
 	}
 	var names, logs []string
 	for _, kind := range output.Logs {
-		raw, err := output.Tail(ctx, c.conn, attempt, kind, rawTail)
+		log, err := output.ReadableTail(ctx, c.conn, attempt, kind, rawTail)
 		if err != nil {
 			return "", err
 		}
-		var log strings.Builder
-		steps := adapter.RenderLog(attempt.Task, kind, &log)
-		_, err = steps.Write(raw)
-		if err = cmp.Or(err, steps.Close()); err != nil {
-			return "", err
-		}
-		if log.Len() > 0 {
+		if log != "" {
 			names = append(names, words.Of(kind))
-			logs = append(logs, log.String())
+			logs = append(logs, log)
 		}
 	}
 	out := fmt.Sprintf("Task %s is %s. The output of attempt %d:\n",

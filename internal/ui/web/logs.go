@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -88,10 +87,7 @@ func (f *logFeed) stop() {
 }
 
 func (f *logFeed) readAll(ctx context.Context, conn *caller.Conn, a output.Attempt) error {
-	open := func(kind heddlev1.OutputKind) io.WriteCloser {
-		lines := f.newWriter(words.Of(kind))
-		return output.Chain(adapter.RenderLog(a.Task, kind, lines), lines)
-	}
+	open := func(kind heddlev1.OutputKind) io.WriteCloser { return f.newWriter(words.Of(kind)) }
 	reader := output.LogReader{Conn: conn, Attempt: a, Follow: true, Last: maxLogBytes, Open: open}
 	f.mu.Lock()
 	f.news.Cut = reader.Cuts()

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/core/logorder"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
@@ -21,8 +22,8 @@ import (
 
 const orderLog = heddlev1.OutputKind_OUTPUT_KIND_ORDER
 
-// LogReader reads all the logs of an attempt, in the order of their writing. Those that were
-// stored without one come one after the other.
+// LogReader reads all the logs of an attempt, in the order of their writing, and with an
+// agent's events as steps. Logs that were stored without an order come one after the other.
 type LogReader struct {
 	Conn    *caller.Conn
 	Attempt Attempt
@@ -34,9 +35,13 @@ type LogReader struct {
 	Open func(heddlev1.OutputKind) io.WriteCloser
 }
 
-// Chain is a writer that writes on to next, and that closes next after itself.
-func Chain(first io.WriteCloser, next io.Closer) io.WriteCloser { return chain{first, next} }
+// open returns the writer that makes a log readable.
+func (r LogReader) open(kind heddlev1.OutputKind) io.WriteCloser {
+	to := r.Open(kind)
+	return chain{adapter.RenderLog(r.Attempt.Task, kind, to), to}
+}
 
+// chain is a writer that writes on to next, and that closes next after itself.
 type chain struct {
 	io.WriteCloser
 	next io.Closer
@@ -63,7 +68,7 @@ func (r LogReader) Read(ctx context.Context) error {
 	defer cancel()
 	m := &merge{LogReader: r, ctx: ctx, readers: &readers}
 	for _, kind := range Logs {
-		m.logs = append(m.logs, &mergedLog{kind: kind, to: r.Open(kind)})
+		m.logs = append(m.logs, &mergedLog{kind: kind, to: r.open(kind)})
 	}
 
 	var err error
@@ -91,7 +96,7 @@ func (r LogReader) Read(ctx context.Context) error {
 func (r LogReader) followApart(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, kind := range Logs {
-		to := r.Open(kind)
+		to := r.open(kind)
 		group.Go(func() error { return cmp.Or(Read(ctx, r.Conn, to, r.Attempt, kind, true), to.Close()) })
 	}
 	return group.Wait()

@@ -12,8 +12,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/heddle-run/heddle/internal/agent/adapter"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/project"
@@ -105,6 +107,19 @@ func Tail(ctx context.Context, conn *caller.Conn, a Attempt, kind heddlev1.Outpu
 		return rest, err
 	}
 	return tail.data, err
+}
+
+// ReadableTail is Tail with an agent's events as steps.
+func ReadableTail(ctx context.Context, conn *caller.Conn, a Attempt, kind heddlev1.OutputKind, size int) (string, error) {
+	tail, err := Tail(ctx, conn, a, kind, size)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	steps := adapter.RenderLog(a.Task, kind, &text)
+	_, err = steps.Write(tail)
+	err = cmp.Or(err, steps.Close())
+	return text.String(), err
 }
 
 type lastBytes struct {
