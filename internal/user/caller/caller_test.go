@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/heddle-run/heddle/internal/core/feature"
@@ -44,6 +47,28 @@ func TestOnlyALaptopsControllerMustHaveOurVersion(t *testing.T) {
 		if (err != nil) != laptop || laptop && !strings.Contains(err.Error(), "started by heddle v1") {
 			t.Errorf("laptop is %v: got %v", laptop, err)
 		}
+	}
+}
+
+func TestACallThatTheControllerLacksSaysToUpgradeIt(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer()
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	wire, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn := &Conn{route: &route{wire: wire, controller: &heddlev1.GetControllerResponse{Version: "v1"}}}
+	defer conn.Close()
+
+	_, err = conn.RunService().Tell(t.Context(), &heddlev1.TellRequest{})
+	const want = "runs heddle v1, which cannot do this yet; upgrade the controller"
+	if !errors.Is(err, ErrUnreachable) || !strings.HasSuffix(err.Error(), want) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -285,11 +285,16 @@ func (c *Conn) CheckVersion() error {
 	if feature.Missing([]string{feature.Baseline, feature.Sandbox}, c.controller.GetFeatures()) == nil {
 		return nil
 	}
-	const tooOld = "%s runs heddle %s, which would ignore newer plan keys and make no final check"
+	return c.tooOld("would ignore newer plan keys and make no final check")
+}
+
+// tooOld is the error for a controller of an earlier release. lack goes on from "which".
+func (c *Conn) tooOld(lack string) error {
+	err := Unreachable("%s runs heddle %s, which %s", c, c.controller.GetVersion(), lack)
 	if c.Laptop() {
-		return errcode.OtherRelease.Wrap(Unreachable(tooOld, c, c.controller.GetVersion()))
+		return errcode.OtherRelease.Wrap(err)
 	}
-	return Unreachable(tooOld+"; upgrade the controller", c, c.controller.GetVersion())
+	return fmt.Errorf("%w; upgrade the controller", err)
 }
 
 // Text makes what a user typed fit for a proto's string.

@@ -184,5 +184,11 @@ type repeating struct {
 }
 
 func (r repeating) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return r.conn.Repeat(ctx, func() error { return r.ClientConn.Invoke(ctx, method, request, reply, options...) })
+	return r.conn.Repeat(ctx, func() error {
+		err := r.ClientConn.Invoke(ctx, method, request, reply, options...)
+		if status.Code(err) == codes.Unimplemented {
+			return r.conn.tooOld("cannot do this yet")
+		}
+		return err
+	})
 }

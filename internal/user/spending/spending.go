@@ -12,8 +12,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heddle-run/heddle/internal/text/usage"
@@ -29,15 +27,7 @@ func call[Request, Reply any](
 	if err := conn.Connect(ctx); err != nil {
 		return reply, err
 	}
-	err := conn.Repeat(ctx, func() (err error) {
-		reply, err = method(heddlev1.NewSpendingServiceClient(conn.BareWire()), ctx, request)
-		if status.Code(err) == codes.Unimplemented {
-			return caller.Unreachable("%s runs heddle %s, which keeps no books on spending; upgrade the controller",
-				conn, conn.Controller().GetVersion())
-		}
-		return err
-	})
-	return reply, err
+	return method(heddlev1.NewSpendingServiceClient(conn.Wire()), ctx, request)
 }
 
 // Usage adds up what was spent on the day of since and after, or else in this month.

@@ -7,8 +7,6 @@ import (
 	"path"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -31,15 +29,7 @@ func call[Request, Reply any](
 	if err := conn.Connect(ctx); err != nil {
 		return reply, err
 	}
-	err := conn.Repeat(ctx, func() (err error) {
-		reply, err = method(heddlev1.NewTriggerServiceClient(conn.BareWire()), ctx, request)
-		if status.Code(err) == codes.Unimplemented {
-			return caller.Unreachable("%s runs heddle %s, which has no triggers; upgrade the controller",
-				conn, conn.Controller().GetVersion())
-		}
-		return err
-	})
-	return reply, err
+	return method(heddlev1.NewTriggerServiceClient(conn.Wire()), ctx, request)
 }
 
 // List lists the triggers, by name. A laptop has none.
