@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle-run/heddle/internal/agent/adapter"
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/core/shell"
@@ -189,26 +190,21 @@ func (a *app) lookUp(r request, word string) []offer {
 	}
 	ctx, cancel := context.WithTimeout(r.cmd.Context(), completionPatience)
 	defer cancel()
-	answer := make(chan []offer, 1)
-	go func() {
-		var offers []offer
-		_ = a.located(mayStart, func(ctx context.Context, conn *caller.Conn, _ []string) error {
-			if word == "SKILL" && r.cmd.Name() != "remove" {
-				offers = offersOf(library.Catalog(conn).Project.All(), skillOffer)
-			}
-			if conn.HasState() && conn.Connect(ctx) == nil {
-				offers = append(offers, ask(ctx, conn)...)
-			}
-			return nil
-		})(ctx, nil)
-		answer <- offers
-	}()
-	select {
-	case offers := <-answer:
-		return offers
-	case <-ctx.Done():
-		return nil
-	}
+	offers, _ := abandon.IfEnded(ctx, func() (offers []offer, _ error) {
+		conn, err := caller.Locate(a.callerOptions(mayStart))
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		if word == "SKILL" && r.cmd.Name() != "remove" {
+			offers = offersOf(library.Catalog(conn).Project.All(), skillOffer)
+		}
+		if conn.HasState() && conn.Connect(ctx) == nil {
+			offers = append(offers, ask(ctx, conn)...)
+		}
+		return offers, nil
+	})
+	return offers
 }
 
 // The sources below offer nothing where a call fails.

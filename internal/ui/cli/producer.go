@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/heddle-run/heddle/internal/agent/keys"
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/roster"
 	"github.com/heddle-run/heddle/internal/text/errcode"
@@ -140,7 +141,7 @@ func (a *app) readKey(ctx context.Context, variable string) (string, error) {
 		key, err := setup.ReadHidden(ctx, os.Stdin, a.err, "The key for "+variable+" (not shown):")
 		return key, asInterrupt(err)
 	}
-	text, err := setup.Interruptibly(ctx, func() (string, error) { return textfile.Read("stdin", os.Stdin) })
+	text, err := abandon.IfEnded(ctx, func() (string, error) { return textfile.Read("stdin", os.Stdin) })
 	if _, bad := errors.AsType[textfile.Faults](err); bad {
 		return "", caller.Invalid("the key for %s: %w", variable, err)
 	}

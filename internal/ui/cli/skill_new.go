@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/agent/builtin"
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/core/skills"
 	"github.com/heddle-run/heddle/internal/text/plain"
-	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/library"
 	"github.com/heddle-run/heddle/internal/user/producer"
@@ -123,7 +123,7 @@ func (s *skillAuthor) ask(ctx context.Context, question string) string {
 	}
 	fmt.Fprintf(s.err, "%s\n> ", plain.Text(question))
 	from := s.answers
-	line, err := setup.Interruptibly(ctx, func() (string, error) { return from.ReadString('\n') })
+	line, err := abandon.IfEnded(ctx, func() (string, error) { return from.ReadString('\n') })
 	if err != nil {
 		s.answers = nil
 		s.err.Say("")

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/core/report"
 	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/ui/cli/setup"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/harness"
@@ -133,7 +133,7 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 		if file != "" && answer != "" {
 			return caller.Invalid("give the answer with --answer or with --answer-file, not both")
 		} else if file != "" {
-			work.Answer, err = setup.Interruptibly(ctx, func() (string, error) { return readAnswer(string(file)) })
+			work.Answer, err = abandon.IfEnded(ctx, func() (string, error) { return readAnswer(string(file)) })
 			if err != nil {
 				return caller.Invalid("--answer-file: %w", err)
 			}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/core/dag"
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
@@ -35,7 +36,7 @@ type Forecast struct {
 // Check compiles a plan and plays it forward, and starts no task. conn need not be
 // connected. A task that nobody could take now is a warning, and no fault.
 func Check(ctx context.Context, conn *caller.Conn, source Source) (Forecast, error) {
-	f, err := unlessEnded(ctx, func() (Forecast, error) { return forecast(source) })
+	f, err := abandon.IfEnded(ctx, func() (Forecast, error) { return forecast(source) })
 	if err == nil {
 		err = findOrigin(ctx, f.Plan)
 	}
@@ -54,27 +55,6 @@ func forecast(source Source) (Forecast, error) {
 	f := Forecast{Plan: p, InPlace: inPlaceIDs(p), Asks: plan.AskedBy(p), Warnings: advice(p)}
 	f.Batches, f.Turns = simulate(p)
 	return f, nil
-}
-
-// unlessEnded returns as soon as ctx ends, and leaves work to finish unseen. It is for the pure
-// rules, which take seconds for the largest plans and know no context.
-func unlessEnded[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		value, err := work()
-		done <- outcome{value, err}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-		var nothing T
-		return nothing, ctx.Err()
-	}
 }
 
 // advice is what Check and Start both say of a plan. The rest of Check's warnings

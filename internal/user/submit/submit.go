@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/base/host"
 	"github.com/heddle-run/heddle/internal/core/plan"
@@ -161,7 +162,7 @@ func (r Request) plan(ctx context.Context, conn *caller.Conn) (*heddlev1.Plan, e
 	if err != nil {
 		return nil, err
 	}
-	return unlessEnded(ctx, func() (*heddlev1.Plan, error) { return Compile(r.Source, laptop) })
+	return abandon.IfEnded(ctx, func() (*heddlev1.Plan, error) { return Compile(r.Source, laptop) })
 }
 
 func (r Request) checkDestination(ctx context.Context, conn *caller.Conn, p *heddlev1.Plan) error {

@@ -13,30 +13,13 @@ import (
 	"charm.land/huh/v2"
 	"golang.org/x/term"
 
+	"github.com/heddle-run/heddle/internal/base/abandon"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 )
 
 // maxListHeight is how many lines a list takes before it scrolls.
 const maxListHeight = 16
-
-// Interruptibly returns early when ctx ends. Nothing can stop a read of stdin,
-// so that goes on until the process leaves.
-func Interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
-	var value T
-	done := make(chan error, 1)
-	go func() {
-		err := context.Canceled // If read ends its goroutine.
-		defer func() { done <- err }()
-		value, err = read()
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-}
 
 // ReadHidden reads a line that the terminal does not show. The terminal shows
 // typing again afterwards, even after Ctrl-C.
@@ -47,7 +30,7 @@ func ReadHidden(ctx context.Context, terminal *os.File, out io.Writer, prompt st
 		return "", err
 	}
 	defer func() { _ = term.Restore(fd, before) }() // It fails only for a terminal that is gone.
-	line, err := Interruptibly(ctx, func() (string, error) {
+	line, err := abandon.IfEnded(ctx, func() (string, error) {
 		return term.NewTerminal(struct {
 			io.Reader
 			io.Writer
@@ -94,7 +77,7 @@ func (a asker) ask(ctx context.Context, field huh.Field) error {
 	form := huh.NewForm(huh.NewGroup(field)).WithOutput(a.out.Writer).WithAccessible(a.accessible)
 	if a.accessible {
 		form = form.WithTheme(huh.ThemeFunc(huh.ThemeBase)).WithInput(untilEOF{a.in})
-		_, err := Interruptibly(ctx, func() (struct{}, error) { return struct{}{}, form.Run() })
+		_, err := abandon.IfEnded(ctx, func() (struct{}, error) { return struct{}{}, form.Run() })
 		return err
 	}
 	err := form.WithInput(a.in).RunWithContext(ctx)
