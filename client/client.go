@@ -136,7 +136,7 @@ type RunFilter struct {
 
 // Runs lists runs without their tasks, newest first.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]*heddlev1.Run, error) {
-	return runs.Find(ctx, c.conn, runs.Filter{Name: filter.Name, Owner: filter.Owner, State: filter.State}, filter.Limit)
+	return runs.List(ctx, c.conn, runs.Filter{Name: filter.Name, Owner: filter.Owner, State: filter.State}, filter.Limit)
 }
 
 // Cancel stops a run. It returns once nothing more of it can land; Wait returns

@@ -214,7 +214,7 @@ func (r request) runs(ctx context.Context, conn *caller.Conn) []offer {
 	if r.typed == "" {
 		limit = offeredRuns
 	}
-	listed, _ := runs.List(ctx, conn, "", 0, limit)
+	listed, _ := runs.List(ctx, conn, runs.Filter{}, limit)
 	if len(listed) == 0 {
 		return nil
 	}

@@ -30,7 +30,7 @@ func (a *app) runsCommand() *cobra.Command {
 		if all {
 			asked = 0
 		}
-		listed, err := runs.Find(ctx, conn, runs.Filter{Name: string(name), Owner: string(owner), State: state.value}, asked)
+		listed, err := runs.List(ctx, conn, runs.Filter{Name: string(name), Owner: string(owner), State: state.value}, asked)
 		if err != nil {
 			return err
 		}

@@ -115,11 +115,11 @@ func sortRuns(listed []*heddlev1.Run, now time.Time) (page inboxPage) {
 
 // inboxRuns are the newest runs, and every older one that still goes on.
 func (s *Server) inboxRuns(ctx context.Context) ([]*heddlev1.Run, error) {
-	listed, err := runs.List(ctx, s.conn, "", heddlev1.RunState_RUN_STATE_UNSPECIFIED, maxRuns)
+	listed, err := runs.List(ctx, s.conn, runs.Filter{}, maxRuns)
 	if err != nil || len(listed) < maxRuns {
 		return listed, err
 	}
-	running, err := runs.List(ctx, s.conn, "", heddlev1.RunState_RUN_STATE_RUNNING, 0)
+	running, err := runs.List(ctx, s.conn, runs.Filter{State: heddlev1.RunState_RUN_STATE_RUNNING}, 0)
 	seen := map[string]bool{}
 	for _, run := range listed {
 		seen[run.GetId()] = true

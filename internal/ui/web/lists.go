@@ -38,7 +38,7 @@ func (s *Server) showRuns(out *stream) {
 	}
 	out.follow(func() (bool, error) {
 		listed, err := ask(out.ctx, func(ctx context.Context) ([]*heddlev1.Run, error) {
-			return runs.List(ctx, s.conn, "", state, maxRuns)
+			return runs.List(ctx, s.conn, runs.Filter{State: state}, maxRuns)
 		})
 		if err != nil {
 			return false, err

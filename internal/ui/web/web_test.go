@@ -156,7 +156,7 @@ func TestADecisionIsForTheRoundThatWasSeen(t *testing.T) {
 	for range 2 {
 		s.post("retry", url.Values{"run": {run}, "key": {"once"}}, http.StatusOK, `"go":"/runs/`)
 	}
-	if listed := must(runs.List(t.Context(), s.conn, "", 0, 0)); len(listed) != 2 {
+	if listed := must(runs.List(t.Context(), s.conn, runs.Filter{}, 0)); len(listed) != 2 {
 		t.Errorf("one retry, sent twice, left %d runs", len(listed))
 	}
 }

@@ -121,22 +121,14 @@ func TasksNamed(ctx context.Context, conn *caller.Conn, runID, name string) ([]*
 	return tasks, err
 }
 
-// List lists the newest runs that match, at most limit of them unless that is
-// zero. An empty name and an unspecified state match all.
-func List(
-	ctx context.Context, conn *caller.Conn, name string, state heddlev1.RunState, limit int,
-) ([]*heddlev1.Run, error) {
-	return Find(ctx, conn, Filter{Name: name, State: state}, limit)
-}
-
 // Filter chooses runs. What is empty matches all.
 type Filter struct {
 	Name, Owner string
 	State       heddlev1.RunState
 }
 
-// Find is List with every filter.
-func Find(ctx context.Context, conn *caller.Conn, filter Filter, limit int) ([]*heddlev1.Run, error) {
+// List lists the newest runs that match, at most limit of them unless that is zero.
+func List(ctx context.Context, conn *caller.Conn, filter Filter, limit int) ([]*heddlev1.Run, error) {
 	left := limit
 	return caller.AllPages(func(token string) ([]*heddlev1.Run, string, error) {
 		page, err := conn.RunService().ListRuns(ctx, &heddlev1.ListRunsRequest{
