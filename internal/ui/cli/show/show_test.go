@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
-	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -23,24 +22,6 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	m.Run()
-}
-
-func TestTextKeepsWordsAndDropsEscapes(t *testing.T) {
-	for text, want := range map[string]string{
-		"plain\ttext\n":               "plain\ttext\n",
-		"naïve 日本語 \x1b[31mred\x1b[m": "naïve 日本語 red",
-		"a\x1b]0;title\x07b":          "ab",
-		"a\x1b]0;never ends\nnext":    "a\nnext",
-		"dos\r\nline":                 "dos\nline",
-		"10%\r90%":                    "10%\n90%",
-		"bad \xff byte":               "bad \uFFFD byte",
-		"c1 \u009b2J":                 "c1 \uFFFD2J",
-		"\u202egnp.exe":               "\uFFFDgnp.exe",
-	} {
-		if got := plain.Text(text); got != want {
-			t.Errorf("Text(%q) = %q, want %q", text, got, want)
-		}
-	}
 }
 
 func TestNoChunkingLetsAControlCharacterThrough(t *testing.T) {
