@@ -22,6 +22,7 @@ import (
 	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/text/errcode"
+	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/change"
@@ -231,6 +232,20 @@ func (a *app) command(cmd *cobra.Command, run action) *cobra.Command {
 			args = append(args, "")
 		}
 		return run(cmd.Context(), args)
+	}
+	return cmd
+}
+
+// parentOf completes a command that only holds others.
+func parentOf(cmd *cobra.Command, commands ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(commands...)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		var names []string
+		for _, command := range commands {
+			names = append(names, command.Name())
+		}
+		return errors.New("say what to do: " + words.Or(names))
 	}
 	return cmd
 }

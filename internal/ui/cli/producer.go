@@ -26,15 +26,10 @@ import (
 )
 
 func (a *app) producerCommand() *cobra.Command {
-	p := &cobra.Command{
-		Use: "producer", Short: "Keep the roster of models that agents run on", Args: cobra.NoArgs,
+	return parentOf(&cobra.Command{
+		Use: "producer", Short: "Keep the roster of models that agents run on",
 		Example: "  heddle producer add local --provider ollama --model qwen3-coder:30b\n  heddle producer list",
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: add, list, remove, import or key")
-		},
-	}
-	p.AddCommand(a.producerAdd(), a.producerList(), a.producerRemove(), a.producerImport(), a.producerKey())
-	return p
+	}, a.producerAdd(), a.producerList(), a.producerRemove(), a.producerImport(), a.producerKey())
 }
 
 func producerNamed(producers []*heddlev1.Producer, name string) *heddlev1.Producer {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,16 +19,11 @@ import (
 )
 
 func (a *app) skillCommand() *cobra.Command {
-	skill := &cobra.Command{
+	return parentOf(&cobra.Command{
 		Use: "skill", Short: "Keep the library of skills that agents load",
-		Example: "  heddle skill add ./skills\n  heddle skill search database migration", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: add, list, search, show, remove or new")
-		},
-	}
-	skill.AddCommand(a.skillAddCommand(), a.skillListCommand(), a.skillSearchCommand(), a.skillShowCommand(),
+		Example: "  heddle skill add ./skills\n  heddle skill search database migration",
+	}, a.skillAddCommand(), a.skillListCommand(), a.skillSearchCommand(), a.skillShowCommand(),
 		a.skillRemoveCommand(), a.skillNewCommand())
-	return skill
 }
 
 // skillRow is a skill as it is seen from a project. Numbers are text, as in protobuf JSON.

@@ -139,13 +139,9 @@ const limitExample = `  heddle limit set --usd 200 --per day
   heddle limit set --member ada --usd 300 --tokens 500000000 --per month`
 
 func (a *app) limitCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return parentOf(&cobra.Command{
 		Use: "limit", Short: "Cap what all runs, or one member's, spend in a day or a month", Example: limitExample,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: set, list or remove") },
-	}
-	cmd.AddCommand(a.limitSet(), a.limitList(), a.limitRemove())
-	return cmd
+	}, a.limitSet(), a.limitList(), a.limitRemove())
 }
 
 func (a *app) limitSet() *cobra.Command {

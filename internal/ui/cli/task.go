@@ -23,18 +23,12 @@ import (
 )
 
 func (a *app) taskCommand() *cobra.Command {
-	task := &cobra.Command{
+	return parentOf(&cobra.Command{
 		Use: "task", Short: "Do a run's in-place tasks yourself",
 		Long: `A task whose role has no tool is done in place: by the agent, or the person, that
 submitted the run. Take it, work in the folder that you are given, and finish it.`,
 		Example: "  heddle task take last --wait\n  heddle task finish LEASE --verdict pass --answer-file review.md",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: list, take, finish or release")
-		},
-	}
-	task.AddCommand(a.taskListCommand(), a.taskTakeCommand(), a.taskFinishCommand(), a.taskReleaseCommand())
-	return task
+	}, a.taskListCommand(), a.taskTakeCommand(), a.taskFinishCommand(), a.taskReleaseCommand())
 }
 
 func (a *app) taskListCommand() *cobra.Command {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,12 +85,9 @@ func (a *app) tokenCommand() *cobra.Command {
 	create.Flags().Var(&labels, "label", "a label that a runner gets; it may then claim no other (repeatable)")
 	create.Flags().Var(&name, "name", "the `NAME` of whoever joins with it, which they then cannot choose")
 	create.MarkFlagsOneRequired("kind", "ci")
-	token := &cobra.Command{
-		Use: "token", Short: "Make, list and revoke join tokens", Example: example, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: create, list or revoke") },
-	}
-	token.AddCommand(create, a.tokenList(), a.tokenRevoke())
-	return token
+	return parentOf(&cobra.Command{
+		Use: "token", Short: "Make, list and revoke join tokens", Example: example,
+	}, create, a.tokenList(), a.tokenRevoke())
 }
 
 func tokenState(token *heddlev1.Token, now time.Time) string {

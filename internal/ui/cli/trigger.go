@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -22,18 +21,12 @@ const triggerExample = `  heddle trigger add nightly --repo https://git.example.
   heddle trigger add fix --repo https://git.example.com/team/shop.git --plan .heddle/fix.yaml --issue-label heddle`
 
 func (a *app) triggerCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return parentOf(&cobra.Command{
 		Use: "trigger", Short: "Start runs on a schedule, or from an issue's label", Example: triggerExample,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: add, list, fire, pause, resume or remove")
-		},
-	}
-	cmd.AddCommand(a.triggerAdd(), a.triggerList(), a.triggerFire(),
+	}, a.triggerAdd(), a.triggerList(), a.triggerFire(),
 		a.triggerPause("pause", "Stop a trigger's firings for now", true),
 		a.triggerPause("resume", "Let a paused trigger fire again", false),
 		a.triggerRemove())
-	return cmd
 }
 
 func (a *app) triggerAdd() *cobra.Command {
