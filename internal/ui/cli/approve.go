@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -59,6 +58,6 @@ func (a *app) deciding(verdict heddlev1.Verdict, cmd *cobra.Command) *cobra.Comm
 		default:
 			a.err.Say("Task %s is rejected, and the work goes back for another round.", task.GetId())
 		}
-		return sayJSON(a, show.Proto{Message: task}, func() {})
+		return a.printIfJSON(task)
 	}))
 }

@@ -102,7 +102,13 @@ This is a simulation: it starts no task.`,
 			Asks:      show.List(checked.Asks),
 			Warnings:  show.List(checked.Warnings),
 		}
-		err = sayJSON(a, f, func() { graph.sayOr(a, p, f, a.sayForecast) })
+		err = sayJSON(a, f, func() {
+			if graph.name != "" {
+				graph.draw(a.out, p, f.Turns)
+			} else {
+				a.sayForecast(p, f)
+			}
+		})
 		for _, warning := range f.Warnings {
 			a.err.Say("warning: %s", warning)
 		}

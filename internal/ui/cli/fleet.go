@@ -111,7 +111,7 @@ func (a *app) drainCommand() *cobra.Command {
 			}
 			runner = runners[i]
 		}
-		return sayJSON(a, show.Proto{Message: runner}, func() {})
+		return a.printIfJSON(runner)
 	}))
 	cmd.Flags().BoolVar(&wait, "wait", false, "return only when it holds no attempt")
 	return cmd
@@ -126,6 +126,6 @@ func (a *app) undrainCommand() *cobra.Command {
 			return err
 		}
 		a.err.Say("%s is no longer drained.", runner.GetName())
-		return sayJSON(a, show.Proto{Message: runner}, func() {})
+		return a.printIfJSON(runner)
 	}))
 }

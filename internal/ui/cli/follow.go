@@ -114,10 +114,8 @@ func (a *app) summarize(ctx context.Context, conn *caller.Conn, id string, to *c
 		return err
 	}
 	a.err.Summary(run, func(task *heddlev1.Task) []string { return tails(ctx, conn, id, task) })
-	if a.json {
-		if err := show.JSON(a.out, show.Proto{Message: run}); err != nil {
-			return err
-		}
+	if err := a.printIfJSON(run); err != nil {
+		return err
 	}
 	if to != nil && runs.Succeeded(run) {
 		_, err := a.apply(ctx, conn, run, *to)

@@ -116,12 +116,3 @@ func (g *graphFlag) add(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("graph", "json")
 	cmd.Example += "\n  heddle check --graph dot | dot -Tsvg > plan.svg"
 }
-
-// sayOr prints the graph if one was asked for, and otherwise calls say.
-func (g *graphFlag) sayOr(a *app, p *heddlev1.Plan, f forecast, say func(*heddlev1.Plan, forecast)) {
-	if g.name == "" {
-		say(p, f)
-		return
-	}
-	g.draw(a.out, p, f.Turns)
-}

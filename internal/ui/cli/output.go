@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/shell"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
+	"google.golang.org/protobuf/proto"
 )
 
 // hint returns a command line that can be pasted as it is.
@@ -30,6 +31,14 @@ func sayJSON[T any](a *app, value T, text func()) error {
 	a.out.Writer = out
 	_, err := answer.WriteTo(out)
 	return err
+}
+
+// printIfJSON is for a command that otherwise prints nothing on stdout.
+func (a *app) printIfJSON(message proto.Message) error {
+	if !a.json {
+		return nil
+	}
+	return show.JSON(a.out, show.Proto{Message: message})
 }
 
 // tableOr shows rows under their heading, or says that there are none.

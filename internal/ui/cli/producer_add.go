@@ -16,7 +16,6 @@ import (
 	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/setup"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/producer"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -171,12 +170,11 @@ func (a *app) addProducer(ctx context.Context, conn *caller.Conn, p *heddlev1.Pr
 	}
 	a.warnOfEndpoint(ctx, conn, p)
 	if !conn.Laptop() {
-		err = a.sayWhoServes(ctx, conn, p.GetName())
+		if err := a.sayWhoServes(ctx, conn, p.GetName()); err != nil {
+			return err
+		}
 	}
-	if err != nil || !a.json {
-		return err
-	}
-	return show.JSON(a.out, show.Proto{Message: p})
+	return a.printIfJSON(p)
 }
 
 // putProducer adds p, or replaces the existing one of its name, and says which.

@@ -64,16 +64,11 @@ func readPresets(named string) (roster.Presets, error) {
 	home, _ := os.UserHomeDir()
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	name := cmp.Or(named, filepath.Join(config, "modulatio", "model_presets.json"))
-	file, err := os.Open(name)
+	text, err := readText(name)
 	if named == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the presets: %w", err)
-	}
-	defer file.Close()
-	text, err := textfile.Read(name, file)
-	if err != nil {
-		return nil, err
 	}
 	return roster.ReadPresets(name, text)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/heddle-run/heddle/controlplane"
 	"github.com/heddle-run/heddle/internal/base/version"
-	"github.com/heddle-run/heddle/internal/text/textfile"
 	"github.com/heddle-run/heddle/internal/ui/web"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/home"
@@ -221,12 +220,7 @@ func (f *joinFlags) token() (string, error) {
 }
 
 func readToken(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", caller.Invalid("--join-file: %w", err)
-	}
-	defer file.Close()
-	text, err := textfile.Read(name, file)
+	text, err := readText(name)
 	if err != nil {
 		return "", caller.Invalid("--join-file: %w", err)
 	}

@@ -170,7 +170,7 @@ on when the day or the month ends in UTC, or the limit is raised. Commands are n
 		if limit.GetReached() {
 			a.err.Say("It is reached, so its agents wait until %s.", usage.ResetText(limit))
 		}
-		return sayJSON(a, show.Proto{Message: reply}, func() {})
+		return a.printIfJSON(reply)
 	}))
 	flags := cmd.Flags()
 	flags.Var(&usd, "usd", "the most dollars")
@@ -223,7 +223,7 @@ func (a *app) limitRemove() *cobra.Command {
 			return err
 		}
 		a.err.Say("Removed %s.", usage.LimitText(gone))
-		return sayJSON(a, show.Proto{Message: gone}, func() {})
+		return a.printIfJSON(gone)
 	}))
 	flags := cmd.Flags()
 	flags.Var(&per, "per", "its period, if there is a limit for each")

@@ -148,7 +148,7 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 			a.err.Say("  cd %s  # the task's folder is gone", shell.Word(done.Return))
 		}
 		a.err.Say("  %s", a.hint("wait", done.Run))
-		return sayJSON(a, show.Proto{Message: done.Task}, func() {})
+		return a.printIfJSON(done.Task)
 	}))
 	cmd.Flags().Var(&answer, "answer", "what you did or found, for the tasks that follow")
 	cmd.Flags().Var(&file, "answer-file", "a `FILE` with the answer, or - for the standard input")
@@ -158,15 +158,10 @@ A gate needs a verdict. On any other task, --verdict fail gives up.`,
 }
 
 func readAnswer(name string) (string, error) {
-	file := os.Stdin
-	if name != "-" {
-		var err error
-		if file, err = os.Open(name); err != nil {
-			return "", err
-		}
-		defer file.Close()
+	if name == "-" {
+		return textfile.Read(name, os.Stdin)
 	}
-	return textfile.Read(name, file)
+	return readText(name)
 }
 
 func (a *app) taskReleaseCommand() *cobra.Command {

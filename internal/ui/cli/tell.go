@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle-run/heddle/internal/text/words"
-	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
 	"github.com/heddle-run/heddle/internal/user/runs"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
@@ -26,7 +25,7 @@ func (a *app) tellCommand() *cobra.Command {
 			return err
 		}
 		a.err.Say("%s", runs.DescribeTold(args[0], message))
-		return sayJSON(a, show.Proto{Message: message}, func() {})
+		return a.printIfJSON(message)
 	}))
 }
 

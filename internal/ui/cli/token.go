@@ -153,6 +153,6 @@ func (a *app) tokenRevoke() *cobra.Command {
 		if joined != nil {
 			a.err.Say("These joined with it, and stay until `%s NAME`: %s", a.hint("revoke"), plain.Some(joined))
 		}
-		return cmp.Or(err, sayJSON(a, show.Proto{Message: token}, func() {}))
+		return cmp.Or(err, a.printIfJSON(token))
 	}))
 }

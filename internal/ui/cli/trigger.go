@@ -49,7 +49,7 @@ each firing, and needs a budget if it has agents.`,
 			a.err.Say("warning: %s", warning)
 		}
 		a.err.Say("Added trigger %s. %s", spec.GetName(), prospect(reply.GetTrigger()))
-		return sayJSON(a, show.Proto{Message: reply}, func() {})
+		return a.printIfJSON(reply)
 	}))
 	flags := cmd.Flags()
 	flags.Var((*word)(&spec.Repo), "repo", "the repository's `URL` (required)")
@@ -190,7 +190,7 @@ func (a *app) triggerPause(verb, short string, paused bool) *cobra.Command {
 		} else {
 			a.err.Say("Resumed trigger %s. %s", t.GetSpec().GetName(), prospect(t))
 		}
-		return sayJSON(a, show.Proto{Message: t}, func() {})
+		return a.printIfJSON(t)
 	}))
 }
 
@@ -203,6 +203,6 @@ func (a *app) triggerRemove() *cobra.Command {
 			return err
 		}
 		a.err.Say("Removed trigger %s. Its runs, and the upkeep of its pull requests, go on.", t.GetSpec().GetName())
-		return sayJSON(a, show.Proto{Message: t}, func() {})
+		return a.printIfJSON(t)
 	}))
 }
