@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
@@ -15,10 +13,7 @@ import (
 
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/report"
-	"github.com/heddle-run/heddle/internal/core/shell"
-	"github.com/heddle-run/heddle/internal/files/project"
 	"github.com/heddle-run/heddle/internal/files/tree"
-	"github.com/heddle-run/heddle/internal/text/plain"
 	"github.com/heddle-run/heddle/internal/text/words"
 	"github.com/heddle-run/heddle/internal/ui/cli/show"
 	"github.com/heddle-run/heddle/internal/user/caller"
@@ -124,51 +119,6 @@ It names what --partial leaves out, and the gates that never ran.`,
 	cmd.Flags().Var(&branch, "branch", "put the change on a new branch `NAME`")
 	cmd.Flags().Var(&workspace, "workspace", "the `DIR` to apply to (default: the run's own)")
 	return cmd
-}
-
-func (a *app) apply(
-	ctx context.Context, conn *caller.Conn, run *heddlev1.Run, to change.Destination,
-) (change.Applied, error) {
-	applied, err := change.Apply(ctx, conn, run, to)
-	if conflict, ok := errors.AsType[*project.ConflictError](err); ok {
-		again := "heddle apply " + run.GetId()
-		if to.Partial {
-			again += " --partial"
-		}
-		if to.Workspace != "" {
-			again += " --workspace " + shell.Word(to.Workspace)
-		}
-		advice := "Undo those edits or move those files away"
-		if len(conflict.Ignored) == len(conflict.Paths) {
-			advice = "Move those files away or delete them"
-		}
-		err = fmt.Errorf("%w\n%s, and go on with `%s`", err, advice, again)
-		// A merge would overwrite an ignored file without a word.
-		if _, ok := project.Root(applied.Workspace); ok && len(conflict.Ignored) == 0 {
-			err = fmt.Errorf("%w, or merge with git after `%s --branch heddle/%s`", err, again, run.GetId())
-		}
-		if len(conflict.Ignored) == 0 && run.GetWorkspace().GetRepo() == "" {
-			err = fmt.Errorf("%w\nOr have the tasks redo their part on your files: `%s`", err, a.hint("rebase", run.GetId(), "--apply"))
-		}
-	}
-	if _, moved := errors.AsType[*change.MovedError](err); moved {
-		err = fmt.Errorf("%w\nCheck out where the change belongs, and go on with `%s`", err, a.hint("apply", run.GetId()))
-	}
-	if err != nil {
-		return applied, err
-	}
-	if len(applied.Replaced) > 0 {
-		a.err.Say("Replaced files in ignored folders, and kept yours in %s: %s",
-			applied.Kept, manifest.List(applied.Replaced))
-	}
-	if len(applied.LeftOut) > 0 {
-		a.err.Say("Left out the changes of: %s", plain.Some(applied.LeftOut))
-	}
-	if len(applied.GatesNeverRan) > 0 {
-		a.err.Say("These gates never ran: %s", plain.Some(applied.GatesNeverRan))
-	}
-	a.sayApplied(run.GetId(), to, applied)
-	return applied, nil
 }
 
 func (a *app) checkoutCommand() *cobra.Command {
