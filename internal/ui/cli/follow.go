@@ -258,7 +258,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Long: "Stop a run, or one of its tasks, and wait up to a minute for its end. What needs\n" +
 			"a cancelled task is blocked; the rest of the run goes on.",
 		Example: "  heddle cancel last\n  heddle cancel last docs.api",
-	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) (err error) {
+	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		id, taskID := run.GetId(), args[0]
 		subject := "Run " + id
 		if taskID != "" {
@@ -273,12 +273,6 @@ func (a *app) cancelCommand() *cobra.Command {
 		default:
 			a.err.Say("%s has ended: %s.", subject, ending.State)
 		}
-		if !a.json {
-			return nil
-		}
-		if run, err = runs.Get(ctx, conn, id); err != nil {
-			return err
-		}
-		return a.showStatus(ctx, conn, run)
+		return a.endWait(ctx, conn, id, nil)
 	}))
 }

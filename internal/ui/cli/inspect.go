@@ -57,16 +57,13 @@ func (a *app) runsCommand() *cobra.Command {
 func (a *app) statusCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use: "status RUN", Short: "Show a run and its tasks", Example: "  heddle status last\n  heddle status 3f9a --json",
-	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, _ []string) error {
-		return a.showStatus(ctx, conn, run)
+	}, a.connected(mayStart, func(ctx context.Context, conn *caller.Conn, args []string) error {
+		run, err := runs.Status(ctx, conn, args[0])
+		if err != nil {
+			return err
+		}
+		return sayJSON(a, show.Proto{Message: run}, func() { a.out.Status(run, time.Now()) })
 	}))
-}
-
-func (a *app) showStatus(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) error {
-	if err := runs.Complete(ctx, conn, run); err != nil {
-		return err
-	}
-	return sayJSON(a, show.Proto{Message: run}, func() { a.out.Status(run, time.Now()) })
 }
 
 func (a *app) eventsCommand() *cobra.Command {

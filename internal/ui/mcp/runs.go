@@ -15,11 +15,13 @@ type runInput struct {
 	Run string `json:"run,omitempty" jsonschema:"The run's id. The default is the latest run in this project."`
 }
 
+func (in runInput) name() string { return cmp.Or(in.Run, "last") }
+
 func (in runInput) find(ctx context.Context, c call) (*heddlev1.Run, error) {
 	if err := c.conn.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return runs.Get(ctx, c.conn, cmp.Or(in.Run, "last"))
+	return runs.Get(ctx, c.conn, in.name())
 }
 
 type taskInput struct {
@@ -44,54 +46,50 @@ type tellInput struct {
 	Text string `json:"text" jsonschema:"The answer or the message."`
 }
 
+func (s *server) addRunTools() {
+	add(s, "tell_task", mutating, "Answer the question of a task's agent, or send that agent a message. "+
+		"A running one is stopped and goes on with it. It goes on record under the user's name.", tellTask)
+	add(s, "run_status", readOnly, "Show a run now: each task's state, answer, failure reason and reservations, "+
+		"and what to do next. With task, show that one with much more of its answer.", runStatus)
+	add(s, "wait_run", readOnly, "Wait until a run has ended, has a task for you or can go on only with an answer, "+
+		"for up to 40 seconds, and return its status. "+
+		"While its state is running and it has nothing for you, call this again.", waitRun)
+	add(s, "cancel_run", mutating, "Stop a run, or one of its tasks. Nothing more of it lands.", cancelRun)
+}
+
 func tellTask(ctx context.Context, c call, in tellInput) (*status, error) {
 	if in.Run == "" {
 		return nil, caller.Invalid("name the run whose task is to be told")
 	}
 	run, err := runInput{in.Run}.find(ctx, c)
-	if err == nil {
-		_, err = runs.Tell(ctx, c.conn, run, runs.Telling{Task: in.Task, Text: in.Text})
-	}
-	if err == nil {
-		run, err = runs.Get(ctx, c.conn, run.GetId())
-	}
 	if err != nil {
 		return nil, err
 	}
-	return statusOf(ctx, c.conn, run, in.Task)
+	if _, err := runs.Tell(ctx, c.conn, run, runs.Telling{Task: in.Task, Text: in.Text}); err != nil {
+		return nil, err
+	}
+	return statusOf(ctx, c.conn, run.GetId(), in.Task)
 }
 
-func (s *server) addRunTools() {
-	add(s, "tell_task", mutating, "Answer the question of a task's agent, or send that agent a message. "+
-		"A running one is stopped and goes on with it. It goes on record under the user's name.", tellTask)
-	add(s, "run_status", readOnly, "Show a run now: each task's state, answer, failure reason and reservations, "+
-		"and what to do next. With task, show that one with much more of its answer.",
-		func(ctx context.Context, c call, in taskInput) (*status, error) {
-			run, err := in.find(ctx, c)
-			if err != nil {
-				return nil, err
-			}
-			return statusOf(ctx, c.conn, run, in.Task)
-		})
-	add(s, "wait_run", readOnly, "Wait until a run has ended, has a task for you or can go on only with an answer, for up to 40 seconds, "+
-		"and return its status. While its state is running and it has nothing for you, call this again.", waitRun)
-	add(s, "cancel_run", mutating, "Stop a run, or one of its tasks. Nothing more of it lands.",
-		func(ctx context.Context, c call, in cancelInput) (*status, error) {
-			if in.Run == "" {
-				return nil, caller.Invalid("name the run to cancel")
-			}
-			run, err := runInput{in.Run}.find(ctx, c)
-			if err == nil {
-				_, err = runs.CancelAndWait(ctx, c.conn, run, in.Task)
-			}
-			if err == nil {
-				run, err = runs.Get(ctx, c.conn, run.GetId())
-			}
-			if err != nil {
-				return nil, err
-			}
-			return statusOf(ctx, c.conn, run, in.Task)
-		})
+func runStatus(ctx context.Context, c call, in taskInput) (*status, error) {
+	if err := c.conn.Connect(ctx); err != nil {
+		return nil, err
+	}
+	return statusOf(ctx, c.conn, in.name(), in.Task)
+}
+
+func cancelRun(ctx context.Context, c call, in cancelInput) (*status, error) {
+	if in.Run == "" {
+		return nil, caller.Invalid("name the run to cancel")
+	}
+	run, err := runInput{in.Run}.find(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := runs.CancelAndWait(ctx, c.conn, run, in.Task); err != nil {
+		return nil, err
+	}
+	return statusOf(ctx, c.conn, run.GetId(), in.Task)
 }
 
 func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
@@ -110,8 +108,5 @@ func waitRun(ctx context.Context, c call, in waitInput) (*status, error) {
 	if err != nil && !errors.Is(err, runs.ErrNeedsYou) && waiting.Err() == nil {
 		return nil, err
 	}
-	if run, err = runs.Get(ctx, c.conn, run.GetId()); err != nil {
-		return nil, err
-	}
-	return statusOf(ctx, c.conn, run, "")
+	return statusOf(ctx, c.conn, run.GetId(), "")
 }

@@ -85,9 +85,7 @@ type ownTask struct {
 // urgency puts first the tasks that somebody has to look at.
 func urgency(task *heddlev1.Task) int {
 	switch state := task.GetState(); {
-	case runs.Asks(task):
-		return 0
-	case task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL || state == heddlev1.TaskState_TASK_STATE_FAILED:
+	case runs.Asks(task), task.GetWaiting() == heddlev1.WaitKind_WAIT_KIND_APPROVAL, state == heddlev1.TaskState_TASK_STATE_FAILED:
 		return 0
 	case state == heddlev1.TaskState_TASK_STATE_RUNNING:
 		return 1
@@ -98,8 +96,9 @@ func urgency(task *heddlev1.Task) int {
 }
 
 // statusOf shows a run, or only the tasks that a name stands for.
-func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name string) (*status, error) {
-	if err := runs.Complete(ctx, conn, run); err != nil {
+func statusOf(ctx context.Context, conn *caller.Conn, runName, name string) (*status, error) {
+	run, err := runs.Status(ctx, conn, runName)
+	if err != nil {
 		return nil, err
 	}
 	out := &status{
@@ -120,7 +119,6 @@ func statusOf(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, name st
 	shown := slices.Clone(run.GetTasks())
 	reservations := run.GetReservations()
 	if name != "" {
-		var err error
 		if shown, err = runs.TasksNamed(ctx, conn, run.GetId(), name); err != nil {
 			return nil, err
 		}

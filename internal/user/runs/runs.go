@@ -57,23 +57,18 @@ func Status(ctx context.Context, conn *caller.Conn, name string) (*heddlev1.Run,
 	if err != nil {
 		return nil, err
 	}
-	return run, Complete(ctx, conn, run)
-}
-
-// Complete adds its tasks and its reservations to a run.
-func Complete(ctx context.Context, conn *caller.Conn, run *heddlev1.Run) (err error) {
 	if run.Tasks, err = Tasks(ctx, conn, run.GetId()); err != nil {
-		return err
+		return nil, err
 	}
 	var p *heddlev1.Plan
 	if report.NeedsPlan(run) {
 		// A plan that is lost must not hide the run; the reservations say so.
 		if p, err = WholePlan(ctx, conn, run); caller.CannotLook(ctx, err) {
-			return err
+			return nil, err
 		}
 	}
 	run.Reservations = report.Reservations(run, p)
-	return nil
+	return run, nil
 }
 
 // Tasks lists a run's tasks in the plan's order.
