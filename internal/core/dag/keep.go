@@ -1,10 +1,10 @@
 package dag
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
+	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/core/scope"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -189,7 +189,7 @@ func newTouches(landed []Landed) touches {
 		for _, path := range l.Paths {
 			path = strings.ToLower(path)
 			t.at[path] = append(t.at[path], i)
-			for dir := range folders(path) {
+			for dir := range manifest.Parents(path) {
 				if list := t.below[dir]; len(list) == 0 || list[len(list)-1] != i {
 					t.below[dir] = append(list, i)
 				}
@@ -213,19 +213,8 @@ func (t touches) takeLater(landing int, paths []string, report func(later int)) 
 		path = strings.ToLower(path)
 		take(t.at, path)
 		take(t.below, path)
-		for dir := range folders(path) {
+		for dir := range manifest.Parents(path) {
 			take(t.at, dir)
-		}
-	}
-}
-
-// folders yields the folders above a path.
-func folders(path string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i := range len(path) {
-			if path[i] == '/' && !yield(path[:i]) {
-				return
-			}
 		}
 	}
 }

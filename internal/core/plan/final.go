@@ -45,10 +45,7 @@ func AddedTasks(p *heddlev1.Plan, tasks []*heddlev1.Task) (added []*heddlev1.Tas
 	if len(tasks) <= len(p.GetTasks()) {
 		return nil
 	}
-	byID := make(map[string]*heddlev1.TaskSpec, len(p.GetTasks()))
-	for _, spec := range p.GetTasks() {
-		byID[spec.GetId()] = spec
-	}
+	byID := ByID(p.GetTasks())
 	for _, task := range tasks {
 		if check := task.GetFinalCheck(); check != nil {
 			spec := FinalCheckTask(task.GetId(), check, byID[check.GetOf()])

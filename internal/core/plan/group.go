@@ -72,10 +72,7 @@ func (c *compiler) pairGroups() {
 	if !slices.ContainsFunc(c.plan.Tasks, IsGroup) {
 		return
 	}
-	byID := map[string]*heddlev1.TaskSpec{}
-	for _, t := range c.plan.Tasks {
-		byID[t.GetId()] = t
-	}
+	byID := ByID(c.plan.Tasks)
 	for i, t := range c.plan.Tasks {
 		each := t.GetForEach()
 		if c.groups[each.GetFrom()] != nil {
@@ -99,16 +96,13 @@ func (c *compiler) pairGroups() {
 }
 
 func (c *checker) checkGroups(tasks []*heddlev1.TaskSpec) {
-	var byID map[string]*heddlev1.TaskSpec
+	if !slices.ContainsFunc(tasks, IsGroup) {
+		return
+	}
+	byID := ByID(tasks)
 	for i, t := range tasks {
 		if !IsGroup(t) {
 			continue
-		}
-		if byID == nil {
-			byID = make(map[string]*heddlev1.TaskSpec, len(tasks))
-			for _, other := range tasks {
-				byID[other.GetId()] = other
-			}
 		}
 		from := t.GetForEach().GetFrom()
 		switch source := byID[from]; {

@@ -26,10 +26,7 @@ func (c *checker) checkInputs(p *heddlev1.Plan) {
 	if !slices.ContainsFunc(p.GetTasks(), func(t *heddlev1.TaskSpec) bool { return len(t.GetInputs()) > 0 }) {
 		return
 	}
-	byID := make(map[string]*heddlev1.TaskSpec, len(p.GetTasks()))
-	for _, t := range p.GetTasks() {
-		byID[t.GetId()] = t
-	}
+	byID := ByID(p.GetTasks())
 	names := &suggester{known: slices.Concat(c.groups, slices.Sorted(maps.Keys(byID)))}
 	for i, t := range p.GetTasks() {
 		if len(t.GetInputs()) > 0 && p.GetWorkspace().GetMode() == heddlev1.WorkspaceMode_WORKSPACE_MODE_DIRECT {

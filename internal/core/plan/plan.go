@@ -120,6 +120,15 @@ func KindOfWork(t *heddlev1.TaskSpec) heddlev1.TaskKind {
 // StartsOnce reports whether a task has max_retries: 0, so that nothing starts it again by itself.
 func StartsOnce(t *heddlev1.TaskSpec) bool { return t.MaxRetries != nil && t.GetMaxRetries() == 0 }
 
+// ByID returns tasks by their ids.
+func ByID(tasks []*heddlev1.TaskSpec) map[string]*heddlev1.TaskSpec {
+	byID := make(map[string]*heddlev1.TaskSpec, len(tasks))
+	for _, task := range tasks {
+		byID[task.GetId()] = task
+	}
+	return byID
+}
+
 // InPlace returns the tasks whose role has no tool.
 func InPlace(p *heddlev1.Plan) (tasks []*heddlev1.TaskSpec) {
 	for _, task := range p.GetTasks() {

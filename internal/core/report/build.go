@@ -194,7 +194,7 @@ func Build(s Sources) *Report {
 	r.Reservations = each(Reservations(run, s.Plan), func(r *heddlev1.Reservation) Reservation {
 		return Reservation{r.GetTask(), r.GetConcern(), r.GetSuggestion()}
 	})
-	specs := specsByID(s.Plan)
+	specs := plan.ByID(s.Plan.GetTasks())
 	for _, added := range plan.AddedTasks(s.Plan, run.GetTasks()) {
 		specs[added.GetId()] = added
 	}

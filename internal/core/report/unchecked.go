@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
@@ -29,17 +30,17 @@ func judges(task *heddlev1.Task) bool {
 
 // unchecked has a reservation for each agent's change that no check passed.
 // They share two wordings, so that any number of them are shown as two.
-func unchecked(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reservation) {
+func unchecked(run *heddlev1.Run, p *heddlev1.Plan) (all []*heddlev1.Reservation) {
 	if !NeedsPlan(run) || !ended(run) {
 		return nil
 	}
-	if plan == nil {
+	if p == nil {
 		return []*heddlev1.Reservation{{
 			Concern:    "the run's plan could not be read, so it is not known whether its changes were checked",
 			Suggestion: fmt.Sprintf("read them with `heddle diff %s`", run.GetId()),
 		}}
 	}
-	specs := specsByID(plan)
+	specs := plan.ByID(p.GetTasks())
 	// A task's verify runs on the work of all that it needs, too.
 	checks := func(task *heddlev1.Task) bool { return judges(task) || specs[task.GetId()].GetVerify() != "" }
 	planned := covered(run, specs, checks)
@@ -68,14 +69,6 @@ func unchecked(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reservat
 	return all
 }
 
-func specsByID(plan *heddlev1.Plan) map[string]*heddlev1.TaskSpec {
-	specs := make(map[string]*heddlev1.TaskSpec, len(plan.GetTasks()))
-	for _, spec := range plan.GetTasks() {
-		specs[spec.GetId()] = spec
-	}
-	return specs
-}
-
 // covered returns the tasks that any matching task needs, directly or not.
 func covered(run *heddlev1.Run, specs map[string]*heddlev1.TaskSpec, matches func(*heddlev1.Task) bool) map[string]bool {
 	var pending []string
@@ -98,12 +91,12 @@ func covered(run *heddlev1.Run, specs map[string]*heddlev1.TaskSpec, matches fun
 
 // selfJudged has a reservation for each gate whose harness also wrote what it
 // covers. Two harnesses count as two only if both gave their names.
-func selfJudged(run *heddlev1.Run, plan *heddlev1.Plan) (all []*heddlev1.Reservation) {
+func selfJudged(run *heddlev1.Run, p *heddlev1.Plan) (all []*heddlev1.Reservation) {
 	const unnamed = "harness"
 	if !slices.ContainsFunc(run.GetTasks(), judgedInPlace) {
 		return nil
 	}
-	specs := specsByID(plan)
+	specs := plan.ByID(p.GetTasks())
 	for _, gate := range run.GetTasks() {
 		if !judgedInPlace(gate) {
 			continue

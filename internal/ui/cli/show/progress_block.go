@@ -150,11 +150,7 @@ func (p *Progress) rest(hidden []*activity) string {
 }
 
 func (p *Progress) totals(now time.Time, width int) string {
-	var total uint32
-	for _, n := range p.counts {
-		total += n
-	}
-	total = max(1, total)
+	total := max(1, p.counts.total())
 	ended := min(total, total-p.counts[waiting]-p.counts[running])
 	line := "[" + elapsed(p.run.GetSubmittedAt().AsTime(), now) + "] "
 	if width >= narrow {
