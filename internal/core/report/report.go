@@ -1,6 +1,7 @@
 // Package report owns the Product Quality Report and a run's reservations: what
 // was asked, what was delivered, what checked it, who ran it at what cost, and
-// what fell short. It does no I/O; its caller fetches what a report is made of.
+// what fell short. It also has the phrases about tasks and attempts that all front
+// ends share. It does no I/O; its caller fetches what a report is made of.
 package report
 
 import (

@@ -38,7 +38,7 @@ type folder struct {
 	bytes, entries int
 }
 
-// gather returns every file but the main one.
+// gather adds every file but the main one.
 func (f *folder) gather(main string) error {
 	return fs.WalkDir(f.fsys, f.dir, func(name string, entry fs.DirEntry, err error) error {
 		relative := name

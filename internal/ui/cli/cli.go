@@ -40,7 +40,7 @@ const (
 	exitUnreachable exit = 3
 	exitDenied      exit = 4
 	exitConflict    exit = 5
-	exitHarness     exit = 6
+	exitNeedsYou    exit = 6
 	// exitLasting is EX_CONFIG of sysexits.h, and only for a service.
 	exitLasting     exit = 78
 	exitInterrupted exit = 130
@@ -107,7 +107,7 @@ func (a *app) execute(ctx context.Context, args []string) exit {
 	}
 	if needed, ok := errors.AsType[*runs.NeedsYouError](err); ok {
 		a.handOver(needed)
-		return exitHarness
+		return exitNeedsYou
 	}
 	if faults, ok := errors.AsType[plan.Faults](err); ok {
 		a.err.Say("%v\nheddle: nothing was started", faults)

@@ -58,7 +58,7 @@ func shares(c *heddlev1.TaskCounts) (all []share) {
 		width := 100 * float64(count) / float64(c.GetTotal())
 		if count > 0 {
 			all = append(all, share{stateLook(state), count, x, width})
-			x = x + width
+			x += width
 		}
 	}
 	add(heddlev1.TaskState_TASK_STATE_SUCCEEDED, c.GetSucceeded())

@@ -119,7 +119,7 @@ func asInvalid(err error) error {
 	return err
 }
 
-// historyOf is what a run, and those it retries, may have put in the user's tree.
+// history is what a run, and those it retries, may have put in the user's tree.
 type history struct {
 	known map[version]bool
 	// undo takes each path that an earlier run touched back to the snapshot.

@@ -27,7 +27,7 @@ const skillBatch, skillBatchBytes = 128, 32 << 20
 // Outcome is what adding a skill did to the library.
 type Outcome uint8
 
-// A skill that the library had with the same bytes is SkillUnchanged, and so is one
+// A skill that the library had with the same bytes is Unchanged, and so is one
 // that was not to be replaced.
 const (
 	Unchanged Outcome = iota
@@ -90,7 +90,7 @@ func Add(
 			continue
 		}
 		batch = append(batch, found)
-		size = size + len(found.Data)
+		size += len(found.Data)
 		if len(batch) == skillBatch || size >= skillBatchBytes {
 			if err := put(ctx, conn, batch, had, done); err != nil {
 				return err

@@ -84,7 +84,7 @@ const (
 	checkPoll = 50 * time.Millisecond
 )
 
-// ListWithHosts is Producers, with who can serve each. On a laptop, whose
+// ListWithHosts is List, with who can serve each. On a laptop, whose
 // runners last only for a run, that is this machine if it has the key.
 func ListWithHosts(ctx context.Context, conn *caller.Conn) ([]*heddlev1.Producer, error) {
 	producers, err := List(ctx, conn)
@@ -103,7 +103,7 @@ func ListWithHosts(ctx context.Context, conn *caller.Conn) ([]*heddlev1.Producer
 	return producers, nil
 }
 
-// ListChecked is ProducersWithHosts, after a short wait for the runners
+// ListChecked is ListWithHosts, after a short wait for the runners
 // that are still trying one.
 func ListChecked(ctx context.Context, conn *caller.Conn) ([]*heddlev1.Producer, error) {
 	checking := func(p *heddlev1.Producer) bool {

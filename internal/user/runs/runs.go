@@ -1,5 +1,5 @@
 // Package runs owns what a user does with a run once it has started: finding it,
-// reading its tasks, following it, deciding its approvals and cancelling it.
+// reading its tasks, following it, deciding its approvals, telling its agents and cancelling it.
 package runs
 
 import (

@@ -8,7 +8,7 @@ import (
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
-// TakeSurvey is a workspace as a run's tasks would see it.
+// Survey is a workspace as a run's tasks would see it.
 type Survey struct {
 	Root string
 	// Files are its paths, sorted, without the ignored ones.

@@ -93,7 +93,7 @@ func (p *Progress) block(now time.Time, width, rows int) (lines []string) {
 			timeWidth, elapsed(a.GetTime().AsTime(), now))
 		own := p.rows(a, head, width, spare)
 		lines = append(lines, own...)
-		spare = spare - len(own) + 1
+		spare -= len(own) - 1
 		if a.GetTaskState() == running && now.Sub(a.GetTime().AsTime()) >= outputAfter {
 			p.onView = append(p.onView, shownOf(a.Event))
 		}
