@@ -96,7 +96,8 @@ func (c *cascade) tellDependents(t *task) {
 	if !announce && !settle {
 		return
 	}
-	t.announced, t.settled = true, t.settled || settle
+	t.announced = true
+	t.settled = t.settled || settle
 	for _, e := range c.graph.dependents[t.index] {
 		d := &c.tasks[e.task]
 		if settle && c.graph.gated[t.index] {

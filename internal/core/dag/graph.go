@@ -137,7 +137,8 @@ func (g *Graph) sort() (cycles []*CycleError) {
 		}
 	}
 	for i, n := range g.nodes {
-		if unmet[i] = len(n.Needs) + len(n.After); unmet[i] == 0 {
+		unmet[i] = len(n.Needs) + len(n.After)
+		if unmet[i] == 0 {
 			add(i)
 		}
 	}
@@ -151,7 +152,8 @@ func (g *Graph) sort() (cycles []*CycleError) {
 			cycles = append(cycles, &CycleError{Path: append(path, path[0])})
 		}
 		for _, e := range g.dependents[g.order[next]] {
-			if unmet[e.task]--; unmet[e.task] == 0 {
+			unmet[e.task]--
+			if unmet[e.task] == 0 {
 				add(e.task)
 			}
 		}

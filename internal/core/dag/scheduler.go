@@ -201,7 +201,8 @@ func (s *Scheduler) Wait(task int) Wait {
 	switch {
 	case t.phase == running || t.phase == ended:
 	case t.phase == pending:
-		w.Kind, w.On = heddlev1.WaitKind_WAIT_KIND_DEPENDENCY, s.awaited(task)
+		w.Kind = heddlev1.WaitKind_WAIT_KIND_DEPENDENCY
+		w.On = s.awaited(task)
 	case t.phase == paused:
 		w.Kind = heddlev1.WaitKind_WAIT_KIND_BACKOFF
 	case t.class.unrunnable:
@@ -277,7 +278,8 @@ func (s *Scheduler) move(t *task, to phase) {
 	case ended:
 		s.ended--
 	}
-	t.phase, t.waitingSince = to, 0
+	t.phase = to
+	t.waitingSince = 0
 	switch to {
 	case ready:
 		s.enqueue(t, &t.class.fresh)

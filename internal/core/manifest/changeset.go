@@ -106,7 +106,8 @@ func marshal(message proto.Message) []byte {
 // UnmarshalChangeset decodes a changeset from a source that is not trusted.
 func UnmarshalChangeset(data []byte) (Changeset, error) {
 	if len(data) > MaxChangesetBytes {
-		return nil, fmt.Errorf("the changeset has %d bytes, over the limit of %d; change fewer files in one task", len(data), MaxChangesetBytes)
+		return nil, fmt.Errorf("the changeset has %d bytes, over the limit of %d; change fewer files in one task",
+			len(data), MaxChangesetBytes)
 	}
 	var message heddlev1.Changeset
 	if err := unmarshalEntries(data, &message); err != nil {

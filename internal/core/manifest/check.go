@@ -151,7 +151,8 @@ func (s *shape) add(change *shape) {
 
 func addCounts(counts, change map[string]int) {
 	for key, by := range change {
-		if counts[key] += by; counts[key] == 0 {
+		counts[key] += by
+		if counts[key] == 0 {
 			delete(counts, key)
 		}
 	}

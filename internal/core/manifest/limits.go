@@ -22,7 +22,8 @@ var errTooMuchContent = fmt.Errorf("its files are over the limit of %d GiB in al
 func (m *Manifest) CheckContent() error {
 	left := int64(MaxContentBytes)
 	for _, f := range m.files {
-		if left -= f.Size; left < 0 {
+		left -= f.Size
+		if left < 0 {
 			return errTooMuchContent
 		}
 	}
@@ -33,7 +34,8 @@ func (m *Manifest) CheckContent() error {
 func (c Changeset) CheckContent() error {
 	left := int64(MaxContentBytes)
 	for _, e := range c {
-		if left -= e.After.Size; left < 0 {
+		left -= e.After.Size
+		if left < 0 {
 			return errTooMuchContent
 		}
 	}

@@ -88,7 +88,8 @@ func (l *loader) parse(level []folder, read ReadBlobs) error {
 		if l.parsed[d], err = decodeTree(blobs[i]); err != nil {
 			return fmt.Errorf("read tree %s: %w", d, err)
 		}
-		if entries += len(l.parsed[d]); entries > 2*MaxFiles {
+		entries += len(l.parsed[d])
+		if entries > 2*MaxFiles {
 			return errTooManyFiles
 		}
 	}
@@ -128,7 +129,8 @@ func (l *loader) expand(f folder) (subfolders []folder, err error) {
 		if len(l.files) > MaxFiles || l.folders > MaxFiles {
 			return nil, errTooManyFiles
 		}
-		if l.nameBytes += len(path); l.nameBytes > maxNameBytes {
+		l.nameBytes += len(path)
+		if l.nameBytes > maxNameBytes {
 			return nil, fmt.Errorf("the paths of the tree are over the limit of %d bytes in all", maxNameBytes)
 		}
 		previous = entry.name

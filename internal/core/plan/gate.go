@@ -51,7 +51,8 @@ func (r *reader) readApprovers() []string {
 }
 
 func (c *checker) checkApproval(i int, t *heddlev1.TaskSpec) {
-	if c.rule(i, "approval", checkInstruction(t.GetApproval())); len(t.GetApproval()) > maxQuestionBytes {
+	c.rule(i, "approval", checkInstruction(t.GetApproval()))
+	if len(t.GetApproval()) > maxQuestionBytes {
 		c.rule(i, "approval", fmt.Errorf("is longer than the limit of %d bytes", maxQuestionBytes))
 	}
 	if !t.GetGate() {

@@ -34,7 +34,8 @@ func ForItems(p *heddlev1.Plan, group *heddlev1.TaskSpec, items []Item, readlink
 	tasks, size := make([]*heddlev1.TaskSpec, len(items)), 0
 	names := itemNames(items)
 	for i, item := range items {
-		f.item, f.name = item.Text, names[i]
+		f.item = item.Text
+		f.name = names[i]
 		t := f.task()
 		if f.err == nil {
 			rules.checkTask(i, t)
@@ -44,7 +45,8 @@ func ForItems(p *heddlev1.Plan, group *heddlev1.TaskSpec, items []Item, readlink
 		if f.err != nil {
 			return nil, item.faultf("with the item %.80q, task %s: %v", item.Text, group.GetId(), f.err)
 		}
-		if size += proto.Size(t); size > MaxCompiledBytes {
+		size += proto.Size(t)
+		if size > MaxCompiledBytes {
 			return nil, item.faultf("%v", errTooLarge)
 		}
 		tasks[i] = t

@@ -26,9 +26,15 @@ import (
 // the plan its default name. The error is Faults, with every fault at once.
 func Parse(file string, data []byte, opts Options) (*heddlev1.Plan, error) {
 	c := &compiler{
-		opts: opts, report: &textfile.Report{File: file}, warnings: &textfile.Report{File: file}, plan: &heddlev1.Plan{},
-		scripts: map[*yamlfile.Node]*script.Script{}, groups: map[string][]string{}, stated: map[int]routing.Stated{}, examined: map[use]bool{},
-		inners: map[*yamlfile.Node]*section{},
+		opts:     opts,
+		report:   &textfile.Report{File: file},
+		warnings: &textfile.Report{File: file},
+		plan:     &heddlev1.Plan{},
+		scripts:  map[*yamlfile.Node]*script.Script{},
+		groups:   map[string][]string{},
+		stated:   map[int]routing.Stated{},
+		examined: map[use]bool{},
+		inners:   map[*yamlfile.Node]*section{},
 	}
 	if root := yamlfile.Read(data, c.report); root != nil {
 		c.compile(root)
@@ -95,7 +101,8 @@ type compiler struct {
 // fill the memory before its size is checked. Some of it is only an
 // intermediate step, hence the margin.
 func (c *compiler) spend(bytes int) bool {
-	if c.spent += bytes; c.spent > 2*MaxCompiledBytes && c.tooBig == nil {
+	c.spent += bytes
+	if c.spent > 2*MaxCompiledBytes && c.tooBig == nil {
 		c.tooBig = errTooLarge
 	}
 	return c.tooBig == nil
@@ -106,7 +113,8 @@ func (c *compiler) compile(root *yamlfile.Node) {
 	if c.opts.parent != nil {
 		keys = plannedKeys
 		if root.Kind == yamlfile.List {
-			root = &yamlfile.Node{Kind: yamlfile.Map, Line: root.Line, Fields: []yamlfile.Field{{Key: "tasks", Line: root.Line, Value: root}}}
+			tasks := yamlfile.Field{Key: "tasks", Line: root.Line, Value: root}
+			root = &yamlfile.Node{Kind: yamlfile.Map, Line: root.Line, Fields: []yamlfile.Field{tasks}}
 		}
 	}
 	var ok bool
@@ -115,7 +123,8 @@ func (c *compiler) compile(root *yamlfile.Node) {
 	}
 	c.readVars()
 	top := &reader{compiler: c, section: c.top, task: noTask}
-	if c.plan.Name = top.text("name"); c.plan.Name == "" {
+	c.plan.Name = top.text("name")
+	if c.plan.Name == "" {
 		c.plan.Name = stem(c.report.File)
 	}
 	c.plan.Objective = top.text("objective")
@@ -152,7 +161,8 @@ func (c *compiler) compile(root *yamlfile.Node) {
 func stem(file string) string {
 	base := filepath.Base(file)
 	name := strings.Join(strings.FieldsFunc(strings.TrimSuffix(base, filepath.Ext(base)), unicode.IsControl), " ")
-	if name = strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""); name == "" {
+	name = strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], "")
+	if name == "" {
 		return "plan"
 	}
 	return name
@@ -196,7 +206,8 @@ func (c *compiler) readWorkspace() {
 		}
 	}
 	c.paths = newResolver(readlink)
-	w.Cache, w.SetupInputs = r.resolved("cache"), r.resolved("setup_inputs")
+	w.Cache = r.resolved("cache")
+	w.SetupInputs = r.resolved("setup_inputs")
 	w.Include = r.resolved("include")
 	w.History, _ = parsed(r, "history", parseHistory)
 	w.Shared = r.readShared()
@@ -261,7 +272,8 @@ func (c *compiler) askCanRun() {
 			continue
 		}
 		if key, err := c.opts.CanRun(t); err != nil {
-			if refused = c.origins[i]; key == "tool" && t.Role != "" && refused.own(key) == nil {
+			refused = c.origins[i]
+			if key == "tool" && t.Role != "" && refused.own(key) == nil {
 				key = "role"
 			}
 			c.broken(place{task: i, key: key}, sentence{err})

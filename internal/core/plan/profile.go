@@ -37,7 +37,8 @@ func (c *compiler) readRouting(top *reader) {
 		return
 	}
 	warnings := &textfile.Report{File: c.profileReport.File}
-	if c.profile = profile.Read(root, key, c.opts.Tools, c.profileReport, warnings); c.profile != nil {
+	c.profile = profile.Read(root, key, c.opts.Tools, c.profileReport, warnings)
+	if c.profile != nil {
 		c.plan.Profile = c.profile.Shared
 	}
 	c.profileWarnings = warnings.Faults()

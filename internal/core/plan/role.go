@@ -19,7 +19,8 @@ func (r *reader) readRole(t *heddlev1.TaskSpec, agent bool) *profile.Role {
 	if !r.applies("role", agent) {
 		return nil
 	}
-	if t.Role = strings.ToLower(r.text("role")); t.Role == "" || !agent {
+	t.Role = strings.ToLower(r.text("role"))
+	if t.Role == "" || !agent {
 		return nil
 	}
 	if parent := r.opts.parent; parent != nil {
@@ -35,7 +36,8 @@ func (r *reader) readRole(t *heddlev1.TaskSpec, agent bool) *profile.Role {
 		if r.roleNames.known == nil {
 			r.roleNames.known = slices.Sorted(maps.Keys(r.profile.Roles))
 		}
-		r.fault(r.lineOf("role", ""), "role", fmt.Errorf("%.80q is not declared: add `%.80s: {tool: opencode}` under roles in the profile%s",
+		r.fault(r.lineOf("role", ""), "role", fmt.Errorf("%.80q is not declared: "+
+			"add `%.80s: {tool: opencode}` under roles in the profile%s",
 			t.Role, oneLine(t.Role), r.roleNames.hint(t.Role)))
 	}
 	return nil
@@ -70,7 +72,8 @@ func (r *reader) checkAuthority(t *heddlev1.TaskSpec, role *profile.Role) {
 	refuse := func(key, deed, capability string, holdsTheOther bool) {
 		advice := fmt.Sprintf("use another role, or add `capabilities: {%s: true}` to roles.%.80s in the profile", capability, role.Name)
 		if holdsTheOther {
-			advice = fmt.Sprintf("a role that both writes and judges is self-approval, so use another role, one with `capabilities: {%s: true}`", capability)
+			advice = fmt.Sprintf("a role that both writes and judges is self-approval, "+
+				"so use another role, one with `capabilities: {%s: true}`", capability)
 		}
 		r.fault(r.lineOf(key, ""), key, sentencef("role %.80q may not %s: %s", role.Name, deed, advice))
 	}
@@ -122,7 +125,9 @@ func (r *reader) readComplexity(agent bool) {
 			}
 			return nil
 		}
-		stated.Points, stated.Criteria, stated.Depth = number("points"), number("criteria"), number("depth")
+		stated.Points = number("points")
+		stated.Criteria = number("criteria")
+		stated.Depth = number("depth")
 	}
 	r.stated[r.task] = stated
 }

@@ -107,7 +107,8 @@ func checkLaunch(t *heddlev1.TaskSpec, tools launch.Dialects) error {
 // checkRouting holds the fields that a profile fills in.
 func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
 	if _, agent := t.GetWork().(*heddlev1.TaskSpec_Prompt); !agent {
-		if t.GetRun() != "" && (t.Role != "" || len(t.LaunchCommand) > 0 || t.ReadOnly || proto.Size(t.Route) > 0 || len(t.Reservations) > 0) {
+		hasRole := t.GetRole() != "" || len(t.GetLaunchCommand()) > 0 || t.GetReadOnly()
+		if t.GetRun() != "" && (hasRole || proto.Size(t.Route) > 0 || len(t.Reservations) > 0) {
 			c.rule(i, "role", errOnlyAgents)
 		}
 		return
@@ -122,7 +123,8 @@ func (c *checker) checkRouting(i int, t *heddlev1.TaskSpec, p *heddlev1.Plan) {
 		c.rule(i, "allow_failure", errors.New("contradicts abort_on_failure"))
 	}
 	if quorum := p.GetProfile().GetMinModelsRequired(); len(t.Panel) > 0 && len(t.Panel) < int(quorum) {
-		c.rule(i, "panel", fmt.Errorf("could never pass with %d of the %d models that the profile's min_models_required asks for: add models", len(t.Panel), quorum))
+		c.rule(i, "panel", fmt.Errorf("could never pass with %d of the %d models "+
+			"that the profile's min_models_required asks for: add models", len(t.Panel), quorum))
 	}
 	if proto.Size(&heddlev1.TaskSpec{Route: t.Route, Reservations: t.Reservations}) > maxRouteBytes {
 		c.rule(i, "model", sentencef("its route and reservations are larger than the limit of %d KiB", maxRouteBytes>>10))

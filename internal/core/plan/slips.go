@@ -46,7 +46,8 @@ func (r *reader) warnOfScript(key string, n *yamlfile.Node) {
 		r.warnings.Addf(n.Line, "%s has a line that ends in a backslash and a space, and so does not go on: remove the space", key)
 	}
 	if n.Joined {
-		r.warnings.Addf(n.Line, `%s has several lines, which YAML joins into one command: start it with "|" to keep them apart, or with ">" if it is one`, key)
+		r.warnings.Addf(n.Line, `%s has several lines, which YAML joins into one command: `+
+			`start it with "|" to keep them apart, or with ">" if it is one`, key)
 	}
 }
 
@@ -70,6 +71,7 @@ func (r *reader) warnOfPath(key, entry string, line int) {
 		r.warnings.Addf(line, "%s has curly quotes, which are read as part of the path: use straight ones", key)
 	}
 	if strings.HasPrefix(entry, "!") {
-		r.warnings.Addf(line, `%s has %.80q, which excludes nothing, since "!" is read as part of the path: list only what is meant`, key, entry)
+		r.warnings.Addf(line, `%s has %.80q, which excludes nothing, `+
+			`since "!" is read as part of the path: list only what is meant`, key, entry)
 	}
 }

@@ -82,12 +82,14 @@ func (c *compiler) readTask(s *section) {
 	}
 	var ids []string
 	for _, item := range items {
-		r.task, r.item = len(c.plan.Tasks), &value{text: item}
+		r.task = len(c.plan.Tasks)
+		r.item = &value{text: item}
 		id := group + "." + slug(item)
 		if placesItem {
 			id = r.forIDs().text("id")
 		}
-		if r.add(id, group); c.tooBig != nil {
+		r.add(id, group)
+		if c.tooBig != nil {
 			return
 		}
 		ids = append(ids, id)
@@ -165,12 +167,15 @@ func (r *reader) add(id, group string) {
 
 // readLeased completes a task that a runner carries out.
 func (r *reader) readLeased(t *heddlev1.TaskSpec) {
-	t.RunsOn, t.Env = r.pairs("runs_on"), r.pairs("env")
+	t.RunsOn = r.pairs("runs_on")
+	t.Env = r.pairs("env")
 	t.Services = r.readServices()
 	t.Secrets = r.readSecrets()
 	t.Sandbox = r.readSandbox()
-	t.Gate, t.Verify = r.flag("gate"), r.script("verify")
-	t.Timeout, t.QueueTimeout = r.duration("timeout", defaultTimeout), r.duration("queue_timeout", defaultQueueTimeout)
+	t.Gate = r.flag("gate")
+	t.Verify = r.script("verify")
+	t.Timeout = r.duration("timeout", defaultTimeout)
+	t.QueueTimeout = r.duration("queue_timeout", defaultQueueTimeout)
 	if retries, ok := parsed(r, "max_retries", yamlfile.ParseCount); ok {
 		t.MaxRetries = &retries
 	}
@@ -301,7 +306,8 @@ func (c *compiler) expandGroups() {
 			if !isGroup {
 				members = []string{name}
 			}
-			if edges += len(members); edges > maxEdges {
+			edges += len(members)
+			if edges > maxEdges {
 				c.tooBig = errTooManyEdges
 				return nil
 			}
@@ -324,7 +330,8 @@ func (c *compiler) expandGroups() {
 		if taken[foldID(t.Id)] {
 			c.broken(place{task: i, key: "id"}, sentencef("duplicate id: a task with for_each has it too"))
 		}
-		t.Needs, t.After = expand(t.Needs), expand(t.After)
+		t.Needs = expand(t.Needs)
+		t.After = expand(t.After)
 		t.Inputs = expand(t.Inputs)
 		// A task needs its inputs, unless it is content to come after them.
 		for _, id := range unawaitedInputs(t) {

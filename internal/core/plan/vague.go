@@ -57,7 +57,8 @@ func leansOn(prompt string) string {
 func Vague(p *heddlev1.Plan) (warnings []string) {
 	for _, task := range p.GetTasks() {
 		if phrase := leansOn(task.GetPrompt()); phrase != "" && len(warnings) < maxWarnings {
-			warnings = append(warnings, fmt.Sprintf("task %s leans on %q, but its agent does not see the rest of the plan: name the subject in its prompt", task.GetId(), phrase))
+			warnings = append(warnings, fmt.Sprintf("task %s leans on %q, but its agent "+
+				"does not see the rest of the plan: name the subject in its prompt", task.GetId(), phrase))
 		}
 	}
 	return warnings

@@ -266,7 +266,8 @@ type suggester struct {
 func (s *suggester) hint(word string) string {
 	// Many misspellings in a large plan would otherwise take quadratic time.
 	const maxComparisons = 1_000_000
-	if s.compared += len(s.known); s.compared > maxComparisons {
+	s.compared += len(s.known)
+	if s.compared > maxComparisons {
 		return ""
 	}
 	if nearest := words.Nearest(word, s.known); nearest != "" {

@@ -70,7 +70,8 @@ func splitList(text string) (entries []string) {
 	}
 	entries = nil
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			entries = append(entries, entry)
 		}
 	}

@@ -22,7 +22,8 @@ func SplitWords(command string) (words []string, _ error) {
 	for i := 0; i < len(command); i++ {
 		switch c := command[i]; {
 		case c == '\\' && quote != '\'':
-			if i++; i == len(command) {
+			i++
+			if i == len(command) {
 				return nil, errors.New("ends in a backslash that escapes nothing: remove or double it")
 			}
 			if command[i] == '\n' {

@@ -104,7 +104,8 @@ func (s section) profile(line int, key string) *Profile {
 	}
 	s.enter(s.get("limits")).limits(p)
 	p.Shared.Aliases = s.models("aliases", func(name string) (string, error) { return name, CheckName(name) })
-	p.Shared.Tiers, p.Shared.GatewayModes = s.models("tiers", tierWord), s.models("gateway_modes", tierWord)
+	p.Shared.Tiers = s.models("tiers", tierWord)
+	p.Shared.GatewayModes = s.models("gateway_modes", tierWord)
 	if err := CheckShared(p.Shared); err != nil {
 		s.faults.Addf(line, "the profile %v", err)
 		p.Shared = &heddlev1.Profile{}

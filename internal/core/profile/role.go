@@ -27,7 +27,8 @@ func (s section) role(f yamlfile.Field, builtIn *Role) *Role {
 	role := cmp.Or(builtIn, &Role{Name: f.Key})
 	own := s.enter(f).knowing("model", "pin", "tool", "capabilities", "observer")
 	read(own, own.get("observer"), yamlfile.ParseBool) // Every role may observe.
-	role.Model, role.Pin = own.text(own.get("model"), CheckModel), own.text(own.get("pin"), checkPin)
+	role.Model = own.text(own.get("model"), CheckModel)
+	role.Pin = own.text(own.get("pin"), checkPin)
 	own.tool(role)
 	if block := own.get("capabilities"); block.Value != nil {
 		// Whatever the block does not grant is denied.

@@ -34,7 +34,8 @@ func DrawOf(task *heddlev1.TaskSpec, profile *heddlev1.Profile) Draw {
 	switch {
 	// A role's model may also be the gateway's.
 	case task.GetTool() == "":
-		draw.Wanted, draw.Required = true, task.GetRole() == ""
+		draw.Wanted = true
+		draw.Required = task.GetRole() == ""
 	case len(draw.Floor) > 0 && draw.Models == nil:
 		draw.Wanted = true
 	default:

@@ -168,6 +168,7 @@ func (in Import) locate(p *heddlev1.Producer) error {
 	} else if serving, id, found := in.Providers.serving(p.GetModel()); found && serving.Name == provider.Name {
 		p.Model = id // A provider does not take its own name before an id.
 	}
-	p.BaseUrl, p.KeyEnv = provider.BaseURL, cmp.Or(in.KeyEnv, provider.KeyEnv)
+	p.BaseUrl = provider.BaseURL
+	p.KeyEnv = cmp.Or(in.KeyEnv, provider.KeyEnv)
 	return nil
 }

@@ -57,11 +57,14 @@ func Complete(given *heddlev1.Producer) (*heddlev1.Producer, error) {
 		return nil, errors.New("no producer was given")
 	}
 	p := proto.CloneOf(given)
-	p.Status, p.Inferred, p.Cap = nil, nil, cmp.Or(p.GetCap(), DefaultCap)
+	p.Status = nil
+	p.Inferred = nil
+	p.Cap = cmp.Or(p.GetCap(), DefaultCap)
 	p.BaseUrl = strings.TrimRight(strings.TrimSpace(p.GetBaseUrl()), "/")
 	for path, api := range apiPaths {
 		if base, found := strings.CutSuffix(p.GetBaseUrl(), path); found {
-			p.BaseUrl, p.Api = base, cmp.Or(p.GetApi(), api)
+			p.BaseUrl = base
+			p.Api = cmp.Or(p.GetApi(), api)
 			break
 		}
 	}

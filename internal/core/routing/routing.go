@@ -70,7 +70,9 @@ func (d *decision) adjust(kind, from, to string) {
 }
 
 func (d *decision) pinTo(model, source string) {
-	d.route.Choice.Model, d.route.Source, d.route.Pinned = model, source, true
+	d.route.Choice.Model = model
+	d.route.Source = source
+	d.route.Pinned = true
 }
 
 // same compares two models by what their aliases stand for.
@@ -116,7 +118,8 @@ func (d *decision) byComplexity() {
 		d.adjust("ceiling", words.Of(tier), words.Of(ceiling))
 		tier = ceiling
 	}
-	d.route.Choice.Tier, d.route.RoleModel = tier, d.role.Model
+	d.route.Choice.Tier = tier
+	d.route.RoleModel = d.role.Model
 	if own := d.Task.GetModel(); own != "" {
 		d.displace("pin", own)
 		d.pinTo(own, "task")
@@ -146,7 +149,8 @@ func (d *decision) obeyLaunch() error {
 		return contradicts("a task's fallback")
 	}
 	d.displace("launch_command", d.LaunchModel)
-	d.route.Choice.Model, d.route.Source = d.LaunchModel, "launch_command"
+	d.route.Choice.Model = d.LaunchModel
+	d.route.Source = "launch_command"
 	d.route.Pinned = d.route.Pinned || d.Mode == pin
 	return nil
 }

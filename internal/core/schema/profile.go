@@ -3,7 +3,8 @@ package schema
 // Profile returns the schema of a profile file.
 func Profile() *Schema {
 	s := profiles()
-	s.Draft, s.Title = draft, "Heddle profile"
+	s.Draft = draft
+	s.Title = "Heddle profile"
 	s.Definitions = values()
 	s.Definitions["profile"] = oneProfile()
 	for _, onlyInPlans := range []string{"amount", "routing", "mode"} {

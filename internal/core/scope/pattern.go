@@ -116,7 +116,8 @@ func firstGroup(text string) (marks []int) {
 		case '[':
 			i = classEnd(text, i) - 1
 		case '{':
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				marks = append(marks, i)
 			}
 		case ',':
@@ -124,7 +125,8 @@ func firstGroup(text string) (marks []int) {
 				marks = append(marks, i)
 			}
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return append(marks, i)
 			}
 		}

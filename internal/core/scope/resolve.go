@@ -143,7 +143,8 @@ func (w *walk) enter(name string) error {
 
 func (w *walk) follow(link, target string) error {
 	w.lastLink = link
-	if w.links++; w.links > maxLinks {
+	w.links++
+	if w.links > maxLinks {
 		return fmt.Errorf("runs into a loop of symlinks at %q", link)
 	}
 	if path.IsAbs(target) {

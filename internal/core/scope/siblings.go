@@ -51,7 +51,8 @@ func (s *siblings) near(seg segment) iter.Seq[*node] {
 		return maps.Values(s.byKey)
 	}
 	if s.byStart == nil {
-		s.byStart, s.byEnd = &affixes{}, &affixes{}
+		s.byStart = &affixes{}
+		s.byEnd = &affixes{}
 		for _, n := range s.byKey {
 			s.sortIn(n)
 		}
@@ -87,7 +88,8 @@ func (e ends) agree(o ends) bool {
 // skeleton is the ASCII of a text once its accents are split off, which neither case nor normal form changes.
 func skeleton(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r = foldRune(r); r > unicode.MaxASCII {
+		r = foldRune(r)
+		if r > unicode.MaxASCII {
 			return -1
 		}
 		return r

@@ -110,7 +110,8 @@ func (f *folder) resolve(relative string) (string, error) {
 			continue
 		}
 		target, err := fs.ReadLink(f.fsys, path.Join(f.dir, next))
-		if links++; err != nil || links > maxLinks {
+		links++
+		if err != nil || links > maxLinks {
 			return "", fmt.Errorf("it is a link that cannot be followed in %d steps", maxLinks)
 		} else if path.IsAbs(target) {
 			return "", errLeavesSkill

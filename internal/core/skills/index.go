@@ -54,7 +54,8 @@ func NewIndex(all []*heddlev1.Skill) *Index {
 	}
 	x := &Index{byKey: make(map[string]int, len(named))}
 	for i, key := range slices.Sorted(maps.Keys(named)) {
-		x.skills, x.byKey[key] = append(x.skills, named[key]), i
+		x.skills = append(x.skills, named[key])
+		x.byKey[key] = i
 	}
 	x.terms = sync.OnceValue(func() termTable { return tabulate(x.skills) })
 	return x

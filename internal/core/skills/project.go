@@ -51,7 +51,8 @@ func ReadProject(fsys fs.FS) *Project {
 				p.Broken = append(p.Broken, found.Faults[0])
 			} else if key := Key(found.Skill.GetName()); found.Bundle != nil && p.found[key].Bundle == nil {
 				found.Data = nil
-				p.found[key], all = found, append(all, found.Skill)
+				p.found[key] = found
+				all = append(all, found.Skill)
 			}
 		}
 	}

@@ -53,7 +53,8 @@ func Walk(sources ...Source) iter.Seq[Found] {
 	return func(yield func(Found) bool) {
 		w := &walker{yield: yield, seen: map[string]sighting{}}
 		for _, source := range sources {
-			w.Source, w.empty = source, true
+			w.Source = source
+			w.empty = true
 			switch info, err := fs.Stat(w.FS, w.Start); {
 			case err != nil:
 				w.fail(w.Start, err)
@@ -214,7 +215,9 @@ func (w *walker) read(name string, form form) {
 	}
 	w.empty = w.empty && found.Bundle == nil && len(found.Faults) == 0
 	if len(found.Faults) > 0 {
-		found.Bundle, found.Data, found.Skill = nil, nil, nil
+		found.Bundle = nil
+		found.Data = nil
+		found.Skill = nil
 	} else if found.Bundle != nil {
 		key := Key(found.Bundle.GetName())
 		switch first, taken := w.seen[key]; {
@@ -264,7 +267,8 @@ func (w *walker) load(found *Found, name string, form form) error {
 	}
 	n := newNotes(found.File)
 	found.Bundle = parse(text, place, !isFolder, n)
-	found.Faults, found.Warnings = n.faults.Faults(), n.warnings.Faults()
+	found.Faults = n.faults.Faults()
+	found.Warnings = n.warnings.Faults()
 	if found.Bundle == nil {
 		return nil
 	}

@@ -28,7 +28,9 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd := a.showing(&cobra.Command{
 		Use: "diff RUN [TASK]", Short: "Show a run's change, or one task's",
 		Long: "Show all that a run has landed, or what one task changed, even if it failed\nor is still running. " +
-			"In a pipe or a file, the output is a patch for `git apply`,\nwhose paths start at the top of the repository. With --json, a patch that is not\nUTF-8 is in base64, and `encoding` says so.",
+			"In a pipe or a file, the output is a patch for `git apply`,\n" +
+			"whose paths start at the top of the repository. With --json, a patch that is not\n" +
+			"UTF-8 is in base64, and `encoding` says so.",
 		Example: "  heddle diff last\n  heddle diff last limiter --stat",
 	}, a.withRun(func(ctx context.Context, conn *caller.Conn, run *heddlev1.Run, args []string) error {
 		changes, err := change.Get(ctx, conn, run, args[0])

@@ -120,7 +120,8 @@ func (s *Server) showSpending(out *stream) {
 		}
 		// Where nothing has a price, a chart of dollars would be empty.
 		tokens := unit == "tokens" || q.Get("in") == "" && b.groups.GetTotal().GetCostUsd() == 0
-		units[0].Chosen, units[1].Chosen = !tokens, tokens
+		units[0].Chosen = !tokens
+		units[1].Chosen = tokens
 		page := b.page(q, tokens)
 		page.Choices = [][]option{spans, groups, units}
 		page.Group = groups[slices.IndexFunc(groups, func(o option) bool { return o.Chosen })].Label
@@ -231,7 +232,8 @@ func (b books) chart(unit scale, top float64, coloured []spendingGroup) (days []
 		day := spendingDay{Day: usage.Day(at), amount: amount{totals[usage.Day(at)]}}
 		whole, drawn := unit.of(day.Spent), 0.0
 		stack := func(colour int, size float64) {
-			if size = min(size, whole-drawn); size > whole/1e6 {
+			size = min(size, whole-drawn)
+			if size > whole/1e6 {
 				drawn += size
 				day.Bars = append(day.Bars, dayPart{colour, chartHeight * (1 - drawn/top), chartHeight * size / top})
 			}

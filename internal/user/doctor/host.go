@@ -71,7 +71,8 @@ func (e exam) checkTools(ctx context.Context) (findings []Finding) {
 	if err != nil {
 		return []Finding{Tools.problem(err.Error(), "check PATH")}
 	}
-	if findings = checkACP(); len(probes) == 0 && findings != nil {
+	findings = checkACP()
+	if len(probes) == 0 && findings != nil {
 		return findings
 	}
 	if len(probes) == 0 && !laptop && !e.home.HasRunner() {

@@ -28,8 +28,11 @@ const (
 // hasOwnRunner reports whether a run has a background runner on this machine: on a
 // laptop for all its tasks, and otherwise for those in place, if it was submitted here.
 func hasOwnRunner(conn *caller.Conn, run *heddlev1.Run) bool {
-	if conn.Laptop() || run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
-		return conn.Laptop()
+	if conn.Laptop() {
+		return true
+	}
+	if run.GetInPlace() != heddlev1.InPlaceMode_IN_PLACE_MODE_PRODUCER {
+		return false
 	}
 	_, err := os.Stat(conn.Launcher().Home.RunDir(run.GetId()))
 	return err == nil

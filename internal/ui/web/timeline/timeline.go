@@ -184,7 +184,8 @@ func (a *account) spans(i int) []Span {
 
 // await draws a task's waits up to a time. current is what it waits for then, if that is known.
 func (a *account) await(p *pen, i int, until time.Time, current heddlev1.WaitKind) {
-	if p.drawRecorded(until); !until.After(p.at) {
+	p.drawRecorded(until)
+	if !until.After(p.at) {
 		return
 	}
 	a.awaitDependencies(p, i, until)

@@ -25,9 +25,11 @@ var (
 	inDollarText = &restriction{plainWord, "inside $'...'", "use ordinary quotes"}
 	inNestedDoc  = &restriction{plainWord, "in a here-document within another", viaEnv}
 	inArithmetic = &restriction{matching(`^-?[0-9]+$`), "in arithmetic", "only a whole number may stand there"}
-	inName       = &restriction{matching(`^[A-Za-z0-9_]+$`), "in the name of a variable or function", "only letters, digits and _ may stand there"}
+	inName       = &restriction{matching(`^[A-Za-z0-9_]+$`), "in the name of a variable or function",
+		"only letters, digits and _ may stand there"}
 	// Shells disagree on these characters in a here-document within $(...).
-	inCapturedDoc       = &restriction{matching("^[^()'\"`\\\\]*$"), "in a quoted here-document inside $(...)", "leave the delimiter unquoted"}
+	inCapturedDoc = &restriction{matching("^[^()'\"`\\\\]*$"), "in a quoted here-document inside $(...)",
+		"leave the delimiter unquoted"}
 	inCapturedTabbedDoc = &restriction{matching("^[^()'\"`\\\\\t\n]*$"), inCapturedDoc.where, inCapturedDoc.advice}
 	// <<- drops the tabs that start a line.
 	inTabbedDoc = &restriction{matching(`^[^\t\n]*$`), "in a quoted here-document with <<-", "leave the delimiter unquoted"}
@@ -125,7 +127,8 @@ func (s *Script) locate(file *syntax.File) {
 			if node.Dollar || node.Pos() == dollarEnd {
 				here.restrict(inDollarText)
 				if endsInEscape(node.Value) {
-					s.err = errors.New(`has \' inside $'...', which shells read differently, so its placeholders cannot be passed safely: use ordinary quotes`)
+					s.err = errors.New(`has \' inside $'...', which shells read differently, ` +
+						`so its placeholders cannot be passed safely: use ordinary quotes`)
 				}
 			}
 			s.place(node.Value, here.hole, false)
@@ -236,7 +239,8 @@ func (c *context) enterRedirect(r *syntax.Redirect, child syntax.Node) {
 	case c.captured:
 		c.restrict(inCapturedDoc)
 	default:
-		c.quoting, c.indirect = verbatim, false
+		c.quoting = verbatim
+		c.indirect = false
 	}
 	c.delimiters = append([]string{delimiter}, c.delimiters...)
 }
@@ -251,7 +255,8 @@ func (c *context) enterExpansion(p *syntax.ParamExp, child syntax.Node) {
 		c.restrict(inArithmetic)
 	case word != nil && word.Lit() != "" && len(c.delimiters) == 0 && c.only == nil:
 		// In ${NAME:-word}, "$value" means the same with or without quotes around.
-		c.quoting, c.indirect = unquoted, true
+		c.quoting = unquoted
+		c.indirect = true
 	default:
 		c.restrict(inExpansion)
 	}
@@ -263,7 +268,8 @@ func (c *context) restrict(r *restriction) {
 	if c.only == nil || r == inArithmetic || r == inName && c.only != inArithmetic {
 		c.only = r
 	}
-	c.quoting, c.indirect = verbatim, false
+	c.quoting = verbatim
+	c.indirect = false
 }
 
 func (c *context) requote(q quoting) {
