@@ -2,6 +2,7 @@ package mask
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -86,5 +87,24 @@ func TestSuspects(t *testing.T) {
 	})
 	if want := []string{"1", "2", "3", "4", "p@ss", "p%40ss"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAPasswordInAConnectionStringIsASecret(t *testing.T) {
+	const password = "q8Zr2LmX0aTb7VnK4cWd"
+	for _, text := range []string{
+		"jdbc:postgresql://db/shop?user=ann&password=%s&ssl=true", "host=db password=%s", "Server=db;Uid=ann;Pwd=%s;",
+		"AccountName=shop;AccountKey=%s",
+	} {
+		value := fmt.Sprintf(text, password)
+		if got := Suspects([]string{"DATABASE=" + value}); !slices.Equal(got, []string{password}) {
+			t.Errorf("%s: got %q", value, got)
+		}
+		if got := WithoutPasswords(value); got != fmt.Sprintf(text, "") {
+			t.Errorf("%s became %s", value, got)
+		}
+	}
+	if !LooksSecret("STRIPE", "sk_live_"+password) || !LooksSecret("BW_SESSION", password) || LooksSecret("DESKTOP_SESSION", "kde") {
+		t.Error("Stripe's key and a password manager's session are secrets, and a desktop's session is none")
 	}
 }
