@@ -53,6 +53,16 @@ func (c *Checkout) CommitMessages() (messages []string) {
 	return messages
 }
 
+// HasStash reports whether the task has left edits in git's stash. It was given none.
+func (c *Checkout) HasStash() bool {
+	own, err := os.OpenRoot(c.dir)
+	if err != nil {
+		return false
+	}
+	defer own.Close()
+	return readHostile(own, treeDir+"/.git/refs/stash", false) != ""
+}
+
 // readHostile returns "" for all but a small regular file below root.
 func readHostile(root *os.Root, path string, compressed bool) string {
 	file, err := tree.FileContent(root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0))

@@ -97,3 +97,14 @@ func droppedReservations(paths []string) []*heddlev1.Reservation {
 		Suggestion: "to get them, name them in `writes` and run the task again; if they are throw-away, list them under `scratch`",
 	}}
 }
+
+// stashReservations is for the likes of `git stash && make test && git stash pop`, whose test has failed.
+func stashReservations(hasStash bool) []*heddlev1.Reservation {
+	if !hasStash {
+		return nil
+	}
+	return []*heddlev1.Reservation{{
+		Concern:    "it left edits in git's stash, which does not land",
+		Suggestion: "read its change, and run the task again if a part is missing",
+	}}
+}
