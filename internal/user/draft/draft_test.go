@@ -61,6 +61,10 @@ func TestWhatGoesBackToTheModel(t *testing.T) {
 		sound + "  - {id: b, run: x, writes: /etc}\n":         "task b writes an absolute path",
 		"workspace: {path: /, mode: direct}\n" + sound:        "may not set workspace",
 		sound + "  - {id: b, prompt: Read., model: opus}\n":   "task b names a model that no producer has",
+		"workspace: {shared: {}, setup: x}\n" + sound:         "may not set workspace",
+		"deliver: {branch: b}\n" + sound:                      "may not set deliver",
+		"defaults: {sandbox: off}\n" + sound:                  "task a, g asks for sandbox: off",
+		sound + "  - {id: b, run: x, secrets: [AWS_KEY]}\n":   "task b asks for secrets: AWS_KEY",
 		"Workspace: /\n" + sound:                              "may not set workspace",
 		"<<: {profile: {name: p}}\n" + sound:                  "may not set profile",
 		work:                                                  "no gate judges task a",
@@ -71,6 +75,17 @@ func TestWhatGoesBackToTheModel(t *testing.T) {
 		if err != nil || len(told) != 2 || !strings.Contains(told[1], want) || draft.Weaknesses != nil {
 			t.Errorf("%s\ngave %v, after %q, want %s", answer, err, told[1:], want)
 		}
+	}
+}
+
+func TestAPlanMayShareFilesAsItsInstructionsSay(t *testing.T) {
+	const answer = "workspace: {shared: {CHANGELOG.md: union}}\n" + sound
+	if draft, told, err := converse(answer); err != nil || len(draft.Plan.GetWorkspace().GetShared()) != 1 {
+		t.Errorf("got %v and %v, after %q", draft, err, told[1:])
+	}
+	file, err := complete(answer, "Work.", "../shop")
+	if want := "workspace: {path: ../shop, shared: {CHANGELOG.md: union}}\n"; err != nil || !strings.Contains(string(file), want) {
+		t.Errorf("got %s and %v, want %s", file, err, want)
 	}
 }
 

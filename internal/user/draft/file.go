@@ -54,12 +54,19 @@ func checkKeys(text string) error {
 	if root := yamlfile.Read([]byte(text), &faults); root != nil {
 		fields, _ := root.AsKeywords(&faults) // Preflight explains a plan that is no map.
 		for _, f := range fields {
-			if f.Key == "workspace" || f.Key == "profile" {
+			switch {
+			case f.Key == "profile" || f.Key == "deliver":
 				return refusedKey(f.Key)
+			case f.Key == "workspace" && !onlyShares(f.Value):
+				return refusedKey("workspace to more than its shared files")
 			}
 		}
 	}
 	return faults.Err()
+}
+
+func onlyShares(workspace *yamlfile.Node) bool {
+	return len(workspace.Fields) == 1 && workspace.Fields[0].Key == "shared"
 }
 
 // complete puts the user's own objective, and the workspace if one is given, into a plan's text.
@@ -81,21 +88,25 @@ func complete(text, objective, workspace string) ([]byte, error) {
 	pair := func(key, value string) []*yaml.Node {
 		return []*yaml.Node{{Kind: yaml.ScalarNode, Value: key}, {Kind: yaml.ScalarNode, Tag: "!!str", Value: value}}
 	}
-	var name, rest []*yaml.Node
+	var name, shares, rest []*yaml.Node
 	for field := range slices.Chunk(top.Content, 2) {
 		switch strings.ToLower(field[0].Value) {
 		case "name":
 			name = append(name, field...)
+		case "workspace":
+			shares = field
 		case "objective":
 		default:
 			rest = append(rest, field...)
 		}
 	}
 	top.Content = append(name, pair("objective", objective)...)
-	if workspace != "" {
-		top.Content = append(top.Content, pair("workspace", workspace)...)
+	if workspace != "" && shares != nil {
+		shares[1].Content = append(pair("path", workspace), shares[1].Content...)
+	} else if workspace != "" {
+		shares = pair("workspace", workspace)
 	}
-	top.Content = append(top.Content, rest...)
+	top.Content = slices.Concat(top.Content, shares, rest)
 	return yaml.Dump(&document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 

@@ -2,11 +2,11 @@ package draft
 
 import (
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/heddle-run/heddle/internal/core/plan"
 	"github.com/heddle-run/heddle/internal/core/roster"
+	"github.com/heddle-run/heddle/internal/text/plain"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 )
 
@@ -18,10 +18,15 @@ func faults(p *heddlev1.Plan, producers []*heddlev1.Producer) []string {
 			problems = append(problems, fmt.Sprintf("task %s names a model that no producer has: "+
 				"leave out model, panel and fallback", task.GetId()))
 		}
-		if slices.ContainsFunc(task.GetWrites(), path.IsAbs) {
-			problems = append(problems,
-				fmt.Sprintf("task %s writes an absolute path: name paths from the top of the repository", task.GetId()))
+	}
+	// The model has read the repository, whose text may have steered it.
+	for _, asked := range plan.AskedBy(p) {
+		problem := fmt.Sprintf("task %s asks for %s, which only the user may grant: remove it", plain.Some(asked.Tasks), asked)
+		if asked.Key == plan.AskWrites {
+			problem = fmt.Sprintf("task %s writes an absolute path: name paths from the top of the repository",
+				plain.Some(asked.Tasks))
 		}
+		problems = append(problems, problem)
 	}
 	return problems
 }
