@@ -92,6 +92,14 @@ func TestAScriptFailsWhenACommandDoes(t *testing.T) {
 		"test -z \"`false; echo found`\"":            1,
 		`f() { false; echo found; }; test -z "$(f)"`: 1,
 
+		bad + " & true & wait; echo done":                  3,
+		"IFS=:; for i in 0 3 0; do (exit $i) & done\nwait": 3,
+		"true & wait; " + bad + " | cat & wait":            3,
+		"{ " + bad + " || true; } & wait":                  0,
+		bad + " & wait || true; true & wait":               0,
+		bad + " & wait && true; echo done":                 3,
+		"true & (true & wait); wait":                       0,
+		"sleep 9 & kill $!; wait":                          0,
 		// Work on the left of && fails the script, and a question does not.
 		bad + " && true\necho done":                        3,
 		bad + "&&true&&true; echo done":                    3,
@@ -254,6 +262,36 @@ func TestBashInAScriptForShHidesNoFailure(t *testing.T) {
 	}
 }
 
+func TestACheckDoesNotPassForWantOfAProgram(t *testing.T) {
+	for line, want := range map[string]int{
+		`test -z "$(nosuchfmt -l .)"`:                                  127,
+		`[ -z "$(ls | nosuchfmt)" ] && true`:                           127,
+		`if [ -n "$(nosuchfmt -l .)" ]; then exit 9; fi`:               127,
+		`test -z "$(nosuchfmt -l .)" || { echo unformatted; exit 9; }`: 127,
+		"! nosuchlint src":                                             127,
+		"! nosuchlint | grep -q BAD":                                   127,
+		"if nosuchlint | grep -q BAD; then exit 9; fi":                 127,
+		"! grep -r TODO nosuchdir":                                     1,
+		"echo TODO >f; ! grep TODO f":                                  1,
+		"echo a >f; ! grep TODO f":                                     0,
+		"! grep -rs TODO nosuchdir":                                    0,
+		`f() { :; }; test -z "$(f | grep a)"`:                          0,
+		`test -z "$(nosuchfmt 2>/dev/null)"`:                           0,
+		`test -z "$(nosuchfmt || true)"`:                               0,
+		`x=a; test "${x:-$(nosuchfmt)}" = a`:                           0,
+		"nosuchlint | grep -q BAD || true":                             0,
+		"if ! nosuchlint --version; then echo skipped; fi":             0,
+		"! nosuchlint >/dev/null 2>&1":                                 0,
+	} {
+		for _, shell := range shells {
+			got, _ := runScript(t, t.TempDir(), shell, Script{Text: line + "\necho done", IsCheck: true})
+			if got.status != want || want == 127 && !strings.Contains(got.stderr, "not found") {
+				t.Errorf("%s: %s\ngot %+v, want status %d", shell, line, got, want)
+			}
+		}
+	}
+}
+
 func TestBashKeepsItsOwnWays(t *testing.T) {
 	for script, want := range map[string]int{
 		"[[ a =~ a|b ]]; echo done":                        0,
@@ -300,6 +338,7 @@ var harmless = []string{
 	"x=`echo \\`echo a | cat\\` | cat`; echo $x", "echo `echo \\`echo a\\``", "echo ${u:-$(echo a | cat)} $((1 | 2))",
 	"set -- 'a b' c; printf '<%s>' \"$@\" | cat", "exec 9>f; echo a >&9 | cat; cat f", "{ echo a >&3 | cat; } 3>&1",
 	"ls /dev/fd/ | cat", "(echo a) | (cat)", "! false", "! echo a | grep b", "set -x; echo traced; set +x",
+	`test -z "$(true | cat)"`, "set -x; ! grep a /dev/null; set +x", "true & true & # c\nwait", "! grep a <<E\nb\nE",
 	"echo a | cat &\nwait", "env | grep -c heddle || :",
 	"echo a && echo b&&echo c | cat", "cat <<E && echo b\na\nE", "echo a \\\n && # c\n echo $?", "cd . && ! false && >f echo a",
 	"set -x; cd . && echo a; set +x", "echo a | cat && (echo b) && { echo c; } >&2",

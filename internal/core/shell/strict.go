@@ -26,6 +26,10 @@ type editor struct {
 	sharesFunctions bool
 	// readsParts says that the script looks at the statuses in a pipeline itself.
 	readsParts bool
+	// countsJobs says that a wait is to fail if a job has. A script that ends its own jobs expects that.
+	countsJobs bool
+	// forgiven says that the statement at hand may fail, as before `|| true`.
+	forgiven bool
 	// functions has the body of each that the script defines.
 	functions map[string]*syntax.Stmt
 
@@ -55,6 +59,7 @@ func makeStrict(script Script, file *syntax.File, language, progress string) (st
 		readsParts:      strings.Contains(source, "PIPESTATUS"),
 		functions:       functionsIn(file),
 	}
+	e.countsJobs = waitsForAll(file) && !e.kills && !e.sharesFunctions
 	if len(free) >= 2 {
 		e.descriptors = descriptors{reports: free[0], output: free[1]}
 	}
@@ -88,6 +93,9 @@ func makeStrict(script Script, file *syntax.File, language, progress string) (st
 	}
 	if len(steps) > 1 {
 		fmt.Fprintf(&out, oneLine(progressHelper), quote(progress))
+	}
+	if e.countsJobs {
+		out.WriteString(oneLine(waitHelper))
 	}
 	if e.lenient {
 		out.WriteString(oneLine(lenientHelper))
@@ -158,6 +166,7 @@ func (e *editor) list(stmts []*syntax.Stmt, tested bool) {
 
 func (e *editor) listed(stmts []*syntax.Stmt, i int, tested bool) {
 	partsAreRead := isPipeline(stmts[i]) && i+1 < len(stmts) && strings.Contains(e.text(stmts[i+1]), "PIPESTATUS")
+	e.noteJob(stmts[i])
 	e.statement(stmts[i], tested || partsAreRead)
 }
 
@@ -165,7 +174,15 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 	for _, redirect := range stmt.Redirs {
 		e.substitutions(redirect, nil)
 	}
+	if closing := e.requirePrograms(stmt, tested); closing != "" {
+		defer e.add(endOf(stmt), closing)
+	}
 	switch {
+	case stmt.Negated && !tested && e.isCheck && isSearch(stmt):
+		// Only the status 1 says that nothing was found.
+		e.replace(offsetOf(stmt.Pos()), len("!"), "{ if ")
+		e.command(stmt.Cmd, true)
+		e.add(endOf(stmt), "; then { false; } 2>/dev/null; else { [ $? = 1 ]; } 2>/dev/null; fi; }")
 	case stmt.Negated && !tested:
 		// -e passes over it, but standing alone it can only be an assertion.
 		e.add(offsetOf(stmt.Pos()), "{ ")
@@ -190,7 +207,7 @@ func (e *editor) statement(stmt *syntax.Stmt, tested bool) {
 }
 
 // filters pass their input on, and succeed whatever it is.
-var filters = strings.Fields(`tee tail head cat sed sort uniq cut tr`)
+var filters = strings.Fields(`tee tail head sed sort uniq cut tr`)
 
 // onlyFilters reports whether stmt is a check's pipeline whose last status says nothing. So what
 // `go test | tee log || exit 1` tests is the work before it.
@@ -220,10 +237,14 @@ func (e *editor) pipeline(start int, stmt *syntax.Stmt) {
 }
 
 func (e *editor) command(command syntax.Command, tested bool) {
+	e.awaitJobs(command)
 	switch c := command.(type) {
 	case nil:
 	case *syntax.BinaryCmd:
+		wasForgiven := e.forgiven
+		e.forgiven = wasForgiven || c.Op == syntax.OrStmt && !e.fails(c.Y)
 		e.statement(c.X, tested || c.Op == syntax.AndStmt || c.Op == syntax.OrStmt)
+		e.forgiven = wasForgiven
 		e.statement(c.Y, tested)
 	case *syntax.Block:
 		e.list(c.Stmts, tested)
