@@ -92,6 +92,9 @@ func TestSuspects(t *testing.T) {
 
 func TestAPasswordInAConnectionStringIsASecret(t *testing.T) {
 	const password = "q8Zr2LmX0aTb7VnK4cWd"
+	if got := Suspects([]string{"MAVEN_OPTS=-Xmx1g -Dhttp.proxyPassword=" + password}); !slices.Equal(got, []string{password}) {
+		t.Errorf("Java's options gave %q", got)
+	}
 	for _, text := range []string{
 		"jdbc:postgresql://db/shop?user=ann&password=%s&ssl=true", "host=db password=%s", "Server=db;Uid=ann;Pwd=%s;",
 		"AccountName=shop;AccountKey=%s",

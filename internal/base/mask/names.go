@@ -22,6 +22,8 @@ var (
 	urlLogin = lazy.Regexp(`([a-zA-Z][a-zA-Z0-9+]*)://([^/\s"?#]+)@`)
 	// passwordSetting matches the start and the value of a password in a URL's query or a connection string.
 	passwordSetting = lazy.Regexp(`(?i)((?:[?&; ]password|;pwd|;AccountKey|;SharedAccessKey)=)([^&;\s"']+)`)
+	// javaPassword is masked but stays, since a build's proxy or trust store needs it.
+	javaPassword = lazy.Regexp(`-D[\w.]*[Pp]assword=([^\s"']+)`)
 )
 
 // LooksSecret reports whether all of a variable's value seems to be a secret.
@@ -69,6 +71,9 @@ func passwordsIn(text string) (passwords []string) {
 	}
 	for _, match := range passwordSettings(text) {
 		passwords = append(passwords, match[2])
+	}
+	for _, match := range javaPassword().FindAllStringSubmatch(text, -1) {
+		passwords = append(passwords, match[1])
 	}
 	return passwords
 }
