@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-run/heddle/internal/base/digest"
 	"github.com/heddle-run/heddle/internal/core/manifest"
 	"github.com/heddle-run/heddle/internal/files/tree"
+	"github.com/heddle-run/heddle/internal/text/words"
 	heddlev1 "github.com/heddle-run/heddle/proto/heddle/v1"
 	"github.com/heddle-run/heddle/runner/internal/checkout"
 )
@@ -98,13 +99,13 @@ func droppedReservations(paths []string) []*heddlev1.Reservation {
 	}}
 }
 
-// stashReservations is for the likes of `git stash && make test && git stash pop`, whose test has failed.
-func stashReservations(hasStash bool) []*heddlev1.Reservation {
-	if !hasStash {
+// leftInGitReservations is for the likes of `git stash && make test && git stash pop`, whose test has failed.
+func leftInGitReservations(places []string) []*heddlev1.Reservation {
+	if len(places) == 0 {
 		return nil
 	}
 	return []*heddlev1.Reservation{{
-		Concern:    "it left edits in git's stash, which does not land",
+		Concern:    "it left edits in " + words.And(places) + ", and only its working tree lands",
 		Suggestion: "read its change, and run the task again if a part is missing",
 	}}
 }

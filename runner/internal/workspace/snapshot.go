@@ -268,7 +268,7 @@ func (s *snapshot) Collect(ctx context.Context) (Change, error) {
 	change.CommitMessages = s.checkout.CommitMessages()
 	change.Reservations = slices.Concat(
 		change.Reservations, droppedReservations(found.Dropped), includedReservations(found.Included),
-		lostInputReservations(lostInputs), stashReservations(s.checkout.HasStash()))
+		lostInputReservations(lostInputs), leftInGitReservations(s.checkout.LeftInGit()))
 	change.Files = found.Inside
 	change.Stored = &ref
 	change.Violation = violation(found, change.Strays)
