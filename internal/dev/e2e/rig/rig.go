@@ -54,7 +54,9 @@ func Main(m *testing.M) int {
 func build() error {
 	info, _ := debug.ReadBuildInfo()
 	race := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", binary, "github.com/heddle-run/heddle")
+	// Go caches a program that it runs, while `go build` would link it again for each package of tests.
+	cmd := exec.Command("go", "run", fmt.Sprint("-race=", race), "-buildvcs=false", "-exec", "cp",
+		"github.com/heddle-run/heddle", binary)
 	cmd.Stderr = os.Stderr
 	if !race {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
