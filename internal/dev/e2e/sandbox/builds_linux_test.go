@@ -3,6 +3,9 @@
 package sandbox
 
 import (
+	"archive/zip"
+	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,6 +54,32 @@ func TestRealProjectsBuildInTheSandbox(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRealProjectsUseTheHostsGoModulesAtFiles(t *testing.T) {
+	site := rig.New(t)
+	h := &fenced{Host: site.Host("laptop"), t: t, site: site, uid: os.Geteuid()}
+	h.Refuse(rig.Namespaces)
+	h.Install(strings.TrimSpace(rig.System(t, "go", "env", "GOROOT")) + "/bin/go")
+	h.Env = append(h.Env, "GOPROXY=off", "GONOSUMDB=example.com", "GOFLAGS=-mod=mod", "GOTOOLCHAIN=local", "CGO_ENABLED=0")
+
+	// The host has downloaded a module, and there is no other place to get it from.
+	const download = "go/pkg/mod/cache/download/example.com/lib/@v/v1.0.0"
+	var archive bytes.Buffer
+	files := zip.NewWriter(&archive)
+	source, err := files.Create("example.com/lib@v1.0.0/lib.go")
+	rig.Check(t, err)
+	fmt.Fprintln(source, "package lib; const N = 1")
+	rig.Check(t, files.Close())
+	h.atHome(download+".zip", archive.String())
+	h.atHome(download+".mod", "module example.com/lib\n")
+	h.Write("go.mod", "module m\ngo 1.21\nrequire example.com/lib v1.0.0\n")
+	h.Write("m_test.go", "package m\nimport (\"testing\"; \"example.com/lib\")\nfunc TestN(t *testing.T) { t.Log(lib.N) }\n")
+
+	h.passes(nil, keys{"id": "cold", "scratch": []string{"go.sum"}, "run": "go test -vet=off ."})
+	warm := `go test -vet=off -x . 2> "$TMPDIR/log" && ! grep -E 'compile .* -p (testing|example.com/lib) ' "$TMPDIR/log"`
+	h.passes(nil, keys{"id": "a", "scratch": []string{"go.sum"}, "run": warm},
+		keys{"id": "b", "scratch": []string{"go.sum"}, "run": warm})
 }
 
 // equip gives a laptop the system's programs, which any user can run, and no network to ask.
