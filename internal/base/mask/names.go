@@ -72,8 +72,10 @@ func passwordsIn(text string) (passwords []string) {
 	for _, match := range passwordSettings(text) {
 		passwords = append(passwords, match[2])
 	}
-	for _, match := range javaPassword().FindAllStringSubmatch(text, -1) {
-		passwords = append(passwords, match[1])
+	if strings.Contains(text, "-D") {
+		for _, match := range javaPassword().FindAllStringSubmatch(text, -1) {
+			passwords = append(passwords, match[1])
+		}
 	}
 	return passwords
 }

@@ -14,16 +14,17 @@ import (
 // requirePrograms has stmt fail if one is missing whose failure it would not show. The caller
 // adds what it returns at the end of stmt.
 func (e *editor) requirePrograms(stmt *syntax.Stmt, tested bool) (closing string) {
-	if !e.isCheck || e.forgiven || strings.Contains(e.text(stmt), "$?") || looksBack().MatchString(e.text(stmt)) {
+	if !e.isCheck || e.forgiven {
+		return ""
+	}
+	programs := unseenPrograms(stmt, tested)
+	if len(programs) == 0 || strings.Contains(e.text(stmt), "$?") || looksBack().MatchString(e.text(stmt)) {
 		return ""
 	}
 	var guards string
-	for _, program := range unseenPrograms(stmt, tested) {
+	for _, program := range programs {
 		// To run it has the shell say what is wrong.
 		guards += fmt.Sprintf("{ command -v %[1]s; } >/dev/null 2>&1 || { %[1]s; exit 127; }; ", quote(program))
-	}
-	if guards == "" {
-		return ""
 	}
 	e.add(offsetOf(stmt.Pos()), "{ "+guards)
 	return "; }"
